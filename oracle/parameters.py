@@ -1,0 +1,90 @@
+"""An op's parameters: their kinds, their defaults and their one full spelling."""
+
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Params = dict[str, Any]
+REQUIRED: Any = object()
+
+
+class InvalidCase(ValueError):
+    """The op is not defined for these arguments. `constraint` names the rule that they break."""
+
+    def __init__(self, message: str, constraint: str = "signature") -> None:
+        super().__init__(message)
+        self.constraint = constraint
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`per_axis` may be given as one integer for all axes. A callable default is derived from the others."""
+
+    name: str
+    kind: Literal["flag", "integer", "number", "integers", "per_axis", "pairs", "scales"]
+    length: int | None = None
+    default: Any = REQUIRED
+
+    def default_among(self, params: Mapping[str, Any]) -> Any:
+        """The default in full, or REQUIRED."""
+        if self.default is REQUIRED or self.default is None:
+            return self.default
+        return self.spell_out(self.default(params) if callable(self.default) else self.default)
+
+    def spell_out(self, value: Any) -> Any:
+        value = value.tolist() if hasattr(value, "tolist") else value
+        match self.kind:
+            case "flag":
+                return bool(self._checked(value, value in (True, False), "true or false"))
+            case "integer":
+                return self._integer(value)
+            case "number":
+                return self._checked(value, isinstance(value, numbers.Complex), "a number")
+            case "per_axis":
+                each = value if isinstance(value, list | tuple) else [value]
+                return self._list([*each] * (self.length or 1) if len(each) == 1 else each, self._integer)
+            case "integers":
+                return self._list(value, self._integer)
+            case "pairs":
+                return self._list(value, self._pair)
+            case "scales":
+                return self._list(value, self._scale)
+
+    def _checked(self, value: Any, right: bool, wanted: str) -> Any:
+        if not right:
+            raise InvalidCase(f"{self.name} needs {wanted}, got {value!r:.60}")
+        return value
+
+    def _integer(self, value: Any) -> int:
+        right = type(value) is int or (isinstance(value, numbers.Integral) and not isinstance(value, bool))
+        return int(self._checked(value, right, "integers"))
+
+    def _scale(self, value: Any) -> float:
+        return float(self._checked(value, isinstance(value, numbers.Real) and 1e-30 < float(value) < 1e30, "positive numbers"))
+
+    def _pair(self, value: Any) -> list[int]:
+        self._checked(value, isinstance(value, list | tuple) and len(value) == 2, "[before, after] pairs")
+        return [self._integer(item) for item in value]
+
+    def _list(self, value: Any, item: Callable[[Any], Any]) -> list[Any]:
+        self._checked(value, isinstance(value, list | tuple), "a list")
+        self._checked(value, self.length in (None, len(value)), f"{self.length} entries")
+        return [item(entry) for entry in value]
+
+
+def spell_out(parameters: Sequence[Parameter], given: Mapping[str, Any]) -> Params:
+    """Every parameter, with defaults filled in and per-axis ones as full lists."""
+    names = [parameter.name for parameter in parameters]
+    for name in given:
+        if name not in names:
+            raise InvalidCase(f"unknown parameter {name!r}; the parameters are {', '.join(names)}")
+    params: Params = {}
+    for parameter in parameters:
+        value = given.get(parameter.name)
+        derived = callable(parameter.default) and isinstance(value, list | tuple) and not value
+        absent = value is None or derived  # PyTorch spells an absent stride as []
+        params[parameter.name] = parameter.default_among(params) if absent else parameter.spell_out(value)
+        if params[parameter.name] is REQUIRED:
+            raise InvalidCase(f"missing parameter {parameter.name!r}")
+    return params

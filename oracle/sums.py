@@ -1,0 +1,77 @@
+"""Sums of gradients: the exact answer, and every answer that a legal order of addition can give.
+
+Adding `n` terms in any order, in a format of unit roundoff `u`, errs by at most `(n - 1) * u * sum(|term|)`
+unless it overflows (Jeannerod and Rump, 2013). Rounding is monotonic, so the stored result lies between the
+two ends of that interval, each rounded.
+"""
+
+import math
+from collections.abc import Sequence
+from enum import Enum
+from fractions import Fraction
+
+from opconform.oracle.dtypes import FLOAT32, DType
+
+
+class Ruling(Enum):
+    RIGHT = "right"
+    UNDECIDED = "undecided"  # some order of addition overflows, and this is what it gives
+    WRONG = "wrong"
+
+
+def accumulator_for(dtype: DType) -> DType:
+    """The narrowest format in which gradients of `dtype` may be summed."""
+    return dtype.part if dtype.part.width >= 32 else FLOAT32
+
+
+def rounded_sum(dtype: DType, terms: Sequence[int]) -> int:
+    """The bits of the exact sum, rounded once. A lone term is moved untouched."""
+    if len(terms) <= 1:
+        return terms[0] if terms else 0
+    totals = []
+    for part in zip(*map(dtype.split, terms), strict=True):
+        finite, infinite = _separate([dtype.part.decode(bits) for bits in part])
+        totals.append(dtype.part.encode(infinite or sum(finite)))
+    return dtype.join(*totals)
+
+
+def rule_on(dtype: DType, terms: Sequence[float], got: float, accumulator: DType) -> Ruling:
+    """Whether `got` can be the sum of `terms`, added in `accumulator` or wider and stored in a real `dtype`."""
+    finite, infinite = _separate(terms)
+    magnitude = sum(map(abs, finite))
+    limit = 2**accumulator.precision
+    exact_in_every_order = magnitude <= limit and all(term.denominator == 1 for term in finite)
+    slack = 0 if exact_in_every_order else Fraction((len(finite) - 1) * magnitude, limit)
+    total = sum(finite)
+    if infinite:
+        if got == infinite or (math.isnan(got) and math.isnan(infinite)):
+            return Ruling.RIGHT
+    elif _rounded(dtype, total - slack) <= got <= _rounded(dtype, total + slack):
+        return Ruling.RIGHT
+
+    # No partial sum exceeds the sum of the terms of one sign.
+    overflows = [
+        sign * math.inf
+        for sign in (1, -1)
+        if math.isinf(_rounded(accumulator, Fraction(magnitude + sign * total, 2) + slack))
+    ]
+    reachable = [overflow + infinite for overflow in overflows] + [sum(overflows)] * (len(overflows) == 2)
+    if not dtype.has_infinity:  # such a format has no agreed overflow: it gives NaN, or it saturates
+        reachable += [end for end in (_rounded(dtype, total + way * slack) for way in (1, -1)) if math.isinf(end)]
+        reachable += [math.nan] * bool(reachable)
+        reachable += [math.copysign(dtype.largest, end) for end in reachable if math.isinf(end)]
+    if any(got == value or (math.isnan(got) and math.isnan(value)) for value in reachable):
+        return Ruling.UNDECIDED
+    return Ruling.WRONG
+
+
+def _separate(terms: Sequence[float]) -> tuple[list[Fraction], float]:
+    """The finite terms but zeros, exactly, and the sum of the infinities and NaNs."""
+    finite = [Fraction(term) for term in terms if term and math.isfinite(term)]
+    return finite, sum(term for term in terms if not math.isfinite(term))
+
+
+def _rounded(dtype: DType, value: Fraction | int) -> float:
+    """`value` rounded to `dtype`, with infinity for an overflow even where the format has none."""
+    rounded = dtype.decode(dtype.encode(value))
+    return rounded if math.isfinite(rounded) else math.inf if value > 0 else -math.inf

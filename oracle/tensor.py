@@ -1,0 +1,77 @@
+"""A tensor as the oracle sees it: a dtype, a shape and raw bits."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+from opconform.oracle.dtypes import DType
+
+Shape = tuple[int, ...]
+
+_UNSIGNED = {1: "B", 2: "H", 4: "I", 8: "Q"}
+_FLOATING = {"float16": "e", "float32": "f", "float64": "d"}
+
+
+class Quantization(NamedTuple):
+    """A stored integer q stands for (q - zero_point) * scale."""
+
+    scale: float
+    zero_point: int
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """`data` is row-major and little-endian. Data shorter than the shape repeats: a giant takes no memory."""
+
+    dtype: DType
+    shape: Shape
+    data: bytes
+    quantization: Quantization | None = None
+
+    @classmethod
+    def from_bits(
+        cls, dtype: DType, shape: Shape, bits: Sequence[int], quantization: Quantization | None = None
+    ) -> "Tensor":
+        size = dtype.size
+        return cls(dtype, shape, b"".join([b.to_bytes(size, "little") for b in bits]), quantization)
+
+    @property
+    def count(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def repeats(self) -> bool:
+        return len(self.data) < self.count * self.dtype.size
+
+    def at(self, position: int) -> int:
+        """The bits of the element at a row-major position."""
+        start = position * self.dtype.size % len(self.data)
+        return int.from_bytes(self.data[start : start + self.dtype.size], "little")
+
+    def bits(self) -> Sequence[int]:
+        stored = len(self.data) // self.dtype.size
+        if self.dtype.size in _UNSIGNED:
+            return struct.unpack(f"<{stored}{_UNSIGNED[self.dtype.size]}", self.data)
+        return [self.at(position) for position in range(stored)]
+
+    def values(self) -> Sequence[int | float]:
+        """The elements of a real tensor as numbers."""
+        if code := _FLOATING.get(self.dtype.name):
+            return struct.unpack(f"<{len(self.data) // self.dtype.size}{code}", self.data)
+        bits = self.bits()
+        decoded = {pattern: self.dtype.decode(pattern) for pattern in set(bits)}
+        return [decoded[pattern] for pattern in bits]
+
+
+def row_major_strides(shape: Sequence[int]) -> Shape:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return tuple(strides)
+
+
+def unravel(position: int, shape: Shape) -> Shape:
+    """The coordinates of a row-major position."""
+    return tuple(position // stride % n for n, stride in zip(shape, row_major_strides(shape), strict=True))

@@ -1,0 +1,36 @@
+"""A bit-exact conformance harness for tensor operators.
+
+The names in `__all__` are the public API. Each loads on first use, so that importing the package is free.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from opconform import gpu_impl
+    from opconform.conformance import strategies
+    from opconform.conformance.api import assert_conforms, evaluate
+    from opconform.conformance.audit.pytorch import record
+    from opconform.conformance.suite import suite
+    from opconform.oracle import InvalidCase
+
+__version__ = "1.0.0"
+__all__ = ["InvalidCase", "assert_conforms", "evaluate", "gpu_impl", "record", "strategies", "suite"]
+
+_MODULES = {"gpu_impl": "gpu_impl", "strategies": "conformance.strategies"}
+_HOMES = {
+    "InvalidCase": "oracle",
+    "assert_conforms": "conformance.api",
+    "evaluate": "conformance.api",
+    "record": "conformance.audit.pytorch",
+    "suite": "conformance.suite",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return import_module(f"opconform.{_MODULES[name]}")
+        if name in _HOMES:
+            return getattr(import_module(f"opconform.{_HOMES[name]}"), name)
+        raise AttributeError(f"module 'opconform' has no attribute {name!r}")

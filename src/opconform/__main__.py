@@ -1,0 +1,5 @@
+import sys
+
+from opconform.conformance.cli import main
+
+sys.exit(main())
