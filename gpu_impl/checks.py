@@ -1,0 +1,42 @@
+"""Argument checks that the launchers share. Whatever is invalid is refused before a launch."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from opconform.gpu_impl.job import FLOATS, Operand
+
+Ints = Sequence[int]
+
+
+def check(holds: object, message: str) -> None:
+    if not holds:
+        raise ValueError(message)
+
+
+def integers(name: str, values: Ints, count: int | None = None) -> tuple[int, ...]:
+    check(hasattr(values, "__len__"), f"{name} must be a sequence of integers")
+    check(count is None or len(values) == count, f"{name} must have {count} entries")
+    return tuple(map(_integer, values))
+
+
+def _integer(value: Any) -> Any:
+    symbolic = hasattr(value, "node")  # under torch.compile; converting it would fix its value
+    return value if symbolic else operator.index(value)
+
+
+def per_axis(name: str, value: int | Ints, rank: int) -> tuple[int, ...]:
+    values = integers(name, value if isinstance(value, Sequence) else [value])
+    return integers(name, values * rank if len(values) == 1 else values, rank)
+
+
+def check_planes(shape: Ints, rank: int, *, allow_empty: bool = False) -> None:
+    check(len(shape) in (rank + 1, rank + 2), f"the input must have {rank + 1} or {rank + 2} axes")
+    check(allow_empty or all(n > 0 for n in shape[-rank - 1 :]), "only the batch axis may be empty")
+
+
+def check_gradient(gradient: Operand, input_shape: Ints, output_shape: Ints) -> None:
+    check(gradient.dtype in FLOATS or "complex" in gradient.dtype, "a gradient must be floating or complex")
+    check(all(n >= 0 for n in input_shape), "input_shape must not be negative")
+    if gradient.shape != tuple(output_shape):
+        raise ValueError(f"grad_output has shape {gradient.shape}, but the output has {tuple(output_shape)}")

@@ -1,0 +1,103 @@
+"""CuPy arrays and torch tensors on a real GPU. Work goes on the owner's current stream, with no copy."""
+
+import sys
+from array import array as word_array
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import Any
+
+import cupy
+from cupy.cuda import driver
+
+from opconform.gpu_impl import nvrtc
+from opconform.gpu_impl.job import BLOCK, Job, Kernel, Launch, Operand, ceil_div
+from opconform.gpu_impl.runtime import Launcher, dense_then_permuted, strided_operand
+
+
+class CupyRuntime:
+    def identify(self, array: Any) -> tuple[int, Hashable]:
+        memory = array.data
+        return memory.ptr, (array.shape, array.strides, array.dtype, memory.ptr & 15, memory.device_id)
+
+    def describe(self, array: Any) -> tuple[Operand, int]:
+        return strided_operand(array, array.data.ptr), array.data.device_id
+
+    def allocator(self, job: Job, dtype: str, device: int) -> Callable[[], tuple[Any, int]]:
+        shape, axes = dense_then_permuted(job)
+        permuted, element = axes != sorted(axes), cupy.dtype(dtype)
+
+        def allocate() -> tuple[Any, int]:
+            if cupy.cuda.runtime.getDevice() == device:
+                result = cupy.ndarray(shape, element)
+            else:
+                with cupy.cuda.Device(device):
+                    result = cupy.ndarray(shape, element)
+            return result.transpose(axes) if permuted else result, result.data.ptr
+
+        return allocate
+
+    def launcher(self, launch: Launch, device: int) -> Launcher:
+        return _launcher(launch, device, lambda: cupy.cuda.get_current_stream(device).ptr)
+
+
+class TorchRuntime:
+    """Reads pointers and strides off the tensor, which is quicker than a DLPack capsule and takes float8."""
+
+    def __init__(self) -> None:
+        self.torch: Any = sys.modules["torch"]
+
+    def identify(self, array: Any) -> tuple[int, Hashable]:
+        address, lazy = array.data_ptr(), array.is_conj() or array.is_neg()
+        return address, (array.shape, array.stride(), array.dtype, address & 15, array.get_device(), lazy)
+
+    def describe(self, array: Any) -> tuple[Operand, int]:
+        if not array.is_cuda:
+            raise TypeError(f"expected a CUDA tensor, got one on {array.device}")
+        if array.is_conj() or array.is_neg():
+            raise ValueError("call resolve_conj() or resolve_neg() on a lazily conjugated or negated tensor")
+        dtype = str(array.dtype).removeprefix("torch.")
+        return Operand(dtype, tuple(array.shape), array.stride(), array.data_ptr() % 16), array.get_device()
+
+    def allocator(self, job: Job, dtype: str, device: int) -> Callable[[], tuple[Any, int]]:
+        empty, shape, strides = self.torch.empty_strided, job.shape, job.strides
+        element, place = getattr(self.torch, dtype), self.torch.device("cuda", device)
+
+        def allocate() -> tuple[Any, int]:
+            result = empty(shape, strides, dtype=element, device=place)
+            return result, result.data_ptr()
+
+        return allocate
+
+    def launcher(self, launch: Launch, device: int) -> Launcher:
+        # The public route, torch.cuda.current_stream, builds a Stream object: microseconds on every call.
+        current = self.torch._C._cuda_getCurrentRawStream
+        return _launcher(launch, device, lambda: current(device))
+
+
+def _launcher(launch: Launch, device: int, stream: Callable[[], int]) -> Launcher:
+    function, context = _loaded(launch.kernel, device)
+    handle, blocks = function.ptr, ceil_div(launch.threads, BLOCK)
+    geometry = word_array("B", launch.geometry)
+
+    def run(addresses: Sequence[int]) -> None:
+        # The Buffers struct, then the two pointers that the driver takes as the kernel's arguments.
+        words = word_array("Q", (addresses[0], addresses[1], addresses[-1], 0, geometry.buffer_info()[0]))
+        words[3] = start = words.buffer_info()[0]
+        previous = driver.ctxGetCurrent()
+        if previous != context:
+            driver.ctxSetCurrent(context)
+        try:
+            driver.launchKernel(handle, blocks, 1, 1, BLOCK, 1, 1, 0, stream(), start + 24, 0)
+        finally:
+            if previous and previous != context:
+                driver.ctxSetCurrent(previous)
+
+    return run
+
+
+@cache
+def _loaded(kernel: Kernel, device: int) -> tuple[Any, int]:
+    with cupy.cuda.Device(device) as gpu:
+        module = cupy.cuda.function.Module()
+        module.load_file(str(nvrtc.cubin(kernel, gpu.compute_capability)))
+        return module.get_function(kernel.entry), driver.ctxGetCurrent()

@@ -1,0 +1,129 @@
+"""From a call to a launch. All planning is done once for each layout and set of parameters."""
+
+from collections.abc import Callable, Hashable, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+from opconform.gpu_impl.checks import check
+from opconform.gpu_impl.copy import copy_into
+from opconform.gpu_impl.job import ITEMSIZES, Job, Operand
+from opconform.gpu_impl.runtime import Launcher, Runtime
+
+_MOST_PREPARED = 4096
+
+
+class Prepared(NamedTuple):
+    job: Job
+    operands: list[Operand]
+    device: int
+    dtypes: list[str]
+    allocators: list[Callable[[], tuple[Any, int]]]
+    run: Launcher
+
+
+class Traced:
+    """Stands in for an array, to make an op return its Job instead of running it."""
+
+    def __init__(self, operand: Operand) -> None:
+        self.operand = operand
+
+
+_runtimes: dict[type, Runtime] = {}
+_prepared: dict[Hashable, Prepared] = {}
+
+
+def call(planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, ...], out: Any) -> Any:
+    kind = type(arrays[0])
+    if kind is Traced:
+        return planner(*(array.operand for array in arrays), *params)
+    runtime = _runtimes.get(kind) or _runtime_for(arrays[0])
+    if runtime is None:
+        imported = [_from_dlpack(array) for array in arrays]
+        given = out if out is None else [*map(_from_dlpack, out)] if isinstance(out, tuple | list) else _from_dlpack(out)
+        return call(planner, imported, params, given)
+
+    addresses, layouts = zip(*map(runtime.identify, arrays), strict=True)
+    key = (planner, repr(params), layouts)  # repr, since lists do not hash and 0.0 == -0.0
+    prepared = _prepared.get(key)
+    if prepared is None:
+        if len(_prepared) >= _MOST_PREPARED:
+            _prepared.clear()
+        prepared = _prepared[key] = _prepare(runtime, planner, arrays, params)
+    if out is not None:
+        return _run_into(runtime, prepared, addresses, out)
+    results, targets = zip(*[allocate() for allocate in prepared.allocators], strict=True)
+    prepared.run(addresses + targets)
+    return results if prepared.job.indices else results[0]
+
+
+def _prepare(runtime: Runtime, planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, ...]) -> Prepared:
+    operands, devices = zip(*map(runtime.describe, arrays), strict=True)
+    check(len(set(devices)) == 1, "the tensors are on different devices")
+    for operand in operands:
+        check(operand.dtype in ITEMSIZES, f"{operand.dtype} is not a supported dtype")
+    job = planner(*operands, *params)
+    dtypes = [operands[0].dtype, "int64"] if job.indices else [operands[0].dtype]
+    allocators = [runtime.allocator(job, dtype, devices[0]) for dtype in dtypes]
+    run = runtime.launcher(job.launch(), devices[0]) if prod(job.shape) else lambda addresses: None
+    return Prepared(job, list(operands), devices[0], dtypes, allocators, run)
+
+
+def _run_into(runtime: Runtime, prepared: Prepared, addresses: tuple[int, ...], out: Any) -> Any:
+    """Writes straight into an `out` that is laid out like the result, and otherwise copies into it."""
+    job = prepared.job
+    check(not job.indices or (isinstance(out, tuple | list) and len(out) == 2), "out must be (output, indices)")
+    outs = tuple(out) if job.indices else (out,)
+    targets, copies = [], []
+    for array, dtype, allocate in zip(outs, prepared.dtypes, prepared.allocators, strict=True):
+        (operand, device), address = runtime.describe(array), runtime.identify(array)[0]
+        if (operand.dtype, operand.shape, device) != (dtype, job.shape, prepared.device):
+            raise ValueError(f"out must be {dtype} with shape {job.shape}, on the input's device")
+        steps = [(got, dense) for n, got, dense in zip(job.shape, operand.strides, job.strides, strict=True) if n > 1]
+        check(0 in job.shape or all(got for got, _ in steps), "out must not be broadcast")
+        overlaps = any(_overlap(operand, address, *other) for other in zip(prepared.operands, addresses, strict=True))
+        if 0 in job.shape or not (overlaps or operand.misalignment or any(got != dense for got, dense in steps)):
+            targets.append(address)
+        else:
+            scratch, scratch_address = allocate()
+            targets.append(scratch_address)
+            copies.append((scratch, runtime.launcher(copy_into(operand, job.order), device), (scratch_address, address)))
+    prepared.run((*addresses, *targets))
+    for _, copy, ends in copies:
+        copy(ends)
+    return outs if job.indices else out
+
+
+def _overlap(a: Operand, a_address: int, b: Operand, b_address: int) -> bool:
+    def extent(operand: Operand, address: int) -> tuple[int, int]:
+        below = sum((n - 1) * stride for n, stride in zip(operand.shape, operand.strides, strict=True) if stride < 0)
+        start = address + below * operand.itemsize
+        return start, start + (operand.reach + 1) * operand.itemsize
+
+    (a_start, a_end), (b_start, b_end) = extent(a, a_address), extent(b, b_address)
+    return a_start < b_end and b_start < a_end
+
+
+def _runtime_for(array: Any) -> Runtime | None:
+    """None for an array of another library, which comes in through DLPack."""
+    libraries = {base.__module__.partition(".")[0] for base in type(array).__mro__}
+    runtime: Runtime
+    if "opconform" in libraries:
+        from opconform.gpu_impl.emulation import HostRuntime
+
+        runtime = HostRuntime()
+    elif libraries & {"torch", "cupy"}:
+        from opconform.gpu_impl.cuda import CupyRuntime, TorchRuntime
+
+        runtime = TorchRuntime() if "torch" in libraries else CupyRuntime()
+    else:
+        return None
+    return _runtimes.setdefault(type(array), runtime)
+
+
+def _from_dlpack(array: Any) -> Any:
+    cuda_kinds = (2, 13)  # DLPack's device and managed memory
+    if not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] not in cuda_kinds:
+        raise TypeError(f"expected an array on a CUDA device, got {type(array).__name__}")
+    import cupy
+
+    return cupy.from_dlpack(array)

@@ -1,0 +1,81 @@
+"""Runs the CUDA source on the host, thread by thread, under a C++ compiler. It checks logic, not hardware."""
+
+import ctypes
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (gives NumPy the names of bfloat16 and float8)
+import numpy as np
+import numpy.typing as npt
+
+from opconform.gpu_impl.cache import KERNELS, built, definitions, translation_unit
+from opconform.gpu_impl.job import Job, Kernel, Launch, Operand
+from opconform.gpu_impl.runtime import Launcher, dense_then_permuted, strided_operand
+
+# Cases are small, so compiling costs more than running. A misaligned access or a signed overflow, which x86
+# would let pass, traps.
+_OPTIONS = ["-std=c++17", "-O0", "-shared", "-fPIC", "-pipe", "-w", "-ffp-contract=off", "-fno-strict-aliasing"]
+_TRAPS = ["-fsanitize=alignment,signed-integer-overflow,bounds", "-fsanitize-undefined-trap-on-error"]
+
+
+class HostArray:
+    """Marks a NumPy array as an operand for emulation, so that nothing is emulated by accident."""
+
+    def __init__(self, array: npt.NDArray[Any]) -> None:
+        self.array = array
+
+
+class HostRuntime:
+    def identify(self, array: HostArray) -> tuple[int, Hashable]:
+        address = array.array.ctypes.data
+        return address, (array.array.shape, array.array.strides, array.array.dtype, address & 15)
+
+    def describe(self, array: HostArray) -> tuple[Operand, int]:
+        return strided_operand(array.array, array.array.ctypes.data), 0
+
+    def allocator(self, job: Job, dtype: str, device: int) -> Callable[[], tuple[Any, int]]:
+        shape, axes = dense_then_permuted(job)
+
+        def allocate() -> tuple[Any, int]:
+            result = np.empty(shape, dtype)
+            return HostArray(result.transpose(axes)), result.ctypes.data
+
+        return allocate
+
+    def launcher(self, launch: Launch, device: int) -> Launcher:
+        function = _loaded(launch.kernel)
+
+        def run(addresses: Sequence[int]) -> None:
+            function((ctypes.c_void_p * 3)(*addresses), launch.geometry)
+
+        return run
+
+
+def compiler() -> list[str]:
+    """The command of the host's C++ compiler."""
+    chosen = shlex.split(os.environ.get("CXX", ""))
+    for command in [chosen] if chosen else [["g++"], ["clang++"], ["c++"]]:
+        if shutil.which(command[0]):
+            return command
+    raise RuntimeError("no C++ compiler was found; install g++ or clang++, or set CXX")
+
+
+@cache
+def _loaded(kernel: Kernel) -> Any:
+    command = [*compiler(), *_OPTIONS, *_TRAPS]
+
+    def build(path: Path) -> None:
+        arguments = [f"-I{KERNELS}", *definitions(kernel), "-x", "c++", "-", "-nodefaultlibs", "-lc", "-o", str(path)]
+        done = subprocess.run(
+            [*command, *arguments], input=translation_unit(kernel), text=True, capture_output=True, check=False
+        )
+        if done.returncode:
+            raise RuntimeError(f"{kernel.expression} does not compile:\n{done.stderr}")
+
+    return getattr(ctypes.CDLL(str(built(kernel, command, ".so", build))), kernel.entry)

@@ -1,0 +1,102 @@
+"""Launches gather.cuh: merges the axes that an op leaves alone, widens the words, and picks the period."""
+
+from collections.abc import Sequence
+from math import gcd, prod
+from typing import NamedTuple
+
+from opconform.gpu_impl.job import BLOCK, WORDS, Bits, Divisor, Field, Launch, Operand, ceil_div, launch
+
+PERIODS_PER_THREAD = 8
+ENOUGH_THREADS = 2**18  # to fill a large GPU; below this, a thread takes fewer periods
+
+
+class Axis(NamedTuple):
+    """See axis.cuh."""
+
+    length: int
+    size: int
+    stride: int
+    mapped: bool = False
+    before: int = 0
+    detail: int | Bits = 0
+    block: int | Bits = 1
+
+    def fields(self) -> list[Field]:
+        block: list[Field] = [self.block, 0, 0] if isinstance(self.block, Bits) else [Divisor(self.block)]
+        return [Divisor(self.length), self.size, self.stride, int(self.mapped), self.before, self.detail, *block]
+
+
+def kept_axes(operand: Operand) -> list[Axis]:
+    return [Axis(n, n, stride) for n, stride in zip(operand.shape, operand.strides, strict=True)]
+
+
+def gather(source: str, map: str, input: Operand, axes: Sequence[Axis], *, fill: bytes = b"", phases: int = 1) -> Launch:
+    """`axes` are the output's, in memory order, outermost first."""
+    merged, word = _widened(_merged(axes), input)
+    if merged[0].mapped or len(merged) == 1:
+        merged.insert(0, Axis(1, 1, 0))
+    planes, plane = merged[0], prod(axis.length for axis in merged[1:])
+    length = planes.length * plane
+    vector = 16 // word if phases == 1 or length * word % 16 == 0 else 1
+    group = vector // gcd(plane, vector)
+    period = group * plane
+    period_axes = [planes._replace(length=group)] * (group > 1) + merged[1:]
+
+    chunks = ceil_div(min(period, length), vector)
+    interleaved = merged[-1].mapped or merged[-1].length * word < 128
+    tile = 1 if phases == 1 else min(chunks, 8 if interleaved else BLOCK)
+    tiles, periods = ceil_div(chunks, tile), ceil_div(length, period)
+    per_period = tiles * phases * tile
+    most = PERIODS_PER_THREAD if per_period * periods >= PERIODS_PER_THREAD * ENOUGH_THREADS else 4
+    batches = ceil_div(periods, most)
+
+    capacity = 5 if len(period_axes) <= 5 else 32
+    if len(period_axes) > capacity:
+        raise NotImplementedError(f"more than {capacity} axes")
+    fields: list[Field] = [
+        per_period * batches,
+        *(Divisor(n) for n in (tile, phases, tiles)),
+        length,
+        period,
+        group * planes.stride,
+        most,
+        *divmod(length, period),
+        ((fill or b"\0") * 16)[:16],
+        len(period_axes),
+    ]
+    for axis in period_axes[::-1] + [Axis(1, 1, 0)] * (capacity - len(period_axes)):
+        fields += axis.fields()
+    reach = max(input.reach, phases * length)
+    return launch(source, "Gather", [map, WORDS[word], vector, capacity], fields, reach)
+
+
+def _merged(axes: Sequence[Axis]) -> list[Axis]:
+    merged: list[Axis] = []
+    for axis in axes:
+        if not axis.mapped and axis.length == 1:
+            continue
+        outer = merged[-1] if merged else None
+        if outer and not outer.mapped and not axis.mapped and outer.stride == axis.length * axis.stride:
+            merged[-1] = Axis(outer.length * axis.length, outer.length * axis.length, axis.stride)
+        else:
+            merged.append(axis)
+    return merged or [Axis(1, 1, 1)]
+
+
+def _widened(axes: list[Axis], input: Operand) -> tuple[list[Axis], int]:
+    """Moves an untouched, dense innermost axis in words of up to 16 bytes."""
+    *outer, inner = axes
+    if inner.mapped or inner.stride != 1:
+        return axes, input.itemsize
+    # Where there is a block, `detail` is a stride too.
+    strides = [axis.stride for axis in outer] + [_block_stride(axis) for axis in outer]
+    factor = gcd(16 // input.itemsize, input.misalignment // input.itemsize, inner.length, *strides)
+    widened = [
+        axis._replace(stride=axis.stride // factor, detail=_block_stride(axis) // factor or axis.detail)
+        for axis in outer
+    ]
+    return [*widened, Axis(inner.length // factor, inner.length // factor, 1)], input.itemsize * factor
+
+
+def _block_stride(axis: Axis) -> int:
+    return axis.detail if axis.block != 1 and isinstance(axis.detail, int) else 0

@@ -1,0 +1,133 @@
+"""What a launcher is given, and what it returns. Launchers see sizes and strides, never memory."""
+
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+BLOCK = 256
+# With every size, offset and parameter below this, a kernel's sums of a few of them fit in 32 bits.
+NARROW_LIMIT = 2**29
+
+ITEMSIZES = {
+    **dict.fromkeys(["bool", "int8", "uint8", "float8_e4m3fn", "float8_e5m2"], 1),
+    **dict.fromkeys(["int16", "uint16", "float16", "bfloat16"], 2),
+    **dict.fromkeys(["int32", "uint32", "float32"], 4),
+    **dict.fromkeys(["int64", "uint64", "float64", "complex64"], 8),
+    "complex128": 16,
+}
+FLOATS = {
+    "float8_e4m3fn": "e4m3",
+    "float8_e5m2": "e5m2",
+    "float16": "f16",
+    "bfloat16": "bf16",
+    "float32": "float",
+    "float64": "double",
+}
+WORDS = {1: "u8", 2: "u16", 4: "u32", 8: "u64", 16: "Pack<u64,2>"}
+
+
+class Operand(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+    misalignment: int = 0  # the address, modulo 16
+
+    @property
+    def itemsize(self) -> int:
+        return ITEMSIZES[self.dtype]
+
+    @property
+    def reach(self) -> int:
+        """The furthest that an element lies from the first."""
+        return sum(max(n - 1, 0) * abs(stride) for n, stride in zip(self.shape, self.strides, strict=True))
+
+    def order(self, spatial: int | None = None) -> tuple[int, ...]:
+        """The axes of a result, outermost first: channels-last if this tensor is, and otherwise row-major."""
+        rank = len(self.shape)
+        if rank >= 3 and spatial in (None, rank - 2) and self.shape[1] > 1:
+            steps = [stride for n, stride in zip(self.shape[2:], self.strides[2:], strict=True) if n > 1]
+            if self.strides[1] > 0 and all(self.strides[1] < step for step in steps or self.strides[-1:]):
+                return (0, *range(2, rank), 1)
+        return tuple(range(rank))
+
+
+class Kernel(NamedTuple):
+    """One instantiation of a template."""
+
+    source: str
+    expression: str
+    geometry_bytes: int
+
+    @property
+    def name(self) -> str:
+        return self.expression.partition("<")[0]
+
+    @property
+    def entry(self) -> str:
+        return f"opconform_{self.name}"
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    threads: int
+    geometry: bytes
+
+
+class Job(NamedTuple):
+    """The dense result of a valid call. `launch` is deferred, since tracing needs the shape alone."""
+
+    shape: tuple[int, ...]
+    order: tuple[int, ...]
+    launch: Callable[[], Launch]
+    indices: bool = False
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        strides, stride = [0] * len(self.shape), 1
+        for axis in reversed(self.order):
+            strides[axis] = stride
+            stride *= self.shape[axis]
+        return tuple(strides)
+
+
+class Divisor(NamedTuple):
+    value: int
+
+
+class Bits(NamedTuple):
+    """An Index field that holds a bit pattern, and so says nothing of the index width needed."""
+
+    value: int
+
+
+Field = int | Divisor | Bits | bytes
+
+
+def launch(source: str, template: str, arguments: Iterable[object], fields: Sequence[Field], reach: int) -> Launch:
+    """Packs a kernel's Geometry, whose first field is its thread count, with the narrowest Index that serves."""
+    numbers = [field.value if isinstance(field, Divisor) else field for field in fields]
+    largest = max(reach, *(abs(number) for number in numbers if isinstance(number, int)))
+    if largest >= 2**61:
+        raise ValueError(f"a size or parameter of {largest} is too large")
+    width = 32 if largest < NARROW_LIMIT else 64
+    geometry = b"".join(_packed(field, width) for field in fields)
+    expression = f"{template}<{','.join(map(str, [f'i{width}', *arguments]))}>"
+    assert isinstance(fields[0], int)
+    return Launch(Kernel(source, expression, len(geometry)), fields[0], geometry)
+
+
+def _packed(field: Field, width: int) -> bytes:
+    if isinstance(field, bytes):
+        return field
+    if isinstance(field, Divisor):
+        shift = (field.value - 1).bit_length()
+        words = [field.value, ((2**shift - field.value) << width) // field.value + 1, shift]
+    else:
+        words = [field.value if isinstance(field, Bits) else field]
+    return struct.pack(f"{len(words)}{'I' if width == 32 else 'Q'}", *(word % 2**width for word in words))
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+

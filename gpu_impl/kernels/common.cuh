@@ -1,0 +1,51 @@
+// Shared by every kernel. A kernel is a struct with a `Geometry`, which its launcher fills field by field,
+// and a `run` for one thread. No kernel uses shared memory, barriers or atomics.
+#pragma once
+
+#ifdef __CUDACC__
+#define DEVICE __device__ __forceinline__
+#else
+#include "host_shim.h"
+#endif
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+
+// The addresses of a call's inputs, then of its results.
+struct Buffers {
+  void* at[3];
+};
+
+// N adjacent elements, moved by one instruction of up to 16 bytes.
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+  T lane[N];
+};
+
+template <class T> DEVICE T lesser(T a, T b) { return a < b ? a : b; }
+template <class T> DEVICE T greater(T a, T b) { return a > b ? a : b; }
+template <class T> DEVICE T clamp(T x, T low, T high) { return lesser(greater(x, low), high); }
+
+DEVICE u32 high_half(i32 a, i32 b) { return __umulhi(u32(a), u32(b)); }
+DEVICE u64 high_half(i64 a, i64 b) { return __umul64hi(u64(a), u64(b)); }
+
+// Division of a non-negative number by multiplication (Granlund and Montgomery, 1994).
+template <class Index>
+struct Divisor {
+  Index value, magic, shift;
+
+  DEVICE Index quotient(Index n) const { return Index((high_half(n, magic) + n) >> u32(shift)); }
+
+  // Takes the lowest digit off a mixed-radix number.
+  DEVICE Index peel(Index& n) const {
+    const Index whole = n;
+    n = quotient(whole);
+    return whole - n * value;
+  }
+};

@@ -1,0 +1,19 @@
+// Copies a dense result into an `out` of another layout.
+#include "common.cuh"
+
+template <class Index, class Word, int MAX_RANK>
+struct Copy {
+  struct Geometry {
+    Index threads, rank;
+    struct {
+      Divisor<Index> length;
+      Index stride;
+    } axes[MAX_RANK];  // innermost first
+  };
+
+  static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
+    Index rest = thread, offset = 0;
+    for (int a = 0; a < g.rank; ++a) offset += g.axes[a].length.peel(rest) * g.axes[a].stride;
+    static_cast<Word*>(buffers.at[1])[offset] = static_cast<const Word*>(buffers.at[0])[thread];
+  }
+};

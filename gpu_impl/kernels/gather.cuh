@@ -1,0 +1,96 @@
+// The skeleton of every op that only moves elements.
+//
+// Each thread stores V words, 16 bytes, at a time. Finding their sources costs more than moving them, so the
+// output is cut into periods: as few whole planes as make a multiple of 16 bytes. The sources repeat from one
+// period to the next, so a thread finds them once, then copies the same chunk of several periods. Rows may
+// have any length and alignment, and no thread takes a slower path at an edge.
+#pragma once
+#include "axis.cuh"
+
+template <class Index, class Map, class Word, int V, int MAX_RANK>
+struct Gather {
+  static constexpr int IN_FLIGHT = V <= 4 ? 4 : 2;
+  using Chunk = Pack<Word, V>;
+
+  struct Geometry {
+    Index threads;
+    Divisor<Index> tile, phases, tiles;  // a thread is (batch of periods, tile, phase, chunk of the tile)
+    Index phase_length;
+    Index period, period_stride;  // in the output, and in the input
+    Index periods_per_thread, whole_periods, leftover;
+    u32 fill[4];
+    Index rank;
+    Axis<Index> axes[MAX_RANK];  // of one period, innermost first
+  };
+
+  static DEVICE Read<Index> along(const Axis<Index>& axis, Index o, Index phase) {
+    return axis.mapped ? Map::read(axis, o, phase) : Read<Index>{o * axis.stride};
+  }
+
+  static DEVICE Read<Index> locate_row(const Geometry& g, Index row, Index phase) {
+    Read<Index> total{0};
+#pragma unroll 1
+    for (int a = 1; a < g.rank; ++a) {
+      const Axis<Index>& axis = g.axes[a];
+      const Read<Index> read = along(axis, axis.length.peel(row), Map::PHASED ? axis.block.peel(phase) : 0);
+      total = {total.offset + read.offset, total.inside && read.inside};
+    }
+    return total;
+  }
+
+  static DEVICE void locate(const Geometry& g, Index first, Index phase, Read<Index> (&reads)[V]) {
+    const Axis<Index>& inner = g.axes[0];
+    const Index inner_phase = Map::PHASED ? inner.block.peel(phase) : 0;
+    Index row = first, x = inner.length.peel(row);
+    Read<Index> base = locate_row(g, row, phase);
+#pragma unroll
+    for (int j = 0; j < V; ++j) {
+      const Read<Index> read = along(inner, x, inner_phase);
+      reads[j] = {base.offset + read.offset, !Map::FILLS || (base.inside && read.inside)};
+      if (j + 1 < V && ++x == inner.length.value) {
+        x = 0;
+        base = locate_row(g, ++row, phase);
+      }
+    }
+  }
+
+  static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
+    // Phases read interleaved elements, so neighbouring threads take different phases and share cache lines.
+    const Index within = Map::PHASED ? g.tile.peel(thread) : 0;
+    const Index phase = Map::PHASED ? g.phases.peel(thread) : 0;
+    const Index first = (g.tiles.peel(thread) * (Map::PHASED ? g.tile.value : 1) + within) * V;
+    if (first >= g.period) return;
+
+    Read<Index> reads[V];
+    locate(g, first, phase, reads);
+    Word fill;
+    memcpy(&fill, g.fill, sizeof(Word));
+    const Word* __restrict__ input = static_cast<const Word*>(buffers.at[0]);
+    Word* __restrict__ output = static_cast<Word*>(buffers.at[1]) + phase * g.phase_length + first;
+
+    const Index begin = thread * g.periods_per_thread;
+    const Index end = lesser<Index>(begin + g.periods_per_thread, g.whole_periods + (first + V <= g.leftover));
+#pragma unroll 1
+    for (Index t = begin; t < end; t += IN_FLIGHT) {
+      Chunk chunks[IN_FLIGHT];
+#pragma unroll
+      for (int u = 0; u < IN_FLIGHT; ++u) {
+        const Word* period = input + lesser<Index>(t + u, end - 1) * g.period_stride;
+#pragma unroll
+        for (int j = 0; j < V; ++j) chunks[u].lane[j] = reads[j].inside ? period[reads[j].offset] : fill;
+      }
+#pragma unroll
+      for (int u = 0; u < IN_FLIGHT; ++u)
+        if (t + u < end) *reinterpret_cast<Chunk*>(output + (t + u) * g.period) = chunks[u];
+    }
+
+    // The tensor may end within a chunk.
+    const Index last = g.whole_periods, left = g.leftover - first;
+    if (0 < left && left < V && begin <= last && last < begin + g.periods_per_thread) {
+#pragma unroll
+      for (int j = 0; j < V; ++j)
+        if (j < left)
+          output[last * g.period + j] = reads[j].inside ? input[last * g.period_stride + reads[j].offset] : fill;
+    }
+  }
+};

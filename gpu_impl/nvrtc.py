@@ -1,0 +1,24 @@
+"""Compiles with NVRTC directly: CuPy's own compiler flushes subnormals whatever it is asked. Needs no GPU."""
+
+from pathlib import Path
+
+from cupy.cuda import nvrtc
+
+from opconform.gpu_impl.cache import KERNELS, built, definitions, translation_unit
+from opconform.gpu_impl.job import Kernel
+
+
+def cubin(kernel: Kernel, capability: str) -> Path:
+    options = [f"--gpu-architecture=sm_{capability}", "--std=c++17", "--ftz=false", "--fmad=false"]
+
+    def build(path: Path) -> None:
+        program = nvrtc.createProgram(translation_unit(kernel), "opconform.cu", [], [])
+        try:
+            nvrtc.compileProgram(program, [*options, f"-I{KERNELS}", *definitions(kernel)])
+            path.write_bytes(nvrtc.getCUBIN(program))
+        except nvrtc.NVRTCError:
+            raise RuntimeError(f"{kernel.expression} does not compile:\n{nvrtc.getProgramLog(program)}") from None
+        finally:
+            nvrtc.destroyProgram(program)
+
+    return built(kernel, [*options, str(nvrtc.getVersion())], ".cubin", build)

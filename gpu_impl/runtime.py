@@ -1,0 +1,34 @@
+"""What the dispatcher needs from a kind of array."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol
+
+from opconform.gpu_impl.job import Job, Launch, Operand
+
+Launcher = Callable[[Sequence[int]], None]  # takes the addresses of the inputs, then of the results
+
+
+class Runtime(Protocol):
+    def identify(self, array: Any) -> tuple[int, Hashable]:
+        """The array's address, and a cheap key for everything else that a launch depends on."""
+
+    def describe(self, array: Any) -> tuple[Operand, int]:
+        """The array's layout, and the number of its device."""
+
+    def allocator(self, job: Job, dtype: str, device: int) -> Callable[[], tuple[Any, int]]:
+        """A function that makes an uninitialised result, and returns it with its address."""
+
+    def launcher(self, launch: Launch, device: int) -> Launcher: ...
+
+
+def strided_operand(array: Any, address: int) -> Operand:
+    """For arrays with NumPy's attributes, whose strides count bytes."""
+    size = array.dtype.itemsize
+    if address % size or any(stride % size for stride in array.strides) or not array.dtype.isnative:
+        raise ValueError("elements must be aligned to their size, and in native byte order")
+    return Operand(array.dtype.name, array.shape, tuple(stride // size for stride in array.strides), address % 16)
+
+
+def dense_then_permuted(job: Job) -> tuple[list[int], list[int]]:
+    """The row-major shape to allocate, and the transposition that makes it the job's result."""
+    return [job.shape[axis] for axis in job.order], [job.order.index(axis) for axis in range(len(job.order))]
