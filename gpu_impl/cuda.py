@@ -4,6 +4,7 @@ import sys
 from array import array as word_array
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
+from math import prod
 from typing import Any
 
 import cupy
@@ -25,14 +26,16 @@ class CupyRuntime:
     def allocator(self, job: Job, dtype: str, device: int) -> Callable[[], tuple[Any, int]]:
         shape, axes = dense_then_permuted(job)
         permuted, element = axes != sorted(axes), cupy.dtype(dtype)
+        size = prod(shape) * element.itemsize
 
         def allocate() -> tuple[Any, int]:
             if cupy.cuda.runtime.getDevice() == device:
-                result = cupy.ndarray(shape, element)
+                memory = cupy.cuda.alloc(size)
             else:
                 with cupy.cuda.Device(device):
-                    result = cupy.ndarray(shape, element)
-            return result.transpose(axes) if permuted else result, result.data.ptr
+                    memory = cupy.cuda.alloc(size)
+            result = cupy.ndarray(shape, element, memory)  # CuPy can wrap float8, though not allocate it
+            return result.transpose(axes) if permuted else result, memory.ptr
 
         return allocate
 

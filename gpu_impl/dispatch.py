@@ -1,6 +1,7 @@
 """From a call to a launch. All planning is done once for each layout and set of parameters."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -12,13 +13,23 @@ from opconform.gpu_impl.runtime import Launcher, Runtime
 _MOST_PREPARED = 4096
 
 
+Extent = tuple[int, int]  # the bytes that a tensor spans, relative to its address
+
+
+class Destination(NamedTuple):
+    direct: bool
+    extent: Extent
+    copy: Callable[[], Launcher]
+
+
 class Prepared(NamedTuple):
     job: Job
-    operands: list[Operand]
+    extents: list[Extent]
     device: int
     dtypes: list[str]
     allocators: list[Callable[[], tuple[Any, int]]]
     run: Launcher
+    outs: dict[Hashable, Destination]
 
 
 class Traced:
@@ -65,42 +76,50 @@ def _prepare(runtime: Runtime, planner: Callable[..., Job], arrays: Sequence[Any
     dtypes = [operands[0].dtype, "int64"] if job.indices else [operands[0].dtype]
     allocators = [runtime.allocator(job, dtype, devices[0]) for dtype in dtypes]
     run = runtime.launcher(job.launch(), devices[0]) if prod(job.shape) else lambda addresses: None
-    return Prepared(job, list(operands), devices[0], dtypes, allocators, run)
+    return Prepared(job, [*map(_extent, operands)], devices[0], dtypes, allocators, run, {})
 
 
 def _run_into(runtime: Runtime, prepared: Prepared, addresses: tuple[int, ...], out: Any) -> Any:
     """Writes straight into an `out` that is laid out like the result, and otherwise copies into it."""
-    job = prepared.job
-    check(not job.indices or (isinstance(out, tuple | list) and len(out) == 2), "out must be (output, indices)")
-    outs = tuple(out) if job.indices else (out,)
+    paired = prepared.job.indices
+    check(not paired or (isinstance(out, tuple | list) and len(out) == 2), "out must be (output, indices)")
+    outs = tuple(out) if paired else (out,)
     targets, copies = [], []
-    for array, dtype, allocate in zip(outs, prepared.dtypes, prepared.allocators, strict=True):
-        (operand, device), address = runtime.describe(array), runtime.identify(array)[0]
-        if (operand.dtype, operand.shape, device) != (dtype, job.shape, prepared.device):
-            raise ValueError(f"out must be {dtype} with shape {job.shape}, on the input's device")
-        steps = [(got, dense) for n, got, dense in zip(job.shape, operand.strides, job.strides, strict=True) if n > 1]
-        check(0 in job.shape or all(got for got, _ in steps), "out must not be broadcast")
-        overlaps = any(_overlap(operand, address, *other) for other in zip(prepared.operands, addresses, strict=True))
-        if 0 in job.shape or not (overlaps or operand.misalignment or any(got != dense for got, dense in steps)):
+    for slot, array in enumerate(outs):
+        address, layout = runtime.identify(array)
+        if (slot, layout) not in prepared.outs:
+            prepared.outs[slot, layout] = _destination(runtime, prepared, prepared.dtypes[slot], array)
+        direct, (low, high), copy = prepared.outs[slot, layout]
+        for input, (start, end) in zip(addresses, prepared.extents, strict=True):
+            direct = direct and not (address + low < input + end and input + start < address + high)
+        if direct:
             targets.append(address)
         else:
-            scratch, scratch_address = allocate()
+            scratch, scratch_address = prepared.allocators[slot]()
             targets.append(scratch_address)
-            copies.append((scratch, runtime.launcher(copy_into(operand, job.order), device), (scratch_address, address)))
+            copies.append((scratch, copy(), (scratch_address, address)))
     prepared.run((*addresses, *targets))
-    for _, copy, ends in copies:
-        copy(ends)
-    return outs if job.indices else out
+    for _, run, ends in copies:
+        run(ends)
+    return outs if paired else out
 
 
-def _overlap(a: Operand, a_address: int, b: Operand, b_address: int) -> bool:
-    def extent(operand: Operand, address: int) -> tuple[int, int]:
-        below = sum((n - 1) * stride for n, stride in zip(operand.shape, operand.strides, strict=True) if stride < 0)
-        start = address + below * operand.itemsize
-        return start, start + (operand.reach + 1) * operand.itemsize
+def _destination(runtime: Runtime, prepared: Prepared, dtype: str, array: Any) -> Destination:
+    job = prepared.job
+    out, device = runtime.describe(array)
+    if (out.dtype, out.shape, device) != (dtype, job.shape, prepared.device):
+        raise ValueError(f"out must be {dtype} with shape {job.shape}, on the input's device")
+    copy = cache(lambda: runtime.launcher(copy_into(out, job.order), device))
+    if 0 in job.shape:
+        return Destination(True, (0, 0), copy)
+    steps = [(got, dense) for n, got, dense in zip(job.shape, out.strides, job.strides, strict=True) if n > 1]
+    check(all(got for got, _ in steps), "out must not be broadcast")
+    return Destination(not out.misalignment and all(got == dense for got, dense in steps), _extent(out), copy)
 
-    (a_start, a_end), (b_start, b_end) = extent(a, a_address), extent(b, b_address)
-    return a_start < b_end and b_start < a_end
+
+def _extent(operand: Operand) -> Extent:
+    below = sum((n - 1) * stride for n, stride in zip(operand.shape, operand.strides, strict=True) if stride < 0)
+    return below * operand.itemsize, (below + operand.reach + 1) * operand.itemsize
 
 
 def _runtime_for(array: Any) -> Runtime | None:

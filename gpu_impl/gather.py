@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from opconform.gpu_impl.job import BLOCK, WORDS, Bits, Divisor, Field, Launch, Operand, ceil_div, launch
 
-PERIODS_PER_THREAD = 8
-ENOUGH_THREADS = 2**18  # to fill a large GPU; below this, a thread takes fewer periods
+PERIODS = 4
+SHORT_PERIODS = 16
+MOST_VECTOR = 16
 
 
 class Axis(NamedTuple):
@@ -37,7 +38,7 @@ def gather(source: str, map: str, input: Operand, axes: Sequence[Axis], *, fill:
         merged.insert(0, Axis(1, 1, 0))
     planes, plane = merged[0], prod(axis.length for axis in merged[1:])
     length = planes.length * plane
-    vector = 16 // word if phases == 1 or length * word % 16 == 0 else 1
+    vector = min(16 // word, MOST_VECTOR) if phases == 1 or length * word % 16 == 0 else 1
     group = vector // gcd(plane, vector)
     period = group * plane
     period_axes = [planes._replace(length=group)] * (group > 1) + merged[1:]
@@ -47,7 +48,8 @@ def gather(source: str, map: str, input: Operand, axes: Sequence[Axis], *, fill:
     tile = 1 if phases == 1 else min(chunks, 8 if interleaved else BLOCK)
     tiles, periods = ceil_div(chunks, tile), ceil_div(length, period)
     per_period = tiles * phases * tile
-    most = PERIODS_PER_THREAD if per_period * periods >= PERIODS_PER_THREAD * ENOUGH_THREADS else 4
+    # Rows shorter than a chunk make locating it dear, so more periods share the cost.
+    most = 2 if vector == 1 else SHORT_PERIODS if merged[-1].length < vector else PERIODS
     batches = ceil_div(periods, most)
 
     capacity = 5 if len(period_axes) <= 5 else 32

@@ -8,11 +8,13 @@ from opconform.gpu_impl.checks import Ints, check, check_gradient, check_planes,
 from opconform.gpu_impl.job import FLOATS, Divisor, Field, Job, Launch, Operand, ceil_div, launch
 from opconform.gpu_impl.planes import Planes, planes_of
 
-MOST_LANES = 2
-FORWARD_ROWS = range(3, 11)
-BACKWARD_ROWS = range(8, 21)
-LANE_FORWARD_ROWS = range(2, 5)
-LANE_BACKWARD_ROWS = range(4, 11)
+MOST_LANES = 4
+APART_ROWS = [2]
+NEAR_ROWS = [4]
+FAR_ROWS = range(6, 13)
+LANE_ROWS = [2]
+TILE_ROWS = 8
+LANE_TILE_ROWS = 2
 STRIP_INPUTS = 2048  # a smaller tensor is not worth compiling a kernel for its window
 PerAxis = int | Ints
 
@@ -35,7 +37,7 @@ def forward(input: Operand, rank: int, *pooling: PerAxis | None) -> Job:
         if not _suits_strips(input.shape, windows):
             return _launch("Pool", [], [input], planes, windows, [d.outputs, h.outputs, w.outputs])
         rows = min(
-            FORWARD_ROWS if planes.lanes == 1 else LANE_FORWARD_ROWS,
+            LANE_ROWS if planes.lanes > 1 else APART_ROWS if h.taps == h.step else NEAR_ROWS if h.taps <= 2 * h.step else FAR_ROWS,
             key=lambda rows: ceil_div(h.outputs, rows) * (rows * h.step + max(h.taps - h.step, 0) + 1),
         )
         threads = [d.outputs, ceil_div(h.outputs, rows), w.outputs]
@@ -56,14 +58,10 @@ def backward(gradient: Operand, indices: Operand, rank: int, input_shape: Ints, 
         planes = planes_of(operands, rank, min(MOST_LANES, 16 // gradient.itemsize))
         if not _suits_strips(shape, windows):
             return _launch("Unpool", [], operands, planes, windows, [d.inputs, h.inputs, w.inputs])
-        padded = h.inputs + h.padding
-        rows = min(
-            [n for n in (BACKWARD_ROWS if planes.lanes == 1 else LANE_BACKWARD_ROWS) if n % h.step == 0],
-            key=lambda rows: ceil_div(padded, rows) * (rows + h.taps),
-        )
-        threads = [d.inputs, ceil_div(padded, rows), w.inputs]
-        window = [h.taps, h.step, ceil_div(w.taps, w.step), rows]
-        return _launch("UnpoolStrip", window, operands, planes, windows, threads)
+        steps = ceil_div(TILE_ROWS if planes.lanes == 1 else LANE_TILE_ROWS, h.step)
+        threads = [d.inputs, ceil_div(h.inputs, steps * h.step), ceil_div(w.inputs, w.step)]
+        tiles = [f"Tile<{axis.taps},{axis.step},{axis.padding},{n}>" for axis, n in ((h, steps), (w, 1))]
+        return _launch("UnpoolTile", [int(d != Window()), *tiles], operands, planes, windows, threads)
 
     return Job(shape, gradient.order(rank), build)
 
@@ -93,11 +91,11 @@ def _pooled(shape: Ints, rank: int, windows: Sequence[Window]) -> tuple[int, ...
 
 def _suits_strips(shape: Ints, windows: Sequence[Window]) -> bool:
     d, h, w = windows
-    small = d.taps * h.taps * w.taps <= 49 and max(h.taps, w.taps) <= 7 and h.step <= min(h.taps, 4)
+    small = d.taps * h.taps * w.taps <= 49 and max(h.taps, w.taps) <= 7 and all(axis.step <= min(axis.taps, 3) for axis in (h, w))
     return small and d.dilation == h.dilation == w.dilation == 1 and h.outputs > 2 and prod(shape) >= STRIP_INPUTS
 
 
-def _launch(template: str, constants: Ints, operands: Sequence[Operand], planes: Planes, windows: Sequence[Window], threads: Ints) -> Launch:
+def _launch(template: str, constants: Sequence[object], operands: Sequence[Operand], planes: Planes, windows: Sequence[Window], threads: Ints) -> Launch:
     first = operands[0]
     values, indices = planes.strides[0], planes.strides[-1]
     count = planes.outer * planes.middle * planes.inner
@@ -113,4 +111,4 @@ def _launch(template: str, constants: Ints, operands: Sequence[Operand], planes:
         *(operand.reach for operand in operands),
     )
     number = FLOATS.get(first.dtype) or f"{'i' if first.dtype.startswith('int') else 'u'}{8 * first.itemsize}"
-    return launch("max_pool.cu", template, [number, planes.lanes, *constants], fields, reach)
+    return launch("max_pool.cu" if len(operands) == 1 else "max_unpool.cu", template, [number, planes.lanes, *constants], fields, reach)

@@ -15,7 +15,7 @@ def cubin(kernel: Kernel, capability: str) -> Path:
         program = nvrtc.createProgram(translation_unit(kernel), "opconform.cu", [], [])
         try:
             nvrtc.compileProgram(program, [*options, f"-I{KERNELS}", *definitions(kernel)])
-            path.write_bytes(nvrtc.getCUBIN(program))
+            path.write_bytes(nvrtc.getCUBIN(program) + b"\0")  # CuPy drops the last byte, as of a C string
         except nvrtc.NVRTCError:
             raise RuntimeError(f"{kernel.expression} does not compile:\n{nvrtc.getProgramLog(program)}") from None
         finally:

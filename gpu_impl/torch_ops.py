@@ -65,13 +65,10 @@ def _register(name: str) -> None:
 
     def differentiate(ctx: Any, gradient: Any, *_: Any) -> tuple[Any, ...]:
         grad_input = backward(gradient, *ctx.saved_tensors, ctx.input_shape, *ctx.params)
-        return grad_input, *(_no_gradient(param) for param in ctx.params)
+        # Autograd takes an empty list for a list of tensors, and wants one back.
+        return grad_input, *([] if needs == [] else None for needs in ctx.needs_input_grad[1:])
 
     forward.register_autograd(differentiate, setup_context=remember)
-
-
-def _no_gradient(param: Any) -> Any:
-    return [] if param == [] else None  # autograd takes an empty list for a list of tensors
 
 
 for _name in gpu_impl.__all__:

@@ -6,10 +6,11 @@
 // have any length and alignment, and no thread takes a slower path at an edge.
 #pragma once
 #include "axis.cuh"
+#include "memory.cuh"
 
 template <class Index, class Map, class Word, int V, int MAX_RANK>
 struct Gather {
-  static constexpr int IN_FLIGHT = V <= 4 ? 4 : 2;
+  static constexpr int IN_FLIGHT = V == 1 ? 2 : 4;
   using Chunk = Pack<Word, V>;
 
   struct Geometry {
@@ -65,8 +66,8 @@ struct Gather {
     locate(g, first, phase, reads);
     Word fill;
     memcpy(&fill, g.fill, sizeof(Word));
-    const Word* __restrict__ input = static_cast<const Word*>(buffers.at[0]);
-    Word* __restrict__ output = static_cast<Word*>(buffers.at[1]) + phase * g.phase_length + first;
+    const Word* input = static_cast<const Word*>(buffers.at[0]);
+    Word* output = static_cast<Word*>(buffers.at[1]) + phase * g.phase_length + first;
 
     const Index begin = thread * g.periods_per_thread;
     const Index end = lesser<Index>(begin + g.periods_per_thread, g.whole_periods + (first + V <= g.leftover));
@@ -75,13 +76,13 @@ struct Gather {
       Chunk chunks[IN_FLIGHT];
 #pragma unroll
       for (int u = 0; u < IN_FLIGHT; ++u) {
-        const Word* period = input + lesser<Index>(t + u, end - 1) * g.period_stride;
+        const Word* period = element(input, lesser<Index>(t + u, end - 1) * g.period_stride);
 #pragma unroll
-        for (int j = 0; j < V; ++j) chunks[u].lane[j] = reads[j].inside ? period[reads[j].offset] : fill;
+        for (int j = 0; j < V; ++j) chunks[u].lane[j] = reads[j].inside ? load(period, reads[j].offset) : fill;
       }
 #pragma unroll
       for (int u = 0; u < IN_FLIGHT; ++u)
-        if (t + u < end) *reinterpret_cast<Chunk*>(output + (t + u) * g.period) = chunks[u];
+        if (t + u < end) *reinterpret_cast<Chunk*>(element(output, (t + u) * g.period)) = chunks[u];
     }
 
     // The tensor may end within a chunk.

@@ -5,6 +5,7 @@
 // element is LANES adjacent numbers: channels, or the parts of a complex number.
 #pragma once
 #include "axis.cuh"
+#include "memory.cuh"
 #include "numbers.cuh"
 #include "planes.cuh"
 
@@ -35,10 +36,11 @@ struct Sum {
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
     const Index first = g.chunks.peel(thread) * V, begin = thread * PERIODS;
-    const Element* __restrict__ gradients[PERIODS];
+    const Element* gradients[PERIODS];
 #pragma unroll
     for (int u = 0; u < PERIODS; ++u)
-      gradients[u] = static_cast<const Element*>(buffers.at[0]) + lesser<Index>(begin + u, g.periods - 1) * g.period_stride;
+      gradients[u] = element(static_cast<const Element*>(buffers.at[0]),
+                             lesser<Index>(begin + u, g.periods - 1) * g.period_stride);
 
     Index r = first;
     const Index channel = V == 1 ? g.inner.peel(r) : 0;
@@ -59,7 +61,7 @@ struct Sum {
             const Index offset = line + columns[c] * g.width.stride;
 #pragma unroll
             for (int u = 0; u < PERIODS; ++u) {
-              const Element term = gradients[u][offset];
+              const Element term = load(gradients[u], offset);
 #pragma unroll
               for (int l = 0; l < LANES; ++l) totals[u][l] += widen(term.lane[l]);
             }
@@ -75,9 +77,10 @@ struct Sum {
       }
     }
 
-    Element* __restrict__ output = static_cast<Element*>(buffers.at[1]) + first;
+    Element* output = static_cast<Element*>(buffers.at[1]) + first;
 #pragma unroll
     for (int u = 0; u < PERIODS; ++u)
-      if (begin + u < g.periods) *reinterpret_cast<Pack<Element, V>*>(output + (begin + u) * g.period) = results[u];
+      if (begin + u < g.periods)
+        *reinterpret_cast<Pack<Element, V>*>(element(output, (begin + u) * g.period)) = results[u];
   }
 };
