@@ -17,7 +17,12 @@ def translation_unit(kernel: Kernel) -> str:
 
 
 def definitions(kernel: Kernel) -> list[str]:
-    names = {"KERNEL": kernel.expression, "ENTRY": kernel.entry, "GEOMETRY_BYTES": kernel.geometry_bytes, "BLOCK": BLOCK}
+    names = {
+        "KERNEL": kernel.expression,
+        "ENTRY": kernel.entry,
+        "GEOMETRY_BYTES": kernel.geometry_bytes,
+        "BLOCK": BLOCK,
+    }
     return [f"-D{name}={value}" for name, value in names.items()]
 
 

@@ -21,7 +21,9 @@ def forward(input: Operand, pad: Ints, value: complex) -> Job:
 
 def backward(gradient: Operand, input_shape: Ints, pad: Ints, value: complex) -> Job:
     shape, pads = integers("input_shape", input_shape), integers("pad", pad)
-    check_gradient(gradient, shape, forward(Operand(gradient.dtype, shape, (0,) * len(shape)), pads, value).shape)
+    check_gradient(
+        gradient, shape, forward(Operand(gradient.dtype, shape, (0,) * len(shape)), pads, value).shape
+    )
     return _shift(gradient, shape, [-n for n in pads], b"")
 
 
@@ -42,7 +44,9 @@ def _shift(input: Operand, shape: tuple[int, ...], pads: Ints, fill: bytes) -> J
         if pads[2 * k] or pads[2 * k + 1]:
             axes[-1 - k] = Axis(shape[-1 - k], input.shape[-1 - k], input.strides[-1 - k], True, pads[2 * k])
     order = input.order()
-    return Job(shape, order, lambda: gather("constant_pad.cu", "Shift", input, [axes[k] for k in order], fill=fill))
+    return Job(
+        shape, order, lambda: gather("constant_pad.cu", "Shift", input, [axes[k] for k in order], fill=fill)
+    )
 
 
 def _fill(dtype: str, value: complex) -> bytes:

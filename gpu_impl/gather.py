@@ -4,11 +4,18 @@ from collections.abc import Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from opconform.gpu_impl.job import BLOCK, WORDS, Bits, Divisor, Field, Launch, Operand, ceil_div, launch
-
-PERIODS = 4
-SHORT_PERIODS = 16
-MOST_VECTOR = 16
+from opconform.gpu_impl.job import (
+    BLOCK,
+    TUNED_FROM,
+    WORDS,
+    Bits,
+    Divisor,
+    Field,
+    Launch,
+    Operand,
+    ceil_div,
+    launch,
+)
 
 
 class Axis(NamedTuple):
@@ -24,32 +31,46 @@ class Axis(NamedTuple):
 
     def fields(self) -> list[Field]:
         block: list[Field] = [self.block, 0, 0] if isinstance(self.block, Bits) else [Divisor(self.block)]
-        return [Divisor(self.length), self.size, self.stride, int(self.mapped), self.before, self.detail, *block]
+        return [
+            Divisor(self.length),
+            self.size,
+            self.stride,
+            int(self.mapped),
+            self.before,
+            self.detail,
+            *block,
+        ]
 
 
 def kept_axes(operand: Operand) -> list[Axis]:
     return [Axis(n, n, stride) for n, stride in zip(operand.shape, operand.strides, strict=True)]
 
 
-def gather(source: str, map: str, input: Operand, axes: Sequence[Axis], *, fill: bytes = b"", phases: int = 1) -> Launch:
+def gather(
+    source: str, map: str, input: Operand, axes: Sequence[Axis], *, fill: bytes = b"", phases: int = 1
+) -> Launch:
     """`axes` are the output's, in memory order, outermost first."""
     merged, word = _widened(_merged(axes), input)
     if merged[0].mapped or len(merged) == 1:
         merged.insert(0, Axis(1, 1, 0))
     planes, plane = merged[0], prod(axis.length for axis in merged[1:])
     length = planes.length * plane
-    vector = min(16 // word, MOST_VECTOR) if phases == 1 or length * word % 16 == 0 else 1
+    vector = 16 // word if phases == 1 or length * word % 16 == 0 else 1
     group = vector // gcd(plane, vector)
+    short_rows = vector > 1 and (merged[-1].length < vector or length < TUNED_FROM)
+    paired = word == input.itemsize == 2 and vector == 8 and not short_rows and _lies_in_whole_pairs(input)
+    if paired and group * planes.stride % 2:
+        group *= 2
     period = group * plane
     period_axes = [planes._replace(length=group)] * (group > 1) + merged[1:]
 
     chunks = ceil_div(min(period, length), vector)
     interleaved = merged[-1].mapped or merged[-1].length * word < 128
-    tile = 1 if phases == 1 else min(chunks, 8 if interleaved else BLOCK)
+    tile = 1 if phases == 1 else min(chunks, 16 if interleaved else BLOCK)
     tiles, periods = ceil_div(chunks, tile), ceil_div(length, period)
     per_period = tiles * phases * tile
-    # Rows shorter than a chunk make locating it dear, so more periods share the cost.
-    most = 2 if vector == 1 else SHORT_PERIODS if merged[-1].length < vector else PERIODS
+    # More periods share the cost of locating a chunk; fewer keep a block's accesses close together in DRAM.
+    most = 2 if vector == 1 else 8 if short_rows or paired else 4
     batches = ceil_div(periods, most)
 
     capacity = 5 if len(period_axes) <= 5 else 32
@@ -69,7 +90,18 @@ def gather(source: str, map: str, input: Operand, axes: Sequence[Axis], *, fill:
     for axis in period_axes[::-1] + [Axis(1, 1, 0)] * (capacity - len(period_axes)):
         fields += axis.fields()
     reach = max(input.reach, phases * length)
-    return launch(source, "Gather", [map, WORDS[word], vector, capacity], fields, reach)
+    return launch(
+        source,
+        "Gather",
+        [map, WORDS[word], vector, "InPairs" if paired else "Singly", int(short_rows), capacity],
+        fields,
+        reach,
+    )
+
+
+def _lies_in_whole_pairs(input: Operand) -> bool:
+    """Whether aligned 4-byte loads around the elements stay between the first element and the last."""
+    return input.misalignment % 4 == 0 and input.reach % 2 == 1 and min(input.strides) >= 0
 
 
 def _merged(axes: Sequence[Axis]) -> list[Axis]:

@@ -4,7 +4,8 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-BLOCK = 256
+BLOCK = 128
+TUNED_FROM = 2048  # elements; a smaller tensor is not worth compiling a specialised kernel for
 # With every size, offset and parameter below this, a kernel's sums of a few of them fit in 32 bits.
 NARROW_LIMIT = 2**29
 
@@ -103,7 +104,9 @@ class Bits(NamedTuple):
 Field = int | Divisor | Bits | bytes
 
 
-def launch(source: str, template: str, arguments: Iterable[object], fields: Sequence[Field], reach: int) -> Launch:
+def launch(
+    source: str, template: str, arguments: Iterable[object], fields: Sequence[Field], reach: int
+) -> Launch:
     """Packs a kernel's Geometry, whose first field is its thread count, with the narrowest Index that serves."""
     numbers = [field.value if isinstance(field, Divisor) else field for field in fields]
     largest = max(reach, *(abs(number) for number in numbers if isinstance(number, int)))
@@ -129,5 +132,3 @@ def _packed(field: Field, width: int) -> bytes:
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
-
-

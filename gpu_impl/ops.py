@@ -35,17 +35,46 @@ def upsamples(name: str, map: str) -> tuple[Function, Function]:
     def forward(input: Array, output_size: PerAxis, scales: Scales = None, *, out: Array = None) -> Array:
         return call(upsample.forward, (input,), (map, output_size, scales), out)
 
-    def backward(grad_output: Array, input_shape: Ints, output_size: PerAxis, scales: Scales = None, *, out: Array = None) -> Array:
+    def backward(
+        grad_output: Array,
+        input_shape: Ints,
+        output_size: PerAxis,
+        scales: Scales = None,
+        *,
+        out: Array = None,
+    ) -> Array:
         return call(upsample.backward, (grad_output,), (map, input_shape, output_size, scales), out)
 
     return _named(name, forward, backward)
 
 
 def max_pools(rank: int) -> tuple[Function, Function]:
-    def forward(input: Array, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0, dilation: PerAxis = 1, ceil_mode: bool = False, *, out: tuple[Array, Array] | None = None) -> Any:
-        return call(max_pool.forward, (input,), (rank, kernel_size, stride, padding, dilation, ceil_mode), out)
+    def forward(
+        input: Array,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: PerAxis = 0,
+        dilation: PerAxis = 1,
+        ceil_mode: bool = False,
+        *,
+        out: tuple[Array, Array] | None = None,
+    ) -> Any:
+        return call(
+            max_pool.forward, (input,), (rank, kernel_size, stride, padding, dilation, ceil_mode), out
+        )
 
-    def backward(grad_output: Array, indices: Array, input_shape: Ints, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0, dilation: PerAxis = 1, ceil_mode: bool = False, *, out: Array = None) -> Array:
+    def backward(
+        grad_output: Array,
+        indices: Array,
+        input_shape: Ints,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: PerAxis = 0,
+        dilation: PerAxis = 1,
+        ceil_mode: bool = False,
+        *,
+        out: Array = None,
+    ) -> Array:
         params = (rank, input_shape, kernel_size, stride, padding, dilation, ceil_mode)
         return call(max_pool.backward, (grad_output, indices), params, out)
 
@@ -56,7 +85,9 @@ def constant_pad_nd(input: Array, pad: Ints, value: complex = 0, *, out: Array =
     return call(constant_pad.forward, (input,), (pad, value), out)
 
 
-def constant_pad_nd_backward(grad_output: Array, input_shape: Ints, pad: Ints, value: complex = 0, *, out: Array = None) -> Array:
+def constant_pad_nd_backward(
+    grad_output: Array, input_shape: Ints, pad: Ints, value: complex = 0, *, out: Array = None
+) -> Array:
     return call(constant_pad.backward, (grad_output,), (input_shape, pad, value), out)
 
 
@@ -64,7 +95,9 @@ def space_to_batch_nd(input: Array, block_shape: Ints, paddings: Pairs, *, out: 
     return call(space_batch.to_batch, (input,), (block_shape, paddings), out)
 
 
-def space_to_batch_nd_backward(grad_output: Array, input_shape: Ints, block_shape: Ints, paddings: Pairs, *, out: Array = None) -> Array:
+def space_to_batch_nd_backward(
+    grad_output: Array, input_shape: Ints, block_shape: Ints, paddings: Pairs, *, out: Array = None
+) -> Array:
     return call(space_batch.backward, (grad_output,), (True, input_shape, block_shape, paddings), out)
 
 
@@ -72,7 +105,9 @@ def batch_to_space_nd(input: Array, block_shape: Ints, crops: Pairs, *, out: Arr
     return call(space_batch.to_space, (input,), (block_shape, crops), out)
 
 
-def batch_to_space_nd_backward(grad_output: Array, input_shape: Ints, block_shape: Ints, crops: Pairs, *, out: Array = None) -> Array:
+def batch_to_space_nd_backward(
+    grad_output: Array, input_shape: Ints, block_shape: Ints, crops: Pairs, *, out: Array = None
+) -> Array:
     return call(space_batch.backward, (grad_output,), (False, input_shape, block_shape, crops), out)
 
 
@@ -80,7 +115,9 @@ def space_to_batch(input: Array, block_size: int, paddings: Pairs, *, out: Array
     return call(space_batch.square, (input,), (True, block_size, paddings), out)
 
 
-def space_to_batch_backward(grad_output: Array, input_shape: Ints, block_size: int, paddings: Pairs, *, out: Array = None) -> Array:
+def space_to_batch_backward(
+    grad_output: Array, input_shape: Ints, block_size: int, paddings: Pairs, *, out: Array = None
+) -> Array:
     return call(space_batch.square_backward, (grad_output,), (True, input_shape, block_size, paddings), out)
 
 
@@ -88,5 +125,7 @@ def batch_to_space(input: Array, block_size: int, crops: Pairs, *, out: Array = 
     return call(space_batch.square, (input,), (False, block_size, crops), out)
 
 
-def batch_to_space_backward(grad_output: Array, input_shape: Ints, block_size: int, crops: Pairs, *, out: Array = None) -> Array:
+def batch_to_space_backward(
+    grad_output: Array, input_shape: Ints, block_size: int, crops: Pairs, *, out: Array = None
+) -> Array:
     return call(space_batch.square_backward, (grad_output,), (False, input_shape, block_size, crops), out)

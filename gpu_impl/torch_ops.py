@@ -27,9 +27,15 @@ def _schema(name: str, function: Callable[..., Any]) -> str:
     arguments = []
     for parameter in inspect.signature(function).parameters.values():
         if parameter.name != "out":
-            kind = f"int[{name[8]}]" if pooling and parameter.name in _POOLING else _TYPES.get(parameter.name, "int[]")
+            kind = (
+                f"int[{name[8]}]"
+                if pooling and parameter.name in _POOLING
+                else _TYPES.get(parameter.name, "int[]")
+            )
             default = "[]" if parameter.name == "stride" else parameter.default
-            arguments.append(f"{kind} {parameter.name}" + ("" if default is parameter.empty else f"={default}"))
+            arguments.append(
+                f"{kind} {parameter.name}" + ("" if default is parameter.empty else f"={default}")
+            )
     returns = "(Tensor, Tensor)" if pooling and not name.endswith("_backward") else "Tensor"
     return f"({', '.join(arguments)}) -> {returns}"
 
@@ -45,7 +51,9 @@ def _define(name: str) -> Any:
         output = arguments[0].new_empty_strided(job.shape, job.strides)
         return (output, torch.empty_like(output, dtype=torch.int64)) if job.indices else output
 
-    op = torch.library.custom_op(f"opconform::{name}", real, mutates_args=(), device_types="cuda", schema=_schema(name, function))
+    op = torch.library.custom_op(
+        f"opconform::{name}", real, mutates_args=(), device_types="cuda", schema=_schema(name, function)
+    )
     op.register_fake(fake)
     return op
 

@@ -61,7 +61,11 @@ class Parameter:
         return int(self._checked(value, right, "integers"))
 
     def _scale(self, value: Any) -> float:
-        return float(self._checked(value, isinstance(value, numbers.Real) and 1e-30 < float(value) < 1e30, "positive numbers"))
+        return float(
+            self._checked(
+                value, isinstance(value, numbers.Real) and 1e-30 < float(value) < 1e30, "positive numbers"
+            )
+        )
 
     def _pair(self, value: Any) -> list[int]:
         self._checked(value, isinstance(value, list | tuple) and len(value) == 2, "[before, after] pairs")

@@ -57,7 +57,9 @@ def rule_on(dtype: DType, terms: Sequence[float], got: float, accumulator: DType
     ]
     reachable = [overflow + infinite for overflow in overflows] + [sum(overflows)] * (len(overflows) == 2)
     if not dtype.has_infinity:  # such a format has no agreed overflow: it gives NaN, or it saturates
-        reachable += [end for end in (_rounded(dtype, total + way * slack) for way in (1, -1)) if math.isinf(end)]
+        reachable += [
+            end for end in (_rounded(dtype, total + way * slack) for way in (1, -1)) if math.isinf(end)
+        ]
         reachable += [math.nan] * bool(reachable)
         reachable += [math.copysign(dtype.largest, end) for end in reachable if math.isinf(end)]
     if any(got == value or (math.isnan(got) and math.isnan(value)) for value in reachable):

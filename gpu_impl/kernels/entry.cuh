@@ -5,7 +5,8 @@ using Thread = decltype(Geometry::threads);
 static_assert(sizeof(Geometry) == GEOMETRY_BYTES, "the launcher packs another Geometry");
 
 #ifdef __CUDACC__
-extern "C" __global__ void __launch_bounds__(BLOCK)
+// Half of a multiprocessor's threads must fit, which allows each 64 registers.
+extern "C" __global__ void __launch_bounds__(BLOCK, 1024 / BLOCK)
     ENTRY(const __grid_constant__ Buffers buffers, const __grid_constant__ Geometry geometry) {
   const Thread thread = Thread(blockIdx.x) * BLOCK + threadIdx.x;
   if (thread < geometry.threads) Kernel::run(thread, buffers, geometry);

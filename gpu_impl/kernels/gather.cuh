@@ -5,12 +5,12 @@
 // period to the next, so a thread finds them once, then copies the same chunk of several periods. Rows may
 // have any length and alignment, and no thread takes a slower path at an edge.
 #pragma once
-#include "axis.cuh"
-#include "memory.cuh"
+#include "fetch.cuh"
 
-template <class Index, class Map, class Word, int V, int MAX_RANK>
+template <class Index, class Map, class Word, int V, template <class, class, int> class Fetch, bool SHORT_ROWS,
+          int MAX_RANK>
 struct Gather {
-  static constexpr int IN_FLIGHT = V == 1 ? 2 : 4;
+  static constexpr int IN_FLIGHT = V == 1 || V == 16 ? 2 : 4;
   using Chunk = Pack<Word, V>;
 
   struct Geometry {
@@ -30,8 +30,9 @@ struct Gather {
 
   static DEVICE Read<Index> locate_row(const Geometry& g, Index row, Index phase) {
     Read<Index> total{0};
-#pragma unroll 1
-    for (int a = 1; a < g.rank; ++a) {
+#pragma unroll
+    for (int a = 1; a < MAX_RANK; ++a) {
+      if (a >= g.rank) break;
       const Axis<Index>& axis = g.axes[a];
       const Read<Index> read = along(axis, axis.length.peel(row), Map::PHASED ? axis.block.peel(phase) : 0);
       total = {total.offset + read.offset, total.inside && read.inside};
@@ -43,14 +44,16 @@ struct Gather {
     const Axis<Index>& inner = g.axes[0];
     const Index inner_phase = Map::PHASED ? inner.block.peel(phase) : 0;
     Index row = first, x = inner.length.peel(row);
-    Read<Index> base = locate_row(g, row, phase);
+    Read<Index> base = locate_row(g, row, phase), next = base;
+    // Unless rows are short, a chunk reaches into one more row at most.
+    if (V > 1 && !SHORT_ROWS && x + V > inner.length.value) next = locate_row(g, row + 1, phase);
 #pragma unroll
     for (int j = 0; j < V; ++j) {
       const Read<Index> read = along(inner, x, inner_phase);
       reads[j] = {base.offset + read.offset, !Map::FILLS || (base.inside && read.inside)};
       if (j + 1 < V && ++x == inner.length.value) {
         x = 0;
-        base = locate_row(g, ++row, phase);
+        base = SHORT_ROWS ? locate_row(g, ++row, phase) : next;
       }
     }
   }
@@ -68,21 +71,19 @@ struct Gather {
     memcpy(&fill, g.fill, sizeof(Word));
     const Word* input = static_cast<const Word*>(buffers.at[0]);
     Word* output = static_cast<Word*>(buffers.at[1]) + phase * g.phase_length + first;
+    const Fetch<Index, Word, V> fetch(reads, fill);
 
     const Index begin = thread * g.periods_per_thread;
     const Index end = lesser<Index>(begin + g.periods_per_thread, g.whole_periods + (first + V <= g.leftover));
 #pragma unroll 1
     for (Index t = begin; t < end; t += IN_FLIGHT) {
-      Chunk chunks[IN_FLIGHT];
-#pragma unroll
-      for (int u = 0; u < IN_FLIGHT; ++u) {
-        const Word* period = element(input, lesser<Index>(t + u, end - 1) * g.period_stride);
-#pragma unroll
-        for (int j = 0; j < V; ++j) chunks[u].lane[j] = reads[j].inside ? load(period, reads[j].offset) : fill;
-      }
+      typename Fetch<Index, Word, V>::Pending pending[IN_FLIGHT];
 #pragma unroll
       for (int u = 0; u < IN_FLIGHT; ++u)
-        if (t + u < end) *reinterpret_cast<Chunk*>(element(output, (t + u) * g.period)) = chunks[u];
+        pending[u] = fetch.request(input, lesser<Index>(t + u, end - 1) * g.period_stride);
+#pragma unroll
+      for (int u = 0; u < IN_FLIGHT; ++u)
+        if (t + u < end) *reinterpret_cast<Chunk*>(element(output, (t + u) * g.period)) = fetch.assemble(pending[u]);
     }
 
     // The tensor may end within a chunk.

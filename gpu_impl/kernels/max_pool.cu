@@ -82,12 +82,11 @@ struct PoolStrip {
     const Site<Index> site(thread, g);
     const auto* values = static_cast<const Pack<T, LANES>*>(buffers.at[0]);
     const Index plane = g.planes.offset(g.middle, site.plane, site.channel), top = site.y * ROWS;
-    Index xs[WIDTH];
-    const Pack<T, LANES>* columns[WIDTH];
+    Index xs[WIDTH], columns[WIDTH];
 #pragma unroll
     for (int c = 0; c < WIDTH; ++c) {
       xs[c] = g.w.clamped(g.w.start(site.x) + c);
-      columns[c] = element(values, plane + xs[c] * g.w.stride);
+      columns[c] = plane + xs[c] * g.w.stride;
     }
 
     Running best[ROWS];
@@ -98,9 +97,9 @@ struct PoolStrip {
 #pragma unroll
       for (int r = 0; r < SPAN; ++r) {
         const Index y = g.h.clamped(g.h.start(top) + r), line = z * g.d.stride + y * g.h.stride;
-        rows[r] = Running::of(load(columns[0], line), xs[0]);
+        rows[r] = Running::of(load(values, columns[0] + line), xs[0]);
 #pragma unroll
-        for (int c = 1; c < WIDTH; ++c) rows[r].consider(Running::of(load(columns[c], line), xs[c]));
+        for (int c = 1; c < WIDTH; ++c) rows[r].consider(Running::of(load(values, columns[c] + line), xs[c]));
 #pragma unroll
         for (int l = 0; l < LANES; ++l) rows[r].index[l] += (z * g.h.inputs + y) * g.w.inputs;
       }

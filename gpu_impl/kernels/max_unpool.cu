@@ -64,11 +64,11 @@ struct Unpool {
   }
 };
 
-// One axis of a tile of STEPS * STEP inputs, under undilated windows. Tile `t` lies under the windows
-// `t * STEPS + k`, for `k` from FIRST to LAST.
-template <int TAPS, int STEP, int PADDING, int STEPS_>
+// One axis of a tile of inputs under undilated windows. Tile `t` starts at input `t * PITCH`, and lies under the
+// windows `t * STEPS + k`, for `k` from FIRST to LAST. It overlaps the next tile by EXTRA inputs.
+template <int TAPS, int STEP, int PADDING, int STEPS_, int EXTRA>
 struct Tile {
-  static constexpr int STEPS = STEPS_, LENGTH = STEPS * STEP;
+  static constexpr int STEPS = STEPS_, PITCH = STEPS * STEP, LENGTH = PITCH + EXTRA;
   static constexpr int FIRST = -((TAPS - 1 - PADDING) / STEP), LAST = (LENGTH - 1 + PADDING) / STEP;
   static constexpr int WINDOWS = LAST - FIRST + 1;
   static DEVICE bool covers(int window, int i) {
@@ -79,7 +79,7 @@ struct Tile {
 
 // A thread owns a tile of inputs. It loads each window over the tile once, and which of its inputs a window can
 // have chosen is known at compile time.
-template <class Index, class T, int LANES, bool DEEP, class Rows, class Columns>
+template <class Index, class T, int LANES, bool DEEP, bool PAIRS, class Rows, class Columns>
 struct UnpoolTile {
   using Geometry = PoolGeometry<Index>;
   using Element = Pack<T, LANES>;
@@ -88,21 +88,22 @@ struct UnpoolTile {
   static DEVICE void add_layer(Totals& totals, const Buffers& buffers, const Geometry& g, const Site<Index>& site, Index z) {
     const Index plane = g.planes.offset(g.middle, site.plane, site.channel) + z * g.d.stride;
     const Index index_plane = g.index_planes.offset(g.middle, site.plane, site.channel) + z * g.d.index_stride;
+    const auto* gradients = static_cast<const Element*>(buffers.at[0]);
+    const auto* indices = static_cast<const Pack<i64, LANES>*>(buffers.at[1]);
     Vote<Index, T, LANES> votes[Rows::WINDOWS][Columns::WINDOWS];
 #pragma unroll
     for (int b = 0; b < Columns::WINDOWS; ++b) {
       const Index column = site.x * Columns::STEPS + Columns::FIRST + b, x = clamp<Index>(column, 0, g.w.outputs - 1);
-      const auto* gradients = element(static_cast<const Element*>(buffers.at[0]), plane + x * g.w.stride);
-      const auto* indices = element(static_cast<const Pack<i64, LANES>*>(buffers.at[1]), index_plane + x * g.w.index_stride);
+      const Index at = plane + x * g.w.stride, index_at = index_plane + x * g.w.index_stride;
 #pragma unroll
       for (int a = 0; a < Rows::WINDOWS; ++a) {
         const Index row = site.y * Rows::STEPS + Rows::FIRST + a, y = clamp<Index>(row, 0, g.h.outputs - 1);
-        votes[a][b] = Vote<Index, T, LANES>::read(element(gradients, y * g.h.stride),
-                                                  element(indices, y * g.h.index_stride), x == column && y == row);
+        votes[a][b] = Vote<Index, T, LANES>::read(element(gradients, at + y * g.h.stride),
+                                                  element(indices, index_at + y * g.h.index_stride), x == column && y == row);
       }
     }
 
-    const Index corner = (site.z * g.h.inputs + site.y * Rows::LENGTH) * g.w.inputs + site.x * Columns::LENGTH;
+    const Index corner = (site.z * g.h.inputs + site.y * Rows::PITCH) * g.w.inputs + site.x * Columns::PITCH;
 #pragma unroll
     for (int r = 0; r < Rows::LENGTH; ++r)
 #pragma unroll
@@ -112,6 +113,21 @@ struct UnpoolTile {
 #pragma unroll
           for (int b = 0; b < Columns::WINDOWS; ++b)
             if (Rows::covers(a, r) && Columns::covers(b, c)) totals[r][c].count(votes[a][b], corner + r * g.w.inputs + c);
+  }
+
+  // Two stores of half a sector each cost L2 twice what one whole one does. With an odd width, every other row
+  // is misaligned: there a thread stores its second column with the next thread's first, which it has too.
+  static DEVICE void store_pair(Element* output, Index at, const Total<Index, T, LANES> (&row)[Columns::LENGTH], bool first, bool last) {
+    constexpr int END = Columns::LENGTH - 1;
+    constexpr bool ODD_WIDTH = END == 2;
+    const bool shifted = ODD_WIDTH && at % 2;
+    if (ODD_WIDTH && (shifted ? first : last)) *element(output, at) = row[0].stored();
+    if (ODD_WIDTH && last) return;
+    Total<Index, T, LANES> a, b;
+    a.lane[0] = shifted ? row[1].lane[0] : row[0].lane[0];
+    b.lane[0] = shifted ? row[END].lane[0] : row[1].lane[0];
+    const Pack<Element, 2> pair = {a.stored(), b.stored()};
+    *reinterpret_cast<Pack<Element, 2>*>(element(output, at + shifted)) = pair;
   }
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
@@ -124,24 +140,20 @@ struct UnpoolTile {
       add_layer(totals, buffers, g, site, 0);
     }
 
-    const Index top = site.y * Rows::LENGTH, left = site.x * Columns::LENGTH;
+    const Index top = site.y * Rows::PITCH, left = site.x * Columns::PITCH;
     const Index corner = site.result(g, g.d.inputs, g.h.inputs, g.w.inputs, top, left);
     Element* output = static_cast<Element*>(buffers.at[2]);
-    const auto row_start = [&](int r) { return corner + r * g.w.inputs * g.inner.value; };
-    if constexpr (LANES == 1 && Columns::LENGTH == 2) {
-      if (g.inner.value == 1 && g.w.inputs % 2 == 0) {
 #pragma unroll
-        for (int r = 0; r < Rows::LENGTH; ++r)
-          if (top + r < g.h.inputs)
-            *reinterpret_cast<Pack<Element, 2>*>(element(output, row_start(r))) = {totals[r][0].stored(), totals[r][1].stored()};
-        return;
+    for (int r = 0; r < Rows::LENGTH; ++r) {
+      if (top + r >= g.h.inputs) break;
+      const Index at = corner + r * g.w.inputs * g.inner.value;
+      if constexpr (PAIRS) {
+        store_pair(output, at, totals[r], left == 0, left + 1 == g.w.inputs);
+      } else {
+#pragma unroll
+        for (int c = 0; c < Columns::LENGTH; ++c)
+          if (left + c < g.w.inputs) *element(output, at + c * g.inner.value) = totals[r][c].stored();
       }
     }
-#pragma unroll
-    for (int r = 0; r < Rows::LENGTH; ++r)
-#pragma unroll
-      for (int c = 0; c < Columns::LENGTH; ++c)
-        if (top + r < g.h.inputs && left + c < g.w.inputs)
-          *element(output, row_start(r) + c * g.inner.value) = totals[r][c].stored();
   }
 };

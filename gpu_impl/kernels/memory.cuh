@@ -1,6 +1,5 @@
-// Loads and addresses, spelt out in PTX. Left alone, the compiler folds each offset into 64-bit pointer
-// arithmetic (five instructions for one) and sinks loads into the branches that use them, where they wait for
-// memory one after another.
+// Loads and addresses. Left alone, the compiler spreads each offset over 64-bit pointer arithmetic (five
+// instructions for two) and sinks loads into the branches that use them, where they wait for memory in turn.
 #pragma once
 #include "common.cuh"
 
@@ -10,10 +9,8 @@ DEVICE T* element(T* base, i64 offset) { return base + offset; }
 #ifdef __CUDA_ARCH__
 template <class T>
 DEVICE T* element(T* base, i32 offset) {
-  T* address;
-  asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(address) : "r"(offset), "n"(int(sizeof(T))), "l"(base));
-  __builtin_assume(__isGlobal(address));
-  return address;
+  asm("" : "+r"(offset));
+  return base + offset;
 }
 
 template <class T>
@@ -21,7 +18,7 @@ DEVICE T load(const T* address) {
   constexpr int SIZE = sizeof(T);
   u32 w[(SIZE + 3) / 4];
   if constexpr (SIZE == 1) asm volatile("ld.global.nc.u8 %0, [%1];" : "=r"(w[0]) : "l"(address));
-  if constexpr (SIZE == 2) asm volatile("ld.global.nc.u16 %0, [%1];" : "=r"(w[0]) : "l"(address));
+  if constexpr (SIZE == 2) asm volatile("ld.global.nc.L2::256B.u16 %0, [%1];" : "=r"(w[0]) : "l"(address));
   if constexpr (SIZE == 4) asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(w[0]) : "l"(address));
   if constexpr (SIZE == 8) asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
 #pragma unroll

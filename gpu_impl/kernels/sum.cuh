@@ -36,11 +36,10 @@ struct Sum {
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
     const Index first = g.chunks.peel(thread) * V, begin = thread * PERIODS;
-    const Element* gradients[PERIODS];
+    const Element* gradients = static_cast<const Element*>(buffers.at[0]);
+    Index starts[PERIODS];
 #pragma unroll
-    for (int u = 0; u < PERIODS; ++u)
-      gradients[u] = element(static_cast<const Element*>(buffers.at[0]),
-                             lesser<Index>(begin + u, g.periods - 1) * g.period_stride);
+    for (int u = 0; u < PERIODS; ++u) starts[u] = lesser<Index>(begin + u, g.periods - 1) * g.period_stride;
 
     Index r = first;
     const Index channel = V == 1 ? g.inner.peel(r) : 0;
@@ -61,7 +60,7 @@ struct Sum {
             const Index offset = line + columns[c] * g.width.stride;
 #pragma unroll
             for (int u = 0; u < PERIODS; ++u) {
-              const Element term = load(gradients[u], offset);
+              const Element term = load(gradients, starts[u] + offset);
 #pragma unroll
               for (int l = 0; l < LANES; ++l) totals[u][l] += widen(term.lane[l]);
             }
