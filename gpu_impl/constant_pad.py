@@ -19,11 +19,9 @@ def forward(input: Operand, pad: Ints, value: complex) -> Job:
     return _shift(input, shape, pads, _fill(input.dtype, number) if any(n > 0 for n in pads) else b"")
 
 
-def backward(gradient: Operand, input_shape: Ints, pad: Ints, value: complex) -> Job:
+def backward(gradient: Operand, input_shape: Ints, pad: Ints) -> Job:
     shape, pads = integers("input_shape", input_shape), integers("pad", pad)
-    check_gradient(
-        gradient, shape, forward(Operand(gradient.dtype, shape, (0,) * len(shape)), pads, value).shape
-    )
+    check_gradient(gradient, shape, _padded_shape(shape, pads))
     return _shift(gradient, shape, [-n for n in pads], b"")
 
 

@@ -88,7 +88,7 @@ def constant_pad_nd(input: Array, pad: Ints, value: complex = 0, *, out: Array =
 def constant_pad_nd_backward(
     grad_output: Array, input_shape: Ints, pad: Ints, value: complex = 0, *, out: Array = None
 ) -> Array:
-    return call(constant_pad.backward, (grad_output,), (input_shape, pad, value), out)
+    return call(constant_pad.backward, (grad_output,), (input_shape, pad), out)
 
 
 def space_to_batch_nd(input: Array, block_shape: Ints, paddings: Pairs, *, out: Array = None) -> Array:

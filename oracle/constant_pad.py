@@ -68,4 +68,14 @@ def _float32(value: float) -> float:
 
 
 _PARAMETERS = (Parameter("pad", "integers"), Parameter("value", "number", default=0))
-OPS = [Op("constant_pad_nd", constant_pad, _PARAMETERS, tuple(DTYPES.values()), channel_axis=1, reuses=False)]
+OPS = [
+    Op(
+        "constant_pad_nd",
+        constant_pad,
+        _PARAMETERS,
+        tuple(DTYPES.values()),
+        channel_axis=1,
+        reuses=False,
+        forward_only=("value",),
+    )
+]

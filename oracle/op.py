@@ -37,10 +37,14 @@ class Op:
     channel_axis: int | None = None  # where it is not the one before the spatial axes
     selects: bool = False  # takes maxima and returns their indices
     reuses: bool = True  # several outputs can read one input, so the backward sums
+    forward_only: tuple[str, ...] = ()  # parameters that the backward takes, and ignores
     forward: "Op | None" = None  # set on a backward op
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        return _named, (self.name,)  # ops compare by identity, in every process
 
     @cached_property
     def family(self) -> str:
@@ -54,6 +58,8 @@ class Op:
     def constraints(self) -> dict[str, str]:
         found = dict(re.findall(r"^- (C\d): (.*)$", self.specification, re.MULTILINE))
         if self.forward:
+            ignored = [f"`{name}`" for name in self.forward_only]
+            found = {rule: text for rule, text in found.items() if not any(name in text for name in ignored)}
             found |= _BACKWARD_CONSTRAINTS | (_INDEX_CONSTRAINTS if self.selects else {})
         return found
 
@@ -100,7 +106,9 @@ class Op:
         try:
             if not self.forward:
                 return self.planner(first, **params)
-            rest = dict(params)
+            rest = params | {
+                each.name: each.default for each in self.parameters if each.name in self.forward_only
+            }
             plan = self.planner(Tensor(first.dtype, tuple(rest.pop("input_shape")), b""), **rest)
             for name, rule in zip(self.tensors, ("G1", "G2"), strict=False):
                 if inputs[name].shape != plan.output.shape:
@@ -110,3 +118,9 @@ class Op:
             rule = error.constraint
             text = self.constraints.get(rule, "")
             raise InvalidCase(f"{self.name} breaks {rule}: {text} Got {error}.", rule) from None
+
+
+def _named(name: str) -> Op:
+    from opconform.oracle import OPS
+
+    return OPS[name]

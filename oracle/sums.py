@@ -35,20 +35,22 @@ def rounded_sum(dtype: DType, terms: Sequence[int]) -> int:
     return dtype.join(*totals)
 
 
-def rule_on(dtype: DType, terms: Sequence[float], got: float, accumulator: DType) -> Ruling:
-    """Whether `got` can be the sum of `terms`, added in `accumulator` or wider and stored in a real `dtype`."""
+def legal_range(dtype: DType, terms: Sequence[float], accumulator: DType) -> tuple[float, float]:
+    """The least and the greatest sum of `terms`, added in `accumulator` or wider and stored in a real `dtype`."""
     finite, infinite = _separate(terms)
-    magnitude = sum(map(abs, finite))
-    limit = 2**accumulator.precision
-    exact_in_every_order = magnitude <= limit and all(term.denominator == 1 for term in finite)
-    slack = 0 if exact_in_every_order else Fraction((len(finite) - 1) * magnitude, limit)
-    total = sum(finite)
     if infinite:
-        if got == infinite or (math.isnan(got) and math.isnan(infinite)):
-            return Ruling.RIGHT
-    elif _rounded(dtype, total - slack) <= got <= _rounded(dtype, total + slack):
+        return infinite, infinite
+    total, slack = sum(finite), _slack(finite, accumulator)
+    return _rounded(dtype, total - slack), _rounded(dtype, total + slack)
+
+
+def rule_on(dtype: DType, terms: Sequence[float], got: float, accumulator: DType) -> Ruling:
+    low, high = legal_range(dtype, terms, accumulator)
+    if low <= got <= high or (math.isnan(got) and math.isnan(low)):
         return Ruling.RIGHT
 
+    finite, infinite = _separate(terms)
+    total, magnitude, slack = sum(finite), sum(map(abs, finite)), _slack(finite, accumulator)
     # No partial sum exceeds the sum of the terms of one sign.
     overflows = [
         sign * math.inf
@@ -57,14 +59,18 @@ def rule_on(dtype: DType, terms: Sequence[float], got: float, accumulator: DType
     ]
     reachable = [overflow + infinite for overflow in overflows] + [sum(overflows)] * (len(overflows) == 2)
     if not dtype.has_infinity:  # such a format has no agreed overflow: it gives NaN, or it saturates
-        reachable += [
-            end for end in (_rounded(dtype, total + way * slack) for way in (1, -1)) if math.isinf(end)
-        ]
+        reachable += [end for end in (low, high) if math.isinf(end)]
         reachable += [math.nan] * bool(reachable)
         reachable += [math.copysign(dtype.largest, end) for end in reachable if math.isinf(end)]
     if any(got == value or (math.isnan(got) and math.isnan(value)) for value in reachable):
         return Ruling.UNDECIDED
     return Ruling.WRONG
+
+
+def _slack(terms: Sequence[Fraction], accumulator: DType) -> Fraction:
+    magnitude, limit = sum(map(abs, terms)), 2**accumulator.precision
+    exact_in_every_order = magnitude <= limit and all(term.denominator == 1 for term in terms)
+    return Fraction(0 if exact_in_every_order else (len(terms) - 1) * magnitude, limit)
 
 
 def _separate(terms: Sequence[float]) -> tuple[list[Fraction], float]:

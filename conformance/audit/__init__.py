@@ -1,0 +1,1 @@
+"""Finds the calls that a real model makes, and checks them."""

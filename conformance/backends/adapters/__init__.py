@@ -1,0 +1,1 @@
+"""The built-in backends. Each is an ordinary backend file that translates, and never repairs."""

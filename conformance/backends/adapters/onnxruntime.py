@@ -1,0 +1,164 @@
+"""ONNX Runtime: one node per case, with graph optimisations off."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from opconform.conformance.arrays import Array
+from opconform.conformance.backends.declaration import NATIVE
+from opconform.conformance.errors import unknown
+
+Ints = list[int]
+
+ARRAYS = "numpy"
+DTYPES = [
+    "float32",
+    "float16",
+    "float64",
+    "bool",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+]
+VERSIONS = {"onnxruntime": onnxruntime.__version__, "onnx": onnx.__version__}
+PROVIDER = "CPUExecutionProvider"
+BUDGET = 0.4
+UNSUPPORTED = {"*_backward": "ONNX has no gradient ops", "*_to_*": "ONNX has no space-to-batch"}
+UNSUPPORTED_ERRORS = r"NOT_IMPLEMENTED|Type Error: Type '.*' of input parameter"
+# Of the oracle's constraints, ONNX shares only that a window has to fit.
+DOMAIN = {"constraint": ["", "C5"], "elements": {"max": 2**26}}
+
+
+def configure(provider: str) -> None:
+    global PROVIDER
+    if provider not in onnxruntime.get_available_providers():
+        raise unknown("execution provider", provider, onnxruntime.get_available_providers())
+    PROVIDER = provider
+
+
+def _run(
+    kind: str, input: Array, constants: list[Array | None], outputs: int = 1, **attributes: Any
+) -> list[Array]:
+    names = ["" if constant is None else f"c{k}" for k, constant in enumerate(constants)]
+    results = ["y", "indices"][:outputs]
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node(kind, ["x", *names], results, **attributes)],
+        kind,
+        [
+            onnx.helper.make_tensor_value_info(
+                "x", onnx.helper.np_dtype_to_tensor_dtype(input.dtype), input.shape
+            )
+        ],
+        [onnx.helper.make_empty_tensor_value_info(name) for name in results],
+        [
+            onnx.numpy_helper.from_array(value, name)
+            for name, value in zip(names, constants, strict=True)
+            if name
+        ],
+    )
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 19)], ir_version=9)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if PROVIDER != "CPUExecutionProvider":
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=[PROVIDER])
+    return list(session.run(None, {"x": input.copy()}))
+
+
+def _pad(input: Array, pad: Ints, mode: str, fill: Array | None = None) -> Array:
+    """ONNX lists every axis's start, then every axis's end, first axis first."""
+    full = pad + [0] * (2 * input.ndim - len(pad))
+    return _run("Pad", input, [np.array(full[::2][::-1] + full[1::2][::-1], np.int64), fill], mode=mode)[0]
+
+
+def replication_pad(input: Array, padding: Ints) -> Array:
+    return _pad(input, padding, "edge")
+
+
+def reflection_pad(input: Array, padding: Ints) -> Array:
+    return _pad(input, padding, "reflect")
+
+
+def circular_pad(input: Array, padding: Ints) -> Array:
+    return _pad(input, padding, "wrap")
+
+
+def constant_pad_nd(input: Array, pad: Ints, value: complex) -> Array:
+    """ONNX takes the fill as a tensor of the input's type, so NumPy converts it."""
+    return _pad(input, pad, "constant", np.array(value).astype(input.dtype))
+
+
+def _resize(input: Array, output_size: Ints, scales: list[float] | None, **mode: str) -> Array:
+    if scales is None:
+        return _run(
+            "Resize", input, [None, None, np.array([*input.shape[:2], *output_size])], mode="nearest", **mode
+        )[0]
+    factors = np.array([1, 1, *scales], np.float32)
+    if (factors[2:] * np.array(input.shape[2:], np.float32)).astype(int).tolist() != output_size:
+        raise NotImplementedError("Resize takes scales or sizes, and these scales imply other sizes")
+    return _run("Resize", input, [None, factors], mode="nearest", **mode)[0]
+
+
+def upsample_nearest2d(input: Array, output_size: Ints, scales: list[float] | None) -> Array:
+    return _resize(
+        input, output_size, scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+    )
+
+
+def upsample_nearest_exact2d(input: Array, output_size: Ints, scales: list[float] | None) -> Array:
+    return _resize(
+        input,
+        output_size,
+        scales,
+        coordinate_transformation_mode="half_pixel",
+        nearest_mode="round_prefer_ceil",
+    )
+
+
+def _pool(
+    input: Array,
+    outputs: int,
+    kernel_size: Ints,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    ceil_mode: bool,
+) -> list[Array]:
+    unbatched = input.ndim == len(kernel_size) + 1
+    attributes = {"kernel_shape": kernel_size, "strides": stride, "pads": padding * 2, "dilations": dilation}
+    results = _run(
+        "MaxPool", input[None] if unbatched else input, [], outputs, ceil_mode=int(ceil_mode), **attributes
+    )
+    return [result[0] if unbatched else result for result in results]
+
+
+def max_pool_native(input: Array, **window: Any) -> list[Array]:
+    return _pool(input, 2, **window)
+
+
+def max_pool(input: Array, **window: Any) -> tuple[Array, Array]:
+    """ONNX's indices count across the whole tensor."""
+    output, indices = _pool(input, 2, **window)
+    rank = len(window["kernel_size"])
+    planes = np.arange(prod(input.shape[:-rank])).reshape(input.shape[:-rank] + (1,) * rank)
+    return output, indices - planes * prod(input.shape[-rank:])
+
+
+def max_pool_values(input: Array, **window: Any) -> Array:
+    return _pool(input, 1, **window)[0]
+
+
+replication_pad1d = replication_pad2d = replication_pad3d = replication_pad
+reflection_pad1d = reflection_pad2d = reflection_pad3d = reflection_pad
+circular_pad1d = circular_pad2d = circular_pad3d = circular_pad
+max_pool1d = max_pool2d = max_pool3d = max_pool
+ROUTES = {f"max_pool{rank}d": {"values only": max_pool_values, NATIVE: max_pool_native} for rank in (1, 2, 3)}

@@ -1,0 +1,28 @@
+"""The pure-Python oracle as a backend: it checks a case file's own answers, and the engine's faster judge."""
+
+from collections.abc import Callable
+from typing import Any
+
+import opconform
+from opconform.conformance.arrays import Array, from_numpy, to_numpy
+from opconform.oracle import OPS, Op
+from opconform.oracle.dtypes import PLAIN
+from opconform.oracle.evaluate import evaluate
+
+ARRAYS = "numpy"
+DTYPES = [dtype.name for dtype in PLAIN]
+VERSIONS = {"opconform": opconform.__version__}
+DOMAIN = {"elements": {"max": 2**26}}
+BUDGET = 0.2
+TIMEOUT = 60
+
+
+def _function(op: Op) -> Callable[..., Any]:
+    def call(*arrays: Array, **params: Any) -> list[Array]:
+        results = evaluate(op, dict(zip(op.tensors, map(from_numpy, arrays), strict=True)), params)
+        return [to_numpy(tensor) for tensor in results.values()]
+
+    return call
+
+
+globals().update({name: _function(op) for name, op in OPS.items()})

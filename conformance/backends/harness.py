@@ -1,0 +1,218 @@
+"""Puts one case to a loaded backend, and records what it returned and what else it did."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any, NamedTuple
+
+from opconform.conformance.arrays import Array
+from opconform.conformance.backends.loading import Backend
+from opconform.conformance.case import Case
+from opconform.conformance.errors import first_line
+from opconform.conformance.generate.draft import example
+from opconform.conformance.generate.giants import sample_positions
+from opconform.conformance.memory import UNWRITTEN, Placement
+from opconform.conformance.verdict import Outcome
+from opconform.oracle import Tensor
+from opconform.oracle.dtypes import INT64
+
+_OUT_OF_MEMORY = re.compile(
+    r"OutOfMemory|ResourceExhausted|out of memory|can't allocate memory|bad_alloc", re.I
+)
+
+
+class Staged(NamedTuple):
+    """A tensor that was handed to the backend, and its buffer as it was beforehand."""
+
+    name: str
+    array: Any
+    storage: Any
+    place: Placement
+    original: Array
+
+
+class Call(NamedTuple):
+    outcome: Outcome
+    arrays: Sequence[Any] = ()
+
+
+def attempt(backend: Backend, case: Case) -> Outcome:
+    before = case.before or (
+        (example(case.op, case.dtype),) if case.broken and case.dtype in case.op.dtypes else ()
+    )
+    earlier = [_call(backend, replace(other, route=case.route) if case.route else other) for other in before]
+    for call in earlier:
+        if call.outcome.trouble == "crash":
+            return call.outcome
+    outcome = _call(backend, case).outcome
+    if case.broken:
+        if outcome.trouble == "refused" and earlier and not earlier[-1].outcome.results:
+            return Outcome(
+                trouble="unsupported", message="it refuses the valid sibling of an invalid case too"
+            )
+        return outcome
+    if outcome.results and not outcome.trouble:
+        if any(call.arrays and _read(backend, case, call.arrays) != call.outcome.results for call in earlier):
+            outcome.trouble, outcome.message = "clobbered", "the result of an earlier call has changed"
+        elif case.twice:
+            second = _call(backend, case).outcome
+            outcome.again, outcome.trouble = second.results or None, second.trouble
+            outcome.message = second.message
+            if second.trouble in ("refused", "malformed"):
+                outcome.trouble = "unrepeatable"
+    return outcome
+
+
+def memory_needed(case: Case) -> int:
+    """Bytes of input and results."""
+    results = prod(case.result_shape) * (case.dtype.size + 8 * ("indices" in case.op.results))
+    return results + sum(tensor.count * tensor.dtype.size for tensor in case.inputs.values())
+
+
+def call_function(backend: Backend, case: Case, arrays: Sequence[Any], **extra: Any) -> Any:
+    """The bare call. Lists are copied, since a backend may change them."""
+    keywords = backend.declaration.ops[case.op].keywords
+    params = {name: _copied(value) for name, value in case.params.items() if name in keywords}
+    function = backend.function(case.op, case.route)
+    wrapper = getattr(backend.module, "WRAPPER", None)
+    return wrapper(function, *arrays, **params, **extra) if wrapper else function(*arrays, **params, **extra)
+
+
+def _copied(value: Any) -> Any:
+    return [_copied(each) for each in value] if isinstance(value, list) else value
+
+
+def _call(backend: Backend, case: Case) -> Call:
+    library, support = backend.library, backend.declaration.ops[case.op]
+    outs: list[Staged] = []
+    try:
+        if case.giant:
+            inputs, arrays = [], [library.tiled(case.inputs[name]) for name in case.op.tensors]
+        else:
+            inputs = [_stage_input(backend, case, name) for name in case.op.tensors]
+            arrays = [each.array for each in inputs]
+        if support.needs_out or ("out" in case.layouts and support.takes_out and library.mutable):
+            outs = _stage_outs(backend, case, arrays)
+            out = tuple(each.array for each in outs) if len(outs) > 1 else outs[0].array
+            returned = call_function(backend, case, arrays, out=out)
+            returned = out if returned is None or library.mutable else returned
+        else:
+            if not case.broken and not case.giant:
+                library.dirty(max(prod(case.result_shape) * case.dtype.size, 1))
+            returned = call_function(backend, case, arrays)
+        library.synchronize()
+    except BaseException as error:
+        return Call(_raised(backend, error))
+    if case.broken:
+        return Call(Outcome())
+
+    results = list(returned) if isinstance(returned, tuple | list) else [returned]
+    try:
+        if not 1 <= len(results) <= len(case.op.results):
+            raise TypeError(f"expected {' and '.join(case.op.results)}, got {len(results)} results")
+        if case.giant:
+            positions = sample_positions(prod(case.result_shape), case.first.count)
+            sampled = [library.sample(array, positions) for array in results]
+            return Call(Outcome(dict(zip(case.op.results, sampled, strict=False)), positions=positions))
+        outcome = Outcome(_read(backend, case, results))
+    except Exception as error:
+        raised = _raised(backend, error)
+        return Call(replace(raised, trouble="malformed") if raised.trouble == "refused" else raised)
+    if library.mutable:
+        outcome.trouble, outcome.message = _side_effect(backend, inputs, outs, results, outcome)
+        outcome.kept_format = None if outs else _kept_format(backend, case, results[0], outcome)
+    return Call(outcome, results)
+
+
+def _stage_input(backend: Backend, case: Case, name: str) -> Staged:
+    tensor = case.inputs[name]
+    place = Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name))
+    buffer = place.holding(tensor)
+    storage = backend.library.upload(buffer)
+    return Staged(
+        name, backend.library.view(storage, place, tensor.quantization), storage, place, buffer.copy()
+    )
+
+
+def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Staged]:
+    names = case.op.results
+    if len(names) > 1 and not backend.declaration.ops[case.op].needs_out:
+        names = names if isinstance(call_function(backend, case, arrays), tuple | list) else names[:1]
+    shape = (
+        (case.before[-1] if case.before else example(case.op, case.dtype)).result_shape
+        if case.broken
+        else case.result_shape
+    )
+    staged = []
+    for name in names:
+        place = Placement.of(INT64 if name == "indices" else case.dtype, shape, case.layouts.get("out"))
+        buffer = place.blank(UNWRITTEN)
+        storage = backend.library.upload(buffer)
+        staged.append(Staged(name, backend.library.view(storage, place), storage, place, buffer[:0]))
+    return staged
+
+
+def _read(backend: Backend, case: Case, arrays: Sequence[Any]) -> dict[str, Tensor]:
+    return {name: backend.library.read(array) for name, array in zip(case.op.results, arrays, strict=False)}
+
+
+def _raised(backend: Backend, error: BaseException) -> Outcome:
+    message = first_line(error)
+    try:
+        backend.library.synchronize()
+    except Exception:
+        return Outcome(trouble="crash", message=f"the device has failed: {message}")
+    if not isinstance(error, Exception):
+        return Outcome(trouble="crash", message=f"it ends the process: {message}")
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(message):
+        return Outcome(trouble="unsupported", message="out of memory")
+    pattern = getattr(backend.module, "UNSUPPORTED_ERRORS", None)
+    if isinstance(error, NotImplementedError) or (
+        pattern and re.search(pattern, f"{type(error).__name__}: {error}")
+    ):
+        return Outcome(trouble="unsupported", message=message.partition(": ")[2] or message)
+    return Outcome(trouble="refused", message=message)
+
+
+def _side_effect(
+    backend: Backend,
+    inputs: Sequence[Staged],
+    outs: Sequence[Staged],
+    results: Sequence[Any],
+    outcome: Outcome,
+) -> tuple[str, str]:
+    library = backend.library
+    for each in outs:
+        after = library.download(each.storage).copy()
+        each.place.elements(after)[...] = each.place.elements(each.place.blank(UNWRITTEN))
+        if stray := int((after != UNWRITTEN).sum()):
+            return "overrun", f"{stray} bytes around the elements of `out` have changed"
+    located = [
+        library.locate(array)
+        for array, got in zip(results, outcome.results.values(), strict=True)
+        if got.data
+    ]
+    for each in inputs:
+        if library.download(each.storage).tobytes() != each.original.tobytes():
+            return "mutated", f"the buffer of {each.name} has changed"
+        start = (library.locate(each.storage) or (0,))[0]
+        if any(found and 0 <= found[0] - start < len(each.original) for found in located):
+            return "aliased", f"the result is a view of {each.name}"
+    return "", ""
+
+
+def _kept_format(backend: Backend, case: Case, array: Any, outcome: Outcome) -> bool | None:
+    """Only where there is a format to keep, and the shapes show it."""
+    layout = case.layouts.get(case.op.tensors[0])
+    if layout is None or layout.kinds != ("channels_last",) or case.op.channel_axis == -1:
+        return None
+    shapes = [case.first.shape, outcome.results[case.op.results[0]].shape]
+    if any(len(shape) not in (4, 5) or min(shape[1:]) < 2 or not shape[0] for shape in shapes):
+        return None
+    found = backend.library.locate(array)
+    return (
+        found[1][1] < found[1][-1]
+        if found and len(shapes[0]) == (case.op.rank or len(shapes[0]) - 2) + 2
+        else None
+    )

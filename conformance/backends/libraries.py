@@ -1,0 +1,259 @@
+"""The array libraries that a backend can speak. Data goes in and out as bytes, so no library converts a value."""
+
+import importlib
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opconform.conformance.arrays import Array, from_numpy, numpy_type, raw_type
+from opconform.conformance.errors import UsageError
+from opconform.conformance.memory import GUARD, UNWRITTEN, Placement
+from opconform.conformance.names import dtype_named
+from opconform.oracle import DType, Quantization, Shape, Tensor
+
+
+class Library:
+    """NumPy, and the base of the others. A *storage* is the library's byte array of a whole buffer."""
+
+    name = "numpy"
+    mutable = True
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.module: Any = importlib.import_module(self.name)
+
+    def versions(self) -> dict[str, str]:
+        return {self.name: self.module.__version__}
+
+    def hardware(self) -> str:
+        return ""
+
+    def has(self, dtype: DType, *, by_default: bool) -> bool:
+        """NumPy has bfloat16 and float8 only through ml_dtypes, so a backend has to ask for those."""
+        extension = dtype.kind == "float" and dtype.size < 4 and dtype.name != "float16"
+        return not dtype.quantized and not (extension and by_default)
+
+    def upload(self, buffer: Array) -> Any:
+        return buffer
+
+    def download(self, storage: Any) -> Array:
+        return np.asarray(storage)
+
+    def view(self, storage: Any, place: Placement, quantization: Quantization | None = None) -> Any:
+        start = place.offset * place.dtype.size
+        return np.ndarray(place.shape, numpy_type(place.dtype), storage[GUARD:], start, place.byte_strides)
+
+    def read(self, array: Any) -> Tensor:
+        if not hasattr(array, "__array__"):
+            raise TypeError(f"expected a {self.name} array, got {type(array).__name__}")
+        return from_numpy(np.asarray(array))
+
+    def locate(self, array: Any) -> tuple[int, Shape] | None:
+        """An array's address and strides, in any one unit."""
+        return (
+            (array.__array_interface__["data"][0], array.strides) if isinstance(array, np.ndarray) else None
+        )
+
+    def dirty(self, size: int) -> None:
+        """Frees marked blocks, so that an output that is left unwritten does not look right by luck."""
+        blocks = [np.empty(size, np.uint8) for _ in range(4 if size <= 1024 else 1)]
+        for block in blocks:
+            block.fill(UNWRITTEN)
+
+    def synchronize(self) -> None:
+        """Raises if the device has failed."""
+
+    def free_memory(self) -> int:
+        """Without psutil, which another environment's worker may lack. A container's limit counts too."""
+        info, limit = Path("/proc/meminfo"), Path("/sys/fs/cgroup/memory.max")
+        if not info.exists():
+            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        available = 1024 * int(info.read_text().partition("MemAvailable:")[2].split()[0])
+        allowed = limit.read_text().strip() if limit.exists() else ""
+        return min(available, int(allowed)) if allowed.isdigit() else available
+
+    def tiled(self, tensor: Tensor) -> Any:
+        """A giant, made where it is used by repeating its data."""
+        period = self.upload(np.frombuffer(tensor.data, np.uint8).copy())
+        storage = self._empty(GUARD + -(-tensor.count * tensor.dtype.size // len(period)) * len(period))
+        storage[GUARD:].reshape(-1, len(period))[:] = period
+        return self.view(storage, Placement.of(tensor.dtype, tensor.shape, None))
+
+    def sample(self, array: Any, positions: list[int]) -> Tensor:
+        """A tensor with the array's shape, whose data is the elements at `positions`."""
+        inside = np.minimum(positions, np.prod(array.shape, dtype=np.int64) - 1)
+        picked = self.read(self._pick(array, np.unravel_index(inside, tuple(array.shape))))
+        return Tensor(picked.dtype, tuple(array.shape), picked.data)
+
+    def _empty(self, size: int) -> Any:
+        return self.module.empty(size, np.uint8)
+
+    def _pick(self, array: Any, coordinates: tuple[Array, ...]) -> Any:
+        return array[coordinates]
+
+
+class Cupy(Library):
+    name = "cupy"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        try:
+            self.module.cuda.Device(int(device.partition(":")[2] or 0)).use()
+            self.synchronize()
+        except RuntimeError:
+            raise UsageError("no CUDA device is available") from None
+
+    def hardware(self) -> str:
+        runtime = self.module.cuda.runtime
+        return str(runtime.getDeviceProperties(runtime.getDevice())["name"].decode())
+
+    def upload(self, buffer: Array) -> Any:
+        return self.module.asarray(buffer)
+
+    def download(self, storage: Any) -> Array:
+        return np.asarray(storage.get())
+
+    def view(self, storage: Any, place: Placement, quantization: Quantization | None = None) -> Any:
+        start = storage.data + GUARD + place.offset * place.dtype.size
+        return self.module.ndarray(place.shape, numpy_type(place.dtype), start, place.byte_strides)
+
+    def read(self, array: Any) -> Tensor:
+        if not isinstance(array, self.module.ndarray):
+            return super().read(array)
+        dtype = dtype_named(array.dtype.name)
+        return Tensor(dtype, array.shape, self._as_bits(array).get().tobytes())
+
+    def locate(self, array: Any) -> tuple[int, Shape] | None:
+        return (array.data.ptr, array.strides) if isinstance(array, self.module.ndarray) else None
+
+    def dirty(self, size: int) -> None:
+        self.module.cuda.alloc(size).memset_async(UNWRITTEN, size)
+
+    def synchronize(self) -> None:
+        self.module.cuda.runtime.deviceSynchronize()
+
+    def free_memory(self) -> int:
+        self.module.get_default_memory_pool().free_all_blocks()
+        return int(self.module.cuda.runtime.memGetInfo()[0])
+
+    def _pick(self, array: Any, coordinates: tuple[Array, ...]) -> Any:
+        return self._as_bits(array)[tuple(map(self.module.asarray, coordinates))].get().view(array.dtype)
+
+    def _as_bits(self, array: Any) -> Any:
+        """CuPy cannot copy float8, so narrow elements travel as unsigned integers."""
+        if array.itemsize > 2:
+            return array
+        return self.module.ndarray(
+            array.shape, raw_type(dtype_named(array.dtype.name)), array.data, array.strides
+        )
+
+
+class Torch(Library):
+    name = "torch"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        torch, self.kind = self.module, device.partition(":")[0]
+        self.accelerator = getattr(torch, self.kind, None) if self.kind != "cpu" else None
+        if self.accelerator is not None and not self.accelerator.is_available():
+            raise UsageError(f"torch {torch.__version__} has no {self.kind} device here")
+        torch.set_num_threads(1)  # workers are the parallelism
+        torch.empty(1, device=device)
+        self._words = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
+        self._dtypes: dict[Any, DType] = {}
+
+    def hardware(self) -> str:
+        return str(self.accelerator.get_device_name()) if hasattr(self.accelerator, "get_device_name") else ""
+
+    def has(self, dtype: DType, *, by_default: bool) -> bool:
+        return hasattr(self.module, dtype.name)
+
+    def upload(self, buffer: Array) -> Any:
+        return self.module.from_numpy(buffer).to(self.device)
+
+    def download(self, storage: Any) -> Array:
+        return np.asarray(storage.cpu().numpy())
+
+    def view(self, storage: Any, place: Placement, quantization: Quantization | None = None) -> Any:
+        torch, inner = self.module, storage[GUARD:]
+        # A storage of its own, so that storage_offset() is the case's offset and not the guard band's.
+        if self.kind == "cpu":
+            inner = torch.from_numpy(inner.numpy())
+        elif self.kind == "cuda":
+            inner = torch.utils.dlpack.from_dlpack(torch.utils.dlpack.to_dlpack(inner))
+        flat = inner.view(getattr(torch, place.dtype.name.removeprefix("q")))
+        if quantization:
+            flat = torch._make_per_tensor_quantized_tensor(flat, *quantization)
+        return flat.as_strided(place.shape, place.strides, flat.storage_offset() + place.offset)
+
+    def read(self, array: Any) -> Tensor:
+        if not isinstance(array, self.module.Tensor):
+            return super().read(array)
+        dtype = self._dtypes.get(array.dtype) or self._dtypes.setdefault(
+            array.dtype, dtype_named(array.dtype)
+        )
+        quantization = Quantization(array.q_scale(), array.q_zero_point()) if dtype.quantized else None
+        stored = array.int_repr() if quantization else array.detach().resolve_conj().resolve_neg()
+        return Tensor(
+            dtype,
+            tuple(array.shape),
+            stored.view(self._words[dtype.size]).cpu().numpy().tobytes(),
+            quantization,
+        )
+
+    def locate(self, array: Any) -> tuple[int, Shape] | None:
+        return (array.data_ptr(), array.stride()) if isinstance(array, self.module.Tensor) else None
+
+    def dirty(self, size: int) -> None:
+        if self.kind != "cpu":  # on the CPU, the worker has malloc do this
+            self.module.empty(size, dtype=self.module.uint8, device=self.device).fill_(UNWRITTEN)
+
+    def synchronize(self) -> None:
+        if hasattr(self.accelerator, "synchronize"):
+            self.accelerator.synchronize()
+
+    def free_memory(self) -> int:
+        if not hasattr(self.accelerator, "mem_get_info"):
+            return super().free_memory()
+        self.accelerator.empty_cache()
+        return int(self.accelerator.mem_get_info()[0])
+
+    def tiled(self, tensor: Tensor) -> Any:
+        self.module.set_num_threads(os.cpu_count() or 1)  # giants run one at a time
+        return super().tiled(tensor)
+
+    def _empty(self, size: int) -> Any:
+        return self.module.empty(size, dtype=self.module.uint8, device=self.device)
+
+    def _pick(self, array: Any, coordinates: tuple[Array, ...]) -> Any:
+        index = tuple(self.module.as_tensor(each, device=array.device) for each in coordinates)
+        return array.detach().view(self._words[array.element_size()])[index].view(array.dtype)
+
+
+class Jax(Library):
+    """Its arrays have no strides and cannot change, so layouts and side effects do not arise."""
+
+    name = "jax"
+    mutable = False
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.module.config.update("jax_enable_x64", True)  # or 64-bit inputs are narrowed on the way in
+        self.place = self.module.devices(device.partition(":")[0])[int(device.partition(":")[2] or 0)]
+
+    def hardware(self) -> str:
+        return "" if self.place.platform == "cpu" else str(self.place.device_kind)
+
+    def has(self, dtype: DType, *, by_default: bool) -> bool:
+        return not dtype.quantized
+
+    def view(self, storage: Any, place: Placement, quantization: Quantization | None = None) -> Any:
+        return self.module.device_put(super().view(storage, place).copy(), self.place)
+
+    def _empty(self, size: int) -> Any:
+        return np.empty(size, np.uint8)
+
+
+LIBRARIES = {"torch": Torch, "numpy": Library, "cupy": Cupy, "jax": Jax}

@@ -1,0 +1,1 @@
+"""Times kernels against the GPU's copy bandwidth."""

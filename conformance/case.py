@@ -1,0 +1,105 @@
+"""A case: one call of an op, as data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from math import prod
+from typing import Any
+
+from opconform.conformance.layout import Layout
+from opconform.oracle import DType, InvalidCase, Op, Params, Plan, Shape, Tensor
+from opconform.oracle.dtypes import INT64
+
+
+@dataclass(frozen=True)
+class Case:
+    op: Op
+    params: Params  # spelt out in full
+    inputs: Mapping[str, Tensor]
+    layouts: Mapping[str, Layout] = field(
+        default_factory=dict
+    )  # of inputs that are not row-major, and of "out"
+    expected: Mapping[str, Tensor] = field(default_factory=dict)  # a file's own answers, checked as well
+    before: tuple["Case", ...] = ()  # calls to make first, in the same process
+    twice: bool = False  # the call is repeated, and both answers are judged
+    route: str = ""  # which of a backend's ways to the op; empty for each of them
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Case, tuple(getattr(self, each.name) for each in fields(self))  # a cached plan holds closures
+
+    @cached_property
+    def _planned(self) -> Plan | InvalidCase:
+        try:
+            return self.op.plan(self.inputs, self.params)
+        except InvalidCase as error:
+            return error.with_traceback(None)
+
+    @property
+    def plan(self) -> Plan:
+        if isinstance(self._planned, InvalidCase):
+            raise InvalidCase(str(self._planned), self._planned.constraint)
+        return self._planned
+
+    @property
+    def broken(self) -> InvalidCase | None:
+        """Why a backend must refuse this case, if it must."""
+        return self._planned if isinstance(self._planned, InvalidCase) else None
+
+    @property
+    def first(self) -> Tensor:
+        """The input, or the gradient."""
+        return self.inputs[self.op.tensors[0]]
+
+    @property
+    def dtype(self) -> DType:
+        return self.first.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the forward op's input."""
+        return tuple(self.params["input_shape"]) if self.op.forward else self.first.shape
+
+    @property
+    def result_shape(self) -> Shape:
+        return self.shape if self.op.forward else self.plan.output.shape
+
+    @property
+    def forward_params(self) -> Params:
+        return {name: value for name, value in self.params.items() if name != "input_shape"}
+
+    @property
+    def size(self) -> int:
+        """The elements of its largest tensor."""
+        return self.first.count if self.broken else max(self.first.count, prod(self.result_shape))
+
+    @property
+    def giant(self) -> bool:
+        return self.first.repeats
+
+    def with_inputs(self, inputs: Mapping[str, Tensor]) -> "Case":
+        """The same call on other values of the same shapes and dtypes."""
+        other = Case(self.op, self.params, inputs, self.layouts, {}, self.before, self.twice, self.route)
+        other.__dict__["_planned"] = self._planned
+        return other
+
+    def relaid(
+        self, layouts: Mapping[str, Layout], before: tuple["Case", ...], twice: bool | None = None
+    ) -> "Case":
+        """The same call, with its tensors placed otherwise or after other calls."""
+        other = replace(self, layouts=layouts, before=before, twice=self.twice if twice is None else twice)
+        other.__dict__["_planned"] = self._planned
+        return other
+
+
+def hollow(op: Op, dtype: DType, shape: Shape, params: Params) -> Case:
+    """A case with no values yet, from the forward op's input shape and parameters. It may be invalid."""
+    forward = Case(op.forward or op, params, {"input": Tensor(dtype, shape, b"")})
+    if not op.forward:
+        return forward
+    output = shape if forward.broken else forward.plan.output.shape
+    inputs = {name: Tensor(INT64 if name == "indices" else dtype, output, b"") for name in op.tensors}
+    backward = Case(op, {"input_shape": list(shape), **params}, inputs)
+    if not forward.broken:
+        backward.__dict__["_planned"] = forward.plan
+    return backward

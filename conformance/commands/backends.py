@@ -1,0 +1,26 @@
+from argparse import Namespace
+
+from tabulate import tabulate
+
+from opconform.conformance.backends.target import BUILT_IN, DEFAULTS, plugins
+from opconform.conformance.commands import Exit
+from opconform.conformance.run.scheduler import Scheduler
+from opconform.conformance.run.settings import Settings
+from opconform.conformance.run.subjects import try_subjects
+from opconform.reports.text import one_line
+
+
+def main(arguments: Namespace) -> Exit:
+    settings, names = Settings(strict=True), list(dict.fromkeys([*BUILT_IN, *plugins()]))
+    scheduler = Scheduler(settings.jobs)
+    try:
+        subjects, absent = try_subjects(scheduler, settings, names)
+    finally:
+        scheduler.close()
+    states = {name: ("no", why) for name, why in absent.items()}
+    for subject in subjects:
+        versions = ", ".join(map(" ".join, subject.declaration.versions.items()))
+        states[subject.target.label] = ("yes", f"{len(subject.declaration.ops)} ops; {versions}")
+    rows = [[one_line(text) for text in (name, "yes" * (name in DEFAULTS), *states[name])] for name in names]
+    print(tabulate(rows, ["backend", "default", "runs here", ""]))
+    return Exit.CONFORMS

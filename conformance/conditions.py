@@ -1,0 +1,115 @@
+"""Conditions on a case, as data: a table from facts to tests, all of which must hold.
+
+A test is a value, a list of allowed values, or a table of `min`, `max`, `multiple_of`, `not` and `any`. A fact
+with several entries, such as a per-axis parameter, passes if each entry does, or under `any` if one does.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from opconform.conformance.case import Case
+from opconform.conformance.errors import UsageError, unknown
+from opconform.conformance.facts import FACTS, PARAMETERS, fact
+from opconform.conformance.layout import KINDS
+from opconform.conformance.names import dtype_named
+
+Condition = Mapping[str, Any]
+_OPERATORS = ("min", "max", "multiple_of", "not", "any")
+_FLAGS = {
+    "channels_innermost",
+    "out",
+    "empty",
+    "scaled",
+    "invalid",
+    "nan",
+    "infinity",
+    "subnormal",
+    "lowest_window",
+    "ceil_mode",
+}
+_TEXTS = {"constraint", "route", "fill"}
+
+
+def unmet(condition: Condition, case: Case) -> str | None:
+    """The first fact whose test fails."""
+    return next((name for name, test in condition.items() if not passes(test, fact(case, name))), None)
+
+
+def holds(condition: Condition, case: Case) -> bool:
+    return unmet(condition, case) is None
+
+
+def passes(test: Any, value: Any) -> bool:
+    if isinstance(test, dict):
+        return all(_operator_passes(operator, operand, value) for operator, operand in test.items())
+    return all(entry in test if isinstance(test, list) else entry == test for entry in entries(value))
+
+
+def _operator_passes(operator: str, operand: Any, value: Any) -> bool:
+    if operator == "not":
+        return not passes(operand, value)
+    if operator == "any":
+        return any(passes(operand, entry) for entry in entries(value))
+    reals = [entry.real for entry in entries(value)]
+    if operator == "multiple_of":
+        return all(entry % operand == 0 for entry in reals)
+    return all(entry >= operand if operator == "min" else entry <= operand for entry in reals)
+
+
+def entries(value: Any) -> Iterator[Any]:
+    if isinstance(value, list):
+        for item in value:
+            yield from entries(item)
+    else:
+        yield value
+
+
+def parse_condition(table: Any) -> dict[str, Any]:
+    if not isinstance(table, Mapping):
+        raise UsageError(f"a condition must be a table of facts, got {table!r:.60}")
+    for name in table:
+        if name not in FACTS and name not in PARAMETERS:
+            raise unknown("fact", name, [*FACTS, *sorted(PARAMETERS)])
+    return {name: _parse_test(name, test) for name, test in table.items()}
+
+
+def _parse_test(name: str, test: Any) -> Any:
+    if isinstance(test, list | tuple | set | range):
+        return [_parse_value(name, each) for each in test]
+    if not isinstance(test, Mapping):
+        return _parse_value(name, test)
+    parsed = {}
+    for operator, operand in test.items():
+        if operator not in _OPERATORS:
+            raise unknown(f"test on {name}:", operator, _OPERATORS)
+        nested = operator in ("not", "any")
+        if not nested and (
+            name in {"dtype", "layout", *_TEXTS} or (operator == "multiple_of" and not operand)
+        ):
+            raise UsageError(f"{name} cannot be tested with {operator} = {operand!r:.40}")
+        parsed[operator] = _parse_test(name, operand) if nested else _parse_value(name, operand)
+    return parsed
+
+
+def _parse_value(name: str, value: Any) -> Any:
+    if name == "dtype":
+        return dtype_named(value).name
+    if name == "layout":
+        return layout_kind(value)
+    wanted, words = (
+        (bool, "true or false")
+        if name in _FLAGS
+        else (str, "text")
+        if name in _TEXTS
+        else (int | float, "a number")
+    )
+    if not isinstance(value, wanted):
+        raise UsageError(f"{name} must be compared with {words}, got {value!r:.40}")
+    return value
+
+
+def layout_kind(name: Any) -> str:
+    kind = str(name).strip().lower().replace("-", "_")
+    if kind not in KINDS:
+        raise unknown("layout", name, KINDS)
+    return kind

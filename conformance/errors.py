@@ -1,0 +1,27 @@
+"""Bad usage and bad input: one line that names the cause, and exit status 2."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    pass
+
+
+def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:
+    options = list(choices)
+    near = difflib.get_close_matches(str(name).lower()[:100], options, n=1)
+    hint = (
+        f"; did you mean {near[0]!r}?"
+        if near
+        else f"; choose from {', '.join(options)}"
+        if len(options) <= 24
+        else ""
+    )
+    return UsageError(f"unknown {what} {name!r:.80}{hint}")
+
+
+def first_line(error: BaseException) -> str:
+    """An exception as one line of bounded length."""
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__

@@ -1,0 +1,163 @@
+"""Names the cause of a wrong result: the rule that reproduces it, and goes on doing so on fresh cases."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from opconform.conformance.case import Case
+from opconform.conformance.explain.observation import Fit, Observation
+from opconform.conformance.explain.rules import RULES, Rule
+from opconform.conformance.explain.variations import in_layout, reshaped
+from opconform.conformance.generate.draft import geometry
+from opconform.conformance.generate.draw import Seeded
+from opconform.conformance.generate.focus import Focus
+from opconform.conformance.generate.values import filled, patterns_for
+from opconform.conformance.verdict import KINDS, WRONG_RESULT, Verdict
+from opconform.conformance.workers.subject import Trial
+from opconform.oracle.pointwise import Pointwise
+
+UNKNOWN = "unknown"
+_LEAST_SUPPORT = 3
+_IN_PART = ", on some elements only, as when a vector body and a scalar tail follow different rules"
+_IDS = {
+    "refused": "refuses-valid",
+    "accepted": "accepts-invalid",
+    "mutated": "input-changed",
+    "aliased": "aliases-input",
+    "overrun": "writes-outside",
+    "clobbered": "result-overwritten",
+    "dtype": "wrong-dtype",
+    "format": "format-lost",
+}
+
+
+class Cause(NamedTuple):
+    id: str
+    sentence: str
+    rules: Sequence[Rule] = ()  # all that fit, where no case told them apart
+    confirmations: int = 0
+
+
+def cause_from(rules: Sequence[Rule], case: Case, *, whole: bool = True, confirmations: int = 0) -> Cause:
+    sentences = [rule.says.format(dtype=case.dtype) for rule in rules]
+    sentence = (
+        sentences[0] if len(rules) == 1 else "one of these, which fit alike: " + "; or ".join(sentences)
+    )
+    return Cause(
+        rules[0].id, sentence + ("" if whole or rules[0].piecemeal else _IN_PART), rules, confirmations
+    )
+
+
+def unknown_cause(verdict: Verdict) -> Cause:
+    return Cause(UNKNOWN, f"no known rule reproduces this: {verdict.message}")
+
+
+def evident_cause(trial: Trial) -> Cause | None:
+    """The cause of a failure that needs no rival rule."""
+    case, verdict = trial.case, trial.verdict
+    if verdict.kind in WRONG_RESULT and case.before:
+        return Cause("state-left-over", "state is left over from an earlier call: alone, this call is right")
+    if verdict.kind in WRONG_RESULT:
+        return _giant_cause(trial) if case.giant else None
+    on_invalid = f", on an invalid case ({case.broken})" if case.broken and verdict.kind != "accepted" else ""
+    after = (
+        ", after an earlier call" if case.before and verdict.kind != "clobbered" and not case.broken else ""
+    )
+    detail = "" if verdict.message == KINDS[verdict.kind] else f": {verdict.message}"
+    return Cause(_IDS.get(verdict.kind, verdict.kind), f"{KINDS[verdict.kind]}{after}{detail}{on_invalid}")
+
+
+def _giant_cause(trial: Trial) -> Cause:
+    case, positions, wrong = trial.case, trial.outcome.positions, trial.verdict.wrong
+    if positions is None or wrong is None:
+        return unknown_cause(trial.verdict)
+    oracle = Pointwise(case.plan, case.inputs)
+    touched = oracle.terms if case.op.forward else oracle.window
+    widest = max(tensor.dtype.size for tensor in (*case.inputs.values(), *trial.outcome.results.values()))
+    ratio = case.first.count / max(positions[-1], 1)
+    furthest = min(
+        max(positions[k], int(positions[k] * ratio) + 2**16, *touched(positions[k])) for k in wrong
+    )
+    if furthest * widest >= 2**31:
+        return Cause(
+            "offsets-32-bit", "offsets are held in 32 bits: every element before they overflow is right"
+        )
+    return unknown_cause(trial.verdict)
+
+
+def confirmed_cause(
+    smallest: Trial, others: Sequence[Trial], attempt: Callable[[Case], Trial | None], storage: bool
+) -> Cause:
+    """`others` are failures that may share the cause. `attempt` gives None for a case that does not count."""
+
+    def observed(trial: Trial) -> Observation:
+        return Observation(trial.case, trial.outcome.results, storage=storage)
+
+    first = observed(smallest)
+    candidates = [rule for rule in RULES.values() if first.fit(rule)]
+    if not candidates:
+        return unknown_cause(smallest.verdict)
+    trials = [*others, *filter(None, map(attempt, _fresh_cases(smallest.case)))]
+    failing = [
+        observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant
+    ]
+    fits = {rule.id: [each.fit(rule) for each in failing] for rule in candidates}
+
+    def support(rule: Rule) -> tuple[int, int]:
+        return len(failing) - fits[rule.id].count(Fit.NONE), fits[rule.id].count(Fit.WHOLE)
+
+    strongest = max(map(support, candidates))
+    best = [rule for rule in candidates if support(rule) == strongest]
+    misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
+    if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], misfits, len(failing) // 12):
+        return unknown_cause(smallest.verdict)
+    if len(best) > 1:
+        passing = [observed(trial) for trial in trials if trial.verdict.status == "conforms"]
+        best = [rule for rule in best if not any(_overreaches(rule, each) for each in passing)] or best
+    return cause_from(best, smallest.case, whole=2 * strongest[1] > strongest[0], confirmations=strongest[0])
+
+
+def _too_many_unexplained(rule: Rule, misfits: Sequence[Observation], allowed: int) -> bool:
+    """A failure that the rule does not give counts against it, unless a second fault accounts for the rest."""
+    others = list(RULES.values())
+    for each in misfits:
+        second = next((other for other in others if each.explained_by([rule, other])), None)
+        if second:
+            others.sort(key=lambda other: other is not second)
+        elif (allowed := allowed - 1) < 0:
+            return True
+    return False
+
+
+def _overreaches(rule: Rule, passing: Observation) -> bool:
+    misses = [each.any() for each in passing.misses(rule)]
+    return bool(misses) and all(misses)
+
+
+def _fresh_cases(case: Case) -> Iterator[Case]:
+    """The same call on other values, then grown, then unrelated calls in the same dtype and layout."""
+    patterns = list(dict.fromkeys(patterns_for(case.op, case.dtype)))
+    if case.size > 5000:
+        yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns[:2] * 2))
+        return
+    yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns * 2))
+    draw = Seeded("fresh", case.op.name)
+    for axis, n in enumerate(case.shape):
+        for size in (n + 1, 2 * n, 2 * n + 3):
+            if grown := reshaped(
+                case, (*case.shape[:axis], size, *case.shape[axis + 1 :]), case.forward_params
+            ):
+                yield grown
+                yield filled(grown, draw.choice(patterns), axis)
+    kinds = case.layouts[case.op.tensors[0]].kinds if case.op.tensors[0] in case.layouts else ("contiguous",)
+    for seed in range(60):
+        other = geometry(
+            draw, case.op, case.dtype, Focus("small", draw.choice(("small", "trap", "trap", "usual")))
+        )
+        if other.size < 3000:
+            yield in_layout(
+                replace(
+                    filled(other, draw.choice(patterns_for(case.op, case.dtype)), seed), route=case.route
+                ),
+                kinds[0],
+            )

@@ -1,0 +1,151 @@
+"""Investigates one failure: shrinks it, names its cause, maps where it occurs, and writes it up."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from opconform.conformance.case import Case
+from opconform.conformance.conditions import holds
+from opconform.conformance.explain.cause import UNKNOWN, Cause, confirmed_cause, evident_cause
+from opconform.conformance.explain.observation import Observation
+from opconform.conformance.explain.provenance import call_text, provenance
+from opconform.conformance.explain.repro import repro
+from opconform.conformance.explain.scope import Limit, limits_of
+from opconform.conformance.explain.shrink import shrink
+from opconform.conformance.explain.source import source_of
+from opconform.conformance.files.cases import case_to
+from opconform.conformance.generate.giants import miniature
+from opconform.conformance.verdict import WRONG_RESULT
+from opconform.conformance.workers.examiner import Examiner
+from opconform.conformance.workers.subject import Trial
+
+_HANG_PROBE = 0.25  # seconds; what comes of shrinking with it is confirmed at the full timeout
+
+
+@dataclass
+class Finding:
+    smallest: Trial
+    cause: Cause
+    limits: list[Limit]
+    members: list[Case] = field(default_factory=list)  # the failures that it accounts for
+    count: int = 0
+    origin: Sequence[int] = ()
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Findings with one key are one finding."""
+        where = (
+            [limit.condition for limit in self.limits if limit.condition] if self.cause.id == UNKNOWN else []
+        )
+        return self.smallest.verdict.signature, self.cause.id, self.smallest.case.broken is None, repr(where)
+
+    @property
+    def when(self) -> dict[str, Any]:
+        """A condition that holds for every failure seen, and is as narrow as the probes showed it can be."""
+        tests = {name: test for limit in self.limits for name, test in limit.condition.items()}
+        if "dtype" in tests:
+            tests["dtype"] = sorted({*tests["dtype"], *(case.dtype.name for case in self.members)})
+        return {
+            name: test
+            for name, test in tests.items()
+            if all(holds({name: test}, case) for case in self.members)
+        }
+
+    def resembles(self, trial: Trial) -> bool:
+        """For a cause that no rule states: the same kind of failure, in the same place."""
+        ours = self.smallest
+        if trial.verdict.signature != ours.verdict.signature or bool(trial.case.broken) != bool(
+            ours.case.broken
+        ):
+            return False
+        return self.cause.id != UNKNOWN or all(holds(limit.condition, trial.case) for limit in self.limits)
+
+
+def explained(trial: Trial, findings: Sequence[Finding], storage: bool) -> Finding | None:
+    """The finding whose rule gives this wrong result; where it takes several, the first of them."""
+    named = [finding for finding in findings if finding.cause.rules]
+    if not named or trial.verdict.kind not in WRONG_RESULT or trial.case.giant:
+        return None
+    seen = Observation(trial.case, trial.outcome.results, storage=storage)
+    alone = next((finding for finding in named if seen.explained_by(finding.cause.rules)), None)
+    together = len(named) > 1 and seen.explained_by(rule for finding in named for rule in finding.cause.rules)
+    return alone or (named[0] if together else None)
+
+
+def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding] = ()) -> Finding:
+    """Looks for a cause other than those already `found`."""
+    subject, storage = examiner.subject, examiner.subject.standard.storage
+    hangs = failure.verdict.kind == "hang"
+    stateful = False
+    if failure.case.before and not failure.case.broken and not hangs:
+        alone = examiner.trial(failure.case.relaid(failure.case.layouts, ()), fresh=True)
+        stateful = not alone.verdict.fails or alone.verdict.signature != failure.verdict.signature
+        failure = failure if stateful else alone
+
+    def attempt(case: Case, fresh: bool = False) -> Trial:
+        if not subject.takes(replace(case, before=()) if len(case.before) > 1 else case):
+            return failure._replace(verdict=replace(failure.verdict, status="unsupported", kind=""))
+        return examiner.trial(case, fresh=fresh or stateful, seconds=_HANG_PROBE if hangs else None)
+
+    def counts(trial: Trial) -> bool:
+        excused = trial.verdict.fails and (subject.excuse(*trial) or explained(trial, found, storage))
+        return trial.verdict.status != "unsupported" and not excused
+
+    def same(trial: Trial) -> bool:
+        return trial.verdict.fails and trial.verdict.signature == failure.verdict.signature and counts(trial)
+
+    def tried(case: Case | None) -> Trial | None:
+        trial = attempt(case) if case else None
+        return trial if trial and counts(trial) else None
+
+    smallest = _smallest(examiner, failure, attempt, same)
+    cause = evident_cause(smallest) or confirmed_cause(smallest, [failure], tried, storage)
+
+    def fails(case: Case | None) -> bool | None:
+        trial = tried(case)
+        return trial and same(trial)
+
+    dear = hangs or smallest.verdict.kind == "expected"
+    return Finding(smallest, cause, [] if dear else limits_of(smallest.case, fails))
+
+
+def _smallest(
+    examiner: Examiner, failure: Trial, attempt: Callable[..., Trial], same: Callable[[Trial], bool]
+) -> Trial:
+    if failure.case.giant:
+        small = attempt(miniature(failure.case))
+        if not same(small):
+            return failure
+        failure = small
+    if failure.verdict.kind == "expected":
+        return failure
+    for fresh in (False, True):  # the second time, for a failure that earlier attempts' state had a part in
+        smallest = shrink(failure, partial(attempt, fresh=fresh), same)
+        seconds = examiner.subject.timeout(smallest.case) / 2 if failure.verdict.kind == "hang" else None
+        if smallest is failure or same(examiner.trial(smallest.case, fresh=True, seconds=seconds)):
+            return smallest
+        if seconds:
+            break
+    return failure
+
+
+def written_up(examiner: Examiner, trial: Trial, cause: Cause) -> dict[str, Any]:
+    """The part of a finding that describes one failing case."""
+    subject, case = examiner.subject, trial.case
+    source = examiner.worker.ask(source_of, subject.target, case)
+    return {
+        "op": case.op.name,
+        "backend": subject.target.label,
+        "kind": trial.verdict.kind,
+        "signature": trial.verdict.signature,
+        "cause": cause.sentence,
+        "cause_id": cause.id,
+        "alternatives": [rule.id for rule in cause.rules[1:]],
+        "confirmations": cause.confirmations,
+        "message": trial.verdict.message,
+        "call": call_text(case),
+        **provenance(trial),
+        "smallest": case_to(case),
+        "script": repro(subject, trial, source, cause.sentence),
+    }

@@ -1,0 +1,188 @@
+"""A standalone script that exits non-zero while a bug is there, and 0 once it is fixed."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+
+from opconform.conformance.answers import Answer, Moves, answers
+from opconform.conformance.arrays import numbers
+from opconform.conformance.case import Case
+from opconform.conformance.explain.literals import Literals
+from opconform.conformance.explain.source import Source
+from opconform.conformance.files.elements import python_values
+from opconform.conformance.memory import UNWRITTEN
+from opconform.conformance.workers.subject import Subject, Trial
+from opconform.oracle import Tensor
+from opconform.oracle.dtypes import INT64
+from opconform.oracle.sums import legal_range
+from opconform.oracle.tensor import unravel
+
+_MOST_CHECKED = 64
+
+
+def repro(subject: Subject, trial: Trial, source: Source, cause: str) -> str:
+    declaration = subject.declaration
+    script = _Script(subject, trial, source, Literals(declaration.arrays, declaration.device))
+    body = list(script.lines())
+    versions = ", ".join(f"{name} {version}" for name, version in declaration.versions.items())
+    said = f"{trial.case.op.name} on {subject.target.label} ({versions}): {cause}"
+    heading = [
+        f"# {line}"
+        for line in textwrap.wrap(
+            "".join(c if c.isprintable() else " " for c in said).replace("coding", "Coding"), 108
+        )
+    ]
+    imports = sorted(
+        {*script.literals.imports, *source.imports}, key=lambda line: (line.startswith("from"), line)
+    )
+    setup = ['jax.config.update("jax_enable_x64", True)'] * (declaration.arrays == "jax")
+    return (
+        "\n\n".join(
+            ["\n".join(heading + imports), *setup, *dict.fromkeys(source.definitions), "\n".join(body)]
+        )
+        + "\n"
+    )
+
+
+class _Script:
+    def __init__(self, subject: Subject, trial: Trial, source: Source, literals: Literals) -> None:
+        self.subject, self.trial, self.source, self.literals = subject, trial, source, literals
+        self.case, self.kind = trial.case, trial.verdict.kind
+        self.returned = list(trial.outcome.results)
+
+    def lines(self) -> Iterator[str]:
+        case, kind = self.case, self.kind
+        if kind == "hang":
+            self.literals.imports.add("import faulthandler")
+            yield f"faulthandler.dump_traceback_later({math.ceil(self.subject.timeout(case))}, exit=True)"
+        for other in (each for each in case.before if each.op is case.op and not each.broken):
+            yield from self._inputs(other)
+            yield f"earlier = {self._call(other)}"
+        if kind == "clobbered":
+            yield f"before = repr({self._values('earlier[0]' if len(self.returned) > 1 else 'earlier')})"
+        yield from self._inputs(case)
+        if case.broken:
+            yield from (
+                "try:",
+                f"    {self._call(case)}",
+                "except Exception as error:",
+                '    print("refused:", error)',
+                "else:",
+            )
+            yield '    raise SystemExit("an invalid call was accepted")'
+            return
+        if kind in ("mutated", "aliased"):
+            yield f"before = repr([{', '.join(map(self._values, case.inputs))}])"
+        yield from self._main_call()
+        yield from self._checks()
+
+    def _inputs(self, case: Case) -> Iterator[str]:
+        for name, tensor in case.inputs.items():
+            yield f"{name} = {self.literals.tensor(tensor, case.layouts.get(name) if self.literals.arrays != 'jax' else None)}"
+
+    def _call(self, case: Case, *extra: str) -> str:
+        keywords = self.subject.declaration.ops[case.op].keywords
+        params = [
+            f"{name}={self.literals.number(value)}" for name, value in case.params.items() if name in keywords
+        ]
+        return f"{self.source.callee}{', '.join([*case.op.tensors, *params, *extra])})"
+
+    def _values(self, name: str) -> str:
+        return self.literals.values_of(name, self.case.dtype.quantized)
+
+    def _main_call(self) -> Iterator[str]:
+        case, support = self.case, self.subject.declaration.ops[self.case.op]
+        names = self.returned or list(case.op.results)
+        if support.needs_out or "out" in case.layouts:
+            for name in names:
+                buffer, view = self.literals.out(
+                    INT64 if name == "indices" else case.dtype, case.result_shape, case.layouts.get("out")
+                )
+                yield from (f"{name}_buffer = {buffer}", f"{name} = {view.format(f'{name}_buffer')}")
+            yield self._call(case, f"out=({', '.join(names)})" if len(names) > 1 else f"out={names[0]}")
+            return
+        if (
+            any(
+                UNWRITTEN in got.data or UNWRITTEN + 1 in got.data
+                for got in self.trial.outcome.results.values()
+            )
+            and not case.giant
+        ):
+            yield from self._dirty()
+        call = f"{', '.join(self.returned) or 'result'} = {self._call(case)}"
+        if self.kind == "nondeterministic":
+            first = self._call(case) + "[0]" * (len(self.returned) > 1)
+            yield f'assert len({{repr({self._values(first)}) for _ in range(50)}}) == 1, "the bits differ from call to call"'
+        yield from [call] * (2 if case.twice else 1)
+
+    def _dirty(self) -> Iterator[str]:
+        size = math.prod(self.case.result_shape) * self.case.dtype.size
+        yield "# Fresh memory is marked, so that an element that is never written is not right by luck."
+        self.literals.imports.add("import ctypes")
+        yield f'getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)(-6, {UNWRITTEN ^ 0xFF:#x})'
+        full = {
+            "torch": f"torch.full([{size}], {UNWRITTEN:#x}, dtype=torch.uint8, device={self.literals.device!a})",
+            "cupy": f"cupy.full({size}, {UNWRITTEN:#x}, np.uint8)",
+        }.get(self.literals.arrays, f"np.full({size}, {UNWRITTEN:#x}, np.uint8)")
+        yield f"[{full} for _ in range(8)]"
+
+    def _checks(self) -> Iterator[str]:
+        case, verdict, first = self.case, self.trial.verdict, self.case.op.results[0]
+        name = verdict.result or first
+        match self.kind:
+            case "shape":
+                yield f"assert tuple({name}.shape) == {case.result_shape}, {name}.shape"
+            case "dtype" if name == "indices":
+                yield 'assert "int" in str(indices.dtype), indices.dtype'
+            case "dtype":
+                yield f"assert {name}.dtype == {case.op.tensors[0]}.dtype, {name}.dtype"
+            case "malformed":
+                yield f"assert {len(case.op.results)} >= len(results := result if isinstance(result, tuple | list) else [result])"
+                yield 'assert results and all(hasattr(each, "shape") for each in results), result'
+            case "mutated" | "aliased":
+                yield from [f"{first}[...] = 0"] * (self.kind == "aliased")
+                yield f'assert repr([{", ".join(map(self._values, case.inputs))}]) == before, "the input has changed"'
+            case "clobbered":
+                yield f'assert repr({self._values("earlier[0]" if len(self.returned) > 1 else "earlier")}) == before, "the earlier result has changed"'
+            case "overrun":
+                for each in self.returned:
+                    yield f"{each}[...] = {each}_buffer[0]"
+                    yield f'assert len(set({self._values(f"{each}_buffer")})) == 1, "memory around out has changed"'
+            case "format":
+                strides = f"{first}.stride()" if self.literals.arrays == "torch" else f"{first}.strides"
+                yield f'assert {strides}[1] < {strides}[-1], "the result is not channels-last"'
+            case "value" | "index" | "unrepeatable" | "expected":
+                right = answers(case, self.trial.outcome.positions)
+                right |= {each: Moves.of(tensor) for each, tensor in case.expected.items()}
+                for each in [name] if verdict.result else self.returned:
+                    yield from self._compared(each, right[each])
+
+    def _compared(self, name: str, answer: Answer) -> Iterator[str]:
+        wrong, sampled, count = (
+            self.trial.verdict.wrong,
+            self.trial.outcome.positions,
+            math.prod(answer.shape),
+        )
+        chosen = list(range(count)) if wrong is None or count <= _MOST_CHECKED else wrong[:8].tolist()
+        if len(chosen) == count:
+            yield f"got = {self._values(name)}"
+        else:
+            places = [unravel(sampled[k] if sampled else k, answer.shape) for k in chosen]
+            yield f"got = [{name}{'.int_repr()' * self.case.dtype.quantized}[at].item() for at in {places}]"
+        expected = python_values(Tensor.from_bits(answer.dtype, (), [answer.bits(k) for k in chosen]))
+        yield f"expected = {self.literals.number(expected)}"
+        complaint = f'f"{name} is {{got}}, expected {{expected}}"'
+        if isinstance(answer, Moves):
+            yield f"assert repr(got) == repr(expected), {complaint}  # repr tells -0 from +0, and matches NaN"
+            return
+        part, accumulator = answer.dtype.part, answer.accumulator_if(self.subject.standard.storage)
+        lanes = answer.dtype.size // part.size
+        terms = [
+            numbers(answer.terms_of(k), answer.dtype)[lane::lanes].tolist()
+            for k in chosen
+            for lane in range(lanes)
+        ]
+        ranges = [list(legal_range(part, each, accumulator)) for each in terms]
+        yield f"allowed = {self.literals.number(ranges)}  # by any order of addition in {accumulator}"
+        numbers_got = "got" if lanes == 1 else "[part for z in got for part in (z.real, z.imag)]"
+        yield f"assert all(low <= x <= high or (x != x and low != low) for x, (low, high) in zip({numbers_got}, allowed)), {complaint}"

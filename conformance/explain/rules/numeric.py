@@ -1,0 +1,204 @@
+"""Faults that change values on their way through, and faults of summation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from opconform.conformance.answers import Answers, Moves, answers
+from opconform.conformance.arrays import (
+    Array,
+    cast,
+    is_nan,
+    is_subnormal,
+    magnitudes,
+    numbers,
+    numpy_type,
+    parts,
+    raw,
+    raw_type,
+)
+from opconform.conformance.case import Case
+from opconform.conformance.explain.rules.rule import Alteration, Predictor, Rule, alters_input, alters_output
+from opconform.conformance.memory import UNWRITTEN
+from opconform.conformance.sums import Sums
+from opconform.oracle import DTYPES, DType, Op, Tensor
+from opconform.oracle.dtypes import FLOAT32, FLOAT64
+
+
+def on_parts(change: Callable[[Array, DType], Array]) -> Alteration:
+    """A change to each real number of a floating or complex tensor."""
+    return lambda elements, dtype: (
+        change(parts(elements, dtype), dtype.part).astype(raw_type(dtype.part)).view(raw_type(dtype))
+        if dtype.inexact
+        else None
+    )
+
+
+flushed = on_parts(lambda bits, part: np.where(is_subnormal(bits, part), bits ^ magnitudes(bits, part), bits))
+_flushed_to_plus_zero = on_parts(lambda bits, part: np.where(is_subnormal(bits, part), 0, bits))
+_unsigned_zeros = on_parts(lambda bits, part: np.where(magnitudes(bits, part) == 0, 0, bits))
+_nan_to_zero = on_parts(lambda bits, part: np.where(is_nan(bits, part), 0, bits))
+_clamped = on_parts(lambda bits, part: bits - np.isinf(numbers(bits, part)))
+
+
+def _real_only(elements: Array, dtype: DType) -> Array | None:
+    if dtype.kind != "complex":
+        return None
+    return (
+        (parts(elements, dtype).reshape(-1, 2) * np.array([1, 0], raw_type(dtype.part)))
+        .ravel()
+        .view(raw_type(dtype))
+    )
+
+
+def through(name: str) -> Alteration:
+    def change(elements: Array, dtype: DType) -> Array | None:
+        middle = DTYPES[name]
+        if (
+            dtype.kind in ("bool", "complex")
+            or dtype is middle
+            or middle.size > dtype.size
+            or (dtype.inexact and not middle.inexact)
+        ):
+            return None
+        return raw(cast(cast(Tensor(dtype, elements.shape, elements.tobytes()), middle), dtype))
+
+    return change
+
+
+def _of_sums(change: Callable[[Sums], Sums | Moves | None]) -> Predictor:
+    def predict(case: Case) -> Answers | None:
+        sums = answers(case)["grad_input"]
+        changed = change(sums) if isinstance(sums, Sums) else None
+        return None if changed is None else {"grad_input": changed}
+
+    return predict
+
+
+def _one_term(last: bool) -> Predictor:
+    def change(sums: Sums) -> Sums:
+        way = slice(None, None, -1 if last else 1)
+        targets, kept = np.unique(sums.targets[way], return_index=True)
+        return replace(sums, targets=targets, terms=sums.terms[way][kept])
+
+    return _of_sums(change)
+
+
+def _onto_garbage(sums: Sums) -> Sums:
+    garbage = np.full(sums.count * sums.dtype.size, UNWRITTEN, np.uint8).view(sums.terms.dtype)
+    return replace(
+        sums,
+        targets=np.concatenate([np.arange(sums.count), sums.targets]),
+        terms=np.concatenate([garbage, sums.terms]),
+    )
+
+
+def _totals(sums: Sums, accumulator: DType, step: int = 1) -> Array:
+    """The sums of a real dtype, added one by one."""
+    totals = np.zeros(sums.count, numpy_type(accumulator))
+    np.add.at(totals, sums.targets[::step], numbers(sums.terms, sums.dtype)[::step].astype(totals.dtype))
+    return totals
+
+
+def _stored(sums: Sums, totals: Array) -> Sums:
+    wide = totals if totals.dtype == np.float64 else totals.astype(np.float32)
+    return replace(
+        sums, targets=np.arange(sums.count), terms=wide.astype(numpy_type(sums.dtype)).view(sums.terms.dtype)
+    )
+
+
+def _added_in(accumulator_for: Callable[[DType], DType | None]) -> list[Predictor]:
+    def change(sums: Sums, step: int) -> Sums | None:
+        accumulator = accumulator_for(sums.dtype)
+        return accumulator and _stored(sums, _totals(sums, accumulator, step))
+
+    return [_of_sums(lambda sums: change(sums, 1)), _of_sums(lambda sums: change(sums, -1))]
+
+
+def _kept_in(name: str, *dtypes: str) -> Rule:
+    variants = _added_in(lambda dtype: DTYPES[name] if dtype.name in dtypes else None)
+    return Rule(f"sums-in-{name}", f"sums are kept in {name}", variants, _sums)
+
+
+def _is_narrow(dtype: DType) -> bool:
+    return dtype.kind == "float" and dtype.size < 4
+
+
+def _averaged(sums: Sums) -> Sums | None:
+    counts = np.maximum(np.bincount(sums.targets, minlength=sums.count), 1)
+    return _stored(sums, _totals(sums, FLOAT64) / counts) if sums.dtype.kind == "float" else None
+
+
+def _truncated(sums: Sums) -> Sums | None:
+    if not _is_narrow(sums.dtype):
+        return None
+    totals = _totals(sums, FLOAT32)
+    nearest = _stored(sums, totals)
+    return replace(
+        nearest, terms=nearest.terms - (np.abs(numbers(nearest.terms, sums.dtype)) > np.abs(totals))
+    )
+
+
+def _flushed_sums(sums: Sums) -> Sums | None:
+    """Terms, and then totals, as a processor in flush-to-zero mode has them."""
+    terms = flushed(sums.terms, sums.dtype)
+    if terms is None or sums.dtype.kind != "float":
+        return None
+    stored = _stored(sums, _totals(replace(sums, terms=terms), sums.accumulator_if(False)))
+    return replace(stored, terms=np.asarray(flushed(stored.terms, sums.dtype)))
+
+
+def _sums(op: Op) -> bool:
+    return op.sums
+
+
+def _either_end(*changes: Alteration) -> list[Predictor]:
+    return [end(change) for change in changes for end in (alters_input, alters_output)]
+
+
+RULES = [
+    Rule(
+        "subnormals-flushed",
+        "subnormals are flushed to zero",
+        [*_either_end(flushed, _flushed_to_plus_zero), _of_sums(_flushed_sums)],
+    ),
+    Rule(
+        "negative-zero-lost",
+        "-0 becomes +0, as when a value is added to zero instead of copied",
+        _either_end(_unsigned_zeros),
+    ),
+    Rule("nan-becomes-zero", "NaN becomes 0", [alters_input(_nan_to_zero)]),
+    Rule("infinity-clamped", "infinities become the largest finite value", [alters_input(_clamped)]),
+    Rule("imaginary-part-dropped", "the imaginary part is dropped", _either_end(_real_only)),
+    *(
+        Rule(f"through-{name}", f"values pass through {name}", _either_end(through(name)))
+        for name in ("float64", "float32", "float16", "bfloat16", "int32")
+    ),
+    Rule(
+        "gradient-overwritten",
+        "gradients are overwritten, not added",
+        [_one_term(True), _one_term(False)],
+        _sums,
+    ),
+    Rule(
+        "gradient-not-cleared",
+        "the gradient buffer is not cleared before it is added to",
+        [_of_sums(_onto_garbage)],
+        _sums,
+    ),
+    Rule("gradient-averaged", "gradients are averaged, not summed", [_of_sums(_averaged)], _sums),
+    Rule(
+        "sums-in-storage",
+        "sums are kept in {dtype}, not in float32",
+        _added_in(lambda dtype: dtype if _is_narrow(dtype) else None),
+        _sums,
+        loose=_of_sums(
+            lambda sums: replace(sums, accumulator=sums.dtype) if _is_narrow(sums.dtype) else None
+        ),
+    ),
+    _kept_in("float32", "float64"),
+    _kept_in("float16", "float32", "float64", "bfloat16"),
+    _kept_in("bfloat16", "float32", "float64", "float16"),
+    Rule("sums-truncated", "sums are truncated to {dtype}, not rounded", [_of_sums(_truncated)], _sums),
+]

@@ -1,0 +1,85 @@
+"""Faults of space-to-batch: the same elements, dealt in another order."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import prod
+
+from opconform.conformance.answers import Answers
+from opconform.conformance.case import Case
+from opconform.conformance.explain.rules.rule import Predictor, Rule, by_plan, family
+from opconform.oracle import Plan
+from opconform.oracle.plan import Place
+
+_blocks = family("space_batch")
+
+
+def _dealt(change: Callable[[list[Place]], list[Place]]) -> Predictor:
+    """Changes the places of whichever tensor has the blocks in its batch."""
+
+    def predict(case: Case) -> Answers | None:
+        plan: Plan = case.plan
+        if any(place.block > 1 for place in plan.output.places):
+            return by_plan(
+                case, replace(plan, output=plan.output._replace(places=change(list(plan.output.places))))
+            )
+        return by_plan(case, replace(plan, input=plan.input._replace(places=change(list(plan.input.places)))))
+
+    return predict
+
+
+def _column_major(places: list[Place]) -> list[Place]:
+    unit = places[0].extent * places[0].stride
+    return [
+        place._replace(block_stride=unit * prod(p.block for p in places[:k]) or 1)
+        for k, place in enumerate(places)
+    ]
+
+
+def _batch_outermost(places: list[Place]) -> list[Place]:
+    batch = places[0]
+    spatial = [
+        place._replace(block_stride=place.block_stride // max(batch.extent, 1) or 1) for place in places[1:]
+    ]
+    return [batch._replace(stride=batch.stride * prod(place.block for place in places)), *spatial]
+
+
+def _tiles(places: list[Place]) -> list[Place]:
+    return [Place(p.block, p.block_stride, p.extent or 1, p.stride) if p.block > 1 else p for p in places]
+
+
+def _edges_repeated(case: Case) -> Answers | None:
+    if "paddings" not in case.params:
+        return None
+    axes = list(case.plan.axes)
+    for k, (before, _) in enumerate(case.params["paddings"], 1):
+
+        def reads(o: int, before: int = before, last: int = axes[k].size - 1) -> list[int]:
+            return [min(max(o - before, 0), last)] if last >= 0 else []
+
+        axes[k] = axes[k]._replace(reads=reads)
+    return None if case.op.forward else by_plan(case, replace(case.plan, axes=axes))
+
+
+RULES = [
+    Rule(
+        "block-offsets-swapped",
+        "offsets within a block are flattened column-major",
+        [_dealt(_column_major)],
+        _blocks,
+    ),
+    Rule(
+        "batch-outermost",
+        "the batch is ordered by image and then by block offset, not the reverse",
+        [_dealt(_batch_outermost)],
+        _blocks,
+    ),
+    Rule(
+        "blocks-are-tiles",
+        "the image is cut into contiguous tiles, not into interleaved grids",
+        [_dealt(_tiles)],
+        _blocks,
+    ),
+    Rule(
+        "pads-with-edge", "the padding repeats the edge, where it should be zeros", [_edges_repeated], _blocks
+    ),
+]

@@ -1,0 +1,160 @@
+"""Other ways to the nearest index."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import NamedTuple
+
+from opconform.conformance.case import Case
+from opconform.conformance.explain.rules.rule import Predictor, Rule, as_op, family, remaps
+from opconform.oracle.plan import Axis
+from opconform.oracle.upsample import f32
+
+
+class Resize(NamedTuple):
+    inputs: int
+    outputs: int
+    scale: float | None
+    centre: float
+
+    @property
+    def step(self) -> float:
+        """In double."""
+        return 1 / self.scale if self.scale else self.inputs / self.outputs
+
+    @property
+    def factor(self) -> float:
+        return f32(self.scale or self.outputs / self.inputs)
+
+
+def _resize(case: Case, k: int, axis: Axis) -> Resize:
+    return Resize(
+        axis.size, axis.length, (case.params["scales"] or [None, None])[k], 0.5 * ("exact" in case.op.name)
+    )
+
+
+def _at(position: Callable[[Resize, int], float]) -> Predictor:
+    def reads(case: Case, k: int, axis: Axis) -> Callable[[int], list[int]]:
+        r = _resize(case, k, axis)
+        return lambda o: [min(max(math.floor(position(r, o)), 0), r.inputs - 1)]
+
+    return remaps(reads)
+
+
+def _inverted(first: Callable[[Resize, int], float]) -> Predictor:
+    """A backward that finds each input's outputs by a formula of its own."""
+
+    def reads(case: Case, k: int, axis: Axis) -> Callable[[int], list[int]]:
+        r = _resize(case, k, axis)
+        starts = [math.ceil(first(r, i)) for i in range(r.inputs + 1)]
+        return lambda o: [bisect_right(starts, o) - 1]
+
+    return remaps(reads)
+
+
+def _exactly(r: Resize, o: int) -> int:
+    return (
+        (2 * o + int(2 * r.centre)) * r.inputs // (2 * r.outputs)
+        if not r.scale
+        else int((o + r.centre) / r.scale)
+    )
+
+
+def _shortcut(r: Resize, o: int) -> float:
+    return (
+        o
+        if r.outputs == r.inputs
+        else o // 2
+        if r.outputs == 2 * r.inputs
+        else f32((o + r.centre) * f32(r.step))
+    )
+
+
+def _shifted(first_rounding: Callable[[float], float]) -> Predictor:
+    return _at(
+        lambda r, o: f32(max(f32(first_rounding((o + r.centre) * f32(r.step)) - r.centre), 0) + r.centre)
+    )
+
+
+def _rule(id: str, says: str, *variants: Predictor) -> Rule:
+    return Rule(id, says, variants, family("upsample"))
+
+
+RULES = [
+    _rule(
+        "is-nearest-exact",
+        "this is nearest-exact, which samples pixel centres",
+        as_op(lambda name: "upsample_nearest_exact2d"),
+    ),
+    _rule(
+        "is-nearest",
+        "this is plain nearest, which samples pixel corners",
+        as_op(lambda name: "upsample_nearest2d"),
+    ),
+    _rule(
+        "scale-in-double",
+        "the scale is computed in double",
+        _at(lambda r, o: (o + r.centre) * r.step),
+        _at(lambda r, o: f32((o + r.centre) * r.step)),
+        _at(lambda r, o: (o + r.centre) * f32(r.step)),
+    ),
+    _rule("index-exact", "the index is computed in exact arithmetic, not in float32", _at(_exactly)),
+    _rule(
+        "scale-inverted-twice",
+        "the position is divided by out / in, which rounds otherwise than multiplying by in / out",
+        _at(lambda r, o: f32((o + r.centre) / r.factor)),
+        _at(lambda r, o: f32((o + r.centre) * f32(1 / r.factor))),
+    ),
+    _rule(
+        "multiplies-first",
+        "the position is multiplied by the input size first, and then divided by the output size",
+        _at(lambda r, o: f32(f32((o + r.centre) * r.inputs) / r.outputs)),
+        _at(lambda r, o: f32(f32((o + r.centre) * r.inputs) * f32(1 / r.outputs))),
+    ),
+    _rule(
+        "half-pixel-shifted",
+        "half a pixel is subtracted and added back, which rounds twice more",
+        _shifted(f32),
+        _shifted(float),
+    ),
+    _rule("size-shortcut", "a shortcut for equal or doubled sizes ignores the given scale", _at(_shortcut)),
+    _rule(
+        "rounds-to-nearest",
+        "the position is rounded, not floored",
+        _at(lambda r, o: f32((o + r.centre) * f32(r.step)) + 0.5),
+        _at(lambda r, o: round(f32((o + r.centre) * f32(r.step)))),
+    ),
+    _rule(
+        "rounds-up",
+        "the position is rounded up, not floored",
+        _at(lambda r, o: math.ceil(f32((o + r.centre) * f32(r.step)))),
+    ),
+    _rule(
+        "ties-round-down",
+        "half-pixel ties round down, as in ONNX's default and WebNN",
+        _at(lambda r, o: math.ceil(f32((o + 0.5) * f32(r.step))) - 1),
+    ),
+    _rule(
+        "aligns-corners",
+        "corners are aligned: the scale is (in - 1) / (out - 1)",
+        _at(lambda r, o: f32(o * f32((r.inputs - 1) / max(r.outputs - 1, 1)))),
+        _at(lambda r, o: f32(o * f32((r.inputs - 1) / max(r.outputs - 1, 1))) + 0.5),
+    ),
+    _rule(
+        "integer-factor",
+        "the scale is taken to be a whole number",
+        _at(lambda r, o: o // max(r.outputs // r.inputs, 1)),
+        _at(lambda r, o: o // -(-r.outputs // r.inputs)),
+    ),
+    _rule("scale-upside-down", "the scale is upside down", _at(lambda r, o: f32((o + r.centre) * r.factor))),
+    Rule(
+        "not-the-transpose",
+        "the backward is not the forward's transpose: it inverts the index formula, which rounds another way",
+        [
+            _inverted(lambda r, i: f32(f32(i * r.factor) - r.centre)),
+            _inverted(lambda r, i: f32(i * r.factor - r.centre)),
+            _inverted(lambda r, i: math.floor(f32(i * r.factor))),
+        ],
+        family("upsample", direction="backward"),
+    ),
+]

@@ -1,0 +1,234 @@
+"""Finds the smallest case that still fails in the same way. It knows no op: the oracle says what is valid."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opconform.conformance.arrays import raw
+from opconform.conformance.case import Case
+from opconform.conformance.explain.variations import relaid, reshaped, retyped, revalued, twin
+from opconform.conformance.generate.values import counting
+from opconform.conformance.layout import Layout
+from opconform.conformance.workers.subject import Trial
+from opconform.oracle import Op, Params, Shape
+from opconform.oracle.dtypes import FLOAT32
+from opconform.oracle.pointwise import Pointwise
+from opconform.oracle.tensor import unravel
+
+# Effort is counted, not timed, so that the same failure always shrinks to the same case.
+_EFFORT = 1500
+_COSTS = {"crash": 8, "hang": 130}
+_ELEMENTS_PER_EFFORT = 2500
+
+Path = tuple[Any, ...]  # to one integer among the parameters
+
+
+def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial], bool]) -> Trial:
+    best, effort, tried = start, 0, set()
+    progress = True
+    while progress:
+        progress = False
+        for propose in (
+            _simpler_calls,
+            _plain_values,
+            _smaller_shapes,
+            _simpler_parameters,
+            _both_smaller,
+            _simpler_values,
+        ):
+            candidates = propose(best)
+            while effort < _EFFORT and (case := next(candidates, False)) is not False:
+                if not isinstance(case, Case) or (key := _key(case)) in tried:
+                    continue
+                tried.add(key)
+                trial = attempt(case)
+                effort += (
+                    _COSTS.get(trial.verdict.kind, 1)
+                    + case.size // _ELEMENTS_PER_EFFORT
+                    + 4 * len(case.before)
+                )
+                if same(trial):
+                    best, progress = trial, True
+                    candidates = propose(best)
+    return best
+
+
+def _key(case: Case) -> int:
+    return hash(
+        (repr(case.params), *case.inputs.values(), *case.layouts.items(), case.twice, *map(_key, case.before))
+    )
+
+
+def _simpler_calls(trial: Trial) -> Iterator[Case | None]:
+    case = trial.case
+    if case.expected or case.notes:
+        yield replace(case, expected={}, notes={})
+    if case.twice:
+        yield case.relaid(case.layouts, case.before, twice=False)
+    if before := case.before:
+        half = len(before) // 2
+        options = [
+            (),
+            before[half:],
+            before[:half],
+            *(before[:k] + before[k + 1 :] for k in range(min(len(before), 8))),
+        ]
+        yield from (case.relaid(case.layouts, kept) for kept in options if len(kept) < len(before))
+        if not case.broken:
+            yield case.relaid(case.layouts, (twin(case),))
+    for name, layout in case.layouts.items():
+        yield relaid(case, {other: each for other, each in case.layouts.items() if other != name})
+        for kind in (
+            ("contiguous", "channels_last", *layout.kinds)
+            if name == "out"
+            else ("channels_last", *layout.kinds)
+        ):
+            plain = Layout.of_kind(kind, len(layout.order))
+            if plain == layout:
+                break
+            yield relaid(case, {**case.layouts, name: plain})
+    if case.dtype is not FLOAT32:
+        yield retyped(case, FLOAT32)
+
+
+def _plain_values(trial: Trial) -> Iterator[Case | None]:
+    yield revalued(trial.case, counting(trial.case.dtype, trial.case.first.count))
+
+
+def _smaller_shapes(trial: Trial) -> Iterator[Case | None]:
+    case = trial.case
+    shape, params, spot = case.shape, case.forward_params, _trouble_spot(trial)
+    for axis in sorted(range(len(shape)), key=lambda axis: -shape[axis]):
+        n = shape[axis]
+        for size in _lengths_below(n):
+            near = min(max(spot[axis] - size // 2, 0), n - size)
+            for start in dict.fromkeys((near, 0, n - size) if size in (1, n - 1) or n < 200 else (near,)):
+                yield reshaped(case, _with(shape, axis, size), params, {axis: start})
+    if case.op.rank is None:
+        for axis in (axis for axis, n in enumerate(shape) if n == 1):
+            for fewer in (params, *_without_an_entry(case.op, params)):
+                yield reshaped(case, shape[:axis] + shape[axis + 1 :], fewer, dropped=axis)
+
+
+def _simpler_parameters(trial: Trial) -> Iterator[Case | None]:
+    case = trial.case
+    params = case.forward_params
+    for parameter in case.op.parameters:
+        if parameter.kind in ("flag", "scales", "number") and params[parameter.name] != parameter.default:
+            yield reshaped(case, case.shape, params | {parameter.name: parameter.default})
+            if parameter.kind == "number" and params[parameter.name] != 1:
+                yield reshaped(case, case.shape, params | {parameter.name: 1})
+    yield from (
+        reshaped(case, case.shape, fewer)
+        for fewer in (*_without_an_entry(case.op, params), *_lowered(case.op, params))
+    )
+
+
+def _both_smaller(trial: Trial) -> Iterator[Case | None]:
+    """For where neither the shape nor the parameters can change alone."""
+    case = trial.case
+    shape, params = case.shape, case.forward_params
+    shapes = [
+        (_with(shape, axis, size), {axis: start})
+        for axis, n in enumerate(shape)
+        for size in {1, n // 2, n - 1, n - 2, n // 3}
+        if 0 < size < n
+        for start in (0, n - size)
+    ]
+    lowered = list(_lowered(case.op, params))
+    for fewer in lowered:
+        yield from (reshaped(case, smaller, fewer, starts) for smaller, starts in shapes)
+    for fewer in lowered if case.size > 8 else ():
+        yield from (reshaped(case, shape, fewest) for fewest in _lowered(case.op, fewer))
+
+
+def _simpler_values(trial: Trial) -> Iterator[Case | None]:
+    """Restores counting values in ever smaller runs, and makes what has to stay a small number if it can be."""
+    case = trial.case
+    count = case.first.count
+    elements, plain = raw(case.first), counting(case.dtype, count)
+    odd = np.flatnonzero(elements != plain)
+    for pieces in (2, 4, 8, 16, 32):
+        for run in np.array_split(odd, min(pieces, len(odd) or 1)):
+            mixed = elements.copy()
+            mixed[run] = plain[run]
+            yield revalued(case, mixed)
+    small = [*counting(case.dtype, 2), np.zeros(1, elements.dtype)[0]]
+    if case.dtype.kind in ("float", "int"):
+        small += [elements.dtype.type(case.dtype.encode(value)) for value in (-1, -2)]
+    for value in np.unique(elements[odd]) if len(odd) <= 16 else ():
+        for simple in small:
+            if simple == value:
+                break
+            mixed = elements.copy()
+            mixed[odd[elements[odd] == value]] = simple
+            yield revalued(case, mixed)
+
+
+def _trouble_spot(trial: Trial) -> Shape:
+    """The place in the input that the first wrong element has to do with."""
+    case, wrong = trial.case, trial.verdict.wrong
+    if wrong is not None and case.first.count:
+        positions = (
+            [int(wrong[0])] if case.op.forward else Pointwise(case.plan, case.inputs).window(int(wrong[0]))
+        )
+        if positions:
+            return unravel(positions[len(positions) // 2], case.shape)
+    return (0,) * len(case.shape)
+
+
+def _lengths_below(n: int) -> list[int]:
+    """Nearer and nearer to `n`, with the powers of two where kernels change path."""
+    power = 1 << max(n - 1, 1).bit_length() - 1
+    steps = [n - (n >> shift) for shift in range(1, n.bit_length(), 1 if n < 5000 else 4)]
+    return sorted({size for size in (1, 2, 3, power, power + 1, *steps, n - 4, n - 3, n - 2) if 0 < size < n})
+
+
+def _with(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _paths(value: Any, path: Path = ()) -> Iterator[Path]:
+    if isinstance(value, list | dict):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            if key != "value":
+                yield from _paths(value[key], (*path, key))
+    elif type(value) is int:
+        yield path
+
+
+def _lowered(op: Op, params: Params) -> Iterator[Params]:
+    """Nearer to zero: every per-axis parameter's entry for one axis at once, then each integer alone."""
+    per_axis = [each for each in op.parameters if each.kind == "per_axis"]
+    for k in range(op.rank or 0) if len(per_axis) > 1 else ():
+        neutral = {each.name: list(params[each.name]) for each in per_axis}
+        for each in per_axis:
+            neutral[each.name][k] = 0 if each.default == 0 else 1
+        if params | neutral != params:
+            yield params | neutral
+    for *outer, last in _paths(params):
+        holder = params
+        for key in outer:
+            holder = holder[key]
+        old, sign = holder[last], 1 if holder[last] > 0 else -1
+        for size in [0, *(_lengths_below(abs(old)) if abs(old) > 8 else range(1, abs(old)))] if old else ():
+            changed = target = copy.deepcopy(params)
+            for key in outer:
+                target = target[key]
+            target[last] = sign * size
+            yield changed
+
+
+def _without_an_entry(op: Op, params: Params) -> Iterator[Params]:
+    """For ops of any rank: the parameters with one axis fewer. A lone list of integers holds flat pairs."""
+    lists = {
+        each.name: params[each.name]
+        for each in (op.forward or op).parameters
+        if each.kind in ("integers", "pairs") and each.length is None
+    }
+    width = 2 if len(lists) == 1 else 1
+    for k in range(0, min(map(len, lists.values()), default=0), width):
+        yield params | {name: value[:k] + value[k + width :] for name, value in lists.items()}

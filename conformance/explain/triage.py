@@ -1,0 +1,171 @@
+"""Sorts one op's failures into findings: one for each cause, with a count."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from opconform.conformance.case import Case
+from opconform.conformance.explain.cause import UNKNOWN, Cause
+from opconform.conformance.explain.finding import Finding, explained, investigate, written_up
+from opconform.conformance.explain.observation import Fit, Observation
+from opconform.conformance.explain.rules import RULES
+from opconform.conformance.verdict import WRONG_RESULT, Outcome, Verdict
+from opconform.conformance.workers.examiner import Examiner
+from opconform.conformance.workers.subject import Trial
+
+_MOST_INVESTIGATIONS = 8  # for each kind of failure
+_MOST_SECOND_LOOKS = 25
+
+
+class Suspect(NamedTuple):
+    """A case that failed in a run."""
+
+    case: Case
+    verdict: Verdict
+    history: Callable[[], Sequence[Case]] = tuple  # the calls before it in its worker
+    counts: bool = True  # a replayed failure is not one of the run's cases
+    origin: Sequence[int] = ()  # its rank among the failures, whichever shard it is in
+
+
+def triage(examiner: Examiner, suspects: Iterable[Suspect]) -> list[dict[str, Any]]:
+    findings: list[Finding] = []
+    sorter = _Sorter(examiner, findings)
+    for suspect in suspects:
+        if finding := sorter.finding_for(suspect):
+            finding.members.append(suspect.case)
+            finding.count += suspect.counts
+            finding.origin = finding.origin or suspect.origin
+    return [_document(examiner, finding) for finding in findings]
+
+
+class _Sorter:
+    def __init__(self, examiner: Examiner, findings: list[Finding]) -> None:
+        self.examiner, self.findings = examiner, findings
+        self.storage = examiner.subject.standard.storage
+        self.investigations: dict[str, int] = {}
+        self.second_looks = 0
+
+    def finding_for(self, suspect: Suspect) -> Finding | None:
+        """None for a failure that was only a symptom of another, or of a slow moment."""
+        reported = Trial(suspect.case, Outcome(), suspect.verdict)
+        rerun = suspect.verdict.kind in WRONG_RESULT and any(finding.cause.rules for finding in self.findings)
+        trial = self.examiner.trial(suspect.case) if rerun and not suspect.case.giant else reported
+        if finding := explained(trial, self.findings, self.storage) if trial is not reported else None:
+            return finding
+        alike = [each for each in self.findings if not each.cause.rules and each.resembles(reported)]
+        if alike and not (alike[0].cause.id == UNKNOWN and self._may_have_a_name(suspect)):
+            return alike[0]
+
+        kind = suspect.verdict.signature.partition(":")[0]
+        self.investigations[kind] = self.investigations.get(kind, 0) + 1
+        if self.investigations[kind] > _MOST_INVESTIGATIONS:
+            return next(
+                (each for each in self.findings[::-1] if each.smallest.verdict.signature.startswith(kind)),
+                None,
+            )
+        failure = self._reproduced(suspect)
+        if failure is None:
+            return self._added(_unreproduced(reported)) if suspect.verdict.kind != "hang" else None
+        if self.examiner.subject.excuse(*failure):
+            return None
+        finding = explained(failure, self.findings, self.storage) or self._added(
+            investigate(self.examiner, failure, self.findings)
+        )
+        # Shrinking may have isolated just one of the case's causes.
+        while (
+            finding.cause.rules
+            and not explained(failure, self.findings, self.storage)
+            and not failure.case.giant
+        ):
+            known = len(self.findings)
+            finding = self._added(investigate(self.examiner, failure, self.findings))
+            if len(self.findings) == known:
+                break
+        return finding
+
+    def _added(self, finding: Finding) -> Finding:
+        same = next((each for each in self.findings if each.key == finding.key), None)
+        if same is None:
+            self.findings.append(finding)
+        return same or finding
+
+    def _may_have_a_name(self, suspect: Suspect) -> bool:
+        self.second_looks += 1
+        if self.second_looks > _MOST_SECOND_LOOKS or not 8 < suspect.case.size < 2000:
+            return False
+        trial = self.examiner.trial(suspect.case)
+        if trial.verdict.kind not in WRONG_RESULT:
+            return False
+        seen = Observation(trial.case, trial.outcome.results, storage=self.storage)
+        return any(seen.fit(rule) is Fit.WHOLE for rule in RULES.values())
+
+    def _reproduced(self, suspect: Suspect) -> Trial | None:
+        """In a fresh worker: alone, then repeatedly, then after the calls that came before it."""
+        case = suspect.case
+        seconds = self.examiner.subject.timeout(case) / 2 if suspect.verdict.kind == "hang" else None
+        for attempt in range(1 if seconds or case.giant else 6):
+            trial = self.examiner.trial(case, fresh=attempt == 0, seconds=seconds)
+            if trial.verdict.fails:
+                return (
+                    trial
+                    if attempt == 0
+                    else self._after(case, (replace(case, before=()),) * attempt) or trial
+                )
+        return self._after(case, suspect.history())
+
+    def _after(self, case: Case, history: Sequence[Case]) -> Trial | None:
+        trial = (
+            self.examiner.trial(case.relaid(case.layouts, (*history, *case.before)), fresh=True)
+            if history
+            else None
+        )
+        return trial if trial and trial.verdict.fails else None
+
+
+def _unreproduced(reported: Trial) -> Finding:
+    verdict = replace(reported.verdict, wrong=None, result="")
+    sentence = f"it failed in the run ({verdict.message}), but not when tried again, so it depends on timing or on chance"
+    return Finding(reported._replace(verdict=verdict), Cause("intermittent", sentence), [])
+
+
+def _document(examiner: Examiner, finding: Finding) -> dict[str, Any]:
+    when, trial = finding.when, finding.smallest
+    holding = [
+        limit for limit in finding.limits if all(when.get(name) is not None for name in limit.condition)
+    ]
+    where = [
+        f"only {', '.join(when['dtype'])}" if "dtype" in limit.condition else limit.phrase
+        for limit in holding
+    ]
+    dtypes = sorted({case.dtype.name for case in finding.members} | {trial.case.dtype.name})
+    document = written_up(examiner, trial, finding.cause)
+    return document | {
+        "key": repr(finding.key),
+        "origin": list(finding.origin),
+        "count": max(finding.count, 1),
+        "where": where,
+        "when": when,
+        "dtypes": dtypes,
+        "hint": _hint(trial, when),
+    }
+
+
+def _hint(trial: Trial, when: dict[str, Any]) -> str:
+    """The line that would declare a refused or unchecked class of cases to be outside the backend's domain."""
+    if trial.case.broken:
+        return 'If it trusts its caller, declare that: DOMAIN = {"invalid": False}'
+    if trial.verdict.kind != "refused" or not when:
+        return ""
+    order = sorted(when, key=lambda name: name == "dtype")
+    name, test = order[0], when[order[0]]
+    if name == "layout":
+        outside: Any = "contiguous" if "not" in test else {"not": test}
+    elif isinstance(test, bool):
+        outside = not test
+    elif isinstance(test, dict) and len(test) == 1 and "any" not in test:
+        outside = test["not"] if "not" in test else {"max": test["min"] - 1}
+    else:
+        outside = {"min": 0} if isinstance(test, dict) else {"not": {"any": test}}
+    return f"If that is by design, declare it: DOMAIN = { ({trial.case.op.name: {name: outside}})!r}".replace(
+        "'", '"'
+    )

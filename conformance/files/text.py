@@ -1,0 +1,130 @@
+"""Reads JSON and TOML as editors and shells save them, and says where in a file a problem is."""
+
+import json
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from opconform.conformance.errors import UsageError, unknown
+from opconform.oracle import InvalidCase
+
+MOST_BYTES = 2**29
+MOST_NESTING = 64
+
+
+@contextmanager
+def at(place: object) -> Iterator[None]:
+    """Prefixes a place to any complaint from within."""
+    try:
+        yield
+    except (UsageError, InvalidCase) as error:
+        raise UsageError(f"{place}: {error}") from None
+
+
+def read_bytes(path: Path, limit: int = MOST_BYTES) -> bytes:
+    try:
+        if path.stat().st_size > limit:
+            raise UsageError(f"{path}: larger than the limit of {limit // 2**20} MiB")
+        with path.open("rb") as file:
+            return file.read(limit)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+
+
+def read_document(path: Path) -> Any:
+    content = read_bytes(path)
+    with at(path):
+        return parse_document(_decoded(content), toml=path.suffix.lower() == ".toml")
+
+
+def parse_document(text: str, *, toml: bool = False) -> Any:
+    if not toml and not text.strip():
+        raise UsageError("it is empty")
+    try:
+        document = (
+            tomllib.loads(text)
+            if toml
+            else json.loads(
+                text, object_pairs_hook=_without_repeats, parse_int=_integer if "-0" in text else None
+            )
+        )
+        if _nests_deeper(document, MOST_NESTING):
+            raise RecursionError
+    except RecursionError:
+        raise UsageError(f"nested more than {MOST_NESTING} deep") from None
+    except json.JSONDecodeError as error:
+        raise UsageError(f"line {error.lineno}, column {error.colno}: not JSON: {error.msg}") from None
+    except UsageError:
+        raise
+    except ValueError as error:
+        raise UsageError(f"not {'TOML' if toml else 'JSON'}: {str(error)[:200]}") from None
+    return document
+
+
+def table(
+    value: Any, known: Collection[str] | None = None, required: Collection[str] = ()
+) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise UsageError(f"expected a table of keys and values, got {value!r:.60}")
+    for key in value:
+        if known is not None and key not in known:
+            raise unknown("key", key, known)
+    for key in required:
+        if key not in value:
+            raise UsageError(f"{key!r} is missing")
+    return value
+
+
+def typed(source: Mapping[str, Any], key: str, kind: type, default: Any = None) -> Any:
+    value = source.get(key, default)
+    fits = isinstance(value, int | float if kind is float else kind) and isinstance(value, bool) == (
+        kind is bool
+    )
+    if value is not None and not fits:
+        words = {str: "text", int: "an integer", float: "a number", bool: "true or false", list: "a list"}
+        raise UsageError(f"{key} must be {words[kind]}, got {value!r:.60}")
+    return default if value is None else value
+
+
+def texts(source: Mapping[str, Any], key: str) -> list[str]:
+    """A list of text, for which one text may stand."""
+    value = source.get(key, [])
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+        raise UsageError(f"{key} must be text or a list of text, got {value!r:.60}")
+    return items
+
+
+def check_version(source: Mapping[str, Any]) -> None:
+    if (version := typed(source, "version", float, 1)) != 1:
+        raise UsageError(f"it has format version {version}, and this opconform reads version 1")
+
+
+def _decoded(content: bytes) -> str:
+    encoding = json.detect_encoding(content)  # by BOM, or by where the zero bytes are
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"line {line}: not {encoding.upper()} text; save the file as UTF-8") from None
+    return re.sub(r"\r+\n?", "\n", text).lstrip("\ufeff").rstrip("\x1a\0")
+
+
+def _integer(text: str) -> int | float:
+    return -0.0 if text == "-0" else int(text)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise UsageError(f"the key {next(key for key in found if keys.count(key) > 1)!r} is given twice")
+    return found
+
+
+def _nests_deeper(value: Any, room: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return room < 0 or any(_nests_deeper(each, room - 1) for each in inner if isinstance(each, dict | list))

@@ -1,0 +1,1 @@
+"""Cases as pure functions of a seed, an op and an index."""

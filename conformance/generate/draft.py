@@ -1,0 +1,117 @@
+"""Draws one valid case. Values come last, so that a case outside a backend's domain costs little."""
+
+from dataclasses import replace
+from functools import cache
+from math import prod
+from typing import NamedTuple
+
+from opconform.conformance.case import Case, hollow
+from opconform.conformance.generate.draw import Draw, Seeded
+from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.focus import GRID_LIMIT, Focus, shape_for
+from opconform.conformance.generate.values import filled, patterns_for
+from opconform.conformance.layout import Layout
+from opconform.oracle import DType, Op, Quantization
+
+_LAYOUTS = (
+    ("contiguous",) * 9
+    + ("channels_last",) * 5
+    + ("permuted", "sliced", "sliced", "broadcast", "misaligned", "misaligned")
+)
+
+
+class Draft(NamedTuple):
+    case: Case  # without values, unless `pattern` is empty
+    pattern: str = ""
+    seed: int = 0
+    mood: str = ""
+
+    def build(self) -> Case:
+        if not self.pattern:
+            return self.case
+        case = filled(self.case, self.pattern, self.seed)
+        if not case.before:
+            return case
+        return case.relaid(
+            case.layouts, tuple(filled(other, "ordinary values", self.seed + 7) for other in case.before)
+        )
+
+
+def draft(draw: Draw, op: Op, dtype: DType, focus: Focus) -> Draft:
+    case = geometry(draw, op, dtype, focus)
+    layouts = {}
+    kind = draw.choice(_LAYOUTS)
+    for name in op.tensors:
+        # Indices mostly lie as the gradient does, and are never broadcast, which would change them.
+        own = kind if name != "indices" or draw.chance(0.6) else draw.choice(_LAYOUTS)
+        if own != "contiguous" and (name, own) != ("indices", "broadcast"):
+            layouts[name] = _layout(draw, own, len(case.first.shape))
+    if draw.chance(0.2) and not dtype.quantized:
+        own = draw.choice(_LAYOUTS)
+        layouts["out"] = _layout(draw, "sliced" if own == "broadcast" else own, len(case.shape))
+    extra = draw.integer(0, 19) if case.size < 3000 else 9
+    before = (case,) if extra == 0 else _neighbour(draw, case) if extra == 1 else ()
+    drafted = case.relaid(layouts, before, twice=extra in (2, 3))
+    pattern = draw.choice(patterns_for(op, dtype))
+    if op.sums and focus.mood == "wide" and draw.chance(0.5):
+        pattern = "same-sign terms"
+    return Draft(drafted, pattern, draw.integer(0, 2**31), focus.mood)
+
+
+def geometry(draw: Draw, op: Op, dtype: DType, focus: Focus) -> Case:
+    """A shape and parameters: the first drawn that is cheap to judge, or else the cheapest of several."""
+    family, candidates = family_of(op), []
+    for _ in range(6):
+        ranks = family.ranks(op)
+        rank = (
+            ranks[0]
+            if focus.sizes not in ("small", "axis") or focus.length > GRID_LIMIT
+            else draw.choice(ranks)
+        )
+        shape = shape_for(draw, op, rank, focus)
+        params = family.params(draw, op, dtype, shape, focus.mood)
+        case = hollow(op, dtype, tuple(shape), params)
+        if dtype.quantized:
+            quantization = Quantization(draw.choice((0.25, 0.125, 1.0, 0.0625)), draw.choice((0, 3, 100)))
+            case = Case(op, params, {"input": replace(case.first, quantization=quantization)})
+        if case.plan.outputs <= max(2 * prod(shape), 600) or (focus.mood != "small" and case.size < 150_000):
+            return case
+        candidates.append(case)
+    return min(candidates, key=lambda case: case.size)
+
+
+@cache
+def example(op: Op, dtype: DType) -> Case:
+    """A plain case that any implementation of the op should run."""
+    case = geometry(Seeded("example", op.name), op, dtype, Focus("small", "usual"))
+    return filled(case, "ordinary values", 1)
+
+
+def _neighbour(draw: Draw, case: Case) -> tuple[Case, ...]:
+    """A call on the same shape with other parameters: it fools a cache that is keyed by too little."""
+    shape = list(case.shape)
+    params = family_of(case.op).params(draw, case.op, case.dtype, shape, "small")
+    other = hollow(case.op, case.dtype, tuple(shape), params)
+    return (other,) if other.size < 6000 and not case.dtype.quantized else ()
+
+
+def _layout(draw: Draw, kind: str, rank: int) -> Layout:
+    layout = Layout.of_kind(
+        "channels_last" if kind == "channels_last" or draw.chance(0.15) else "contiguous", rank
+    )
+    if kind == "misaligned":
+        return replace(layout, offset=draw.choice((1, 1, 2, 3, 5)))
+    if kind == "permuted":
+        return replace(layout, order=tuple(draw.shuffled(range(rank))))
+    if kind == "channels_last" or not rank:
+        return layout
+    axis, step, gap = draw.integer(0, rank - 1), list(layout.step), list(layout.gap)
+    if kind == "broadcast":
+        step = [0 if other == axis or draw.chance(0.25) else 1 for other in range(rank)]
+    elif draw.chance(0.5):
+        step[draw.choice((axis, rank - 1))] = 2
+    else:
+        gap[draw.choice((axis, rank - 1))] = draw.integer(1, 4)
+    return replace(
+        layout, step=tuple(step), gap=tuple(gap), offset=draw.choice((0, 0, 1, 4)) if kind == "sliced" else 0
+    )

@@ -1,0 +1,1 @@
+"""One generator per oracle file, under the same name."""

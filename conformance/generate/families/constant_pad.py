@@ -1,0 +1,74 @@
+import math
+from collections.abc import Sequence
+from functools import cache
+
+from opconform.conformance.generate.draw import Draw
+from opconform.conformance.generate.family import Sweep, leaves_alone, wide_amount
+from opconform.conformance.generate.focus import Mood
+from opconform.oracle import DType, Op, Params
+
+
+def ranks(op: Op) -> Sequence[int]:
+    return 4, 4, 4, 4, 4, 4, 3, 3, 3, 2, 2, 2, 1, 1, 5, 5, 6, 0
+
+
+def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Params:
+    rank = len(shape)
+    count = min(rank, 2) if mood == "usual" else draw.integer(min(rank, 0 if draw.chance(0.05) else 1), rank)
+    wide = draw.integer(1, count) if count and mood in ("wide", "vast") else 0
+    pad = []
+    for axis in range(1, count + 1):
+        n = shape[-axis]
+        if axis == wide:
+            pair = draw.shuffled([wide_amount(draw, mood), draw.integer(0, 2)])
+        elif wide or leaves_alone(draw, shape, n):
+            pair = [0, 0]
+        elif mood == "usual":
+            pair = [draw.integer(0, 1), draw.integer(1, 2)]
+        else:
+            crops = 0.45 if mood == "trap" else 0.2
+            pair = [
+                -draw.choice((1, 1, 2, n if n < 9 else 3)) if draw.chance(crops) else draw.integer(0, 3)
+                for _ in range(2)
+            ]
+        before = max(pair[0], -n)
+        pad += [before, max(pair[1], -n - min(before, 0))]
+    plain = draw.chance(0.6 if mood == "usual" else 0.15)
+    return {"pad": pad, "value": 0 if plain else draw.choice(_fills(dtype))}
+
+
+@cache
+def _fills(dtype: DType) -> Sequence[complex]:
+    """Fills in range, most of them at an edge of the dtype or of a conversion on the way to it."""
+    if dtype.kind == "bool":
+        return True, False, 1, 2, 256, -1, 0.5
+    if dtype.quantized:
+        return 1, -1, 2.0, 0.3, -7.3, 1000, -1000  # none on a tie, where builds of PyTorch differ
+    if dtype.kind == "complex":
+        return *_fills(dtype.part)[:8], 1 + 2j, -0.1j, complex(math.inf, math.nan), complex(-0.0, -0.0)
+    if dtype.kind == "float":
+        tie = 1 + 2.0**-dtype.precision
+        edges = [dtype.largest, dtype.lowest, 2.0**dtype.least_exponent, tie, tie + 2.0**-40, 1e-50]
+        big = [2**24 + 1, 2**53 + 2**29 + 1] if dtype.largest > 2**60 else []
+        return 1, -3, 0.1, -2.5, -0.0, math.nan, *edges, *big, *[math.inf, -math.inf] * dtype.has_infinity
+    past_floats = [
+        n for n in (2**24 + 1, 2**31, 2**53 + 1, -(2**53) - 1) if dtype.lowest <= n <= dtype.largest
+    ]
+    return (
+        1,
+        7,
+        100,
+        -1,
+        -3,
+        2.7,
+        5.0,
+        dtype.largest,
+        dtype.largest - 1,
+        dtype.lowest,
+        *past_floats,
+        *[-2.7] * (dtype.lowest < 0),
+    )
+
+
+def sweep(op: Op) -> Sweep:
+    return Sweep([(2,), range(4), range(4)], {"pad": [range(-2, 3)] * 4, "value": (9,)})

@@ -1,0 +1,74 @@
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from opconform.conformance.generate.draw import Draw
+from opconform.conformance.generate.family import Sweep, leaves_alone, wide_amount
+from opconform.conformance.generate.focus import Mood
+from opconform.oracle import DType, Op, Params
+
+_SCALES = (0.3, 0.5, 0.7, 1.0, 1.1, 1.2, 1.3, 1.5, 1.7, 1.9, 2.0, 2.1, 2.3, 2.5, 3.0, 1 / 3, 10 / 3)
+
+
+def ranks(op: Op) -> Sequence[int]:
+    return (4,)
+
+
+def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Params:
+    special = draw.integer(2, 3)
+    factor = draw.choice((2, 2, 2, 3))
+    scaled = mood in ("small", "usual", "trap") and draw.chance(0.3)
+    sizes, scales = [], []
+    for axis in (2, 3):
+        n = shape[axis]
+        scale = (
+            float(factor)
+            if mood == "usual"
+            else 1.0
+            if leaves_alone(draw, shape, n)
+            else draw.choice(_SCALES)
+        )
+        if n * scale < 1 or n * scale > 80_000:
+            scale = 1.0 if n < 1000 else 1.1
+        size = int(n * scale)
+        if scaled:
+            pass
+        elif axis == special and mood == "trap":
+            shape[axis], size = draw.choice(draw.choice(_traps(0.5 if "exact" in op.name else 0.0)))
+            shape[5 - axis] = min(shape[5 - axis], 2) if axis == 2 else shape[2]
+        elif mood in ("wide", "vast"):
+            size = wide_amount(draw, mood) if axis == special else draw.integer(1, 3 if mood == "wide" else 1)
+            if axis == special and draw.chance(0.2):
+                shape[axis], size = size, n
+        elif mood == "usual":
+            size -= draw.chance(0.25)
+        elif scale != 1:
+            size = max(size + draw.integer(-1, 1), 1)
+        sizes.append(size)
+        scales.append(scale)
+    return {"output_size": sizes, "scales": scales if scaled else None}
+
+
+@cache
+def _traps(centre: float) -> list[list[tuple[int, int]]]:
+    """Size pairs on which float32 disagrees with another way to the index, grouped by the way."""
+    inputs, outputs, o = np.ogrid[1:49, 1:97, 0:96]
+    step, at = np.float32(inputs) / np.float32(outputs), np.float32(o + centre)
+    rivals = (
+        (2 * o + int(2 * centre)) * inputs // (2 * outputs),
+        np.floor((o + centre) * (inputs / outputs)),
+        np.floor(at / (np.float32(outputs) / np.float32(inputs))),
+        np.floor(at * np.float64(step)),
+        np.floor((at * np.float64(step) - 0.5).astype(np.float32) + np.float32(0.5)),
+    )
+    groups = [
+        np.argwhere(((np.floor(at * step) != rival) & (o < outputs)).any(axis=2)) + 1 for rival in rivals
+    ]
+    return [[(n, size) for n, size in group.tolist()] for group in groups if len(group)]
+
+
+def sweep(op: Op) -> Sweep:
+    return Sweep(
+        [(1,), (2,), range(1, 9), range(1, 9)], {"output_size": [range(1, 13)] * 2, "scales": (None,)}
+    )

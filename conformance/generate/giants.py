@@ -1,0 +1,74 @@
+"""Cases past 2**31 and 2**32 elements. Their values repeat with a prime period, so a wrapped offset shows."""
+
+from dataclasses import replace
+from random import Random
+
+from opconform.conformance.case import Case, hollow
+from opconform.conformance.facts import channel_axis
+from opconform.conformance.generate.draw import Seeded
+from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.values import Noise, filled
+from opconform.oracle import DType, Op
+
+POWERS = (31, 32)
+_PERIOD = 65_521
+_SAMPLES = 600
+
+
+def giant_case(op: Op, dtype: DType, power: int, seed: int) -> Case:
+    """A batch of small planes, so many that the tensors pass `2**power` elements."""
+    # Indices are 8 bytes each, so the smaller giant of a pooling op has few windows.
+    ratio = 0.2 if op.selects and power == POWERS[0] else 1.1
+    bases = (_base(op, dtype, number) for number in range(80))
+    base = min(bases, key=lambda case: abs(case.plan.outputs / case.plan.inputs - ratio) // 0.09)
+    sizes = (base.plan.inputs, base.plan.outputs)
+    copies = (2**power + 2**24) // (max(sizes) if ratio < 1 else min(sizes)) + 1
+    case = hollow(op, dtype, (base.shape[0] * copies, *base.shape[1:]), base.forward_params)
+    part = dtype.part
+    values = Noise(seed, part, _PERIOD * (dtype.size // part.size)).among(
+        [-1, 0, 1, 2] if op.sums else range(1, 100)
+    )
+    inputs = {op.tensors[0]: replace(case.first, data=values.tobytes())}
+    if "indices" in case.inputs:
+        inputs["indices"] = replace(
+            case.inputs["indices"], data=filled(base, "ties", seed).inputs["indices"].data
+        )
+    return case.with_inputs(inputs)
+
+
+def _base(op: Op, dtype: DType, number: int) -> Case:
+    family = family_of(op)
+    rank = family.ranks(op)[0]
+    shape = [{3: 5003, 4: 75, 5: 19}[rank]] * rank
+    shape[0], shape[channel_axis(op, rank) or 0] = 1, 3
+    params = family.params(
+        Seeded("giant", op.name, number), op, dtype, shape, "usual" if number < 40 else "small"
+    )
+    return hollow(
+        op,
+        dtype,
+        tuple(shape),
+        params | {name: plain for name, plain in (("value", 1), ("scales", None)) if name in params},
+    )
+
+
+def miniature(giant: Case) -> Case:
+    """The same call on as small a batch as is valid."""
+    cases = (hollow(giant.op, giant.dtype, (n, *giant.shape[1:]), giant.forward_params) for n in range(1, 65))
+    case = next((case for case in cases if not case.broken and case.size < 2**22), None)
+    return replace(filled(case, "ordinary values", 0), route=giant.route) if case else giant
+
+
+def sample_positions(count: int, other: int) -> list[int]:
+    """Both ends of a result, the places where it or its input of `other` elements passes a power of two, and more."""
+    random = Random(count)
+    edges = [
+        0,
+        count,
+        *(2**power for power in (24, 29, 30, 31, 32)),
+        *(2**p * count // max(other, 1) for p in POWERS),
+    ]
+    near = [edge + step for edge in edges for step in range(-24, 24)]
+    spread = [int(random.random() * count) for _ in range(_SAMPLES)]
+    late = [count - 1 - int(random.random() * min(count, 2**22)) for _ in range(_SAMPLES // 4)]
+    return sorted({position for position in near + spread + late if 0 <= position < count})

@@ -1,0 +1,80 @@
+"""Case `index` of an op: a pure function of the seed, the op and the index.
+
+An index is a stream, a chunk and a number within the chunk. A run takes, from each chunk, the first cases that
+lie in the backend's domain. So a narrow backend still gets its full count, and more examples only add cases.
+"""
+
+from enum import IntEnum
+from functools import cache
+from typing import NamedTuple
+
+from opconform.conformance.generate.draft import Draft, draft
+from opconform.conformance.generate.draw import Seeded
+from opconform.conformance.generate.focus import LARGE, REGULAR
+from opconform.conformance.generate.giants import POWERS, giant_case
+from opconform.conformance.generate.invalid import invalid_case
+from opconform.conformance.generate.sweeps import swept
+from opconform.conformance.generate.values import patterns_for
+from opconform.oracle import DType, Op
+
+
+class Stream(IntEnum):
+    REGULAR = 0
+    LARGE = 1  # an axis, a product of axes or a parameter past 65,535
+    INVALID = 2
+    SWEEP = 3  # here and in GIANT, the chunk is the dtype's place among the op's
+    GIANT = 4
+
+
+class Index(NamedTuple):
+    stream: int
+    chunk: int
+    number: int
+
+
+_WEIGHTS = {"float32": 6, "float16": 2, "bfloat16": 2, "float64": 2}
+
+
+@cache
+def _dtype_cycle(op: Op, period: int) -> list[DType]:
+    """The op's dtypes, the common ones several times, in a cycle that has no factor in common with `period`."""
+    cycle = Seeded("dtypes").shuffled(
+        [dtype for dtype in op.dtypes for _ in range(_WEIGHTS.get(dtype.name, 1))]
+    )
+    while any(len(cycle) % factor == period % factor == 0 for factor in range(2, period + 1)):
+        cycle.append(op.dtypes[0])
+    return cycle
+
+
+def dtype_at(seed: int, op: Op, index: Index) -> DType:
+    """Known without drawing the case, so that leaving a dtype out costs nothing."""
+    if index.stream >= Stream.SWEEP:
+        return op.dtypes[index.chunk]
+    period = (len(REGULAR), len(LARGE), len(op.constraints))[index.stream]
+    if index.stream != Stream.REGULAR and index.chunk == 0 and index.number < period:
+        return op.dtypes[0]  # the first round is in the dtype that most kernels have
+    cycle = _dtype_cycle(op, period)
+    return cycle[(seed + index.chunk + index.number) % len(cycle)]
+
+
+def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
+    draw, dtype = Seeded(seed, op.name, *map(int, index)), dtype_at(seed, op, index)
+    match index.stream:
+        case Stream.REGULAR:
+            return draft(
+                draw, op, dtype, REGULAR[(seed * 101 + index.chunk * 53 + index.number) % len(REGULAR)]
+            )
+        case Stream.LARGE:
+            return draft(draw, op, dtype, LARGE[index.number % len(LARGE)])
+        case Stream.INVALID:
+            constraints = list(op.constraints)
+            case = invalid_case(draw, op, dtype, constraints[index.number % len(constraints)])
+            return Draft(case) if case else None
+        case Stream.SWEEP:
+            case = swept(op, dtype, index.number)
+            return (
+                None
+                if case.broken
+                else Draft(case, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31))
+            )
+    return Draft(giant_case(op, dtype, POWERS[index.number], seed))

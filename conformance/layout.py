@@ -1,0 +1,90 @@
+"""How a tensor lies in memory, in terms that survive a change of its shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from opconform.oracle import Shape
+
+KINDS = ("contiguous", "channels_last", "permuted", "sliced", "broadcast", "misaligned")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Everything counts elements. `step` and `gap` have an entry per axis."""
+
+    order: tuple[int, ...]  # the axes, outermost first
+    step: tuple[int, ...]  # 2 takes every other position, and 0 broadcasts
+    gap: tuple[int, ...]  # unused elements after each run of the axis
+    offset: int = 0
+
+    @classmethod
+    def of_kind(cls, kind: str, rank: int) -> "Layout":
+        """The plainest layout of a kind."""
+        plain = cls(tuple(range(rank)), (1,) * rank, (0,) * rank)
+        if kind == "misaligned":
+            return replace(plain, offset=1)
+        if kind == "channels_last" and rank >= 3:
+            return replace(plain, order=(0, *range(2, rank), 1))
+        if kind == "permuted" and rank >= 2:
+            return replace(plain, order=(*range(rank - 2), rank - 1, rank - 2))
+        if kind in ("sliced", "broadcast") and rank:
+            return replace(plain, step=(1,) * (rank - 1) + (2 if kind == "sliced" else 0,))
+        return plain
+
+    @classmethod
+    def from_strides(cls, shape: Shape, strides: Sequence[int], offset: int = 0) -> "Layout | None":
+        """None for strides that are negative, or that make elements overlap other than by broadcasting."""
+        rank = len(shape)
+        for kind in ("contiguous", "channels_last"):
+            dense = replace(cls.of_kind(kind, rank), offset=offset)
+            if all(n <= 1 or a == b for n, a, b in zip(shape, dense.strides(shape), strides, strict=True)):
+                return dense
+        order = sorted(range(rank), key=lambda axis: -strides[axis])
+        step, gap, span, inner = [1] * rank, [0] * rank, 1, None
+        for axis in reversed(order):
+            if shape[axis] <= 1:
+                continue
+            if strides[axis] == 0:
+                step[axis] = 0
+                continue
+            if strides[axis] < span:
+                return None
+            if inner is None:
+                step[axis] = strides[axis]
+            else:
+                gap[inner] = strides[axis] - span
+            span, inner = (
+                strides[axis] * (shape[axis] if inner is not None else shape[axis] - 1) + (inner is None),
+                axis,
+            )
+        return cls(tuple(order), tuple(step), tuple(gap), offset)
+
+    def strides(self, shape: Shape) -> Shape:
+        strides, span = [0] * len(shape), 1
+        for axis in reversed(self.order):
+            strides[axis] = span * self.step[axis]
+            span += strides[axis] * max(shape[axis] - 1, 0) + self.gap[axis]
+        return tuple(strides)
+
+    @cached_property
+    def kinds(self) -> tuple[str, ...]:
+        rank = len(self.order)
+        channels_last = rank >= 3 and self.order == (0, *range(2, rank), 1)
+        holds = {
+            "channels_last": channels_last,
+            "permuted": not channels_last and self.order != tuple(range(rank)),
+            "sliced": any(self.gap) or max(self.step, default=1) > 1,
+            "broadcast": 0 in self.step,
+            "misaligned": self.offset > 0,
+        }
+        return tuple(kind for kind, held in holds.items() if held) or ("contiguous",)
+
+    def without(self, axis: int) -> "Layout":
+        order = tuple(other - (other > axis) for other in self.order if other != axis)
+        return Layout(
+            order,
+            self.step[:axis] + self.step[axis + 1 :],
+            self.gap[:axis] + self.gap[axis + 1 :],
+            self.offset,
+        )

@@ -1,0 +1,75 @@
+"""A tensor's buffer: its elements at their strides, with a known byte everywhere else."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from opconform.conformance.arrays import Array, raw, raw_type, with_raw
+from opconform.conformance.layout import Layout
+from opconform.oracle import DType, Shape, Tensor
+from opconform.oracle.tensor import row_major_strides
+
+GUARD = 256  # bytes on each side, which is also the alignment
+# Both are large and positive in every dtype: a stray read wins a maximum, and a stale value shows in a sum.
+AROUND_INPUT = 0x7B
+UNWRITTEN = 0x5A
+
+
+class Placement(NamedTuple):
+    """Strides and the offset count elements, from the end of the leading guard band."""
+
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    offset: int
+
+    @classmethod
+    def of(cls, dtype: DType, shape: Shape, layout: Layout | None) -> "Placement":
+        if layout is None:
+            return cls(dtype, shape, row_major_strides([n or 1 for n in shape]), 0)
+        return cls(dtype, shape, layout.strides(shape), layout.offset)
+
+    @property
+    def span(self) -> int:
+        """Elements of storage: at least as many as a kernel that ignores strides would read."""
+        reach = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True) if n)
+        return self.offset + max(reach + 1, prod(self.shape))
+
+    @property
+    def byte_strides(self) -> Shape:
+        return tuple(stride * self.dtype.size for stride in self.strides)
+
+    def blank(self, filler: int) -> Array:
+        size = (self.span * self.dtype.size + 15) // 16 * 16 + 2 * GUARD
+        buffer = np.empty(size + GUARD, np.uint8)
+        buffer.fill(filler)
+        start = -buffer.__array_interface__["data"][0] % GUARD
+        return buffer[start : start + size]
+
+    def elements(self, buffer: Array) -> Array:
+        """The raw view of the tensor within its buffer."""
+        start = GUARD + self.offset * self.dtype.size
+        return np.ndarray(self.shape, raw_type(self.dtype), buffer, start, self.byte_strides)
+
+    def holding(self, tensor: Tensor) -> Array:
+        buffer = self.blank(AROUND_INPUT)
+        self.elements(buffer)[...] = raw(tensor).reshape(self.shape)
+        return buffer
+
+    def storage(self, buffer: Array) -> Array:
+        """The raw elements between the guard bands."""
+        return buffer[GUARD:].view(raw_type(self.dtype))[: self.span]
+
+
+def settled(inputs: Mapping[str, Tensor], layouts: Mapping[str, Layout]) -> dict[str, Tensor]:
+    """The inputs as their layouts can hold them: constant along each broadcast axis."""
+    result = dict(inputs)
+    for name, tensor in inputs.items():
+        if name in layouts and 0 in layouts[name].step and tensor.count:
+            one = tuple(slice(None) if step else slice(1) for step in layouts[name].step)
+            result[name] = with_raw(
+                tensor, np.broadcast_to(raw(tensor).reshape(tensor.shape)[one], tensor.shape)
+            )
+    return result

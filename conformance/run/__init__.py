@@ -1,0 +1,1 @@
+"""A run: units of work, their tallies, and the results."""

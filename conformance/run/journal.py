@@ -1,0 +1,43 @@
+"""A line for each finished unit, so that a run that was killed can go on from there."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from opconform.conformance.errors import UsageError
+from opconform.conformance.run.tally import Tally
+
+NAME = "journal.jsonl"
+
+
+class Journal:
+    def __init__(self, folder: Path, *, resume: bool) -> None:
+        self.path, self._resume = folder / NAME, resume
+
+    def begin(self, identity: str) -> Iterator[tuple[str, str, Tally]]:
+        """The backend, the unit and the tally of all that is done already."""
+        header = json.dumps({"version": 1, "run": identity})
+        lines = (
+            self.path.read_bytes().split(b"\n")[:-1] if self._resume and self.path.exists() else []
+        )  # the last may be torn
+        if lines and lines[0] != header.encode():
+            raise UsageError(
+                f"{self.path} is of a run with other settings or other backend code; leave out --resume"
+            )
+        for number, line in enumerate(lines[1:], 2):
+            try:
+                entry = json.loads(line)
+                done = str(entry["backend"]), str(entry["unit"]), Tally.from_json(entry["tally"])
+            except (ValueError, KeyError, TypeError, RecursionError):
+                raise UsageError(f"{self.path}: line {number} is damaged; leave out --resume") from None
+            yield done
+        with self.path.open("ab") as file:
+            file.truncate(sum(len(line) + 1 for line in lines))
+            file.write(b"" if lines else f"{header}\n".encode())
+
+    def add(self, backend: str, unit: str, tally: Tally) -> None:
+        with self.path.open("a") as file:
+            file.write(json.dumps({"backend": backend, "unit": unit, "tally": tally.to_json()}) + "\n")
+
+    def end(self) -> None:
+        self.path.unlink(missing_ok=True)

@@ -1,0 +1,36 @@
+"""Failures that were found once, kept so that the next run tries them first whatever its seed."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from opconform.conformance.case import Case
+from opconform.conformance.errors import UsageError
+from opconform.conformance.files.cases import read_cases
+from opconform.oracle import Op
+from opconform.reports.write import case_text, write_atomically
+
+
+def recall(folder: Path, backend: str, op: Op) -> tuple[Case, ...]:
+    cases: list[Case] = []
+    for path in sorted(_shelf(folder, backend).glob(f"{op.name}-*.json")):
+        with contextlib.suppress(UsageError):  # it is only a cache
+            cases += [case for case in read_cases(path) if case.op is op and not case.giant]
+    return tuple(cases)
+
+
+def remember(folder: Path, findings: Iterable[Mapping[str, Any]]) -> None:
+    with contextlib.suppress(OSError):  # a read-only checkout still gets its verdict
+        for finding in findings:
+            if finding["kind"] != "expected":
+                write_atomically(folder / ".gitignore", "*\n")
+                write_atomically(
+                    _shelf(folder, finding["backend"]) / f"{finding['id']}.json",
+                    case_text(finding["smallest"]) + "\n",
+                )
+
+
+def _shelf(folder: Path, backend: str) -> Path:
+    return folder / "failures" / hashlib.sha256(backend.encode(errors="replace")).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Measures test suites against a catalogue of faulty kernels."""

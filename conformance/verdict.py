@@ -1,0 +1,154 @@
+"""What a backend did with a case, and whether that conforms."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from opconform.conformance.answers import Answer, answers
+from opconform.conformance.arrays import Array, cast
+from opconform.conformance.case import Case
+from opconform.oracle import Tensor
+from opconform.oracle.dtypes import INT64
+
+KINDS = {
+    "value": "elements of a result are wrong",
+    "index": "the values are right, but indices are wrong",
+    "shape": "a result has the wrong shape",
+    "dtype": "a result has the wrong dtype",
+    "malformed": "what came back is not the op's results",
+    "expected": "the case's own expected result is not met",
+    "refused": "a valid case is refused",
+    "accepted": "an invalid case is accepted",
+    "crash": "the process dies",
+    "hang": "the call does not return",
+    "mutated": "the input is changed",
+    "aliased": "the result shares memory with the input",
+    "overrun": "memory outside the output is written",
+    "clobbered": "an earlier result is overwritten by a later call",
+    "unrepeatable": "the same call, repeated, gives a wrong result",
+    "nondeterministic": "the same call, repeated, gives other bits",
+    "format": "a channels-last input does not give a channels-last result",
+}
+FATAL = ("crash", "hang")
+WRONG_RESULT = ("value", "index", "shape")  # what rival rules can explain
+TRAITS = {"deterministic": "nondeterministic", "memory-format": "format"}
+
+
+@dataclass
+class Outcome:
+    results: dict[str, Tensor] = field(default_factory=dict)
+    trouble: str = ""  # a kind of failure that needs no oracle to see, or "unsupported"
+    message: str = ""
+    again: dict[str, Tensor] | None = None  # the results of the repeated call
+    kept_format: bool | None = None
+    positions: Sequence[int] | None = None  # for a giant: the elements that `results` hold
+
+
+class Standard(NamedTuple):
+    """What a backend is held to."""
+
+    storage: bool = False  # it has declared that it sums in the storage dtype
+    required: Collection[str] = ()  # traits
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Literal["conforms", "fails", "unsupported"]
+    kind: str = ""
+    message: str = ""
+    result: str = ""  # the result that holds the wrong elements
+    wrong: Array | None = None  # their positions
+    undecided: int = 0
+
+    @property
+    def fails(self) -> bool:
+        return self.status == "fails"
+
+    @property
+    def signature(self) -> str:
+        """What stays the same while a failure is shrunk."""
+        if self.kind in WRONG_RESULT:
+            return "result"
+        if self.kind == "refused":
+            return "refused: " + without_figures(self.message)
+        return f"accepted: {self.message.partition(':')[0]}" if self.kind == "accepted" else self.kind
+
+
+def without_figures(message: str) -> str:
+    return re.sub(r"[\[(][^\])]*[\])]|-?\d[\w.+-]*", "#", message)[:100]
+
+
+def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
+    """Checks the call, then each result's dtype, shape and elements, then what happened around them."""
+    if outcome.trouble == "unsupported":
+        return Verdict("unsupported", message=outcome.message)
+    if outcome.trouble in FATAL:
+        return Verdict("fails", outcome.trouble, outcome.message)
+    if case.broken:
+        return (
+            Verdict("conforms")
+            if outcome.trouble == "refused"
+            else Verdict("fails", "accepted", str(case.broken))
+        )
+    if not outcome.results:
+        return Verdict("fails", outcome.trouble, outcome.message)
+
+    right = answers(case, outcome.positions)
+    verdict = _compare(case, right, outcome.results, standard)
+    if verdict.fails:
+        return verdict
+    if outcome.trouble:
+        return Verdict("fails", outcome.trouble, outcome.message)
+    if outcome.again is not None and outcome.again != outcome.results:
+        second = _compare(case, right, outcome.again, standard)
+        if second.fails:
+            return Verdict("fails", "unrepeatable", f"the second time, {second.message}")
+        if "deterministic" in standard.required:
+            return Verdict("fails", "nondeterministic", "both answers are legal, but they differ")
+    if outcome.kept_format is False and "memory-format" in standard.required:
+        return Verdict("fails", "format", KINDS["format"])
+    return _against_file(case, right, standard) or verdict
+
+
+def comparable(name: str, got: Tensor) -> Tensor:
+    """Indices may come back in any integer type."""
+    if name == "indices" and got.dtype is not INT64 and got.dtype.kind in ("int", "uint"):
+        stored = Tensor(got.dtype, (len(got.data) // got.dtype.size,), got.data)
+        return Tensor(INT64, got.shape, cast(stored, INT64).data)
+    return got
+
+
+def _compare(
+    case: Case, right: Mapping[str, Answer], results: Mapping[str, Tensor], standard: Standard
+) -> Verdict:
+    undecided = 0
+    for name, returned in results.items():
+        got, answer = comparable(name, returned), right[name]
+        if got.dtype is not answer.dtype:
+            return Verdict("fails", "dtype", f"{name} is {got.dtype}, not {answer.dtype}", name)
+        if got.quantization != case.first.quantization:
+            return Verdict(
+                "fails", "dtype", f"{name} has {got.quantization}, not {case.first.quantization}", name
+            )
+        if got.shape != answer.shape:
+            return Verdict(
+                "fails", "shape", f"{name} has shape {list(got.shape)}, not {list(answer.shape)}", name
+            )
+        wrong, open_ = answer.check(got, standard.storage)
+        undecided += open_
+        if wrong.any():
+            positions = np.flatnonzero(wrong)
+            message = f"{len(positions):,} of {len(wrong):,} elements of {name} wrong"
+            return Verdict("fails", "index" if name == "indices" else "value", message, name, positions)
+    return Verdict("conforms", undecided=undecided)
+
+
+def _against_file(case: Case, right: Mapping[str, Answer], standard: Standard) -> Verdict | None:
+    """The backend agrees with the oracle by now, so a stated result is met if it is one that the oracle allows."""
+    stated = _compare(case, right, case.expected, standard) if case.expected else None
+    if stated is None or not stated.fails:
+        return None
+    return Verdict("fails", "expected", f"the oracle and the backend agree, but in the file {stated.message}")

@@ -1,0 +1,1 @@
+"""The processes that backends run in."""

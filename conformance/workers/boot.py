@@ -1,0 +1,19 @@
+"""Starts a fork server. Run as a script, in any Python that has NumPy, whether or not it has opconform."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    package = Path(sys.argv[1])
+    spec = importlib.util.spec_from_file_location(
+        "opconform", package / "__init__.py", submodule_search_locations=[str(package)]
+    )
+    assert spec is not None
+    assert spec.loader is not None
+    sys.modules["opconform"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["opconform"])
+
+    from opconform.conformance.workers.server import serve
+
+    serve(int(sys.argv[2]), int(sys.argv[3]))

@@ -1,0 +1,227 @@
+"""The run's side of a worker: it starts one, gives it tasks, and turns its death or silence into an outcome."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import sendfds
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import opconform
+from opconform.conformance.backends.declaration import Declaration
+from opconform.conformance.backends.target import Target
+from opconform.conformance.errors import UsageError
+from opconform.conformance.workers import pulse
+from opconform.conformance.workers.server import Task
+
+IMPORT_SECONDS = 600.0  # a backend may build an extension
+MEMORY_LIMIT = min(6 * 2**30, psutil.virtual_memory().total // 4)
+_RECYCLE_MEMORY = 900 * 2**20
+_QUICK_START = 0.25
+
+
+class Lost(Exception):
+    """The child crashed or hung. `beat` says on what."""
+
+    def __init__(self, kind: str, message: str, beat: pulse.Beat) -> None:
+        super().__init__(message)
+        self.kind, self.beat = kind, beat
+
+
+class Stopped(Exception):
+    """The run is ending."""
+
+
+class Worker:
+    """A fork server, and at most one child of it."""
+
+    def __init__(self, target: Target, environment: Mapping[str, str], stop: threading.Event) -> None:
+        self.target, self._stop = target, stop
+        self.patience = 1.0  # multiplies timeouts, once the backend has proved slow rather than hung
+        self.has_hung = False
+        self._environment = environment
+        self._cleanup = contextlib.ExitStack()
+        self._channel: Connection | None = None
+        self._server: subprocess.Popen[bytes] | None = None
+        self._starts_quickly = False
+
+    def declaration(self) -> Declaration:
+        """Raises UsageError if the backend cannot run."""
+        self._ensure_child()
+        return self._declaration
+
+    def stream(self, task: Task, *arguments: Any) -> Iterator[Any]:
+        """What `task(session, *arguments)` yields in the child. It must be read to its end."""
+        channel = self._ensure_child()
+        self._pulse.beat(-1, 0, pulse.HARNESS_SECONDS)
+        with contextlib.suppress(ConnectionError):  # a dead child is noticed below
+            channel.send((task, arguments))
+        yield from self._replies(channel)
+
+    def ask(self, task: Task, *arguments: Any) -> Any:
+        (answer,) = self.stream(task, *arguments)
+        return answer
+
+    def refresh(self) -> None:
+        """Between units: starts afresh where that is cheap, or where the child has grown."""
+        if self._channel and (
+            self._starts_quickly or self._memory() > max(_RECYCLE_MEMORY, 1.5 * self._first_memory)
+        ):
+            self.end_child()
+
+    def end_child(self) -> tuple[int, str]:
+        """Returns its exit code and the last of its output."""
+        channel, self._channel = self._channel, None
+        if channel is None:
+            return 0, ""
+        try:
+            self._control.send("end")
+            ending: tuple[int, str] = self._control.recv()
+        except (EOFError, OSError):
+            with contextlib.suppress(psutil.Error):
+                self._child.kill()
+            self._close_server()
+            ending = -signal.SIGKILL, "its parent process was killed"
+        channel.close()
+        return ending
+
+    def close(self) -> None:
+        self.end_child()
+        self._close_server()
+
+    def _close_server(self) -> None:
+        if self._server:
+            self._server.kill()
+            self._server.wait()
+        self._server = None
+        self._cleanup.close()
+
+    def _start_server(self) -> None:
+        keep = self._cleanup.enter_context
+        shared, self._errors = keep(tempfile.TemporaryFile()), keep(tempfile.TemporaryFile())  # noqa: SIM115
+        shared.truncate(pulse.SIZE)
+        self._pulse = pulse.Pulse(shared.fileno())
+        ours, theirs = socket.socketpair()
+        self._passing, self._control = keep(ours), keep(Connection(os.dup(ours.fileno())))
+        boot, package = Path(__file__).with_name("boot.py"), Path(opconform.__file__).parent
+        with theirs:
+            descriptors = (theirs.fileno(), shared.fileno())
+            self._server = subprocess.Popen(
+                [self.target.python or sys.executable, "-P", str(boot), str(package), *map(str, descriptors)],
+                stdin=subprocess.DEVNULL,
+                stdout=self._errors,
+                stderr=self._errors,
+                pass_fds=descriptors,
+                env={
+                    "OPENBLAS_NUM_THREADS": "1",
+                    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+                    **os.environ,
+                    **self._environment,
+                },
+                start_new_session=True,  # Ctrl-C is for the run to handle
+            )
+        self._control.send(self._unpacked())
+
+    def _unpacked(self) -> Target:
+        """On a cluster, the backend's files come with it."""
+        if not self.target.files:
+            return self.target
+        folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="opconform-")))
+        for name, content in self.target.files:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return replace(self.target, path=str(folder / Path(self.target.path).name), files=())
+
+    def _ensure_child(self) -> Connection:
+        if self._channel:
+            return self._channel
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            try:
+                if not self._server:
+                    self._start_server()
+                sendfds(self._passing, [theirs.fileno()])
+                while not self._control.poll(0.1):
+                    self._check_stop()
+                self._child = psutil.Process(self._control.recv())
+            except (EOFError, ConnectionError):
+                self._errors.seek(0)
+                said = _last_line(self._errors.read().decode(errors="replace"))
+                self._close_server()
+                raise UsageError(
+                    f"its worker does not start, and needs Python 3.11+ with NumPy: {said}"
+                ) from None
+            channel = self._channel = Connection(ours.detach())
+        started = time.monotonic()
+        self._pulse.beat(-1, 0, IMPORT_SECONDS)
+        try:
+            (declaration,) = self._replies(channel)
+        except Lost as lost:
+            raise UsageError(f"importing it fails: {lost}") from None
+        self._declaration: Declaration = declaration
+        self._starts_quickly = time.monotonic() - started < _QUICK_START and declaration.device == "cpu"
+        self._starts_quickly &= declaration.budget >= 0.1  # a small budget says that first calls are dear
+        self._first_memory = self._memory()
+        return channel
+
+    def _replies(self, channel: Connection) -> Iterator[Any]:
+        serial, since = -1, 0.0
+        while True:
+            self._check_stop()
+            if channel.poll(0.05):
+                try:
+                    kind, item = channel.recv()
+                except (EOFError, OSError):
+                    beat = self._pulse.read()
+                    raise Lost("crash", _obituary(*self.end_child()), beat) from None
+                if kind == "done":
+                    return
+                if kind != "item":
+                    self.end_child()
+                    raise UsageError(item) if kind == "unavailable" else RuntimeError(f"in a worker:\n{item}")
+                yield item
+                continue
+            beat = self._pulse.read()
+            if beat.serial != serial:
+                serial, since = beat.serial, time.monotonic() - 0.05
+            if time.monotonic() - since > beat.seconds:
+                self.end_child()
+                raise Lost("hang", f"no answer in {beat.seconds:.2g} s", beat)
+            if not beat.giant and self._memory() > MEMORY_LIMIT:
+                self.end_child()
+                raise Lost("crash", f"killed for using over {MEMORY_LIMIT / 2**30:.1f} GiB of memory", beat)
+
+    def _check_stop(self) -> None:
+        if self._stop.is_set():
+            self.close()
+            raise Stopped
+
+    def _memory(self) -> int:
+        try:
+            return int(self._child.memory_info().rss)
+        except psutil.Error:
+            return 0
+
+
+def _obituary(code: int, output: str) -> str:
+    how = (
+        f"killed by {signal.Signals(-code).name}"
+        if -code in set(signal.Signals)
+        else f"exited with status {code}"
+    )
+    return f"{how}: {_last_line(output)}" if output.strip() else how
+
+
+def _last_line(text: str) -> str:
+    return (text.strip().splitlines() or [""])[-1][:200]

@@ -1,0 +1,118 @@
+"""The fork server and its children.
+
+The server imports the libraries once, and never runs a backend or starts CUDA. So it can fork a clean child in
+milliseconds, and kill it whatever state it is in. If the run dies, the server sees its socket close, and takes
+the child with it.
+"""
+
+import contextlib
+import ctypes
+import importlib
+import os
+import resource
+import signal
+import socket
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection, wait
+from multiprocessing.reduction import recvfds
+from typing import Any, NamedTuple
+
+from opconform.conformance.backends.loading import Backend, load
+from opconform.conformance.backends.target import Target
+from opconform.conformance.errors import UsageError
+from opconform.conformance.memory import UNWRITTEN
+from opconform.conformance.workers.pulse import Pulse
+
+_TAIL = 2000  # bytes of a child's output that are kept, for the message if it dies
+_M_PERTURB = -6
+
+
+class Session(NamedTuple):
+    """What a task is given in the child. A task is a generator function, and what it yields goes to the run."""
+
+    backend: Backend
+    pulse: Pulse
+
+
+Task = Callable[..., Iterator[Any]]
+
+
+def serve(control_descriptor: int, pulse_descriptor: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    warnings.simplefilter("ignore")
+    control, pulse = Connection(control_descriptor), Pulse(pulse_descriptor)
+    passing = socket.socket(fileno=os.dup(control_descriptor))
+    with contextlib.suppress(EOFError, ConnectionError):
+        target: Target = control.recv()
+        for module in ("opconform.conformance.run.execute", *target.preload):
+            with contextlib.suppress(Exception):  # the child meets the same error, and reports it
+                importlib.import_module(module)
+        while True:
+            (channel,) = recvfds(passing, 1)
+            output, sink = os.pipe()
+            child = os.fork()
+            if not child:
+                control.close()
+                passing.close()
+                os.close(output)
+                _work(target, Connection(channel), pulse, sink)
+            os.close(channel)
+            os.close(sink)
+            _supervise(control, child, output)
+
+
+def _supervise(control: Connection, child: int, output: int) -> None:
+    """Drains the child's output until the run is done with it, then kills it and reports how it ended."""
+    tail, watched = b"", [output, control.fileno()]
+    try:
+        control.send(child)
+        while control.fileno() not in wait(watched):
+            chunk = os.read(output, 1 << 16)
+            tail = (tail + chunk)[-_TAIL:]
+            if not chunk:
+                watched.remove(output)
+        control.recv()
+    finally:
+        for kill in (os.killpg, os.kill):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                kill(child, signal.SIGKILL)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if wait([output], 0):
+        tail = (tail + os.read(output, 1 << 16))[-_TAIL:]
+    os.close(output)
+    control.send((status, tail.decode(errors="replace")))
+
+
+def _work(target: Target, channel: Connection, pulse: Pulse, sink: int) -> None:
+    try:
+        os.setpgid(0, 0)
+        os.set_inheritable(channel.fileno(), False)
+        os.dup2(sink, 1)
+        os.dup2(sink, 2)
+        try:
+            session = Session(load(target), pulse)
+        except UsageError as error:
+            channel.send(("unavailable", str(error)))
+            return
+        channel.send(("item", session.backend.declaration))
+        channel.send(("done", None))
+        mark_fresh_memory(True)
+        while True:
+            task, arguments = channel.recv()
+            for item in task(session, *arguments):
+                channel.send(("item", item))
+            channel.send(("done", None))
+    except (EOFError, ConnectionError):
+        pass
+    except BaseException:
+        channel.send(("internal", traceback.format_exc()))
+    finally:
+        os._exit(0)
+
+
+def mark_fresh_memory(on: bool) -> None:
+    """Has glibc fill each allocation with UNWRITTEN, so that an unwritten output is the same on every run."""
+    with contextlib.suppress(AttributeError, OSError):
+        ctypes.CDLL(None).mallopt(_M_PERTURB, UNWRITTEN ^ 0xFF if on else 0)

@@ -1,0 +1,69 @@
+"""A backend under test, with what it is held to, and the worker's side of trying one case on it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from opconform.conformance.backends import harness
+from opconform.conformance.backends.declaration import Declaration
+from opconform.conformance.backends.target import Target
+from opconform.conformance.case import Case
+from opconform.conformance.known import Divergence, excuse
+from opconform.conformance.verdict import Outcome, Standard, Verdict
+from opconform.conformance.workers.pulse import HARNESS_SECONDS
+from opconform.conformance.workers.server import Session, mark_fresh_memory
+
+SHORT_OF_MEMORY = "too little free memory"
+_GIANT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Subject:
+    target: Target
+    declaration: Declaration
+    standard: Standard
+    known: tuple[Divergence, ...] = ()
+
+    def excuse(self, case: Case, outcome: Outcome, verdict: Verdict) -> Divergence | None:
+        return excuse(self.known, case, outcome, verdict)
+
+    def timeout(self, case: Case) -> float:
+        if case.giant:
+            return _GIANT_SECONDS
+        return self.declaration.timeout * (min(1 + case.size / 20_000, 6) + len(case.before) / 20)
+
+    def takes(self, case: Case) -> bool:
+        support = self.declaration.ops.get(case.op)
+        return support is not None and not support.excludes(case) and support.fitted(case) is case
+
+
+class Trial(NamedTuple):
+    case: Case
+    outcome: Outcome
+    verdict: Verdict
+
+
+def watched_attempt(
+    session: Session, case: Case, seconds: float, number: int = -1, route: int = 0
+) -> Outcome:
+    if case.giant:
+        mark_fresh_memory(False)
+        if (needed := harness.memory_needed(case)) > 0.6 * session.backend.library.free_memory():
+            return Outcome(
+                trouble="unsupported", message=f"{SHORT_OF_MEMORY} for {needed / 2**30:.0f} GiB of tensors"
+            )
+    session.pulse.beat(number, route, seconds, case.giant)
+    outcome = harness.attempt(session.backend, case)
+    session.pulse.beat(number, route, HARNESS_SECONDS, case.giant)
+    return outcome
+
+
+def attempt_one(session: Session, case: Case, seconds: float) -> Iterator[Outcome]:
+    yield watched_attempt(session, case, seconds)
+
+
+def spoils_worker(case: Case, outcome: Outcome) -> bool:
+    """An invalid case that was not refused may have corrupted memory."""
+    return outcome.trouble == "crash" or (
+        case.broken is not None and outcome.trouble not in ("refused", "unsupported")
+    )

@@ -1,0 +1,71 @@
+"""A finding as plain text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+from opconform.reports.model import plural
+from opconform.reports.text import one_line
+
+_BRACKETS = {"": " {} ", "read": "[{}]", "wrong": "*{}*"}
+_WIDTH = 106
+
+
+def headline(finding: Mapping[str, Any]) -> str:
+    return one_line(f"{finding['op']} on {finding['backend']}: {finding['cause']}")
+
+
+def count_of(finding: Mapping[str, Any]) -> str:
+    return "at least " * finding.get("at_least", False) + plural(finding["count"], "case")
+
+
+def explanation(finding: Mapping[str, Any], *, brief: bool = False, folder: str = "") -> str:
+    """`brief` leaves out the grids and all but the first wrong element. `folder` is where its files were saved."""
+    return "\n".join(
+        [headline(finding), *(f"  {one_line(line)}".rstrip() for line in details(finding, brief, folder))]
+    )
+
+
+def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -> Iterator[str]:
+    where = ", ".join(finding.get("where", ()))
+    if "count" in finding:
+        yield f"fails     {count_of(finding)}" + f": {where}" * bool(where)
+    earlier = len(finding.get("smallest", {}).get("before", ())) if finding["kind"] != "accepted" else 0
+    yield (
+        f"{'smallest' if 'count' in finding else 'call':<10}{finding['call']}"
+        + f", after {plural(earlier, 'earlier call')}" * bool(earlier)
+    )
+    if finding["message"] not in finding["cause"] and (not finding["elements"] or not brief):
+        yield f"seen      {finding['message']}"
+    for element in finding["elements"][: 1 if brief else None]:
+        yield f"wrong     {element['at']} is {element['got']}, expected {element['expected']}"
+        yield f"          {element['reads']}"
+        yield f"          {element['origin']}"
+    if finding["grids"] and not brief:
+        yield from (
+            "",
+            *_grids(finding["grids"]),
+            *["[read by the first wrong element]  *wrong*"] * bool(finding["elements"]),
+            "",
+        )
+    if peers := {name: said for name, said in finding.get("peers", {}).items() if said != "unsupported"}:
+        yield f"others    {'; '.join(f'{name}: {said}' for name, said in peers.items())}"
+    if finding.get("hint"):
+        yield f"hint      {finding['hint']}"
+    if folder:
+        yield from (f"{key:<10}{folder}/{finding[key]}" for key in ("case", "repro"))
+
+
+def _grids(grids: Sequence[Mapping[str, Any]]) -> list[str]:
+    blocks = []
+    for grid in grids:
+        cells = [[_BRACKETS[cell["mark"]].format(cell["text"]) for cell in row] for row in grid["rows"]]
+        width = max(len(cell) for row in cells for cell in row)
+        blocks.append([grid["title"], *("".join(cell.rjust(width) for cell in row) for row in cells)])
+    widths = [max(map(len, block)) + 4 for block in blocks]
+    if sum(widths) > _WIDTH:
+        return [line for block in blocks for line in block]
+    return [
+        "".join(line.ljust(width) for line, width in zip(row, widths, strict=True))
+        for row in zip_longest(*blocks, fillvalue="")
+    ]

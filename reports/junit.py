@@ -1,0 +1,60 @@
+"""JUnit XML: a suite for each backend, and a test for each op."""
+
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from opconform.reports.explanation import explanation
+from opconform.reports.model import Results, by_op, judged, verdict
+from opconform.reports.text import one_line, visible
+
+
+def junit_report(results: Results) -> str:
+    root, counts = Element("testsuites", name="opconform"), by_op(results)
+    for backend in results["backends"]:
+        name = one_line(backend["name"])
+        suite = SubElement(root, "testsuite", name=name)
+        properties = SubElement(suite, "properties")
+        for key, value in {"seed": str(results["seed"]), **backend["versions"]}.items():
+            SubElement(properties, "property", name=one_line(key), value=one_line(value))
+        for op in backend["ops"]:
+            test, own = (
+                SubElement(suite, "testcase", classname=name, name=one_line(op), time="0"),
+                counts[backend["name"], op],
+            )
+            findings = [
+                each for each in results["findings"] if (each["backend"], each["op"]) == (backend["name"], op)
+            ]
+            if findings or own["differs"] or own["crashes"]:
+                message = (
+                    "; ".join(each["cause"] for each in findings) or "cases failed, and were not investigated"
+                )
+                failure = SubElement(
+                    test,
+                    "failure",
+                    message=one_line(message),
+                    type=one_line(findings[0]["cause_id"]) if findings else "unknown",
+                )
+                failure.text = visible("\n\n".join(explanation(each, folder=".") for each in findings))
+            elif not judged(own):
+                SubElement(test, "skipped", message="no case was judged")
+    state, line = verdict(results)
+    if state in ("incomplete", "empty"):  # or a server would show green
+        test = SubElement(
+            SubElement(root, "testsuite", name="opconform"),
+            "testcase",
+            classname="opconform",
+            name="run",
+            time="0",
+        )
+        SubElement(test, "error", message=one_line(line), type=state)
+    for element in (*root, root):
+        for attribute, tag in (
+            ("tests", "testcase"),
+            ("failures", "failure"),
+            ("errors", "error"),
+            ("skipped", "skipped"),
+        ):
+            if (element, attribute) != (root, "skipped"):
+                element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

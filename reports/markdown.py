@@ -1,0 +1,69 @@
+"""The report for a pull request or a step summary."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from opconform.reports.explanation import count_of, details, headline
+from opconform.reports.model import Results, plural, traits, verdict
+from opconform.reports.overview import LEGEND, matrix, remarks
+from opconform.reports.text import one_line, visible
+
+_MOST_FINDING_CHARACTERS = 35_000  # a comment on GitHub holds 65,536
+
+
+def escaped(text: str) -> str:
+    """An underscore within a word means nothing to Markdown, and is left alone."""
+    return re.sub(r"[\\`*\[\]<>|&~#!$@]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)", r"\\\g<0>", one_line(text))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [[*map(escaped, headers)], ["---"] * len(headers), *([*map(escaped, row)] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{visible(text)}\n{fence}"
+
+
+def markdown_report(results: Results) -> str:
+    return "\n\n".join(_sections(results)) + "\n"
+
+
+def _sections(results: Results) -> Iterator[str]:
+    backends = results["backends"]
+    names = [backend["name"] for backend in backends]
+    yield from ("## opconform", f"**{escaped(verdict(results)[1])}**")
+    yield from _findings(results)
+    yield from ("### Ops", table(["op", *names], matrix(results)), LEGEND)
+    measured = [backend["conventions"] | traits(backend) for backend in backends]
+    if topics := list(dict.fromkeys(topic for each in measured for topic in each)):
+        yield from (
+            "### Conventions",
+            table(["", *names], ([topic, *(each.get(topic, "") for each in measured)] for topic in topics)),
+        )
+    if known := [entry for entry in results["known"] if entry["count"] or entry["stale"] or entry["example"]]:
+        rows = (
+            [
+                each["backend"],
+                each["id"],
+                "stale" if each["stale"] else each["nature"],
+                f"{each['count']:,}",
+                f"{each['reason']} {each['link']}".strip(),
+            ]
+            for each in known
+        )
+        yield from ("### Known divergences", table(["backend", "id", "nature", "cases", "reason"], rows))
+    commands = [f"$ {run['command']}" for run in results["runs"]]
+    notes = [line for line in remarks(results) if not line.startswith("  known")]
+    yield from ("### Runs", fenced("\n".join(map(one_line, [*commands, "", *notes]))))
+
+
+def _findings(results: Results) -> Iterator[str]:
+    room = _MOST_FINDING_CHARACTERS
+    for shown, finding in enumerate(results["findings"]):
+        body = fenced("\n".join(map(one_line, details(finding, folder="."))))
+        if (room := room - len(body) - len(headline(finding))) < 0:
+            yield f"The HTML report has {plural(len(results['findings']) - shown, 'more finding')}."
+            return
+        yield from (f"#### {escaped(headline(finding))} ({count_of(finding)})", body)

@@ -1,0 +1,123 @@
+"""Reading a results document: totals, and the state of a cell of the matrix."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+Results = dict[str, Any]
+STATUSES = ("crashes", "differs", "known", "conforms", "unsupported")  # the worst first
+JUDGED = STATUSES[:-1]
+SYMBOLS = {"crashes": "‼", "differs": "✗", "known": "≈", "conforms": "✓", "unsupported": "∅", "not run": "·"}
+WORDS = {status: status for status in SYMBOLS} | {"known": "known divergence"}
+
+
+def judged(counts: Mapping[str, Any]) -> int:
+    return sum(counts.get(status, 0) for status in JUDGED)
+
+
+def total(cells: Iterable[Mapping[str, Any]]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for cell in cells:
+        counts.update({status: cell.get(status, 0) for status in STATUSES})
+    return counts
+
+
+def by_op(results: Results) -> defaultdict[tuple[str, str], Counter[str]]:
+    """Counts for each backend and op."""
+    counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for cell in results["cells"]:
+        counts[cell["backend"], cell["op"]].update(total([cell]))
+    return counts
+
+
+def status_of(counts: Mapping[str, int], backend: Mapping[str, Any], op: str) -> str:
+    lacks = op in backend["lacks"] or (op in backend["ops"] and not backend["ops"][op]["dtypes"])
+    return next((status for status in STATUSES if counts.get(status)), "unsupported" if lacks else "not run")
+
+
+def over_ops(backend: Mapping[str, Any], key: str) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for op in backend["ops"].values():
+        counts.update(op[key])
+    return counts
+
+
+def traits(backend: Mapping[str, Any]) -> dict[str, str]:
+    """Determinism and memory format, as the run's repeated and channels-last cases showed them."""
+    found, events = {}, over_ops(backend, "events")
+    for topic, good, bad, fine, fault in (
+        (
+            "determinism",
+            "repeat same",
+            "repeat differs",
+            "the same bits in all {:,} repeats",
+            "other bits in {:,} of {:,} repeats",
+        ),
+        (
+            "memory format",
+            "format kept",
+            "format lost",
+            "channels-last kept in all {:,} cases",
+            "channels-last lost in {:,} of {:,} cases",
+        ),
+    ):
+        culprits = [name for name, op in backend["ops"].items() if op["events"].get(bad)]
+        if culprits:
+            found[topic] = f"{fault.format(events[bad], events[good] + events[bad])}: {listed(culprits)}"
+        elif events[good]:
+            found[topic] = fine.format(events[good])
+    return found
+
+
+def listed(names: Iterable[str], most: int = 3) -> str:
+    items = list(names)
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def summarised(results: Results) -> Results:
+    """With its summary and its completeness worked out from the rest."""
+    counts = total(results["cells"])
+    events: Counter[str] = sum((over_ops(backend, "events") for backend in results["backends"]), Counter())
+    summary = {
+        "cases": judged(counts),
+        **{status: counts[status] for status in STATUSES},
+        "skipped": sum(over_ops(backend, "skipped").total() for backend in results["backends"]),
+        "undecided": events["undecided"],
+        "replayed": events["replayed"],
+        "findings": len(results["findings"]),
+        "stale": sum(bool(entry["stale"]) for entry in results["known"]),
+    }
+    gaps = [run["stopped"] for run in results["runs"] if run["stopped"]] + results.get("missing_shards", [])
+    head = {"version": 1, "complete": not gaps, "incomplete": list(dict.fromkeys(gaps)), "summary": summary}
+    return head | {key: value for key, value in results.items() if key not in head}
+
+
+def unchecked(results: Results) -> list[str]:
+    """The backends that ran and yet judged nothing. A shard may have no case for one."""
+    counts = Counter({backend["name"]: 0 for backend in results["backends"]})
+    for cell in results["cells"]:
+        counts[cell["backend"]] += judged(cell)
+    sharded = any(run["shard"][1] > 1 for run in results["runs"])
+    return [] if sharded else [name for name, count in counts.items() if not count]
+
+
+def verdict(results: Results) -> tuple[str, str]:
+    """One of failed, incomplete, empty and passed, and a line that says so."""
+    summary = results["summary"]
+    cases = plural(summary["cases"], "case")
+    failed = summary["differs"] + summary["crashes"]
+    if not results["complete"]:
+        return (
+            "incomplete",
+            f"INCOMPLETE ({'; '.join(results['incomplete'])}): {cases} judged, {failed:,} failed",
+        )
+    if results["findings"] or failed:
+        return "failed", f"FAILED: {plural(summary['findings'], 'finding')}; {failed:,} of {cases} failed"
+    if not summary["cases"]:
+        return "empty", "NOTHING WAS CHECKED: no case was judged"
+    known = f", {summary['known']:,} of them known divergences" if summary["known"] else ""
+    return "passed", f"PASSED: {cases}{known}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,85 @@
+"""The matrix and the remarks under it, which the terminal and Markdown share."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from opconform.reports.model import (
+    SYMBOLS,
+    WORDS,
+    Results,
+    by_op,
+    judged,
+    listed,
+    over_ops,
+    plural,
+    status_of,
+    traits,
+    unchecked,
+)
+
+LEGEND = "  ".join(
+    f"{SYMBOLS[status]} {WORDS[status]}"
+    for status in ("conforms", "known", "differs", "crashes", "unsupported", "not run")
+)
+
+
+def matrix(results: Results) -> list[list[str]]:
+    """A row for each op that some backend has."""
+    counts, backends = by_op(results), results["backends"]
+    ops = [op for op in results["ops"] if any(op in backend["ops"] for backend in backends)]
+    return [[op, *(_cell(counts[backend["name"], op], backend, op) for backend in backends)] for op in ops]
+
+
+def _cell(counts: Counter[str], backend: Mapping[str, Any], op: str) -> str:
+    status, cases = status_of(counts, backend, op), judged(counts)
+    notable = counts["known"] if status == "known" else counts["differs"] + counts["crashes"]
+    return SYMBOLS[status] + (f" {notable:,} of {cases:,}" if notable else f" {cases:,}" if cases else "")
+
+
+def remarks(results: Results) -> Iterator[str]:
+    """What did not run, what was left out, and what was excused."""
+    yield from (f"{name} did not run: {why}" for name, why in results["not_run"].items())
+    yield from (f"{name} judged no case" for name in unchecked(results))
+    for backend in results["backends"]:
+        yield f"{backend['name']} ({versions_of(backend)})"
+        yield from (
+            f"  {line}"
+            for line in _about(
+                backend, [each for each in results["known"] if each["backend"] == backend["name"]]
+            )
+        )
+
+
+def versions_of(backend: Mapping[str, Any]) -> str:
+    return ", ".join(
+        [*(f"{name} {version}" for name, version in backend["versions"].items()), backend["hardware"]]
+    )
+
+
+def _about(backend: Mapping[str, Any], known: list[Mapping[str, Any]]) -> Iterator[str]:
+    ops = backend["ops"].values()
+    if backend["note"]:
+        yield backend["note"]
+    if classes := sum(op["classes"] for op in ops):
+        missed = Counter(name for op in ops for name in op["missed"])
+        gaps = listed(f"{name} ({plural(count, 'op')})" for name, count in missed.most_common())
+        yield (
+            f"coverage: {classes - missed.total():,} of {classes:,} classes met"
+            + f"; not met: {gaps}" * bool(gaps)
+        )
+    if swept := sum(bool(op["sweep"]) for op in ops):
+        yield f"swept: all cases up to a size, for {plural(swept, 'op')}"
+    if domain := dict.fromkeys(line for op in ops for line in op["domain"]):
+        yield f"declared domain: {listed(domain, 6)}"
+    for key, label in (("left_out", "left out by"), ("unsupported", "unsupported:"), ("skipped", "skipped:")):
+        if counts := over_ops(backend, key):
+            yield f"{label} {listed((f'{reason} ({count:,})' for reason, count in counts.most_common()), 2 if key == 'unsupported' else 6)}"
+    yield from (f"{topic}: {text}" for topic, text in traits(backend).items() if " in all " not in text)
+    if undecided := over_ops(backend, "events")["undecided"]:
+        yield f"undecided: {plural(undecided, 'element')}, where some order of addition overflows"
+    for entry in known:
+        if entry["stale"]:
+            yield f"STALE known divergence {entry['id']}: its pinned case {entry['stale']}"
+        elif entry["count"]:
+            yield f"known divergence {entry['id']}: {plural(entry['count'], 'case')}"

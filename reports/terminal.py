@@ -1,0 +1,54 @@
+"""The report on a terminal, and the progress bar before it."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tabulate import tabulate
+
+from opconform.reports.explanation import explanation
+from opconform.reports.model import Results, verdict
+from opconform.reports.overview import LEGEND, matrix, remarks
+from opconform.reports.text import one_line
+
+_MOST_FINDINGS = 40
+
+
+def terminal_report(results: Results, folder: str = "") -> str:
+    headers = ["op", *(one_line(backend["name"]) for backend in results["backends"])]
+    rows = [[one_line(cell) for cell in row] for row in matrix(results)]
+    findings = results["findings"]
+    parts = [f"{tabulate(rows, headers, disable_numparse=True)}\n{LEGEND}"] if rows else []
+    parts.append("\n".join(map(one_line, remarks(results))))
+    parts += [
+        explanation(finding, brief=len(findings) > 1, folder=folder) for finding in findings[:_MOST_FINDINGS]
+    ]
+    if len(findings) > _MOST_FINDINGS:
+        parts.append(f"{len(findings) - _MOST_FINDINGS} more findings are in the report.")
+    seeds = ", ".join(dict.fromkeys(str(run["seed"]) for run in results["runs"]))
+    parts.append(
+        one_line(f"{verdict(results)[1]} (seed {seeds})" + f". Report: {folder}/report.html" * bool(folder))
+    )
+    return "\n\n".join(filter(None, parts))
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Draws on standard error, and only if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("")
+        yield lambda stage, done, total: bar.update(
+            task, description=one_line(stage), completed=done, total=total + 1
+        )

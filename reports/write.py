@@ -1,0 +1,129 @@
+"""Writes a report folder. `results.json` goes last, and every file that it names is there before it is."""
+
+import contextlib
+import errno
+import json
+import os
+import re
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from opconform.reports.model import Results, summarised
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_RESERVE, _RESERVE_BYTES = ".reserve", 2**20
+_SAVED = re.compile(r"cases/[\w-]+\.json|repros/[\w-]+\.py")
+_PAGES = ("report.html", "report.md", "junit.xml")
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _staged(path, content).replace(path)
+
+
+def _staged(path: Path, content: str | bytes) -> Path:
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    try:
+        with scratch.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+    except BaseException:
+        scratch.unlink(missing_ok=True)
+        raise
+    return scratch
+
+
+def prepare(folder: Path) -> None:
+    """Fails now if the folder cannot be written, and sets space aside for the results in case the disk fills."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        (folder / _RESERVE).write_bytes(bytes(_RESERVE_BYTES))
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
+
+
+def release(folder: Path) -> None:
+    (folder / _RESERVE).unlink(missing_ok=True)
+
+
+def write_report(results: Results, folder: Path) -> Results:
+    """Returns the results as they were written: marked incomplete, and alone, if there was no room for the rest."""
+    from opconform.reports.html import html_report
+    from opconform.reports.junit import junit_report
+    from opconform.reports.markdown import markdown_report
+
+    earlier = _saved_files(folder)
+    pages = dict(
+        zip(_PAGES, (html_report(results), markdown_report(results), junit_report(results)), strict=True)
+    )
+    try:
+        _publish(folder, _finding_files(results) | pages | {"results.json": _json(results)})
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
+        release(folder)
+        stopped = f"the report was not written: {error.strerror}"
+        results = summarised(
+            results | {"runs": [run | {"stopped": run["stopped"] or stopped} for run in results["runs"]]}
+        )
+        _publish(folder, {"results.json": _json(results, indent=None)})
+        earlier |= set(_PAGES)  # they are of the earlier results
+    finally:
+        release(folder)
+    for name in earlier - set(_finding_files(results)):
+        (folder / name).unlink(missing_ok=True)
+    return results
+
+
+def _publish(folder: Path, files: Mapping[str, str]) -> None:
+    """Stages every file before it replaces any."""
+    staged: dict[Path, Path] = {}
+    try:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            staged[folder / name] = _staged(folder / name, content)
+        for path, scratch in staged.items():
+            scratch.replace(path)
+    finally:
+        for scratch in staged.values():
+            scratch.unlink(missing_ok=True)
+
+
+def _finding_files(results: Results) -> dict[str, str]:
+    files = {}
+    for finding in results["findings"]:
+        files[finding["case"]] = case_text(finding["smallest"]) + "\n"
+        files[finding["repro"]] = finding["script"]
+    return files
+
+
+def case_text(document: Mapping[str, Any]) -> str:
+    """JSON with a line per key."""
+    return (
+        "{" + ",\n ".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()) + "}"
+    )
+
+
+def _json(results: Results, indent: int | None = 1) -> str:
+    """A line for each item of each list, which keeps it small and lets it be compared by line."""
+    if indent is None:
+        return json.dumps(results, separators=(",", ":"))
+    parts = [
+        f' "{key}": [\n  ' + ",\n  ".join(map(json.dumps, value)) + "\n ]"
+        if isinstance(value, list) and value
+        else f' "{key}": {json.dumps(value)}'
+        for key, value in results.items()
+    ]
+    return "{\n" + ",\n".join(parts) + "\n}\n"
+
+
+def _saved_files(folder: Path) -> set[str]:
+    """The cases and repros of the results that are about to be replaced."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        findings = json.loads((folder / "results.json").read_bytes())["findings"]
+        return {each[key] for each in findings for key in ("case", "repro") if _SAVED.fullmatch(each[key])}
+    return set()
