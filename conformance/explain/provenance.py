@@ -42,8 +42,8 @@ def call_text(case: Case) -> str:
 def provenance(trial: Trial) -> dict[str, Any]:
     case, verdict = trial.case, trial.verdict
     if verdict.wrong is None:
-        small = 0 < case.first.count and not case.giant
-        return {"elements": [], "grids": [_grid(case.op.tensors[0], case.first, 0, (), "")] * small}
+        drawn = case.first.count and not case.giant
+        return {"elements": [], "grids": [_grid(case.op.tensors[0], case.first, 0, (), "")] if drawn else []}
     name, sampled = verdict.result, trial.outcome.positions
     got, answer = comparable(name, trial.outcome.results[name]), answers(case, sampled)[name]
     oracle = Pointwise(case.plan, case.inputs)

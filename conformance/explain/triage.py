@@ -156,7 +156,7 @@ def _hint(trial: Trial, when: dict[str, Any]) -> str:
         return 'If it trusts its caller, declare that: DOMAIN = {"invalid": False}'
     if trial.verdict.kind != "refused" or not when:
         return ""
-    order = sorted(when, key=lambda name: name == "dtype")
+    order = sorted(when, key=lambda name: (name == "route", name == "dtype"))
     name, test = order[0], when[order[0]]
     if name == "layout":
         outside: Any = "contiguous" if "not" in test else {"not": test}

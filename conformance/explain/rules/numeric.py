@@ -69,7 +69,7 @@ def through(name: str) -> Alteration:
 
 def _of_sums(change: Callable[[Sums], Sums | Moves | None]) -> Predictor:
     def predict(case: Case) -> Answers | None:
-        sums = answers(case)["grad_input"]
+        sums = answers(case)["grad_input"] if case.op.sums else None
         changed = change(sums) if isinstance(sums, Sums) else None
         return None if changed is None else {"grad_input": changed}
 
@@ -149,6 +149,21 @@ def _flushed_sums(sums: Sums) -> Sums | None:
     return replace(stored, terms=np.asarray(flushed(stored.terms, sums.dtype)))
 
 
+def _parts_mixed(both: bool) -> Predictor:
+    """Multiplying by 1 + 0j takes 0 times each part, which is NaN for one that is not finite."""
+
+    def change(sums: Sums) -> Sums | None:
+        if sums.dtype.kind != "complex":
+            return None
+        sizes = np.abs(numbers(sums.terms, sums.dtype)).reshape(-1, 2)
+        wild = ~(np.stack([np.bincount(sums.targets, lane, sums.count) for lane in sizes.T], 1) <= sums.dtype.part.largest)
+        spoilt = wild[:, ::-1] | (wild & both)
+        extra = np.where(spoilt, np.nan, 0).astype(sums.dtype.part.name).ravel().view(sums.terms.dtype)
+        return replace(sums, targets=np.concatenate([sums.targets, np.arange(sums.count)]), terms=np.concatenate([sums.terms, extra]))
+
+    return _of_sums(change)
+
+
 def _sums(op: Op) -> bool:
     return op.sums
 
@@ -197,6 +212,7 @@ RULES = [
             lambda sums: replace(sums, accumulator=sums.dtype) if _is_narrow(sums.dtype) else None
         ),
     ),
+    Rule("complex-parts-mix", "an infinity or NaN in one part of a complex sum makes the other part NaN", [_parts_mixed(False), _parts_mixed(True)], _sums, piecemeal=True),
     _kept_in("float32", "float64"),
     _kept_in("float16", "float32", "float64", "bfloat16"),
     _kept_in("bfloat16", "float32", "float64", "float16"),

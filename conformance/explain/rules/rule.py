@@ -36,7 +36,7 @@ class Rule:
             try:
                 with np.errstate(all="ignore"):
                     predicted = variant(case)
-            except (InvalidCase, OverflowError):  # under this rule, the case has no result
+            except (InvalidCase, ArithmeticError):  # under this rule, the case has no result
                 continue
             if predicted:
                 yield predicted
