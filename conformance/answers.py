@@ -55,7 +55,7 @@ def answers(case: Case, positions: Sequence[int] | None = None) -> Answers:
     """The oracle's answers; with `positions`, for those elements of each result alone."""
     if positions is not None:
         return _sampled(case, positions)
-    return following(case, case.plan, bulk.sources(case.plan, case.inputs))
+    return following(case, case.plan, case.sources)
 
 
 def following(case: Case, plan: Plan, sources: Array) -> Answers:

@@ -6,6 +6,8 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
+from opconform.conformance import bulk
+from opconform.conformance.arrays import Array
 from opconform.conformance.layout import Layout
 from opconform.oracle import DType, InvalidCase, Op, Params, Plan, Shape, Tensor
 from opconform.oracle.dtypes import INT64
@@ -45,6 +47,11 @@ class Case:
     def broken(self) -> InvalidCase | None:
         """Why a backend must refuse this case, if it must."""
         return self._planned if isinstance(self._planned, InvalidCase) else None
+
+    @cached_property
+    def sources(self) -> Array:
+        """For each element of the forward op's output, the input element that it is a copy of."""
+        return bulk.sources(self.plan, self.inputs)
 
     @property
     def first(self) -> Tensor:

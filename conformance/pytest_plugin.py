@@ -1,1 +1,10 @@
-"""x"""
+"""The pytest options of `opconform.suite`. It imports nothing, so it costs other projects nothing."""
+
+from typing import Any
+
+
+def pytest_addoption(parser: Any) -> None:
+    add = parser.getgroup("opconform").addoption
+    add("--opconform-seed", type=int, metavar="N", help="the seed of opconform's cases")
+    add("--opconform-examples", type=int, metavar="N", help="cases for each op and dtype")
+    add("--opconform-strict", action="store_true", default=None, help="ignore known divergences")

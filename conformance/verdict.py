@@ -33,6 +33,7 @@ KINDS = {
     "format": "a channels-last input does not give a channels-last result",
 }
 FATAL = ("crash", "hang")
+ATE_MEMORY = "killed for using"
 WRONG_RESULT = ("value", "index", "shape")  # what rival rules can explain
 TRAITS = {"deterministic": "nondeterministic", "memory-format": "format"}
 
@@ -85,6 +86,8 @@ def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
     """Checks the call, then each result's dtype, shape and elements, then what happened around them."""
     if outcome.trouble == "unsupported":
         return Verdict("unsupported", message=outcome.message)
+    if case.broken and outcome.message.startswith(ATE_MEMORY):  # its sizes may well be absurd
+        return Verdict("unsupported", message="out of memory")
     if outcome.trouble in FATAL:
         return Verdict("fails", outcome.trouble, outcome.message)
     if case.broken:

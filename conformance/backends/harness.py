@@ -1,8 +1,9 @@
 """Puts one case to a loaded backend, and records what it returned and what else it did."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -70,13 +71,19 @@ def memory_needed(case: Case) -> int:
     return results + sum(tensor.count * tensor.dtype.size for tensor in case.inputs.values())
 
 
-def call_function(backend: Backend, case: Case, arrays: Sequence[Any], **extra: Any) -> Any:
-    """The bare call. Lists are copied, since a backend may change them."""
+def bound_function(backend: Backend, case: Case, arrays: Sequence[Any]) -> Callable[..., Any]:
+    """The backend's function with the case's parameters. Lists are copied, since a backend may change them."""
     keywords = backend.declaration.ops[case.op].keywords
     params = {name: _copied(value) for name, value in case.params.items() if name in keywords}
     function = backend.function(case.op, case.route)
+    if compiler := getattr(backend.module, "COMPILER", None):
+        return partial(compiler(function, *arrays, **params))
     wrapper = getattr(backend.module, "WRAPPER", None)
-    return wrapper(function, *arrays, **params, **extra) if wrapper else function(*arrays, **params, **extra)
+    return partial(wrapper, function, **params) if wrapper else partial(function, **params)
+
+
+def _invoke(backend: Backend, case: Case, arrays: Sequence[Any], **extra: Any) -> Any:
+    return bound_function(backend, case, arrays)(*arrays, **extra)
 
 
 def _copied(value: Any) -> Any:
@@ -95,12 +102,12 @@ def _call(backend: Backend, case: Case) -> Call:
         if support.needs_out or ("out" in case.layouts and support.takes_out and library.mutable):
             outs = _stage_outs(backend, case, arrays)
             out = tuple(each.array for each in outs) if len(outs) > 1 else outs[0].array
-            returned = call_function(backend, case, arrays, out=out)
+            returned = _invoke(backend, case, arrays, out=out)
             returned = out if returned is None or library.mutable else returned
         else:
             if not case.broken and not case.giant:
                 library.dirty(max(prod(case.result_shape) * case.dtype.size, 1))
-            returned = call_function(backend, case, arrays)
+            returned = _invoke(backend, case, arrays)
         library.synchronize()
     except BaseException as error:
         return Call(_raised(backend, error))
@@ -138,7 +145,7 @@ def _stage_input(backend: Backend, case: Case, name: str) -> Staged:
 def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Staged]:
     names = case.op.results
     if len(names) > 1 and not backend.declaration.ops[case.op].needs_out:
-        names = names if isinstance(call_function(backend, case, arrays), tuple | list) else names[:1]
+        names = names if isinstance(_invoke(backend, case, arrays), tuple | list) else names[:1]
     shape = (
         (case.before[-1] if case.before else example(case.op, case.dtype)).result_shape
         if case.broken

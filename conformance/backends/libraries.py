@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from opconform.conformance.arrays import Array, from_numpy, numpy_type, raw_type
 from opconform.conformance.errors import UsageError
+from opconform.conformance.layout import Layout
 from opconform.conformance.memory import GUARD, UNWRITTEN, Placement
 from opconform.conformance.names import dtype_named
 from opconform.oracle import DType, Quantization, Shape, Tensor
@@ -74,12 +76,18 @@ class Library:
         allowed = limit.read_text().strip() if limit.exists() else ""
         return min(available, int(allowed)) if allowed.isdigit() else available
 
-    def tiled(self, tensor: Tensor) -> Any:
-        """A giant, made where it is used by repeating its data."""
+    def tiled(self, tensor: Tensor, layout: Layout | None = None) -> Any:
+        """A large tensor, made where it is used by repeating its data."""
         period = self.upload(np.frombuffer(tensor.data, np.uint8).copy())
         storage = self._empty(GUARD + -(-tensor.count * tensor.dtype.size // len(period)) * len(period))
         storage[GUARD:].reshape(-1, len(period))[:] = period
-        return self.view(storage, Placement.of(tensor.dtype, tensor.shape, None))
+        dense = self.view(storage, Placement.of(tensor.dtype, tensor.shape, None))
+        if layout is None or not self.mutable:
+            return dense
+        place = Placement.of(tensor.dtype, tensor.shape, layout)
+        strided = self.view(self._empty(GUARD + place.span * tensor.dtype.size), place)
+        self._as_bits(strided)[...] = self._as_bits(dense)
+        return strided
 
     def sample(self, array: Any, positions: list[int]) -> Tensor:
         """A tensor with the array's shape, whose data is the elements at `positions`."""
@@ -89,6 +97,9 @@ class Library:
 
     def _empty(self, size: int) -> Any:
         return self.module.empty(size, np.uint8)
+
+    def _as_bits(self, array: Any) -> Any:
+        return array
 
     def _pick(self, array: Any, coordinates: tuple[Array, ...]) -> Any:
         return array[coordinates]
@@ -150,6 +161,21 @@ class Cupy(Library):
         )
 
 
+def torch_tensor(array: Any) -> Tensor:
+    dtype, word = _torch_types(array.dtype)
+    quantization = Quantization(array.q_scale(), array.q_zero_point()) if dtype.quantized else None
+    stored = array.int_repr() if quantization else array.detach().resolve_conj().resolve_neg()
+    return Tensor(dtype, tuple(array.shape), stored.view(word).cpu().numpy().tobytes(), quantization)
+
+
+@cache
+def _torch_types(torch_dtype: Any) -> tuple[DType, Any]:
+    """Our dtype, and a torch dtype of its size that NumPy has too."""
+    dtype = dtype_named(torch_dtype)
+    word = {1: "uint8", 2: "int16", 4: "int32", 8: "int64", 16: "complex128"}[dtype.size]
+    return dtype, getattr(importlib.import_module("torch"), word)
+
+
 class Torch(Library):
     name = "torch"
 
@@ -161,8 +187,6 @@ class Torch(Library):
             raise UsageError(f"torch {torch.__version__} has no {self.kind} device here")
         torch.set_num_threads(1)  # workers are the parallelism
         torch.empty(1, device=device)
-        self._words = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
-        self._dtypes: dict[Any, DType] = {}
 
     def hardware(self) -> str:
         return str(self.accelerator.get_device_name()) if hasattr(self.accelerator, "get_device_name") else ""
@@ -189,19 +213,7 @@ class Torch(Library):
         return flat.as_strided(place.shape, place.strides, flat.storage_offset() + place.offset)
 
     def read(self, array: Any) -> Tensor:
-        if not isinstance(array, self.module.Tensor):
-            return super().read(array)
-        dtype = self._dtypes.get(array.dtype) or self._dtypes.setdefault(
-            array.dtype, dtype_named(array.dtype)
-        )
-        quantization = Quantization(array.q_scale(), array.q_zero_point()) if dtype.quantized else None
-        stored = array.int_repr() if quantization else array.detach().resolve_conj().resolve_neg()
-        return Tensor(
-            dtype,
-            tuple(array.shape),
-            stored.view(self._words[dtype.size]).cpu().numpy().tobytes(),
-            quantization,
-        )
+        return torch_tensor(array) if isinstance(array, self.module.Tensor) else super().read(array)
 
     def locate(self, array: Any) -> tuple[int, Shape] | None:
         return (array.data_ptr(), array.stride()) if isinstance(array, self.module.Tensor) else None
@@ -220,16 +232,16 @@ class Torch(Library):
         self.accelerator.empty_cache()
         return int(self.accelerator.mem_get_info()[0])
 
-    def tiled(self, tensor: Tensor) -> Any:
+    def tiled(self, tensor: Tensor, layout: Layout | None = None) -> Any:
         self.module.set_num_threads(os.cpu_count() or 1)  # giants run one at a time
-        return super().tiled(tensor)
+        return super().tiled(tensor, layout)
 
     def _empty(self, size: int) -> Any:
         return self.module.empty(size, dtype=self.module.uint8, device=self.device)
 
     def _pick(self, array: Any, coordinates: tuple[Array, ...]) -> Any:
         index = tuple(self.module.as_tensor(each, device=array.device) for each in coordinates)
-        return array.detach().view(self._words[array.element_size()])[index].view(array.dtype)
+        return array.detach().view(_torch_types(array.dtype)[1])[index].view(array.dtype)
 
 
 class Jax(Library):

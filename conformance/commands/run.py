@@ -1,9 +1,9 @@
 import signal
 from argparse import Namespace
 
+from opconform.conformance.backends.target import target_named
 from opconform.conformance.commands import Exit
 from opconform.conformance.commands.options import exit_status, settings_from
-from opconform.conformance.backends.target import target_named
 from opconform.conformance.run.engine import run
 from opconform.conformance.run.journal import Journal
 from opconform.reports.terminal import progress_bar, terminal_report

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from opconform.conformance.case import Case
@@ -13,7 +14,7 @@ from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.focus import Focus
 from opconform.conformance.generate.values import filled, patterns_for
 from opconform.conformance.verdict import KINDS, WRONG_RESULT, Verdict
-from opconform.conformance.workers.subject import Trial
+from opconform.conformance.workers.subject import Subject, Trial
 from opconform.oracle.pointwise import Pointwise
 
 UNKNOWN = "unknown"
@@ -86,18 +87,21 @@ def _giant_cause(trial: Trial) -> Cause:
 
 
 def confirmed_cause(
-    smallest: Trial, others: Sequence[Trial], attempt: Callable[[Case], Trial | None], storage: bool
+    smallest: Trial, others: Sequence[Trial], attempt: Callable[[Case], Trial | None], subject: Subject
 ) -> Cause:
     """`others` are failures that may share the cause. `attempt` gives None for a case that does not count."""
 
     def observed(trial: Trial) -> Observation:
-        return Observation(trial.case, trial.outcome.results, storage=storage)
+        return Observation(trial.case, trial.outcome.results, storage=subject.standard.storage)
 
     first = observed(smallest)
     candidates = [rule for rule in RULES.values() if first.fit(rule)]
     if not candidates:
         return unknown_cause(smallest.verdict)
-    trials = [*others, *filter(None, map(attempt, _fresh_cases(smallest.case)))]
+    trials = [
+        *others,
+        *filter(None, map(attempt, islice(_fresh_cases(smallest.case), 400 // subject.dearness))),
+    ]
     failing = [
         observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant
     ]

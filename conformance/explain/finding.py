@@ -16,7 +16,7 @@ from opconform.conformance.explain.shrink import shrink
 from opconform.conformance.explain.source import source_of
 from opconform.conformance.files.cases import case_to
 from opconform.conformance.generate.giants import miniature
-from opconform.conformance.verdict import WRONG_RESULT
+from opconform.conformance.verdict import ATE_MEMORY, WRONG_RESULT
 from opconform.conformance.workers.examiner import Examiner
 from opconform.conformance.workers.subject import Trial
 
@@ -100,13 +100,14 @@ def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding] = (
         return trial if trial and counts(trial) else None
 
     smallest = _smallest(examiner, failure, attempt, same)
-    cause = evident_cause(smallest) or confirmed_cause(smallest, [failure], tried, storage)
+    cause = evident_cause(smallest) or confirmed_cause(smallest, [failure], tried, subject)
 
     def fails(case: Case | None) -> bool | None:
         trial = tried(case)
         return trial and same(trial)
 
-    dear = hangs or smallest.verdict.kind == "expected"
+    dear = hangs or subject.dearness > 10 or smallest.verdict.message.startswith(ATE_MEMORY)
+    dear = dear or smallest.verdict.kind == "expected"
     return Finding(smallest, cause, [] if dear else limits_of(smallest.case, fails))
 
 
@@ -121,7 +122,7 @@ def _smallest(
     if failure.verdict.kind == "expected":
         return failure
     for fresh in (False, True):  # the second time, for a failure that earlier attempts' state had a part in
-        smallest = shrink(failure, partial(attempt, fresh=fresh), same)
+        smallest = shrink(failure, partial(attempt, fresh=fresh), same, examiner.subject.dearness)
         seconds = examiner.subject.timeout(smallest.case) / 2 if failure.verdict.kind == "hang" else None
         if smallest is failure or same(examiner.trial(smallest.case, fresh=True, seconds=seconds)):
             return smallest

@@ -1,6 +1,7 @@
 """Finds the smallest case that still fails in the same way. It knows no op: the oracle says what is valid."""
 
 import copy
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ from opconform.conformance.case import Case
 from opconform.conformance.explain.variations import relaid, reshaped, retyped, revalued, twin
 from opconform.conformance.generate.values import counting
 from opconform.conformance.layout import Layout
+from opconform.conformance.verdict import ATE_MEMORY
 from opconform.conformance.workers.subject import Trial
 from opconform.oracle import Op, Params, Shape
 from opconform.oracle.dtypes import FLOAT32
@@ -20,15 +22,18 @@ from opconform.oracle.tensor import unravel
 
 # Effort is counted, not timed, so that the same failure always shrinks to the same case.
 _EFFORT = 1500
+_MOST_SECONDS = 40  # only a backend that is far slower than it says gets here
 _COSTS = {"crash": 8, "hang": 130}
 _ELEMENTS_PER_EFFORT = 2500
 
 Path = tuple[Any, ...]  # to one integer among the parameters
 
 
-def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial], bool]) -> Trial:
+def shrink(
+    start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial], bool], dearness: int
+) -> Trial:
     best, effort, tried = start, 0, set()
-    progress = True
+    progress, deadline = True, time.monotonic() + _MOST_SECONDS
     while progress:
         progress = False
         for propose in (
@@ -46,10 +51,12 @@ def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial
                 tried.add(key)
                 trial = attempt(case)
                 effort += (
-                    _COSTS.get(trial.verdict.kind, 1)
-                    + case.size // _ELEMENTS_PER_EFFORT
+                    _COSTS.get(trial.verdict.kind, dearness)
+                    + min(case.size // _ELEMENTS_PER_EFFORT, 50)
                     + 4 * len(case.before)
                 )
+                effort += _COSTS["hang"] * 3 * trial.verdict.message.startswith(ATE_MEMORY)
+                effort += _EFFORT * (time.monotonic() > deadline)
                 if same(trial):
                     best, progress = trial, True
                     candidates = propose(best)

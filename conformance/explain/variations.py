@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from opconform.conformance import bulk
 from opconform.conformance.arrays import Array, cast, raw, with_raw
 from opconform.conformance.case import Case, hollow
 from opconform.conformance.generate.values import counting, winning_indices
@@ -48,9 +47,7 @@ def reshaped(
     inputs = {case.op.tensors[0]: with_raw(case.first, values, other.first.shape)}
     if "indices" in case.inputs:
         # An input that the old indices chose is made to win again.
-        votes = np.bincount(bulk.sources(case.plan, case.inputs), minlength=case.plan.inputs).astype(
-            np.float32
-        )
+        votes = np.bincount(case.sources, minlength=case.plan.inputs).astype(np.float32)
         inputs["indices"] = winning_indices(other, _cut(votes.reshape(case.shape), shape, starts, dropped))
     layouts = (
         case.layouts

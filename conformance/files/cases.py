@@ -25,6 +25,7 @@ from opconform.oracle import Op, Params, Quantization, Shape, Tensor
 from opconform.reports.write import case_text
 
 REFUSAL = "refusal"
+SAVED_PERIOD = 1009  # a large tensor whose values repeat with this period is saved as one period
 _CASE_KEYS = ("version", "op", "params", "inputs", "expected", "out", "before", "twice", "route")
 _TENSOR_KEYS = ("dtype", "shape", "data", "repeat", "layout", "quantization")
 
@@ -140,7 +141,7 @@ def _tensor_from(document: Any, quantization: Quantization | None = None) -> Ten
     source = table(document, required=("dtype", "data"))
     dtype, repeats = dtype_named(source["dtype"]), typed(source, "repeat", bool, False)
     values, nesting = _flattened(source["data"])
-    shape = _sizes(source["shape"], "shape") if source.get("shape") is not None else nesting
+    shape = sizes_from(source["shape"], "shape") if source.get("shape") is not None else nesting
     limits.check_shape(shape, giant=repeats)
     count = prod(shape)
     if len(nesting) > 1 and nesting != shape[: len(nesting) if not count else None]:
@@ -185,7 +186,7 @@ def _flattened(data: Any) -> tuple[list[Any], Shape]:
     return values, tuple(shape)
 
 
-def _sizes(value: Any, what: str) -> Shape:
+def sizes_from(value: Any, what: str) -> Shape:
     sizes = _whole(value)
     if not isinstance(sizes, list) or not all(type(n) is int and n >= 0 for n in sizes):
         raise UsageError(f"{what} must be a list of integers, none negative; got {value!r:.60}")
@@ -198,8 +199,8 @@ def _layout_from(document: Any, shape: Shape) -> Layout:
         return Layout.of_kind(layout_kind(document), rank)
     with at("layout"):
         source = table(document, ("order", "step", "gap", "offset", "strides"))
-        lists = {key: _sizes(value, key) for key, value in source.items() if key != "offset"}
-        (offset,) = _sizes([source.get("offset", 0)], "offset")
+        lists = {key: sizes_from(value, key) for key, value in source.items() if key != "offset"}
+        (offset,) = sizes_from([source.get("offset", 0)], "offset")
         if any(len(each) != rank for each in lists.values()):
             raise UsageError(f"each list needs {rank} entries")
         if "strides" in lists:
@@ -220,9 +221,10 @@ def _layout_from(document: Any, shape: Shape) -> Layout:
         )
 
 
-def case_to(case: Case) -> dict[str, Any]:
+def case_to(case: Case, *, whole: bool = False) -> dict[str, Any]:
+    """With `whole`, every element is listed, even of a tensor that repeats."""
     params = {name: number_to(value) for name, value in case.params.items() if value is not None}
-    inputs = {name: tensor_to(tensor, case.layouts.get(name)) for name, tensor in case.inputs.items()}
+    inputs = {name: tensor_to(tensor, whole, case.layouts.get(name)) for name, tensor in case.inputs.items()}
     optional = {
         "out": _layout_to(case.layouts["out"]) if "out" in case.layouts else None,
         "before": [case_to(other) for other in case.before],
@@ -230,28 +232,28 @@ def case_to(case: Case) -> dict[str, Any]:
         "route": case.route,
         "expected": REFUSAL
         if case.broken
-        else {name: tensor_to(each) for name, each in case.expected.items()},
+        else {name: tensor_to(each, whole) for name, each in case.expected.items()},
     }
     given = {key: value for key, value in optional.items() if value}
     return {"version": 1, "op": case.op.name, "params": params, "inputs": inputs, **given, **case.notes}
 
 
-def tensor_to(tensor: Tensor, layout: Layout | None = None) -> dict[str, Any]:
+def tensor_to(tensor: Tensor, whole: bool, layout: Layout | None = None) -> dict[str, Any]:
     document: dict[str, Any] = {"dtype": tensor.dtype.name, "shape": list(tensor.shape)}
     if layout:
         document["layout"] = _layout_to(layout)
     if tensor.quantization:
         document["quantization"] = tensor.quantization._asdict()
-    if tensor.count > 1000:
+    if tensor.count > 1000 and not whole:
         tensor = one_period(tensor)
     return document | ({"repeat": True} if tensor.repeats else {}) | {"data": data_to(tensor)}
 
 
 def one_period(tensor: Tensor) -> Tensor:
     """The same tensor with shorter data, if it repeats as shrunk cases do."""
-    for period in (1, 2, 8, 16, COUNTING_PERIOD):
+    for period in (1, 2, 8, 16, COUNTING_PERIOD, SAVED_PERIOD):
         step = period * tensor.dtype.size
-        if not tensor.repeats and tensor.data[step:] == tensor.data[:-step]:
+        if not tensor.repeats and step < len(tensor.data) and tensor.data[step:] == tensor.data[:-step]:
             return replace(tensor, data=tensor.data[:step])
     return tensor
 
@@ -269,5 +271,5 @@ def _layout_to(layout: Layout) -> Any:
     return lists | ({"offset": layout.offset} if layout.offset else {})
 
 
-def cases_text(cases: Iterable[Case]) -> str:
-    return "[\n" + ",\n".join(case_text(case_to(case)) for case in cases) + "\n]\n"
+def cases_text(cases: Iterable[Case], *, whole: bool = False) -> str:
+    return "[\n" + ",\n".join(case_text(case_to(case, whole=whole)) for case in cases) + "\n]\n"

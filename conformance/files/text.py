@@ -34,10 +34,16 @@ def read_bytes(path: Path, limit: int = MOST_BYTES) -> bytes:
         raise UsageError(f"{path}: {error.strerror}") from None
 
 
-def read_document(path: Path) -> Any:
+def read_text(path: Path) -> str:
     content = read_bytes(path)
     with at(path):
-        return parse_document(_decoded(content), toml=path.suffix.lower() == ".toml")
+        return _decoded(content)
+
+
+def read_document(path: Path) -> Any:
+    text = read_text(path)
+    with at(path):
+        return parse_document(text, toml=path.suffix.lower() == ".toml")
 
 
 def parse_document(text: str, *, toml: bool = False) -> Any:

@@ -7,7 +7,7 @@ from opconform.conformance.case import Case, hollow
 from opconform.conformance.facts import channel_axis
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.family import family_of
-from opconform.conformance.generate.values import Noise, filled
+from opconform.conformance.generate.values import filled, periodic
 from opconform.oracle import DType, Op
 
 POWERS = (31, 32)
@@ -24,14 +24,17 @@ def giant_case(op: Op, dtype: DType, power: int, seed: int) -> Case:
     sizes = (base.plan.inputs, base.plan.outputs)
     copies = (2**power + 2**24) // (max(sizes) if ratio < 1 else min(sizes)) + 1
     case = hollow(op, dtype, (base.shape[0] * copies, *base.shape[1:]), base.forward_params)
-    part = dtype.part
-    values = Noise(seed, part, _PERIOD * (dtype.size // part.size)).among(
-        [-1, 0, 1, 2] if op.sums else range(1, 100)
-    )
-    inputs = {op.tensors[0]: replace(case.first, data=values.tobytes())}
-    if "indices" in case.inputs:
+    return with_repeating_values(case, "exact integers" if op.sums else "ordinary values", seed)
+
+
+def with_repeating_values(case: Case, pattern: str, seed: int) -> Case:
+    values = periodic(case.dtype, pattern, min(_PERIOD, case.first.count), seed)
+    assert values is not None
+    inputs = {case.op.tensors[0]: replace(case.first, data=values.tobytes())}
+    if "indices" in case.inputs:  # those of one sample serve for all
+        sample = hollow(case.op, case.dtype, (1, *case.shape[1:]), case.forward_params)
         inputs["indices"] = replace(
-            case.inputs["indices"], data=filled(base, "ties", seed).inputs["indices"].data
+            case.inputs["indices"], data=filled(sample, "ties", seed | 1).inputs["indices"].data
         )
     return case.with_inputs(inputs)
 

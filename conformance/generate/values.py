@@ -157,6 +157,15 @@ def filled(case: Case, pattern: str, seed: int) -> Case:
     return case.with_inputs(settled({case.op.tensors[0]: tensor, **inputs}, case.layouts))
 
 
+def periodic(dtype: DType, pattern: str, period: int, seed: int = 0) -> Array | None:
+    """One period of raw elements. None for a pattern that has to know where the windows are."""
+    if pattern in _NAN_TAPS:
+        return None
+    return _PATTERNS[pattern](Noise(seed, dtype.part, period * (dtype.size // dtype.part.size))).view(
+        raw_type(dtype)
+    )
+
+
 def counting(dtype: DType, count: int, start: int = 1) -> Array:
     """1, 2, 3 and so on, as raw elements: the values in which a misplaced one is easiest to trace."""
     part = dtype.part

@@ -22,6 +22,7 @@ import opconform
 from opconform.conformance.backends.declaration import Declaration
 from opconform.conformance.backends.target import Target
 from opconform.conformance.errors import UsageError
+from opconform.conformance.verdict import ATE_MEMORY
 from opconform.conformance.workers import pulse
 from opconform.conformance.workers.server import Task
 
@@ -200,7 +201,7 @@ class Worker:
                 raise Lost("hang", f"no answer in {beat.seconds:.2g} s", beat)
             if not beat.giant and self._memory() > MEMORY_LIMIT:
                 self.end_child()
-                raise Lost("crash", f"killed for using over {MEMORY_LIMIT / 2**30:.1f} GiB of memory", beat)
+                raise Lost("crash", f"{ATE_MEMORY} over {MEMORY_LIMIT / 2**30:.1f} GiB of memory", beat)
 
     def _check_stop(self) -> None:
         if self._stop.is_set():

@@ -27,6 +27,7 @@ from opconform.conformance.workers.pulse import Pulse
 
 _TAIL = 2000  # bytes of a child's output that are kept, for the message if it dies
 _M_PERTURB = -6
+_mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
 
 
 class Session(NamedTuple):
@@ -98,7 +99,6 @@ def _work(target: Target, channel: Connection, pulse: Pulse, sink: int) -> None:
             return
         channel.send(("item", session.backend.declaration))
         channel.send(("done", None))
-        mark_fresh_memory(True)
         while True:
             task, arguments = channel.recv()
             for item in task(session, *arguments):
@@ -114,5 +114,5 @@ def _work(target: Target, channel: Connection, pulse: Pulse, sink: int) -> None:
 
 def mark_fresh_memory(on: bool) -> None:
     """Has glibc fill each allocation with UNWRITTEN, so that an unwritten output is the same on every run."""
-    with contextlib.suppress(AttributeError, OSError):
-        ctypes.CDLL(None).mallopt(_M_PERTURB, UNWRITTEN ^ 0xFF if on else 0)
+    if _mallopt:
+        _mallopt(_M_PERTURB, UNWRITTEN ^ 0xFF if on else 0)

@@ -32,6 +32,11 @@ class Subject:
             return _GIANT_SECONDS
         return self.declaration.timeout * (min(1 + case.size / 20_000, 6) + len(case.before) / 20)
 
+    @property
+    def dearness(self) -> int:
+        """How much one call costs, where 1 is an ordinary backend's."""
+        return max(round(0.2 / self.declaration.budget), 1)
+
     def takes(self, case: Case) -> bool:
         support = self.declaration.ops.get(case.op)
         return support is not None and not support.excludes(case) and support.fitted(case) is case
@@ -46,8 +51,8 @@ class Trial(NamedTuple):
 def watched_attempt(
     session: Session, case: Case, seconds: float, number: int = -1, route: int = 0
 ) -> Outcome:
+    mark_fresh_memory(not case.giant and not case.broken)  # marking would touch every page of a huge result
     if case.giant:
-        mark_fresh_memory(False)
         if (needed := harness.memory_needed(case)) > 0.6 * session.backend.library.free_memory():
             return Outcome(
                 trouble="unsupported", message=f"{SHORT_OF_MEMORY} for {needed / 2**30:.0f} GiB of tensors"

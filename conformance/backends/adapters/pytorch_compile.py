@@ -24,15 +24,22 @@ def configure(device: str) -> None:
     DEVICE = device
 
 
-def compiled(function: Callable[..., Any], *tensors: Any, input_shape: Any = None, **params: Any) -> Any:
+def compile_for(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:
     """Dynamo gives up and runs eagerly after a few shapes, unless it is reset."""
     torch._dynamo.reset()
-    if input_shape is None:
-        return torch.compile(function, fullgraph=True, dynamic=False)(*tensors, **params)
+
+    def call(*each: Any) -> Any:
+        return function(*each, **params)
+
     # A backward may call autograd, which Dynamo cannot trace. So it is recorded as ATen ops first.
-    graph = make_fx(lambda *each: function(*each, input_shape=input_shape, **params))(*tensors)
-    return torch.compile(graph, fullgraph=True, dynamic=False)(*tensors)
+    return torch.compile(
+        make_fx(call)(*tensors) if "input_shape" in params else call, fullgraph=True, dynamic=False
+    )
 
 
-WRAPPER = compiled
+def compiled(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:
+    return compile_for(function, *tensors, **params)(*tensors)
+
+
+COMPILER, WRAPPER = compile_for, compiled
 globals().update({name: getattr(pytorch, name) for name in OPS if hasattr(pytorch, name)})

@@ -217,7 +217,7 @@ Frame = Callable[[Case, Array, list[Array]], Array]  # from the planes' numbers 
 
 def _numbered(frame: Frame) -> Predictor:
     def predict(case: Case) -> Answers:
-        plan, sources = case.plan, bulk.sources(case.plan, case.inputs)
+        plan, sources = case.plan, case.sources
         coordinates = list(np.unravel_index(sources % plan.plane, _spatial(case)))
         indices = frame(case, sources // plan.plane, coordinates).astype(np.int64)
         return following(case, plan, sources) | {
@@ -266,7 +266,7 @@ def _narrow(code: str) -> Predictor:
 
 
 def _scatters(target: Callable[[Case, Array], Array]) -> Predictor:
-    return lambda case: following(case, case.plan, target(case, bulk.sources(case.plan, case.inputs)))
+    return lambda case: following(case, case.plan, target(case, case.sources))
 
 
 def _rule(id: str, says: str, *variants: Predictor, local: bool = True) -> Rule:

@@ -156,10 +156,17 @@ def _parts_mixed(both: bool) -> Predictor:
         if sums.dtype.kind != "complex":
             return None
         sizes = np.abs(numbers(sums.terms, sums.dtype)).reshape(-1, 2)
-        wild = ~(np.stack([np.bincount(sums.targets, lane, sums.count) for lane in sizes.T], 1) <= sums.dtype.part.largest)
+        wild = ~(
+            np.stack([np.bincount(sums.targets, lane, sums.count) for lane in sizes.T], 1)
+            <= sums.dtype.part.largest
+        )
         spoilt = wild[:, ::-1] | (wild & both)
         extra = np.where(spoilt, np.nan, 0).astype(sums.dtype.part.name).ravel().view(sums.terms.dtype)
-        return replace(sums, targets=np.concatenate([sums.targets, np.arange(sums.count)]), terms=np.concatenate([sums.terms, extra]))
+        return replace(
+            sums,
+            targets=np.concatenate([sums.targets, np.arange(sums.count)]),
+            terms=np.concatenate([sums.terms, extra]),
+        )
 
     return _of_sums(change)
 
@@ -212,7 +219,13 @@ RULES = [
             lambda sums: replace(sums, accumulator=sums.dtype) if _is_narrow(sums.dtype) else None
         ),
     ),
-    Rule("complex-parts-mix", "an infinity or NaN in one part of a complex sum makes the other part NaN", [_parts_mixed(False), _parts_mixed(True)], _sums, piecemeal=True),
+    Rule(
+        "complex-parts-mix",
+        "an infinity or NaN in one part of a complex sum makes the other part NaN",
+        [_parts_mixed(False), _parts_mixed(True)],
+        _sums,
+        piecemeal=True,
+    ),
     _kept_in("float32", "float64"),
     _kept_in("float16", "float32", "float64", "bfloat16"),
     _kept_in("bfloat16", "float32", "float64", "float16"),

@@ -1,0 +1,100 @@
+import json
+from argparse import Namespace
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from opconform.conformance.commands import Exit
+from opconform.conformance.conditions import holds
+from opconform.conformance.errors import UsageError
+from opconform.conformance.files.cases import case_from
+from opconform.conformance.files.config import KNOWN_FILE, load_config
+from opconform.conformance.files.results import read_results
+from opconform.conformance.files.text import at, read_document, read_text
+from opconform.conformance.known.files import read_divergences
+from opconform.conformance.verdict import WRONG_RESULT, without_figures
+from opconform.reports.model import plural
+from opconform.reports.text import one_line
+from opconform.reports.write import case_text, write_atomically
+
+_HEADER = "# Known divergences. Edit the reasons freely, and delete an entry once `opconform run` calls it stale.\nversion = 1\n"
+
+
+def main(arguments: Namespace) -> Exit:
+    folder, config = load_config(arguments.config)
+    results = read_results(arguments.results or config["out"])
+    path: Path = arguments.to or next(iter(config.get("known_files", ())), folder / KNOWN_FILE)
+    if not results["complete"]:
+        raise UsageError("those results are incomplete, so not every failure in them has been investigated")
+    taken = {entry.id for entry in read_divergences(path)} if path.exists() else set()
+    bases = {backend["name"]: backend["base"] for backend in results["backends"]}
+    entries = []
+    for finding in results["findings"]:
+        if finding["kind"] == "expected":
+            print(
+                one_line(
+                    f"not accepted, since the case file is what is wrong: {finding['op']}: {finding['cause']}"
+                )
+            )
+            continue
+        with at(f"finding {finding['id']}"):
+            entry = _entry(finding, bases[finding["backend"]])
+        names = (f"{entry['id']}{'' if k == 1 else f'-{k}'}" for k in range(1, len(taken) + 2))
+        entry["id"] = next(name for name in names if name not in taken)
+        taken.add(entry["id"])
+        entries.append(entry)
+        print(one_line(f"accepted {entry['id']}: {entry['reason']}"))
+    if entries:
+        write_atomically(path, _appended(path, entries))
+    print(f"{plural(len(entries), 'known divergence')} added to {path}")
+    return Exit.CONFORMS
+
+
+def _entry(finding: Mapping[str, Any], backend: str) -> dict[str, Any]:
+    """A rule that gives the wrong bits is narrow already, so it is not tied to the values that this seed drew."""
+    ruled, case = finding["confirmations"] > 0, case_from(finding["smallest"])
+    incidental = ("nan", "infinity", "subnormal", "lowest_window", "elements") if ruled else ()
+    when = {
+        name: test
+        for name, test in finding["when"].items()
+        if name not in incidental and holds({name: test}, case)
+    }
+    if len(when.get("dtype", ())) > 3:
+        del when["dtype"]
+    return {
+        "id": f"{finding['op']}-{finding['cause_id']}",
+        "backends": [backend],
+        "ops": [finding["op"]],
+        "kinds": list(WRONG_RESULT) if finding["kind"] in WRONG_RESULT else [finding["kind"]],
+        **({"causes": [finding["cause_id"], *finding["alternatives"]]} if ruled else {}),
+        **({"message": without_figures(finding["message"])} if finding["kind"] == "refused" else {}),
+        "reason": one_line(finding["cause"]),
+        "case": finding["smallest"],
+        "when": when,
+    }
+
+
+def _appended(path: Path, entries: list[dict[str, Any]]) -> str:
+    """TOML is added to as text, so that its comments stay."""
+    if path.suffix.lower() != ".toml":
+        document = read_document(path) if path.exists() else {"version": 1}
+        return (
+            json.dumps(document | {"divergence": [*document.get("divergence", []), *entries]}, indent=1)
+            + "\n"
+        )
+    blocks = [(read_text(path) if path.exists() else _HEADER).rstrip() + "\n"]
+    for entry in entries:
+        fields = [f"{key} = {_inline(value)}\n" for key, value in entry.items() if key != "case" and value]
+        pinned = case_text(entry["case"]).replace("'", "\\u0027")
+        blocks.append(f"[[divergence]]\n{''.join(fields)}case = '''\n{pinned}'''\n")
+    return "\n".join(blocks)
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_inline(each)}" for key, each in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n")

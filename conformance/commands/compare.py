@@ -1,0 +1,157 @@
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opconform.conformance.arrays import raw, with_raw
+from opconform.conformance.case import Case
+from opconform.conformance.commands import Exit
+from opconform.conformance.commands.options import shape_from
+from opconform.conformance.errors import UsageError
+from opconform.conformance.files import limits
+from opconform.conformance.files.cases import params_from
+from opconform.conformance.files.dumps import Hints, read_dump
+from opconform.conformance.files.text import at, parse_document, read_document
+from opconform.conformance.names import dtype_named, op_named
+from opconform.conformance.offline import assess
+from opconform.conformance.vectors import judge_outputs
+from opconform.conformance.verdict import comparable
+from opconform.oracle import Op, Params, Shape, Tensor
+from opconform.reports.explanation import explanation
+from opconform.reports.text import one_line
+
+
+def main(arguments: Namespace) -> Exit:
+    needed = ["output"] if arguments.vectors else ["op", "input", "output"]
+    if missing := [f"--{name}" for name in needed if not getattr(arguments, name)]:
+        raise UsageError(f"compare needs {' and '.join(missing)}")
+    if arguments.vectors:
+        return _directory(arguments)
+    verdict = _verdict(arguments)
+    print(
+        json.dumps(verdict)
+        if arguments.json
+        else f"conforms: {verdict['call']}"
+        if verdict["conforms"]
+        else explanation(verdict)
+    )
+    return Exit.CONFORMS if verdict["conforms"] else Exit.FINDINGS
+
+
+def _directory(arguments: Namespace) -> Exit:
+    verdict = judge_outputs(
+        arguments.vectors,
+        Path(arguments.output),
+        arguments.accumulate == "storage",
+        arguments.byte_order == "big",
+    )
+    if arguments.json:
+        print(json.dumps(verdict))
+    else:
+        print(
+            *(explanation(each, brief=True) for each in verdict["findings"]),
+            one_line(verdict["summary"]),
+            sep="\n\n",
+        )
+    return (
+        Exit.CONFORMS if verdict["conforms"] else Exit.FINDINGS if verdict["judged"] else Exit.NOTHING_CHECKED
+    )
+
+
+def _verdict(arguments: Namespace) -> dict[str, Any]:
+    op, text = op_named(arguments.op), (arguments.params or "{}").strip()
+    with at("--params"):
+        params = params_from(op, parse_document(text) if text[:1] in "{[" else read_document(Path(text)))
+    own = "nhwc" if op.channel_axis == -1 else "nchw"
+    layout, other = arguments.layout or own, {"nchw": "nhwc", "nhwc": "nchw"}
+    storage = arguments.accumulate == "storage"
+    try:
+        verdict, error = (
+            assess(
+                *_dumped(arguments, op, params, own, layout, layout), storage=storage, source=arguments.output
+            ),
+            None,
+        )
+    except UsageError as raised:
+        verdict, error = {"conforms": False, "kind": "shape"}, raised
+    if verdict["conforms"] or (
+        verdict["kind"] != "shape" and verdict["cause_id"] not in ("unknown", "result-layout")
+    ):
+        return verdict
+    for layouts, advice in (
+        ((other[layout],) * 2, f"give --layout {other[layout]}"),
+        ((layout, other[layout]), "transpose it"),
+    ):
+        try:
+            case, results = _dumped(arguments, op, params, own, *layouts)
+        except UsageError:
+            continue
+        if (
+            all(each.shape == case.result_shape for each in results.values())
+            and assess(case, results, storage=storage)["conforms"]
+        ):
+            which = "the dumps are" if layouts[0] == layouts[1] else "the output alone is"
+            cause = f"{which} {layouts[1].upper()}, not {layout.upper()}, and read so it conforms: {advice}"
+            if error:
+                raise UsageError(f"{error} It seems that {cause}.")
+            return verdict | {"cause": cause, "cause_id": "other-layout", "alternatives": []}
+    if error:
+        raise error
+    return verdict
+
+
+def _dumped(
+    arguments: Namespace, op: Op, params: Params, own: str, inward: str, outward: str
+) -> tuple[Case, dict[str, Tensor]]:
+    """The case and its results in the op's own layout, from dumps in the layouts `inward` and `outward`."""
+    dtype, big = dtype_named(arguments.dtype) if arguments.dtype else None, arguments.byte_order == "big"
+    shape = shape_from(arguments.shape, "--shape") if arguments.shape else None
+    first = read_dump(arguments.input, op.tensors[0], Hints(dtype, shape, big))
+    if shape and first.shape != shape:
+        raise UsageError(
+            f"{arguments.input}: it has shape {list(first.shape)}, not {list(shape)} as --shape says"
+        )
+    index_type = dtype_named(arguments.indices_dtype)
+    inputs = {op.tensors[0]: first}
+    if "indices" in op.tensors:
+        if not arguments.indices:
+            raise UsageError(f"{op.name} needs --indices")
+        inputs["indices"] = comparable(
+            "indices", read_dump(arguments.indices, "indices", Hints(index_type, first.shape, big))
+        )
+    elif arguments.indices and not op.selects:
+        raise UsageError(f"{op.name} has no indices")
+    case = Case(op, params, {name: _moved(each, inward, own) for name, each in inputs.items()})
+    if case.broken:
+        raise UsageError(str(case.broken))
+    limits.check_case(case)
+
+    stored = (
+        shape_from(arguments.output_shape, "--output-shape")
+        if arguments.output_shape
+        else _moved_shape(case.result_shape, own, outward)
+    )
+    results = {op.results[0]: read_dump(arguments.output, op.results[0], Hints(first.dtype, stored, big))}
+    if "indices" in op.results and arguments.indices:
+        results["indices"] = read_dump(arguments.indices, "indices", Hints(index_type, stored, big))
+    return case, {name: _moved(each, outward, own) for name, each in results.items()}
+
+
+def _order(rank: int, source: str, target: str) -> list[int]:
+    axes = list(range(rank))
+    if source != target and rank >= 3:
+        axes.insert(*((1, axes.pop()) if source == "nhwc" else (rank, axes.pop(1))))
+    return axes
+
+
+def _moved_shape(shape: Shape, source: str, target: str) -> Shape:
+    return tuple(shape[axis] for axis in _order(len(shape), source, target))
+
+
+def _moved(tensor: Tensor, source: str, target: str) -> Tensor:
+    if source == target:
+        return tensor
+    moved = np.transpose(raw(tensor).reshape(tensor.shape), _order(len(tensor.shape), source, target))
+    return with_raw(tensor, moved, moved.shape)

@@ -1,0 +1,19 @@
+from argparse import Namespace
+
+from opconform.conformance.commands import Exit
+from opconform.conformance.commands.options import settings_from
+from opconform.conformance.vectors import vectors, write_vectors
+from opconform.reports.model import plural
+
+
+def main(arguments: Namespace) -> Exit:
+    cases = vectors(settings_from(arguments)[0])
+    if not cases:
+        print("nothing was exported: no valid case has those ops and dtypes")
+        return Exit.NOTHING_CHECKED
+    for format, count in write_vectors(cases, arguments.out, arguments.format or ["json"]).items():
+        print(
+            f"{format}: {plural(count, 'case')}"
+            + f"; it cannot express the other {len(cases) - count:,}" * (count < len(cases))
+        )
+    return Exit.CONFORMS

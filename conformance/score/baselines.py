@@ -1,0 +1,122 @@
+"""The suites that opconform is compared with, each as cases and a tolerance."""
+
+import contextlib
+import importlib
+import itertools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opconform.conformance.arrays import cast, from_numpy
+from opconform.conformance.case import Case
+from opconform.conformance.generate.draft import geometry
+from opconform.conformance.generate.draw import Seeded
+from opconform.conformance.generate.focus import Focus
+from opconform.conformance.generate.values import filled
+from opconform.oracle import Op
+from opconform.oracle.dtypes import FLOAT32
+
+_OPINFO_NAMES = (
+    "pad",
+    "constant_pad_nd",
+    "interpolate",
+    "upsample_nearest",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+)
+_OPINFO_DTYPES = ("float32", "float16", "bfloat16", "float64", "int64")
+_RANDN_CASES = 900
+
+
+class Baseline(NamedTuple):
+    cases: Callable[[Sequence[Op]], list[Case]]
+    tolerances: dict[str, tuple[float, float]]  # relative and absolute, by dtype; integers must be equal
+
+
+def opinfo_samples(dtypes: Sequence[str] = _OPINFO_DTYPES) -> Iterator[tuple[Any, Any]]:
+    """PyTorch's samples for our ops, contiguous and not, each with its OpInfo."""
+    import torch
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    torch.manual_seed(0)
+    for info in op_db:
+        if info.name.rpartition(".")[2] in _OPINFO_NAMES and (
+            info.name != "nn.functional.interpolate" or "nearest" in info.variant_test_name
+        ):
+            for dtype in (
+                getattr(torch, name) for name in dtypes if info.supports_dtype(getattr(torch, name), "cpu")
+            ):
+                for sample in info.sample_inputs("cpu", dtype, requires_grad=dtype.is_floating_point):
+                    yield from ((info, sample), (info, sample.noncontiguous()))
+
+
+def _opinfo_cases(ops: Sequence[Op]) -> list[Case]:
+    import torch
+
+    from opconform.conformance.audit.pytorch import record
+
+    with record() as recording, warnings.catch_warnings(action="ignore"):
+        infos = {}
+        for info, sample in opinfo_samples():
+            infos[info.full_name] = info
+            result = info(sample.input, *sample.args, **sample.kwargs)
+            output = result[0] if isinstance(result, tuple) else result
+            if output.requires_grad:
+                torch.autograd.grad(output, sample.input, torch.randn_like(output))
+        for info in (each for each in infos.values() if each.error_inputs_func):
+            for sample in (error.sample_input for error in info.error_inputs("cpu")):
+                with contextlib.suppress(RuntimeError, TypeError, ValueError):
+                    info(sample.input, *sample.args, **sample.kwargs)
+    return [case for case in recording._cases() if case.op in ops]
+
+
+def onnx_node_tests() -> Iterator[tuple[str, Case, list[Any]]]:
+    """Those of ONNX's node tests that mean one of our ops, each with its name and its stated outputs."""
+    from onnx.backend.test.case import node
+
+    from opconform.conformance.onnx_nodes import Inexpressible, case_from_node
+
+    with warnings.catch_warnings(action="ignore"):
+        for module in ("pad", "maxpool", "resize", "upsample"):
+            importlib.import_module(f"{node.__name__}.{module}")  # which registers its tests
+    for test in node._NodeTestCases:
+        if len(test.model.graph.node) == 1:
+            (inputs, outputs), graph = test.data_sets[0], test.model.graph
+            with contextlib.suppress(Inexpressible):
+                values = {
+                    each.name: np.asarray(value) for each, value in zip(graph.input, inputs, strict=True)
+                }
+                yield test.name, case_from_node(graph.node[0], values), outputs
+
+
+def _randn_cases(ops: Sequence[Op]) -> list[Case]:
+    """Contiguous float32 from a normal distribution, on small shapes with random parameters."""
+    random, cases = np.random.default_rng(0), []
+    for op, number in itertools.product(ops, range(_RANDN_CASES)):
+        case = filled(
+            geometry(Seeded("randn", op.name, number), op, FLOAT32, Focus("small")), "ordinary values", number
+        )
+        values = cast(from_numpy(np.asarray(random.standard_normal(case.first.shape))), FLOAT32)
+        params = case.params | ({"value": float(random.standard_normal())} if "value" in case.params else {})
+        cases.append(Case(op, params, {**case.inputs, op.tensors[0]: values}))
+    return cases
+
+
+BASELINES = {
+    "opinfo": Baseline(
+        _opinfo_cases,
+        {
+            "float16": (1e-3, 1e-5),
+            "bfloat16": (1.6e-2, 1e-5),
+            "float32": (1.3e-6, 1e-5),
+            "float64": (1e-7, 1e-7),
+        },
+    ),
+    "onnx": Baseline(
+        lambda ops: [case for _, case, _ in onnx_node_tests() if case.op in ops], {"float32": (1e-3, 1e-7)}
+    ),
+    "randn": Baseline(_randn_cases, {"float32": (1e-5, 1e-8)}),
+}

@@ -1,0 +1,127 @@
+"""Scores each suite on the catalogue, and our explanations of what we catch."""
+
+import re
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from opconform.conformance.backends.target import target_named
+from opconform.conformance.case import Case
+from opconform.conformance.run.scheduler import Scheduler
+from opconform.conformance.run.settings import PROFILES, Settings
+from opconform.conformance.run.subjects import subject_for
+from opconform.conformance.run.units import GIVEN, Unit, units_for
+from opconform.conformance.score import catalogue, trials
+from opconform.conformance.score.baselines import BASELINES
+from opconform.conformance.score.catalogue import Entry
+from opconform.conformance.workers.pool import Pool
+from opconform.oracle import OPS
+
+
+def write_kernels(folder: Path, entries: Sequence[Entry], *, fixed: bool = False) -> dict[str, Path]:
+    """A backend file for each entry, beside a copy of the catalogue."""
+    shutil.copytree(
+        Path(catalogue.__file__).parent,
+        folder / "catalogue",
+        dirs_exist_ok=True,
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    paths = {entry.name: folder / (re.sub(r"\W", "_", entry.name) + ".py") for entry in entries}
+    for name, path in paths.items():
+        path.write_text(
+            f"from catalogue import backend\n\nglobals().update(backend({name!r}, fixed={fixed}))\n"
+        )
+    return paths
+
+
+def score(
+    entries: Sequence[Entry],
+    suites: Sequence[str],
+    seeds: int,
+    explain: bool,
+    jobs: int,
+    folder: Path,
+    progress: Callable[[str, int, int], None],
+) -> dict[str, Any]:
+    """For each entry: by suite, the cases to the first catch on each seed, or None; and its explanation."""
+    paths = write_kernels(folder / "faulty", entries)
+    write_kernels(folder / "mended", entries, fixed=True)
+    (folder / "repros").mkdir(exist_ok=True)
+    ops = [OPS[op] for op in dict.fromkeys(op for entry in entries for op in entry.ops)]
+    baselines, absent = {}, {}
+    for name in (suite for suite in suites if suite in BASELINES):
+        progress(f"collecting {name}", 0, 1)
+        try:
+            baselines[name] = BASELINES[name].cases(ops)
+        except ImportError as error:
+            absent[name] = f"{error.name} is not installed; it comes with the `score` extra"
+    profiles = [suite for suite in suites if suite in PROFILES]
+    scheduler = Scheduler(jobs)
+    scores: dict[str, Any] = {}
+    try:
+        for giant in (False, True):
+            calls = [
+                (each.name, (_score_one, each, paths[each.name], profiles, seeds, baselines, explain))
+                for each in entries
+                if each.giant == giant
+            ]
+            for name, scored in scheduler.map(calls, width=1 if giant else None):
+                scores[name] = scored
+                progress("scoring", len(scores), len(entries))
+    finally:
+        scheduler.close()
+    return {
+        "version": 1,
+        "suites": [*profiles, *baselines],
+        "not_run": absent,
+        "kernels": {each.name: scores[each.name] for each in entries},
+    }
+
+
+def _score_one(
+    pool: Pool,
+    entry: Entry,
+    path: Path,
+    profiles: Sequence[str],
+    seeds: int,
+    baselines: dict[str, list[Case]],
+    explain: bool,
+) -> dict[str, Any]:
+    target = target_named(str(path))
+    with pool.borrow(target) as worker:
+        subject = subject_for(target, worker.declaration(), Settings())
+    catches: dict[str, list[int | None]] = {}
+    specimen = None
+    for profile in profiles:
+        # Deep takes minutes where it catches nothing, so it runs on one seed.
+        for seed in range(seeds if not PROFILES[profile].exhaustive else 1):
+            units = [
+                unit
+                for op in subject.declaration.ops
+                for unit in units_for(
+                    op, subject.declaration, replace(Settings(), profile=profile, seed=seed)
+                )
+            ]
+            caught = trials.first_catch(pool, subject, units, None)
+            catches.setdefault(profile, []).append(caught[0] + 1 if caught else None)
+            specimen = specimen or (caught and (units, *caught))
+    for name, cases in baselines.items():
+        lists = {op: tuple(case for case in cases if case.op is op) for op in subject.declaration.ops}
+        units = [Unit(op, GIVEN, 0, len(each), 0, cases=each) for op, each in lists.items()]
+        caught = trials.first_catch(pool, subject, units, BASELINES[name].tolerances)
+        catches[name] = [caught[0] + 1 if caught else None]
+    explained = (
+        trials.explain_catch(pool, subject, *specimen, path.parent.with_name("mended"))
+        if explain and specimen and entry.causes
+        else None
+    )
+    pool.close(target)
+    return {
+        "causes": list(entry.causes),
+        "one_path": entry.path is not None,
+        "giant": entry.giant,
+        "catches": catches,
+        "explained": explained,
+    }

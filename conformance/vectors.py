@@ -1,0 +1,186 @@
+"""Test vectors for kernels outside Python: written with the oracle's answers, and judged when they come back."""
+
+import io
+import json
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opconform.conformance.answers import answers, as_tensor
+from opconform.conformance.arrays import numpy_type, raw, to_numpy
+from opconform.conformance.backends.declaration import Support
+from opconform.conformance.case import Case
+from opconform.conformance.errors import UsageError
+from opconform.conformance.files.cases import case_to, cases_text, read_cases
+from opconform.conformance.files.dumps import Hints, read_dump
+from opconform.conformance.generate.streams import Stream
+from opconform.conformance.offline import assess
+from opconform.conformance.run.settings import Settings
+from opconform.conformance.run.units import Cursor, Unit
+from opconform.oracle import Tensor
+from opconform.oracle.dtypes import INT64
+from opconform.reports.model import listed, plural
+from opconform.reports.write import write_atomically
+
+MANIFEST = "cases.json"
+_DEFAULT_EXAMPLES, _LARGEST = 50, 5000
+
+
+def vectors(settings: Settings) -> list[Case]:
+    """Valid, contiguous cases, each with its answers and an `id`."""
+    chosen = (
+        [case for case in settings.cases if case.op in settings.ops]
+        if settings.cases is not None
+        else _generated(settings)
+    )
+    numbers: Counter[str] = Counter()
+    found = []
+    for case in (case for case in chosen if not case.broken and not case.giant):
+        numbers[case.op.name] += 1
+        expected = {
+            name: replace(as_tensor(each), quantization=case.first.quantization)
+            for name, each in answers(case).items()
+        }
+        notes = {**case.notes, "id": f"{case.op.name}-{numbers[case.op.name]:04d}"}
+        found.append(Case(case.op, case.params, case.inputs, expected=expected, notes=notes))
+    return found
+
+
+def _generated(settings: Settings) -> Iterator[Case]:
+    count = settings.examples or _DEFAULT_EXAMPLES
+    for op in settings.ops:
+        dtypes = tuple(
+            each for each in op.dtypes if each in settings.dtypes or not (settings.dtypes or each.quantized)
+        )
+        support = Support(
+            dtypes,
+            frozenset(each.name for each in op.parameters),
+            conditions=({"elements": {"max": _LARGEST}},),
+        )
+        scan = Unit(op, Stream.REGULAR, 0, count, settings.seed).scan(support, Cursor(), Counter())
+        yield from (case for _, _, case in islice(scan, count * bool(dtypes)))
+
+
+def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -> Counter[str]:
+    """How many cases each format holds. The JSON is always written, and last, since `compare` goes by it."""
+    written = Counter(json=len(cases))
+    for case in cases:
+        if "npz" in formats:
+            arrays = {name: _saveable(each) for name, each in {**case.inputs, **case.expected}.items()}
+            description = {
+                key: value for key, value in case_to(case).items() if key in ("version", "op", "params")
+            } | {"dtype": case.dtype.name}
+            buffer = io.BytesIO()
+            np.savez(buffer, **arrays, case=np.frombuffer(json.dumps(description).encode(), np.uint8))  # type: ignore[arg-type]
+            write_atomically(folder / "npz" / f"{case.notes['id']}.npz", buffer.getvalue())
+            written["npz"] += 1
+        if "onnx" in formats:
+            written["onnx"] += _write_onnx(case, folder / "onnx" / case.notes["id"])
+    write_atomically(folder / MANIFEST, cases_text(cases, whole=True))
+    return written
+
+
+def _saveable(tensor: Tensor) -> Any:
+    """NumPy's format has no bfloat16 or float8, so those are saved as their bits."""
+    return (
+        to_numpy(tensor)
+        if numpy_type(tensor.dtype).type.__module__ == "numpy"
+        else raw(tensor).reshape(tensor.shape)
+    )
+
+
+def _write_onnx(case: Case, folder: Path) -> bool:
+    try:
+        from onnx.numpy_helper import from_array
+
+        from opconform.conformance.onnx_nodes import Inexpressible, model_for
+    except ImportError:
+        raise UsageError("--format onnx needs onnx: install the `onnxruntime` extra") from None
+    try:
+        model, results = model_for(case)
+    except Inexpressible:
+        return False
+    write_atomically(folder / "model.onnx", model.SerializeToString())
+    tensors = {"input_0": from_array(to_numpy(case.first), "input")}
+    tensors |= {
+        f"output_{k}": from_array(array, name)
+        for k, (name, array) in enumerate(zip(case.op.results, results, strict=True))
+    }
+    for name, proto in tensors.items():
+        write_atomically(folder / "test_data_set_0" / f"{name}.pb", proto.SerializeToString())
+    return True
+
+
+def judge_outputs(folder: Path, outputs: Path, storage: bool, big_endian: bool) -> dict[str, Any]:
+    """A case with no output is never a pass."""
+    cases = read_cases(folder / MANIFEST if folder.is_dir() else folder)
+    if not outputs.is_dir():
+        raise UsageError(f"{outputs}: no such folder")
+    findings: dict[tuple[str, str], dict[str, Any]] = {}
+    missing = []
+    for number, case in enumerate(cases, 1):
+        name = str(case.notes.get("id", ""))
+        if not re.fullmatch(r"[\w-]+", name) or case.broken:
+            raise UsageError(f"{folder}: case {number} is not one that `opconform export` wrote")
+        results = dict(_returned(case, outputs / name, big_endian))
+        if case.op.results[0] not in results:
+            missing.append(name)
+        elif not (verdict := assess(replace(case, expected={}), results, storage=storage, source=name))[
+            "conforms"
+        ]:
+            findings.setdefault((case.op.name, verdict["cause_id"]), verdict | {"count": 0})["count"] += 1
+    judged, failed = len(cases) - len(missing), sum(each["count"] for each in findings.values())
+    summary = (
+        f"{plural(judged, 'case')} judged, {failed:,} failed"
+        + f"; {len(missing):,} have no output: {listed(missing)}" * bool(missing)
+    )
+    conforms = bool(judged) and not failed and not missing
+    cause = {} if conforms else {"cause": next((each["cause"] for each in findings.values()), summary)}
+    return {
+        "conforms": conforms,
+        **cause,
+        "summary": summary,
+        "judged": judged,
+        "missing": missing,
+        "findings": list(findings.values()),
+    }
+
+
+def _returned(case: Case, stem: Path, big_endian: bool) -> Iterator[tuple[str, Tensor]]:
+    archive = stem.with_suffix(".npz")
+    for k, name in enumerate(case.op.results):
+        hints = Hints(INT64 if name == "indices" else case.dtype, case.result_shape, big_endian)
+        proto = stem / "test_data_set_0" / f"output_{k}.pb"
+        path = next(
+            (
+                each
+                for each in (Path(f"{stem}.{name}.npy"), Path(f"{stem}.{name}.bin"), proto)
+                if each.is_file()
+            ),
+            None,
+        )
+        if path is None and not (
+            archive.is_file() and (not k or f"{name}.npy" in zipfile.ZipFile(archive).namelist())
+        ):
+            continue
+        tensor = replace(read_dump(str(path or archive), name, hints), quantization=case.first.quantization)
+        if (
+            path == proto
+            and name == "indices"
+            and tensor.shape == case.result_shape
+            and tensor.dtype is INT64
+            and tensor.count
+        ):
+            # ONNX's indices count across the whole tensor.
+            by_plane = to_numpy(tensor).reshape(case.plan.inputs // case.plan.plane, -1)
+            tensor = replace(
+                tensor, data=(by_plane - np.arange(0, case.plan.inputs, case.plan.plane)[:, None]).tobytes()
+            )
+        yield name, tensor

@@ -1,0 +1,69 @@
+"""The score as text."""
+
+from collections.abc import Iterator, Mapping
+from statistics import median
+from typing import Any
+
+from tabulate import tabulate
+
+from opconform.reports.model import listed
+
+_NAMES = {"opinfo": "PyTorch OpInfo samples", "onnx": "ONNX node tests", "randn": "randn with allclose"}
+
+
+def score_report(score: Mapping[str, Any]) -> str:
+    faulty = {name: each for name, each in score["kernels"].items() if each["causes"]}
+    correct = [each for each in score["kernels"].values() if not each["causes"]]
+    rows, misses = [], []
+    for suite in score["suites"]:
+        counts = [each["catches"][suite] for each in faulty.values()]
+        by_seed = [sum(map(bool, seed)) for seed in zip(*counts, strict=True)] or [0]
+        caught = f"{min(by_seed)}" + f" to {max(by_seed)}" * (min(by_seed) < max(by_seed))
+        firsts = [count for each in counts for count in each if count]
+        alarms = sum(any(each["catches"][suite]) for each in correct)
+        share = f"{min(by_seed) / max(len(faulty), 1):.0%}"
+        rows.append(
+            [
+                _NAMES.get(suite, f"opconform {suite}"),
+                len(by_seed),
+                caught,
+                share,
+                f"{median(firsts):g}" if firsts else "",
+                alarms,
+            ]
+        )
+        if suite not in _NAMES and (
+            missed := [name for name, each in faulty.items() if not all(each["catches"][suite])]
+        ):
+            misses.append(f"{suite} missed, on some seed: {listed(missed, 8)}")
+    head = f"{len(faulty)} faulty kernels ({sum(each['one_path'] for each in faulty.values())} on one path only, {sum(each['giant'] for each in faulty.values())} on giants only) and {len(correct)} correct ones"
+    table = tabulate(
+        rows,
+        ["suite", "seeds", "caught", "least share", "median cases to first catch", "false alarms"],
+        "github",
+        disable_numparse=True,
+    )
+    absent = [f"{name} did not run: {why}" for name, why in score["not_run"].items()]
+    return "\n\n".join(
+        filter(None, [head, table, "\n".join([*misses, *absent]), "\n".join(_explanations(faulty))])
+    )
+
+
+def _explanations(faulty: Mapping[str, Any]) -> Iterator[str]:
+    explained = {name: each["explained"] for name, each in faulty.items() if each["explained"]}
+    if not explained:
+        return
+    right = [name for name, each in explained.items() if set(each["causes"]) & set(faulty[name]["causes"])]
+    unknown = [name for name, each in explained.items() if each["causes"] == ["unknown"]]
+    wrong = [name for name in explained if name not in (*right, *unknown)]
+    broken = [name for name, each in explained.items() if not each["repro_works"]]
+    slow = [name for name, each in explained.items() if each["seconds"] >= 5]
+    seconds = [each["seconds"] for each in explained.values()]
+
+    def count(names: list[str]) -> str:
+        return f"{len(names)}" + f" ({listed(names, 8)})" * bool(names)
+
+    yield f"explained: {len(explained)}; right cause: {len(right)} ({len(right) / len(explained):.0%}); unknown: {count(unknown)}; wrong: {count(wrong)}"
+    yield f"median shrunk input: {median(each['elements'] for each in explained.values()):g} elements"
+    yield f"seconds to explain: median {median(seconds):.1f}, most {max(seconds):.1f}; 5 or more: {count(slow)}"
+    yield f"repros that fail on the fault and pass on its mend, without opconform: {len(explained) - len(broken)}; that do not: {count(broken)}"
