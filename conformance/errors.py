@@ -24,4 +24,4 @@ def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:
 def first_line(error: BaseException) -> str:
     """An exception as one line of bounded length."""
     lines = str(error).strip().splitlines()
-    return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__
+    return f"{type(error).__name__}: {lines[0][:400]}" if lines else type(error).__name__

@@ -76,16 +76,23 @@ def _screen(
         total = np.zeros(count, np.longdouble)
         np.add.at(total, targets, terms.astype(np.longdouble))
     roundoff = 2.0**-accumulator.precision
-    slack = np.maximum(np.bincount(targets, terms != 0, count) - 1, 0) * roundoff * magnitude
+    addends = np.bincount(targets, terms != 0, count)
+    slack = np.maximum(addends - 1, 0) * roundoff * magnitude
     slack[(magnitude <= 1 / roundoff) & (np.bincount(targets, terms != np.rint(terms), count) == 0)] = 0
     doubt = (
         4 * float(np.finfo(total.dtype).eps) / roundoff
     )  # how much of the slack `total` may have used itself
 
     smallest = 2.0**dtype.least_exponent
-    exponent = np.frexp(np.maximum(np.nextafter(np.abs(got), 0), smallest))[1]
-    gap = np.maximum(np.ldexp(1.0, exponent - dtype.precision), smallest)  # to the nearer neighbour of `got`
-    error = np.abs(got - total)
-    right |= np.isfinite(magnitude) & (error < slack * max(1 - doubt, 0) + gap / 2)
-    tame = magnitude + slack < min(dtype.largest, accumulator.largest) / 2
-    return right, ~right & tame & ~(error <= slack * (1 + doubt) + 2 * gap)
+
+    def spacing(size: Array) -> Array:
+        exponent = np.frexp(np.maximum(size, smallest))[1]
+        return np.asarray(np.maximum(np.ldexp(1.0, exponent - dtype.precision), smallest))
+
+    # At a power of two, the neighbour towards zero is the nearer one.
+    error, near, far = np.abs(got - total), spacing(np.nextafter(np.abs(got), 0)), spacing(np.abs(got))
+    right |= np.isfinite(magnitude) & (error < slack * max(1 - doubt, 0) + near / 2)
+    finite = np.bincount(targets, np.where(np.isfinite(terms), np.abs(terms), 0), count)
+    tame = finite * (1 + addends * roundoff) < min(dtype.largest, accumulator.largest) * 0.9
+    within = np.isfinite(total) & (error <= slack * (1 + doubt) + far / 2)
+    return right, ~right & tame & ~within

@@ -79,7 +79,7 @@ class Verdict:
 
 
 def without_figures(message: str) -> str:
-    return re.sub(r"[\[(][^\])]*[\])]|-?\d[\w.+-]*", "#", message)[:100]
+    return re.sub(r"[\[(][^\])]*[\])]|-?\d[\w.+-]*", "#", message)[:300]
 
 
 def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:

@@ -145,7 +145,10 @@ def _stage_input(backend: Backend, case: Case, name: str) -> Staged:
 def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Staged]:
     names = case.op.results
     if len(names) > 1 and not backend.declaration.ops[case.op].needs_out:
-        names = names if isinstance(_invoke(backend, case, arrays), tuple | list) else names[:1]
+        spare = (
+            arrays if case.giant else [_stage_input(backend, case, name).array for name in case.op.tensors]
+        )
+        names = names if isinstance(_invoke(backend, case, spare), tuple | list) else names[:1]
     shape = (
         (case.before[-1] if case.before else example(case.op, case.dtype)).result_shape
         if case.broken

@@ -19,6 +19,7 @@ from opconform.oracle.pointwise import Pointwise
 
 UNKNOWN = "unknown"
 _LEAST_SUPPORT = 3
+_MARKED = ("gradient-not-cleared", "unwritten", "reads-outside")
 _IN_PART = ", on some elements only, as when a vector body and a scalar tail follow different rules"
 _IDS = {
     "refused": "refuses-valid",
@@ -96,8 +97,6 @@ def confirmed_cause(
 
     first = observed(smallest)
     candidates = [rule for rule in RULES.values() if first.fit(rule)]
-    if not candidates:
-        return unknown_cause(smallest.verdict)
     trials = [
         *others,
         *filter(None, map(attempt, islice(_fresh_cases(smallest.case), 400 // subject.dearness))),
@@ -105,6 +104,9 @@ def confirmed_cause(
     failing = [
         observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant
     ]
+    unnamed = _marked_cause(failing, smallest) or unknown_cause(smallest.verdict)
+    if not candidates:
+        return unnamed
     fits = {rule.id: [each.fit(rule) for each in failing] for rule in candidates}
 
     def support(rule: Rule) -> tuple[int, int]:
@@ -114,11 +116,19 @@ def confirmed_cause(
     best = [rule for rule in candidates if support(rule) == strongest]
     misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
     if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], misfits, len(failing) // 12):
-        return unknown_cause(smallest.verdict)
+        return unnamed
     if len(best) > 1:
         passing = [observed(trial) for trial in trials if trial.verdict.status == "conforms"]
         best = [rule for rule in best if not any(_overreaches(rule, each) for each in passing)] or best
     return cause_from(best, smallest.case, whole=2 * strongest[1] > strongest[0], confirmations=strongest[0])
+
+
+def _marked_cause(failing: Sequence[Observation], smallest: Trial) -> Cause | None:
+    """Our marker in a result is proof by itself, even if other cases show memory that the backend had used."""
+    for rule in (RULES[name] for name in _MARKED):
+        if (support := sum(bool(each.fit(rule)) for each in failing)) >= _LEAST_SUPPORT:
+            return cause_from([rule], smallest.case, confirmations=support)
+    return None
 
 
 def _too_many_unexplained(rule: Rule, misfits: Sequence[Observation], allowed: int) -> bool:

@@ -35,7 +35,7 @@ class Observation:
                 return Fit.WHOLE
             if not (misses & self.wrong).any():
                 best = Fit.PART
-        return best
+        return best or Fit(rule.piecemeal and len(rule.variants) > 1 and self.explained_by([rule]))
 
     def explained_by(self, rules: Iterable[Rule]) -> bool:
         """Whether each wrong element is what one of the rules gives."""

@@ -55,6 +55,8 @@ def draft(draw: Draw, op: Op, dtype: DType, focus: Focus) -> Draft:
     pattern = draw.choice(patterns_for(op, dtype))
     if op.sums and focus.mood == "wide" and draw.chance(0.5):
         pattern = "same-sign terms"
+    elif op.sums and pattern == "extremes" and case.size > 1000:
+        pattern = "exact integers"  # sums that overflow are judged one by one
     return Draft(drafted, pattern, draw.integer(0, 2**31), focus.mood)
 
 

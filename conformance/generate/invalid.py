@@ -11,6 +11,7 @@ from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.focus import Focus
 from opconform.conformance.generate.values import counting, filled
 from opconform.oracle import DType, Op, Params, Tensor
+from opconform.oracle.parameters import REQUIRED
 
 _BASES, _TRIES = 24, 40
 _LARGEST = 20_000
@@ -88,6 +89,8 @@ def _damage_parameter(draw: Draw, op: Op, dtype: DType, params: Params, size: in
         holder[key - 1] = holder[key] = 2**63 - 1  # their sum wraps to -2
         return
     old = holder[key]
+    # Where 32 bits would wrap to the old value. Not for a window, which a kernel would take minutes to scan.
+    wrapping = old + 2**32 * (parameter.kind != "per_axis" or parameter.default is not REQUIRED)
     holder[key] = draw.choice(
-        (0, -1, old + 1, old + 1, old - 1, old + 2, size, size + 1, -size, -size - 1, 3 * size, old + 2**32)
+        (0, -1, old + 1, old + 1, old - 1, old + 2, size, size + 1, -size, -size - 1, 3 * size, wrapping)
     )

@@ -8,7 +8,7 @@ from opconform.conformance.case import Case
 from opconform.conformance.conditions import Condition, holds
 from opconform.conformance.explain.observation import Observation
 from opconform.conformance.explain.rules import RULES
-from opconform.conformance.verdict import WRONG_RESULT, Outcome, Verdict, without_figures
+from opconform.conformance.verdict import WRONG_RESULT, Outcome, Standard, Verdict, judge, without_figures
 from opconform.oracle import Op
 
 
@@ -40,6 +40,12 @@ def excuse(
     entries: Sequence[Divergence], case: Case, outcome: Outcome, verdict: Verdict
 ) -> Divergence | None:
     """The entry that covers a failure. Where it takes several entries' causes together, the first of them."""
+    if (
+        verdict.kind == "unrepeatable" and outcome.again
+    ):  # only the second answer is wrong, so it is the one to excuse
+        second = Outcome(outcome.again)
+        if entry := excuse(entries, case, second, judge(case, second, Standard())):
+            return entry
     admitting = [entry for entry in entries if entry.admits(case, verdict)]
     ruled = [entry for entry in admitting if entry.causes]
     if ruled and verdict.kind in WRONG_RESULT and not case.giant:

@@ -83,7 +83,7 @@ def record(
     else:
         tally.cells[f"{case.dtype} {status}"] += 1
         if status == "unsupported":
-            tally.unsupported[without_figures(message) if len(message) > 100 else message] += 1
+            tally.unsupported[without_figures(message)[:160] if len(message) > 100 else message] += 1
         else:
             tally.met.update(classes_met(case, draft))
             tally.events["swept"] += unit.stream == Stream.SWEEP

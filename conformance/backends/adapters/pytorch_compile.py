@@ -16,7 +16,7 @@ NOTE = "Each case is compiled whole (fullgraph) after a reset of Dynamo, so none
 DOMAIN = {"invalid": False, "elements": {"max": 4096}}
 BUDGET = 0.004
 TIMEOUT = 120
-UNSUPPORTED_ERRORS = pytorch.UNSUPPORTED_ERRORS
+UNSUPPORTED_ERRORS = rf"{pytorch.UNSUPPORTED_ERRORS}|^Unsupported: "  # where Dynamo would fall back to eager
 
 
 def configure(device: str) -> None:

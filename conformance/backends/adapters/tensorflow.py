@@ -30,9 +30,13 @@ DOMAIN = {
 }
 
 
+def _copied(result: Any) -> Array:
+    return np.array(result.numpy() if tf.is_tensor(result) else result)
+
+
 def as_numpy(function: Callable[..., Any], *arrays: Array, **params: Any) -> Any:
     result = function(*(array.copy() for array in arrays), **params)
-    return [np.array(each) for each in result] if isinstance(result, tuple) else np.array(result)
+    return [_copied(each) for each in result] if isinstance(result, tuple) else _copied(result)
 
 
 WRAPPER = as_numpy
@@ -91,7 +95,7 @@ def batch_to_space(input: Array, block_size: int, crops: Pairs) -> Any:
 
 
 def _resize(op: Callable[..., Any], images: Array, size: Ints, centres: bool) -> Array:
-    return np.moveaxis(op(np.moveaxis(images, 1, -1), size, half_pixel_centers=centres).numpy(), -1, 1)
+    return np.moveaxis(op(_nhwc(images), size, half_pixel_centers=centres).numpy(), -1, 1)
 
 
 def _forward_resize(images: Array, size: Ints, **mode: bool) -> Any:
@@ -118,8 +122,8 @@ def upsample_nearest_exact2d_backward(grad_output: Array, input_shape: Ints, out
     return _resize(_backward_resize, grad_output, input_shape[2:], centres=True)
 
 
-def _nhwc(array: Array) -> Array:
-    return np.moveaxis(array if array.ndim > 3 else array[None], 1, -1)
+def _nhwc(array: Array) -> Any:
+    return tf.constant(np.moveaxis(array if array.ndim > 3 else array[None], 1, -1))
 
 
 def _nchw(tensor: Any, rank: int) -> Array:
@@ -163,7 +167,9 @@ def max_pool2d_backward(
 
 def max_pool3d(input: Array, kernel_size: Ints, stride: Ints) -> Array:
     volumes = np.moveaxis(input if input.ndim == 5 else input[None], 1, -1)
-    output = np.moveaxis(tf.raw_ops.MaxPool3D(input=volumes, **_window(kernel_size, stride)).numpy(), -1, 1)
+    output = np.moveaxis(
+        tf.raw_ops.MaxPool3D(input=tf.constant(volumes), **_window(kernel_size, stride)).numpy(), -1, 1
+    )
     return output if input.ndim == 5 else output[0]
 
 

@@ -155,6 +155,39 @@ def _rival(
     return predict
 
 
+def _has_nan(windows: Windows) -> Array:
+    return np.asarray(_nans(windows.values, windows.real).any(axis=1))
+
+
+def _has_infinity(windows: Windows) -> bool:
+    return windows.case.dtype.has_infinity
+
+
+def _any_zero(sign: int) -> Predictor:
+    def predict(case: Case) -> Answers | None:
+        windows = Windows.of(case)
+        results = windows.results(winners(windows.values, windows.real))
+        zeros = windows.real & (windows.values == 0)
+        both = (zeros & np.signbit(windows.values)).any(axis=1) & (zeros & ~np.signbit(windows.values)).any(
+            axis=1
+        )
+        output = results["output"]
+        tied = both & (numbers(output.elements, case.dtype) == 0)
+        zero = raw_element(sign * case.dtype.sign_bit, case.dtype)
+        return results | {"output": replace(output, elements=np.where(tied, zero, output.elements))}
+
+    return predict
+
+
+def _depth_left_out(case: Case) -> Answers:
+    windows = Windows.of(case)
+    columns = winners(windows.values, windows.real)
+    results, stuck = windows.results(columns), picked(windows.values, columns) == _floor(case.dtype)
+    indices = results["indices"].elements
+    flat = np.where(stuck, indices % np.uint64(prod(case.shape[-2:])), indices)
+    return results | {"indices": replace(results["indices"], elements=flat)}
+
+
 def _overhangs(windows: Windows) -> Array:
     result: Array = windows.real.sum(axis=1) < prod(windows.case.params["kernel_size"])
     return result
@@ -274,7 +307,7 @@ def _rule(id: str, says: str, *variants: Predictor, local: bool = True) -> Rule:
 
 
 RULES = [
-    _rule("nan-ignored", "NaN is ignored", _chooses(_skipping_nan), _rival(_floor, choice=_skipping_nan)),
+    _rule("nan-ignored", "NaN is ignored", _chooses(_skipping_nan), _rival(_floor, _has_nan, _skipping_nan)),
     _rule(
         "nan-only-first",
         "NaN is ignored, unless it is the first tap of its window",
@@ -284,6 +317,9 @@ RULES = [
     _rule("nan-overwritten", "a NaN is replaced by whatever follows it", _chooses(_nan_restarts)),
     _rule("last-tie-wins", "the last of equal values wins", _chooses(_last_tie)),
     _rule("plus-zero-wins", "+0 beats -0, as in a hardware maximum", _chooses(_plus_zero_wins)),
+    _rule(
+        "any-zero-wins", "either zero may be returned where a window holds both", _any_zero(0), _any_zero(1)
+    ),
     _rule(
         "column-major-scan",
         "windows are scanned column-major, so another of equal values wins",
@@ -301,10 +337,15 @@ RULES = [
         _rival(_floor, index=0),
     ),
     _rule(
+        "index-starts-without-depth",
+        "the starting index leaves out the depth, and stays when nothing beats the lowest value",
+        _depth_left_out,
+    ),
+    _rule(
         "starts-at-lowest-finite",
         "the maximum starts at the lowest finite value, not at -inf",
-        _rival(lambda dtype: dtype.lowest),
-        _rival(lambda dtype: dtype.lowest, choice=_skipping_nan),
+        _rival(lambda dtype: dtype.lowest, _has_infinity),
+        _rival(lambda dtype: dtype.lowest, _has_infinity, _skipping_nan),
     ),
     _rule(
         "starts-at-zero",
@@ -315,11 +356,7 @@ RULES = [
     _rule(
         "starts-at-smallest-normal",
         "the maximum starts at the smallest positive normal, as FLT_MIN is",
-        _rival(
-            lambda dtype: (
-                2.0 ** (dtype.least_exponent + dtype.precision - 1) if dtype.inexact else dtype.lowest
-            )
-        ),
+        _rival(lambda dtype: 2.0 ** (dtype.least_exponent + dtype.precision - 1) if dtype.inexact else 0),
     ),
     _rule(
         "padding-is-zero",

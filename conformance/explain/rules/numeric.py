@@ -126,8 +126,13 @@ def _is_narrow(dtype: DType) -> bool:
 
 
 def _averaged(sums: Sums) -> Sums | None:
+    accumulator = sums.accumulator_if(False)
     counts = np.maximum(np.bincount(sums.targets, minlength=sums.count), 1)
-    return _stored(sums, _totals(sums, FLOAT64) / counts) if sums.dtype.kind == "float" else None
+    return (
+        _stored(sums, _totals(sums, accumulator) / counts.astype(accumulator.name))
+        if sums.dtype.kind == "float"
+        else None
+    )
 
 
 def _truncated(sums: Sums) -> Sums | None:
@@ -149,7 +154,31 @@ def _flushed_sums(sums: Sums) -> Sums | None:
     return replace(stored, terms=np.asarray(flushed(stored.terms, sums.dtype)))
 
 
-def _parts_mixed(both: bool) -> Predictor:
+class _Flushing(Sums):
+    """Near the subnormals, each addition may lose a term or its result, in whatever order they come."""
+
+    def check(self, got: Tensor, storage: bool = False) -> tuple[Array, int]:
+        part = self.dtype.part
+        tiny = 2.0 ** (part.least_exponent + part.precision - 1)
+        terms = numbers(self.terms, self.dtype).astype(np.float64).reshape(len(self.targets), -1)
+        counts = np.bincount(self.targets, minlength=self.count)[:, None]
+        with np.errstate(all="ignore"):
+            totals, sizes = (
+                np.stack([np.bincount(self.targets, lane, self.count) for lane in each.T], 1)
+                for each in (terms, np.abs(terms))
+            )
+            errors = np.abs(numbers(raw(got), self.dtype).reshape(totals.shape) - totals)
+            flushable = (sizes <= 4 * counts * tiny) & (errors <= 2 * counts * tiny)
+        return super().check(got, storage)[0] & ~flushable.all(axis=1), 0
+
+
+def _flushing(sums: Sums) -> Sums | None:
+    return (
+        _Flushing(sums.dtype, sums.shape, sums.count, sums.targets, sums.terms) if len(sums.targets) else None
+    )
+
+
+def _parts_mixed(lanes: tuple[bool, bool]) -> Predictor:
     """Multiplying by 1 + 0j takes 0 times each part, which is NaN for one that is not finite."""
 
     def change(sums: Sums) -> Sums | None:
@@ -160,7 +189,7 @@ def _parts_mixed(both: bool) -> Predictor:
             np.stack([np.bincount(sums.targets, lane, sums.count) for lane in sizes.T], 1)
             <= sums.dtype.part.largest
         )
-        spoilt = wild[:, ::-1] | (wild & both)
+        spoilt = wild.any(axis=1, keepdims=True) & np.array(lanes)
         extra = np.where(spoilt, np.nan, 0).astype(sums.dtype.part.name).ravel().view(sums.terms.dtype)
         return replace(
             sums,
@@ -184,6 +213,7 @@ RULES = [
         "subnormals-flushed",
         "subnormals are flushed to zero",
         [*_either_end(flushed, _flushed_to_plus_zero), _of_sums(_flushed_sums)],
+        loose=_of_sums(_flushing),
     ),
     Rule(
         "negative-zero-lost",
@@ -222,7 +252,7 @@ RULES = [
     Rule(
         "complex-parts-mix",
         "an infinity or NaN in one part of a complex sum makes the other part NaN",
-        [_parts_mixed(False), _parts_mixed(True)],
+        [_parts_mixed(lanes) for lanes in ((True, False), (False, True), (True, True))],
         _sums,
         piecemeal=True,
     ),

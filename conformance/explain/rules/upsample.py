@@ -103,6 +103,7 @@ RULES = [
         "scale-inverted-twice",
         "the position is divided by out / in, which rounds otherwise than multiplying by in / out",
         _at(lambda r, o: f32((o + r.centre) / r.factor)),
+        _at(lambda r, o: f32(f32((o + r.centre) / r.factor) - r.centre) + r.centre * (1 + 2e-6)),
         _at(lambda r, o: f32((o + r.centre) * f32(1 / r.factor))),
     ),
     _rule(

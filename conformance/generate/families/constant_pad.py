@@ -14,6 +14,11 @@ def ranks(op: Op) -> Sequence[int]:
 
 def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Params:
     rank = len(shape)
+    if (
+        mood == "trap" and rank and draw.chance(0.4)
+    ):  # the result is the fill alone, which may take a scalar path
+        shape[:] = [1] * rank
+        return {"pad": draw.shuffled([-1, 1]), "value": draw.choice(_fills(dtype))}
     count = min(rank, 2) if mood == "usual" else draw.integer(min(rank, 0 if draw.chance(0.05) else 1), rank)
     wide = draw.integer(1, count) if count and mood in ("wide", "vast") else 0
     pad = []

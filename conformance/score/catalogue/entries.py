@@ -127,7 +127,7 @@ fault("edge-off-by-one", "replication_pad1d", "always misaligned", edge_source=l
 fault("mirrors", "reflection_pad2d", "always int32", edge_source=lambda mode, i, n, before, after: np.where(i < 0, -i - 1, np.where(i >= n, 2 * n - 1 - i, i)) % n)
 fault("wraps", "circular_pad1d", edge_source=lambda mode, i, n, before, after: i % max(n, 1))
 fault("replicates", "reflection_pad3d", "unbatched", edge_source=lambda mode, *rest: edge_source("replication", *rest))
-fault("parameter-wraps", "replication_pad1d", edge_source=lambda mode, i, n, before, after: np.clip(i + before - (before + 128) % 256 + 128, 0, n - 1), cause="parameter-wraps")
+fault("parameter-wraps", "replication_pad1d", params=m.changing(padding=lambda given: [n % 256 if 0 < n < 2**31 and min(given) >= 0 else n for n in given]))
 fault("pad-sum-wraps", "replication_pad1d", cause="accepts-invalid", check=m.skipping("overflow"))
 fault("empty-output-accepted", EDGE, cause="accepts-invalid", check=m.skipping("empty"))
 fault("over-crop-accepted", PAD, cause="accepts-invalid", check=m.skipping("crop"))
