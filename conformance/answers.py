@@ -43,7 +43,7 @@ class Moves:
         part = self.dtype.part
         ours, theirs = parts(self.elements, self.dtype), parts(raw(got), self.dtype)
         wrong = (ours != theirs) & ~(is_nan(ours, part) & is_nan(theirs, part))
-        wrong = wrong.reshape(len(self.elements), -1).any(axis=1)
+        wrong = wrong.reshape(len(self.elements), self.dtype.size // part.size).any(axis=1)
         return wrong if self.free is None else wrong & ~self.free, 0
 
 

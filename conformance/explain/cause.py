@@ -112,7 +112,7 @@ def confirmed_cause(
     def support(rule: Rule) -> tuple[int, int]:
         return len(failing) - fits[rule.id].count(Fit.NONE), fits[rule.id].count(Fit.WHOLE)
 
-    strongest = max(map(support, candidates))
+    strongest = max(map(support, candidates), key=sum)
     best = [rule for rule in candidates if support(rule) == strongest]
     misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
     if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], misfits, len(failing) // 12):

@@ -20,7 +20,7 @@ from opconform.conformance.verdict import ATE_MEMORY, WRONG_RESULT
 from opconform.conformance.workers.examiner import Examiner
 from opconform.conformance.workers.subject import Trial
 
-_HANG_PROBE = 0.25  # seconds; what comes of shrinking with it is confirmed at the full timeout
+_HANG_PROBE = 0.12  # seconds; what comes of shrinking with it is confirmed at the full timeout
 
 
 @dataclass

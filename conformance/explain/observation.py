@@ -49,11 +49,9 @@ class Observation:
 
     def misses(self, rule: Rule) -> Iterator[Array]:
         """For each of the rule's predictions that has the right shape, the elements that it does not give."""
-        if self.case.plan.outputs:
-            predictions = rule.predictions(self.case, loose=self.loose)
-            yield from (
-                misses for predicted in predictions if (misses := self._misses(predicted)) is not None
-            )
+        for predicted in rule.predictions(self.case, loose=self.loose):
+            if (misses := self._misses(predicted)) is not None:
+                yield misses
 
     def _misses(self, predicted: Answers) -> Array | None:
         if any(

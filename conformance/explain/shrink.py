@@ -24,7 +24,8 @@ from opconform.oracle.tensor import unravel
 _EFFORT = 1500
 _MOST_SECONDS = 40  # only a backend that is far slower than it says gets here
 _COSTS = {"crash": 8, "hang": 130}
-_ELEMENTS_PER_EFFORT = 2500
+_COST_OF_PROPOSING = 0.1
+_ELEMENTS_PER_EFFORT = 1500
 
 Path = tuple[Any, ...]  # to one integer among the parameters
 
@@ -32,13 +33,14 @@ Path = tuple[Any, ...]  # to one integer among the parameters
 def shrink(
     start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial], bool], dearness: int
 ) -> Trial:
-    best, effort, tried = start, 0, set()
+    best, effort, tried = start, 0.0, set()
     progress, deadline = True, time.monotonic() + _MOST_SECONDS
     while progress:
         progress = False
         for propose in (
             _simpler_calls,
             _plain_values,
+            _scaled_down,
             _smaller_shapes,
             _simpler_parameters,
             _both_smaller,
@@ -46,6 +48,7 @@ def shrink(
         ):
             candidates = propose(best)
             while effort < _EFFORT and (case := next(candidates, False)) is not False:
+                effort += _COST_OF_PROPOSING
                 if not isinstance(case, Case) or (key := _key(case)) in tried:
                     continue
                 tried.add(key)
@@ -53,7 +56,8 @@ def shrink(
                 effort += (
                     _COSTS.get(trial.verdict.kind, dearness)
                     + min(case.size // _ELEMENTS_PER_EFFORT, 50)
-                    + 4 * len(case.before)
+                    + 10 * bool(case.before)
+                    + len(case.before) / 4
                 )
                 effort += _COSTS["hang"] * 3 * trial.verdict.message.startswith(ATE_MEMORY)
                 effort += _EFFORT * (time.monotonic() > deadline)
@@ -103,6 +107,24 @@ def _simpler_calls(trial: Trial) -> Iterator[Case | None]:
 
 def _plain_values(trial: Trial) -> Iterator[Case | None]:
     yield revalued(trial.case, counting(trial.case.dtype, trial.case.first.count))
+
+
+def _scaled_down(trial: Trial) -> Iterator[Case | None]:
+    """A wide window or pad, together with the axis that it needs."""
+    case = trial.case
+
+    def scaled(value: Any, share: float) -> Any:
+        if isinstance(value, list | tuple):
+            return [scaled(each, share) for each in value]
+        return round(value * share) if type(value) is int and abs(value) > 8 else value
+
+    for share in (0.03, 0.2, 0.5, 0.8):
+        params = {
+            name: scaled(value, 1 if name == "value" else share)
+            for name, value in case.forward_params.items()
+        }
+        if params != case.forward_params:
+            yield reshaped(case, tuple(scaled(case.shape, share)), params)
 
 
 def _smaller_shapes(trial: Trial) -> Iterator[Case | None]:

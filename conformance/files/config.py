@@ -19,6 +19,7 @@ _SCALARS = {
     "jobs": int,
     "profile": str,
     "strict": bool,
+    "peers": bool,
     "timeout": float,
     "max_time": float,
 }

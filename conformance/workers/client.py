@@ -27,7 +27,12 @@ from opconform.conformance.workers import pulse
 from opconform.conformance.workers.server import Task
 
 IMPORT_SECONDS = 600.0  # a backend may build an extension
-MEMORY_LIMIT = min(6 * 2**30, psutil.virtual_memory().total // 4)
+_CHOSEN_LIMIT = os.environ.get("OPCONFORM_MEMORY_MIB", "")
+MEMORY_LIMIT = (
+    int(_CHOSEN_LIMIT) * 2**20
+    if _CHOSEN_LIMIT.isdecimal()
+    else min(6 * 2**30, psutil.virtual_memory().total // 4)
+)
 _RECYCLE_MEMORY = 900 * 2**20
 _QUICK_START = 0.25
 

@@ -159,6 +159,10 @@ def _has_nan(windows: Windows) -> Array:
     return np.asarray(_nans(windows.values, windows.real).any(axis=1))
 
 
+def _has_negatives(windows: Windows) -> bool:
+    return windows.case.dtype.lowest < 0
+
+
 def _has_infinity(windows: Windows) -> bool:
     return windows.case.dtype.has_infinity
 
@@ -350,13 +354,16 @@ RULES = [
     _rule(
         "starts-at-zero",
         "the maximum starts at 0",
-        _rival(lambda dtype: 0),
-        _rival(lambda dtype: 0, choice=_skipping_nan),
+        _rival(lambda dtype: 0, _has_negatives),
+        _rival(lambda dtype: 0, _has_negatives, _skipping_nan),
     ),
     _rule(
         "starts-at-smallest-normal",
         "the maximum starts at the smallest positive normal, as FLT_MIN is",
-        _rival(lambda dtype: 2.0 ** (dtype.least_exponent + dtype.precision - 1) if dtype.inexact else 0),
+        _rival(
+            lambda dtype: 2.0 ** (dtype.least_exponent + dtype.precision - 1) if dtype.inexact else 0,
+            _has_negatives,
+        ),
     ),
     _rule(
         "padding-is-zero",

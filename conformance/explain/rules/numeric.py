@@ -23,7 +23,7 @@ from opconform.conformance.explain.rules.rule import Alteration, Predictor, Rule
 from opconform.conformance.memory import UNWRITTEN
 from opconform.conformance.sums import Sums
 from opconform.oracle import DTYPES, DType, Op, Tensor
-from opconform.oracle.dtypes import FLOAT32, FLOAT64
+from opconform.oracle.dtypes import FLOAT32
 
 
 def on_parts(change: Callable[[Array, DType], Array]) -> Alteration:

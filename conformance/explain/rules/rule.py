@@ -11,7 +11,7 @@ from opconform.conformance import bulk
 from opconform.conformance.answers import Answers, Moves, answers, following
 from opconform.conformance.arrays import Array, raw, with_raw
 from opconform.conformance.case import Case, hollow
-from opconform.oracle import OPS, DType, InvalidCase, Op, Params, Plan
+from opconform.oracle import OPS, DType, Op, Params, Plan
 from opconform.oracle.plan import Axis
 
 Predictor = Callable[[Case], Answers | None]  # None where the rule would change nothing
@@ -36,7 +36,7 @@ class Rule:
             try:
                 with np.errstate(all="ignore"):
                     predicted = variant(case)
-            except (InvalidCase, ArithmeticError):  # under this rule, the case has no result
+            except (ValueError, ArithmeticError):  # under this rule, the case has no result
                 continue
             if predicted:
                 yield predicted

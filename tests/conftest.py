@@ -1,0 +1,80 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+# A correct backend. A test's own code goes at the start of its function.
+PAD_BACKEND = """
+import ctypes, os, sys, time
+import numpy as np
+ARRAYS, DTYPES, DOMAIN = "numpy", ["float32", "int32"], {{"invalid": False}}
+{declarations}
+def replication_pad1d(input, *, padding):
+    n = input.shape[-1]
+    output = input.take(np.clip(np.arange(n + sum(padding)) - padding[0], 0, n - 1), -1)
+{fault}
+    return output
+"""
+
+
+class Project:
+    """An empty folder in which to use the command line as a user would."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def write(self, name, content):
+        (self.path / name).write_text(content if isinstance(content, str) else json.dumps(content))
+        return name
+
+    def backend(self, fault="", declarations="", name="kernel.py"):
+        source = PAD_BACKEND.format(fault=textwrap.indent(fault, "    "), declarations=declarations)
+        return self.write(name, source)
+
+    def start(self, *arguments, **options):
+        command = [sys.executable, "-m", "opconform", *map(str, arguments)]
+        return subprocess.Popen(
+            command, cwd=self.path, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
+        )
+
+    def __call__(self, *arguments, status=0, **options):
+        process = self.start(*arguments, **options)
+        out, err = process.communicate(timeout=400)
+        assert process.returncode == status, out + err
+        assert "Traceback" not in err
+        return out + err
+
+    def run(self, *arguments, status=0, out="out", **options):
+        self("run", "--out", out, "--no-replay", *arguments, status=status, **options)
+        return self.results(out)
+
+    def results(self, out="out"):
+        return json.loads((self.path / out / "results.json").read_text())
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Findings are not tried on the default backends, which would only add their start-up to every test."""
+    (tmp_path / "opconform.toml").write_text("peers = false\n")
+    return Project(tmp_path)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _kernel_cache(tmp_path_factory):
+    os.environ.setdefault("OPCONFORM_CACHE", str(tmp_path_factory.getbasetemp().parent / "opconform-cache"))

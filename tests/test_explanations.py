@@ -1,0 +1,204 @@
+"""The catalogue's score, and the commands that explain: explain, compare, export and audit."""
+
+import json
+import shutil
+
+import ml_dtypes
+import numpy as np
+import pytest
+from conftest import ROOT
+
+from opconform import evaluate
+from opconform.conformance.score.catalogue import CATALOGUE
+
+# One fault of each kind that is explained in its own way.
+SAMPLE = """starts-at-zero.channels-from-16 nan-ignored-in-vectors last-tie-wins extra-ceil-window index-whole-tensor empty-window
+pad-pairs-reversed fill-through-double pad-unwritten block-offsets-swapped is-nearest-exact not-the-transpose sums-in-storage
+gradient-overwritten gradient-not-cleared strides-ignored out-strides-ignored writes-outside subnormals-flushed aliases-input
+input-changed result-overwritten stale-table wrong-dtype.float16 refuses-valid.empty crash.empty correct.adds-in-random-order
+correct.other-nan-payloads""".split()  # noqa: SIM905
+
+
+def test_the_catalogue_s_size():
+    faults = [entry for entry in CATALOGUE.values() if entry.causes]
+    assert (len(faults) >= 100, len(CATALOGUE) - len(faults) >= 10) == (True, True)
+    assert 2 * sum(entry.path is not None for entry in faults) >= len(faults)
+
+
+def test_case_generation_knows_nothing_of_the_catalogue():
+    assert not any(
+        "catalogue" in path.read_text() for path in (ROOT / "conformance" / "generate").rglob("*.py")
+    )
+
+
+def test_faults_are_caught_named_and_reproduced(project):
+    project("score", "--suite", "standard", "--out", "score", *(f"--fault={name}" for name in SAMPLE))
+    for name, kernel in json.loads((project.path / "score" / "score.json").read_text())["kernels"].items():
+        assert all(kernel["catches"]["standard"]) == bool(kernel["causes"]), name
+        if kernel["causes"]:
+            assert set(kernel["explained"]["causes"]) & set(kernel["causes"]), (name, kernel["explained"])
+            assert kernel["explained"]["repro_works"], name
+
+
+def test_a_baseline_misses_what_its_values_never_show(project):
+    project(
+        "score", "--suite", "randn", "--out", "score", "--fault", "nan-ignored", "--fault", "is-nearest-exact"
+    )
+    kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
+    assert [bool(each["catches"]["randn"][0]) for each in kernels.values()] == [False, True]
+
+
+def test_explain(project):
+    shutil.copy(ROOT / "examples" / "buggy_pool.py", project.path)
+    case = {
+        "op": "max_pool2d",
+        "params": {"kernel_size": 2},
+        "inputs": {"input": {"dtype": "float32", "data": [[[1, "nan"], [3, 4]]]}},
+    }
+    arguments = ("explain", project.write("case.json", case), "--json", "--backend")
+    said = json.loads(project(*arguments, "buggy_pool.py", status=1))
+    assert (said["conforms"], said["cause"]) == (False, "NaN is ignored")
+    assert json.loads(project(*arguments, "oracle"))["conforms"] is True
+
+
+X = np.random.default_rng(0).standard_normal((2, 8, 30, 30)).astype("float32")
+POOL = {"kernel_size": 3, "stride": 2, "padding": 1}
+
+
+def _compare(project, *arguments, status=0, params=POOL):
+    return json.loads(
+        project(
+            "compare",
+            "--op",
+            "max_pool2d",
+            "--params",
+            json.dumps(params),
+            "--json",
+            *arguments,
+            status=status,
+        )
+    )
+
+
+def test_compare_reads_every_format(project):
+    torch, safetensors = pytest.importorskip("torch"), pytest.importorskip("safetensors.numpy")
+    tensors = dict(zip(("input", "output", "indices"), (X, *evaluate("max_pool2d", X, **POOL)), strict=True))
+    np.savez(project.path / "all.npz", **tensors)
+    safetensors.save_file(tensors, project.path / "all.safetensors")
+    torch.save({name: torch.tensor(array) for name, array in tensors.items()}, project.path / "all.pt")
+    for name in ("all.npz", "all.safetensors", "all.pt"):
+        assert _compare(project, "--input", name, "--output", f"{name}:output", "--indices", name)["conforms"]
+    for name in ("input", "output"):
+        tensors[name].astype(ml_dtypes.bfloat16).view("u2").transpose(0, 2, 3, 1).astype(">u2").tofile(
+            project.path / name
+        )
+    raw = ("--dtype", "bf16", "--shape", "2,30,30,8", "--layout", "nhwc", "--byte-order", "big")
+    assert _compare(project, "--input", "input", "--output", "output", *raw)["conforms"]
+
+
+@pytest.mark.parametrize(
+    ("input", "output", "said"),
+    [
+        (
+            X,
+            evaluate("max_pool2d", np.pad(X, [(0, 0), (0, 0), (1, 1), (1, 1)]), kernel_size=3, stride=2)[0],
+            "padding counts as 0",
+        ),
+        (X, evaluate("max_pool2d", X, **POOL, ceil_mode=True)[0], "ceil_mode=True"),
+        (
+            X.transpose(0, 2, 3, 1),
+            evaluate("max_pool2d", X, **POOL)[0].transpose(0, 2, 3, 1),
+            "--layout nhwc",
+        ),
+        (X, X[..., ::2, ::2] + 9, "no known rule"),
+    ],
+)
+def test_compare_names_the_cause(project, input, output, said):
+    np.save(project.path / "x.npy", input)
+    np.save(project.path / "y.npy", output)
+    assert said in _compare(project, "--input", "x.npy", "--output", "y.npy", status=1)["cause"]
+
+
+def test_compare_unpickles_nothing(project):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(project.path / "unpickled"), "w")
+
+    np.save(project.path / "x.npy", np.array([Payload()]))
+    pytest.importorskip("torch").save(Payload(), project.path / "x.pt")
+    for name in ("x.npy", "x.pt"):
+        assert name in project(
+            "compare",
+            "--op",
+            "max_pool2d",
+            "--params",
+            json.dumps(POOL),
+            "--input",
+            name,
+            "--output",
+            name,
+            status=2,
+        )
+    assert not (project.path / "unpickled").exists()
+
+
+def test_exported_vectors_come_back_and_are_judged(project):
+    onnx = pytest.importorskip("onnx")
+    project(
+        "export",
+        "--op",
+        "max_pool2d",
+        "--op",
+        "constant_pad_nd",
+        "--examples",
+        20,
+        "--format",
+        "npz",
+        "--format",
+        "onnx",
+        "--out",
+        "v",
+    )
+    project("run", "--backend", "oracle", "--cases", "v/cases.json")
+    assert "40 cases judged, 0 failed" in project("compare", "v", "--output", "v/npz")
+    models = sorted((project.path / "v" / "onnx").glob("*/model.onnx"))
+    for path in models:
+        onnx.checker.check_model(path)
+    assert f"{len(models)} cases judged, 0 failed" in project("compare", "v", "--output", "v/onnx", status=1)
+    victim = project.path / "v" / "npz" / "max_pool2d-0001.npz"
+    with np.load(victim) as arrays:
+        np.save(victim.with_suffix(".indices.npy"), arrays["indices"] + 1)
+    assert "1 failed" in project("compare", "v", "--output", "v/npz", status=1)
+
+
+def test_audit_finds_the_layers_at_risk_and_saves_them(project):
+    model = (f"{ROOT}/examples/models.py:causal_decoder", "--input-shape", "1,4,3,5,5", "--dtype", "bfloat16")
+    audit = json.loads(project("audit", *model, "--backend", "torch-cpu", "--save", "calls.json", "--json"))
+    risky = {
+        (call["layers"][0], call["call"].partition("(")[0])
+        for call in audit["calls"]
+        if call["backends"]["torch-cpu"]["risks"]
+    }
+    assert (len(audit["calls"]), risky) == (
+        6,
+        {("0", "replication_pad3d_backward"), ("3", "replication_pad3d_backward")},
+    )
+    project.run("--backend", "cuda-emulated", "--cases", "calls.json")
+
+
+def test_audit_of_an_onnx_file(project):
+    pytest.importorskip("onnxruntime")
+    case = {
+        "op": "max_pool2d",
+        "params": {"kernel_size": 2},
+        "inputs": {"input": {"dtype": "float32", "shape": [1, 2, 6, 6], "repeat": True, "data": [1]}},
+    }
+    project("export", "--cases", project.write("case.json", case), "--format", "onnx", "--out", "v")
+    said = project(
+        "audit",
+        "v/onnx/max_pool2d-0001/model.onnx",
+        "--backend",
+        ROOT / "examples" / "buggy_pool.py",
+        status=1,
+    )
+    assert "AT RISK with NaN and infinities: NaN is ignored" in said

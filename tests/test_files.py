@@ -1,0 +1,189 @@
+import json
+import tracemalloc
+
+import pytest
+from conftest import ROOT
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from opconform.conformance.errors import UsageError
+from opconform.conformance.files.cases import case_from, case_to, read_cases
+from opconform.conformance.files.config import _settings_from, load_config
+from opconform.conformance.files.results import read_results
+from opconform.conformance.files.text import parse_document, read_document
+from opconform.conformance.known.files import _divergence_from, read_divergences
+from opconform.conformance.layout import Layout
+from opconform.conformance.strategies import _cases
+
+V1 = ROOT / "tests" / "formats" / "v1"
+CASE = '{"op": "replication_pad1d", "params": {"padding": [1, 2]},\n"inputs": {"input": {"dtype": "float16", "shape": [1, 3], "data": [-0.0, "nan", "-inf"]}}}'
+
+
+def _read(tmp_path, content):
+    (tmp_path / "case.json").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_cases(tmp_path / "case.json")
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        *(CASE.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")),
+        CASE.replace("\n", "\r\n") + "\r\n\r\n",
+        CASE.replace('"nan"', "NaN").replace('"-inf"', "-Infinity").replace("-0.0", "-0"),
+        *(CASE.replace("float16", name) for name in ("fp16", "half", "torch.float16", "FLOAT16")),
+        CASE.replace('"shape": [1, 3], "data": [', '"data": [[').replace('"-inf"]', '"-inf"]]'),
+        f"[{CASE}]",
+    ],
+)
+def test_files_as_people_save_them(tmp_path, variant):
+    (case,) = _read(tmp_path, variant)
+    assert (case.shape, case.first.data.hex()) == ((1, 3), "0080007e00fc")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ('"params"', '"parms"', "unknown key 'parms'; did you mean 'params'"),
+        ('"padding"', '"paddin"', "params: unknown parameter.*did you mean 'padding'"),
+        ('"shape"', '"shpae"', "inputs.input: unknown key 'shpae'"),
+        ("[1, 3]", "[1, 4]", "needs 4 values, got 3"),
+        ("-0.0", "70000", "70000 is not a value of float16"),
+        ('"dtype"', '"data": [], "dtype"', "'data' is given twice"),
+        ("[1, 2]", "[-9, 2]", "breaks C3"),
+        ('{"op"', '{"version": 2, "op"', "format version 2"),
+        ("[1, 3]", "[1000000000, 1000000000]", "past the limit"),
+        ("[1, 2]", f"[{2**62}, 0]", "past the limit"),
+        ("[1, 3]", str([1] * 99), "rank of 99"),
+        ("-0.0", "[" * 100_000, "nested more than 64 deep"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_file_is_refused_by_place_and_without_allocating(tmp_path, old, new, said):
+    tracemalloc.start()
+    with pytest.raises(UsageError, match=f"case.json: .*{said}"):
+        _read(tmp_path, CASE.replace(old, new))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**21
+
+
+@given(_cases("*", None))
+def test_every_case_survives_its_file(case):
+    again = case_from(json.loads(json.dumps(case_to(case))))
+    assert (again.inputs, again.layouts, repr(again.params), again.twice) == (
+        case.inputs,
+        case.layouts,
+        repr(case.params),
+        case.twice,
+    )
+    assert [other.inputs for other in again.before] == [other.inputs for other in case.before]
+
+
+@given(_cases("*", None))
+def test_a_layout_is_recovered_from_its_strides(case):
+    shape, layout = case.first.shape, case.layouts.get(case.op.tensors[0])
+    if layout and 0 not in shape:
+        strides = layout.strides(shape)
+        recovered = Layout.from_strides(shape, strides, layout.offset).strides(shape)
+        assert [s for n, s in zip(shape, recovered, strict=True) if n > 1] == [
+            s for n, s in zip(shape, strides, strict=True) if n > 1
+        ]
+
+
+JUNK = st.recursive(
+    st.sampled_from(
+        [
+            None,
+            True,
+            0,
+            -1,
+            2,
+            2**62,
+            10**400,
+            0.5,
+            1e999,
+            float("nan"),
+            "",
+            "nan",
+            "0x",
+            "int8",
+            "sliced",
+            "refusal",
+        ]
+    ),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["re", "im", "min", "any", "offset", "x"]), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+def _damaged(data, value):
+    if not isinstance(value, dict | list) or not value or data.draw(st.integers(0, 5)) == 5:
+        return data.draw(JUNK)
+    key = data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+    copy = value.copy()
+    copy[key] = _damaged(data, value[key])
+    return copy
+
+
+DOCUMENTS = [
+    *((case_from, each) for each in read_document(V1 / "cases.json")),
+    (lambda document: _settings_from(document, V1), read_document(V1 / "opconform.toml")),
+    (_divergence_from, read_document(V1 / "known.toml")["divergence"][0]),
+]
+
+
+@settings(max_examples=1500)
+@given(st.sampled_from(DOCUMENTS), st.data())
+def test_fuzzed_documents_are_read_or_refused(reading, data):
+    reader, document = reading
+    try:
+        assert reader(_damaged(data, document))
+    except ValueError as error:
+        assert isinstance(error, UsageError) or type(error).__name__ == "InvalidCase"
+
+
+@given(st.text('[]{}",:=\n 1e-.aN\\', max_size=30), st.booleans())
+def test_fuzzed_text_is_read_or_refused(text, toml):
+    try:
+        parse_document(text, toml=toml)
+    except ValueError as error:
+        assert isinstance(error, UsageError)
+
+
+def test_version_1_files_open_whole(project):
+    cases = read_cases(V1 / "cases.json")
+    assert [case_from(case_to(case)).inputs for case in cases] == [case.inputs for case in cases]
+    assert (
+        cases[0].notes,
+        cases[1].first.data.hex()[:4],
+        len(cases[2].before),
+        cases[4].broken.constraint,
+    ) == ({"source": "the manual"}, "c17f", 1, "C3")
+    assert cases[5].giant
+    config = load_config(V1 / "opconform.toml")[1]
+    assert (config["seed"], config["known"][0].id, config["domains"]["*"][0][1]) == (
+        7,
+        "swapped",
+        {"nan": False},
+    )
+    assert read_divergences(V1 / "known.toml")[0].causes == ["pad-sides-swapped"]
+    assert read_results(V1 / "results.json")["findings"][0]["cause_id"] == "nan-ignored"
+    assert "NaN is ignored" in project(
+        "report", V1 / "results.json", V1 / "bench.json", "--out", "out", status=1
+    )
+
+
+def test_configuration_in_pyproject(project):
+    (project.path / "opconform.toml").unlink()
+    kernel = project.backend()
+    project.write(
+        "pyproject.toml", f'[tool.opconform]\nbackends = ["{kernel}"]\nexamples = 7\ndtypes = ["FP32"]\n'
+    )
+    assert project.run()["cells"] == [
+        {"backend": kernel, "op": "replication_pad1d", "dtype": "float32", "conforms": 7}
+    ]
+    project.write("pyproject.toml", "[tool.opconform]\nexampels = 7\n")
+    assert "pyproject.toml: unknown key 'exampels'; did you mean 'examples'" in project("run", status=2)

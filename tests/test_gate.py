@@ -1,0 +1,219 @@
+"""`opconform run`, as a user meets it."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from conftest import ROOT
+
+import opconform
+from opconform.oracle import OPS
+
+WIDE_IS_WRONG = "if n > 16: output[..., -1] = output[..., 0]"
+SWAPPED = "output = input.take(np.clip(np.arange(n + sum(padding)) - padding[1], 0, n - 1), -1)"
+
+
+def test_the_default_gate_is_green_and_says_what_did_not_run(project):
+    results = project.run("--profile", "quick")
+    ran = {backend["name"] for backend in results["backends"]}
+    assert ran >= {"torch-cpu", "cuda-emulated"}
+    assert ran | set(results["not_run"]) == {"torch-cpu", "torch-cuda", "cuda", "cuda-emulated"}
+    assert {cell["op"] for cell in results["cells"] if cell.get("conforms")} == set(OPS)
+    assert results["summary"]["known"] > 0
+    assert [entry["id"] for entry in results["known"] if entry["stale"]] == []
+
+
+@pytest.mark.parametrize(
+    ("backend", "examples"),
+    [("oracle", 30), ("onnxruntime", 60), ("jax", 3), ("tensorflow", 40), ("torch-compile", 1)],
+)
+def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, examples):
+    pytest.importorskip({"oracle": "numpy", "torch-compile": "torch"}.get(backend, backend))
+    ops = ["--op", "constant_pad_nd*"] if backend == "torch-compile" else []
+    results = project.run("--backend", backend, "--examples", examples, *ops)
+    assert results["summary"]["conforms"] > 0
+    assert [entry["id"] for entry in results["known"] if entry["stale"]] == []
+    assert results["backends"][0]["conventions"]
+
+
+def test_strict_explains_a_known_divergence_with_a_repro_that_needs_only_torch(project):
+    results = project.run(
+        "--backend",
+        "torch-cpu",
+        "--op",
+        "upsample_nearest2d_backward",
+        "--examples",
+        300,
+        "--strict",
+        status=1,
+    )
+    (finding,) = (each for each in results["findings"] if each["cause_id"] == "size-shortcut")
+    assert "opconform" not in finding["script"]
+    done = subprocess.run(
+        [sys.executable, project.path / "out" / finding["repro"]], capture_output=True, text=True
+    )
+    assert "AssertionError: grad_input is" in done.stderr
+
+
+def test_two_causes_are_two_findings_and_each_replays(project):
+    kernel = project.backend(
+        f"if input.dtype == 'int32': {SWAPPED}\nif input.dtype == 'float32': output = output + np.float32(0)"
+    )
+    results = project.run("--backend", kernel, "--examples", 400, status=1)
+    assert sorted(each["cause_id"] for each in results["findings"]) == [
+        "negative-zero-lost",
+        "pad-sides-swapped",
+    ]
+    assert sum(each["count"] for each in results["findings"]) == results["summary"]["differs"]
+    for finding in results["findings"]:
+        again = project.run("--backend", kernel, "--cases", f"out/{finding['case']}", out="again", status=1)
+        assert [each["cause_id"] for each in again["findings"]] == [finding["cause_id"]]
+
+
+def test_a_fault_with_no_rule_is_not_guessed_at(project):
+    kernel = project.backend("if n >= 16: output = output * 3 + 1")
+    (finding,) = project.run("--backend", kernel, "--examples", 200, status=1)["findings"]
+    assert (finding["cause_id"], "only W >= 16" in finding["where"]) == ("unknown", True)
+
+
+def test_a_refused_class_comes_with_the_line_that_declares_it(project):
+    refusal = "if min(padding) < 0: raise ValueError(f'{padding} is negative')"
+    (finding,) = project.run("--backend", project.backend(refusal), "--examples", 200, status=1)["findings"]
+    line = finding["hint"].partition(": ")[2].replace("DOMAIN =", "DOMAIN |=")
+    results = project.run("--backend", project.backend(refusal, line), "--examples", 200)
+    assert results["summary"]["cases"] == 200
+    assert results["backends"][0]["ops"]["replication_pad1d"]["left_out"]["padding"] > 0
+
+
+def test_checking_nothing_fails(project):
+    assert "NOTHING WAS CHECKED" in project(
+        "run", "--backend", project.backend("raise NotImplementedError"), status=5
+    )
+
+
+def test_a_wrong_expected_result_is_a_finding_on_the_oracle(project):
+    tensor = {"dtype": "float32", "shape": [1, 2], "data": [1, 2]}
+    case = {
+        "op": "replication_pad1d",
+        "params": {"padding": [1, -1]},
+        "inputs": {"input": tensor},
+        "expected": {"output": tensor},
+    }
+    (finding,) = project.run("--backend", "oracle", "--cases", project.write("case.json", case), status=1)[
+        "findings"
+    ]
+    assert finding["kind"] == "expected"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--op", "max_pool2"], "did you mean 'max_pool2d'"),
+        (["--dtype", "flaot32"], "did you mean 'float32'"),
+        (["--backend", "torch-cpi"], "did you mean 'torch-cpu'"),
+        (["--backend", "broken.py"], "ZeroDivisionError: division by zero (line 2)"),
+        (["--backend", "misspelt.py"], "did you mean 'max_pool2d'"),
+        (["--cases", "broken.py"], "broken.py: line 1, column 1"),
+        (["--shard", "3/2"], "I from 1 to N"),
+        (["--exampels", "3"], "did you mean '--examples'"),
+    ],
+)
+def test_bad_input_gets_one_line(project, arguments, said):
+    project.write("broken.py", "\n1 / 0")
+    project.write("misspelt.py", "ARRAYS = 'numpy'\ndef maxpool2d(x): ...")
+    (line,) = project("run", *arguments, status=2).splitlines()
+    assert said in line
+
+
+def test_without_a_compiler_emulation_is_left_out_or_an_error(project):
+    environment = os.environ | {"CXX": "no-such-compiler"}
+    assert (
+        "no C++ compiler"
+        in project.run("--op", "max_pool1d", "--examples", 5, env=environment)["not_run"]["cuda-emulated"]
+    )
+    assert "no C++ compiler" in project("run", "--backend", "cuda-emulated", status=2, env=environment)
+
+
+def test_accepted_failures_stay_accepted_until_the_fault_changes(project):
+    kernel = project.backend(SWAPPED)
+    project("run", "--backend", kernel, "--examples", 100, status=1)
+    project("accept")
+    for seed in (1, 2):
+        assert project.run("--backend", kernel, "--examples", 300, "--seed", seed)["summary"]["known"] > 0
+    project.run("--backend", kernel, "--examples", 50, "--strict", status=1)
+    project.run("--backend", project.backend(f"{SWAPPED}\n{WIDE_IS_WRONG}"), "--examples", 200, status=1)
+    assert project.run("--backend", project.backend(), "--examples", 20)["summary"]["stale"] == 1
+
+
+def test_a_failure_is_replayed_by_a_run_that_would_miss_it(project):
+    kernel = project.backend("if n == 1024: output[...] = 0")
+    project("run", "--backend", kernel, status=1)
+    project.run("--backend", kernel, "--examples", 1)
+    project("run", "--backend", kernel, "--examples", 1, status=1)
+
+
+def test_traits_fail_only_on_request(project):
+    source = (
+        (ROOT / "examples" / "numpy_kernel.py")
+        .read_text()
+        .replace("np.pad(input,", "np.pad(np.ascontiguousarray(input),")
+    )
+    arguments = ["--backend", project.write("kernel.py", source), "--examples", 200]
+    assert project.run(*arguments)["backends"][0]["ops"]["replication_pad2d"]["events"]["format lost"] > 0
+    (finding,) = project.run(*arguments, "--require", "memory-format", status=1)["findings"]
+    assert finding["cause_id"] == "format-lost"
+
+
+def test_a_backend_in_another_interpreter_and_from_an_entry_point(project):
+    project.backend(name="plugged.py")
+    (project.path / "plugged-1.dist-info").mkdir()
+    project.write("plugged-1.dist-info/METADATA", "Name: plugged\nVersion: 1\n")
+    project.write("plugged-1.dist-info/entry_points.txt", "[opconform.backends]\nmine = plugged\n")
+    results = project.run("--backend", "mine", "--backend", f"plugged.py@{sys.executable}", "--examples", 10)
+    assert results["summary"]["conforms"] == 20
+
+
+def test_evaluate_on_a_backend():
+    x = np.float32([[[1, 5, 2, 3]]])
+    output, indices = opconform.evaluate("max_pool1d", x, kernel_size=2, backend="cuda-emulated")
+    assert (output.tolist(), indices.tolist()) == ([[[5, 3]]], [[[1, 3]]])
+
+
+def test_init_gives_a_green_gate_and_overwrites_nothing(project):
+    (project.path / "opconform.toml").unlink()
+    project("init")
+    assert "PASSED" in project("run", "--profile", "quick")
+    project("init", status=2)
+
+
+@pytest.mark.parametrize("example", ["numpy_kernel.py", "c_kernel.py", "torch_custom_op.py"])
+def test_examples(project, example):
+    assert (
+        project.run("--backend", ROOT / "examples" / example, "--profile", "quick")["summary"]["conforms"]
+        >= 140
+    )
+
+
+def test_the_pytest_suite(project):
+    def pytest_says(*arguments):
+        return subprocess.run(
+            [sys.executable, "-m", "pytest", *arguments], cwd=project.path, capture_output=True, text=True
+        ).stdout
+
+    shutil.copytree(ROOT / "examples", project.path / "examples")
+    project.backend(f"if input.dtype == 'int32': {SWAPPED}")
+    project.write("test_mine.py", "import opconform\ntest_pad = opconform.suite('kernel.py', examples=60)\n")
+    said = pytest_says("-n", "2", "--junitxml", "junit.xml", "test_mine.py", "examples/test_kernels.py")
+    assert "1 failed, 4 passed" in said
+    assert "test_pad[replication_pad1d-int32]" in said
+    assert "the two sides of each pad or crop are swapped" in (project.path / "junit.xml").read_text()
+    assert "1 failed" in pytest_says("--lf", "-x", "test_mine.py")
+    assert "1 passed, 1 deselected" in pytest_says("-k", "float32", "--opconform-seed", "3", "test_mine.py")
+
+
+def test_help_and_the_plugin_import_nothing_heavy():
+    code = "import sys, opconform.conformance.cli, opconform.conformance.pytest_plugin; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

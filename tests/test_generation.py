@@ -1,0 +1,58 @@
+from collections import Counter
+
+import pytest
+
+from opconform.conformance.backends.declaration import Support
+from opconform.conformance.generate.coverage import classes_met, classes_of
+from opconform.conformance.generate.giants import giant_case
+from opconform.conformance.generate.streams import Index, Stream, draft_at
+from opconform.conformance.run.units import Cursor, Unit
+from opconform.oracle import DTYPES, OPS
+
+
+def _scan(op, stream, count, shard=(1, 1), dtypes=None):
+    support = Support(dtypes or op.dtypes, frozenset(each.name for each in op.parameters), takes_out=True)
+    return list(Unit(op, stream, 0, count, 5, shard).scan(support, Cursor(), Counter()))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "replication_pad2d",
+        "constant_pad_nd",
+        "batch_to_space_nd",
+        "upsample_nearest2d_backward",
+        "max_pool2d",
+    ],
+)
+def test_a_standard_run_meets_every_class_but_those_of_deep(name):
+    op = OPS[name]
+    scanned = _scan(op, Stream.REGULAR, 854) + _scan(op, Stream.LARGE, 9) + _scan(op, Stream.INVALID, 37)
+    met = {each for _, draft, case in scanned for each in classes_met(case, draft)}
+    assert set(classes_of(op)) - met == {"size: past 2**31", "size: past 2**32", "sweep: every small case"}
+
+
+@pytest.mark.parametrize("op", OPS.values(), ids=str)
+def test_each_constraint_has_an_invalid_case(op):
+    broken = {case.broken.constraint for _, _, case in _scan(op, Stream.INVALID, 3 * len(op.constraints))}
+    assert broken == set(op.constraints)
+
+
+def test_a_case_depends_on_nothing_but_its_seed_op_and_index():
+    op = OPS["max_pool2d"]
+    many = {at.number: case for at, _, case in _scan(op, Stream.REGULAR, 120)}
+    others = [
+        *_scan(op, Stream.REGULAR, 20),
+        *_scan(op, Stream.REGULAR, 90, (2, 3)),
+        *_scan(op, Stream.REGULAR, 5, dtypes=(DTYPES["float16"],)),
+    ]
+    assert all(case == many[at.number] for at, _, case in others)
+    assert draft_at(6, op, Index(0, 0, 0)).build() != many[0]
+
+
+@pytest.mark.parametrize("power", [31, 32])
+def test_giants_pass_their_power_and_take_no_memory(power):
+    for op in OPS.values():
+        case = giant_case(op, DTYPES["float16"], power, 0)
+        assert 2**power < case.size < 2 ** (power + 1)
+        assert sum(len(tensor.data) for tensor in case.inputs.values()) < 2**20

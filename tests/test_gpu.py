@@ -1,0 +1,141 @@
+"""What needs a real GPU."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT
+
+import opconform
+from opconform import gpu_impl
+from opconform.conformance.generate.draft import example
+from opconform.conformance.strategies import _call
+from opconform.oracle import DTYPES, OPS
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.fixture
+def registered():
+    import opconform.gpu_impl.torch_ops  # noqa: F401
+
+    return torch.ops.opconform
+
+
+@pytest.mark.parametrize("name", [name for name, op in OPS.items() if not op.forward])
+def test_opcheck(registered, name):
+    call = _call(example(OPS[name], DTYPES["float32"]))
+    x = torch.tensor(call.tensors[0], device="cuda", requires_grad=True)
+    outcome = torch.library.opcheck(getattr(registered, name).default, (x, *call.params.values()))
+    assert set(outcome.values()) == {"SUCCESS"}
+
+
+def test_compiled_and_in_a_cuda_graph(registered):
+    def model(x):
+        return registered.max_pool2d(registered.replication_pad2d(x * 2, [1, 1, 2, 0]), [2, 2])[0]
+
+    def reference(x):
+        return torch.nn.functional.max_pool2d(torch.nn.functional.pad(x * 2, [1, 1, 2, 0], "replicate"), 2)
+
+    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+    for size in (8, 13):
+        x = (
+            torch.randn(2, 4, size, size, device="cuda")
+            .contiguous(memory_format=torch.channels_last)
+            .requires_grad_()
+        )
+        ours, theirs = compiled(x), reference(x)
+        assert torch.equal(ours, theirs)
+        assert torch.equal(*(torch.autograd.grad(y.sum(), x)[0] for y in (ours, theirs)))
+    x, graph = x.detach(), torch.cuda.CUDAGraph()
+    model(x)
+    with torch.cuda.graph(graph):
+        captured = model(x)
+    x.normal_()
+    graph.replay()
+    assert torch.equal(captured, reference(x))
+    assert captured.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_work_goes_on_the_caller_s_stream():
+    x = torch.zeros(1, 1, 64, device="cuda")
+    gpu_impl.replication_pad1d(x, [1, 1])
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**8)
+        result = gpu_impl.replication_pad1d(x.fill_(1), [1, 1])
+        assert result.sum().item() == 66
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_backward_gives_the_same_bits_20_times(dtype):
+    x = torch.randn(4, 16, 61, 61, device="cuda", dtype=getattr(torch, dtype))
+    calls = {
+        "replication_pad2d": {"padding": [30] * 4},
+        "reflection_pad2d": {"padding": [30] * 4},
+        "upsample_nearest2d": {"output_size": [200, 190]},
+        "max_pool2d": {"kernel_size": 5, "stride": 1, "padding": 2},
+    }
+    for name, params in calls.items():
+        y = getattr(gpu_impl, name)(x, **params)
+        y, *indices = y if isinstance(y, tuple) else (y,)
+        tensors = (torch.randn_like(y), *indices)
+        first, *rest = (getattr(gpu_impl, f"{name}_backward")(*tensors, x.shape, **params) for _ in range(20))
+        assert all(torch.equal(first, other) for other in rest)
+        opconform.assert_conforms(f"{name}_backward", *tensors, result=first, input_shape=x.shape, **params)
+
+
+# Each buffer is an allocation of its own, of its exact size, so that any stray access is outside one.
+SANITIZED = """
+import cupy, numpy as np, test_kernels
+from opconform import gpu_impl
+from opconform.conformance.arrays import numpy_type
+from opconform.conformance.generate.streams import Index, draft_at
+from opconform.conformance.memory import Placement
+cupy.cuda.set_allocator(None)
+drafts = [draft for _, draft in test_kernels._reached().values()]
+drafts += [draft_at(0, op, Index(0, 0, k)) for op in test_kernels.OPS.values() for k in range(12)]
+cases = [draft.build() for draft in drafts if not draft.case.dtype.quantized]
+for case in cases:
+    arrays = []
+    for name, tensor in case.inputs.items():
+        place = Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name))
+        memory = cupy.asarray(place.storage(place.holding(tensor)).view(np.uint8)).data
+        arrays.append(cupy.ndarray(place.shape, numpy_type(place.dtype), memory + place.offset * place.dtype.size, place.byte_strides))
+    getattr(gpu_impl, case.op.name)(*arrays, **case.params)
+cupy.cuda.runtime.deviceSynchronize()
+print(len(cases), "cases")
+"""
+
+
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="compute-sanitizer is not installed")
+def test_compute_sanitizer_finds_nothing():
+    command = ["compute-sanitizer", "--error-exitcode", "1", sys.executable, "-c", SANITIZED]
+    done = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True, check=False)
+    print(done.stdout)
+    assert (done.returncode, "ERROR SUMMARY: 0 errors" in done.stdout) == (0, True), done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("example", ["cupy_kernel.py", "triton_kernel.py"])
+def test_gpu_examples(project, example):
+    assert (
+        project.run("--backend", ROOT / "examples" / example, "--profile", "quick", "--jobs", 1)["summary"][
+            "conforms"
+        ]
+        > 100
+    )
+
+
+def test_bench_does_not_time_a_wrong_kernel(project):
+    project.write(
+        "wrong.py",
+        'import torch\nDEVICE = "cuda"\ndef replication_pad1d(x, *, padding):\n    return torch.nn.functional.pad(x, padding)\n',
+    )
+    said = project(
+        "bench", "--name", "audio-pad", "--without", "torch-compile", "--backend", "wrong.py", status=1
+    )
+    assert "wrong: " in said
+    assert "cuda against torch-eager" in said
+    assert (project.path / "opconform-bench" / "bench.png").stat().st_size

@@ -1,0 +1,135 @@
+"""Our CUDA source, under emulation and under NVRTC. test_gpu.py has what needs a real GPU."""
+
+import re
+from collections import Counter
+from functools import cache
+
+import numpy as np
+import pytest
+
+import opconform
+from opconform import gpu_impl
+from opconform.conformance.backends.declaration import Support
+from opconform.conformance.bench.workloads import BUILT_IN, perturbed, read_workloads
+from opconform.conformance.generate.streams import Stream
+from opconform.conformance.memory import Placement
+from opconform.conformance.run.units import Cursor, Unit
+from opconform.conformance.strategies import _call
+from opconform.gpu_impl import dispatch, job
+from opconform.gpu_impl.cache import KERNELS
+from opconform.gpu_impl.dispatch import Traced
+from opconform.gpu_impl.emulation import HostArray
+from opconform.oracle import DTYPES, OPS
+from opconform.oracle.dtypes import PLAIN
+
+
+def _kernel(case):
+    places = [Placement.of(t.dtype, t.shape, case.layouts.get(name)) for name, t in case.inputs.items()]
+    operands = [job.Operand(p.dtype.name, p.shape, p.strides, p.offset * p.dtype.size % 16) for p in places]
+    planned = getattr(gpu_impl, case.op.name)(*map(Traced, operands), **case.params)
+    return None if 0 in planned.shape else planned.launch().kernel
+
+
+def _path(kernel):
+    """A kernel's template, and the choices within it that select other code."""
+    name, arguments = (
+        kernel.name,
+        re.sub(r"Pack<u64,2>|Nearest<\w+>", "T", kernel.expression).partition("<")[2].split(","),
+    )
+    if name == "Gather":
+        return name, arguments[1] == "ToBatch", arguments[3] != "1", *arguments[4:6]
+    if name == "Sum":
+        return name, *(argument.strip(">") != "1" for argument in arguments[3:6])
+    if name == "UnpoolTile":
+        return name, arguments[2] != "1", *arguments[3:5], arguments[-1]
+    return name, arguments[2].strip(">") != "1", name == "PoolStrip" and arguments[3] != "1"
+
+
+@cache
+def _reached():
+    """A case of a standard run for each path that one takes."""
+    paths = {}
+    for op in (
+        op for op in OPS.values() if not op.name.startswith(("circular_pad3", "reflection_pad3", "batch"))
+    ):
+        support = Support(
+            tuple(d for d in op.dtypes if d in PLAIN), frozenset(each.name for each in op.parameters)
+        )
+        unit = Unit(op, Stream.REGULAR, 0, 854, 0)
+        for number in range(unit.count):
+            draft = unit._draft(number, support)
+            if support.has(draft.case.dtype) and (kernel := _kernel(draft.case)):
+                paths.setdefault(_path(kernel), (kernel, draft))
+    return paths
+
+
+def _conforms(case):
+    call = _call(case)
+    result = getattr(gpu_impl, call.op)(*map(HostArray, call.tensors), **call.params)
+    arrays = tuple(each.array for each in result) if isinstance(result, tuple) else result.array
+    opconform.assert_conforms(call.op, *call.tensors, result=arrays, **call.params)
+
+
+def test_every_path_is_reached_by_the_suite_and_is_right(monkeypatch):
+    reached = _reached()
+    counts = Counter(path[0] for path in reached)
+    assert set(counts) == {"Gather", "Sum", "Pool", "PoolStrip", "Unpool", "UnpoolTile"}
+    workloads = read_workloads(BUILT_IN, [DTYPES["float32"], DTYPES["bfloat16"]])
+    timed = {
+        _path(_kernel(each.case)) for workload in workloads for each in (workload, perturbed(workload, 1))
+    }
+    assert timed <= set(reached)
+    for _, draft in reached.values():
+        _conforms(draft.build())
+
+    monkeypatch.setattr(job, "NARROW_LIMIT", 0)  # what only giants take otherwise
+    monkeypatch.setattr(dispatch, "_prepared", {})
+    for _, draft in reached.values():
+        assert "<i64" in _kernel(draft.case).expression
+        _conforms(draft.build())
+
+
+def test_nvrtc_compiles_every_source_path_and_dtype():
+    pytest.importorskip("cupy")
+    from opconform.gpu_impl import nvrtc
+    from opconform.gpu_impl.copy import copy_into
+
+    kernels = {kernel for kernel, _ in _reached().values()}
+    for op in (OPS[name] for name in OPS if "2d" in name or "_nd" in name):
+        dtypes = (
+            [d for d in op.dtypes if d in PLAIN]
+            if op.name.startswith(("max", "replication"))
+            else op.dtypes[:1]
+        )
+        scans = (
+            Unit(op, Stream.REGULAR, 0, 1, 0).scan(
+                Support((d,), frozenset(p.name for p in op.parameters)), Cursor(), Counter()
+            )
+            for d in dtypes
+        )
+        kernels |= {_kernel(case) for scan in scans for _, _, case in scan} - {None}
+    kernels.add(copy_into(job.Operand("float32", (2**31, 2), (1, 2**31)), (0, 1)).kernel)
+    assert {kernel.source for kernel in kernels} == {path.name for path in KERNELS.glob("*.cu")}
+    assert all(nvrtc.cubin(kernel, "90").read_bytes().startswith(b"\x7fELF") for kernel in kernels)
+
+
+def test_an_out_that_overlaps_the_input():
+    buffer = np.arange(40, dtype="float32")
+    expected = opconform.evaluate("replication_pad1d", buffer[None, :32], padding=[8, 0])
+    gpu_impl.replication_pad1d(HostArray(buffer[None, :32]), [8, 0], out=HostArray(buffer[None]))
+    assert buffer.tolist() == expected[0].tolist()
+
+
+def test_negative_strides():
+    x = np.arange(4096, dtype="float16").reshape(1, 2, 32, 64)[..., ::-1, ::-1]
+    result = gpu_impl.constant_pad_nd(HostArray(x), [1, 2, 3, 4], 7).array
+    assert result.tobytes() == np.pad(x, [(0, 0), (0, 0), (3, 4), (1, 2)], constant_values=7).tobytes()
+
+
+def test_numpy_arrays_are_not_emulated_by_accident():
+    with pytest.raises(TypeError, match="CUDA"):
+        gpu_impl.max_pool2d(np.zeros((1, 2, 2)), 2)
+
+
+def test_every_op_has_a_function():
+    assert set(gpu_impl.__all__) == set(OPS)

@@ -1,0 +1,175 @@
+"""Backends that misbehave, runs that are cut short, and runs that are split up."""
+
+import errno
+import json
+import resource
+import signal
+import time
+
+import psutil
+import pytest
+from test_gate import SWAPPED
+
+from opconform.reports import write
+
+MISBEHAVIOURS = {
+    "segfault": ("ctypes.string_at(0)", "crash", "SIGSEGV"),
+    "exit": ("os._exit(0)", "crash", "exited with status 0"),
+    "sys.exit": ("sys.exit(0)", "crash", "SystemExit"),
+    "hang": ("time.sleep(999)", "hang", "no answer"),
+    "endless output": ("\n    while True: print('x' * 999)", "hang", "no answer"),
+    "stdin": ("__builtins__['input']()", "refused", "EOFError"),
+}
+
+
+def _cases(*widths):
+    return [
+        {
+            "op": "replication_pad1d",
+            "params": {"padding": [1, 0]},
+            "inputs": {"input": {"dtype": "float32", "data": [list(range(n))]}},
+        }
+        for n in widths
+    ]
+
+
+@pytest.mark.parametrize("name", MISBEHAVIOURS)
+def test_misbehaviour_costs_one_case(project, name):
+    code, kind, said = MISBEHAVIOURS[name]
+    kernel = project.backend(f"if n == 2: {code}", "TIMEOUT = 0.5")
+    results = project.run(
+        "--backend", kernel, "--cases", project.write("cases.json", _cases(1, 2, 3, 4)), status=1
+    )
+    (finding,) = results["findings"]
+    assert (results["summary"]["conforms"], finding["kind"], said in finding["cause"]) == (3, kind, True)
+
+
+def test_eating_memory_costs_one_case(project):
+    kernel = project.backend(
+        "if n == 2: hoard = [bytearray(b'x') * 2**24 for _ in range(60)]; time.sleep(9)", "TIMEOUT = 20"
+    )
+    environment = psutil.Process().environ() | {"OPCONFORM_MEMORY_MIB": "300"}
+    results = project.run(
+        "--backend",
+        kernel,
+        "--cases",
+        project.write("cases.json", _cases(1, 2, 3)),
+        status=1,
+        env=environment,
+    )
+    assert (results["summary"]["conforms"], "GiB of memory" in results["findings"][0]["cause"]) == (2, True)
+
+
+def test_a_slow_first_call_is_no_hang(project):
+    kernel = project.backend(
+        "if not os.environ.get('WARM'): os.environ['WARM'] = '1'; time.sleep(1.5)", "TIMEOUT = 1"
+    )
+    assert project.run("--backend", kernel, "--examples", 10)["summary"]["conforms"] == 10
+
+
+@pytest.mark.parametrize("name", ["segfault", "hang"])
+def test_a_backend_that_always_dies_is_one_finding(project, name):
+    aliases = "\nreplication_pad2d = replication_pad3d = reflection_pad1d = reflection_pad2d = circular_pad1d = replication_pad1d"
+    source = f"import ctypes, time\nARRAYS, TIMEOUT = 'numpy', 0.3\ndef replication_pad1d(input, *, padding): {MISBEHAVIOURS[name][0]}"
+    results = project.run("--backend", project.write("kernel.py", source + aliases), status=1)
+    assert len(results["findings"]) == 1
+    assert results["summary"]["cases"] < 100 < results["summary"]["skipped"]
+
+
+def _essence(results):
+    return results["cells"], [(each["id"], each["count"], each["smallest"]) for each in results["findings"]]
+
+
+def _started(project, *arguments):
+    """A run that has finished its first unit."""
+    process, journal = (
+        project.start("run", "--out", "out", "--no-replay", *arguments),
+        project.path / "out" / "journal.jsonl",
+    )
+    while not journal.exists() or journal.read_text().count("\n") < 2:
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.02)
+    return process, psutil.Process(process.pid).children(recursive=True)
+
+
+RARELY = f"if n == 9: {SWAPPED}"
+LONG = ("--examples", 4000, "--jobs", 1)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_run_leaves_no_process_and_can_be_resumed(project, how):
+    arguments = ("--backend", project.backend(RARELY), *LONG)
+    process, children = _started(project, *arguments)
+    process.send_signal(how)
+    process.communicate()
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(children, 5)[1])
+    if how != signal.SIGKILL:
+        partial = project.results()
+        assert (process.returncode, partial["complete"], partial["summary"]["cases"] >= 1000) == (
+            130,
+            False,
+            True,
+        )
+        assert "<error" in (project.path / "out" / "junit.xml").read_text()
+    assert "other settings" in project("run", "--out", "out", "--resume", *arguments, "--seed", 1, status=2)
+    resumed = project.run(*arguments, "--resume", status=1)
+    assert (resumed["complete"], resumed["summary"]["cases"], len(resumed["findings"])) == (True, 4000, 1)
+
+
+def test_jobs_and_shards_give_the_serial_run(project):
+    arguments = ("--backend", project.backend(RARELY), "--examples", 1500)
+    serial = project.run(*arguments, "--jobs", 1, status=1)
+    assert _essence(project.run(*arguments, "--jobs", 3, status=1)) == _essence(serial)
+    for k in (1, 2, 3):
+        project.run(*arguments, "--shard", f"{k}/3", out=f"s{k}", status=1)
+    project("report", "s1/results.json", "s2", "s3", "--out", "merged", status=1)
+    assert _essence(project.results("merged")) == _essence(serial)
+    assert "shard 2/3 is missing" in project("report", "s1", "s3", "--out", "merged", status=2)
+    assert "shard 1/3 is repeated" in project("report", "s1", "s1", "--out", "merged", status=2)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_serial_run(project):
+    distributed = pytest.importorskip("distributed")
+    project.write("sibling.py", "WIDTH = 9")
+    arguments = (
+        "--backend",
+        project.backend(f"if n == sibling.WIDTH: {SWAPPED}", "import sibling"),
+        "--examples",
+        4000,
+    )
+    serial = project.run(*arguments, out="serial", status=1)
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        process, _ = _started(project, *arguments, "--scheduler", cluster.scheduler_address)
+        psutil.Process(cluster.workers[0].pid).kill()
+        said = process.communicate()
+    assert process.returncode == 1, said
+    assert _essence(project.results()) == _essence(serial)
+
+
+def test_max_time_is_spread_over_the_ops(project):
+    results = project.run("--backend", "oracle", "--op", "*pad1d", "--examples", 10**6, "--max-time", 5)
+    assert len({cell["op"] for cell in results["cells"]}) == 3
+    assert results["summary"]["skipped"] > 10**6
+
+
+def test_a_full_disk_is_never_green(project):
+    def limited():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
+
+    results = project.run("--backend", project.backend(), "--examples", 20, status=2, preexec_fn=limited)
+    assert (results["complete"], results["summary"]["cases"]) == (False, 20)
+
+
+def test_earlier_results_survive_a_disk_with_no_room_at_all(project, monkeypatch):
+    results = project.run("--backend", project.backend(SWAPPED), "--examples", 20, status=1)
+    before = {path: path.read_bytes() for path in (project.path / "out").rglob("*.*")}
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(write.os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        write.write_report(json.loads(json.dumps(results)) | {"findings": []}, project.path / "out")
+    assert {path: path.read_bytes() for path in (project.path / "out").rglob("*.*")} == before

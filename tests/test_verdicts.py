@@ -1,0 +1,99 @@
+import math
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from opconform import assert_conforms
+from opconform.conformance.arrays import from_numpy, numbers, numpy_type, raw
+from opconform.conformance.sums import Sums
+from opconform.oracle import DTYPES
+from opconform.oracle.sums import Ruling, accumulator_for, rule_on
+
+nan, inf = math.nan, math.inf
+
+
+@pytest.mark.parametrize(
+    ("got", "complaint"),
+    [
+        (np.float32([0.0, nan, 1]), "-0 becomes"),
+        (np.float32([-0.0, 0, 1]), "NaN becomes 0"),
+        (np.float32([-0.0, nan, np.nextafter(np.float32(1), 2)]), "no known rule"),
+        (np.float64([-0.0, nan, 1]), "float64, not float32"),
+        (np.float32([-0.0, nan]), r"shape \[2\]"),
+    ],
+)
+def test_moves_are_exact(got, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        assert_conforms("constant_pad_nd", np.float32([-0.0, nan, 1]), result=got, pad=[])
+
+
+def test_any_nan_matches_any_nan():
+    other = np.uint32([0xFF800001]).view(np.float32)
+    assert assert_conforms("constant_pad_nd", np.float32([nan]), result=other, pad=[]) is None
+
+
+@pytest.mark.parametrize(
+    ("dtype", "terms", "got", "storage", "ruling"),
+    [
+        ("bfloat16", [1] * 300, 300, False, "right"),
+        ("bfloat16", [1] * 300, 256, False, "wrong"),
+        ("bfloat16", [1] * 300, 256, True, "right"),
+        ("bfloat16", [1] * 200, 199, True, "wrong"),
+        ("float32", [1e8, 1, -1e8], 0, False, "right"),
+        ("float32", [1000, 1, -1000], 0, False, "wrong"),
+        ("float32", [1, -1], -0.0, False, "right"),
+        ("float32", [3e38, 3e38, -3e38], inf, False, "undecided"),
+        ("float32", [3e38, 3e38, -3e38], -inf, False, "wrong"),
+        ("float16", [6e4, 6e4, -6e4], inf, False, "wrong"),
+        ("float32", [inf, -inf], nan, False, "right"),
+        ("float32", [inf, 1], nan, False, "wrong"),
+        ("float8_e4m3fn", [448, 448], nan, False, "undecided"),
+    ],
+)
+def test_rulings_on_sums(dtype, terms, got, storage, ruling):
+    own = DTYPES[dtype]
+    assert rule_on(own, terms, got, own if storage else accumulator_for(own)).value == ruling
+
+
+FLOATS = st.sampled_from([dtype for dtype in DTYPES.values() if dtype.kind == "float"])
+TERMS = st.lists(
+    st.one_of(st.floats(width=32), st.floats(-4, 4), st.integers(-9, 9)), min_size=1, max_size=12
+)
+
+
+def _sums(dtype, values):
+    with np.errstate(all="ignore"):
+        terms = raw(from_numpy(np.array(values, float).astype(numpy_type(dtype))))
+    return Sums(dtype, (1,), 1, np.zeros(len(terms), int), terms), numbers(terms, dtype)
+
+
+@given(FLOATS, TERMS, st.randoms())
+def test_every_order_of_addition_is_allowed(dtype, values, random):
+    sums, terms = _sums(dtype, values)
+    pending = list(terms)
+    with np.errstate(all="ignore"):
+        while len(pending) > 1:
+            random.shuffle(pending)
+            pending.append(pending.pop() + pending.pop())
+        got = from_numpy(np.array(pending).astype(numpy_type(dtype)))
+    assert not sums.check(got)[0].any()
+
+
+@given(FLOATS, TERMS, st.integers(-3, 3), st.booleans())
+def test_the_screen_rules_as_the_oracle_does(dtype, values, steps, storage):
+    sums, terms = _sums(dtype, values)
+    bits = (sums.bits(0) + steps) % 2**dtype.width
+    got = from_numpy(np.array([bits], f"u{dtype.size}").view(numpy_type(dtype)))
+    ruling = rule_on(dtype, terms.tolist(), dtype.decode(bits), sums.accumulator_if(storage))
+    assert sums.check(got, storage)[0].item() == (ruling is Ruling.WRONG)
+
+
+def test_a_half_accumulator_is_named_unless_declared():
+    ones, stalled = np.ones((1, 600), ml_dtypes.bfloat16), np.full((1, 1), 256, ml_dtypes.bfloat16)
+    call = {"result": stalled, "input_shape": [1, 1], "padding": [599, 0]}
+    assert_conforms("replication_pad1d_backward", ones, accumulate="storage", **call)
+    with pytest.raises(AssertionError, match="sums are kept in bfloat16"):
+        assert_conforms("replication_pad1d_backward", ones, **call)
