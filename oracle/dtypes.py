@@ -82,7 +82,7 @@ class DType:
         if self.kind != "float":
             return int(value) % (1 << self.width)
         if value != value:
-            return self.sign_bit - 1
+            return self.largest_bits + 1 + (self.has_infinity << (self.precision - 2))  # the usual quiet NaN
         negative = math.copysign(1, value) < 0 if isinstance(value, float) else value < 0
         overflow = self.largest_bits + 1
         magnitude = overflow if abs(value) == math.inf else min(self._round(abs(value)), overflow)

@@ -45,9 +45,7 @@ def _dtypes(case: Case, fails: Fails) -> Iterator[Limit]:
     passing = [dtype for dtype, failed in tried.items() if failed is False]
     names = [dtype.name for dtype in case.op.dtypes if dtype in failing]
     if not passing:
-        yield Limit(
-            "any dtype" if len(failing) > 1 else f"{case.dtype}, the one dtype that it was tried in", {}
-        )
+        yield Limit("any dtype" if len(failing) > 1 else f"{case.dtype} (no other dtype could be tried)", {})
     elif all(dtype.inexact for dtype in failing) and not any(dtype.inexact for dtype in passing):
         yield Limit("any floating dtype", {})
     else:

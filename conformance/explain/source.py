@@ -61,11 +61,13 @@ def _copy(function: Callable[..., Any], source: Source) -> str:
         if name in seen or name not in statements:
             return
         seen.add(name)
+        if inspect.isfunction(value := getattr(module, name)) and value.__module__ != module.__name__:
+            _copy(value, source)
+            return
         statement = _unannotated(statements[name])
         for node in ast.walk(statement):
             if isinstance(node, ast.Name):
                 add(node.id)
-        value = getattr(module, name)
         text = f"{name} = {value!a}" if isinstance(value, str) else ast.unparse(statement)
         (source.imports if isinstance(statement, ast.Import | ast.ImportFrom) else source.definitions).append(
             text

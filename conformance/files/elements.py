@@ -52,18 +52,16 @@ def _bits_from(spelling: Any, dtype: DType) -> int:
     elif dtype.kind == "complex" and isinstance(value, int | float | complex):
         return dtype.join(_bits_from(value.real, part), _bits_from(value.imag, part))
     elif dtype.kind == "float" and isinstance(value, int | float):
-        if value != value:
-            return quiet_nan(dtype)
         bits = dtype.encode(value)
-        if bits % dtype.sign_bit <= dtype.largest_bits or (abs(value) == math.inf and dtype.has_infinity):
+        if (
+            bits % dtype.sign_bit <= dtype.largest_bits
+            or value != value
+            or (abs(value) == math.inf and dtype.has_infinity)
+        ):
             return bits
     elif isinstance(value, int | float) and dtype.lowest <= value <= dtype.largest and value == int(value):
         return dtype.encode(value)
     raise UsageError(f"{spelling!r:.40} is not a value of {dtype}")
-
-
-def quiet_nan(dtype: DType) -> int:
-    return dtype.largest_bits + 1 + (dtype.has_infinity << (dtype.precision - 2))
 
 
 def data_to(tensor: Tensor) -> list[Any]:
@@ -76,7 +74,8 @@ def data_to(tensor: Tensor) -> list[Any]:
         number_to(value)
         if value == value
         or all(
-            part.decode(b) == part.decode(b) or b == quiet_nan(part) for b in dtype.split(tensor.at(position))
+            part.decode(b) == part.decode(b) or b == part.encode(math.nan)
+            for b in dtype.split(tensor.at(position))
         )
         else f"0x{tensor.at(position):0{2 * dtype.size}x}"
         for position, value in enumerate(values)

@@ -50,7 +50,13 @@ def excuse(
     ruled = [entry for entry in admitting if entry.causes]
     if ruled and verdict.kind in WRONG_RESULT and not case.giant:
         seen = Observation(case, outcome.results)
-        for group in [*([entry] for entry in ruled), *[ruled] * (len(ruled) > 1)]:
-            if seen.explained_by(RULES[cause] for entry in group for cause in entry.causes):
-                return group[0]
+        if entry := next(
+            (each for each in ruled if seen.explained_by(RULES[cause] for cause in each.causes)), None
+        ):
+            return entry
+        # One element may suffer from two causes: the wrong terms, summed in the storage dtype.
+        causes = [cause for each in ruled for cause in each.causes]
+        together = Observation(case, outcome.results, storage="sums-in-storage" in causes)
+        if len(ruled) > 1 and together.explained_by(RULES[cause] for cause in causes):
+            return ruled[0]
     return next((entry for entry in admitting if not entry.causes), None)

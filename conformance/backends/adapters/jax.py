@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from opconform.conformance.backends.adapters.fill import fill_array
+
 Array = Any
 Ints = list[int]
 
@@ -57,9 +59,8 @@ def circular_pad(input: Array, padding: Ints) -> Array:
 
 
 def constant_pad_nd(input: Array, pad: Ints, value: complex) -> Array:
-    """`lax.pad` takes the fill as an array of the input's type, so NumPy converts it."""
     return jax.lax.pad(
-        input, np.array(value).astype(input.dtype), [(*pair, 0) for pair in _pairs(input.ndim, pad)]
+        input, fill_array(value, input.dtype), [(*pair, 0) for pair in _pairs(input.ndim, pad)]
     )
 
 

@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 
 from opconform.conformance.arrays import Array
+from opconform.conformance.backends.adapters.fill import fill_array
 from opconform.conformance.backends.declaration import NATIVE
 from opconform.conformance.errors import unknown
 
@@ -93,8 +94,7 @@ def circular_pad(input: Array, padding: Ints) -> Array:
 
 
 def constant_pad_nd(input: Array, pad: Ints, value: complex) -> Array:
-    """ONNX takes the fill as a tensor of the input's type, so NumPy converts it."""
-    return _pad(input, pad, "constant", np.array(value).astype(input.dtype))
+    return _pad(input, pad, "constant", fill_array(value, input.dtype))
 
 
 def _resize(input: Array, output_size: Ints, scales: list[float] | None, **mode: str) -> Array:

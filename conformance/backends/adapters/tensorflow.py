@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from opconform.conformance.arrays import Array
+from opconform.conformance.backends.adapters.fill import fill_array
 from opconform.conformance.backends.declaration import NATIVE
 from opconform.oracle.dtypes import PLAIN
 
@@ -61,8 +62,7 @@ def _paddings(input: Array, pad: Ints) -> Array:
 
 
 def constant_pad_nd(input: Array, pad: Ints, value: complex) -> Any:
-    """PadV2 takes the fill as a tensor of the input's type, so NumPy converts it."""
-    fill = np.array(value).astype(tf.as_dtype(input.dtype).as_numpy_dtype)
+    fill = fill_array(value, np.dtype(tf.as_dtype(input.dtype).as_numpy_dtype))
     return tf.raw_ops.PadV2(
         input=tf.convert_to_tensor(input), paddings=_paddings(input, pad), constant_values=tf.constant(fill)
     )
