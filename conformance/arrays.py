@@ -61,14 +61,14 @@ def magnitudes(bits: Array, part: DType) -> Array:
 def is_nan(bits: Array, part: DType) -> Array:
     if part.kind != "float":
         return np.zeros(bits.shape, bool)
-    return magnitudes(bits, part) > bits.dtype.type(part.largest_bits + part.has_infinity)
+    return np.asarray(magnitudes(bits, part) > bits.dtype.type(part.largest_bits + part.has_infinity))
 
 
 def is_subnormal(bits: Array, part: DType) -> Array:
     if part.kind != "float":
         return np.zeros(bits.shape, bool)
     size = magnitudes(bits, part)
-    return (size > 0) & (size < bits.dtype.type(1 << (part.precision - 1)))
+    return np.asarray((size > 0) & (size < bits.dtype.type(1 << (part.precision - 1))))
 
 
 @cache
@@ -76,7 +76,7 @@ def numpy_type(dtype: DType) -> np.dtype[Any]:
     if dtype.name == "bfloat16" or dtype.name.startswith("float8"):
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, dtype.name))
+        return np.dtype(np.dtype(getattr(ml_dtypes, dtype.name)))
     return np.dtype(dtype.name.removeprefix("q"))
 
 

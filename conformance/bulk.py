@@ -91,4 +91,4 @@ def _offsets(axis: Axis, place: Place) -> Array:
 def _placed(positions: Array, place: Place) -> Array:
     if place.block == 1:
         return positions * place.stride
-    return positions // place.block * place.stride + positions % place.block * place.block_stride
+    return np.asarray(positions // place.block * place.stride + positions % place.block * place.block_stride)

@@ -1,6 +1,6 @@
 """ONNX nodes that mean one of our ops, as cases; and cases as ONNX nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import prod
 from typing import Any
 
@@ -43,7 +43,8 @@ def case_from_node(node: Any, values: Mapping[str, Array]) -> Case:
             )
         )
         rest = [None, np.asarray(attributes.get("scales", rest[0])), None]
-    name, params = {"Pad": _pad, "MaxPool": _pool}.get(node.op_type, _resize)(x, attributes, *rest)
+    readers: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {"Pad": _pad, "MaxPool": _pool}
+    name, params = readers.get(node.op_type, _resize)(x, attributes, *rest)
     try:
         case = Case(OPS[name], OPS[name].spell_out(params), {"input": from_numpy(x)})
     except (KeyError, InvalidCase):
@@ -64,7 +65,7 @@ def _pad(
             "pad": flat,
             "value": attributes.get("value", 0) if value is None else value.item(),
         }
-    rank = max(x.ndim - int(np.argmax([*amounts.any(axis=0), True])), x.ndim - 2, 1)
+    rank = max(x.ndim - int(np.argmax(np.append(amounts.any(axis=0), True))), x.ndim - 2, 1)
     return f"{_MODES[mode]}_pad{rank}d", {"padding": flat[: 2 * rank]}
 
 

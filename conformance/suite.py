@@ -69,7 +69,7 @@ def suite(
     @pytest.mark.parametrize(("op", "dtype"), pairs, ids=[f"{op}-{dtype}" for op, dtype in pairs])
     def test(op: Op, dtype: DType, pytestconfig: pytest.Config) -> None:
         given = {"seed": seed, "examples": examples or _EXAMPLES, "strict": None}
-        chosen = {
+        chosen: dict[str, Any] = {
             name: flag if (flag := pytestconfig.getoption(f"opconform_{name}", None)) is not None else value
             for name, value in given.items()
         }

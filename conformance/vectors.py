@@ -78,7 +78,7 @@ def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -
                 key: value for key, value in case_to(case).items() if key in ("version", "op", "params")
             } | {"dtype": case.dtype.name}
             buffer = io.BytesIO()
-            np.savez(buffer, **arrays, case=np.frombuffer(json.dumps(description).encode(), np.uint8))  # type: ignore[arg-type]
+            np.savez(buffer, **arrays, case=np.frombuffer(json.dumps(description).encode(), np.uint8))
             write_atomically(folder / "npz" / f"{case.notes['id']}.npz", buffer.getvalue())
             written["npz"] += 1
         if "onnx" in formats:

@@ -66,4 +66,4 @@ def _fill(dtype: str, value: complex) -> bytes:
     limits = np.iinfo(dtype)
     wraps = limits.min == 0 and isinstance(real, int)
     check((-limits.max if wraps else limits.min) <= real <= limits.max, out_of_range)
-    return (int(real) % 2**limits.bits).to_bytes(limits.bits // 8, "little")
+    return bytes((int(real) % 2**limits.bits).to_bytes(limits.bits // 8, "little"))

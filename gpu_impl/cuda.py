@@ -12,7 +12,7 @@ from cupy.cuda import driver
 
 from opconform.gpu_impl import nvrtc
 from opconform.gpu_impl.job import BLOCK, Job, Kernel, Launch, Operand, ceil_div
-from opconform.gpu_impl.runtime import Launcher, dense_then_permuted, strided_operand
+from opconform.gpu_impl.runtime import Launcher, strided_operand
 
 
 class CupyRuntime:
@@ -24,18 +24,24 @@ class CupyRuntime:
         return strided_operand(array, array.data.ptr), array.data.device_id
 
     def allocator(self, job: Job, dtype: str, device: int) -> Callable[[], tuple[Any, int]]:
-        shape, axes = dense_then_permuted(job)
-        permuted, element = axes != sorted(axes), cupy.dtype(dtype)
-        size = prod(shape) * element.itemsize
+        element = cupy.dtype(dtype)
+        shape, strides = job.shape, tuple(stride * element.itemsize for stride in job.strides)
+        size, current, alloc, wrap = (
+            prod(shape) * element.itemsize,
+            cupy.cuda.runtime.getDevice,
+            cupy.cuda.alloc,
+            cupy.ndarray,
+        )
 
         def allocate() -> tuple[Any, int]:
-            if cupy.cuda.runtime.getDevice() == device:
-                memory = cupy.cuda.alloc(size)
+            if current() == device:
+                memory = alloc(size)
             else:
                 with cupy.cuda.Device(device):
-                    memory = cupy.cuda.alloc(size)
-            result = cupy.ndarray(shape, element, memory)  # CuPy can wrap float8, though not allocate it
-            return result.transpose(axes) if permuted else result, memory.ptr
+                    memory = alloc(size)
+            return wrap(
+                shape, element, memory, strides
+            ), memory.ptr  # CuPy can wrap float8, though not allocate it
 
         return allocate
 

@@ -59,7 +59,12 @@ def call(planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, 
         )
         return call(planner, imported, params, given)
 
-    addresses, layouts = zip(*map(runtime.identify, arrays), strict=True)
+    # Spelt out for one or two tensors, and below for one or two results: this is the path of every warm call.
+    address, layouts = runtime.identify(arrays[0])
+    addresses: tuple[int, ...] = (address,)
+    if len(arrays) == 2:
+        second, layout = runtime.identify(arrays[1])
+        addresses, layouts = (address, second), (layouts, layout)
     key = (planner, repr(params), layouts)  # repr, since lists do not hash and 0.0 == -0.0
     prepared = _prepared.get(key)
     if prepared is None:
@@ -68,9 +73,13 @@ def call(planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, 
         prepared = _prepared[key] = _prepare(runtime, planner, arrays, params)
     if out is not None:
         return _run_into(runtime, prepared, addresses, out)
-    results, targets = zip(*[allocate() for allocate in prepared.allocators], strict=True)
-    prepared.run(addresses + targets)
-    return results if prepared.job.indices else results[0]
+    result, target = prepared.allocators[0]()
+    if not prepared.job.indices:
+        prepared.run((*addresses, target))
+        return result
+    indices, index_target = prepared.allocators[1]()
+    prepared.run((address, target, index_target))
+    return result, indices
 
 
 def _prepare(

@@ -16,7 +16,7 @@ import numpy.typing as npt
 
 from opconform.gpu_impl.cache import KERNELS, built, definitions, translation_unit
 from opconform.gpu_impl.job import Job, Kernel, Launch, Operand
-from opconform.gpu_impl.runtime import Launcher, dense_then_permuted, strided_operand
+from opconform.gpu_impl.runtime import Launcher, strided_operand
 
 # Cases are small, so compiling costs more than running. A misaligned access or a signed overflow, which x86
 # would let pass, traps.
@@ -49,11 +49,9 @@ class HostRuntime:
         return strided_operand(array.array, array.array.ctypes.data), 0
 
     def allocator(self, job: Job, dtype: str, device: int) -> Callable[[], tuple[Any, int]]:
-        shape, axes = dense_then_permuted(job)
-
         def allocate() -> tuple[Any, int]:
-            result = np.empty(shape, dtype)
-            return HostArray(result.transpose(axes)), result.ctypes.data
+            result = np.empty([job.shape[axis] for axis in job.order], dtype)
+            return HostArray(result.transpose(np.argsort(job.order))), result.ctypes.data
 
         return allocate
 

@@ -29,8 +29,3 @@ def strided_operand(array: Any, address: int) -> Operand:
     return Operand(
         array.dtype.name, array.shape, tuple(stride // size for stride in array.strides), address % 16
     )
-
-
-def dense_then_permuted(job: Job) -> tuple[list[int], list[int]]:
-    """The row-major shape to allocate, and the transposition that makes it the job's result."""
-    return [job.shape[axis] for axis in job.order], [job.order.index(axis) for axis in range(len(job.order))]

@@ -9,7 +9,7 @@ from opconform.oracle.tensor import Quantization, Shape, Tensor
 
 __all__ = ["DTYPES", "OPS", "DType", "InvalidCase", "Op", "Params", "Plan", "Quantization", "Shape", "Tensor"]
 
-OPS = {
+OPS: dict[str, Op] = {
     op.name: op
     for family in (edge_pad, constant_pad, space_batch, upsample, max_pool)
     for forward in family.OPS

@@ -16,7 +16,7 @@ def headline(finding: Mapping[str, Any]) -> str:
 
 
 def count_of(finding: Mapping[str, Any]) -> str:
-    return "at least " * finding.get("at_least", False) + plural(finding["count"], "case")
+    return str("at least " * finding.get("at_least", False) + plural(finding["count"], "case"))
 
 
 def explanation(finding: Mapping[str, Any], *, brief: bool = False, folder: str = "") -> str:

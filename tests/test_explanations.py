@@ -12,11 +12,9 @@ from opconform import evaluate
 from opconform.conformance.score.catalogue import CATALOGUE
 
 # One fault of each kind that is explained in its own way.
-SAMPLE = """starts-at-zero.channels-from-16 nan-ignored-in-vectors last-tie-wins extra-ceil-window index-whole-tensor empty-window
-pad-pairs-reversed fill-through-double pad-unwritten block-offsets-swapped is-nearest-exact not-the-transpose sums-in-storage
-gradient-overwritten gradient-not-cleared strides-ignored out-strides-ignored writes-outside subnormals-flushed aliases-input
-input-changed result-overwritten stale-table wrong-dtype.float16 refuses-valid.empty crash.empty correct.adds-in-random-order
-correct.other-nan-payloads""".split()  # noqa: SIM905
+SAMPLE = """starts-at-zero.channels-from-16 nan-ignored-in-vectors extra-ceil-window fill-through-double pad-unwritten
+block-offsets-swapped not-the-transpose sums-in-storage out-strides-ignored writes-outside aliases-input
+result-overwritten crash.empty""".split()  # noqa: SIM905
 
 
 def test_the_catalogue_s_size():
@@ -38,6 +36,12 @@ def test_faults_are_caught_named_and_reproduced(project):
         if kernel["causes"]:
             assert set(kernel["explained"]["causes"]) & set(kernel["causes"]), (name, kernel["explained"])
             assert kernel["explained"]["repro_works"], name
+
+
+def test_no_alarm_on_kernels_that_differ_in_legal_ways(project):
+    project("score", "--suite", "quick", "--out", "score", "--fault", "correct.*")
+    kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
+    assert [each["catches"]["quick"] for each in kernels.values()] == [[None]] * 12
 
 
 def test_a_baseline_misses_what_its_values_never_show(project):

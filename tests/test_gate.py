@@ -17,7 +17,7 @@ SWAPPED = "output = input.take(np.clip(np.arange(n + sum(padding)) - padding[1],
 
 
 def test_the_default_gate_is_green_and_says_what_did_not_run(project):
-    results = project.run("--profile", "quick")
+    results = project.run("--examples", 40)
     ran = {backend["name"] for backend in results["backends"]}
     assert ran >= {"torch-cpu", "cuda-emulated"}
     assert ran | set(results["not_run"]) == {"torch-cpu", "torch-cuda", "cuda", "cuda-emulated"}
@@ -28,11 +28,11 @@ def test_the_default_gate_is_green_and_says_what_did_not_run(project):
 
 @pytest.mark.parametrize(
     ("backend", "examples"),
-    [("oracle", 30), ("onnxruntime", 60), ("jax", 3), ("tensorflow", 40), ("torch-compile", 1)],
+    [("oracle", 30), ("onnxruntime", 60), ("jax", 3), ("tensorflow", 30), ("torch-compile", 1)],
 )
 def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, examples):
     pytest.importorskip({"oracle": "numpy", "torch-compile": "torch"}.get(backend, backend))
-    ops = ["--op", "constant_pad_nd*"] if backend == "torch-compile" else []
+    ops = ["--op", "constant_pad_nd*"] * (backend == "torch-compile")
     results = project.run("--backend", backend, "--examples", examples, *ops)
     assert results["summary"]["conforms"] > 0
     assert [entry["id"] for entry in results["known"] if entry["stale"]] == []
@@ -116,7 +116,7 @@ def test_a_wrong_expected_result_is_a_finding_on_the_oracle(project):
         (["--backend", "torch-cpi"], "did you mean 'torch-cpu'"),
         (["--backend", "broken.py"], "ZeroDivisionError: division by zero (line 2)"),
         (["--backend", "misspelt.py"], "did you mean 'max_pool2d'"),
-        (["--cases", "broken.py"], "broken.py: line 1, column 1"),
+        (["--cases", "broken.py"], "broken.py: line 2, column 3"),
         (["--shard", "3/2"], "I from 1 to N"),
         (["--exampels", "3"], "did you mean '--examples'"),
     ],

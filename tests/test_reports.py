@@ -51,7 +51,7 @@ def test_the_page_by_keyboard(tmp_path, open_page, scheme, paper):
     page.focus("#op")
     page.keyboard.type("pool")
     assert rows.count() == 1
-    for key in ("Tab", "Tab", "Tab", "Tab", "Enter", "ArrowDown", "ArrowRight", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "Tab", "Enter", "ArrowDown", "Enter"):
         page.keyboard.press(key)
     assert page.inner_text("#title") == "max_pool2d float32 on buggy_pool.py: differs"
     assert page.locator("dialog .grid .wrong").count() == 2

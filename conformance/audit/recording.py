@@ -105,7 +105,9 @@ def _hostile(case: Case) -> Iterator[tuple[str, Case]]:
 
 def _examine(pool: Pool, subject: Subject, real: Case) -> dict[str, Any]:
     """One call on one backend: how many cases were judged, and each way in which they failed."""
-    judged, risks, suspects = 0, {}, []
+    judged = 0
+    risks: dict[str, dict[str, Any]] = {}
+    suspects: list[tuple[str, Suspect]] = []
     with pool.borrow(subject.target) as worker:
         examiner = Examiner(subject, worker)
         for values, case in ((REAL, real), *_hostile(real)):

@@ -182,7 +182,7 @@ class Torch(Library):
     def __init__(self, device: str) -> None:
         super().__init__(device)
         torch, self.kind = self.module, device.partition(":")[0]
-        self.accelerator = getattr(torch, self.kind, None) if self.kind != "cpu" else None
+        self.accelerator: Any = getattr(torch, self.kind, None) if self.kind != "cpu" else None
         if self.accelerator is not None and not self.accelerator.is_available():
             raise UsageError(f"torch {torch.__version__} has no {self.kind} device here")
         torch.set_num_threads(1)  # workers are the parallelism

@@ -11,12 +11,13 @@ from pathlib import Path
 from opconform.conformance.errors import UsageError, unknown
 
 ADAPTERS = "opconform.conformance.backends.adapters"
+_TORCH = ("torch", "torch.fx.experimental.symbolic_shapes")  # autograd imports the second on first use
 # For each: its adapter, the adapter's option, and the libraries that are safe to import before a fork.
 BUILT_IN = {
     "oracle": ("oracle", "", ()),
-    "torch-cpu": ("pytorch", "cpu", ("torch",)),
-    "torch-cuda": ("pytorch", "cuda", ("torch",)),
-    "torch-compile": ("pytorch_compile", "cpu", ("torch",)),
+    "torch-cpu": ("pytorch", "cpu", (*_TORCH, f"{ADAPTERS}.pytorch")),
+    "torch-cuda": ("pytorch", "cuda", _TORCH),
+    "torch-compile": ("pytorch_compile", "cpu", _TORCH),
     "cuda": ("cuda", "", ("cupy",)),
     "cuda-emulated": ("cuda_emulated", "", ("opconform.gpu_impl.emulation",)),
     "onnxruntime": ("onnxruntime", "CPUExecutionProvider", ()),
@@ -56,7 +57,7 @@ def target_named(spec: str) -> Target:
     name, _, option = name.partition(":")
     if name == "torch" and option:
         return Target(
-            label, f"torch-{option.partition(':')[0]}", f"{ADAPTERS}.pytorch", "", option, python, ("torch",)
+            label, f"torch-{option.partition(':')[0]}", f"{ADAPTERS}.pytorch", "", option, python, _TORCH
         )
     if name in BUILT_IN:
         adapter, default, preload = BUILT_IN[name]
@@ -89,7 +90,7 @@ def _file(label: str, path: Path, python: str) -> Target:
         raise UsageError(f"{path}: {error.strerror}") from None
     # Importing torch once, before the workers fork, saves seconds, unless the file first sets its environment.
     early = re.search(rb"^(import|from) torch\b", source, re.MULTILINE) and b"environ" not in source
-    return Target(label, path.name, "", str(path.resolve()), "", python, ("torch",) if early else ())
+    return Target(label, path.name, "", str(path.resolve()), "", python, _TORCH if early else ())
 
 
 def _importable(top: str) -> bool:

@@ -81,8 +81,7 @@ def _appended(path: Path, entries: list[dict[str, Any]]) -> str:
     if path.suffix.lower() != ".toml":
         document = read_document(path) if path.exists() else {"version": 1}
         return (
-            json.dumps(document | {"divergence": [*document.get("divergence", []), *entries]}, indent=1)
-            + "\n"
+            json.dumps(document | {"divergence": document.get("divergence", []) + entries}, indent=1) + "\n"
         )
     blocks = [(read_text(path) if path.exists() else _HEADER).rstrip() + "\n"]
     for entry in entries:

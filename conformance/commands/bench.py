@@ -70,15 +70,10 @@ def main(arguments: Namespace) -> Exit:
         write_atomically(arguments.out / "bench.png", bench_chart(bench))
     except ImportError:
         print("No chart was drawn: install the `charts` extra.")
-    results = {
-        (name, row["name"]): each
-        for row in rows
-        for name, each in row["results"].items()
-        if name not in _RIVALS and "problem" in each
+    problems = {
+        each.get("problem") for row in rows for name, each in row["results"].items() if name not in _RIVALS
     }
-    return (
-        Exit.FINDINGS if any(each["problem"] != "unsupported" for each in results.values()) else Exit.CONFORMS
-    )
+    return Exit.FINDINGS if problems - {None, "unsupported"} else Exit.CONFORMS
 
 
 def _contestants(arguments: Namespace) -> dict[str, Backend]:

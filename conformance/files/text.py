@@ -26,10 +26,10 @@ def at(place: object) -> Iterator[None]:
 
 def read_bytes(path: Path, limit: int = MOST_BYTES) -> bytes:
     try:
-        if path.stat().st_size > limit:
+        if (size := path.stat().st_size) > limit:
             raise UsageError(f"{path}: larger than the limit of {limit // 2**20} MiB")
         with path.open("rb") as file:
-            return file.read(limit)
+            return file.read(size or (0 if path.is_file() else limit))  # a pipe has no size
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
 

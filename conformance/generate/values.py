@@ -63,7 +63,7 @@ def _ordinary(noise: Noise) -> Array:
 
 def _negative(noise: Noise) -> Array:
     if noise.dtype.kind == "float":
-        return _ordinary(noise) | noise.word(noise.dtype.sign_bit)
+        return np.asarray(_ordinary(noise) | noise.word(noise.dtype.sign_bit))
     return (-1 - noise.below(100).astype(np.int64)).astype(raw_type(noise.dtype))
 
 
@@ -83,8 +83,9 @@ def _specials(noise: Noise) -> Array:
 
 def _subnormal(noise: Noise) -> Array:
     dtype = noise.dtype
-    return noise.bits() & noise.word(
-        dtype.sign_bit | ((1 << (dtype.precision - noise.random.choice((0, 1, 1)))) - 1)
+    return np.asarray(
+        noise.bits()
+        & noise.word(dtype.sign_bit | ((1 << (dtype.precision - noise.random.choice((0, 1, 1)))) - 1))
     )
 
 

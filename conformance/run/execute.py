@@ -32,7 +32,11 @@ def execute(
     session: Session, subject: Subject, unit: Unit, cursor: Cursor, done: Collection[int], patience: float
 ) -> Iterator[Progress]:
     """`done` holds the cases that have killed a worker. It stops early after a case that may have spoilt this one."""
-    support, tally, reported = subject.declaration.ops[unit.op], Tally(), time.monotonic()
+    support, tally, reported = (
+        subject.declaration.ops[unit.op],
+        Tally(),
+        0.0,
+    )  # the first case is reported at once
     left_out = tally.left_out
     for at, draft, case in unit.scan(support, cursor, left_out):
         spoilt = False
@@ -58,7 +62,7 @@ def record(
     tally: Tally, subject: Subject, unit: Unit, number: int, draft: Draft, trials: list[Trial]
 ) -> None:
     """Counts a case once, by the worst that any of its routes did."""
-    case, statuses = trials[0].case, set()
+    case, statuses = trials[0].case, set[str]()
     for trial in trials:
         verdict = trial.verdict
         if not verdict.fails:

@@ -51,10 +51,9 @@ def run_unit(pool: Pool, subject: Subject, unit: Unit, seconds: float | None) ->
     tally = Tally()
     try:
         with pool.borrow(subject.target) as worker:
+            invalid = unit.stream == Stream.INVALID or any(case.broken for case in unit.cases)
+            worker.prepare(unit.op.name if unit.stream != Stream.LARGE else "", invalid=invalid)
             _drive(worker, subject, unit, tally, seconds)
-            if unit.stream == Stream.INVALID or any(case.broken for case in unit.cases):
-                worker.end_child()
-            worker.refresh()
     except Stopped:
         return Done(tally, finished=False)
     return Done(tally)
@@ -110,7 +109,7 @@ def _record_loss(tally: Tally, subject: Subject, unit: Unit, lost: Lost) -> None
 
 def _hopeless(tally: Tally) -> bool:
     kinds = Counter(failure.kind for failure in tally.failures)
-    most_hangs, most_crashes = (2, 25) if tally.total("conforms", "differs") else (1, 5)
+    most_hangs, most_crashes = (3, 25) if tally.total("conforms", "differs") else (2, 5)
     return kinds["hang"] >= most_hangs or kinds["crash"] >= most_crashes
 
 

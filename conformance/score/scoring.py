@@ -64,7 +64,9 @@ def score(
         for giant in (False, True):
             calls = [
                 (each.name, (_score_one, each, paths[each.name], profiles, seeds, baselines, explain))
-                for each in entries
+                for each in sorted(
+                    entries, key=lambda each: bool(each.causes)
+                )  # the correct ones take longest
                 if each.giant == giant
             ]
             for name, scored in scheduler.map(calls, width=1 if giant else None):

@@ -60,7 +60,8 @@ class Worker:
         self._cleanup = contextlib.ExitStack()
         self._channel: Connection | None = None
         self._server: subprocess.Popen[bytes] | None = None
-        self._starts_quickly = False
+        self._starts_quickly = self._tainted = False
+        self._ops: set[str] = set()
 
     def declaration(self) -> Declaration:
         """Raises UsageError if the backend cannot run."""
@@ -79,16 +80,21 @@ class Worker:
         (answer,) = self.stream(task, *arguments)
         return answer
 
-    def refresh(self) -> None:
-        """Between units: starts afresh where that is cheap, or where the child has grown."""
-        if self._channel and (
-            self._starts_quickly or self._memory() > max(_RECYCLE_MEMORY, 1.5 * self._first_memory)
-        ):
-            self.end_child()
+    def prepare(self, op: str = "", *, invalid: bool = False) -> None:
+        """Replaces a child that has met invalid cases or has grown. Where that is cheap, it also replaces one that
+        has run this op, so that what a unit finds does not depend on which worker it fell to."""
+        if self._channel:
+            grown = self._memory() > max(_RECYCLE_MEMORY, 1.5 * self._first_memory)
+            repeats = op in self._ops and self._starts_quickly and not invalid
+            if grown or repeats or (self._tainted and not invalid):
+                self.end_child()
+        self._ops |= {op} - {""}
+        self._tainted = invalid
 
     def end_child(self) -> tuple[int, str]:
         """Returns its exit code and the last of its output."""
         channel, self._channel = self._channel, None
+        self._ops.clear()
         if channel is None:
             return 0, ""
         try:

@@ -13,6 +13,7 @@ PATIENCE = 4  # the first hang is tried again with this many times the timeout
 class Examiner:
     def __init__(self, subject: Subject, worker: Worker) -> None:
         self.subject, self.worker = subject, worker
+        worker.prepare()
 
     def trial(self, case: Case, *, fresh: bool = False, seconds: float | None = None) -> Trial:
         worker = self.worker

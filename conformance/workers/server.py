@@ -7,6 +7,7 @@ the child with it.
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import os
 import resource
@@ -22,11 +23,13 @@ from typing import Any, NamedTuple
 from opconform.conformance.backends.loading import Backend, load
 from opconform.conformance.backends.target import Target
 from opconform.conformance.errors import UsageError
+from opconform.conformance.generate.family import family_of
 from opconform.conformance.memory import UNWRITTEN
 from opconform.conformance.workers.pulse import Pulse
+from opconform.oracle import OPS
 
 _TAIL = 2000  # bytes of a child's output that are kept, for the message if it dies
-_M_PERTURB = -6
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_PERTURB = -1, -3, -6
 _mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
 
 
@@ -47,9 +50,15 @@ def serve(control_descriptor: int, pulse_descriptor: int) -> None:
     passing = socket.socket(fileno=os.dup(control_descriptor))
     with contextlib.suppress(EOFError, ConnectionError):
         target: Target = control.recv()
-        for module in ("opconform.conformance.run.execute", *target.preload):
+        for module in ("opconform.conformance.run.execute", "ml_dtypes", *target.preload):
             with contextlib.suppress(Exception):  # the child meets the same error, and reports it
                 importlib.import_module(module)
+        for op in OPS.values():
+            family_of(op)
+        if _mallopt:  # freed memory is kept, since faulting it in again costs more than most cases
+            _mallopt(_M_MMAP_THRESHOLD, 2**25)
+            _mallopt(_M_TRIM_THRESHOLD, 2**28)
+        gc.freeze()  # or each child's first collection would copy every page
         while True:
             (channel,) = recvfds(passing, 1)
             output, sink = os.pipe()

@@ -94,7 +94,7 @@ $("#cells").addEventListener("keydown", (event) => {
   if (!step || !cell) return;
   event.preventDefault();
   const row = $("#cells").rows[cell.parentElement.rowIndex + step[0]];
-  const next = row?.cells[cell.cellIndex + step[1]]?.querySelector("button");
+  const next = row?.cells[cell.cellIndex + step[1]]?.querySelector("button") ?? (step[0] && row?.querySelector("button"));
   if (!next) return;
   event.target.tabIndex = -1;
   next.tabIndex = 0;

@@ -97,7 +97,7 @@ def constant_pad_nd(input: Array, pad: Ints, value: complex) -> Array:
     return _pad(input, pad, "constant", fill_array(value, input.dtype))
 
 
-def _resize(input: Array, output_size: Ints, scales: list[float] | None, **mode: str) -> Array:
+def _resize(input: Array, output_size: Ints, scales: list[float] | None, **mode: Any) -> Array:
     if scales is None:
         return _run(
             "Resize", input, [None, None, np.array([*input.shape[:2], *output_size])], mode="nearest", **mode

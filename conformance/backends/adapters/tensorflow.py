@@ -95,7 +95,7 @@ def batch_to_space(input: Array, block_size: int, crops: Pairs) -> Any:
 
 
 def _resize(op: Callable[..., Any], images: Array, size: Ints, centres: bool) -> Array:
-    return np.moveaxis(op(_nhwc(images), size, half_pixel_centers=centres).numpy(), -1, 1)
+    return np.asarray(np.moveaxis(op(_nhwc(images), size, half_pixel_centers=centres).numpy(), -1, 1))
 
 
 def _forward_resize(images: Array, size: Ints, **mode: bool) -> Any:
@@ -128,7 +128,7 @@ def _nhwc(array: Array) -> Any:
 
 def _nchw(tensor: Any, rank: int) -> Array:
     planes = np.moveaxis(tensor.numpy(), -1, 1)
-    return planes if rank > 3 else planes[0]
+    return np.asarray(planes if rank > 3 else planes[0])
 
 
 def _window(kernel_size: Ints, stride: Ints) -> dict[str, Any]:
@@ -170,7 +170,7 @@ def max_pool3d(input: Array, kernel_size: Ints, stride: Ints) -> Array:
     output = np.moveaxis(
         tf.raw_ops.MaxPool3D(input=tf.constant(volumes), **_window(kernel_size, stride)).numpy(), -1, 1
     )
-    return output if input.ndim == 5 else output[0]
+    return np.asarray(output if input.ndim == 5 else output[0])
 
 
 def constant_pad_nd_backward(grad_output: Array, input_shape: Ints, pad: Ints, value: complex) -> Any:

@@ -56,7 +56,7 @@ def _nans(values: Array, real: Array) -> Array:
 
 def _skipping_nan(values: Array, real: Array) -> Array:
     best = maximal(values, real)
-    return np.where(best.any(axis=1), best.argmax(axis=1), real.argmax(axis=1))
+    return np.asarray(np.where(best.any(axis=1), best.argmax(axis=1), real.argmax(axis=1)))
 
 
 def _leading_nan_sticks(values: Array, real: Array) -> Array:

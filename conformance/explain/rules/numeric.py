@@ -28,11 +28,15 @@ from opconform.oracle.dtypes import FLOAT32
 
 def on_parts(change: Callable[[Array, DType], Array]) -> Alteration:
     """A change to each real number of a floating or complex tensor."""
-    return lambda elements, dtype: (
-        change(parts(elements, dtype), dtype.part).astype(raw_type(dtype.part)).view(raw_type(dtype))
-        if dtype.inexact
-        else None
-    )
+
+    def alter(elements: Array, dtype: DType) -> Array | None:
+        if not dtype.inexact:
+            return None
+        return np.asarray(change(parts(elements, dtype), dtype.part), raw_type(dtype.part)).view(
+            raw_type(dtype)
+        )
+
+    return alter
 
 
 flushed = on_parts(lambda bits, part: np.where(is_subnormal(bits, part), bits ^ magnitudes(bits, part), bits))
@@ -111,7 +115,7 @@ def _stored(sums: Sums, totals: Array) -> Sums:
 def _added_in(accumulator_for: Callable[[DType], DType | None]) -> list[Predictor]:
     def change(sums: Sums, step: int) -> Sums | None:
         accumulator = accumulator_for(sums.dtype)
-        return accumulator and _stored(sums, _totals(sums, accumulator, step))
+        return _stored(sums, _totals(sums, accumulator, step)) if accumulator else None
 
     return [_of_sums(lambda sums: change(sums, 1)), _of_sums(lambda sums: change(sums, -1))]
 

@@ -79,7 +79,7 @@ def misreads(change: Callable[[Params], Params]) -> list[Predictor]:
 
     def everywhere(case: Case) -> Answers | None:
         plan = other_plan(case)
-        return plan and by_plan(case, plan)
+        return by_plan(case, plan) if plan else None
 
     def in_reads(case: Case) -> Answers | None:
         plan = other_plan(case)

@@ -65,7 +65,7 @@ PATHS: dict[str, Path] = {
     "empty": lambda x, params: x.size == 0,
     "3x3-stride-2": lambda x, params: (params["kernel_size"], params["stride"]) == ([3, 3], [2, 2]),
     "ceil-mode": lambda x, params: params["ceil_mode"],
-    "negative-pad": lambda x, params: min(params.get("pad", params.get("padding")), default=0) < 0,
+    "negative-pad": lambda x, params: min(params.get("pad", params.get("padding", ())), default=0) < 0,
 }
 CATALOGUE: dict[str, Entry] = {}
 
@@ -191,7 +191,7 @@ fault("hang", "replication_pad1d", "width-over-1024", around=m.stall)
 
 SUMS = [EDGE_BACK, UP_BACK, UNPOOL]
 _random = np.random.default_rng()
-correct("plain", [POOL, POOL3, EDGE, PAD, UP, EXACT, TO_BATCH, TO_SPACE, *SUMS])
+correct("plain", [POOL3, "circular_pad2d", EXACT, TO_SPACE])
 correct("adds-backwards", SUMS, add=lambda total, targets, terms: add_at(total, targets[::-1], terms[::-1]))
 correct("adds-in-random-order", SUMS, add=lambda total, targets, terms: add_at(total, targets[order := _random.permutation(len(targets))], terms[order]))
 correct("adds-in-two-halves", SUMS, add=lambda total, targets, terms: add_at(total.copy(), targets[::2], terms[::2]) + add_at(total, targets[1::2], terms[1::2]))

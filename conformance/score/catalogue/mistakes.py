@@ -157,7 +157,7 @@ def reusing_buffers() -> Step:
     buffers: dict[Any, Array] = {}
 
     def finish(result: Array, first: Array) -> Array:
-        buffer = buffers.setdefault((result.shape, result.dtype), np.empty_like(result))
+        buffer: Array = buffers.setdefault((result.shape, result.dtype), np.empty_like(result))
         buffer[...] = result
         return buffer
 
