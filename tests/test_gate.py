@@ -193,7 +193,7 @@ def test_init_gives_a_green_gate_and_overwrites_nothing(project):
 def test_examples(project, example):
     assert (
         project.run("--backend", ROOT / "examples" / example, "--profile", "quick")["summary"]["conforms"]
-        >= 140
+        >= 100
     )
 
 

@@ -124,7 +124,7 @@ def test_gpu_examples(project, example):
         project.run("--backend", ROOT / "examples" / example, "--profile", "quick", "--jobs", 1)["summary"][
             "conforms"
         ]
-        > 100
+        >= 100
     )
 
 

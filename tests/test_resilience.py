@@ -4,12 +4,15 @@ import errno
 import json
 import resource
 import signal
+import subprocess
+import sys
 import time
 
 import psutil
 import pytest
 from test_gate import SWAPPED
 
+from opconform.conformance.workers import pulse
 from opconform.reports import write
 
 MISBEHAVIOURS = {
@@ -173,3 +176,17 @@ def test_earlier_results_survive_a_disk_with_no_room_at_all(project, monkeypatch
     with pytest.raises(OSError, match="No space"):
         write.write_report(json.loads(json.dumps(results)) | {"findings": []}, project.path / "out")
     assert {path: path.read_bytes() for path in (project.path / "out").rglob("*.*")} == before
+
+
+def test_a_beat_is_never_read_half_written(tmp_path):
+    """One that read as zeros would be a timeout of no seconds, and so a false hang."""
+    (tmp_path / "pulse").write_bytes(bytes(pulse.SIZE))
+    with (tmp_path / "pulse").open("r+b") as file:
+        shared = pulse.Pulse(file.fileno())
+        shared.beat(0, 0, 5.0)
+        code = f"from {pulse.__name__} import Pulse\nshared = Pulse({file.fileno()})\nfor _ in range(10**6): shared.beat(1, 0, 5.0)"
+        writer = subprocess.Popen([sys.executable, "-c", code], pass_fds=[file.fileno()])
+        seen = set()
+        while writer.poll() is None:
+            seen.update(shared.read().seconds for _ in range(1000))
+    assert (writer.returncode, seen) == (0, {5.0})

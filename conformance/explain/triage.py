@@ -46,7 +46,7 @@ class _Sorter:
         self.second_looks = 0
 
     def finding_for(self, suspect: Suspect) -> Finding | None:
-        """None for a failure that was only a symptom of another, or of a slow moment."""
+        """None for a failure that, tried again, is a known divergence."""
         reported = Trial(suspect.case, Outcome(), suspect.verdict)
         rerun = suspect.verdict.kind in WRONG_RESULT and any(finding.cause.rules for finding in self.findings)
         trial = self.examiner.trial(suspect.case) if rerun and not suspect.case.giant else reported
@@ -65,7 +65,7 @@ class _Sorter:
             )
         failure = self._reproduced(suspect)
         if failure is None:
-            return self._added(_unreproduced(reported)) if suspect.verdict.kind != "hang" else None
+            return self._added(_unreproduced(reported))
         if self.examiner.subject.excuse(*failure):
             return None
         finding = explained(failure, self.findings, self.storage) or self._added(

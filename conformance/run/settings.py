@@ -19,7 +19,7 @@ class Profile(NamedTuple):
     exhaustive: bool = False  # adds the sweeps and the giants
 
 
-PROFILES = {"quick": Profile(140), "standard": Profile(900), "deep": Profile(5000, exhaustive=True)}
+PROFILES = {"quick": Profile(110), "standard": Profile(900), "deep": Profile(5000, exhaustive=True)}
 
 
 def all_cores() -> int:

@@ -97,8 +97,8 @@ def _score_one(
     catches: dict[str, list[int | None]] = {}
     specimen = None
     for profile in profiles:
-        # Deep takes minutes where it catches nothing, so it runs on one seed.
-        for seed in range(seeds if not PROFILES[profile].exhaustive else 1):
+        # A run that catches nothing goes to its end, so deep gets one seed, and a correct kernel two.
+        for seed in range(1 if PROFILES[profile].exhaustive else seeds if entry.causes else min(seeds, 2)):
             units = [
                 unit
                 for op in subject.declaration.ops

@@ -188,7 +188,7 @@ class Worker:
         return channel
 
     def _replies(self, channel: Connection) -> Iterator[Any]:
-        serial, since = -1, 0.0
+        last, since = None, 0.0
         while True:
             self._check_stop()
             if channel.poll(0.05):
@@ -205,9 +205,9 @@ class Worker:
                 yield item
                 continue
             beat = self._pulse.read()
-            if beat.serial != serial:
-                serial, since = beat.serial, time.monotonic() - 0.05
-            if time.monotonic() - since > beat.seconds:
+            if beat != last:
+                last, since = beat, time.monotonic()
+            elif time.monotonic() - since > beat.seconds:
                 self.end_child()
                 raise Lost("hang", f"no answer in {beat.seconds:.2g} s", beat)
             if not beat.giant and self._memory() > MEMORY_LIMIT:

@@ -22,9 +22,8 @@ class Pulse:
         self._memory = mmap.mmap(descriptor, SIZE)
 
     def beat(self, number: int, route: int, seconds: float, giant: bool = False) -> None:
-        _LAYOUT.pack_into(
-            self._memory, 0, _LAYOUT.unpack_from(self._memory)[0] + 1, number, route, seconds, giant
-        )
+        # Not pack_into, which first clears the memory: a reader could then see a timeout of 0.
+        self._memory[:] = _LAYOUT.pack(self.read().serial + 1, number, route, seconds, giant)
 
     def read(self) -> Beat:
         return Beat(*_LAYOUT.unpack_from(self._memory))
