@@ -98,8 +98,4 @@ def _sampled(case: Case, positions: Sequence[int]) -> Answers:
     if not case.op.sums:
         return {"grad_input": Moves(dtype, case.shape, packed([each[0] if each else 0 for each in terms]))}
     targets = np.repeat(np.arange(len(terms)), [len(each) for each in terms])
-    return {
-        "grad_input": Sums(
-            dtype, case.shape, len(terms), targets, packed([t for each in terms for t in each])
-        )
-    }
+    return {"grad_input": Sums(dtype, case.shape, len(terms), targets, packed([t for each in terms for t in each]))}

@@ -22,20 +22,13 @@ def evaluate(op: str, /, *tensors: Any, backend: str = "oracle", **params: Any) 
     refuses them, crashes or hangs.
     """
     case = _case(op_named(op), tensors, params)
-    results = (
-        oracle.evaluate(case.op, case.inputs, case.params) if backend == "oracle" else _run(backend, case)
-    )
+    results = oracle.evaluate(case.op, case.inputs, case.params) if backend == "oracle" else _run(backend, case)
     arrays = tuple(to_numpy(tensor).copy() for tensor in results.values())
     return arrays if len(arrays) > 1 else arrays[0]
 
 
 def assert_conforms(
-    op: str,
-    /,
-    *tensors: Any,
-    result: Any,
-    accumulate: Literal["float32", "storage"] = "float32",
-    **params: Any,
+    op: str, /, *tensors: Any, result: Any, accumulate: Literal["float32", "storage"] = "float32", **params: Any
 ) -> None:
     """Raises AssertionError, with the cause and the first wrong elements, unless `result` is right for the call.
 
@@ -51,9 +44,7 @@ def assert_conforms(
     arrays = result if isinstance(result, tuple) else (result,)
     if not 1 <= len(arrays) <= len(case.op.results):
         raise TypeError(f"{op} returns {' and '.join(case.op.results)}, got {len(arrays)} results")
-    results = {
-        name: tensor_and_layout(array)[0] for name, array in zip(case.op.results, arrays, strict=False)
-    }
+    results = {name: tensor_and_layout(array)[0] for name, array in zip(case.op.results, arrays, strict=False)}
     verdict = assess(case, results, storage=accumulate == "storage")
     if not verdict["conforms"]:
         raise AssertionError(explanation(verdict))
@@ -66,9 +57,7 @@ def _case(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:
         )
     read = dict(zip(op.tensors, map(tensor_and_layout, arrays), strict=True))
     inputs = {name: comparable(name, tensor) for name, (tensor, _) in read.items()}
-    case = Case(
-        op, op.spell_out(params), inputs, {name: layout for name, (_, layout) in read.items() if layout}
-    )
+    case = Case(op, op.spell_out(params), inputs, {name: layout for name, (_, layout) in read.items() if layout})
     if case.broken:
         raise case.broken
     return case
@@ -85,9 +74,7 @@ def _run(backend: str, case: Case) -> Mapping[str, Tensor]:
         subject = subject_for(target, worker.declaration(), Settings(strict=True))
         outcome = Examiner(subject, worker).trial(case).outcome if subject.takes(case) else None
     if outcome is None or outcome.trouble == "unsupported":
-        raise NotImplementedError(
-            f"{backend} does not support this call" + (f": {outcome.message}" if outcome else "")
-        )
+        raise NotImplementedError(f"{backend} does not support this call" + (f": {outcome.message}" if outcome else ""))
     if not outcome.results:
         raise RuntimeError(f"{backend}: {outcome.message}")
     return outcome.results

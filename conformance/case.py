@@ -18,9 +18,7 @@ class Case:
     op: Op
     params: Params  # spelt out in full
     inputs: Mapping[str, Tensor]
-    layouts: Mapping[str, Layout] = field(
-        default_factory=dict
-    )  # of inputs that are not row-major, and of "out"
+    layouts: Mapping[str, Layout] = field(default_factory=dict)  # of inputs that are not row-major, and of "out"
     expected: Mapping[str, Tensor] = field(default_factory=dict)  # a file's own answers, checked as well
     before: tuple["Case", ...] = ()  # calls to make first, in the same process
     twice: bool = False  # the call is repeated, and both answers are judged
@@ -90,9 +88,7 @@ class Case:
         other.__dict__["_planned"] = self._planned
         return other
 
-    def relaid(
-        self, layouts: Mapping[str, Layout], before: tuple["Case", ...], twice: bool | None = None
-    ) -> "Case":
+    def relaid(self, layouts: Mapping[str, Layout], before: tuple["Case", ...], twice: bool | None = None) -> "Case":
         """The same call, with its tensors placed otherwise or after other calls."""
         other = replace(self, layouts=layouts, before=before, twice=self.twice if twice is None else twice)
         other.__dict__["_planned"] = self._planned

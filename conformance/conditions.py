@@ -83,9 +83,7 @@ def _parse_test(name: str, test: Any) -> Any:
         if operator not in _OPERATORS:
             raise unknown(f"test on {name}:", operator, _OPERATORS)
         nested = operator in ("not", "any")
-        if not nested and (
-            name in {"dtype", "layout", *_TEXTS} or (operator == "multiple_of" and not operand)
-        ):
+        if not nested and (name in {"dtype", "layout", *_TEXTS} or (operator == "multiple_of" and not operand)):
             raise UsageError(f"{name} cannot be tested with {operator} = {operand!r:.40}")
         parsed[operator] = _parse_test(name, operand) if nested else _parse_value(name, operand)
     return parsed
@@ -97,11 +95,7 @@ def _parse_value(name: str, value: Any) -> Any:
     if name == "layout":
         return layout_kind(value)
     wanted, words = (
-        (bool, "true or false")
-        if name in _FLAGS
-        else (str, "text")
-        if name in _TEXTS
-        else (int | float, "a number")
+        (bool, "true or false") if name in _FLAGS else (str, "text") if name in _TEXTS else (int | float, "a number")
     )
     if not isinstance(value, wanted):
         raise UsageError(f"{name} must be compared with {words}, got {value!r:.40}")

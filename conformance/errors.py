@@ -12,11 +12,7 @@ def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:
     options = list(choices)
     near = difflib.get_close_matches(str(name).lower()[:100], options, n=1)
     hint = (
-        f"; did you mean {near[0]!r}?"
-        if near
-        else f"; choose from {', '.join(options)}"
-        if len(options) <= 24
-        else ""
+        f"; did you mean {near[0]!r}?" if near else f"; choose from {', '.join(options)}" if len(options) <= 24 else ""
     )
     return UsageError(f"unknown {what} {name!r:.80}{hint}")
 

@@ -54,9 +54,7 @@ def _channels_innermost(case: Case) -> bool:
 def _lowest_window(case: Case) -> bool:
     if case.broken or case.giant or case.op.forward or not case.op.selects or not case.plan.outputs:
         return False
-    lowest = numbers(raw(case.first), case.dtype) == (
-        -np.inf if case.dtype.has_infinity else case.dtype.lowest
-    )
+    lowest = numbers(raw(case.first), case.dtype) == (-np.inf if case.dtype.has_infinity else case.dtype.lowest)
     return bool(np.append(lowest, True)[bulk.taps(case.plan)].all(axis=1).any())
 
 
@@ -89,10 +87,7 @@ OF_GEOMETRY: dict[str, tuple[Callable[[Case], Any], str]] = {
     "scaled": (lambda case: case.params.get("scales") is not None, "`scales` is given"),
     "fill": (_fill, "the Python type of `value`: `integer`, `float` or `complex`"),
     "invalid": (lambda case: case.broken is not None, "the case must be refused"),
-    "constraint": (
-        lambda case: case.broken.constraint if case.broken else "",
-        "the first one that it breaks",
-    ),
+    "constraint": (lambda case: case.broken.constraint if case.broken else "", "the first one that it breaks"),
     "route": (lambda case: case.route, "which of a backend's ways to the op is taken"),
 }
 OF_VALUES: dict[str, tuple[Callable[[Case], Any], str]] = {

@@ -14,11 +14,7 @@ def tensor_and_layout(array: Any) -> tuple[Tensor, Layout | None]:
     """The layout is None for a plain one, and for one that a case cannot state."""
     library = {base.__module__.partition(".")[0] for base in type(array).__mro__}
     if "torch" in library:
-        tensor, strides, address = (
-            torch_tensor(array),
-            array.stride(),
-            array.storage_offset() * array.element_size(),
-        )
+        tensor, strides, address = (torch_tensor(array), array.stride(), array.storage_offset() * array.element_size())
     else:
         array = array if "cupy" in library else np.asarray(array)
         tensor = from_numpy(array.get() if "cupy" in library else array)

@@ -83,8 +83,5 @@ class Layout:
     def without(self, axis: int) -> "Layout":
         order = tuple(other - (other > axis) for other in self.order if other != axis)
         return Layout(
-            order,
-            self.step[:axis] + self.step[axis + 1 :],
-            self.gap[:axis] + self.gap[axis + 1 :],
-            self.offset,
+            order, self.step[:axis] + self.step[axis + 1 :], self.gap[:axis] + self.gap[axis + 1 :], self.offset
         )

@@ -69,7 +69,5 @@ def settled(inputs: Mapping[str, Tensor], layouts: Mapping[str, Layout]) -> dict
     for name, tensor in inputs.items():
         if name in layouts and 0 in layouts[name].step and tensor.count:
             one = tuple(slice(None) if step else slice(1) for step in layouts[name].step)
-            result[name] = with_raw(
-                tensor, np.broadcast_to(raw(tensor).reshape(tensor.shape)[one], tensor.shape)
-            )
+            result[name] = with_raw(tensor, np.broadcast_to(raw(tensor).reshape(tensor.shape)[one], tensor.shape))
     return result

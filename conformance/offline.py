@@ -26,12 +26,7 @@ def assess(
     outcome = Outcome(dict(results))
     trial = Trial(case, outcome, judge(case, outcome, Standard(storage)))
     if not trial.verdict.fails:
-        return {
-            "conforms": True,
-            "op": case.op.name,
-            "call": call_text(case),
-            "undecided": trial.verdict.undecided,
-        }
+        return {"conforms": True, "op": case.op.name, "call": call_text(case), "undecided": trial.verdict.undecided}
     cause = evident_cause(trial) or _cause(trial, storage)
     return {
         "conforms": False,
@@ -55,9 +50,7 @@ def _cause(trial: Trial, storage: bool) -> Cause:
         others = list(_parameters_for(case, trial.outcome.results[verdict.result].shape))
         if named or not others:
             return named or unknown_cause(verdict)
-        return Cause(
-            "other-parameters", f"{verdict.message}, which is what {' or '.join(others[:4])} would give"
-        )
+        return Cause("other-parameters", f"{verdict.message}, which is what {' or '.join(others[:4])} would give")
     if case.size <= _SMALL:
         return _fitting(trial, rules, storage) or unknown_cause(verdict)
     # Rules are sifted on one plane, and only the few that are left are tried on the whole.
@@ -121,17 +114,11 @@ def _alternatives(case: Case, shape: Shape) -> Iterator[tuple[str, Any]]:
     for parameter in sorted(case.op.parameters, key=lambda each: each.kind != "flag"):
         given = params[parameter.name]
         options: list[Any] = (
-            [not given]
-            if parameter.kind == "flag"
-            else list(range(2, 17))
-            if parameter.kind == "integer"
-            else []
+            [not given] if parameter.kind == "flag" else list(range(2, 17)) if parameter.kind == "integer" else []
         )
         if parameter.kind in ("per_axis", "integers"):
             options = [given[::-1], *([n] * len(given) for n in range(9)), list(shape[-len(given) :])]
-            options += [[n for k in range(len(given) - 2, -1, -2) for n in given[k : k + 2]]] * (
-                len(given) % 2 == 0
-            )
+            options += [[n for k in range(len(given) - 2, -1, -2) for n in given[k : k + 2]]] * (len(given) % 2 == 0)
             options += [
                 [*given[:k], n, *given[k + 1 :]]
                 for k, old in enumerate(given)
@@ -140,9 +127,7 @@ def _alternatives(case: Case, shape: Shape) -> Iterator[tuple[str, Any]]:
         elif parameter.kind == "pairs":
             options = [given[::-1], [[0, 0]] * len(given)]
             options += [
-                [*given[:k], [before, n], *given[k + 1 :]]
-                for k, (before, _) in enumerate(given)
-                for n in range(17)
+                [*given[:k], [before, n], *given[k + 1 :]] for k, (before, _) in enumerate(given) for n in range(17)
             ]
         for option in options:
             if (key := repr((parameter.name, option))) not in seen:

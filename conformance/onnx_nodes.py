@@ -27,20 +27,14 @@ class Inexpressible(Exception):
 
 def case_from_node(node: Any, values: Mapping[str, Array]) -> Case:
     given = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-    attributes = {
-        name: value.decode() if isinstance(value, bytes) else value for name, value in given.items()
-    }
+    attributes = {name: value.decode() if isinstance(value, bytes) else value for name, value in given.items()}
     if node.op_type not in NODE_TYPES:
         raise Inexpressible(f"{node.op_type} is not one of our ops")
     x, *rest = (values.get(name) for name in [*node.input, "", "", ""][:4])
     assert x is not None
     if node.op_type == "Upsample" or (node.op_type == "Resize" and len(node.input) == 2):  # before opset 11
         attributes |= dict(
-            zip(
-                ("coordinate_transformation_mode", "nearest_mode"),
-                _RESIZES["upsample_nearest2d"],
-                strict=True,
-            )
+            zip(("coordinate_transformation_mode", "nearest_mode"), _RESIZES["upsample_nearest2d"], strict=True)
         )
         rest = [None, np.asarray(attributes.get("scales", rest[0])), None]
     readers: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {"Pad": _pad, "MaxPool": _pool}
@@ -54,17 +48,12 @@ def case_from_node(node: Any, values: Mapping[str, Array]) -> Case:
     return case
 
 
-def _pad(
-    x: Array, attributes: dict[str, Any], pads: Any, value: Any, axes: Any
-) -> tuple[str, dict[str, Any]]:
+def _pad(x: Array, attributes: dict[str, Any], pads: Any, value: Any, axes: Any) -> tuple[str, dict[str, Any]]:
     amounts = np.zeros((2, x.ndim), int)
     amounts[:, slice(None) if axes is None else axes] = np.reshape(attributes.get("pads", pads), (2, -1))
     flat, mode = amounts.T[::-1].ravel().tolist(), attributes.get("mode", "constant")
     if mode == "constant":
-        return "constant_pad_nd", {
-            "pad": flat,
-            "value": attributes.get("value", 0) if value is None else value.item(),
-        }
+        return "constant_pad_nd", {"pad": flat, "value": attributes.get("value", 0) if value is None else value.item()}
     rank = max(x.ndim - int(np.argmax(np.append(amounts.any(axis=0), True))), x.ndim - 2, 1)
     return f"{_MODES[mode]}_pad{rank}d", {"padding": flat[: 2 * rank]}
 
@@ -94,9 +83,7 @@ def _pool(x: Array, attributes: dict[str, Any], *_: Any) -> tuple[str, dict[str,
     }
 
 
-def _resize(
-    x: Array, attributes: dict[str, Any], _: Any, scales: Any, sizes: Any
-) -> tuple[str, dict[str, Any]]:
+def _resize(x: Array, attributes: dict[str, Any], _: Any, scales: Any, sizes: Any) -> tuple[str, dict[str, Any]]:
     if (
         attributes.get("mode", "nearest") != "nearest"
         or x.ndim != 4
@@ -111,16 +98,12 @@ def _resize(
         attributes.get("coordinate_transformation_mode", "half_pixel"),
         attributes.get("nearest_mode", "round_prefer_floor"),
     )
-    centres = np.concatenate(
-        [(np.arange(n) + 0.5) / factor for n, factor in zip(target, factors, strict=True)]
-    )
+    centres = np.concatenate([(np.arange(n) + 0.5) / factor for n, factor in zip(target, factors, strict=True)])
     if mode == ("half_pixel", "round_prefer_floor") and (np.abs(centres - np.rint(centres)) > 1e-4).all():
         mode = _RESIZES["upsample_nearest_exact2d"]  # with no tie, the two are the same
     name = next((name for name, own in _RESIZES.items() if own == mode), None)
     if name is None or target[:2] != list(x.shape[:2]):
-        raise Inexpressible(
-            f"it samples by {mode[0]} and {mode[1]}, which here is neither nearest nor nearest-exact"
-        )
+        raise Inexpressible(f"it samples by {mode[0]} and {mode[1]}, which here is neither nearest nor nearest-exact")
     return name, {"output_size": target[2:], "scales": factors[2:].tolist() if by_scale else None}
 
 
@@ -143,20 +126,14 @@ def model_for(case: Case) -> tuple[Any, list[Array]]:
         and case.dtype.name in ("float16", "float32", "float64", "int8", "uint8")
     ):
         kind = "MaxPool"
-        attributes = {
-            "kernel_shape": params["kernel_size"],
-            "strides": params["stride"],
-            "pads": params["padding"] * 2,
-        }
+        attributes = {"kernel_shape": params["kernel_size"], "strides": params["stride"], "pads": params["padding"] * 2}
         attributes |= {"dilations": params["dilation"], "ceil_mode": int(params["ceil_mode"])}
         results[1] = results[1] + case.plan.plane * np.arange(prod(x.shape[:2])).reshape(
             *x.shape[:2], *[1] * (x.ndim - 2)
         )
     elif op.name in _RESIZES and not params["scales"]:
         kind, constants = "Resize", [None, None, np.array(results[0].shape)]
-        attributes = dict(
-            zip(("coordinate_transformation_mode", "nearest_mode"), _RESIZES[op.name], strict=True)
-        )
+        attributes = dict(zip(("coordinate_transformation_mode", "nearest_mode"), _RESIZES[op.name], strict=True))
     elif "pad" in params or (op.family == "edge_pad" and min(params["padding"]) >= 0):
         sides = pairs(params["pad"] if "pad" in params else params["padding"])
         amounts = np.array([(0, 0)] * (x.ndim - len(sides)) + sides, np.int64).T.ravel()
@@ -164,27 +141,19 @@ def model_for(case: Case) -> tuple[Any, list[Array]]:
             "Pad",
             [amounts, raw_element(case.plan.fill, case.dtype).view(numpy_type(case.dtype)).reshape(())],
         )
-        attributes = {
-            "mode": next((mode for mode, name in _MODES.items() if op.name.startswith(name)), "constant")
-        }
+        attributes = {"mode": next((mode for mode, name in _MODES.items() if op.name.startswith(name)), "constant")}
     else:
         raise Inexpressible("ONNX has no node for this call")
 
     def described(name: str, array: Array) -> Any:
-        return onnx.helper.make_tensor_value_info(
-            name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
-        )
+        return onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
     names = ["" if constant is None else f"constant_{k}" for k, constant in enumerate(constants)]
     node = onnx.helper.make_node(kind, ["input", *names], list(op.results), **attributes)
     initializers = [
-        onnx.numpy_helper.from_array(value, name)
-        for name, value in zip(names, constants, strict=True)
-        if name
+        onnx.numpy_helper.from_array(value, name) for name, value in zip(names, constants, strict=True) if name
     ]
     graph = onnx.helper.make_graph(
         [node], op.name, [described("input", x)], list(map(described, op.results, results)), initializers
     )
-    return onnx.helper.make_model(
-        graph, opset_imports=[onnx.helper.make_opsetid("", 22)], ir_version=10
-    ), results
+    return onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 22)], ir_version=10), results

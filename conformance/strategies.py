@@ -64,11 +64,9 @@ def _cases(glob: str, names: Sequence[Any] | None) -> st.SearchStrategy[Case]:
 
 def _call(case: Case) -> Call:
     places = {
-        name: Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name))
-        for name, tensor in case.inputs.items()
+        name: Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name)) for name, tensor in case.inputs.items()
     }
     arrays = [
-        place.elements(place.holding(case.inputs[name])).view(numpy_type(place.dtype))
-        for name, place in places.items()
+        place.elements(place.holding(case.inputs[name])).view(numpy_type(place.dtype)) for name, place in places.items()
     ]
     return Call(case.op.name, tuple(arrays), case.params)

@@ -47,24 +47,16 @@ def suite(
     configured = load_config()[1]
     configured |= {"ops": ops_matching([ops] if isinstance(ops, str) else ops)} if ops else {}
     configured |= (
-        {"dtypes": [dtype_named(name) for name in ([dtypes] if isinstance(dtypes, str) else dtypes)]}
-        if dtypes
-        else {}
+        {"dtypes": [dtype_named(name) for name in ([dtypes] if isinstance(dtypes, str) else dtypes)]} if dtypes else {}
     )
-    settings = Settings(
-        **{each.name: configured[each.name] for each in fields(Settings) if each.name in configured}
-    )
+    settings = Settings(**{each.name: configured[each.name] for each in fields(Settings) if each.name in configured})
     declaration = tasks.describe(shared_pool(), target)
     if isinstance(declaration, str):
         raise UsageError(f"backend {target.label} cannot run: {declaration}")
     supports = subject_for(target, declaration, settings).declaration.ops
-    pairs = [
-        (op, dtype) for op in settings.ops if op in supports for dtype in op.dtypes if supports[op].has(dtype)
-    ]
+    pairs = [(op, dtype) for op in settings.ops if op in supports for dtype in op.dtypes if supports[op].has(dtype)]
     if not pairs:
-        raise UsageError(
-            f"backend {target.label} has none of those ops and dtypes, so nothing would be checked"
-        )
+        raise UsageError(f"backend {target.label} has none of those ops and dtypes, so nothing would be checked")
 
     @pytest.mark.parametrize(("op", "dtype"), pairs, ids=[f"{op}-{dtype}" for op, dtype in pairs])
     def test(op: Op, dtype: DType, pytestconfig: pytest.Config) -> None:
@@ -73,9 +65,7 @@ def suite(
             name: flag if (flag := pytestconfig.getoption(f"opconform_{name}", None)) is not None else value
             for name, value in given.items()
         }
-        own = replace(
-            settings, dtypes=[dtype], **{name: value for name, value in chosen.items() if value is not None}
-        )
+        own = replace(settings, dtypes=[dtype], **{name: value for name, value in chosen.items() if value is not None})
         _check(subject_for(target, declaration, own), op, own)
 
     return test

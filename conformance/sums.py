@@ -61,9 +61,7 @@ class Sums:
         return order, np.searchsorted(self.targets[order], np.arange(self.count + 1))
 
 
-def _screen(
-    dtype: DType, accumulator: DType, targets: Array, terms: Array, got: Array
-) -> tuple[Array, Array]:
+def _screen(dtype: DType, accumulator: DType, targets: Array, terms: Array, got: Array) -> tuple[Array, Array]:
     """The elements that the oracle would surely call right, and those that it would surely call wrong."""
     count = len(got)
     total = np.bincount(targets, terms, count).astype(np.float64)
@@ -79,9 +77,7 @@ def _screen(
     addends = np.bincount(targets, terms != 0, count)
     slack = np.maximum(addends - 1, 0) * roundoff * magnitude
     slack[(magnitude <= 1 / roundoff) & (np.bincount(targets, terms != np.rint(terms), count) == 0)] = 0
-    doubt = (
-        4 * float(np.finfo(total.dtype).eps) / roundoff
-    )  # how much of the slack `total` may have used itself
+    doubt = 4 * float(np.finfo(total.dtype).eps) / roundoff  # how much of the slack `total` may have used itself
 
     smallest = 2.0**dtype.least_exponent
 

@@ -45,8 +45,7 @@ def vectors(settings: Settings) -> list[Case]:
     for case in (case for case in chosen if not case.broken and not case.giant):
         numbers[case.op.name] += 1
         expected = {
-            name: replace(as_tensor(each), quantization=case.first.quantization)
-            for name, each in answers(case).items()
+            name: replace(as_tensor(each), quantization=case.first.quantization) for name, each in answers(case).items()
         }
         notes = {**case.notes, "id": f"{case.op.name}-{numbers[case.op.name]:04d}"}
         found.append(Case(case.op, case.params, case.inputs, expected=expected, notes=notes))
@@ -56,13 +55,9 @@ def vectors(settings: Settings) -> list[Case]:
 def _generated(settings: Settings) -> Iterator[Case]:
     count = settings.examples or _DEFAULT_EXAMPLES
     for op in settings.ops:
-        dtypes = tuple(
-            each for each in op.dtypes if each in settings.dtypes or not (settings.dtypes or each.quantized)
-        )
+        dtypes = tuple(each for each in op.dtypes if each in settings.dtypes or not (settings.dtypes or each.quantized))
         support = Support(
-            dtypes,
-            frozenset(each.name for each in op.parameters),
-            conditions=({"elements": {"max": _LARGEST}},),
+            dtypes, frozenset(each.name for each in op.parameters), conditions=({"elements": {"max": _LARGEST}},)
         )
         scan = Unit(op, Stream.REGULAR, 0, count, settings.seed).scan(support, Cursor(), Counter())
         yield from (case for _, _, case in islice(scan, count * bool(dtypes)))
@@ -74,9 +69,9 @@ def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -
     for case in cases:
         if "npz" in formats:
             arrays = {name: _saveable(each) for name, each in {**case.inputs, **case.expected}.items()}
-            description = {
-                key: value for key, value in case_to(case).items() if key in ("version", "op", "params")
-            } | {"dtype": case.dtype.name}
+            description = {key: value for key, value in case_to(case).items() if key in ("version", "op", "params")} | {
+                "dtype": case.dtype.name
+            }
             buffer = io.BytesIO()
             np.savez(buffer, **arrays, case=np.frombuffer(json.dumps(description).encode(), np.uint8))
             write_atomically(folder / "npz" / f"{case.notes['id']}.npz", buffer.getvalue())
@@ -90,9 +85,7 @@ def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -
 def _saveable(tensor: Tensor) -> Any:
     """NumPy's format has no bfloat16 or float8, so those are saved as their bits."""
     return (
-        to_numpy(tensor)
-        if numpy_type(tensor.dtype).type.__module__ == "numpy"
-        else raw(tensor).reshape(tensor.shape)
+        to_numpy(tensor) if numpy_type(tensor.dtype).type.__module__ == "numpy" else raw(tensor).reshape(tensor.shape)
     )
 
 
@@ -132,9 +125,7 @@ def judge_outputs(folder: Path, outputs: Path, storage: bool, big_endian: bool) 
         results = dict(_returned(case, outputs / name, big_endian))
         if case.op.results[0] not in results:
             missing.append(name)
-        elif not (verdict := assess(replace(case, expected={}), results, storage=storage, source=name))[
-            "conforms"
-        ]:
+        elif not (verdict := assess(replace(case, expected={}), results, storage=storage, source=name))["conforms"]:
             findings.setdefault((case.op.name, verdict["cause_id"]), verdict | {"count": 0})["count"] += 1
     judged, failed = len(cases) - len(missing), sum(each["count"] for each in findings.values())
     summary = (
@@ -159,16 +150,9 @@ def _returned(case: Case, stem: Path, big_endian: bool) -> Iterator[tuple[str, T
         hints = Hints(INT64 if name == "indices" else case.dtype, case.result_shape, big_endian)
         proto = stem / "test_data_set_0" / f"output_{k}.pb"
         path = next(
-            (
-                each
-                for each in (Path(f"{stem}.{name}.npy"), Path(f"{stem}.{name}.bin"), proto)
-                if each.is_file()
-            ),
-            None,
+            (each for each in (Path(f"{stem}.{name}.npy"), Path(f"{stem}.{name}.bin"), proto) if each.is_file()), None
         )
-        if path is None and not (
-            archive.is_file() and (not k or f"{name}.npy" in zipfile.ZipFile(archive).namelist())
-        ):
+        if path is None and not (archive.is_file() and (not k or f"{name}.npy" in zipfile.ZipFile(archive).namelist())):
             continue
         tensor = replace(read_dump(str(path or archive), name, hints), quantization=case.first.quantization)
         if (

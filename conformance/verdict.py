@@ -91,11 +91,7 @@ def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
     if outcome.trouble in FATAL:
         return Verdict("fails", outcome.trouble, outcome.message)
     if case.broken:
-        return (
-            Verdict("conforms")
-            if outcome.trouble == "refused"
-            else Verdict("fails", "accepted", str(case.broken))
-        )
+        return Verdict("conforms") if outcome.trouble == "refused" else Verdict("fails", "accepted", str(case.broken))
     if not outcome.results:
         return Verdict("fails", outcome.trouble, outcome.message)
 
@@ -124,22 +120,16 @@ def comparable(name: str, got: Tensor) -> Tensor:
     return got
 
 
-def _compare(
-    case: Case, right: Mapping[str, Answer], results: Mapping[str, Tensor], standard: Standard
-) -> Verdict:
+def _compare(case: Case, right: Mapping[str, Answer], results: Mapping[str, Tensor], standard: Standard) -> Verdict:
     undecided = 0
     for name, returned in results.items():
         got, answer = comparable(name, returned), right[name]
         if got.dtype is not answer.dtype:
             return Verdict("fails", "dtype", f"{name} is {got.dtype}, not {answer.dtype}", name)
         if got.quantization != case.first.quantization:
-            return Verdict(
-                "fails", "dtype", f"{name} has {got.quantization}, not {case.first.quantization}", name
-            )
+            return Verdict("fails", "dtype", f"{name} has {got.quantization}, not {case.first.quantization}", name)
         if got.shape != answer.shape:
-            return Verdict(
-                "fails", "shape", f"{name} has shape {list(got.shape)}, not {list(answer.shape)}", name
-            )
+            return Verdict("fails", "shape", f"{name} has shape {list(got.shape)}, not {list(answer.shape)}", name)
         wrong, open_ = answer.check(got, standard.storage)
         undecided += open_
         if wrong.any():

@@ -15,8 +15,7 @@ DOMAIN = {"invalid": False, "layout": ["contiguous", "misaligned"]}
 
 with tempfile.TemporaryDirectory() as folder:
     subprocess.run(
-        ["cc", "-O2", "-shared", "-fPIC", Path(__file__).with_suffix(".c"), "-o", f"{folder}/pad.so"],
-        check=True,
+        ["cc", "-O2", "-shared", "-fPIC", Path(__file__).with_suffix(".c"), "-o", f"{folder}/pad.so"], check=True
     )
     _kernel = ctypes.CDLL(f"{folder}/pad.so").replication_pad1d
 _kernel.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_int64] * 4

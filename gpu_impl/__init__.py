@@ -32,9 +32,7 @@ circular_pad1d, circular_pad1d_backward = edge_pads("circular", "Wrap", 1)
 circular_pad2d, circular_pad2d_backward = edge_pads("circular", "Wrap", 2)
 circular_pad3d, circular_pad3d_backward = edge_pads("circular", "Wrap", 3)
 upsample_nearest2d, upsample_nearest2d_backward = upsamples("upsample_nearest2d", "Nearest<false>")
-upsample_nearest_exact2d, upsample_nearest_exact2d_backward = upsamples(
-    "upsample_nearest_exact2d", "Nearest<true>"
-)
+upsample_nearest_exact2d, upsample_nearest_exact2d_backward = upsamples("upsample_nearest_exact2d", "Nearest<true>")
 max_pool1d, max_pool1d_backward = max_pools(1)
 max_pool2d, max_pool2d_backward = max_pools(2)
 max_pool3d, max_pool3d_backward = max_pools(3)

@@ -42,9 +42,7 @@ def _shift(input: Operand, shape: tuple[int, ...], pads: Ints, fill: bytes) -> J
         if pads[2 * k] or pads[2 * k + 1]:
             axes[-1 - k] = Axis(shape[-1 - k], input.shape[-1 - k], input.strides[-1 - k], True, pads[2 * k])
     order = input.order()
-    return Job(
-        shape, order, lambda: gather("constant_pad.cu", "Shift", input, [axes[k] for k in order], fill=fill)
-    )
+    return Job(shape, order, lambda: gather("constant_pad.cu", "Shift", input, [axes[k] for k in order], fill=fill))
 
 
 def _fill(dtype: str, value: complex) -> bytes:

@@ -39,9 +39,7 @@ class CupyRuntime:
             else:
                 with cupy.cuda.Device(device):
                     memory = alloc(size)
-            return wrap(
-                shape, element, memory, strides
-            ), memory.ptr  # CuPy can wrap float8, though not allocate it
+            return wrap(shape, element, memory, strides), memory.ptr  # CuPy can wrap float8, though not allocate it
 
         return allocate
 

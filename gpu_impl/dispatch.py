@@ -51,11 +51,7 @@ def call(planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, 
     if runtime is None:
         imported = [_from_dlpack(array) for array in arrays]
         given = (
-            out
-            if out is None
-            else [*map(_from_dlpack, out)]
-            if isinstance(out, tuple | list)
-            else _from_dlpack(out)
+            out if out is None else [*map(_from_dlpack, out)] if isinstance(out, tuple | list) else _from_dlpack(out)
         )
         return call(planner, imported, params, given)
 
@@ -82,9 +78,7 @@ def call(planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, 
     return result, indices
 
 
-def _prepare(
-    runtime: Runtime, planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, ...]
-) -> Prepared:
+def _prepare(runtime: Runtime, planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, ...]) -> Prepared:
     operands, devices = zip(*map(runtime.describe, arrays), strict=True)
     check(len(set(devices)) == 1, "the tensors are on different devices")
     for operand in operands:
@@ -135,9 +129,7 @@ def _destination(runtime: Runtime, prepared: Prepared, dtype: str, array: Any) -
 
 
 def _extent(operand: Operand) -> Extent:
-    below = sum(
-        (n - 1) * stride for n, stride in zip(operand.shape, operand.strides, strict=True) if stride < 0
-    )
+    below = sum((n - 1) * stride for n, stride in zip(operand.shape, operand.strides, strict=True) if stride < 0)
     return below * operand.itemsize, (below + operand.reach + 1) * operand.itemsize
 
 

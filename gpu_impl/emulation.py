@@ -20,16 +20,7 @@ from opconform.gpu_impl.runtime import Launcher, strided_operand
 
 # Cases are small, so compiling costs more than running. A misaligned access or a signed overflow, which x86
 # would let pass, traps.
-_OPTIONS = [
-    "-std=c++17",
-    "-O0",
-    "-shared",
-    "-fPIC",
-    "-pipe",
-    "-w",
-    "-ffp-contract=off",
-    "-fno-strict-aliasing",
-]
+_OPTIONS = ["-std=c++17", "-O0", "-shared", "-fPIC", "-pipe", "-w", "-ffp-contract=off", "-fno-strict-aliasing"]
 _TRAPS = ["-fsanitize=alignment,signed-integer-overflow,bounds", "-fsanitize-undefined-trap-on-error"]
 
 
@@ -78,23 +69,9 @@ def _loaded(kernel: Kernel) -> Any:
     command = [*compiler(), *_OPTIONS, *_TRAPS]
 
     def build(path: Path) -> None:
-        arguments = [
-            f"-I{KERNELS}",
-            *definitions(kernel),
-            "-x",
-            "c++",
-            "-",
-            "-nodefaultlibs",
-            "-lc",
-            "-o",
-            str(path),
-        ]
+        arguments = [f"-I{KERNELS}", *definitions(kernel), "-x", "c++", "-", "-nodefaultlibs", "-lc", "-o", str(path)]
         done = subprocess.run(
-            [*command, *arguments],
-            input=translation_unit(kernel),
-            text=True,
-            capture_output=True,
-            check=False,
+            [*command, *arguments], input=translation_unit(kernel), text=True, capture_output=True, check=False
         )
         if done.returncode:
             raise RuntimeError(f"{kernel.expression} does not compile:\n{done.stderr}")

@@ -4,18 +4,7 @@ from collections.abc import Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from opconform.gpu_impl.job import (
-    BLOCK,
-    TUNED_FROM,
-    WORDS,
-    Bits,
-    Divisor,
-    Field,
-    Launch,
-    Operand,
-    ceil_div,
-    launch,
-)
+from opconform.gpu_impl.job import BLOCK, TUNED_FROM, WORDS, Bits, Divisor, Field, Launch, Operand, ceil_div, launch
 
 
 class Axis(NamedTuple):
@@ -31,15 +20,7 @@ class Axis(NamedTuple):
 
     def fields(self) -> list[Field]:
         block: list[Field] = [self.block, 0, 0] if isinstance(self.block, Bits) else [Divisor(self.block)]
-        return [
-            Divisor(self.length),
-            self.size,
-            self.stride,
-            int(self.mapped),
-            self.before,
-            self.detail,
-            *block,
-        ]
+        return [Divisor(self.length), self.size, self.stride, int(self.mapped), self.before, self.detail, *block]
 
 
 def kept_axes(operand: Operand) -> list[Axis]:

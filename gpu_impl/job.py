@@ -104,9 +104,7 @@ class Bits(NamedTuple):
 Field = int | Divisor | Bits | bytes
 
 
-def launch(
-    source: str, template: str, arguments: Iterable[object], fields: Sequence[Field], reach: int
-) -> Launch:
+def launch(source: str, template: str, arguments: Iterable[object], fields: Sequence[Field], reach: int) -> Launch:
     """Packs a kernel's Geometry, whose first field is its thread count, with the narrowest Index that serves."""
     numbers = [field.value if isinstance(field, Divisor) else field for field in fields]
     largest = max(reach, *(abs(number) for number in numbers if isinstance(number, int)))

@@ -35,26 +35,19 @@ def forward(input: Operand, rank: int, *pooling: PerAxis | None) -> Job:
     return Job(_pooled(input.shape, rank, windows), input.order(rank), build, indices=True)
 
 
-def backward(
-    gradient: Operand, indices: Operand, rank: int, input_shape: Ints, *pooling: PerAxis | None
-) -> Job:
+def backward(gradient: Operand, indices: Operand, rank: int, input_shape: Ints, *pooling: PerAxis | None) -> Job:
     shape = integers("input_shape", input_shape)
     d, h, w = windows = _windows(shape, rank, *pooling)
     check_gradient(gradient, shape, _pooled(shape, rank, windows))
     check(gradient.dtype in FLOATS, "complex numbers have no maximum")
-    check(
-        indices.dtype == "int64" and indices.shape == gradient.shape,
-        "indices must be int64, shaped as grad_output",
-    )
+    check(indices.dtype == "int64" and indices.shape == gradient.shape, "indices must be int64, shaped as grad_output")
 
     def build() -> Launch:
         operands = [gradient, indices]
         planes = planes_of(operands, rank, _most_lanes(gradient))
         if not _suits_fixed_windows(shape, windows):
             return _launch("Unpool", [], operands, planes, windows, [d.inputs, h.inputs, w.inputs])
-        steps = ceil_div(
-            8 if planes.lanes == 1 else 4 if planes.lanes == 2 or gradient.itemsize < 4 else 2, h.step
-        )
+        steps = ceil_div(8 if planes.lanes == 1 else 4 if planes.lanes == 2 or gradient.itemsize < 4 else 2, h.step)
         threads = [d.inputs, ceil_div(h.inputs, steps * h.step), ceil_div(w.inputs, w.step)]
         pairs = w.step == 2 and planes.lanes == planes.inner == 1
         rows = f"Tile<{h.taps},{h.step},{h.padding},{steps},0>"
@@ -116,9 +109,7 @@ def _suits_fixed_windows(shape: Ints, windows: Sequence[Window]) -> bool:
         and max(h.taps, w.taps) <= 7
         and all(axis.step <= min(axis.taps, 3) for axis in (h, w))
     )
-    return (
-        small and d.dilation == h.dilation == w.dilation == 1 and h.outputs > 2 and prod(shape) >= TUNED_FROM
-    )
+    return small and d.dilation == h.dilation == w.dilation == 1 and h.outputs > 2 and prod(shape) >= TUNED_FROM
 
 
 def _launch(
@@ -135,9 +126,7 @@ def _launch(
     fields: list[Field] = [count * prod(threads), Divisor(planes.inner), Divisor(planes.middle)]
     for strides in (values, indices):
         fields += [strides.outer, strides.middle, strides.inner]
-    for window, along, stride, index_stride in zip(
-        windows, threads, values.spatial, indices.spatial, strict=True
-    ):
+    for window, along, stride, index_stride in zip(windows, threads, values.spatial, indices.spatial, strict=True):
         fields += [Divisor(along), Divisor(window.step), window.inputs, window.outputs, window.taps]
         fields += [window.padding, window.dilation, stride, index_stride]
     reach = max(

@@ -17,9 +17,7 @@ def cubin(kernel: Kernel, capability: str) -> Path:
             nvrtc.compileProgram(program, [*options, f"-I{KERNELS}", *definitions(kernel)])
             path.write_bytes(nvrtc.getCUBIN(program) + b"\0")  # CuPy drops the last byte, as of a C string
         except nvrtc.NVRTCError:
-            raise RuntimeError(
-                f"{kernel.expression} does not compile:\n{nvrtc.getProgramLog(program)}"
-            ) from None
+            raise RuntimeError(f"{kernel.expression} does not compile:\n{nvrtc.getProgramLog(program)}") from None
         finally:
             nvrtc.destroyProgram(program)
 

@@ -36,12 +36,7 @@ def upsamples(name: str, map: str) -> tuple[Function, Function]:
         return call(upsample.forward, (input,), (map, output_size, scales), out)
 
     def backward(
-        grad_output: Array,
-        input_shape: Ints,
-        output_size: PerAxis,
-        scales: Scales = None,
-        *,
-        out: Array = None,
+        grad_output: Array, input_shape: Ints, output_size: PerAxis, scales: Scales = None, *, out: Array = None
     ) -> Array:
         return call(upsample.backward, (grad_output,), (map, input_shape, output_size, scales), out)
 
@@ -59,9 +54,7 @@ def max_pools(rank: int) -> tuple[Function, Function]:
         *,
         out: tuple[Array, Array] | None = None,
     ) -> Any:
-        return call(
-            max_pool.forward, (input,), (rank, kernel_size, stride, padding, dilation, ceil_mode), out
-        )
+        return call(max_pool.forward, (input,), (rank, kernel_size, stride, padding, dilation, ceil_mode), out)
 
     def backward(
         grad_output: Array,

@@ -32,9 +32,7 @@ def planes_of(operands: Sequence[Operand], rank: int, most_lanes: int) -> Planes
     padding = [0] * (3 - rank)
     if first.order(rank)[-1] == len(first.shape) - 1:
         if batch == 1 or all(n == channels * c for n, c, *_ in steps):
-            return Planes(
-                batch * channels, 1, 1, 1, [Strides(c, 0, 0, padding + rest) for _, c, *rest in steps]
-            )
+            return Planes(batch * channels, 1, 1, 1, [Strides(c, 0, 0, padding + rest) for _, c, *rest in steps])
         return Planes(batch, channels, 1, 1, [Strides(n, c, 0, padding + rest) for n, c, *rest in steps])
 
     lanes = gcd(most_lanes, channels)

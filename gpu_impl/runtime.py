@@ -26,6 +26,4 @@ def strided_operand(array: Any, address: int) -> Operand:
     size = array.dtype.itemsize
     if address % size or any(stride % size for stride in array.strides) or not array.dtype.isnative:
         raise ValueError("elements must be aligned to their size, and in native byte order")
-    return Operand(
-        array.dtype.name, array.shape, tuple(stride // size for stride in array.strides), address % 16
-    )
+    return Operand(array.dtype.name, array.shape, tuple(stride // size for stride in array.strides), address % 16)

@@ -20,9 +20,7 @@ def to_batch(input: Operand, block_shape: Ints, paddings: Pairs) -> Job:
         if block > 1 or before or after:
             axes[k] = Axis(padded // block, input.shape[k], input.strides[k], True, before, block=block)
     shape = (prod(blocks) * input.shape[0], *(axis.length for axis in axes[1:]))
-    return Job(
-        shape, tuple(range(len(shape))), lambda: gather(SOURCE, "ToBatch", input, axes, phases=prod(blocks))
-    )
+    return Job(shape, tuple(range(len(shape))), lambda: gather(SOURCE, "ToBatch", input, axes, phases=prod(blocks)))
 
 
 def to_space(input: Operand, block_shape: Ints, crops: Pairs) -> Job:
@@ -44,9 +42,7 @@ def square(input: Operand, toward_batch: bool, block_size: int, margins: Pairs) 
     return (to_batch if toward_batch else to_space)(input, _square(input.shape, block_size), margins)
 
 
-def backward(
-    gradient: Operand, toward_batch: bool, input_shape: Ints, block_shape: Ints, margins: Pairs
-) -> Job:
+def backward(gradient: Operand, toward_batch: bool, input_shape: Ints, block_shape: Ints, margins: Pairs) -> Job:
     shape = integers("input_shape", input_shape)
     there, back = (to_batch, to_space) if toward_batch else (to_space, to_batch)
     output = there(Operand(gradient.dtype, shape, (0,) * len(shape)), block_shape, margins)
@@ -54,9 +50,7 @@ def backward(
     return back(gradient, block_shape, margins)
 
 
-def square_backward(
-    gradient: Operand, toward_batch: bool, input_shape: Ints, block_size: int, margins: Pairs
-) -> Job:
+def square_backward(gradient: Operand, toward_batch: bool, input_shape: Ints, block_size: int, margins: Pairs) -> Job:
     return backward(gradient, toward_batch, input_shape, _square(input_shape, block_size), margins)
 
 

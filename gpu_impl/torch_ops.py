@@ -27,15 +27,9 @@ def _schema(name: str, function: Callable[..., Any]) -> str:
     arguments = []
     for parameter in inspect.signature(function).parameters.values():
         if parameter.name != "out":
-            kind = (
-                f"int[{name[8]}]"
-                if pooling and parameter.name in _POOLING
-                else _TYPES.get(parameter.name, "int[]")
-            )
+            kind = f"int[{name[8]}]" if pooling and parameter.name in _POOLING else _TYPES.get(parameter.name, "int[]")
             default = "[]" if parameter.name == "stride" else parameter.default
-            arguments.append(
-                f"{kind} {parameter.name}" + ("" if default is parameter.empty else f"={default}")
-            )
+            arguments.append(f"{kind} {parameter.name}" + ("" if default is parameter.empty else f"={default}"))
     returns = "(Tensor, Tensor)" if pooling and not name.endswith("_backward") else "Tensor"
     return f"({', '.join(arguments)}) -> {returns}"
 

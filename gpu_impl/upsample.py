@@ -48,10 +48,7 @@ def _checked(shape: Ints, output_size: int | Ints, scales: Scales) -> tuple[int,
     check(all(size > 0 for size in sizes), "output_size must be positive")
     if scales is not None:
         two = isinstance(scales, list | tuple) and len(scales) == 2
-        check(
-            two and all(1e-30 < scale < 1e30 for scale in scales),
-            "scales must be a list of 2 positive numbers",
-        )
+        check(two and all(1e-30 < scale < 1e30 for scale in scales), "scales must be a list of 2 positive numbers")
     return sizes
 
 

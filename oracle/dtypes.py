@@ -85,9 +85,7 @@ class DType:
             return self.largest_bits + 1 + (self.has_infinity << (self.precision - 2))  # the usual quiet NaN
         negative = math.copysign(1, value) < 0 if isinstance(value, float) else value < 0
         overflow = self.largest_bits + 1
-        magnitude = (
-            overflow if abs(value) == math.inf else min(self._round(-value if negative else value), overflow)
-        )
+        magnitude = overflow if abs(value) == math.inf else min(self._round(-value if negative else value), overflow)
         return magnitude | (self.sign_bit if negative else 0)
 
     def _round(self, value: Real) -> int:

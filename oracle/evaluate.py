@@ -64,9 +64,7 @@ def _windows(plan: Plan) -> list[list[int]]:
     windows = [[0]]
     for axis, place in zip(plan.axes, plan.input.places, strict=True):
         along = [[place.offset(i) for i in axis.reads(o)] for o in range(axis.length)]
-        windows = [
-            [base + offset for base in window for offset in taps] for window in windows for taps in along
-        ]
+        windows = [[base + offset for base in window for offset in taps] for window in windows for taps in along]
     return windows
 
 

@@ -106,9 +106,7 @@ class Op:
         try:
             if not self.forward:
                 return self.planner(first, **params)
-            rest = params | {
-                each.name: each.default for each in self.parameters if each.name in self.forward_only
-            }
+            rest = params | {each.name: each.default for each in self.parameters if each.name in self.forward_only}
             plan = self.planner(Tensor(first.dtype, tuple(rest.pop("input_shape")), b""), **rest)
             for name, rule in zip(self.tensors, ("G1", "G2"), strict=False):
                 if inputs[name].shape != plan.output.shape:

@@ -62,9 +62,7 @@ class Parameter:
 
     def _scale(self, value: Any) -> float:
         return float(
-            self._checked(
-                value, isinstance(value, numbers.Real) and 1e-30 < float(value) < 1e30, "positive numbers"
-            )
+            self._checked(value, isinstance(value, numbers.Real) and 1e-30 < float(value) < 1e30, "positive numbers")
         )
 
     def _pair(self, value: Any) -> list[int]:

@@ -38,9 +38,7 @@ class Pointwise:
         plan = self.plan
         along = [
             [target.offset(o) for o in readers.get(source.position(position), ())]
-            for readers, source, target in zip(
-                self._readers, plan.input.places, plan.output.places, strict=True
-            )
+            for readers, source, target in zip(self._readers, plan.input.places, plan.output.places, strict=True)
         ]
         candidates = [sum(offsets) for offsets in product(*along)]
         if "indices" not in self.inputs:

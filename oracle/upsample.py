@@ -52,9 +52,7 @@ def _resized(
 
     require(len(input.shape) == 4, "C1", input.shape)
     require_batch(input.shape, 2, "C1", "C2")
-    return Plan.of(
-        kept(input.shape[:2]) + list(map(axis, input.shape[2:], output_size, scales or (None, None)))
-    )
+    return Plan.of(kept(input.shape[:2]) + list(map(axis, input.shape[2:], output_size, scales or (None, None))))
 
 
 _PARAMETERS = (Parameter("output_size", "per_axis", 2), Parameter("scales", "scales", 2, default=None))

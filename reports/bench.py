@@ -12,12 +12,8 @@ from opconform.reports.text import one_line
 
 def bench_report(bench: Mapping[str, Any]) -> str:
     names = bench["contestants"]
-    rows = [
-        [row["name"], row["dtype"], *(_cell(row["results"][name]) for name in names)] for row in bench["rows"]
-    ]
-    table = tabulate(
-        [[*map(one_line, row)] for row in rows], ["workload", "dtype", *map(one_line, names)], "github"
-    )
+    rows = [[row["name"], row["dtype"], *(_cell(row["results"][name]) for name in names)] for row in bench["rows"]]
+    table = tabulate([[*map(one_line, row)] for row in rows], ["workload", "dtype", *map(one_line, names)], "github")
     versions = ", ".join(map(" ".join, bench["versions"].items()))
     head = f"{bench['hardware']} ({versions}): a copy moves {bench['bandwidth'] / 1e9:,.0f} GB/s. Share of that limit, and time:"
     return "\n\n".join([one_line(head), table, "\n".join(map(one_line, _means(bench)))])
@@ -30,21 +26,16 @@ def _cell(result: Mapping[str, Any]) -> str:
 def _means(bench: Mapping[str, Any]) -> Iterator[str]:
     ours, *others = bench["contestants"]
     timed = {
-        name: [row["results"] for row in bench["rows"] if "share" in row["results"][name]]
-        for name in (ours, *others)
+        name: [row["results"] for row in bench["rows"] if "share" in row["results"][name]] for name in (ours, *others)
     }
     for name, rows in timed.items():
         if shares := [row[name]["share"] for row in rows]:
             yield f"{name}: geometric mean {geometric_mean(shares):.1%} over {len(shares)} rows, least {min(shares):.0%}"
     for name in others:
-        if ratios := [
-            row[name]["seconds"] / row[ours]["seconds"] for row in timed[name] if "share" in row[ours]
-        ]:
+        if ratios := [row[name]["seconds"] / row[ours]["seconds"] for row in timed[name] if "share" in row[ours]]:
             yield f"{ours} against {name}: {geometric_mean(ratios):.2f}x by geometric mean, least {min(ratios):.2f}x"
     if timed[ours]:
-        host, first = (
-            max(row[ours][key] for row in timed[ours]) for key in ("host_seconds", "first_call_seconds")
-        )
+        host, first = (max(row[ours][key] for row in timed[ours]) for key in ("host_seconds", "first_call_seconds"))
         yield f"{ours}: a warm call takes the host at most {host * 1e6:.0f} µs, and a first call at most {first:.2f} s"
 
 
@@ -58,10 +49,7 @@ def bench_chart(bench: Mapping[str, Any]) -> bytes:
         shares = [100 * row["results"][name].get("share", float("nan")) for row in rows]
         axes.plot(shares, range(len(rows)), "os^Dv"[k % 5], label=one_line(name).replace("$", r"\$"))
     axes.set_yticks(
-        range(len(rows)),
-        [one_line(f"{row['name']} {row['dtype']}") for row in rows],
-        fontsize=8,
-        parse_math=False,
+        range(len(rows)), [one_line(f"{row['name']} {row['dtype']}") for row in rows], fontsize=8, parse_math=False
     )
     axes.set(xlim=(0, None), ylim=(len(rows), -1), xlabel=f"% of the copy bandwidth of {bench['hardware']}")
     axes.axvline(100, color="gray", linewidth=1)

@@ -46,15 +46,9 @@ def diff(old: Results, new: Results) -> Difference:
         was_covered, covered = _covered(old, earlier), _covered(new, name)
         for fault in after:
             if fault.dtypes and not any(_same(fault, other) for other in before):
-                (found.newly_known if fault.excused else found.broke).append(
-                    f"{name}: {fault.op}: {fault.text}"
-                )
+                (found.newly_known if fault.excused else found.broke).append(f"{name}: {fault.op}: {fault.text}")
         for fault in before:
-            if (
-                not any(_same(fault, other) for other in after)
-                and fault.dtypes & covered[fault.op]
-                and new["complete"]
-            ):
+            if not any(_same(fault, other) for other in after) and fault.dtypes & covered[fault.op] and new["complete"]:
                 found.fixed.append(f"{name}: {fault.op}: {fault.text}")
         for op, dtypes in was_covered.items():
             if lost := sorted(dtypes - covered[op]):

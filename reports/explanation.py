@@ -21,9 +21,7 @@ def count_of(finding: Mapping[str, Any]) -> str:
 
 def explanation(finding: Mapping[str, Any], *, brief: bool = False, folder: str = "") -> str:
     """`brief` leaves out the grids and all but the first wrong element. `folder` is where its files were saved."""
-    return "\n".join(
-        [headline(finding), *(f"  {one_line(line)}".rstrip() for line in details(finding, brief, folder))]
-    )
+    return "\n".join([headline(finding), *(f"  {one_line(line)}".rstrip() for line in details(finding, brief, folder))])
 
 
 def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -> Iterator[str]:

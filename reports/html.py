@@ -22,12 +22,7 @@ def html_report(results: Results) -> str:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     state, line = verdict(results)
     return template.render(
-        data=_shown(_page_data(results)),
-        script=script,
-        style=style,
-        digest=digest,
-        state=state,
-        verdict=visible(line),
+        data=_shown(_page_data(results)), script=script, style=style, digest=digest, state=state, verdict=visible(line)
     )
 
 
@@ -36,21 +31,16 @@ def _page_data(results: Results) -> dict[str, Any]:
 
     def slim(finding: dict[str, Any]) -> dict[str, Any]:
         nonlocal room
-        kept = {
-            key: value for key, value in finding.items() if key not in ("smallest", "key", "origin", "when")
-        }
+        kept = {key: value for key, value in finding.items() if key not in ("smallest", "key", "origin", "when")}
         kept["script"] = kept["script"] if len(kept["script"]) <= _MOST_SCRIPT else ""
         room -= len(repr(kept))
         return kept if room > 0 else kept | {"script": "", "grids": [], "elements": []}
 
     return results | {
         "findings": [slim(finding) for finding in results["findings"]],
-        "known": [
-            entry | {"example": entry["example"] and slim(entry["example"])} for entry in results["known"]
-        ],
+        "known": [entry | {"example": entry["example"] and slim(entry["example"])} for entry in results["known"]],
         "backends": [
-            backend | {"conventions": backend["conventions"] | traits(backend)}
-            for backend in results["backends"]
+            backend | {"conventions": backend["conventions"] | traits(backend)} for backend in results["backends"]
         ],
         "cells": [
             [cell["backend"], cell["op"], cell["dtype"], *(cell.get(each, 0) for each in STATUSES)]

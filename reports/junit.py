@@ -21,13 +21,9 @@ def junit_report(results: Results) -> str:
                 SubElement(suite, "testcase", classname=name, name=one_line(op), time="0"),
                 counts[backend["name"], op],
             )
-            findings = [
-                each for each in results["findings"] if (each["backend"], each["op"]) == (backend["name"], op)
-            ]
+            findings = [each for each in results["findings"] if (each["backend"], each["op"]) == (backend["name"], op)]
             if findings or own["differs"] or own["crashes"]:
-                message = (
-                    "; ".join(each["cause"] for each in findings) or "cases failed, and were not investigated"
-                )
+                message = "; ".join(each["cause"] for each in findings) or "cases failed, and were not investigated"
                 failure = SubElement(
                     test,
                     "failure",
@@ -40,11 +36,7 @@ def junit_report(results: Results) -> str:
     state, line = verdict(results)
     if state in ("incomplete", "empty"):  # or a server would show green
         test = SubElement(
-            SubElement(root, "testsuite", name="opconform"),
-            "testcase",
-            classname="opconform",
-            name="run",
-            time="0",
+            SubElement(root, "testsuite", name="opconform"), "testcase", classname="opconform", name="run", time="0"
         )
         SubElement(test, "error", message=one_line(line), type=state)
     for element in (*root, root):

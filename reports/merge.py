@@ -30,13 +30,10 @@ def merge(documents: Sequence[Results]) -> Results:
             "missing_shards": _missing_shards(runs),
             "ops": ops,
             "backends": backends,
-            "not_run": {
-                name: why for part in parts for name, why in part["not_run"].items() if name not in names
-            },
+            "not_run": {name: why for part in parts for name, why in part["not_run"].items() if name not in names},
             "cells": [_cell(group) for group in _grouped(parts, "cells", "backend", "op", "dtype")],
             "findings": sorted(
-                findings,
-                key=lambda each: (names.index(each["backend"]), order.index(each["op"]), each["origin"]),
+                findings, key=lambda each: (names.index(each["backend"]), order.index(each["op"]), each["origin"])
             ),
             "known": [_known(group) for group in _grouped(parts, "known", "backend", "id")],
             "benchmarks": [each for part in parts for each in part["benchmarks"]],
@@ -67,20 +64,13 @@ def _with_distinct_names(documents: Sequence[Results]) -> list[Results]:
                 version = " ".join(next(iter(backend["versions"].items()), ()))
                 older = all(each["versions"] != backend["versions"] for _, each, _ in namesakes)
                 _rename(
-                    part,
-                    name,
-                    same["name"] if same else f"{name} ({version if older else f'{version}, {traits[1]}'})",
+                    part, name, same["name"] if same else f"{name} ({version if older else f'{version}, {traits[1]}'})"
                 )
     return parts
 
 
 def _rename(part: Results, old: str, new: str) -> None:
-    for key, field in (
-        ("backends", "name"),
-        ("cells", "backend"),
-        ("findings", "backend"),
-        ("known", "backend"),
-    ):
+    for key, field in (("backends", "name"), ("cells", "backend"), ("findings", "backend"), ("known", "backend")):
         for item in part[key]:
             item[field] = new if item[field] == old else item[field]
     for run in part["runs"]:
@@ -93,9 +83,7 @@ def _missing_shards(runs: Iterable[Item]) -> list[str]:
         number, count = run["shard"]
         key = (run["fingerprint"], count, *(run["backends"] if count == 1 else ()))
         if number in seen[key]:
-            raise MergeError(
-                f"shard {number}/{count} is repeated" if count > 1 else "the same run is given twice"
-            )
+            raise MergeError(f"shard {number}/{count} is repeated" if count > 1 else "the same run is given twice")
         seen[key].append(number)
     if len({key[:2] for key in seen}) > len({key[0] for key in seen}):
         raise MergeError("one run is cut into shards in two ways, so its cases would count twice")
@@ -142,13 +130,10 @@ def _known(group: Sequence[Item]) -> Item:
 
 def _backend(group: Sequence[Item]) -> Item:
     ops = {
-        op: _op([each["ops"][op] for each in group if op in each["ops"]])
-        for backend in group
-        for op in backend["ops"]
+        op: _op([each["ops"][op] for each in group if op in each["ops"]]) for backend in group for op in backend["ops"]
     }
     united = {
-        key: {name: text for each in group for name, text in each[key].items()}
-        for key in ("lacks", "conventions")
+        key: {name: text for each in group for name, text in each[key].items()} for key in ("lacks", "conventions")
     }
     return group[0] | united | {"ops": ops}
 
@@ -160,9 +145,7 @@ def _op(group: Sequence[Item]) -> Item:
         | {key: _summed(group, key) for key in ("left_out", "unsupported", "skipped", "events")}
         | {
             "dtypes": list(dict.fromkeys(dtype for each in group for dtype in each["dtypes"])),
-            "missed": [
-                name for name in covering[0]["missed"] if all(name in each["missed"] for each in covering)
-            ],
+            "missed": [name for name in covering[0]["missed"] if all(name in each["missed"] for each in covering)],
             "sweep": next((each["sweep"] for each in group if each["sweep"]), ""),
         }
     )

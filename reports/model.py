@@ -107,10 +107,7 @@ def verdict(results: Results) -> tuple[str, str]:
     cases = plural(summary["cases"], "case")
     failed = summary["differs"] + summary["crashes"]
     if not results["complete"]:
-        return (
-            "incomplete",
-            f"INCOMPLETE ({'; '.join(results['incomplete'])}): {cases} judged, {failed:,} failed",
-        )
+        return ("incomplete", f"INCOMPLETE ({'; '.join(results['incomplete'])}): {cases} judged, {failed:,} failed")
     if results["findings"] or failed:
         return "failed", f"FAILED: {plural(summary['findings'], 'finding')}; {failed:,} of {cases} failed"
     if not summary["cases"]:

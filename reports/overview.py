@@ -45,16 +45,12 @@ def remarks(results: Results) -> Iterator[str]:
         yield f"{backend['name']} ({versions_of(backend)})"
         yield from (
             f"  {line}"
-            for line in _about(
-                backend, [each for each in results["known"] if each["backend"] == backend["name"]]
-            )
+            for line in _about(backend, [each for each in results["known"] if each["backend"] == backend["name"]])
         )
 
 
 def versions_of(backend: Mapping[str, Any]) -> str:
-    return ", ".join(
-        [*(f"{name} {version}" for name, version in backend["versions"].items()), backend["hardware"]]
-    )
+    return ", ".join([*(f"{name} {version}" for name, version in backend["versions"].items()), backend["hardware"]])
 
 
 def _about(backend: Mapping[str, Any], known: list[Mapping[str, Any]]) -> Iterator[str]:
@@ -64,10 +60,7 @@ def _about(backend: Mapping[str, Any], known: list[Mapping[str, Any]]) -> Iterat
     if classes := sum(op["classes"] for op in ops):
         missed = Counter(name for op in ops for name in op["missed"])
         gaps = listed(f"{name} ({plural(count, 'op')})" for name, count in missed.most_common())
-        yield (
-            f"coverage: {classes - missed.total():,} of {classes:,} classes met"
-            + f"; not met: {gaps}" * bool(gaps)
-        )
+        yield (f"coverage: {classes - missed.total():,} of {classes:,} classes met" + f"; not met: {gaps}" * bool(gaps))
     if swept := sum(bool(op["sweep"]) for op in ops):
         yield f"swept: all cases up to a size, for {plural(swept, 'op')}"
     if domain := dict.fromkeys(line for op in ops for line in op["domain"]):

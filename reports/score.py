@@ -44,9 +44,7 @@ def score_report(score: Mapping[str, Any]) -> str:
         disable_numparse=True,
     )
     absent = [f"{name} did not run: {why}" for name, why in score["not_run"].items()]
-    return "\n\n".join(
-        filter(None, [head, table, "\n".join([*misses, *absent]), "\n".join(_explanations(faulty))])
-    )
+    return "\n\n".join(filter(None, [head, table, "\n".join([*misses, *absent]), "\n".join(_explanations(faulty))]))
 
 
 def _explanations(faulty: Mapping[str, Any]) -> Iterator[str]:

@@ -20,15 +20,11 @@ def terminal_report(results: Results, folder: str = "") -> str:
     findings = results["findings"]
     parts = [f"{tabulate(rows, headers, disable_numparse=True)}\n{LEGEND}"] if rows else []
     parts.append("\n".join(map(one_line, remarks(results))))
-    parts += [
-        explanation(finding, brief=len(findings) > 1, folder=folder) for finding in findings[:_MOST_FINDINGS]
-    ]
+    parts += [explanation(finding, brief=len(findings) > 1, folder=folder) for finding in findings[:_MOST_FINDINGS]]
     if len(findings) > _MOST_FINDINGS:
         parts.append(f"{len(findings) - _MOST_FINDINGS} more findings are in the report.")
     seeds = ", ".join(dict.fromkeys(str(run["seed"]) for run in results["runs"]))
-    parts.append(
-        one_line(f"{verdict(results)[1]} (seed {seeds})" + f". Report: {folder}/report.html" * bool(folder))
-    )
+    parts.append(one_line(f"{verdict(results)[1]} (seed {seeds})" + f". Report: {folder}/report.html" * bool(folder)))
     return "\n\n".join(filter(None, parts))
 
 
@@ -41,14 +37,7 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("")
-        yield lambda stage, done, total: bar.update(
-            task, description=one_line(stage), completed=done, total=total + 1
-        )
+        yield lambda stage, done, total: bar.update(task, description=one_line(stage), completed=done, total=total + 1)

@@ -57,9 +57,7 @@ def write_report(results: Results, folder: Path) -> Results:
     from opconform.reports.markdown import markdown_report
 
     earlier = _saved_files(folder)
-    pages = dict(
-        zip(_PAGES, (html_report(results), markdown_report(results), junit_report(results)), strict=True)
-    )
+    pages = dict(zip(_PAGES, (html_report(results), markdown_report(results), junit_report(results)), strict=True))
     try:
         _publish(folder, _finding_files(results) | pages | {"results.json": _json(results)})
     except OSError as error:
@@ -103,9 +101,7 @@ def _finding_files(results: Results) -> dict[str, str]:
 
 def case_text(document: Mapping[str, Any]) -> str:
     """JSON with a line per key."""
-    return (
-        "{" + ",\n ".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()) + "}"
-    )
+    return "{" + ",\n ".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()) + "}"
 
 
 def _json(results: Results, indent: int | None = 1) -> str:

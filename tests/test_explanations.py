@@ -24,9 +24,7 @@ def test_the_catalogue_s_size():
 
 
 def test_case_generation_knows_nothing_of_the_catalogue():
-    assert not any(
-        "catalogue" in path.read_text() for path in (ROOT / "conformance" / "generate").rglob("*.py")
-    )
+    assert not any("catalogue" in path.read_text() for path in (ROOT / "conformance" / "generate").rglob("*.py"))
 
 
 def test_faults_are_caught_named_and_reproduced(project):
@@ -45,9 +43,7 @@ def test_no_alarm_on_kernels_that_differ_in_legal_ways(project):
 
 
 def test_a_baseline_misses_what_its_values_never_show(project):
-    project(
-        "score", "--suite", "randn", "--out", "score", "--fault", "nan-ignored", "--fault", "is-nearest-exact"
-    )
+    project("score", "--suite", "randn", "--out", "score", "--fault", "nan-ignored", "--fault", "is-nearest-exact")
     kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
     assert [bool(each["catches"]["randn"][0]) for each in kernels.values()] == [False, True]
 
@@ -71,16 +67,7 @@ POOL = {"kernel_size": 3, "stride": 2, "padding": 1}
 
 def _compare(project, *arguments, status=0, params=POOL):
     return json.loads(
-        project(
-            "compare",
-            "--op",
-            "max_pool2d",
-            "--params",
-            json.dumps(params),
-            "--json",
-            *arguments,
-            status=status,
-        )
+        project("compare", "--op", "max_pool2d", "--params", json.dumps(params), "--json", *arguments, status=status)
     )
 
 
@@ -109,11 +96,7 @@ def test_compare_reads_every_format(project):
             "padding counts as 0",
         ),
         (X, evaluate("max_pool2d", X, **POOL, ceil_mode=True)[0], "ceil_mode=True"),
-        (
-            X.transpose(0, 2, 3, 1),
-            evaluate("max_pool2d", X, **POOL)[0].transpose(0, 2, 3, 1),
-            "--layout nhwc",
-        ),
+        (X.transpose(0, 2, 3, 1), evaluate("max_pool2d", X, **POOL)[0].transpose(0, 2, 3, 1), "--layout nhwc"),
         (X, X[..., ::2, ::2] + 9, "no known rule"),
     ],
 )
@@ -132,16 +115,7 @@ def test_compare_unpickles_nothing(project):
     pytest.importorskip("torch").save(Payload(), project.path / "x.pt")
     for name in ("x.npy", "x.pt"):
         assert name in project(
-            "compare",
-            "--op",
-            "max_pool2d",
-            "--params",
-            json.dumps(POOL),
-            "--input",
-            name,
-            "--output",
-            name,
-            status=2,
+            "compare", "--op", "max_pool2d", "--params", json.dumps(POOL), "--input", name, "--output", name, status=2
         )
     assert not (project.path / "unpickled").exists()
 
@@ -199,10 +173,6 @@ def test_audit_of_an_onnx_file(project):
     }
     project("export", "--cases", project.write("case.json", case), "--format", "onnx", "--out", "v")
     said = project(
-        "audit",
-        "v/onnx/max_pool2d-0001/model.onnx",
-        "--backend",
-        ROOT / "examples" / "buggy_pool.py",
-        status=1,
+        "audit", "v/onnx/max_pool2d-0001/model.onnx", "--backend", ROOT / "examples" / "buggy_pool.py", status=1
     )
     assert "AT RISK with NaN and infinities: NaN is ignored" in said

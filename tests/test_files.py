@@ -92,24 +92,7 @@ def test_a_layout_is_recovered_from_its_strides(case):
 
 JUNK = st.recursive(
     st.sampled_from(
-        [
-            None,
-            True,
-            0,
-            -1,
-            2,
-            2**62,
-            10**400,
-            0.5,
-            1e999,
-            float("nan"),
-            "",
-            "nan",
-            "0x",
-            "int8",
-            "sliced",
-            "refusal",
-        ]
+        [None, True, 0, -1, 2, 2**62, 10**400, 0.5, 1e999, float("nan"), "", "nan", "0x", "int8", "sliced", "refusal"]
     ),
     lambda inner: (
         st.lists(inner, max_size=3)
@@ -156,34 +139,24 @@ def test_fuzzed_text_is_read_or_refused(text, toml):
 def test_version_1_files_open_whole(project):
     cases = read_cases(V1 / "cases.json")
     assert [case_from(case_to(case)).inputs for case in cases] == [case.inputs for case in cases]
-    assert (
-        cases[0].notes,
-        cases[1].first.data.hex()[:4],
-        len(cases[2].before),
-        cases[4].broken.constraint,
-    ) == ({"source": "the manual"}, "c17f", 1, "C3")
+    assert (cases[0].notes, cases[1].first.data.hex()[:4], len(cases[2].before), cases[4].broken.constraint) == (
+        {"source": "the manual"},
+        "c17f",
+        1,
+        "C3",
+    )
     assert cases[5].giant
     config = load_config(V1 / "opconform.toml")[1]
-    assert (config["seed"], config["known"][0].id, config["domains"]["*"][0][1]) == (
-        7,
-        "swapped",
-        {"nan": False},
-    )
+    assert (config["seed"], config["known"][0].id, config["domains"]["*"][0][1]) == (7, "swapped", {"nan": False})
     assert read_divergences(V1 / "known.toml")[0].causes == ["pad-sides-swapped"]
     assert read_results(V1 / "results.json")["findings"][0]["cause_id"] == "nan-ignored"
-    assert "NaN is ignored" in project(
-        "report", V1 / "results.json", V1 / "bench.json", "--out", "out", status=1
-    )
+    assert "NaN is ignored" in project("report", V1 / "results.json", V1 / "bench.json", "--out", "out", status=1)
 
 
 def test_configuration_in_pyproject(project):
     (project.path / "opconform.toml").unlink()
     kernel = project.backend()
-    project.write(
-        "pyproject.toml", f'[tool.opconform]\nbackends = ["{kernel}"]\nexamples = 7\ndtypes = ["FP32"]\n'
-    )
-    assert project.run()["cells"] == [
-        {"backend": kernel, "op": "replication_pad1d", "dtype": "float32", "conforms": 7}
-    ]
+    project.write("pyproject.toml", f'[tool.opconform]\nbackends = ["{kernel}"]\nexamples = 7\ndtypes = ["FP32"]\n')
+    assert project.run()["cells"] == [{"backend": kernel, "op": "replication_pad1d", "dtype": "float32", "conforms": 7}]
     project.write("pyproject.toml", "[tool.opconform]\nexampels = 7\n")
     assert "pyproject.toml: unknown key 'exampels'; did you mean 'examples'" in project("run", status=2)

@@ -27,8 +27,7 @@ def test_the_default_gate_is_green_and_says_what_did_not_run(project):
 
 
 @pytest.mark.parametrize(
-    ("backend", "examples"),
-    [("oracle", 30), ("onnxruntime", 60), ("jax", 3), ("tensorflow", 30), ("torch-compile", 1)],
+    ("backend", "examples"), [("oracle", 30), ("onnxruntime", 60), ("jax", 3), ("tensorflow", 30), ("torch-compile", 1)]
 )
 def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, examples):
     pytest.importorskip({"oracle": "numpy", "torch-compile": "torch"}.get(backend, backend))
@@ -41,20 +40,11 @@ def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, ex
 
 def test_strict_explains_a_known_divergence_with_a_repro_that_needs_only_torch(project):
     results = project.run(
-        "--backend",
-        "torch-cpu",
-        "--op",
-        "upsample_nearest2d_backward",
-        "--examples",
-        300,
-        "--strict",
-        status=1,
+        "--backend", "torch-cpu", "--op", "upsample_nearest2d_backward", "--examples", 300, "--strict", status=1
     )
     (finding,) = (each for each in results["findings"] if each["cause_id"] == "size-shortcut")
     assert "opconform" not in finding["script"]
-    done = subprocess.run(
-        [sys.executable, project.path / "out" / finding["repro"]], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, project.path / "out" / finding["repro"]], capture_output=True, text=True)
     assert "AssertionError: grad_input is" in done.stderr
 
 
@@ -63,10 +53,7 @@ def test_two_causes_are_two_findings_and_each_replays(project):
         f"if input.dtype == 'int32': {SWAPPED}\nif input.dtype == 'float32': output = output + np.float32(0)"
     )
     results = project.run("--backend", kernel, "--examples", 400, status=1)
-    assert sorted(each["cause_id"] for each in results["findings"]) == [
-        "negative-zero-lost",
-        "pad-sides-swapped",
-    ]
+    assert sorted(each["cause_id"] for each in results["findings"]) == ["negative-zero-lost", "pad-sides-swapped"]
     assert sum(each["count"] for each in results["findings"]) == results["summary"]["differs"]
     for finding in results["findings"]:
         again = project.run("--backend", kernel, "--cases", f"out/{finding['case']}", out="again", status=1)
@@ -89,9 +76,7 @@ def test_a_refused_class_comes_with_the_line_that_declares_it(project):
 
 
 def test_checking_nothing_fails(project):
-    assert "NOTHING WAS CHECKED" in project(
-        "run", "--backend", project.backend("raise NotImplementedError"), status=5
-    )
+    assert "NOTHING WAS CHECKED" in project("run", "--backend", project.backend("raise NotImplementedError"), status=5)
 
 
 def test_a_wrong_expected_result_is_a_finding_on_the_oracle(project):
@@ -102,9 +87,7 @@ def test_a_wrong_expected_result_is_a_finding_on_the_oracle(project):
         "inputs": {"input": tensor},
         "expected": {"output": tensor},
     }
-    (finding,) = project.run("--backend", "oracle", "--cases", project.write("case.json", case), status=1)[
-        "findings"
-    ]
+    (finding,) = project.run("--backend", "oracle", "--cases", project.write("case.json", case), status=1)["findings"]
     assert finding["kind"] == "expected"
 
 
@@ -191,10 +174,7 @@ def test_init_gives_a_green_gate_and_overwrites_nothing(project):
 
 @pytest.mark.parametrize("example", ["numpy_kernel.py", "c_kernel.py", "torch_custom_op.py"])
 def test_examples(project, example):
-    assert (
-        project.run("--backend", ROOT / "examples" / example, "--profile", "quick")["summary"]["conforms"]
-        >= 100
-    )
+    assert project.run("--backend", ROOT / "examples" / example, "--profile", "quick")["summary"]["conforms"] >= 100
 
 
 def test_the_pytest_suite(project):
@@ -215,5 +195,7 @@ def test_the_pytest_suite(project):
 
 
 def test_help_and_the_plugin_import_nothing_heavy():
-    code = "import sys, opconform.conformance.cli, opconform.conformance.pytest_plugin; sys.exit('numpy' in sys.modules)"
+    code = (
+        "import sys, opconform.conformance.cli, opconform.conformance.pytest_plugin; sys.exit('numpy' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -16,14 +16,7 @@ def _scan(op, stream, count, shard=(1, 1), dtypes=None):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        "replication_pad2d",
-        "constant_pad_nd",
-        "batch_to_space_nd",
-        "upsample_nearest2d_backward",
-        "max_pool2d",
-    ],
+    "name", ["replication_pad2d", "constant_pad_nd", "batch_to_space_nd", "upsample_nearest2d_backward", "max_pool2d"]
 )
 def test_a_standard_run_meets_every_class_but_those_of_deep(name):
     op = OPS[name]

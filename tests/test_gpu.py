@@ -41,11 +41,7 @@ def test_compiled_and_in_a_cuda_graph(registered):
 
     compiled = torch.compile(model, fullgraph=True, dynamic=True)
     for size in (8, 13):
-        x = (
-            torch.randn(2, 4, size, size, device="cuda")
-            .contiguous(memory_format=torch.channels_last)
-            .requires_grad_()
-        )
+        x = torch.randn(2, 4, size, size, device="cuda").contiguous(memory_format=torch.channels_last).requires_grad_()
         ours, theirs = compiled(x), reference(x)
         assert torch.equal(ours, theirs)
         assert torch.equal(*(torch.autograd.grad(y.sum(), x)[0] for y in (ours, theirs)))
@@ -121,9 +117,7 @@ def test_compute_sanitizer_finds_nothing():
 @pytest.mark.parametrize("example", ["cupy_kernel.py", "triton_kernel.py"])
 def test_gpu_examples(project, example):
     assert (
-        project.run("--backend", ROOT / "examples" / example, "--profile", "quick", "--jobs", 1)["summary"][
-            "conforms"
-        ]
+        project.run("--backend", ROOT / "examples" / example, "--profile", "quick", "--jobs", 1)["summary"]["conforms"]
         >= 100
     )
 
@@ -133,9 +127,7 @@ def test_bench_does_not_time_a_wrong_kernel(project):
         "wrong.py",
         'import torch\nDEVICE = "cuda"\ndef replication_pad1d(x, *, padding):\n    return torch.nn.functional.pad(x, padding)\n',
     )
-    said = project(
-        "bench", "--name", "audio-pad", "--without", "torch-compile", "--backend", "wrong.py", status=1
-    )
+    said = project("bench", "--name", "audio-pad", "--without", "torch-compile", "--backend", "wrong.py", status=1)
     assert "wrong: " in said
     assert "cuda against torch-eager" in said
     assert (project.path / "opconform-bench" / "bench.png").stat().st_size

@@ -49,12 +49,8 @@ def _path(kernel):
 def _reached():
     """A case of a standard run for each path that one takes."""
     paths = {}
-    for op in (
-        op for op in OPS.values() if not op.name.startswith(("circular_pad3", "reflection_pad3", "batch"))
-    ):
-        support = Support(
-            tuple(d for d in op.dtypes if d in PLAIN), frozenset(each.name for each in op.parameters)
-        )
+    for op in (op for op in OPS.values() if not op.name.startswith(("circular_pad3", "reflection_pad3", "batch"))):
+        support = Support(tuple(d for d in op.dtypes if d in PLAIN), frozenset(each.name for each in op.parameters))
         unit = Unit(op, Stream.REGULAR, 0, 854, 0)
         for number in range(unit.count):
             draft = unit._draft(number, support)
@@ -75,9 +71,7 @@ def test_every_path_is_reached_by_the_suite_and_is_right(monkeypatch):
     counts = Counter(path[0] for path in reached)
     assert set(counts) == {"Gather", "Sum", "Pool", "PoolStrip", "Unpool", "UnpoolTile"}
     workloads = read_workloads(BUILT_IN, [DTYPES["float32"], DTYPES["bfloat16"]])
-    timed = {
-        _path(_kernel(each.case)) for workload in workloads for each in (workload, perturbed(workload, 1))
-    }
+    timed = {_path(_kernel(each.case)) for workload in workloads for each in (workload, perturbed(workload, 1))}
     assert timed <= set(reached)
     for _, draft in reached.values():
         _conforms(draft.build())
@@ -96,11 +90,7 @@ def test_nvrtc_compiles_every_source_path_and_dtype():
 
     kernels = {kernel for kernel, _ in _reached().values()}
     for op in (OPS[name] for name in OPS if "2d" in name or "_nd" in name):
-        dtypes = (
-            [d for d in op.dtypes if d in PLAIN]
-            if op.name.startswith(("max", "replication"))
-            else op.dtypes[:1]
-        )
+        dtypes = [d for d in op.dtypes if d in PLAIN] if op.name.startswith(("max", "replication")) else op.dtypes[:1]
         scans = (
             Unit(op, Stream.REGULAR, 0, 1, 0).scan(
                 Support((d,), frozenset(p.name for p in op.parameters)), Cursor(), Counter()

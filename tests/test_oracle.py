@@ -41,14 +41,7 @@ def test_worked_examples(op, values, params, expected):
 
 @pytest.mark.parametrize(
     ("window", "index"),
-    [
-        ([1, 3, 3], 1),
-        ([-0.0, 0.0], 0),
-        ([0.0, -0.0], 0),
-        ([nan, 5, nan, 7], 2),
-        ([-inf, -inf], 0),
-        ([1e-45, 3e-45], 1),
-    ],
+    [([1, 3, 3], 1), ([-0.0, 0.0], 0), ([0.0, -0.0], 0), ([nan, 5, nan, 7], 2), ([-inf, -inf], 0), ([1e-45, 3e-45], 1)],
 )
 def test_which_tap_wins(window, index):
     x = np.float32([window])
@@ -57,10 +50,7 @@ def test_which_tap_wins(window, index):
 
 
 def test_nearest_rounds_in_float32():
-    assert (
-        evaluate("upsample_nearest2d", np.arange(26).reshape(1, 1, 1, 26), output_size=[1, 22])[0, 0, 0, 11]
-        == 12
-    )
+    assert evaluate("upsample_nearest2d", np.arange(26).reshape(1, 1, 1, 26), output_size=[1, 22])[0, 0, 0, 11] == 12
 
 
 @pytest.mark.parametrize(
@@ -86,12 +76,7 @@ def test_fill(dtype, value, expected):
         ("replication_pad1d", [1, 3], {"padding": [2**63 - 1] * 2}, "C4"),
         ("constant_pad_nd", [2], {"pad": [-3, 4]}, "C2"),
         ("constant_pad_nd", [2], {"pad": [1, 0], "value": 1e39}, "C3"),
-        (
-            "max_pool2d",
-            [1, 2, 1, 1],
-            {"kernel_size": [1, 2], "stride": 1, "padding": [0, 1], "dilation": [1, 2]},
-            "C6",
-        ),
+        ("max_pool2d", [1, 2, 1, 1], {"kernel_size": [1, 2], "stride": 1, "padding": [0, 1], "dilation": [1, 2]}, "C6"),
         ("replication_pad1d_backward", [1, 3], {"input_shape": [1, 3], "padding": [1, 0]}, "G1"),
     ],
 )
@@ -106,13 +91,9 @@ def test_narrow_floats_convert_as_ml_dtypes_does(name):
     dtype, theirs = DTYPES[name], np.dtype(getattr(ml_dtypes, name, name))
     patterns = np.arange(0, 2**dtype.width, 1 if dtype.size == 1 else 37).astype(f"u{dtype.size}")
     with np.errstate(all="ignore"):
-        np.testing.assert_array_equal(
-            [dtype.decode(int(b)) for b in patterns], patterns.view(theirs).astype(float)
-        )
+        np.testing.assert_array_equal([dtype.decode(int(b)) for b in patterns], patterns.view(theirs).astype(float))
     ties = [(dtype.decode(int(b)) + dtype.decode(int(b) + 1)) / 2 for b in patterns if b < dtype.largest_bits]
-    assert [dtype.encode(tie) for tie in ties] == np.float32(ties).astype(theirs).view(
-        patterns.dtype
-    ).tolist()
+    assert [dtype.encode(tie) for tie in ties] == np.float32(ties).astype(theirs).view(patterns.dtype).tolist()
 
 
 @given(st.floats(allow_nan=False))
@@ -135,18 +116,14 @@ def test_backward_is_the_transpose(call, seed):
 @given(opconform.strategies.calls("space_to_batch_nd"))
 def test_batch_to_space_undoes_space_to_batch(call):
     dealt = evaluate(call.op, *call.tensors, **call.params)
-    back = evaluate(
-        "batch_to_space_nd", dealt, block_shape=call.params["block_shape"], crops=call.params["paddings"]
-    )
+    back = evaluate("batch_to_space_nd", dealt, block_shape=call.params["block_shape"], crops=call.params["paddings"])
     assert (back.shape, back.tobytes()) == (call.tensors[0].shape, call.tensors[0].tobytes())
 
 
 @given(opconform.strategies.calls("*_pad?d"))
 def test_cropping_undoes_padding(call):
     padding = [max(n, 0) for n in call.params["padding"]]
-    back = evaluate(
-        "constant_pad_nd", evaluate(call.op, *call.tensors, padding=padding), pad=[-n for n in padding]
-    )
+    back = evaluate("constant_pad_nd", evaluate(call.op, *call.tensors, padding=padding), pad=[-n for n in padding])
     assert back.tobytes() == call.tensors[0].tobytes()
 
 

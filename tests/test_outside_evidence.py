@@ -20,18 +20,12 @@ def test_pytorch_s_opinfo_samples():
             result = info(sample.input, *sample.args, **sample.kwargs)
             output, *indices = result if isinstance(result, tuple) else (result,)
             (gradient,) = torch.autograd.grad(output, sample.input, torch.randn_like(output))
-        for case in recording._cases()[
-            : 1 if info.variant_test_name == "constant" or "constant" in info.name else 2
-        ]:
+        for case in recording._cases()[: 1 if info.variant_test_name == "constant" or "constant" in info.name else 2]:
             theirs = (gradient,) if case.op.forward else (output, *indices)
             shaped = tuple(each.detach().reshape(case.result_shape) for each in theirs)
-            opconform.assert_conforms(
-                case.op.name, *map(to_numpy, case.inputs.values()), result=shaped, **case.params
-            )
+            opconform.assert_conforms(case.op.name, *map(to_numpy, case.inputs.values()), result=shaped, **case.params)
             checked[case.op.family] += 1
-    assert all(checked[family] >= 20 for family in ("edge_pad", "constant_pad", "upsample", "max_pool")), (
-        checked
-    )
+    assert all(checked[family] >= 20 for family in ("edge_pad", "constant_pad", "upsample", "max_pool")), checked
 
 
 def test_onnx_s_node_tests():
@@ -41,6 +35,4 @@ def test_onnx_s_node_tests():
         ours = opconform.evaluate(case.op.name, to_numpy(case.first), **case.params)
         np.testing.assert_array_equal(ours[0] if case.op.selects else ours, outputs[0], name)
         checked[case.op.family] += 1
-    assert all(checked[family] >= 3 for family in ("edge_pad", "constant_pad", "upsample", "max_pool")), (
-        checked
-    )
+    assert all(checked[family] >= 3 for family in ("edge_pad", "constant_pad", "upsample", "max_pool")), checked

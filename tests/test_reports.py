@@ -69,9 +69,7 @@ def test_users_text_stays_text(project, open_page):
     said = project("run", "--backend", name, "--examples", 5, "--out", "out", status=1)
     out = project.path / "out"
     assert "\x1b" not in said
-    assert "</script><script>alert(1)" in ElementTree.parse(out / "junit.xml").find(".//failure").get(
-        "message"
-    )
+    assert "</script><script>alert(1)" in ElementTree.parse(out / "junit.xml").find(".//failure").get("message")
     assert JUnitXml.fromfile(str(out / "junit.xml")).failures == 1
     rendered = MarkdownIt("commonmark").enable("table").render((out / "report.md").read_text())
     assert not any(markup in rendered for markup in ("<script", "<img", "<a ", "\x1b"))
@@ -90,9 +88,7 @@ def test_the_page_is_small_for_a_million_cases_and_many_findings():
 
 
 def _mended():
-    return summarised(
-        RESULTS | {"findings": [], "cells": [cell | {"differs": 0} for cell in RESULTS["cells"]]}
-    )
+    return summarised(RESULTS | {"findings": [], "cells": [cell | {"differs": 0} for cell in RESULTS["cells"]]})
 
 
 def test_diff(project):
@@ -102,9 +98,7 @@ def test_diff(project):
     old, new = project.write("old.json", _mended()), project.write("new.json", RESULTS)
     assert "Broke (1)" in project("diff", old, new, status=1)
     project("diff", new, old)
-    assert "not opconform's results" in project(
-        "diff", old, project.write("other.json", {"version": 1}), status=2
-    )
+    assert "not opconform's results" in project("diff", old, project.write("other.json", {"version": 1}), status=2)
 
 
 def test_other_versions_of_a_backend_stand_side_by_side():

@@ -40,9 +40,7 @@ def _cases(*widths):
 def test_misbehaviour_costs_one_case(project, name):
     code, kind, said = MISBEHAVIOURS[name]
     kernel = project.backend(f"if n == 2: {code}", "TIMEOUT = 0.5")
-    results = project.run(
-        "--backend", kernel, "--cases", project.write("cases.json", _cases(1, 2, 3, 4)), status=1
-    )
+    results = project.run("--backend", kernel, "--cases", project.write("cases.json", _cases(1, 2, 3, 4)), status=1)
     (finding,) = results["findings"]
     assert (results["summary"]["conforms"], finding["kind"], said in finding["cause"]) == (3, kind, True)
 
@@ -53,20 +51,13 @@ def test_eating_memory_costs_one_case(project):
     )
     environment = psutil.Process().environ() | {"OPCONFORM_MEMORY_MIB": "300"}
     results = project.run(
-        "--backend",
-        kernel,
-        "--cases",
-        project.write("cases.json", _cases(1, 2, 3)),
-        status=1,
-        env=environment,
+        "--backend", kernel, "--cases", project.write("cases.json", _cases(1, 2, 3)), status=1, env=environment
     )
     assert (results["summary"]["conforms"], "GiB of memory" in results["findings"][0]["cause"]) == (2, True)
 
 
 def test_a_slow_first_call_is_no_hang(project):
-    kernel = project.backend(
-        "if not os.environ.get('WARM'): os.environ['WARM'] = '1'; time.sleep(1.5)", "TIMEOUT = 1"
-    )
+    kernel = project.backend("if not os.environ.get('WARM'): os.environ['WARM'] = '1'; time.sleep(1.5)", "TIMEOUT = 1")
     assert project.run("--backend", kernel, "--examples", 10)["summary"]["conforms"] == 10
 
 
@@ -108,11 +99,7 @@ def test_a_stopped_run_leaves_no_process_and_can_be_resumed(project, how):
     assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(children, 5)[1])
     if how != signal.SIGKILL:
         partial = project.results()
-        assert (process.returncode, partial["complete"], partial["summary"]["cases"] >= 1000) == (
-            130,
-            False,
-            True,
-        )
+        assert (process.returncode, partial["complete"], partial["summary"]["cases"] >= 1000) == (130, False, True)
         assert "<error" in (project.path / "out" / "junit.xml").read_text()
     assert "other settings" in project("run", "--out", "out", "--resume", *arguments, "--seed", 1, status=2)
     resumed = project.run(*arguments, "--resume", status=1)

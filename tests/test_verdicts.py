@@ -59,9 +59,7 @@ def test_rulings_on_sums(dtype, terms, got, storage, ruling):
 
 
 FLOATS = st.sampled_from([dtype for dtype in DTYPES.values() if dtype.kind == "float"])
-TERMS = st.lists(
-    st.one_of(st.floats(width=32), st.floats(-4, 4), st.integers(-9, 9)), min_size=1, max_size=12
-)
+TERMS = st.lists(st.one_of(st.floats(width=32), st.floats(-4, 4), st.integers(-9, 9)), min_size=1, max_size=12)
 
 
 def _sums(dtype, values):

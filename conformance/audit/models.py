@@ -24,9 +24,7 @@ def record_pytorch(spec: str, shapes: Sequence[Shape], dtype: DType, channels_la
 
     sys.path.insert(0, str(Path(source).resolve().parent) if source.endswith(".py") else os.getcwd())
     torch.manual_seed(0)
-    model = getattr(
-        importlib.import_module(Path(source).stem if source.endswith(".py") else source), factory
-    )()
+    model = getattr(importlib.import_module(Path(source).stem if source.endswith(".py") else source), factory)()
     inputs = [torch.randn(shape).to(getattr(torch, dtype.name)) for shape in shapes]
     if isinstance(model, torch.nn.Module):
         model = model.eval().to(inputs[0].dtype)
@@ -55,9 +53,7 @@ def record_onnx(path: Path, shapes: Sequence[Shape]) -> Recording:
     values |= feeds
     if wanted := sorted({name for node in nodes for name in node.input if name and name not in values}):
         present = {each.name for each in graph.output}
-        graph.output.extend(
-            onnx.helper.make_empty_tensor_value_info(name) for name in wanted if name not in present
-        )
+        graph.output.extend(onnx.helper.make_empty_tensor_value_info(name) for name in wanted if name not in present)
         session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
         values |= dict(zip(wanted, session.run(wanted, feeds), strict=True))
     recording = Recording()
@@ -80,9 +76,7 @@ def _random_feeds(inputs: Sequence[Any], shapes: Sequence[Shape]) -> dict[str, A
     for k, each in enumerate(inputs):
         stated = [dim.dim_value or (axis == 0) for axis, dim in enumerate(each.type.tensor_type.shape.dim)]
         if k >= len(shapes) and not all(stated):
-            raise UsageError(
-                f"the input {each.name} has sizes that the model leaves open; give --input-shape"
-            )
+            raise UsageError(f"the input {each.name} has sizes that the model leaves open; give --input-shape")
         dtype = tensor_dtype_to_np_dtype(each.type.tensor_type.elem_type)
         values = np.asarray(random.standard_normal(shapes[k] if k < len(shapes) else [*map(int, stated)]))
         feeds[each.name] = (values if dtype.kind == "f" else np.abs(values)).astype(dtype)

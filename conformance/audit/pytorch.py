@@ -49,9 +49,7 @@ class _Recorder:
 
     @property
     def layer(self) -> str:
-        return (
-            self.names.get(id(self.stack[-1]), type(self.stack[-1]).__name__) if self.stack else "(no module)"
-        )
+        return self.names.get(id(self.stack[-1]), type(self.stack[-1]).__name__) if self.stack else "(no module)"
 
     def note(self, name: str, tensors: list[Any], given: dict[str, Any]) -> None:
         op = OPS[name]
@@ -123,7 +121,5 @@ class _CircularPads(TorchFunctionMode):  # type: ignore[misc]
             )
             self.recorder.note(name, [given["input"]], params)
             if result.requires_grad:
-                result.register_hook(
-                    lambda gradient: self.recorder.note(f"{name}_backward", [gradient], params)
-                )
+                result.register_hook(lambda gradient: self.recorder.note(f"{name}_backward", [gradient], params))
         return result

@@ -115,9 +115,9 @@ def _examine(pool: Pool, subject: Subject, real: Case) -> dict[str, Any]:
             judged += any(trial.verdict.status != "unsupported" for trial in trials)
             for trial in (trial for trial in trials if trial.verdict.fails):
                 if entry := subject.excuse(*trial):
-                    risks.setdefault(entry.id, {"cause": entry.reason, "known": True, "values": []})[
-                        "values"
-                    ].append(values)
+                    risks.setdefault(entry.id, {"cause": entry.reason, "known": True, "values": []})["values"].append(
+                        values
+                    )
                 else:
                     suspects.append((values, Suspect(trial.case, trial.verdict, origin=[len(suspects)])))
         for finding in triage(examiner, [suspect for _, suspect in suspects]):

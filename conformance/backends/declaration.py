@@ -48,11 +48,7 @@ class Support:
                 if given != default or (parameter.kind == "number" and repr(given) != repr(default)):
                     return parameter.name
         for condition in self.conditions:
-            wanted = (
-                condition
-                if values
-                else {name: test for name, test in condition.items() if name not in OF_VALUES}
-            )
+            wanted = condition if values else {name: test for name, test in condition.items() if name not in OF_VALUES}
             if name := unmet(wanted, case):
                 return name
         return None
@@ -94,9 +90,7 @@ def parse_domain(table: Any) -> Domain:
     """A table of facts. A key that is an op or a glob holds a table for those ops alone."""
     if not isinstance(table, Mapping):
         raise UsageError(f"a domain must be a table, got {table!r:.60}")
-    globs = [
-        key for key in table if key not in FACTS and key not in PARAMETERS and _names_ops(key, table[key])
-    ]
+    globs = [key for key in table if key not in FACTS and key not in PARAMETERS and _names_ops(key, table[key])]
     ops_matching(globs)
     general = parse_condition({key: test for key, test in table.items() if key not in globs})
     return [("*", general)] * bool(general) + [(glob, parse_condition(table[glob])) for glob in globs]

@@ -18,9 +18,7 @@ from opconform.conformance.verdict import Outcome
 from opconform.oracle import Tensor
 from opconform.oracle.dtypes import INT64
 
-_OUT_OF_MEMORY = re.compile(
-    r"OutOfMemory|ResourceExhausted|out of memory|can't allocate memory|bad_alloc", re.I
-)
+_OUT_OF_MEMORY = re.compile(r"OutOfMemory|ResourceExhausted|out of memory|can't allocate memory|bad_alloc", re.I)
 
 
 class Staged(NamedTuple):
@@ -39,9 +37,7 @@ class Call(NamedTuple):
 
 
 def attempt(backend: Backend, case: Case) -> Outcome:
-    before = case.before or (
-        (example(case.op, case.dtype),) if case.broken and case.dtype in case.op.dtypes else ()
-    )
+    before = case.before or ((example(case.op, case.dtype),) if case.broken and case.dtype in case.op.dtypes else ())
     earlier = [_call(backend, replace(other, route=case.route) if case.route else other) for other in before]
     for call in earlier:
         if call.outcome.trouble == "crash":
@@ -49,9 +45,7 @@ def attempt(backend: Backend, case: Case) -> Outcome:
     outcome = _call(backend, case).outcome
     if case.broken:
         if outcome.trouble == "refused" and earlier and not earlier[-1].outcome.results:
-            return Outcome(
-                trouble="unsupported", message="it refuses the valid sibling of an invalid case too"
-            )
+            return Outcome(trouble="unsupported", message="it refuses the valid sibling of an invalid case too")
         return outcome
     if outcome.results and not outcome.trouble:
         if any(call.arrays and _read(backend, case, call.arrays) != call.outcome.results for call in earlier):
@@ -137,17 +131,13 @@ def _stage_input(backend: Backend, case: Case, name: str) -> Staged:
     place = Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name))
     buffer = place.holding(tensor)
     storage = backend.library.upload(buffer)
-    return Staged(
-        name, backend.library.view(storage, place, tensor.quantization), storage, place, buffer.copy()
-    )
+    return Staged(name, backend.library.view(storage, place, tensor.quantization), storage, place, buffer.copy())
 
 
 def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Staged]:
     names = case.op.results
     if len(names) > 1 and not backend.declaration.ops[case.op].needs_out:
-        spare = (
-            arrays if case.giant else [_stage_input(backend, case, name).array for name in case.op.tensors]
-        )
+        spare = arrays if case.giant else [_stage_input(backend, case, name).array for name in case.op.tensors]
         names = names if isinstance(_invoke(backend, case, spare), tuple | list) else names[:1]
     shape = (
         (case.before[-1] if case.before else example(case.op, case.dtype)).result_shape
@@ -178,19 +168,13 @@ def _raised(backend: Backend, error: BaseException) -> Outcome:
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(message):
         return Outcome(trouble="unsupported", message="out of memory")
     pattern = getattr(backend.module, "UNSUPPORTED_ERRORS", None)
-    if isinstance(error, NotImplementedError) or (
-        pattern and re.search(pattern, f"{type(error).__name__}: {error}")
-    ):
+    if isinstance(error, NotImplementedError) or (pattern and re.search(pattern, f"{type(error).__name__}: {error}")):
         return Outcome(trouble="unsupported", message=message.partition(": ")[2] or message)
     return Outcome(trouble="refused", message=message)
 
 
 def _side_effect(
-    backend: Backend,
-    inputs: Sequence[Staged],
-    outs: Sequence[Staged],
-    results: Sequence[Any],
-    outcome: Outcome,
+    backend: Backend, inputs: Sequence[Staged], outs: Sequence[Staged], results: Sequence[Any], outcome: Outcome
 ) -> tuple[str, str]:
     library = backend.library
     for each in outs:
@@ -198,11 +182,7 @@ def _side_effect(
         each.place.elements(after)[...] = each.place.elements(each.place.blank(UNWRITTEN))
         if stray := int((after != UNWRITTEN).sum()):
             return "overrun", f"{stray} bytes around the elements of `out` have changed"
-    located = [
-        library.locate(array)
-        for array, got in zip(results, outcome.results.values(), strict=True)
-        if got.data
-    ]
+    located = [library.locate(array) for array, got in zip(results, outcome.results.values(), strict=True) if got.data]
     for each in inputs:
         if library.download(each.storage).tobytes() != each.original.tobytes():
             return "mutated", f"the buffer of {each.name} has changed"
@@ -221,8 +201,4 @@ def _kept_format(backend: Backend, case: Case, array: Any, outcome: Outcome) -> 
     if any(len(shape) not in (4, 5) or min(shape[1:]) < 2 or not shape[0] for shape in shapes):
         return None
     found = backend.library.locate(array)
-    return (
-        found[1][1] < found[1][-1]
-        if found and len(shapes[0]) == (case.op.rank or len(shapes[0]) - 2) + 2
-        else None
-    )
+    return found[1][1] < found[1][-1] if found and len(shapes[0]) == (case.op.rank or len(shapes[0]) - 2) + 2 else None

@@ -54,9 +54,7 @@ class Library:
 
     def locate(self, array: Any) -> tuple[int, Shape] | None:
         """An array's address and strides, in any one unit."""
-        return (
-            (array.__array_interface__["data"][0], array.strides) if isinstance(array, np.ndarray) else None
-        )
+        return (array.__array_interface__["data"][0], array.strides) if isinstance(array, np.ndarray) else None
 
     def dirty(self, size: int) -> None:
         """Frees marked blocks, so that an output that is left unwritten does not look right by luck."""
@@ -156,9 +154,7 @@ class Cupy(Library):
         """CuPy cannot copy float8, so narrow elements travel as unsigned integers."""
         if array.itemsize > 2:
             return array
-        return self.module.ndarray(
-            array.shape, raw_type(dtype_named(array.dtype.name)), array.data, array.strides
-        )
+        return self.module.ndarray(array.shape, raw_type(dtype_named(array.dtype.name)), array.data, array.strides)
 
 
 def torch_tensor(array: Any) -> Tensor:

@@ -88,9 +88,7 @@ def _declared(module: ModuleType, arrays: str, library: Library) -> Declaration:
     accumulate = getattr(module, "ACCUMULATE", "float32")
     if accumulate not in ("float32", "storage"):
         raise unknown("ACCUMULATE", accumulate, ["float32", "storage"])
-    ops = {
-        op: _support(module, op, library) for op in OPS.values() if callable(getattr(module, op.name, None))
-    }
+    ops = {op: _support(module, op, library) for op in OPS.values() if callable(getattr(module, op.name, None))}
     if not ops:
         own = [name for name, value in vars(module).items() if inspect.isfunction(value) and name[0] != "_"]
         raise UsageError("it defines no op" + (f": {unknown('op', own[0], OPS)}" if own else ""))
@@ -124,24 +122,16 @@ def _support(module: ModuleType, op: Op, library: Library) -> Support:
         accepted = inspect.signature(getattr(module, op.name)).parameters
     except ValueError:  # an extension function that publishes no signature
         return Support(dtypes, frozenset(names), routes=routes)
-    keywords = (
-        names if any(each.kind is each.VAR_KEYWORD for each in accepted.values()) else names & set(accepted)
-    )
+    keywords = names if any(each.kind is each.VAR_KEYWORD for each in accepted.values()) else names & set(accepted)
     for parameter in op.parameters:
-        if (
-            parameter.default is REQUIRED
-            and parameter.name not in keywords
-            and parameter.name != "input_shape"
-        ):
+        if parameter.default is REQUIRED and parameter.name not in keywords and parameter.name != "input_shape":
             raise UsageError(f"{op.name} must take the keyword {parameter.name!r}")
     for each in list(accepted.values())[len(op.tensors) :]:
         variadic = each.kind in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
         if each.default is each.empty and not variadic and each.name not in {*names, "out"}:
             raise UsageError(f"{op.name}: {unknown('parameter', each.name, sorted(names))}")
     out = accepted.get("out")
-    return Support(
-        dtypes, frozenset(keywords), out is not None, out is not None and out.default is out.empty, routes
-    )
+    return Support(dtypes, frozenset(keywords), out is not None, out is not None and out.default is out.empty, routes)
 
 
 def _dtypes(declared: Any, op: Op, library: Library) -> tuple[DType, ...]:
@@ -151,9 +141,7 @@ def _dtypes(declared: Any, op: Op, library: Library) -> tuple[DType, ...]:
         inherited = declared.get(op.forward.name) if op.forward else None
         declared = declared.get(op.name, by_glob[0] if by_glob else inherited)
     if declared is None:
-        return tuple(
-            dtype for dtype in op.dtypes if not dtype.quantized and library.has(dtype, by_default=True)
-        )
+        return tuple(dtype for dtype in op.dtypes if not dtype.quantized and library.has(dtype, by_default=True))
     wanted = {dtype_named(name) for name in ([declared] if isinstance(declared, str) else declared)}
     return tuple(dtype for dtype in op.dtypes if dtype in wanted and library.has(dtype, by_default=False))
 
@@ -166,7 +154,4 @@ def _routes(module: ModuleType, op: Op) -> Mapping[str, Callable[..., Any]]:
 def _processor() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
-    return next(
-        (line.partition(":")[2].strip() for line in lines if line.startswith("model name")),
-        platform.machine(),
-    )
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())

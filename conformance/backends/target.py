@@ -56,19 +56,13 @@ def target_named(spec: str) -> Target:
         return _file(label, Path(name), python)
     name, _, option = name.partition(":")
     if name == "torch" and option:
-        return Target(
-            label, f"torch-{option.partition(':')[0]}", f"{ADAPTERS}.pytorch", "", option, python, _TORCH
-        )
+        return Target(label, f"torch-{option.partition(':')[0]}", f"{ADAPTERS}.pytorch", "", option, python, _TORCH)
     if name in BUILT_IN:
         adapter, default, preload = BUILT_IN[name]
         return Target(label, name, f"{ADAPTERS}.{adapter}", "", option or default, python, preload)
     if name in plugins():
         return Target(label, name, plugins()[name], "", option, python)
-    if (
-        name != "torch"
-        and re.fullmatch(r"\w+(\.\w+)*", name)
-        and (python or _importable(name.partition(".")[0]))
-    ):
+    if name != "torch" and re.fullmatch(r"\w+(\.\w+)*", name) and (python or _importable(name.partition(".")[0])):
         return Target(label, name, name, "", option, python)
     raise unknown("backend", name, [*BUILT_IN, *plugins()])
 
@@ -80,9 +74,7 @@ def plugins() -> dict[str, str]:
 def _file(label: str, path: Path, python: str) -> Target:
     if not path.is_file():
         raise unknown(
-            "backend file",
-            str(path),
-            map(str, sorted(path.parent.glob("*.py"))) if path.parent.is_dir() else [],
+            "backend file", str(path), map(str, sorted(path.parent.glob("*.py"))) if path.parent.is_dir() else []
         )
     try:
         source = path.read_bytes()

@@ -69,8 +69,7 @@ def _problem(backend: Backend, case: Case, arrays: Sequence[Any]) -> str:
     """Sums in the storage dtype pass here, since PyTorch has no other kind to be timed."""
     positions = sample_positions(prod(case.result_shape), case.first.count)
     results = {
-        name: backend.library.sample(array, positions)
-        for name, array in zip(case.op.results, arrays, strict=False)
+        name: backend.library.sample(array, positions) for name, array in zip(case.op.results, arrays, strict=False)
     }
     lenient = backend.declaration.storage or backend.module.__name__.rpartition(".")[2].startswith("pytorch")
     verdict = judge(case, Outcome(results, positions=positions), Standard(lenient))

@@ -84,11 +84,7 @@ def perturbed(workload: Workload, seed: int) -> Workload:
     """With each spatial size a few elements off. A resize keeps its ratio."""
     case, draw = workload.case, Seeded("perturb", seed, workload.name)
     rank = len(case.shape)
-    spatial = (
-        range(1, rank - 1)
-        if case.op.channel_axis == -1
-        else range(rank - (case.op.rank or min(rank, 2)), rank)
-    )
+    spatial = range(1, rank - 1) if case.op.channel_axis == -1 else range(rank - (case.op.rank or min(rank, 2)), rank)
     for _ in range(1000):
         shape = tuple(
             max(n + draw.choice((-4, -3, -2, -1, 1, 2, 3, 4)), 1) if axis in spatial else n

@@ -33,11 +33,7 @@ def main(arguments: Namespace) -> Exit:
     entries = []
     for finding in results["findings"]:
         if finding["kind"] == "expected":
-            print(
-                one_line(
-                    f"not accepted, since the case file is what is wrong: {finding['op']}: {finding['cause']}"
-                )
-            )
+            print(one_line(f"not accepted, since the case file is what is wrong: {finding['op']}: {finding['cause']}"))
             continue
         with at(f"finding {finding['id']}"):
             entry = _entry(finding, bases[finding["backend"]])
@@ -57,9 +53,7 @@ def _entry(finding: Mapping[str, Any], backend: str) -> dict[str, Any]:
     ruled, case = finding["confirmations"] > 0, case_from(finding["smallest"])
     incidental = ("nan", "infinity", "subnormal", "lowest_window", "elements") if ruled else ()
     when = {
-        name: test
-        for name, test in finding["when"].items()
-        if name not in incidental and holds({name: test}, case)
+        name: test for name, test in finding["when"].items() if name not in incidental and holds({name: test}, case)
     }
     if len(when.get("dtype", ())) > 3:
         del when["dtype"]
@@ -80,9 +74,7 @@ def _appended(path: Path, entries: list[dict[str, Any]]) -> str:
     """TOML is added to as text, so that its comments stay."""
     if path.suffix.lower() != ".toml":
         document = read_document(path) if path.exists() else {"version": 1}
-        return (
-            json.dumps(document | {"divergence": document.get("divergence", []) + entries}, indent=1) + "\n"
-        )
+        return json.dumps(document | {"divergence": document.get("divergence", []) + entries}, indent=1) + "\n"
     blocks = [(read_text(path) if path.exists() else _HEADER).rstrip() + "\n"]
     for entry in entries:
         fields = [f"{key} = {_inline(value)}\n" for key, value in entry.items() if key != "case" and value]

@@ -21,9 +21,7 @@ _RIVALS = {"torch-eager": "torch-cuda", "torch-compile": "torch-compile:cuda"}
 def main(arguments: Namespace) -> Exit:
     dtypes = [dtype_named(name) for name in arguments.dtype or ("float32", "bfloat16")]
     every = read_workloads(arguments.workloads or BUILT_IN, dtypes)
-    workloads = [
-        each for each in every if any(fnmatchcase(each.name, glob) for glob in arguments.name or ["*"])
-    ]
+    workloads = [each for each in every if any(fnmatchcase(each.name, glob) for glob in arguments.name or ["*"])]
     if not workloads:
         raise unknown("workload", (arguments.name or [""])[0], [each.name for each in every])
     if arguments.perturb is not None:
@@ -36,9 +34,7 @@ def main(arguments: Namespace) -> Exit:
         for workload in workloads:
             progress(workload.name, len(rows), len(workloads))
             case = workload.with_values()
-            results = {
-                name: measure(backend, workload, case, bandwidth) for name, backend in contestants.items()
-            }
+            results = {name: measure(backend, workload, case, bandwidth) for name, backend in contestants.items()}
             rows.append(
                 {
                     "name": workload.name,
@@ -51,9 +47,7 @@ def main(arguments: Namespace) -> Exit:
             for backend in contestants.values():
                 backend.library.free_memory()  # each library keeps its own pool
     versions = {
-        name: version
-        for backend in contestants.values()
-        for name, version in backend.declaration.versions.items()
+        name: version for backend in contestants.values() for name, version in backend.declaration.versions.items()
     }
     hardware = contestants["cuda"].declaration.hardware
     bench = {
@@ -70,19 +64,13 @@ def main(arguments: Namespace) -> Exit:
         write_atomically(arguments.out / "bench.png", bench_chart(bench))
     except ImportError:
         print("No chart was drawn: install the `charts` extra.")
-    problems = {
-        each.get("problem") for row in rows for name, each in row["results"].items() if name not in _RIVALS
-    }
+    problems = {each.get("problem") for row in rows for name, each in row["results"].items() if name not in _RIVALS}
     return Exit.FINDINGS if problems - {None, "unsupported"} else Exit.CONFORMS
 
 
 def _contestants(arguments: Namespace) -> dict[str, Backend]:
     """In this process, so that all share one GPU and one clock."""
-    names = {
-        "cuda": "cuda",
-        **_RIVALS,
-        **{name: name for name in arguments.backend or () if name not in _RIVALS},
-    }
+    names = {"cuda": "cuda", **_RIVALS, **{name: name for name in arguments.backend or () if name not in _RIVALS}}
     loaded = {}
     for name in (name for name in names if name not in arguments.without):
         target = target_named(names[name])

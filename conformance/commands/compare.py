@@ -42,22 +42,15 @@ def main(arguments: Namespace) -> Exit:
 
 def _directory(arguments: Namespace) -> Exit:
     verdict = judge_outputs(
-        arguments.vectors,
-        Path(arguments.output),
-        arguments.accumulate == "storage",
-        arguments.byte_order == "big",
+        arguments.vectors, Path(arguments.output), arguments.accumulate == "storage", arguments.byte_order == "big"
     )
     if arguments.json:
         print(json.dumps(verdict))
     else:
         print(
-            *(explanation(each, brief=True) for each in verdict["findings"]),
-            one_line(verdict["summary"]),
-            sep="\n\n",
+            *(explanation(each, brief=True) for each in verdict["findings"]), one_line(verdict["summary"]), sep="\n\n"
         )
-    return (
-        Exit.CONFORMS if verdict["conforms"] else Exit.FINDINGS if verdict["judged"] else Exit.NOTHING_CHECKED
-    )
+    return Exit.CONFORMS if verdict["conforms"] else Exit.FINDINGS if verdict["judged"] else Exit.NOTHING_CHECKED
 
 
 def _verdict(arguments: Namespace) -> dict[str, Any]:
@@ -69,16 +62,12 @@ def _verdict(arguments: Namespace) -> dict[str, Any]:
     storage = arguments.accumulate == "storage"
     try:
         verdict, error = (
-            assess(
-                *_dumped(arguments, op, params, own, layout, layout), storage=storage, source=arguments.output
-            ),
+            assess(*_dumped(arguments, op, params, own, layout, layout), storage=storage, source=arguments.output),
             None,
         )
     except UsageError as raised:
         verdict, error = {"conforms": False, "kind": "shape"}, raised
-    if verdict["conforms"] or (
-        verdict["kind"] != "shape" and verdict["cause_id"] not in ("unknown", "result-layout")
-    ):
+    if verdict["conforms"] or (verdict["kind"] != "shape" and verdict["cause_id"] not in ("unknown", "result-layout")):
         return verdict
     for layouts, advice in (
         ((other[layout],) * 2, f"give --layout {other[layout]}"),
@@ -110,9 +99,7 @@ def _dumped(
     shape = shape_from(arguments.shape, "--shape") if arguments.shape else None
     first = read_dump(arguments.input, op.tensors[0], Hints(dtype, shape, big))
     if shape and first.shape != shape:
-        raise UsageError(
-            f"{arguments.input}: it has shape {list(first.shape)}, not {list(shape)} as --shape says"
-        )
+        raise UsageError(f"{arguments.input}: it has shape {list(first.shape)}, not {list(shape)} as --shape says")
     index_type = dtype_named(arguments.indices_dtype)
     inputs = {op.tensors[0]: first}
     if "indices" in op.tensors:

@@ -34,14 +34,10 @@ def main(arguments: Namespace) -> Exit:
         print(json.dumps(verdict | {"findings": findings, "known": [entry["id"] for entry in known]}))
     elif findings:
         for finding in findings:
-            print(
-                explanation(finding, folder=str(arguments.out or "")), visible(finding["script"]), sep="\n\n"
-            )
+            print(explanation(finding, folder=str(arguments.out or "")), visible(finding["script"]), sep="\n\n")
         for entry in known:
             print(
-                one_line(
-                    f"`run` excuses this as the known divergence {entry['id']}: {entry['reason']} {entry['link']}"
-                )
+                one_line(f"`run` excuses this as the known divergence {entry['id']}: {entry['reason']} {entry['link']}")
             )
     else:
         print(
@@ -55,8 +51,6 @@ def main(arguments: Namespace) -> Exit:
 def _why_unchecked(results: Results) -> str:
     reasons = list(results["incomplete"])
     for backend in results["backends"]:
-        reasons += [f"{op}: {why}" for op, why in backend["lacks"].items()] + list(
-            over_ops(backend, "unsupported")
-        )
+        reasons += [f"{op}: {why}" for op, why in backend["lacks"].items()] + list(over_ops(backend, "unsupported"))
         reasons += [f"its {fact} is outside the backend's domain" for fact in over_ops(backend, "left_out")]
     return f"nothing was checked: {'; '.join(reasons) or 'there is no case'}"

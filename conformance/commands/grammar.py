@@ -73,9 +73,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return subparsers.add_parser(
-            name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False
-        )
+        return subparsers.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
 
     run = command("run", "check backends against the oracle, and write a report")
     _backend_options(run)
@@ -86,12 +84,8 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     )
     run.add_argument("--shard", type=_shard, metavar="I/N", help="the Ith of N parts, from 1")
     run.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")
-    run.add_argument(
-        "--resume", action="store_true", help="go on from where a run into the same folder stopped"
-    )
-    run.add_argument(
-        "--no-replay", action="store_true", help="neither try earlier failures first, nor keep new ones"
-    )
+    run.add_argument("--resume", action="store_true", help="go on from where a run into the same folder stopped")
+    run.add_argument("--no-replay", action="store_true", help="neither try earlier failures first, nor keep new ones")
     run.add_argument("--out", type=Path, metavar="DIR", help="(default: opconform-report)")
 
     explain = command("explain", "shrink a failing case, and name its cause")
@@ -129,18 +123,11 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
         help="the order of the dumps' axes (default: the op's own)",
     )
     add("--byte-order", choices=("little", "big"), default="little", help="of raw bytes (default: little)")
-    add(
-        "--accumulate",
-        choices=("float32", "storage"),
-        default="float32",
-        help="how precisely gradients were summed",
-    )
+    add("--accumulate", choices=("float32", "storage"), default="float32", help="how precisely gradients were summed")
     add("--json", action="store_true", help="print one JSON object")
 
     report = command("report", "merge results, then render them")
-    report.add_argument(
-        "results", nargs="+", type=Path, metavar="RESULTS.json", help="results, and benchmarks"
-    )
+    report.add_argument("results", nargs="+", type=Path, metavar="RESULTS.json", help="results, and benchmarks")
     report.add_argument("--out", type=Path, metavar="DIR", required=True)
 
     diff = command("diff", "list what broke, was fixed or is no longer covered")
@@ -149,17 +136,12 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
 
     audit = command("audit", "check the calls that a real model makes")
     audit.add_argument("model", metavar="MODULE:FACTORY|FILE.py:FACTORY|FILE.onnx")
-    audit.add_argument(
-        "--input-shape", action="append", metavar="N,C,H,W", help="one for each of the model's inputs"
-    )
+    audit.add_argument("--input-shape", action="append", metavar="N,C,H,W", help="one for each of the model's inputs")
     audit.add_argument("--dtype", help="of a PyTorch model and its inputs (default: float32)")
     audit.add_argument("--channels-last", action="store_true", help="of a PyTorch model and its inputs")
     _backend_options(audit)
     audit.add_argument(
-        "--save",
-        type=Path,
-        metavar="FILE.json",
-        help="write the calls as a case file, for `run --cases` and `bench`",
+        "--save", type=Path, metavar="FILE.json", help="write the calls as a case file, for `run --cases` and `bench`"
     )
     audit.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -177,40 +159,28 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
         choices=("quick", "standard", "deep", "opinfo", "onnx", "randn"),
         help="(default: all)",
     )
-    score.add_argument(
-        "--fault", action="append", metavar="GLOB", help="only these kernels, faulty or correct"
-    )
+    score.add_argument("--fault", action="append", metavar="GLOB", help="only these kernels, faulty or correct")
     score.add_argument("--seeds", type=_positive, default=1, metavar="N", help="(default: 1)")
     score.add_argument("--no-explain", action="store_true", help="do not score the explanations")
     score.add_argument("--jobs", type=_jobs, metavar="N")
-    score.add_argument(
-        "--out", type=Path, metavar="DIR", help="keep the kernels, their repros and score.json"
-    )
+    score.add_argument("--out", type=Path, metavar="DIR", help="keep the kernels, their repros and score.json")
 
     bench = command("bench", "time kernels against the GPU's copy bandwidth")
     bench.add_argument("--backend", action="append", metavar="FILE.py|MODULE", help="time these too")
     bench.add_argument(
-        "--without",
-        action="append",
-        choices=("torch-eager", "torch-compile"),
-        default=[],
-        help="leave one out",
+        "--without", action="append", choices=("torch-eager", "torch-compile"), default=[], help="leave one out"
     )
     bench.add_argument("--workloads", type=Path, metavar="FILE", help="a list of workloads, or a case file")
     bench.add_argument("--name", action="append", metavar="GLOB", help="only these workloads")
     bench.add_argument("--dtype", action="append", metavar="NAME", help="(default: float32 and bfloat16)")
-    bench.add_argument(
-        "--perturb", type=int, metavar="SEED", help="change each spatial size by a few elements"
-    )
+    bench.add_argument("--perturb", type=int, metavar="SEED", help="change each spatial size by a few elements")
     bench.add_argument("--out", type=Path, default=Path("opconform-bench"), metavar="DIR")
 
     init = command("init", "write a backend file and a configuration to start from")
     init.add_argument("--arrays", choices=("numpy", "torch"), default="numpy", help="(default: numpy)")
 
     accept = command("accept", "record a run's findings as known divergences")
-    accept.add_argument(
-        "results", nargs="?", type=Path, metavar="RESULTS.json", help="(default: the last run's)"
-    )
+    accept.add_argument("results", nargs="?", type=Path, metavar="RESULTS.json", help="(default: the last run's)")
     accept.add_argument("--to", type=Path, metavar="FILE", help="(default: opconform-known.toml)")
     accept.add_argument("--config", type=Path, metavar="FILE")
 

@@ -13,10 +13,7 @@ def main(arguments: Namespace) -> Exit:
     configured = config.exists() or (shared.is_file() and b"[tool.opconform" in shared.read_bytes())
     if backend.exists() and configured:
         raise UsageError(f"{backend} and a configuration are here already; nothing was changed")
-    for path, template, present in (
-        (backend, arguments.arrays, backend.exists()),
-        (config, "config", configured),
-    ):
+    for path, template, present in ((backend, arguments.arrays, backend.exists()), (config, "config", configured)):
         if not present:
             write_atomically(path, (_TEMPLATES / f"{template}.txt").read_text())
             print(f"wrote {path}")

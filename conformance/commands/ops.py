@@ -28,18 +28,13 @@ def main(arguments: Namespace) -> Exit:
         print("\n\n".join(_sections(op.forward or op for op in ops)))
     else:
         print(
-            tabulate(
-                [[op.name, _arguments(op), ", ".join(op.results)] for op in ops],
-                ["op", "arguments", "returns"],
-            )
+            tabulate([[op.name, _arguments(op), ", ".join(op.results)] for op in ops], ["op", "arguments", "returns"])
         )
     return Exit.CONFORMS
 
 
 def specification() -> str:
-    backward = {
-        rule: text for op in OPS.values() for rule, text in op.constraints.items() if rule.startswith("G")
-    }
+    backward = {rule: text for op in OPS.values() for rule, text in op.constraints.items() if rule.startswith("G")}
     rules = "\n".join(f"- {rule}: {text}" for rule, text in backward.items())
     return "\n\n".join([f"{_INTRODUCTION}\n{rules}", *_sections(op for op in OPS.values() if not op.forward)])
 
@@ -52,9 +47,7 @@ def _sections(ops: Iterable[Op]) -> Iterator[str]:
         missing = [dtype.name for dtype in PLAIN if dtype not in first.dtypes]
         quantized = [dtype.name for dtype in first.dtypes if dtype.quantized]
         dtypes = (
-            "all"
-            + f" but {', '.join(missing)}" * bool(missing)
-            + f", and {', '.join(quantized)}" * bool(quantized)
+            "all" + f" but {', '.join(missing)}" * bool(missing) + f", and {', '.join(quantized)}" * bool(quantized)
         )
         yield f"## {', '.join(op.name for op in (first, *rest))}"
         yield f"`({_arguments(first)}) -> {', '.join(first.results)}`. Dtypes: {dtypes}."

@@ -24,13 +24,7 @@ def main(arguments: Namespace) -> Exit:
     with tempfile.TemporaryDirectory() as scratch, progress_bar() as progress:
         folder = (arguments.out or Path(scratch)).resolve()
         scores = score(
-            entries,
-            suites,
-            arguments.seeds,
-            not arguments.no_explain,
-            arguments.jobs or all_cores(),
-            folder,
-            progress,
+            entries, suites, arguments.seeds, not arguments.no_explain, arguments.jobs or all_cores(), folder, progress
         )
         write_atomically(folder / "score.json", json.dumps(scores, indent=1))
     print(score_report(scores))

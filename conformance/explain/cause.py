@@ -42,12 +42,8 @@ class Cause(NamedTuple):
 
 def cause_from(rules: Sequence[Rule], case: Case, *, whole: bool = True, confirmations: int = 0) -> Cause:
     sentences = [rule.says.format(dtype=case.dtype) for rule in rules]
-    sentence = (
-        sentences[0] if len(rules) == 1 else "one of these, which fit alike: " + "; or ".join(sentences)
-    )
-    return Cause(
-        rules[0].id, sentence + ("" if whole or rules[0].piecemeal else _IN_PART), rules, confirmations
-    )
+    sentence = sentences[0] if len(rules) == 1 else "one of these, which fit alike: " + "; or ".join(sentences)
+    return Cause(rules[0].id, sentence + ("" if whole or rules[0].piecemeal else _IN_PART), rules, confirmations)
 
 
 def unknown_cause(verdict: Verdict) -> Cause:
@@ -62,9 +58,7 @@ def evident_cause(trial: Trial) -> Cause | None:
     if verdict.kind in WRONG_RESULT:
         return _giant_cause(trial) if case.giant else None
     on_invalid = f", on an invalid case ({case.broken})" if case.broken and verdict.kind != "accepted" else ""
-    after = (
-        ", after an earlier call" if case.before and verdict.kind != "clobbered" and not case.broken else ""
-    )
+    after = ", after an earlier call" if case.before and verdict.kind != "clobbered" and not case.broken else ""
     detail = "" if verdict.message == KINDS[verdict.kind] else f": {verdict.message}"
     return Cause(_IDS.get(verdict.kind, verdict.kind), f"{KINDS[verdict.kind]}{after}{detail}{on_invalid}")
 
@@ -77,13 +71,9 @@ def _giant_cause(trial: Trial) -> Cause:
     touched = oracle.terms if case.op.forward else oracle.window
     widest = max(tensor.dtype.size for tensor in (*case.inputs.values(), *trial.outcome.results.values()))
     ratio = case.first.count / max(positions[-1], 1)
-    furthest = min(
-        max(positions[k], int(positions[k] * ratio) + 2**16, *touched(positions[k])) for k in wrong
-    )
+    furthest = min(max(positions[k], int(positions[k] * ratio) + 2**16, *touched(positions[k])) for k in wrong)
     if furthest * widest >= 2**31:
-        return Cause(
-            "offsets-32-bit", "offsets are held in 32 bits: every element before they overflow is right"
-        )
+        return Cause("offsets-32-bit", "offsets are held in 32 bits: every element before they overflow is right")
     return unknown_cause(trial.verdict)
 
 
@@ -97,13 +87,8 @@ def confirmed_cause(
 
     first = observed(smallest)
     candidates = [rule for rule in RULES.values() if first.fit(rule)]
-    trials = [
-        *others,
-        *filter(None, map(attempt, islice(_fresh_cases(smallest.case), 400 // subject.dearness))),
-    ]
-    failing = [
-        observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant
-    ]
+    trials = [*others, *filter(None, map(attempt, islice(_fresh_cases(smallest.case), 400 // subject.dearness)))]
+    failing = [observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant]
     unnamed = _marked_cause(failing, smallest) or unknown_cause(smallest.verdict)
     if not candidates:
         return unnamed
@@ -158,20 +143,13 @@ def _fresh_cases(case: Case) -> Iterator[Case]:
     draw = Seeded("fresh", case.op.name)
     for axis, n in enumerate(case.shape):
         for size in (n + 1, 2 * n, 2 * n + 3):
-            if grown := reshaped(
-                case, (*case.shape[:axis], size, *case.shape[axis + 1 :]), case.forward_params
-            ):
+            if grown := reshaped(case, (*case.shape[:axis], size, *case.shape[axis + 1 :]), case.forward_params):
                 yield grown
                 yield filled(grown, draw.choice(patterns), axis)
     kinds = case.layouts[case.op.tensors[0]].kinds if case.op.tensors[0] in case.layouts else ("contiguous",)
     for seed in range(60):
-        other = geometry(
-            draw, case.op, case.dtype, Focus("small", draw.choice(("small", "trap", "trap", "usual")))
-        )
+        other = geometry(draw, case.op, case.dtype, Focus("small", draw.choice(("small", "trap", "trap", "usual"))))
         if other.size < 3000:
             yield in_layout(
-                replace(
-                    filled(other, draw.choice(patterns_for(case.op, case.dtype)), seed), route=case.route
-                ),
-                kinds[0],
+                replace(filled(other, draw.choice(patterns_for(case.op, case.dtype)), seed), route=case.route), kinds[0]
             )

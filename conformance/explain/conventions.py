@@ -25,20 +25,13 @@ class Probe(NamedTuple):
 def _case(op: str, shape: Sequence[int], data: Sequence[Any], dtype: str = "float32", **params: Any) -> Case:
     tensor = {"dtype": dtype, "shape": list(shape), "data": list(data), "repeat": True}
     return case_from(
-        {
-            "op": op,
-            "params": params,
-            "inputs": {"grad_output" if "input_shape" in params else "input": tensor},
-        }
+        {"op": op, "params": params, "inputs": {"grad_output" if "input_shape" in params else "input": tensor}}
     )
 
 
 def _rows(*rows: Sequence[Any]) -> Case:
     return _case(
-        "max_pool2d",
-        [1, 1, len(rows), len(rows[0])],
-        [x for row in rows for x in row],
-        kernel_size=[1, len(rows[0])],
+        "max_pool2d", [1, 1, len(rows), len(rows[0])], [x for row in rows for x in row], kernel_size=[1, len(rows[0])]
     )
 
 
@@ -53,10 +46,7 @@ def probes() -> list[Probe]:
             "NaN wins",
         ),
         Probe(
-            "ties",
-            _rows([5, 5, 1], [1, 5, 5], [0.0, -0.0, -1], [-0.0, 0.0, -1]),
-            "the first wins",
-            "the first wins",
+            "ties", _rows([5, 5, 1], [1, 5, 5], [0.0, -0.0, -1], [-0.0, 0.0, -1]), "the first wins", "the first wins"
         ),
         Probe("all -inf windows", _rows([1, 2], [low, low], [low, low]), "-inf, at the first tap", "-inf"),
         Probe("subnormals in a window", _rows([1e-45, 3e-45], [-3e-45, -1e-45]), "kept", "kept"),
@@ -84,14 +74,7 @@ def probes() -> list[Probe]:
         ),
         Probe(
             "float16 sums: replication pad",
-            _case(
-                "replication_pad1d_backward",
-                [1, 1, 4096],
-                [1],
-                "float16",
-                input_shape=[1, 1, 1],
-                padding=[4095, 0],
-            ),
+            _case("replication_pad1d_backward", [1, 1, 4096], [1], "float16", input_shape=[1, 1, 1], padding=[4095, 0]),
             "float32 or wider",
         ),
         Probe(
@@ -116,11 +99,7 @@ def conventions_of(examiner: Examiner) -> dict[str, str]:
             native = probe.topic == "index frame" and subject.declaration.native
             trials = examiner.on_each_route(replace(probe.case, route=NATIVE) if native else probe.case)
             said = [(trial.case.route, _described(probe, trial)) for trial in trials]
-            others = [
-                f"{route}: {text}"
-                for route, text in said[1:]
-                if text != said[0][1] and "no indices" not in text
-            ]
+            others = [f"{route}: {text}" for route, text in said[1:] if text != said[0][1] and "no indices" not in text]
             found[probe.topic] = "; ".join([said[0][1], *others])
     return found
 

@@ -35,9 +35,7 @@ class Finding:
     @property
     def key(self) -> tuple[Any, ...]:
         """Findings with one key are one finding."""
-        where = (
-            [limit.condition for limit in self.limits if limit.condition] if self.cause.id == UNKNOWN else []
-        )
+        where = [limit.condition for limit in self.limits if limit.condition] if self.cause.id == UNKNOWN else []
         return self.smallest.verdict.signature, self.cause.id, self.smallest.case.broken is None, repr(where)
 
     @property
@@ -46,18 +44,12 @@ class Finding:
         tests = {name: test for limit in self.limits for name, test in limit.condition.items()}
         if "dtype" in tests:
             tests["dtype"] = sorted({*tests["dtype"], *(case.dtype.name for case in self.members)})
-        return {
-            name: test
-            for name, test in tests.items()
-            if all(holds({name: test}, case) for case in self.members)
-        }
+        return {name: test for name, test in tests.items() if all(holds({name: test}, case) for case in self.members)}
 
     def resembles(self, trial: Trial) -> bool:
         """For a cause that no rule states: the same kind of failure, in the same place."""
         ours = self.smallest
-        if trial.verdict.signature != ours.verdict.signature or bool(trial.case.broken) != bool(
-            ours.case.broken
-        ):
+        if trial.verdict.signature != ours.verdict.signature or bool(trial.case.broken) != bool(ours.case.broken):
             return False
         return self.cause.id != UNKNOWN or all(holds(limit.condition, trial.case) for limit in self.limits)
 

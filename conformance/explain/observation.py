@@ -20,9 +20,7 @@ class Fit(IntEnum):
 
 
 class Observation:
-    def __init__(
-        self, case: Case, results: Mapping[str, Tensor], *, storage: bool = False, loose: bool = True
-    ) -> None:
+    def __init__(self, case: Case, results: Mapping[str, Tensor], *, storage: bool = False, loose: bool = True) -> None:
         self.case, self.storage, self.loose = case, storage, loose
         self.results = {name: comparable(name, got) for name, got in results.items()}
         wrong = self._misses(answers(case))
@@ -59,6 +57,4 @@ class Observation:
             for name, got in self.results.items()
         ):
             return None
-        return np.concatenate(
-            [predicted[name].check(got, self.storage)[0] for name, got in self.results.items()]
-        )
+        return np.concatenate([predicted[name].check(got, self.storage)[0] for name, got in self.results.items()])

@@ -34,9 +34,7 @@ def call_text(case: Case) -> str:
         if repr(case.params[each.name]) != repr(each.default_among(case.params))
     ]
     out = [f"out={'+'.join(case.layouts['out'].kinds)}"] if "out" in case.layouts else []
-    return (
-        f"{case.op.name}({', '.join([*tensors, *(f'{name}={case.params[name]}' for name in given), *out])})"
-    )
+    return f"{case.op.name}({', '.join([*tensors, *(f'{name}={case.params[name]}' for name in given), *out])})"
 
 
 def provenance(trial: Trial) -> dict[str, Any]:
@@ -59,10 +57,7 @@ def provenance(trial: Trial) -> dict[str, Any]:
     wrong = set(verdict.wrong[:100_000].tolist())
     around = reads[0][0] if reads[0] else 0
     grids = [_grid(case.op.tensors[0], case.first, around, reads[0], "read")] if case.first.count else []
-    grids += [
-        _grid(f"expected {name}", answer, first[0], wrong, "wrong"),
-        _grid("got", got, first[0], wrong, "wrong"),
-    ]
+    grids += [_grid(f"expected {name}", answer, first[0], wrong, "wrong"), _grid("got", got, first[0], wrong, "wrong")]
     return {"elements": elements, "grids": grids}
 
 
@@ -79,9 +74,7 @@ def _element(
         "at": _at(name, answer.shape, position),
         "expected": _with_bits(expected, answer.dtype),
         "got": _with_bits(got, answer.dtype),
-        "reads": f"the oracle {verb} {', '.join(listed)}{more}"
-        if reads
-        else "the oracle reads no input here",
+        "reads": f"the oracle {verb} {', '.join(listed)}{more}" if reads else "the oracle reads no input here",
         "origin": _pointed_at(case, position, got) if name == "indices" else _origin(case, got, reads),
     }
 
@@ -95,11 +88,7 @@ def _pointed_at(case: Case, position: int, bits: int) -> str:
 
 
 def _origin(case: Case, bits: int, reads: list[int]) -> str:
-    matches = (
-        np.flatnonzero(raw(case.first) == raw_element(bits, case.dtype))
-        if not case.giant
-        else np.zeros(0, int)
-    )
+    matches = np.flatnonzero(raw(case.first) == raw_element(bits, case.dtype)) if not case.giant else np.zeros(0, int)
     markers = {
         UNWRITTEN: "the marker in memory that nothing wrote",
         AROUND_INPUT: "the marker that surrounds the input",
@@ -122,9 +111,7 @@ def _with_bits(bits: int, dtype: DType) -> str:
     return shown(bits, dtype) + (f" (0x{bits:0{2 * dtype.size}x})" if dtype.inexact or bits >= 2**31 else "")
 
 
-def _grid(
-    title: str, source: Tensor | Answer, around: int, marked: Collection[int], mark: str
-) -> dict[str, Any]:
+def _grid(title: str, source: Tensor | Answer, around: int, marked: Collection[int], mark: str) -> dict[str, Any]:
     """The part of a tensor around one element, along the last two axes that have any extent."""
     shape, strides = source.shape, row_major_strides(source.shape)
     centre = unravel(around, shape)
@@ -141,17 +128,10 @@ def _grid(
     down, across = [None, None, *axes][-2:]
     rows = [[around + row + column for column in offsets(across)] for row in offsets(down)]
     index = [
-        str(centre[k])
-        if k not in spans
-        else ":"
-        if len(spans[k]) == n
-        else f"{spans[k].start}:{spans[k].stop}"
+        str(centre[k]) if k not in spans else ":" if len(spans[k]) == n else f"{spans[k].start}:{spans[k].stop}"
         for k, n in enumerate(shape)
     ]
     return {
         "title": f"{title}[{', '.join(index)}]",
-        "rows": [
-            [{"text": shown(bits(k), source.dtype), "mark": mark * (k in marked)} for k in row]
-            for row in rows
-        ],
+        "rows": [[{"text": shown(bits(k), source.dtype), "mark": mark * (k in marked)} for k in row] for row in rows],
     }

@@ -28,19 +28,12 @@ def repro(subject: Subject, trial: Trial, source: Source, cause: str) -> str:
     said = f"{trial.case.op.name} on {subject.target.label} ({versions}): {cause}"
     heading = [
         f"# {line}"
-        for line in textwrap.wrap(
-            "".join(c if c.isprintable() else " " for c in said).replace("coding", "Coding"), 108
-        )
+        for line in textwrap.wrap("".join(c if c.isprintable() else " " for c in said).replace("coding", "Coding"), 108)
     ]
-    imports = sorted(
-        {*script.literals.imports, *source.imports}, key=lambda line: (line.startswith("from"), line)
-    )
+    imports = sorted({*script.literals.imports, *source.imports}, key=lambda line: (line.startswith("from"), line))
     setup = ['jax.config.update("jax_enable_x64", True)'] * (declaration.arrays == "jax")
     return (
-        "\n\n".join(
-            ["\n".join(heading + imports), *setup, *dict.fromkeys(source.definitions), "\n".join(body)]
-        )
-        + "\n"
+        "\n\n".join(["\n".join(heading + imports), *setup, *dict.fromkeys(source.definitions), "\n".join(body)]) + "\n"
     )
 
 
@@ -82,9 +75,7 @@ class _Script:
 
     def _call(self, case: Case, *extra: str) -> str:
         keywords = self.subject.declaration.ops[case.op].keywords
-        params = [
-            f"{name}={self.literals.number(value)}" for name, value in case.params.items() if name in keywords
-        ]
+        params = [f"{name}={self.literals.number(value)}" for name, value in case.params.items() if name in keywords]
         return f"{self.source.callee}{', '.join([*case.op.tensors, *params, *extra])})"
 
     def _values(self, name: str) -> str:
@@ -102,10 +93,7 @@ class _Script:
             yield self._call(case, f"out=({', '.join(names)})" if len(names) > 1 else f"out={names[0]}")
             return
         if (
-            any(
-                UNWRITTEN in got.data or UNWRITTEN + 1 in got.data
-                for got in self.trial.outcome.results.values()
-            )
+            any(UNWRITTEN in got.data or UNWRITTEN + 1 in got.data for got in self.trial.outcome.results.values())
             and not case.giant
         ):
             yield from self._dirty()
@@ -158,11 +146,7 @@ class _Script:
                     yield from self._compared(each, right[each])
 
     def _compared(self, name: str, answer: Answer) -> Iterator[str]:
-        wrong, sampled, count = (
-            self.trial.verdict.wrong,
-            self.trial.outcome.positions,
-            math.prod(answer.shape),
-        )
+        wrong, sampled, count = (self.trial.verdict.wrong, self.trial.outcome.positions, math.prod(answer.shape))
         chosen = list(range(count)) if wrong is None or count <= _MOST_CHECKED else wrong[:8].tolist()
         if len(chosen) == count:
             yield f"got = {self._values(name)}"
@@ -178,9 +162,7 @@ class _Script:
         part, accumulator = answer.dtype.part, answer.accumulator_if(self.subject.standard.storage)
         lanes = answer.dtype.size // part.size
         terms = [
-            numbers(answer.terms_of(k), answer.dtype)[lane::lanes].tolist()
-            for k in chosen
-            for lane in range(lanes)
+            numbers(answer.terms_of(k), answer.dtype)[lane::lanes].tolist() for k in chosen for lane in range(lanes)
         ]
         ranges = [list(legal_range(part, each, accumulator)) for each in terms]
         yield f"allowed = {self.literals.number(ranges)}  # by any order of addition in {accumulator}"

@@ -59,11 +59,7 @@ def _layouts(case: Case, fails: Fails) -> Iterator[Limit]:
         if strided:
             return
     own = [kind for kind in fact(case, "layout") if kind != "contiguous"]
-    tried = {
-        kind: fails(in_layout(case, kind))
-        for kind in KINDS[: 2 if case.size > 5000 else None]
-        if kind not in own
-    }
+    tried = {kind: fails(in_layout(case, kind)) for kind in KINDS[: 2 if case.size > 5000 else None] if kind not in own}
     failing = [kind for kind in KINDS if kind in own or tried.get(kind)]
     if own:
         condition = {"layout": {"any": failing} if len(failing) == 1 else {"not": "contiguous"}}
@@ -84,9 +80,7 @@ def _sizes(case: Case, fails: Fails) -> Iterator[Limit]:
         if n == 0:
             yield Limit(f"only {name} = 0", {"empty": True})
         elif n > 1 and at(n - 1) is False:
-            larger = {
-                size: at(size) for size in ((n + 1, n + 2, n + 3, 2 * n, 2 * n + 1) if n < 5000 else (n + 1,))
-            }
+            larger = {size: at(size) for size in ((n + 1, n + 2, n + 3, 2 * n, 2 * n + 1) if n < 5000 else (n + 1,))}
             if False in larger.values():
                 yield Limit(
                     f"{name} = {', '.join(str(s) for s in (n, *larger) if larger.get(s, True))} but not {', '.join(str(s) for s in (n - 1, *larger) if larger.get(s, False) is False)}",
@@ -110,9 +104,7 @@ def _parameters(case: Case, fails: Fails) -> Iterator[Limit]:
                 yield Limit(f"only with {name}", {"scaled" if parameter.kind == "scales" else name: True})
             else:
                 fixed = not callable(parameter.default)
-                yield Limit(
-                    f"not with the default {name}", {name: {"not": next(entries(default))}} if fixed else {}
-                )
+                yield Limit(f"not with the default {name}", {name: {"not": next(entries(default))}} if fixed else {})
 
 
 def _values(case: Case, fails: Fails) -> Iterator[Limit]:

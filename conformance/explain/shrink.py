@@ -30,9 +30,7 @@ _ELEMENTS_PER_EFFORT = 1500
 Path = tuple[Any, ...]  # to one integer among the parameters
 
 
-def shrink(
-    start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial], bool], dearness: int
-) -> Trial:
+def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial], bool], dearness: int) -> Trial:
     best, effort, tried = start, 0.0, set()
     progress, deadline = True, time.monotonic() + _MOST_SECONDS
     while progress:
@@ -68,9 +66,7 @@ def shrink(
 
 
 def _key(case: Case) -> int:
-    return hash(
-        (repr(case.params), *case.inputs.values(), *case.layouts.items(), case.twice, *map(_key, case.before))
-    )
+    return hash((repr(case.params), *case.inputs.values(), *case.layouts.items(), case.twice, *map(_key, case.before)))
 
 
 def _simpler_calls(trial: Trial) -> Iterator[Case | None]:
@@ -93,9 +89,7 @@ def _simpler_calls(trial: Trial) -> Iterator[Case | None]:
     for name, layout in case.layouts.items():
         yield relaid(case, {other: each for other, each in case.layouts.items() if other != name})
         for kind in (
-            ("contiguous", "channels_last", *layout.kinds)
-            if name == "out"
-            else ("channels_last", *layout.kinds)
+            ("contiguous", "channels_last", *layout.kinds) if name == "out" else ("channels_last", *layout.kinds)
         ):
             plain = Layout.of_kind(kind, len(layout.order))
             if plain == layout:
@@ -119,10 +113,7 @@ def _scaled_down(trial: Trial) -> Iterator[Case | None]:
         return round(value * share) if type(value) is int and abs(value) > 8 else value
 
     for share in (0.03, 0.2, 0.5, 0.8):
-        params = {
-            name: scaled(value, 1 if name == "value" else share)
-            for name, value in case.forward_params.items()
-        }
+        params = {name: scaled(value, 1 if name == "value" else share) for name, value in case.forward_params.items()}
         if params != case.forward_params:
             yield reshaped(case, tuple(scaled(case.shape, share)), params)
 
@@ -151,8 +142,7 @@ def _simpler_parameters(trial: Trial) -> Iterator[Case | None]:
             if parameter.kind == "number" and params[parameter.name] != 1:
                 yield reshaped(case, case.shape, params | {parameter.name: 1})
     yield from (
-        reshaped(case, case.shape, fewer)
-        for fewer in (*_without_an_entry(case.op, params), *_lowered(case.op, params))
+        reshaped(case, case.shape, fewer) for fewer in (*_without_an_entry(case.op, params), *_lowered(case.op, params))
     )
 
 
@@ -201,9 +191,7 @@ def _trouble_spot(trial: Trial) -> Shape:
     """The place in the input that the first wrong element has to do with."""
     case, wrong = trial.case, trial.verdict.wrong
     if wrong is not None and case.first.count:
-        positions = (
-            [int(wrong[0])] if case.op.forward else Pointwise(case.plan, case.inputs).window(int(wrong[0]))
-        )
+        positions = [int(wrong[0])] if case.op.forward else Pointwise(case.plan, case.inputs).window(int(wrong[0]))
         if positions:
             return unravel(positions[len(positions) // 2], case.shape)
     return (0,) * len(case.shape)

@@ -38,9 +38,7 @@ def _users(target: Target, case: Case) -> Source:
     imports = ["import importlib", "import os", "import sys"]
     lines = [f"sys.path += [os.getcwd(){folders}]", f"backend = importlib.import_module({name!a})"]
     lines += [f"backend.configure({target.option!a})"] * bool(target.option)
-    callee = (
-        f"backend.ROUTES[{case.op.name!a}][{case.route!a}](" if case.route else f"backend.{case.op.name}("
-    )
+    callee = f"backend.ROUTES[{case.op.name!a}][{case.route!a}](" if case.route else f"backend.{case.op.name}("
     return Source(imports, ["\n".join(lines)], callee)
 
 
@@ -51,9 +49,7 @@ def _copy(function: Callable[..., Any], source: Source) -> str:
         source.imports.append(f"from {module.__name__} import {function.__name__}")
         return function.__name__
     statements = {
-        name: statement
-        for statement in ast.parse(inspect.getsource(module)).body
-        for name in _bound_by(statement)
+        name: statement for statement in ast.parse(inspect.getsource(module)).body for name in _bound_by(statement)
     }
     seen: set[str] = set()
 
@@ -69,9 +65,7 @@ def _copy(function: Callable[..., Any], source: Source) -> str:
             if isinstance(node, ast.Name):
                 add(node.id)
         text = f"{name} = {value!a}" if isinstance(value, str) else ast.unparse(statement)
-        (source.imports if isinstance(statement, ast.Import | ast.ImportFrom) else source.definitions).append(
-            text
-        )
+        (source.imports if isinstance(statement, ast.Import | ast.ImportFrom) else source.definitions).append(text)
 
     add(function.__name__)
     return function.__name__

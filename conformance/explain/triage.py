@@ -60,8 +60,7 @@ class _Sorter:
         self.investigations[kind] = self.investigations.get(kind, 0) + 1
         if self.investigations[kind] > _MOST_INVESTIGATIONS:
             return next(
-                (each for each in self.findings[::-1] if each.smallest.verdict.signature.startswith(kind)),
-                None,
+                (each for each in self.findings[::-1] if each.smallest.verdict.signature.startswith(kind)), None
             )
         failure = self._reproduced(suspect)
         if failure is None:
@@ -72,11 +71,7 @@ class _Sorter:
             investigate(self.examiner, failure, self.findings)
         )
         # Shrinking may have isolated just one of the case's causes.
-        while (
-            finding.cause.rules
-            and not explained(failure, self.findings, self.storage)
-            and not failure.case.giant
-        ):
+        while finding.cause.rules and not explained(failure, self.findings, self.storage) and not failure.case.giant:
             known = len(self.findings)
             finding = self._added(investigate(self.examiner, failure, self.findings))
             if len(self.findings) == known:
@@ -106,37 +101,28 @@ class _Sorter:
         for attempt in range(1 if seconds or case.giant else 6):
             trial = self.examiner.trial(case, fresh=attempt == 0, seconds=seconds)
             if trial.verdict.fails:
-                return (
-                    trial
-                    if attempt == 0
-                    else self._after(case, (replace(case, before=()),) * attempt) or trial
-                )
+                return trial if attempt == 0 else self._after(case, (replace(case, before=()),) * attempt) or trial
         return self._after(case, suspect.history())
 
     def _after(self, case: Case, history: Sequence[Case]) -> Trial | None:
         trial = (
-            self.examiner.trial(case.relaid(case.layouts, (*history, *case.before)), fresh=True)
-            if history
-            else None
+            self.examiner.trial(case.relaid(case.layouts, (*history, *case.before)), fresh=True) if history else None
         )
         return trial if trial and trial.verdict.fails else None
 
 
 def _unreproduced(reported: Trial) -> Finding:
     verdict = replace(reported.verdict, wrong=None, result="")
-    sentence = f"it failed in the run ({verdict.message}), but not when tried again, so it depends on timing or on chance"
+    sentence = (
+        f"it failed in the run ({verdict.message}), but not when tried again, so it depends on timing or on chance"
+    )
     return Finding(reported._replace(verdict=verdict), Cause("intermittent", sentence), [])
 
 
 def _document(examiner: Examiner, finding: Finding) -> dict[str, Any]:
     when, trial = finding.when, finding.smallest
-    holding = [
-        limit for limit in finding.limits if all(when.get(name) is not None for name in limit.condition)
-    ]
-    where = [
-        f"only {', '.join(when['dtype'])}" if "dtype" in limit.condition else limit.phrase
-        for limit in holding
-    ]
+    holding = [limit for limit in finding.limits if all(when.get(name) is not None for name in limit.condition)]
+    where = [f"only {', '.join(when['dtype'])}" if "dtype" in limit.condition else limit.phrase for limit in holding]
     dtypes = sorted({case.dtype.name for case in finding.members} | {trial.case.dtype.name})
     document = written_up(examiner, trial, finding.cause)
     return document | {
@@ -166,6 +152,4 @@ def _hint(trial: Trial, when: dict[str, Any]) -> str:
         outside = test["not"] if "not" in test else {"max": test["min"] - 1}
     else:
         outside = {"min": 0} if isinstance(test, dict) else {"not": {"any": test}}
-    return f"If that is by design, declare it: DOMAIN = { ({trial.case.op.name: {name: outside}})!r}".replace(
-        "'", '"'
-    )
+    return f"If that is by design, declare it: DOMAIN = { ({trial.case.op.name: {name: outside}})!r}".replace("'", '"')

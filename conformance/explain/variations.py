@@ -16,11 +16,7 @@ _LARGEST_GROWTH = 4
 
 
 def reshaped(
-    case: Case,
-    shape: Shape,
-    params: Params,
-    starts: Mapping[int, int] | None = None,
-    dropped: int | None = None,
+    case: Case, shape: Shape, params: Params, starts: Mapping[int, int] | None = None, dropped: int | None = None
 ) -> Case | None:
     """The case on another input shape, its values cut from `starts` on or repeated. None if that changes validity.
 
@@ -49,11 +45,7 @@ def reshaped(
         # An input that the old indices chose is made to win again.
         votes = np.bincount(case.sources, minlength=case.plan.inputs).astype(np.float32)
         inputs["indices"] = winning_indices(other, _cut(votes.reshape(case.shape), shape, starts, dropped))
-    layouts = (
-        case.layouts
-        if dropped is None
-        else {name: each.without(dropped) for name, each in case.layouts.items()}
-    )
+    layouts = case.layouts if dropped is None else {name: each.without(dropped) for name, each in case.layouts.items()}
     return _like(case, other.with_inputs(settled(inputs, layouts)), layouts)
 
 
@@ -71,17 +63,13 @@ def relaid(case: Case, layouts: Mapping[str, Layout]) -> Case:
 def in_layout(case: Case, kind: str) -> Case:
     """With every input in the plainest layout of a kind."""
     layout = Layout.of_kind(kind, len(case.first.shape))
-    names = [
-        name for name in case.inputs if kind != "contiguous" and (name, kind) != ("indices", "broadcast")
-    ]
+    names = [name for name in case.inputs if kind != "contiguous" and (name, kind) != ("indices", "broadcast")]
     out = {"out": Layout.of_kind("contiguous", len(case.shape))} if "out" in case.layouts else {}
     return relaid(case, dict.fromkeys(names, layout) | out)
 
 
 def revalued(case: Case, elements: Array) -> Case:
-    return case.with_inputs(
-        settled({**case.inputs, case.op.tensors[0]: with_raw(case.first, elements)}, case.layouts)
-    )
+    return case.with_inputs(settled({**case.inputs, case.op.tensors[0]: with_raw(case.first, elements)}, case.layouts))
 
 
 def twin(case: Case) -> Case:
@@ -96,9 +84,7 @@ def _like(model: Case, case: Case, layouts: Mapping[str, Layout]) -> Case:
         model.shape,
         model.params,
     )
-    return case.relaid(
-        layouts, (twin(case),) if follows_twin and not case.broken else model.before, model.twice
-    )
+    return case.relaid(layouts, (twin(case),) if follows_twin and not case.broken else model.before, model.twice)
 
 
 def _constraint(case: Case) -> str | None:

@@ -150,19 +150,13 @@ def _tensor_from(document: Any, quantization: Quantization | None = None) -> Ten
         raise UsageError(f"shape {list(shape)} needs {count} values, got {len(values)}")
     if "quantization" in source:
         quantization = _quantization_from(
-            source["quantization"],
-            dtype.lowest if dtype.quantized else 0,
-            dtype.largest if dtype.quantized else 0,
+            source["quantization"], dtype.lowest if dtype.quantized else 0, dtype.largest if dtype.quantized else 0
         )
     if dtype.quantized != (quantization is not None):
         raise UsageError("qint8, quint8 and qint32 need a quantization, and other dtypes take none")
     with at("data"):
         tensor = Tensor(dtype, shape, data_from(values, dtype), quantization)
-    return (
-        with_raw(tensor, np.resize(raw(tensor), count))
-        if tensor.repeats and count < limits.GIANT_FROM
-        else tensor
-    )
+    return with_raw(tensor, np.resize(raw(tensor), count)) if tensor.repeats and count < limits.GIANT_FROM else tensor
 
 
 def _quantization_from(document: Any, lowest: float, largest: float) -> Quantization:
@@ -170,9 +164,7 @@ def _quantization_from(document: Any, lowest: float, largest: float) -> Quantiza
         source = table(document, Quantization._fields, Quantization._fields)
         scale, zero_point = typed(source, "scale", float, 0), typed(source, "zero_point", int, 0)
         if not (1e-30 < scale < 1e30 and lowest <= zero_point <= largest):
-            raise UsageError(
-                "it needs a quantized dtype, a positive scale, and a zero point within the dtype"
-            )
+            raise UsageError("it needs a quantized dtype, a positive scale, and a zero point within the dtype")
         return Quantization(float(scale), zero_point)
 
 
@@ -206,18 +198,13 @@ def _layout_from(document: Any, shape: Shape) -> Layout:
         if "strides" in lists:
             layout = Layout.from_strides(shape, lists["strides"], offset) if len(lists) == 1 else None
             if layout is None:
-                raise UsageError(
-                    "strides must not make elements overlap, and come without order, step and gap"
-                )
+                raise UsageError("strides must not make elements overlap, and come without order, step and gap")
             return layout
         plain = Layout.of_kind("contiguous", rank)
         if sorted(lists.get("order", plain.order)) != list(plain.order):
             raise UsageError("order must list each axis once")
         return Layout(
-            lists.get("order", plain.order),
-            lists.get("step", plain.step),
-            lists.get("gap", plain.gap),
-            offset,
+            lists.get("order", plain.order), lists.get("step", plain.step), lists.get("gap", plain.gap), offset
         )
 
 
@@ -230,9 +217,7 @@ def case_to(case: Case, *, whole: bool = False) -> dict[str, Any]:
         "before": [case_to(other) for other in case.before],
         "twice": case.twice,
         "route": case.route,
-        "expected": REFUSAL
-        if case.broken
-        else {name: tensor_to(each, whole) for name, each in case.expected.items()},
+        "expected": REFUSAL if case.broken else {name: tensor_to(each, whole) for name, each in case.expected.items()},
     }
     given = {key: value for key, value in optional.items() if value}
     return {"version": 1, "op": case.op.name, "params": params, "inputs": inputs, **given, **case.notes}

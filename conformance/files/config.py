@@ -23,19 +23,7 @@ _SCALARS = {
     "timeout": float,
     "max_time": float,
 }
-_KEYS = (
-    "version",
-    *_SCALARS,
-    "backends",
-    "ops",
-    "dtypes",
-    "require",
-    "known",
-    "out",
-    "replay",
-    "domain",
-    "backend",
-)
+_KEYS = ("version", *_SCALARS, "backends", "ops", "dtypes", "require", "known", "out", "replay", "domain", "backend")
 
 
 def load_config(given: Path | None = None) -> tuple[Path, dict[str, Any]]:
@@ -85,8 +73,7 @@ def _settings_from(document: Any, folder: Path) -> dict[str, Any]:
     ]
     lists = {
         "backends": [
-            str(folder / name) if name.partition("@")[0].endswith(".py") else name
-            for name in texts(source, "backends")
+            str(folder / name) if name.partition("@")[0].endswith(".py") else name for name in texts(source, "backends")
         ],
         "ops": ops_matching(texts(source, "ops")),
         "dtypes": [dtype_named(name) for name in texts(source, "dtypes")],

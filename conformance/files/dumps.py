@@ -74,9 +74,7 @@ def _from_array(array: Array, hints: Hints) -> Tensor:
 def _from_stream(stream: Any, size: int, hints: Hints) -> Tensor:
     """Checks the header before anything is allocated."""
     version = np.lib.format.read_magic(stream)
-    read_header: Any = (
-        np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
-    )
+    read_header: Any = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
     shape, _, dtype = read_header(stream)
     limits.check_shape(shape)
     if dtype.hasobject or prod(shape) * dtype.itemsize > size:
@@ -94,9 +92,7 @@ def _npy(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
 
 def _npz(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
     with zipfile.ZipFile(path) as archive:
-        member = _chosen(
-            {each.filename.removesuffix(".npy"): each for each in archive.infolist()}, key, exactly
-        )
+        member = _chosen({each.filename.removesuffix(".npy"): each for each in archive.infolist()}, key, exactly)
         with archive.open(member) as stream:
             return _from_stream(stream, member.file_size, hints)
 

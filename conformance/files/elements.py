@@ -21,8 +21,7 @@ def number_from(value: Any) -> Any:
     if isinstance(value, dict) and set(value) == {"re", "im"}:
         real, imaginary = number_from(value["re"]), number_from(value["im"])
         if all(
-            isinstance(part, float) or (isinstance(part, int) and abs(part) < 2**1000)
-            for part in (real, imaginary)
+            isinstance(part, float) or (isinstance(part, int) and abs(part) < 2**1000) for part in (real, imaginary)
         ):
             return complex(real, imaginary)
     return value
@@ -73,10 +72,7 @@ def data_to(tensor: Tensor) -> list[Any]:
     return [
         number_to(value)
         if value == value
-        or all(
-            part.decode(b) == part.decode(b) or b == part.encode(math.nan)
-            for b in dtype.split(tensor.at(position))
-        )
+        or all(part.decode(b) == part.decode(b) or b == part.encode(math.nan) for b in dtype.split(tensor.at(position)))
         else f"0x{tensor.at(position):0{2 * dtype.size}x}"
         for position, value in enumerate(values)
     ]

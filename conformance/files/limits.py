@@ -23,9 +23,7 @@ def check_shape(shape: Sequence[int], *, giant: bool = False) -> None:
         raise UsageError(f"a rank of {len(shape)} is past the limit of {MOST_RANK}")
     limit = MOST_GIANT_ELEMENTS if giant else MOST_ELEMENTS
     if max(shape, default=0) > MOST_AXIS or prod(n or 1 for n in shape) > limit:
-        raise UsageError(
-            f"shape {list(shape)} is past the limit of {limit:,} elements, or {MOST_AXIS:,} on one axis"
-        )
+        raise UsageError(f"shape {list(shape)} is past the limit of {limit:,} elements, or {MOST_AXIS:,} on one axis")
 
 
 def check_case(case: Case) -> None:

@@ -53,9 +53,7 @@ def parse_document(text: str, *, toml: bool = False) -> Any:
         document = (
             tomllib.loads(text)
             if toml
-            else json.loads(
-                text, object_pairs_hook=_without_repeats, parse_int=_integer if "-0" in text else None
-            )
+            else json.loads(text, object_pairs_hook=_without_repeats, parse_int=_integer if "-0" in text else None)
         )
         if _nests_deeper(document, MOST_NESTING):
             raise RecursionError
@@ -70,9 +68,7 @@ def parse_document(text: str, *, toml: bool = False) -> Any:
     return document
 
 
-def table(
-    value: Any, known: Collection[str] | None = None, required: Collection[str] = ()
-) -> Mapping[str, Any]:
+def table(value: Any, known: Collection[str] | None = None, required: Collection[str] = ()) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         raise UsageError(f"expected a table of keys and values, got {value!r:.60}")
     for key in value:
@@ -86,9 +82,7 @@ def table(
 
 def typed(source: Mapping[str, Any], key: str, kind: type, default: Any = None) -> Any:
     value = source.get(key, default)
-    fits = isinstance(value, int | float if kind is float else kind) and isinstance(value, bool) == (
-        kind is bool
-    )
+    fits = isinstance(value, int | float if kind is float else kind) and isinstance(value, bool) == (kind is bool)
     if value is not None and not fits:
         words = {str: "text", int: "an integer", float: "a number", bool: "true or false", list: "a list"}
         raise UsageError(f"{key} must be {words[kind]}, got {value!r:.60}")

@@ -65,11 +65,7 @@ def geometry(draw: Draw, op: Op, dtype: DType, focus: Focus) -> Case:
     family, candidates = family_of(op), []
     for _ in range(6):
         ranks = family.ranks(op)
-        rank = (
-            ranks[0]
-            if focus.sizes not in ("small", "axis") or focus.length > GRID_LIMIT
-            else draw.choice(ranks)
-        )
+        rank = ranks[0] if focus.sizes not in ("small", "axis") or focus.length > GRID_LIMIT else draw.choice(ranks)
         shape = shape_for(draw, op, rank, focus)
         params = family.params(draw, op, dtype, shape, focus.mood)
         case = hollow(op, dtype, tuple(shape), params)
@@ -98,9 +94,7 @@ def _neighbour(draw: Draw, case: Case) -> tuple[Case, ...]:
 
 
 def _layout(draw: Draw, kind: str, rank: int) -> Layout:
-    layout = Layout.of_kind(
-        "channels_last" if kind == "channels_last" or draw.chance(0.15) else "contiguous", rank
-    )
+    layout = Layout.of_kind("channels_last" if kind == "channels_last" or draw.chance(0.15) else "contiguous", rank)
     if kind == "misaligned":
         return replace(layout, offset=draw.choice((1, 1, 2, 3, 5)))
     if kind == "permuted":

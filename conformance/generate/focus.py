@@ -66,9 +66,7 @@ def shape_for(draw: Draw, op: Op, rank: int, focus: Focus) -> list[int]:
         shape = [1] * rank
         shape[draw.integer(0, rank - 1)] = draw.integer(1, 2)
     if focus.sizes == "axis":
-        shape[(-1 - focus.axis) % rank] = focus.length + (
-            draw.integer(0, 40) if focus.length > GRID_LIMIT else 0
-        )
+        shape[(-1 - focus.axis) % rank] = focus.length + (draw.integer(0, 40) if focus.length > GRID_LIMIT else 0)
     elif focus.sizes in ("pair", "planes"):
         # Two adjacent axes whose product is past the limit, though each is far below it.
         first = 0 if focus.sizes == "planes" else max(rank - 2 - (op.channel_axis == -1), 0)

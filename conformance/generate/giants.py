@@ -44,9 +44,7 @@ def _base(op: Op, dtype: DType, number: int) -> Case:
     rank = family.ranks(op)[0]
     shape = [{3: 5003, 4: 75, 5: 19}[rank]] * rank
     shape[0], shape[channel_axis(op, rank) or 0] = 1, 3
-    params = family.params(
-        Seeded("giant", op.name, number), op, dtype, shape, "usual" if number < 40 else "small"
-    )
+    params = family.params(Seeded("giant", op.name, number), op, dtype, shape, "usual" if number < 40 else "small")
     return hollow(
         op,
         dtype,
@@ -65,12 +63,7 @@ def miniature(giant: Case) -> Case:
 def sample_positions(count: int, other: int) -> list[int]:
     """Both ends of a result, the places where it or its input of `other` elements passes a power of two, and more."""
     random = Random(count)
-    edges = [
-        0,
-        count,
-        *(2**power for power in (24, 29, 30, 31, 32)),
-        *(2**p * count // max(other, 1) for p in POWERS),
-    ]
+    edges = [0, count, *(2**power for power in (24, 29, 30, 31, 32)), *(2**p * count // max(other, 1) for p in POWERS)]
     near = [edge + step for edge in edges for step in range(-24, 24)]
     spread = [int(random.random() * count) for _ in range(_SAMPLES)]
     late = [count - 1 - int(random.random() * min(count, 2**22)) for _ in range(_SAMPLES // 4)]

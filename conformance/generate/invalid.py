@@ -43,9 +43,7 @@ def _misshapen(draw: Draw, base: Case, constraint: str) -> Case:
         shape[axis] = max(draw.choice((0, shape[axis] - 1, shape[axis] + 1)), 0)
     names = base.op.tensors if constraint == "G1" else base.op.tensors[1:]
     return Case(
-        base.op,
-        base.params,
-        {**base.inputs, **{n: replace(base.inputs[n], shape=tuple(shape)) for n in names}},
+        base.op, base.params, {**base.inputs, **{n: replace(base.inputs[n], shape=tuple(shape)) for n in names}}
     )
 
 
@@ -62,8 +60,7 @@ def _damaged(draw: Draw, base: Case) -> Case:
     if op.forward:
         return Case(op, {"input_shape": shape, **params}, base.inputs)
     return replace(
-        hollow(op, base.dtype, tuple(shape), params),
-        inputs={"input": replace(base.first, shape=tuple(shape))},
+        hollow(op, base.dtype, tuple(shape), params), inputs={"input": replace(base.first, shape=tuple(shape))}
     )
 
 
@@ -73,9 +70,7 @@ def _damage_parameter(draw: Draw, op: Op, dtype: DType, params: Params, size: in
     key: Any = parameter.name
     if parameter.kind == "number":
         top = dtype.part.largest
-        beyond = (
-            [top + 1, -top - 2, math.nan, math.inf] if dtype.part.kind != "float" else [2 * top, -2 * top]
-        )
+        beyond = [top + 1, -top - 2, math.nan, math.inf] if dtype.part.kind != "float" else [2 * top, -2 * top]
         params[key] = draw.choice(
             [value for value in beyond if not isinstance(value, int) or -(2**63) <= value < 2**64]
         )

@@ -38,9 +38,7 @@ _WEIGHTS = {"float32": 6, "float16": 2, "bfloat16": 2, "float64": 2}
 @cache
 def _dtype_cycle(op: Op, period: int) -> list[DType]:
     """The op's dtypes, the common ones several times, in a cycle that has no factor in common with `period`."""
-    cycle = Seeded("dtypes").shuffled(
-        [dtype for dtype in op.dtypes for _ in range(_WEIGHTS.get(dtype.name, 1))]
-    )
+    cycle = Seeded("dtypes").shuffled([dtype for dtype in op.dtypes for _ in range(_WEIGHTS.get(dtype.name, 1))])
     while any(len(cycle) % factor == period % factor == 0 for factor in range(2, period + 1)):
         cycle.append(op.dtypes[0])
     return cycle
@@ -61,9 +59,7 @@ def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
     draw, dtype = Seeded(seed, op.name, *map(int, index)), dtype_at(seed, op, index)
     match index.stream:
         case Stream.REGULAR:
-            return draft(
-                draw, op, dtype, REGULAR[(seed * 101 + index.chunk * 53 + index.number) % len(REGULAR)]
-            )
+            return draft(draw, op, dtype, REGULAR[(seed * 101 + index.chunk * 53 + index.number) % len(REGULAR)])
         case Stream.LARGE:
             return draft(draw, op, dtype, LARGE[index.number % len(LARGE)])
         case Stream.INVALID:
@@ -72,9 +68,5 @@ def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
             return Draft(case) if case else None
         case Stream.SWEEP:
             case = swept(op, dtype, index.number)
-            return (
-                None
-                if case.broken
-                else Draft(case, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31))
-            )
+            return None if case.broken else Draft(case, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31))
     return Draft(giant_case(op, dtype, POWERS[index.number], seed))

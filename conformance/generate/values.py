@@ -84,25 +84,20 @@ def _specials(noise: Noise) -> Array:
 def _subnormal(noise: Noise) -> Array:
     dtype = noise.dtype
     return np.asarray(
-        noise.bits()
-        & noise.word(dtype.sign_bit | ((1 << (dtype.precision - noise.random.choice((0, 1, 1)))) - 1))
+        noise.bits() & noise.word(dtype.sign_bit | ((1 << (dtype.precision - noise.random.choice((0, 1, 1)))) - 1))
     )
 
 
 def _last_bit(noise: Noise) -> Array:
     dtype = noise.dtype
-    centres = (
-        [1.5, -3, 100] if dtype.kind == "float" else [dtype.largest - 3, dtype.lowest, dtype.largest // 2 - 1]
-    )
+    centres = [1.5, -3, 100] if dtype.kind == "float" else [dtype.largest - 3, dtype.lowest, dtype.largest // 2 - 1]
     result: Array = noise.among([noise.random.choice(centres)]) + noise.below(3).astype(raw_type(dtype))
     return result
 
 
 def _extremes(noise: Noise) -> Array:
     dtype = noise.dtype
-    return noise.mixed(
-        noise.among([dtype.largest, dtype.lowest, dtype.largest // 2 + 1]), _ordinary(noise), 2
-    )
+    return noise.mixed(noise.among([dtype.largest, dtype.lowest, dtype.largest // 2 + 1]), _ordinary(noise), 2)
 
 
 Pattern = Callable[[Noise], Array]
@@ -162,9 +157,7 @@ def periodic(dtype: DType, pattern: str, period: int, seed: int = 0) -> Array | 
     """One period of raw elements. None for a pattern that has to know where the windows are."""
     if pattern in _NAN_TAPS:
         return None
-    return _PATTERNS[pattern](Noise(seed, dtype.part, period * (dtype.size // dtype.part.size))).view(
-        raw_type(dtype)
-    )
+    return _PATTERNS[pattern](Noise(seed, dtype.part, period * (dtype.size // dtype.part.size))).view(raw_type(dtype))
 
 
 def counting(dtype: DType, count: int, start: int = 1) -> Array:
@@ -172,8 +165,7 @@ def counting(dtype: DType, count: int, start: int = 1) -> Array:
     part = dtype.part
     period = min(COUNTING_PERIOD, 2**part.precision) if part.kind == "float" else COUNTING_PERIOD
     values = [
-        (start + i) % 2 if part.kind == "bool" else (start - 1 + i) % period + 1
-        for i in range(min(count, 2 * period))
+        (start + i) % 2 if part.kind == "bool" else (start - 1 + i) % period + 1 for i in range(min(count, 2 * period))
     ]
     table = np.frombuffer(
         Tensor.from_bits(dtype, (), [_encoded(part, value, 1) for value in values]).data, raw_type(dtype)

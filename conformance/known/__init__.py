@@ -36,13 +36,9 @@ class Divergence:
         return verdict.kind in self.kinds and said and self.concerns(case.op) and holds(self.when, case)
 
 
-def excuse(
-    entries: Sequence[Divergence], case: Case, outcome: Outcome, verdict: Verdict
-) -> Divergence | None:
+def excuse(entries: Sequence[Divergence], case: Case, outcome: Outcome, verdict: Verdict) -> Divergence | None:
     """The entry that covers a failure. Where it takes several entries' causes together, the first of them."""
-    if (
-        verdict.kind == "unrepeatable" and outcome.again
-    ):  # only the second answer is wrong, so it is the one to excuse
+    if verdict.kind == "unrepeatable" and outcome.again:  # only the second answer is wrong, so it is the one to excuse
         second = Outcome(outcome.again)
         if entry := excuse(entries, case, second, judge(case, second, Standard())):
             return entry
@@ -50,9 +46,7 @@ def excuse(
     ruled = [entry for entry in admitting if entry.causes]
     if ruled and verdict.kind in WRONG_RESULT and not case.giant:
         seen = Observation(case, outcome.results)
-        if entry := next(
-            (each for each in ruled if seen.explained_by(RULES[cause] for cause in each.causes)), None
-        ):
+        if entry := next((each for each in ruled if seen.explained_by(RULES[cause] for cause in each.causes)), None):
             return entry
         # One element may suffer from two causes: the wrong terms, summed in the storage dtype.
         causes = [cause for each in ruled for cause in each.causes]

@@ -13,15 +13,7 @@ from opconform.conformance.conditions import holds, parse_condition
 from opconform.conformance.errors import UsageError, unknown
 from opconform.conformance.explain.rules import RULES
 from opconform.conformance.files.cases import case_from
-from opconform.conformance.files.text import (
-    at,
-    check_version,
-    parse_document,
-    read_document,
-    table,
-    texts,
-    typed,
-)
+from opconform.conformance.files.text import at, check_version, parse_document, read_document, table, texts, typed
 from opconform.conformance.known import Divergence
 from opconform.conformance.names import ops_matching
 from opconform.conformance.verdict import KINDS
@@ -32,24 +24,18 @@ _OPTIONAL = ("when", "causes", "message", "versions", "link", "nature")
 
 @cache
 def shipped() -> tuple[Divergence, ...]:
-    return tuple(
-        entry for path in sorted(Path(__file__).parent.glob("*.toml")) for entry in read_divergences(path)
-    )
+    return tuple(entry for path in sorted(Path(__file__).parent.glob("*.toml")) for entry in read_divergences(path))
 
 
 def applicable(entries: Iterable[Divergence], backend: str, version: str) -> tuple[Divergence, ...]:
     def affects(entry: Divergence) -> bool:
         try:
-            return not entry.versions or SpecifierSet(entry.versions).contains(
-                Version(Version(version).base_version)
-            )
+            return not entry.versions or SpecifierSet(entry.versions).contains(Version(Version(version).base_version))
         except InvalidVersion:
             return False
 
     named = (
-        entry
-        for entry in entries
-        if any(backend == glob or fnmatchcase(backend, glob) for glob in entry.backends)
+        entry for entry in entries if any(backend == glob or fnmatchcase(backend, glob) for glob in entry.backends)
     )
     return tuple(filter(affects, named))
 
@@ -75,9 +61,7 @@ def _divergence_from(document: Any) -> Divergence:
     with at("when"):
         when = parse_condition(source.get("when", {}))
     with at("case"):
-        case = case_from(
-            parse_document(source["case"]) if isinstance(source["case"], str) else source["case"]
-        )
+        case = case_from(parse_document(source["case"]) if isinstance(source["case"], str) else source["case"])
     entry = Divergence(
         case=case,
         when=when,

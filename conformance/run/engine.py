@@ -24,9 +24,7 @@ from opconform.reports.write import DISK_FULL
 Progress = Callable[[str, int, int], None]  # a stage, and how much of it is done out of how much
 
 
-def run(
-    settings: Settings, progress: Progress = lambda *_: None, journal: Journal | None = None
-) -> dict[str, Any]:
+def run(settings: Settings, progress: Progress = lambda *_: None, journal: Journal | None = None) -> dict[str, Any]:
     """An interrupt, or a disk that fills, gives results that are marked incomplete."""
     state = _Run(settings, progress, journal)
     stopped = ""
@@ -68,18 +66,10 @@ class _Run:
             by_label[label].finished.add(key)
 
     def judge(self) -> None:
-        work = [
-            (ledger, unit)
-            for ledger in self.ledgers
-            for unit in ledger.units
-            if unit.key not in ledger.finished
-        ]
+        work = [(ledger, unit) for ledger in self.ledgers for unit in ledger.units if unit.key not in ledger.finished]
         if self.settings.max_time:  # every op's first chunk comes before any op's second
             work.sort(
-                key=lambda each: (
-                    each[1].stream != REPLAYED,
-                    each[1].chunk if each[1].stream < Stream.SWEEP else 10**9,
-                )
+                key=lambda each: (each[1].stream != REPLAYED, each[1].chunk if each[1].stream < Stream.SWEEP else 10**9)
             )
         self.left = len(work)
         done, total = 0, sum(unit.share for _, unit in work)
@@ -105,15 +95,11 @@ class _Run:
         findings = [finding for ledger in self.ledgers for finding in ledger.findings]
         peers = [ledger.subject for ledger in self.ledgers if not ledger.dead]
         wanted = [
-            name
-            for name in DEFAULTS
-            if name not in self.absent and all(name != each.target.base for each in peers)
+            name for name in DEFAULTS if name not in self.absent and all(name != each.target.base for each in peers)
         ]
         if findings and self.settings.peers and wanted:
             peers += try_subjects(self.scheduler, self.settings, wanted)[0]
-        asked = [
-            (peer, [each for each in findings if each["backend"] != peer.target.label]) for peer in peers
-        ]
+        asked = [(peer, [each for each in findings if each["backend"] != peer.target.label]) for peer in peers]
         calls = [
             (k, (tasks.second_opinions, peer, [case_from(each["smallest"]) for each in some]))
             for k, (peer, some) in enumerate(asked)
@@ -147,12 +133,9 @@ class _Run:
 
     def _identity(self, subjects: list[Subject]) -> str:
         code = [
-            (each.declaration.versions, each.target.path and Path(each.target.path).read_bytes())
-            for each in subjects
+            (each.declaration.versions, each.target.path and Path(each.target.path).read_bytes()) for each in subjects
         ]
-        return hashlib.sha256(
-            repr((self.settings.fingerprint, self.settings.shard, code)).encode()
-        ).hexdigest()[:16]
+        return hashlib.sha256(repr((self.settings.fingerprint, self.settings.shard, code)).encode()).hexdigest()[:16]
 
     def _unit_calls(self, work: list[tuple[Ledger, Unit]]) -> Iterator[tuple[tuple[Ledger, Unit], Call]]:
         previous = None

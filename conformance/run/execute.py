@@ -12,13 +12,7 @@ from opconform.conformance.run.tally import Failure, Tally
 from opconform.conformance.run.units import REPLAYED, Cursor, Unit
 from opconform.conformance.verdict import FATAL, Outcome, judge, without_figures
 from opconform.conformance.workers.server import Session
-from opconform.conformance.workers.subject import (
-    SHORT_OF_MEMORY,
-    Subject,
-    Trial,
-    spoils_worker,
-    watched_attempt,
-)
+from opconform.conformance.workers.subject import SHORT_OF_MEMORY, Subject, Trial, spoils_worker, watched_attempt
 
 _REPORT_EVERY = 0.1  # seconds
 
@@ -32,11 +26,7 @@ def execute(
     session: Session, subject: Subject, unit: Unit, cursor: Cursor, done: Collection[int], patience: float
 ) -> Iterator[Progress]:
     """`done` holds the cases that have killed a worker. It stops early after a case that may have spoilt this one."""
-    support, tally, reported = (
-        subject.declaration.ops[unit.op],
-        Tally(),
-        0.0,
-    )  # the first case is reported at once
+    support, tally, reported = (subject.declaration.ops[unit.op], Tally(), 0.0)  # the first case is reported at once
     left_out = tally.left_out
     for at, draft, case in unit.scan(support, cursor, left_out):
         spoilt = False
@@ -58,9 +48,7 @@ def execute(
     yield Progress(tally, None)
 
 
-def record(
-    tally: Tally, subject: Subject, unit: Unit, number: int, draft: Draft, trials: list[Trial]
-) -> None:
+def record(tally: Tally, subject: Subject, unit: Unit, number: int, draft: Draft, trials: list[Trial]) -> None:
     """Counts a case once, by the worst that any of its routes did."""
     case, statuses = trials[0].case, set[str]()
     for trial in trials:
@@ -73,12 +61,8 @@ def record(
         else:
             statuses.add("crashes" if verdict.kind in FATAL else "differs")
             place = (int(unit.stream), unit.chunk, number, trial.case.route)
-            tally.failures.append(
-                Failure(unit.stream == REPLAYED, case.size, *place, verdict.kind, verdict.message)
-            )
-    status = next(
-        each for each in ("crashes", "differs", "known", "conforms", "unsupported") if each in statuses
-    )
+            tally.failures.append(Failure(unit.stream == REPLAYED, case.size, *place, verdict.kind, verdict.message))
+    status = next(each for each in ("crashes", "differs", "known", "conforms", "unsupported") if each in statuses)
     message = trials[0].verdict.message
     if unit.stream == REPLAYED:
         tally.events["replayed"] += 1

@@ -21,9 +21,7 @@ class Journal:
             self.path.read_bytes().split(b"\n")[:-1] if self._resume and self.path.exists() else []
         )  # the last may be torn
         if lines and lines[0] != header.encode():
-            raise UsageError(
-                f"{self.path} is of a run with other settings or other backend code; leave out --resume"
-            )
+            raise UsageError(f"{self.path} is of a run with other settings or other backend code; leave out --resume")
         for number, line in enumerate(lines[1:], 2):
             try:
                 entry = json.loads(line)

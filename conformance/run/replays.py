@@ -27,8 +27,7 @@ def remember(folder: Path, findings: Iterable[Mapping[str, Any]]) -> None:
             if finding["kind"] != "expected":
                 write_atomically(folder / ".gitignore", "*\n")
                 write_atomically(
-                    _shelf(folder, finding["backend"]) / f"{finding['id']}.json",
-                    case_text(finding["smallest"]) + "\n",
+                    _shelf(folder, finding["backend"]) / f"{finding['id']}.json", case_text(finding["smallest"]) + "\n"
                 )
 
 

@@ -21,18 +21,14 @@ _EVENTS = ("undecided", "replayed")
 
 
 def finding_id(finding: Mapping[str, Any]) -> str:
-    digest = hashlib.sha256(repr((finding["backend"], finding["op"], finding["key"])).encode()).hexdigest()[
-        :6
-    ]
+    digest = hashlib.sha256(repr((finding["backend"], finding["op"], finding["key"])).encode()).hexdigest()[:6]
     return f"{finding['op']}-{finding['cause_id']}-{digest}"
 
 
 def results_of(
     settings: Settings, ledgers: Sequence[Ledger], absent: Mapping[str, str], stopped: str, seconds: float
 ) -> dict[str, Any]:
-    ops = [
-        op for op in settings.ops if settings.cases is None or any(case.op is op for case in settings.cases)
-    ]
+    ops = [op for op in settings.ops if settings.cases is None or any(case.op is op for case in settings.cases)]
     run = {
         "command": settings.command,
         "seed": settings.seed,
@@ -53,9 +49,7 @@ def results_of(
             "seed": settings.seed,
             "runs": [run],
             "ops": {
-                op.name: [
-                    dtype.name for dtype in op.dtypes if not settings.dtypes or dtype in settings.dtypes
-                ]
+                op.name: [dtype.name for dtype in op.dtypes if not settings.dtypes or dtype in settings.dtypes]
                 for op in ops
             },
             "backends": [_backend(ledger, ops, settings) for ledger in ledgers],
@@ -80,16 +74,13 @@ def _backend(ledger: Ledger, ops: Sequence[Op], settings: Settings) -> dict[str,
         "note": declaration.note,
         "lacks": {
             op.name: next(
-                (why for glob, why in declaration.absent.items() if fnmatchcase(op.name, glob)),
-                "not implemented",
+                (why for glob, why in declaration.absent.items() if fnmatchcase(op.name, glob)), "not implemented"
             )
             for op in lacking
         },
         "conventions": ledger.conventions,
         "ops": {
-            op.name: _op(ledger, op, ledger.tallies.get(op) or Tally(), settings)
-            for op in ops
-            if op in declaration.ops
+            op.name: _op(ledger, op, ledger.tallies.get(op) or Tally(), settings) for op in ops if op in declaration.ops
         },
     }
 
@@ -132,10 +123,11 @@ def _findings(ledger: Ledger) -> Iterator[dict[str, Any]]:
     for finding in sorted(ledger.findings, key=lambda each: (order.index(each["op"]), each["origin"])):
         tally = ledger.tallies[OPS[finding["op"]]]
         capped = (
-            max(Counter(each.kind for each in tally.failures).values()) >= MOST_FAILURES
-            or tally.events["gave up"] > 0
+            max(Counter(each.kind for each in tally.failures).values()) >= MOST_FAILURES or tally.events["gave up"] > 0
         )
-        name = f"{finding['id']}-{hashlib.sha256(repr((finding['smallest'], finding['script'])).encode()).hexdigest()[:6]}"
+        name = (
+            f"{finding['id']}-{hashlib.sha256(repr((finding['smallest'], finding['script'])).encode()).hexdigest()[:6]}"
+        )
         extra = {"at_least": capped, "case": f"cases/{name}.json", "repro": f"repros/{name}.py"}
         yield finding | extra | ({"where": ["every case of every op that was tried"]} if ledger.dead else {})
 

@@ -58,9 +58,7 @@ class Cluster(Scheduler):
             self._client = Client(address, timeout=10, set_as_default=False)
             self._client.wait_for_workers(1, timeout=120)
         except (OSError, ValueError) as error:
-            raise UsageError(
-                f"no Dask scheduler with a worker answers at {address}: {first_line(error)}"
-            ) from None
+            raise UsageError(f"no Dask scheduler with a worker answers at {address}: {first_line(error)}") from None
         super().__init__(sum(self._client.nthreads().values()))
         self._executor = self._client.get_executor(pure=False, retries=2)
 

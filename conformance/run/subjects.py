@@ -29,18 +29,12 @@ def try_subjects(
     targets: list[Target] = []
     for target in dict.fromkeys(map(target_named, names)):
         twins = sum(each.label.partition(" #")[0] == target.label for each in targets)
-        targets.append(
-            scheduler.reachable(replace(target, label=f"{target.label} #{twins + 1}") if twins else target)
-        )
+        targets.append(scheduler.reachable(replace(target, label=f"{target.label} #{twins + 1}") if twins else target))
     # With cores to spare, a backend's other workers start now too.
-    calls = [(target, (tasks.describe, target)) for target in targets] * max(
-        min(scheduler.jobs, 4) // len(targets), 1
-    )
+    calls = [(target, (tasks.describe, target)) for target in targets] * max(min(scheduler.jobs, 4) // len(targets), 1)
     described = dict(scheduler.map(calls))
     subjects = [
-        subject_for(each, described[each], settings)
-        for each in targets
-        if not isinstance(described[each], str)
+        subject_for(each, described[each], settings) for each in targets if not isinstance(described[each], str)
     ]
     return subjects, {each.label: described[each] for each in targets if isinstance(described[each], str)}
 

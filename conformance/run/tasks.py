@@ -128,16 +128,13 @@ def sort_failures(
                 (
                     each
                     for each in units
-                    if (each.stream, each.chunk) == (failure.stream, failure.chunk)
-                    and each.start <= failure.number
+                    if (each.stream, each.chunk) == (failure.stream, failure.chunk) and each.start <= failure.number
                 ),
                 key=lambda each: each.start,
             )
             case = replace(unit.case(failure.number, support), route=failure.route)
             verdict = Verdict("fails", failure.kind, failure.message)
-            yield Suspect(
-                case, verdict, partial(history, unit, failure.number), not failure.replayed, failure[:5]
-            )
+            yield Suspect(case, verdict, partial(history, unit, failure.number), not failure.replayed, failure[:5])
 
     with pool.borrow(subject.target) as worker:
         findings = triage(Examiner(subject, worker), suspects())

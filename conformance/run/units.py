@@ -44,16 +44,10 @@ class Unit:
         """About how many cases this shard has."""
         return -(-self.count // self.shard[1])
 
-    def scan(
-        self, support: Support, cursor: Cursor, left_out: Counter[str]
-    ) -> Iterator[tuple[Cursor, Draft, Case]]:
+    def scan(self, support: Support, cursor: Cursor, left_out: Counter[str]) -> Iterator[tuple[Cursor, Draft, Case]]:
         """This shard's cases from `cursor` on, each with the cursor that points at it."""
         fixed = self.stream in (GIVEN, REPLAYED, Stream.SWEEP, Stream.GIANT)
-        end = (
-            self.start + self.count
-            if fixed
-            else (self.count + 9) * _MOST_PASSED_OVER * (4 if self.stream else 20)
-        )
+        end = self.start + self.count if fixed else (self.count + 9) * _MOST_PASSED_OVER * (4 if self.stream else 20)
         taken, drawn = cursor.taken, 0
         for number in range(max(cursor.number, self.start), end):
             if not fixed and (taken == self.count or drawn > (taken - cursor.taken + 9) * _MOST_PASSED_OVER):
@@ -100,34 +94,20 @@ def units_for(op: Op, declaration: Declaration, settings: Settings) -> Iterator[
     profile = PROFILES[settings.profile]
     total = settings.examples or max(round(profile.examples * declaration.budget), 1)
     large = min(total // 100, 90) if support.allows("elements", 2**16 + 1) else 0
-    invalid = (
-        min(max(total // 24, len(op.constraints)), 400)
-        if total >= 40 and support.allows("invalid", True)
-        else 0
-    )
+    invalid = min(max(total // 24, len(op.constraints)), 400) if total >= 40 and support.allows("invalid", True) else 0
     regular = total - large - invalid
     for chunk, done in enumerate(range(0, regular, _CHUNK)):
         yield Unit(op, Stream.REGULAR, chunk, min(regular - done, _CHUNK), seed, shard)
     yield from (
-        Unit(op, stream, 0, n, seed, shard)
-        for stream, n in ((Stream.LARGE, large), (Stream.INVALID, invalid))
-        if n
+        Unit(op, stream, 0, n, seed, shard) for stream, n in ((Stream.LARGE, large), (Stream.INVALID, invalid)) if n
     )
     if profile.exhaustive and declaration.budget >= 0.1:
         size = sweep_size(op)
         for start in range(0, size, 3 * _CHUNK):
             yield Unit(
-                op,
-                Stream.SWEEP,
-                op.dtypes.index(dtypes[0]),
-                min(size - start, 3 * _CHUNK),
-                seed,
-                shard,
-                start=start,
+                op, Stream.SWEEP, op.dtypes.index(dtypes[0]), min(size - start, 3 * _CHUNK), seed, shard, start=start
             )
         # The narrowest dtype that a kernel is likely to have, to spare memory.
-        narrow = [
-            DTYPES[name] for name in ("float16" if op.selects else "uint8", "float16", "bfloat16", "float32")
-        ]
+        narrow = [DTYPES[name] for name in ("float16" if op.selects else "uint8", "float16", "bfloat16", "float32")]
         dtype = next((each for each in narrow if each in dtypes), dtypes[0])
         yield Unit(op, Stream.GIANT, op.dtypes.index(dtype), len(POWERS), seed, shard)

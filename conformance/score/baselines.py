@@ -18,15 +18,7 @@ from opconform.conformance.generate.values import filled
 from opconform.oracle import Op
 from opconform.oracle.dtypes import FLOAT32
 
-_OPINFO_NAMES = (
-    "pad",
-    "constant_pad_nd",
-    "interpolate",
-    "upsample_nearest",
-    "max_pool1d",
-    "max_pool2d",
-    "max_pool3d",
-)
+_OPINFO_NAMES = ("pad", "constant_pad_nd", "interpolate", "upsample_nearest", "max_pool1d", "max_pool2d", "max_pool3d")
 _OPINFO_DTYPES = ("float32", "float16", "bfloat16", "float64", "int64")
 _RANDN_CASES = 900
 
@@ -46,9 +38,7 @@ def opinfo_samples(dtypes: Sequence[str] = _OPINFO_DTYPES) -> Iterator[tuple[Any
         if info.name.rpartition(".")[2] in _OPINFO_NAMES and (
             info.name != "nn.functional.interpolate" or "nearest" in info.variant_test_name
         ):
-            for dtype in (
-                getattr(torch, name) for name in dtypes if info.supports_dtype(getattr(torch, name), "cpu")
-            ):
+            for dtype in (getattr(torch, name) for name in dtypes if info.supports_dtype(getattr(torch, name), "cpu")):
                 for sample in info.sample_inputs("cpu", dtype, requires_grad=dtype.is_floating_point):
                     yield from ((info, sample), (info, sample.noncontiguous()))
 
@@ -86,9 +76,7 @@ def onnx_node_tests() -> Iterator[tuple[str, Case, list[Any]]]:
         if len(test.model.graph.node) == 1:
             (inputs, outputs), graph = test.data_sets[0], test.model.graph
             with contextlib.suppress(Inexpressible):
-                values = {
-                    each.name: np.asarray(value) for each, value in zip(graph.input, inputs, strict=True)
-                }
+                values = {each.name: np.asarray(value) for each, value in zip(graph.input, inputs, strict=True)}
                 yield test.name, case_from_node(graph.node[0], values), outputs
 
 
@@ -108,12 +96,7 @@ def _randn_cases(ops: Sequence[Op]) -> list[Case]:
 BASELINES = {
     "opinfo": Baseline(
         _opinfo_cases,
-        {
-            "float16": (1e-3, 1e-5),
-            "bfloat16": (1.6e-2, 1e-5),
-            "float32": (1.3e-6, 1e-5),
-            "float64": (1e-7, 1e-7),
-        },
+        {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)},
     ),
     "onnx": Baseline(
         lambda ops: [case for _, case, _ in onnx_node_tests() if case.op in ops], {"float32": (1e-3, 1e-7)}

@@ -30,9 +30,7 @@ def write_kernels(folder: Path, entries: Sequence[Entry], *, fixed: bool = False
     )
     paths = {entry.name: folder / (re.sub(r"\W", "_", entry.name) + ".py") for entry in entries}
     for name, path in paths.items():
-        path.write_text(
-            f"from catalogue import backend\n\nglobals().update(backend({name!r}, fixed={fixed}))\n"
-        )
+        path.write_text(f"from catalogue import backend\n\nglobals().update(backend({name!r}, fixed={fixed}))\n")
     return paths
 
 
@@ -64,9 +62,7 @@ def score(
         for giant in (False, True):
             calls = [
                 (each.name, (_score_one, each, paths[each.name], profiles, seeds, baselines, explain))
-                for each in sorted(
-                    entries, key=lambda each: bool(each.causes)
-                )  # the correct ones take longest
+                for each in sorted(entries, key=lambda each: bool(each.causes))  # the correct ones take longest
                 if each.giant == giant
             ]
             for name, scored in scheduler.map(calls, width=1 if giant else None):
@@ -102,9 +98,7 @@ def _score_one(
             units = [
                 unit
                 for op in subject.declaration.ops
-                for unit in units_for(
-                    op, subject.declaration, replace(Settings(), profile=profile, seed=seed)
-                )
+                for unit in units_for(op, subject.declaration, replace(Settings(), profile=profile, seed=seed))
             ]
             caught = trials.first_catch(pool, subject, units, None)
             catches.setdefault(profile, []).append(caught[0] + 1 if caught else None)

@@ -57,9 +57,7 @@ def _noticed(case: Case, outcome: Outcome, verdict: Verdict, tolerances: Toleran
             else np.bincount(answer.targets, numbers(answer.terms, answer.dtype), answer.count)
         )
         tolerance = tolerances.get(answer.dtype.name)
-        if not (
-            np.allclose(got, right, *tolerance, equal_nan=True) if tolerance else np.array_equal(got, right)
-        ):
+        if not (np.allclose(got, right, *tolerance, equal_nan=True) if tolerance else np.array_equal(got, right)):
             return True
     return False
 
@@ -93,10 +91,7 @@ def explain_catch(
     script.write_text(finding["script"])
     codes = [
         subprocess.run(
-            [sys.executable, "-c", _WITHOUT_OPCONFORM, str(script)],
-            cwd=folder,
-            capture_output=True,
-            check=False,
+            [sys.executable, "-c", _WITHOUT_OPCONFORM, str(script)], cwd=folder, capture_output=True, check=False
         ).returncode
         for folder in (faulty.parent, mended)
     ]

@@ -29,9 +29,7 @@ from opconform.conformance.workers.server import Task
 IMPORT_SECONDS = 600.0  # a backend may build an extension
 _CHOSEN_LIMIT = os.environ.get("OPCONFORM_MEMORY_MIB", "")
 MEMORY_LIMIT = (
-    int(_CHOSEN_LIMIT) * 2**20
-    if _CHOSEN_LIMIT.isdecimal()
-    else min(6 * 2**30, psutil.virtual_memory().total // 4)
+    int(_CHOSEN_LIMIT) * 2**20 if _CHOSEN_LIMIT.isdecimal() else min(6 * 2**30, psutil.virtual_memory().total // 4)
 )
 _RECYCLE_MEMORY = 900 * 2**20
 _QUICK_START = 0.25
@@ -171,9 +169,7 @@ class Worker:
                 self._errors.seek(0)
                 said = _last_line(self._errors.read().decode(errors="replace"))
                 self._close_server()
-                raise UsageError(
-                    f"its worker does not start, and needs Python 3.11+ with NumPy: {said}"
-                ) from None
+                raise UsageError(f"its worker does not start, and needs Python 3.11+ with NumPy: {said}") from None
             channel = self._channel = Connection(ours.detach())
         started = time.monotonic()
         self._pulse.beat(-1, 0, IMPORT_SECONDS)
@@ -227,11 +223,7 @@ class Worker:
 
 
 def _obituary(code: int, output: str) -> str:
-    how = (
-        f"killed by {signal.Signals(-code).name}"
-        if -code in set(signal.Signals)
-        else f"exited with status {code}"
-    )
+    how = f"killed by {signal.Signals(-code).name}" if -code in set(signal.Signals) else f"exited with status {code}"
     return f"{how}: {_last_line(output)}" if output.strip() else how
 
 

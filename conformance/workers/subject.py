@@ -48,15 +48,10 @@ class Trial(NamedTuple):
     verdict: Verdict
 
 
-def watched_attempt(
-    session: Session, case: Case, seconds: float, number: int = -1, route: int = 0
-) -> Outcome:
+def watched_attempt(session: Session, case: Case, seconds: float, number: int = -1, route: int = 0) -> Outcome:
     mark_fresh_memory(not case.giant and not case.broken)  # marking would touch every page of a huge result
-    if case.giant:
-        if (needed := harness.memory_needed(case)) > 0.6 * session.backend.library.free_memory():
-            return Outcome(
-                trouble="unsupported", message=f"{SHORT_OF_MEMORY} for {needed / 2**30:.0f} GiB of tensors"
-            )
+    if case.giant and (needed := harness.memory_needed(case)) > 0.6 * session.backend.library.free_memory():
+        return Outcome(trouble="unsupported", message=f"{SHORT_OF_MEMORY} for {needed / 2**30:.0f} GiB of tensors")
     session.pulse.beat(number, route, seconds, case.giant)
     outcome = harness.attempt(session.backend, case)
     session.pulse.beat(number, route, HARNESS_SECONDS, case.giant)
@@ -69,6 +64,4 @@ def attempt_one(session: Session, case: Case, seconds: float) -> Iterator[Outcom
 
 def spoils_worker(case: Case, outcome: Outcome) -> bool:
     """An invalid case that was not refused may have corrupted memory."""
-    return outcome.trouble == "crash" or (
-        case.broken is not None and outcome.trouble not in ("refused", "unsupported")
-    )
+    return outcome.trouble == "crash" or (case.broken is not None and outcome.trouble not in ("refused", "unsupported"))

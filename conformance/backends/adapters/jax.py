@@ -59,9 +59,7 @@ def circular_pad(input: Array, padding: Ints) -> Array:
 
 
 def constant_pad_nd(input: Array, pad: Ints, value: complex) -> Array:
-    return jax.lax.pad(
-        input, fill_array(value, input.dtype), [(*pair, 0) for pair in _pairs(input.ndim, pad)]
-    )
+    return jax.lax.pad(input, fill_array(value, input.dtype), [(*pair, 0) for pair in _pairs(input.ndim, pad)])
 
 
 def upsample_nearest_exact2d(input: Array, output_size: Ints) -> Array:
@@ -110,9 +108,7 @@ def upsample_nearest_exact2d_backward(grad_output: Array, input_shape: Ints, out
 replication_pad1d = replication_pad2d = replication_pad3d = replication_pad
 reflection_pad1d = reflection_pad2d = reflection_pad3d = reflection_pad
 circular_pad1d = circular_pad2d = circular_pad3d = circular_pad
-replication_pad1d_backward = replication_pad2d_backward = replication_pad3d_backward = (
-    replication_pad_backward
-)
+replication_pad1d_backward = replication_pad2d_backward = replication_pad3d_backward = replication_pad_backward
 reflection_pad1d_backward = reflection_pad2d_backward = reflection_pad3d_backward = reflection_pad_backward
 circular_pad1d_backward = circular_pad2d_backward = circular_pad3d_backward = circular_pad_backward
 max_pool1d = max_pool2d = max_pool3d = max_pool

@@ -45,25 +45,15 @@ def configure(provider: str) -> None:
     PROVIDER = provider
 
 
-def _run(
-    kind: str, input: Array, constants: list[Array | None], outputs: int = 1, **attributes: Any
-) -> list[Array]:
+def _run(kind: str, input: Array, constants: list[Array | None], outputs: int = 1, **attributes: Any) -> list[Array]:
     names = ["" if constant is None else f"c{k}" for k, constant in enumerate(constants)]
     results = ["y", "indices"][:outputs]
     graph = onnx.helper.make_graph(
         [onnx.helper.make_node(kind, ["x", *names], results, **attributes)],
         kind,
-        [
-            onnx.helper.make_tensor_value_info(
-                "x", onnx.helper.np_dtype_to_tensor_dtype(input.dtype), input.shape
-            )
-        ],
+        [onnx.helper.make_tensor_value_info("x", onnx.helper.np_dtype_to_tensor_dtype(input.dtype), input.shape)],
         [onnx.helper.make_empty_tensor_value_info(name) for name in results],
-        [
-            onnx.numpy_helper.from_array(value, name)
-            for name, value in zip(names, constants, strict=True)
-            if name
-        ],
+        [onnx.numpy_helper.from_array(value, name) for name, value in zip(names, constants, strict=True) if name],
     )
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 19)], ir_version=9)
     options = onnxruntime.SessionOptions()
@@ -99,9 +89,9 @@ def constant_pad_nd(input: Array, pad: Ints, value: complex) -> Array:
 
 def _resize(input: Array, output_size: Ints, scales: list[float] | None, **mode: Any) -> Array:
     if scales is None:
-        return _run(
-            "Resize", input, [None, None, np.array([*input.shape[:2], *output_size])], mode="nearest", **mode
-        )[0]
+        return _run("Resize", input, [None, None, np.array([*input.shape[:2], *output_size])], mode="nearest", **mode)[
+            0
+        ]
     factors = np.array([1, 1, *scales], np.float32)
     if (factors[2:] * np.array(input.shape[2:], np.float32)).astype(int).tolist() != output_size:
         raise NotImplementedError("Resize takes scales or sizes, and these scales imply other sizes")
@@ -109,35 +99,21 @@ def _resize(input: Array, output_size: Ints, scales: list[float] | None, **mode:
 
 
 def upsample_nearest2d(input: Array, output_size: Ints, scales: list[float] | None) -> Array:
-    return _resize(
-        input, output_size, scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor"
-    )
+    return _resize(input, output_size, scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
 
 
 def upsample_nearest_exact2d(input: Array, output_size: Ints, scales: list[float] | None) -> Array:
     return _resize(
-        input,
-        output_size,
-        scales,
-        coordinate_transformation_mode="half_pixel",
-        nearest_mode="round_prefer_ceil",
+        input, output_size, scales, coordinate_transformation_mode="half_pixel", nearest_mode="round_prefer_ceil"
     )
 
 
 def _pool(
-    input: Array,
-    outputs: int,
-    kernel_size: Ints,
-    stride: Ints,
-    padding: Ints,
-    dilation: Ints,
-    ceil_mode: bool,
+    input: Array, outputs: int, kernel_size: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
 ) -> list[Array]:
     unbatched = input.ndim == len(kernel_size) + 1
     attributes = {"kernel_shape": kernel_size, "strides": stride, "pads": padding * 2, "dilations": dilation}
-    results = _run(
-        "MaxPool", input[None] if unbatched else input, [], outputs, ceil_mode=int(ceil_mode), **attributes
-    )
+    results = _run("MaxPool", input[None] if unbatched else input, [], outputs, ceil_mode=int(ceil_mode), **attributes)
     return [result[0] if unbatched else result for result in results]
 
 

@@ -119,9 +119,7 @@ def space_to_batch_nd(input: Tensor, block_shape: Ints, paddings: Pairs) -> Tens
     rest = input.shape[1 + m :]
     padded = aten.constant_pad_nd(input, [0, 0] * len(rest) + [n for pair in paddings[::-1] for n in pair])
     blocks = [size // block for size, block in zip(padded.shape[1:], block_shape, strict=False)]
-    split = padded.reshape(
-        len(input), *(n for pair in zip(blocks, block_shape, strict=True) for n in pair), *rest
-    )
+    split = padded.reshape(len(input), *(n for pair in zip(blocks, block_shape, strict=True) for n in pair), *rest)
     dealt = split.permute(*range(2, 2 * m + 1, 2), 0, *range(1, 2 * m, 2), *range(2 * m + 1, split.dim()))
     return dealt.reshape(prod(block_shape) * len(input), *blocks, *rest)
 
@@ -131,9 +129,7 @@ def batch_to_space_nd(input: Tensor, block_shape: Ints, crops: Pairs) -> Tensor:
     batch, rest = len(input) // prod(block_shape), input.shape[1 + m :]
     split = input.reshape(*block_shape, batch, *input.shape[1:])
     woven = split.permute(m, *(n for k in range(m) for n in (m + 1 + k, k)), *range(2 * m + 1, split.dim()))
-    whole = woven.reshape(
-        batch, *(n * block for n, block in zip(input.shape[1:], block_shape, strict=False)), *rest
-    )
+    whole = woven.reshape(batch, *(n * block for n, block in zip(input.shape[1:], block_shape, strict=False)), *rest)
     return aten.constant_pad_nd(whole, [0, 0] * len(rest) + [-n for pair in crops[::-1] for n in pair])
 
 
@@ -145,21 +141,15 @@ def batch_to_space(input: Tensor, block_size: int, crops: Pairs) -> Tensor:
     return batch_to_space_nd(input, [block_size, block_size], crops)
 
 
-def space_to_batch_nd_backward(
-    grad_output: Tensor, input_shape: Ints, block_shape: Ints, paddings: Pairs
-) -> Tensor:
+def space_to_batch_nd_backward(grad_output: Tensor, input_shape: Ints, block_shape: Ints, paddings: Pairs) -> Tensor:
     return _by_autograd(space_to_batch_nd, grad_output, input_shape, block_shape, paddings)
 
 
-def batch_to_space_nd_backward(
-    grad_output: Tensor, input_shape: Ints, block_shape: Ints, crops: Pairs
-) -> Tensor:
+def batch_to_space_nd_backward(grad_output: Tensor, input_shape: Ints, block_shape: Ints, crops: Pairs) -> Tensor:
     return _by_autograd(batch_to_space_nd, grad_output, input_shape, block_shape, crops)
 
 
-def space_to_batch_backward(
-    grad_output: Tensor, input_shape: Ints, block_size: int, paddings: Pairs
-) -> Tensor:
+def space_to_batch_backward(grad_output: Tensor, input_shape: Ints, block_size: int, paddings: Pairs) -> Tensor:
     return _by_autograd(space_to_batch, grad_output, input_shape, block_size, paddings)
 
 
@@ -171,9 +161,7 @@ def upsample_nearest2d(input: Tensor, output_size: Ints, scales: Scales) -> Tens
     return aten.upsample_nearest2d.default(input, output_size, *(scales or ()))
 
 
-def upsample_nearest2d_backward(
-    grad_output: Tensor, input_shape: Ints, output_size: Ints, scales: Scales
-) -> Tensor:
+def upsample_nearest2d_backward(grad_output: Tensor, input_shape: Ints, output_size: Ints, scales: Scales) -> Tensor:
     return aten.upsample_nearest2d_backward.default(grad_output, output_size, input_shape, *(scales or ()))
 
 
@@ -184,9 +172,7 @@ def upsample_nearest_exact2d(input: Tensor, output_size: Ints, scales: Scales) -
 def upsample_nearest_exact2d_backward(
     grad_output: Tensor, input_shape: Ints, output_size: Ints, scales: Scales
 ) -> Tensor:
-    return aten._upsample_nearest_exact2d_backward.default(
-        grad_output, output_size, input_shape, *(scales or ())
-    )
+    return aten._upsample_nearest_exact2d_backward.default(grad_output, output_size, input_shape, *(scales or ()))
 
 
 def max_pool1d(input: Tensor, **window: Any) -> Any:

@@ -32,9 +32,7 @@ def compile_for(function: Callable[..., Any], *tensors: Any, **params: Any) -> A
         return function(*each, **params)
 
     # A backward may call autograd, which Dynamo cannot trace. So it is recorded as ATen ops first.
-    return torch.compile(
-        make_fx(call)(*tensors) if "input_shape" in params else call, fullgraph=True, dynamic=False
-    )
+    return torch.compile(make_fx(call)(*tensors) if "input_shape" in params else call, fullgraph=True, dynamic=False)
 
 
 def compiled(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:

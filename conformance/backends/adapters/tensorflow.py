@@ -19,16 +19,10 @@ DTYPES = [dtype.name for dtype in PLAIN]
 VERSIONS = {"tensorflow": tf.__version__}
 BUDGET = 0.5
 TIMEOUT = 30
-UNSUPPORTED = {
-    "replication_pad*": "TensorFlow has no edge mode",
-    "circular_pad*": "TensorFlow has no wrap mode",
-}
+UNSUPPORTED = {"replication_pad*": "TensorFlow has no edge mode", "circular_pad*": "TensorFlow has no wrap mode"}
 UNSUPPORTED_ERRORS = r"Could not find device for node|No registered '\w+' OpKernel|UnimplementedError|is not in the list of allowed values"
 # The constraints of space-to-batch are TensorFlow's own. The others are PyTorch's.
-DOMAIN = {
-    "elements": {"max": 2**26},
-    **{glob: {"invalid": False} for glob in ("*pad*", "up*", "max*", "*_backward")},
-}
+DOMAIN = {"elements": {"max": 2**26}, **{glob: {"invalid": False} for glob in ("*pad*", "up*", "max*", "*_backward")}}
 
 
 def _copied(result: Any) -> Array:
@@ -69,9 +63,7 @@ def constant_pad_nd(input: Array, pad: Ints, value: complex) -> Any:
 
 
 def reflection_pad(input: Array, padding: Ints) -> Any:
-    return tf.raw_ops.MirrorPad(
-        input=input, paddings=_paddings(input, padding).astype(np.int32), mode="REFLECT"
-    )
+    return tf.raw_ops.MirrorPad(input=input, paddings=_paddings(input, padding).astype(np.int32), mode="REFLECT")
 
 
 def space_to_batch_nd(input: Array, block_shape: Ints, paddings: Pairs) -> Any:
@@ -81,9 +73,7 @@ def space_to_batch_nd(input: Array, block_shape: Ints, paddings: Pairs) -> Any:
 
 
 def batch_to_space_nd(input: Array, block_shape: Ints, crops: Pairs) -> Any:
-    return tf.raw_ops.BatchToSpaceND(
-        input=input, block_shape=np.array(block_shape, np.int64), crops=_table(crops)
-    )
+    return tf.raw_ops.BatchToSpaceND(input=input, block_shape=np.array(block_shape, np.int64), crops=_table(crops))
 
 
 def space_to_batch(input: Array, block_size: int, paddings: Pairs) -> Any:
@@ -181,9 +171,7 @@ def reflection_pad_backward(grad_output: Array, input_shape: Ints, padding: Ints
     return _gradient(reflection_pad, grad_output, input_shape, padding)
 
 
-def space_to_batch_nd_backward(
-    grad_output: Array, input_shape: Ints, block_shape: Ints, paddings: Pairs
-) -> Any:
+def space_to_batch_nd_backward(grad_output: Array, input_shape: Ints, block_shape: Ints, paddings: Pairs) -> Any:
     return _gradient(space_to_batch_nd, grad_output, input_shape, block_shape, paddings)
 
 

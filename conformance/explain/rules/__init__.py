@@ -1,14 +1,6 @@
 """Rival rules: each is a small variation on the oracle, and a fault that real kernels have had."""
 
-from opconform.conformance.explain.rules import (
-    max_pool,
-    memory,
-    numeric,
-    pads,
-    parameters,
-    space_batch,
-    upsample,
-)
+from opconform.conformance.explain.rules import max_pool, memory, numeric, pads, parameters, space_batch, upsample
 from opconform.conformance.explain.rules.rule import Rule
 
 __all__ = ["RULES", "Rule"]

@@ -30,12 +30,7 @@ class Windows(NamedTuple):
     @classmethod
     def of(cls, case: Case, elements: Array | None = None) -> "Windows":
         taps = bulk.taps(case.plan)
-        return cls(
-            case,
-            taps,
-            numbers(raw(case.first) if elements is None else elements, case.dtype)[taps],
-            taps >= 0,
-        )
+        return cls(case, taps, numbers(raw(case.first) if elements is None else elements, case.dtype)[taps], taps >= 0)
 
     def results(self, columns: Array) -> dict[str, Any]:
         return following(self.case, self.case.plan, picked(self.taps, columns))
@@ -93,9 +88,7 @@ def _minimum(values: Array, real: Array) -> Array:
 
 def _column_major(case: Case) -> Answers:
     windows, spatial = Windows.of(case), case.shape[-(case.op.rank or 0) :]
-    ranks = np.ravel_multi_index(
-        np.unravel_index(windows.taps % case.plan.plane, spatial), spatial, order="F"
-    )
+    ranks = np.ravel_multi_index(np.unravel_index(windows.taps % case.plan.plane, spatial), spatial, order="F")
     order = np.argsort(np.asarray(ranks), axis=1, kind="stable")
     values, real = (np.take_along_axis(each, order, 1) for each in (windows.values, windows.real))
     return windows.results(picked(order, winners(values, real)))
@@ -117,9 +110,7 @@ def _compares(change: Alteration) -> Predictor:
 def _compares_bits(code: str) -> Predictor:
     def predict(case: Case) -> Answers:
         windows = Windows.of(case)
-        return windows.results(
-            winners(raw(case.first).view(f"{code}{case.dtype.size}")[windows.taps], windows.real)
-        )
+        return windows.results(winners(raw(case.first).view(f"{code}{case.dtype.size}")[windows.taps], windows.real))
 
     return predict
 
@@ -172,9 +163,7 @@ def _any_zero(sign: int) -> Predictor:
         windows = Windows.of(case)
         results = windows.results(winners(windows.values, windows.real))
         zeros = windows.real & (windows.values == 0)
-        both = (zeros & np.signbit(windows.values)).any(axis=1) & (zeros & ~np.signbit(windows.values)).any(
-            axis=1
-        )
+        both = (zeros & np.signbit(windows.values)).any(axis=1) & (zeros & ~np.signbit(windows.values)).any(axis=1)
         output = results["output"]
         tied = both & (numbers(output.elements, case.dtype) == 0)
         zero = raw_element(sign * case.dtype.sign_bit, case.dtype)
@@ -257,9 +246,7 @@ def _numbered(frame: Frame) -> Predictor:
         plan, sources = case.plan, case.sources
         coordinates = list(np.unravel_index(sources % plan.plane, _spatial(case)))
         indices = frame(case, sources // plan.plane, coordinates).astype(np.int64)
-        return following(case, plan, sources) | {
-            "indices": Moves(INT64, plan.output.shape, indices.view(np.uint64))
-        }
+        return following(case, plan, sources) | {"indices": Moves(INT64, plan.output.shape, indices.view(np.uint64))}
 
     return predict
 
@@ -292,8 +279,7 @@ def _in_window(case: Case, planes: Array, coordinates: list[Array]) -> Array:
     outputs = np.indices(case.plan.output.shape).reshape(len(case.shape), -1)[-len(coordinates) :]
     windows = [_window(case, k) for k in range(len(coordinates))]
     taps = [
-        (i - (o * step - pad)) // gap
-        for i, o, (_, step, pad, gap) in zip(coordinates, outputs, windows, strict=True)
+        (i - (o * step - pad)) // gap for i, o, (_, step, pad, gap) in zip(coordinates, outputs, windows, strict=True)
     ]
     return _flat(taps, case.params["kernel_size"])
 
@@ -312,23 +298,13 @@ def _rule(id: str, says: str, *variants: Predictor, local: bool = True) -> Rule:
 
 RULES = [
     _rule("nan-ignored", "NaN is ignored", _chooses(_skipping_nan), _rival(_floor, _has_nan, _skipping_nan)),
-    _rule(
-        "nan-only-first",
-        "NaN is ignored, unless it is the first tap of its window",
-        _chooses(_leading_nan_sticks),
-    ),
+    _rule("nan-only-first", "NaN is ignored, unless it is the first tap of its window", _chooses(_leading_nan_sticks)),
     _rule("first-nan-wins", "the first NaN wins, not the last", _chooses(_first_nan)),
     _rule("nan-overwritten", "a NaN is replaced by whatever follows it", _chooses(_nan_restarts)),
     _rule("last-tie-wins", "the last of equal values wins", _chooses(_last_tie)),
     _rule("plus-zero-wins", "+0 beats -0, as in a hardware maximum", _chooses(_plus_zero_wins)),
-    _rule(
-        "any-zero-wins", "either zero may be returned where a window holds both", _any_zero(0), _any_zero(1)
-    ),
-    _rule(
-        "column-major-scan",
-        "windows are scanned column-major, so another of equal values wins",
-        _column_major,
-    ),
+    _rule("any-zero-wins", "either zero may be returned where a window holds both", _any_zero(0), _any_zero(1)),
+    _rule("column-major-scan", "windows are scanned column-major, so another of equal values wins", _column_major),
     _rule("takes-minimum", "this is the minimum", _chooses(_minimum)),
     _rule(
         "index-starts-at-minus-one",
@@ -361,8 +337,7 @@ RULES = [
         "starts-at-smallest-normal",
         "the maximum starts at the smallest positive normal, as FLT_MIN is",
         _rival(
-            lambda dtype: 2.0 ** (dtype.least_exponent + dtype.precision - 1) if dtype.inexact else 0,
-            _has_negatives,
+            lambda dtype: 2.0 ** (dtype.least_exponent + dtype.precision - 1) if dtype.inexact else 0, _has_negatives
         ),
     ),
     _rule(
@@ -371,11 +346,7 @@ RULES = [
         _rival(lambda dtype: 0, _overhangs),
         _rival(lambda dtype: 0, _overhangs_padding),
     ),
-    _rule(
-        "padding-wins",
-        "padding can win a window that holds only the lowest value",
-        _rival(_floor, _overhangs),
-    ),
+    _rule("padding-wins", "padding can win a window that holds only the lowest value", _rival(_floor, _overhangs)),
     _rule("compares-flushed", "subnormals are flushed to zero in comparisons", _compares(flushed)),
     _rule(
         "compares-narrow",

@@ -64,18 +64,14 @@ def _moved(answer: Answer, origins: Array, filler: int) -> Answer:
     destinations[origins[origins >= 0]] = np.flatnonzero(origins >= 0)
     targets, lost = destinations[answer.targets], np.flatnonzero(origins < 0)
     terms = np.concatenate([answer.terms[targets >= 0], np.repeat(filling, len(lost))])
-    return Sums(
-        answer.dtype, answer.shape, answer.count, np.concatenate([targets[targets >= 0], lost]), terms
-    )
+    return Sums(answer.dtype, answer.shape, answer.count, np.concatenate([targets[targets >= 0], lost]), terms)
 
 
 def _rearranged(origins_of: Callable[[Case], Array | None], filler: int = UNWRITTEN) -> Predictor:
     def predict(case: Case) -> Answers | None:
         origins = origins_of(case) if prod(case.result_shape) else None
         return (
-            None
-            if origins is None
-            else {name: _moved(each, origins, filler) for name, each in answers(case).items()}
+            None if origins is None else {name: _moved(each, origins, filler) for name, each in answers(case).items()}
         )
 
     return predict
@@ -101,9 +97,7 @@ def _stored_as(forward: bool) -> Callable[[Case], Array | None]:
 
 def _axis_groups(shape: Shape) -> Iterator[tuple[int, int]]:
     """Each run of adjacent axes that is too long for a grid: its extent, and its stride."""
-    groups = {
-        (prod(shape[a:b]), prod(shape[b:])) for a in range(len(shape)) for b in range(a + 1, len(shape) + 1)
-    }
+    groups = {(prod(shape[a:b]), prod(shape[b:])) for a in range(len(shape)) for b in range(a + 1, len(shape) + 1)}
     return (group for group in sorted(groups) if group[0] > GRID_LIMIT)
 
 
@@ -139,10 +133,7 @@ RULES = [
         local=False,
     ),
     Rule(
-        "out-strides-ignored",
-        "`out` is written as if it were contiguous",
-        [_rearranged(_written_densely)],
-        local=False,
+        "out-strides-ignored", "`out` is written as if it were contiguous", [_rearranged(_written_densely)], local=False
     ),
     Rule(
         "result-layout",

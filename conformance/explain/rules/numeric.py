@@ -32,9 +32,7 @@ def on_parts(change: Callable[[Array, DType], Array]) -> Alteration:
     def alter(elements: Array, dtype: DType) -> Array | None:
         if not dtype.inexact:
             return None
-        return np.asarray(change(parts(elements, dtype), dtype.part), raw_type(dtype.part)).view(
-            raw_type(dtype)
-        )
+        return np.asarray(change(parts(elements, dtype), dtype.part), raw_type(dtype.part)).view(raw_type(dtype))
 
     return alter
 
@@ -50,9 +48,7 @@ def _real_only(elements: Array, dtype: DType) -> Array | None:
     if dtype.kind != "complex":
         return None
     return (
-        (parts(elements, dtype).reshape(-1, 2) * np.array([1, 0], raw_type(dtype.part)))
-        .ravel()
-        .view(raw_type(dtype))
+        (parts(elements, dtype).reshape(-1, 2) * np.array([1, 0], raw_type(dtype.part))).ravel().view(raw_type(dtype))
     )
 
 
@@ -92,9 +88,7 @@ def _one_term(last: bool) -> Predictor:
 def _onto_garbage(sums: Sums) -> Sums:
     garbage = np.full(sums.count * sums.dtype.size, UNWRITTEN, np.uint8).view(sums.terms.dtype)
     return replace(
-        sums,
-        targets=np.concatenate([np.arange(sums.count), sums.targets]),
-        terms=np.concatenate([garbage, sums.terms]),
+        sums, targets=np.concatenate([np.arange(sums.count), sums.targets]), terms=np.concatenate([garbage, sums.terms])
     )
 
 
@@ -144,9 +138,7 @@ def _truncated(sums: Sums) -> Sums | None:
         return None
     totals = _totals(sums, FLOAT32)
     nearest = _stored(sums, totals)
-    return replace(
-        nearest, terms=nearest.terms - (np.abs(numbers(nearest.terms, sums.dtype)) > np.abs(totals))
-    )
+    return replace(nearest, terms=nearest.terms - (np.abs(numbers(nearest.terms, sums.dtype)) > np.abs(totals)))
 
 
 def _flushed_sums(sums: Sums) -> Sums | None:
@@ -177,9 +169,7 @@ class _Flushing(Sums):
 
 
 def _flushing(sums: Sums) -> Sums | None:
-    return (
-        _Flushing(sums.dtype, sums.shape, sums.count, sums.targets, sums.terms) if len(sums.targets) else None
-    )
+    return _Flushing(sums.dtype, sums.shape, sums.count, sums.targets, sums.terms) if len(sums.targets) else None
 
 
 def _parts_mixed(lanes: tuple[bool, bool]) -> Predictor:
@@ -190,8 +180,7 @@ def _parts_mixed(lanes: tuple[bool, bool]) -> Predictor:
             return None
         sizes = np.abs(numbers(sums.terms, sums.dtype)).reshape(-1, 2)
         wild = ~(
-            np.stack([np.bincount(sums.targets, lane, sums.count) for lane in sizes.T], 1)
-            <= sums.dtype.part.largest
+            np.stack([np.bincount(sums.targets, lane, sums.count) for lane in sizes.T], 1) <= sums.dtype.part.largest
         )
         spoilt = wild.any(axis=1, keepdims=True) & np.array(lanes)
         extra = np.where(spoilt, np.nan, 0).astype(sums.dtype.part.name).ravel().view(sums.terms.dtype)
@@ -231,12 +220,7 @@ RULES = [
         Rule(f"through-{name}", f"values pass through {name}", _either_end(through(name)))
         for name in ("float64", "float32", "float16", "bfloat16", "int32")
     ),
-    Rule(
-        "gradient-overwritten",
-        "gradients are overwritten, not added",
-        [_one_term(True), _one_term(False)],
-        _sums,
-    ),
+    Rule("gradient-overwritten", "gradients are overwritten, not added", [_one_term(True), _one_term(False)], _sums),
     Rule(
         "gradient-not-cleared",
         "the gradient buffer is not cleared before it is added to",
@@ -249,9 +233,7 @@ RULES = [
         "sums are kept in {dtype}, not in float32",
         _added_in(lambda dtype: dtype if _is_narrow(dtype) else None),
         _sums,
-        loose=_of_sums(
-            lambda sums: replace(sums, accumulator=sums.dtype) if _is_narrow(sums.dtype) else None
-        ),
+        loose=_of_sums(lambda sums: replace(sums, accumulator=sums.dtype) if _is_narrow(sums.dtype) else None),
     ),
     Rule(
         "complex-parts-mix",

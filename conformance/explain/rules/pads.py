@@ -104,10 +104,7 @@ RULES = [
     Rule(
         "edge-off-by-one",
         "the padding repeats the element next to the edge",
-        [
-            _beyond(lambda i, n: 0 if i < 0 else max(n - 2, 0)),
-            _beyond(lambda i, n: min(1, n - 1) if i < 0 else n - 1),
-        ],
+        [_beyond(lambda i, n: 0 if i < 0 else max(n - 2, 0)), _beyond(lambda i, n: min(1, n - 1) if i < 0 else n - 1)],
         lambda op: op.name.startswith("replication"),
     ),
     Rule(
@@ -134,9 +131,7 @@ RULES = [
         [
             _fill_is(
                 lambda case, dtype, value: (
-                    dtype.encode(round(value.real))
-                    if dtype.kind in ("int", "uint") and not dtype.quantized
-                    else None
+                    dtype.encode(round(value.real)) if dtype.kind in ("int", "uint") and not dtype.quantized else None
                 )
             )
         ],

@@ -28,9 +28,7 @@ def _pairs(change: Callable[[list[list[int]]], list[list[int]]]) -> list[Predict
         given = params[name]
         if name in ("paddings", "crops"):
             return {name: change(given)}
-        return {
-            name: [n for pair in change([given[k : k + 2] for k in range(0, len(given), 2)]) for n in pair]
-        }
+        return {name: [n for pair in change([given[k : k + 2] for k in range(0, len(given), 2)]) for n in pair]}
 
     return misreads(changed)
 
@@ -49,9 +47,7 @@ def _ignored(name: str, says: str, instead: Callable[[Params], Any]) -> Rule:
     def applies(op: Op) -> bool:
         return any(each.name == name and each.kind != "integers" for each in op.parameters)
 
-    return Rule(
-        f"{name.replace('_', '-')}-ignored", says, misreads(lambda params: {name: instead(params)}), applies
-    )
+    return Rule(f"{name.replace('_', '-')}-ignored", says, misreads(lambda params: {name: instead(params)}), applies)
 
 
 RULES = [
@@ -103,11 +99,7 @@ RULES = [
         [variant for bits in (8, 16) for signed in (True, False) for variant in _wrapped(bits, signed)],
     ),
     _ignored("dilation", "dilation is ignored", lambda params: [1] * len(params["dilation"])),
-    _ignored(
-        "stride",
-        "the stride is ignored, and the kernel size used instead",
-        lambda params: params["kernel_size"],
-    ),
+    _ignored("stride", "the stride is ignored, and the kernel size used instead", lambda params: params["kernel_size"]),
     _ignored("padding", "padding is ignored", lambda params: [0] * len(params["padding"])),
     _ignored("ceil_mode", "ceil_mode is ignored", lambda params: not params["ceil_mode"]),
     _ignored("scales", "the given scales are ignored, and derived from the sizes", lambda params: None),

@@ -23,9 +23,7 @@ class Rule:
     says: str
     variants: Sequence[Predictor]  # the same fault, written in different ways
     applies: Callable[[Op], bool] = lambda op: True
-    loose: Predictor | None = (
-        None  # allows a range of results, so it counts only where fresh cases can check it
-    )
+    loose: Predictor | None = None  # allows a range of results, so it counts only where fresh cases can check it
     piecemeal: bool = False  # by its nature it affects only some elements
     local: bool = True  # it shows within one plane
 
@@ -43,9 +41,7 @@ class Rule:
 
 
 def family(*names: str, direction: str = "") -> Callable[[Op], bool]:
-    return lambda op: (
-        (not names or op.family in names) and direction != ("forward" if op.forward else "backward")
-    )
+    return lambda op: (not names or op.family in names) and direction != ("forward" if op.forward else "backward")
 
 
 def by_plan(case: Case, plan: Plan) -> Answers | None:
@@ -64,9 +60,7 @@ def by_plan(case: Case, plan: Plan) -> Answers | None:
 
 def plan_with(case: Case, params: Params, op: Op | None = None) -> Plan:
     forward = op or case.op.forward or case.op
-    input = replace(
-        hollow(forward, case.dtype, case.shape, params).first, quantization=case.first.quantization
-    )
+    input = replace(hollow(forward, case.dtype, case.shape, params).first, quantization=case.first.quantization)
     return forward.plan({"input": input}, params)
 
 
@@ -86,8 +80,7 @@ def misreads(change: Callable[[Params], Params]) -> list[Predictor]:
         if plan is None or plan.output.shape == case.plan.output.shape or plan.input != case.plan.input:
             return None
         axes = [
-            _within(right._replace(reads=wrong.reads))
-            for right, wrong in zip(case.plan.axes, plan.axes, strict=True)
+            _within(right._replace(reads=wrong.reads)) for right, wrong in zip(case.plan.axes, plan.axes, strict=True)
         ]
         return by_plan(case, replace(case.plan, axes=axes))
 
@@ -140,8 +133,6 @@ def alters_output(change: Alteration) -> Predictor:
             return None
         right: dict[str, Any] = answers(case)
         moves: Moves = right[case.op.results[0]]
-        return right | {
-            case.op.results[0]: replace(moves, elements=np.asarray(change(moves.elements, case.dtype)))
-        }
+        return right | {case.op.results[0]: replace(moves, elements=np.asarray(change(moves.elements, case.dtype)))}
 
     return predict

@@ -19,9 +19,7 @@ def _dealt(change: Callable[[list[Place]], list[Place]]) -> Predictor:
     def predict(case: Case) -> Answers | None:
         plan: Plan = case.plan
         if any(place.block > 1 for place in plan.output.places):
-            return by_plan(
-                case, replace(plan, output=plan.output._replace(places=change(list(plan.output.places))))
-            )
+            return by_plan(case, replace(plan, output=plan.output._replace(places=change(list(plan.output.places)))))
         return by_plan(case, replace(plan, input=plan.input._replace(places=change(list(plan.input.places)))))
 
     return predict
@@ -30,16 +28,13 @@ def _dealt(change: Callable[[list[Place]], list[Place]]) -> Predictor:
 def _column_major(places: list[Place]) -> list[Place]:
     unit = places[0].extent * places[0].stride
     return [
-        place._replace(block_stride=unit * prod(p.block for p in places[:k]) or 1)
-        for k, place in enumerate(places)
+        place._replace(block_stride=unit * prod(p.block for p in places[:k]) or 1) for k, place in enumerate(places)
     ]
 
 
 def _batch_outermost(places: list[Place]) -> list[Place]:
     batch = places[0]
-    spatial = [
-        place._replace(block_stride=place.block_stride // max(batch.extent, 1) or 1) for place in places[1:]
-    ]
+    spatial = [place._replace(block_stride=place.block_stride // max(batch.extent, 1) or 1) for place in places[1:]]
     return [batch._replace(stride=batch.stride * prod(place.block for place in places)), *spatial]
 
 
@@ -62,10 +57,7 @@ def _edges_repeated(case: Case) -> Answers | None:
 
 RULES = [
     Rule(
-        "block-offsets-swapped",
-        "offsets within a block are flattened column-major",
-        [_dealt(_column_major)],
-        _blocks,
+        "block-offsets-swapped", "offsets within a block are flattened column-major", [_dealt(_column_major)], _blocks
     ),
     Rule(
         "batch-outermost",
@@ -79,7 +71,5 @@ RULES = [
         [_dealt(_tiles)],
         _blocks,
     ),
-    Rule(
-        "pads-with-edge", "the padding repeats the edge, where it should be zeros", [_edges_repeated], _blocks
-    ),
+    Rule("pads-with-edge", "the padding repeats the edge, where it should be zeros", [_edges_repeated], _blocks),
 ]

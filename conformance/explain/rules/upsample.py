@@ -28,9 +28,7 @@ class Resize(NamedTuple):
 
 
 def _resize(case: Case, k: int, axis: Axis) -> Resize:
-    return Resize(
-        axis.size, axis.length, (case.params["scales"] or [None, None])[k], 0.5 * ("exact" in case.op.name)
-    )
+    return Resize(axis.size, axis.length, (case.params["scales"] or [None, None])[k], 0.5 * ("exact" in case.op.name))
 
 
 def _at(position: Callable[[Resize, int], float]) -> Predictor:
@@ -53,27 +51,15 @@ def _inverted(first: Callable[[Resize, int], float]) -> Predictor:
 
 
 def _exactly(r: Resize, o: int) -> int:
-    return (
-        (2 * o + int(2 * r.centre)) * r.inputs // (2 * r.outputs)
-        if not r.scale
-        else int((o + r.centre) / r.scale)
-    )
+    return (2 * o + int(2 * r.centre)) * r.inputs // (2 * r.outputs) if not r.scale else int((o + r.centre) / r.scale)
 
 
 def _shortcut(r: Resize, o: int) -> float:
-    return (
-        o
-        if r.outputs == r.inputs
-        else o // 2
-        if r.outputs == 2 * r.inputs
-        else f32((o + r.centre) * f32(r.step))
-    )
+    return o if r.outputs == r.inputs else o // 2 if r.outputs == 2 * r.inputs else f32((o + r.centre) * f32(r.step))
 
 
 def _shifted(first_rounding: Callable[[float], float]) -> Predictor:
-    return _at(
-        lambda r, o: f32(max(f32(first_rounding((o + r.centre) * f32(r.step)) - r.centre), 0) + r.centre)
-    )
+    return _at(lambda r, o: f32(max(f32(first_rounding((o + r.centre) * f32(r.step)) - r.centre), 0) + r.centre))
 
 
 def _rule(id: str, says: str, *variants: Predictor) -> Rule:
@@ -86,11 +72,7 @@ RULES = [
         "this is nearest-exact, which samples pixel centres",
         as_op(lambda name: "upsample_nearest_exact2d"),
     ),
-    _rule(
-        "is-nearest",
-        "this is plain nearest, which samples pixel corners",
-        as_op(lambda name: "upsample_nearest2d"),
-    ),
+    _rule("is-nearest", "this is plain nearest, which samples pixel corners", as_op(lambda name: "upsample_nearest2d")),
     _rule(
         "scale-in-double",
         "the scale is computed in double",

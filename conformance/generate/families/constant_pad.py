@@ -14,9 +14,7 @@ def ranks(op: Op) -> Sequence[int]:
 
 def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Params:
     rank = len(shape)
-    if (
-        mood == "trap" and rank and draw.chance(0.4)
-    ):  # the result is the fill alone, which may take a scalar path
+    if mood == "trap" and rank and draw.chance(0.4):  # the result is the fill alone, which may take a scalar path
         shape[:] = [1] * rank
         return {"pad": draw.shuffled([-1, 1]), "value": draw.choice(_fills(dtype))}
     count = min(rank, 2) if mood == "usual" else draw.integer(min(rank, 0 if draw.chance(0.05) else 1), rank)
@@ -56,9 +54,7 @@ def _fills(dtype: DType) -> Sequence[complex]:
         edges = [dtype.largest, dtype.lowest, 2.0**dtype.least_exponent, tie, tie + 2.0**-40, 1e-50]
         big = [2**24 + 1, 2**53 + 2**29 + 1] if dtype.largest > 2**60 else []
         return 1, -3, 0.1, -2.5, -0.0, math.nan, *edges, *big, *[math.inf, -math.inf] * dtype.has_infinity
-    past_floats = [
-        n for n in (2**24 + 1, 2**31, 2**53 + 1, -(2**53) - 1) if dtype.lowest <= n <= dtype.largest
-    ]
+    past_floats = [n for n in (2**24 + 1, 2**31, 2**53 + 1, -(2**53) - 1) if dtype.lowest <= n <= dtype.largest]
     return (
         1,
         7,

@@ -20,9 +20,7 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Pa
         elif mood == "usual":
             pair = [usual, usual if draw.chance(0.7) else 0]
         elif mood == "trap":
-            pair = draw.shuffled(
-                [draw.choice((-n - 2, -n, 1 - n, -1, n - 1, n)), draw.choice((0, 1, n - 1, n))]
-            )
+            pair = draw.shuffled([draw.choice((-n - 2, -n, 1 - n, -1, n - 1, n)), draw.choice((0, 1, n - 1, n))])
         elif wide or leaves_alone(draw, shape, n):
             pair = [0, draw.integer(0, 1) if mood == "wide" else 0]
         else:

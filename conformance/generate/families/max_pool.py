@@ -9,9 +9,7 @@ ranks = batched_ranks
 
 Window = tuple[int, int, int, int]  # kernel size, stride, padding, dilation
 _USUAL = (
-    [(2, 2, 0, 1)] * 3
-    + [(3, 2, 1, 1)] * 3
-    + [(3, 2, 0, 1), (3, 1, 1, 1), (3, 3, 0, 1), (5, 1, 2, 1), (2, 1, 0, 1)]
+    [(2, 2, 0, 1)] * 3 + [(3, 2, 1, 1)] * 3 + [(3, 2, 0, 1), (3, 1, 1, 1), (3, 3, 0, 1), (5, 1, 2, 1), (2, 1, 0, 1)]
 )
 
 
@@ -41,9 +39,7 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Pa
             p = (k // 2 if draw.chance(0.6) else draw.integer(0, k // 2)) if varied[1] else 0
             window = (k, s, p, draw.integer(1, 3 if rank < 3 else 2) if varied[2] else 1)
         k, s, p, d = window
-        shortest = max(
-            d * (k - 1) + 1 - 2 * p - (s - 1 if ceil_mode else 0), d if p and mood != "trap" else 1
-        )
+        shortest = max(d * (k - 1) + 1 - 2 * p - (s - 1 if ceil_mode else 0), d if p and mood != "trap" else 1)
         if shape[axis] < shortest:
             shape[axis] = shortest + (0 if mood == "trap" else draw.integer(0, s))
         if p and d > shape[axis] and (k % 2 == 0 or p % d or draw.chance(0.5)):

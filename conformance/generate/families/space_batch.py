@@ -42,13 +42,7 @@ def _blocks(draw: Draw, op: Op, shape: list[int], mood: Mood) -> list[int]:
         return [2 if big else draw.choice((2, 2, 2, 3, 3, 4, 5 if mood == "wide" else 2))] * 2
     most = min(len(shape) - 1, 3 if draw.chance(0.9) else 4)
     count = min(most, 2) if mood == "usual" else draw.integer(min(most, 0 if draw.chance(0.08) else 1), most)
-    options = (
-        (1, 2)
-        if big or count > 3
-        else (2, 2, 4)
-        if mood == "usual"
-        else (1, 2, 2, 3, 3, 4 if count < 3 else 2)
-    )
+    options = (1, 2) if big or count > 3 else (2, 2, 4) if mood == "usual" else (1, 2, 2, 3, 3, 4 if count < 3 else 2)
     return [draw.choice(options) for _ in range(count)]
 
 

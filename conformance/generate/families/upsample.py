@@ -22,13 +22,7 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Pa
     sizes, scales = [], []
     for axis in (2, 3):
         n = shape[axis]
-        scale = (
-            float(factor)
-            if mood == "usual"
-            else 1.0
-            if leaves_alone(draw, shape, n)
-            else draw.choice(_SCALES)
-        )
+        scale = float(factor) if mood == "usual" else 1.0 if leaves_alone(draw, shape, n) else draw.choice(_SCALES)
         if n * scale < 1 or n * scale > 80_000:
             scale = 1.0 if n < 1000 else 1.1
         size = int(n * scale)
@@ -62,13 +56,9 @@ def _traps(centre: float) -> list[list[tuple[int, int]]]:
         np.floor(at * np.float64(step)),
         np.floor((at * np.float64(step) - 0.5).astype(np.float32) + np.float32(0.5)),
     )
-    groups = [
-        np.argwhere(((np.floor(at * step) != rival) & (o < outputs)).any(axis=2)) + 1 for rival in rivals
-    ]
+    groups = [np.argwhere(((np.floor(at * step) != rival) & (o < outputs)).any(axis=2)) + 1 for rival in rivals]
     return [[(n, size) for n, size in group.tolist()] for group in groups if len(group)]
 
 
 def sweep(op: Op) -> Sweep:
-    return Sweep(
-        [(1,), (2,), range(1, 9), range(1, 9)], {"output_size": [range(1, 13)] * 2, "scales": (None,)}
-    )
+    return Sweep([(1,), (2,), range(1, 9), range(1, 9)], {"output_size": [range(1, 13)] * 2, "scales": (None,)})

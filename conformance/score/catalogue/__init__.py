@@ -10,18 +10,7 @@ from .steps import Array, Steps
 
 __all__ = ["CATALOGUE", "Entry", "backend"]
 
-_DTYPES = [
-    "float32",
-    "float16",
-    "bfloat16",
-    "float64",
-    "complex64",
-    "bool",
-    "int8",
-    "uint8",
-    "int32",
-    "int64",
-]
+_DTYPES = ["float32", "float16", "bfloat16", "float64", "complex64", "bool", "int8", "uint8", "int32", "int64"]
 
 
 def backend(name: str, *, fixed: bool = False) -> dict[str, Any]:
@@ -29,14 +18,7 @@ def backend(name: str, *, fixed: bool = False) -> dict[str, Any]:
     entry = CATALOGUE[name]
     domain = {} if entry.giant else {"elements": {"max": 2**26}}
     functions = {op: _function(entry._replace(steps=Steps()) if fixed else entry, op) for op in entry.ops}
-    return {
-        "ARRAYS": "numpy",
-        "DTYPES": _DTYPES,
-        "DOMAIN": domain,
-        "TIMEOUT": 3,
-        **dict(entry.declares),
-        **functions,
-    }
+    return {"ARRAYS": "numpy", "DTYPES": _DTYPES, "DOMAIN": domain, "TIMEOUT": 3, **dict(entry.declares), **functions}
 
 
 def _function(entry: Entry, op: str) -> Any:
@@ -45,10 +27,7 @@ def _function(entry: Entry, op: str) -> Any:
         with np.errstate(all="ignore"):
             returned = steps.around(lambda *each, **given: run(steps, op, *each, **given), *tensors, **params)
             first, *rest = returned if isinstance(returned, tuple) else (returned,)
-            results = [
-                steps.finish(np.asarray(first), tensors[0]),
-                *(each for each in rest if each is not None),
-            ]
+            results = [steps.finish(np.asarray(first), tensors[0]), *(each for each in rest if each is not None)]
         if out is None:
             return tuple(results) if len(results) > 1 else results[0]
         for target, result in zip(out if isinstance(out, tuple) else (out,), results, strict=True):

@@ -17,9 +17,7 @@ def run(steps: Steps, op: str, first: Array, *rest: Array, input_shape: Any = No
     if "pool" in op:
         taps = _windows(steps, shape, **params)
         return (
-            _unpool(steps, first, steps.load(rest[0]), shape, taps)
-            if backward
-            else _pool(steps, first, taps, params)
+            _unpool(steps, first, steps.load(rest[0]), shape, taps) if backward else _pool(steps, first, taps, params)
         )
     if "_to_" in op:
         return _blocks(steps, op, first, shape, backward, **params)
@@ -67,25 +65,18 @@ def _edge_maps(steps: Steps, mode: str, shape: Any, padding: list[int]) -> Maps:
         else:
             steps.check(n + before + after > 0, "empty")
         steps.check(mode != "reflection" or max(before, after) < n, "reflect")
-        maps.append(
-            steps.edge_source(mode, np.arange(_length(steps, n + before + after)) - before, n, before, after)
-        )
+        maps.append(steps.edge_source(mode, np.arange(_length(steps, n + before + after)) - before, n, before, after))
     return maps
 
 
-def _resize_maps(
-    steps: Steps, shape: Any, centre: float, backward: bool, output_size: list[int], scales: Any
-) -> Maps:
+def _resize_maps(steps: Steps, shape: Any, centre: float, backward: bool, output_size: list[int], scales: Any) -> Maps:
     require(len(shape) == 4 and all(shape[1:]) and min(output_size) > 0, "shape")
     source = (backward and steps.transposed_source) or steps.nearest_source
     axes = zip(shape[2:], output_size, scales or (None, None), strict=True)
     return [
         None,
         None,
-        *(
-            np.minimum(source(np.arange(size), n, size, scale, centre), n - 1).astype(int)
-            for n, size, scale in axes
-        ),
+        *(np.minimum(source(np.arange(size), n, size, scale, centre), n - 1).astype(int) for n, size, scale in axes),
     ]
 
 
@@ -104,8 +95,7 @@ def _gather(steps: Steps, x: Array, maps: Maps, fill: Any) -> Array:
 
 def _scatter(steps: Steps, gradient: Array, shape: Any, maps: Maps, moves: bool = False) -> Array:
     steps.check(
-        gradient.shape
-        == tuple(n if each is None else len(each) for n, each in zip(shape, maps, strict=True)),
+        gradient.shape == tuple(n if each is None else len(each) for n, each in zip(shape, maps, strict=True)),
         "gradient",
     )
     targets = _gather(Steps(), np.arange(prod(shape)).reshape(shape), maps, -1).ravel()
@@ -132,8 +122,7 @@ def _blocks(steps: Steps, op: str, x: Array, shape: Any, backward: bool, **param
     sizes, margins = shape[1 : m + 1], steps.pairs(margins)
     whole = [n + sum(pair) if inward else n * b for n, b, pair in zip(sizes, blocks, margins, strict=True)]
     require(
-        all(n % b == 0 for n, b in zip(whole, blocks, strict=True))
-        and (inward or shape[0] % prod(blocks) == 0),
+        all(n % b == 0 for n, b in zip(whole, blocks, strict=True)) and (inward or shape[0] % prod(blocks) == 0),
         "division",
     )
     require(all(n >= sum(pair) for n, pair in zip(whole, margins, strict=True)), "crops")
@@ -146,15 +135,8 @@ def _blocks(steps: Steps, op: str, x: Array, shape: Any, backward: bool, **param
     require(not backward or x.shape == (dealt if inward else spatial), "gradient")
     edges = [(0, 0), *margins, *[(0, 0)] * len(rest)]
     if inward != backward:
-        return (
-            _gather(steps, x, _shift_maps(steps, x.shape, edges), 0)
-            .reshape(split)
-            .transpose(order)
-            .reshape(dealt)
-        )
-    woven = (
-        x.reshape([split[axis] for axis in order]).transpose(np.argsort(order)).reshape(batch, *whole, *rest)
-    )
+        return _gather(steps, x, _shift_maps(steps, x.shape, edges), 0).reshape(split).transpose(order).reshape(dealt)
+    woven = x.reshape([split[axis] for axis in order]).transpose(np.argsort(order)).reshape(batch, *whole, *rest)
     return _gather(steps, woven, _shift_maps(steps, woven.shape, [(-a, -b) for a, b in edges]), 0)
 
 
@@ -179,11 +161,7 @@ def _pool(steps: Steps, x: Array, taps: list[Array], params: Any) -> tuple[Array
     rank = len(taps)
     sizes, shape = x.shape[-rank:], (*x.shape[:-rank], *(each.shape[1] for each in taps))
     first, number = steps.start(x.dtype) if steps.start else (lowest(x.dtype), 0)
-    best, indices, begun = (
-        np.full(shape, first, x.dtype),
-        np.full(shape, number),
-        np.full(shape, bool(steps.start)),
-    )
+    best, indices, begun = (np.full(shape, first, x.dtype), np.full(shape, number), np.full(shape, bool(steps.start)))
     for window in steps.scan(list(product(*(range(len(each)) for each in taps)))):
         at = np.ix_(*(each[j] for each, j in zip(taps, window, strict=True)))
         inside = np.logical_and.reduce(
@@ -200,8 +178,6 @@ def _pool(steps: Steps, x: Array, taps: list[Array], params: Any) -> tuple[Array
 
 def _unpool(steps: Steps, gradient: Array, indices: Array, shape: Any, taps: list[Array]) -> Array:
     rank = len(taps)
-    require(
-        gradient.shape == indices.shape == (*shape[:-rank], *(each.shape[1] for each in taps)), "gradient"
-    )
+    require(gradient.shape == indices.shape == (*shape[:-rank], *(each.shape[1] for each in taps)), "gradient")
     planes = np.arange(prod(shape[:-rank])).reshape(*shape[:-rank], *[1] * rank) * prod(shape[-rank:])
     return _summed(steps, shape, (indices % prod(shape[-rank:]) + planes).ravel(), gradient.ravel())

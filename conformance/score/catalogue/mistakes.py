@@ -27,11 +27,7 @@ def as_contiguous(x: Array) -> Array:
 
 def from_storage_start(x: Array) -> Array:
     misalignment = x.ctypes.data % 64 // x.itemsize
-    return (
-        as_strided(as_strided(x, (2,), (-misalignment * x.itemsize,))[1:], x.shape, x.strides)
-        if x.size
-        else x
-    )
+    return as_strided(as_strided(x, (2,), (-misalignment * x.itemsize,))[1:], x.shape, x.strides) if x.size else x
 
 
 def flushed(x: Array, *_: Any) -> Array:
@@ -50,11 +46,7 @@ def through(name: Any) -> Step:
 def fill_through(convert: Callable[[Any], Any]) -> Step:
     def fill(value: Any, dtype: Any) -> Array:
         right = fill_value(value, dtype)
-        return (
-            right
-            if dtype.kind in "bc" or not np.isfinite(float(value))
-            else np.array(convert(value)).astype(dtype)
-        )
+        return right if dtype.kind in "bc" or not np.isfinite(float(value)) else np.array(convert(value)).astype(dtype)
 
     return fill
 
@@ -92,9 +84,7 @@ def without_tail(result: Array, first: Array) -> Array:
 
 def nan_lost_in_vectors(value: Array, best: Array) -> Array:
     body = np.arange(value.shape[-1]) < value.shape[-1] // 4 * 4
-    return np.where(
-        body, (value > best) | ((best != best) & (value == value)), (value > best) | (value != value)
-    )
+    return np.where(body, (value > best) | ((best != best) & (value == value)), (value > best) | (value != value))
 
 
 def ties_differ_in_tail(value: Array, best: Array) -> Array:
@@ -117,25 +107,18 @@ def overwriting(total: Array, targets: Array, terms: Array) -> Array:
 
 
 def averaging(total: Array, targets: Array, terms: Array) -> Array:
-    return add_at(total, targets, terms) / np.maximum(np.bincount(targets, minlength=len(total)), 1).astype(
-        total.dtype
-    )
+    return add_at(total, targets, terms) / np.maximum(np.bincount(targets, minlength=len(total)), 1).astype(total.dtype)
 
 
 def truncating(total: Array, dtype: Any) -> Array:
     return (
-        (total.view(np.uint32) >> 16).astype(np.uint16).view(dtype)
-        if dtype.name == "bfloat16"
-        else total.astype(dtype)
+        (total.view(np.uint32) >> 16).astype(np.uint16).view(dtype) if dtype.name == "bfloat16" else total.astype(dtype)
     )
 
 
 def plane_offsets(indices: Array, shape: Any, across: slice = slice(None, -1)) -> Array:
     sizes = shape[across]
-    return (
-        indices
-        + np.arange(int(np.prod(sizes))).reshape(*sizes, *[1] * (indices.ndim - len(shape) + 1)) * shape[-1]
-    )
+    return indices + np.arange(int(np.prod(sizes))).reshape(*sizes, *[1] * (indices.ndim - len(shape) + 1)) * shape[-1]
 
 
 def aliasing(result: Array, first: Array) -> Array:
