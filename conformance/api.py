@@ -52,9 +52,7 @@ def assert_conforms(
 
 def _case(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:
     if len(arrays) != len(op.tensors):
-        raise TypeError(
-            f"{op.name} takes {' and '.join(op.tensors)} by position and the rest by keyword; got {len(arrays)} by position"
-        )
+        raise TypeError(f"{op.name} takes {' and '.join(op.tensors)} by position, and the rest by keyword")
     read = dict(zip(op.tensors, map(tensor_and_layout, arrays), strict=True))
     inputs = {name: comparable(name, tensor) for name, (tensor, _) in read.items()}
     case = Case(op, op.spell_out(params), inputs, {name: layout for name, (_, layout) in read.items() if layout})

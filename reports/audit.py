@@ -16,9 +16,11 @@ def _lines(audit: Mapping[str, Any]) -> Iterator[str]:
         yield f"{listed(call['layers'])}: {call['call']}"
         for name, result in call["backends"].items():
             if not result["risks"]:
-                yield f"  {name}: {'conforms on ' + plural(result['cases'], 'case') if result['cases'] else 'unsupported'}"
+                cases = plural(result["cases"], "case")
+                yield f"  {name}: conforms on {cases}" if result["cases"] else f"  {name}: unsupported"
             for risk in result["risks"]:
-                yield f"  {name}: AT RISK with {listed(dict.fromkeys(risk['values']))}{' (known)' * risk['known']}: {risk['cause']}"
+                values = listed(dict.fromkeys(risk["values"]))
+                yield f"  {name}: AT RISK with {values}{' (known)' * risk['known']}: {risk['cause']}"
     yield from (f"{layer}: not checked: {why}" for layer, why in audit["passed_over"].items())
     yield from (f"{name} did not run: {why}" for name, why in audit["not_run"].items())
     risky = {
@@ -28,4 +30,5 @@ def _lines(audit: Mapping[str, Any]) -> Iterator[str]:
         for layer in call["layers"]
     }
     yield ""
-    yield f"{plural(len(audit['calls']), 'distinct call')}, {plural(audit['cases'], 'case')} judged; layers at risk: {listed(risky, 12) or 'none'}"
+    calls, cases = plural(len(audit["calls"]), "distinct call"), plural(audit["cases"], "case")
+    yield f"{calls}, {cases} judged; layers at risk: {listed(risky, 12) or 'none'}"

@@ -15,7 +15,8 @@ def bench_report(bench: Mapping[str, Any]) -> str:
     rows = [[row["name"], row["dtype"], *(_cell(row["results"][name]) for name in names)] for row in bench["rows"]]
     table = tabulate([[*map(one_line, row)] for row in rows], ["workload", "dtype", *map(one_line, names)], "github")
     versions = ", ".join(map(" ".join, bench["versions"].items()))
-    head = f"{bench['hardware']} ({versions}): a copy moves {bench['bandwidth'] / 1e9:,.0f} GB/s. Share of that limit, and time:"
+    speed = f"{bench['bandwidth'] / 1e9:,.0f} GB/s"
+    head = f"{bench['hardware']} ({versions}): a copy moves {speed}. Share of that limit, and time:"
     return "\n\n".join([one_line(head), table, "\n".join(map(one_line, _means(bench)))])
 
 
@@ -30,7 +31,8 @@ def _means(bench: Mapping[str, Any]) -> Iterator[str]:
     }
     for name, rows in timed.items():
         if shares := [row[name]["share"] for row in rows]:
-            yield f"{name}: geometric mean {geometric_mean(shares):.1%} over {len(shares)} rows, least {min(shares):.0%}"
+            mean = geometric_mean(shares)
+            yield f"{name}: geometric mean {mean:.1%} over {len(shares)} rows, least {min(shares):.0%}"
     for name in others:
         if ratios := [row[name]["seconds"] / row[ours]["seconds"] for row in timed[name] if "share" in row[ours]]:
             yield f"{ours} against {name}: {geometric_mean(ratios):.2f}x by geometric mean, least {min(ratios):.2f}x"

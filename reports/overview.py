@@ -67,7 +67,8 @@ def _about(backend: Mapping[str, Any], known: list[Mapping[str, Any]]) -> Iterat
         yield f"declared domain: {listed(domain, 6)}"
     for key, label in (("left_out", "left out by"), ("unsupported", "unsupported:"), ("skipped", "skipped:")):
         if counts := over_ops(backend, key):
-            yield f"{label} {listed((f'{reason} ({count:,})' for reason, count in counts.most_common()), 2 if key == 'unsupported' else 6)}"
+            reasons = [f"{reason} ({count:,})" for reason, count in counts.most_common()]
+            yield f"{label} {listed(reasons, 2 if key == 'unsupported' else 6)}"
     yield from (f"{topic}: {text}" for topic, text in traits(backend).items() if " in all " not in text)
     if undecided := over_ops(backend, "events")["undecided"]:
         yield f"undecided: {plural(undecided, 'element')}, where some order of addition overflows"

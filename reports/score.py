@@ -36,7 +36,8 @@ def score_report(score: Mapping[str, Any]) -> str:
             missed := [name for name, each in faulty.items() if not all(each["catches"][suite])]
         ):
             misses.append(f"{suite} missed, on some seed: {listed(missed, 8)}")
-    head = f"{len(faulty)} faulty kernels ({sum(each['one_path'] for each in faulty.values())} on one path only, {sum(each['giant'] for each in faulty.values())} on giants only) and {len(correct)} correct ones"
+    one_path, giant = (sum(each[key] for each in faulty.values()) for key in ("one_path", "giant"))
+    head = f"{len(faulty)} faulty kernels ({one_path} on one path only, {giant} on giants only), {len(correct)} correct"
     table = tabulate(
         rows,
         ["suite", "seeds", "caught", "least share", "median cases to first catch", "false alarms"],
@@ -61,7 +62,9 @@ def _explanations(faulty: Mapping[str, Any]) -> Iterator[str]:
     def count(names: list[str]) -> str:
         return f"{len(names)}" + f" ({listed(names, 8)})" * bool(names)
 
-    yield f"explained: {len(explained)}; right cause: {len(right)} ({len(right) / len(explained):.0%}); unknown: {count(unknown)}; wrong: {count(wrong)}"
+    yield f"explained: {len(explained)}; right cause: {len(right)} ({len(right) / len(explained):.0%})"
+    yield f"unknown: {count(unknown)}; wrong: {count(wrong)}"
     yield f"median shrunk input: {median(each['elements'] for each in explained.values()):g} elements"
     yield f"seconds to explain: median {median(seconds):.1f}, most {max(seconds):.1f}; 5 or more: {count(slow)}"
-    yield f"repros that fail on the fault and pass on its mend, without opconform: {len(explained) - len(broken)}; that do not: {count(broken)}"
+    yield f"repros that fail on the fault and pass on its mend: {len(explained) - len(broken)}"
+    yield f"repros that do not: {count(broken)}"

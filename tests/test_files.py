@@ -16,7 +16,8 @@ from opconform.conformance.layout import Layout
 from opconform.conformance.strategies import _cases
 
 V1 = ROOT / "tests" / "formats" / "v1"
-CASE = '{"op": "replication_pad1d", "params": {"padding": [1, 2]},\n"inputs": {"input": {"dtype": "float16", "shape": [1, 3], "data": [-0.0, "nan", "-inf"]}}}'
+CASE = """{"op": "replication_pad1d", "params": {"padding": [1, 2]},
+"inputs": {"input": {"dtype": "float16", "shape": [1, 3], "data": [-0.0, "nan", "-inf"]}}}"""
 
 
 def _read(tmp_path, content):

@@ -99,7 +99,8 @@ for case in cases:
     for name, tensor in case.inputs.items():
         place = Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name))
         memory = cupy.asarray(place.storage(place.holding(tensor)).view(np.uint8)).data
-        arrays.append(cupy.ndarray(place.shape, numpy_type(place.dtype), memory + place.offset * place.dtype.size, place.byte_strides))
+        start = memory + place.offset * place.dtype.size
+        arrays.append(cupy.ndarray(place.shape, numpy_type(place.dtype), start, place.byte_strides))
     getattr(gpu_impl, case.op.name)(*arrays, **case.params)
 cupy.cuda.runtime.deviceSynchronize()
 print(len(cases), "cases")
@@ -125,7 +126,7 @@ def test_gpu_examples(project, example):
 def test_bench_does_not_time_a_wrong_kernel(project):
     project.write(
         "wrong.py",
-        'import torch\nDEVICE = "cuda"\ndef replication_pad1d(x, *, padding):\n    return torch.nn.functional.pad(x, padding)\n',
+        'import torch\nDEVICE = "cuda"\nreplication_pad1d = lambda x, padding: torch.constant_pad_nd(x, padding)',
     )
     said = project("bench", "--name", "audio-pad", "--without", "torch-compile", "--backend", "wrong.py", status=1)
     assert "wrong: " in said

@@ -63,8 +63,9 @@ def test_a_slow_first_call_is_no_hang(project):
 
 @pytest.mark.parametrize("name", ["segfault", "hang"])
 def test_a_backend_that_always_dies_is_one_finding(project, name):
-    aliases = "\nreplication_pad2d = replication_pad3d = reflection_pad1d = reflection_pad2d = circular_pad1d = replication_pad1d"
-    source = f"import ctypes, time\nARRAYS, TIMEOUT = 'numpy', 0.3\ndef replication_pad1d(input, *, padding): {MISBEHAVIOURS[name][0]}"
+    aliases = "\nreplication_pad2d = replication_pad3d = reflection_pad1d = reflection_pad2d = replication_pad1d"
+    source = "import ctypes, time\nARRAYS, TIMEOUT = 'numpy', 0.3\n"
+    source += f"def replication_pad1d(input, *, padding): {MISBEHAVIOURS[name][0]}"
     results = project.run("--backend", project.write("kernel.py", source + aliases), status=1)
     assert len(results["findings"]) == 1
     assert results["summary"]["cases"] < 100 < results["summary"]["skipped"]
@@ -171,7 +172,8 @@ def test_a_beat_is_never_read_half_written(tmp_path):
     with (tmp_path / "pulse").open("r+b") as file:
         shared = pulse.Pulse(file.fileno())
         shared.beat(0, 0, 5.0)
-        code = f"from {pulse.__name__} import Pulse\nshared = Pulse({file.fileno()})\nfor _ in range(10**6): shared.beat(1, 0, 5.0)"
+        code = f"from {pulse.__name__} import Pulse\nshared = Pulse({file.fileno()})\n"
+        code += "for _ in range(10**6): shared.beat(1, 0, 5.0)"
         writer = subprocess.Popen([sys.executable, "-c", code], pass_fds=[file.fileno()])
         seen = set()
         while writer.poll() is None:

@@ -19,7 +19,7 @@ from opconform.reports.model import plural
 from opconform.reports.text import one_line
 from opconform.reports.write import case_text, write_atomically
 
-_HEADER = "# Known divergences. Edit the reasons freely, and delete an entry once `opconform run` calls it stale.\nversion = 1\n"
+_HEADER = "# Known divergences. Delete an entry once `opconform run` calls it stale.\nversion = 1\n"
 
 
 def main(arguments: Namespace) -> Exit:

@@ -7,7 +7,7 @@ from typing import NoReturn
 import opconform
 from opconform.conformance.errors import UsageError
 
-_EPILOG = "Exit status: 0 conforms, 1 findings, 2 bad usage or input, 3 internal error, 5 nothing was checked, 130 interrupted."
+_EPILOG = "Exit status: 0 conforms, 1 findings, 2 bad input, 3 internal error, 5 nothing checked, 130 interrupted."
 
 
 class _Parser(argparse.ArgumentParser):

@@ -84,7 +84,8 @@ def _pointed_at(case: Case, position: int, bits: int) -> str:
     if bits >= plan.plane:
         return "the index that came back lies outside the plane"
     source = position // (plan.outputs // (plan.inputs // plan.plane)) * plan.plane + bits
-    return f"the index that came back points at {_at('input', case.shape, source)} = {shown(case.first.at(source), case.dtype)}"
+    value = shown(case.first.at(source), case.dtype)
+    return f"the index that came back points at {_at('input', case.shape, source)} = {value}"
 
 
 def _origin(case: Case, bits: int, reads: list[int]) -> str:

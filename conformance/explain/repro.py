@@ -52,7 +52,7 @@ class _Script:
             yield from self._inputs(other)
             yield f"earlier = {self._call(other)}"
         if kind == "clobbered":
-            yield f"before = repr({self._values('earlier[0]' if len(self.returned) > 1 else 'earlier')})"
+            yield f"before = repr({self._earlier()})"
         yield from self._inputs(case)
         if case.broken:
             yield from (
@@ -71,7 +71,8 @@ class _Script:
 
     def _inputs(self, case: Case) -> Iterator[str]:
         for name, tensor in case.inputs.items():
-            yield f"{name} = {self.literals.tensor(tensor, case.layouts.get(name) if self.literals.arrays != 'jax' else None)}"
+            layout = case.layouts.get(name) if self.literals.arrays != "jax" else None
+            yield f"{name} = {self.literals.tensor(tensor, layout)}"
 
     def _call(self, case: Case, *extra: str) -> str:
         keywords = self.subject.declaration.ops[case.op].keywords
@@ -80,6 +81,9 @@ class _Script:
 
     def _values(self, name: str) -> str:
         return self.literals.values_of(name, self.case.dtype.quantized)
+
+    def _earlier(self) -> str:
+        return self._values("earlier[0]" if len(self.returned) > 1 else "earlier")
 
     def _main_call(self) -> Iterator[str]:
         case, support = self.case, self.subject.declaration.ops[self.case.op]
@@ -100,7 +104,7 @@ class _Script:
         call = f"{', '.join(self.returned) or 'result'} = {self._call(case)}"
         if self.kind == "nondeterministic":
             first = self._call(case) + "[0]" * (len(self.returned) > 1)
-            yield f'assert len({{repr({self._values(first)}) for _ in range(50)}}) == 1, "the bits differ from call to call"'
+            yield f'assert len({{repr({self._values(first)}) for _ in range(50)}}) == 1, "the bits differ"'
         yield from [call] * (2 if case.twice else 1)
 
     def _dirty(self) -> Iterator[str]:
@@ -125,13 +129,14 @@ class _Script:
             case "dtype":
                 yield f"assert {name}.dtype == {case.op.tensors[0]}.dtype, {name}.dtype"
             case "malformed":
-                yield f"assert {len(case.op.results)} >= len(results := result if isinstance(result, tuple | list) else [result])"
+                yield "results = result if isinstance(result, tuple | list) else [result]"
+                yield f"assert len(results) <= {len(case.op.results)}"
                 yield 'assert results and all(hasattr(each, "shape") for each in results), result'
             case "mutated" | "aliased":
                 yield from [f"{first}[...] = 0"] * (self.kind == "aliased")
                 yield f'assert repr([{", ".join(map(self._values, case.inputs))}]) == before, "the input has changed"'
             case "clobbered":
-                yield f'assert repr({self._values("earlier[0]" if len(self.returned) > 1 else "earlier")}) == before, "the earlier result has changed"'
+                yield f'assert repr({self._earlier()}) == before, "the earlier result has changed"'
             case "overrun":
                 for each in self.returned:
                     yield f"{each}[...] = {each}_buffer[0]"
@@ -167,4 +172,5 @@ class _Script:
         ranges = [list(legal_range(part, each, accumulator)) for each in terms]
         yield f"allowed = {self.literals.number(ranges)}  # by any order of addition in {accumulator}"
         numbers_got = "got" if lanes == 1 else "[part for z in got for part in (z.real, z.imag)]"
-        yield f"assert all(low <= x <= high or (x != x and low != low) for x, (low, high) in zip({numbers_got}, allowed)), {complaint}"
+        yield f"for x, (low, high) in zip({numbers_got}, allowed):"
+        yield f"    assert low <= x <= high or (x != x and low != low), {complaint}"

@@ -82,10 +82,9 @@ def _sizes(case: Case, fails: Fails) -> Iterator[Limit]:
         elif n > 1 and at(n - 1) is False:
             larger = {size: at(size) for size in ((n + 1, n + 2, n + 3, 2 * n, 2 * n + 1) if n < 5000 else (n + 1,))}
             if False in larger.values():
-                yield Limit(
-                    f"{name} = {', '.join(str(s) for s in (n, *larger) if larger.get(s, True))} but not {', '.join(str(s) for s in (n - 1, *larger) if larger.get(s, False) is False)}",
-                    {},
-                )
+                failing = [n, *(size for size, failed in larger.items() if failed)]
+                passing = [n - 1, *(size for size, failed in larger.items() if failed is False)]
+                yield Limit(f"{name} in {failing} but not in {passing}", {})
             else:
                 channels = axis == channel_axis(case.op, len(shape))
                 condition = {"channels": {"min": n}} if channels else {"elements": {"min": n}}

@@ -143,7 +143,7 @@ def sort_failures(
 
 
 def check_pinned(pool: Pool, subject: Subject, entry: Divergence) -> dict[str, Any] | str | None:
-    """The pinned case written up; or, if it no longer fails as recorded, what it does; or None if it cannot be tried."""
+    """The pinned case written up; what it does instead, if the entry is stale; or None if it cannot be tried."""
     if not subject.takes(entry.case):
         return None
     with pool.borrow(subject.target) as worker:
