@@ -1,5 +1,8 @@
 """Models to try `opconform audit` on."""
 
+from collections import OrderedDict
+from itertools import pairwise
+
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -37,8 +40,28 @@ def causal_decoder() -> nn.Module:
     return nn.Sequential(CausalConv3d(4, 8, 3), nn.SiLU(), UpsampleFrames(), CausalConv3d(8, 3, 3))
 
 
-def resnet18() -> nn.Module:
-    """Pretrained. It needs timm."""
-    import timm
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.conv1, self.bn1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs)
+        self.conv2, self.bn2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False), nn.BatchNorm2d(outputs)
+        shortcut = [nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)]
+        self.downsample = nn.Sequential(*shortcut * (stride > 1))
 
-    return timm.create_model("resnet18.a1_in1k", pretrained=True)
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())) + self.downsample(x)).relu()
+
+
+def resnet18() -> nn.Module:
+    """With the weights of timm/resnet18.a1_in1k. It needs huggingface_hub and safetensors."""
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    stem = {"conv1": nn.Conv2d(3, 64, 7, 2, 3, bias=False), "bn1": nn.BatchNorm2d(64), "relu": nn.ReLU()}
+    widths = enumerate(pairwise((64, 64, 128, 256, 512)), 1)
+    stages = {f"layer{k}": nn.Sequential(_Block(a, b), _Block(b, b)) for k, (a, b) in widths}
+    head = {"average": nn.AdaptiveAvgPool2d(1), "flatten": nn.Flatten(), "fc": nn.Linear(512, 1000)}
+    model = nn.Sequential(OrderedDict(**stem, maxpool=nn.MaxPool2d(3, 2, 1), **stages, **head))
+    model.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+    return model

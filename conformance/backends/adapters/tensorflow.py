@@ -20,7 +20,7 @@ VERSIONS = {"tensorflow": tf.__version__}
 BUDGET = 0.5
 TIMEOUT = 30
 UNSUPPORTED = {"replication_pad*": "TensorFlow has no edge mode", "circular_pad*": "TensorFlow has no wrap mode"}
-UNSUPPORTED_ERRORS = r"Could not find device for node|No registered '\w+' OpKernel|UnimplementedError|is not in the list of allowed values"
+UNSUPPORTED_ERRORS = r"Could not find device for node|No registered '\w+' OpKernel|Unimplemented|list of allowed"
 # The constraints of space-to-batch are TensorFlow's own. The others are PyTorch's.
 DOMAIN = {"elements": {"max": 2**26}, **{glob: {"invalid": False} for glob in ("*pad*", "up*", "max*", "*_backward")}}
 
