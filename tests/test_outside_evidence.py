@@ -13,9 +13,7 @@ from opconform.conformance.score.baselines import onnx_node_tests, opinfo_sample
 def test_pytorch_s_opinfo_samples():
     torch = pytest.importorskip("torch")
     checked = Counter()
-    for number, (info, sample) in enumerate(opinfo_samples(["float32"])):
-        if "pool" in info.name and number % 7:  # pooling has thousands
-            continue
+    for info, sample in opinfo_samples({"float32": 7}):
         with opconform.record() as recording:
             result = info(sample.input, *sample.args, **sample.kwargs)
             output, *indices = result if isinstance(result, tuple) else (result,)

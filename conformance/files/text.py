@@ -82,6 +82,8 @@ def table(value: Any, known: Collection[str] | None = None, required: Collection
 
 def typed(source: Mapping[str, Any], key: str, kind: type, default: Any = None) -> Any:
     value = source.get(key, default)
+    if kind is int and isinstance(value, float) and value.is_integer():
+        value = int(value)  # some tools write every number with a point
     fits = isinstance(value, int | float if kind is float else kind) and isinstance(value, bool) == (kind is bool)
     if value is not None and not fits:
         words = {str: "text", int: "an integer", float: "a number", bool: "true or false", list: "a list"}

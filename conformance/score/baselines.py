@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from opconform.oracle import Op
 from opconform.oracle.dtypes import FLOAT32
 
 _OPINFO_NAMES = ("pad", "constant_pad_nd", "interpolate", "upsample_nearest", "max_pool1d", "max_pool2d", "max_pool3d")
-_OPINFO_DTYPES = ("float32", "float16", "bfloat16", "float64", "int64")
+_OPINFO_THINNING = {"float32": 1, "float16": 13, "bfloat16": 13, "float64": 13, "int64": 13}
 _RANDN_CASES = 900
 
 
@@ -28,8 +28,8 @@ class Baseline(NamedTuple):
     tolerances: dict[str, tuple[float, float]]  # relative and absolute, by dtype; integers must be equal
 
 
-def opinfo_samples(dtypes: Sequence[str] = _OPINFO_DTYPES) -> Iterator[tuple[Any, Any]]:
-    """PyTorch's samples for our ops, contiguous and not, each with its OpInfo."""
+def opinfo_samples(thinning: Mapping[str, int]) -> Iterator[tuple[Any, Any]]:
+    """PyTorch's samples for our ops, contiguous and not. Pooling has thousands, of which each dtype takes 1 in n."""
     import torch
     from torch.testing._internal.common_methods_invocations import op_db
 
@@ -38,8 +38,9 @@ def opinfo_samples(dtypes: Sequence[str] = _OPINFO_DTYPES) -> Iterator[tuple[Any
         if info.name.rpartition(".")[2] in _OPINFO_NAMES and (
             info.name != "nn.functional.interpolate" or "nearest" in info.variant_test_name
         ):
-            for dtype in (getattr(torch, name) for name in dtypes if info.supports_dtype(getattr(torch, name), "cpu")):
-                for sample in info.sample_inputs("cpu", dtype, requires_grad=dtype.is_floating_point):
+            for name in (name for name in thinning if info.supports_dtype(getattr(torch, name), "cpu")):
+                samples = info.sample_inputs("cpu", getattr(torch, name), requires_grad="float" in name)
+                for sample in itertools.islice(samples, 0, None, thinning[name] if "pool" in info.name else 1):
                     yield from ((info, sample), (info, sample.noncontiguous()))
 
 
@@ -48,9 +49,10 @@ def _opinfo_cases(ops: Sequence[Op]) -> list[Case]:
 
     from opconform.conformance.audit.pytorch import record
 
+    samples = list(opinfo_samples(_OPINFO_THINNING))
     with record() as recording, warnings.catch_warnings(action="ignore"):
         infos = {}
-        for info, sample in opinfo_samples():
+        for info, sample in samples:
             infos[info.full_name] = info
             result = info(sample.input, *sample.args, **sample.kwargs)
             output = result[0] if isinstance(result, tuple) else result
