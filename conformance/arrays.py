@@ -76,7 +76,8 @@ def numpy_type(dtype: DType) -> np.dtype[Any]:
     if dtype.name == "bfloat16" or dtype.name.startswith("float8"):
         import ml_dtypes
 
-        return np.dtype(np.dtype(getattr(ml_dtypes, dtype.name)))
+        scalar: type[np.generic] = getattr(ml_dtypes, dtype.name)
+        return np.dtype(scalar)
     return np.dtype(dtype.name.removeprefix("q"))
 
 

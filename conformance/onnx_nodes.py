@@ -37,8 +37,13 @@ def case_from_node(node: Any, values: Mapping[str, Array]) -> Case:
             zip(("coordinate_transformation_mode", "nearest_mode"), _RESIZES["upsample_nearest2d"], strict=True)
         )
         rest = [None, np.asarray(attributes.get("scales", rest[0])), None]
-    readers: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {"Pad": _pad, "MaxPool": _pool}
-    name, params = readers.get(node.op_type, _resize)(x, attributes, *rest)
+    readers: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {
+        "Pad": _pad,
+        "MaxPool": _pool,
+        "Resize": _resize,
+        "Upsample": _resize,
+    }
+    name, params = readers[node.op_type](x, attributes, *rest)
     try:
         case = Case(OPS[name], OPS[name].spell_out(params), {"input": from_numpy(x)})
     except (KeyError, InvalidCase):

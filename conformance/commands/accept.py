@@ -73,7 +73,7 @@ def _entry(finding: Mapping[str, Any], backend: str) -> dict[str, Any]:
 def _appended(path: Path, entries: list[dict[str, Any]]) -> str:
     """TOML is added to as text, so that its comments stay."""
     if path.suffix.lower() != ".toml":
-        document = read_document(path) if path.exists() else {"version": 1}
+        document: dict[str, Any] = read_document(path) if path.exists() else {"version": 1}
         return json.dumps(document | {"divergence": document.get("divergence", []) + entries}, indent=1) + "\n"
     blocks = [(read_text(path) if path.exists() else _HEADER).rstrip() + "\n"]
     for entry in entries:

@@ -47,9 +47,9 @@ _clamped = on_parts(lambda bits, part: bits - np.isinf(numbers(bits, part)))
 def _real_only(elements: Array, dtype: DType) -> Array | None:
     if dtype.kind != "complex":
         return None
-    return (
-        (parts(elements, dtype).reshape(-1, 2) * np.array([1, 0], raw_type(dtype.part))).ravel().view(raw_type(dtype))
-    )
+    real = parts(elements, dtype).copy()
+    real[1::2] = 0
+    return real.view(raw_type(dtype))
 
 
 def through(name: str) -> Alteration:

@@ -61,7 +61,7 @@ PATHS: dict[str, Path] = {
     "empty": lambda x, params: x.size == 0,
     "3x3-stride-2": lambda x, params: (params["kernel_size"], params["stride"]) == ([3, 3], [2, 2]),
     "ceil-mode": lambda x, params: params["ceil_mode"],
-    "negative-pad": lambda x, params: min(params.get("pad", params.get("padding", ())), default=0) < 0,
+    "negative-pad": lambda x, params: min(params.get("pad") or params.get("padding") or (), default=0) < 0,
 }
 CATALOGUE: dict[str, Entry] = {}
 
