@@ -8,11 +8,23 @@ from typing import Any, NamedTuple
 from opconform.conformance.backends.declaration import NATIVE
 from opconform.conformance.case import Case
 from opconform.conformance.explain.observation import Fit, Observation
-from opconform.conformance.explain.rules import RULES
+from opconform.conformance.explain.rules import RULES, upsample
 from opconform.conformance.files.cases import case_from
 from opconform.conformance.verdict import WRONG_RESULT
 from opconform.conformance.workers.examiner import Examiner
 from opconform.conformance.workers.subject import Trial
+
+# A probe is too small to tell all rules apart, so each is read only through those on its topic.
+_RIVALS = {
+    "NaN": ("first-nan-wins", "nan-only-first", "nan-ignored", "nan-overwritten"),
+    "ties": ("plus-zero-wins", "last-tie-wins", "any-zero-wins"),
+    "all": ("starts-at-lowest-finite", "index-starts-at-zero", "index-starts-at-minus-one"),
+    "subnormals": ("subnormals-flushed", "compares-flushed"),
+    "index": tuple(name for name in RULES if name.startswith("index-")),
+    "negative": ("negative-pad-ignored",),
+    "nearest": tuple(rule.id for rule in upsample.RULES),
+    "float16": ("sums-in-storage",),
+}
 
 
 class Probe(NamedTuple):
@@ -64,12 +76,12 @@ def probes() -> list[Probe]:
         ),
         Probe(
             "nearest rounding",
-            _case("upsample_nearest2d", [1, 1, 2, 26], counting[:52], output_size=[5, 22]),
+            _case("upsample_nearest2d", [1, 1, 20, 26], counting, output_size=[48, 22]),
             "floor, in float32",
         ),
         Probe(
             "nearest-exact rounding",
-            _case("upsample_nearest_exact2d", [1, 1, 6, 2], counting[:12], output_size=[3, 41]),
+            _case("upsample_nearest_exact2d", [1, 1, 40, 2], counting, output_size=[12, 41]),
             "pixel centres, ties up, in float32",
         ),
         Probe(
@@ -112,5 +124,6 @@ def _described(probe: Probe, trial: Trial) -> str:
     if verdict.kind not in WRONG_RESULT:
         return {"": "unsupported", "refused": "refused"}.get(verdict.kind, verdict.kind)
     seen = Observation(case, trial.outcome.results, loose=False)
-    fitting = (rule for fit in (Fit.WHOLE, Fit.PART) for rule in RULES.values() if seen.fit(rule) is fit)
-    return next((rule.says.format(dtype=case.dtype) for rule in fitting), "differs, by no known rule")
+    rules = [RULES[name] for name in _RIVALS[probe.topic.split()[0].removesuffix("-exact")]]
+    fitting = [rule.says.format(dtype=case.dtype) for rule in rules if seen.fit(rule) is Fit.WHOLE]
+    return ", or ".join(fitting) or "differs, by no one rule"
