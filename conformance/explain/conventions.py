@@ -81,7 +81,7 @@ def probes() -> list[Probe]:
         ),
         Probe(
             "nearest-exact rounding",
-            _case("upsample_nearest_exact2d", [1, 1, 40, 2], counting, output_size=[12, 41]),
+            _case("upsample_nearest_exact2d", [1, 1, 40, 2], counting[:80], output_size=[12, 41]),
             "pixel centres, ties up, in float32",
         ),
         Probe(
