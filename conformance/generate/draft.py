@@ -48,7 +48,8 @@ def draft(draw: Draw, op: Op, dtype: DType, focus: Focus) -> Draft:
             layouts[name] = _layout(draw, own, len(case.first.shape))
     if draw.chance(0.2) and not dtype.quantized:
         own = draw.choice(_LAYOUTS)
-        layouts["out"] = _layout(draw, "sliced" if own == "broadcast" else own, len(case.shape))
+        strided = _layout(draw, "sliced" if own == "broadcast" else own, len(case.shape))
+        layouts["out"] = Layout.of_kind(own, len(case.shape)) if own == "contiguous" else strided
     extra = draw.integer(0, 19) if case.size < 3000 else 9
     before = (case,) if extra == 0 else _neighbour(draw, case) if extra == 1 else ()
     drafted = case.relaid(layouts, before, twice=extra in (2, 3))
