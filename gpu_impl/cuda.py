@@ -26,12 +26,8 @@ class CupyRuntime:
     def allocator(self, job: Job, dtype: str, device: int) -> Callable[[], tuple[Any, int]]:
         element = cupy.dtype(dtype)
         shape, strides = job.shape, tuple(stride * element.itemsize for stride in job.strides)
-        size, current, alloc, wrap = (
-            prod(shape) * element.itemsize,
-            cupy.cuda.runtime.getDevice,
-            cupy.cuda.alloc,
-            cupy.ndarray,
-        )
+        size = prod(shape) * element.itemsize
+        current, alloc, wrap = cupy.cuda.runtime.getDevice, cupy.cuda.alloc, cupy.ndarray
 
         def allocate() -> tuple[Any, int]:
             if current() == device:
@@ -66,11 +62,15 @@ class TorchRuntime:
         return Operand(dtype, tuple(array.shape), array.stride(), array.data_ptr() % 16), array.get_device()
 
     def allocator(self, job: Job, dtype: str, device: int) -> Callable[[], tuple[Any, int]]:
-        empty, shape, strides = self.torch.empty_strided, job.shape, job.strides
-        element, place = getattr(self.torch, dtype), self.torch.device("cuda", device)
+        torch, shape, strides, element = self.torch, job.shape, job.strides, getattr(self.torch, dtype)
+        # Inductor's allocator skips the dispatcher, but is in newer versions only, and serves the current device.
+        quick, current = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None), torch._C._cuda_getDevice
 
         def allocate() -> tuple[Any, int]:
-            result = empty(shape, strides, dtype=element, device=place)
+            if quick and current() == device:
+                result = quick(shape, strides, element)
+            else:
+                result = torch.empty_strided(shape, strides, dtype=element, device=device)
             return result, result.data_ptr()
 
         return allocate

@@ -1,5 +1,7 @@
 """From a call to a launch. All planning is done once for each layout and set of parameters."""
 
+import contextlib
+import marshal
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from math import prod
@@ -10,8 +12,8 @@ from opconform.gpu_impl.copy import copy_into
 from opconform.gpu_impl.job import ITEMSIZES, Job, Operand
 from opconform.gpu_impl.runtime import Launcher, Runtime
 
-_MOST_PREPARED = 4096
-
+_MOST_PREPARED = 8192
+_MARSHAL_VERSION = 2  # the last whose bytes do not depend on reference counts
 
 Extent = tuple[int, int]  # the bytes that a tensor spans, relative to its address
 
@@ -61,12 +63,10 @@ def call(planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, 
     if len(arrays) == 2:
         second, layout = runtime.identify(arrays[1])
         addresses, layouts = (address, second), (layouts, layout)
-    key = (planner, repr(params), layouts)  # repr, since lists do not hash and 0.0 == -0.0
-    prepared = _prepared.get(key)
-    if prepared is None:
-        if len(_prepared) >= _MOST_PREPARED:
-            _prepared.clear()
-        prepared = _prepared[key] = _prepare(runtime, planner, arrays, params)
+    try:
+        prepared = _prepared[planner, marshal.dumps(params, _MARSHAL_VERSION), layouts]
+    except (KeyError, ValueError):
+        prepared = _remembered(runtime, planner, arrays, params, layouts)
     if out is not None:
         return _run_into(runtime, prepared, addresses, out)
     result, target = prepared.allocators[0]()
@@ -76,6 +76,24 @@ def call(planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, 
     indices, index_target = prepared.allocators[1]()
     prepared.run((address, target, index_target))
     return result, indices
+
+
+def _remembered(
+    runtime: Runtime, planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, ...], layouts: Hashable
+) -> Prepared:
+    """Parameters are keyed by their spelling, since lists do not hash and 0.0 == -0.0."""
+    key = (planner, repr(params), layouts)
+    if prepared := _prepared.get(key):
+        return prepared
+    if len(_prepared) >= _MOST_PREPARED:
+        _prepared.clear()
+    prepared = _prepared[key] = _prepare(runtime, planner, arrays, params)
+    # marshal spells them several times faster than repr, but is faithful only to built-in types.
+    with contextlib.suppress(ValueError):
+        spelling = marshal.dumps(params, _MARSHAL_VERSION)
+        if repr(marshal.loads(spelling)) == repr(params):
+            _prepared[planner, spelling, layouts] = prepared
+    return prepared
 
 
 def _prepare(runtime: Runtime, planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, ...]) -> Prepared:

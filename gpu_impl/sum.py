@@ -19,14 +19,15 @@ def sum_readers(source: str, map: str, gradient: Operand, spatial: Sequence[Axis
     axes = [axis._replace(stride=stride) for axis, stride in zip(padded, strides.spatial, strict=True)]
     plane = planes.middle * prod(axis.length for axis in axes) * planes.inner
 
-    # A warp's loads spread by the vector times the terms in a row. Keep that to a few cache lines.
-    terms = max(round(axes[-1].size / axes[-1].length), 1)
-    fitting = 8 // (gradient.itemsize * planes.lanes * terms) if tuned and planes.inner == 1 else 1
-    vector = 4 if fitting >= 4 else 2 if fitting >= 2 else 1
-    vector = gcd(vector, plane * planes.outer)
+    # More periods share the cost of finding the terms, and cost registers.
+    most = 3 if planes.lanes > 1 or gradient.itemsize > 8 else 8 if gradient.itemsize > 2 else 12
+    # With periods to spare, a thread also loads a row's terms together, or else owns two elements.
+    ample = tuned and planes.outer >= 2 * most and planes.inner == planes.lanes == 1
+    together = min(max(round(axes[-1].size / axes[-1].length), 1), 3) if ample else 1
+    vector = gcd(2, plane * planes.outer) if ample and together == 1 and gradient.itemsize <= 4 else 1
     group = vector // gcd(plane, vector)
     periods = planes.outer // group
-    per_thread = 1 if periods < 3 or not tuned else 8 if periods >= 6 and planes.lanes == 1 else 3
+    per_thread = next(n for n in (most, 3, 1) if n <= periods) if tuned else 1
 
     chunks = group * plane // vector
     fields: list[Field] = [
@@ -44,4 +45,4 @@ def sum_readers(source: str, map: str, gradient: Operand, spatial: Sequence[Axis
     number = _PARTS.get(gradient.dtype) or FLOATS[gradient.dtype]
     lanes = planes.lanes * (2 if gradient.dtype in _PARTS else 1)
     reach = max(gradient.reach, plane * planes.outer)
-    return launch(source, "Sum", [map, number, lanes, vector, per_thread], fields, reach)
+    return launch(source, "Sum", [map, number, lanes, vector, per_thread, together], fields, reach)

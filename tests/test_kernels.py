@@ -39,7 +39,7 @@ def _path(kernel):
     if name == "Gather":
         return name, arguments[1] == "ToBatch", arguments[3] != "1", *arguments[4:6]
     if name == "Sum":
-        return name, *(argument.strip(">") != "1" for argument in arguments[3:6])
+        return name, *(argument.strip(">") != "1" for argument in arguments[3:7])
     if name == "UnpoolTile":
         return name, arguments[2] != "1", *arguments[3:5], arguments[-1]
     return name, arguments[2].strip(">") != "1", name == "PoolStrip" and arguments[3] != "1"
@@ -114,6 +114,20 @@ def test_negative_strides():
     x = np.arange(4096, dtype="float16").reshape(1, 2, 32, 64)[..., ::-1, ::-1]
     result = gpu_impl.constant_pad_nd(HostArray(x), [1, 2, 3, 4], 7).array
     assert result.tobytes() == np.pad(x, [(0, 0), (0, 0), (3, 4), (1, 2)], constant_values=7).tobytes()
+
+
+def test_a_nearest_index_just_below_a_size_that_float32_rounds_down():
+    x = np.zeros((1, 1, 1, 2**25 + 2), "uint8")
+    x[..., 2**25] = 7
+    assert gpu_impl.upsample_nearest2d(HostArray(x), [1, 2], [1.0, 2.0**-25]).array.ravel().tolist() == [0, 7]
+
+
+def test_parameters_with_the_same_bytes_are_told_apart():
+    x = HostArray(np.ones((2, 2), "float32"))
+    pads = [np.array([1, 1], "int64"), np.array([1, 0, 1, 0], "int32")]
+    assert [gpu_impl.constant_pad_nd(x, pad).array.shape for pad in pads] == [(2, 4), (3, 3)]
+    fills = [gpu_impl.constant_pad_nd(x, [1, 0], zero).array[0, 0] for zero in (0.0, -0.0)]
+    assert np.signbit(fills).tolist() == [False, True]
 
 
 def test_numpy_arrays_are_not_emulated_by_accident():

@@ -9,9 +9,10 @@
 #include "numbers.cuh"
 #include "planes.cuh"
 
-template <class Index, class Map, class T, int LANES, int V, int PERIODS>
+template <class Index, class Map, class T, int LANES, int V, int PERIODS, int TOGETHER>
 struct Sum {
   using Element = Pack<T, LANES>;
+  using Totals = Wide<T>[PERIODS][LANES];
   using Readers = decltype(Map::readers(Axis<Index>(), Index()));
 
   struct Geometry {
@@ -34,12 +35,32 @@ struct Sum {
             g.height.mapped ? Map::readers(g.height, y) : alone};
   }
 
-  static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
-    const Index first = g.chunks.peel(thread) * V, begin = thread * PERIODS;
-    const Element* gradients = static_cast<const Element*>(buffers.at[0]);
-    Index starts[PERIODS];
+  // TOGETHER terms are loaded before any is added, so that they wait for memory at once. One past the end of the
+  // row is loaded all the same, from a clamped place, so that no load waits on a branch.
+  static DEVICE void add_row(Totals& totals, const Element* row, const Readers& columns, const Geometry& g) {
+#pragma unroll 1
+    for (Index c = 0; c < columns.count; c += TOGETHER) {
+      Element terms[TOGETHER][PERIODS];
 #pragma unroll
-    for (int u = 0; u < PERIODS; ++u) starts[u] = lesser<Index>(begin + u, g.periods - 1) * g.period_stride;
+      for (int k = 0; k < TOGETHER; ++k) {
+        const Element* term = element(row, columns[lesser<Index>(c + k, columns.count - 1)] * g.width.stride);
+#pragma unroll
+        for (int u = 0; u < PERIODS; ++u, term = element(term, g.period_stride)) terms[k][u] = load(term);
+      }
+#pragma unroll
+      for (int k = 0; k < TOGETHER; ++k)
+#pragma unroll
+        for (int u = 0; u < PERIODS; ++u)
+#pragma unroll
+          for (int l = 0; l < LANES; ++l) totals[u][l] += k == 0 || c + k < columns.count ? widen(terms[k][u].lane[l]) : 0;
+    }
+  }
+
+  static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
+    const Index first = g.chunks.peel(thread) * V;
+    // The last batch of periods overlaps the one before, and stores the same sums again.
+    const Index begin = lesser<Index>(thread * PERIODS, g.periods - PERIODS);
+    const Element* gradients = element(static_cast<const Element*>(buffers.at[0]), begin * g.period_stride);
 
     Index r = first;
     const Index channel = V == 1 ? g.inner.peel(r) : 0;
@@ -49,22 +70,13 @@ struct Sum {
 #pragma unroll
     for (int j = 0; j < V; ++j) {
       const Readers columns = Map::readers(g.width, x);
-      Wide<T> totals[PERIODS][LANES] = {};
+      Totals totals = {};
 #pragma unroll 1
       for (Index a = 0; a < row.depth.count; ++a)
 #pragma unroll 1
         for (Index b = 0; b < row.height.count; ++b) {
           const Index line = row.offset + row.depth[a] * g.depth.stride + row.height[b] * g.height.stride;
-#pragma unroll 1
-          for (Index c = 0; c < columns.count; ++c) {
-            const Index offset = line + columns[c] * g.width.stride;
-#pragma unroll
-            for (int u = 0; u < PERIODS; ++u) {
-              const Element term = load(gradients, starts[u] + offset);
-#pragma unroll
-              for (int l = 0; l < LANES; ++l) totals[u][l] += widen(term.lane[l]);
-            }
-          }
+          add_row(totals, element(gradients, line), columns, g);
         }
 #pragma unroll
       for (int u = 0; u < PERIODS; ++u)
@@ -76,10 +88,9 @@ struct Sum {
       }
     }
 
-    Element* output = static_cast<Element*>(buffers.at[1]) + first;
+    Element* output = element(static_cast<Element*>(buffers.at[1]), begin * g.period + first);
 #pragma unroll
-    for (int u = 0; u < PERIODS; ++u)
-      if (begin + u < g.periods)
-        *reinterpret_cast<Pack<Element, V>*>(element(output, (begin + u) * g.period)) = results[u];
+    for (int u = 0; u < PERIODS; ++u, output = element(output, g.period))
+      *reinterpret_cast<Pack<Element, V>*>(output) = results[u];
   }
 };
