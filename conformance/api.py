@@ -7,9 +7,8 @@ from opconform.conformance.arrays import to_numpy
 from opconform.conformance.backends.target import target_named
 from opconform.conformance.case import Case
 from opconform.conformance.errors import unknown
-from opconform.conformance.foreign import tensor_and_layout
+from opconform.conformance.foreign import case_of, tensor_and_layout
 from opconform.conformance.names import op_named
-from opconform.conformance.verdict import comparable
 from opconform.oracle import Op, Tensor
 from opconform.oracle import evaluate as oracle
 
@@ -53,9 +52,7 @@ def assert_conforms(
 def _case(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:
     if len(arrays) != len(op.tensors):
         raise TypeError(f"{op.name} takes {' and '.join(op.tensors)} by position, and the rest by keyword")
-    read = dict(zip(op.tensors, map(tensor_and_layout, arrays), strict=True))
-    inputs = {name: comparable(name, tensor) for name, (tensor, _) in read.items()}
-    case = Case(op, op.spell_out(params), inputs, {name: layout for name, (_, layout) in read.items() if layout})
+    case = case_of(op, arrays, params)
     if case.broken:
         raise case.broken
     return case

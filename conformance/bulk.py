@@ -80,11 +80,12 @@ def _offsets(axis: Axis, place: Place) -> Array:
     if axis.reads is itself:
         return _placed(np.arange(axis.length), place)[:, None]
     reads = list(map(axis.reads, range(axis.length)))
+    placed = _placed(np.fromiter(chain.from_iterable(reads), np.int64), place)
+    if len(placed) == len(reads) and all(reads):
+        return placed[:, None]
     counts = np.fromiter(map(len, reads), np.int64, len(reads))
     table = np.full((len(reads), max(counts.max(initial=0), 1)), _ABSENT, np.int64)
-    table[np.arange(table.shape[1]) < counts[:, None]] = _placed(
-        np.fromiter(chain.from_iterable(reads), np.int64), place
-    )
+    table[np.arange(table.shape[1]) < counts[:, None]] = placed
     return table
 
 

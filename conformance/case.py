@@ -1,16 +1,28 @@
 """A case: one call of an op, as data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from math import prod
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from opconform.conformance import bulk
 from opconform.conformance.arrays import Array
 from opconform.conformance.layout import Layout
 from opconform.oracle import DType, InvalidCase, Op, Params, Plan, Shape, Tensor
 from opconform.oracle.dtypes import INT64
+
+T = TypeVar("T")
+
+
+class _cached(Generic[T]):
+    """As functools.cached_property, which until Python 3.12 takes a lock that costs more than most of these."""
+
+    def __init__(self, compute: Callable[["Case"], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, case: "Case", owner: type) -> T:
+        value = case.__dict__[self._compute.__name__] = self._compute(case)
+        return value
 
 
 @dataclass(frozen=True)
@@ -28,7 +40,7 @@ class Case:
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Case, tuple(getattr(self, each.name) for each in fields(self))  # a cached plan holds closures
 
-    @cached_property
+    @_cached
     def _planned(self) -> Plan | InvalidCase:
         try:
             return self.op.plan(self.inputs, self.params)
@@ -41,31 +53,31 @@ class Case:
             raise InvalidCase(str(self._planned), self._planned.constraint)
         return self._planned
 
-    @property
+    @_cached
     def broken(self) -> InvalidCase | None:
         """Why a backend must refuse this case, if it must."""
         return self._planned if isinstance(self._planned, InvalidCase) else None
 
-    @cached_property
+    @_cached
     def sources(self) -> Array:
         """For each element of the forward op's output, the input element that it is a copy of."""
         return bulk.sources(self.plan, self.inputs)
 
-    @property
+    @_cached
     def first(self) -> Tensor:
         """The input, or the gradient."""
         return self.inputs[self.op.tensors[0]]
 
-    @property
+    @_cached
     def dtype(self) -> DType:
         return self.first.dtype
 
-    @property
+    @_cached
     def shape(self) -> Shape:
         """The shape of the forward op's input."""
         return tuple(self.params["input_shape"]) if self.op.forward else self.first.shape
 
-    @property
+    @_cached
     def result_shape(self) -> Shape:
         return self.shape if self.op.forward else self.plan.output.shape
 
@@ -73,12 +85,12 @@ class Case:
     def forward_params(self) -> Params:
         return {name: value for name, value in self.params.items() if name != "input_shape"}
 
-    @property
+    @_cached
     def size(self) -> int:
         """The elements of its largest tensor."""
         return self.first.count if self.broken else max(self.first.count, prod(self.result_shape))
 
-    @property
+    @_cached
     def giant(self) -> bool:
         return self.first.repeats
 
@@ -90,7 +102,8 @@ class Case:
 
     def relaid(self, layouts: Mapping[str, Layout], before: tuple["Case", ...], twice: bool | None = None) -> "Case":
         """The same call, with its tensors placed otherwise or after other calls."""
-        other = replace(self, layouts=layouts, before=before, twice=self.twice if twice is None else twice)
+        twice = self.twice if twice is None else twice
+        other = Case(self.op, self.params, self.inputs, layouts, self.expected, before, twice, self.route, self.notes)
         other.__dict__["_planned"] = self._planned
         return other
 

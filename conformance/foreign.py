@@ -1,13 +1,23 @@
 """Arrays of any library, as tensors with their layouts."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from opconform.conformance.arrays import from_numpy
 from opconform.conformance.backends.libraries import torch_tensor
+from opconform.conformance.case import Case
 from opconform.conformance.layout import Layout
-from opconform.oracle import Tensor
+from opconform.conformance.verdict import comparable
+from opconform.oracle import Op, Tensor
+
+
+def case_of(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:
+    """A call as its caller made it, valid or not."""
+    read = dict(zip(op.tensors, map(tensor_and_layout, arrays), strict=True))
+    inputs = {name: comparable(name, tensor) for name, (tensor, _) in read.items()}
+    return Case(op, op.spell_out(params), inputs, {name: layout for name, (_, layout) in read.items() if layout})
 
 
 def tensor_and_layout(array: Any) -> tuple[Tensor, Layout | None]:

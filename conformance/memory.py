@@ -1,5 +1,6 @@
 """A tensor's buffer: its elements at their strides, with a known byte everywhere else."""
 
+import ctypes
 from collections.abc import Mapping
 from math import prod
 from typing import NamedTuple
@@ -45,7 +46,7 @@ class Placement(NamedTuple):
         size = (self.span * self.dtype.size + 15) // 16 * 16 + 2 * GUARD
         buffer = np.empty(size + GUARD, np.uint8)
         buffer.fill(filler)
-        start = -buffer.__array_interface__["data"][0] % GUARD
+        start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % GUARD
         return buffer[start : start + size]
 
     def elements(self, buffer: Array) -> Array:

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ def suite(
     configured |= (
         {"dtypes": [dtype_named(name) for name in ([dtypes] if isinstance(dtypes, str) else dtypes)]} if dtypes else {}
     )
-    settings = Settings(**{each.name: configured[each.name] for each in fields(Settings) if each.name in configured})
+    settings = Settings.among(configured)
     declaration = tasks.describe(shared_pool(), target)
     if isinstance(declaration, str):
         raise UsageError(f"backend {target.label} cannot run: {declaration}")

@@ -21,6 +21,7 @@ from opconform.gpu_impl.runtime import Launcher, strided_operand
 # Cases are small, so compiling costs more than running. A misaligned access or a signed overflow, which x86
 # would let pass, traps.
 _OPTIONS = ["-std=c++17", "-O0", "-shared", "-fPIC", "-pipe", "-w", "-ffp-contract=off", "-fno-strict-aliasing"]
+_LEAN = ["-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fvisibility-inlines-hidden", "-nostdlib"]
 _TRAPS = ["-fsanitize=alignment,signed-integer-overflow,bounds", "-fsanitize-undefined-trap-on-error"]
 
 
@@ -66,10 +67,10 @@ def compiler() -> list[str]:
 
 @cache
 def _loaded(kernel: Kernel) -> Any:
-    command = [*compiler(), *_OPTIONS, *_TRAPS]
+    command = [*compiler(), *_OPTIONS, *_LEAN, *_TRAPS]
 
     def build(path: Path) -> None:
-        arguments = [f"-I{KERNELS}", *definitions(kernel), "-x", "c++", "-", "-nodefaultlibs", "-lc", "-o", str(path)]
+        arguments = [f"-I{KERNELS}", *definitions(kernel), "-x", "c++", "-", "-o", str(path)]
         done = subprocess.run(
             [*command, *arguments], input=translation_unit(kernel), text=True, capture_output=True, check=False
         )

@@ -53,17 +53,17 @@ def _real_fill(dtype: DType, value: float) -> int:
     lowest = -dtype.largest if dtype.kind == "uint" and isinstance(value, int) else dtype.lowest
     special = dtype.kind == "float" and (value != value or (abs(value) == math.inf and dtype.has_infinity))
     require(special or lowest <= value <= dtype.largest, "C3", f"{value} for {dtype}")
-    return dtype.encode(_float32(value) if dtype.kind == "float" and dtype.width < 32 else value)
+    return dtype.encode(single(value) if dtype.kind == "float" and dtype.width < 32 else value)
 
 
 def _quantized_fill(dtype: DType, value: float, quantization: Quantization) -> int:
     require(value == value, "C3", f"{value} for {dtype}")
-    steps = _float32(_float32(value) * _float32(1 / _float32(quantization.scale)))
-    level = _float32(quantization.zero_point + steps)
+    steps = single(single(value) * single(1 / single(quantization.scale)))
+    level = single(quantization.zero_point + steps)
     return dtype.encode(round(min(max(level, dtype.lowest), dtype.largest)))
 
 
-def _float32(value: float) -> float:
+def single(value: float) -> float:
     return FLOAT32.decode(FLOAT32.encode(value))
 
 

@@ -10,9 +10,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opconform.conformance.audit.recording import Recording
-from opconform.conformance.case import Case
 from opconform.conformance.errors import UsageError
-from opconform.conformance.foreign import tensor_and_layout
+from opconform.conformance.foreign import case_of
 from opconform.oracle import OPS, InvalidCase
 
 _LOOKALIKE = re.compile(r"upsample_nearest|max_pool|max_unpool")
@@ -55,17 +54,10 @@ class _Recorder:
         op = OPS[name]
         try:
             with torch.utils._python_dispatch._disable_current_modes():
-                read = dict(zip(op.tensors, map(tensor_and_layout, tensors), strict=True))
-            params = op.spell_out({each.name: given.get(each.name) for each in op.parameters})
+                case = case_of(op, tensors, {each.name: given.get(each.name) for each in op.parameters})
         except (InvalidCase, UsageError, NotImplementedError) as error:  # as for a tensor on the meta device
             self.recording._passed_over[self.layer] = f"{name}: {str(error).splitlines()[0]}"
             return
-        case = Case(
-            op,
-            params,
-            {key: tensor for key, (tensor, _) in read.items()},
-            {key: layout for key, (_, layout) in read.items() if layout},
-        )
         call = repr((op.forward or op, case.shape, case.forward_params))
         if not op.forward:
             self.forwards[call] = self.layer

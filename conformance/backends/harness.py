@@ -71,7 +71,8 @@ def bound_function(backend: Backend, case: Case, arrays: Sequence[Any]) -> Calla
     params = {name: _copied(value) for name, value in case.params.items() if name in keywords}
     function = backend.function(case.op, case.route)
     if compiler := getattr(backend.module, "COMPILER", None):
-        return partial(compiler(function, *arrays, **params))
+        compiled: Callable[..., Any] = compiler(function, *arrays, **params)
+        return compiled
     wrapper = getattr(backend.module, "WRAPPER", None)
     return partial(wrapper, function, **params) if wrapper else partial(function, **params)
 

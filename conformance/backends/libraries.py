@@ -160,8 +160,10 @@ class Cupy(Library):
 def torch_tensor(array: Any) -> Tensor:
     dtype, word = _torch_types(array.dtype)
     quantization = Quantization(array.q_scale(), array.q_zero_point()) if dtype.quantized else None
-    stored = array.int_repr() if quantization else array.detach().resolve_conj().resolve_neg()
-    return Tensor(dtype, tuple(array.shape), stored.view(word).cpu().numpy().tobytes(), quantization)
+    stored = array.int_repr() if quantization else array
+    if dtype.kind == "float" and dtype.size < 4:  # which NumPy may lack
+        stored = stored.resolve_neg().view(word)
+    return Tensor(dtype, tuple(array.shape), stored.numpy(force=True).tobytes(), quantization)
 
 
 @cache
@@ -191,16 +193,16 @@ class Torch(Library):
         return hasattr(self.module, dtype.name)
 
     def upload(self, buffer: Array) -> Any:
-        return self.module.from_numpy(buffer).to(self.device)
+        return buffer if self.kind == "cpu" else self.module.from_numpy(buffer).to(self.device)
 
     def download(self, storage: Any) -> Array:
-        return np.asarray(storage.cpu().numpy())
+        return np.asarray(storage if self.kind == "cpu" else storage.cpu().numpy())
 
     def view(self, storage: Any, place: Placement, quantization: Quantization | None = None) -> Any:
         torch, inner = self.module, storage[GUARD:]
         # A storage of its own, so that storage_offset() is the case's offset and not the guard band's.
         if self.kind == "cpu":
-            inner = torch.from_numpy(inner.numpy())
+            inner = torch.from_numpy(inner)
         elif self.kind == "cuda":
             inner = torch.utils.dlpack.from_dlpack(torch.utils.dlpack.to_dlpack(inner))
         flat = inner.view(getattr(torch, place.dtype.name.removeprefix("q")))
@@ -212,7 +214,7 @@ class Torch(Library):
         return torch_tensor(array) if isinstance(array, self.module.Tensor) else super().read(array)
 
     def locate(self, array: Any) -> tuple[int, Shape] | None:
-        return (array.data_ptr(), array.stride()) if isinstance(array, self.module.Tensor) else None
+        return (array.data_ptr(), array.stride()) if isinstance(array, self.module.Tensor) else super().locate(array)
 
     def dirty(self, size: int) -> None:
         if self.kind != "cpu":  # on the CPU, the worker has malloc do this
@@ -233,6 +235,8 @@ class Torch(Library):
         return super().tiled(tensor, layout)
 
     def _empty(self, size: int) -> Any:
+        if self.kind == "cpu":
+            return np.empty(size, np.uint8)
         return self.module.empty(size, dtype=self.module.uint8, device=self.device)
 
     def _pick(self, array: Any, coordinates: tuple[Array, ...]) -> Any:

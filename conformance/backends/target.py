@@ -12,17 +12,18 @@ from opconform.conformance.errors import UsageError, unknown
 
 ADAPTERS = "opconform.conformance.backends.adapters"
 _TORCH = ("torch", "torch.fx.experimental.symbolic_shapes")  # autograd imports the second on first use
+_NARROW_FLOATS = ("ml_dtypes",)  # takes over a second, which each child would otherwise pay
 # For each: its adapter, the adapter's option, and the libraries that are safe to import before a fork.
 BUILT_IN = {
-    "oracle": ("oracle", "", ()),
+    "oracle": ("oracle", "", _NARROW_FLOATS),
     "torch-cpu": ("pytorch", "cpu", (*_TORCH, f"{ADAPTERS}.pytorch")),
     "torch-cuda": ("pytorch", "cuda", _TORCH),
     "torch-compile": ("pytorch_compile", "cpu", _TORCH),
-    "cuda": ("cuda", "", ("cupy",)),
+    "cuda": ("cuda", "", ("cupy", *_NARROW_FLOATS)),
     "cuda-emulated": ("cuda_emulated", "", ("opconform.gpu_impl.emulation",)),
-    "onnxruntime": ("onnxruntime", "CPUExecutionProvider", ()),
-    "jax": ("jax", "", ()),
-    "tensorflow": ("tensorflow", "", ()),
+    "onnxruntime": ("onnxruntime", "CPUExecutionProvider", _NARROW_FLOATS),
+    "jax": ("jax", "", _NARROW_FLOATS),
+    "tensorflow": ("tensorflow", "", _NARROW_FLOATS),
 }
 DEFAULTS = ("torch-cpu", "torch-cuda", "cuda", "cuda-emulated")
 
@@ -82,7 +83,8 @@ def _file(label: str, path: Path, python: str) -> Target:
         raise UsageError(f"{path}: {error.strerror}") from None
     # Importing torch once, before the workers fork, saves seconds, unless the file first sets its environment.
     early = re.search(rb"^(import|from) torch\b", source, re.MULTILINE) and b"environ" not in source
-    return Target(label, path.name, "", str(path.resolve()), "", python, _TORCH if early else ())
+    narrow = bool(re.search(rb"bf(loat)?16|f(p|loat)8|ml_dtypes|import (jax|cupy|tensorflow)", source))
+    return Target(label, path.name, "", str(path.resolve()), "", python, _TORCH * bool(early) + _NARROW_FLOATS * narrow)
 
 
 def _importable(top: str) -> bool:

@@ -2,7 +2,7 @@
 
 import shlex
 from argparse import Namespace
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ def settings_from(arguments: Namespace, *, selects: bool = True) -> tuple[Settin
         chosen["cases"] = [case for path in given["cases"] for case in read_cases(path)]
     if given.get("no_replay") or not selects:
         chosen["replays"] = None
-    settings = Settings(**{each.name: chosen[each.name] for each in fields(Settings) if each.name in chosen})
+    settings = Settings.among(chosen)
     return replace(settings, command=_command(settings, given)), given.get("out") or chosen["out"]
 
 

@@ -20,7 +20,7 @@ from opconform.conformance.verdict import ATE_MEMORY, WRONG_RESULT
 from opconform.conformance.workers.examiner import Examiner
 from opconform.conformance.workers.subject import Trial
 
-_HANG_PROBE = 0.12  # seconds; what comes of shrinking with it is confirmed at the full timeout
+HANG_PROBE = 0.12  # seconds; what comes of shrinking with it is confirmed with a longer wait
 
 
 @dataclass
@@ -78,7 +78,7 @@ def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding] = (
     def attempt(case: Case, fresh: bool = False) -> Trial:
         if not subject.takes(replace(case, before=()) if len(case.before) > 1 else case):
             return failure._replace(verdict=replace(failure.verdict, status="unsupported", kind=""))
-        return examiner.trial(case, fresh=fresh or stateful, seconds=_HANG_PROBE if hangs else None)
+        return examiner.trial(case, fresh=fresh or stateful, seconds=HANG_PROBE if hangs else None)
 
     def counts(trial: Trial) -> bool:
         excused = trial.verdict.fails and (subject.excuse(*trial) or explained(trial, found, storage))
@@ -92,6 +92,8 @@ def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding] = (
         return trial if trial and counts(trial) else None
 
     smallest = _smallest(examiner, failure, attempt, same)
+    if smallest is None:
+        return unreproduced(failure)
     cause = evident_cause(smallest) or confirmed_cause(smallest, [failure], tried, subject)
 
     def fails(case: Case | None) -> bool | None:
@@ -100,12 +102,14 @@ def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding] = (
 
     dear = hangs or subject.dearness > 10 or smallest.verdict.message.startswith(ATE_MEMORY)
     dear = dear or smallest.verdict.kind == "expected"
-    return Finding(smallest, cause, [] if dear else limits_of(smallest.case, fails))
+    dtypes = subject.declaration.ops[smallest.case.op].dtypes
+    return Finding(smallest, cause, [] if dear else limits_of(smallest.case, fails, dtypes))
 
 
 def _smallest(
     examiner: Examiner, failure: Trial, attempt: Callable[..., Trial], same: Callable[[Trial], bool]
-) -> Trial:
+) -> Trial | None:
+    """None for a hang that does not recur."""
     if failure.case.giant:
         small = attempt(miniature(failure.case))
         if not same(small):
@@ -113,14 +117,25 @@ def _smallest(
         failure = small
     if failure.verdict.kind == "expected":
         return failure
+    if failure.verdict.kind == "hang":
+        # The wait is long, so the case is shrunk before it is confirmed.
+        shrunk = shrink(failure, attempt, same, examiner.subject.dearness)
+        cases = [shrunk.case] + [failure.case] * (shrunk is not failure)
+        trials = (examiner.trial(case, fresh=True, seconds=examiner.subject.timeout(case) / 2) for case in cases)
+        return next(filter(same, trials), None)
     for fresh in (False, True):  # the second time, for a failure that earlier attempts' state had a part in
         smallest = shrink(failure, partial(attempt, fresh=fresh), same, examiner.subject.dearness)
-        seconds = examiner.subject.timeout(smallest.case) / 2 if failure.verdict.kind == "hang" else None
-        if smallest is failure or same(examiner.trial(smallest.case, fresh=True, seconds=seconds)):
+        if smallest is failure or same(examiner.trial(smallest.case, fresh=True)):
             return smallest
-        if seconds:
-            break
     return failure
+
+
+def unreproduced(reported: Trial) -> Finding:
+    verdict = replace(reported.verdict, wrong=None, result="")
+    sentence = (
+        f"it failed in the run ({verdict.message}), but not when tried again, so it depends on timing or on chance"
+    )
+    return Finding(reported._replace(verdict=verdict), Cause("intermittent", sentence), [])
 
 
 def written_up(examiner: Examiner, trial: Trial, cause: Cause) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Where a failure occurs: from the smallest case, one thing is varied at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from opconform.conformance.arrays import numbers, raw
@@ -10,6 +10,7 @@ from opconform.conformance.explain.variations import in_layout, reshaped, retype
 from opconform.conformance.facts import OF_VALUES, axis_names, channel_axis, fact
 from opconform.conformance.generate.values import counting
 from opconform.conformance.layout import KINDS
+from opconform.oracle import DType
 from opconform.oracle.parameters import REQUIRED
 
 Fails = Callable[[Case | None], bool | None]  # None where the case cannot be tried
@@ -26,20 +27,20 @@ class Limit(NamedTuple):
     condition: dict[str, Any]
 
 
-def limits_of(case: Case, fails: Fails) -> list[Limit]:
+def limits_of(case: Case, fails: Fails, dtypes: Sequence[DType]) -> list[Limit]:
     if case.giant:
         return [Limit("only past 2**31 elements or bytes", {"elements": {"min": 2**28}})]
-    probes = (_constraint, _dtypes) if case.broken else (_layouts, _sizes, _parameters, _values, _dtypes)
+    probes = (_constraint,) if case.broken else (_layouts, _sizes, _parameters, _values)
     route = [Limit(f"through {case.route}", {"route": case.route})] if case.route else []
-    return route + [limit for probe in probes for limit in probe(case, fails)]
+    return [*route, *(limit for probe in probes for limit in probe(case, fails)), *_dtypes(case, fails, dtypes)]
 
 
 def _constraint(case: Case, fails: Fails) -> Iterator[Limit]:
     yield Limit(f"where {fact(case, 'constraint')} is broken", {"constraint": fact(case, "constraint")})
 
 
-def _dtypes(case: Case, fails: Fails) -> Iterator[Limit]:
-    others = [dtype for dtype in case.op.dtypes if dtype is not case.dtype]
+def _dtypes(case: Case, fails: Fails, dtypes: Sequence[DType]) -> Iterator[Limit]:
+    others = [dtype for dtype in dtypes if dtype is not case.dtype]
     tried = {dtype: fails(retyped(case, dtype)) for dtype in others[: 3 if case.size > 5000 else None]}
     failing = [case.dtype, *(dtype for dtype, failed in tried.items() if failed)]
     passing = [dtype for dtype, failed in tried.items() if failed is False]

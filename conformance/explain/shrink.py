@@ -17,6 +17,7 @@ from opconform.conformance.verdict import ATE_MEMORY
 from opconform.conformance.workers.subject import Trial
 from opconform.oracle import Op, Params, Shape
 from opconform.oracle.dtypes import FLOAT32
+from opconform.oracle.evaluate import NOWHERE
 from opconform.oracle.pointwise import Pointwise
 from opconform.oracle.tensor import unravel
 
@@ -38,6 +39,7 @@ def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial
         for propose in (
             _simpler_calls,
             _plain_values,
+            _single_slices,
             _scaled_down,
             _smaller_shapes,
             _simpler_parameters,
@@ -103,9 +105,16 @@ def _plain_values(trial: Trial) -> Iterator[Case | None]:
     yield revalued(trial.case, counting(trial.case.dtype, trial.case.first.count))
 
 
+def _single_slices(trial: Trial) -> Iterator[Case | None]:
+    """The cheapest great gains, before any effort goes on an axis that shrinks by ones."""
+    case, spot = trial.case, _trouble_spot(trial)
+    for axis in (axis for axis, n in enumerate(case.shape) if n > 1):
+        yield reshaped(case, _with(case.shape, axis, 1), case.forward_params, {axis: spot[axis]})
+
+
 def _scaled_down(trial: Trial) -> Iterator[Case | None]:
     """A wide window or pad, together with the axis that it needs."""
-    case = trial.case
+    case, spot = trial.case, _trouble_spot(trial)
 
     def scaled(value: Any, share: float) -> Any:
         if isinstance(value, list | tuple):
@@ -115,7 +124,14 @@ def _scaled_down(trial: Trial) -> Iterator[Case | None]:
     for share in (0.03, 0.2, 0.5, 0.8):
         params = {name: scaled(value, 1 if name == "value" else share) for name, value in case.forward_params.items()}
         if params != case.forward_params:
-            yield reshaped(case, tuple(scaled(case.shape, share)), params)
+            shape = tuple(scaled(case.shape, share))
+            yield reshaped(case, shape, params)
+            # The same, with the trouble spot first, in the middle and last.
+            for place in (0, 0.5, 1):
+                starts = {
+                    axis: spot[axis] - int(place * (n - 1)) for axis, n in enumerate(shape) if n < case.shape[axis]
+                }
+                yield reshaped(case, shape, params, starts)
 
 
 def _smaller_shapes(trial: Trial) -> Iterator[Case | None]:
@@ -190,10 +206,10 @@ def _simpler_values(trial: Trial) -> Iterator[Case | None]:
 def _trouble_spot(trial: Trial) -> Shape:
     """The place in the input that the first wrong element has to do with."""
     case, wrong = trial.case, trial.verdict.wrong
-    if wrong is not None and case.first.count:
-        positions = [int(wrong[0])] if case.op.forward else Pointwise(case.plan, case.inputs).window(int(wrong[0]))
-        if positions:
-            return unravel(positions[len(positions) // 2], case.shape)
+    if wrong is not None and case.first.count and not case.giant:
+        position = int(wrong[0]) if case.op.forward else Pointwise(case.plan, case.inputs).source(int(wrong[0]))
+        if position != NOWHERE:
+            return unravel(position, case.shape)
     return (0,) * len(case.shape)
 
 

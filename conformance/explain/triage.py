@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from opconform.conformance.case import Case
-from opconform.conformance.explain.cause import UNKNOWN, Cause
-from opconform.conformance.explain.finding import Finding, explained, investigate, written_up
+from opconform.conformance.explain.cause import UNKNOWN
+from opconform.conformance.explain.finding import HANG_PROBE, Finding, explained, investigate, unreproduced, written_up
 from opconform.conformance.explain.observation import Fit, Observation
 from opconform.conformance.explain.rules import RULES
 from opconform.conformance.verdict import WRONG_RESULT, Outcome, Verdict
@@ -64,7 +64,7 @@ class _Sorter:
             )
         failure = self._reproduced(suspect)
         if failure is None:
-            return self._added(_unreproduced(reported))
+            return self._added(unreproduced(reported))
         if self.examiner.subject.excuse(*failure):
             return None
         finding = explained(failure, self.findings, self.storage) or self._added(
@@ -97,9 +97,11 @@ class _Sorter:
     def _reproduced(self, suspect: Suspect) -> Trial | None:
         """In a fresh worker: alone, then repeatedly, then after the calls that came before it."""
         case = suspect.case
-        seconds = self.examiner.subject.timeout(case) / 2 if suspect.verdict.kind == "hang" else None
+        seconds = HANG_PROBE if suspect.verdict.kind == "hang" else None
         for attempt in range(1 if seconds or case.giant else 6):
             trial = self.examiner.trial(case, fresh=attempt == 0, seconds=seconds)
+            if trial.verdict.kind == suspect.verdict.kind == "hang":
+                return trial._replace(verdict=suspect.verdict)  # which states the full wait
             if trial.verdict.fails:
                 return trial if attempt == 0 else self._after(case, (replace(case, before=()),) * attempt) or trial
         return self._after(case, suspect.history())
@@ -109,14 +111,6 @@ class _Sorter:
             self.examiner.trial(case.relaid(case.layouts, (*history, *case.before)), fresh=True) if history else None
         )
         return trial if trial and trial.verdict.fails else None
-
-
-def _unreproduced(reported: Trial) -> Finding:
-    verdict = replace(reported.verdict, wrong=None, result="")
-    sentence = (
-        f"it failed in the run ({verdict.message}), but not when tried again, so it depends on timing or on chance"
-    )
-    return Finding(reported._replace(verdict=verdict), Cause("intermittent", sentence), [])
 
 
 def _document(examiner: Examiner, finding: Finding) -> dict[str, Any]:

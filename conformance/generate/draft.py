@@ -9,7 +9,7 @@ from opconform.conformance.case import Case, hollow
 from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.family import family_of
 from opconform.conformance.generate.focus import GRID_LIMIT, Focus, shape_for
-from opconform.conformance.generate.values import filled, patterns_for
+from opconform.conformance.generate.values import PATCHWORK, filled, patterns_for
 from opconform.conformance.layout import Layout
 from opconform.oracle import DType, Op, Quantization
 
@@ -48,8 +48,7 @@ def draft(draw: Draw, op: Op, dtype: DType, focus: Focus) -> Draft:
             layouts[name] = _layout(draw, own, len(case.first.shape))
     if draw.chance(0.2) and not dtype.quantized:
         own = draw.choice(_LAYOUTS)
-        strided = _layout(draw, "sliced" if own == "broadcast" else own, len(case.shape))
-        layouts["out"] = Layout.of_kind(own, len(case.shape)) if own == "contiguous" else strided
+        layouts["out"] = _layout(draw, "sliced" if own == "broadcast" else own, len(case.shape))
     extra = draw.integer(0, 19) if case.size < 3000 else 9
     before = (case,) if extra == 0 else _neighbour(draw, case) if extra == 1 else ()
     drafted = case.relaid(layouts, before, twice=extra in (2, 3))
@@ -58,6 +57,8 @@ def draft(draw: Draw, op: Op, dtype: DType, focus: Focus) -> Draft:
         pattern = "same-sign terms"
     elif op.sums and pattern == "extremes" and case.size > 1000:
         pattern = "exact integers"  # sums that overflow are judged one by one
+    elif not op.sums and case.first.count >= 100 and draw.chance(0.4):
+        pattern = PATCHWORK  # few cases reach any one size class, so each should hold every kind of value
     return Draft(drafted, pattern, draw.integer(0, 2**31), focus.mood)
 
 
@@ -95,13 +96,13 @@ def _neighbour(draw: Draw, case: Case) -> tuple[Case, ...]:
 
 
 def _layout(draw: Draw, kind: str, rank: int) -> Layout:
-    layout = Layout.of_kind("channels_last" if kind == "channels_last" or draw.chance(0.15) else "contiguous", rank)
+    if kind in ("contiguous", "channels_last") or not rank:
+        return Layout.of_kind(kind, rank)
+    layout = Layout.of_kind("channels_last" if draw.chance(0.15) else "contiguous", rank)
     if kind == "misaligned":
         return replace(layout, offset=draw.choice((1, 1, 2, 3, 5)))
     if kind == "permuted":
         return replace(layout, order=tuple(draw.shuffled(range(rank))))
-    if kind == "channels_last" or not rank:
-        return layout
     axis, step, gap = draw.integer(0, rank - 1), list(layout.step), list(layout.gap)
     if kind == "broadcast":
         step = [0 if other == axis or draw.chance(0.25) else 1 for other in range(rank)]

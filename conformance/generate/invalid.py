@@ -2,13 +2,15 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from opconform.conformance.case import Case, hollow
 from opconform.conformance.generate.draft import geometry
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.focus import Focus
+from opconform.conformance.generate.focus import Focus, Mood
 from opconform.conformance.generate.values import counting, filled
 from opconform.oracle import DType, Op, Params, Tensor
 from opconform.oracle.parameters import REQUIRED
@@ -17,14 +19,32 @@ _BASES, _TRIES = 24, 40
 _LARGEST = 20_000
 
 
-def invalid_case(draw: Draw, op: Op, dtype: DType, constraint: str) -> Case | None:
-    """None if no way to break the constraint turns up, as for the range of a bool fill."""
+@cache
+def constraint_cycle(op: Op) -> list[str]:
+    """The constraints to break in turn. One that depends on the dtype takes half of the turns, to meet every dtype."""
+    by_dtype = [name for name in op.constraints if _depends_on_dtype(op, name)]
+    return [*op.constraints, *by_dtype * (len(op.constraints) - 1)]
+
+
+def _depends_on_dtype(op: Op, constraint: str) -> bool:
+    return "dtype" in op.constraints[constraint]
+
+
+def invalid_case(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> Case | None:
+    """None if no way to break the constraint turns up, as for the range of a bool fill.
+
+    `turn` counts the cases of this constraint, so that the first few are damaged in different ways.
+    """
+    moods: Sequence[Mood] = ("trap",) if _depends_on_dtype(op, constraint) else ("small", "trap", "usual")
     for _ in range(_BASES):
-        base = geometry(draw, op, dtype, Focus("small", draw.choice(("small", "trap", "usual"))))
+        base = geometry(draw, op, dtype, Focus("small", draw.choice(moods)))
         if not 0 < base.size < 2000:
             continue
-        for _ in range(_TRIES):
-            case = _misshapen(draw, base, constraint) if constraint.startswith("G") else _damaged(draw, base)
+        for attempt in range(_TRIES):
+            if constraint.startswith("G"):
+                case = _misshapen(draw, base, constraint, turn)
+            else:
+                case = _damaged(draw, base, overflow=(turn % 4, attempt) == (1, 0))
             if case.broken and case.broken.constraint == constraint and math.prod(case.shape) < _LARGEST:
                 inputs = {name: _with_values(name, tensor) for name, tensor in case.inputs.items()}
                 return Case(op, case.params, inputs, before=(filled(base, "ordinary values", 1),))
@@ -36,10 +56,10 @@ def _with_values(name: str, tensor: Tensor) -> Tensor:
     return replace(tensor, data=data)
 
 
-def _misshapen(draw: Draw, base: Case, constraint: str) -> Case:
+def _misshapen(draw: Draw, base: Case, constraint: str, turn: int) -> Case:
     shape = list(base.first.shape)
     if shape:
-        axis = draw.integer(0, len(shape) - 1)
+        axis = (-1, 0, 1, -2, 2)[turn % 5] % len(shape)
         shape[axis] = max(draw.choice((0, shape[axis] - 1, shape[axis] + 1)), 0)
     names = base.op.tensors if constraint == "G1" else base.op.tensors[1:]
     return Case(
@@ -47,10 +67,12 @@ def _misshapen(draw: Draw, base: Case, constraint: str) -> Case:
     )
 
 
-def _damaged(draw: Draw, base: Case) -> Case:
+def _damaged(draw: Draw, base: Case, overflow: bool) -> Case:
     op, shape, params = base.op, list(base.shape), copy.deepcopy(base.forward_params)
     way = draw.integer(0, 9)
-    if way == 0:
+    if overflow and "dilation" in params:
+        params["kernel_size"][-1], params["dilation"][-1] = 5, 2**62  # the window's span wraps to 1
+    elif way == 0:
         shape = draw.choice(([1, *shape], [1, 1, *shape], shape[1:], shape[2:]))
     elif way <= 2 and shape:
         axis = draw.integer(0, len(shape) - 1)

@@ -12,7 +12,7 @@ from opconform.conformance.generate.draft import Draft, draft
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.focus import LARGE, REGULAR
 from opconform.conformance.generate.giants import POWERS, giant_case
-from opconform.conformance.generate.invalid import invalid_case
+from opconform.conformance.generate.invalid import constraint_cycle, invalid_case
 from opconform.conformance.generate.sweeps import swept
 from opconform.conformance.generate.values import patterns_for
 from opconform.oracle import DType, Op
@@ -48,9 +48,10 @@ def dtype_at(seed: int, op: Op, index: Index) -> DType:
     """Known without drawing the case, so that leaving a dtype out costs nothing."""
     if index.stream >= Stream.SWEEP:
         return op.dtypes[index.chunk]
-    period = (len(REGULAR), len(LARGE), len(op.constraints))[index.stream]
-    if index.stream != Stream.REGULAR and index.chunk == 0 and index.number < period:
-        return op.dtypes[0]  # the first round is in the dtype that most kernels have
+    period = (len(REGULAR), len(LARGE), len(constraint_cycle(op)))[index.stream]
+    plain_rounds = (0, 1, 2)[index.stream]
+    if index.chunk == 0 and index.number < plain_rounds * period:
+        return op.dtypes[0]  # the dtype that most kernels have
     cycle = _dtype_cycle(op, period)
     return cycle[(seed + index.chunk + index.number) % len(cycle)]
 
@@ -63,8 +64,9 @@ def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
         case Stream.LARGE:
             return draft(draw, op, dtype, LARGE[index.number % len(LARGE)])
         case Stream.INVALID:
-            constraints = list(op.constraints)
-            case = invalid_case(draw, op, dtype, constraints[index.number % len(constraints)])
+            constraints = constraint_cycle(op)
+            turn, place = divmod(index.number, len(constraints))
+            case = invalid_case(draw, op, dtype, constraints[place], turn)
             return Draft(case) if case else None
         case Stream.SWEEP:
             case = swept(op, dtype, index.number)

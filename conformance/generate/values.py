@@ -16,6 +16,8 @@ from opconform.oracle.dtypes import FLOAT32, INT64
 from opconform.oracle.pointwise import Pointwise
 
 COUNTING_PERIOD = 97
+PATCHWORK = "patches of every pattern"
+_PATCH_SIDE, _PATCH_PERIOD = 6, 251
 
 
 class Noise:
@@ -136,14 +138,14 @@ def patterns_for(op: Op, dtype: DType) -> tuple[str, ...]:
         names += _FOR_NUMBERS
     if dtype.inexact:
         names += [*_FOR_FLOATS, *(_NAN_TAPS if op.selects else ())]
-    return tuple(names)
+    return (*names, PATCHWORK)
 
 
 def filled(case: Case, pattern: str, seed: int) -> Case:
     """A valid case with new values."""
     first, part = case.first, case.dtype.part
     noise = Noise(seed, part, first.count * (case.dtype.size // part.size))
-    elements = _PATTERNS[pattern](noise)
+    elements = _patchwork(case, noise.random) if pattern == PATCHWORK else _PATTERNS[pattern](noise)
     inputs = {"indices": winning_indices(case, _primal(case, seed))} if "indices" in case.inputs else {}
     if pattern in _NAN_TAPS and case.plan.outputs:
         elements = _with_nans(case, elements, _NAN_TAPS[pattern], noise.random)
@@ -154,8 +156,8 @@ def filled(case: Case, pattern: str, seed: int) -> Case:
 
 
 def periodic(dtype: DType, pattern: str, period: int, seed: int = 0) -> Array | None:
-    """One period of raw elements. None for a pattern that has to know where the windows are."""
-    if pattern in _NAN_TAPS:
+    """One period of raw elements. None for a pattern that has to know the tensor's geometry."""
+    if pattern in _NAN_TAPS or pattern == PATCHWORK:
         return None
     return _PATTERNS[pattern](Noise(seed, dtype.part, period * (dtype.size // dtype.part.size))).view(raw_type(dtype))
 
@@ -186,6 +188,20 @@ def _primal(case: Case, seed: int) -> Array:
         return _ordinary(noise)
     plane = case.plan.plane  # one peak in the middle of each plane, so that many windows choose it
     return -np.abs(np.arange(noise.count) % plane - plane // 2).astype(np.float32)
+
+
+def _patchwork(case: Case, random: Random) -> Array:
+    """The pattern changes from plane to plane, and within a plane every few elements, so that a window fits in one."""
+    dtype, shape = case.dtype, case.first.shape
+    noise = Noise(random.getrandbits(32), dtype.part, _PATCH_PERIOD * (dtype.size // dtype.part.size))
+    names = [name for name in dict.fromkeys(patterns_for(case.op, dtype)) if name not in (*_NAN_TAPS, PATCHWORK)]
+    periods = np.concatenate([_PATTERNS[name](noise) for name in names]).view(raw_type(dtype))
+    patches = np.array([random.getrandbits(8)])
+    for axis, n in enumerate(shape, -len(shape)):
+        side = _PATCH_SIDE if axis >= -(case.op.rank or 2) else 1
+        patches = np.add.outer(patches, np.arange(n) // side).ravel()
+    result: Array = periods[patches % len(names) * _PATCH_PERIOD + np.arange(len(patches)) % _PATCH_PERIOD]
+    return result
 
 
 def _with_nans(case: Case, elements: Array, taps: Sequence[int], random: Random) -> Array:

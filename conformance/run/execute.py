@@ -3,18 +3,21 @@
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
+from opconform.conformance.case import Case
 from opconform.conformance.generate.coverage import classes_met
 from opconform.conformance.generate.draft import Draft
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.run.tally import Failure, Tally
-from opconform.conformance.run.units import REPLAYED, Cursor, Unit
+from opconform.conformance.run.units import REPLAYED, Cursor, Scanned, Unit
 from opconform.conformance.verdict import FATAL, Outcome, judge, without_figures
 from opconform.conformance.workers.server import Session
 from opconform.conformance.workers.subject import SHORT_OF_MEMORY, Subject, Trial, spoils_worker, watched_attempt
 
 _REPORT_EVERY = 0.1  # seconds
+_BATCH_CASES, _BATCH_ELEMENTS = 48, 100_000
 
 
 class Progress(NamedTuple):
@@ -26,26 +29,48 @@ def execute(
     session: Session, subject: Subject, unit: Unit, cursor: Cursor, done: Collection[int], patience: float
 ) -> Iterator[Progress]:
     """`done` holds the cases that have killed a worker. It stops early after a case that may have spoilt this one."""
-    support, tally, reported = (subject.declaration.ops[unit.op], Tally(), 0.0)  # the first case is reported at once
-    left_out = tally.left_out
-    for at, draft, case in unit.scan(support, cursor, left_out):
-        spoilt = False
-        if at.number not in done:
-            trials = []
-            for k, route in enumerate((case.route,) if case.route else support.routes):
-                routed = replace(case, route=route) if route else case
-                if not route or not support.excludes(routed):
-                    outcome = watched_attempt(session, routed, subject.timeout(case) * patience, at.number, k)
-                    trials.append(Trial(routed, outcome, judge(routed, outcome, subject.standard)))
-                    spoilt = spoilt or spoils_worker(case, outcome)
-            record(tally, subject, unit, at.number, draft, trials)
-        if spoilt or case.giant or time.monotonic() - reported > _REPORT_EVERY:
+    tally = Tally()
+    left_out, cases = tally.left_out, unit.scan(subject.declaration.ops[unit.op], cursor, tally.left_out)
+    most, reported = 1, 0.0  # the first case is reported at once
+    while batch := list(_batch(cases, most)):
+        started, attempted = time.monotonic(), []
+        for at, draft, case in batch:
+            outcomes = [] if at.number in done else list(_attempts(session, subject, case, at.number, patience))
+            attempted += [(at.number, draft, outcomes)] * bool(outcomes)
+            if spoilt := case.giant or any(spoils_worker(*each) for each in outcomes):
+                break
+        for number, draft, outcomes in attempted:
+            trials = [Trial(case, outcome, judge(case, outcome, subject.standard)) for case, outcome in outcomes]
+            record(tally, subject, unit, number, draft, trials)
+        now = time.monotonic()
+        most = min(2 * most, _BATCH_CASES) if now - started < _REPORT_EVERY else 1
+        if spoilt or now - reported > _REPORT_EVERY:
             yield Progress(tally, Cursor(at.number + 1, at.taken + 1))
-            if spoilt or case.giant:
+            if spoilt:
                 return
             left_out.clear()
-            tally, reported = Tally(left_out=left_out), time.monotonic()
+            tally, reported = Tally(left_out=left_out), now
     yield Progress(tally, None)
+
+
+def _batch(cases: Iterator[Scanned], most: int) -> Iterator[Scanned]:
+    """Making, trying and judging several cases at a time keeps each stage in the processor's caches."""
+    elements = 0
+    for scanned in islice(cases, most):
+        yield scanned
+        elements += scanned.case.size
+        if scanned.case.broken or elements > _BATCH_ELEMENTS:
+            return
+
+
+def _attempts(
+    session: Session, subject: Subject, case: Case, number: int, patience: float
+) -> Iterator[tuple[Case, Outcome]]:
+    support = subject.declaration.ops[case.op]
+    for k, route in enumerate((case.route,) if case.route else support.routes):
+        routed = replace(case, route=route) if route else case
+        if not route or not support.excludes(routed):
+            yield routed, watched_attempt(session, routed, subject.timeout(case) * patience, number, k)
 
 
 def record(tally: Tally, subject: Subject, unit: Unit, number: int, draft: Draft, trials: list[Trial]) -> None:

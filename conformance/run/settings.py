@@ -3,9 +3,9 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import opconform
 from opconform.conformance.backends.declaration import Domain
@@ -19,7 +19,7 @@ class Profile(NamedTuple):
     exhaustive: bool = False  # adds the sweeps and the giants
 
 
-PROFILES = {"quick": Profile(110), "standard": Profile(900), "deep": Profile(5000, exhaustive=True)}
+PROFILES = {"quick": Profile(120), "standard": Profile(900), "deep": Profile(5000, exhaustive=True)}
 
 
 def all_cores() -> int:
@@ -47,6 +47,11 @@ class Settings:
     replays: Path | None = None  # where failures are kept from run to run
     peers: bool = True  # also try each finding on the default backends
     command: str = ""
+
+    @classmethod
+    def among(cls, choices: Mapping[str, Any]) -> "Settings":
+        """From a configuration, which holds other things too."""
+        return cls(**{each.name: choices[each.name] for each in fields(cls) if each.name in choices})
 
     @property
     def fingerprint(self) -> str:

@@ -119,7 +119,7 @@ def sort_failures(
     support = subject.declaration.ops[units[0].op]
 
     def history(unit: Unit, number: int) -> list[Case]:
-        earlier = takewhile(lambda each: each[0].number < number, unit.scan(support, Cursor(), Counter()))
+        earlier = takewhile(lambda each: each.at.number < number, unit.scan(support, Cursor(), Counter()))
         return list(deque((case for _, _, case in earlier if not case.giant), _MOST_HISTORY))
 
     def suspects() -> Iterator[Suspect]:

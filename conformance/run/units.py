@@ -9,6 +9,7 @@ from opconform.conformance.backends.declaration import Declaration, Support
 from opconform.conformance.case import Case
 from opconform.conformance.generate.draft import Draft
 from opconform.conformance.generate.giants import POWERS
+from opconform.conformance.generate.invalid import constraint_cycle
 from opconform.conformance.generate.streams import Index, Stream, draft_at, dtype_at
 from opconform.conformance.generate.sweeps import sweep_size
 from opconform.conformance.run.settings import PROFILES, Settings
@@ -22,6 +23,12 @@ _MOST_PASSED_OVER = 60  # for each case taken; past this a narrow domain gets fe
 class Cursor(NamedTuple):
     number: int = 0
     taken: int = 0
+
+
+class Scanned(NamedTuple):
+    at: Cursor
+    draft: Draft
+    case: Case
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Unit:
         """About how many cases this shard has."""
         return -(-self.count // self.shard[1])
 
-    def scan(self, support: Support, cursor: Cursor, left_out: Counter[str]) -> Iterator[tuple[Cursor, Draft, Case]]:
+    def scan(self, support: Support, cursor: Cursor, left_out: Counter[str]) -> Iterator[Scanned]:
         """This shard's cases from `cursor` on, each with the cursor that points at it."""
         fixed = self.stream in (GIVEN, REPLAYED, Stream.SWEEP, Stream.GIANT)
         end = self.start + self.count if fixed else (self.count + 9) * _MOST_PASSED_OVER * (4 if self.stream else 20)
@@ -52,9 +59,8 @@ class Unit:
         for number in range(max(cursor.number, self.start), end):
             if not fixed and (taken == self.count or drawn > (taken - cursor.taken + 9) * _MOST_PASSED_OVER):
                 return
-            if self.stream >= 0 and not support.has(
-                dtype_at(self.seed, self.op, Index(self.stream, self.chunk, number))
-            ):
+            index = Index(self.stream, self.chunk, number)
+            if self.stream >= 0 and not support.has(dtype_at(self.seed, self.op, index)):
                 continue
             draft, drawn = self._draft(number, support), drawn + 1
             ours = (taken + len(self.op.name)) % self.shard[1] == self.shard[0] - 1
@@ -67,7 +73,7 @@ class Unit:
                 left_out[reason] += ours
                 continue
             if ours and case:
-                yield Cursor(number, taken), draft, case
+                yield Scanned(Cursor(number, taken), draft, case)
             taken += 1
 
     def case(self, number: int, support: Support) -> Case:
@@ -79,7 +85,7 @@ class Unit:
         if self.stream < 0:
             return Draft(support.fitted(self.cases[number]))
         draft = draft_at(self.seed, self.op, Index(self.stream, self.chunk, number))
-        return draft and draft._replace(case=support.fitted(draft.case))
+        return draft and Draft(support.fitted(draft.case), *draft[1:])
 
 
 def units_for(op: Op, declaration: Declaration, settings: Settings) -> Iterator[Unit]:
@@ -94,7 +100,9 @@ def units_for(op: Op, declaration: Declaration, settings: Settings) -> Iterator[
     profile = PROFILES[settings.profile]
     total = settings.examples or max(round(profile.examples * declaration.budget), 1)
     large = min(total // 100, 90) if support.allows("elements", 2**16 + 1) else 0
-    invalid = min(max(total // 24, len(op.constraints)), 400) if total >= 40 and support.allows("invalid", True) else 0
+    turns = len(constraint_cycle(op))
+    one_in = 24 if turns == len(op.constraints) else 7  # more where a constraint is to be broken in each dtype
+    invalid = min(max(total // one_in, turns), 400) if total >= 40 and support.allows("invalid", True) else 0
     regular = total - large - invalid
     for chunk, done in enumerate(range(0, regular, _CHUNK)):
         yield Unit(op, Stream.REGULAR, chunk, min(regular - done, _CHUNK), seed, shard)

@@ -30,7 +30,8 @@ def write_kernels(folder: Path, entries: Sequence[Entry], *, fixed: bool = False
     )
     paths = {entry.name: folder / (re.sub(r"\W", "_", entry.name) + ".py") for entry in entries}
     for name, path in paths.items():
-        path.write_text(f"from catalogue import backend\n\nglobals().update(backend({name!r}, fixed={fixed}))\n")
+        functions = f"globals().update(backend({name!r}, fixed={fixed}))"
+        path.write_text(f"from catalogue import backend\n\nDTYPES = {catalogue.DTYPES}\n{functions}\n")
     return paths
 
 

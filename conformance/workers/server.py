@@ -50,7 +50,7 @@ def serve(control_descriptor: int, pulse_descriptor: int) -> None:
     passing = socket.socket(fileno=os.dup(control_descriptor))
     with contextlib.suppress(EOFError, ConnectionError):
         target: Target = control.recv()
-        for module in ("opconform.conformance.run.execute", "ml_dtypes", *target.preload):
+        for module in ("opconform.conformance.run.execute", *target.preload):
             with contextlib.suppress(Exception):  # the child meets the same error, and reports it
                 importlib.import_module(module)
         for op in OPS.values():
@@ -59,6 +59,7 @@ def serve(control_descriptor: int, pulse_descriptor: int) -> None:
             _mallopt(_M_MMAP_THRESHOLD, 2**25)
             _mallopt(_M_TRIM_THRESHOLD, 2**28)
         gc.freeze()  # or each child's first collection would copy every page
+        gc.set_threshold(20_000)
         while True:
             (channel,) = recvfds(passing, 1)
             output, sink = os.pipe()

@@ -14,7 +14,7 @@ DTYPES = list(ITEMSIZES)
 VERSIONS = {"opconform": opconform.__version__}
 NOTE = "Emulation: the CUDA source runs on the host, thread by thread. It says nothing of a real GPU."
 DOMAIN = {"elements": {"max": 2**26}}
-BUDGET = 0.25
+BUDGET = 0.23
 TIMEOUT = 30  # a case may compile a kernel
 
 try:

@@ -17,6 +17,7 @@ Scales = list[float] | None
 ARRAYS = "torch"
 DEVICE = "cpu"
 DTYPES = list(ALL_DTYPES)
+BUDGET = 0.7
 NOTE = "PyTorch has no space-to-batch: those ops are composed from pad, reshape and permute."
 UNSUPPORTED_ERRORS = r"not implemented for '|Could not run 'aten::"  # a RuntimeError in older versions
 

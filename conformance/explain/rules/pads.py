@@ -8,8 +8,7 @@ from opconform.conformance.answers import Answers
 from opconform.conformance.case import Case
 from opconform.conformance.explain.rules.rule import Predictor, Rule, by_plan, family, remaps
 from opconform.oracle import DType
-from opconform.oracle.constant_pad import fill
-from opconform.oracle.dtypes import FLOAT32
+from opconform.oracle.constant_pad import fill, single
 from opconform.oracle.plan import pairs
 
 _edges = family("edge_pad")
@@ -75,10 +74,6 @@ def _passing(id: str, says: str, convert: Callable[[float], float]) -> Rule:
     return Rule(id, says, [_fill_through(convert, overflow) for overflow in overflows], _fills)
 
 
-def _single(value: float) -> float:
-    return FLOAT32.decode(FLOAT32.encode(value))
-
-
 RULES = [
     Rule(
         "pads-with-zeros",
@@ -114,7 +109,7 @@ RULES = [
         _fills,
     ),
     _passing("fill-through-double", "the fill passes through a double", float),
-    _passing("fill-through-float32", "the fill passes through a float32", _single),
+    _passing("fill-through-float32", "the fill passes through a float32", single),
     _passing(
         "fill-through-integer",
         "the fill passes through an integer",

@@ -41,6 +41,10 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Pa
             size = max(size + draw.integer(-1, 1), 1)
         sizes.append(size)
         scales.append(scale)
+    if (
+        mood == "trap" and not scaled and draw.chance(0.6)
+    ):  # a larger output may take another kernel, and another formula
+        shape[:2], sizes[3 - special] = [1, min(shape[1], 2)], 130
     return {"output_size": sizes, "scales": scales if scaled else None}
 
 

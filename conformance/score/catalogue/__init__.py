@@ -8,17 +8,17 @@ from .entries import CATALOGUE, Entry
 from .kernels import run
 from .steps import Array, Steps
 
-__all__ = ["CATALOGUE", "Entry", "backend"]
+__all__ = ["CATALOGUE", "DTYPES", "Entry", "backend"]
 
-_DTYPES = ["float32", "float16", "bfloat16", "float64", "complex64", "bool", "int8", "uint8", "int32", "int64"]
+DTYPES = ["float32", "float16", "bfloat16", "float64", "complex64", "bool", "int8", "uint8", "int32", "int64"]
 
 
 def backend(name: str, *, fixed: bool = False) -> dict[str, Any]:
-    """The contents of a backend file for one entry, or for that entry with its fault mended."""
+    """The rest of a backend file for one entry, or for that entry with its fault mended."""
     entry = CATALOGUE[name]
     domain = {} if entry.giant else {"elements": {"max": 2**26}}
     functions = {op: _function(entry._replace(steps=Steps()) if fixed else entry, op) for op in entry.ops}
-    return {"ARRAYS": "numpy", "DTYPES": _DTYPES, "DOMAIN": domain, "TIMEOUT": 3, **dict(entry.declares), **functions}
+    return {"ARRAYS": "numpy", "DOMAIN": domain, "TIMEOUT": 3, **dict(entry.declares), **functions}
 
 
 def _function(entry: Entry, op: str) -> Any:

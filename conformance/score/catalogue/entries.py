@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -15,6 +14,7 @@ from .steps import (
     add_at,
     edge_source,
     fill_value,
+    finfo,
     is_float,
     lowest,
     nearest_source,
@@ -88,7 +88,7 @@ fault(
     POOL,
     "always float16",
     cause="starts-at-lowest-finite index-starts-at-zero",
-    start=lambda dtype: (ml_dtypes.finfo(dtype).min if is_float(dtype) else lowest(dtype), 0),
+    start=lambda dtype: (finfo(dtype).min if is_float(dtype) else lowest(dtype), 0),
 )
 fault("index-starts-at-minus-one", POOL, "always wide-channels-last", start=lambda dtype: (lowest(dtype), -1))
 fault("index-starts-at-zero", POOL3, "always float64 channels-last", start=lambda dtype: (lowest(dtype), 0))

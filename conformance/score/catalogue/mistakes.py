@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from .steps import F32, Array, Step, add_at, fill_value, is_float, nearest_source, require, wide
+from .steps import F32, Array, Step, add_at, fill_value, finfo, is_float, nearest_source, require, wide
 
 
 def skipping(*rules: str) -> Step:
@@ -34,7 +33,7 @@ def flushed(x: Array, *_: Any) -> Array:
     if not is_float(x.dtype):
         return x
     values = x.astype(wide(x.dtype))
-    return np.where(np.abs(values) < float(ml_dtypes.finfo(x.dtype).tiny), values * 0, values).astype(x.dtype)
+    return np.where(np.abs(values) < float(finfo(x.dtype).tiny), values * 0, values).astype(x.dtype)
 
 
 def through(name: Any) -> Step:

@@ -3,14 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 Array = Any
 Step = Callable[..., Any]
 F32 = np.float32
+
+
+def finfo(dtype: Any) -> Any:
+    """ml_dtypes is slow to import, so a repro does without it if it can."""
+    return (np if dtype.kind == "f" else import_module("ml_dtypes")).finfo(dtype)
 
 
 def is_float(dtype: Any) -> bool:
@@ -51,7 +56,7 @@ def fill_value(value: Any, dtype: Any) -> Array:
         parts = [fill_value(part, np.finfo(dtype).dtype) for part in (value.real, value.imag)]
         return np.array(parts).view(dtype)[0]
     if is_float(dtype):
-        require(not math.isfinite(value) or abs(value) <= float(ml_dtypes.finfo(dtype).max), "fill")
+        require(not math.isfinite(value) or abs(value) <= float(finfo(dtype).max), "fill")
         return np.array(value).astype(wide(dtype)).astype(dtype)
     info = np.iinfo(dtype)
     require((info.min or -info.max * isinstance(value, int)) <= value <= info.max, "fill")
