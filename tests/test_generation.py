@@ -31,6 +31,14 @@ def test_each_constraint_has_an_invalid_case(op):
     assert broken == set(op.constraints)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_constraint_is_broken_only_just_and_alone(seed):
+    op = OPS["max_pool2d"]
+    cases = [draft.case for n in range(50) if (draft := draft_at(seed, op, Index(Stream.INVALID, 0, n)))]
+    windows = [pair for case in cases for pair in zip(case.params["kernel_size"], case.params["padding"], strict=True)]
+    assert any(size > padding == size // 2 + 1 for size, padding in windows)
+
+
 def test_a_case_depends_on_nothing_but_its_seed_op_and_index():
     op = OPS["max_pool2d"]
     many = {at.number: case for at, _, case in _scan(op, Stream.REGULAR, 120)}

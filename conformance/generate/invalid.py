@@ -1,21 +1,22 @@
-"""Invalid cases. A valid one is damaged at random until the oracle cites the wanted constraint."""
+"""Invalid cases. A valid one is damaged until the oracle cites the wanted constraint."""
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from itertools import islice
 
-from opconform.conformance.case import Case, hollow
+from opconform.conformance.case import Case
+from opconform.conformance.generate.boundaries import just_past, some_entry
 from opconform.conformance.generate.draft import geometry
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.focus import Focus, Mood
 from opconform.conformance.generate.values import counting, filled
-from opconform.oracle import DType, Op, Params, Tensor
+from opconform.oracle import DType, Op, Params, Shape, Tensor
 from opconform.oracle.parameters import REQUIRED
 
-_BASES, _TRIES = 24, 40
+_BASES, _WALKED_BASES, _TRIES = 32, 8, 40
 _LARGEST = 20_000
 
 
@@ -35,20 +36,30 @@ def invalid_case(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -
 
     `turn` counts the cases of this constraint, so that the first few are damaged in different ways.
     """
-    moods: Sequence[Mood] = ("trap",) if _depends_on_dtype(op, constraint) else ("small", "trap", "usual")
-    for _ in range(_BASES):
-        base = geometry(draw, op, dtype, Focus("small", draw.choice(moods)))
-        if not 0 < base.size < 2000:
-            continue
-        for attempt in range(_TRIES):
-            if constraint.startswith("G"):
-                case = _misshapen(draw, base, constraint, turn)
-            else:
-                case = _damaged(draw, base, overflow=(turn % 4, attempt) == (1, 0))
-            if case.broken and case.broken.constraint == constraint and math.prod(case.shape) < _LARGEST:
-                inputs = {name: _with_values(name, tensor) for name, tensor in case.inputs.items()}
-                return Case(op, case.params, inputs, before=(filled(base, "ordinary values", 1),))
+    for base, case in _attempts(draw, op, dtype, constraint, turn):
+        if case.broken and case.broken.constraint == constraint and math.prod(case.shape) < _LARGEST:
+            inputs = {name: _with_values(name, tensor) for name, tensor in case.inputs.items()}
+            return Case(op, case.params, inputs, before=(filled(base, "ordinary values", 1),))
     return None
+
+
+def _attempts(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> Iterator[tuple[Case, Case]]:
+    """Valid cases, each with a damaged copy."""
+    by_dtype = _depends_on_dtype(op, constraint)
+    moods: Sequence[Mood] = ("trap",) if by_dtype else ("small", "trap", "usual")
+    drawn = (geometry(draw, op, dtype, Focus("small", draw.choice(moods))) for _ in range(_BASES))
+    bases = (base for base in drawn if 0 < base.size < 2000)
+    if constraint.startswith("G"):
+        yield from ((base, _misshapen(draw, base, constraint, turn)) for base in bases for _ in range(_TRIES))
+        return
+    if turn % 2 == 0 and not by_dtype:
+        some = list(islice(bases, _WALKED_BASES))
+        if found := some and just_past(draw, some, constraint, turn // 2):
+            yield found[0], _changed(found[0], found[0].shape, found[1])
+    for base in bases:
+        if turn % 4 == 1 and "dilation" in base.params:
+            yield base, _overflowing(base)
+        yield from ((base, _damaged(draw, base)) for _ in range(_TRIES))
 
 
 def _with_values(name: str, tensor: Tensor) -> Tensor:
@@ -67,29 +78,35 @@ def _misshapen(draw: Draw, base: Case, constraint: str, turn: int) -> Case:
     )
 
 
-def _damaged(draw: Draw, base: Case, overflow: bool) -> Case:
+def _overflowing(base: Case) -> Case:
+    """The last axis's window spans 2**64 + 1 elements, which wraps to 1."""
+    last = {"kernel_size": 5, "dilation": 2**62}
+    return _changed(base, base.shape, base.forward_params | {k: [*base.params[k][:-1], n] for k, n in last.items()})
+
+
+def _damaged(draw: Draw, base: Case) -> Case:
     op, shape, params = base.op, list(base.shape), copy.deepcopy(base.forward_params)
     way = draw.integer(0, 9)
-    if overflow and "dilation" in params:
-        params["kernel_size"][-1], params["dilation"][-1] = 5, 2**62  # the window's span wraps to 1
-    elif way == 0:
+    if way == 0:
         shape = draw.choice(([1, *shape], [1, 1, *shape], shape[1:], shape[2:]))
     elif way <= 2 and shape:
         axis = draw.integer(0, len(shape) - 1)
         shape[axis] = max(draw.choice((0, 1, shape[axis] - 1, shape[axis] + 1)), 0)
     else:
         _damage_parameter(draw, op.forward or op, base.dtype, params, max(shape, default=1))
-    if op.forward:
-        return Case(op, {"input_shape": shape, **params}, base.inputs)
-    return replace(
-        hollow(op, base.dtype, tuple(shape), params), inputs={"input": replace(base.first, shape=tuple(shape))}
-    )
+    return _changed(base, tuple(shape), params)
+
+
+def _changed(base: Case, shape: Shape, params: Params) -> Case:
+    """With another input shape and other forward parameters. A backward keeps its tensors."""
+    if base.op.forward:
+        return Case(base.op, {"input_shape": list(shape), **params}, base.inputs)
+    return Case(base.op, params, {"input": replace(base.first, shape=shape)})
 
 
 def _damage_parameter(draw: Draw, op: Op, dtype: DType, params: Params, size: int) -> None:
     parameter = draw.choice([each for each in op.parameters if each.kind not in ("flag", "scales")])
-    holder: Any = params
-    key: Any = parameter.name
+    key = parameter.name
     if parameter.kind == "number":
         top = dtype.part.largest
         beyond = [top + 1, -top - 2, math.nan, math.inf] if dtype.part.kind != "float" else [2 * top, -2 * top]
@@ -100,14 +117,13 @@ def _damage_parameter(draw: Draw, op: Op, dtype: DType, params: Params, size: in
     if isinstance(params[key], list) and parameter.length is None and (not params[key] or draw.chance(0.15)):
         params[key] += [[0, 0] if parameter.kind == "pairs" else 1] * draw.choice((1, 2, 2 * size + 12))
         return
-    while isinstance(holder[key], list):
-        holder, key = holder[key], draw.integer(0, len(holder[key]) - 1)
-    if parameter.kind == "integers" and key % 2 and draw.chance(0.1):
-        holder[key - 1] = holder[key] = 2**63 - 1  # their sum wraps to -2
+    holder, place = some_entry(draw, params, key)
+    if parameter.kind == "integers" and place % 2 and draw.chance(0.1):
+        holder[place - 1] = holder[place] = 2**63 - 1  # their sum wraps to -2
         return
-    old = holder[key]
+    old = holder[place]
     # Where 32 bits would wrap to the old value. Not for a window, which a kernel would take minutes to scan.
     wrapping = old + 2**32 * (parameter.kind != "per_axis" or parameter.default is not REQUIRED)
-    holder[key] = draw.choice(
+    holder[place] = draw.choice(
         (0, -1, old + 1, old + 1, old - 1, old + 2, size, size + 1, -size, -size - 1, 3 * size, wrapping)
     )

@@ -11,6 +11,9 @@ from opconform.conformance.explain.rules import RULES
 from opconform.conformance.verdict import WRONG_RESULT, Outcome, Standard, Verdict, judge, without_figures
 from opconform.oracle import Op
 
+# By what the backend documents: the opposite of what it does, just what it does, or neither.
+NATURES = ("bug", "convention", "unspecified")
+
 
 @dataclass(frozen=True)
 class Divergence:
@@ -25,7 +28,7 @@ class Divergence:
     message: str = ""  # must occur in the failure's message, figures aside
     versions: str = ""
     link: str = ""
-    nature: str = "bug"  # or "convention", where the backend documents another behaviour
+    nature: str = "bug"  # one of NATURES
 
     def concerns(self, op: Op) -> bool:
         return any(fnmatchcase(op.name, glob) for glob in self.ops)

@@ -14,7 +14,7 @@ from opconform.conformance.errors import UsageError, unknown
 from opconform.conformance.explain.rules import RULES
 from opconform.conformance.files.cases import case_from
 from opconform.conformance.files.text import at, check_version, parse_document, read_document, table, texts, typed
-from opconform.conformance.known import Divergence
+from opconform.conformance.known import NATURES, Divergence
 from opconform.conformance.names import ops_matching
 from opconform.conformance.verdict import KINDS
 
@@ -69,7 +69,7 @@ def _divergence_from(document: Any) -> Divergence:
         ops=texts(source, "ops"),
         kinds=_among("kind", texts(source, "kinds"), KINDS),
         causes=_among("cause", texts(source, "causes"), RULES),
-        nature=_among("nature", [typed(source, "nature", str, "bug")], ["bug", "convention"])[0],
+        nature=_among("nature", [typed(source, "nature", str, "bug")], NATURES)[0],
         **{
             key: " ".join(typed(source, key, str, "").split())
             for key in ("id", "reason", "message", "versions", "link")

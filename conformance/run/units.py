@@ -101,7 +101,7 @@ def units_for(op: Op, declaration: Declaration, settings: Settings) -> Iterator[
     total = settings.examples or max(round(profile.examples * declaration.budget), 1)
     large = min(total // 100, 90) if support.allows("elements", 2**16 + 1) else 0
     turns = len(constraint_cycle(op))
-    one_in = 24 if turns == len(op.constraints) else 7  # more where a constraint is to be broken in each dtype
+    one_in = 18 if turns == len(op.constraints) else 7  # more where a constraint is to be broken in each dtype
     invalid = min(max(total // one_in, turns), 400) if total >= 40 and support.allows("invalid", True) else 0
     regular = total - large - invalid
     for chunk, done in enumerate(range(0, regular, _CHUNK)):

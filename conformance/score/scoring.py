@@ -94,8 +94,7 @@ def _score_one(
     catches: dict[str, list[int | None]] = {}
     specimen = None
     for profile in profiles:
-        # A run that catches nothing goes to its end, so deep gets one seed, and a correct kernel two.
-        for seed in range(1 if PROFILES[profile].exhaustive else seeds if entry.causes else min(seeds, 2)):
+        for seed in range(1 if PROFILES[profile].exhaustive else seeds):
             units = [
                 unit
                 for op in subject.declaration.ops

@@ -151,7 +151,7 @@ const findingArticle = (finding) =>
 
 function knownArticle(entry) {
   const link = /^https?:\/\//.test(entry.link) ? el("a", { href: entry.link, rel: "noreferrer" }, entry.link) : entry.link;
-  const nature = entry.nature === "bug" ? "a bug" : "a documented convention";
+  const nature = {bug: "a bug", convention: "a documented convention", unspecified: "left open by the documentation"}[entry.nature];
   return el(
     "article", {}, el("h3", {}, entry.reason),
     facts([["Known as", `${entry.id}, ${nature}`], ["Upstream", link], ["Stale", entry.stale && `its pinned case ${entry.stale}`]]),

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .steps import Array, Steps, lowest, require
+from .steps import Array, Steps, lowest, require, wide
 
 Maps = list[Any]  # for each axis, the source of each output (-1 for none), or None to leave it alone
+_SCANNING_STEPS = ("scan", "key", "beats", "start", "outside", "number")
 
 
 def run(steps: Steps, op: str, first: Array, *rest: Array, input_shape: Any = None, **params: Any) -> Any:
@@ -158,6 +159,9 @@ def _windows(
 
 
 def _pool(steps: Steps, x: Array, taps: list[Array], params: Any) -> tuple[Array, Array]:
+    if all(getattr(steps, name) is getattr(Steps, name) for name in _SCANNING_STEPS):
+        best, indices = _pool_at_once(x, taps)
+        return best, steps.indices(indices, (*x.shape[: -len(taps)], prod(x.shape[-len(taps) :])))
     rank = len(taps)
     sizes, shape = x.shape[-rank:], (*x.shape[:-rank], *(each.shape[1] for each in taps))
     first, number = steps.start(x.dtype) if steps.start else (lowest(x.dtype), 0)
@@ -174,6 +178,23 @@ def _pool(steps: Steps, x: Array, taps: list[Array], params: Any) -> tuple[Array
         best, begun = np.where(wins, values, best), begun | inside
         indices = np.where(wins, steps.number(at, sizes, {"tap": window, **params}), indices)
     return best, steps.indices(indices, (*x.shape[:-rank], prod(sizes)))
+
+
+def _pool_at_once(x: Array, taps: list[Array]) -> tuple[Array, Array]:
+    """For a kernel whose scan is right, since scanning a wide window tap by tap takes seconds."""
+    rank, flat, inside = len(taps), np.array(0), np.array(True)
+    for k, (each, n) in enumerate(zip(taps, x.shape[-rank:], strict=True)):
+        i = np.expand_dims(each.T, [axis for axis in range(2 * rank) if axis % rank != k])
+        flat, inside = flat * n + np.clip(i, 0, n - 1), inside & (i >= 0) & (i < n)
+    flat, inside = (each.reshape(*flat.shape[:rank], -1) for each in (flat, inside))
+    values = x.reshape(*x.shape[:-rank], prod(x.shape[-rank:]))[..., flat]
+    keys = values.astype(wide(x.dtype))
+    nans = inside & (keys != keys)
+    top = keys.max(axis=-1, where=inside & ~nans, initial=lowest(x.dtype), keepdims=True)
+    last_nan = flat.shape[-1] - 1 - nans[..., ::-1].argmax(axis=-1)
+    winners = np.where(nans.any(axis=-1), last_nan, (inside & (keys == top)).argmax(axis=-1))[..., None]
+    best, indices = (np.take_along_axis(np.broadcast_to(each, values.shape), winners, -1) for each in (values, flat))
+    return best[..., 0], indices[..., 0]
 
 
 def _unpool(steps: Steps, gradient: Array, indices: Array, shape: Any, taps: list[Array]) -> Array:
