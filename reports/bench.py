@@ -9,6 +9,8 @@ from tabulate import tabulate
 
 from opconform.reports.text import one_line
 
+_STEADY = 0.05
+
 
 def bench_report(bench: Mapping[str, Any]) -> str:
     names = bench["contestants"]
@@ -26,6 +28,9 @@ def _cell(result: Mapping[str, Any]) -> str:
 
 def _means(bench: Mapping[str, Any]) -> Iterator[str]:
     ours, *others = bench["contestants"]
+    drifts = [abs(row.get("bandwidth_after", bench["bandwidth"]) / bench["bandwidth"] - 1) for row in bench["rows"]]
+    if max(drifts, default=0) > _STEADY:
+        yield f"Do not trust these times: a copy's speed varied by {max(drifts):.0%}. Is the GPU shared or hot?"
     timed = {
         name: [row["results"] for row in bench["rows"] if "share" in row["results"][name]] for name in (ours, *others)
     }

@@ -42,6 +42,7 @@ def main(arguments: Namespace) -> Exit:
                     "call": call_text(case),
                     "bytes": workload.least_bytes,
                     "results": results,
+                    "bandwidth_after": copy_bandwidth(),
                 }
             )
             for backend in contestants.values():
