@@ -11,6 +11,7 @@ from opconform.conformance.explain.cause import UNKNOWN, Cause, confirmed_cause,
 from opconform.conformance.explain.observation import Observation
 from opconform.conformance.explain.provenance import call_text, provenance
 from opconform.conformance.explain.repro import repro
+from opconform.conformance.explain.rules import RULES
 from opconform.conformance.explain.scope import Limit, limits_of
 from opconform.conformance.explain.shrink import shrink
 from opconform.conformance.explain.source import source_of
@@ -18,7 +19,7 @@ from opconform.conformance.files.cases import case_to
 from opconform.conformance.generate.giants import miniature
 from opconform.conformance.verdict import ATE_MEMORY, WRONG_RESULT
 from opconform.conformance.workers.examiner import Examiner
-from opconform.conformance.workers.subject import Trial
+from opconform.conformance.workers.subject import Subject, Trial
 
 HANG_PROBE = 0.12  # seconds; what comes of shrinking with it is confirmed with a longer wait
 
@@ -36,6 +37,7 @@ class Finding:
     def key(self) -> tuple[Any, ...]:
         """Findings with one key are one finding."""
         where = [limit.condition for limit in self.limits if limit.condition] if self.cause.id == UNKNOWN else []
+        where += self._dtype_class(self.smallest.case)
         return self.smallest.verdict.signature, self.cause.id, self.smallest.case.broken is None, repr(where)
 
     @property
@@ -51,23 +53,34 @@ class Finding:
         ours = self.smallest
         if trial.verdict.signature != ours.verdict.signature or bool(trial.case.broken) != bool(ours.case.broken):
             return False
-        return self.cause.id != UNKNOWN or all(holds(limit.condition, trial.case) for limit in self.limits)
+        if self.cause.id == UNKNOWN:
+            return all(holds(limit.condition, trial.case) for limit in self.limits)
+        seen_in = [limit.condition for limit in self.limits if "dtype" in limit.condition]
+        in_class = self._dtype_class(trial.case) == self._dtype_class(ours.case)
+        return in_class or all(holds(condition, trial.case) for condition in seen_in)
+
+    def _dtype_class(self, case: Case) -> list[dict[str, Any]]:
+        """A check that is missing in only some dtypes is another check for floats, for integers and when quantized."""
+        in_some = self.smallest.verdict.kind == "accepted" and any("dtype" in each.condition for each in self.limits)
+        return [{"class": "quantized" if case.dtype.quantized else case.dtype.kind}] * in_some
 
 
-def explained(trial: Trial, findings: Sequence[Finding], storage: bool) -> Finding | None:
-    """The finding whose rule gives this wrong result; where it takes several, the first of them."""
+def explained(trial: Trial, findings: Sequence[Finding], subject: Subject) -> Finding | None:
+    """The finding whose rule gives this wrong result. Where it takes several rules, the first of their findings."""
     named = [finding for finding in findings if finding.cause.rules]
     if not named or trial.verdict.kind not in WRONG_RESULT or trial.case.giant:
         return None
-    seen = Observation(trial.case, trial.outcome.results, storage=storage)
-    alone = next((finding for finding in named if seen.explained_by(finding.cause.rules)), None)
-    together = len(named) > 1 and seen.explained_by(rule for finding in named for rule in finding.cause.rules)
-    return alone or (named[0] if together else None)
+    seen = Observation(trial.case, trial.outcome.results, storage=subject.standard.storage)
+    if alone := next((finding for finding in named if seen.explained_by(finding.cause.rules)), None):
+        return alone
+    rules = [rule for finding in named for rule in finding.cause.rules]
+    known = [RULES[name] for entry in subject.known if entry.admits(trial.case, trial.verdict) for name in entry.causes]
+    return named[0] if (known or len(named) > 1) and seen.explained_by(rules + known) else None
 
 
 def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding] = ()) -> Finding:
     """Looks for a cause other than those already `found`."""
-    subject, storage = examiner.subject, examiner.subject.standard.storage
+    subject = examiner.subject
     hangs = failure.verdict.kind == "hang"
     stateful = False
     if failure.case.before and not failure.case.broken and not hangs:
@@ -81,7 +94,7 @@ def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding] = (
         return examiner.trial(case, fresh=fresh or stateful, seconds=HANG_PROBE if hangs else None)
 
     def counts(trial: Trial) -> bool:
-        excused = trial.verdict.fails and (subject.excuse(*trial) or explained(trial, found, storage))
+        excused = trial.verdict.fails and (subject.excuse(*trial) or explained(trial, found, subject))
         return trial.verdict.status != "unsupported" and not excused
 
     def same(trial: Trial) -> bool:

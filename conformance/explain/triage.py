@@ -41,7 +41,7 @@ def triage(examiner: Examiner, suspects: Iterable[Suspect]) -> list[dict[str, An
 class _Sorter:
     def __init__(self, examiner: Examiner, findings: list[Finding]) -> None:
         self.examiner, self.findings = examiner, findings
-        self.storage = examiner.subject.standard.storage
+        self.subject = examiner.subject
         self.investigations: dict[str, int] = {}
         self.second_looks = 0
 
@@ -50,7 +50,7 @@ class _Sorter:
         reported = Trial(suspect.case, Outcome(), suspect.verdict)
         rerun = suspect.verdict.kind in WRONG_RESULT and any(finding.cause.rules for finding in self.findings)
         trial = self.examiner.trial(suspect.case) if rerun and not suspect.case.giant else reported
-        if finding := explained(trial, self.findings, self.storage) if trial is not reported else None:
+        if finding := explained(trial, self.findings, self.subject) if trial is not reported else None:
             return finding
         alike = [each for each in self.findings if not each.cause.rules and each.resembles(reported)]
         if alike and not (alike[0].cause.id == UNKNOWN and self._may_have_a_name(suspect)):
@@ -65,13 +65,13 @@ class _Sorter:
         failure = self._reproduced(suspect)
         if failure is None:
             return self._added(unreproduced(reported))
-        if self.examiner.subject.excuse(*failure):
+        if self.subject.excuse(*failure):
             return None
-        finding = explained(failure, self.findings, self.storage) or self._added(
+        finding = explained(failure, self.findings, self.subject) or self._added(
             investigate(self.examiner, failure, self.findings)
         )
         # Shrinking may have isolated just one of the case's causes.
-        while finding.cause.rules and not explained(failure, self.findings, self.storage) and not failure.case.giant:
+        while finding.cause.rules and not explained(failure, self.findings, self.subject) and not failure.case.giant:
             known = len(self.findings)
             finding = self._added(investigate(self.examiner, failure, self.findings))
             if len(self.findings) == known:
@@ -91,7 +91,7 @@ class _Sorter:
         trial = self.examiner.trial(suspect.case)
         if trial.verdict.kind not in WRONG_RESULT:
             return False
-        seen = Observation(trial.case, trial.outcome.results, storage=self.storage)
+        seen = Observation(trial.case, trial.outcome.results, storage=self.subject.standard.storage)
         return any(seen.fit(rule) is Fit.WHOLE for rule in RULES.values())
 
     def _reproduced(self, suspect: Suspect) -> Trial | None:
