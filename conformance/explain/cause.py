@@ -87,7 +87,14 @@ def confirmed_cause(
 
     first = observed(smallest)
     candidates = [rule for rule in RULES.values() if first.fit(rule)]
-    trials = [*others, *filter(None, map(attempt, islice(_fresh_cases(smallest.case), 400 // subject.dearness)))]
+    near, far = (
+        [*filter(None, map(attempt, islice(cases(smallest.case), 200 // subject.dearness)))]
+        for cases in (_nearby_cases, _unrelated_cases)
+    )
+    # Unless several unrelated calls fail, those that pass may take another path, and say nothing against a rule.
+    general = sum(trial.verdict.fails for trial in far) >= _LEAST_SUPPORT
+    alike = [trial for trial in others if trial.case.dtype is smallest.case.dtype]  # or it may be another kernel's
+    trials = [*alike, *near, *(trial for trial in far if general or trial.verdict.fails)]
     failing = [observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant]
     unnamed = _marked_cause(failing, smallest) or unknown_cause(smallest.verdict)
     if not candidates:
@@ -133,8 +140,8 @@ def _overreaches(rule: Rule, passing: Observation) -> bool:
     return bool(misses) and all(misses)
 
 
-def _fresh_cases(case: Case) -> Iterator[Case]:
-    """The same call on other values, then grown, then unrelated calls in the same dtype and layout."""
+def _nearby_cases(case: Case) -> Iterator[Case]:
+    """The same call on other values, then grown."""
     patterns = list(dict.fromkeys(patterns_for(case.op, case.dtype)))
     if case.size > 5000:
         yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns[:2] * 2))
@@ -146,8 +153,13 @@ def _fresh_cases(case: Case) -> Iterator[Case]:
             if grown := reshaped(case, (*case.shape[:axis], size, *case.shape[axis + 1 :]), case.forward_params):
                 yield grown
                 yield filled(grown, draw.choice(patterns), axis)
+
+
+def _unrelated_cases(case: Case) -> Iterator[Case]:
+    """Small calls in the same dtype and layout."""
+    draw = Seeded("unrelated", case.op.name)
     kinds = case.layouts[case.op.tensors[0]].kinds if case.op.tensors[0] in case.layouts else ("contiguous",)
-    for seed in range(60):
+    for seed in range(60 if case.size <= 5000 else 0):
         other = geometry(draw, case.op, case.dtype, Focus("small", draw.choice(("small", "trap", "trap", "usual"))))
         if other.size < 3000:
             yield in_layout(

@@ -7,8 +7,8 @@ from typing import Any
 
 from opconform.conformance.case import Case
 from opconform.conformance.conditions import holds
-from opconform.conformance.explain.cause import UNKNOWN, Cause, confirmed_cause, evident_cause
-from opconform.conformance.explain.observation import Observation
+from opconform.conformance.explain.cause import UNKNOWN, Cause, cause_from, confirmed_cause, evident_cause
+from opconform.conformance.explain.observation import Fit, Observation
 from opconform.conformance.explain.provenance import call_text, provenance
 from opconform.conformance.explain.repro import repro
 from opconform.conformance.explain.rules import RULES
@@ -47,6 +47,14 @@ class Finding:
         if "dtype" in tests:
             tests["dtype"] = sorted({*tests["dtype"], *(case.dtype.name for case in self.members)})
         return {name: test for name, test in tests.items() if all(holds({name: test}, case) for case in self.members)}
+
+    def narrow(self, trial: Trial, subject: Subject) -> None:
+        """Of rules that fit alike so far, keeps those that give another failure of this finding whole."""
+        if len(self.cause.rules) > 1 and trial.case.dtype is self.smallest.case.dtype:
+            seen = Observation(trial.case, trial.outcome.results, storage=subject.standard.storage)
+            kept = [rule for rule in self.cause.rules if seen.fit(rule) is Fit.WHOLE]
+            if 0 < len(kept) < len(self.cause.rules):
+                self.cause = cause_from(kept, self.smallest.case, confirmations=self.cause.confirmations)
 
     def resembles(self, trial: Trial) -> bool:
         """For a cause that no rule states: the same kind of failure, in the same place."""

@@ -51,6 +51,7 @@ class _Sorter:
         rerun = suspect.verdict.kind in WRONG_RESULT and any(finding.cause.rules for finding in self.findings)
         trial = self.examiner.trial(suspect.case) if rerun and not suspect.case.giant else reported
         if finding := explained(trial, self.findings, self.subject) if trial is not reported else None:
+            finding.narrow(trial, self.subject)
             return finding
         alike = [each for each in self.findings if not each.cause.rules and each.resembles(reported)]
         if alike and not (alike[0].cause.id == UNKNOWN and self._may_have_a_name(suspect)):

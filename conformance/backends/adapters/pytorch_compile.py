@@ -36,7 +36,9 @@ def compile_for(function: Callable[..., Any], *tensors: Any, **params: Any) -> A
 
 
 def compiled(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:
-    return compile_for(function, *tensors, **params)(*tensors)
+    result = compile_for(function, *tensors, **params)(*tensors)
+    # As in eager, a backward may hand back the gradient itself. Inductor drops a clone that is inside the graph.
+    return result.clone() if "input_shape" in params else result
 
 
 COMPILER, WRAPPER = compile_for, compiled
