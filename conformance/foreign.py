@@ -29,9 +29,7 @@ def tensor_and_layout(array: Any) -> tuple[Tensor, Layout | None]:
         array = array if "cupy" in library else np.asarray(array)
         tensor = from_numpy(array.get() if "cupy" in library else array)
         strides, address = [stride // array.itemsize for stride in array.strides], 0
-    layout = (
-        Layout.from_strides(tensor.shape, strides, address % 16 // tensor.dtype.size)
-        if min(strides, default=0) >= 0
-        else None
-    )
+    if min(strides, default=0) < 0:
+        return tensor, None
+    layout = Layout.from_strides(tensor.shape, strides, address % 16 // tensor.dtype.size)
     return tensor, layout if layout and layout.kinds != ("contiguous",) else None

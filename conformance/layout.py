@@ -54,10 +54,8 @@ class Layout:
                 step[axis] = strides[axis]
             else:
                 gap[inner] = strides[axis] - span
-            span, inner = (
-                strides[axis] * (shape[axis] if inner is not None else shape[axis] - 1) + (inner is None),
-                axis,
-            )
+            span = strides[axis] * (shape[axis] - 1) + 1 if inner is None else strides[axis] * shape[axis]
+            inner = axis
         return cls(tuple(order), tuple(step), tuple(gap), offset)
 
     def strides(self, shape: Shape) -> Shape:

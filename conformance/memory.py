@@ -46,7 +46,7 @@ class Placement(NamedTuple):
         size = (self.span * self.dtype.size + 15) // 16 * 16 + 2 * GUARD
         buffer = np.empty(size + GUARD, np.uint8)
         buffer.fill(filler)
-        start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % GUARD
+        start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % GUARD
         return buffer[start : start + size]
 
     def elements(self, buffer: Array) -> Array:

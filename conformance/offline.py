@@ -13,7 +13,7 @@ from opconform.conformance.explain.rules import RULES, Rule
 from opconform.conformance.verdict import Outcome, Standard, judge
 from opconform.conformance.workers.subject import Trial
 from opconform.oracle import Params, Shape, Tensor
-from opconform.oracle.plan import itself
+from opconform.oracle.plan import itself, pairs
 from opconform.oracle.tensor import unravel
 
 _SMALL = 5000  # elements, up to which every rule is tried on the whole case
@@ -95,7 +95,8 @@ def _plane_of(trial: Trial) -> tuple[Case, dict[str, Tensor]]:
 def _parameters_for(case: Case, shape: Shape) -> Iterator[str]:
     """The changes to one parameter that give a result of this shape. A flat shape is matched by its size."""
     if case.op.forward:
-        yield from [f"input_shape={list(shape)}"] * (len(shape) == len(case.shape))
+        if len(shape) == len(case.shape):
+            yield f"input_shape={list(shape)}"
         return
     for name, value in _alternatives(case, shape):
         other = hollow(case.op, case.dtype, case.shape, case.params | {name: value})
@@ -118,7 +119,8 @@ def _alternatives(case: Case, shape: Shape) -> Iterator[tuple[str, Any]]:
         )
         if parameter.kind in ("per_axis", "integers"):
             options = [given[::-1], *([n] * len(given) for n in range(9)), list(shape[-len(given) :])]
-            options += [[n for k in range(len(given) - 2, -1, -2) for n in given[k : k + 2]]] * (len(given) % 2 == 0)
+            if len(given) % 2 == 0:
+                options.append([n for pair in pairs(given) for n in pair])
             options += [
                 [*given[:k], n, *given[k + 1 :]]
                 for k, old in enumerate(given)

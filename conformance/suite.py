@@ -45,10 +45,10 @@ def suite(
     target = target_named(str(beside) if beside.is_file() else os.fspath(backend))
     target = replace(target, label=Path(target.label).name)
     configured = load_config()[1]
-    configured |= {"ops": ops_matching([ops] if isinstance(ops, str) else ops)} if ops else {}
-    configured |= (
-        {"dtypes": [dtype_named(name) for name in ([dtypes] if isinstance(dtypes, str) else dtypes)]} if dtypes else {}
-    )
+    if ops:
+        configured["ops"] = ops_matching([ops] if isinstance(ops, str) else ops)
+    if dtypes:
+        configured["dtypes"] = [dtype_named(name) for name in ([dtypes] if isinstance(dtypes, str) else dtypes)]
     settings = Settings.among(configured)
     declaration = tasks.describe(shared_pool(), target)
     if isinstance(declaration, str):
@@ -60,12 +60,10 @@ def suite(
 
     @pytest.mark.parametrize(("op", "dtype"), pairs, ids=[f"{op}-{dtype}" for op, dtype in pairs])
     def test(op: Op, dtype: DType, pytestconfig: pytest.Config) -> None:
-        given = {"seed": seed, "examples": examples or _EXAMPLES, "strict": None}
-        chosen: dict[str, Any] = {
-            name: flag if (flag := pytestconfig.getoption(f"opconform_{name}", None)) is not None else value
-            for name, value in given.items()
-        }
-        own = replace(settings, dtypes=[dtype], **{name: value for name, value in chosen.items() if value is not None})
+        own = replace(settings, dtypes=[dtype], examples=examples or _EXAMPLES)
+        own = own if seed is None else replace(own, seed=seed)
+        flags = {name: pytestconfig.getoption(f"opconform_{name}", None) for name in ("seed", "examples", "strict")}
+        own = replace(own, **{name: value for name, value in flags.items() if value is not None})
         _check(subject_for(target, declaration, own), op, own)
 
     return test

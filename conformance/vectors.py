@@ -7,7 +7,6 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -59,8 +58,9 @@ def _generated(settings: Settings) -> Iterator[Case]:
         support = Support(
             dtypes, frozenset(each.name for each in op.parameters), conditions=({"elements": {"max": _LARGEST}},)
         )
-        scan = Unit(op, Stream.REGULAR, 0, count, settings.seed).scan(support, Cursor(), Counter())
-        yield from (case for _, _, case in islice(scan, count * bool(dtypes)))
+        if dtypes:
+            unit = Unit(op, Stream.REGULAR, 0, count, settings.seed)
+            yield from (each.case for each in unit.scan(support, Cursor(), Counter()))
 
 
 def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -> Counter[str]:
@@ -128,10 +128,9 @@ def judge_outputs(folder: Path, outputs: Path, storage: bool, big_endian: bool) 
         elif not (verdict := assess(replace(case, expected={}), results, storage=storage, source=name))["conforms"]:
             findings.setdefault((case.op.name, verdict["cause_id"]), verdict | {"count": 0})["count"] += 1
     judged, failed = len(cases) - len(missing), sum(each["count"] for each in findings.values())
-    summary = (
-        f"{plural(judged, 'case')} judged, {failed:,} failed"
-        + f"; {len(missing):,} have no output: {listed(missing)}" * bool(missing)
-    )
+    summary = f"{plural(judged, 'case')} judged, {failed:,} failed"
+    if missing:
+        summary += f"; {len(missing):,} have no output: {listed(missing)}"
     conforms = bool(judged) and not failed and not missing
     cause = {} if conforms else {"cause": next((each["cause"] for each in findings.values()), summary)}
     return {
@@ -155,16 +154,12 @@ def _returned(case: Case, stem: Path, big_endian: bool) -> Iterator[tuple[str, T
         if path is None and not (archive.is_file() and (not k or f"{name}.npy" in zipfile.ZipFile(archive).namelist())):
             continue
         tensor = replace(read_dump(str(path or archive), name, hints), quantization=case.first.quantization)
-        if (
-            path == proto
-            and name == "indices"
-            and tensor.shape == case.result_shape
-            and tensor.dtype is INT64
-            and tensor.count
-        ):
-            # ONNX's indices count across the whole tensor.
-            by_plane = to_numpy(tensor).reshape(case.plan.inputs // case.plan.plane, -1)
-            tensor = replace(
-                tensor, data=(by_plane - np.arange(0, case.plan.inputs, case.plan.plane)[:, None]).tobytes()
-            )
-        yield name, tensor
+        yield name, _within_planes(case, tensor) if (name, path) == ("indices", proto) else tensor
+
+
+def _within_planes(case: Case, indices: Tensor) -> Tensor:
+    """ONNX's indices count across the whole tensor. Those of a wrong shape or type are left for the verdict."""
+    if (indices.shape, indices.dtype) != (case.result_shape, INT64) or not indices.count:
+        return indices
+    starts = np.arange(0, case.plan.inputs, case.plan.plane)
+    return replace(indices, data=(to_numpy(indices).reshape(len(starts), -1) - starts[:, None]).tobytes())

@@ -43,7 +43,7 @@ def gather(
     if paired and group * planes.stride % 2:
         group *= 2
     period = group * plane
-    period_axes = [planes._replace(length=group)] * (group > 1) + merged[1:]
+    period_axes = [planes._replace(length=group), *merged[1:]] if group > 1 else merged[1:]
 
     chunks = ceil_div(min(period, length), vector)
     interleaved = merged[-1].mapped or merged[-1].length * word < 128

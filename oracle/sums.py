@@ -57,10 +57,12 @@ def rule_on(dtype: DType, terms: Sequence[float], got: float, accumulator: DType
         for sign in (1, -1)
         if math.isinf(_rounded(accumulator, Fraction(magnitude + sign * total, 2) + slack))
     ]
-    reachable = [overflow + infinite for overflow in overflows] + [sum(overflows)] * (len(overflows) == 2)
+    reachable = [overflow + infinite for overflow in overflows]
+    if len(overflows) == 2:
+        reachable.append(sum(overflows))
     if not dtype.has_infinity:  # such a format has no agreed overflow: it gives NaN, or it saturates
         reachable += [end for end in (low, high) if math.isinf(end)]
-        reachable += [math.nan] * bool(reachable)
+        reachable += [math.nan] if reachable else []
         reachable += [math.copysign(dtype.largest, end) for end in reachable if math.isinf(end)]
     if any(got == value or (math.isnan(got) and math.isnan(value)) for value in reachable):
         return Ruling.UNDECIDED

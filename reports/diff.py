@@ -52,7 +52,7 @@ def diff(old: Results, new: Results) -> Difference:
                 found.fixed.append(f"{name}: {fault.op}: {fault.text}")
         for op, dtypes in was_covered.items():
             if lost := sorted(dtypes - covered[op]):
-                found.uncovered.append(f"{name}: {op}" + f" in {listed(lost, 6)}" * bool(covered[op]))
+                found.uncovered.append(f"{name}: {op} in {listed(lost, 6)}" if covered[op] else f"{name}: {op}")
     return found
 
 
@@ -83,7 +83,7 @@ def _faults(results: Results, backend: str) -> Iterator[Fault]:
     for finding in (each for each in results["findings"] if each["backend"] == backend):
         ruled = finding["confirmations"] > 0
         names = [finding["cause_id"], *finding["alternatives"]] if ruled else [finding["signature"]]
-        where = f" ({', '.join(finding['where'])})" * bool(finding["where"])
+        where = f" ({', '.join(finding['where'])})" if finding["where"] else ""
         yield Fault(
             finding["op"],
             frozenset(names),

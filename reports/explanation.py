@@ -16,7 +16,7 @@ def headline(finding: Mapping[str, Any]) -> str:
 
 
 def count_of(finding: Mapping[str, Any]) -> str:
-    return str("at least " * finding.get("at_least", False) + plural(finding["count"], "case"))
+    return ("at least " if finding.get("at_least") else "") + plural(finding["count"], "case")
 
 
 def explanation(finding: Mapping[str, Any], *, brief: bool = False, folder: str = "") -> str:
@@ -27,12 +27,10 @@ def explanation(finding: Mapping[str, Any], *, brief: bool = False, folder: str 
 def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -> Iterator[str]:
     where = ", ".join(finding.get("where", ()))
     if "count" in finding:
-        yield f"fails     {count_of(finding)}" + f": {where}" * bool(where)
+        yield f"fails     {count_of(finding)}" + (f": {where}" if where else "")
     earlier = len(finding.get("smallest", {}).get("before", ())) if finding["kind"] != "accepted" else 0
-    yield (
-        f"{'smallest' if 'count' in finding else 'call':<10}{finding['call']}"
-        + f", after {plural(earlier, 'earlier call')}" * bool(earlier)
-    )
+    after = f", after {plural(earlier, 'earlier call')}" if earlier else ""
+    yield f"{'smallest' if 'count' in finding else 'call':<10}{finding['call']}{after}"
     if finding["message"] not in finding["cause"] and (not finding["elements"] or not brief):
         yield f"seen      {finding['message']}"
     for element in finding["elements"][: 1 if brief else None]:
@@ -40,12 +38,8 @@ def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -
         yield f"          {element['reads']}"
         yield f"          {element['origin']}"
     if finding["grids"] and not brief:
-        yield from (
-            "",
-            *_grids(finding["grids"]),
-            *["[read by the first wrong element]  *wrong*"] * bool(finding["elements"]),
-            "",
-        )
+        legend = ["[read by the first wrong element]  *wrong*"] if finding["elements"] else []
+        yield from ("", *_grids(finding["grids"]), *legend, "")
     if peers := {name: said for name, said in finding.get("peers", {}).items() if said != "unsupported"}:
         yield f"others    {'; '.join(f'{name}: {said}' for name, said in peers.items())}"
     if finding.get("hint"):

@@ -9,6 +9,21 @@ STATUSES = ("crashes", "differs", "known", "conforms", "unsupported")  # the wor
 JUDGED = STATUSES[:-1]
 SYMBOLS = {"crashes": "‼", "differs": "✗", "known": "≈", "conforms": "✓", "unsupported": "∅", "not run": "·"}
 WORDS = {status: status for status in SYMBOLS} | {"known": "known divergence"}
+# For each: the events that speak for it and against it, and what to say without and with any against.
+_TRAITS = {
+    "determinism": (
+        "repeat same",
+        "repeat differs",
+        "the same bits in all {:,} repeats",
+        "other bits in {:,} of {:,} repeats",
+    ),
+    "memory format": (
+        "format kept",
+        "format lost",
+        "channels-last kept in all {:,} cases",
+        "channels-last lost in {:,} of {:,} cases",
+    ),
+}
 
 
 def judged(counts: Mapping[str, Any]) -> int:
@@ -45,22 +60,7 @@ def over_ops(backend: Mapping[str, Any], key: str) -> Counter[str]:
 def traits(backend: Mapping[str, Any]) -> dict[str, str]:
     """Determinism and memory format, as the run's repeated and channels-last cases showed them."""
     found, events = {}, over_ops(backend, "events")
-    for topic, good, bad, fine, fault in (
-        (
-            "determinism",
-            "repeat same",
-            "repeat differs",
-            "the same bits in all {:,} repeats",
-            "other bits in {:,} of {:,} repeats",
-        ),
-        (
-            "memory format",
-            "format kept",
-            "format lost",
-            "channels-last kept in all {:,} cases",
-            "channels-last lost in {:,} of {:,} cases",
-        ),
-    ):
+    for topic, (good, bad, fine, fault) in _TRAITS.items():
         culprits = [name for name, op in backend["ops"].items() if op["events"].get(bad)]
         if culprits:
             found[topic] = f"{fault.format(events[bad], events[good] + events[bad])}: {listed(culprits)}"
@@ -117,4 +117,4 @@ def verdict(results: Results) -> tuple[str, str]:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

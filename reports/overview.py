@@ -60,7 +60,8 @@ def _about(backend: Mapping[str, Any], known: list[Mapping[str, Any]]) -> Iterat
     if classes := sum(op["classes"] for op in ops):
         missed = Counter(name for op in ops for name in op["missed"])
         gaps = listed(f"{name} ({plural(count, 'op')})" for name, count in missed.most_common())
-        yield (f"coverage: {classes - missed.total():,} of {classes:,} classes met" + f"; not met: {gaps}" * bool(gaps))
+        met = f"coverage: {classes - missed.total():,} of {classes:,} classes met"
+        yield f"{met}; not met: {gaps}" if gaps else met
     if swept := sum(bool(op["sweep"]) for op in ops):
         yield f"swept: all cases up to a size, for {plural(swept, 'op')}"
     if domain := dict.fromkeys(line for op in ops for line in op["domain"]):

@@ -18,7 +18,7 @@ def score_report(score: Mapping[str, Any]) -> str:
     for suite in score["suites"]:
         counts = [each["catches"][suite] for each in faulty.values()]
         by_seed = [sum(map(bool, seed)) for seed in zip(*counts, strict=True)] or [0]
-        caught = f"{min(by_seed)}" + f" to {max(by_seed)}" * (min(by_seed) < max(by_seed))
+        caught = " to ".join(map(str, sorted({min(by_seed), max(by_seed)})))
         firsts = [count for each in counts for count in each if count]
         alarms = sum(any(each["catches"][suite]) for each in correct)
         share = f"{min(by_seed) / max(len(faulty), 1):.0%}"
@@ -60,7 +60,7 @@ def _explanations(faulty: Mapping[str, Any]) -> Iterator[str]:
     seconds = [each["seconds"] for each in explained.values()]
 
     def count(names: list[str]) -> str:
-        return f"{len(names)}" + f" ({listed(names, 8)})" * bool(names)
+        return f"{len(names)} ({listed(names, 8)})" if names else "0"
 
     yield f"explained: {len(explained)}; right cause: {len(right)} ({len(right) / len(explained):.0%})"
     yield f"unknown: {count(unknown)}; wrong: {count(wrong)}"

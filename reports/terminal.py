@@ -24,7 +24,8 @@ def terminal_report(results: Results, folder: str = "") -> str:
     if len(findings) > _MOST_FINDINGS:
         parts.append(f"{len(findings) - _MOST_FINDINGS} more findings are in the report.")
     seeds = ", ".join(dict.fromkeys(str(run["seed"]) for run in results["runs"]))
-    parts.append(one_line(f"{verdict(results)[1]} (seed {seeds})" + f". Report: {folder}/report.html" * bool(folder)))
+    link = f". Report: {folder}/report.html" if folder else ""
+    parts.append(one_line(f"{verdict(results)[1]} (seed {seeds}){link}"))
     return "\n\n".join(filter(None, parts))
 
 

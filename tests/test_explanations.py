@@ -149,6 +149,19 @@ def test_exported_vectors_come_back_and_are_judged(project):
     assert "1 failed" in project("compare", "v", "--output", "v/npz", status=1)
 
 
+def test_onnx_runtime_gives_the_exported_answers(project):
+    onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    ops = ("--op", "constant_pad_nd", "--op", "replication_pad2d", "--op", "max_pool2d")
+    project("export", *ops, "--dtype", "uint8", "--examples", 15, "--format", "onnx", "--out", "v")
+    models = sorted((project.path / "v" / "onnx").glob("*/model.onnx"))
+    assert len(models) >= 20
+    for path in models:
+        tensors = sorted(path.parent.glob("*/*.pb"))
+        input, *outputs = (onnx.numpy_helper.to_array(onnx.load_tensor(each)) for each in tensors)
+        got = onnxruntime.InferenceSession(path).run(None, {"input": input})
+        assert [each.tolist() for each in got] == [each.tolist() for each in outputs], path
+
+
 def test_audit_finds_the_layers_at_risk_and_saves_them(project):
     model = (f"{ROOT}/examples/models.py:causal_decoder", "--input-shape", "1,4,3,5,5", "--dtype", "bfloat16")
     audit = json.loads(project("audit", *model, "--backend", "torch-cpu", "--save", "calls.json", "--json"))

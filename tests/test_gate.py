@@ -131,6 +131,24 @@ def test_accepted_failures_stay_accepted_until_the_fault_changes(project):
     assert project.run("--backend", project.backend(), "--examples", 20)["summary"]["stale"] == 1
 
 
+def test_a_new_fault_beside_an_accepted_one_is_one_finding(project):
+    unsigned = "output = np.where(output == 0, 0, output).astype(output.dtype)"
+    project("run", "--backend", project.backend(unsigned), "--examples", 100, status=1)
+    project("accept")
+    kernel = project.backend(f"{unsigned}\nif n > 100: output = np.where(output != output, 0, output)")
+    findings = project.run("--backend", kernel, "--examples", 600, status=1)["findings"]
+    assert [each["cause_id"] for each in findings] == ["nan-becomes-zero"]
+
+
+def test_strict_finds_pytorch_s_rare_faults_by_design(project):
+    ops = ("--op", "constant_pad_nd", "--op", "max_pool1d", "--op", "upsample_nearest_exact2d")
+    met = {entry["id"] for entry in project.run("--backend", "torch-cpu", *ops)["known"] if entry["count"]}
+    assert met >= {"lone-fill-unchecked", "pool1d-size-wraps", "nearest-second-kernel"}
+    findings = project.run("--backend", "torch-cpu", *ops[:2], "--strict", status=1)["findings"]
+    unchecked = [set(each["dtypes"]) for each in findings if each["kind"] == "accepted"]
+    assert [("float16" in dtypes, "qint8" in dtypes) for dtypes in unchecked].count((True, False)) == 1
+
+
 def test_a_failure_is_replayed_by_a_run_that_would_miss_it(project):
     kernel = project.backend("if n == 1024: output[...] = 0")
     project("run", "--backend", kernel, status=1)

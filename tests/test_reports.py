@@ -8,6 +8,7 @@ from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
 from opconform.conformance.files.results import read_results
+from opconform.reports.bench import bench_report
 from opconform.reports.diff import diff
 from opconform.reports.html import html_report
 from opconform.reports.merge import merge
@@ -85,6 +86,13 @@ def test_the_page_is_small_for_a_million_cases_and_many_findings():
     big["cells"] = [cell | {"conforms": 10**6} for cell in big["cells"]] * 300
     big["findings"] *= 800
     assert len(html_report(summarised(big)).encode()) < 2 * 10**6
+
+
+def test_a_benchmark_on_an_unsteady_gpu_says_so():
+    bench = read_results(ROOT / "tests" / "formats" / "v1" / "bench.json", or_benchmark=True)
+    assert "Do not trust" not in bench_report(bench)
+    bench["rows"][-1]["bandwidth_after"] = 0.8 * bench["bandwidth"]
+    assert "varied by 20%" in bench_report(bench)
 
 
 def _mended():

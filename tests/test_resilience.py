@@ -61,6 +61,14 @@ def test_a_slow_first_call_is_no_hang(project):
     assert project.run("--backend", kernel, "--examples", 10)["summary"]["conforms"] == 10
 
 
+def test_a_hang_that_does_not_recur_is_not_called_one(project):
+    stall = "if len(os.listdir('stalls')) < 2: open(f'stalls/{os.getpid()}', 'w'); time.sleep(99)"
+    kernel = project.backend(f"{stall}\ntime.sleep(0.2)", "TIMEOUT = 0.8")
+    (project.path / "stalls").mkdir()
+    results = project.run("--backend", kernel, "--cases", project.write("cases.json", _cases(1)), status=1)
+    assert [each["cause_id"] for each in results["findings"]] == ["intermittent"]
+
+
 @pytest.mark.parametrize("name", ["segfault", "hang"])
 def test_a_backend_that_always_dies_is_one_finding(project, name):
     aliases = "\nreplication_pad2d = replication_pad3d = reflection_pad1d = reflection_pad2d = replication_pad1d"

@@ -107,10 +107,8 @@ class _CircularPads(TorchFunctionMode):  # type: ignore[misc]
         result = function(*args, **(kwargs or {}))
         given = dict(zip(("input", "pad", "mode"), args, strict=False)) | (kwargs or {})
         if function is torch.nn.functional.pad and given.get("mode") == "circular":
-            name, params = (
-                f"circular_pad{len(given['pad']) // 2}d",
-                {"padding": given["pad"], "input_shape": list(given["input"].shape)},
-            )
+            name = f"circular_pad{len(given['pad']) // 2}d"
+            params = {"padding": given["pad"], "input_shape": list(given["input"].shape)}
             self.recorder.note(name, [given["input"]], params)
             if result.requires_grad:
                 result.register_hook(lambda gradient: self.recorder.note(f"{name}_backward", [gradient], params))

@@ -57,7 +57,8 @@ class Recording:
     def _add(self, case: Case, layer: str) -> None:
         key = (case.op, repr(case.params), case.dtype, case.first.shape, *case.layouts.items())
         layers = self._seen.setdefault(key, Seen(case, [])).layers
-        layers += [layer] * (layer not in layers)
+        if layer not in layers:
+            layers.append(layer)
 
     def _cases(self) -> list[Case]:
         return [seen.case for seen in self._seen.values()]

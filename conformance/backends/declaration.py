@@ -93,7 +93,8 @@ def parse_domain(table: Any) -> Domain:
     globs = [key for key in table if key not in FACTS and key not in PARAMETERS and _names_ops(key, table[key])]
     ops_matching(globs)
     general = parse_condition({key: test for key, test in table.items() if key not in globs})
-    return [("*", general)] * bool(general) + [(glob, parse_condition(table[glob])) for glob in globs]
+    specific = [(glob, parse_condition(table[glob])) for glob in globs]
+    return [("*", general), *specific] if general else specific
 
 
 def _names_ops(key: Any, value: Any) -> bool:

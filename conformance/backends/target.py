@@ -81,10 +81,14 @@ def _file(label: str, path: Path, python: str) -> Target:
         source = path.read_bytes()
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
-    # Importing torch once, before the workers fork, saves seconds, unless the file first sets its environment.
-    early = re.search(rb"^(import|from) torch\b", source, re.MULTILINE) and b"environ" not in source
-    narrow = bool(re.search(rb"bf(loat)?16|f(p|loat)8|ml_dtypes|import (jax|cupy|tensorflow)", source))
-    return Target(label, path.name, "", str(path.resolve()), "", python, _TORCH * bool(early) + _NARROW_FLOATS * narrow)
+    return Target(label, path.name, "", str(path.resolve()), "", python, _worth_preloading(source))
+
+
+def _worth_preloading(source: bytes) -> tuple[str, ...]:
+    """Importing torch once, before the workers fork, saves seconds, unless the file first sets its environment."""
+    torch = re.search(rb"^(import|from) torch\b", source, re.MULTILINE) and b"environ" not in source
+    narrow = re.search(rb"bf(loat)?16|f(p|loat)8|ml_dtypes|import (jax|cupy|tensorflow)", source)
+    return (_TORCH if torch else ()) + (_NARROW_FLOATS if narrow else ())
 
 
 def _importable(top: str) -> bool:

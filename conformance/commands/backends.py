@@ -21,6 +21,6 @@ def main(arguments: Namespace) -> Exit:
     for subject in subjects:
         versions = ", ".join(map(" ".join, subject.declaration.versions.items()))
         states[subject.target.label] = ("yes", f"{len(subject.declaration.ops)} ops; {versions}")
-    rows = [[one_line(text) for text in (name, "yes" * (name in DEFAULTS), *states[name])] for name in names]
+    rows = [[one_line(text) for text in (name, "yes" if name in DEFAULTS else "", *states[name])] for name in names]
     print(tabulate(rows, ["backend", "default", "runs here", ""]))
     return Exit.CONFORMS

@@ -17,7 +17,7 @@ from opconform.conformance.files.text import at, parse_document, read_document
 from opconform.conformance.names import dtype_named, op_named
 from opconform.conformance.offline import assess
 from opconform.conformance.vectors import judge_outputs
-from opconform.conformance.verdict import comparable
+from opconform.conformance.verdict import Outcome, Standard, comparable, judge
 from opconform.oracle import Op, Params, Shape, Tensor
 from opconform.reports.explanation import explanation
 from opconform.reports.text import one_line
@@ -30,13 +30,10 @@ def main(arguments: Namespace) -> Exit:
     if arguments.vectors:
         return _directory(arguments)
     verdict = _verdict(arguments)
-    print(
-        json.dumps(verdict)
-        if arguments.json
-        else f"conforms: {verdict['call']}"
-        if verdict["conforms"]
-        else explanation(verdict)
-    )
+    if arguments.json:
+        print(json.dumps(verdict))
+    else:
+        print(f"conforms: {verdict['call']}" if verdict["conforms"] else explanation(verdict))
     return Exit.CONFORMS if verdict["conforms"] else Exit.FINDINGS
 
 
@@ -57,44 +54,43 @@ def _verdict(arguments: Namespace) -> dict[str, Any]:
     op, text = op_named(arguments.op), (arguments.params or "{}").strip()
     with at("--params"):
         params = params_from(op, parse_document(text) if text[:1] in "{[" else read_document(Path(text)))
-    own = "nhwc" if op.channel_axis == -1 else "nchw"
-    layout, other = arguments.layout or own, {"nchw": "nhwc", "nhwc": "nchw"}
-    storage = arguments.accumulate == "storage"
+    layout = arguments.layout or _own_layout(op)
     try:
-        verdict, error = (
-            assess(*_dumped(arguments, op, params, own, layout, layout), storage=storage, source=arguments.output),
-            None,
-        )
-    except UsageError as raised:
-        verdict, error = {"conforms": False, "kind": "shape"}, raised
-    if verdict["conforms"] or (verdict["kind"] != "shape" and verdict["cause_id"] not in ("unknown", "result-layout")):
-        return verdict
-    for layouts, advice in (
-        ((other[layout],) * 2, f"give --layout {other[layout]}"),
-        ((layout, other[layout]), "transpose it"),
-    ):
-        try:
-            case, results = _dumped(arguments, op, params, own, *layouts)
-        except UsageError:
-            continue
-        if (
-            all(each.shape == case.result_shape for each in results.values())
-            and assess(case, results, storage=storage)["conforms"]
-        ):
-            which = "the dumps are" if layouts[0] == layouts[1] else "the output alone is"
-            cause = f"{which} {layouts[1].upper()}, not {layout.upper()}, and read so it conforms: {advice}"
-            if error:
-                raise UsageError(f"{error} It seems that {cause}.")
-            return verdict | {"cause": cause, "cause_id": "other-layout", "alternatives": []}
-    if error:
-        raise error
+        case, results = _dumped(arguments, op, params, layout, layout)
+    except UsageError as error:
+        mixed_up = _layout_mix_up(arguments, op, params, layout)
+        raise UsageError(f"{error} It seems that {mixed_up}." if mixed_up else str(error)) from None
+    verdict = assess(case, results, storage=arguments.accumulate == "storage", source=arguments.output)
+    unclear = verdict.get("kind") == "shape" or verdict.get("cause_id") in ("unknown", "result-layout")
+    if unclear and (mixed_up := _layout_mix_up(arguments, op, params, layout)):
+        return verdict | {"cause": mixed_up, "cause_id": "other-layout", "alternatives": []}
     return verdict
 
 
-def _dumped(
-    arguments: Namespace, op: Op, params: Params, own: str, inward: str, outward: str
-) -> tuple[Case, dict[str, Tensor]]:
+def _layout_mix_up(arguments: Namespace, op: Op, params: Params, layout: str) -> str:
+    """What is in the other layout, if the dumps conform when read so."""
+    other = "nhwc" if layout == "nchw" else "nchw"
+    for inward, which, advice in (
+        (other, "the dumps are", f"give --layout {other}"),
+        (layout, "the output alone is", "transpose it"),
+    ):
+        try:
+            case, results = _dumped(arguments, op, params, inward, other)
+        except UsageError:
+            continue
+        shaped = all(each.shape == case.result_shape for each in results.values())
+        if shaped and not judge(case, Outcome(results), Standard(arguments.accumulate == "storage")).fails:
+            return f"{which} {other.upper()}, not {layout.upper()}, and read so it conforms: {advice}"
+    return ""
+
+
+def _own_layout(op: Op) -> str:
+    return "nhwc" if op.channel_axis == -1 else "nchw"
+
+
+def _dumped(arguments: Namespace, op: Op, params: Params, inward: str, outward: str) -> tuple[Case, dict[str, Tensor]]:
     """The case and its results in the op's own layout, from dumps in the layouts `inward` and `outward`."""
+    own = _own_layout(op)
     dtype, big = dtype_named(arguments.dtype) if arguments.dtype else None, arguments.byte_order == "big"
     shape = shape_from(arguments.shape, "--shape") if arguments.shape else None
     first = read_dump(arguments.input, op.tensors[0], Hints(dtype, shape, big))

@@ -12,8 +12,6 @@ def main(arguments: Namespace) -> Exit:
         print("nothing was exported: no valid case has those ops and dtypes")
         return Exit.NOTHING_CHECKED
     for format, count in write_vectors(cases, arguments.out, arguments.format or ["json"]).items():
-        print(
-            f"{format}: {plural(count, 'case')}"
-            + f"; it cannot express the other {len(cases) - count:,}" * (count < len(cases))
-        )
+        others = f"; it cannot express the other {len(cases) - count:,}" if count < len(cases) else ""
+        print(f"{format}: {plural(count, 'case')}{others}")
     return Exit.CONFORMS

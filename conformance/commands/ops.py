@@ -46,9 +46,9 @@ def _sections(ops: Iterable[Op]) -> Iterator[str]:
     for first, *rest in groups.values():
         missing = [dtype.name for dtype in PLAIN if dtype not in first.dtypes]
         quantized = [dtype.name for dtype in first.dtypes if dtype.quantized]
-        dtypes = (
-            "all" + f" but {', '.join(missing)}" * bool(missing) + f", and {', '.join(quantized)}" * bool(quantized)
-        )
+        dtypes = f"all but {', '.join(missing)}" if missing else "all"
+        if quantized:
+            dtypes += f", and {', '.join(quantized)}"
         yield f"## {', '.join(op.name for op in (first, *rest))}"
         yield f"`({_arguments(first)}) -> {', '.join(first.results)}`. Dtypes: {dtypes}."
         yield first.specification

@@ -55,21 +55,22 @@ def _split(values: list[str]) -> list[str]:
 def _command(settings: Settings, given: dict[str, Any]) -> str:
     """A command that gives the same cases and verdicts."""
     every_op = list(settings.ops) == list(OPS.values())
+    generated = settings.cases is None
     flags = {
         "backend": settings.backends,
         "op": given.get("op") or (() if every_op else settings.ops),
         "dtype": settings.dtypes,
         "cases": given.get("cases", ()),
-        "profile": [settings.profile] * (settings.cases is None),
+        "profile": [settings.profile] if generated else (),
         "examples": filter(None, [settings.examples]),
-        "seed": [settings.seed] * (settings.cases is None),
-        "shard": ["{}/{}".format(*settings.shard)] * (settings.shard[1] > 1),
+        "seed": [settings.seed] if generated else (),
+        "shard": ["{}/{}".format(*settings.shard)] if settings.shard[1] > 1 else (),
         "require": settings.require,
         "known": given.get("known", ()),
         "config": filter(None, [given.get("config")]),
     }
     words = [word for flag, values in flags.items() for value in values for word in (f"--{flag}", str(value))]
-    return shlex.join(["opconform", "run", *words, *["--strict"] * settings.strict])
+    return shlex.join(["opconform", "run", *words]) + (" --strict" if settings.strict else "")
 
 
 def shape_from(text: str, flag: str) -> tuple[int, ...]:

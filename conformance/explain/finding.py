@@ -70,7 +70,7 @@ class Finding:
     def _dtype_class(self, case: Case) -> list[dict[str, Any]]:
         """A check that is missing in only some dtypes is another check for floats, for integers and when quantized."""
         in_some = self.smallest.verdict.kind == "accepted" and any("dtype" in each.condition for each in self.limits)
-        return [{"class": "quantized" if case.dtype.quantized else case.dtype.kind}] * in_some
+        return [{"class": "quantized" if case.dtype.quantized else case.dtype.kind}] if in_some else []
 
 
 def explained(trial: Trial, findings: Sequence[Finding], subject: Subject) -> Finding | None:
@@ -141,7 +141,7 @@ def _smallest(
     if failure.verdict.kind == "hang":
         # The wait is long, so the case is shrunk before it is confirmed.
         shrunk = shrink(failure, attempt, same, examiner.subject.dearness)
-        cases = [shrunk.case] + [failure.case] * (shrunk is not failure)
+        cases = [failure.case] if shrunk is failure else [shrunk.case, failure.case]
         trials = (examiner.trial(case, fresh=True, seconds=examiner.subject.timeout(case) / 2) for case in cases)
         return next(filter(same, trials), None)
     for fresh in (False, True):  # the second time, for a failure that earlier attempts' state had a part in

@@ -26,7 +26,7 @@ def call_text(case: Case) -> str:
     for name, tensor in case.inputs.items():
         layout = case.layouts.get(name)
         place = Placement.of(tensor.dtype, tensor.shape, layout)
-        strides = f" with strides {list(place.strides)}" + f" and offset {place.offset}" * bool(place.offset)
+        strides = f" with strides {list(place.strides)}" + (f" and offset {place.offset}" if place.offset else "")
         tensors.append(f"{tensor.dtype}{list(tensor.shape)}{strides if layout else ''}")
     given = [
         each.name
@@ -134,5 +134,7 @@ def _grid(title: str, source: Tensor | Answer, around: int, marked: Collection[i
     ]
     return {
         "title": f"{title}[{', '.join(index)}]",
-        "rows": [[{"text": shown(bits(k), source.dtype), "mark": mark * (k in marked)} for k in row] for row in rows],
+        "rows": [
+            [{"text": shown(bits(k), source.dtype), "mark": mark if k in marked else ""} for k in row] for row in rows
+        ],
     }

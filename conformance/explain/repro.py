@@ -31,7 +31,7 @@ def repro(subject: Subject, trial: Trial, source: Source, cause: str) -> str:
         for line in textwrap.wrap("".join(c if c.isprintable() else " " for c in said).replace("coding", "Coding"), 108)
     ]
     imports = sorted({*script.literals.imports, *source.imports}, key=lambda line: (line.startswith("from"), line))
-    setup = ['jax.config.update("jax_enable_x64", True)'] * (declaration.arrays == "jax")
+    setup = ['jax.config.update("jax_enable_x64", True)'] if declaration.arrays == "jax" else []
     return (
         "\n\n".join(["\n".join(heading + imports), *setup, *dict.fromkeys(source.definitions), "\n".join(body)]) + "\n"
     )
@@ -96,14 +96,12 @@ class _Script:
                 yield from (f"{name}_buffer = {buffer}", f"{name} = {view.format(f'{name}_buffer')}")
             yield self._call(case, f"out=({', '.join(names)})" if len(names) > 1 else f"out={names[0]}")
             return
-        if (
-            any(UNWRITTEN in got.data or UNWRITTEN + 1 in got.data for got in self.trial.outcome.results.values())
-            and not case.giant
-        ):
+        marked = any(UNWRITTEN in got.data or UNWRITTEN + 1 in got.data for got in self.trial.outcome.results.values())
+        if marked and not case.giant:
             yield from self._dirty()
         call = f"{', '.join(self.returned) or 'result'} = {self._call(case)}"
         if self.kind == "nondeterministic":
-            first = self._call(case) + "[0]" * (len(self.returned) > 1)
+            first = self._call(case) + ("[0]" if len(self.returned) > 1 else "")
             yield f'assert len({{repr({self._values(first)}) for _ in range(50)}}) == 1, "the bits differ"'
         yield from [call] * (2 if case.twice else 1)
 
@@ -133,7 +131,8 @@ class _Script:
                 yield f"assert len(results) <= {len(case.op.results)}"
                 yield 'assert results and all(hasattr(each, "shape") for each in results), result'
             case "mutated" | "aliased":
-                yield from [f"{first}[...] = 0"] * (self.kind == "aliased")
+                if self.kind == "aliased":
+                    yield f"{first}[...] = 0"
                 yield f'assert repr([{", ".join(map(self._values, case.inputs))}]) == before, "the input has changed"'
             case "clobbered":
                 yield f'assert repr({self._earlier()}) == before, "the earlier result has changed"'
@@ -157,7 +156,8 @@ class _Script:
             yield f"got = {self._values(name)}"
         else:
             places = [unravel(sampled[k] if sampled else k, answer.shape) for k in chosen]
-            yield f"got = [{name}{'.int_repr()' * self.case.dtype.quantized}[at].item() for at in {places}]"
+            stored = f"{name}.int_repr()" if self.case.dtype.quantized else name
+            yield f"got = [{stored}[at].item() for at in {places}]"
         expected = python_values(Tensor.from_bits(answer.dtype, (), [answer.bits(k) for k in chosen]))
         yield f"expected = {self.literals.number(expected)}"
         complaint = f'f"{name} is {{got}}, expected {{expected}}"'

@@ -36,16 +36,7 @@ def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial
     progress, deadline = True, time.monotonic() + _MOST_SECONDS
     while progress:
         progress = False
-        for propose in (
-            _simpler_calls,
-            _plain_values,
-            _single_slices,
-            _scaled_down,
-            _smaller_shapes,
-            _simpler_parameters,
-            _both_smaller,
-            _simpler_values,
-        ):
+        for propose in _PROPOSERS:
             candidates = propose(best)
             while effort < _EFFORT and (case := next(candidates, False)) is not False:
                 effort += _COST_OF_PROPOSING
@@ -53,18 +44,18 @@ def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial
                     continue
                 tried.add(key)
                 trial = attempt(case)
-                effort += (
-                    _COSTS.get(trial.verdict.kind, dearness)
-                    + min(case.size // _ELEMENTS_PER_EFFORT, 50)
-                    + 10 * bool(case.before)
-                    + len(case.before) / 4
-                )
-                effort += _COSTS["hang"] * 3 * trial.verdict.message.startswith(ATE_MEMORY)
-                effort += _EFFORT * (time.monotonic() > deadline)
+                effort += _EFFORT if time.monotonic() > deadline else _cost(trial, dearness)
                 if same(trial):
                     best, progress = trial, True
                     candidates = propose(best)
     return best
+
+
+def _cost(trial: Trial, dearness: int) -> float:
+    case, verdict = trial.case, trial.verdict
+    call = _COSTS.get(verdict.kind, dearness) + min(case.size // _ELEMENTS_PER_EFFORT, 50)
+    earlier_calls = 10 + len(case.before) / 4 if case.before else 0
+    return call + earlier_calls + (3 * _COSTS["hang"] if verdict.message.startswith(ATE_MEMORY) else 0)
 
 
 def _key(case: Case) -> int:
@@ -265,3 +256,15 @@ def _without_an_entry(op: Op, params: Params) -> Iterator[Params]:
     width = 2 if len(lists) == 1 else 1
     for k in range(0, min(map(len, lists.values()), default=0), width):
         yield params | {name: value[:k] + value[k + width :] for name, value in lists.items()}
+
+
+_PROPOSERS = (
+    _simpler_calls,
+    _plain_values,
+    _single_slices,
+    _scaled_down,
+    _smaller_shapes,
+    _simpler_parameters,
+    _both_smaller,
+    _simpler_values,
+)

@@ -37,7 +37,8 @@ def _users(target: Target, case: Case) -> Source:
     name = Path(target.path).stem if target.path else target.module
     imports = ["import importlib", "import os", "import sys"]
     lines = [f"sys.path += [os.getcwd(){folders}]", f"backend = importlib.import_module({name!a})"]
-    lines += [f"backend.configure({target.option!a})"] * bool(target.option)
+    if target.option:
+        lines.append(f"backend.configure({target.option!a})")
     callee = f"backend.ROUTES[{case.op.name!a}][{case.route!a}](" if case.route else f"backend.{case.op.name}("
     return Source(imports, ["\n".join(lines)], callee)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from opconform.conformance.case import Case
 from opconform.conformance.explain.cause import UNKNOWN
 from opconform.conformance.explain.finding import HANG_PROBE, Finding, explained, investigate, unreproduced, written_up
+from opconform.conformance.explain.hint import hint
 from opconform.conformance.explain.observation import Fit, Observation
 from opconform.conformance.explain.rules import RULES
 from opconform.conformance.verdict import WRONG_RESULT, Outcome, Verdict
@@ -48,10 +49,7 @@ class _Sorter:
     def finding_for(self, suspect: Suspect) -> Finding | None:
         """None for a failure that, tried again, is a known divergence."""
         reported = Trial(suspect.case, Outcome(), suspect.verdict)
-        rerun = suspect.verdict.kind in WRONG_RESULT and any(finding.cause.rules for finding in self.findings)
-        trial = self.examiner.trial(suspect.case) if rerun and not suspect.case.giant else reported
-        if finding := explained(trial, self.findings, self.subject) if trial is not reported else None:
-            finding.narrow(trial, self.subject)
+        if finding := self._by_rule(suspect):
             return finding
         alike = [each for each in self.findings if not each.cause.rules and each.resembles(reported)]
         if alike and not (alike[0].cause.id == UNKNOWN and self._may_have_a_name(suspect)):
@@ -77,6 +75,16 @@ class _Sorter:
             finding = self._added(investigate(self.examiner, failure, self.findings))
             if len(self.findings) == known:
                 break
+        return finding
+
+    def _by_rule(self, suspect: Suspect) -> Finding | None:
+        """The finding whose rule gives the suspect's results. A run keeps none, so the case is tried again."""
+        named = any(finding.cause.rules for finding in self.findings)
+        if not named or suspect.verdict.kind not in WRONG_RESULT or suspect.case.giant:
+            return None
+        trial = self.examiner.trial(suspect.case)
+        if finding := explained(trial, self.findings, self.subject):
+            finding.narrow(trial, self.subject)
         return finding
 
     def _added(self, finding: Finding) -> Finding:
@@ -108,10 +116,10 @@ class _Sorter:
         return self._after(case, suspect.history())
 
     def _after(self, case: Case, history: Sequence[Case]) -> Trial | None:
-        trial = (
-            self.examiner.trial(case.relaid(case.layouts, (*history, *case.before)), fresh=True) if history else None
-        )
-        return trial if trial and trial.verdict.fails else None
+        if not history:
+            return None
+        trial = self.examiner.trial(case.relaid(case.layouts, (*history, *case.before)), fresh=True)
+        return trial if trial.verdict.fails else None
 
 
 def _document(examiner: Examiner, finding: Finding) -> dict[str, Any]:
@@ -127,24 +135,5 @@ def _document(examiner: Examiner, finding: Finding) -> dict[str, Any]:
         "where": where,
         "when": when,
         "dtypes": dtypes,
-        "hint": _hint(trial, when),
+        "hint": hint(trial, when),
     }
-
-
-def _hint(trial: Trial, when: dict[str, Any]) -> str:
-    """The line that would declare a refused or unchecked class of cases to be outside the backend's domain."""
-    if trial.case.broken:
-        return 'If it trusts its caller, declare that: DOMAIN = {"invalid": False}'
-    if trial.verdict.kind != "refused" or not when:
-        return ""
-    order = sorted(when, key=lambda name: (name == "route", name == "dtype"))
-    name, test = order[0], when[order[0]]
-    if name == "layout":
-        outside: Any = "contiguous" if "not" in test else {"not": test}
-    elif isinstance(test, bool):
-        outside = not test
-    elif isinstance(test, dict) and len(test) == 1 and "any" not in test:
-        outside = test["not"] if "not" in test else {"max": test["min"] - 1}
-    else:
-        outside = {"min": 0} if isinstance(test, dict) else {"not": {"any": test}}
-    return f"If that is by design, declare it: DOMAIN = { ({trial.case.op.name: {name: outside}})!r}".replace("'", '"')

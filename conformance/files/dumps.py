@@ -116,9 +116,8 @@ def _pt(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
         raise UsageError("before 2.6, torch cannot load it without running code from it")
     content = torch.load(path, map_location="cpu", weights_only=True)
     if isinstance(content, list | tuple):
-        content = dict(zip(("output", "indices"), content, strict=False)) | dict(
-            zip(map(str, range(len(content))), content, strict=True)
-        )
+        by_role = dict(zip(("output", "indices"), content, strict=False))
+        content = by_role | {str(number): each for number, each in enumerate(content)}
     tensor = _chosen(content, key, exactly) if isinstance(content, Mapping) else content
     if not isinstance(tensor, torch.Tensor):
         raise UsageError(f"it holds a {type(tensor).__name__}, not a tensor")

@@ -77,7 +77,7 @@ def _lowest(noise: Noise) -> Array:
 
 
 def _specials(noise: Noise) -> Array:
-    infinities = [math.inf, -math.inf] * noise.dtype.has_infinity
+    infinities = [math.inf, -math.inf] if noise.dtype.has_infinity else []
     return noise.mixed(
         noise.among([math.nan, 0.0, -0.0, *infinities]), _ordinary(noise), noise.random.choice((1, 3, 9))
     )

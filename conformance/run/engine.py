@@ -113,20 +113,18 @@ class _Run:
         """Keeps what the units that were cut short had done."""
         self.scheduler.close()
         for future, key in self.scheduler.unfinished.items():
-            if (
-                future.done()
-                and not future.cancelled()
-                and not future.exception()
-                and isinstance(future.result(), tasks.Done)
-            ):
-                key[0].tallies[key[1].op].add(future.result().tally)
+            returned = future.done() and not future.cancelled() and not future.exception()
+            if returned and isinstance(result := future.result(), tasks.Done):
+                ledger, unit = key
+                ledger.tallies[unit.op].add(result.tally)
 
     def _units(self, subject: Subject) -> Iterator[Unit]:
         settings = self.settings
         ops = [op for op in settings.ops if op in subject.declaration.ops]
-        for op in ops if settings.replays and settings.cases is None else ():
-            if cases := replays.recall(settings.replays or Path(), subject.target.label, op):
-                yield Unit(op, REPLAYED, 0, len(cases), settings.seed, settings.shard, cases)
+        if settings.replays and settings.cases is None:
+            for op in ops:
+                if cases := replays.recall(settings.replays, subject.target.label, op):
+                    yield Unit(op, REPLAYED, 0, len(cases), settings.seed, settings.shard, cases)
         # The first chunk of every op comes first, so that a backend that always dies is soon known for one.
         units = [unit for op in ops for unit in units_for(op, subject.declaration, settings)]
         yield from sorted(units, key=lambda unit: (unit.stream, unit.chunk))
@@ -142,25 +140,22 @@ class _Run:
         for ledger, unit in work:
             if previous not in (None, ledger) and not self.settings.max_time:
                 self.scheduler.pool.close(previous.subject.target, keep=2)
-            previous, seconds = ledger, None
-            if limit := self.settings.max_time:
-                remaining = 0.9 * limit - (time.monotonic() - self.started)
-                fair = (
-                    remaining
-                    * self.scheduler.jobs
-                    / min(self.left, 3 * sum(len(each.subject.declaration.ops) for each in self.ledgers))
-                )
-                seconds = min(remaining, fair)
+            previous, seconds = ledger, None if unit.stream == REPLAYED else self._time_for_a_unit()
             self.left -= 1
-            late = seconds is not None and seconds <= 0 and unit.stream != REPLAYED
+            late = seconds is not None and seconds <= 0
             if late or ledger.dead or ledger.gave_up_on(unit.op):
                 ledger.tallies[unit.op].skipped[tasks.OUT_OF_TIME if late else tasks.GAVE_UP] += unit.share
                 ledger.tallies[unit.op].events["unswept"] += unit.stream == Stream.SWEEP
             else:
-                yield (
-                    (ledger, unit),
-                    (tasks.run_unit, ledger.subject, unit, seconds if unit.stream != REPLAYED else None),
-                )
+                yield (ledger, unit), (tasks.run_unit, ledger.subject, unit, seconds)
+
+    def _time_for_a_unit(self) -> float | None:
+        """Its share of what is left of --max-time, a tenth of which is kept for explaining."""
+        if not self.settings.max_time:
+            return None
+        remaining = 0.9 * self.settings.max_time - (time.monotonic() - self.started)
+        ops = sum(len(ledger.subject.declaration.ops) for ledger in self.ledgers)
+        return min(remaining, remaining * self.scheduler.jobs / min(self.left, 3 * ops))
 
     def _enter(self, ledger: Ledger, unit: Unit, result: tasks.Done) -> None:
         ledger.tallies[unit.op].add(result.tally)

@@ -36,7 +36,8 @@ def execute(
         started, attempted = time.monotonic(), []
         for at, draft, case in batch:
             outcomes = [] if at.number in done else list(_attempts(session, subject, case, at.number, patience))
-            attempted += [(at.number, draft, outcomes)] * bool(outcomes)
+            if outcomes:
+                attempted.append((at.number, draft, outcomes))
             if spoilt := case.giant or any(spoils_worker(*each) for each in outcomes):
                 break
         for number, draft, outcomes in attempted:

@@ -17,9 +17,8 @@ class Journal:
     def begin(self, identity: str) -> Iterator[tuple[str, str, Tally]]:
         """The backend, the unit and the tally of all that is done already."""
         header = json.dumps({"version": 1, "run": identity})
-        lines = (
-            self.path.read_bytes().split(b"\n")[:-1] if self._resume and self.path.exists() else []
-        )  # the last may be torn
+        content = self.path.read_bytes() if self._resume and self.path.exists() else b""
+        lines = content.split(b"\n")[:-1]  # the last may be torn
         if lines and lines[0] != header.encode():
             raise UsageError(f"{self.path} is of a run with other settings or other backend code; leave out --resume")
         for number, line in enumerate(lines[1:], 2):

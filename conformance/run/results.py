@@ -89,7 +89,7 @@ def _op(ledger: Ledger, op: Op, tally: Tally, settings: Settings) -> dict[str, A
     support = ledger.subject.declaration.ops[op]
     complete = all(unit.key in ledger.finished for unit in ledger.units if unit.op is op)
     swept = tally.events["swept"] and not tally.events["unswept"] and complete
-    met = {*tally.met, *["sweep: every small case"] * bool(swept)}
+    met = {*tally.met, "sweep: every small case"} if swept else set(tally.met)
     classes = classes_of(op) if settings.cases is None else []
     unused = [each.name for each in op.parameters if each.name not in {*support.keywords, "input_shape"}]
     domain = [f"{name} at its default" for name in unused] + [

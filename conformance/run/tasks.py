@@ -97,14 +97,8 @@ def _record_loss(tally: Tally, subject: Subject, unit: Unit, lost: Lost) -> None
     case = unit.case(lost.beat.number, support)
     case = replace(case, route=case.route or support.routes[lost.beat.route])
     outcome = Outcome(trouble=lost.kind, message=str(lost))
-    record(
-        tally,
-        subject,
-        unit,
-        lost.beat.number,
-        Draft(case),
-        [Trial(case, outcome, judge(case, outcome, subject.standard))],
-    )
+    trial = Trial(case, outcome, judge(case, outcome, subject.standard))
+    record(tally, subject, unit, lost.beat.number, Draft(case), [trial])
 
 
 def _hopeless(tally: Tally) -> bool:
@@ -124,14 +118,7 @@ def sort_failures(
 
     def suspects() -> Iterator[Suspect]:
         for failure in failures:
-            unit = max(
-                (
-                    each
-                    for each in units
-                    if (each.stream, each.chunk) == (failure.stream, failure.chunk) and each.start <= failure.number
-                ),
-                key=lambda each: each.start,
-            )
+            unit = _unit_of(failure, units)
             case = replace(unit.case(failure.number, support), route=failure.route)
             verdict = Verdict("fails", failure.kind, failure.message)
             yield Suspect(case, verdict, partial(history, unit, failure.number), not failure.replayed, failure[:5])
@@ -140,6 +127,12 @@ def sort_failures(
         findings = triage(Examiner(subject, worker), suspects())
         worker.end_child()
         return findings
+
+
+def _unit_of(failure: Failure, units: Sequence[Unit]) -> Unit:
+    """A sweep is cut into several units, which differ in their start."""
+    alike = [unit for unit in units if (unit.stream, unit.chunk) == (failure.stream, failure.chunk)]
+    return max((unit for unit in alike if unit.start <= failure.number), key=lambda unit: unit.start)
 
 
 def check_pinned(pool: Pool, subject: Subject, entry: Divergence) -> dict[str, Any] | str | None:
@@ -169,11 +162,9 @@ def second_opinions(pool: Pool, subject: Subject, cases: Sequence[Case]) -> list
         if case.giant or not subject.takes(case):
             return "unsupported"
         trial = examiner.trial(case)
-        return (
-            ("known divergence" if subject.excuse(*trial) else "fails too")
-            if trial.verdict.fails
-            else trial.verdict.status
-        )
+        if not trial.verdict.fails:
+            return trial.verdict.status
+        return "known divergence" if subject.excuse(*trial) else "fails too"
 
     with pool.borrow(subject.target) as worker:
         return [opinion(Examiner(subject, worker), case) for case in cases]

@@ -15,20 +15,7 @@ from opconform.conformance.errors import unknown
 Ints = list[int]
 
 ARRAYS = "numpy"
-DTYPES = [
-    "float32",
-    "float16",
-    "float64",
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-]
+DTYPES = ["float32", "float16", "float64", "bool", *(f"{kind}{n}" for kind in ("int", "uint") for n in (8, 16, 32, 64))]
 VERSIONS = {"onnxruntime": onnxruntime.__version__, "onnx": onnx.__version__}
 PROVIDER = "CPUExecutionProvider"
 BUDGET = 0.4
@@ -89,9 +76,8 @@ def constant_pad_nd(input: Array, pad: Ints, value: complex) -> Array:
 
 def _resize(input: Array, output_size: Ints, scales: list[float] | None, **mode: Any) -> Array:
     if scales is None:
-        return _run("Resize", input, [None, None, np.array([*input.shape[:2], *output_size])], mode="nearest", **mode)[
-            0
-        ]
+        sizes = np.array([*input.shape[:2], *output_size])
+        return _run("Resize", input, [None, None, sizes], mode="nearest", **mode)[0]
     factors = np.array([1, 1, *scales], np.float32)
     if (factors[2:] * np.array(input.shape[2:], np.float32)).astype(int).tolist() != output_size:
         raise NotImplementedError("Resize takes scales or sizes, and these scales imply other sizes")

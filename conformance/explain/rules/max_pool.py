@@ -75,11 +75,9 @@ def _last_tie(values: Array, real: Array) -> Array:
 
 
 def _plus_zero_wins(values: Array, real: Array) -> Array:
-    return (
-        winners(np.where((values == 0) & np.signbit(values), -5e-324, values.astype(np.float64)), real)
-        if values.dtype.kind == "f"
-        else winners(values, real)
-    )
+    if values.dtype.kind == "f":
+        values = np.where((values == 0) & np.signbit(values), -5e-324, values.astype(np.float64))
+    return winners(values, real)
 
 
 def _minimum(values: Array, real: Array) -> Array:

@@ -53,22 +53,11 @@ def _fills(dtype: DType) -> Sequence[complex]:
         tie = 1 + 2.0**-dtype.precision
         edges = [dtype.largest, dtype.lowest, 2.0**dtype.least_exponent, tie, tie + 2.0**-40, 1e-50]
         big = [2**24 + 1, 2**53 + 2**29 + 1] if dtype.largest > 2**60 else []
-        return 1, -3, 0.1, -2.5, -0.0, math.nan, *edges, *big, *[math.inf, -math.inf] * dtype.has_infinity
+        infinities = [math.inf, -math.inf] if dtype.has_infinity else []
+        return 1, -3, 0.1, -2.5, -0.0, math.nan, *edges, *big, *infinities
     past_floats = [n for n in (2**24 + 1, 2**31, 2**53 + 1, -(2**53) - 1) if dtype.lowest <= n <= dtype.largest]
-    return (
-        1,
-        7,
-        100,
-        -1,
-        -3,
-        2.7,
-        5.0,
-        dtype.largest,
-        dtype.largest - 1,
-        dtype.lowest,
-        *past_floats,
-        *[-2.7] * (dtype.lowest < 0),
-    )
+    negative_fraction = [-2.7] if dtype.lowest < 0 else []
+    return 1, 7, 100, -1, -3, 2.7, 5.0, dtype.largest, dtype.largest - 1, dtype.lowest, *past_floats, *negative_fraction
 
 
 def sweep(op: Op) -> Sweep:
