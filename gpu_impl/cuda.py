@@ -25,7 +25,8 @@ class CupyRuntime:
 
     def allocator(self, job: Job, dtype: str, device: int) -> Callable[[], tuple[Any, int]]:
         element = cupy.dtype(dtype)
-        shape, strides = job.shape, tuple(stride * element.itemsize for stride in job.strides)
+        shape, row_major = job.shape, job.order == tuple(sorted(job.order))
+        strides = None if row_major else tuple(stride * element.itemsize for stride in job.strides)
         size = prod(shape) * element.itemsize
         current, alloc, wrap = cupy.cuda.runtime.getDevice, cupy.cuda.alloc, cupy.ndarray
 
@@ -86,16 +87,27 @@ def _launcher(launch: Launch, device: int, stream: Callable[[], int]) -> Launche
     handle, blocks = function.ptr, ceil_div(launch.threads, BLOCK)
     geometry = word_array("B", launch.geometry)
 
+    spare: list[tuple[Any, int]] = []  # a launch releases the GIL, so each thread that is launching needs its own
+
+    def arguments() -> tuple[Any, int]:
+        """The Buffers struct, then the pointers to it and to the geometry; and the address of those two."""
+        words = word_array("Q", (0, 0, 0, 0, geometry.buffer_info()[0]))
+        words[3] = words.buffer_info()[0]
+        return words, words[3] + 3 * words.itemsize
+
     def run(addresses: Sequence[int]) -> None:
-        # The Buffers struct, then the two pointers that the driver takes as the kernel's arguments.
-        words = word_array("Q", (addresses[0], addresses[1], addresses[-1], 0, geometry.buffer_info()[0]))
-        words[3] = start = words.buffer_info()[0]
+        try:
+            words, pointers = spare.pop()
+        except IndexError:
+            words, pointers = arguments()
+        words[0], words[1], words[2] = addresses[0], addresses[1], addresses[-1]
         previous = driver.ctxGetCurrent()
         if previous != context:
             driver.ctxSetCurrent(context)
         try:
-            driver.launchKernel(handle, blocks, 1, 1, BLOCK, 1, 1, 0, stream(), start + 24, 0)
+            driver.launchKernel(handle, blocks, 1, 1, BLOCK, 1, 1, 0, stream(), pointers, 0)
         finally:
+            spare.append((words, pointers))
             if previous and previous != context:
                 driver.ctxSetCurrent(previous)
 

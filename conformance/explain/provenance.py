@@ -100,7 +100,7 @@ def _origin(case: Case, bits: int, reads: list[int]) -> str:
     if not len(matches):
         return "what came back is no single term" if case.op.sums else "what came back is no element of the input"
     nearest = int(matches[np.abs(matches - (reads[0] if reads else 0)).argmin()])
-    others = f", or one of {len(matches) - 1:,} equal elements" if len(matches) > 1 else ""
+    others = f", the nearest of {len(matches):,} equal elements" if len(matches) > 1 else ""
     return f"what came back is {_at(case.op.tensors[0], case.first.shape, nearest)}{others}"
 
 

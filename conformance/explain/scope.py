@@ -111,10 +111,14 @@ def _values(case: Case, fails: Fails) -> Iterator[Limit]:
     plain = counting(case.dtype, case.first.count)
     if plain.tobytes() == case.first.data or fails(revalued(case, plain)):
         return
-    name = next((name for name in _VALUE_WORDS if OF_VALUES[name][0](case)), None)
+    held = [name for name in _VALUE_WORDS if OF_VALUES[name][0](case)]
+    if "lowest_window" in held and "infinity" in held:
+        held.remove("infinity")
     values = numbers(raw(case.first), case.dtype)
-    if name:
-        yield Limit(f"only with {_VALUE_WORDS[name]}", {name: True})
+    if len(held) == 1:
+        yield Limit(f"only with {_VALUE_WORDS[held[0]]}", {held[0]: True})
+    elif held:
+        yield Limit(f"only with some values, here {' and '.join(_VALUE_WORDS[name] for name in held)}", {})
     elif (values < 0).all():
         yield Limit("only with negative values", {})
     elif case.op.selects and not case.op.forward and len(set(values.tolist())) < len(values):
