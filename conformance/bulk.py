@@ -35,6 +35,14 @@ def vectorised_sources(plan: Plan, inputs: Mapping[str, Tensor]) -> Array:
 
 def taps(plan: Plan) -> Array:
     """A row per output element: the input positions that it reads, row-major, padded with NOWHERE."""
+    if "taps" not in vars(plan):  # kept with the plan, which every rule and every refilling of a case shares
+        vars(plan)["taps"] = table = _taps(plan)
+        table.flags.writeable = False
+    found: Array = vars(plan)["taps"]
+    return found
+
+
+def _taps(plan: Plan) -> Array:
     reads = np.zeros((1, 1), np.int64)
     for axis, place in zip(plan.axes, plan.input.places, strict=True):
         along = _offsets(axis, place)

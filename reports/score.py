@@ -63,6 +63,7 @@ def _explanations(faulty: Mapping[str, Any]) -> Iterator[str]:
         return f"{len(names)} ({listed(names, 8)})" if names else "0"
 
     yield f"explained: {len(explained)}; right cause: {len(right)} ({len(right) / len(explained):.0%})"
+    yield f"right, but listed with others that fit alike: {sum(len(explained[name]['causes']) > 1 for name in right)}"
     yield f"unknown: {count(unknown)}; wrong: {count(wrong)}"
     yield f"median shrunk input: {median(each['elements'] for each in explained.values()):g} elements"
     yield f"seconds to explain: median {median(seconds):.1f}, most {max(seconds):.1f}; 5 or more: {count(slow)}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from opconform.conformance.case import Case
 from opconform.conformance.explain.observation import Fit, Observation
 from opconform.conformance.explain.rules import RULES, Rule
-from opconform.conformance.explain.variations import in_layout, reshaped
+from opconform.conformance.explain.variations import in_layout, integers, reshaped, with_integer
 from opconform.conformance.generate.draft import geometry
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.focus import Focus
@@ -109,6 +109,9 @@ def confirmed_cause(
     misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
     if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], misfits, len(failing) // 12):
         return unnamed
+    if len(best) > 1:  # a rule that allows a range of results gives way to one that states the bits
+        exact = [Observation(each.case, each.results, storage=each.storage, loose=False) for each in failing]
+        best = [rule for rule in best if not rule.loose or all(each.fit(rule) for each in exact)] or best
     if len(best) > 1:
         passing = [observed(trial) for trial in trials if trial.verdict.status == "conforms"]
         best = [rule for rule in best if not any(_overreaches(rule, each) for each in passing)] or best
@@ -141,7 +144,7 @@ def _overreaches(rule: Rule, passing: Observation) -> bool:
 
 
 def _nearby_cases(case: Case) -> Iterator[Case]:
-    """The same call on other values, then grown."""
+    """The same call on other values, then grown, then with each parameter raised."""
     patterns = list(dict.fromkeys(patterns_for(case.op, case.dtype)))
     if case.size > 5000:
         yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns[:2] * 2))
@@ -153,6 +156,9 @@ def _nearby_cases(case: Case) -> Iterator[Case]:
             if grown := reshaped(case, (*case.shape[:axis], size, *case.shape[axis + 1 :]), case.forward_params):
                 yield grown
                 yield filled(grown, draw.choice(patterns), axis)
+    for path, number in integers(case.forward_params):
+        if other := reshaped(case, case.shape, with_integer(case.forward_params, path, number + 1)):
+            yield other
 
 
 def _unrelated_cases(case: Case) -> Iterator[Case]:

@@ -1,6 +1,5 @@
 """Finds the smallest case that still fails in the same way. It knows no op: the oracle says what is valid."""
 
-import copy
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,7 +9,7 @@ import numpy as np
 
 from opconform.conformance.arrays import raw
 from opconform.conformance.case import Case
-from opconform.conformance.explain.variations import relaid, reshaped, retyped, revalued, twin
+from opconform.conformance.explain.variations import integers, relaid, reshaped, retyped, revalued, twin, with_integer
 from opconform.conformance.generate.values import counting
 from opconform.conformance.layout import Layout
 from opconform.conformance.verdict import ATE_MEMORY
@@ -26,9 +25,7 @@ _EFFORT = 1500
 _MOST_SECONDS = 40  # only a backend that is far slower than it says gets here
 _COSTS = {"crash": 8, "hang": 130}
 _COST_OF_PROPOSING = 0.1
-_ELEMENTS_PER_EFFORT = 1500
-
-Path = tuple[Any, ...]  # to one integer among the parameters
+_ELEMENTS_PER_EFFORT = 1100
 
 
 def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial], bool], dearness: int) -> Trial:
@@ -53,7 +50,7 @@ def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial
 
 def _cost(trial: Trial, dearness: int) -> float:
     case, verdict = trial.case, trial.verdict
-    call = _COSTS.get(verdict.kind, dearness) + min(case.size // _ELEMENTS_PER_EFFORT, 50)
+    call = _COSTS.get(verdict.kind, dearness) + min(case.size // _ELEMENTS_PER_EFFORT, 60)
     earlier_calls = 10 + len(case.before) / 4 if case.before else 0
     return call + earlier_calls + (3 * _COSTS["hang"] if verdict.message.startswith(ATE_MEMORY) else 0)
 
@@ -215,15 +212,6 @@ def _with(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def _paths(value: Any, path: Path = ()) -> Iterator[Path]:
-    if isinstance(value, list | dict):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            if key != "value":
-                yield from _paths(value[key], (*path, key))
-    elif type(value) is int:
-        yield path
-
-
 def _lowered(op: Op, params: Params) -> Iterator[Params]:
     """Nearer to zero: every per-axis parameter's entry for one axis at once, then each integer alone."""
     per_axis = [each for each in op.parameters if each.kind == "per_axis"]
@@ -233,17 +221,10 @@ def _lowered(op: Op, params: Params) -> Iterator[Params]:
             neutral[each.name][k] = 0 if each.default == 0 else 1
         if params | neutral != params:
             yield params | neutral
-    for *outer, last in _paths(params):
-        holder = params
-        for key in outer:
-            holder = holder[key]
-        old, sign = holder[last], 1 if holder[last] > 0 else -1
-        for size in [0, *(_lengths_below(abs(old)) if abs(old) > 8 else range(1, abs(old)))] if old else ():
-            changed = target = copy.deepcopy(params)
-            for key in outer:
-                target = target[key]
-            target[last] = sign * size
-            yield changed
+    for path, old in integers(params):
+        sizes = _lengths_below(abs(old)) if abs(old) > 8 else range(1, abs(old))
+        for size in [0, *sizes] if old else ():
+            yield with_integer(params, path, size if old > 0 else -size)
 
 
 def _without_an_entry(op: Op, params: Params) -> Iterator[Params]:

@@ -1,7 +1,9 @@
 """Other cases close to a given one: cut down or grown, in another dtype or layout, or with other values."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from opconform.conformance.memory import settled
 from opconform.oracle import DType, Params, Shape, Tensor
 
 _LARGEST_GROWTH = 4
+
+Path = tuple[Any, ...]  # to one integer among the parameters
 
 
 def reshaped(
@@ -76,6 +80,24 @@ def twin(case: Case) -> Case:
     """The same call on other values, to be made first."""
     other: Tensor = with_raw(case.first, counting(case.dtype, case.first.count, start=42))
     return case.with_inputs({**case.inputs, case.op.tensors[0]: other}).relaid({}, (), twice=False)
+
+
+def integers(params: Any, path: Path = ()) -> Iterator[tuple[Path, int]]:
+    """Each integer among the parameters, the fill aside."""
+    if isinstance(params, list | dict):
+        for key in params if isinstance(params, dict) else range(len(params)):
+            if key != "value":
+                yield from integers(params[key], (*path, key))
+    elif type(params) is int:
+        yield path, params
+
+
+def with_integer(params: Params, path: Path, number: int) -> Params:
+    changed = holder = copy.deepcopy(params)
+    for key in path[:-1]:
+        holder = holder[key]
+    holder[path[-1]] = number
+    return changed
 
 
 def _like(model: Case, case: Case, layouts: Mapping[str, Layout]) -> Case:

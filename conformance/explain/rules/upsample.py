@@ -50,6 +50,11 @@ def _inverted(first: Callable[[Resize, int], float]) -> Predictor:
     return remaps(reads)
 
 
+def _unscaled(predict: Predictor) -> Predictor:
+    """For a formula that has no place for a given scale. Ignoring one is another rule."""
+    return lambda case: None if case.params["scales"] else predict(case)
+
+
 def _exactly(r: Resize, o: int) -> int:
     return (2 * o + int(2 * r.centre)) * r.inputs // (2 * r.outputs) if not r.scale else int((o + r.centre) / r.scale)
 
@@ -91,8 +96,8 @@ RULES = [
     _rule(
         "multiplies-first",
         "the position is multiplied by the input size first, and then divided by the output size",
-        _at(lambda r, o: f32(f32((o + r.centre) * r.inputs) / r.outputs)),
-        _at(lambda r, o: f32(f32((o + r.centre) * r.inputs) * f32(1 / r.outputs))),
+        _unscaled(_at(lambda r, o: f32(f32((o + r.centre) * r.inputs) / r.outputs))),
+        _unscaled(_at(lambda r, o: f32(f32((o + r.centre) * r.inputs) * f32(1 / r.outputs)))),
     ),
     _rule(
         "half-pixel-shifted",
