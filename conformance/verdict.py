@@ -34,6 +34,7 @@ KINDS = {
 }
 FATAL = ("crash", "hang")
 ATE_MEMORY = "killed for using"
+SHORT_OF_MEMORY = "too little free memory"
 WRONG_RESULT = ("value", "index", "shape")  # what rival rules can explain
 TRAITS = {"deterministic": "nondeterministic", "memory-format": "format"}
 
@@ -88,6 +89,8 @@ def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
         return Verdict("unsupported", message=outcome.message)
     if case.broken and outcome.message.startswith(ATE_MEMORY):  # its sizes may well be absurd
         return Verdict("unsupported", message="out of memory")
+    if case.giant and outcome.message.startswith((ATE_MEMORY, "killed by SIGKILL")):  # by us, or by the system
+        return Verdict("unsupported", message=f"{SHORT_OF_MEMORY} for the backend's temporaries")
     if outcome.trouble in FATAL:
         return Verdict("fails", outcome.trouble, outcome.message)
     if case.broken:

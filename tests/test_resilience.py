@@ -56,6 +56,15 @@ def test_eating_memory_costs_one_case(project):
     assert (results["summary"]["conforms"], "GiB of memory" in results["findings"][0]["cause"]) == (2, True)
 
 
+@pytest.mark.parametrize(("signal_name", "status"), [("SIGKILL", 0), ("SIGSEGV", 1)])
+def test_a_giant_that_the_system_kills_for_its_memory_is_skipped(project, signal_name, status):
+    kernel = project.backend(f"if input.size > 9: os.kill(os.getpid(), signal.{signal_name})", "import signal")
+    small, giant = _cases(2, 2)
+    giant["inputs"]["input"] |= {"shape": [2**13, 2**13], "data": [1, 2, 3], "repeat": True}
+    results = project.run("--backend", kernel, "--cases", project.write("cases.json", [small, giant]), status=status)
+    assert (results["summary"]["conforms"], results["summary"]["skipped"]) == (1, 1 - status)
+
+
 def test_a_slow_first_call_is_no_hang(project):
     kernel = project.backend("if not os.environ.get('WARM'): os.environ['WARM'] = '1'; time.sleep(1.5)", "TIMEOUT = 1")
     assert project.run("--backend", kernel, "--examples", 10)["summary"]["conforms"] == 10

@@ -12,9 +12,9 @@ from opconform.conformance.generate.draft import Draft
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.run.tally import Failure, Tally
 from opconform.conformance.run.units import REPLAYED, Cursor, Scanned, Unit
-from opconform.conformance.verdict import FATAL, Outcome, judge, without_figures
+from opconform.conformance.verdict import FATAL, SHORT_OF_MEMORY, Outcome, judge, without_figures
 from opconform.conformance.workers.server import Session
-from opconform.conformance.workers.subject import SHORT_OF_MEMORY, Subject, Trial, spoils_worker, watched_attempt
+from opconform.conformance.workers.subject import Subject, Trial, spoils_worker, watched_attempt
 
 _REPORT_EVERY = 0.1  # seconds
 _BATCH_CASES, _BATCH_ELEMENTS = 48, 100_000

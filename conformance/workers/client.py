@@ -31,8 +31,14 @@ _CHOSEN_LIMIT = os.environ.get("OPCONFORM_MEMORY_MIB", "")
 MEMORY_LIMIT = (
     int(_CHOSEN_LIMIT) * 2**20 if _CHOSEN_LIMIT.isdecimal() else min(6 * 2**30, psutil.virtual_memory().total // 4)
 )
+_RESERVE = 2**30  # a giant may pass the limit, until the machine has only this much left
 _RECYCLE_MEMORY = 900 * 2**20
 _QUICK_START = 0.25
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for torch, without which a giant's time goes on page faults
+}
 
 
 class Lost(Exception):
@@ -133,12 +139,7 @@ class Worker:
                 stdout=self._errors,
                 stderr=self._errors,
                 pass_fds=descriptors,
-                env={
-                    "OPENBLAS_NUM_THREADS": "1",
-                    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-                    **os.environ,
-                    **self._environment,
-                },
+                env={**_ENVIRONMENT, **os.environ, **self._environment},
                 start_new_session=True,  # Ctrl-C is for the run to handle
             )
         self._control.send(self._unpacked())
@@ -206,7 +207,7 @@ class Worker:
             elif time.monotonic() - since > beat.seconds:
                 self.end_child()
                 raise Lost("hang", f"no answer in {beat.seconds:.2g} s", beat)
-            if not beat.giant and self._memory() > MEMORY_LIMIT:
+            if self._memory() > MEMORY_LIMIT and (not beat.giant or psutil.virtual_memory().available < _RESERVE):
                 self.end_child()
                 raise Lost("crash", f"{ATE_MEMORY} over {MEMORY_LIMIT / 2**30:.1f} GiB of memory", beat)
 

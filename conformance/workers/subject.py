@@ -9,11 +9,10 @@ from opconform.conformance.backends.declaration import Declaration
 from opconform.conformance.backends.target import Target
 from opconform.conformance.case import Case
 from opconform.conformance.known import Divergence, excuse
-from opconform.conformance.verdict import Outcome, Standard, Verdict
+from opconform.conformance.verdict import SHORT_OF_MEMORY, Outcome, Standard, Verdict
 from opconform.conformance.workers.pulse import HARNESS_SECONDS
 from opconform.conformance.workers.server import Session, mark_fresh_memory
 
-SHORT_OF_MEMORY = "too little free memory"
 _GIANT_SECONDS = 600
 
 
