@@ -11,6 +11,7 @@ from conftest import ROOT
 
 import opconform
 from opconform.oracle import OPS
+from opconform.reports.model import traits
 
 WIDE_IS_WRONG = "if n > 16: output[..., -1] = output[..., 0]"
 SWAPPED = "output = input.take(np.clip(np.arange(n + sum(padding)) - padding[1], 0, n - 1), -1)"
@@ -36,6 +37,8 @@ def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, ex
     assert results["summary"]["conforms"] > 0
     assert [entry["id"] for entry in results["known"] if entry["stale"]] == []
     assert results["backends"][0]["conventions"]
+    if backend in ("onnxruntime", "tensorflow", "jax"):
+        assert "memory format" not in traits(results["backends"][0])
 
 
 def test_strict_explains_a_known_divergence_with_a_repro_that_needs_only_torch(project):

@@ -195,7 +195,7 @@ def _side_effect(
 
 def _kept_format(backend: Backend, case: Case, array: Any, outcome: Outcome) -> bool | None:
     """Only where there is a format to keep, and the shapes show it."""
-    layout = case.layouts.get(case.op.tensors[0])
+    layout = case.layouts.get(case.op.tensors[0]) if getattr(backend.module, "HAS_STRIDES", True) else None
     if layout is None or layout.kinds != ("channels_last",) or case.op.channel_axis == -1:
         return None
     shapes = [case.first.shape, outcome.results[case.op.results[0]].shape]

@@ -18,6 +18,7 @@ ARRAYS = "numpy"
 DTYPES = ["float32", "float16", "float64", "bool", *(f"{kind}{n}" for kind in ("int", "uint") for n in (8, 16, 32, 64))]
 VERSIONS = {"onnxruntime": onnxruntime.__version__, "onnx": onnx.__version__}
 PROVIDER = "CPUExecutionProvider"
+HAS_STRIDES = False  # so it has no memory format to keep
 BUDGET = 0.4
 UNSUPPORTED = {"*_backward": "ONNX has no gradient ops", "*_to_*": "ONNX has no space-to-batch"}
 UNSUPPORTED_ERRORS = r"NOT_IMPLEMENTED|Type Error: Type '.*' of input parameter"

@@ -17,6 +17,7 @@ Pairs = list[Ints]
 ARRAYS = "numpy"
 DTYPES = [dtype.name for dtype in PLAIN]
 VERSIONS = {"tensorflow": tf.__version__}
+HAS_STRIDES = False  # so it has no memory format to keep
 BUDGET = 0.5
 TIMEOUT = 30
 UNSUPPORTED = {"replication_pad*": "TensorFlow has no edge mode", "circular_pad*": "TensorFlow has no wrap mode"}
