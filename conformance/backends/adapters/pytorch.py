@@ -27,6 +27,8 @@ aten = torch.ops.aten
 def configure(device: str) -> None:
     global DEVICE
     DEVICE = device
+    if device == "cpu":  # where a giant takes ten seconds or so, one rank of each op has to do
+        DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}
 
 
 def _input_for(gradient: Tensor, shape: Ints) -> Tensor:
