@@ -25,10 +25,11 @@ aten = torch.ops.aten
 
 
 def configure(device: str) -> None:
-    global DEVICE
+    global BUDGET, DEVICE
     DEVICE = device
-    if device == "cpu":  # where a giant takes ten seconds or so, one rank of each op has to do
-        DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}
+    if device == "cpu":
+        BUDGET = 0.45  # so that the default gate, emulation included, takes two cores under a minute
+        DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}  # a giant takes ten seconds or so, so one rank has to do
 
 
 def _input_for(gradient: Tensor, shape: Ints) -> Tensor:
