@@ -70,8 +70,8 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path):
-    """Findings are not tried on the default backends, which would only add their start-up to every test."""
-    (tmp_path / "opconform.toml").write_text("peers = false\n")
+    """With one worker and no second opinions, since more would only add their start-up to every test."""
+    (tmp_path / "opconform.toml").write_text("peers = false\njobs = 1\n")
     return Project(tmp_path)
 
 

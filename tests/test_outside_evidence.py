@@ -13,7 +13,7 @@ from opconform.conformance.score.baselines import onnx_node_tests, opinfo_sample
 def test_pytorch_s_opinfo_samples():
     torch = pytest.importorskip("torch")
     checked = Counter()
-    for info, sample in opinfo_samples({"float32": 7}):
+    for info, sample in opinfo_samples({"float32": 13}):
         with opconform.record() as recording:
             result = info(sample.input, *sample.args, **sample.kwargs)
             output, *indices = result if isinstance(result, tuple) else (result,)

@@ -94,10 +94,12 @@ def _essence(results):
 
 def _started(project, *arguments):
     """A run that has finished its first unit."""
-    process, journal = (
-        project.start("run", "--out", "out", "--no-replay", *arguments),
-        project.path / "out" / "journal.jsonl",
-    )
+
+    def hear_interrupts():  # which a shell's background job inherits as ignored
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    process = project.start("run", "--out", "out", "--no-replay", *arguments, preexec_fn=hear_interrupts)
+    journal = project.path / "out" / "journal.jsonl"
     while not journal.exists() or journal.read_text().count("\n") < 2:
         assert process.poll() is None, process.communicate()
         time.sleep(0.02)
