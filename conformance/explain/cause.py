@@ -19,6 +19,7 @@ from opconform.oracle.pointwise import Pointwise
 
 UNKNOWN = "unknown"
 _LEAST_SUPPORT = 3
+_LARGEST_VARIED = 5000  # elements; a larger case is confirmed on other values alone
 _MARKED = ("gradient-not-cleared", "unwritten", "reads-outside")
 _IN_PART = ", on some elements only, as when a vector body and a scalar tail follow different rules"
 _IDS = {
@@ -83,7 +84,7 @@ def confirmed_cause(
     """`others` are failures that may share the cause. `attempt` gives None for a case that does not count."""
 
     def observed(trial: Trial) -> Observation:
-        return Observation(trial.case, trial.outcome.results, storage=subject.standard.storage)
+        return observation_of(trial, subject)
 
     first = observed(smallest)
     candidates = [rule for rule in RULES.values() if first.fit(rule)]
@@ -138,6 +139,10 @@ def _too_many_unexplained(rule: Rule, misfits: Sequence[Observation], allowed: i
     return False
 
 
+def observation_of(trial: Trial, subject: Subject) -> Observation:
+    return Observation(trial.case, trial.outcome.results, storage=subject.standard.storage)
+
+
 def _overreaches(rule: Rule, passing: Observation) -> bool:
     misses = [each.any() for each in passing.misses(rule)]
     return bool(misses) and all(misses)
@@ -146,7 +151,7 @@ def _overreaches(rule: Rule, passing: Observation) -> bool:
 def _nearby_cases(case: Case) -> Iterator[Case]:
     """The same call on other values, then grown, then with each parameter raised."""
     patterns = list(dict.fromkeys(patterns_for(case.op, case.dtype)))
-    if case.size > 5000:
+    if case.size > _LARGEST_VARIED:
         yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns[:2] * 2))
         return
     yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns * 2))
@@ -163,9 +168,11 @@ def _nearby_cases(case: Case) -> Iterator[Case]:
 
 def _unrelated_cases(case: Case) -> Iterator[Case]:
     """Small calls in the same dtype and layout."""
+    if case.size > _LARGEST_VARIED:
+        return
     draw = Seeded("unrelated", case.op.name)
     kinds = case.layouts[case.op.tensors[0]].kinds if case.op.tensors[0] in case.layouts else ("contiguous",)
-    for seed in range(60 if case.size <= 5000 else 0):
+    for seed in range(60):
         other = geometry(draw, case.op, case.dtype, Focus("small", draw.choice(("small", "trap", "trap", "usual"))))
         if other.size < 3000:
             yield in_layout(

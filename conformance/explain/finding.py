@@ -7,8 +7,15 @@ from typing import Any
 
 from opconform.conformance.case import Case
 from opconform.conformance.conditions import holds
-from opconform.conformance.explain.cause import UNKNOWN, Cause, cause_from, confirmed_cause, evident_cause
-from opconform.conformance.explain.observation import Fit, Observation
+from opconform.conformance.explain.cause import (
+    UNKNOWN,
+    Cause,
+    cause_from,
+    confirmed_cause,
+    evident_cause,
+    observation_of,
+)
+from opconform.conformance.explain.observation import Fit
 from opconform.conformance.explain.provenance import call_text, provenance
 from opconform.conformance.explain.repro import repro
 from opconform.conformance.explain.rules import RULES
@@ -51,7 +58,7 @@ class Finding:
     def narrow(self, trial: Trial, subject: Subject) -> None:
         """Of rules that fit alike so far, keeps those that give another failure of this finding whole."""
         if len(self.cause.rules) > 1 and trial.case.dtype is self.smallest.case.dtype:
-            seen = Observation(trial.case, trial.outcome.results, storage=subject.standard.storage)
+            seen = observation_of(trial, subject)
             kept = [rule for rule in self.cause.rules if seen.fit(rule) is Fit.WHOLE]
             if 0 < len(kept) < len(self.cause.rules):
                 self.cause = cause_from(kept, self.smallest.case, confirmations=self.cause.confirmations)
@@ -78,7 +85,7 @@ def explained(trial: Trial, findings: Sequence[Finding], subject: Subject) -> Fi
     named = [finding for finding in findings if finding.cause.rules]
     if not named or trial.verdict.kind not in WRONG_RESULT or trial.case.giant:
         return None
-    seen = Observation(trial.case, trial.outcome.results, storage=subject.standard.storage)
+    seen = observation_of(trial, subject)
     if alone := next((finding for finding in named if seen.explained_by(finding.cause.rules)), None):
         return alone
     rules = [rule for finding in named for rule in finding.cause.rules]

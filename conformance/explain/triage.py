@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from opconform.conformance.case import Case
-from opconform.conformance.explain.cause import UNKNOWN
+from opconform.conformance.explain.cause import UNKNOWN, observation_of
 from opconform.conformance.explain.finding import HANG_PROBE, Finding, explained, investigate, unreproduced, written_up
 from opconform.conformance.explain.hint import hint
-from opconform.conformance.explain.observation import Fit, Observation
+from opconform.conformance.explain.observation import Fit
 from opconform.conformance.explain.rules import RULES
 from opconform.conformance.verdict import WRONG_RESULT, Outcome, Verdict
 from opconform.conformance.workers.examiner import Examiner
@@ -100,7 +100,7 @@ class _Sorter:
         trial = self.examiner.trial(suspect.case)
         if trial.verdict.kind not in WRONG_RESULT:
             return False
-        seen = Observation(trial.case, trial.outcome.results, storage=self.subject.standard.storage)
+        seen = observation_of(trial, self.subject)
         return any(seen.fit(rule) is Fit.WHOLE for rule in RULES.values())
 
     def _reproduced(self, suspect: Suspect) -> Trial | None:
