@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -29,7 +28,7 @@ class Moves:
     def of(cls, tensor: Tensor) -> "Moves":
         return cls(tensor.dtype, tensor.shape, raw(tensor))
 
-    @cached_property
+    @property
     def data(self) -> bytes:
         return self.elements.tobytes()
 

@@ -1,7 +1,8 @@
-"""The oracle's `sources` in NumPy, for large tensors and rival rules. It knows no op: it follows a plan."""
+"""The oracle's `sources` in NumPy, which is quicker. It knows no op: it follows a plan."""
 
 from collections.abc import Mapping
 from itertools import chain
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,59 +12,39 @@ from opconform.oracle.plan import Axis, Place, itself
 
 NOWHERE = evaluate.NOWHERE
 _ABSENT = -(2**56)  # an offset that stays negative whatever the other axes add
-_PURE_UP_TO = 400  # elements; below this the oracle itself is quicker
+_TAPS: WeakKeyDictionary[Plan, Array] = WeakKeyDictionary()  # every rule, and every refilling of a case, shares them
 
 
 def sources(plan: Plan, inputs: Mapping[str, Tensor]) -> Array:
-    if max(plan.inputs, plan.outputs) <= _PURE_UP_TO:
-        return np.array(evaluate.sources(plan, inputs), np.int64)
-    return vectorised_sources(plan, inputs)
-
-
-def vectorised_sources(plan: Plan, inputs: Mapping[str, Tensor]) -> Array:
     if not plan.outputs:
         return np.zeros(0, np.int64)
     if "indices" in inputs:
         indices = raw(inputs["indices"]).view(np.int64).reshape(plan.inputs // plan.plane, -1)
         return (indices + np.arange(0, plan.inputs, plan.plane)[:, None]).ravel()
-    reads = taps(plan)
     if not plan.plane:
-        return reads[:, 0]
+        return _single_reads(plan)
+    reads = taps(plan)
     values = numbers(raw(inputs["input"]), inputs["input"].dtype)
     return picked(reads, winners(values[reads], reads >= 0))
 
 
 def taps(plan: Plan) -> Array:
-    """A row per output element: the input positions that it reads, row-major, padded with NOWHERE."""
-    if "taps" not in vars(plan):  # kept with the plan, which every rule and every refilling of a case shares
-        vars(plan)["taps"] = table = _taps(plan)
-        table.flags.writeable = False
-    found: Array = vars(plan)["taps"]
-    return found
-
-
-def _taps(plan: Plan) -> Array:
-    reads = np.zeros((1, 1), np.int64)
-    for axis, place in zip(plan.axes, plan.input.places, strict=True):
-        along = _offsets(axis, place)
-        reads = (reads[:, None, :, None] + along[None, :, None, :]).reshape(len(reads) * len(along), -1)
-        np.maximum(reads, _ABSENT, out=reads)
-    np.maximum(reads, NOWHERE, out=reads)
-    strides = [place.stride for place in plan.output.places]
-    if all(place.block == 1 for place in plan.output.places) and strides == sorted(strides, reverse=True):
-        return reads
-    targets = np.zeros(1, np.int64)
-    for axis, place in zip(plan.axes, plan.output.places, strict=True):
-        targets = np.add.outer(targets, _placed(np.arange(axis.length), place)).ravel()
-    shuffled = np.empty_like(reads)
-    shuffled[targets] = reads
-    return shuffled
+    """A row per output element: the input positions in its window, row-major, padded with NOWHERE."""
+    if plan not in _TAPS:
+        reads = np.zeros((1, 1), np.int64)
+        for axis, place in zip(plan.axes, plan.input.places, strict=True):
+            if axis.reads is not itself or axis.length > 1:
+                along = _windows_along(axis, place)
+                reads = (reads[:, None, :, None] + along[:, None]).reshape(len(reads) * len(along), -1)
+        _TAPS[plan] = np.maximum(reads, NOWHERE, out=reads)
+        reads.flags.writeable = False
+    return _TAPS[plan]
 
 
 def winners(values: Array, real: Array) -> Array:
     """For each row, the last NaN, or else the first maximum, among the real taps."""
-    nans = real & (values != values)
-    return np.where(nans.any(axis=1), last_true(nans), maximal(values, real).argmax(axis=1))
+    nans, first_maximum = real & (values != values), maximal(values, real).argmax(axis=1)
+    return np.where(nans.any(axis=1), last_true(nans), first_maximum) if nans.any() else first_maximum
 
 
 def maximal(values: Array, real: Array) -> Array:
@@ -84,17 +65,52 @@ def picked(rows: Array, columns: Array) -> Array:
     return result
 
 
-def _offsets(axis: Axis, place: Place) -> Array:
+def _single_reads(plan: Plan) -> Array:
+    reads = _crossed(list(map(_reads_along, plan.axes, plan.input.places)))
+    np.maximum(reads, NOWHERE, out=reads)
+    strides = [place.stride for place in plan.output.places if place.block == 1]
+    if len(strides) == len(plan.axes) and strides == sorted(strides, reverse=True):
+        return reads
+    shuffled = np.empty_like(reads)
+    shuffled[_crossed(list(map(_every, plan.axes, plan.output.places)))] = reads
+    return shuffled
+
+
+def _crossed(tables: list[Array]) -> Array:
+    """Each sum of one entry from every table, row-major. NumPy is quickest with the long operand last."""
+    total = tables.pop() if tables else np.zeros(1, np.int64)
+    for table in reversed(tables):
+        if len(table) > 1 or table[0]:
+            total = (table[:, None] + total).ravel()
+    return total
+
+
+def _reads_along(axis: Axis, place: Place) -> Array:
     if axis.reads is itself:
-        return _placed(np.arange(axis.length), place)[:, None]
-    reads = list(map(axis.reads, range(axis.length)))
-    placed = _placed(np.fromiter(chain.from_iterable(reads), np.int64), place)
-    if len(placed) == len(reads) and all(reads):
-        return placed[:, None]
-    counts = np.fromiter(map(len, reads), np.int64, len(reads))
-    table = np.full((len(reads), max(counts.max(initial=0), 1)), _ABSENT, np.int64)
-    table[np.arange(table.shape[1]) < counts[:, None]] = placed
+        return _every(axis, place)
+    reads, stride = map(axis.reads, range(axis.length)), place.stride
+    if place.block == 1:
+        return np.array([read[0] * stride if read else _ABSENT for read in reads], np.int64)
+    return np.array([place.offset(read[0]) if read else _ABSENT for read in reads], np.int64)
+
+
+def _windows_along(axis: Axis, place: Place) -> Array:
+    if axis.reads is itself:
+        return _every(axis, place)[:, None]
+    windows = list(map(axis.reads, range(axis.length)))
+    placed = _placed(np.fromiter(chain.from_iterable(windows), np.int64), place)
+    counts = list(map(len, windows))
+    if min(counts) == max(counts) > 0:
+        return placed.reshape(len(windows), -1)
+    table = np.full((len(windows), max(counts) or 1), _ABSENT, np.int64)
+    table[np.arange(table.shape[1]) < np.array(counts)[:, None]] = placed
     return table
+
+
+def _every(axis: Axis, place: Place) -> Array:
+    if place.block == 1 and place.stride:
+        return np.arange(0, axis.length * place.stride, place.stride)
+    return _placed(np.arange(axis.length), place)
 
 
 def _placed(positions: Array, place: Place) -> Array:

@@ -4,7 +4,8 @@ A test is a value, a list of allowed values, or a table of `min`, `max`, `multip
 with several entries, such as a per-axis parameter, passes if each entry does, or under `any` if one does.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from operator import ge, le
 from typing import Any
 
 from opconform.conformance.case import Case
@@ -14,7 +15,8 @@ from opconform.conformance.layout import KINDS
 from opconform.conformance.names import dtype_named
 
 Condition = Mapping[str, Any]
-_OPERATORS = ("min", "max", "multiple_of", "not", "any")
+_NUMERIC: dict[str, Callable[[Any, Any], bool]] = {"min": ge, "max": le, "multiple_of": lambda n, step: n % step == 0}
+_OPERATORS = (*_NUMERIC, "not", "any")
 _FLAGS = {
     "channels_innermost",
     "out",
@@ -32,7 +34,10 @@ _TEXTS = {"constraint", "route", "fill"}
 
 def unmet(condition: Condition, case: Case) -> str | None:
     """The first fact whose test fails."""
-    return next((name for name, test in condition.items() if not passes(test, fact(case, name))), None)
+    for name, test in condition.items():
+        if not passes(test, fact(case, name)):
+            return name
+    return None
 
 
 def holds(condition: Condition, case: Case) -> bool:
@@ -50,18 +55,12 @@ def _operator_passes(operator: str, operand: Any, value: Any) -> bool:
         return not passes(operand, value)
     if operator == "any":
         return any(passes(operand, entry) for entry in entries(value))
-    reals = [entry.real for entry in entries(value)]
-    if operator == "multiple_of":
-        return all(entry % operand == 0 for entry in reals)
-    return all(entry >= operand if operator == "min" else entry <= operand for entry in reals)
+    test = _NUMERIC[operator]
+    return all(test(entry.real, operand) for entry in entries(value))
 
 
-def entries(value: Any) -> Iterator[Any]:
-    if isinstance(value, list):
-        for item in value:
-            yield from entries(item)
-    else:
-        yield value
+def entries(value: Any) -> list[Any]:
+    return [entry for item in value for entry in entries(item)] if isinstance(value, list) else [value]
 
 
 def parse_condition(table: Any) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, lru_cache
 
 from opconform.oracle import Shape
 
@@ -18,10 +18,11 @@ class Layout:
     gap: tuple[int, ...]  # unused elements after each run of the axis
     offset: int = 0
 
-    @classmethod
-    def of_kind(cls, kind: str, rank: int) -> "Layout":
+    @staticmethod
+    @cache
+    def of_kind(kind: str, rank: int) -> "Layout":
         """The plainest layout of a kind."""
-        plain = cls(tuple(range(rank)), (1,) * rank, (0,) * rank)
+        plain = Layout(tuple(range(rank)), (1,) * rank, (0,) * rank)
         if kind == "misaligned":
             return replace(plain, offset=1)
         if kind == "channels_last" and rank >= 3:
@@ -65,7 +66,8 @@ class Layout:
             span += strides[axis] * max(shape[axis] - 1, 0) + self.gap[axis]
         return tuple(strides)
 
-    @cached_property
+    @property
+    @lru_cache(maxsize=4096)  # noqa: B019 - layouts are values, and few
     def kinds(self) -> tuple[str, ...]:
         rank = len(self.order)
         channels_last = rank >= 3 and self.order == (0, *range(2, rank), 1)

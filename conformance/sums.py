@@ -48,7 +48,7 @@ class Sums:
                     part, accumulator, self.targets, terms[lane::width].astype(np.float64), values
                 )
                 wrong |= hopeless
-                for position in np.flatnonzero(~(right | hopeless)).tolist():
+                for position in (~(right | hopeless)).nonzero()[0].tolist():
                     own = numbers(self.terms_of(position), self.dtype)[lane::width].tolist()
                     ruling = rule_on(part, own, float(values[position]), accumulator)
                     wrong[position] |= ruling is Ruling.WRONG
@@ -66,7 +66,7 @@ def _screen(dtype: DType, accumulator: DType, targets: Array, terms: Array, got:
     count = len(got)
     total = np.bincount(targets, terms, count).astype(np.float64)
     right = (got == total) | (np.isnan(got) & np.isnan(total))  # adding in order, in float64, is always legal
-    if right.all():
+    if np.count_nonzero(right) == count:
         return right, ~right
 
     magnitude = np.bincount(targets, np.abs(terms), count)

@@ -79,6 +79,9 @@ class Verdict:
         return f"accepted: {self.message.partition(':')[0]}" if self.kind == "accepted" else self.kind
 
 
+CONFORMS = Verdict("conforms")
+
+
 def without_figures(message: str) -> str:
     return re.sub(r"[\[(][^\])]*[\])]|-?\d[\w.+-]*", "#", message)[:300]
 
@@ -94,7 +97,7 @@ def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
     if outcome.trouble in FATAL:
         return Verdict("fails", outcome.trouble, outcome.message)
     if case.broken:
-        return Verdict("conforms") if outcome.trouble == "refused" else Verdict("fails", "accepted", str(case.broken))
+        return CONFORMS if outcome.trouble == "refused" else Verdict("fails", "accepted", str(case.broken))
     if not outcome.results:
         return Verdict("fails", outcome.trouble, outcome.message)
 
@@ -135,11 +138,11 @@ def _compare(case: Case, right: Mapping[str, Answer], results: Mapping[str, Tens
             return Verdict("fails", "shape", f"{name} has shape {list(got.shape)}, not {list(answer.shape)}", name)
         wrong, open_ = answer.check(got, standard.storage)
         undecided += open_
-        if wrong.any():
+        if np.count_nonzero(wrong):
             positions = np.flatnonzero(wrong)
             message = f"{len(positions):,} of {len(wrong):,} elements of {name} wrong"
             return Verdict("fails", "index" if name == "indices" else "value", message, name, positions)
-    return Verdict("conforms", undecided=undecided)
+    return Verdict("conforms", undecided=undecided) if undecided else CONFORMS
 
 
 def _against_file(case: Case, right: Mapping[str, Answer], standard: Standard) -> Verdict | None:

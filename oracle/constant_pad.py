@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from opconform.oracle.dtypes import DTYPES, FLOAT32, DType
+from opconform.oracle.dtypes import DTYPES, DType, f32
 from opconform.oracle.op import Op, require
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Plan, kept, pairs, shifted
@@ -53,18 +53,14 @@ def _real_fill(dtype: DType, value: float) -> int:
     lowest = -dtype.largest if dtype.kind == "uint" and isinstance(value, int) else dtype.lowest
     special = dtype.kind == "float" and (value != value or (abs(value) == math.inf and dtype.has_infinity))
     require(special or lowest <= value <= dtype.largest, "C3", f"{value} for {dtype}")
-    return dtype.encode(single(value) if dtype.kind == "float" and dtype.width < 32 else value)
+    return dtype.encode(f32(value) if dtype.kind == "float" and dtype.width < 32 else value)
 
 
 def _quantized_fill(dtype: DType, value: float, quantization: Quantization) -> int:
     require(value == value, "C3", f"{value} for {dtype}")
-    steps = single(single(value) * single(1 / single(quantization.scale)))
-    level = single(quantization.zero_point + steps)
+    steps = f32(f32(value) * f32(1 / f32(quantization.scale)))
+    level = f32(quantization.zero_point + steps)
     return dtype.encode(round(min(max(level, dtype.lowest), dtype.largest)))
-
-
-def single(value: float) -> float:
-    return FLOAT32.decode(FLOAT32.encode(value))
 
 
 _PARAMETERS = (Parameter("pad", "integers"), Parameter("value", "number", default=0))

@@ -1,6 +1,7 @@
 """Element types, and exact conversion between their bit patterns and Python numbers."""
 
 import math
+import struct
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -132,6 +133,15 @@ DTYPES = {
 FLOAT32, FLOAT64, INT64 = DTYPES["float32"], DTYPES["float64"], DTYPES["int64"]
 PLAIN = tuple(dtype for dtype in DTYPES.values() if not dtype.quantized)
 ORDERED = tuple(dtype for dtype in PLAIN if dtype.kind != "complex")
+_SINGLE = struct.Struct("f")
+
+
+def f32(value: float) -> float:
+    """The nearest float32. An integer too long for a double is rounded once, not twice."""
+    if -(2**53) <= value <= 2**53:
+        rounded: float = _SINGLE.unpack(_SINGLE.pack(value))[0]
+        return rounded
+    return FLOAT32.decode(FLOAT32.encode(value))
 
 
 def _named(name: str) -> DType:

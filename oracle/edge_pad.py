@@ -24,7 +24,7 @@ def replication_pad(input: Tensor, padding: Sequence[int]) -> Plan:
     def axis(n: int, before: int, after: int) -> Axis:
         require(before + n + after >= 1, "C3", before + n + after)
         require(before + n + after < 2**63, "C4", before + n + after)
-        return Axis(n, before + n + after, lambda o: (min(max(o - before, 0), n - 1),))
+        return Axis(n, before + n + after, lambda o: (0 if o < before else o - before if o < before + n else n - 1,))
 
     require_batch(input.shape, len(padding) // 2, "C1", "C2")
     return _padded(input, padding, axis)
@@ -45,7 +45,7 @@ def reflection_pad(input: Tensor, padding: Sequence[int]) -> Plan:
     def axis(n: int, before: int, after: int) -> Axis:
         require(before + n + after >= 1, "C3", before + n + after)
         require(max(before, after) < n, "C4", f"a pad of {max(before, after)} on a size of {n}")
-        return Axis(n, before + n + after, lambda o: (min(abs(o - before), 2 * (n - 1) - abs(o - before)),))
+        return Axis(n, before + n + after, lambda o: (i if (i := abs(o - before)) < n else 2 * (n - 1) - i,))
 
     require_batch(input.shape, len(padding) // 2, "C1", "C2")
     return _padded(input, padding, axis)
@@ -62,11 +62,11 @@ def circular_pad(input: Tensor, padding: Sequence[int]) -> Plan:
     """
 
     def axis(n: int, before: int, after: int) -> Axis:
-        first = max(-before, 0)
+        first, lead = max(-before, 0), max(before, 0)
         left = n - first - max(-after, 0)
         require(left >= 0, "C2", f"crops of {n - left} on a size of {n}")
         require(max(before, after) <= left, "C3", f"a pad of {max(before, after)} with {left} left")
-        return Axis(n, before + n + after, lambda o: (first + (o - max(before, 0)) % left,))
+        return Axis(n, before + n + after, lambda o: (first + (o - lead) % left,))
 
     require(len(input.shape) - len(padding) // 2 in (1, 2), "C1", input.shape)
     return _padded(input, padding, axis)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -62,12 +63,13 @@ class Side(NamedTuple):
     shape: Shape
     places: Sequence[Place]
 
-    @classmethod
-    def row_major(cls, shape: Shape) -> "Side":
-        return cls(shape, list(map(Place, shape, row_major_strides(shape))))
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def row_major(shape: Shape) -> "Side":
+        return Side(shape, tuple(map(Place, shape, row_major_strides(shape))))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     """An output element that reads nothing is `fill`; one that reads several takes their maximum."""
 

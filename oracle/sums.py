@@ -6,7 +6,7 @@ two ends of that interval, each rounded.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from fractions import Fraction
 
@@ -31,7 +31,7 @@ def rounded_sum(dtype: DType, terms: Sequence[int]) -> int:
     totals = []
     for part in zip(*map(dtype.split, terms), strict=True):
         finite, infinite = _separate([dtype.part.decode(bits) for bits in part])
-        totals.append(dtype.part.encode(infinite or sum(finite)))
+        totals.append(dtype.part.encode(infinite or _exact_sum(finite)))
     return dtype.join(*totals)
 
 
@@ -40,7 +40,7 @@ def legal_range(dtype: DType, terms: Sequence[float], accumulator: DType) -> tup
     finite, infinite = _separate(terms)
     if infinite:
         return infinite, infinite
-    total, slack = sum(finite), _slack(finite, accumulator)
+    total, slack = _exact_sum(finite), _slack(finite, accumulator)
     return _rounded(dtype, total - slack), _rounded(dtype, total + slack)
 
 
@@ -50,7 +50,7 @@ def rule_on(dtype: DType, terms: Sequence[float], got: float, accumulator: DType
         return Ruling.RIGHT
 
     finite, infinite = _separate(terms)
-    total, magnitude, slack = sum(finite), sum(map(abs, finite)), _slack(finite, accumulator)
+    total, magnitude, slack = _exact_sum(finite), _exact_sum(map(abs, finite)), _slack(finite, accumulator)
     # No partial sum exceeds the sum of the terms of one sign.
     overflows = [
         sign * math.inf
@@ -69,16 +69,22 @@ def rule_on(dtype: DType, terms: Sequence[float], got: float, accumulator: DType
     return Ruling.WRONG
 
 
-def _slack(terms: Sequence[Fraction], accumulator: DType) -> Fraction:
-    magnitude, limit = sum(map(abs, terms)), 2**accumulator.precision
-    exact_in_every_order = magnitude <= limit and all(term.denominator == 1 for term in terms)
+def _slack(terms: Sequence[float], accumulator: DType) -> Fraction:
+    magnitude, limit = _exact_sum(map(abs, terms)), 2**accumulator.precision
+    exact_in_every_order = magnitude <= limit and all(term % 1 == 0 for term in terms)
     return Fraction(0 if exact_in_every_order else (len(terms) - 1) * magnitude, limit)
 
 
-def _separate(terms: Sequence[float]) -> tuple[list[Fraction], float]:
-    """The finite terms but zeros, exactly, and the sum of the infinities and NaNs."""
-    finite = [Fraction(term) for term in terms if term and math.isfinite(term)]
+def _separate(terms: Sequence[float]) -> tuple[list[float], float]:
+    """The finite terms but zeros, and the sum of the infinities and NaNs."""
+    finite = [term for term in terms if term and math.isfinite(term)]
     return finite, sum(term for term in terms if not math.isfinite(term))
+
+
+def _exact_sum(terms: Iterable[float]) -> Fraction:
+    ratios = [term.as_integer_ratio() for term in terms]
+    common = max([denominator for _, denominator in ratios], default=1)  # each is a power of two
+    return Fraction(sum([numerator * (common // denominator) for numerator, denominator in ratios]), common)
 
 
 def _rounded(dtype: DType, value: Fraction | int) -> float:

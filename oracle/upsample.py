@@ -1,20 +1,12 @@
 """Nearest-neighbour resizing. Its float32 rounding is part of the op."""
 
-import struct
 from collections.abc import Callable, Sequence
 
-from opconform.oracle.dtypes import PLAIN
+from opconform.oracle.dtypes import PLAIN, f32
 from opconform.oracle.op import Op, require, require_batch
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Axis, Plan, kept
 from opconform.oracle.tensor import Tensor
-
-_SINGLE = struct.Struct("f")
-
-
-def f32(value: float) -> float:
-    rounded: float = _SINGLE.unpack(_SINGLE.pack(value))[0]
-    return rounded
 
 
 def upsample_nearest(input: Tensor, output_size: Sequence[int], scales: Sequence[float] | None) -> Plan:

@@ -130,7 +130,7 @@ def test_cropping_undoes_padding(call):
 @given(_cases("*", None))
 def test_the_three_evaluators_agree(case):
     sources, pointwise = oracle.sources(case.plan, case.inputs), Pointwise(case.plan, case.inputs)
-    assert bulk.vectorised_sources(case.plan, case.inputs).tolist() == sources
+    assert bulk.sources(case.plan, case.inputs).tolist() == sources
     for k in range(0, math.prod(case.result_shape), 1 + case.size // 20):
         if case.op.forward:
             assert sorted(pointwise.terms(k)) == [o for o, source in enumerate(sources) if source == k]

@@ -7,7 +7,6 @@ from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-from opconform.conformance.arrays import Array
 from opconform.conformance.backends.loading import Backend
 from opconform.conformance.case import Case
 from opconform.conformance.errors import first_line
@@ -28,7 +27,7 @@ class Staged(NamedTuple):
     array: Any
     storage: Any
     place: Placement
-    original: Array
+    original: bytes
 
 
 class Call(NamedTuple):
@@ -70,11 +69,10 @@ def bound_function(backend: Backend, case: Case, arrays: Sequence[Any]) -> Calla
     keywords = backend.declaration.ops[case.op].keywords
     params = {name: _copied(value) for name, value in case.params.items() if name in keywords}
     function = backend.function(case.op, case.route)
-    if compiler := getattr(backend.module, "COMPILER", None):
-        compiled: Callable[..., Any] = compiler(function, *arrays, **params)
+    if backend.compiler:
+        compiled: Callable[..., Any] = backend.compiler(function, *arrays, **params)
         return compiled
-    wrapper = getattr(backend.module, "WRAPPER", None)
-    return partial(wrapper, function, **params) if wrapper else partial(function, **params)
+    return partial(backend.wrapper, function, **params) if backend.wrapper else partial(function, **params)
 
 
 def _invoke(backend: Backend, case: Case, arrays: Sequence[Any], **extra: Any) -> Any:
@@ -82,7 +80,9 @@ def _invoke(backend: Backend, case: Case, arrays: Sequence[Any], **extra: Any) -
 
 
 def _copied(value: Any) -> Any:
-    return [_copied(each) for each in value] if isinstance(value, list) else value
+    if type(value) is not list:
+        return value
+    return list(map(list, value)) if value and type(value[0]) is list else value.copy()
 
 
 def _call(backend: Backend, case: Case) -> Call:
@@ -132,7 +132,7 @@ def _stage_input(backend: Backend, case: Case, name: str) -> Staged:
     place = Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name))
     buffer = place.holding(tensor)
     storage = backend.library.upload(buffer)
-    return Staged(name, backend.library.view(storage, place, tensor.quantization), storage, place, buffer.copy())
+    return Staged(name, backend.library.view(storage, place, tensor.quantization), storage, place, buffer.tobytes())
 
 
 def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Staged]:
@@ -150,7 +150,7 @@ def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Sta
         place = Placement.of(INT64 if name == "indices" else case.dtype, shape, case.layouts.get("out"))
         buffer = place.blank(UNWRITTEN)
         storage = backend.library.upload(buffer)
-        staged.append(Staged(name, backend.library.view(storage, place), storage, place, buffer[:0]))
+        staged.append(Staged(name, backend.library.view(storage, place), storage, place, b""))
     return staged
 
 
@@ -168,7 +168,7 @@ def _raised(backend: Backend, error: BaseException) -> Outcome:
         return Outcome(trouble="crash", message=f"it ends the process: {message}")
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(message):
         return Outcome(trouble="unsupported", message="out of memory")
-    pattern = getattr(backend.module, "UNSUPPORTED_ERRORS", None)
+    pattern = backend.unsupported_errors
     if isinstance(error, NotImplementedError) or (pattern and re.search(pattern, f"{type(error).__name__}: {error}")):
         return Outcome(trouble="unsupported", message=message.partition(": ")[2] or message)
     return Outcome(trouble="refused", message=message)
@@ -185,17 +185,18 @@ def _side_effect(
             return "overrun", f"{stray} bytes around the elements of `out` have changed"
     located = [library.locate(array) for array, got in zip(results, outcome.results.values(), strict=True) if got.data]
     for each in inputs:
-        if library.download(each.storage).tobytes() != each.original.tobytes():
+        if library.download(each.storage).tobytes() != each.original:
             return "mutated", f"the buffer of {each.name} has changed"
-        start = (library.locate(each.storage) or (0,))[0]
-        if any(found and 0 <= found[0] - start < len(each.original) for found in located):
-            return "aliased", f"the result is a view of {each.name}"
+        start = library.address(each.storage)
+        for found in located:
+            if found and 0 <= found[0] - start < len(each.original):
+                return "aliased", f"the result is a view of {each.name}"
     return "", ""
 
 
 def _kept_format(backend: Backend, case: Case, array: Any, outcome: Outcome) -> bool | None:
     """Only where there is a format to keep, and the shapes show it."""
-    layout = case.layouts.get(case.op.tensors[0]) if getattr(backend.module, "HAS_STRIDES", True) else None
+    layout = case.layouts.get(case.op.tensors[0]) if backend.has_strides else None
     if layout is None or layout.kinds != ("channels_last",) or case.op.channel_axis == -1:
         return None
     shapes = [case.first.shape, outcome.results[case.op.results[0]].shape]

@@ -11,7 +11,7 @@ import numpy as np
 from opconform.conformance.arrays import Array, from_numpy, numpy_type, raw_type
 from opconform.conformance.errors import UsageError
 from opconform.conformance.layout import Layout
-from opconform.conformance.memory import GUARD, UNWRITTEN, Placement
+from opconform.conformance.memory import GUARD, UNWRITTEN, Placement, address_of
 from opconform.conformance.names import dtype_named
 from opconform.oracle import DType, Quantization, Shape, Tensor
 
@@ -55,6 +55,9 @@ class Library:
     def locate(self, array: Any) -> tuple[int, Shape] | None:
         """An array's address and strides, in any one unit."""
         return (array.__array_interface__["data"][0], array.strides) if isinstance(array, np.ndarray) else None
+
+    def address(self, storage: Any) -> int:
+        return address_of(storage) if isinstance(storage, np.ndarray) else (self.locate(storage) or (0,))[0]
 
     def dirty(self, size: int) -> None:
         """Frees marked blocks, so that an output that is left unwritten does not look right by luck."""
@@ -199,13 +202,14 @@ class Torch(Library):
         return np.asarray(storage if self.kind == "cpu" else storage.cpu().numpy())
 
     def view(self, storage: Any, place: Placement, quantization: Quantization | None = None) -> Any:
-        torch, inner = self.module, storage[GUARD:]
+        torch, element = self.module, getattr(self.module, place.dtype.name.removeprefix("q"))
         # A storage of its own, so that storage_offset() is the case's offset and not the guard band's.
         if self.kind == "cpu":
-            inner = torch.from_numpy(inner)
+            flat = torch.frombuffer(storage, dtype=element, offset=GUARD)
         elif self.kind == "cuda":
-            inner = torch.utils.dlpack.from_dlpack(torch.utils.dlpack.to_dlpack(inner))
-        flat = inner.view(getattr(torch, place.dtype.name.removeprefix("q")))
+            flat = torch.utils.dlpack.from_dlpack(torch.utils.dlpack.to_dlpack(storage[GUARD:])).view(element)
+        else:
+            flat = storage[GUARD:].view(element)
         if quantization:
             flat = torch._make_per_tensor_quantized_tensor(flat, *quantization)
         return flat.as_strided(place.shape, place.strides, flat.storage_offset() + place.offset)

@@ -30,8 +30,15 @@ class Backend:
     library: Library
     declaration: Declaration
 
+    def __post_init__(self) -> None:
+        declared = vars(self.module).get
+        self.wrapper = declared("WRAPPER")  # is called with the function, and then its arguments
+        self.compiler = declared("COMPILER")  # likewise, and returns a function of the tensors alone
+        self.unsupported_errors = declared("UNSUPPORTED_ERRORS")  # a pattern
+        self.has_strides = declared("HAS_STRIDES", True)
+
     def function(self, op: Op, route: str) -> Callable[..., Any]:
-        found: Callable[..., Any] = _routes(self.module, op).get(route) or getattr(self.module, op.name)
+        found: Callable[..., Any] = (route and _routes(self.module, op).get(route)) or getattr(self.module, op.name)
         return found
 
 

@@ -104,7 +104,7 @@ def _parameters(case: Case, fails: Fails) -> Iterator[Limit]:
                 yield Limit(f"only with {name}", {"scaled" if parameter.kind == "scales" else name: True})
             else:
                 fixed = not callable(parameter.default)
-                yield Limit(f"not with the default {name}", {name: {"not": next(entries(default))}} if fixed else {})
+                yield Limit(f"not with the default {name}", {name: {"not": entries(default)[0]}} if fixed else {})
 
 
 def _values(case: Case, fails: Fails) -> Iterator[Limit]:

@@ -20,14 +20,12 @@ class Source(NamedTuple):
 
 def source_of(session: Session, target: Target, case: Case) -> Iterator[Source]:
     """Runs in a worker."""
-    source, module = Source([], [], ""), session.backend.module
+    source, backend = Source([], [], ""), session.backend
     if not target.built_in:
         yield _users(target, case)
         return
     names = [
-        _copy(function, source)
-        for function in (getattr(module, "WRAPPER", None), session.backend.function(case.op, case.route))
-        if function
+        _copy(function, source) for function in (backend.wrapper, backend.function(case.op, case.route)) if function
     ]
     yield source._replace(callee=f"{names[0]}({''.join(f'{name}, ' for name in names[1:])}")
 

@@ -98,18 +98,16 @@ def _neighbour(draw: Draw, case: Case) -> tuple[Case, ...]:
 def _layout(draw: Draw, kind: str, rank: int) -> Layout:
     if kind in ("contiguous", "channels_last") or not rank:
         return Layout.of_kind(kind, rank)
-    layout = Layout.of_kind("channels_last" if draw.chance(0.15) else "contiguous", rank)
+    dense = Layout.of_kind("channels_last" if draw.chance(0.15) else "contiguous", rank)
     if kind == "misaligned":
-        return replace(layout, offset=draw.choice((1, 1, 2, 3, 5)))
+        return Layout(dense.order, dense.step, dense.gap, draw.choice((1, 1, 2, 3, 5)))
     if kind == "permuted":
-        return replace(layout, order=tuple(draw.shuffled(range(rank))))
-    axis, step, gap = draw.integer(0, rank - 1), list(layout.step), list(layout.gap)
+        return Layout(tuple(draw.shuffled(range(rank))), dense.step, dense.gap)
+    axis, step, gap = draw.integer(0, rank - 1), list(dense.step), list(dense.gap)
     if kind == "broadcast":
         step = [0 if other == axis or draw.chance(0.25) else 1 for other in range(rank)]
     elif draw.chance(0.5):
         step[draw.choice((axis, rank - 1))] = 2
     else:
         gap[draw.choice((axis, rank - 1))] = draw.integer(1, 4)
-    return replace(
-        layout, step=tuple(step), gap=tuple(gap), offset=draw.choice((0, 0, 1, 4)) if kind == "sliced" else 0
-    )
+    return Layout(dense.order, tuple(step), tuple(gap), draw.choice((0, 0, 1, 4)) if kind == "sliced" else 0)

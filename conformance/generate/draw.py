@@ -32,3 +32,9 @@ class Seeded(Draw):
 
     def integer(self, low: int, high: int) -> int:
         return low + int(self._random() * (high - low + 1))
+
+    def choice(self, options: Sequence[T]) -> T:
+        return options[int(self._random() * len(options))]
+
+    def chance(self, probability: float) -> bool:
+        return int(self._random() * 1000) >= 1000 * (1 - probability)

@@ -1,6 +1,7 @@
 """What a family's generator provides, and the helpers that generators share."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib import import_module
 from math import prod
 from typing import Any, NamedTuple, Protocol, cast
@@ -27,6 +28,7 @@ class Family(Protocol):
     def sweep(self, op: Op) -> Sweep: ...
 
 
+@cache
 def family_of(op: Op) -> Family:
     return cast(Family, import_module(f"opconform.conformance.generate.families.{op.family}"))
 

@@ -36,23 +36,25 @@ _WEIGHTS = {"float32": 6, "float16": 2, "bfloat16": 2, "float64": 2}
 
 
 @cache
-def _dtype_cycle(op: Op, period: int) -> list[DType]:
-    """The op's dtypes, the common ones several times, in a cycle that has no factor in common with `period`."""
+def _dtype_cycle(op: Op, stream: int) -> tuple[int, list[DType]]:
+    """How many cases start a stream in the first dtype, and the cycle of dtypes that follows.
+
+    Common dtypes come several times, and the cycle has no factor in common with the stream's own period.
+    """
+    period, plain_rounds = ((len(REGULAR), 0), (len(LARGE), 1), (len(constraint_cycle(op)), 2))[stream]
     cycle = Seeded("dtypes").shuffled([dtype for dtype in op.dtypes for _ in range(_WEIGHTS.get(dtype.name, 1))])
     while any(len(cycle) % factor == period % factor == 0 for factor in range(2, period + 1)):
         cycle.append(op.dtypes[0])
-    return cycle
+    return plain_rounds * period, cycle
 
 
 def dtype_at(seed: int, op: Op, index: Index) -> DType:
     """Known without drawing the case, so that leaving a dtype out costs nothing."""
     if index.stream >= Stream.SWEEP:
         return op.dtypes[index.chunk]
-    period = (len(REGULAR), len(LARGE), len(constraint_cycle(op)))[index.stream]
-    plain_rounds = (0, 1, 2)[index.stream]
-    if index.chunk == 0 and index.number < plain_rounds * period:
+    plain, cycle = _dtype_cycle(op, index.stream)
+    if index.chunk == 0 and index.number < plain:
         return op.dtypes[0]  # the dtype that most kernels have
-    cycle = _dtype_cycle(op, period)
     return cycle[(seed + index.chunk + index.number) % len(cycle)]
 
 

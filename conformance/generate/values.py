@@ -35,21 +35,20 @@ class Noise:
         return np.frombuffer(self.random.randbytes(2 * self.count), np.uint16) % np.uint16(limit)
 
     def among(self, values: Sequence[float]) -> Array:
-        result: Array = encoded(self.dtype, tuple(values))[self.below(len(values))]
-        return result
+        return encoded(self.dtype, values).take(self.below(len(values)))
 
     def mixed(self, rare: Array, common: Array, one_in: int) -> Array:
         return np.where(self.below(one_in) == 0, rare, common)
 
 
 def encoded(dtype: DType, values: Sequence[float]) -> Array:
-    return np.array([_encoded(dtype, value, math.copysign(1, value)) for value in values], raw_type(dtype))
+    return _encoded_list(dtype, repr(values), *values)
 
 
 @cache
-def _encoded(dtype: DType, value: float, sign: float) -> int:
-    """`sign` keeps the two zeros apart in the cache."""
-    return int(bool(value)) if dtype.kind == "bool" else dtype.encode(value)
+def _encoded_list(dtype: DType, spelling: str, *values: float) -> Array:
+    """`spelling` keeps the two zeros apart in the cache."""
+    return np.array([bool(value) if dtype.kind == "bool" else dtype.encode(value) for value in values], raw_type(dtype))
 
 
 def _ordinary(noise: Noise) -> Array:
@@ -59,7 +58,7 @@ def _ordinary(noise: Noise) -> Array:
         small = noise.below(251).astype(np.int64) - (125 if dtype.kind == "int" else 0)
         return noise.bits() if dtype.kind == "bool" else small.astype(raw_type(dtype))
     kept = dtype.sign_bit | ((1 << (dtype.precision + 1)) - 1)
-    result: Array = (noise.bits() & word(kept)) + word(_encoded(dtype, 0.25, 1))
+    result: Array = (noise.bits() & word(kept)) + encoded(dtype, [0.25])
     return result
 
 
@@ -169,9 +168,7 @@ def counting(dtype: DType, count: int, start: int = 1) -> Array:
     values = [
         (start + i) % 2 if part.kind == "bool" else (start - 1 + i) % period + 1 for i in range(min(count, 2 * period))
     ]
-    table = np.frombuffer(
-        Tensor.from_bits(dtype, (), [_encoded(part, value, 1) for value in values]).data, raw_type(dtype)
-    )
+    table = np.frombuffer(Tensor.from_bits(dtype, (), encoded(part, values).tolist()).data, raw_type(dtype))
     return np.resize(table, count)
 
 

@@ -17,7 +17,8 @@ from opconform.conformance.workers.server import Session
 from opconform.conformance.workers.subject import Subject, Trial, spoils_worker, watched_attempt
 
 _REPORT_EVERY = 0.1  # seconds
-_BATCH_CASES, _BATCH_ELEMENTS = 48, 100_000
+_BATCH_CASES, _BATCH_ELEMENTS = 96, 300_000
+_WORST_FIRST = ("crashes", "differs", "known", "conforms", "unsupported")
 
 
 class Progress(NamedTuple):
@@ -88,7 +89,7 @@ def record(tally: Tally, subject: Subject, unit: Unit, number: int, draft: Draft
             statuses.add("crashes" if verdict.kind in FATAL else "differs")
             place = (int(unit.stream), unit.chunk, number, trial.case.route)
             tally.failures.append(Failure(unit.stream == REPLAYED, case.size, *place, verdict.kind, verdict.message))
-    status = next(each for each in ("crashes", "differs", "known", "conforms", "unsupported") if each in statuses)
+    status = min(statuses, key=_WORST_FIRST.index)
     message = trials[0].verdict.message
     if unit.stream == REPLAYED:
         tally.events["replayed"] += 1

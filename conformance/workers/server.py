@@ -16,6 +16,7 @@ import socket
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from multiprocessing.connection import Connection, wait
 from multiprocessing.reduction import recvfds
 from typing import Any, NamedTuple
@@ -122,6 +123,7 @@ def _work(target: Target, channel: Connection, pulse: Pulse, sink: int) -> None:
         os._exit(0)
 
 
+@lru_cache(maxsize=1)  # so that it acts only on a change
 def mark_fresh_memory(on: bool) -> None:
     """Has glibc fill each allocation with UNWRITTEN, so that an unwritten output is the same on every run."""
     if _mallopt:

@@ -231,7 +231,7 @@ def _extra_window(case: Case) -> Answers | None:
     plan = Plan.of(axes, plane=case.plan.plane)
     if not case.params["ceil_mode"] or plan.output == case.plan.output:
         return None
-    sources = bulk.vectorised_sources(plan, case.inputs)
+    sources = bulk.sources(plan, case.inputs)
     results: dict[str, Any] = following(case, plan, sources)
     return {name: replace(moves, free=sources < 0) for name, moves in results.items()}
 

@@ -8,7 +8,8 @@ from opconform.conformance.answers import Answers
 from opconform.conformance.case import Case
 from opconform.conformance.explain.rules.rule import Predictor, Rule, by_plan, family, remaps
 from opconform.oracle import DType
-from opconform.oracle.constant_pad import fill, single
+from opconform.oracle.constant_pad import fill
+from opconform.oracle.dtypes import f32
 from opconform.oracle.plan import pairs
 
 _edges = family("edge_pad")
@@ -109,7 +110,7 @@ RULES = [
         _fills,
     ),
     _passing("fill-through-double", "the fill passes through a double", float),
-    _passing("fill-through-float32", "the fill passes through a float32", single),
+    _passing("fill-through-float32", "the fill passes through a float32", f32),
     _passing(
         "fill-through-integer",
         "the fill passes through an integer",

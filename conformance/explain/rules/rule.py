@@ -54,7 +54,7 @@ def by_plan(case: Case, plan: Plan) -> Answers | None:
         and not all(all(map(a.reads, (0, a.length - 1))) for a in plan.axes if a.length)
     ):
         return None
-    sources = bulk.vectorised_sources(plan, case.inputs)
+    sources = bulk.sources(plan, case.inputs)
     return following(case, plan, sources) if sources.max(initial=-1) < plan.inputs else None
 
 

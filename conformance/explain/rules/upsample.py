@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from opconform.conformance.case import Case
 from opconform.conformance.explain.rules.rule import Predictor, Rule, as_op, family, remaps
+from opconform.oracle.dtypes import f32
 from opconform.oracle.plan import Axis
-from opconform.oracle.upsample import f32
 
 
 class Resize(NamedTuple):
