@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from opconform.conformance.case import Case
 from opconform.conformance.explain.observation import Fit, Observation
 from opconform.conformance.explain.rules import RULES, Rule
-from opconform.conformance.explain.variations import in_layout, integers, reshaped, with_integer
+from opconform.conformance.explain.variations import in_layout, integers, reshaped, with_integer, with_size
 from opconform.conformance.generate.draft import geometry
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.focus import Focus
@@ -39,12 +40,13 @@ class Cause(NamedTuple):
     sentence: str
     rules: Sequence[Rule] = ()  # all that fit, where no case told them apart
     confirmations: int = 0
+    whole: bool = True  # most failures follow the rule in every element
 
 
-def cause_from(rules: Sequence[Rule], case: Case, *, whole: bool = True, confirmations: int = 0) -> Cause:
+def cause_from(rules: Sequence[Rule], case: Case, confirmations: int = 0, *, whole: bool = True) -> Cause:
     sentences = [rule.says.format(dtype=case.dtype) for rule in rules]
     sentence = sentences[0] if len(rules) == 1 else "one of these, which fit alike: " + "; or ".join(sentences)
-    return Cause(rules[0].id, sentence + ("" if whole or rules[0].piecemeal else _IN_PART), rules, confirmations)
+    return Cause(rules[0].id, sentence + ("" if whole or rules[0].piecemeal else _IN_PART), rules, confirmations, whole)
 
 
 def unknown_cause(verdict: Verdict) -> Cause:
@@ -82,10 +84,7 @@ def confirmed_cause(
     smallest: Trial, others: Sequence[Trial], attempt: Callable[[Case], Trial | None], subject: Subject
 ) -> Cause:
     """`others` are failures that may share the cause. `attempt` gives None for a case that does not count."""
-
-    def observed(trial: Trial) -> Observation:
-        return observation_of(trial, subject)
-
+    observed = partial(observation_of, subject=subject)
     first = observed(smallest)
     candidates = [rule for rule in RULES.values() if first.fit(rule)]
     near, far = (
@@ -116,14 +115,14 @@ def confirmed_cause(
     if len(best) > 1:
         passing = [observed(trial) for trial in trials if trial.verdict.status == "conforms"]
         best = [rule for rule in best if not any(_overreaches(rule, each) for each in passing)] or best
-    return cause_from(best, smallest.case, whole=2 * strongest[1] > strongest[0], confirmations=strongest[0])
+    return cause_from(best, smallest.case, strongest[0], whole=2 * strongest[1] > strongest[0])
 
 
 def _marked_cause(failing: Sequence[Observation], smallest: Trial) -> Cause | None:
     """Our marker in a result is proof by itself, even if other cases show memory that the backend had used."""
     for rule in (RULES[name] for name in _MARKED):
         if (support := sum(bool(each.fit(rule)) for each in failing)) >= _LEAST_SUPPORT:
-            return cause_from([rule], smallest.case, confirmations=support)
+            return cause_from([rule], smallest.case, support)
     return None
 
 
@@ -158,7 +157,7 @@ def _nearby_cases(case: Case) -> Iterator[Case]:
     draw = Seeded("fresh", case.op.name)
     for axis, n in enumerate(case.shape):
         for size in (n + 1, 2 * n, 2 * n + 3):
-            if grown := reshaped(case, (*case.shape[:axis], size, *case.shape[axis + 1 :]), case.forward_params):
+            if grown := reshaped(case, with_size(case.shape, axis, size), case.forward_params):
                 yield grown
                 yield filled(grown, draw.choice(patterns), axis)
     for path, number in integers(case.forward_params):

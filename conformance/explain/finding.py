@@ -29,6 +29,7 @@ from opconform.conformance.workers.examiner import Examiner
 from opconform.conformance.workers.subject import Subject, Trial
 
 HANG_PROBE = 0.12  # seconds; what comes of shrinking with it is confirmed with a longer wait
+_COST_OF_A_WORKER = 50  # in calls
 
 
 @dataclass
@@ -44,8 +45,8 @@ class Finding:
     def key(self) -> tuple[Any, ...]:
         """Findings with one key are one finding."""
         where = [limit.condition for limit in self.limits if limit.condition] if self.cause.id == UNKNOWN else []
-        where += self._dtype_class(self.smallest.case)
-        return self.smallest.verdict.signature, self.cause.id, self.smallest.case.broken is None, repr(where)
+        case, verdict = self.smallest.case, self.smallest.verdict
+        return verdict.signature, self.cause.id, case.broken is None, repr(where), self._dtype_class(case)
 
     @property
     def when(self) -> dict[str, Any]:
@@ -61,7 +62,7 @@ class Finding:
             seen = observation_of(trial, subject)
             kept = [rule for rule in self.cause.rules if seen.fit(rule) is Fit.WHOLE]
             if 0 < len(kept) < len(self.cause.rules):
-                self.cause = cause_from(kept, self.smallest.case, confirmations=self.cause.confirmations)
+                self.cause = cause_from(kept, self.smallest.case, self.cause.confirmations, whole=self.cause.whole)
 
     def resembles(self, trial: Trial) -> bool:
         """For a cause that no rule states: the same kind of failure, in the same place."""
@@ -74,10 +75,10 @@ class Finding:
         in_class = self._dtype_class(trial.case) == self._dtype_class(ours.case)
         return in_class or all(holds(condition, trial.case) for condition in seen_in)
 
-    def _dtype_class(self, case: Case) -> list[dict[str, Any]]:
+    def _dtype_class(self, case: Case) -> str:
         """A check that is missing in only some dtypes is another check for floats, for integers and when quantized."""
         in_some = self.smallest.verdict.kind == "accepted" and any("dtype" in each.condition for each in self.limits)
-        return [{"class": "quantized" if case.dtype.quantized else case.dtype.kind}] if in_some else []
+        return "" if not in_some else "quantized" if case.dtype.quantized else case.dtype.kind
 
 
 def explained(trial: Trial, findings: Sequence[Finding], subject: Subject) -> Finding | None:
@@ -152,7 +153,8 @@ def _smallest(
         trials = (examiner.trial(case, fresh=True, seconds=examiner.subject.timeout(case) / 2) for case in cases)
         return next(filter(same, trials), None)
     for fresh in (False, True):  # the second time, for a failure that earlier attempts' state had a part in
-        smallest = shrink(failure, partial(attempt, fresh=fresh), same, examiner.subject.dearness)
+        cost = examiner.subject.dearness + fresh * _COST_OF_A_WORKER
+        smallest = shrink(failure, partial(attempt, fresh=fresh), same, cost)
         if smallest is failure or same(examiner.trial(smallest.case, fresh=True)):
             return smallest
     return failure

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from opconform.conformance.arrays import numbers, raw
 from opconform.conformance.case import Case
 from opconform.conformance.conditions import entries
-from opconform.conformance.explain.variations import in_layout, reshaped, retyped, revalued
+from opconform.conformance.explain.variations import in_layout, reshaped, retyped, revalued, with_size
 from opconform.conformance.facts import OF_VALUES, axis_names, channel_axis, fact
 from opconform.conformance.generate.values import counting
 from opconform.conformance.layout import KINDS
@@ -76,7 +76,7 @@ def _sizes(case: Case, fails: Fails) -> Iterator[Limit]:
     for axis, (name, n) in enumerate(zip(axis_names(case.op, len(shape)), shape, strict=True)):
 
         def at(size: int, axis: int = axis) -> bool | None:
-            return fails(reshaped(case, (*shape[:axis], size, *shape[axis + 1 :]), case.forward_params))
+            return fails(reshaped(case, with_size(shape, axis, size), case.forward_params))
 
         if n == 0:
             yield Limit(f"only {name} = 0", {"empty": True})

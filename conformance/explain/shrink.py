@@ -9,7 +9,16 @@ import numpy as np
 
 from opconform.conformance.arrays import raw
 from opconform.conformance.case import Case
-from opconform.conformance.explain.variations import integers, relaid, reshaped, retyped, revalued, twin, with_integer
+from opconform.conformance.explain.variations import (
+    integers,
+    relaid,
+    reshaped,
+    retyped,
+    revalued,
+    twin,
+    with_integer,
+    with_size,
+)
 from opconform.conformance.generate.values import counting
 from opconform.conformance.layout import Layout
 from opconform.conformance.verdict import ATE_MEMORY
@@ -97,7 +106,7 @@ def _single_slices(trial: Trial) -> Iterator[Case | None]:
     """The cheapest great gains, before any effort goes on an axis that shrinks by ones."""
     case, spot = trial.case, _trouble_spot(trial)
     for axis in (axis for axis, n in enumerate(case.shape) if n > 1):
-        yield reshaped(case, _with(case.shape, axis, 1), case.forward_params, {axis: spot[axis]})
+        yield reshaped(case, with_size(case.shape, axis, 1), case.forward_params, {axis: spot[axis]})
 
 
 def _scaled_down(trial: Trial) -> Iterator[Case | None]:
@@ -130,7 +139,7 @@ def _smaller_shapes(trial: Trial) -> Iterator[Case | None]:
         for size in _lengths_below(n):
             near = min(max(spot[axis] - size // 2, 0), n - size)
             for start in dict.fromkeys((near, 0, n - size) if size in (1, n - 1) or n < 200 else (near,)):
-                yield reshaped(case, _with(shape, axis, size), params, {axis: start})
+                yield reshaped(case, with_size(shape, axis, size), params, {axis: start})
     if case.op.rank is None:
         for axis in (axis for axis, n in enumerate(shape) if n == 1):
             for fewer in (params, *_without_an_entry(case.op, params)):
@@ -155,7 +164,7 @@ def _both_smaller(trial: Trial) -> Iterator[Case | None]:
     case = trial.case
     shape, params = case.shape, case.forward_params
     shapes = [
-        (_with(shape, axis, size), {axis: start})
+        (with_size(shape, axis, size), {axis: start})
         for axis, n in enumerate(shape)
         for size in {1, n // 2, n - 1, n - 2, n // 3}
         if 0 < size < n
@@ -206,10 +215,6 @@ def _lengths_below(n: int) -> list[int]:
     power = 1 << max(n - 1, 1).bit_length() - 1
     steps = [n - (n >> shift) for shift in range(1, n.bit_length(), 1 if n < 5000 else 4)]
     return sorted({size for size in (1, 2, 3, power, power + 1, *steps, n - 4, n - 3, n - 2) if 0 < size < n})
-
-
-def _with(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def _lowered(op: Op, params: Params) -> Iterator[Params]:

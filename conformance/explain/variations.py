@@ -100,6 +100,10 @@ def with_integer(params: Params, path: Path, number: int) -> Params:
     return changed
 
 
+def with_size(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
 def _like(model: Case, case: Case, layouts: Mapping[str, Layout]) -> Case:
     case = replace(case, route=model.route) if model.route else case
     follows_twin = len(model.before) == 1 and (model.before[0].shape, model.before[0].params) == (

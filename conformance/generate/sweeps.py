@@ -6,13 +6,17 @@ from math import prod
 from typing import Any
 
 from opconform.conformance.case import Case, hollow
-from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.family import Sweep, family_of
 from opconform.oracle import DType, Op
 
 
 @cache
+def _sweep_of(op: Op) -> Sweep:
+    return family_of(op).sweep(op)
+
+
 def sweep_size(op: Op) -> int:
-    sweep = family_of(op).sweep(op)
+    sweep = _sweep_of(op)
     return prod(map(len, _options([list(sweep.shape), *sweep.params.values()])))
 
 
@@ -26,13 +30,13 @@ def swept(op: Op, dtype: DType, number: int) -> Case:
         number, digit = divmod(number, len(options))
         return options[digit]
 
-    sweep = family_of(op).sweep(op)
+    sweep = _sweep_of(op)
     shape = chosen(list(sweep.shape))
     return hollow(op, dtype, tuple(shape), {name: chosen(options) for name, options in sweep.params.items()})
 
 
 def sweep_statement(op: Op) -> str:
-    sweep = family_of(op).sweep(op)
+    sweep = _sweep_of(op)
     params = [f"{name} {_said(next(_options(options)))}" for name, options in sweep.params.items()]
     return f"shape [{', '.join(map(_said, sweep.shape))}], {', '.join(params)}"
 

@@ -86,12 +86,20 @@ def _gather(steps: Steps, x: Array, maps: Maps, fill: Any) -> Array:
         return x.copy()
     if all(each is None or (each >= 0).all() for each in maps):
         for axis, each in enumerate(maps):
-            x = x if each is None else x.take(each, axis)
+            x = x if each is None else _take(x, each, axis)
         return x
     full = [np.arange(n) if each is None else each for n, each in zip(x.shape, maps, strict=True)]
     result = steps.blank([len(each) for each in full], fill, x.dtype)
     result[np.ix_(*(each >= 0 for each in full))] = x[np.ix_(*(each[each >= 0] for each in full))]
     return result
+
+
+def _take(x: Array, sources: Array, axis: int) -> Array:
+    """A giant is copied in runs where they are few, since `take` needs over a second for each 2**30 elements."""
+    runs = np.split(sources, np.flatnonzero(np.diff(sources) != 1) + 1) if x.size > 2**28 else []
+    if not 0 < len(runs) < 16:
+        return x.take(sources, axis)
+    return np.concatenate([x[(slice(None),) * axis + (slice(run[0], run[-1] + 1),)] for run in runs], axis)
 
 
 def _scatter(steps: Steps, gradient: Array, shape: Any, maps: Maps, moves: bool = False) -> Array:
