@@ -55,9 +55,7 @@ def _generated(settings: Settings) -> Iterator[Case]:
     count = settings.examples or _DEFAULT_EXAMPLES
     for op in settings.ops:
         dtypes = tuple(each for each in op.dtypes if each in settings.dtypes or not (settings.dtypes or each.quantized))
-        support = Support(
-            dtypes, frozenset(each.name for each in op.parameters), conditions=({"elements": {"max": _LARGEST}},)
-        )
+        support = replace(Support.of_everything(op, dtypes), conditions=({"elements": {"max": _LARGEST}},))
         if dtypes:
             unit = Unit(op, Stream.REGULAR, 0, count, settings.seed)
             yield from (each.case for each in unit.scan(support, Cursor(), Counter()))

@@ -35,7 +35,7 @@ def shifted(size: int, before: int, after: int) -> Axis:
 
 def pairs(flat: Sequence[int]) -> list[tuple[int, int]]:
     """PyTorch's flat pad list, which has the last axis first, as (before, after) with the first axis first."""
-    return list(zip(flat[::2], flat[1::2], strict=True))[::-1]
+    return [(flat[k - 2], flat[k - 1]) for k in range(len(flat), 0, -2)]
 
 
 class Place(NamedTuple):

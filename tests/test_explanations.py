@@ -61,6 +61,25 @@ def test_explain(project):
     assert json.loads(project(*arguments, "oracle"))["conforms"] is True
 
 
+def test_roundings_that_agree_on_the_smallest_case_are_told_apart(project):
+    """From 2 to 55, several ways to the index agree with this one."""
+    backend = """
+import numpy as np
+ARRAYS, DTYPES, DOMAIN = "numpy", ["float32"], {"invalid": False}
+def upsample_nearest_exact2d(input, *, output_size):
+    for axis, size in zip((2, 3), output_size):
+        n, half = input.shape[axis], np.float32(0.5)
+        shifted = (np.arange(size, dtype="f") + half) * np.float64(np.float32(n) / np.float32(size)) - 0.5
+        input = input.take(np.minimum((np.maximum(shifted.astype("f"), 0) + half).astype(int), n - 1), axis)
+    return input
+"""
+    input = {"dtype": "float32", "data": [[[[1], [2]]]]}
+    case = {"op": "upsample_nearest_exact2d", "params": {"output_size": [55, 1]}, "inputs": {"input": input}}
+    arguments = (project.write("case.json", case), "--json", "--backend", project.write("kernel.py", backend))
+    said = json.loads(project("explain", *arguments, status=1))
+    assert (said["cause_id"], said["alternatives"]) == ("half-pixel-shifted", [])
+
+
 X = np.random.default_rng(0).standard_normal((2, 8, 30, 30)).astype("float32")
 POOL = {"kernel_size": 3, "stride": 2, "padding": 1}
 

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -11,7 +12,7 @@ from opconform.oracle import DTYPES, OPS
 
 
 def _scan(op, stream, count, shard=(1, 1), dtypes=None):
-    support = Support(dtypes or op.dtypes, frozenset(each.name for each in op.parameters), takes_out=True)
+    support = replace(Support.of_everything(op, dtypes or ()), takes_out=True)
     return list(Unit(op, stream, 0, count, 5, shard).scan(support, Cursor(), Counter()))
 
 

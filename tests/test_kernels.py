@@ -50,7 +50,7 @@ def _reached():
     """A case of a standard run for each path that one takes."""
     paths = {}
     for op in (op for op in OPS.values() if not op.name.startswith(("circular_pad3", "reflection_pad3", "batch"))):
-        support = Support(tuple(d for d in op.dtypes if d in PLAIN), frozenset(each.name for each in op.parameters))
+        support = Support.of_everything(op, [d for d in op.dtypes if d in PLAIN])
         unit = Unit(op, Stream.REGULAR, 0, 854, 0)
         for number in range(unit.count):
             draft = unit._draft(number, support)
@@ -92,10 +92,7 @@ def test_nvrtc_compiles_every_source_path_and_dtype():
     for op in (OPS[name] for name in OPS if "2d" in name or "_nd" in name):
         dtypes = [d for d in op.dtypes if d in PLAIN] if op.name.startswith(("max", "replication")) else op.dtypes[:1]
         scans = (
-            Unit(op, Stream.REGULAR, 0, 1, 0).scan(
-                Support((d,), frozenset(p.name for p in op.parameters)), Cursor(), Counter()
-            )
-            for d in dtypes
+            Unit(op, Stream.REGULAR, 0, 1, 0).scan(Support.of_everything(op, [d]), Cursor(), Counter()) for d in dtypes
         )
         kernels |= {_kernel(case) for scan in scans for _, _, case in scan} - {None}
     kernels.add(copy_into(job.Operand("float32", (2**31, 2), (1, 2**31)), (0, 1)).kernel)

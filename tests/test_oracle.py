@@ -16,6 +16,7 @@ from opconform.conformance import bulk
 from opconform.conformance.strategies import _cases
 from opconform.oracle import DTYPES, OPS
 from opconform.oracle import evaluate as oracle
+from opconform.oracle.dtypes import f32
 from opconform.oracle.pointwise import Pointwise
 
 nan, inf = math.nan, math.inf
@@ -166,3 +167,8 @@ def test_the_engine_and_the_reports_name_no_op():
     folders = ["reports", "conformance/run", "conformance/workers", "conformance/files"]
     text = "".join(path.read_text() for folder in folders for path in (ROOT / folder).rglob("*.py"))
     assert [name for name in OPS if name in text] == []
+
+
+def test_a_long_integer_is_rounded_to_float32_once():
+    assert f32(2**53 + 2**29 + 1) == 2**53 + 2**30  # through a double it would be a tie, and go down
+    assert (f32(1e39), f32(2**24 + 1)) == (float("inf"), 2**24)

@@ -32,7 +32,16 @@ class Support:
         return all(passes(each[fact], value) for each in self.conditions if fact in each)
 
     def has(self, dtype: DType) -> bool:
-        return dtype in self.dtypes and self.allows("dtype", dtype.name)
+        return dtype in self._allowed_dtypes
+
+    @cached_property
+    def _allowed_dtypes(self) -> frozenset[DType]:
+        return frozenset(dtype for dtype in self.dtypes if self.allows("dtype", dtype.name))
+
+    @classmethod
+    def of_everything(cls, op: Op, dtypes: Sequence[DType] = ()) -> "Support":
+        """Of a function that takes every parameter."""
+        return cls(tuple(dtypes or op.dtypes), frozenset(each.name for each in op.parameters))
 
     @cached_property
     def looks_at_values(self) -> bool:
@@ -48,15 +57,16 @@ class Support:
                 if given != default or (parameter.kind == "number" and repr(given) != repr(default)):
                     return parameter.name
         for condition in self.conditions:
-            wanted = condition if values else {name: test for name, test in condition.items() if name not in OF_VALUES}
-            if name := unmet(wanted, case):
+            if not values and self.looks_at_values:
+                condition = {name: test for name, test in condition.items() if name not in OF_VALUES}
+            if name := unmet(condition, case):
                 return name
         return None
 
     def fitted(self, case: Case) -> Case:
         """Drops what is optional in a case and not for this backend: an `out`, and earlier calls."""
         unwanted = "out" in case.layouts and not (self.takes_out and self.allows("out", True))
-        before = tuple(other for other in case.before if not self.excludes(other, values=False))
+        before = case.before and tuple(other for other in case.before if not self.excludes(other, values=False))
         if not unwanted and len(before) == len(case.before):
             return case
         layouts = {name: layout for name, layout in case.layouts.items() if name != "out" or not unwanted}

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from opconform.conformance.case import Case
 from opconform.conformance.explain.observation import Fit, Observation
 from opconform.conformance.explain.rules import RULES, Rule
-from opconform.conformance.explain.variations import in_layout, integers, reshaped, with_integer, with_size
+from opconform.conformance.explain.variations import in_layout, integers, reshaped, revalued, with_integer, with_size
 from opconform.conformance.generate.draft import geometry
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.focus import Focus
-from opconform.conformance.generate.values import filled, patterns_for
+from opconform.conformance.generate.values import counting, filled, patterns_for
 from opconform.conformance.verdict import KINDS, WRONG_RESULT, Verdict
 from opconform.conformance.workers.subject import Subject, Trial
 from opconform.oracle.pointwise import Pointwise
@@ -115,7 +115,17 @@ def confirmed_cause(
     if len(best) > 1:
         passing = [observed(trial) for trial in trials if trial.verdict.status == "conforms"]
         best = [rule for rule in best if not any(_overreaches(rule, each) for each in passing)] or best
+    for case in islice(_resized_cases(smallest.case), 300 // subject.dearness):
+        if len(best) == 1:
+            break
+        if (trial := attempt(case)) and trial.verdict.kind in WRONG_RESULT:
+            best = giving_whole(best, observed(trial))
     return cause_from(best, smallest.case, strongest[0], whole=2 * strongest[1] > strongest[0])
+
+
+def giving_whole(rules: Sequence[Rule], failure: Observation) -> list[Rule]:
+    """Of rules that fit alike so far, those that give another failure whole; or all, if none does."""
+    return [rule for rule in rules if failure.fit(rule) is Fit.WHOLE] or list(rules)
 
 
 def _marked_cause(failing: Sequence[Observation], smallest: Trial) -> Cause | None:
@@ -163,6 +173,16 @@ def _nearby_cases(case: Case) -> Iterator[Case]:
     for path, number in integers(case.forward_params):
         if other := reshaped(case, case.shape, with_integer(case.forward_params, path, number + 1)):
             yield other
+
+
+def _resized_cases(case: Case) -> Iterator[Case]:
+    """With one size and one parameter raised. Roundings that differ on few pairs of sizes take many to tell apart."""
+    draw, numbers = Seeded("resized", case.op.name), list(integers(case.forward_params))
+    for _ in range(300 if case.shape and numbers and case.size <= _LARGEST_VARIED else 0):
+        axis, (path, number) = draw.integer(0, len(case.shape) - 1), draw.choice(numbers)
+        shape = with_size(case.shape, axis, case.shape[axis] + draw.integer(1, 24))
+        if other := reshaped(case, shape, with_integer(case.forward_params, path, number + draw.integer(0, 40))):
+            yield revalued(other, counting(case.dtype, other.first.count))
 
 
 def _unrelated_cases(case: Case) -> Iterator[Case]:

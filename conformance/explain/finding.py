@@ -13,9 +13,9 @@ from opconform.conformance.explain.cause import (
     cause_from,
     confirmed_cause,
     evident_cause,
+    giving_whole,
     observation_of,
 )
-from opconform.conformance.explain.observation import Fit
 from opconform.conformance.explain.provenance import call_text, provenance
 from opconform.conformance.explain.repro import repro
 from opconform.conformance.explain.rules import RULES
@@ -59,10 +59,8 @@ class Finding:
     def narrow(self, trial: Trial, subject: Subject) -> None:
         """Of rules that fit alike so far, keeps those that give another failure of this finding whole."""
         if len(self.cause.rules) > 1 and trial.case.dtype is self.smallest.case.dtype:
-            seen = observation_of(trial, subject)
-            kept = [rule for rule in self.cause.rules if seen.fit(rule) is Fit.WHOLE]
-            if 0 < len(kept) < len(self.cause.rules):
-                self.cause = cause_from(kept, self.smallest.case, self.cause.confirmations, whole=self.cause.whole)
+            kept = giving_whole(self.cause.rules, observation_of(trial, subject))
+            self.cause = cause_from(kept, self.smallest.case, self.cause.confirmations, whole=self.cause.whole)
 
     def resembles(self, trial: Trial) -> bool:
         """For a cause that no rule states: the same kind of failure, in the same place."""

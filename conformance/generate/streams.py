@@ -59,7 +59,13 @@ def dtype_at(seed: int, op: Op, index: Index) -> DType:
 
 
 def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
-    draw, dtype = Seeded(seed, op.name, *map(int, index)), dtype_at(seed, op, index)
+    dtype = dtype_at(seed, op, index)
+    combination = swept(op, dtype, index.number) if index.stream == Stream.SWEEP else None
+    if combination and combination.broken:  # as half of them are, so before the cost of seeding
+        return None
+    draw = Seeded(seed, op.name, *map(int, index))
+    if combination:
+        return Draft(combination, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31))
     match index.stream:
         case Stream.REGULAR:
             return draft(draw, op, dtype, REGULAR[(seed * 101 + index.chunk * 53 + index.number) % len(REGULAR)])
@@ -70,7 +76,4 @@ def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
             turn, place = divmod(index.number, len(constraints))
             case = invalid_case(draw, op, dtype, constraints[place], turn)
             return Draft(case) if case else None
-        case Stream.SWEEP:
-            case = swept(op, dtype, index.number)
-            return None if case.broken else Draft(case, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31))
     return Draft(giant_case(op, dtype, POWERS[index.number], seed))
