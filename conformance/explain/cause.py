@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, cycle, islice, product
 from typing import NamedTuple
 
 from opconform.conformance.case import Case
@@ -115,10 +115,10 @@ def confirmed_cause(
     if len(best) > 1:
         passing = [observed(trial) for trial in trials if trial.verdict.status == "conforms"]
         best = [rule for rule in best if not any(_overreaches(rule, each) for each in passing)] or best
-    for case in islice(_resized_cases(smallest.case), 300 // subject.dearness):
+    for case in islice(_resized_cases(smallest.case), 400 // subject.dearness):
         if len(best) == 1:
             break
-        if (trial := attempt(case)) and trial.verdict.kind in WRONG_RESULT:
+        if case and (trial := attempt(case)) and trial.verdict.kind in WRONG_RESULT:
             best = giving_whole(best, observed(trial))
     return cause_from(best, smallest.case, strongest[0], whole=2 * strongest[1] > strongest[0])
 
@@ -175,14 +175,25 @@ def _nearby_cases(case: Case) -> Iterator[Case]:
             yield other
 
 
-def _resized_cases(case: Case) -> Iterator[Case]:
-    """With one size and one parameter raised. Roundings that differ on few pairs of sizes take many to tell apart."""
-    draw, numbers = Seeded("resized", case.op.name), list(integers(case.forward_params))
-    for _ in range(300 if case.shape and numbers and case.size <= _LARGEST_VARIED else 0):
-        axis, (path, number) = draw.integer(0, len(case.shape) - 1), draw.choice(numbers)
-        shape = with_size(case.shape, axis, case.shape[axis] + draw.integer(1, 24))
-        if other := reshaped(case, shape, with_integer(case.forward_params, path, number + draw.integer(0, 40))):
-            yield revalued(other, counting(case.dtype, other.first.count))
+def _resized_cases(case: Case) -> Iterator[Case | None]:
+    """With one size and one parameter raised: alike, which keeps a tie between two positions, and then at random."""
+    pairs = list(product(enumerate(case.shape), integers(case.forward_params)))
+    if not pairs or case.size > _LARGEST_VARIED:
+        return
+    draw = Seeded("resized", case.op.name)
+    alike = (
+        (axis, n * factor, path, number * factor)
+        for factor in range(2, 8)
+        for (axis, n), (path, number) in pairs
+        if min(n, number) > 1
+    )
+    at_random = (
+        (axis, n + draw.integer(1, 24), path, number + draw.integer(0, 40))
+        for (axis, n), (path, number) in cycle(pairs)
+    )
+    for axis, size, path, number in chain(alike, at_random):
+        other = reshaped(case, with_size(case.shape, axis, size), with_integer(case.forward_params, path, number))
+        yield other and revalued(other, counting(case.dtype, other.first.count))
 
 
 def _unrelated_cases(case: Case) -> Iterator[Case]:

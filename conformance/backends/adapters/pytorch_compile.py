@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._inductor import config
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from opconform.conformance.backends.adapters import pytorch
@@ -22,6 +23,8 @@ UNSUPPORTED_ERRORS = rf"{pytorch.UNSUPPORTED_ERRORS}|^Unsupported: "  # where Dy
 def configure(device: str) -> None:
     global DEVICE
     DEVICE = device
+    # Inductor's pool of compilers works on in the background, which doubles the host time of whatever is being timed.
+    config.compile_threads = 1
 
 
 def compile_for(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:
