@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from math import prod
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from opconform.conformance import bulk
 from opconform.conformance.arrays import Array
@@ -96,16 +96,32 @@ class Case:
 
     def with_inputs(self, inputs: Mapping[str, Tensor]) -> "Case":
         """The same call on other values of the same shapes and dtypes."""
-        other = Case(self.op, self.params, inputs, self.layouts, {}, self.before, self.twice, self.route)
-        other.__dict__["_planned"] = self._planned
-        return other
+        return self._sibling(("first", "giant", "sources"), inputs=inputs, expected={}, notes={})
 
     def relaid(self, layouts: Mapping[str, Layout], before: tuple["Case", ...], twice: bool | None = None) -> "Case":
         """The same call, with its tensors placed otherwise or after other calls."""
-        twice = self.twice if twice is None else twice
-        other = Case(self.op, self.params, self.inputs, layouts, self.expected, before, twice, self.route, self.notes)
-        other.__dict__["_planned"] = self._planned
+        return self._sibling((), layouts=layouts, before=before, twice=self.twice if twice is None else twice)
+
+    def routed(self, route: str) -> "Case":
+        return self._sibling((), route=route)
+
+    def _sibling(self, stale: tuple[str, ...], **changes: Any) -> "Case":
+        """As `dataclasses.replace`, but it keeps what has been worked out, except for what is `stale`."""
+        other = object.__new__(Case)
+        other.__dict__.update(self.__dict__, **changes)
+        for name in stale:
+            other.__dict__.pop(name, None)
         return other
+
+
+def copied(value: T) -> T:
+    """Parameters, or one of them, with lists of its own. Many times quicker than `copy.deepcopy`."""
+    copy: Any = value
+    if type(copy) is dict:
+        copy = {name: copied(each) for name, each in copy.items()}
+    elif type(copy) is list:
+        copy = list(map(copied, copy)) if copy and type(copy[0]) is list else copy.copy()
+    return cast(T, copy)
 
 
 def hollow(op: Op, dtype: DType, shape: Shape, params: Params) -> Case:

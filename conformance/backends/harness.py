@@ -8,7 +8,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.loading import Backend
-from opconform.conformance.case import Case
+from opconform.conformance.case import Case, copied
 from opconform.conformance.errors import first_line
 from opconform.conformance.generate.draft import example
 from opconform.conformance.generate.giants import sample_positions
@@ -37,7 +37,7 @@ class Call(NamedTuple):
 
 def attempt(backend: Backend, case: Case) -> Outcome:
     before = case.before or ((example(case.op, case.dtype),) if case.broken and case.dtype in case.op.dtypes else ())
-    earlier = [_call(backend, replace(other, route=case.route) if case.route else other) for other in before]
+    earlier = [_call(backend, other.routed(case.route) if case.route else other) for other in before]
     for call in earlier:
         if call.outcome.trouble == "crash":
             return call.outcome
@@ -67,7 +67,7 @@ def memory_needed(case: Case) -> int:
 def bound_function(backend: Backend, case: Case, arrays: Sequence[Any]) -> Callable[..., Any]:
     """The backend's function with the case's parameters. Lists are copied, since a backend may change them."""
     keywords = backend.declaration.ops[case.op].keywords
-    params = {name: _copied(value) for name, value in case.params.items() if name in keywords}
+    params = {name: copied(value) for name, value in case.params.items() if name in keywords}
     function = backend.function(case.op, case.route)
     if backend.compiler:
         compiled: Callable[..., Any] = backend.compiler(function, *arrays, **params)
@@ -77,12 +77,6 @@ def bound_function(backend: Backend, case: Case, arrays: Sequence[Any]) -> Calla
 
 def _invoke(backend: Backend, case: Case, arrays: Sequence[Any], **extra: Any) -> Any:
     return bound_function(backend, case, arrays)(*arrays, **extra)
-
-
-def _copied(value: Any) -> Any:
-    if type(value) is not list:
-        return value
-    return list(map(list, value)) if value and type(value[0]) is list else value.copy()
 
 
 def _call(backend: Backend, case: Case) -> Call:

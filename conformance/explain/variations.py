@@ -1,6 +1,5 @@
 """Other cases close to a given one: cut down or grown, in another dtype or layout, or with other values."""
 
-import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opconform.conformance.arrays import Array, cast, raw, with_raw
-from opconform.conformance.case import Case, hollow
+from opconform.conformance.case import Case, copied, hollow
 from opconform.conformance.generate.values import counting, winning_indices
 from opconform.conformance.layout import Layout
 from opconform.conformance.memory import settled
@@ -93,7 +92,7 @@ def integers(params: Any, path: Path = ()) -> Iterator[tuple[Path, int]]:
 
 
 def with_integer(params: Params, path: Path, number: int) -> Params:
-    changed = holder = copy.deepcopy(params)
+    changed = holder = copied(params)
     for key in path[:-1]:
         holder = holder[key]
     holder[path[-1]] = number

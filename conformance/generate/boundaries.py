@@ -1,10 +1,9 @@
 """Cases that only just break a constraint. A kernel that lacks a check may refuse a gross violation by accident."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from opconform.conformance.case import Case, hollow
+from opconform.conformance.case import Case, copied, hollow
 from opconform.conformance.generate.draw import Draw
 from opconform.oracle import Params
 
@@ -35,7 +34,7 @@ def _arrivals(
     for number, base in enumerate(bases):
         if number == _BASES_TO_RULE_OUT and not arrived:
             return
-        params = base.forward_params | {name: copy.deepcopy(base.params[name])}
+        params = base.forward_params | {name: copied(base.params[name])}
         if params[name] == []:
             continue
         holder, key = some_entry(draw, params, name)

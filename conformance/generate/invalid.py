@@ -1,13 +1,12 @@
 """Invalid cases. A valid one is damaged until the oracle cites the wanted constraint."""
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import islice
 
-from opconform.conformance.case import Case
+from opconform.conformance.case import Case, copied
 from opconform.conformance.generate.boundaries import just_past, some_entry
 from opconform.conformance.generate.draft import geometry
 from opconform.conformance.generate.draw import Draw
@@ -85,7 +84,7 @@ def _overflowing(base: Case) -> Case:
 
 
 def _damaged(draw: Draw, base: Case) -> Case:
-    op, shape, params = base.op, list(base.shape), copy.deepcopy(base.forward_params)
+    op, shape, params = base.op, list(base.shape), copied(base.forward_params)
     way = draw.integer(0, 9)
     if way == 0:
         shape = draw.choice(([1, *shape], [1, 1, *shape], shape[1:], shape[2:]))

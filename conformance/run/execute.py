@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -70,7 +69,7 @@ def _attempts(
 ) -> Iterator[tuple[Case, Outcome]]:
     support = subject.declaration.ops[case.op]
     for k, route in enumerate((case.route,) if case.route else support.routes):
-        routed = replace(case, route=route) if route else case
+        routed = case.routed(route) if route else case
         if not route or not support.excludes(routed):
             yield routed, watched_attempt(session, routed, subject.timeout(case) * patience, number, k)
 

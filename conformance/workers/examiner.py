@@ -1,7 +1,5 @@
 """Tries single cases on a backend, from the run's side."""
 
-from dataclasses import replace
-
 from opconform.conformance.case import Case
 from opconform.conformance.verdict import Outcome, judge
 from opconform.conformance.workers.client import Lost, Worker
@@ -31,7 +29,7 @@ class Examiner:
 
     def on_each_route(self, case: Case) -> list[Trial]:
         routes = (case.route,) if case.route else self.subject.declaration.ops[case.op].routes
-        return [self.trial(replace(case, route=route)) for route in routes]
+        return [self.trial(case.routed(route)) for route in routes]
 
     def _patiently(self, case: Case) -> Trial:
         self.worker.patience = PATIENCE
