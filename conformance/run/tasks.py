@@ -111,6 +111,7 @@ def sort_failures(
     pool: Pool, subject: Subject, failures: Sequence[Failure], units: Sequence[Unit]
 ) -> list[dict[str, Any]]:
     support = subject.declaration.ops[units[0].op]
+    by_place = {(unit.stream, unit.chunk): unit for unit in units}
 
     def history(unit: Unit, number: int) -> list[Case]:
         earlier = takewhile(lambda each: each.at.number < number, unit.scan(support, Cursor(), Counter()))
@@ -118,7 +119,7 @@ def sort_failures(
 
     def suspects() -> Iterator[Suspect]:
         for failure in failures:
-            unit = _unit_of(failure, units)
+            unit = by_place[failure.stream, failure.chunk]
             case = replace(unit.case(failure.number, support), route=failure.route)
             verdict = Verdict("fails", failure.kind, failure.message)
             yield Suspect(case, verdict, partial(history, unit, failure.number), not failure.replayed, failure[:5])
@@ -127,12 +128,6 @@ def sort_failures(
         findings = triage(Examiner(subject, worker), suspects())
         worker.end_child()
         return findings
-
-
-def _unit_of(failure: Failure, units: Sequence[Unit]) -> Unit:
-    """A sweep is cut into several units, which differ in their start."""
-    alike = [unit for unit in units if (unit.stream, unit.chunk) == (failure.stream, failure.chunk)]
-    return max((unit for unit in alike if unit.start <= failure.number), key=lambda unit: unit.start)
 
 
 def check_pinned(pool: Pool, subject: Subject, entry: Divergence) -> dict[str, Any] | str | None:

@@ -40,11 +40,10 @@ class Unit:
     seed: int
     shard: tuple[int, int] = (1, 1)
     cases: tuple[Case, ...] = ()
-    start: int = 0
 
     @property
     def key(self) -> str:
-        return f"{self.op.name}/{self.stream}/{self.chunk}/{self.start}"
+        return f"{self.op.name}/{self.stream}/{self.chunk}"
 
     @property
     def share(self) -> int:
@@ -54,9 +53,9 @@ class Unit:
     def scan(self, support: Support, cursor: Cursor, left_out: Counter[str]) -> Iterator[Scanned]:
         """This shard's cases from `cursor` on, each with the cursor that points at it."""
         fixed = self.stream in (GIVEN, REPLAYED, Stream.SWEEP, Stream.GIANT)
-        end = self.start + self.count if fixed else (self.count + 9) * _MOST_PASSED_OVER * (4 if self.stream else 20)
+        end = self.count if fixed else (self.count + 9) * _MOST_PASSED_OVER * (4 if self.stream else 20)
         taken, drawn = cursor.taken, 0
-        for number in range(max(cursor.number, self.start), end):
+        for number in range(cursor.number, end):
             if not fixed and (taken == self.count or drawn > (taken - cursor.taken + 9) * _MOST_PASSED_OVER):
                 return
             index = Index(self.stream, self.chunk, number)
@@ -110,11 +109,7 @@ def units_for(op: Op, declaration: Declaration, settings: Settings) -> Iterator[
         Unit(op, stream, 0, n, seed, shard) for stream, n in ((Stream.LARGE, large), (Stream.INVALID, invalid)) if n
     )
     if profile.exhaustive and declaration.budget >= 0.1:
-        size = sweep_size(op)
-        for start in range(0, size, 3 * _CHUNK):
-            yield Unit(
-                op, Stream.SWEEP, op.dtypes.index(dtypes[0]), min(size - start, 3 * _CHUNK), seed, shard, start=start
-            )
+        yield Unit(op, Stream.SWEEP, op.dtypes.index(dtypes[0]), sweep_size(op), seed, shard)
         # The narrowest dtype that a kernel is likely to have, to spare memory.
         narrow = [DTYPES[name] for name in ("float16" if op.selects else "uint8", "float16", "bfloat16", "float32")]
         dtype = next((each for each in narrow if each in dtypes), dtypes[0])
