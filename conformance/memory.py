@@ -2,9 +2,7 @@
 
 import ctypes
 from collections.abc import Mapping
-from itertools import compress
 from math import prod
-from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -31,18 +29,18 @@ class Placement(NamedTuple):
     @classmethod
     def of(cls, dtype: DType, shape: Shape, layout: Layout | None) -> "Placement":
         if layout is None:
-            return cls(dtype, shape, row_major_strides(shape if all(shape) else [n or 1 for n in shape]), 0)
+            return cls(dtype, shape, row_major_strides([n or 1 for n in shape]), 0)
         return cls(dtype, shape, layout.strides(shape), layout.offset)
 
     @property
     def span(self) -> int:
         """Elements of storage: at least as many as a kernel that ignores strides would read."""
-        reach = sum(map(mul, self.shape, self.strides)) - sum(compress(self.strides, self.shape))
+        reach = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True) if n)
         return self.offset + max(reach + 1, prod(self.shape))
 
     @property
     def byte_strides(self) -> Shape:
-        return tuple(map(self.dtype.size.__mul__, self.strides))
+        return tuple(stride * self.dtype.size for stride in self.strides)
 
     def blank(self, filler: int) -> Array:
         size = (self.span * self.dtype.size + 15) // 16 * 16 + 2 * GUARD

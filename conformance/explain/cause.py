@@ -1,7 +1,6 @@
 """Names the cause of a wrong result: the rule that reproduces it, and goes on doing so on fresh cases."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain, cycle, islice, product
 from typing import NamedTuple
@@ -205,6 +204,5 @@ def _unrelated_cases(case: Case) -> Iterator[Case]:
     for seed in range(60):
         other = geometry(draw, case.op, case.dtype, Focus("small", draw.choice(("small", "trap", "trap", "usual"))))
         if other.size < 3000:
-            yield in_layout(
-                replace(filled(other, draw.choice(patterns_for(case.op, case.dtype)), seed), route=case.route), kinds[0]
-            )
+            other = filled(other, draw.choice(patterns_for(case.op, case.dtype)), seed)
+            yield in_layout(other.routed(case.route), kinds[0])

@@ -1,7 +1,6 @@
 """Measures a backend's conventions: small probes, each read through the rival rules."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -109,7 +108,7 @@ def conventions_of(examiner: Examiner) -> dict[str, str]:
     for probe in probes():
         if subject.takes(probe.case):
             native = probe.topic == "index frame" and subject.declaration.native
-            trials = examiner.on_each_route(replace(probe.case, route=NATIVE) if native else probe.case)
+            trials = examiner.on_each_route(probe.case.routed(NATIVE) if native else probe.case)
             said = [(trial.case.route, _described(probe, trial)) for trial in trials]
             others = [f"{route}: {text}" for route, text in said[1:] if text != said[0][1] and "no indices" not in text]
             found[probe.topic] = "; ".join([said[0][1], *others])

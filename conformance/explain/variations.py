@@ -1,7 +1,6 @@
 """Other cases close to a given one: cut down or grown, in another dtype or layout, or with other values."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -104,7 +103,7 @@ def with_size(shape: Shape, axis: int, size: int) -> Shape:
 
 
 def _like(model: Case, case: Case, layouts: Mapping[str, Layout]) -> Case:
-    case = replace(case, route=model.route) if model.route else case
+    case = case.routed(model.route) if model.route else case
     follows_twin = len(model.before) == 1 and (model.before[0].shape, model.before[0].params) == (
         model.shape,
         model.params,

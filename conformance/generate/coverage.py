@@ -58,7 +58,7 @@ def classes_met(case: Case, draft: Draft) -> Iterator[str]:
         if each.kind in ("flag", "scales") and case.params[each.name]:
             yield f"parameters: {each.name} given"
     yield f"values: {draft.pattern}"
-    for kind in fact(case, "layout") if case.layouts else ("contiguous",):
+    for kind in fact(case, "layout"):
         yield f"layout: {kind}"
     if "out" in case.layouts:
         yield "layout: out" if case.layouts["out"].kinds == ("contiguous",) else "layout: strided out"

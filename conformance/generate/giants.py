@@ -57,7 +57,7 @@ def miniature(giant: Case) -> Case:
     """The same call on as small a batch as is valid."""
     cases = (hollow(giant.op, giant.dtype, (n, *giant.shape[1:]), giant.forward_params) for n in range(1, 65))
     case = next((case for case in cases if not case.broken and case.size < 2**22), None)
-    return replace(filled(case, "ordinary values", 0), route=giant.route) if case else giant
+    return filled(case, "ordinary values", 0).routed(giant.route) if case else giant
 
 
 def sample_positions(count: int, other: int) -> list[int]:

@@ -60,12 +60,9 @@ def dtype_at(seed: int, op: Op, index: Index) -> DType:
 
 def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
     dtype = dtype_at(seed, op, index)
-    combination = swept(op, dtype, index.number) if index.stream == Stream.SWEEP else None
-    if combination and combination.broken:  # as half of them are, so before the cost of seeding
-        return None
-    draw = Seeded(seed, op.name, *map(int, index))
-    if combination:
-        return Draft(combination, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31))
+    if index.stream == Stream.SWEEP:
+        return _swept_draft(seed, op, dtype, index)
+    draw = _draw_at(seed, op, index)
     match index.stream:
         case Stream.REGULAR:
             return draft(draw, op, dtype, REGULAR[(seed * 101 + index.chunk * 53 + index.number) % len(REGULAR)])
@@ -77,3 +74,15 @@ def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
             case = invalid_case(draw, op, dtype, constraints[place], turn)
             return Draft(case) if case else None
     return Draft(giant_case(op, dtype, POWERS[index.number], seed))
+
+
+def _swept_draft(seed: int, op: Op, dtype: DType, index: Index) -> Draft | None:
+    case = swept(op, dtype, index.number)
+    if case.broken:  # as half of them are, so before the cost of seeding
+        return None
+    draw = _draw_at(seed, op, index)
+    return Draft(case, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31))
+
+
+def _draw_at(seed: int, op: Op, index: Index) -> Seeded:
+    return Seeded(seed, op.name, *map(int, index))

@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 
 from opconform.conformance import bulk
-from opconform.conformance.arrays import Array, numbers, raw_type
+from opconform.conformance.arrays import Array, numbers, raw, raw_type
 from opconform.conformance.case import Case
 from opconform.conformance.memory import settled
 from opconform.oracle import DType, Op, Tensor
@@ -163,13 +163,16 @@ def periodic(dtype: DType, pattern: str, period: int, seed: int = 0) -> Array | 
 
 def counting(dtype: DType, count: int, start: int = 1) -> Array:
     """1, 2, 3 and so on, as raw elements: the values in which a misplaced one is easiest to trace."""
+    return np.resize(_counting_periods(dtype, start), count)
+
+
+@cache
+def _counting_periods(dtype: DType, start: int) -> Array:
+    """Two periods, so that bools alternate across the seam."""
     part = dtype.part
     period = min(COUNTING_PERIOD, 2**part.precision) if part.kind == "float" else COUNTING_PERIOD
-    values = [
-        (start + i) % 2 if part.kind == "bool" else (start - 1 + i) % period + 1 for i in range(min(count, 2 * period))
-    ]
-    table = np.frombuffer(Tensor.from_bits(dtype, (), encoded(part, values).tolist()).data, raw_type(dtype))
-    return np.resize(table, count)
+    values = [(start + i) % 2 if part.kind == "bool" else (start - 1 + i) % period + 1 for i in range(2 * period)]
+    return raw(Tensor.from_bits(dtype, (), encoded(part, values).tolist()))
 
 
 def winning_indices(case: Case, primal: Array) -> Tensor:

@@ -3,7 +3,6 @@
 import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -95,7 +94,7 @@ def _drive(worker: Worker, subject: Subject, unit: Unit, tally: Tally, seconds: 
 def _record_loss(tally: Tally, subject: Subject, unit: Unit, lost: Lost) -> None:
     support = subject.declaration.ops[unit.op]
     case = unit.case(lost.beat.number, support)
-    case = replace(case, route=case.route or support.routes[lost.beat.route])
+    case = case.routed(case.route or support.routes[lost.beat.route])
     outcome = Outcome(trouble=lost.kind, message=str(lost))
     trial = Trial(case, outcome, judge(case, outcome, subject.standard))
     record(tally, subject, unit, lost.beat.number, Draft(case), [trial])
@@ -120,7 +119,7 @@ def sort_failures(
     def suspects() -> Iterator[Suspect]:
         for failure in failures:
             unit = by_place[failure.stream, failure.chunk]
-            case = replace(unit.case(failure.number, support), route=failure.route)
+            case = unit.case(failure.number, support).routed(failure.route)
             verdict = Verdict("fails", failure.kind, failure.message)
             yield Suspect(case, verdict, partial(history, unit, failure.number), not failure.replayed, failure[:5])
 
@@ -153,7 +152,7 @@ def second_opinions(pool: Pool, subject: Subject, cases: Sequence[Case]) -> list
 
     def opinion(examiner: Examiner, case: Case) -> str:
         support = subject.declaration.ops.get(case.op)
-        case = replace(support.fitted(case), route="") if support else case
+        case = support.fitted(case).routed("") if support else case
         if case.giant or not subject.takes(case):
             return "unsupported"
         trial = examiner.trial(case)

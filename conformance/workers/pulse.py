@@ -23,7 +23,7 @@ class Pulse:
 
     def beat(self, number: int, route: int, seconds: float, giant: bool = False) -> None:
         # Not pack_into, which first clears the memory: a reader could then see a timeout of 0.
-        self._memory[:] = _LAYOUT.pack(_LAYOUT.unpack_from(self._memory)[0] + 1, number, route, seconds, giant)
+        self._memory[:] = _LAYOUT.pack(self.read().serial + 1, number, route, seconds, giant)
 
     def read(self) -> Beat:
         return Beat(*_LAYOUT.unpack_from(self._memory))
