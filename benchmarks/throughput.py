@@ -6,6 +6,7 @@ worker's start. Cases that the backend does not support take time too, but do no
 
 import sys
 import time
+from dataclasses import replace
 
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.run.scheduler import Scheduler
@@ -14,18 +15,23 @@ from opconform.conformance.run.subjects import load_subjects
 from opconform.conformance.run.tasks import run_unit
 from opconform.conformance.run.units import units_for
 
-STREAMS = {
-    Stream.SWEEP: "small cases (the sweeps of `deep`)",
-    Stream.REGULAR: "random cases of up to 150,000 elements",
-}
+SMALL = [("*", {"elements": {"max": 1000}})]
+ROWS = [
+    ("the sweeps of `deep`", Stream.SWEEP, []),
+    ("random cases of up to 1,000 elements", Stream.REGULAR, SMALL),
+    ("random cases of up to 150,000 elements", Stream.REGULAR, []),
+    ("invalid cases", Stream.INVALID, []),
+    ("cases with an axis or a parameter past 65,535", Stream.LARGE, []),
+]
 
 
 def main(backend: str = "torch-cpu") -> None:
-    settings, scheduler = Settings(backends=[backend], profile="deep", examples=1500), Scheduler(1)
+    settings, scheduler = Settings(backends=[backend], profile="deep", examples=1000), Scheduler(1)
     try:
-        (subject,), _ = load_subjects(scheduler, settings)
-        units = [unit for op in subject.declaration.ops for unit in units_for(op, subject.declaration, settings)]
-        for stream, name in STREAMS.items():
+        (whole,), _ = load_subjects(scheduler, settings)
+        for name, stream, domain in ROWS:
+            subject = replace(whole, declaration=whole.declaration.narrowed(domain))
+            units = [unit for op in subject.declaration.ops for unit in units_for(op, subject.declaration, settings)]
             started = time.perf_counter()
             tallies = [run_unit(scheduler.pool, subject, unit, None).tally for unit in units if unit.stream == stream]
             judged = sum(tally.total("conforms", "known", "differs") for tally in tallies)

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from opconform.conformance import bulk
-from opconform.conformance.arrays import Array, is_nan, parts, raw, raw_element, raw_type
+from opconform.conformance.arrays import Array, is_nan, parts, raw, raw_type
 from opconform.conformance.case import Case
 from opconform.conformance.sums import Sums
 from opconform.oracle import DType, Plan, Shape, Tensor
@@ -59,16 +59,18 @@ def answers(case: Case, positions: Sequence[int] | None = None) -> Answers:
 
 def following(case: Case, plan: Plan, sources: Array) -> Answers:
     """The results that follow if each output is a copy of the input element at `sources`."""
-    dtype, elements = case.dtype, raw(case.first)
-    if not case.op.forward:
-        moved = np.concatenate([elements, raw_element(plan.fill, dtype)])[sources]
-        return _forward(case, plan, moved, sources)
-    real = sources != bulk.NOWHERE
+    dtype = case.dtype
+    if not case.op.forward:  # NOWHERE is the last element, here the fill
+        elements = np.frombuffer(case.first.data + plan.fill.to_bytes(dtype.size, "little"), raw_type(dtype))
+        return _forward(case, plan, elements.take(sources), sources)
     if case.op.sums:
-        return {"grad_input": Sums(dtype, case.shape, prod(case.shape), sources[real], elements[real])}
-    moved = np.zeros(prod(case.shape), raw_type(dtype))
-    moved[sources[real]] = elements[real]
-    return {"grad_input": Moves(dtype, case.shape, moved)}
+        targets, terms = sources, raw(case.first)
+        if np.count_nonzero(lost := sources == bulk.NOWHERE):
+            targets, terms = sources[~lost], terms[~lost]
+        return {"grad_input": Sums(dtype, case.shape, prod(case.shape), targets, terms)}
+    moved = np.zeros(prod(case.shape) + 1, raw_type(dtype))  # and here a spare one
+    moved.put(sources, raw(case.first))
+    return {"grad_input": Moves(dtype, case.shape, moved[:-1])}
 
 
 def as_tensor(answer: Answer) -> Tensor:

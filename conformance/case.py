@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from math import prod
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from opconform.conformance import bulk
 from opconform.conformance.arrays import Array
@@ -37,45 +37,37 @@ class Case:
     route: str = ""  # which of a backend's ways to the op; empty for each of them
     notes: Mapping[str, Any] = field(default_factory=dict)
 
+    if TYPE_CHECKING:  # no fields, as they follow from those
+        first: Tensor = field(init=False)  # the input, or the gradient
+        dtype: DType = field(init=False)
+        shape: Shape = field(init=False)  # of the forward op's input
+
+    def __post_init__(self) -> None:
+        first = self.inputs[self.op.tensors[0]]
+        shape = tuple(self.params["input_shape"]) if self.op.forward else first.shape
+        vars(self).update(first=first, dtype=first.dtype, shape=shape)
+
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Case, tuple(getattr(self, each.name) for each in fields(self))  # a cached plan holds closures
 
     @_cached
-    def _planned(self) -> Plan | InvalidCase:
-        try:
-            return self.op.plan(self.inputs, self.params)
-        except InvalidCase as error:
-            return error.with_traceback(None)
-
-    @property
     def plan(self) -> Plan:
-        if isinstance(self._planned, InvalidCase):
-            raise InvalidCase(str(self._planned), self._planned.constraint)
-        return self._planned
+        """Raises InvalidCase."""
+        return self.op.plan(self.inputs, self.params)
 
     @_cached
     def broken(self) -> InvalidCase | None:
         """Why a backend must refuse this case, if it must."""
-        return self._planned if isinstance(self._planned, InvalidCase) else None
+        try:
+            _ = self.plan
+        except InvalidCase as error:
+            return error.with_traceback(None)
+        return None
 
     @_cached
     def sources(self) -> Array:
         """For each element of the forward op's output, the input element that it is a copy of."""
         return bulk.sources(self.plan, self.inputs)
-
-    @_cached
-    def first(self) -> Tensor:
-        """The input, or the gradient."""
-        return self.inputs[self.op.tensors[0]]
-
-    @_cached
-    def dtype(self) -> DType:
-        return self.first.dtype
-
-    @_cached
-    def shape(self) -> Shape:
-        """The shape of the forward op's input."""
-        return tuple(self.params["input_shape"]) if self.op.forward else self.first.shape
 
     @_cached
     def result_shape(self) -> Shape:
@@ -96,7 +88,8 @@ class Case:
 
     def with_inputs(self, inputs: Mapping[str, Tensor]) -> "Case":
         """The same call on other values of the same shapes and dtypes."""
-        return self._sibling(("first", "giant", "sources"), inputs=inputs, expected={}, notes={})
+        stale = ("giant", "sources") if self.op.selects else ("giant",)
+        return self._sibling(stale, inputs=inputs, first=inputs[self.op.tensors[0]], expected={}, notes={})
 
     def relaid(self, layouts: Mapping[str, Layout], before: tuple["Case", ...], twice: bool | None = None) -> "Case":
         """The same call, with its tensors placed otherwise or after other calls."""
@@ -108,30 +101,34 @@ class Case:
     def _sibling(self, stale: tuple[str, ...], **changes: Any) -> "Case":
         """As `dataclasses.replace`, but it keeps what has been worked out, except for what is `stale`."""
         other = object.__new__(Case)
-        other.__dict__.update(self.__dict__, **changes)
+        known = self.__dict__ | changes
         for name in stale:
-            other.__dict__.pop(name, None)
+            known.pop(name, None)
+        object.__setattr__(other, "__dict__", known)
         return other
 
 
-def copied(value: T) -> T:
-    """Parameters, or one of them, with lists of its own. Many times quicker than `copy.deepcopy`."""
-    copy: Any = value
-    if type(copy) is dict:
-        copy = {name: copied(each) for name, each in copy.items()}
-    elif type(copy) is list:
-        copy = list(map(copied, copy)) if copy and type(copy[0]) is list else copy.copy()
-    return cast(T, copy)
+def copied(params: Params) -> Params:
+    """With lists of its own. Many times quicker than `copy.deepcopy`."""
+    copy = params.copy()
+    for name, value in params.items():
+        if type(value) is list:
+            copy[name] = list(map(list, value)) if value and type(value[0]) is list else value.copy()
+    return copy
 
 
 def hollow(op: Op, dtype: DType, shape: Shape, params: Params) -> Case:
     """A case with no values yet, from the forward op's input shape and parameters. It may be invalid."""
-    forward = Case(op.forward or op, params, {"input": Tensor(dtype, shape, b"")})
+    inputs = {"input": Tensor(dtype, shape, b"")}
     if not op.forward:
-        return forward
-    output = shape if forward.broken else forward.plan.output.shape
+        return Case(op, params, inputs)
+    try:
+        plan = op.forward.plan(inputs, params)
+    except InvalidCase:
+        plan = None
+    output = plan.output.shape if plan else shape
     inputs = {name: Tensor(INT64 if name == "indices" else dtype, output, b"") for name in op.tensors}
     backward = Case(op, {"input_shape": list(shape), **params}, inputs)
-    if not forward.broken:
-        backward.__dict__["_planned"] = forward.plan
+    if plan:
+        vars(backward).update(plan=plan, broken=None)
     return backward

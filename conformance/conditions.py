@@ -47,7 +47,9 @@ def holds(condition: Condition, case: Case) -> bool:
 def passes(test: Any, value: Any) -> bool:
     if isinstance(test, dict):
         return all(_operator_passes(operator, operand, value) for operator, operand in test.items())
-    return all(entry in test if isinstance(test, list) else entry == test for entry in entries(value))
+    if not isinstance(value, list):
+        return bool(value in test if isinstance(test, list) else value == test)
+    return all(passes(test, entry) for entry in value)
 
 
 def _operator_passes(operator: str, operand: Any, value: Any) -> bool:
@@ -56,7 +58,9 @@ def _operator_passes(operator: str, operand: Any, value: Any) -> bool:
     if operator == "any":
         return any(passes(operand, entry) for entry in entries(value))
     test = _NUMERIC[operator]
-    return all(test(entry.real, operand) for entry in entries(value))
+    if isinstance(value, list):
+        return all(test(entry.real, operand) for entry in entries(value))
+    return test(value.real, operand)
 
 
 def entries(value: Any) -> list[Any]:

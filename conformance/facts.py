@@ -1,6 +1,7 @@
 """Facts about a case: the one vocabulary of domains, known divergences and "where it fails"."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -9,13 +10,15 @@ import numpy as np
 from opconform.conformance import bulk
 from opconform.conformance.arrays import is_nan, is_subnormal, numbers, parts, raw
 from opconform.conformance.case import Case
+from opconform.conformance.layout import kinds_among
 from opconform.conformance.memory import Placement
 from opconform.oracle import OPS, Op
 
 PARAMETERS = frozenset(parameter.name for op in OPS.values() for parameter in op.parameters)
 
 
-def axis_names(op: Op, rank: int) -> list[str]:
+@cache
+def axis_names(op: Op, rank: int) -> Sequence[str]:
     if op.rank is not None and rank - op.rank in (1, 2):
         return list("NC" + "DHW"[-op.rank :])[-rank:]
     if rank == 4:
@@ -37,11 +40,6 @@ def _spatial(case: Case) -> list[int]:
     if case.op.rank:
         return list(case.shape[-case.op.rank :])
     return list(case.shape[1:-1] if case.op.channel_axis == -1 else case.shape[2:])
-
-
-def _layout(case: Case) -> list[str]:
-    kinds = {kind for layout in case.layouts.values() for kind in layout.kinds} - {"contiguous"}
-    return sorted(kinds) or ["contiguous"]
 
 
 def _channels_innermost(case: Case) -> bool:
@@ -70,7 +68,7 @@ def _holds(test: Callable[..., Any]) -> Callable[[Case], bool]:
 # Each with its line in the manual.
 OF_GEOMETRY: dict[str, tuple[Callable[[Case], Any], str]] = {
     "dtype": (lambda case: case.dtype.name, "of the input or the gradient"),
-    "layout": (_layout, "the kinds of layout among the case's tensors"),
+    "layout": (lambda case: list(kinds_among(*case.layouts.values())), "the kinds of layout among the case's tensors"),
     "channels_innermost": (_channels_innermost, "no spatial axis has a smaller stride than the channels"),
     "out": (lambda case: "out" in case.layouts, "the call has an `out`"),
     "rank": (lambda case: len(case.shape), "of the forward op's input, as are the sizes below"),

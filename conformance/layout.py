@@ -1,16 +1,15 @@
 """How a tensor lies in memory, in terms that survive a change of its shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 from opconform.oracle import Shape
 
 KINDS = ("contiguous", "channels_last", "permuted", "sliced", "broadcast", "misaligned")
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """Everything counts elements. `step` and `gap` have an entry per axis."""
 
     order: tuple[int, ...]  # the axes, outermost first
@@ -24,13 +23,13 @@ class Layout:
         """The plainest layout of a kind."""
         plain = Layout(tuple(range(rank)), (1,) * rank, (0,) * rank)
         if kind == "misaligned":
-            return replace(plain, offset=1)
+            return plain._replace(offset=1)
         if kind == "channels_last" and rank >= 3:
-            return replace(plain, order=(0, *range(2, rank), 1))
+            return plain._replace(order=(0, *range(2, rank), 1))
         if kind == "permuted" and rank >= 2:
-            return replace(plain, order=(*range(rank - 2), rank - 1, rank - 2))
+            return plain._replace(order=(*range(rank - 2), rank - 1, rank - 2))
         if kind in ("sliced", "broadcast") and rank:
-            return replace(plain, step=(1,) * (rank - 1) + (2 if kind == "sliced" else 0,))
+            return plain._replace(step=(1,) * (rank - 1) + (2 if kind == "sliced" else 0,))
         return plain
 
     @classmethod
@@ -38,7 +37,7 @@ class Layout:
         """None for strides that are negative, or that make elements overlap other than by broadcasting."""
         rank = len(shape)
         for kind in ("contiguous", "channels_last"):
-            dense = replace(cls.of_kind(kind, rank), offset=offset)
+            dense = cls.of_kind(kind, rank)._replace(offset=offset)
             if all(n <= 1 or a == b for n, a, b in zip(shape, dense.strides(shape), strides, strict=True)):
                 return dense
         order = sorted(range(rank), key=lambda axis: -strides[axis])
@@ -85,3 +84,9 @@ class Layout:
         return Layout(
             order, self.step[:axis] + self.step[axis + 1 :], self.gap[:axis] + self.gap[axis + 1 :], self.offset
         )
+
+
+@lru_cache(maxsize=4096)
+def kinds_among(*layouts: Layout) -> tuple[str, ...]:
+    """Contiguous only if all of them are."""
+    return tuple(sorted({kind for layout in layouts for kind in layout.kinds} - {"contiguous"})) or ("contiguous",)

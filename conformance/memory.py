@@ -2,7 +2,9 @@
 
 import ctypes
 from collections.abc import Mapping
+from itertools import compress
 from math import prod
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -29,44 +31,52 @@ class Placement(NamedTuple):
     @classmethod
     def of(cls, dtype: DType, shape: Shape, layout: Layout | None) -> "Placement":
         if layout is None:
-            return cls(dtype, shape, row_major_strides([n or 1 for n in shape]), 0)
+            return cls(dtype, shape, row_major_strides(shape if all(shape) else tuple(n or 1 for n in shape)), 0)
         return cls(dtype, shape, layout.strides(shape), layout.offset)
 
     @property
     def span(self) -> int:
         """Elements of storage: at least as many as a kernel that ignores strides would read."""
-        reach = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True) if n)
+        reach = sum(map(mul, self.shape, self.strides)) - sum(compress(self.strides, self.shape))
         return self.offset + max(reach + 1, prod(self.shape))
 
     @property
     def byte_strides(self) -> Shape:
-        return tuple(stride * self.dtype.size for stride in self.strides)
+        return tuple(map(self.dtype.size.__mul__, self.strides))
 
-    def blank(self, filler: int) -> Array:
-        size = (self.span * self.dtype.size + 15) // 16 * 16 + 2 * GUARD
-        buffer = np.empty(size + GUARD, np.uint8)
-        buffer.fill(filler)
-        start = -address_of(buffer) % GUARD
-        return buffer[start : start + size]
+    def blank(self, filler: int) -> bytearray:
+        return bytearray((filler,)) * ((self.span * self.dtype.size + 15) // 16 * 16 + 2 * GUARD)
 
-    def elements(self, buffer: Array) -> Array:
+    def elements(self, buffer: bytearray) -> Array:
         """The raw view of the tensor within its buffer."""
         start = GUARD + self.offset * self.dtype.size
         return np.ndarray(self.shape, raw_type(self.dtype), buffer, start, self.byte_strides)
 
-    def holding(self, tensor: Tensor) -> Array:
+    def holding(self, tensor: Tensor) -> bytearray:
         buffer = self.blank(AROUND_INPUT)
-        self.elements(buffer)[...] = np.ndarray(self.shape, raw_type(self.dtype), tensor.data)
+        if self.strides == row_major_strides(self.shape):
+            start = GUARD + self.offset * self.dtype.size
+            buffer[start : start + len(tensor.data)] = tensor.data
+        else:
+            self.elements(buffer)[...] = np.ndarray(self.shape, raw_type(self.dtype), tensor.data)
         return buffer
 
-    def storage(self, buffer: Array) -> Array:
+    def storage(self, buffer: bytearray) -> Array:
         """The raw elements between the guard bands."""
-        return buffer[GUARD:].view(raw_type(self.dtype))[: self.span]
+        return np.frombuffer(buffer, raw_type(self.dtype), self.span, GUARD)
 
 
-def address_of(buffer: Array) -> int:
+def aligned(buffer: bytes | bytearray) -> Array:
+    """A copy whose address is a multiple of GUARD."""
+    block = bytearray(len(buffer) + GUARD)
+    start = -address_of(block) % GUARD
+    block[start : start + len(buffer)] = buffer
+    return np.frombuffer(block, np.uint8, len(buffer), start)
+
+
+def address_of(buffer: bytearray | memoryview) -> int:
     """Several times quicker than NumPy's own ways."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(buffer.data))
+    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))
 
 
 def settled(inputs: Mapping[str, Tensor], layouts: Mapping[str, Layout]) -> dict[str, Tensor]:

@@ -38,22 +38,19 @@ class Sums:
     def check(self, got: Tensor, storage: bool = False) -> tuple[Array, int]:
         """Marks the wrong elements, and counts the undecided ones. `storage` allows sums in the dtype itself."""
         part, accumulator = self.dtype.part, self.accumulator_if(storage)
-        width = self.dtype.size // part.size
-        wrong, undecided = np.zeros(self.count, bool), 0
+        lanes = self.dtype.size // part.size  # the parts of a complex sum are sums of their own
+        targets = self.targets if lanes == 1 else np.array([2 * self.targets, 2 * self.targets + 1]).ravel("F")
         with np.errstate(all="ignore"):
-            terms, results = numbers(self.terms, self.dtype), numbers(raw(got), self.dtype)
-            for lane in range(width):
-                values = results[lane::width].astype(np.float64)
-                right, hopeless = _screen(
-                    part, accumulator, self.targets, terms[lane::width].astype(np.float64), values
-                )
-                wrong |= hopeless
-                for position in (~(right | hopeless)).nonzero()[0].tolist():
-                    own = numbers(self.terms_of(position), self.dtype)[lane::width].tolist()
-                    ruling = rule_on(part, own, float(values[position]), accumulator)
-                    wrong[position] |= ruling is Ruling.WRONG
-                    undecided += ruling is Ruling.UNDECIDED
-        return wrong, undecided
+            terms = numbers(self.terms, self.dtype).astype(np.float64)
+            values = numbers(raw(got), self.dtype).astype(np.float64)
+            wrong, doubtful = _screen(part, accumulator, targets, terms, values)
+            undecided = 0
+            for index in doubtful:
+                own = numbers(self.terms_of(index // lanes), self.dtype)[index % lanes :: lanes].tolist()
+                ruling = rule_on(part, own, float(values[index]), accumulator)
+                wrong[index] = ruling is Ruling.WRONG
+                undecided += ruling is Ruling.UNDECIDED
+        return wrong if lanes == 1 else wrong[::2] | wrong[1::2], undecided
 
     @cached_property
     def _grouped(self) -> tuple[Array, Array]:
@@ -61,13 +58,16 @@ class Sums:
         return order, np.searchsorted(self.targets[order], np.arange(self.count + 1))
 
 
-def _screen(dtype: DType, accumulator: DType, targets: Array, terms: Array, got: Array) -> tuple[Array, Array]:
-    """The elements that the oracle would surely call right, and those that it would surely call wrong."""
+def _screen(dtype: DType, accumulator: DType, targets: Array, terms: Array, got: Array) -> tuple[Array, list[int]]:
+    """Marks the elements that the oracle would surely call wrong, and lists those that need its ruling."""
     count = len(got)
-    total = np.bincount(targets, terms, count).astype(np.float64)
-    right = (got == total) | (np.isnan(got) & np.isnan(total))  # adding in order, in float64, is always legal
-    if np.count_nonzero(right) == count:
-        return right, ~right
+    total: Array = np.bincount(targets, terms, count).astype(np.float64, copy=False)  # integers if there are no terms
+    unclear = got != total  # adding in order, in float64, is always legal
+    if not np.count_nonzero(unclear):
+        return unclear, []
+    unclear &= (got == got) | (total == total)
+    if not np.count_nonzero(unclear):
+        return unclear, []
 
     magnitude = np.bincount(targets, np.abs(terms), count)
     if dtype.size == 8:
@@ -79,16 +79,23 @@ def _screen(dtype: DType, accumulator: DType, targets: Array, terms: Array, got:
     slack[(magnitude <= 1 / roundoff) & (np.bincount(targets, terms != np.rint(terms), count) == 0)] = 0
     doubt = 4 * float(np.finfo(total.dtype).eps) / roundoff  # how much of the slack `total` may have used itself
 
-    smallest = 2.0**dtype.least_exponent
-
-    def spacing(size: Array) -> Array:
-        exponent = np.frexp(np.maximum(size, smallest))[1]
-        return np.asarray(np.maximum(np.ldexp(1.0, exponent - dtype.precision), smallest))
-
     # At a power of two, the neighbour towards zero is the nearer one.
-    error, near, far = np.abs(got - total), spacing(np.nextafter(np.abs(got), 0)), spacing(np.abs(got))
-    right |= np.isfinite(magnitude) & (error < slack * max(1 - doubt, 0) + near / 2)
+    size, error = np.abs(got), np.abs(got - total)
+    near = _spacing(dtype, np.nextafter(size, 0))
+    unclear &= ~(np.isfinite(magnitude) & (error < slack * max(1 - doubt, 0) + near / 2))
+    if not np.count_nonzero(unclear):
+        return unclear, []
+
+    overflow = dtype.largest * (1 + 2.0 ** (1 - dtype.precision))
+    unclear &= ~((size == np.inf) & (total * np.sign(got) > overflow))
     finite = np.bincount(targets, np.where(np.isfinite(terms), np.abs(terms), 0), count)
     tame = finite * (1 + addends * roundoff) < min(dtype.largest, accumulator.largest) * 0.9
-    within = np.isfinite(total) & (error <= slack * (1 + doubt) + far / 2)
-    return right, ~right & tame & ~within
+    within = np.isfinite(total) & (error <= slack * (1 + doubt) + _spacing(dtype, size) / 2)
+    wrong = unclear & tame & ~within
+    return wrong, np.flatnonzero(unclear & ~wrong).tolist()
+
+
+def _spacing(dtype: DType, size: Array) -> Array:
+    smallest = 2.0**dtype.least_exponent
+    exponent = np.frexp(np.maximum(size, smallest))[1]
+    return np.asarray(np.maximum(np.ldexp(1.0, exponent - dtype.precision), smallest))

@@ -58,7 +58,7 @@ def _generated(settings: Settings) -> Iterator[Case]:
         support = replace(Support.of_everything(op, dtypes), conditions=({"elements": {"max": _LARGEST}},))
         if dtypes:
             unit = Unit(op, Stream.REGULAR, 0, count, settings.seed)
-            yield from (each.case for each in unit.scan(support, Cursor(), Counter()))
+            yield from (draft.build() for _, draft in unit.scan(support, Cursor(), Counter()))
 
 
 def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -> Counter[str]:

@@ -101,7 +101,7 @@ class Op:
             raise InvalidCase(f"{self.name} is not defined for {first.dtype}", "dtype")
         if "indices" in inputs and inputs["indices"].dtype is not INT64:
             raise InvalidCase(f"{self.name} takes int64 indices, got {inputs['indices'].dtype}", "dtype")
-        if any(n < 0 for n in params.get("input_shape", ())):
+        if self.forward and min(params["input_shape"], default=0) < 0:
             raise InvalidCase(f"{self.name}: input_shape has a negative size")
         try:
             if not self.forward:

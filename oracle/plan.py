@@ -23,9 +23,10 @@ def itself(position: int) -> Sequence[int]:
 
 def kept(sizes: Sequence[int]) -> list[Axis]:
     """Axes that an op leaves alone."""
-    return [Axis(size, size, itself) for size in sizes]
+    return [shifted(size, 0, 0) for size in sizes]
 
 
+@lru_cache(maxsize=4096)
 def shifted(size: int, before: int, after: int) -> Axis:
     """An axis that is padded (or, by a negative amount, cropped), and whose padding reads nothing."""
     if before == after == 0:
@@ -61,12 +62,16 @@ class Side(NamedTuple):
     """A tensor's shape, and the place in it of each of a plan's axes."""
 
     shape: Shape
-    places: Sequence[Place]
+    dealt: Sequence[Place] | None = None  # unless those axes are simply the tensor's own
 
-    @staticmethod
-    @lru_cache(maxsize=4096)
-    def row_major(shape: Shape) -> "Side":
-        return Side(shape, tuple(map(Place, shape, row_major_strides(shape))))
+    @property
+    def places(self) -> Sequence[Place]:
+        return self.dealt or _row_major_places(self.shape)
+
+
+@lru_cache(maxsize=4096)
+def _row_major_places(shape: Shape) -> Sequence[Place]:
+    return tuple(map(Place, shape, row_major_strides(shape)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +87,8 @@ class Plan:
     @classmethod
     def of(cls, axes: Sequence[Axis], *, fill: int = 0, plane: int = 0) -> "Plan":
         """The plan of an op whose axes are simply those of its input and its output."""
-        source = Side.row_major(tuple([axis.size for axis in axes]))
-        target = Side.row_major(tuple([axis.length for axis in axes]))
+        source = Side(tuple([axis.size for axis in axes]))
+        target = Side(tuple([axis.length for axis in axes]))
         return cls(axes, source, target, fill, plane)
 
     @property

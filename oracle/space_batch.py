@@ -30,7 +30,7 @@ def space_to_batch_nd(input: Tensor, block_shape: Sequence[int], paddings: Pairs
         require(axis.length % block == 0, "C4", f"a size of {axis.length} and a block of {block}")
     blocks = [axis.length // block for axis, block in zip(padded, block_shape, strict=True)]
     axes = kept([batch]) + padded + kept(rest)
-    return Plan(axes, Side.row_major(input.shape), _dealt(batch, blocks, rest, block_shape))
+    return Plan(axes, Side(input.shape), _dealt(batch, blocks, rest, block_shape))
 
 
 def batch_to_space_nd(input: Tensor, block_shape: Sequence[int], crops: Pairs) -> Plan:
@@ -53,7 +53,7 @@ def batch_to_space_nd(input: Tensor, block_shape: Sequence[int], crops: Pairs) -
         require(before + after <= count * block, "C5", f"({before}, {after}) on a size of {count * block}")
         cropped.append(shifted(count * block, -before, -after))
     axes = kept([batch]) + cropped + kept(rest)
-    output = Side.row_major(tuple(axis.length for axis in axes))
+    output = Side(tuple(axis.length for axis in axes))
     return Plan(axes, _dealt(batch, blocks, rest, block_shape), output)
 
 
@@ -97,10 +97,12 @@ def _split(shape: Shape, block_shape: Sequence[int], margins: Pairs) -> tuple[in
 def _dealt(batch: int, blocks: Sequence[int], rest: Shape, block_shape: Sequence[int]) -> Side:
     """The tensor `[block_shape..., batch, blocks..., rest...]`, with its leading axes merged into one."""
     rank = len(block_shape)
-    strides = row_major_strides([*block_shape, batch, *blocks, *rest])
-    places = list(map(Place, [batch, *blocks, *rest], strides[rank:]))
-    for axis, block in enumerate(block_shape):
-        places[1 + axis] = places[1 + axis]._replace(block=block, block_stride=strides[axis])
+    strides = row_major_strides((*block_shape, batch, *blocks, *rest))
+    places = [
+        Place(batch, strides[rank]),
+        *map(Place, blocks, strides[rank + 1 :], block_shape, strides),
+        *map(Place, rest, strides[2 * rank + 1 :]),
+    ]
     return Side((prod(block_shape) * batch, *blocks, *rest), places)
 
 

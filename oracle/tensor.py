@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ class Tensor:
 
     @property
     def repeats(self) -> bool:
-        return len(self.data) < self.count * self.dtype.size
+        return len(self.data) < prod(self.shape) * self.dtype.size
 
     def at(self, position: int) -> int:
         """The bits of the element at a row-major position."""
@@ -65,7 +66,8 @@ class Tensor:
         return [decoded[pattern] for pattern in bits]
 
 
-def row_major_strides(shape: Sequence[int]) -> Shape:
+@lru_cache(maxsize=4096)
+def row_major_strides(shape: Shape) -> Shape:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]

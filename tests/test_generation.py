@@ -13,7 +13,8 @@ from opconform.oracle import DTYPES, OPS
 
 def _scan(op, stream, count, shard=(1, 1), dtypes=None):
     support = replace(Support.of_everything(op, dtypes or ()), takes_out=True)
-    return list(Unit(op, stream, 0, count, 5, shard).scan(support, Cursor(), Counter()))
+    drafts = Unit(op, stream, 0, count, 5, shard).scan(support, Cursor(), Counter())
+    return [(at, draft, draft.build()) for at, draft in drafts]
 
 
 @pytest.mark.parametrize(
@@ -38,6 +39,12 @@ def test_a_constraint_is_broken_only_just_and_alone(seed):
     cases = [draft.case for n in range(50) if (draft := draft_at(seed, op, Index(Stream.INVALID, 0, n)))]
     windows = [pair for case in cases for pair in zip(case.params["kernel_size"], case.params["padding"], strict=True)]
     assert any(size > padding == size // 2 + 1 for size, padding in windows)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_window_whose_span_wraps_is_otherwise_valid(seed):
+    drafts = [draft_at(seed, OPS["max_pool1d"], Index(Stream.INVALID, 0, n)) for n in range(12)]
+    assert [each.case.params["padding"] for each in drafts if each.case.params["dilation"] == [2**62]] == [[0]]
 
 
 def test_a_case_depends_on_nothing_but_its_seed_op_and_index():

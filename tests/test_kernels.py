@@ -51,10 +51,8 @@ def _reached():
     paths = {}
     for op in (op for op in OPS.values() if not op.name.startswith(("circular_pad3", "reflection_pad3", "batch"))):
         support = Support.of_everything(op, [d for d in op.dtypes if d in PLAIN])
-        unit = Unit(op, Stream.REGULAR, 0, 854, 0)
-        for number in range(unit.count):
-            draft = unit._draft(number, support)
-            if support.has(draft.case.dtype) and (kernel := _kernel(draft.case)):
+        for _, draft in Unit(op, Stream.REGULAR, 0, 854, 0).scan(support, Cursor(), Counter()):
+            if kernel := _kernel(draft.case):
                 paths.setdefault(_path(kernel), (kernel, draft))
     return paths
 
@@ -94,7 +92,7 @@ def test_nvrtc_compiles_every_source_path_and_dtype():
         scans = (
             Unit(op, Stream.REGULAR, 0, 1, 0).scan(Support.of_everything(op, [d]), Cursor(), Counter()) for d in dtypes
         )
-        kernels |= {_kernel(case) for scan in scans for _, _, case in scan} - {None}
+        kernels |= {_kernel(draft.build()) for scan in scans for _, draft in scan} - {None}
     kernels.add(copy_into(job.Operand("float32", (2**31, 2), (1, 2**31)), (0, 1)).kernel)
     assert {kernel.source for kernel in kernels} == {path.name for path in KERNELS.glob("*.cu")}
     assert all(nvrtc.cubin(kernel, "90").read_bytes().startswith(b"\x7fELF") for kernel in kernels)

@@ -27,7 +27,7 @@ class Staged(NamedTuple):
     array: Any
     storage: Any
     place: Placement
-    original: bytes
+    original: bytearray
 
 
 class Call(NamedTuple):
@@ -36,6 +36,8 @@ class Call(NamedTuple):
 
 
 def attempt(backend: Backend, case: Case) -> Outcome:
+    if not (case.before or case.broken or case.twice):
+        return _call(backend, case).outcome
     before = case.before or ((example(case.op, case.dtype),) if case.broken and case.dtype in case.op.dtypes else ())
     earlier = [_call(backend, other.routed(case.route) if case.route else other) for other in before]
     for call in earlier:
@@ -67,7 +69,9 @@ def memory_needed(case: Case) -> int:
 def bound_function(backend: Backend, case: Case, arrays: Sequence[Any]) -> Callable[..., Any]:
     """The backend's function with the case's parameters. Lists are copied, since a backend may change them."""
     keywords = backend.declaration.ops[case.op].keywords
-    params = {name: copied(value) for name, value in case.params.items() if name in keywords}
+    params = copied(case.params)
+    for name in params.keys() - keywords:
+        del params[name]
     function = backend.function(case.op, case.route)
     if backend.compiler:
         compiled: Callable[..., Any] = backend.compiler(function, *arrays, **params)
@@ -126,7 +130,7 @@ def _stage_input(backend: Backend, case: Case, name: str) -> Staged:
     place = Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name))
     buffer = place.holding(tensor)
     storage = backend.library.upload(buffer)
-    return Staged(name, backend.library.view(storage, place, tensor.quantization), storage, place, buffer.tobytes())
+    return Staged(name, backend.library.view(storage, place, tensor.quantization), storage, place, buffer)
 
 
 def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Staged]:
@@ -144,12 +148,12 @@ def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Sta
         place = Placement.of(INT64 if name == "indices" else case.dtype, shape, case.layouts.get("out"))
         buffer = place.blank(UNWRITTEN)
         storage = backend.library.upload(buffer)
-        staged.append(Staged(name, backend.library.view(storage, place), storage, place, b""))
+        staged.append(Staged(name, backend.library.view(storage, place), storage, place, buffer))
     return staged
 
 
 def _read(backend: Backend, case: Case, arrays: Sequence[Any]) -> dict[str, Tensor]:
-    return {name: backend.library.read(array) for name, array in zip(case.op.results, arrays, strict=False)}
+    return dict(zip(case.op.results, map(backend.library.read, arrays), strict=False))
 
 
 def _raised(backend: Backend, error: BaseException) -> Outcome:
@@ -173,13 +177,13 @@ def _side_effect(
 ) -> tuple[str, str]:
     library = backend.library
     for each in outs:
-        after = library.download(each.storage).copy()
-        each.place.elements(after)[...] = each.place.elements(each.place.blank(UNWRITTEN))
-        if stray := int((after != UNWRITTEN).sum()):
+        after = bytearray(library.download(each.storage))
+        each.place.elements(after)[...] = each.place.elements(each.original)
+        if stray := len(after) - after.count(UNWRITTEN):
             return "overrun", f"{stray} bytes around the elements of `out` have changed"
     located = [library.locate(array) for array, got in zip(results, outcome.results.values(), strict=True) if got.data]
     for each in inputs:
-        if library.download(each.storage).tobytes() != each.original:
+        if library.download(each.storage) != each.original:
             return "mutated", f"the buffer of {each.name} has changed"
         start = library.address(each.storage)
         for found in located:

@@ -11,9 +11,9 @@ import numpy as np
 from opconform.conformance.arrays import Array, from_numpy, numpy_type, raw_type
 from opconform.conformance.errors import UsageError
 from opconform.conformance.layout import Layout
-from opconform.conformance.memory import GUARD, UNWRITTEN, Placement, address_of
+from opconform.conformance.memory import GUARD, UNWRITTEN, Placement, address_of, aligned
 from opconform.conformance.names import dtype_named
-from opconform.oracle import DType, Quantization, Shape, Tensor
+from opconform.oracle import DTYPES, DType, Quantization, Shape, Tensor
 
 
 class Library:
@@ -37,11 +37,11 @@ class Library:
         extension = dtype.kind == "float" and dtype.size < 4 and dtype.name != "float16"
         return not dtype.quantized and not (extension and by_default)
 
-    def upload(self, buffer: Array) -> Any:
-        return buffer
+    def upload(self, buffer: bytes | bytearray) -> Any:
+        return aligned(buffer)
 
-    def download(self, storage: Any) -> Array:
-        return np.asarray(storage)
+    def download(self, storage: Any) -> bytes:
+        return bytes(storage.data)
 
     def view(self, storage: Any, place: Placement, quantization: Quantization | None = None) -> Any:
         start = place.offset * place.dtype.size
@@ -57,7 +57,7 @@ class Library:
         return (array.__array_interface__["data"][0], array.strides) if isinstance(array, np.ndarray) else None
 
     def address(self, storage: Any) -> int:
-        return address_of(storage) if isinstance(storage, np.ndarray) else (self.locate(storage) or (0,))[0]
+        return address_of(storage.data) if isinstance(storage, np.ndarray) else (self.locate(storage) or (0,))[0]
 
     def dirty(self, size: int) -> None:
         """Frees marked blocks, so that an output that is left unwritten does not look right by luck."""
@@ -79,7 +79,7 @@ class Library:
 
     def tiled(self, tensor: Tensor, layout: Layout | None = None) -> Any:
         """A large tensor, made where it is used by repeating its data."""
-        period = self.upload(np.frombuffer(tensor.data, np.uint8).copy())
+        period = self.upload(tensor.data)
         storage = self._empty(GUARD + -(-tensor.count * tensor.dtype.size // len(period)) * len(period))
         storage[GUARD:].reshape(-1, len(period))[:] = period
         dense = self.view(storage, Placement.of(tensor.dtype, tensor.shape, None))
@@ -121,11 +121,11 @@ class Cupy(Library):
         runtime = self.module.cuda.runtime
         return str(runtime.getDeviceProperties(runtime.getDevice())["name"].decode())
 
-    def upload(self, buffer: Array) -> Any:
-        return self.module.asarray(buffer)
+    def upload(self, buffer: bytes | bytearray) -> Any:
+        return self.module.asarray(aligned(buffer))
 
-    def download(self, storage: Any) -> Array:
-        return np.asarray(storage.get())
+    def download(self, storage: Any) -> bytes:
+        return bytes(storage.get().data)
 
     def view(self, storage: Any, place: Placement, quantization: Quantization | None = None) -> Any:
         start = storage.data + GUARD + place.offset * place.dtype.size
@@ -186,6 +186,7 @@ class Torch(Library):
         self.accelerator: Any = getattr(torch, self.kind, None) if self.kind != "cpu" else None
         if self.accelerator is not None and not self.accelerator.is_available():
             raise UsageError(f"torch {torch.__version__} has no {self.kind} device here")
+        self._element_types = {dtype: getattr(torch, dtype.name.removeprefix("q"), None) for dtype in DTYPES.values()}
         torch.set_num_threads(1)  # workers are the parallelism
         torch.empty(1, device=device)
 
@@ -195,14 +196,14 @@ class Torch(Library):
     def has(self, dtype: DType, *, by_default: bool) -> bool:
         return hasattr(self.module, dtype.name)
 
-    def upload(self, buffer: Array) -> Any:
-        return buffer if self.kind == "cpu" else self.module.from_numpy(buffer).to(self.device)
+    def upload(self, buffer: bytes | bytearray) -> Any:
+        return aligned(buffer) if self.kind == "cpu" else self.module.from_numpy(aligned(buffer)).to(self.device)
 
-    def download(self, storage: Any) -> Array:
-        return np.asarray(storage if self.kind == "cpu" else storage.cpu().numpy())
+    def download(self, storage: Any) -> bytes:
+        return bytes((storage if self.kind == "cpu" else storage.cpu().numpy()).data)
 
     def view(self, storage: Any, place: Placement, quantization: Quantization | None = None) -> Any:
-        torch, element = self.module, getattr(self.module, place.dtype.name.removeprefix("q"))
+        torch, element = self.module, self._element_types[place.dtype]
         # A storage of its own, so that storage_offset() is the case's offset and not the guard band's.
         if self.kind == "cpu":
             flat = torch.frombuffer(storage, dtype=element, offset=GUARD)

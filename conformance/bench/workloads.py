@@ -82,7 +82,7 @@ def _workloads_from(entry: Mapping[str, Any], dtypes: Sequence[DType]) -> Iterat
 
 def perturbed(workload: Workload, seed: int) -> Workload:
     """With each spatial size a few elements off. A resize keeps its ratio."""
-    case, draw = workload.case, Seeded("perturb", seed, workload.name)
+    case, draw = workload.case, Seeded(f"perturb/{seed}/{workload.name}")
     rank = len(case.shape)
     spatial = range(1, rank - 1) if case.op.channel_axis == -1 else range(rank - (case.op.rank or min(rank, 2)), rank)
     for _ in range(1000):

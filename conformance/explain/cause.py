@@ -5,6 +5,9 @@ from functools import partial
 from itertools import chain, cycle, islice, product
 from typing import NamedTuple
 
+import numpy as np
+
+from opconform.conformance.answers import answers, as_tensor
 from opconform.conformance.case import Case
 from opconform.conformance.explain.observation import Fit, Observation
 from opconform.conformance.explain.rules import RULES, Rule
@@ -108,6 +111,9 @@ def confirmed_cause(
     misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
     if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], misfits, len(failing) // 12):
         return unnamed
+    imitated = [each for marker in unnamed.rules for each in misfits if _marked_in_place_of(best[0], marker, each)]
+    if len(imitated) >= _LEAST_SUPPORT:
+        return unnamed
     if len(best) > 1:  # a rule that allows a range of results gives way to one that states the bits
         exact = [Observation(each.case, each.results, storage=each.storage, loose=False) for each in failing]
         best = [rule for rule in best if not rule.loose or all(each.fit(rule) for each in exact)] or best
@@ -133,6 +139,14 @@ def _marked_cause(failing: Sequence[Observation], smallest: Trial) -> Cause | No
         if (support := sum(bool(each.fit(rule)) for each in failing)) >= _LEAST_SUPPORT:
             return cause_from([rule], smallest.case, support)
     return None
+
+
+def _marked_in_place_of(rule: Rule, marker: Rule, failure: Observation) -> bool:
+    """Whether the marker is in just the elements that `rule` changes. Then stale memory has only imitated the rule."""
+    if not failure.fit(marker):
+        return False
+    right = Observation(failure.case, {name: as_tensor(answers(failure.case)[name]) for name in failure.results})
+    return any(np.array_equal(changed, failure.wrong) for changed in right.misses(rule))
 
 
 def _too_many_unexplained(rule: Rule, misfits: Sequence[Observation], allowed: int) -> bool:
@@ -163,7 +177,7 @@ def _nearby_cases(case: Case) -> Iterator[Case]:
         yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns[:2] * 2))
         return
     yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns * 2))
-    draw = Seeded("fresh", case.op.name)
+    draw = Seeded(f"fresh/{case.op}")
     for axis, n in enumerate(case.shape):
         for size in (n + 1, 2 * n, 2 * n + 3):
             if grown := reshaped(case, with_size(case.shape, axis, size), case.forward_params):
@@ -179,7 +193,7 @@ def _resized_cases(case: Case) -> Iterator[Case | None]:
     pairs = list(product(enumerate(case.shape), integers(case.forward_params)))
     if not pairs or case.size > _LARGEST_VARIED:
         return
-    draw = Seeded("resized", case.op.name)
+    draw = Seeded(f"resized/{case.op}")
     alike = (
         (axis, n * factor, path, number * factor)
         for factor in range(2, 8)
@@ -199,7 +213,7 @@ def _unrelated_cases(case: Case) -> Iterator[Case]:
     """Small calls in the same dtype and layout."""
     if case.size > _LARGEST_VARIED:
         return
-    draw = Seeded("unrelated", case.op.name)
+    draw = Seeded(f"unrelated/{case.op}")
     kinds = case.layouts[case.op.tensors[0]].kinds if case.op.tensors[0] in case.layouts else ("contiguous",)
     for seed in range(60):
         other = geometry(draw, case.op, case.dtype, Focus("small", draw.choice(("small", "trap", "trap", "usual"))))

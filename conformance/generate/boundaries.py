@@ -34,7 +34,7 @@ def _arrivals(
     for number, base in enumerate(bases):
         if number == _BASES_TO_RULE_OUT and not arrived:
             return
-        params = base.forward_params | {name: copied(base.params[name])}
+        params = copied(base.forward_params)
         if params[name] == []:
             continue
         holder, key = some_entry(draw, params, name)

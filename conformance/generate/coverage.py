@@ -1,18 +1,17 @@
 """The classes of case that a run should meet, and the ones that a case belongs to."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 
 from opconform.conformance.case import Case
-from opconform.conformance.facts import axis_names, fact
+from opconform.conformance.facts import axis_names
 from opconform.conformance.generate.draft import Draft
 from opconform.conformance.generate.family import family_of
 from opconform.conformance.generate.focus import GRID_LIMIT, THRESHOLDS
 from opconform.conformance.generate.giants import POWERS
 from opconform.conformance.generate.values import patterns_for
-from opconform.conformance.layout import KINDS
+from opconform.conformance.layout import KINDS, kinds_among
 from opconform.oracle import Op
 
 _BANDS = [f"up to {t}" for t in THRESHOLDS] + [f"past {THRESHOLDS[-1]}"]
@@ -42,27 +41,29 @@ def classes_of(op: Op) -> list[str]:
     ]
 
 
-def classes_met(case: Case, draft: Draft) -> Iterator[str]:
+def classes_met(case: Case, draft: Draft) -> list[str]:
     if case.broken:
-        yield f"invalid: {case.broken.constraint}"
-        return
-    shape, size = case.shape, case.size
-    for axis, n in zip(axis_names(case.op, len(shape)), shape, strict=True):
-        yield f"size: {axis} {_BANDS[bisect_left(THRESHOLDS, n)]}" if n else "size: empty"
+        return [f"invalid: {case.broken.constraint}"]
+    shape, layouts = case.shape, case.layouts
+    met = [*map(_size_class, axis_names(case.op, len(shape)), shape), f"values: {draft.pattern}"]
+    met += map("layout: ".__add__, kinds_among(*layouts.values()))
     if prod(shape) > GRID_LIMIT:
-        yield "size: axis past 65,535" if max(shape) > GRID_LIMIT else "size: product of axes past 65,535"
-        yield from (f"size: past 2**{power}" for power in POWERS if size > 2**power)
+        met.append("size: axis past 65,535" if max(shape) > GRID_LIMIT else "size: product of axes past 65,535")
+        met += [f"size: past 2**{power}" for power in POWERS if case.size > 2**power]
     if draft.mood in _MOODS:
-        yield f"parameters: {_MOODS[draft.mood]}"
+        met.append(f"parameters: {_MOODS[draft.mood]}")
     for each in case.op.parameters:
         if each.kind in ("flag", "scales") and case.params[each.name]:
-            yield f"parameters: {each.name} given"
-    yield f"values: {draft.pattern}"
-    for kind in fact(case, "layout"):
-        yield f"layout: {kind}"
-    if "out" in case.layouts:
-        yield "layout: out" if case.layouts["out"].kinds == ("contiguous",) else "layout: strided out"
+            met.append(f"parameters: {each.name} given")
+    if "out" in layouts:
+        met.append("layout: out" if layouts["out"].kinds == ("contiguous",) else "layout: strided out")
     if case.twice:
-        yield "behaviour: repeated call"
+        met.append("behaviour: repeated call")
     if case.before:
-        yield "behaviour: call after another"
+        met.append("behaviour: call after another")
+    return met
+
+
+@lru_cache(maxsize=4096)
+def _size_class(axis: str, length: int) -> str:
+    return f"size: {axis} {_BANDS[bisect_left(THRESHOLDS, length)]}" if length else "size: empty"

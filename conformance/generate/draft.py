@@ -83,7 +83,7 @@ def geometry(draw: Draw, op: Op, dtype: DType, focus: Focus) -> Case:
 @cache
 def example(op: Op, dtype: DType) -> Case:
     """A plain case that any implementation of the op should run."""
-    case = geometry(Seeded("example", op.name), op, dtype, Focus("small", "usual"))
+    case = geometry(Seeded(f"example/{op}"), op, dtype, Focus("small", "usual"))
     return filled(case, "ordinary values", 1)
 
 

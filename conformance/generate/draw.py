@@ -1,11 +1,14 @@
 """The source of a generator's choices. Runs drive it with a seed; `strategies` drives it with Hypothesis."""
 
+import struct
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from random import Random
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+from itertools import chain
 from typing import TypeVar
 
 T = TypeVar("T")
+_WORDS = struct.Struct("<16I")
 
 
 class Draw(ABC):
@@ -25,16 +28,22 @@ class Draw(ABC):
 
 
 class Seeded(Draw):
-    """Uses only `Random.random`, whose sequence Python keeps the same from version to version."""
+    """Draws from a chain of hashes. That is the same in every Python, and starts far sooner than a `Random`."""
 
-    def __init__(self, *key: object) -> None:
-        self._random = Random("/".join(map(str, key))).random
+    def __init__(self, key: str) -> None:
+        self._word = chain.from_iterable(_blocks_after(key.encode())).__next__
 
     def integer(self, low: int, high: int) -> int:
-        return low + int(self._random() * (high - low + 1))
+        return low + self._word() % (high - low + 1)
 
     def choice(self, options: Sequence[T]) -> T:
-        return options[int(self._random() * len(options))]
+        return options[self._word() % len(options)]
 
     def chance(self, probability: float) -> bool:
-        return int(self._random() * 1000) >= 1000 * (1 - probability)
+        return self._word() < probability * 2**32
+
+
+def _blocks_after(link: bytes) -> Iterator[tuple[int, ...]]:
+    while True:
+        link = blake2b(link).digest()
+        yield _WORDS.unpack(link)

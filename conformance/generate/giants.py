@@ -44,7 +44,7 @@ def _base(op: Op, dtype: DType, number: int) -> Case:
     rank = family.ranks(op)[0]
     shape = [{3: 5003, 4: 75, 5: 19}[rank]] * rank
     shape[0], shape[channel_axis(op, rank) or 0] = 1, 3
-    params = family.params(Seeded("giant", op.name, number), op, dtype, shape, "usual" if number < 40 else "small")
+    params = family.params(Seeded(f"giant/{op}/{number}"), op, dtype, shape, "usual" if number < 40 else "small")
     return hollow(
         op,
         dtype,

@@ -78,8 +78,8 @@ def _misshapen(draw: Draw, base: Case, constraint: str, turn: int) -> Case:
 
 
 def _overflowing(base: Case) -> Case:
-    """The last axis's window spans 2**64 + 1 elements, which wraps to 1."""
-    last = {"kernel_size": 5, "dilation": 2**62}
+    """The last axis's window spans 2**64 + 1 elements, which wraps to 1: too short to have any padding."""
+    last = {"kernel_size": 5, "dilation": 2**62, "padding": 0}
     return _changed(base, base.shape, base.forward_params | {k: [*base.params[k][:-1], n] for k, n in last.items()})
 
 

@@ -85,4 +85,4 @@ def _swept_draft(seed: int, op: Op, dtype: DType, index: Index) -> Draft | None:
 
 
 def _draw_at(seed: int, op: Op, index: Index) -> Seeded:
-    return Seeded(seed, op.name, *map(int, index))
+    return Seeded(f"{seed}/{op.name}/{int(index.stream)}/{index.chunk}/{index.number}")

@@ -3,125 +3,96 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from random import Random
 
 import numpy as np
 
 from opconform.conformance import bulk
 from opconform.conformance.arrays import Array, numbers, raw, raw_type
 from opconform.conformance.case import Case
+from opconform.conformance.generate.draw import Seeded
+from opconform.conformance.generate.noise import Noise
 from opconform.conformance.memory import settled
 from opconform.oracle import DType, Op, Tensor
 from opconform.oracle.dtypes import FLOAT32, INT64
-from opconform.oracle.pointwise import Pointwise
 
 COUNTING_PERIOD = 97
 PATCHWORK = "patches of every pattern"
-_PATCH_SIDE, _PATCH_PERIOD = 6, 251
-
-
-class Noise:
-    """Random raw arrays of `count` real elements. It avoids NumPy's generators, whose streams may change."""
-
-    def __init__(self, seed: int, dtype: DType, count: int) -> None:
-        self.random, self.dtype, self.count = Random(seed), dtype, count
-        self.word = raw_type(dtype).type
-
-    def bits(self) -> Array:
-        bits = np.frombuffer(self.random.randbytes(self.count * self.dtype.size), raw_type(self.dtype))
-        return bits & self.word(1) if self.dtype.kind == "bool" else bits
-
-    def below(self, limit: int) -> Array:
-        return np.frombuffer(self.random.randbytes(2 * self.count), np.uint16) % np.uint16(limit)
-
-    def among(self, values: Sequence[float]) -> Array:
-        return encoded(self.dtype, values).take(self.below(len(values)))
-
-    def mixed(self, rare: Array, common: Array, one_in: int) -> Array:
-        return np.where(self.below(one_in) == 0, rare, common)
-
-
-def encoded(dtype: DType, values: Sequence[float]) -> Array:
-    return _encoded_list(dtype, repr(values), *values)
-
-
-@cache
-def _encoded_list(dtype: DType, spelling: str, *values: float) -> Array:
-    """`spelling` keeps the two zeros apart in the cache."""
-    return np.array([bool(value) if dtype.kind == "bool" else dtype.encode(value) for value in values], raw_type(dtype))
+_PATCH_SIDE = 6
 
 
 def _ordinary(noise: Noise) -> Array:
     """Floats of either sign between 1/4 and 4, with every fraction bit in use; integers of up to 8 bits."""
-    dtype, word = noise.dtype, noise.word
+    dtype = noise.dtype
+    if dtype.kind == "bool":
+        return noise.among((0, 1))
     if dtype.kind != "float":
-        small = noise.below(251).astype(np.int64) - (125 if dtype.kind == "int" else 0)
-        return noise.bits() if dtype.kind == "bool" else small.astype(raw_type(dtype))
-    kept = dtype.sign_bit | ((1 << (dtype.precision + 1)) - 1)
-    result: Array = (noise.bits() & word(kept)) + encoded(dtype, [0.25])
+        return noise.among(range(-125, 126) if dtype.kind == "int" else range(251))
+    kept, quarter = _ordinary_bits(dtype)
+    result: Array = (noise.bits() & kept) + quarter
     return result
+
+
+@cache
+def _ordinary_bits(dtype: DType) -> tuple[Array, Array]:
+    kept = dtype.sign_bit | ((1 << (dtype.precision + 1)) - 1)
+    return np.array(kept, raw_type(dtype)), np.array(dtype.encode(0.25), raw_type(dtype))
 
 
 def _negative(noise: Noise) -> Array:
     if noise.dtype.kind == "float":
-        return np.asarray(_ordinary(noise) | noise.word(noise.dtype.sign_bit))
-    return (-1 - noise.below(100).astype(np.int64)).astype(raw_type(noise.dtype))
+        return _ordinary(noise) | noise.dtype.sign_bit
+    return noise.among(range(-100, 0))
 
 
 def _lowest(noise: Noise) -> Array:
     floor = -math.inf if noise.dtype.has_infinity else noise.dtype.lowest
-    return noise.mixed(
-        noise.among([noise.dtype.lowest, 1, floor]), noise.among([floor]), noise.random.choice((3, 8, 999))
-    )
+    floors = noise.draw.choice((7, 22, 0))
+    return noise.among((noise.dtype.lowest, 1, *[floor] * floors) if floors else (floor,))
 
 
 def _specials(noise: Noise) -> Array:
     infinities = [math.inf, -math.inf] if noise.dtype.has_infinity else []
-    return noise.mixed(
-        noise.among([math.nan, 0.0, -0.0, *infinities]), _ordinary(noise), noise.random.choice((1, 3, 9))
-    )
+    return noise.mixed(noise.among((math.nan, 0.0, -0.0, *infinities)), _ordinary(noise), noise.draw.choice((1, 3, 9)))
 
 
 def _subnormal(noise: Noise) -> Array:
     dtype = noise.dtype
-    return np.asarray(
-        noise.bits() & noise.word(dtype.sign_bit | ((1 << (dtype.precision - noise.random.choice((0, 1, 1)))) - 1))
-    )
+    return noise.bits() & (dtype.sign_bit | ((1 << (dtype.precision - noise.draw.choice((0, 1, 1)))) - 1))
 
 
 def _last_bit(noise: Noise) -> Array:
     dtype = noise.dtype
     centres = [1.5, -3, 100] if dtype.kind == "float" else [dtype.largest - 3, dtype.lowest, dtype.largest // 2 - 1]
-    result: Array = noise.among([noise.random.choice(centres)]) + noise.below(3).astype(raw_type(dtype))
+    result: Array = noise.among((noise.draw.choice(centres),)) + noise.octets() % 3
     return result
 
 
 def _extremes(noise: Noise) -> Array:
     dtype = noise.dtype
-    return noise.mixed(noise.among([dtype.largest, dtype.lowest, dtype.largest // 2 + 1]), _ordinary(noise), 2)
+    return noise.mixed(noise.among((dtype.largest, dtype.lowest, dtype.largest // 2 + 1)), _ordinary(noise), 2)
 
 
 Pattern = Callable[[Noise], Array]
 _FOR_ALL: dict[str, Pattern] = {
     "ordinary values": _ordinary,
-    "ties": lambda noise: noise.among(noise.random.choice(([1, 2], [0, 1, 2], [3]))),
+    "ties": lambda noise: noise.among(noise.draw.choice(((1, 2), (0, 1, 2), (3,)))),
 }
 _FOR_NUMBERS: dict[str, Pattern] = {
     "negative values": _negative,
     "lowest values": _lowest,
     "last-bit neighbours": _last_bit,
     "extremes": _extremes,
-    "random bits": Noise.bits,
+    "random bits": lambda noise: noise.bits() ^ noise.bits(),  # any pattern, and not only the pool's
 }
 _FOR_FLOATS: dict[str, Pattern] = {
     "NaN and infinities": _specials,
-    "both zeros": lambda noise: noise.among([0.0, -0.0, 0.0, -0.0, -1]),
+    "both zeros": lambda noise: noise.among((0.0, -0.0, 0.0, -0.0, -1)),
     "subnormals": _subnormal,
 }
 _NAN_TAPS = {"NaN first": [0], "NaN last": [-1], "NaN twice": [0, -1]}
 _FOR_SUMS: dict[str, Pattern] = {
-    "exact integers": lambda noise: noise.among([1, 2, 3, 4, 5, 6, 7, -1, -2, -3, -5, 0]),
-    "same-sign terms": lambda noise: noise.among([1]) if noise.random.random() < 0.5 else _negative(noise),
+    "exact integers": lambda noise: noise.among((1, 2, 3, 4, 5, 6, 7, -1, -2, -3, -5, 0)),
+    "same-sign terms": lambda noise: noise.among((1,)) if noise.draw.chance(0.5) else _negative(noise),
 }
 _PATTERNS = _FOR_ALL | _FOR_NUMBERS | _FOR_FLOATS | _FOR_SUMS | dict.fromkeys(_NAN_TAPS, _ordinary)
 
@@ -142,23 +113,25 @@ def patterns_for(op: Op, dtype: DType) -> tuple[str, ...]:
 
 def filled(case: Case, pattern: str, seed: int) -> Case:
     """A valid case with new values."""
-    first, part = case.first, case.dtype.part
-    noise = Noise(seed, part, first.count * (case.dtype.size // part.size))
-    elements = _patchwork(case, noise.random) if pattern == PATCHWORK else _PATTERNS[pattern](noise)
+    first, part, draw = case.first, case.dtype.part, Seeded(str(seed))
+    noise = Noise(draw, part, first.count * (case.dtype.size // part.size))
+    elements = _patchwork(case, draw) if pattern == PATCHWORK else _PATTERNS[pattern](noise)
     inputs = {"indices": winning_indices(case, _primal(case, seed))} if "indices" in case.inputs else {}
     if pattern in _NAN_TAPS and case.plan.outputs:
-        elements = _with_nans(case, elements, _NAN_TAPS[pattern], noise.random)
+        elements = _with_nans(case, elements, _NAN_TAPS[pattern], draw)
     elif pattern == "exact integers" and 7 * first.count > 2**part.precision:
-        elements = _thinned(case, elements, inputs)
+        elements = _thinned(elements, part, bulk.sources(case.plan, inputs) if inputs else case.sources)
     tensor = Tensor(first.dtype, first.shape, elements.tobytes(), first.quantization)
-    return case.with_inputs(settled({case.op.tensors[0]: tensor, **inputs}, case.layouts))
+    inputs = {case.op.tensors[0]: tensor, **inputs}
+    return case.with_inputs(settled(inputs, case.layouts) if case.layouts else inputs)
 
 
 def periodic(dtype: DType, pattern: str, period: int, seed: int = 0) -> Array | None:
     """One period of raw elements. None for a pattern that has to know the tensor's geometry."""
     if pattern in _NAN_TAPS or pattern == PATCHWORK:
         return None
-    return _PATTERNS[pattern](Noise(seed, dtype.part, period * (dtype.size // dtype.part.size))).view(raw_type(dtype))
+    noise = Noise(Seeded(str(seed)), dtype.part, period * (dtype.size // dtype.part.size))
+    return _PATTERNS[pattern](noise).view(raw_type(dtype))
 
 
 def counting(dtype: DType, count: int, start: int = 1) -> Array:
@@ -172,53 +145,65 @@ def _counting_periods(dtype: DType, start: int) -> Array:
     part = dtype.part
     period = min(COUNTING_PERIOD, 2**part.precision) if part.kind == "float" else COUNTING_PERIOD
     values = [(start + i) % 2 if part.kind == "bool" else (start - 1 + i) % period + 1 for i in range(2 * period)]
-    return raw(Tensor.from_bits(dtype, (), encoded(part, values).tolist()))
+    return raw(Tensor.from_bits(dtype, (), list(map(part.encode, values))))
 
 
 def winning_indices(case: Case, primal: Array) -> Tensor:
-    """The indices that the forward op returns for a float32 input."""
+    """The indices that the forward op returns for an input with these float32 values."""
     plan = case.plan
-    sources = bulk.sources(plan, {"input": Tensor(FLOAT32, case.shape, primal.tobytes())})
-    return Tensor(INT64, plan.output.shape, (sources % plan.plane).tobytes())
+    return Tensor(INT64, plan.output.shape, (bulk.maxima(bulk.taps(plan), primal.ravel()) % plan.plane).tobytes())
 
 
 def _primal(case: Case, seed: int) -> Array:
-    noise = Noise(seed + 1, FLOAT32, case.plan.inputs)
+    count, plane = case.plan.inputs, case.plan.plane
     if seed % 4:
-        return _ordinary(noise)
-    plane = case.plan.plane  # one peak in the middle of each plane, so that many windows choose it
-    return -np.abs(np.arange(noise.count) % plane - plane // 2).astype(np.float32)
+        return _ordinary(Noise(Seeded(f"primal/{seed}"), FLOAT32, count)).view(np.float32)
+    # One peak in the middle of each plane, so that many windows choose it.
+    return -np.abs(np.arange(count) % plane - plane // 2).astype(np.float32)
 
 
-def _patchwork(case: Case, random: Random) -> Array:
+def _patchwork(case: Case, draw: Seeded) -> Array:
     """The pattern changes from plane to plane, and within a plane every few elements, so that a window fits in one."""
-    dtype, shape = case.dtype, case.first.shape
-    noise = Noise(random.getrandbits(32), dtype.part, _PATCH_PERIOD * (dtype.size // dtype.part.size))
-    names = [name for name in dict.fromkeys(patterns_for(case.op, dtype)) if name not in (*_NAN_TAPS, PATCHWORK)]
-    periods = np.concatenate([_PATTERNS[name](noise) for name in names]).view(raw_type(dtype))
-    patches = np.array([random.getrandbits(8)])
-    for axis, n in enumerate(shape, -len(shape)):
-        side = _PATCH_SIDE if axis >= -(case.op.rank or 2) else 1
-        patches = np.add.outer(patches, np.arange(n) // side).ravel()
-    result: Array = periods[patches % len(names) * _PATCH_PERIOD + np.arange(len(patches)) % _PATCH_PERIOD]
+    dtype, shape, patterns = case.dtype, case.first.shape, _patch_patterns(case.op, case.dtype)
+    noise = Noise(draw, dtype.part, 256 * (dtype.size // dtype.part.size))
+    swatches = np.concatenate([pattern(noise) for pattern in patterns]).view(raw_type(dtype))
+    spatial = len(shape) - (case.op.rank or 2)
+    steps = [
+        _swatch_starts(n.bit_length(), _PATCH_SIDE if axis >= spatial else 1, len(patterns))[:n]
+        for axis, n in enumerate(shape)
+        if n != 1
+    ]
+    starts = bulk.crossed([np.array([256 * draw.integer(0, len(patterns) - 1)]), *steps])
+    result: Array = swatches.take(starts + Noise(draw, dtype, len(starts)).octets(), mode="wrap")
     return result
 
 
-def _with_nans(case: Case, elements: Array, taps: Sequence[int], random: Random) -> Array:
+@cache
+def _patch_patterns(op: Op, dtype: DType) -> list[Pattern]:
+    return [_PATTERNS[name] for name in dict.fromkeys(patterns_for(op, dtype)) if name not in (*_NAN_TAPS, PATCHWORK)]
+
+
+@cache
+def _swatch_starts(bits: int, side: int, patterns: int) -> Array:
+    """For each position along an axis of up to `2**bits`."""
+    return np.asarray(np.arange(2**bits) // side % patterns * 256)
+
+
+def _with_nans(case: Case, elements: Array, taps: Sequence[int], draw: Seeded) -> Array:
     """NaN in the first window, in the last, which a vector loop leaves to its tail, and in some between."""
-    outputs, oracle = case.plan.outputs, Pointwise(case.plan, {})
-    between = [int(random.random() * outputs) for _ in range(1 + min(outputs // 16, 6))]
+    outputs, windows, nan = case.plan.outputs, bulk.taps(case.plan), case.dtype.encode(math.nan)
+    between = [draw.integer(0, outputs - 1) for _ in range(1 + min(outputs // 16, 6))]
     for position in [0, outputs - 1, *between]:
-        window = oracle.window(position)
-        elements[[window[tap] for tap in taps]] = (
-            case.dtype.encode(math.nan) | random.getrandbits(1) * case.dtype.sign_bit
-        )
+        window = [tap for tap in windows[position].tolist() if tap != bulk.NOWHERE]
+        for tap in taps:
+            elements[window[tap]] = nan | draw.choice((0, case.dtype.sign_bit))
     return elements
 
 
-def _thinned(case: Case, elements: Array, inputs: dict[str, Tensor]) -> Array:
+def _thinned(elements: Array, part: DType, sources: Array) -> Array:
     """Zeroes terms until the dtype holds each element's absolute sum, so that every order of addition is exact."""
-    part, sources = case.dtype.part, bulk.sources(case.plan, inputs)
+    if 7 * np.bincount(sources).max() <= 2**part.precision:
+        return elements
     lanes = elements.reshape(len(sources), -1)
     order = np.argsort(sources, kind="stable")
     sizes = np.abs(numbers(elements, part)).reshape(lanes.shape).max(axis=1)[order].astype(np.int64)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import islice, starmap
 from typing import NamedTuple
 
 from opconform.conformance.case import Case
@@ -10,9 +10,9 @@ from opconform.conformance.generate.coverage import classes_met
 from opconform.conformance.generate.draft import Draft
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.run.tally import Failure, Tally
-from opconform.conformance.run.units import REPLAYED, Cursor, Scanned, Unit
+from opconform.conformance.run.units import REPLAYED, Cursor, Unit
 from opconform.conformance.verdict import FATAL, SHORT_OF_MEMORY, Outcome, judge, without_figures
-from opconform.conformance.workers.server import Session
+from opconform.conformance.workers.server import Session, mark_fresh_memory
 from opconform.conformance.workers.subject import Subject, Trial, spoils_worker, watched_attempt
 
 _REPORT_EVERY = 0.1  # seconds
@@ -30,18 +30,23 @@ def execute(
 ) -> Iterator[Progress]:
     """`done` holds the cases that have killed a worker. It stops early after a case that may have spoilt this one."""
     tally = Tally()
-    left_out, cases = tally.left_out, unit.scan(subject.declaration.ops[unit.op], cursor, tally.left_out)
+    left_out, drafts = tally.left_out, unit.scan(subject.declaration.ops[unit.op], cursor, tally.left_out)
     most, reported = 1, 0.0  # the first case is reported at once
-    while batch := list(_batch(cases, most)):
+    while batch := list(_batch(drafts, most)):
         started, attempted = time.monotonic(), []
-        for at, draft, case in batch:
-            outcomes = [] if at.number in done else list(_attempts(session, subject, case, at.number, patience))
+        cases = [draft.build() for _, draft in batch]
+        for (at, draft), case in zip(batch, cases, strict=True):
+            outcomes = [] if at.number in done else _attempts(session, subject, case, at.number, patience)
             if outcomes:
                 attempted.append((at.number, draft, outcomes))
-            if spoilt := case.giant or any(spoils_worker(*each) for each in outcomes):
+            if spoilt := case.giant or any(starmap(spoils_worker, outcomes)):
                 break
-        for number, draft, outcomes in attempted:
-            trials = [Trial(case, outcome, judge(case, outcome, subject.standard)) for case, outcome in outcomes]
+        mark_fresh_memory(False)
+        judged = [
+            (number, draft, [Trial(*each, judge(*each, subject.standard)) for each in outcomes])
+            for number, draft, outcomes in attempted
+        ]
+        for number, draft, trials in judged:
             record(tally, subject, unit, number, draft, trials)
         now = time.monotonic()
         most = min(2 * most, _BATCH_CASES) if now - started < _REPORT_EVERY else 1
@@ -54,24 +59,25 @@ def execute(
     yield Progress(tally, None)
 
 
-def _batch(cases: Iterator[Scanned], most: int) -> Iterator[Scanned]:
+def _batch(drafts: Iterator[tuple[Cursor, Draft]], most: int) -> Iterator[tuple[Cursor, Draft]]:
     """Making, trying and judging several cases at a time keeps each stage in the processor's caches."""
     elements = 0
-    for scanned in islice(cases, most):
-        yield scanned
-        elements += scanned.case.size
-        if scanned.case.broken or elements > _BATCH_ELEMENTS:
+    for at, draft in islice(drafts, most):
+        yield at, draft
+        elements += draft.case.size
+        if draft.case.broken or elements > _BATCH_ELEMENTS:
             return
 
 
 def _attempts(
     session: Session, subject: Subject, case: Case, number: int, patience: float
-) -> Iterator[tuple[Case, Outcome]]:
-    support = subject.declaration.ops[case.op]
+) -> list[tuple[Case, Outcome]]:
+    support, seconds, outcomes = subject.declaration.ops[case.op], subject.timeout(case) * patience, []
     for k, route in enumerate((case.route,) if case.route else support.routes):
         routed = case.routed(route) if route else case
         if not route or not support.excludes(routed):
-            yield routed, watched_attempt(session, routed, subject.timeout(case) * patience, number, k)
+            outcomes.append((routed, watched_attempt(session, routed, seconds, number, k)))
+    return outcomes
 
 
 def record(tally: Tally, subject: Subject, unit: Unit, number: int, draft: Draft, trials: list[Trial]) -> None:

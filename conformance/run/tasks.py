@@ -113,8 +113,8 @@ def sort_failures(
     by_place = {(unit.stream, unit.chunk): unit for unit in units}
 
     def history(unit: Unit, number: int) -> list[Case]:
-        earlier = takewhile(lambda each: each.at.number < number, unit.scan(support, Cursor(), Counter()))
-        return list(deque((case for _, _, case in earlier if not case.giant), _MOST_HISTORY))
+        earlier = takewhile(lambda each: each[0].number < number, unit.scan(support, Cursor(), Counter()))
+        return [case for _, draft in deque(earlier, _MOST_HISTORY) if not (case := draft.build()).giant]
 
     def suspects() -> Iterator[Suspect]:
         for failure in failures:

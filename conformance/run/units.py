@@ -25,12 +25,6 @@ class Cursor(NamedTuple):
     taken: int = 0
 
 
-class Scanned(NamedTuple):
-    at: Cursor
-    draft: Draft
-    case: Case
-
-
 @dataclass(frozen=True)
 class Unit:
     op: Op
@@ -50,8 +44,8 @@ class Unit:
         """About how many cases this shard has."""
         return -(-self.count // self.shard[1])
 
-    def scan(self, support: Support, cursor: Cursor, left_out: Counter[str]) -> Iterator[Scanned]:
-        """This shard's cases from `cursor` on, each with the cursor that points at it."""
+    def scan(self, support: Support, cursor: Cursor, left_out: Counter[str]) -> Iterator[tuple[Cursor, Draft]]:
+        """This shard's drafts from `cursor` on, each with the cursor that points at it."""
         fixed = self.stream in (GIVEN, REPLAYED, Stream.SWEEP, Stream.GIANT)
         end = self.count if fixed else (self.count + 9) * _MOST_PASSED_OVER * (4 if self.stream else 20)
         taken, drawn = cursor.taken, 0
@@ -61,30 +55,30 @@ class Unit:
             index = Index(self.stream, self.chunk, number)
             if self.stream >= 0 and not support.has(dtype_at(self.seed, self.op, index)):
                 continue
-            draft, drawn = self._draft(number, support), drawn + 1
-            ours = (taken + len(self.op.name)) % self.shard[1] == self.shard[0] - 1
+            draft, drawn = self._draft(index, support), drawn + 1
             if draft is None:
                 continue
-            # Another shard's case needs values only if they decide whether it counts.
+            ours = (taken + len(self.op.name)) % self.shard[1] == self.shard[0] - 1
             reason = support.excludes(draft.case, values=False)
-            case = draft.build() if not reason and (ours or support.looks_at_values) else None
-            if reason := reason or (support.excludes(case) if case and support.looks_at_values else None):
+            if not reason and support.looks_at_values:
+                reason = support.excludes(draft.build())
+            if reason:
                 left_out[reason] += ours
                 continue
-            if ours and case:
-                yield Scanned(Cursor(number, taken), draft, case)
+            if ours:
+                yield Cursor(number, taken), draft
             taken += 1
 
     def case(self, number: int, support: Support) -> Case:
-        draft = self._draft(number, support)
+        draft = self._draft(Index(self.stream, self.chunk, number), support)
         assert draft is not None
         return draft.build()
 
-    def _draft(self, number: int, support: Support) -> Draft | None:
-        if self.stream < 0:
-            return Draft(support.fitted(self.cases[number]))
-        draft = draft_at(self.seed, self.op, Index(self.stream, self.chunk, number))
-        return draft and Draft(support.fitted(draft.case), *draft[1:])
+    def _draft(self, index: Index, support: Support) -> Draft | None:
+        draft = Draft(self.cases[index.number]) if self.stream < 0 else draft_at(self.seed, self.op, index)
+        if draft is None or (fitted := support.fitted(draft.case)) is draft.case:
+            return draft
+        return Draft(fitted, *draft[1:])
 
 
 def units_for(op: Op, declaration: Declaration, settings: Settings) -> Iterator[Unit]:

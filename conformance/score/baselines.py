@@ -86,9 +86,7 @@ def _randn_cases(ops: Sequence[Op]) -> list[Case]:
     """Contiguous float32 from a normal distribution, on small shapes with random parameters."""
     random, cases = np.random.default_rng(0), []
     for op, number in itertools.product(ops, range(_RANDN_CASES)):
-        case = filled(
-            geometry(Seeded("randn", op.name, number), op, FLOAT32, Focus("small")), "ordinary values", number
-        )
+        case = filled(geometry(Seeded(f"randn/{op}/{number}"), op, FLOAT32, Focus("small")), "ordinary values", number)
         values = cast(from_numpy(np.asarray(random.standard_normal(case.first.shape))), FLOAT32)
         params = case.params | ({"value": float(random.standard_normal())} if "value" in case.params else {})
         cases.append(Case(op, params, {**case.inputs, op.tensors[0]: values}))

@@ -30,7 +30,7 @@ _WITHOUT_OPCONFORM = (
 
 def _cases_of(subject: Subject, units: Sequence[Unit]) -> Iterator[Case]:
     for unit in units:
-        yield from (case for _, _, case in unit.scan(subject.declaration.ops[unit.op], Cursor(), Counter()))
+        yield from (draft.build() for _, draft in unit.scan(subject.declaration.ops[unit.op], Cursor(), Counter()))
 
 
 def _hunt(

@@ -1,5 +1,6 @@
 """Shared memory in which a worker says what it is doing, so that a crash or a hang can be pinned on its case."""
 
+import itertools
 import mmap
 import struct
 from typing import NamedTuple
@@ -20,10 +21,11 @@ class Beat(NamedTuple):
 class Pulse:
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, SIZE)
+        self._serials = itertools.count()
 
     def beat(self, number: int, route: int, seconds: float, giant: bool = False) -> None:
         # Not pack_into, which first clears the memory: a reader could then see a timeout of 0.
-        self._memory[:] = _LAYOUT.pack(self.read().serial + 1, number, route, seconds, giant)
+        self._memory[:] = _LAYOUT.pack(next(self._serials), number, route, seconds, giant)
 
     def read(self) -> Beat:
         return Beat(*_LAYOUT.unpack_from(self._memory))

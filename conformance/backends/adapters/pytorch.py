@@ -34,7 +34,7 @@ def configure(device: str) -> None:
 
 def _input_for(gradient: Tensor, shape: Ints) -> Tensor:
     """A stand-in for the forward's input. As in a real model, it has the gradient's memory format."""
-    last = gradient.dim() > 3 and gradient.movedim(1, -1).is_contiguous() and not gradient.is_contiguous()
+    last = gradient.dim() > 3 and not gradient.is_contiguous() and gradient.movedim(1, -1).is_contiguous()
     if last and len(shape) == gradient.dim():
         return gradient.new_empty([shape[0], *shape[2:], shape[1]]).movedim(-1, 1)
     return gradient.new_empty(shape)

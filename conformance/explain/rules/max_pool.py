@@ -3,37 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from opconform.conformance import bulk
 from opconform.conformance.answers import Answers, Moves, following
 from opconform.conformance.arrays import Array, numbers, raw, raw_element
-from opconform.conformance.bulk import last_true, maximal, picked, winners
+from opconform.conformance.bulk import last_true, picked
 from opconform.conformance.case import Case
 from opconform.conformance.explain.rules.numeric import flushed, through
 from opconform.conformance.explain.rules.rule import Alteration, Predictor, Rule, family, remaps
+from opconform.conformance.explain.rules.windows import Choice, Windows, maximal, real_nans, winners
 from opconform.oracle import DType, Plan
 from opconform.oracle.dtypes import INT64
 from opconform.oracle.plan import Axis
-
-Choice = Callable[[Array, Array], Array]  # from each window's values and real taps, the winning tap
-
-
-class Windows(NamedTuple):
-    case: Case
-    taps: Array
-    values: Array
-    real: Array
-
-    @classmethod
-    def of(cls, case: Case, elements: Array | None = None) -> "Windows":
-        taps = bulk.taps(case.plan)
-        return cls(case, taps, numbers(raw(case.first) if elements is None else elements, case.dtype)[taps], taps >= 0)
-
-    def results(self, columns: Array) -> dict[str, Any]:
-        return following(self.case, self.case.plan, picked(self.taps, columns))
 
 
 def _chooses(choice: Choice) -> Predictor:
@@ -44,11 +28,6 @@ def _chooses(choice: Choice) -> Predictor:
     return predict
 
 
-def _nans(values: Array, real: Array) -> Array:
-    result: Array = real & (values != values)
-    return result
-
-
 def _skipping_nan(values: Array, real: Array) -> Array:
     best = maximal(values, real)
     return np.asarray(np.where(best.any(axis=1), best.argmax(axis=1), real.argmax(axis=1)))
@@ -56,22 +35,22 @@ def _skipping_nan(values: Array, real: Array) -> Array:
 
 def _leading_nan_sticks(values: Array, real: Array) -> Array:
     first = real.argmax(axis=1)
-    return np.where(picked(_nans(values, real), first), first, _skipping_nan(values, real))
+    return np.where(picked(real_nans(values, real), first), first, _skipping_nan(values, real))
 
 
 def _first_nan(values: Array, real: Array) -> Array:
-    nans = _nans(values, real)
+    nans = real_nans(values, real)
     return np.where(nans.any(axis=1), nans.argmax(axis=1), winners(values, real))
 
 
 def _nan_restarts(values: Array, real: Array) -> Array:
-    nans = _nans(values, real)
+    nans = real_nans(values, real)
     after = real & (np.arange(real.shape[1]) > np.where(nans.any(axis=1), last_true(nans), -1)[:, None])
     return np.where(after.any(axis=1), maximal(values, after).argmax(axis=1), last_true(nans))
 
 
 def _last_tie(values: Array, real: Array) -> Array:
-    return np.where(_nans(values, real).any(axis=1), winners(values, real), last_true(maximal(values, real)))
+    return np.where(real_nans(values, real).any(axis=1), winners(values, real), last_true(maximal(values, real)))
 
 
 def _plus_zero_wins(values: Array, real: Array) -> Array:
@@ -145,7 +124,7 @@ def _rival(
 
 
 def _has_nan(windows: Windows) -> Array:
-    return np.asarray(_nans(windows.values, windows.real).any(axis=1))
+    return np.asarray(real_nans(windows.values, windows.real).any(axis=1))
 
 
 def _has_negatives(windows: Windows) -> bool:

@@ -19,8 +19,8 @@ def _dealt(change: Callable[[list[Place]], list[Place]]) -> Predictor:
     def predict(case: Case) -> Answers | None:
         plan: Plan = case.plan
         if any(place.block > 1 for place in plan.output.places):
-            return by_plan(case, replace(plan, output=plan.output._replace(places=change(list(plan.output.places)))))
-        return by_plan(case, replace(plan, input=plan.input._replace(places=change(list(plan.input.places)))))
+            return by_plan(case, replace(plan, output=plan.output._replace(dealt=change(list(plan.output.places)))))
+        return by_plan(case, replace(plan, input=plan.input._replace(dealt=change(list(plan.input.places)))))
 
     return predict
 
