@@ -44,7 +44,9 @@ def test_a_constraint_is_broken_only_just_and_alone(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_window_whose_span_wraps_is_otherwise_valid(seed):
     drafts = [draft_at(seed, OPS["max_pool1d"], Index(Stream.INVALID, 0, n)) for n in range(12)]
-    assert [each.case.params["padding"] for each in drafts if each.case.params["dilation"] == [2**62]] == [[0]]
+    assert [each.case.params["padding"] for each in filter(None, drafts) if 2**62 in each.case.params["dilation"]] == [
+        [0]
+    ]
 
 
 def test_a_case_depends_on_nothing_but_its_seed_op_and_index():
