@@ -164,7 +164,7 @@ def torch_tensor(array: Any) -> Tensor:
     dtype, word = _torch_types(array.dtype)
     quantization = Quantization(array.q_scale(), array.q_zero_point()) if dtype.quantized else None
     stored = array.int_repr() if quantization else array
-    if dtype.kind == "float" and dtype.size < 4:  # which NumPy may lack
+    if dtype.kind == "float" and dtype.size < 4 and dtype.name != "float16":  # which NumPy lacks
         stored = stored.resolve_neg().view(word)
     return Tensor(dtype, tuple(array.shape), stored.numpy(force=True).tobytes(), quantization)
 
@@ -186,6 +186,7 @@ class Torch(Library):
         self.accelerator: Any = getattr(torch, self.kind, None) if self.kind != "cpu" else None
         if self.accelerator is not None and not self.accelerator.is_available():
             raise UsageError(f"torch {torch.__version__} has no {self.kind} device here")
+        self._synchronize = getattr(self.accelerator, "synchronize", None)
         self._element_types = {dtype: getattr(torch, dtype.name.removeprefix("q"), None) for dtype in DTYPES.values()}
         torch.set_num_threads(1)  # workers are the parallelism
         torch.empty(1, device=device)
@@ -226,8 +227,8 @@ class Torch(Library):
             self.module.empty(size, dtype=self.module.uint8, device=self.device).fill_(UNWRITTEN)
 
     def synchronize(self) -> None:
-        if hasattr(self.accelerator, "synchronize"):
-            self.accelerator.synchronize()
+        if self._synchronize:
+            self._synchronize()
 
     def free_memory(self) -> int:
         if not hasattr(self.accelerator, "mem_get_info"):

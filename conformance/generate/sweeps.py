@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -15,24 +16,28 @@ def _sweep_of(op: Op) -> Sweep:
     return family_of(op).sweep(op)
 
 
-def sweep_size(op: Op) -> int:
+@cache
+def _choices(op: Op) -> dict[str, Sequence[Any]]:
+    """Every shape, and every value of each parameter."""
     sweep = _sweep_of(op)
-    return prod(map(len, _options([list(sweep.shape), *sweep.params.values()])))
+    return {name: _spelt_out(options) for name, options in {"shape": list(sweep.shape), **sweep.params}.items()}
+
+
+def _spelt_out(options: Any) -> Sequence[Any]:
+    return list(map(list, product(*map(_spelt_out, options)))) if isinstance(options, list) else list(options)
+
+
+def sweep_size(op: Op) -> int:
+    return prod(map(len, _choices(op).values()))
 
 
 def swept(op: Op, dtype: DType, number: int) -> Case:
     """The combination with this number, without values. It may be invalid."""
-
-    def chosen(options: Any) -> Any:
-        nonlocal number
-        if isinstance(options, list):
-            return [chosen(each) for each in options]
-        number, digit = divmod(number, len(options))
-        return options[digit]
-
-    sweep = _sweep_of(op)
-    shape = chosen(list(sweep.shape))
-    return hollow(op, dtype, tuple(shape), {name: chosen(options) for name, options in sweep.params.items()})
+    chosen = {}
+    for name, values in _choices(op).items():
+        number, digit = divmod(number, len(values))
+        chosen[name] = values[digit]
+    return hollow(op, dtype, tuple(chosen.pop("shape")), chosen)
 
 
 def sweep_statement(op: Op) -> str:

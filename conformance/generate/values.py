@@ -18,6 +18,7 @@ from opconform.oracle.dtypes import FLOAT32, INT64
 COUNTING_PERIOD = 97
 PATCHWORK = "patches of every pattern"
 _PATCH_SIDE = 6
+_SWATCH = 256  # elements, so that a random byte picks one
 
 
 def _ordinary(noise: Noise) -> Array:
@@ -164,29 +165,29 @@ def _primal(case: Case, seed: int) -> Array:
 
 def _patchwork(case: Case, draw: Seeded) -> Array:
     """The pattern changes from plane to plane, and within a plane every few elements, so that a window fits in one."""
-    dtype, shape, patterns = case.dtype, case.first.shape, _patch_patterns(case.op, case.dtype)
-    noise = Noise(draw, dtype.part, 256 * (dtype.size // dtype.part.size))
-    swatches = np.concatenate([pattern(noise) for pattern in patterns]).view(raw_type(dtype))
-    spatial = len(shape) - (case.op.rank or 2)
+    shape, swatches = case.first.shape, _swatches(patterns_for(case.op, case.dtype), case.dtype, draw.integer(0, 15))
+    spatial, patterns = len(shape) - (case.op.rank or 2), len(swatches) // _SWATCH
     steps = [
-        _swatch_starts(n.bit_length(), _PATCH_SIDE if axis >= spatial else 1, len(patterns))[:n]
+        _swatch_starts(n.bit_length(), _PATCH_SIDE if axis >= spatial else 1, patterns)[:n]
         for axis, n in enumerate(shape)
         if n != 1
     ]
-    starts = bulk.crossed([np.array([256 * draw.integer(0, len(patterns) - 1)]), *steps])
-    result: Array = swatches.take(starts + Noise(draw, dtype, len(starts)).octets(), mode="wrap")
+    starts = bulk.crossed([np.array([_SWATCH * draw.integer(0, patterns - 1)]), *steps])
+    result: Array = swatches.take(starts + Noise(draw, case.dtype, len(starts)).octets(), mode="wrap")
     return result
 
 
 @cache
-def _patch_patterns(op: Op, dtype: DType) -> list[Pattern]:
-    return [_PATTERNS[name] for name in dict.fromkeys(patterns_for(op, dtype)) if name not in (*_NAN_TAPS, PATCHWORK)]
+def _swatches(patterns: Sequence[str], dtype: DType, edition: int) -> Array:
+    """Some elements of each pattern that needs no geometry, end to end."""
+    swatches = [periodic(dtype, name, _SWATCH, 100 * edition + k) for k, name in enumerate(dict.fromkeys(patterns))]
+    return np.concatenate([each for each in swatches if each is not None])
 
 
 @cache
 def _swatch_starts(bits: int, side: int, patterns: int) -> Array:
     """For each position along an axis of up to `2**bits`."""
-    return np.asarray(np.arange(2**bits) // side % patterns * 256)
+    return np.asarray(np.arange(2**bits) // side % patterns * _SWATCH)
 
 
 def _with_nans(case: Case, elements: Array, taps: Sequence[int], draw: Seeded) -> Array:
