@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from conftest import ROOT
 
-from opconform import evaluate
+from opconform import assert_conforms, evaluate
 from opconform.conformance.score.catalogue import CATALOGUE
 
 # One fault of each kind that is explained in its own way.
@@ -78,6 +78,15 @@ def upsample_nearest_exact2d(input, *, output_size):
     arguments = (project.write("case.json", case), "--json", "--backend", project.write("kernel.py", backend))
     said = json.loads(project("explain", *arguments, status=1))
     assert (said["cause_id"], said["alternatives"]) == ("half-pixel-shifted", [])
+
+
+def test_a_shortcut_for_equal_sizes_alone_is_named():
+    """As torch's CUDA kernel has it: the width is copied, and the doubled height follows its scale."""
+    input = np.float32([[[[1, 2], [3, 4]]]])
+    with pytest.raises(AssertionError, match="a shortcut for equal or doubled sizes"):
+        assert_conforms(
+            "upsample_nearest2d", input, result=input[:, :, [0, 0, 0, 1]], output_size=[4, 2], scales=[2.1, 1.1]
+        )
 
 
 X = np.random.default_rng(0).standard_normal((2, 8, 30, 30)).astype("float32")

@@ -89,6 +89,25 @@ def test_the_screen_rules_as_the_oracle_does(dtype, values, steps, storage):
     assert sums.check(got, storage)[0].item() == (ruling is Ruling.WRONG)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "terms", "got", "wrong"),
+    [
+        ("float32", [], 0, False),
+        ("float32", [], 1, True),
+        ("float16", [65504, 65504], np.inf, False),
+        ("float16", [65504, 65504], -np.inf, True),
+        ("float16", [65504, 8], np.inf, True),
+        ("complex64", [1 + 2j, 3 + 4j], 4 + 6j, False),
+        ("complex64", [1 + 2j, 3 + 4j], 4 + 5j, True),
+        ("complex64", [1 + 2j, 3 + 4j], 6 + 4j, True),
+    ],
+)
+def test_the_screen_at_its_edges(dtype, terms, got, wrong):
+    terms = raw(from_numpy(np.array(terms, dtype)))
+    sums = Sums(DTYPES[dtype], (1,), 1, np.zeros(len(terms), int), terms)
+    assert sums.check(from_numpy(np.array([got], dtype)))[0].tolist() == [wrong]
+
+
 def test_a_half_accumulator_is_named_unless_declared():
     ones, stalled = np.ones((1, 600), ml_dtypes.bfloat16), np.full((1, 1), 256, ml_dtypes.bfloat16)
     call = {"result": stalled, "input_shape": [1, 1], "padding": [599, 0]}

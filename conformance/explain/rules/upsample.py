@@ -59,8 +59,12 @@ def _exactly(r: Resize, o: int) -> int:
     return (2 * o + int(2 * r.centre)) * r.inputs // (2 * r.outputs) if not r.scale else int((o + r.centre) / r.scale)
 
 
-def _shortcut(r: Resize, o: int) -> float:
-    return o if r.outputs == r.inputs else o // 2 if r.outputs == 2 * r.inputs else f32((o + r.centre) * f32(r.step))
+def _shortcuts(*factors: int) -> Predictor:
+    def position(r: Resize, o: int) -> float:
+        whole = r.outputs in [factor * r.inputs for factor in factors]
+        return o * r.inputs // r.outputs if whole else f32((o + r.centre) * f32(r.step))
+
+    return _at(position)
 
 
 def _shifted(first_rounding: Callable[[float], float]) -> Predictor:
@@ -105,7 +109,12 @@ RULES = [
         _shifted(f32),
         _shifted(float),
     ),
-    _rule("size-shortcut", "a shortcut for equal or doubled sizes ignores the given scale", _at(_shortcut)),
+    _rule(
+        "size-shortcut",
+        "a shortcut for equal or doubled sizes ignores the given scale",
+        _shortcuts(1, 2),
+        _shortcuts(1),
+    ),
     _rule(
         "rounds-to-nearest",
         "the position is rounded, not floored",
