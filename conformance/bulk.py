@@ -79,7 +79,7 @@ def _single_reads(plan: Plan) -> Array:
     reads = crossed(
         [_reads_along(axis, place) for axis, place in placed if axis.length > 1 or axis.reads is not itself]
     )
-    reads = np.maximum(reads, NOWHERE)
+    np.maximum(reads, NOWHERE, out=reads)
     if not plan.output.dealt:
         return reads
     shuffled = np.empty_like(reads)

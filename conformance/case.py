@@ -18,10 +18,10 @@ class _cached(Generic[T]):
     """As functools.cached_property, which until Python 3.12 takes a lock that costs more than most of these."""
 
     def __init__(self, compute: Callable[["Case"], T]) -> None:
-        self._compute = compute
+        self._compute, self._name = compute, compute.__name__
 
     def __get__(self, case: "Case", owner: type) -> T:
-        value = case.__dict__[self._compute.__name__] = self._compute(case)
+        value = case.__dict__[self._name] = self._compute(case)
         return value
 
 
@@ -80,7 +80,7 @@ class Case:
     @_cached
     def size(self) -> int:
         """The elements of its largest tensor."""
-        return self.first.count if self.broken else max(self.first.count, prod(self.result_shape))
+        return max(prod(self.first.shape), 0 if self.broken else prod(self.result_shape))
 
     @_cached
     def giant(self) -> bool:
@@ -119,16 +119,22 @@ def copied(params: Params) -> Params:
 
 def hollow(op: Op, dtype: DType, shape: Shape, params: Params) -> Case:
     """A case with no values yet, from the forward op's input shape and parameters. It may be invalid."""
-    inputs = {"input": Tensor(dtype, shape, b"")}
-    if not op.forward:
-        return Case(op, params, inputs)
+    return valid_hollow(op, dtype, shape, params) or _hollow(op, dtype, shape, shape, params)
+
+
+def valid_hollow(op: Op, dtype: DType, shape: Shape, params: Params) -> Case | None:
+    """None where the forward op would refuse."""
     try:
-        plan = op.forward.plan(inputs, params)
+        plan = (op.forward or op).plan({"input": Tensor(dtype, shape, b"")}, params)
     except InvalidCase:
-        plan = None
-    output = plan.output.shape if plan else shape
+        return None
+    case = _hollow(op, dtype, shape, plan.output.shape, params)
+    vars(case).update(plan=plan, broken=None)
+    return case
+
+
+def _hollow(op: Op, dtype: DType, shape: Shape, output: Shape, params: Params) -> Case:
+    if not op.forward:
+        return Case(op, params, {"input": Tensor(dtype, shape, b"")})
     inputs = {name: Tensor(INT64 if name == "indices" else dtype, output, b"") for name in op.tensors}
-    backward = Case(op, {"input_shape": list(shape), **params}, inputs)
-    if plan:
-        vars(backward).update(plan=plan, broken=None)
-    return backward
+    return Case(op, {"input_shape": list(shape), **params}, inputs)

@@ -5,6 +5,7 @@ with several entries, such as a per-axis parameter, passes if each entry does, o
 """
 
 from collections.abc import Callable, Mapping
+from itertools import repeat
 from operator import ge, le
 from typing import Any
 
@@ -46,7 +47,7 @@ def holds(condition: Condition, case: Case) -> bool:
 
 def passes(test: Any, value: Any) -> bool:
     if isinstance(test, dict):
-        return all(_operator_passes(operator, operand, value) for operator, operand in test.items())
+        return all(map(_operator_passes, test, test.values(), repeat(value)))
     if not isinstance(value, list):
         return bool(value in test if isinstance(test, list) else value == test)
     return all(passes(test, entry) for entry in value)

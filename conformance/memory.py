@@ -18,6 +18,7 @@ GUARD = 256  # bytes on each side, which is also the alignment
 # Both are large and positive in every dtype: a stray read wins a maximum, and a stale value shows in a sum.
 AROUND_INPUT = 0x7B
 UNWRITTEN = 0x5A
+_BAND = bytes([AROUND_INPUT]) * GUARD
 
 
 class Placement(NamedTuple):
@@ -53,12 +54,10 @@ class Placement(NamedTuple):
         return np.ndarray(self.shape, raw_type(self.dtype), buffer, start, self.byte_strides)
 
     def holding(self, tensor: Tensor) -> bytearray:
+        if tensor.data and not self.offset and self.strides == row_major_strides(self.shape):
+            return bytearray().join((_BAND, tensor.data, _BAND, _BAND[: -len(tensor.data) % 16]))
         buffer = self.blank(AROUND_INPUT)
-        if self.strides == row_major_strides(self.shape):
-            start = GUARD + self.offset * self.dtype.size
-            buffer[start : start + len(tensor.data)] = tensor.data
-        else:
-            self.elements(buffer)[...] = np.ndarray(self.shape, raw_type(self.dtype), tensor.data)
+        self.elements(buffer)[...] = np.ndarray(self.shape, raw_type(self.dtype), tensor.data)
         return buffer
 
     def storage(self, buffer: bytearray) -> Array:

@@ -70,8 +70,8 @@ def bound_function(backend: Backend, case: Case, arrays: Sequence[Any]) -> Calla
     """The backend's function with the case's parameters. Lists are copied, since a backend may change them."""
     keywords = backend.declaration.ops[case.op].keywords
     params = copied(case.params)
-    for name in params.keys() - keywords:
-        del params[name]
+    if len(keywords) < len(params):
+        params = {name: params[name] for name in params if name in keywords}
     function = backend.function(case.op, case.route)
     if backend.compiler:
         compiled: Callable[..., Any] = backend.compiler(function, *arrays, **params)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from opconform.conformance.case import Case, copied, hollow
+from opconform.conformance.case import Case, copied
 from opconform.conformance.generate.draw import Draw
-from opconform.oracle import Params
+from opconform.oracle import Params, Tensor
 
 _MOST_STEPS = 5
 _BASES_TO_RULE_OUT = 3
@@ -38,9 +38,10 @@ def _arrivals(
         if params[name] == []:
             continue
         holder, key = some_entry(draw, params, name)
+        input = Tensor(base.dtype, base.shape, b"")
         for _ in range(_MOST_STEPS):
             holder[key] += step
-            if broken := hollow(base.op.forward or base.op, base.dtype, base.shape, params).broken:
+            if broken := Case(base.op.forward or base.op, params, {"input": input}).broken:
                 if broken.constraint == constraint:
                     arrived = True
                     yield abs(holder[key]), base, params

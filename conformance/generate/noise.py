@@ -14,17 +14,15 @@ _BYTE = np.dtype(np.uint8)
 
 
 class Noise:
-    """Each method gives a new array of `count` real elements."""
+    """Each method draws `count` real elements. `bits` and `octets` give read-only arrays."""
 
     def __init__(self, draw: Seeded, dtype: DType, count: int) -> None:
         self.draw, self.dtype, self.count = draw, dtype, count
 
     def bits(self) -> Array:
-        """Read-only."""
         return self._cut(raw_type(self.dtype))
 
     def octets(self) -> Array:
-        """Read-only."""
         return self._cut(_BYTE)
 
     def among(self, values: tuple[float, ...] | range) -> Array:

@@ -78,7 +78,7 @@ def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
 
 def _swept_draft(seed: int, op: Op, dtype: DType, index: Index) -> Draft | None:
     case = swept(op, dtype, index.number)
-    if case.broken:  # as half of them are, so before the cost of seeding
+    if case is None:
         return None
     draw = _draw_at(seed, op, index)
     return Draft(case, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31))

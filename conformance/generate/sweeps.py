@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from opconform.conformance.case import Case, hollow
+from opconform.conformance.case import Case, valid_hollow
 from opconform.conformance.generate.family import Sweep, family_of
 from opconform.oracle import DType, Op
 
@@ -31,13 +31,13 @@ def sweep_size(op: Op) -> int:
     return prod(map(len, _choices(op).values()))
 
 
-def swept(op: Op, dtype: DType, number: int) -> Case:
-    """The combination with this number, without values. It may be invalid."""
+def swept(op: Op, dtype: DType, number: int) -> Case | None:
+    """The combination with this number, without values, unless it is invalid."""
     chosen = {}
     for name, values in _choices(op).items():
         number, digit = divmod(number, len(values))
         chosen[name] = values[digit]
-    return hollow(op, dtype, tuple(chosen.pop("shape")), chosen)
+    return valid_hollow(op, dtype, tuple(chosen.pop("shape")), chosen)
 
 
 def sweep_statement(op: Op) -> str:

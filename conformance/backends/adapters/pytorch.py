@@ -121,7 +121,7 @@ def constant_pad_nd_backward(grad_output: Tensor, input_shape: Ints, pad: Ints, 
 def space_to_batch_nd(input: Tensor, block_shape: Ints, paddings: Pairs) -> Tensor:
     m = len(block_shape)
     rest = input.shape[1 + m :]
-    padded = aten.constant_pad_nd(input, [0, 0] * len(rest) + [n for pair in paddings[::-1] for n in pair])
+    padded = torch.constant_pad_nd(input, [0, 0] * len(rest) + [n for pair in paddings[::-1] for n in pair])
     blocks = [size // block for size, block in zip(padded.shape[1:], block_shape, strict=False)]
     split = padded.reshape(len(input), *(n for pair in zip(blocks, block_shape, strict=True) for n in pair), *rest)
     dealt = split.permute(*range(2, 2 * m + 1, 2), 0, *range(1, 2 * m, 2), *range(2 * m + 1, split.dim()))
@@ -134,7 +134,7 @@ def batch_to_space_nd(input: Tensor, block_shape: Ints, crops: Pairs) -> Tensor:
     split = input.reshape(*block_shape, batch, *input.shape[1:])
     woven = split.permute(m, *(n for k in range(m) for n in (m + 1 + k, k)), *range(2 * m + 1, split.dim()))
     whole = woven.reshape(batch, *(n * block for n, block in zip(input.shape[1:], block_shape, strict=False)), *rest)
-    return aten.constant_pad_nd(whole, [0, 0] * len(rest) + [-n for pair in crops[::-1] for n in pair])
+    return torch.constant_pad_nd(whole, [0, 0] * len(rest) + [-n for pair in crops[::-1] for n in pair])
 
 
 def space_to_batch(input: Tensor, block_size: int, paddings: Pairs) -> Tensor:
