@@ -114,6 +114,19 @@ def test_bad_input_gets_one_line(project, arguments, said):
     assert said in line
 
 
+def test_a_run_calls_a_compiling_backend_through_its_wrapper(project):
+    """torch-compile's wrapper copies a gradient that is handed back, which would otherwise count as aliasing."""
+    backend = """
+ARRAYS = "numpy"
+def constant_pad_nd(input, pad): return input
+def COMPILER(function, *tensors, **params): return lambda *each: function(*each, **params)
+def WRAPPER(function, *tensors, **params): return function(*tensors, **params).copy()
+"""
+    case = {"op": "constant_pad_nd", "params": {"pad": []}, "inputs": {"input": {"dtype": "float32", "data": [1]}}}
+    arguments = (project.write("case.json", case), "--json", "--backend", project.write("kernel.py", backend))
+    assert json.loads(project("explain", *arguments))["conforms"]
+
+
 def test_without_a_compiler_emulation_is_left_out_or_an_error(project):
     environment = os.environ | {"CXX": "no-such-compiler"}
     assert (

@@ -66,21 +66,24 @@ def memory_needed(case: Case) -> int:
     return results + sum(tensor.count * tensor.dtype.size for tensor in case.inputs.values())
 
 
-def bound_function(backend: Backend, case: Case, arrays: Sequence[Any]) -> Callable[..., Any]:
-    """The backend's function with the case's parameters. Lists are copied, since a backend may change them."""
+def bound_function(backend: Backend, case: Case, *, timed_on: Sequence[Any] = ()) -> Callable[..., Any]:
+    """The backend's function with the case's parameters. Lists are copied, since a backend may change them.
+
+    For timing, a backend that compiles does so once, for these arrays, and its wrapper is left out.
+    """
     keywords = backend.declaration.ops[case.op].keywords
     params = copied(case.params)
     if len(keywords) < len(params):
         params = {name: params[name] for name in params if name in keywords}
     function = backend.function(case.op, case.route)
-    if backend.compiler:
-        compiled: Callable[..., Any] = backend.compiler(function, *arrays, **params)
+    if backend.compiler and timed_on:
+        compiled: Callable[..., Any] = backend.compiler(function, *timed_on, **params)
         return compiled
     return partial(backend.wrapper, function, **params) if backend.wrapper else partial(function, **params)
 
 
 def _invoke(backend: Backend, case: Case, arrays: Sequence[Any], **extra: Any) -> Any:
-    return bound_function(backend, case, arrays)(*arrays, **extra)
+    return bound_function(backend, case)(*arrays, **extra)
 
 
 def _call(backend: Backend, case: Case) -> Call:

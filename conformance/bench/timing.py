@@ -44,7 +44,7 @@ def measure(backend: Backend, workload: Workload, case: Case, bandwidth: float) 
         ]
         library.synchronize()
         started = time.perf_counter()
-        function = bound_function(backend, case, inputs[0])
+        function = bound_function(backend, case, timed_on=inputs[0])
         returned = function(*inputs[0])
         library.synchronize()
         first = time.perf_counter() - started
