@@ -1,5 +1,6 @@
 """`opconform run`, as a user meets it."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -125,6 +126,17 @@ def WRAPPER(function, *tensors, **params): return function(*tensors, **params).c
     case = {"op": "constant_pad_nd", "params": {"pad": []}, "inputs": {"input": {"dtype": "float32", "data": [1]}}}
     arguments = (project.write("case.json", case), "--json", "--backend", project.write("kernel.py", backend))
     assert json.loads(project("explain", *arguments))["conforms"]
+
+
+def test_torch_compile_gives_no_case_the_code_of_an_earlier_one(tmp_path, monkeypatch):
+    """Inductor is wrong on this gradient only with an offset, and its graph cache takes the two for the same."""
+    torch = pytest.importorskip("torch")
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    backend = pytest.importorskip("opconform.conformance.backends.adapters.pytorch_compile")
+    backward, params = backend.circular_pad1d_backward, {"input_shape": [1, 4], "padding": [1, 2]}
+    gradient = torch.arange(8.0)[1:].view(1, 7)
+    backend.WRAPPER(backward, gradient, **params)
+    assert backend.WRAPPER(backward, gradient.clone(), **params).tolist() == [[8, 10, 4, 6]]
 
 
 def test_without_a_compiler_emulation_is_left_out_or_an_error(project):

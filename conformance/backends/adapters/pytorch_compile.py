@@ -39,7 +39,9 @@ def compile_for(function: Callable[..., Any], *tensors: Any, **params: Any) -> A
 
 
 def compiled(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:
-    result = compile_for(function, *tensors, **params)(*tensors)
+    # The graph cache's key leaves out storage offsets, so one case would be given the code of another.
+    with config.patch(fx_graph_cache=False):
+        result = compile_for(function, *tensors, **params)(*tensors)
     # As in eager, a backward may hand back the gradient itself. Inductor drops a clone that is inside the graph.
     return result.clone() if "input_shape" in params else result
 
