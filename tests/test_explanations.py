@@ -80,6 +80,27 @@ def upsample_nearest_exact2d(input, *, output_size):
     assert (said["cause_id"], said["alternatives"]) == ("half-pixel-shifted", [])
 
 
+def test_a_mix_of_zeros_is_named(project):
+    """As Inductor has it: the last zero is returned, so +0 beats -0 in one window and loses in the next."""
+    backend = """
+import numpy as np
+ARRAYS, DTYPES, DOMAIN = "numpy", ["float32"], {"invalid": False, "nan": False}
+def max_pool1d(input, *, kernel_size, stride):
+    windows = np.lib.stride_tricks.sliding_window_view(input, kernel_size[0], axis=-1)[..., :: stride[0], :]
+    last = kernel_size[0] - 1 - windows[..., ::-1].argmax(-1)
+    indices = windows.argmax(-1) + stride[0] * np.arange(windows.shape[-2])
+    return np.take_along_axis(windows, last[..., None], -1)[..., 0], indices
+"""
+    findings = project.run("--backend", project.write("kernel.py", backend), "--examples", 200, status=1)["findings"]
+    assert [(each["cause_id"], each["alternatives"]) for each in findings] == [("any-zero-wins", [])]
+
+
+def test_one_result_with_a_mix_of_zeros_is_named():
+    input, output = np.float32([[[-0.0, 0.0, -0.0]]]), np.float32([[[0.0, -0.0]]])
+    with pytest.raises(AssertionError, match="either zero may be returned"):
+        assert_conforms("max_pool1d", input, result=(output, np.int64([[[0, 1]]])), kernel_size=2, stride=1)
+
+
 def test_a_shortcut_for_equal_sizes_alone_is_named():
     """As torch's CUDA kernel has it: the width is copied, and the doubled height follows its scale."""
     input = np.float32([[[[1, 2], [3, 4]]]])

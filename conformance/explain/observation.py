@@ -33,7 +33,7 @@ class Observation:
                 return Fit.WHOLE
             if not (misses & self.wrong).any():
                 best = Fit.PART
-        return best or Fit(rule.piecemeal and len(rule.variants) > 1 and self.explained_by([rule]))
+        return best
 
     def explained_by(self, rules: Iterable[Rule]) -> bool:
         """Whether each wrong element is what one of the rules gives."""
@@ -47,9 +47,12 @@ class Observation:
 
     def misses(self, rule: Rule) -> Iterator[Array]:
         """For each of the rule's predictions that has the right shape, the elements that it does not give."""
-        for predicted in rule.predictions(self.case, loose=self.loose):
-            if (misses := self._misses(predicted)) is not None:
-                yield misses
+        tried = map(self._misses, rule.predictions(self.case, loose=self.loose))
+        each = (misses for misses in tried if misses is not None)
+        if not rule.piecemeal:
+            yield from each
+        elif variants := list(each):
+            yield np.logical_and.reduce(variants)
 
     def _misses(self, predicted: Answers) -> Array | None:
         if any(

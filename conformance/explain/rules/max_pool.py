@@ -280,7 +280,10 @@ RULES = [
     _rule("nan-overwritten", "a NaN is replaced by whatever follows it", _chooses(_nan_restarts)),
     _rule("last-tie-wins", "the last of equal values wins", _chooses(_last_tie)),
     _rule("plus-zero-wins", "+0 beats -0, as in a hardware maximum", _chooses(_plus_zero_wins)),
-    _rule("any-zero-wins", "either zero may be returned where a window holds both", _any_zero(0), _any_zero(1)),
+    replace(
+        _rule("any-zero-wins", "either zero may be returned where a window holds both", _any_zero(0), _any_zero(1)),
+        piecemeal=True,
+    ),
     _rule("column-major-scan", "windows are scanned column-major, so another of equal values wins", _column_major),
     _rule("takes-minimum", "this is the minimum", _chooses(_minimum)),
     _rule(

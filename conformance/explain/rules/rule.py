@@ -24,7 +24,7 @@ class Rule:
     variants: Sequence[Predictor]  # the same fault, written in different ways
     applies: Callable[[Op], bool] = lambda op: True
     loose: Predictor | None = None  # allows a range of results, so it counts only where fresh cases can check it
-    piecemeal: bool = False  # by its nature it affects only some elements
+    piecemeal: bool = False  # by its nature it affects only some elements, each of which may follow another variant
     local: bool = True  # it shows within one plane
 
     def predictions(self, case: Case, *, loose: bool = True) -> Iterator[Answers]:
