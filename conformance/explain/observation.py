@@ -46,7 +46,10 @@ class Observation:
         return False
 
     def misses(self, rule: Rule) -> Iterator[Array]:
-        """For each of the rule's predictions that has the right shape, the elements that it does not give."""
+        """For each of the rule's predictions that has the right shape, the elements that it does not give.
+
+        A piecemeal rule's predictions count as one, which misses an element only if they all do.
+        """
         tried = map(self._misses, rule.predictions(self.case, loose=self.loose))
         each = (misses for misses in tried if misses is not None)
         if not rule.piecemeal:

@@ -269,8 +269,8 @@ def _scatters(target: Callable[[Case, Array], Array]) -> Predictor:
     return lambda case: following(case, case.plan, target(case, case.sources))
 
 
-def _rule(id: str, says: str, *variants: Predictor, local: bool = True) -> Rule:
-    return Rule(id, says, variants, family("max_pool", direction="forward"), local=local)
+def _rule(id: str, says: str, *variants: Predictor, piecemeal: bool = False, local: bool = True) -> Rule:
+    return Rule(id, says, variants, family("max_pool", direction="forward"), piecemeal=piecemeal, local=local)
 
 
 RULES = [
@@ -280,8 +280,11 @@ RULES = [
     _rule("nan-overwritten", "a NaN is replaced by whatever follows it", _chooses(_nan_restarts)),
     _rule("last-tie-wins", "the last of equal values wins", _chooses(_last_tie)),
     _rule("plus-zero-wins", "+0 beats -0, as in a hardware maximum", _chooses(_plus_zero_wins)),
-    replace(
-        _rule("any-zero-wins", "either zero may be returned where a window holds both", _any_zero(0), _any_zero(1)),
+    _rule(
+        "any-zero-wins",
+        "either zero may be returned where a window holds both",
+        _any_zero(0),
+        _any_zero(1),
         piecemeal=True,
     ),
     _rule("column-major-scan", "windows are scanned column-major, so another of equal values wins", _column_major),
