@@ -35,6 +35,10 @@ class Moves:
     def bits(self, position: int) -> int:
         return int.from_bytes(self.elements[position : position + 1].tobytes(), "little")
 
+    def typical(self) -> Array:
+        """The raw elements of one result that is right."""
+        return self.elements
+
     def check(self, got: Tensor, storage: bool = False) -> tuple[Array, int]:
         """Marks the wrong elements, and counts the undecided ones."""
         if got.data == self.data:

@@ -68,7 +68,7 @@ def _run(backend: str, case: Case) -> Mapping[str, Tensor]:
     with shared_pool().borrow(target) as worker:
         subject = subject_for(target, worker.declaration(), Settings(strict=True))
         outcome = Examiner(subject, worker).trial(case).outcome if subject.takes(case) else None
-    if outcome is None or outcome.trouble == "unsupported":
+    if outcome is None or outcome.trouble in ("unsupported", "skipped"):
         raise NotImplementedError(f"{backend} does not support this call" + (f": {outcome.message}" if outcome else ""))
     if not outcome.results:
         raise RuntimeError(f"{backend}: {outcome.message}")

@@ -86,6 +86,12 @@ class Case:
     def giant(self) -> bool:
         return self.first.repeats
 
+    @property
+    def signature(self) -> object:
+        """Everything but the values: what a backend that compiles for each shape would compile for."""
+        shapes = tuple(tensor.shape for tensor in self.inputs.values())
+        return self.op, self.dtype, shapes, repr(self.params), tuple(sorted(self.layouts.items()))
+
     def with_inputs(self, inputs: Mapping[str, Tensor]) -> "Case":
         """The same call on other values of the same shapes and dtypes."""
         stale = ("giant", "sources") if self.op.selects else ("giant",)

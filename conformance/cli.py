@@ -7,11 +7,14 @@ import sys
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
-from opconform.conformance.commands import Exit
-from opconform.conformance.commands.grammar import build_parser
+from opconform.conformance.commands.grammar import build_parser, folder_options
 from opconform.conformance.errors import UsageError, unknown
 from opconform.reports.text import one_line
+from opconform.reports.verdict import Exit
+
+_REPORTING = ("run", "report", "explain")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,30 +22,42 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    words = list(sys.argv[1:] if argv is None else argv)
     try:
-        arguments = _parsed(list(sys.argv[1:] if argv is None else argv))
-        status = int(import_module(f"opconform.conformance.commands.{arguments.command}").main(arguments))
+        arguments = _parsed(words)
+        status = int(_command(arguments.command).main(arguments))
         sys.stdout.flush()
         return status
     except UsageError as error:
-        return _complain(str(error))
+        return _complain(words, str(error))
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.INTERRUPTED
     except OSError as error:
-        return _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return _complain(words, f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception:
         traceback.print_exc()
-        print("opconform: internal error; please report it with the above", file=sys.stderr)
+        _complain(words, "internal error; please report it with the above")
         return Exit.INTERNAL
     finally:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _complain(message: str) -> int:
+def _command(name: str) -> ModuleType:
+    return import_module(f"opconform.conformance.commands.{name}")
+
+
+def _complain(words: list[str], message: str) -> int:
+    """Says why a command cannot go on, also in the report that it was to replace."""
     print(f"opconform: {one_line(message)}", file=sys.stderr)
+    if words and words[0] in _REPORTING:
+        try:
+            arguments = _parsed(words)
+        except UsageError:
+            arguments = folder_options(words)
+        _command(words[0]).abandon(arguments, message)
     return Exit.USAGE
 
 

@@ -2,6 +2,7 @@
 
 A test is a value, a list of allowed values, or a table of `min`, `max`, `multiple_of`, `not` and `any`. A fact
 with several entries, such as a per-axis parameter, passes if each entry does, or under `any` if one does.
+The key `either` holds a list of conditions, of which one must hold.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ from typing import Any
 
 from opconform.conformance.case import Case
 from opconform.conformance.errors import UsageError, unknown
-from opconform.conformance.facts import FACTS, PARAMETERS, fact
+from opconform.conformance.facts import FACTS, OF_VALUES, PARAMETERS, entries, fact, is_fact
 from opconform.conformance.layout import KINDS
 from opconform.conformance.names import dtype_named
 
@@ -29,14 +30,18 @@ _FLAGS = {
     "subnormal",
     "lowest_window",
     "ceil_mode",
+    "aligned",
+    "negative",
+    "negative_zero",
 }
-_TEXTS = {"constraint", "route", "fill"}
+_TEXTS = {"constraint", "route", "fill", "fill_class", "strides", "index_strides", "out_strides"}
+EITHER = "either"
 
 
 def unmet(condition: Condition, case: Case) -> str | None:
     """The first fact whose test fails."""
     for name, test in condition.items():
-        if not passes(test, fact(case, name)):
+        if not (any(holds(each, case) for each in test) if name == EITHER else passes(test, fact(case, name))):
             return name
     return None
 
@@ -45,7 +50,13 @@ def holds(condition: Condition, case: Case) -> bool:
     return unmet(condition, case) is None
 
 
+def about_values(condition: Condition) -> bool:
+    return any(name in OF_VALUES for name in condition) or any(map(about_values, condition.get(EITHER, ())))
+
+
 def passes(test: Any, value: Any) -> bool:
+    if value is None:
+        return False
     if isinstance(test, dict):
         return all(map(_operator_passes, test, test.values(), repeat(value)))
     if not isinstance(value, list):
@@ -64,20 +75,20 @@ def _operator_passes(operator: str, operand: Any, value: Any) -> bool:
     return test(value.real, operand)
 
 
-def entries(value: Any) -> list[Any]:
-    return [entry for item in value for entry in entries(item)] if isinstance(value, list) else [value]
-
-
 def parse_condition(table: Any) -> dict[str, Any]:
     if not isinstance(table, Mapping):
         raise UsageError(f"a condition must be a table of facts, got {table!r:.60}")
     for name in table:
-        if name not in FACTS and name not in PARAMETERS:
+        if name != EITHER and not is_fact(name):
             raise unknown("fact", name, [*FACTS, *sorted(PARAMETERS)])
     return {name: _parse_test(name, test) for name, test in table.items()}
 
 
 def _parse_test(name: str, test: Any) -> Any:
+    if name == EITHER:
+        if not isinstance(test, list | tuple) or not test:
+            raise UsageError(f"{EITHER} must be a list of conditions, got {test!r:.60}")
+        return list(map(parse_condition, test))
     if isinstance(test, list | tuple | set | range):
         return [_parse_value(name, each) for each in test]
     if not isinstance(test, Mapping):
@@ -98,8 +109,9 @@ def _parse_value(name: str, value: Any) -> Any:
         return dtype_named(value).name
     if name == "layout":
         return layout_kind(value)
+    is_flag = name in _FLAGS or name.startswith("equal(")
     wanted, words = (
-        (bool, "true or false") if name in _FLAGS else (str, "text") if name in _TEXTS else (int | float, "a number")
+        (bool, "true or false") if is_flag else (str, "text") if name in _TEXTS else (int | float, "a number")
     )
     if not isinstance(value, wanted):
         raise UsageError(f"{name} must be compared with {words}, got {value!r:.40}")

@@ -1,7 +1,10 @@
 """Facts about a case: the one vocabulary of domains, known divergences and "where it fails"."""
 
+import math
+import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache, partial
+from itertools import compress
 from math import prod
 from typing import Any
 
@@ -10,7 +13,7 @@ import numpy as np
 from opconform.conformance import bulk
 from opconform.conformance.arrays import is_nan, is_subnormal, numbers, parts, raw
 from opconform.conformance.case import Case
-from opconform.conformance.layout import kinds_among
+from opconform.conformance.layout import Layout, kinds_among
 from opconform.conformance.memory import Placement
 from opconform.oracle import OPS, Op
 
@@ -61,6 +64,42 @@ def _fill(case: Case) -> str:
     return "complex" if isinstance(value, complex) else "float" if isinstance(value, float) else "integer"
 
 
+def _fill_class(case: Case) -> str:
+    value, part = case.params.get("value", 0).real, case.dtype.part
+    classes = {
+        "nan": value != value,
+        "infinity": abs(value) == math.inf,
+        "negative_zero": repr(value) == "-0.0",
+        "zero": value == 0,
+        "lowest": value == part.lowest,
+        "largest": value == part.largest,
+        "fraction": value % 1 != 0,
+        "past_2**53": abs(value) > 2**53,
+        "past_2**24": abs(value) > 2**24,
+    }
+    return next((name for name, holds in classes.items() if holds), "whole")
+
+
+def _strides(case: Case, name: str) -> str:
+    """As an array library sees them: the stride of an axis of one element does not count."""
+    layout = case.layouts.get(name)
+    if layout is None:
+        return "contiguous" if name in case.inputs else "none"
+    shape = case.inputs[name].shape if name in case.inputs else () if case.broken else case.result_shape
+    if 0 in shape or not shape:
+        return "contiguous"
+    own = list(compress(layout.strides(shape), [n > 1 for n in shape]))
+    for kind in ("contiguous", "channels_last"):
+        if own == list(compress(Layout.of_kind(kind, len(shape)).strides(shape), [n > 1 for n in shape])):
+            return kind
+    return "broadcast" if 0 in own else "strided"
+
+
+def _aligned(case: Case) -> bool:
+    layout = case.layouts.get(case.op.tensors[0])
+    return layout is None or layout.offset * case.dtype.size % 16 == 0
+
+
 def _holds(test: Callable[..., Any]) -> Callable[[Case], bool]:
     return lambda case: bool(test(parts(raw(case.first), case.dtype), case.dtype.part).any())
 
@@ -70,9 +109,17 @@ OF_GEOMETRY: dict[str, tuple[Callable[[Case], Any], str]] = {
     "dtype": (lambda case: case.dtype.name, "of the input or the gradient"),
     "layout": (lambda case: list(kinds_among(*case.layouts.values())), "the kinds of layout among the case's tensors"),
     "channels_innermost": (_channels_innermost, "no spatial axis has a smaller stride than the channels"),
+    "strides": (
+        lambda case: _strides(case, case.op.tensors[0]),
+        "of the first tensor, axes of one element aside: `contiguous`, `channels_last`, `broadcast` or `strided`",
+    ),
+    "index_strides": (lambda case: _strides(case, "indices"), "likewise of `indices`, or `none`"),
+    "out_strides": (lambda case: _strides(case, "out"), "likewise of `out`, or `none`"),
+    "aligned": (_aligned, "the first tensor starts on a multiple of 16 bytes"),
     "out": (lambda case: "out" in case.layouts, "the call has an `out`"),
     "rank": (lambda case: len(case.shape), "of the forward op's input, as are the sizes below"),
     "shape": (lambda case: list(case.shape), "every size"),
+    "output_shape": (lambda case: [] if case.broken else list(case.plan.output.shape), "of the forward op"),
     "batch": (lambda case: case.shape[0] if len(case.shape) > (case.op.rank or -1) + 1 else 1, "its size"),
     "channels": (_channels, "their number"),
     "spatial": (_spatial, "every spatial size"),
@@ -84,6 +131,10 @@ OF_GEOMETRY: dict[str, tuple[Callable[[Case], Any], str]] = {
     ),
     "scaled": (lambda case: case.params.get("scales") is not None, "`scales` is given"),
     "fill": (_fill, "the Python type of `value`: `integer`, `float` or `complex`"),
+    "fill_class": (
+        _fill_class,
+        "`zero`, `negative_zero`, `nan`, `infinity`, `lowest`, `largest`, `fraction`, `whole`...",
+    ),
     "invalid": (lambda case: case.broken is not None, "the case must be refused"),
     "constraint": (lambda case: case.broken.constraint if case.broken else "", "the first one that it breaks"),
     "route": (lambda case: case.route, "which of a backend's ways to the op is taken"),
@@ -92,14 +143,78 @@ OF_VALUES: dict[str, tuple[Callable[[Case], Any], str]] = {
     "nan": (_holds(is_nan), "the input or the gradient holds one"),
     "infinity": (_holds(lambda bits, part: np.isinf(numbers(bits, part))), "likewise"),
     "subnormal": (_holds(is_subnormal), "likewise"),
+    "negative_zero": (_holds(lambda bits, part: (bits == part.sign_bit) & part.inexact), "likewise"),
+    "negative": (_holds(lambda bits, part: numbers(bits, part) < 0), "likewise"),
     "lowest_window": (_lowest_window, "a pooling window holds only `-inf`, or only the lowest integer"),
 }
 FACTS = OF_GEOMETRY | OF_VALUES
 
 
 def fact(case: Case, name: str) -> Any:
-    """A fact or a parameter. A parameter that the op lacks, or that is None, has no entries."""
+    """A fact, a parameter or an expression of them."""
+    reader = _reader(name)
+    assert reader is not None
+    return reader(case)
+
+
+def is_fact(name: object) -> bool:
+    return isinstance(name, str) and _reader(name) is not None
+
+
+def entries(value: Any) -> list[Any]:
+    return [entry for item in value for entry in entries(item)] if isinstance(value, list) else [value]
+
+
+Reader = Callable[[Case], Any]
+_FOLDS: dict[str, Callable[[list[Any]], Any]] = {
+    "min": min,
+    "max": max,
+    "prod": prod,
+    "equal": lambda values: len(set(values)) == 1,
+}
+_FOLDED = r"(min|max|prod|equal)\((\w+)(?:\[(-?\d{1,3})?:(-?\d{1,3})?])?\)"
+_LISTS = {"shape", "output_shape", "spatial"} | (PARAMETERS - {"value"})
+
+
+@lru_cache(maxsize=4096)
+def _reader(name: str) -> Reader | None:
+    """A parameter that the op lacks, or that is None, has no entries. An expression of no entries is None."""
     if name in FACTS:
-        return FACTS[name][0](case)
-    value = case.params.get(name)
-    return [] if value is None else value
+        return FACTS[name][0]
+    if name in PARAMETERS:
+        return lambda case: [] if (value := case.params.get(name)) is None else value
+    if (match := re.fullmatch(r"(.+)%([1-9]\d{0,8})", name)) and (whole := _reader(match[1])):
+        return partial(_remainder, whole, int(match[2]))
+    if (match := re.fullmatch(r"(\w+)\[(-?\d{1,3})]", name)) and match[1] in _LISTS:
+        return partial(_entry, match[1], int(match[2]))
+    if (match := re.fullmatch(r"equal\(([^,]+),([^,]+)\)", name)) and is_fact(match[1]) and is_fact(match[2]):
+        return partial(_equal, match[1], match[2])
+    if (match := re.fullmatch(_FOLDED, name)) and match[2] in _LISTS:
+        start, stop = (None if end is None else int(end) for end in (match[3], match[4]))
+        return partial(_folded, _FOLDS[match[1]], match[2], slice(start, stop))
+    return None
+
+
+def _remainder(whole: Reader, modulus: int, case: Case) -> int | None:
+    value = whole(case)
+    return value % modulus if type(value) is int else None
+
+
+def _entry(name: str, index: int, case: Case) -> Any:
+    values = _entries_of(case, name)
+    return values[index] if -len(values) <= index < len(values) else None
+
+
+def _equal(one: str, other: str, case: Case) -> bool | None:
+    a, b = fact(case, one), fact(case, other)
+    return None if a is None or b is None else bool(a == b)
+
+
+def _folded(fold: Callable[[list[Any]], Any], name: str, part: slice, case: Case) -> Any:
+    values = _entries_of(case, name)[part]
+    return fold(values) if values else None
+
+
+def _entries_of(case: Case, name: str) -> list[Any]:
+    value = fact(case, name)
+    return value if isinstance(value, list) and not (value and isinstance(value[0], list)) else entries(value)

@@ -25,19 +25,21 @@ def assess(
 ) -> dict[str, Any]:
     outcome = Outcome(dict(results))
     trial = Trial(case, outcome, judge(case, outcome, Standard(storage)))
+    call = {"op": case.op.name, "call": call_text(case), "not_judged": [n for n in case.op.results if n not in results]}
     if not trial.verdict.fails:
-        return {"conforms": True, "op": case.op.name, "call": call_text(case), "undecided": trial.verdict.undecided}
+        return {"conforms": True, **call, "undecided": trial.verdict.undecided}
     cause = evident_cause(trial) or _cause(trial, storage)
     return {
         "conforms": False,
-        "op": case.op.name,
+        **call,
         "backend": source,
         "kind": trial.verdict.kind,
         "cause": cause.sentence,
         "cause_id": cause.id,
         "alternatives": [rule.id for rule in cause.rules[1:]],
+        "note": "the cause fits this one result; with no kernel to ask, fresh cases have not confirmed it"
+        * bool(cause.rules),
         "message": trial.verdict.message,
-        "call": call_text(case),
         **provenance(trial),
     }
 

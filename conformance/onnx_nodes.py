@@ -161,4 +161,6 @@ def model_for(case: Case) -> tuple[Any, list[Array]]:
     graph = onnx.helper.make_graph(
         [node], op.name, [described("input", x)], list(map(described, op.results, results)), initializers
     )
-    return onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 22)], ir_version=10), results
+    return onnx.helper.make_model(
+        graph, opset_imports=[onnx.helper.make_opsetid("", 22)], ir_version=10, producer_name="opconform"
+    ), results

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from opconform.conformance.arrays import Array, numbers, raw
+from opconform.conformance.arrays import Array, cast, from_numpy, numbers, raw, raw_type
 from opconform.oracle import DType, Shape, Tensor
 from opconform.oracle.sums import Ruling, accumulator_for, rounded_sum, rule_on
 
@@ -31,6 +31,14 @@ class Sums:
 
     def rounded(self) -> bytes:
         return Tensor.from_bits(self.dtype, (self.count,), [self.bits(i) for i in range(self.count)]).data
+
+    def typical(self) -> Array:
+        """The raw elements of one result that is right, and quick to find: the sums in float64."""
+        lanes = self.dtype.size // self.dtype.part.size
+        with np.errstate(all="ignore"):
+            terms = numbers(self.terms, self.dtype).reshape(-1, lanes)
+            totals = np.stack([np.bincount(self.targets, lane, self.count) for lane in terms.T], 1)
+            return raw(cast(from_numpy(totals.astype(np.float64)), self.dtype.part)).view(raw_type(self.dtype))
 
     def accumulator_if(self, storage: bool) -> DType:
         return self.accumulator or (self.dtype.part if storage else accumulator_for(self.dtype))

@@ -17,8 +17,8 @@ from opconform.conformance.arrays import numpy_type, raw, to_numpy
 from opconform.conformance.backends.declaration import Support
 from opconform.conformance.case import Case
 from opconform.conformance.errors import UsageError
-from opconform.conformance.files.cases import case_to, cases_text, read_cases
-from opconform.conformance.files.dumps import Hints, read_dump
+from opconform.conformance.files.cases import case_to, cases_text, read_cases, refuse_to_replace_cases
+from opconform.conformance.files.dumps import Hints, read_beside, read_dump
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.offline import assess
 from opconform.conformance.run.settings import Settings
@@ -26,6 +26,7 @@ from opconform.conformance.run.units import Cursor, Unit
 from opconform.oracle import Tensor
 from opconform.oracle.dtypes import INT64
 from opconform.reports.model import listed, plural
+from opconform.reports.ownership import is_ours, not_ours
 from opconform.reports.write import write_atomically
 
 MANIFEST = "cases.json"
@@ -63,6 +64,14 @@ def _generated(settings: Settings) -> Iterator[Case]:
 
 def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -> Counter[str]:
     """How many cases each format holds. The JSON is always written, and last, since `compare` goes by it."""
+    earlier = {case.notes["id"] for case in refuse_to_replace_cases(folder / MANIFEST, _is_exported)}
+    for name in (case.notes["id"] for case in cases if case.notes["id"] not in earlier):
+        if "npz" in formats and (path := folder / "npz" / f"{name}.npz").exists() and not _has_our_description(path):
+            raise not_ours(path)
+        if "onnx" in formats and (folder / "onnx" / name).exists():
+            model = folder / "onnx" / name / "model.onnx"
+            if not is_ours(model, b"opconform"):
+                raise not_ours(model.parent)
     written = Counter(json=len(cases))
     for case in cases:
         if "npz" in formats:
@@ -78,6 +87,17 @@ def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -
             written["onnx"] += _write_onnx(case, folder / "onnx" / case.notes["id"])
     write_atomically(folder / MANIFEST, cases_text(cases, whole=True))
     return written
+
+
+def _is_exported(case: Case) -> bool:
+    return bool(case.expected) and re.fullmatch(rf"{case.op.name}-\d{{4,}}", str(case.notes.get("id"))) is not None
+
+
+def _has_our_description(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return "case.npy" in archive.namelist()
 
 
 def _saveable(tensor: Tensor) -> Any:
@@ -115,20 +135,32 @@ def judge_outputs(folder: Path, outputs: Path, storage: bool, big_endian: bool) 
     if not outputs.is_dir():
         raise UsageError(f"{outputs}: no such folder")
     findings: dict[tuple[str, str], dict[str, Any]] = {}
-    missing = []
+    missing, without_indices = [], []
+    # Outputs in ONNX's layout are due only for the cases that were exported in it.
+    as_onnx = folder / "onnx" if any(outputs.glob("*/test_data_set_0")) and (folder / "onnx").is_dir() else None
+    not_exported = 0
     for number, case in enumerate(cases, 1):
         name = str(case.notes.get("id", ""))
         if not re.fullmatch(r"[\w-]+", name) or case.broken:
             raise UsageError(f"{folder}: case {number} is not one that `opconform export` wrote")
         results = dict(_returned(case, outputs / name, big_endian))
         if case.op.results[0] not in results:
-            missing.append(name)
-        elif not (verdict := assess(replace(case, expected={}), results, storage=storage, source=name))["conforms"]:
+            if as_onnx and not (as_onnx / name).exists():
+                not_exported += 1
+            else:
+                missing.append(name)
+            continue
+        without_indices += [name] * (len(results) < len(case.op.results))
+        if not (verdict := assess(replace(case, expected={}), results, storage=storage, source=name))["conforms"]:
             findings.setdefault((case.op.name, verdict["cause_id"]), verdict | {"count": 0})["count"] += 1
-    judged, failed = len(cases) - len(missing), sum(each["count"] for each in findings.values())
+    judged, failed = len(cases) - len(missing) - not_exported, sum(each["count"] for each in findings.values())
     summary = f"{plural(judged, 'case')} judged, {failed:,} failed"
     if missing:
         summary += f"; {len(missing):,} have no output: {listed(missing)}"
+    if not_exported:
+        summary += f"; {not_exported:,} more were not exported to ONNX, and are not judged"
+    if without_indices:
+        summary += f"; warning: {len(without_indices):,} have no indices, so only their values were judged"
     conforms = bool(judged) and not failed and not missing
     cause = {} if conforms else {"cause": next((each["cause"] for each in findings.values()), summary)}
     return {
@@ -137,6 +169,7 @@ def judge_outputs(folder: Path, outputs: Path, storage: bool, big_endian: bool) 
         "summary": summary,
         "judged": judged,
         "missing": missing,
+        "without_indices": without_indices,
         "findings": list(findings.values()),
     }
 
@@ -144,18 +177,21 @@ def judge_outputs(folder: Path, outputs: Path, storage: bool, big_endian: bool) 
 def _returned(case: Case, stem: Path, big_endian: bool) -> Iterator[tuple[str, Tensor]]:
     archive = stem.with_suffix(".npz")
     for k, name in enumerate(case.op.results):
-        hints = Hints(INT64 if name == "indices" else case.dtype, case.result_shape, big_endian)
+        hints = Hints(INT64 if name == "indices" else case.dtype, case.result_shape, big_endian, stated=False)
         proto = stem / "test_data_set_0" / f"output_{k}.pb"
         path = next(
             (each for each in (Path(f"{stem}.{name}.npy"), Path(f"{stem}.{name}.bin"), proto) if each.is_file()), None
         )
-        if path is None and not (archive.is_file() and (not k or f"{name}.npy" in zipfile.ZipFile(archive).namelist())):
-            continue
-        tensor = replace(read_dump(str(path or archive), name, hints), quantization=case.first.quantization)
-        yield name, _within_planes(case, tensor) if (name, path) == ("indices", proto) else tensor
+        if path is None and archive.is_file():
+            tensor = read_beside(str(archive), name, hints) if k else read_dump(str(archive), name, hints)
+        else:
+            tensor = read_dump(str(path), name, hints) if path else None
+        if tensor:
+            tensor = replace(tensor, quantization=case.first.quantization)
+            yield name, within_planes(case, tensor) if (name, path) == ("indices", proto) else tensor
 
 
-def _within_planes(case: Case, indices: Tensor) -> Tensor:
+def within_planes(case: Case, indices: Tensor) -> Tensor:
     """ONNX's indices count across the whole tensor. Those of a wrong shape or type are left for the verdict."""
     if (indices.shape, indices.dtype) != (case.result_shape, INT64) or not indices.count:
         return indices

@@ -33,17 +33,18 @@ KINDS = {
     "format": "a channels-last input does not give a channels-last result",
 }
 FATAL = ("crash", "hang")
-ATE_MEMORY = "killed for using"
 SHORT_OF_MEMORY = "too little free memory"
 WRONG_RESULT = ("value", "index", "shape")  # what rival rules can explain
 TRAITS = {"deterministic": "nondeterministic", "memory-format": "format"}
+Killer = Literal["", "memory-limit", "system", "exit"]  # what ended a worker, if no fault did
 
 
 @dataclass
 class Outcome:
     results: dict[str, Tensor] = field(default_factory=dict)
-    trouble: str = ""  # a kind of failure that needs no oracle to see, or "unsupported"
+    trouble: str = ""  # a kind of failure that needs no oracle to see, "unsupported" or "skipped"
     message: str = ""
+    killer: Killer = ""
     again: dict[str, Tensor] | None = None  # the results of the repeated call
     kept_format: bool | None = None
     positions: Sequence[int] | None = None  # for a giant: the elements that `results` hold
@@ -58,7 +59,7 @@ class Standard(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
-    status: Literal["conforms", "fails", "unsupported"]
+    status: Literal["conforms", "fails", "unsupported", "skipped"]
     kind: str = ""
     message: str = ""
     result: str = ""  # the result that holds the wrong elements
@@ -68,6 +69,10 @@ class Verdict:
     @property
     def fails(self) -> bool:
         return self.status == "fails"
+
+    @property
+    def judged(self) -> bool:
+        return self.status in ("conforms", "fails")
 
     @property
     def signature(self) -> str:
@@ -90,10 +95,10 @@ def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
     """Checks the call, then each result's dtype, shape and elements, then what happened around them."""
     if outcome.trouble == "unsupported":
         return Verdict("unsupported", message=outcome.message)
-    if case.broken and outcome.message.startswith(ATE_MEMORY):  # its sizes may well be absurd
+    if case.broken and outcome.killer == "memory-limit":  # its sizes may well be absurd
         return Verdict("unsupported", message="out of memory")
-    if case.giant and outcome.message.startswith((ATE_MEMORY, "killed by SIGKILL")):  # by us, or by the system
-        return Verdict("unsupported", message=f"{SHORT_OF_MEMORY} for the backend's temporaries")
+    if outcome.trouble == "skipped" or (case.giant and outcome.killer in ("memory-limit", "system")):
+        return Verdict("skipped", message=SHORT_OF_MEMORY)
     if outcome.trouble in FATAL:
         return Verdict("fails", outcome.trouble, outcome.message)
     if case.broken:

@@ -19,15 +19,27 @@ def count_of(finding: Mapping[str, Any]) -> str:
     return ("at least " if finding.get("at_least") else "") + plural(finding["count"], "case")
 
 
+def fails_line(finding: Mapping[str, Any]) -> str:
+    """Where a finding occurs, with the counts that show it. They cover the run's cases and fresh ones."""
+    region, where = finding.get("region"), ", ".join(finding["where"])
+    if region is None:  # results of release 1.0 have phrases alone
+        return count_of(finding) + (f": {where}" if where else "")
+    if not region["confirmed"]:
+        return f"{count_of(finding)}; {where or 'fresh cases confirmed no region'}"
+    inside = "{:,} of {:,}".format(*region["inside"])
+    if not where:
+        return f"{inside} cases tried, with no condition that sets them apart"
+    return f"{inside} with {where}; " + "{:,} of {:,} others".format(*region["outside"])
+
+
 def explanation(finding: Mapping[str, Any], *, brief: bool = False, folder: str = "") -> str:
     """`brief` leaves out the grids and all but the first wrong element. `folder` is where its files were saved."""
     return "\n".join([headline(finding), *(f"  {one_line(line)}".rstrip() for line in details(finding, brief, folder))])
 
 
 def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -> Iterator[str]:
-    where = ", ".join(finding.get("where", ()))
     if "count" in finding:
-        yield f"fails     {count_of(finding)}" + (f": {where}" if where else "")
+        yield f"fails     {fails_line(finding)}"
     earlier = len(finding.get("smallest", {}).get("before", ())) if finding["kind"] != "accepted" else 0
     after = f", after {plural(earlier, 'earlier call')}" if earlier else ""
     yield f"{'smallest' if 'count' in finding else 'call':<10}{finding['call']}{after}"
@@ -42,8 +54,7 @@ def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -
         yield from ("", *_grids(finding["grids"]), *legend, "")
     if peers := {name: said for name, said in finding.get("peers", {}).items() if said != "unsupported"}:
         yield f"others    {'; '.join(f'{name}: {said}' for name, said in peers.items())}"
-    if finding.get("hint"):
-        yield f"hint      {finding['hint']}"
+    yield from (f"{key:<10}{finding[key]}" for key in ("note", "hint") if finding.get(key))
     if folder:
         yield from (f"{key:<10}{folder}/{finding[key]}" for key in ("case", "repro"))
 

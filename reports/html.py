@@ -7,8 +7,11 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
-from opconform.reports.model import STATUSES, SYMBOLS, WORDS, Results, traits, verdict
+from opconform.reports.explanation import fails_line
+from opconform.reports.model import STATUSES, SYMBOLS, WORDS, Results, traits
+from opconform.reports.overview import warnings
 from opconform.reports.text import visible
+from opconform.reports.verdict import verdict
 
 _PAGE = Path(__file__).with_name("page")
 _MOST_SCRIPT = 12_000  # characters; a longer repro is only linked to
@@ -20,7 +23,7 @@ def html_report(results: Results) -> str:
     template = Environment(loader=FileSystemLoader(_PAGE), autoescape=True).get_template("report.html")
     template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    state, line = verdict(results)
+    state, _, line = verdict(results)
     return template.render(
         data=_shown(_page_data(results)), script=script, style=style, digest=digest, state=state, verdict=visible(line)
     )
@@ -31,8 +34,11 @@ def _page_data(results: Results) -> dict[str, Any]:
 
     def slim(finding: dict[str, Any]) -> dict[str, Any]:
         nonlocal room
-        kept = {key: value for key, value in finding.items() if key not in ("smallest", "key", "origin", "when")}
+        kept = {
+            key: value for key, value in finding.items() if key not in ("smallest", "key", "origin", "when", "region")
+        }
         kept["script"] = kept["script"] if len(kept["script"]) <= _MOST_SCRIPT else ""
+        kept["fails"] = fails_line(finding) if "count" in finding else ""
         room -= len(repr(kept))
         return kept if room > 0 else kept | {"script": "", "grids": [], "elements": []}
 
@@ -46,6 +52,7 @@ def _page_data(results: Results) -> dict[str, Any]:
             [cell["backend"], cell["op"], cell["dtype"], *(cell.get(each, 0) for each in STATUSES)]
             for cell in results["cells"]
         ],
+        "warnings": list(warnings(results)),
         "statuses": STATUSES,
         "symbols": SYMBOLS,
         "words": WORDS,

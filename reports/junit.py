@@ -4,8 +4,12 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from opconform.reports.explanation import explanation
-from opconform.reports.model import Results, by_op, judged, verdict
+from opconform.reports.model import Results, by_op, judged
 from opconform.reports.text import one_line, visible
+from opconform.reports.verdict import verdict
+
+# Verdicts that no op's test shows. Without a test of their own, a server would show plain green.
+_OF_THE_RUN = {"incomplete": "error", "unchecked": "error", "partial": "skipped"}
 
 
 def junit_report(results: Results) -> str:
@@ -33,12 +37,11 @@ def junit_report(results: Results) -> str:
                 failure.text = visible("\n\n".join(explanation(each, folder=".") for each in findings))
             elif not judged(own):
                 SubElement(test, "skipped", message="no case was judged")
-    state, line = verdict(results)
-    if state in ("incomplete", "empty"):  # or a server would show green
-        test = SubElement(
-            SubElement(root, "testsuite", name="opconform"), "testcase", classname="opconform", name="run", time="0"
-        )
-        SubElement(test, "error", message=one_line(line), type=state)
+    state, _, line = verdict(results)
+    if state in _OF_THE_RUN:
+        suite = SubElement(root, "testsuite", name="opconform")
+        test = SubElement(suite, "testcase", classname="opconform", name="run", time="0")
+        SubElement(test, _OF_THE_RUN[state], message=one_line(line), type=state)
     for element in (*root, root):
         for attribute, tag in (
             ("tests", "testcase"),

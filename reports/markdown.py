@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from opconform.reports.explanation import count_of, details, headline
-from opconform.reports.model import Results, plural, traits, verdict
-from opconform.reports.overview import LEGEND, matrix, remarks
+from opconform.reports.model import Results, plural, traits
+from opconform.reports.overview import LEGEND, matrix, remarks, warnings
 from opconform.reports.text import one_line, visible
+from opconform.reports.verdict import verdict
 
 _MOST_FINDING_CHARACTERS = 35_000  # a comment on GitHub holds 65,536
 
@@ -33,7 +34,9 @@ def markdown_report(results: Results) -> str:
 def _sections(results: Results) -> Iterator[str]:
     backends = results["backends"]
     names = [backend["name"] for backend in backends]
-    yield from ("## opconform", f"**{escaped(verdict(results)[1])}**")
+    yield from ("## opconform", f"**{escaped(verdict(results).line)}**")
+    if lines := [f"- {escaped(line)}" for line in warnings(results)]:
+        yield from ("### Warnings", "\n".join(lines))
     yield from _findings(results)
     yield from ("### Ops", table(["op", *names], matrix(results)), LEGEND)
     measured = [backend["conventions"] | traits(backend) for backend in backends]

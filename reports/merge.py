@@ -3,9 +3,11 @@
 import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import combinations, count
 from typing import Any
 
-from opconform.reports.model import STATUSES, Results, summarised
+from opconform.reports.model import STATUSES, Results, listed
+from opconform.reports.verdict import summarised
 
 Item = dict[str, Any]
 
@@ -17,6 +19,8 @@ class MergeError(ValueError):
 def merge(documents: Sequence[Results]) -> Results:
     parts = _with_distinct_names(documents)
     runs = [run for part in parts for run in part["runs"]]
+    missing_shards = _missing_shards(runs)
+    _refuse_overlaps(parts)
     ops: dict[str, list[str]] = {}
     for op, dtypes in (item for part in parts for item in part["ops"].items()):
         ops[op] = list(dict.fromkeys([*ops.get(op, []), *dtypes]))
@@ -27,7 +31,7 @@ def merge(documents: Sequence[Results]) -> Results:
         {
             "seed": runs[0]["seed"],
             "runs": runs,
-            "missing_shards": _missing_shards(runs),
+            "missing_shards": missing_shards,
             "ops": ops,
             "backends": backends,
             "not_run": {name: why for part in parts for name, why in part["not_run"].items() if name not in names},
@@ -42,31 +46,61 @@ def merge(documents: Sequence[Results]) -> Results:
 
 
 def _with_distinct_names(documents: Sequence[Results]) -> list[Results]:
-    """Backends of one name are one column if they are shards of a run, or alike in version and hardware."""
+    """Backends of one name are one column if they are shards of a run, or alike in version, hardware and code."""
     parts = copy.deepcopy(list(documents))
-    columns: list[tuple[str, Item, set[str]]] = []
+    columns: defaultdict[str, list[tuple[Item, set[str]]]] = defaultdict(list)
     for part in parts:
         sharded = {run["fingerprint"] for run in part["runs"] if run["shard"][1] > 1}
         for backend in part["backends"]:
-            name, traits = backend["name"], (backend["versions"], backend["hardware"])
-            namesakes = [column for column in columns if column[0] == name]
-            same = next(
-                (
-                    each
-                    for _, each, runs in namesakes
-                    if runs & sharded or (each["versions"], each["hardware"]) == traits
-                ),
-                None,
-            )
-            if same is None:
-                columns.append((name, backend, sharded))
-            if namesakes:
-                version = " ".join(next(iter(backend["versions"].items()), ()))
-                older = all(each["versions"] != backend["versions"] for _, each, _ in namesakes)
-                _rename(
-                    part, name, same["name"] if same else f"{name} ({version if older else f'{version}, {traits[1]}'})"
-                )
+            name = backend["name"]
+            same = next((each for each, runs in columns[name] if runs & sharded), None)
+            if same and (changed := _changed_files(same, backend)):
+                raise MergeError(f"the shards ran different code for {name}: {listed(changed)}")
+            same = same or next((each for each, _ in columns[name] if _alike(each, backend)), None)
+            if columns[name]:
+                _rename(part, name, same["name"] if same else _new_name(backend, [each for each, _ in columns[name]]))
+            if same:
+                same["code"] = backend.get("code", {}) | same.get("code", {})
+            columns[name].append((same or backend, sharded))
     return parts
+
+
+def _changed_files(a: Item, b: Item) -> list[str]:
+    return [name for name, digest in a.get("code", {}).items() if b.get("code", {}).get(name, digest) != digest]
+
+
+def _alike(a: Item, b: Item) -> bool:
+    return (a["versions"], a["hardware"]) == (b["versions"], b["hardware"]) and not _changed_files(a, b)
+
+
+def _new_name(backend: Item, namesakes: Sequence[Item]) -> str:
+    detail = " ".join(next(iter(backend["versions"].items()), ()))
+    if same_version := [each for each in namesakes if each["versions"] == backend["versions"]]:
+        other_hardware = all(each["hardware"] != backend["hardware"] for each in same_version)
+        detail = f"{detail}, {backend['hardware']}" if other_hardware else "other code"
+    names = (f"{backend['name']} ({detail}{f' {k}' * (k > 1)})" for k in count(1))
+    return next(name for name in names if all(name != each["name"] for each in namesakes))
+
+
+def _refuse_overlaps(parts: Sequence[Results]) -> None:
+    """Runs with one seed start from the same cases, whatever their profiles, shards and other ops."""
+    for one, other in combinations(parts, 2):
+        cells = [{(cell["backend"], cell["op"], cell["dtype"]) for cell in part["cells"]} for part in (one, other)]
+        for a, b in ((a, b) for a in one["runs"] for b in other["runs"] if _may_share_cases(a, b)):
+            for backend, op, _ in sorted(cells[0] & cells[1]):
+                if all(backend in run["backends"] and op in run.get("ops", [op]) for run in (a, b)):
+                    raise MergeError(
+                        f"two runs judged the same cases of {op} on {backend}, which would count twice; "
+                        "merge runs with other seeds, or the shards of one run"
+                    )
+
+
+def _may_share_cases(a: Item, b: Item) -> bool:
+    if a["fingerprint"] == b["fingerprint"] and a["shard"][1] == b["shard"][1] and a["shard"] != b["shard"]:
+        return False
+    if "cases_checked" in a or "cases_checked" in b:
+        return bool(set(a.get("cases_checked", ())) & set(b.get("cases_checked", ())))
+    return bool(a["seed"] == b["seed"])
 
 
 def _rename(part: Results, old: str, new: str) -> None:
@@ -80,10 +114,10 @@ def _rename(part: Results, old: str, new: str) -> None:
 def _missing_shards(runs: Iterable[Item]) -> list[str]:
     seen: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)
     for run in runs:
-        number, count = run["shard"]
-        key = (run["fingerprint"], count, *(run["backends"] if count == 1 else ()))
+        number, shards = run["shard"]
+        key = (run["fingerprint"], shards, *(run["backends"] if shards == 1 else ()))
         if number in seen[key]:
-            raise MergeError(f"shard {number}/{count} is repeated" if count > 1 else "the same run is given twice")
+            raise MergeError(f"shard {number}/{shards} is repeated" if shards > 1 else "the same run is given twice")
         seen[key].append(number)
     if len({key[:2] for key in seen}) > len({key[0] for key in seen}):
         raise MergeError("one run is cut into shards in two ways, so its cases would count twice")
@@ -135,7 +169,8 @@ def _backend(group: Sequence[Item]) -> Item:
     united = {
         key: {name: text for each in group for name, text in each[key].items()} for key in ("lacks", "conventions")
     }
-    return group[0] | united | {"ops": ops}
+    warnings = list(dict.fromkeys(warning for each in group for warning in each.get("warnings", ())))
+    return group[0] | united | {"ops": ops, "warnings": warnings}
 
 
 def _op(group: Sequence[Item]) -> Item:
@@ -146,6 +181,15 @@ def _op(group: Sequence[Item]) -> Item:
         | {
             "dtypes": list(dict.fromkeys(dtype for each in group for dtype in each["dtypes"])),
             "missed": [name for name in covering[0]["missed"] if all(name in each["missed"] for each in covering)],
+            "routes": _routes([each.get("routes", {}) for each in group]),
             "sweep": next((each["sweep"] for each in group if each["sweep"]), ""),
         }
     )
+
+
+def _routes(tables: Sequence[Item]) -> Item:
+    return {
+        route: tried | {"judged": sum(each[route]["judged"] for each in tables if route in each)}
+        for table in tables
+        for route, tried in table.items()
+    }

@@ -74,47 +74,5 @@ def listed(names: Iterable[str], most: int = 3) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
-def summarised(results: Results) -> Results:
-    """With its summary and its completeness worked out from the rest."""
-    counts = total(results["cells"])
-    events: Counter[str] = sum((over_ops(backend, "events") for backend in results["backends"]), Counter())
-    summary = {
-        "cases": judged(counts),
-        **{status: counts[status] for status in STATUSES},
-        "skipped": sum(over_ops(backend, "skipped").total() for backend in results["backends"]),
-        "undecided": events["undecided"],
-        "replayed": events["replayed"],
-        "findings": len(results["findings"]),
-        "stale": sum(bool(entry["stale"]) for entry in results["known"]),
-    }
-    gaps = [run["stopped"] for run in results["runs"] if run["stopped"]] + results.get("missing_shards", [])
-    head = {"version": 1, "complete": not gaps, "incomplete": list(dict.fromkeys(gaps)), "summary": summary}
-    return head | {key: value for key, value in results.items() if key not in head}
-
-
-def unchecked(results: Results) -> list[str]:
-    """The backends that ran and yet judged nothing. A shard may have no case for one."""
-    counts = Counter({backend["name"]: 0 for backend in results["backends"]})
-    for cell in results["cells"]:
-        counts[cell["backend"]] += judged(cell)
-    sharded = any(run["shard"][1] > 1 for run in results["runs"])
-    return [] if sharded else [name for name, count in counts.items() if not count]
-
-
-def verdict(results: Results) -> tuple[str, str]:
-    """One of failed, incomplete, empty and passed, and a line that says so."""
-    summary = results["summary"]
-    cases = plural(summary["cases"], "case")
-    failed = summary["differs"] + summary["crashes"]
-    if not results["complete"]:
-        return ("incomplete", f"INCOMPLETE ({'; '.join(results['incomplete'])}): {cases} judged, {failed:,} failed")
-    if results["findings"] or failed:
-        return "failed", f"FAILED: {plural(summary['findings'], 'finding')}; {failed:,} of {cases} failed"
-    if not summary["cases"]:
-        return "empty", "NOTHING WAS CHECKED: no case was judged"
-    known = f", {summary['known']:,} of them known divergences" if summary["known"] else ""
-    return "passed", f"PASSED: {cases}{known}"
-
-
 def plural(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -15,9 +15,10 @@ from opconform.reports.model import (
     plural,
     status_of,
     traits,
-    unchecked,
 )
+from opconform.reports.verdict import unchecked
 
+_MOST_UNCHECKED = 12
 LEGEND = "  ".join(
     f"{SYMBOLS[status]} {WORDS[status]}"
     for status in ("conforms", "known", "differs", "crashes", "unsupported", "not run")
@@ -40,13 +41,28 @@ def _cell(counts: Counter[str], backend: Mapping[str, Any], op: str) -> str:
 def remarks(results: Results) -> Iterator[str]:
     """What did not run, what was left out, and what was excused."""
     yield from (f"{name} did not run: {why}" for name, why in results["not_run"].items())
-    yield from (f"{name} judged no case" for name in unchecked(results))
     for backend in results["backends"]:
         yield f"{backend['name']} ({versions_of(backend)})"
         yield from (
             f"  {line}"
             for line in _about(backend, [each for each in results["known"] if each["backend"] == backend["name"]])
         )
+
+
+def warnings(results: Results) -> Iterator[str]:
+    """What a reader might take to have been checked, and was not."""
+    for backend in results["backends"]:
+        name = backend["name"]
+        yield from (f"{name}: {warning}" for warning in backend.get("warnings", ()))
+        for op, about in backend["ops"].items() if results["complete"] else ():
+            for route, tried in about.get("routes", {}).items():
+                if not tried["judged"]:
+                    what = f"the route {route!r} of {op}" if route else op
+                    yield f"{name}: {what} was unsupported on every case: {tried['reason']}"
+    missing = list(unchecked(results)) if results["complete"] else []
+    yield from (f"not checked: {each}" for each in missing[:_MOST_UNCHECKED])
+    if len(missing) > _MOST_UNCHECKED:
+        yield f"not checked: {len(missing) - _MOST_UNCHECKED:,} more"
 
 
 def versions_of(backend: Mapping[str, Any]) -> str:
@@ -57,6 +73,8 @@ def _about(backend: Mapping[str, Any], known: list[Mapping[str, Any]]) -> Iterat
     ops = backend["ops"].values()
     if backend["note"]:
         yield backend["note"]
+    if shapes := backend.get("shapes"):
+        yield f"per-shape plan: at most {plural(shapes, 'distinct shape')} an op, each with many kinds of values"
     if classes := sum(op["classes"] for op in ops):
         missed = Counter(name for op in ops for name in op["missed"])
         gaps = listed(f"{name} ({plural(count, 'op')})" for name, count in missed.most_common())

@@ -9,6 +9,14 @@ from tabulate import tabulate
 from opconform.reports.model import listed
 
 _NAMES = {"opinfo": "PyTorch OpInfo samples", "onnx": "ONNX node tests", "randn": "randn with allclose"}
+_NO_CAUSE = ("unknown", "wrong-shape", "intermittent")
+_QUALITIES = {
+    "good": "hold 95% of another seed's failures, and most of their cases fail",
+    "loose": "that hold those failures, but mostly cases that pass",
+    "false": "that miss more than 5% of those failures",
+    "untested": "that no case of the other seed fell in",
+    "absent": "not stated",
+}
 
 
 def score_report(score: Mapping[str, Any]) -> str:
@@ -52,9 +60,11 @@ def _explanations(faulty: Mapping[str, Any]) -> Iterator[str]:
     explained = {name: each["explained"] for name, each in faulty.items() if each["explained"]}
     if not explained:
         return
-    right = [name for name, each in explained.items() if set(each["causes"]) & set(faulty[name]["causes"])]
-    unknown = [name for name, each in explained.items() if each["causes"] == ["unknown"]]
-    wrong = [name for name in explained if name not in (*right, *unknown)]
+    named = {name: [ids for ids in each["findings"] if ids[0] not in _NO_CAUSE] for name, each in explained.items()}
+    wrong = [name for name in explained if any(not set(ids) & set(faulty[name]["causes"]) for ids in named[name])]
+    unknown = [name for name in explained if not named[name]]
+    right = [name for name in explained if name not in (*wrong, *unknown)]
+    split = [name for name, each in explained.items() if len(each["findings"]) > 1]
     broken = [name for name, each in explained.items() if not each["repro_works"]]
     slow = [name for name, each in explained.items() if each["seconds"] >= 5]
     seconds = [each["seconds"] for each in explained.values()]
@@ -65,7 +75,30 @@ def _explanations(faulty: Mapping[str, Any]) -> Iterator[str]:
     yield f"explained: {len(explained)}; right cause: {len(right)} ({len(right) / len(explained):.0%})"
     yield f"right, but listed with others that fit alike: {sum(len(explained[name]['causes']) > 1 for name in right)}"
     yield f"unknown: {count(unknown)}; wrong: {count(wrong)}"
+    yield f"faults with more than one finding: {count(split)}"
+    regions = [(name, region) for name, each in explained.items() for region in each["regions"]]
+    kinds = {kind: [name for name, region in regions if _quality(region) == kind] for kind in _QUALITIES}
+    good = len(kinds["good"])
+    yield f"regions, of {len(regions)} findings: {good} ({good / len(regions):.0%}) {_QUALITIES['good']}"
+    yield from (f"regions {words}: {count(kinds[kind])}" for kind, words in _QUALITIES.items() if kind != "good")
+    relapsed = [name for name, each in explained.items() if not each["accepted_holds"]]
+    yield f"accepted faults that fail on another seed: {count(relapsed)} of {len(explained)}"
+    pairs = {
+        f"{name} hides {other}": hidden
+        for name, each in explained.items()
+        for other, hidden in each.get("hides", {}).items()
+    }
+    yield f"other faults of the op that an accepted one hides: {count([k for k in pairs if pairs[k]])} of {len(pairs)}"
     yield f"median shrunk input: {median(each['elements'] for each in explained.values()):g} elements"
     yield f"seconds to explain: median {median(seconds):.1f}, most {max(seconds):.1f}; 5 or more: {count(slow)}"
     yield f"repros that fail on the fault and pass on its mend: {len(explained) - len(broken)}"
     yield f"repros that do not: {count(broken)}"
+
+
+def _quality(region: Mapping[str, Any]) -> str:
+    (failed, cases), (missed, _) = region["inside"], region["outside"]
+    if not region["stated"]:
+        return "absent"
+    if failed < 0.95 * (failed + missed):
+        return "false"
+    return "untested" if not cases else "good" if 2 * failed > cases else "loose"

@@ -7,14 +7,16 @@ from contextlib import contextmanager
 from tabulate import tabulate
 
 from opconform.reports.explanation import explanation
-from opconform.reports.model import Results, verdict
-from opconform.reports.overview import LEGEND, matrix, remarks
+from opconform.reports.model import Results
+from opconform.reports.overview import LEGEND, matrix, remarks, warnings
 from opconform.reports.text import one_line
+from opconform.reports.verdict import verdict
 
 _MOST_FINDINGS = 40
 
 
-def terminal_report(results: Results, folder: str = "") -> str:
+def terminal_report(results: Results, folder: str = "", advice: str = "") -> str:
+    """The last line is the verdict."""
     headers = ["op", *(one_line(backend["name"]) for backend in results["backends"])]
     rows = [[one_line(cell) for cell in row] for row in matrix(results)]
     findings = results["findings"]
@@ -23,9 +25,10 @@ def terminal_report(results: Results, folder: str = "") -> str:
     parts += [explanation(finding, brief=len(findings) > 1, folder=folder) for finding in findings[:_MOST_FINDINGS]]
     if len(findings) > _MOST_FINDINGS:
         parts.append(f"{len(findings) - _MOST_FINDINGS} more findings are in the report.")
+    parts += ["\n".join(one_line(f"warning: {line}") for line in warnings(results)), advice]
     seeds = ", ".join(dict.fromkeys(str(run["seed"]) for run in results["runs"]))
     link = f". Report: {folder}/report.html" if folder else ""
-    parts.append(one_line(f"{verdict(results)[1]} (seed {seeds}){link}"))
+    parts.append(one_line(f"{verdict(results).line} (seed {seeds}){link}"))
     return "\n\n".join(filter(None, parts))
 
 

@@ -10,10 +10,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from opconform.reports.model import Results, summarised
+from opconform.reports.model import Results
+from opconform.reports.ownership import PREVIOUS, REPORT_FILES, is_ours, refuse_to_overwrite
+from opconform.reports.verdict import summarised
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_RESERVE, _RESERVE_BYTES = ".reserve", 2**20
+_RESERVE, _RESERVE_BYTES = ".opconform-reserve", 2**20
 _SAVED = re.compile(r"cases/[\w-]+\.json|repros/[\w-]+\.py")
 _PAGES = ("report.html", "report.md", "junit.xml")
 
@@ -50,13 +52,29 @@ def release(folder: Path) -> None:
     (folder / _RESERVE).unlink(missing_ok=True)
 
 
+def withdraw(folder: Path) -> bool:
+    """Takes down an earlier report, so that nobody reads its verdict as that of a run which then fails to finish.
+
+    Its results are kept under another name until the next report is written. Returns whether there was one.
+    """
+    ours = [name for name in ("results.json", *_PAGES) if is_ours(folder / name, REPORT_FILES[name])]
+    if "results.json" in ours and _document(folder / "results.json").get("backends"):
+        refuse_to_overwrite(folder, {PREVIOUS: REPORT_FILES[PREVIOUS]})
+        (folder / "results.json").replace(folder / PREVIOUS)
+    for name in ours:
+        (folder / name).unlink(missing_ok=True)
+    return bool(ours)
+
+
 def write_report(results: Results, folder: Path) -> Results:
     """Returns the results as they were written: marked incomplete, and alone, if there was no room for the rest."""
     from opconform.reports.html import html_report
     from opconform.reports.junit import junit_report
     from opconform.reports.markdown import markdown_report
 
-    earlier = _saved_files(folder)
+    refuse_to_overwrite(folder, REPORT_FILES)
+    # Results with no backend say only why a run did not start, and do not replace those of the last one that did.
+    earlier = {PREVIOUS, *_saved_files(folder)} if results["backends"] else set()
     pages = dict(zip(_PAGES, (html_report(results), markdown_report(results), junit_report(results)), strict=True))
     try:
         _publish(folder, _finding_files(results) | pages | {"results.json": _json(results)})
@@ -69,7 +87,7 @@ def write_report(results: Results, folder: Path) -> Results:
             results | {"runs": [run | {"stopped": run["stopped"] or stopped} for run in results["runs"]]}
         )
         _publish(folder, {"results.json": _json(results, indent=None)})
-        earlier |= set(_PAGES)  # they are of the earlier results
+        earlier = earlier - {PREVIOUS} | set(_PAGES)  # the pages are of the earlier results
     finally:
         release(folder)
     for name in earlier - set(_finding_files(results)):
@@ -119,7 +137,11 @@ def _json(results: Results, indent: int | None = 1) -> str:
 
 def _saved_files(folder: Path) -> set[str]:
     """The cases and repros of the results that are about to be replaced."""
-    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-        findings = json.loads((folder / "results.json").read_bytes())["findings"]
-        return {each[key] for each in findings for key in ("case", "repro") if _SAVED.fullmatch(each[key])}
-    return set()
+    findings = [each for name in ("results.json", PREVIOUS) for each in _document(folder / name).get("findings", ())]
+    return {each[key] for each in findings for key in ("case", "repro") if _SAVED.fullmatch(str(each.get(key)))}
+
+
+def _document(path: Path) -> Results:
+    with contextlib.suppress(OSError, ValueError, RecursionError):
+        return dict(json.loads(path.read_bytes()))
+    return {}

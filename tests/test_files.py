@@ -11,7 +11,7 @@ from opconform.conformance.files.cases import case_from, case_to, read_cases
 from opconform.conformance.files.config import _settings_from, load_config
 from opconform.conformance.files.results import read_results
 from opconform.conformance.files.text import parse_document, read_document
-from opconform.conformance.known.files import _divergence_from, read_divergences
+from opconform.conformance.known.files import divergence_from, read_divergences
 from opconform.conformance.layout import Layout
 from opconform.conformance.strategies import _cases
 
@@ -115,7 +115,7 @@ def _damaged(data, value):
 DOCUMENTS = [
     *((case_from, each) for each in read_document(V1 / "cases.json")),
     (lambda document: _settings_from(document, V1), read_document(V1 / "opconform.toml")),
-    (_divergence_from, read_document(V1 / "known.toml")["divergence"][0]),
+    (divergence_from, read_document(V1 / "known.toml")["divergence"][0]),
 ]
 
 

@@ -12,7 +12,7 @@ from opconform.reports.bench import bench_report
 from opconform.reports.diff import diff
 from opconform.reports.html import html_report
 from opconform.reports.merge import merge
-from opconform.reports.model import summarised
+from opconform.reports.verdict import summarised
 
 RESULTS = read_results(ROOT / "tests" / "formats" / "v1" / "results.json")
 HOSTILE = "</script><script>alert(1)</script> | ]]> ``` \x1b[31m\x00 [a](b) <img src=x>"

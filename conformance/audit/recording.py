@@ -10,6 +10,7 @@ import numpy as np
 
 from opconform.conformance.arrays import raw
 from opconform.conformance.case import Case
+from opconform.conformance.explain.document import finding_document
 from opconform.conformance.explain.provenance import call_text
 from opconform.conformance.explain.triage import Suspect, triage
 from opconform.conformance.explain.variations import revalued
@@ -113,7 +114,7 @@ def _examine(pool: Pool, subject: Subject, real: Case) -> dict[str, Any]:
         examiner = Examiner(subject, worker)
         for values, case in ((REAL, real), *_hostile(real)):
             trials: list[Trial] = examiner.on_each_route(case) if subject.takes(case) else []
-            judged += any(trial.verdict.status != "unsupported" for trial in trials)
+            judged += any(trial.verdict.judged for trial in trials)
             for trial in (trial for trial in trials if trial.verdict.fails):
                 if entry := subject.excuse(*trial):
                     risks.setdefault(entry.id, {"cause": entry.reason, "known": True, "values": []})["values"].append(
@@ -121,7 +122,8 @@ def _examine(pool: Pool, subject: Subject, real: Case) -> dict[str, Any]:
                     )
                 else:
                     suspects.append((values, Suspect(trial.case, trial.verdict, origin=[len(suspects)])))
-        for finding in triage(examiner, [suspect for _, suspect in suspects]):
+        for found in triage(examiner, [suspect for _, suspect in suspects]).findings:
+            finding = finding_document(examiner, found)
             risks[finding["key"]] = {
                 "cause": finding["cause"],
                 "known": False,

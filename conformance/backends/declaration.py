@@ -4,17 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from opconform.conformance.case import Case
-from opconform.conformance.conditions import Condition, parse_condition, passes, unmet
+from opconform.conformance.conditions import Condition, about_values, parse_condition, passes, unmet
 from opconform.conformance.errors import UsageError
-from opconform.conformance.facts import FACTS, OF_VALUES, PARAMETERS
+from opconform.conformance.facts import is_fact
+from opconform.conformance.generate.draft import examples
 from opconform.conformance.names import ops_matching
 from opconform.oracle import DType, Op
 
 Domain = Sequence[tuple[str, Condition]]  # conditions, each with a glob of the ops that it applies to
-NATIVE = "native"  # a route that leaves indices in the framework's own frame, to measure that frame
+NATIVE = "native"  # a built-in backend's route that leaves indices in the framework's own frame, to measure that frame
+MOST_SHAPES = 2000
+_MOST_DRAWS = 600
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,14 @@ class Support:
 
     @cached_property
     def looks_at_values(self) -> bool:
-        return any(name in OF_VALUES for each in self.conditions for name in each)
+        return any(map(about_values, self.conditions))
 
     def excludes(self, case: Case, *, values: bool = True) -> str | None:
         """The fact that puts a case outside the domain. With `values` false, the case need have none yet."""
         if not self.has(case.dtype):
             return "dtype"
+        if case.route not in self.routes:
+            return "route"
         for parameter in case.op.parameters:
             if parameter.name not in self.keywords and parameter.name != "input_shape":
                 given, default = case.params[parameter.name], parameter.default_among(case.params)
@@ -58,19 +64,46 @@ class Support:
                     return parameter.name
         for condition in self.conditions:
             if not values and self.looks_at_values:
-                condition = {name: test for name, test in condition.items() if name not in OF_VALUES}
+                condition = {name: test for name, test in condition.items() if not about_values({name: test})}
             if name := unmet(condition, case):
                 return name
+        if values and self.looks_at_values:
+            return next(filter(None, (self.excludes(other) for other in case.before if other.op is case.op)), None)
         return None
 
     def fitted(self, case: Case) -> Case:
         """Drops what is optional in a case and not for this backend: an `out`, and earlier calls."""
         unwanted = "out" in case.layouts and not (self.takes_out and self.allows("out", True))
-        before = case.before and tuple(other for other in case.before if not self.excludes(other, values=False))
+        before = case.before and tuple(
+            other for other in case.before if other.op is not case.op or not self.excludes(other, values=False)
+        )
         if not unwanted and len(before) == len(case.before):
             return case
         layouts = {name: layout for name, layout in case.layouts.items() if name != "out" or not unwanted}
         return case.relaid(layouts, before)
+
+    def on_each_route(self, case: Case) -> list[Case]:
+        """The case on each of the routes that it is for. It is known to be in the domain on its own route."""
+        others = () if case.route else map(case.routed, self.routes[1:])
+        return [case, *(other for other in others if not self.excludes(other))]
+
+    def with_sibling(self, case: Case) -> Case:
+        """An invalid case comes after a valid one, since a backend that refuses both has shown nothing."""
+        if not case.broken or case.before or case.dtype not in case.op.dtypes:
+            return case
+        sibling = self.example(case.op, case.dtype)
+        return case.relaid(case.layouts, (sibling,)) if sibling else case
+
+    def example(self, op: Op, dtype: DType) -> Case | None:
+        """A plain valid case within the domain."""
+        if dtype not in self._examples:
+            inside = (case for case in islice(examples(op, dtype), _MOST_DRAWS) if not self.excludes(case))
+            self._examples[dtype] = next(inside, None)
+        return self._examples[dtype]
+
+    @cached_property
+    def _examples(self) -> dict[DType, Case | None]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -86,6 +119,19 @@ class Declaration:
     note: str = ""
     absent: Mapping[str, str] = field(default_factory=dict)  # why it lacks an op, by glob
     native: bool = False  # has a NATIVE route
+    shapes: int | None = None  # distinct shapes for each op, if it compiles for each
+    warnings: Sequence[str] = ()
+    wrapped: bool = False  # has a WRAPPER
+    code: Mapping[str, str] = field(default_factory=dict)  # digests of its files
+
+    @property
+    def version(self) -> str:
+        return next(iter(self.versions.values()), "")
+
+    def fitted(self, case: Case) -> Case:
+        """A given case without the earlier calls, of whatever op, that are not for this backend."""
+        before = tuple(each for each in case.before if each.op in self.ops and not self.ops[each.op].excludes(each))
+        return case.relaid(case.layouts, before) if len(before) < len(case.before) else case
 
     def narrowed(self, domain: Domain, dtypes: Sequence[DType] = ()) -> "Declaration":
         ops = {}
@@ -100,7 +146,7 @@ def parse_domain(table: Any) -> Domain:
     """A table of facts. A key that is an op or a glob holds a table for those ops alone."""
     if not isinstance(table, Mapping):
         raise UsageError(f"a domain must be a table, got {table!r:.60}")
-    globs = [key for key in table if key not in FACTS and key not in PARAMETERS and _names_ops(key, table[key])]
+    globs = [key for key in table if not is_fact(key) and _names_ops(key, table[key])]
     ops_matching(globs)
     general = parse_condition({key: test for key, test in table.items() if key not in globs})
     specific = [(glob, parse_condition(table[glob])) for glob in globs]

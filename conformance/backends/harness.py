@@ -13,11 +13,11 @@ from opconform.conformance.errors import first_line
 from opconform.conformance.generate.draft import example
 from opconform.conformance.generate.giants import sample_positions
 from opconform.conformance.memory import UNWRITTEN, Placement
-from opconform.conformance.verdict import Outcome
+from opconform.conformance.verdict import SHORT_OF_MEMORY, Outcome
 from opconform.oracle import Tensor
 from opconform.oracle.dtypes import INT64
 
-_OUT_OF_MEMORY = re.compile(r"OutOfMemory|ResourceExhausted|out of memory|can't allocate memory|bad_alloc", re.I)
+_AMPLE = 2**28  # bytes beyond a case's tensors, with which no honest kernel runs out
 
 
 class Staged(NamedTuple):
@@ -38,8 +38,7 @@ class Call(NamedTuple):
 def attempt(backend: Backend, case: Case) -> Outcome:
     if not (case.before or case.broken or case.twice):
         return _call(backend, case).outcome
-    before = case.before or ((example(case.op, case.dtype),) if case.broken and case.dtype in case.op.dtypes else ())
-    earlier = [_call(backend, other.routed(case.route) if case.route else other) for other in before]
+    earlier = [_call(backend, other.routed(case.route) if other.op is case.op else other) for other in case.before]
     for call in earlier:
         if call.outcome.trouble == "crash":
             return call.outcome
@@ -55,7 +54,7 @@ def attempt(backend: Backend, case: Case) -> Outcome:
             second = _call(backend, case).outcome
             outcome.again, outcome.trouble = second.results or None, second.trouble
             outcome.message = second.message
-            if second.trouble in ("refused", "malformed"):
+            if second.trouble in ("refused", "malformed", "unsupported"):
                 outcome.trouble = "unrepeatable"
     return outcome
 
@@ -106,7 +105,7 @@ def _call(backend: Backend, case: Case) -> Call:
             returned = _invoke(backend, case, arrays)
         library.synchronize()
     except BaseException as error:
-        return Call(_raised(backend, error))
+        return Call(_raised(backend, case, error))
     if case.broken:
         return Call(Outcome())
 
@@ -120,7 +119,7 @@ def _call(backend: Backend, case: Case) -> Call:
             return Call(Outcome(dict(zip(case.op.results, sampled, strict=False)), positions=positions))
         outcome = Outcome(_read(backend, case, results))
     except Exception as error:
-        raised = _raised(backend, error)
+        raised = _raised(backend, case, error)
         return Call(replace(raised, trouble="malformed") if raised.trouble == "refused" else raised)
     if library.mutable:
         outcome.trouble, outcome.message = _side_effect(backend, inputs, outs, results, outcome)
@@ -159,16 +158,19 @@ def _read(backend: Backend, case: Case, arrays: Sequence[Any]) -> dict[str, Tens
     return dict(zip(case.op.results, map(backend.library.read, arrays), strict=False))
 
 
-def _raised(backend: Backend, error: BaseException) -> Outcome:
+def _raised(backend: Backend, case: Case, error: BaseException) -> Outcome:
     message = first_line(error)
     try:
         backend.library.synchronize()
     except Exception:
         return Outcome(trouble="crash", message=f"the device has failed: {message}")
     if not isinstance(error, Exception):
-        return Outcome(trouble="crash", message=f"it ends the process: {message}")
-    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(message):
-        return Outcome(trouble="unsupported", message="out of memory")
+        return Outcome(trouble="crash", message=f"it ends the process: {message}", killer="exit")
+    if backend.library.is_out_of_memory(error):
+        if case.broken:  # its sizes may well be absurd
+            return Outcome(trouble="unsupported", message="out of memory")
+        if case.giant or backend.library.free_memory() < 16 * memory_needed(case) + _AMPLE:
+            return Outcome(trouble="skipped", message=SHORT_OF_MEMORY)
     pattern = backend.unsupported_errors
     if isinstance(error, NotImplementedError) or (pattern and re.search(pattern, f"{type(error).__name__}: {error}")):
         return Outcome(trouble="unsupported", message=message.partition(": ")[2] or message)

@@ -68,6 +68,9 @@ class Library:
     def synchronize(self) -> None:
         """Raises if the device has failed."""
 
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, MemoryError)
+
     def free_memory(self) -> int:
         """Without psutil, which another environment's worker may lack. A container's limit counts too."""
         info, limit = Path("/proc/meminfo"), Path("/sys/fs/cgroup/memory.max")
@@ -230,6 +233,11 @@ class Torch(Library):
         if self._synchronize:
             self._synchronize()
 
+    def is_out_of_memory(self, error: Exception) -> bool:
+        """PyTorch's CPU allocator has no error type of its own."""
+        on_cpu = type(error) is RuntimeError and "DefaultCPUAllocator: " in str(error)
+        return on_cpu or isinstance(error, MemoryError | self.module.cuda.OutOfMemoryError)
+
     def free_memory(self) -> int:
         if not hasattr(self.accelerator, "mem_get_info"):
             return super().free_memory()
@@ -266,6 +274,10 @@ class Jax(Library):
 
     def has(self, dtype: DType, *, by_default: bool) -> bool:
         return not dtype.quantized
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        exhausted = isinstance(error, self.module.errors.JaxRuntimeError) and "RESOURCE_EXHAUSTED" in str(error)
+        return exhausted or isinstance(error, MemoryError)
 
     def view(self, storage: Any, place: Placement, quantization: Quantization | None = None) -> Any:
         return self.module.device_put(super().view(storage, place).copy(), self.place)

@@ -1,19 +1,21 @@
 """Imports a backend, in a worker, and reads its declarations."""
 
+import difflib
 import importlib
 import importlib.util
 import inspect
-import os
 import platform
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from opconform.conformance.backends.declaration import NATIVE, Declaration, Support, parse_domain
+from opconform.conformance.backends.code import CodeWatcher
+from opconform.conformance.backends.declaration import MOST_SHAPES, NATIVE, Declaration, Support, parse_domain
 from opconform.conformance.backends.libraries import LIBRARIES, Library
 from opconform.conformance.backends.target import Target
 from opconform.conformance.errors import UsageError, first_line, unknown
@@ -29,6 +31,7 @@ class Backend:
     module: ModuleType
     library: Library
     declaration: Declaration
+    watcher: CodeWatcher | None = None  # a built-in backend goes by its versions
 
     def __post_init__(self) -> None:
         declared = vars(self.module).get
@@ -36,15 +39,20 @@ class Backend:
         self.compiler = declared("COMPILER")  # likewise, and returns a function of the tensors alone
         self.unsupported_errors = declared("UNSUPPORTED_ERRORS")  # a pattern
         self.has_strides = declared("HAS_STRIDES", True)
+        self._routes = {op: _routes(self.module, op) for op in self.declaration.ops}
 
     def function(self, op: Op, route: str) -> Callable[..., Any]:
-        found: Callable[..., Any] = (route and _routes(self.module, op).get(route)) or getattr(self.module, op.name)
+        found: Callable[..., Any] = self._routes[op][route] if route else getattr(self.module, op.name)
         return found
+
+    def code(self) -> dict[str, str]:
+        return self.watcher.digests() if self.watcher else {}
 
 
 def load(target: Target) -> Backend:
     """Raises UsageError with one line on why the backend cannot run."""
     try:
+        watcher = None if target.built_in else CodeWatcher(target.folder)
         module = _imported(target)
         if target.built_in or target.option:
             getattr(module, "configure", _takes_no_option)(target.option)
@@ -52,7 +60,11 @@ def load(target: Target) -> Backend:
         if arrays not in LIBRARIES:
             raise unknown("ARRAYS", arrays, LIBRARIES)
         library = LIBRARIES[arrays](str(getattr(module, "DEVICE", "cuda" if arrays == "cupy" else "cpu")))
-        return Backend(module, library, _declared(module, arrays, library))
+        declaration = _declared(module, arrays, library, hidden=[NATIVE] if target.built_in else [])
+        if watcher:
+            watcher.add_packages(module)
+            declaration = replace(declaration, code=watcher.digests())
+        return Backend(module, library, declaration, watcher)
     except UsageError:
         raise
     except (Exception, SystemExit) as error:
@@ -65,12 +77,11 @@ def _takes_no_option(option: str) -> None:
 
 
 def _imported(target: Target) -> ModuleType:
+    if not target.built_in:
+        sys.path[:0] = [str(target.folder), *(folder for folder in target.search_path if folder not in sys.path)]
     if not target.path:
-        if not target.built_in:
-            sys.path.insert(0, os.getcwd())
         return importlib.import_module(target.module)
     path = Path(target.path)
-    sys.path.insert(0, str(path.parent))
     name = path.stem if path.stem not in sys.modules else f"{path.stem}_backend"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
@@ -91,17 +102,23 @@ def _why_not(error: BaseException, target: Target) -> str:
     return first_line(error) + line
 
 
-def _declared(module: ModuleType, arrays: str, library: Library) -> Declaration:
+def _declared(module: ModuleType, arrays: str, library: Library, hidden: Sequence[str]) -> Declaration:
+    """`hidden` names the routes that are not to be judged."""
     accumulate = getattr(module, "ACCUMULATE", "float32")
     if accumulate not in ("float32", "storage"):
         raise unknown("ACCUMULATE", accumulate, ["float32", "storage"])
-    ops = {op: _support(module, op, library) for op in OPS.values() if callable(getattr(module, op.name, None))}
+    _check_routes(getattr(module, "ROUTES", {}))
+    defined = [op for op in OPS.values() if callable(getattr(module, op.name, None))]
+    ops = {op: _support(module, op, library, hidden) for op in defined}
     if not ops:
         own = [name for name, value in vars(module).items() if inspect.isfunction(value) and name[0] != "_"]
         raise UsageError("it defines no op" + (f": {unknown('op', own[0], OPS)}" if own else ""))
     timeout, budget = getattr(module, "TIMEOUT", DEFAULT_TIMEOUT), getattr(module, "BUDGET", 1.0)
     if not all(isinstance(number, int | float) and 0 < number < 1e6 for number in (timeout, budget)):
         raise UsageError("TIMEOUT and BUDGET must be positive numbers")
+    shapes = getattr(module, "SHAPES", None)
+    if shapes is not None and (type(shapes) is not int or not 0 < shapes <= MOST_SHAPES):
+        raise UsageError(f"SHAPES must be a whole number from 1 to {MOST_SHAPES:,}")
     declaration = Declaration(
         ops,
         arrays,
@@ -116,14 +133,17 @@ def _declared(module: ModuleType, arrays: str, library: Library) -> Declaration:
         budget,
         str(getattr(module, "NOTE", "")),
         dict(getattr(module, "UNSUPPORTED", {})),
-        any(NATIVE in _routes(module, op) for op in ops),
+        any(route in _routes(module, op) for op in ops for route in hidden),
+        shapes,
+        tuple(_slips(module, defined)),
+        getattr(module, "WRAPPER", None) is not None,
     )
     return declaration.narrowed(parse_domain(getattr(module, "DOMAIN", {})))
 
 
-def _support(module: ModuleType, op: Op, library: Library) -> Support:
+def _support(module: ModuleType, op: Op, library: Library, hidden: Sequence[str]) -> Support:
     names = {parameter.name for parameter in op.parameters}
-    routes = ("", *(route for route in _routes(module, op) if route != NATIVE))
+    routes = ("", *(route for route in _routes(module, op) if route not in hidden))
     dtypes = _dtypes(getattr(module, "DTYPES", None), op, library)
     try:
         accepted = inspect.signature(getattr(module, op.name)).parameters
@@ -154,8 +174,40 @@ def _dtypes(declared: Any, op: Op, library: Library) -> tuple[DType, ...]:
 
 
 def _routes(module: ModuleType, op: Op) -> Mapping[str, Callable[..., Any]]:
-    routes: Mapping[str, Callable[..., Any]] = getattr(module, "ROUTES", {}).get(op.name, {})
-    return routes
+    tables = getattr(module, "ROUTES", {}).items()
+    return {route: function for key, table in tables if op in _ops_of(key) for route, function in table.items()}
+
+
+@cache
+def _ops_of(key: str) -> list[Op]:
+    return ops_matching([key])
+
+
+def _check_routes(routes: Any) -> None:
+    tables: Any = routes.values() if isinstance(routes, Mapping) else [None]
+    for table in tables:
+        named = isinstance(table, Mapping) and all(isinstance(name, str) and name for name in table)
+        if not named or not all(map(callable, table.values())):
+            raise UsageError("ROUTES must be {op: {name: function}}")
+    try:
+        ops_matching(routes)
+    except UsageError as error:
+        raise UsageError(f"ROUTES: {error}") from None
+
+
+def _slips(module: ModuleType, defined: Sequence[Op]) -> Iterator[str]:
+    """What looks as if it were meant to be checked, and will not be."""
+    declared = vars(module)
+    used = [getattr(module, op.name) for op in defined] + [f for op in defined for f in _routes(module, op).values()]
+    missing = [name for name, op in OPS.items() if op not in defined]
+    for name, value in declared.items():
+        if callable(value) and name[0] != "_" and name not in OPS and all(value is not each for each in used):
+            for near in difflib.get_close_matches(name.lower(), OPS, n=1, cutoff=0.85):
+                if near in missing:
+                    yield f"{name} is not an op, so it is not checked; did you mean {near!r}?"
+    for key in declared.get("ROUTES", {}):
+        if not set(_ops_of(key)) & set(defined):
+            yield f"the routes of {key} are not checked, since it has no function of that name"
 
 
 def _processor() -> str:

@@ -38,10 +38,17 @@ class Target:
     python: str = ""
     preload: tuple[str, ...] = ()
     files: tuple[tuple[str, bytes], ...] = ()  # the file and its siblings, for a machine that lacks them
+    relative: str = ""  # where a repro looks for the file first, from its working directory
+    search_path: tuple[str, ...] = ()  # more folders to import from
 
     @property
     def built_in(self) -> bool:
         return self.module.startswith(ADAPTERS)
+
+    @property
+    def folder(self) -> Path:
+        """Where its imports are looked for first."""
+        return Path(self.path).parent if self.path else Path.cwd()
 
 
 def target_named(spec: str) -> Target:
@@ -81,7 +88,9 @@ def _file(label: str, path: Path, python: str) -> Target:
         source = path.read_bytes()
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
-    return Target(label, path.name, "", str(path.resolve()), "", python, _worth_preloading(source))
+    whole = path.resolve()
+    relative = whole.relative_to(Path.cwd() if whole.is_relative_to(Path.cwd()) else whole.parent)
+    return Target(label, path.name, "", str(whole), "", python, _worth_preloading(source), relative=str(relative))
 
 
 def _worth_preloading(source: bytes) -> tuple[str, ...]:

@@ -1,22 +1,19 @@
 import json
 from argparse import Namespace
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from opconform.conformance.commands import Exit
-from opconform.conformance.conditions import holds
 from opconform.conformance.errors import UsageError
-from opconform.conformance.files.cases import case_from
 from opconform.conformance.files.config import KNOWN_FILE, load_config
 from opconform.conformance.files.results import read_results
 from opconform.conformance.files.text import at, read_document, read_text
+from opconform.conformance.known.accepting import entry_for
 from opconform.conformance.known.files import read_divergences
-from opconform.conformance.verdict import WRONG_RESULT, without_figures
 from opconform.reports.model import plural
 from opconform.reports.text import one_line
+from opconform.reports.verdict import Exit
 from opconform.reports.write import case_text, write_atomically
 
 _HEADER = "# Known divergences. Delete an entry once `opconform run` calls it stale.\nversion = 1\n"
@@ -36,7 +33,7 @@ def main(arguments: Namespace) -> Exit:
             print(one_line(f"not accepted, since the case file is what is wrong: {finding['op']}: {finding['cause']}"))
             continue
         with at(f"finding {finding['id']}"):
-            entry = _entry(finding, bases[finding["backend"]])
+            entry = entry_for(finding, bases[finding["backend"]])
         names = (f"{entry['id']}{'' if k == 1 else f'-{k}'}" for k in range(1, len(taken) + 2))
         entry["id"] = next(name for name in names if name not in taken)
         taken.add(entry["id"])
@@ -46,28 +43,6 @@ def main(arguments: Namespace) -> Exit:
         write_atomically(path, _appended(path, entries))
     print(f"{plural(len(entries), 'known divergence')} added to {path}")
     return Exit.CONFORMS
-
-
-def _entry(finding: Mapping[str, Any], backend: str) -> dict[str, Any]:
-    """A rule that gives the wrong bits is narrow already, so it is not tied to the values that this seed drew."""
-    ruled, case = finding["confirmations"] > 0, case_from(finding["smallest"])
-    incidental = ("nan", "infinity", "subnormal", "lowest_window", "elements") if ruled else ()
-    when = {
-        name: test for name, test in finding["when"].items() if name not in incidental and holds({name: test}, case)
-    }
-    if len(when.get("dtype", ())) > 3:
-        del when["dtype"]
-    return {
-        "id": f"{finding['op']}-{finding['cause_id']}",
-        "backends": [backend],
-        "ops": [finding["op"]],
-        "kinds": list(WRONG_RESULT) if finding["kind"] in WRONG_RESULT else [finding["kind"]],
-        **({"causes": [finding["cause_id"], *finding["alternatives"]]} if ruled else {}),
-        **({"message": without_figures(finding["message"])} if finding["kind"] == "refused" else {}),
-        "reason": one_line(finding["cause"]),
-        "case": finding["smallest"],
-        "when": when,
-    }
 
 
 def _appended(path: Path, entries: list[dict[str, Any]]) -> str:
@@ -85,7 +60,11 @@ def _appended(path: Path, entries: list[dict[str, Any]]) -> str:
 
 def _inline(value: Any) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_inline(each)}" for key, each in value.items()) + " }"
+        return "{ " + ", ".join(f"{_key(key)} = {_inline(each)}" for key, each in value.items()) + " }"
     if isinstance(value, list):
         return f"[{', '.join(map(_inline, value))}]"
     return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n")
+
+
+def _key(name: str) -> str:
+    return name if name.isidentifier() else _inline(name)

@@ -3,12 +3,13 @@ from argparse import Namespace
 from pathlib import Path
 
 from opconform.conformance.audit.models import record_onnx, record_pytorch
-from opconform.conformance.commands import Exit
 from opconform.conformance.commands.options import settings_from, shape_from
 from opconform.conformance.errors import UsageError, first_line
 from opconform.conformance.files import limits
+from opconform.conformance.files.cases import refuse_to_replace_cases
 from opconform.conformance.names import dtype_named
 from opconform.reports.audit import audit_report
+from opconform.reports.verdict import Exit
 
 
 def main(arguments: Namespace) -> Exit:
@@ -16,6 +17,8 @@ def main(arguments: Namespace) -> Exit:
     shapes = [shape_from(text, "--input-shape") for text in arguments.input_shape or ()]
     for shape in shapes:
         limits.check_shape(shape)
+    if arguments.save:
+        refuse_to_replace_cases(arguments.save, lambda case: {"layer", "values"} <= set(case.notes))
     dtype = dtype_named(arguments.dtype or "float32")
     try:
         if arguments.model.lower().endswith(".onnx"):

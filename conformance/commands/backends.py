@@ -3,11 +3,11 @@ from argparse import Namespace
 from tabulate import tabulate
 
 from opconform.conformance.backends.target import BUILT_IN, DEFAULTS, plugins
-from opconform.conformance.commands import Exit
 from opconform.conformance.run.scheduler import Scheduler
 from opconform.conformance.run.settings import Settings
 from opconform.conformance.run.subjects import try_subjects
 from opconform.reports.text import one_line
+from opconform.reports.verdict import Exit
 
 
 def main(arguments: Namespace) -> Exit:

@@ -6,15 +6,17 @@ from typing import Any
 from opconform.conformance.backends.loading import Backend, load
 from opconform.conformance.backends.target import target_named
 from opconform.conformance.bench.workloads import BUILT_IN, perturbed, read_workloads
-from opconform.conformance.commands import Exit
 from opconform.conformance.errors import UsageError, unknown
 from opconform.conformance.explain.provenance import call_text
 from opconform.conformance.names import dtype_named
 from opconform.reports.bench import bench_chart, bench_report
+from opconform.reports.ownership import refuse_to_overwrite
 from opconform.reports.terminal import progress_bar
 from opconform.reports.text import one_line
+from opconform.reports.verdict import Exit
 from opconform.reports.write import write_atomically
 
+_FILES = {"bench.json": rb'\A\{\s*"version": 1,\s*"hardware"', "bench.png": rb"Software\x00Matplotlib"}
 _RIVALS = {"torch-eager": "torch-cuda", "torch-compile": "torch-compile:cuda"}
 
 
@@ -26,6 +28,7 @@ def main(arguments: Namespace) -> Exit:
         raise unknown("workload", (arguments.name or [""])[0], [each.name for each in every])
     if arguments.perturb is not None:
         workloads = [perturbed(each, arguments.perturb) for each in workloads]
+    refuse_to_overwrite(arguments.out, _FILES)
     contestants = _contestants(arguments)
     from opconform.conformance.bench.timing import copy_bandwidth, measure
 

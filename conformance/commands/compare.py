@@ -7,20 +7,20 @@ import numpy as np
 
 from opconform.conformance.arrays import raw, with_raw
 from opconform.conformance.case import Case
-from opconform.conformance.commands import Exit
 from opconform.conformance.commands.options import shape_from
 from opconform.conformance.errors import UsageError
 from opconform.conformance.files import limits
 from opconform.conformance.files.cases import params_from
-from opconform.conformance.files.dumps import Hints, read_dump
+from opconform.conformance.files.dumps import Hints, read_beside, read_dump
 from opconform.conformance.files.text import at, parse_document, read_document
 from opconform.conformance.names import dtype_named, op_named
 from opconform.conformance.offline import assess
-from opconform.conformance.vectors import judge_outputs
+from opconform.conformance.vectors import judge_outputs, within_planes
 from opconform.conformance.verdict import Outcome, Standard, comparable, judge
 from opconform.oracle import Op, Params, Shape, Tensor
 from opconform.reports.explanation import explanation
 from opconform.reports.text import one_line
+from opconform.reports.verdict import Exit
 
 
 def main(arguments: Namespace) -> Exit:
@@ -34,6 +34,8 @@ def main(arguments: Namespace) -> Exit:
         print(json.dumps(verdict))
     else:
         print(f"conforms: {verdict['call']}" if verdict["conforms"] else explanation(verdict))
+        if verdict["not_judged"]:
+            print("warning: no indices were given, so only the values were judged; give them with --indices")
     return Exit.CONFORMS if verdict["conforms"] else Exit.FINDINGS
 
 
@@ -116,10 +118,18 @@ def _dumped(arguments: Namespace, op: Op, params: Params, inward: str, outward: 
         if arguments.output_shape
         else _moved_shape(case.result_shape, own, outward)
     )
-    results = {op.results[0]: read_dump(arguments.output, op.results[0], Hints(first.dtype, stored, big))}
-    if "indices" in op.results and arguments.indices:
-        results["indices"] = read_dump(arguments.indices, "indices", Hints(index_type, stored, big))
-    return case, {name: _moved(each, outward, own) for name, each in results.items()}
+    hints = Hints(first.dtype, stored, big, stated=dtype is first.dtype)
+    results = {op.results[0]: read_dump(arguments.output, op.results[0], hints)}
+    if "indices" in op.results:
+        hints = Hints(index_type, stored, big)
+        given = arguments.indices
+        if indices := read_dump(given, "indices", hints) if given else read_beside(arguments.output, "indices", hints):
+            results["indices"] = indices
+    results = {name: _moved(each, outward, own) for name, each in results.items()}
+    frame = arguments.index_frame or ("tensor" if (arguments.indices or "").lower().endswith(".pb") else "plane")
+    if frame == "tensor" and "indices" in results:
+        results["indices"] = within_planes(case, comparable("indices", results["indices"]))
+    return case, results
 
 
 def _order(rank: int, source: str, target: str) -> list[int]:

@@ -1,11 +1,9 @@
 from argparse import Namespace
 
-from opconform.conformance.commands import Exit
-from opconform.conformance.commands.options import exit_status
 from opconform.conformance.files.results import read_results
 from opconform.reports.diff import diff
-from opconform.reports.model import verdict
 from opconform.reports.text import one_line
+from opconform.reports.verdict import Exit, verdict
 
 
 def main(arguments: Namespace) -> Exit:
@@ -14,8 +12,8 @@ def main(arguments: Namespace) -> Exit:
     print(difference)
     if difference.broke:
         return Exit.FINDINGS
-    state, line = verdict(new)
-    if state in ("incomplete", "empty"):  # the absence of a regression proves nothing
+    state, status, line = verdict(new)
+    if state in ("incomplete", "unchecked", "partial"):  # the absence of a regression proves less
         print(one_line(f"The new results: {line}"))
-        return exit_status(new)
+        return status
     return Exit.CONFORMS

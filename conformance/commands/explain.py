@@ -3,14 +3,15 @@ from argparse import Namespace
 from dataclasses import replace
 
 from opconform.conformance.backends.target import target_named
-from opconform.conformance.commands import Exit
-from opconform.conformance.commands.options import exit_status, settings_from
+from opconform.conformance.commands.options import settings_from
+from opconform.conformance.commands.run import supersede
 from opconform.conformance.errors import UsageError
 from opconform.conformance.files.cases import read_cases
 from opconform.conformance.run.engine import run
 from opconform.reports.explanation import explanation
-from opconform.reports.model import Results, over_ops, plural
+from opconform.reports.model import Results, listed, over_ops, plural
 from opconform.reports.text import one_line, visible
+from opconform.reports.verdict import Exit, unchecked, verdict
 from opconform.reports.write import write_report
 
 
@@ -26,12 +27,12 @@ def main(arguments: Namespace) -> Exit:
     known = run(replace(settings, cases=cases, peers=False))["known"] if excusing else []
     if arguments.out:
         write_report(results, arguments.out)
-    status, findings = exit_status(results, each_backend=True), results["findings"]
+    status, findings = verdict(results).status, results["findings"]
     if arguments.json:
-        verdict = {"conforms": status == Exit.CONFORMS, **(findings[0] if findings else {})}
+        answer = {"conforms": status == Exit.CONFORMS, **(findings[0] if findings else {})}
         if status != Exit.CONFORMS and not findings:
-            verdict["cause"] = _why_unchecked(results)
-        print(json.dumps(verdict | {"findings": findings, "known": [entry["id"] for entry in known]}))
+            answer["cause"] = _why_unchecked(results)
+        print(json.dumps(answer | {"findings": findings, "known": [entry["id"] for entry in known]}))
     elif findings:
         for finding in findings:
             print(explanation(finding, folder=str(arguments.out or "")), visible(finding["script"]), sep="\n\n")
@@ -48,7 +49,14 @@ def main(arguments: Namespace) -> Exit:
     return status
 
 
+def abandon(arguments: Namespace, reason: str) -> None:
+    if arguments.out:
+        supersede(arguments.out, reason)
+
+
 def _why_unchecked(results: Results) -> str:
+    if results["complete"] and results["summary"]["cases"]:
+        return f"not checked: {listed(unchecked(results))}"
     reasons = list(results["incomplete"])
     for backend in results["backends"]:
         reasons += [f"{op}: {why}" for op, why in backend["lacks"].items()] + list(over_ops(backend, "unsupported"))

@@ -1,9 +1,9 @@
 from argparse import Namespace
 
-from opconform.conformance.commands import Exit
 from opconform.conformance.commands.options import settings_from
 from opconform.conformance.vectors import vectors, write_vectors
 from opconform.reports.model import plural
+from opconform.reports.verdict import Exit
 
 
 def main(arguments: Namespace) -> Exit:

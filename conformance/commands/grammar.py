@@ -80,6 +80,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     _selection_options(run)
     run.add_argument("--profile", choices=("quick", "standard", "deep"), help="(default: standard)")
     run.add_argument(
+        "--shapes", type=_positive, metavar="N", help="distinct shapes per op, for kernels that compile for each"
+    )
+    run.add_argument(
         "--max-time", type=_seconds, metavar="TIME", help="a budget for judging cases, spread over the ops"
     )
     run.add_argument("--shard", type=_shard, metavar="I/N", help="the Ith of N parts, from 1")
@@ -112,6 +115,11 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     )
     add("--output", metavar="FILE[:KEY]")
     add("--indices", metavar="FILE[:KEY]", help="a result of pooling, or an input of its backward")
+    add(
+        "--index-frame",
+        choices=("plane", "tensor"),
+        help="what returned indices count within (default: tensor for a .pb, as in ONNX, and otherwise plane)",
+    )
     add("--dtype", help="of raw bytes, or of elements that were saved as unsigned integers")
     add("--shape", metavar="N,C,H,W", help="of a raw input, as it is stored")
     add("--output-shape", metavar="N,C,H,W", help="of a raw output (default: what the op gives)")
@@ -156,7 +164,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     score.add_argument(
         "--suite",
         action="append",
-        choices=("quick", "standard", "deep", "opinfo", "onnx", "randn"),
+        choices=("quick", "standard", "deep", "per-shape", "opinfo", "onnx", "randn"),
         help="(default: all)",
     )
     score.add_argument("--fault", action="append", metavar="GLOB", help="only these kernels, faulty or correct")
@@ -189,3 +197,11 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     ops.add_argument("--markdown", action="store_true", help="the whole specification")
     command("backends", "list the backends, and whether each can run here")
     return parser, dict(subparsers.choices)
+
+
+def folder_options(words: list[str]) -> argparse.Namespace:
+    """The options that say where a report goes, from a command line that is otherwise wrong."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in ("--out", "--config"):
+        parser.add_argument(flag, type=Path, nargs="?")
+    return parser.parse_known_args(words)[0]

@@ -1,8 +1,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from opconform.conformance.commands import Exit
 from opconform.conformance.errors import UsageError
+from opconform.reports.verdict import Exit
 from opconform.reports.write import write_atomically
 
 _TEMPLATES = Path(__file__).with_name("templates")

@@ -3,11 +3,11 @@ from collections.abc import Iterable, Iterator
 
 from tabulate import tabulate
 
-from opconform.conformance.commands import Exit
 from opconform.conformance.names import ops_matching
 from opconform.oracle import OPS, Op
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.parameters import REQUIRED, Parameter
+from opconform.reports.verdict import Exit
 
 _INTRODUCTION = """# The ops
 

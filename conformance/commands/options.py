@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opconform.conformance.commands import Exit
 from opconform.conformance.errors import UsageError
 from opconform.conformance.files.cases import read_cases
 from opconform.conformance.files.config import load_config
@@ -14,9 +13,8 @@ from opconform.conformance.known.files import read_divergences
 from opconform.conformance.names import dtype_named, ops_matching
 from opconform.conformance.run.settings import Settings, all_cores
 from opconform.oracle import OPS
-from opconform.reports.model import Results, unchecked, verdict
 
-_PLAIN = ("seed", "examples", "profile", "strict", "require", "timeout", "max_time", "shard", "scheduler")
+_PLAIN = ("seed", "examples", "profile", "strict", "require", "timeout", "max_time", "shapes", "shard", "scheduler")
 
 
 def settings_from(arguments: Namespace, *, selects: bool = True) -> tuple[Settings, Path]:
@@ -31,13 +29,14 @@ def settings_from(arguments: Namespace, *, selects: bool = True) -> tuple[Settin
     if "profile" in given and "examples" not in given:
         chosen.pop("examples", None)
     if "cases" in given or not selects:
-        chosen = {name: value for name, value in chosen.items() if name not in ("ops", "dtypes")}
+        chosen = {name: value for name, value in chosen.items() if name not in ("ops", "asked_ops", "dtypes")}
     if "backend" in given:
         chosen["backends"] = given["backend"]
     if "jobs" in given:
         chosen["jobs"] = given["jobs"] or all_cores()
     if "op" in given:
         chosen["ops"] = ops_matching(_split(given["op"]))
+        chosen["asked_ops"] = _split(given["op"])
     if "dtype" in given and selects:
         chosen["dtypes"] = [dtype_named(name) for name in _split(given["dtype"])]
     if "cases" in given:
@@ -63,6 +62,7 @@ def _command(settings: Settings, given: dict[str, Any]) -> str:
         "cases": given.get("cases", ()),
         "profile": [settings.profile] if generated else (),
         "examples": filter(None, [settings.examples]),
+        "shapes": filter(None, [settings.shapes]),
         "seed": [settings.seed] if generated else (),
         "shard": ["{}/{}".format(*settings.shard)] if settings.shard[1] > 1 else (),
         "require": settings.require,
@@ -78,13 +78,3 @@ def shape_from(text: str, flag: str) -> tuple[int, ...]:
     if not sizes or not all(size.isdecimal() and len(size) < 20 for size in sizes):
         raise UsageError(f"{flag} must be sizes such as 1,3,224,224; got {text!r}")
     return tuple(map(int, sizes))
-
-
-def exit_status(results: Results, *, each_backend: bool = False) -> Exit:
-    """With `each_backend`, one that judged nothing fails the run."""
-    state = verdict(results)[0]
-    if state == "incomplete":
-        return Exit.INTERRUPTED if "interrupted" in results["incomplete"] else Exit.USAGE
-    if state == "passed" and not (each_backend and unchecked(results)):
-        return Exit.CONFORMS
-    return Exit.FINDINGS if state == "failed" else Exit.NOTHING_CHECKED

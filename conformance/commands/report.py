@@ -1,11 +1,11 @@
 from argparse import Namespace
 
-from opconform.conformance.commands import Exit
-from opconform.conformance.commands.options import exit_status
+from opconform.conformance.commands.run import supersede
 from opconform.conformance.errors import UsageError
 from opconform.conformance.files.results import read_results
 from opconform.reports.merge import MergeError, merge
 from opconform.reports.terminal import terminal_report
+from opconform.reports.verdict import Exit, verdict
 from opconform.reports.write import write_report
 
 
@@ -21,4 +21,10 @@ def main(arguments: Namespace) -> Exit:
     results["benchmarks"] += [each for each in documents if "runs" not in each]
     results = write_report(results, arguments.out)
     print(terminal_report(results, str(arguments.out)))
-    return exit_status(results)
+    return verdict(results).status
+
+
+def abandon(arguments: Namespace, reason: str) -> None:
+    sources = [(path if path.is_dir() else path.parent).resolve() for path in getattr(arguments, "results", ())]
+    if arguments.out and sources and arguments.out.resolve() not in sources:
+        supersede(arguments.out, reason)

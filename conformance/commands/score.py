@@ -4,14 +4,15 @@ from argparse import Namespace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from opconform.conformance.commands import Exit
 from opconform.conformance.errors import unknown
-from opconform.conformance.run.settings import PROFILES, all_cores
+from opconform.conformance.run.settings import all_cores
 from opconform.conformance.score.baselines import BASELINES
 from opconform.conformance.score.catalogue import CATALOGUE
-from opconform.conformance.score.scoring import score
+from opconform.conformance.score.scoring import SUITES, score
+from opconform.reports.ownership import not_ours, refuse_to_overwrite
 from opconform.reports.score import score_report
 from opconform.reports.terminal import progress_bar
+from opconform.reports.verdict import Exit
 from opconform.reports.write import write_atomically
 
 
@@ -20,12 +21,22 @@ def main(arguments: Namespace) -> Exit:
     entries = [entry for name, entry in CATALOGUE.items() if any(fnmatchcase(name, glob) for glob in globs)]
     if not entries:
         raise unknown("fault", globs[0], CATALOGUE)
-    suites = [suite for suite in (*PROFILES, *BASELINES) if not arguments.suite or suite in arguments.suite]
+    suites = [suite for suite in (*SUITES, *BASELINES) if not arguments.suite or suite in arguments.suite]
     with tempfile.TemporaryDirectory() as scratch, progress_bar() as progress:
         folder = (arguments.out or Path(scratch)).resolve()
+        _claim(folder)
         scores = score(
             entries, suites, arguments.seeds, not arguments.no_explain, arguments.jobs or all_cores(), folder, progress
         )
         write_atomically(folder / "score.json", json.dumps(scores, indent=1))
     print(score_report(scores))
     return Exit.CONFORMS if scores["suites"] else Exit.NOTHING_CHECKED
+
+
+def _claim(folder: Path) -> None:
+    """The kernels are written first, so a folder that has them is one that was scored into before."""
+    refuse_to_overwrite(folder, {"score.json": rb'\A\{\s*"version": 1,\s*"suites"'})
+    if not (folder / "faulty" / "catalogue" / "entries.py").is_file():
+        for path in (folder / name for name in ("faulty", "mended", "repros")):
+            if path.exists():
+                raise not_ours(path)

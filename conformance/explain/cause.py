@@ -9,6 +9,7 @@ import numpy as np
 
 from opconform.conformance.answers import answers, as_tensor
 from opconform.conformance.case import Case
+from opconform.conformance.explain.mutations import resized
 from opconform.conformance.explain.observation import Fit, Observation
 from opconform.conformance.explain.rules import RULES, Rule
 from opconform.conformance.explain.variations import in_layout, integers, reshaped, revalued, with_integer, with_size
@@ -20,10 +21,10 @@ from opconform.conformance.verdict import KINDS, WRONG_RESULT, Verdict
 from opconform.conformance.workers.subject import Subject, Trial
 from opconform.oracle.pointwise import Pointwise
 
-UNKNOWN = "unknown"
+UNKNOWN, WRONG_SHAPE, INTERMITTENT, STATEFUL = "unknown", "wrong-shape", "intermittent", "state-left-over"
 _LEAST_SUPPORT = 3
 _LARGEST_VARIED = 5000  # elements; a larger case is confirmed on other values alone
-_MARKED = ("gradient-not-cleared", "unwritten", "reads-outside")
+MARKED = ("gradient-not-cleared", "unwritten", "reads-outside")
 _IN_PART = ", on some elements only, as when a vector body and a scalar tail follow different rules"
 _IDS = {
     "refused": "refuses-valid",
@@ -35,6 +36,9 @@ _IDS = {
     "dtype": "wrong-dtype",
     "format": "format-lost",
 }
+
+
+Attempt = Callable[[Case], Trial | None]  # gives None for a case that does not count
 
 
 class Cause(NamedTuple):
@@ -51,41 +55,49 @@ def cause_from(rules: Sequence[Rule], case: Case, confirmations: int = 0, *, who
     return Cause(rules[0].id, sentence + ("" if whole or rules[0].piecemeal else _IN_PART), rules, confirmations, whole)
 
 
-def unknown_cause(verdict: Verdict) -> Cause:
-    return Cause(UNKNOWN, f"no known rule reproduces this: {verdict.message}")
+def unknown_cause(verdict: Verdict, seen: Sequence[str] = ()) -> Cause:
+    """`seen` describes what all of its failures have in common."""
+    return Cause(UNKNOWN, f"no known rule reproduces this: {'; '.join(seen) or verdict.message}")
 
 
-def evident_cause(trial: Trial) -> Cause | None:
+def evident_cause(trial: Trial, attempt: Attempt = lambda case: None) -> Cause | None:
     """The cause of a failure that needs no rival rule."""
     case, verdict = trial.case, trial.verdict
     if verdict.kind in WRONG_RESULT and case.before:
-        return Cause("state-left-over", "state is left over from an earlier call: alone, this call is right")
+        return Cause(STATEFUL, "state is left over from an earlier call: alone, this call is right")
     if verdict.kind in WRONG_RESULT:
-        return _giant_cause(trial) if case.giant else None
+        return _giant_cause(trial, attempt) if case.giant else None
     on_invalid = f", on an invalid case ({case.broken})" if case.broken and verdict.kind != "accepted" else ""
     after = ", after an earlier call" if case.before and verdict.kind != "clobbered" and not case.broken else ""
     detail = "" if verdict.message == KINDS[verdict.kind] else f": {verdict.message}"
     return Cause(_IDS.get(verdict.kind, verdict.kind), f"{KINDS[verdict.kind]}{after}{detail}{on_invalid}")
 
 
-def _giant_cause(trial: Trial) -> Cause:
+def _giant_cause(trial: Trial, attempt: Attempt) -> Cause:
+    """A fresh giant has to go wrong in the same way."""
+    case = trial.case
+    if _right_until_offsets_overflow(trial):
+        shapes = (with_size(case.shape, 0, case.shape[0] + more) for more in range(1, 65))
+        larger = next(filter(None, (resized(case, shape, case.forward_params) for shape in shapes)), None)
+        if larger and (again := attempt(larger)) and _right_until_offsets_overflow(again):
+            return Cause("offsets-32-bit", "offsets are held in 32 bits: every element before they overflow is right")
+    return unknown_cause(trial.verdict)
+
+
+def _right_until_offsets_overflow(trial: Trial) -> bool:
     case, positions, wrong = trial.case, trial.outcome.positions, trial.verdict.wrong
     if positions is None or wrong is None:
-        return unknown_cause(trial.verdict)
+        return False
     oracle = Pointwise(case.plan, case.inputs)
     touched = oracle.terms if case.op.forward else oracle.window
     widest = max(tensor.dtype.size for tensor in (*case.inputs.values(), *trial.outcome.results.values()))
     ratio = case.first.count / max(positions[-1], 1)
     furthest = min(max(positions[k], int(positions[k] * ratio) + 2**16, *touched(positions[k])) for k in wrong)
-    if furthest * widest >= 2**31:
-        return Cause("offsets-32-bit", "offsets are held in 32 bits: every element before they overflow is right")
-    return unknown_cause(trial.verdict)
+    return bool(furthest * widest >= 2**31)
 
 
-def confirmed_cause(
-    smallest: Trial, others: Sequence[Trial], attempt: Callable[[Case], Trial | None], subject: Subject
-) -> Cause:
-    """`others` are failures that may share the cause. `attempt` gives None for a case that does not count."""
+def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, subject: Subject) -> Cause:
+    """`others` are failures that may share the cause."""
     observed = partial(observation_of, subject=subject)
     first = observed(smallest)
     candidates = [rule for rule in RULES.values() if first.fit(rule)]
@@ -118,8 +130,9 @@ def confirmed_cause(
         exact = [Observation(each.case, each.results, storage=each.storage, loose=False) for each in failing]
         best = [rule for rule in best if not rule.loose or all(each.fit(rule) for each in exact)] or best
     if len(best) > 1:
-        passing = [observed(trial) for trial in trials if trial.verdict.status == "conforms"]
-        best = [rule for rule in best if not any(_overreaches(rule, each) for each in passing)] or best
+        for some in (trials, far):  # a rule that predicts every pass is better than one that needs a path of its own
+            passing = [observed(trial) for trial in some if trial.verdict.status == "conforms"]
+            best = [rule for rule in best if not any(_overreaches(rule, each) for each in passing)] or best
     for case in islice(_resized_cases(smallest.case), 400 // subject.dearness):
         if len(best) == 1:
             break
@@ -135,7 +148,7 @@ def giving_whole(rules: Sequence[Rule], failure: Observation) -> list[Rule]:
 
 def _marked_cause(failing: Sequence[Observation], smallest: Trial) -> Cause | None:
     """Our marker in a result is proof by itself, even if other cases show memory that the backend had used."""
-    for rule in (RULES[name] for name in _MARKED):
+    for rule in (RULES[name] for name in MARKED):
         if (support := sum(bool(each.fit(rule)) for each in failing)) >= _LEAST_SUPPORT:
             return cause_from([rule], smallest.case, support)
     return None

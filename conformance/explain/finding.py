@@ -1,4 +1,4 @@
-"""Investigates one failure: shrinks it, names its cause, maps where it occurs, and writes it up."""
+"""Investigates one failure: shrinks it, proposes its cause, and writes it up."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any
 
 from opconform.conformance.case import Case
-from opconform.conformance.conditions import holds
 from opconform.conformance.explain.cause import (
-    UNKNOWN,
+    INTERMITTENT,
     Cause,
     cause_from,
     confirmed_cause,
@@ -16,15 +15,17 @@ from opconform.conformance.explain.cause import (
     giving_whole,
     observation_of,
 )
+from opconform.conformance.explain.exploration import Explored
 from opconform.conformance.explain.provenance import call_text, provenance
 from opconform.conformance.explain.repro import repro
 from opconform.conformance.explain.rules import RULES
-from opconform.conformance.explain.scope import Limit, limits_of
 from opconform.conformance.explain.shrink import shrink
-from opconform.conformance.explain.source import source_of
+from opconform.conformance.explain.source import source_of, users_source
+from opconform.conformance.explain.symptoms import symptoms_of
 from opconform.conformance.files.cases import case_to
 from opconform.conformance.generate.giants import miniature
-from opconform.conformance.verdict import ATE_MEMORY, WRONG_RESULT
+from opconform.conformance.generate.invalid import depends_on_dtype
+from opconform.conformance.verdict import WRONG_RESULT, Outcome, Verdict, without_figures
 from opconform.conformance.workers.examiner import Examiner
 from opconform.conformance.workers.subject import Subject, Trial
 
@@ -32,56 +33,62 @@ HANG_PROBE = 0.12  # seconds; what comes of shrinking with it is confirmed with 
 _COST_OF_A_WORKER = 50  # in calls
 
 
-@dataclass
+@dataclass(eq=False)
 class Finding:
     smallest: Trial
     cause: Cause
-    limits: list[Limit]
-    members: list[Case] = field(default_factory=list)  # the failures that it accounts for
+    members: list[Case] = field(default_factory=list)  # the run's failures that it accounts for
     count: int = 0
     origin: Sequence[int] = ()
+    symptoms: set[str] | None = None  # those that every wrong result so far has had
+    kinds: set[str] = field(default_factory=set)  # of its failures
+    messages: set[str] = field(default_factory=set)  # of its crashes and refusals, without figures
+    region: Explored | None = None
+    path: Explored | None = None  # for a named cause: the region among the cases that the cause would change
+    would_change: Callable[[Case], bool] = field(default=lambda case: True)
 
     @property
     def key(self) -> tuple[Any, ...]:
         """Findings with one key are one finding."""
-        where = [limit.condition for limit in self.limits if limit.condition] if self.cause.id == UNKNOWN else []
         case, verdict = self.smallest.case, self.smallest.verdict
-        return verdict.signature, self.cause.id, case.broken is None, repr(where), self._dtype_class(case)
+        return verdict.signature, self.cause.id, case.broken is None, _dtype_class(self.smallest)
 
-    @property
-    def when(self) -> dict[str, Any]:
-        """A condition that holds for every failure seen, and is as narrow as the probes showed it can be."""
-        tests = {name: test for limit in self.limits for name, test in limit.condition.items()}
-        if "dtype" in tests:
-            tests["dtype"] = sorted({*tests["dtype"], *(case.dtype.name for case in self.members)})
-        return {name: test for name, test in tests.items() if all(holds({name: test}, case) for case in self.members)}
+    def note(self, trial: Trial) -> None:
+        """Takes in one more of its failures."""
+        verdict = trial.verdict
+        self.kinds.add(verdict.kind)
+        if verdict.kind not in WRONG_RESULT:
+            self.messages.add(without_figures(verdict.message))
+        elif trial.outcome.results and not self.cause.rules:
+            own = symptoms_of(*trial)
+            self.symptoms = own if self.symptoms is None else self.symptoms & own
 
     def narrow(self, trial: Trial, subject: Subject) -> None:
         """Of rules that fit alike so far, keeps those that give another failure of this finding whole."""
-        if len(self.cause.rules) > 1 and trial.case.dtype is self.smallest.case.dtype:
+        if len(self.cause.rules) > 1 and trial.case.dtype is self.smallest.case.dtype and trial.outcome.results:
             kept = giving_whole(self.cause.rules, observation_of(trial, subject))
             self.cause = cause_from(kept, self.smallest.case, self.cause.confirmations, whole=self.cause.whole)
 
     def resembles(self, trial: Trial) -> bool:
-        """For a cause that no rule states: the same kind of failure, in the same place."""
+        """For a cause that no rule states: the same kind of failure."""
         ours = self.smallest
-        if trial.verdict.signature != ours.verdict.signature or bool(trial.case.broken) != bool(ours.case.broken):
-            return False
-        if self.cause.id == UNKNOWN:
-            return all(holds(limit.condition, trial.case) for limit in self.limits)
-        seen_in = [limit.condition for limit in self.limits if "dtype" in limit.condition]
-        in_class = self._dtype_class(trial.case) == self._dtype_class(ours.case)
-        return in_class or all(holds(condition, trial.case) for condition in seen_in)
+        same_class = bool(trial.case.broken) == bool(ours.case.broken) and _dtype_class(trial) == _dtype_class(ours)
+        return trial.verdict.signature == ours.verdict.signature and same_class
 
-    def _dtype_class(self, case: Case) -> str:
-        """A check that is missing in only some dtypes is another check for floats, for integers and when quantized."""
-        in_some = self.smallest.verdict.kind == "accepted" and any("dtype" in each.condition for each in self.limits)
-        return "" if not in_some else "quantized" if case.dtype.quantized else case.dtype.kind
+
+def _dtype_class(trial: Trial) -> str:
+    """A check of the dtype's range is another check for floats, for integers and when quantized."""
+    case = trial.case
+    if trial.verdict.kind != "accepted" or not case.broken or not depends_on_dtype(case.op, case.broken.constraint):
+        return ""
+    return "quantized" if case.dtype.quantized else "float" if case.dtype.inexact else "integer"
 
 
 def explained(trial: Trial, findings: Sequence[Finding], subject: Subject) -> Finding | None:
     """The finding whose rule gives this wrong result. Where it takes several rules, the first of their findings."""
     named = [finding for finding in findings if finding.cause.rules]
+    if trial.verdict.kind == "refused":
+        return next((each for each in named if each.cause.rules[0].refuses(trial.case)), None)
     if not named or trial.verdict.kind not in WRONG_RESULT or trial.case.giant:
         return None
     seen = observation_of(trial, subject)
@@ -92,24 +99,26 @@ def explained(trial: Trial, findings: Sequence[Finding], subject: Subject) -> Fi
     return named[0] if (known or len(named) > 1) and seen.explained_by(rules + known) else None
 
 
-def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding] = ()) -> Finding:
-    """Looks for a cause other than those already `found`."""
+def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding], others: Sequence[Trial] = ()) -> Finding:
+    """Looks for a cause other than those already `found`. `others` are failures that may share it."""
     subject = examiner.subject
     hangs = failure.verdict.kind == "hang"
     stateful = False
+    if failure.verdict.kind == "crash":
+        failure = _where_it_died(examiner, failure)
     if failure.case.before and not failure.case.broken and not hangs:
         alone = examiner.trial(failure.case.relaid(failure.case.layouts, ()), fresh=True)
         stateful = not alone.verdict.fails or alone.verdict.signature != failure.verdict.signature
         failure = failure if stateful else alone
 
     def attempt(case: Case, fresh: bool = False) -> Trial:
-        if not subject.takes(replace(case, before=()) if len(case.before) > 1 else case):
-            return failure._replace(verdict=replace(failure.verdict, status="unsupported", kind=""))
+        if not examiner.takes(replace(case, before=()) if len(case.before) > 1 else case):
+            return Trial(case, Outcome(), Verdict("unsupported"))
         return examiner.trial(case, fresh=fresh or stateful, seconds=HANG_PROBE if hangs else None)
 
     def counts(trial: Trial) -> bool:
         excused = trial.verdict.fails and (subject.excuse(*trial) or explained(trial, found, subject))
-        return trial.verdict.status != "unsupported" and not excused
+        return trial.verdict.judged and not excused
 
     def same(trial: Trial) -> bool:
         return trial.verdict.fails and trial.verdict.signature == failure.verdict.signature and counts(trial)
@@ -118,19 +127,25 @@ def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding] = (
         trial = attempt(case) if case else None
         return trial if trial and counts(trial) else None
 
-    smallest = _smallest(examiner, failure, attempt, same)
+    with examiner.spending(0.4):
+        smallest = _smallest(examiner, failure, attempt, same)
     if smallest is None:
         return unreproduced(failure)
-    cause = evident_cause(smallest) or confirmed_cause(smallest, [failure], tried, subject)
+    with examiner.spending(0.4):
+        cause = evident_cause(smallest, tried) or confirmed_cause(smallest, [failure, *others], tried, subject)
+    finding = Finding(smallest, cause)
+    finding.note(smallest)
+    return finding
 
-    def fails(case: Case | None) -> bool | None:
-        trial = tried(case)
-        return trial and same(trial)
 
-    dear = hangs or subject.dearness > 10 or smallest.verdict.message.startswith(ATE_MEMORY)
-    dear = dear or smallest.verdict.kind == "expected"
-    dtypes = subject.declaration.ops[smallest.case.op].dtypes
-    return Finding(smallest, cause, [] if dear else limits_of(smallest.case, fails, dtypes))
+def _where_it_died(examiner: Examiner, failure: Trial) -> Trial:
+    """The failure of an earlier call, if that is what ends the process."""
+    for earlier in failure.case.before[-2:]:
+        if earlier.op is failure.case.op:
+            alone = examiner.trial(earlier.routed(failure.case.route), fresh=True)
+            if alone.verdict.kind == "crash":
+                return alone
+    return failure
 
 
 def _smallest(
@@ -163,13 +178,17 @@ def unreproduced(reported: Trial) -> Finding:
     sentence = (
         f"it failed in the run ({verdict.message}), but not when tried again, so it depends on timing or on chance"
     )
-    return Finding(reported._replace(verdict=verdict), Cause("intermittent", sentence), [])
+    return Finding(reported._replace(verdict=verdict), Cause(INTERMITTENT, sentence), kinds={verdict.kind})
 
 
 def written_up(examiner: Examiner, trial: Trial, cause: Cause) -> dict[str, Any]:
     """The part of a finding that describes one failing case."""
     subject, case = examiner.subject, trial.case
-    source = examiner.worker.ask(source_of, subject.target, case)
+    if subject.target.built_in:
+        examiner.worker.prepare()
+        source = examiner.worker.ask(source_of, case)
+    else:
+        source = users_source(subject.target, case, subject.declaration.wrapped)
     return {
         "op": case.op.name,
         "backend": subject.target.label,

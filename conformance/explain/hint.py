@@ -3,29 +3,32 @@
 from collections.abc import Mapping
 from typing import Any
 
+from opconform.conformance.conditions import EITHER
 from opconform.conformance.workers.subject import Trial
 
 
 def hint(trial: Trial, when: Mapping[str, Any]) -> str:
     if trial.case.broken:
         return 'If it trusts its caller, declare that: DOMAIN = {"invalid": False}'
-    if trial.verdict.kind != "refused" or not when:
+    if trial.verdict.kind != "refused" or not when or EITHER in when:
         return ""
-    fact = min(when, key=lambda name: (name == "route", name == "dtype"))  # those two would leave out the most
-    domain = {trial.case.op.name: {fact: _opposite(fact, when[fact])}}
+    domain = {trial.case.op.name: _negated(when)}
     return f"If that is by design, declare it: DOMAIN = {domain!r}".replace("'", '"')
 
 
-def _opposite(fact: str, test: Any) -> Any:
-    if fact == "layout":
-        return "contiguous" if "not" in test else {"not": test}
+def _negated(condition: Mapping[str, Any]) -> dict[str, Any]:
+    options = [{name: _opposite(test)} for name, test in condition.items()]
+    return options[0] if len(options) == 1 else {EITHER: options}
+
+
+def _opposite(test: Any) -> Any:
     match test:
         case bool():
             return not test
-        case {"not": default}:
-            return default
-        case {"min": least}:
+        case {"not": allowed} if len(test) == 1:
+            return allowed
+        case {"min": int(least)} if len(test) == 1:
             return {"max": least - 1}
-        case {"any": _}:  # a negative entry
-            return {"min": 0}
-    return {"not": {"any": test}}
+        case {"max": int(most)} if len(test) == 1:
+            return {"min": most + 1}
+    return {"not": test}

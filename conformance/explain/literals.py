@@ -8,7 +8,7 @@ from opconform.conformance.arrays import numpy_type, with_raw
 from opconform.conformance.files.cases import one_period
 from opconform.conformance.files.elements import python_values
 from opconform.conformance.layout import Layout
-from opconform.conformance.memory import UNWRITTEN, Placement
+from opconform.conformance.memory import GUARD, UNWRITTEN, Placement
 from opconform.oracle import DType, Shape, Tensor
 
 _MOST_LISTED = 400
@@ -40,9 +40,16 @@ class Literals:
     def out(self, dtype: DType, shape: Shape, layout: Layout | None) -> tuple[str, str]:
         """A marked buffer with room on both sides, and the view of it to write to, given the buffer's name."""
         place = Placement.of(dtype, shape, layout)
-        margin = 64 // dtype.size
+        margin = GUARD // dtype.size
         storage = Tensor(dtype, (place.span + 2 * margin,), bytes([UNWRITTEN]) * dtype.size)
         return self._flat(storage), self._view("{0}", place._replace(offset=place.offset + margin))
+
+    def guarded(self, tensor: Tensor, layout: Layout | None) -> tuple[str, str]:
+        """As `out`, for an input between its guard bands."""
+        place = Placement.of(tensor.dtype, tensor.shape, layout)
+        buffer = bytes(place.holding(tensor))
+        storage = replace(tensor, shape=(len(buffer) // tensor.dtype.size,), data=buffer)
+        return self._flat(storage), self._view("{0}", place._replace(offset=place.offset + GUARD // tensor.dtype.size))
 
     def values_of(self, name: str, quantized: bool = False) -> str:
         """The elements as a flat list of Python numbers."""

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from opconform.conformance.answers import Answers, answers
+from opconform.conformance.answers import Answers, Moves, answers
 from opconform.conformance.arrays import Array
 from opconform.conformance.case import Case
 from opconform.conformance.explain.rules import Rule
@@ -31,7 +31,7 @@ class Observation:
         for misses in self.misses(rule):
             if not misses.any():
                 return Fit.WHOLE
-            if not (misses & self.wrong).any():
+            if not rule.entire and not (misses & self.wrong).any():
                 best = Fit.PART
         return best
 
@@ -40,7 +40,7 @@ class Observation:
         left = self.wrong
         for rule in rules:
             for misses in self.misses(rule):
-                left = left & misses
+                left = left if rule.entire and misses.any() else left & misses
                 if not left.any():
                     return True
         return False
@@ -63,4 +63,8 @@ class Observation:
             for name, got in self.results.items()
         ):
             return None
-        return np.concatenate([predicted[name].check(got, self.storage)[0] for name, got in self.results.items()])
+        misses = {name: predicted[name].check(got, self.storage)[0] for name, got in self.results.items()}
+        indices = predicted.get("indices")
+        if {"output", "indices"} <= misses.keys() and isinstance(indices, Moves) and indices.free is not None:
+            misses["indices"] |= indices.free & misses["output"]  # an index is open only where the rule gave the value
+        return np.concatenate(list(misses.values()))

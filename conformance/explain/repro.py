@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from opconform.conformance.answers import Answer, Moves, answers
 from opconform.conformance.arrays import numbers
@@ -10,20 +10,34 @@ from opconform.conformance.case import Case
 from opconform.conformance.explain.literals import Literals
 from opconform.conformance.explain.source import Source
 from opconform.conformance.files.elements import python_values
+from opconform.conformance.generate.draft import example
 from opconform.conformance.memory import UNWRITTEN
+from opconform.conformance.workers.client import MEMORY_LIMIT
 from opconform.conformance.workers.subject import Subject, Trial
-from opconform.oracle import Tensor
+from opconform.oracle import Shape, Tensor
 from opconform.oracle.dtypes import INT64
 from opconform.oracle.sums import legal_range
 from opconform.oracle.tensor import unravel
 
 _MOST_CHECKED = 64
+_FINISHED = 86
+_WATCHING = f"""# The call runs in a child, since it may end its process with any status, 0 included.
+if child := os.fork():
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    sys.exit(0 if status == {_FINISHED} else f"the process ended early, with status {{status}}")"""
 
 
 def repro(subject: Subject, trial: Trial, source: Source, cause: str) -> str:
     declaration = subject.declaration
     script = _Script(subject, trial, source, Literals(declaration.arrays, declaration.device))
-    body = list(script.lines())
+    body, setup = list(script.lines()), list[str]()
+    if trial.outcome.killer == "exit":
+        script.literals.imports |= {"import os", "import sys"}
+        body, setup = [*body, f"sys.exit({_FINISHED})"], [_WATCHING]
+    elif trial.outcome.killer == "memory-limit":
+        script.literals.imports.add("import resource")
+        peak = "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss"
+        body.append(f'assert {peak} < {MEMORY_LIMIT // 1024}, "too much memory was used"')
     versions = ", ".join(f"{name} {version}" for name, version in declaration.versions.items())
     said = f"{trial.case.op.name} on {subject.target.label} ({versions}): {cause}"
     heading = [
@@ -31,10 +45,14 @@ def repro(subject: Subject, trial: Trial, source: Source, cause: str) -> str:
         for line in textwrap.wrap("".join(c if c.isprintable() else " " for c in said).replace("coding", "Coding"), 108)
     ]
     imports = sorted({*script.literals.imports, *source.imports}, key=lambda line: (line.startswith("from"), line))
-    setup = ['jax.config.update("jax_enable_x64", True)'] if declaration.arrays == "jax" else []
+    setup += ['jax.config.update("jax_enable_x64", True)'] if declaration.arrays == "jax" else []
     return (
         "\n\n".join(["\n".join(heading + imports), *setup, *dict.fromkeys(source.definitions), "\n".join(body)]) + "\n"
     )
+
+
+def _out_keyword(names: Sequence[str]) -> str:
+    return f"out=({', '.join(names)})" if len(names) > 1 else f"out={names[0]}"
 
 
 class _Script:
@@ -53,11 +71,14 @@ class _Script:
             yield f"earlier = {self._call(other)}"
         if kind == "clobbered":
             yield f"before = repr({self._earlier()})"
-        yield from self._inputs(case)
+        yield from self._guarded_inputs() if kind == "mutated" else self._inputs(case)
         if case.broken:
+            needs_out = self.subject.declaration.ops[case.op].needs_out
+            shape = (case.before[-1] if case.before else example(case.op, case.dtype)).result_shape if needs_out else ()
+            yield from self._outs(case.op.results, shape) if needs_out else ()
             yield from (
                 "try:",
-                f"    {self._call(case)}",
+                f"    {self._call(case, *[_out_keyword(case.op.results)] * needs_out)}",
                 "except Exception as error:",
                 '    print("refused:", error)',
                 "else:",
@@ -65,7 +86,7 @@ class _Script:
             yield '    raise SystemExit("an invalid call was accepted")'
             return
         if kind in ("mutated", "aliased"):
-            yield f"before = repr([{', '.join(map(self._values, case.inputs))}])"
+            yield f"before = {self._watched()}"
         yield from self._main_call()
         yield from self._checks()
 
@@ -73,6 +94,22 @@ class _Script:
         for name, tensor in case.inputs.items():
             layout = case.layouts.get(name) if self.literals.arrays != "jax" else None
             yield f"{name} = {self.literals.tensor(tensor, layout)}"
+
+    def _guarded_inputs(self) -> Iterator[str]:
+        """Each within a buffer that has room on both sides, since a stray write may fall outside the elements."""
+        for name, tensor in self.case.inputs.items():
+            buffer, view = self.literals.guarded(tensor, self.case.layouts.get(name))
+            yield from (f"{name}_storage = {buffer}", f"{name} = {view.format(f'{name}_storage')}")
+
+    def _watched(self) -> str:
+        suffix = "_storage" * (self.kind == "mutated")
+        return f"repr([{', '.join(self._values(name + suffix) for name in self.case.inputs)}])"
+
+    def _outs(self, names: Sequence[str], shape: Shape) -> Iterator[str]:
+        for name in names:
+            dtype = INT64 if name == "indices" else self.case.dtype
+            buffer, view = self.literals.out(dtype, shape, self.case.layouts.get("out"))
+            yield from (f"{name}_buffer = {buffer}", f"{name} = {view.format(f'{name}_buffer')}")
 
     def _call(self, case: Case, *extra: str) -> str:
         keywords = self.subject.declaration.ops[case.op].keywords
@@ -89,12 +126,8 @@ class _Script:
         case, support = self.case, self.subject.declaration.ops[self.case.op]
         names = self.returned or list(case.op.results)
         if support.needs_out or "out" in case.layouts:
-            for name in names:
-                buffer, view = self.literals.out(
-                    INT64 if name == "indices" else case.dtype, case.result_shape, case.layouts.get("out")
-                )
-                yield from (f"{name}_buffer = {buffer}", f"{name} = {view.format(f'{name}_buffer')}")
-            yield self._call(case, f"out=({', '.join(names)})" if len(names) > 1 else f"out={names[0]}")
+            yield from self._outs(names, case.result_shape)
+            yield self._call(case, _out_keyword(names))
             return
         marked = any(UNWRITTEN in got.data or UNWRITTEN + 1 in got.data for got in self.trial.outcome.results.values())
         if marked and not case.giant:
@@ -133,7 +166,7 @@ class _Script:
             case "mutated" | "aliased":
                 if self.kind == "aliased":
                     yield f"{first}[...] = 0"
-                yield f'assert repr([{", ".join(map(self._values, case.inputs))}]) == before, "the input has changed"'
+                yield f'assert {self._watched()} == before, "the input, or the memory around it, has changed"'
             case "clobbered":
                 yield f'assert repr({self._earlier()}) == before, "the earlier result has changed"'
             case "overrun":

@@ -21,7 +21,6 @@ from opconform.conformance.explain.variations import (
 )
 from opconform.conformance.generate.values import counting
 from opconform.conformance.layout import Layout
-from opconform.conformance.verdict import ATE_MEMORY
 from opconform.conformance.workers.subject import Trial
 from opconform.oracle import Op, Params, Shape
 from opconform.oracle.dtypes import FLOAT32
@@ -50,18 +49,20 @@ def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial
                     continue
                 tried.add(key)
                 trial = attempt(case)
-                effort += _EFFORT if time.monotonic() > deadline else _cost(trial, dearness)
+                effort += _EFFORT if time.monotonic() > deadline else cost_of(trial, dearness)
                 if same(trial):
                     best, progress = trial, True
                     candidates = propose(best)
     return best
 
 
-def _cost(trial: Trial, dearness: int) -> float:
+def cost_of(trial: Trial, dearness: int) -> float:
     case, verdict = trial.case, trial.verdict
+    if not verdict.judged and not trial.outcome.trouble:  # it was not tried
+        return 0
     call = _COSTS.get(verdict.kind, dearness) + min(case.size // _ELEMENTS_PER_EFFORT, 60)
     earlier_calls = 10 + len(case.before) / 4 if case.before else 0
-    return call + earlier_calls + (3 * _COSTS["hang"] if verdict.message.startswith(ATE_MEMORY) else 0)
+    return call + earlier_calls + (3 * _COSTS["hang"] if trial.outcome.killer == "memory-limit" else 0)
 
 
 def _key(case: Case) -> int:

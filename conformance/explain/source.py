@@ -4,7 +4,6 @@ import ast
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.target import ADAPTERS, Target
@@ -18,27 +17,44 @@ class Source(NamedTuple):
     callee: str  # the start of the call, up to its first tensor
 
 
-def source_of(session: Session, target: Target, case: Case) -> Iterator[Source]:
-    """Runs in a worker."""
+def source_of(session: Session, case: Case) -> Iterator[Source]:
+    """Of a built-in backend. Runs in a worker."""
     source, backend = Source([], [], ""), session.backend
-    if not target.built_in:
-        yield _users(target, case)
-        return
     names = [
         _copy(function, source) for function in (backend.wrapper, backend.function(case.op, case.route)) if function
     ]
     yield source._replace(callee=f"{names[0]}({''.join(f'{name}, ' for name in names[1:])}")
 
 
-def _users(target: Target, case: Case) -> Source:
-    folders = f", {str(Path(target.path).parent)!a}" if target.path else ""
-    name = Path(target.path).stem if target.path else target.module
-    imports = ["import importlib", "import os", "import sys"]
-    lines = [f"sys.path += [os.getcwd(){folders}]", f"backend = importlib.import_module({name!a})"]
+def users_source(target: Target, case: Case, wrapped: bool) -> Source:
+    """A file is loaded by its path, since its name may be that of another module, or of none."""
+    if target.path:
+        imports = ["import os", "import sys", "import types"]
+        lines = [
+            f"path = os.path.abspath({target.relative!a} if os.path.isfile({target.relative!a}) else {target.path!a})",
+            f"sys.path[:0] = [os.path.dirname(path){''.join(f', {each!a}' for each in target.search_path)}]",
+            'backend = sys.modules["backend_under_test"] = types.ModuleType("backend_under_test")',
+            "backend.__file__ = path",
+            'with open(path, "rb") as file:',
+            '    exec(compile(file.read(), path, "exec"), vars(backend))',
+        ]
+    else:
+        imports = ["import importlib", "import os", "import sys"]
+        lines = [
+            f"sys.path[:0] = [os.getcwd(){''.join(f', {each!a}' for each in target.search_path)}]",
+            f"backend = importlib.import_module({target.module!a})",
+        ]
     if target.option:
         lines.append(f"backend.configure({target.option!a})")
-    callee = f"backend.ROUTES[{case.op.name!a}][{case.route!a}](" if case.route else f"backend.{case.op.name}("
-    return Source(imports, ["\n".join(lines)], callee)
+    function = f"backend.{case.op.name}"
+    if case.route:
+        imports.append("import fnmatch")
+        lines.append(
+            f"routes = {{name: f for ops, each in backend.ROUTES.items() if fnmatch.fnmatchcase({case.op.name!a}, ops)"
+            " for name, f in each.items()}"
+        )
+        function = f"routes[{case.route!a}]"
+    return Source(imports, ["\n".join(lines)], f"backend.WRAPPER({function}, " if wrapped else f"{function}(")
 
 
 def _copy(function: Callable[..., Any], source: Source) -> str:
@@ -75,6 +91,8 @@ def _bound_by(statement: ast.stmt) -> list[str]:
         return [statement.name]
     if isinstance(statement, ast.Import | ast.ImportFrom):
         return [alias.asname or alias.name for alias in statement.names]
+    if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+        return [statement.target.id]
     return (
         [each.id for each in statement.targets if isinstance(each, ast.Name)]
         if isinstance(statement, ast.Assign)
@@ -83,6 +101,8 @@ def _bound_by(statement: ast.stmt) -> list[str]:
 
 
 def _unannotated(statement: ast.stmt) -> ast.stmt:
+    if isinstance(statement, ast.AnnAssign) and statement.value:
+        return ast.copy_location(ast.Assign([statement.target], statement.value), statement)
     for node in ast.walk(statement):
         if isinstance(node, ast.FunctionDef):
             node.returns = None

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from opconform.conformance.case import Case
 from opconform.conformance.explain.cause import UNKNOWN, observation_of
-from opconform.conformance.explain.finding import HANG_PROBE, Finding, explained, investigate, unreproduced, written_up
-from opconform.conformance.explain.hint import hint
+from opconform.conformance.explain.finding import HANG_PROBE, Finding, explained, investigate, unreproduced
+from opconform.conformance.explain.mapping import map_findings
 from opconform.conformance.explain.observation import Fit
 from opconform.conformance.explain.rules import RULES
+from opconform.conformance.explain.symptoms import PASSES_ALONE
+from opconform.conformance.known import Divergence
 from opconform.conformance.verdict import WRONG_RESULT, Outcome, Verdict
 from opconform.conformance.workers.examiner import Examiner
 from opconform.conformance.workers.subject import Trial
@@ -28,44 +30,76 @@ class Suspect(NamedTuple):
     origin: Sequence[int] = ()  # its rank among the failures, whichever shard it is in
 
 
-def triage(examiner: Examiner, suspects: Iterable[Suspect]) -> list[dict[str, Any]]:
-    findings: list[Finding] = []
-    sorter = _Sorter(examiner, findings)
-    for suspect in suspects:
-        if finding := sorter.finding_for(suspect):
-            finding.members.append(suspect.case)
-            finding.count += suspect.counts
-            finding.origin = finding.origin or suspect.origin
-    return [_document(examiner, finding) for finding in findings]
+class Triaged(NamedTuple):
+    findings: list[Finding]
+    excused: list[tuple[Suspect, Divergence]]  # failures that, tried again, turned out to be known
+
+
+def triage(examiner: Examiner, suspects: Iterable[Suspect], passes: Sequence[Case] = ()) -> Triaged:
+    """`passes` are cases of the same op that the backend got right."""
+    sorter, failures = _Sorter(examiner), list(suspects)
+    examiner.has_compiled([*passes, *(suspect.case for suspect in failures)])
+    excused = []
+    for suspect in failures:
+        found = sorter.sort(suspect)
+        if isinstance(found, Divergence):
+            excused.append((suspect, found))
+        else:
+            found.members.append(suspect.case)
+            found.count += suspect.counts
+            found.origin = found.origin or suspect.origin
+    map_findings(examiner, sorter.findings, passes)
+    return Triaged(sorter.findings, excused)
 
 
 class _Sorter:
-    def __init__(self, examiner: Examiner, findings: list[Finding]) -> None:
-        self.examiner, self.findings = examiner, findings
-        self.subject = examiner.subject
+    def __init__(self, examiner: Examiner) -> None:
+        self.examiner, self.subject = examiner, examiner.subject
+        self.findings: list[Finding] = []
         self.investigations: dict[str, int] = {}
         self.second_looks = 0
 
-    def finding_for(self, suspect: Suspect) -> Finding | None:
-        """None for a failure that, tried again, is a known divergence."""
+    def sort(self, suspect: Suspect) -> Finding | Divergence:
+        if entry := self._excused_if_right_alone(suspect):
+            return entry
+        # A run keeps no results, so a case whose results are wrong is tried again.
         reported = Trial(suspect.case, Outcome(), suspect.verdict)
-        if finding := self._by_rule(suspect):
-            return finding
-        alike = [each for each in self.findings if not each.cause.rules and each.resembles(reported)]
-        if alike and not (alike[0].cause.id == UNKNOWN and self._may_have_a_name(suspect)):
-            return alike[0]
+        quick = suspect.verdict.kind in WRONG_RESULT and not suspect.case.giant and self.findings
+        again = self.examiner.trial(suspect.case) if quick else reported
+        found = self._among_findings(again if again.verdict.fails else reported) or self._investigated(suspect)
+        if isinstance(found, Finding):
+            found.note(again if again.verdict.fails else reported)
+        return found
 
+    def _excused_if_right_alone(self, suspect: Suspect) -> Divergence | None:
+        case = suspect.case
+        entries = (each for each in self.subject.known if PASSES_ALONE in each.symptoms)
+        entry = next((each for each in entries if each.admits(case, suspect.verdict)), None)
+        if entry and self.examiner.trial(case.relaid(case.layouts, (), twice=False), fresh=True).verdict.fails:
+            return None
+        return entry
+
+    def _among_findings(self, trial: Trial) -> Finding | None:
+        if (trial.outcome.results or trial.verdict.kind == "refused") and (
+            finding := explained(trial, self.findings, self.subject)
+        ):
+            finding.narrow(trial, self.subject)
+            return finding
+        alike = next((each for each in self.findings if not each.cause.rules and each.resembles(trial)), None)
+        return None if alike and alike.cause.id == UNKNOWN and self._may_have_a_name(trial) else alike
+
+    def _investigated(self, suspect: Suspect) -> Finding | Divergence:
         kind = suspect.verdict.signature.partition(":")[0]
         self.investigations[kind] = self.investigations.get(kind, 0) + 1
         if self.investigations[kind] > _MOST_INVESTIGATIONS:
-            return next(
-                (each for each in self.findings[::-1] if each.smallest.verdict.signature.startswith(kind)), None
-            )
+            last = [each for each in self.findings if each.smallest.verdict.signature.startswith(kind)]
+            if unnamed := [each for each in last if not each.cause.rules]:
+                return unnamed[-1]
         failure = self._reproduced(suspect)
         if failure is None:
-            return self._added(unreproduced(reported))
-        if self.subject.excuse(*failure):
-            return None
+            return self._added(unreproduced(Trial(suspect.case, Outcome(), suspect.verdict)))
+        if entry := self.subject.excuse(*failure):
+            return entry
         finding = explained(failure, self.findings, self.subject) or self._added(
             investigate(self.examiner, failure, self.findings)
         )
@@ -77,28 +111,17 @@ class _Sorter:
                 break
         return finding
 
-    def _by_rule(self, suspect: Suspect) -> Finding | None:
-        """The finding whose rule gives the suspect's results. A run keeps none, so the case is tried again."""
-        named = any(finding.cause.rules for finding in self.findings)
-        if not named or suspect.verdict.kind not in WRONG_RESULT or suspect.case.giant:
-            return None
-        trial = self.examiner.trial(suspect.case)
-        if finding := explained(trial, self.findings, self.subject):
-            finding.narrow(trial, self.subject)
-        return finding
-
     def _added(self, finding: Finding) -> Finding:
         same = next((each for each in self.findings if each.key == finding.key), None)
         if same is None:
             self.findings.append(finding)
         return same or finding
 
-    def _may_have_a_name(self, suspect: Suspect) -> bool:
-        self.second_looks += 1
-        if self.second_looks > _MOST_SECOND_LOOKS or not 8 < suspect.case.size < 2000:
+    def _may_have_a_name(self, trial: Trial) -> bool:
+        if not trial.outcome.results or not 8 < trial.case.size < 2000:
             return False
-        trial = self.examiner.trial(suspect.case)
-        if trial.verdict.kind not in WRONG_RESULT:
+        self.second_looks += 1
+        if self.second_looks > _MOST_SECOND_LOOKS:
             return False
         seen = observation_of(trial, self.subject)
         return any(seen.fit(rule) is Fit.WHOLE for rule in RULES.values())
@@ -120,20 +143,3 @@ class _Sorter:
             return None
         trial = self.examiner.trial(case.relaid(case.layouts, (*history, *case.before)), fresh=True)
         return trial if trial.verdict.fails else None
-
-
-def _document(examiner: Examiner, finding: Finding) -> dict[str, Any]:
-    when, trial = finding.when, finding.smallest
-    holding = [limit for limit in finding.limits if all(when.get(name) is not None for name in limit.condition)]
-    where = [f"only {', '.join(when['dtype'])}" if "dtype" in limit.condition else limit.phrase for limit in holding]
-    dtypes = sorted({case.dtype.name for case in finding.members} | {trial.case.dtype.name})
-    document = written_up(examiner, trial, finding.cause)
-    return document | {
-        "key": repr(finding.key),
-        "origin": list(finding.origin),
-        "count": max(finding.count, 1),
-        "where": where,
-        "when": when,
-        "dtypes": dtypes,
-        "hint": hint(trial, when),
-    }

@@ -1,7 +1,7 @@
 """Case files: reading, and writing."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -22,12 +22,13 @@ from opconform.conformance.memory import settled
 from opconform.conformance.names import dtype_named, op_named
 from opconform.conformance.verdict import comparable
 from opconform.oracle import Op, Params, Quantization, Shape, Tensor
+from opconform.reports.ownership import not_ours
 from opconform.reports.write import case_text
 
 REFUSAL = "refusal"
 SAVED_PERIOD = 1009  # a large tensor whose values repeat with this period is saved as one period
 _CASE_KEYS = ("version", "op", "params", "inputs", "expected", "out", "before", "twice", "route")
-_TENSOR_KEYS = ("dtype", "shape", "data", "repeat", "layout", "quantization")
+_TENSOR_KEYS = ("dtype", "shape", "data", "repeat", "sampled", "layout", "quantization")
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -156,7 +157,8 @@ def _tensor_from(document: Any, quantization: Quantization | None = None) -> Ten
         raise UsageError("qint8, quint8 and qint32 need a quantization, and other dtypes take none")
     with at("data"):
         tensor = Tensor(dtype, shape, data_from(values, dtype), quantization)
-    return with_raw(tensor, np.resize(raw(tensor), count)) if tensor.repeats and count < limits.GIANT_FROM else tensor
+    stays_short = count >= limits.GIANT_FROM or typed(source, "sampled", bool, False)
+    return with_raw(tensor, np.resize(raw(tensor), count)) if tensor.repeats and not stays_short else tensor
 
 
 def _quantization_from(document: Any, lowest: float, largest: float) -> Quantization:
@@ -229,6 +231,8 @@ def tensor_to(tensor: Tensor, whole: bool, layout: Layout | None = None) -> dict
         document["layout"] = _layout_to(layout)
     if tensor.quantization:
         document["quantization"] = tensor.quantization._asdict()
+    if tensor.repeats and tensor.count < limits.GIANT_FROM:
+        document["sampled"] = True
     if tensor.count > 1000 and not whole:
         tensor = one_period(tensor)
     return document | ({"repeat": True} if tensor.repeats else {}) | {"data": data_to(tensor)}
@@ -258,3 +262,14 @@ def _layout_to(layout: Layout) -> Any:
 
 def cases_text(cases: Iterable[Case], *, whole: bool = False) -> str:
     return "[\n" + ",\n".join(case_text(case_to(case, whole=whole)) for case in cases) + "\n]\n"
+
+
+def refuse_to_replace_cases(path: Path, written_by_us: Callable[[Case], bool]) -> list[Case]:
+    """The cases that are about to be replaced. Raises FileExistsError if the file holds anything of the user's."""
+    try:
+        cases = read_cases(path) if path.exists() and path.stat().st_size else []
+    except UsageError:
+        raise not_ours(path) from None
+    if not all(map(written_by_us, cases)):
+        raise not_ours(path)
+    return cases

@@ -1,5 +1,7 @@
 """Tensors that were dumped elsewhere: .npy, .npz, safetensors, .pt, ONNX's .pb, or raw bytes. Nothing is unpickled."""
 
+import io
+import re
 import zipfile
 from collections.abc import Callable, Mapping
 from math import prod
@@ -18,6 +20,12 @@ from opconform.oracle import DType, Shape, Tensor
 
 T = TypeVar("T")
 _MOST_BYTES = 16 * limits.MOST_ELEMENTS
+_LONGEST_HEADER = 2**14
+_VOIDS = {2: dtype_named("bfloat16")}  # the only type of 2 bytes that NumPy saves as void
+
+
+class _NoSuchTensor(UsageError):
+    pass
 
 
 class Hints(NamedTuple):
@@ -26,6 +34,7 @@ class Hints(NamedTuple):
     dtype: DType | None = None
     shape: Shape | None = None  # raw bytes of another size come back flat
     big_endian: bool = False
+    stated: bool = True  # the user gave the dtype; otherwise it is only the one that the op should give
 
 
 def read_dump(spec: str, role: str, hints: Hints) -> Tensor:
@@ -37,7 +46,7 @@ def read_dump(spec: str, role: str, hints: Hints) -> Tensor:
     reader = _READERS.get(path.suffix.lower(), _raw)
     with at(path):
         try:
-            return _reinterpreted(reader(path, key or role, bool(key), hints), hints.dtype)
+            return _reinterpreted(reader(path, key or role, bool(key), hints), hints)
         except UsageError:
             raise
         except ImportError as error:
@@ -49,40 +58,57 @@ def read_dump(spec: str, role: str, hints: Hints) -> Tensor:
 def _chosen(entries: Mapping[str, T], key: str, exactly: bool) -> T:
     if key in entries or (len(entries) == 1 and not exactly):
         return entries[key] if key in entries else next(iter(entries.values()))
-    raise UsageError(f"{unknown('tensor', key, entries)}; name one as FILE:KEY")
+    raise _NoSuchTensor(f"{unknown('tensor', key, entries)}; name one as FILE:KEY")
 
 
-def _reinterpreted(tensor: Tensor, dtype: DType | None) -> Tensor:
-    """Formats without bfloat16 or float8 hold them as unsigned integers."""
-    if dtype is None or dtype is tensor.dtype:
+def read_beside(spec: str, role: str, hints: Hints) -> Tensor | None:
+    """The tensor of this name in the same file as `spec`, if that is a file of several and has one."""
+    path = Path(spec if Path(spec).exists() else spec.rpartition(":")[0])
+    if _READERS.get(path.suffix.lower()) not in (_npz, _safetensors, _pt):
+        return None
+    try:
+        return read_dump(f"{path}:{role}", role, hints)
+    except _NoSuchTensor:
+        return None
+
+
+def _reinterpreted(tensor: Tensor, hints: Hints) -> Tensor:
+    """Formats without bfloat16, float8 or quantized types hold them as integers. Other types are what they say."""
+    dtype = hints.dtype
+    if dtype is None or tensor.dtype.kind not in ("uint", "int") or tensor.dtype.size != dtype.size:
         return tensor
-    if tensor.dtype.kind in ("uint", "int") and tensor.dtype.size == dtype.size:
-        return Tensor(dtype, tensor.shape, tensor.data)
-    return tensor
+    lacking = dtype.name.startswith(("bfloat", "float8")) or (dtype.quantized and dtype.kind == tensor.dtype.kind)
+    stated_bits = hints.stated and dtype.inexact
+    return Tensor(dtype, tensor.shape, tensor.data) if lacking or stated_bits else tensor
 
 
 def _from_array(array: Array, hints: Hints) -> Tensor:
     limits.check_shape(array.shape)
-    if array.dtype.kind == "V" and not array.dtype.names:
-        if hints.dtype is None and array.itemsize != 2:
-            raise UsageError("NumPy saved it without its dtype; give --dtype")
-        dtype = hints.dtype or dtype_named("bfloat16")  # the only type of 2 bytes that NumPy saves as void
-        return Tensor(dtype, array.shape, array.view(raw_type(dtype)).tobytes())
-    return from_numpy(array)
+    if not issubclass(array.dtype.type, np.void) or array.dtype.names:
+        return from_numpy(array)
+    dtype = _VOIDS.get(array.itemsize) if hints.dtype is None or hints.dtype.size != array.itemsize else hints.dtype
+    if dtype is None:
+        raise UsageError("NumPy saved it without its dtype; give --dtype")
+    return Tensor(dtype, array.shape, array.tobytes())
 
 
 def _from_stream(stream: Any, size: int, hints: Hints) -> Tensor:
     """Checks the header before anything is allocated."""
-    version = np.lib.format.read_magic(stream)
+    start = stream.read(_LONGEST_HEADER)
+    # NumPy saves float8_e5m2 as a float of one byte, and then cannot read that itself.
+    is_e5m2 = re.search(rb"'descr': '[<>|]f1'", start.partition(b"\n")[0]) is not None
+    header = io.BytesIO(start.replace(b"f1'", b"u1'", 1) if is_e5m2 else start)
+    version = np.lib.format.read_magic(header)
     read_header: Any = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
-    shape, _, dtype = read_header(stream)
+    shape, fortran, dtype = read_header(header)
     limits.check_shape(shape)
-    if dtype.hasobject or prod(shape) * dtype.itemsize > size:
-        raise UsageError(
-            "it holds Python objects" if dtype.hasobject else f"it is cut short for its shape {list(shape)}"
-        )
-    stream.seek(0)
-    return _from_array(np.lib.format.read_array(stream, allow_pickle=False), hints)
+    if dtype.hasobject:
+        raise UsageError("it holds Python objects")
+    if (length := prod(shape) * dtype.itemsize) > size - header.tell():
+        raise UsageError(f"it is cut short for its shape {list(shape)}")
+    stream.seek(header.tell())
+    tensor = _from_array(np.ndarray(shape, dtype, stream.read(length), order="F" if fortran else "C"), hints)
+    return Tensor(dtype_named("float8_e5m2"), tensor.shape, tensor.data) if is_e5m2 else tensor
 
 
 def _npy(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
@@ -118,7 +144,7 @@ def _pt(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
     if isinstance(content, list | tuple):
         by_role = dict(zip(("output", "indices"), content, strict=False))
         content = by_role | {str(number): each for number, each in enumerate(content)}
-    tensor = _chosen(content, key, exactly) if isinstance(content, Mapping) else content
+    tensor = _chosen(content if isinstance(content, Mapping) else {"output": content}, key, exactly)
     if not isinstance(tensor, torch.Tensor):
         raise UsageError(f"it holds a {type(tensor).__name__}, not a tensor")
     limits.check_shape(tensor.shape)

@@ -31,6 +31,8 @@ def read_results(path: Path, *, or_benchmark: bool = False) -> Results:
                     raise UsageError(
                         f"it has results of {item['op']} on {item['backend']}, but does not list them both"
                     )
+            for run in document["runs"]:  # release 1.0 has this only in its command
+                run.setdefault("asked_backends", "--backend" in run["command"].split())
     return dict(document)
 
 

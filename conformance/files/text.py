@@ -21,7 +21,7 @@ def at(place: object) -> Iterator[None]:
     try:
         yield
     except (UsageError, InvalidCase) as error:
-        raise UsageError(f"{place}: {error}") from None
+        raise (type(error) if isinstance(error, UsageError) else UsageError)(f"{place}: {error}") from None
 
 
 def read_bytes(path: Path, limit: int = MOST_BYTES) -> bytes:

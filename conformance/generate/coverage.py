@@ -27,6 +27,7 @@ def classes_of(op: Op) -> list[str]:
         "size: axis past 65,535",
         "size: product of axes past 65,535",
         "size: empty",
+        *["size: axis past 2**24"] * (not op.forward),
         *(f"size: past 2**{power}" for power in POWERS),
         *(f"parameters: {name}" for name in _MOODS.values()),
         *(f"parameters: {each.name} given" for each in op.parameters if each.kind in ("flag", "scales")),
@@ -49,6 +50,7 @@ def classes_met(case: Case, draft: Draft) -> list[str]:
     met += map("layout: ".__add__, kinds_among(*layouts.values()))
     if prod(shape) > GRID_LIMIT:
         met.append("size: axis past 65,535" if max(shape) > GRID_LIMIT else "size: product of axes past 65,535")
+        met += ["size: axis past 2**24"] * (max(shape) > 2**24)
         met += [f"size: past 2**{power}" for power in POWERS if case.size > 2**power]
     if draft.mood in _MOODS:
         met.append(f"parameters: {_MOODS[draft.mood]}")

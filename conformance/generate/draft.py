@@ -1,14 +1,16 @@
 """Draws one valid case. Values come last, so that a case outside a backend's domain costs little."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import cycle
 from math import prod
 from typing import NamedTuple
 
 from opconform.conformance.case import Case, hollow
 from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.family import family_of
-from opconform.conformance.generate.focus import GRID_LIMIT, Focus, shape_for
+from opconform.conformance.generate.focus import GRID_LIMIT, REGULAR, Focus, shape_for
 from opconform.conformance.generate.values import PATCHWORK, filled, patterns_for
 from opconform.conformance.layout import Layout
 from opconform.oracle import DType, Op, Quantization
@@ -70,14 +72,19 @@ def geometry(draw: Draw, op: Op, dtype: DType, focus: Focus) -> Case:
         rank = ranks[0] if focus.sizes not in ("small", "axis") or focus.length > GRID_LIMIT else draw.choice(ranks)
         shape = shape_for(draw, op, rank, focus)
         params = family.params(draw, op, dtype, shape, focus.mood)
-        case = hollow(op, dtype, tuple(shape), params)
-        if dtype.quantized:
-            quantization = Quantization(draw.choice((0.25, 0.125, 1.0, 0.0625)), draw.choice((0, 3, 100)))
-            case = Case(op, params, {"input": replace(case.first, quantization=quantization)})
+        case = quantized(draw, hollow(op, dtype, tuple(shape), params))
         if case.plan.outputs <= max(2 * prod(shape), 600) or (focus.mood != "small" and case.size < 150_000):
             return case
         candidates.append(case)
     return min(candidates, key=lambda case: case.size)
+
+
+def quantized(draw: Draw, case: Case) -> Case:
+    """With a scale and a zero point, if its dtype needs them."""
+    if not case.dtype.quantized:
+        return case
+    quantization = Quantization(draw.choice((0.25, 0.125, 1.0, 0.0625)), draw.choice((0, 3, 100)))
+    return Case(case.op, case.params, {"input": replace(case.first, quantization=quantization)})
 
 
 @cache
@@ -85,6 +92,16 @@ def example(op: Op, dtype: DType) -> Case:
     """A plain case that any implementation of the op should run."""
     case = geometry(Seeded(f"example/{op}"), op, dtype, Focus("small", "usual"))
     return filled(case, "ordinary values", 1)
+
+
+def examples(op: Op, dtype: DType) -> Iterator[Case]:
+    """`example`, and then small cases of every kind, for a backend whose domain leaves it out."""
+    yield example(op, dtype)
+    draw = Seeded(f"examples/{op}")
+    for focus in cycle(focus for focus in REGULAR if focus.length < 300 and focus.sizes != "empty"):
+        case = draft(draw, op, dtype, focus).case
+        layouts = {name: layout for name, layout in case.layouts.items() if name != "out"}
+        yield filled(case.relaid(layouts, (), twice=False), "ordinary values", 1)
 
 
 def _neighbour(draw: Draw, case: Case) -> tuple[Case, ...]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.focus import GRID_LIMIT, Mood
-from opconform.oracle import DType, Op, Params
+from opconform.oracle import DType, Op, Params, Shape
 
 
 class Sweep(NamedTuple):
@@ -24,6 +24,12 @@ class Family(Protocol):
 
     def params(self, draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Params:
         """Valid parameters for the forward op. It may adjust `shape` to suit them."""
+
+    def usual(self, op: Op, shape: Shape) -> Sequence[tuple[Shape, Params]]:
+        """The calls that models make, and that kernels have fast paths for, each on a shape near this one."""
+
+    def along(self, op: Op, shape: Shape, axis: int) -> tuple[Shape, Params] | None:
+        """A plain call that changes this axis and no other, on a shape near this one; or None if there is none."""
 
     def sweep(self, op: Op) -> Sweep: ...
 

@@ -22,12 +22,12 @@ _LARGEST = 20_000
 @cache
 def constraint_cycle(op: Op) -> list[str]:
     """The constraints to break in turn. One that depends on the dtype takes half of the turns, to meet every dtype."""
-    by_dtype = [name for name in op.constraints if _depends_on_dtype(op, name)]
+    by_dtype = [name for name in op.constraints if depends_on_dtype(op, name)]
     return [*op.constraints, *by_dtype * (len(op.constraints) - 1)]
 
 
-def _depends_on_dtype(op: Op, constraint: str) -> bool:
-    return "dtype" in op.constraints[constraint]
+def depends_on_dtype(op: Op, constraint: str) -> bool:
+    return "dtype" in op.constraints.get(constraint, "")
 
 
 def invalid_case(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> Case | None:
@@ -44,7 +44,7 @@ def invalid_case(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -
 
 def _attempts(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> Iterator[tuple[Case, Case]]:
     """Valid cases, each with a damaged copy."""
-    by_dtype = _depends_on_dtype(op, constraint)
+    by_dtype = depends_on_dtype(op, constraint)
     moods: Sequence[Mood] = ("trap",) if by_dtype else ("small", "trap", "usual")
     drawn = (geometry(draw, op, dtype, Focus("small", draw.choice(moods))) for _ in range(_BASES))
     bases = (base for base in drawn if 0 < base.size < 2000)

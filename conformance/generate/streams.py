@@ -5,7 +5,7 @@ lie in the backend's domain. So a narrow backend still gets its full count, and 
 """
 
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from opconform.conformance.generate.draft import Draft, draft
@@ -13,17 +13,23 @@ from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.focus import LARGE, REGULAR
 from opconform.conformance.generate.giants import POWERS, giant_case
 from opconform.conformance.generate.invalid import constraint_cycle, invalid_case
+from opconform.conformance.generate.paths import long_case, product_draft, products, usual_count, usual_draft
 from opconform.conformance.generate.sweeps import swept
 from opconform.conformance.generate.values import patterns_for
 from opconform.oracle import DType, Op
+
+GENERATOR = 2  # goes up whenever a seed gives other cases than before; results record it
 
 
 class Stream(IntEnum):
     REGULAR = 0
     LARGE = 1  # an axis, a product of axes or a parameter past 65,535
     INVALID = 2
-    SWEEP = 3  # here and in GIANT, the chunk is the dtype's place among the op's
-    GIANT = 4
+    USUAL = 3  # the parameters that models use, in every dtype
+    PRODUCTS = 4  # from here on, the chunk is the dtype's place among the op's
+    SWEEP = 5
+    LONG = 6  # an axis past 2**24
+    GIANT = 7
 
 
 class Index(NamedTuple):
@@ -50,8 +56,10 @@ def _dtype_cycle(op: Op, stream: int) -> tuple[int, list[DType]]:
 
 def dtype_at(seed: int, op: Op, index: Index) -> DType:
     """Known without drawing the case, so that leaving a dtype out costs nothing."""
-    if index.stream >= Stream.SWEEP:
+    if index.stream >= Stream.PRODUCTS:
         return op.dtypes[index.chunk]
+    if index.stream == Stream.USUAL:
+        return op.dtypes[index.number % len(op.dtypes)]
     plain, cycle = _dtype_cycle(op, index.stream)
     if index.chunk == 0 and index.number < plain:
         return op.dtypes[0]  # the dtype that most kernels have
@@ -68,12 +76,28 @@ def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
             return draft(draw, op, dtype, REGULAR[(seed * 101 + index.chunk * 53 + index.number) % len(REGULAR)])
         case Stream.LARGE:
             return draft(draw, op, dtype, LARGE[index.number % len(LARGE)])
+        case Stream.USUAL:
+            return usual_draft(draw, op, dtype, _shuffled(seed, usual_count(op), index.number // len(op.dtypes), dtype))
+        case Stream.PRODUCTS:
+            return product_draft(draw, op, dtype, _shuffled(seed, len(products(op)), index.number, dtype))
+        case Stream.LONG:
+            return Draft(long_case(draw, op, dtype, index.number))
         case Stream.INVALID:
             constraints = constraint_cycle(op)
             turn, place = divmod(index.number, len(constraints))
             case = invalid_case(draw, op, dtype, constraints[place], turn)
             return Draft(case) if case else None
     return Draft(giant_case(op, dtype, POWERS[index.number], seed))
+
+
+def _shuffled(seed: int, count: int, number: int, dtype: DType) -> int:
+    """Each turn of `count` numbers in another order, so that a backend with a small budget gets a fair part."""
+    return number - number % count + _order(seed, count, dtype)[number % count]
+
+
+@lru_cache(maxsize=256)
+def _order(seed: int, count: int, dtype: DType) -> list[int]:
+    return Seeded(f"{seed}/order/{dtype}").shuffled(range(count))
 
 
 def _swept_draft(seed: int, op: Op, dtype: DType, index: Index) -> Draft | None:

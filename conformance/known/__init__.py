@@ -1,5 +1,6 @@
 """Known divergences: failures that are understood, each excused only within a narrow condition."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -8,14 +9,15 @@ from opconform.conformance.case import Case
 from opconform.conformance.conditions import Condition, holds
 from opconform.conformance.explain.observation import Observation
 from opconform.conformance.explain.rules import RULES
-from opconform.conformance.verdict import WRONG_RESULT, Outcome, Standard, Verdict, judge, without_figures
+from opconform.conformance.explain.symptoms import symptoms_of
+from opconform.conformance.verdict import FATAL, WRONG_RESULT, Outcome, Standard, Verdict, judge, without_figures
 from opconform.oracle import Op
 
 # By what the backend documents: the opposite of what it does, just what it does, or neither.
 NATURES = ("bug", "convention", "unspecified")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Divergence:
     id: str
     backends: Sequence[str]  # globs, as are the ops
@@ -25,6 +27,8 @@ class Divergence:
     case: Case  # pinned: the entry is stale once this stops failing
     when: Condition
     causes: Sequence[str] = ()  # rules, which between them must reproduce every wrong element
+    symptoms: Sequence[str] = ()  # which a wrong result must all have
+    gives: str = ""  # a digest of the pinned case's results; with other results, the entry excuses nothing
     message: str = ""  # must occur in the failure's message, figures aside
     versions: str = ""
     link: str = ""
@@ -33,10 +37,37 @@ class Divergence:
     def concerns(self, op: Op) -> bool:
         return any(fnmatchcase(op.name, glob) for glob in self.ops)
 
+    def names(self, backend: str) -> bool:
+        return any(backend == glob or fnmatchcase(backend, glob) for glob in self.backends)
+
+    def covers(self, version: str) -> bool:
+        # A worker in another environment may lack `packaging`, and never asks this.
+        from packaging.specifiers import SpecifierSet
+        from packaging.version import InvalidVersion, Version
+
+        try:
+            return not self.versions or SpecifierSet(self.versions).contains(Version(Version(version).base_version))
+        except InvalidVersion:
+            return False
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it would excuse any wrong result or any crash, whatever the cause."""
+        any_crash = set(self.kinds) & set(FATAL) and "constraint" not in self.when and not (self.message and self.when)
+        return not (self.causes or self.symptoms) and bool(set(self.kinds) & set(WRONG_RESULT) or any_crash)
+
     def admits(self, case: Case, verdict: Verdict) -> bool:
-        """Everything but the causes."""
+        """Everything but the causes and the symptoms. A worker may have died in one of the earlier calls."""
         said = self.message in verdict.message or self.message in without_figures(verdict.message)
-        return verdict.kind in self.kinds and said and self.concerns(case.op) and holds(self.when, case)
+        calls = (case, *(each.routed(case.route) for each in case.before)) if verdict.kind in FATAL else (case,)
+        return verdict.kind in self.kinds and said and any(self.concerns(c.op) and holds(self.when, c) for c in calls)
+
+
+def result_digest(outcome: Outcome) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in outcome.results.items():
+        digest.update(repr((name, tensor.dtype, tensor.shape)).encode() + tensor.data)
+    return digest.hexdigest()[:12]
 
 
 def excuse(entries: Sequence[Divergence], case: Case, outcome: Outcome, verdict: Verdict) -> Divergence | None:
@@ -46,7 +77,14 @@ def excuse(entries: Sequence[Divergence], case: Case, outcome: Outcome, verdict:
         if entry := excuse(entries, case, second, judge(case, second, Standard())):
             return entry
     admitting = [entry for entry in entries if entry.admits(case, verdict)]
+    if any(entry.symptoms for entry in admitting):
+        shown = symptoms_of(case, outcome, verdict)
+        admitting = [entry for entry in admitting if shown.issuperset(entry.symptoms)]
     ruled = [entry for entry in admitting if entry.causes]
+    if verdict.kind == "refused":
+        ruled = [entry for entry in ruled if any(RULES[cause].refuses(case) for cause in entry.causes)]
+        if ruled:
+            return ruled[0]
     if ruled and verdict.kind in WRONG_RESULT and not case.giant:
         seen = Observation(case, outcome.results)
         if entry := next((each for each in ruled if seen.explained_by(RULES[cause] for cause in each.causes)), None):

@@ -1,17 +1,16 @@
 """Files of known divergences: the ones that ship here, and a team's own."""
 
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import InvalidVersion, Version
 
 from opconform.conformance.conditions import holds, parse_condition
 from opconform.conformance.errors import UsageError, unknown
 from opconform.conformance.explain.rules import RULES
+from opconform.conformance.explain.symptoms import is_symptom
 from opconform.conformance.files.cases import case_from
 from opconform.conformance.files.text import at, check_version, parse_document, read_document, table, texts, typed
 from opconform.conformance.known import NATURES, Divergence
@@ -19,25 +18,12 @@ from opconform.conformance.names import ops_matching
 from opconform.conformance.verdict import KINDS
 
 _REQUIRED = ("id", "backends", "ops", "kinds", "reason", "case")
-_OPTIONAL = ("when", "causes", "message", "versions", "link", "nature")
+_OPTIONAL = ("when", "causes", "symptoms", "gives", "message", "versions", "link", "nature")
 
 
 @cache
 def shipped() -> tuple[Divergence, ...]:
     return tuple(entry for path in sorted(Path(__file__).parent.glob("*.toml")) for entry in read_divergences(path))
-
-
-def applicable(entries: Iterable[Divergence], backend: str, version: str) -> tuple[Divergence, ...]:
-    def affects(entry: Divergence) -> bool:
-        try:
-            return not entry.versions or SpecifierSet(entry.versions).contains(Version(Version(version).base_version))
-        except InvalidVersion:
-            return False
-
-    named = (
-        entry for entry in entries if any(backend == glob or fnmatchcase(backend, glob) for glob in entry.backends)
-    )
-    return tuple(filter(affects, named))
 
 
 def read_divergences(path: Path) -> list[Divergence]:
@@ -48,14 +34,14 @@ def read_divergences(path: Path) -> list[Divergence]:
         check_version(source)
         for number, each in enumerate(typed(source, "divergence", list, []), 1):
             with at(f"divergence {number}"):
-                entry = _divergence_from(each)
+                entry = divergence_from(each)
                 if any(entry.id == other.id for other in entries):
                     raise UsageError(f"the id {entry.id!r} is taken")
                 entries.append(entry)
     return entries
 
 
-def _divergence_from(document: Any) -> Divergence:
+def divergence_from(document: Any) -> Divergence:
     source = table(document, _REQUIRED + _OPTIONAL, _REQUIRED)
     ops_matching(texts(source, "ops"))
     with at("when"):
@@ -69,12 +55,16 @@ def _divergence_from(document: Any) -> Divergence:
         ops=texts(source, "ops"),
         kinds=_among("kind", texts(source, "kinds"), KINDS),
         causes=_among("cause", texts(source, "causes"), RULES),
+        symptoms=texts(source, "symptoms"),
         nature=_among("nature", [typed(source, "nature", str, "bug")], NATURES)[0],
         **{
             key: " ".join(typed(source, key, str, "").split())
-            for key in ("id", "reason", "message", "versions", "link")
+            for key in ("id", "reason", "gives", "message", "versions", "link")
         },
     )
+    for symptom in entry.symptoms:
+        if not is_symptom(symptom):
+            raise UsageError(f"unknown symptom {symptom!r:.60}")
     try:
         SpecifierSet(entry.versions)
     except InvalidSpecifier:

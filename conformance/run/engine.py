@@ -1,24 +1,29 @@
 """A run, from settings to results: judge the cases, investigate the failures, and check the known divergences."""
 
 import hashlib
+import math
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
+from opconform.conformance.backends.code import digest_of
 from opconform.conformance.backends.target import DEFAULTS
+from opconform.conformance.errors import UsageError
 from opconform.conformance.files.cases import case_from
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.run import replays, tasks
+from opconform.conformance.run.cluster import Cluster, ClusterLost
 from opconform.conformance.run.journal import Journal
 from opconform.conformance.run.ledger import Ledger
 from opconform.conformance.run.results import finding_id, results_of
-from opconform.conformance.run.scheduler import Call, Cluster, Scheduler
+from opconform.conformance.run.scheduler import Call, Scheduler
 from opconform.conformance.run.settings import Settings
 from opconform.conformance.run.subjects import load_subjects, try_subjects
 from opconform.conformance.run.units import REPLAYED, Unit, units_for
 from opconform.conformance.workers.subject import Subject
 from opconform.oracle import OPS
+from opconform.reports.model import listed
+from opconform.reports.verdict import INTERRUPTED, OUT_OF_TIME
 from opconform.reports.write import DISK_FULL
 
 Progress = Callable[[str, int, int], None]  # a stage, and how much of it is done out of how much
@@ -34,13 +39,17 @@ def run(settings: Settings, progress: Progress = lambda *_: None, journal: Journ
         state.investigate()
         state.consult_peers()
     except KeyboardInterrupt:
-        stopped = "interrupted"
+        stopped = INTERRUPTED
+    except ClusterLost as error:
+        stopped = str(error)
     except OSError as error:
         if error.errno not in DISK_FULL:
             raise
         stopped = f"stopped: {error.strerror}"
     finally:
         state.close()
+    if changed := [name for ledger in state.ledgers for name in ledger.changed_files]:
+        stopped = stopped or f"{listed(changed)} changed during the run"
     results = results_of(settings, state.ledgers, state.absent, stopped, time.monotonic() - state.started)
     if settings.replays:
         replays.remember(settings.replays, results["findings"])
@@ -64,17 +73,19 @@ class _Run:
         for label, key, tally in self.journal.begin(self._identity(subjects)) if self.journal else ():
             by_label[label].tallies[OPS[key.partition("/")[0]]].add(tally)
             by_label[label].finished.add(key)
+        for ledger in self.ledgers:  # a file that is imported on a first call is not among those that are declared
+            for name, digest in ledger.code - ledger.subject.declaration.code.items():
+                if (path := ledger.subject.target.folder / name).is_file() and digest_of(path) != digest:
+                    raise UsageError(f"{name} has changed since that run; leave out --resume")
 
     def judge(self) -> None:
         work = [(ledger, unit) for ledger in self.ledgers for unit in ledger.units if unit.key not in ledger.finished]
         if self.settings.max_time:  # every op's first chunk comes before any op's second
-            work.sort(
-                key=lambda each: (each[1].stream != REPLAYED, each[1].chunk if each[1].stream < Stream.SWEEP else 10**9)
-            )
+            work.sort(key=lambda each: (each[1].stream != REPLAYED, _turn(each[1])))
         self.left = len(work)
         done, total = 0, sum(unit.share for _, unit in work)
         for giant in (False, True):  # giants go one at a time, to have the memory to themselves
-            calls = self._unit_calls([each for each in work if (each[1].stream == Stream.GIANT) == giant])
+            calls = self._unit_calls([each for each in work if (each[1].stream >= Stream.LONG) == giant])
             for (ledger, unit), result in self.scheduler.map(calls, width=1 if giant else None):
                 self._enter(ledger, unit, result)
                 done += unit.share
@@ -88,7 +99,8 @@ class _Run:
             elif isinstance(topic, str):
                 ledger.pinned[topic] = result
             else:
-                ledger.findings += [finding | {"id": finding_id(finding), "peers": {}} for finding in result]
+                ledger.findings += [each | {"id": finding_id(each), "peers": {}} for each in result.findings]
+                ledger.tallies[topic].add(result.correction)
             self.progress("explaining", done, len(calls))
 
     def consult_peers(self) -> None:
@@ -130,9 +142,7 @@ class _Run:
         yield from sorted(units, key=lambda unit: (unit.stream, unit.chunk))
 
     def _identity(self, subjects: list[Subject]) -> str:
-        code = [
-            (each.declaration.versions, each.target.path and Path(each.target.path).read_bytes()) for each in subjects
-        ]
+        code = [(each.declaration.versions, sorted(each.declaration.code.items())) for each in subjects]
         return hashlib.sha256(repr((self.settings.fingerprint, self.settings.shard, code)).encode()).hexdigest()[:16]
 
     def _unit_calls(self, work: list[tuple[Ledger, Unit]]) -> Iterator[tuple[tuple[Ledger, Unit], Call]]:
@@ -144,7 +154,7 @@ class _Run:
             self.left -= 1
             late = seconds is not None and seconds <= 0
             if late or ledger.dead or ledger.gave_up_on(unit.op):
-                ledger.tallies[unit.op].skipped[tasks.OUT_OF_TIME if late else tasks.GAVE_UP] += unit.share
+                ledger.tallies[unit.op].skipped[OUT_OF_TIME if late else tasks.GAVE_UP] += unit.share
                 ledger.tallies[unit.op].events["unswept"] += unit.stream == Stream.SWEEP
             else:
                 yield (ledger, unit), (tasks.run_unit, ledger.subject, unit, seconds)
@@ -168,13 +178,18 @@ class _Run:
         failing = [op for op in self.settings.ops if op in ledger.tallies and ledger.tallies[op].failures]
         for op in failing[:1] if ledger.dead else failing:
             units = [unit for unit in ledger.units if unit.op is op]
-            yield (ledger, op), (tasks.sort_failures, subject, ledger.tallies[op].failures, units)
+            yield (ledger, op), (tasks.sort_failures, subject, ledger.tallies[op], units)
         if ledger.dead:
             return
-        met = {key.partition(" ")[2] for tally in ledger.tallies.values() for key in tally.known}
-        for entry in subject.known:
-            if entry.id in met or (generated and any(map(entry.concerns, ledger.tallies))):
+        met = {entry for tally in ledger.tallies.values() for _, entry in tally.known}
+        for entry in (*subject.known, *subject.void):
+            if entry.id in met or ((generated or entry in subject.void) and any(map(entry.concerns, ledger.tallies))):
                 yield (ledger, entry.id), (tasks.check_pinned, subject, entry)
         hangs = any(each.kind == "hang" for tally in ledger.tallies.values() for each in tally.failures)
         if generated and not hangs:
             yield (ledger, None), (tasks.measure_conventions, subject)
+
+
+def _turn(unit: Unit) -> float:
+    """When a unit is due under a time budget."""
+    return 0 if unit.stream == Stream.PRODUCTS else unit.chunk if unit.stream < Stream.SWEEP else math.inf

@@ -9,15 +9,15 @@ from opconform.conformance.case import Case
 from opconform.conformance.generate.coverage import classes_met
 from opconform.conformance.generate.draft import Draft
 from opconform.conformance.generate.streams import Stream
-from opconform.conformance.run.tally import Failure, Tally
-from opconform.conformance.run.units import REPLAYED, Cursor, Unit
+from opconform.conformance.run.tally import MOST_PASSES, Failure, Pass, Tally
+from opconform.conformance.run.units import GIVEN, REPLAYED, Cursor, Unit
 from opconform.conformance.verdict import FATAL, SHORT_OF_MEMORY, Outcome, judge, without_figures
 from opconform.conformance.workers.server import Session, mark_fresh_memory
 from opconform.conformance.workers.subject import Subject, Trial, spoils_worker, watched_attempt
 
 _REPORT_EVERY = 0.1  # seconds
 _BATCH_CASES, _BATCH_ELEMENTS = 96, 300_000
-_WORST_FIRST = ("crashes", "differs", "known", "conforms", "unsupported")
+_WORST_FIRST = ("crashes", "differs", "known", "conforms", "skipped", "unsupported")
 
 
 class Progress(NamedTuple):
@@ -51,11 +51,13 @@ def execute(
         now = time.monotonic()
         most = min(2 * most, _BATCH_CASES) if now - started < _REPORT_EVERY else 1
         if spoilt or now - reported > _REPORT_EVERY:
+            tally.code.update(session.backend.code().items())
             yield Progress(tally, Cursor(at.number + 1, at.taken + 1))
             if spoilt:
                 return
             left_out.clear()
             tally, reported = Tally(left_out=left_out), now
+    tally.code.update(session.backend.code().items())
     yield Progress(tally, None)
 
 
@@ -72,44 +74,54 @@ def _batch(drafts: Iterator[tuple[Cursor, Draft]], most: int) -> Iterator[tuple[
 def _attempts(
     session: Session, subject: Subject, case: Case, number: int, patience: float
 ) -> list[tuple[Case, Outcome]]:
-    support, seconds, outcomes = subject.declaration.ops[case.op], subject.timeout(case) * patience, []
-    for k, route in enumerate((case.route,) if case.route else support.routes):
-        routed = case.routed(route) if route else case
-        if not route or not support.excludes(routed):
-            outcomes.append((routed, watched_attempt(session, routed, seconds, number, k)))
-    return outcomes
+    support, seconds = subject.declaration.ops[case.op], subject.timeout(case) * patience
+    return [
+        (routed, watched_attempt(session, routed, seconds, number, support.routes.index(routed.route)))
+        for routed in support.on_each_route(case)
+    ]
 
 
 def record(tally: Tally, subject: Subject, unit: Unit, number: int, draft: Draft, trials: list[Trial]) -> None:
     """Counts a case once, by the worst that any of its routes did."""
-    case, statuses = trials[0].case, set[str]()
-    for trial in trials:
-        verdict = trial.verdict
-        if not verdict.fails:
-            statuses.add(verdict.status)
-        elif entry := subject.excuse(*trial):
-            statuses.add("known")
-            tally.known[f"{case.dtype} {entry.id}"] += unit.stream != REPLAYED
-        else:
-            statuses.add("crashes" if verdict.kind in FATAL else "differs")
-            place = (int(unit.stream), unit.chunk, number, trial.case.route)
-            tally.failures.append(Failure(unit.stream == REPLAYED, case.size, *place, verdict.kind, verdict.message))
-    status = min(statuses, key=_WORST_FIRST.index)
-    message = trials[0].verdict.message
+    case, message = trials[0].case, trials[0].verdict.message
+    status = min((_record_route(tally, subject, unit, number, trial) for trial in trials), key=_WORST_FIRST.index)
     if unit.stream == REPLAYED:
         tally.events["replayed"] += 1
-    elif status == "unsupported" and message.startswith(SHORT_OF_MEMORY):
-        tally.skipped[f"giant: {SHORT_OF_MEMORY}"] += 1
+    elif status == "skipped":
+        tally.skipped[SHORT_OF_MEMORY] += 1
+    elif status == "unsupported":
+        tally.cells[case.dtype.name, status] += 1
+        tally.unsupported[_reason(message)] += 1
+        tally.events["unswept"] += unit.stream == Stream.SWEEP
     else:
-        tally.cells[f"{case.dtype} {status}"] += 1
-        if status == "unsupported":
-            tally.unsupported[without_figures(message)[:160] if len(message) > 100 else message] += 1
-        else:
-            tally.met.update(classes_met(case, draft))
-            tally.events["swept"] += unit.stream == Stream.SWEEP
-            _note_traits(tally, trials[0].outcome)
-            tally.events["undecided"] += trials[0].verdict.undecided
-        tally.events["unswept"] += unit.stream == Stream.SWEEP and status == "unsupported"
+        tally.cells[case.dtype.name, status] += 1
+        tally.met.update(classes_met(case, draft))
+        tally.events["swept"] += unit.stream == Stream.SWEEP
+        tally.events["undecided"] += trials[0].verdict.undecided
+        _note_traits(tally, trials[0].outcome)
+        if unit.stream == GIVEN:
+            tally.given[number] = 1
+
+
+def _record_route(tally: Tally, subject: Subject, unit: Unit, number: int, trial: Trial) -> str:
+    case, verdict = trial.case, trial.verdict
+    tally.routes[case.route] += verdict.judged
+    if verdict.status == "unsupported":
+        tally.route_reasons.setdefault(case.route, _reason(verdict.message))
+    elif verdict.status == "conforms" and number < 10 * MOST_PASSES:
+        tally.passes.append(Pass(number, unit.chunk, int(unit.stream), case.route))
+    if not verdict.fails:
+        return verdict.status
+    if entry := subject.excuse(*trial):
+        tally.known[case.dtype.name, entry.id] += unit.stream != REPLAYED
+        return "known"
+    place = (int(unit.stream), unit.chunk, number, case.route)
+    tally.failures.append(Failure(unit.stream == REPLAYED, case.size, *place, verdict.kind, verdict.message))
+    return "crashes" if verdict.kind in FATAL else "differs"
+
+
+def _reason(message: str) -> str:
+    return without_figures(message)[:160] if len(message) > 100 else message
 
 
 def _note_traits(tally: Tally, outcome: Outcome) -> None:

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from opconform.conformance.errors import UsageError
 from opconform.conformance.run.tally import Tally
+from opconform.reports.ownership import refuse_to_overwrite
 
 NAME = "journal.jsonl"
 
 
 class Journal:
     def __init__(self, folder: Path, *, resume: bool) -> None:
+        refuse_to_overwrite(folder, {NAME: rb'\A\{"version": 1, "run": '})
         self.path, self._resume = folder / NAME, resume
 
     def begin(self, identity: str) -> Iterator[tuple[str, str, Tally]]:
@@ -25,7 +27,7 @@ class Journal:
             try:
                 entry = json.loads(line)
                 done = str(entry["backend"]), str(entry["unit"]), Tally.from_json(entry["tally"])
-            except (ValueError, KeyError, TypeError, RecursionError):
+            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
                 raise UsageError(f"{self.path}: line {number} is damaged; leave out --resume") from None
             yield done
         with self.path.open("ab") as file:

@@ -1,6 +1,6 @@
 """All that a run has learnt of one backend."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,18 @@ class Ledger:
     @property
     def label(self) -> str:
         return self.subject.target.label
+
+    @property
+    def code(self) -> set[tuple[str, str]]:
+        """Each file of the backend, with each digest that it has had."""
+        return {
+            *self.subject.declaration.code.items(),
+            *(each for tally in self.tallies.values() for each in tally.code),
+        }
+
+    @property
+    def changed_files(self) -> list[str]:
+        return sorted(name for name, count in Counter(name for name, _ in self.code).items() if count > 1)
 
     def gave_up_on(self, op: Op) -> bool:
         return (

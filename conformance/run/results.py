@@ -10,13 +10,19 @@ from typing import Any
 
 import opconform
 from opconform.conformance.generate.coverage import classes_of
+from opconform.conformance.generate.streams import GENERATOR
 from opconform.conformance.generate.sweeps import sweep_statement
+from opconform.conformance.names import ops_matching
+from opconform.conformance.run.given import given_cases
 from opconform.conformance.run.ledger import Ledger
 from opconform.conformance.run.settings import Settings
 from opconform.conformance.run.tally import MOST_FAILURES, Tally
+from opconform.conformance.run.units import shapes_for
 from opconform.oracle import OPS, Op
-from opconform.reports.model import STATUSES, summarised
+from opconform.reports.model import STATUSES, plural
+from opconform.reports.verdict import summarised
 
+_SLOW = 0.15  # seconds
 _EVENTS = ("undecided", "replayed")
 
 
@@ -37,6 +43,11 @@ def results_of(
         "shard": list(settings.shard),
         "fingerprint": settings.fingerprint,
         "backends": [ledger.label for ledger in ledgers],
+        "generator": GENERATOR,
+        "ops": [op.name for op in ops],
+        "asked_backends": bool(settings.backends),
+        "asked_ops": {name: [op.name for op in ops_matching([name])] for name in settings.asked_ops},
+        **({} if settings.cases is None else given_cases(settings, ledgers)),
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "seconds": round(seconds, 1),
         "platform": f"{platform.system()} {platform.machine()}",
@@ -72,6 +83,9 @@ def _backend(ledger: Ledger, ops: Sequence[Op], settings: Settings) -> dict[str,
         "hardware": declaration.hardware,
         "accumulate": "storage" if declaration.storage else "float32",
         "note": declaration.note,
+        "shapes": shapes_for(declaration, settings) if settings.cases is None else None,
+        "code": dict(sorted(ledger.code)),
+        "warnings": list(_warnings(ledger, ops, settings)),
         "lacks": {
             op.name: next(
                 (why for glob, why in declaration.absent.items() if fnmatchcase(op.name, glob)), "not implemented"
@@ -83,6 +97,28 @@ def _backend(ledger: Ledger, ops: Sequence[Op], settings: Settings) -> dict[str,
             op.name: _op(ledger, op, ledger.tallies.get(op) or Tally(), settings) for op in ops if op in declaration.ops
         },
     }
+
+
+def _warnings(ledger: Ledger, ops: Sequence[Op], settings: Settings) -> Iterator[str]:
+    declaration = ledger.subject.declaration
+    yield from declaration.warnings
+    lacking = Counter(
+        f"route {case.route!r} to {case.op}" if case.op in declaration.ops else f"{case.op}"
+        for case in settings.cases or ()
+        if case.op in ops and (case.op not in declaration.ops or case.route not in declaration.ops[case.op].routes)
+    )
+    yield from (
+        f"it has no {what}, so {plural(count, 'given case')} did not run on it" for what, count in lacking.items()
+    )
+    known = [entry for entry in ledger.subject.known if any(map(entry.concerns, ledger.tallies))]
+    for entry in (entry for entry in known if entry.is_wide):
+        yield f"the known divergence {entry.id} may hide other faults; delete it, run again and accept the finding anew"
+    if unmeasured := sum(not entry.covers(declaration.version) for entry in known):
+        yield f"{plural(unmeasured, 'known divergence')} not measured on this version, and confirmed by pinned cases"
+    cases = sum(tally.cells.total() for tally in ledger.tallies.values())
+    seconds = sum(tally.events["seconds"] for tally in ledger.tallies.values())
+    if not declaration.shapes and cases >= 20 and seconds > _SLOW * cases and settings.profile != "deep":
+        yield f"a case took {seconds / cases:.2f} s; if it compiles for each shape, declare SHAPES = 60"
 
 
 def _op(ledger: Ledger, op: Op, tally: Tally, settings: Settings) -> dict[str, Any]:
@@ -102,6 +138,10 @@ def _op(ledger: Ledger, op: Op, tally: Tally, settings: Settings) -> dict[str, A
         "unsupported": dict(+tally.unsupported),
         "skipped": dict(+tally.skipped),
         "events": {name: count for name, count in (+tally.events).items() if name in _EVENTS or " " in name},
+        "routes": {
+            route: {"judged": tally.routes[route], "reason": reason}
+            for route, reason in (dict.fromkeys(+tally.routes, "") | tally.route_reasons).items()
+        },
         "classes": len(classes),
         "missed": [name for name in classes if name not in met],
         "sweep": sweep_statement(op) if swept else "",
@@ -111,7 +151,7 @@ def _op(ledger: Ledger, op: Op, tally: Tally, settings: Settings) -> dict[str, A
 def _cells(ledger: Ledger, ops: Sequence[Op]) -> Iterator[dict[str, Any]]:
     for op in (op for op in ops if op in ledger.tallies):
         for dtype in op.dtypes:
-            counts = {status: ledger.tallies[op].cells[f"{dtype} {status}"] for status in STATUSES}
+            counts = {status: max(ledger.tallies[op].cells[dtype.name, status], 0) for status in STATUSES}
             if any(counts.values()):
                 yield {"backend": ledger.label, "op": op.name, "dtype": dtype.name} | {
                     k: n for k, n in counts.items() if n
@@ -129,16 +169,17 @@ def _findings(ledger: Ledger) -> Iterator[dict[str, Any]]:
             f"{finding['id']}-{hashlib.sha256(repr((finding['smallest'], finding['script'])).encode()).hexdigest()[:6]}"
         )
         extra = {"at_least": capped, "case": f"cases/{name}.json", "repro": f"repros/{name}.py"}
-        yield finding | extra | ({"where": ["every case of every op that was tried"]} if ledger.dead else {})
+        everywhere = {"where": ["every case of every op that was tried"], "region": None}
+        yield finding | extra | (everywhere if ledger.dead else {})
 
 
 def _known(ledger: Ledger) -> Iterator[dict[str, Any]]:
-    for entry in ledger.subject.known:
+    for entry in (*ledger.subject.known, *ledger.subject.void):
         hits = {
-            f"{op} {key.partition(' ')[0]}": count
+            f"{op} {dtype}": count
             for op in OPS.values()
-            for key, count in (+ledger.tallies[op].known if op in ledger.tallies else {}).items()
-            if key.partition(" ")[2] == entry.id
+            for (dtype, name), count in (+ledger.tallies[op].known if op in ledger.tallies else {}).items()
+            if name == entry.id
         }
         pinned = ledger.pinned.get(entry.id)
         if hits or pinned:

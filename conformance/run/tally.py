@@ -6,6 +6,7 @@ from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
 MOST_FAILURES = 1000
+MOST_PASSES = 1500
 _MOST_REASONS = 40
 
 
@@ -22,23 +23,39 @@ class Failure(NamedTuple):
     message: str
 
 
+class Pass(NamedTuple):
+    """Enough to make the case again. The first of every stream sort first."""
+
+    number: int
+    chunk: int
+    stream: int
+    route: str
+
+
 @dataclass
 class Tally:
-    cells: Counter[str] = field(default_factory=Counter)  # by "dtype status"
-    known: Counter[str] = field(default_factory=Counter)  # by "dtype id"
+    cells: Counter[tuple[str, str]] = field(default_factory=Counter)  # by dtype and status
+    known: Counter[tuple[str, str]] = field(default_factory=Counter)  # by dtype and divergence
     met: Counter[str] = field(default_factory=Counter)  # coverage classes
     left_out: Counter[str] = field(default_factory=Counter)  # by the fact that put a case outside the domain
     unsupported: Counter[str] = field(default_factory=Counter)  # by reason, as is the next
     skipped: Counter[str] = field(default_factory=Counter)
     events: Counter[str] = field(default_factory=Counter)  # traits, undecided elements, replays, sweeps
+    routes: Counter[str] = field(default_factory=Counter)  # the cases that were judged on each route
+    given: Counter[int] = field(default_factory=Counter)  # the numbers of the given cases that were judged
+    code: Counter[tuple[str, str]] = field(default_factory=Counter)  # by file and digest
+    route_reasons: dict[str, str] = field(default_factory=dict)  # one reason for which each was unsupported
     failures: list[Failure] = field(default_factory=list)
+    passes: list[Pass] = field(default_factory=list)  # some, to learn where a failure does not occur
 
     def total(self, *statuses: str) -> int:
-        return sum(count for key, count in self.cells.items() if key.partition(" ")[2] in statuses)
+        return sum(count for (_, status), count in self.cells.items() if status in statuses)
 
     def add(self, other: "Tally") -> None:
         for name in _COUNTERS:
             getattr(self, name).update(getattr(other, name))
+        self.route_reasons = other.route_reasons | self.route_reasons
+        self.passes = sorted(self.passes + other.passes)[:MOST_PASSES]
         for reason, count in self.unsupported.most_common()[_MOST_REASONS:]:
             del self.unsupported[reason]
             self.unsupported["other reasons"] += count
@@ -49,12 +66,21 @@ class Tally:
             self.failures = sorted(chain.from_iterable(kept))
 
     def to_json(self) -> dict[str, Any]:
-        return {name: dict(getattr(self, name)) for name in _COUNTERS} | {"failures": self.failures}
+        counters = {name: list(getattr(self, name).items()) for name in _COUNTERS}
+        return counters | {"route_reasons": self.route_reasons, "failures": self.failures, "passes": self.passes}
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Tally":
-        failures = [Failure(*each) for each in document["failures"]]
-        return cls(**{name: Counter(document[name]) for name in _COUNTERS}, failures=failures)
+        counters: dict[str, Any] = {
+            name: Counter({tuple(key) if isinstance(key, list) else key: count for key, count in document[name]})
+            for name in _COUNTERS
+        }
+        return cls(
+            **counters,
+            route_reasons=dict(document["route_reasons"]),
+            failures=[Failure(*each) for each in document["failures"]],
+            passes=[Pass(*each) for each in document["passes"]],
+        )
 
 
-_COUNTERS = [each.name for each in fields(Tally) if each.name != "failures"]
+_COUNTERS = [each.name for each in fields(Tally) if each.default_factory is Counter]

@@ -3,20 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-from opconform.conformance.backends.declaration import Declaration, Support
+from opconform.conformance.backends.declaration import MOST_SHAPES, Declaration, Support
 from opconform.conformance.case import Case
 from opconform.conformance.generate.draft import Draft
 from opconform.conformance.generate.giants import POWERS
 from opconform.conformance.generate.invalid import constraint_cycle
+from opconform.conformance.generate.paths import LONG_AXES, products, usual_count
+from opconform.conformance.generate.per_shape import VALUES_PER_SHAPE, chosen, revalued
 from opconform.conformance.generate.streams import Index, Stream, draft_at, dtype_at
 from opconform.conformance.generate.sweeps import sweep_size
 from opconform.conformance.run.settings import PROFILES, Settings
 from opconform.oracle import DTYPES, Op
 
-GIVEN, REPLAYED = -1, -2  # streams whose cases are listed, not generated
-_CHUNK = 1000
+GIVEN, REPLAYED, PER_SHAPE = -1, -2, -3  # streams that list their cases, or their shapes
+_CHUNK, _SHAPES_PER_CHUNK = 1000, 15
+_CANDIDATES_PER_SHAPE, _LEAST_CANDIDATES = 12, 320
 _MOST_PASSED_OVER = 60  # for each case taken; past this a narrow domain gets fewer cases
 
 
@@ -34,6 +38,8 @@ class Unit:
     seed: int
     shard: tuple[int, int] = (1, 1)
     cases: tuple[Case, ...] = ()
+    shapes: tuple[Index, ...] = ()  # the drafts whose shapes a per-shape plan has chosen
+    alone: bool = False  # an invalid case comes after the plain example, and not after a shape of its own
 
     @property
     def key(self) -> str:
@@ -46,7 +52,7 @@ class Unit:
 
     def scan(self, support: Support, cursor: Cursor, left_out: Counter[str]) -> Iterator[tuple[Cursor, Draft]]:
         """This shard's drafts from `cursor` on, each with the cursor that points at it."""
-        fixed = self.stream in (GIVEN, REPLAYED, Stream.SWEEP, Stream.GIANT)
+        fixed = self.stream in (GIVEN, REPLAYED, PER_SHAPE, Stream.SWEEP, Stream.LONG, Stream.GIANT)
         end = self.count if fixed else (self.count + 9) * _MOST_PASSED_OVER * (4 if self.stream else 20)
         taken, drawn = cursor.taken, 0
         for number in range(cursor.number, end):
@@ -58,7 +64,8 @@ class Unit:
             draft, drawn = self._draft(index, support), drawn + 1
             if draft is None:
                 continue
-            ours = (taken + len(self.op.name)) % self.shard[1] == self.shard[0] - 1
+            turn = number // VALUES_PER_SHAPE if self.stream == PER_SHAPE else number if self.stream < 0 else taken
+            ours = in_shard(self.op, turn, self.shard)
             reason = support.excludes(draft.case, values=False)
             if not reason and support.looks_at_values:
                 reason = support.excludes(draft.build())
@@ -75,36 +82,90 @@ class Unit:
         return draft.build()
 
     def _draft(self, index: Index, support: Support) -> Draft | None:
-        draft = Draft(self.cases[index.number]) if self.stream < 0 else draft_at(self.seed, self.op, index)
-        if draft is None or (fitted := support.fitted(draft.case)) is draft.case:
-            return draft
-        return Draft(fitted, *draft[1:])
+        if self.stream == PER_SHAPE:
+            shape = draft_at(self.seed, self.op, self.shapes[index.number // VALUES_PER_SHAPE])
+            draft = shape and revalued(shape._replace(case=support.fitted(shape.case)), index.number % VALUES_PER_SHAPE)
+        else:
+            draft = Draft(self.cases[index.number]) if self.stream < 0 else draft_at(self.seed, self.op, index)
+        if draft is None:
+            return None
+        case = support.with_sibling(support.fitted(draft.case.relaid({}, ()) if self.alone else draft.case))
+        return draft if case is draft.case else draft._replace(case=case)
+
+
+def in_shard(op: Op, turn: int, shard: tuple[int, int]) -> bool:
+    return (turn + len(op.name)) % shard[1] == shard[0] - 1
+
+
+def shapes_for(declaration: Declaration, settings: Settings) -> int | None:
+    """The distinct shapes of each op, for a backend that compiles for each."""
+    scaled = declaration.shapes and max(round(declaration.shapes * PROFILES[settings.profile].shapes), 1)
+    if scaled and settings.examples:
+        scaled = min(-(-settings.examples // VALUES_PER_SHAPE), scaled)
+    return min(settings.shapes or scaled or 0, MOST_SHAPES) or None
 
 
 def units_for(op: Op, declaration: Declaration, settings: Settings) -> Iterator[Unit]:
-    support, seed, shard = declaration.ops[op], settings.seed, settings.shard
+    support, unit = declaration.ops[op], partial(Unit, op, seed=settings.seed, shard=settings.shard)
     if settings.cases is not None:
-        if cases := tuple(case for case in settings.cases if case.op is op):
-            yield Unit(op, GIVEN, 0, len(cases), seed, shard, cases)
+        if cases := tuple(declaration.fitted(case) for case in settings.cases if case.op is op):
+            yield unit(GIVEN, 0, len(cases), cases=cases)
         return
     dtypes = [dtype for dtype in op.dtypes if support.has(dtype)]
     if not dtypes:
         return
-    profile = PROFILES[settings.profile]
-    total = settings.examples or max(round(profile.examples * declaration.budget), 1)
-    large = min(total // 100, 90) if support.allows("elements", 2**16 + 1) else 0
-    turns = len(constraint_cycle(op))
-    one_in = 18 if turns == len(op.constraints) else 7  # more where a constraint is to be broken in each dtype
-    invalid = min(max(total // one_in, turns), 400) if total >= 40 and support.allows("invalid", True) else 0
-    regular = total - large - invalid
+    if shapes := shapes_for(declaration, settings):
+        yield from _per_shape_units(op, support, settings, shapes)
+        return
+    first, counts = op.dtypes.index(dtypes[0]), _counts(op, declaration, settings, len(dtypes))
+    regular = counts.pop(Stream.REGULAR)
     for chunk, done in enumerate(range(0, regular, _CHUNK)):
-        yield Unit(op, Stream.REGULAR, chunk, min(regular - done, _CHUNK), seed, shard)
-    yield from (
-        Unit(op, stream, 0, n, seed, shard) for stream, n in ((Stream.LARGE, large), (Stream.INVALID, invalid)) if n
-    )
-    if profile.exhaustive and declaration.budget >= 0.1:
-        yield Unit(op, Stream.SWEEP, op.dtypes.index(dtypes[0]), sweep_size(op), seed, shard)
+        yield unit(Stream.REGULAR, chunk, min(regular - done, _CHUNK))
+    yield from (unit(stream, first * (stream == Stream.PRODUCTS), n) for stream, n in counts.items() if n)
+    if PROFILES[settings.profile].exhaustive and declaration.budget >= 0.1:
+        yield unit(Stream.SWEEP, first, sweep_size(op))
+        if not op.forward:  # a backward's oracle would have to look at every position of the axis
+            yield unit(Stream.LONG, first, LONG_AXES)
         # The narrowest dtype that a kernel is likely to have, to spare memory.
         narrow = [DTYPES[name] for name in ("float16" if op.selects else "uint8", "float16", "bfloat16", "float32")]
         dtype = next((each for each in narrow if each in dtypes), dtypes[0])
-        yield Unit(op, Stream.GIANT, op.dtypes.index(dtype), len(POWERS), seed, shard)
+        yield unit(Stream.GIANT, op.dtypes.index(dtype), len(POWERS))
+
+
+def _counts(op: Op, declaration: Declaration, settings: Settings, dtypes: int) -> dict[Stream, int]:
+    """The cases of each stream. Those that are made by construction add to a profile's, and are part of `examples`."""
+    support, profile, budget = declaration.ops[op], PROFILES[settings.profile], declaration.budget
+    total = settings.examples or max(round(profile.examples * budget), 1)
+    takes_large = support.allows("elements", 2**16 + 1)
+    turns = len(constraint_cycle(op))
+    one_in = 18 if turns == len(op.constraints) else 7  # more where a constraint is to be broken in each dtype
+    counts = {
+        Stream.LARGE: min(total // 100, 90) * takes_large,
+        Stream.INVALID: min(max(total // one_in, turns), 400) if total >= 40 and support.allows("invalid", True) else 0,
+    }
+    usual, large_products = max(usual_count(op) * dtypes, profile.usual), len(products(op)) * takes_large
+    if settings.examples:
+        counts[Stream.USUAL] = min(usual, total // 4) * (total >= 200)
+        counts[Stream.PRODUCTS] = min(large_products, total // 40) * (total >= 900)
+        return {Stream.REGULAR: total - sum(counts.values()), **counts}
+    share = min(budget, 1) * bool(profile.usual)
+    constructed = {Stream.USUAL: int(usual * share), Stream.PRODUCTS: int(large_products * share)}
+    return {Stream.REGULAR: total - sum(counts.values()), **counts, **constructed}
+
+
+def _per_shape_units(op: Op, support: Support, settings: Settings, shapes: int) -> Iterator[Unit]:
+    unit = partial(Unit, op, seed=settings.seed, shard=settings.shard)
+    invalid = min(len(constraint_cycle(op)), shapes // 7) if support.allows("invalid", True) else 0
+    regular = max(shapes * _CANDIDATES_PER_SHAPE, _LEAST_CANDIDATES)
+    candidates = {
+        Index(stream, 0, at.number): draft
+        for stream, count in ((Stream.REGULAR, regular), (Stream.USUAL, regular // 6), (Stream.LARGE, 9))
+        for at, draft in Unit(op, stream, 0, count, settings.seed).scan(support, Cursor(), Counter())
+    }
+    # The invalid cases count as shapes, and so does the valid example that comes before them.
+    plan = chosen(candidates, shapes - invalid - bool(invalid))
+    for chunk, start in enumerate(range(0, len(plan), _SHAPES_PER_CHUNK)):
+        some = tuple(plan[start : start + _SHAPES_PER_CHUNK])
+        yield unit(PER_SHAPE, chunk, len(some) * VALUES_PER_SHAPE, shapes=some)
+    if invalid:
+        yield unit(Stream.INVALID, 0, invalid, alone=True)

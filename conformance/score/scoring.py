@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opconform.conformance.backends.target import target_named
+from opconform.conformance.backends.target import Target, target_named
 from opconform.conformance.case import Case
+from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.run.scheduler import Scheduler
 from opconform.conformance.run.settings import PROFILES, Settings
 from opconform.conformance.run.subjects import subject_for
@@ -16,8 +17,12 @@ from opconform.conformance.run.units import GIVEN, Unit, units_for
 from opconform.conformance.score import catalogue, trials
 from opconform.conformance.score.baselines import BASELINES
 from opconform.conformance.score.catalogue import Entry
+from opconform.conformance.score.statements import hides, statements
 from opconform.conformance.workers.pool import Pool
 from opconform.oracle import OPS
+
+SUITES = {name: Settings(profile=name) for name in PROFILES} | {"per-shape": Settings(shapes=60)}
+_OTHER_FAULTS = 2  # of the same op, that are tried under each accepted one
 
 
 def write_kernels(folder: Path, entries: Sequence[Entry], *, fixed: bool = False) -> dict[str, Path]:
@@ -56,7 +61,7 @@ def score(
             baselines[name] = BASELINES[name].cases(ops)
         except ImportError as error:
             absent[name] = f"{error.name} is not installed; it comes with the `score` extra"
-    profiles = [suite for suite in suites if suite in PROFILES]
+    profiles = [suite for suite in suites if suite in SUITES]
     scheduler = Scheduler(jobs)
     scores: dict[str, Any] = {}
     try:
@@ -69,6 +74,15 @@ def score(
             for name, scored in scheduler.map(calls, width=1 if giant else None):
                 scores[name] = scored
                 progress("scoring", len(scores), len(entries))
+        accepted = [each for each in entries if scores[each.name]["explained"]]
+        pairs = [(one, other) for one in accepted for other in _other_faults(one, accepted)]
+        trials_of_pairs = [
+            ((one.name, other.name), (_hides, scores[one.name]["explained"]["entries"], paths[other.name]))
+            for one, other in pairs
+        ]
+        for done, ((name, other_name), hidden) in enumerate(scheduler.map(trials_of_pairs)):
+            scores[name]["explained"].setdefault("hides", {})[other_name] = hidden
+            progress("accepting", done, len(pairs))
     finally:
         scheduler.close()
     return {
@@ -77,6 +91,21 @@ def score(
         "not_run": absent,
         "kernels": {each.name: scores[each.name] for each in entries},
     }
+
+
+def _other_faults(entry: Entry, entries: Sequence[Entry]) -> list[Entry]:
+    others = [each for each in entries if each.ops == entry.ops and not set(each.causes) & set(entry.causes)]
+    return Seeded(entry.name).shuffled(others)[:_OTHER_FAULTS]
+
+
+def _target(path: Path) -> Target:
+    return replace(target_named(str(path)), relative=path.name)
+
+
+def _hides(pool: Pool, entries: Sequence[dict[str, Any]], other: Path) -> bool:
+    hidden = hides(pool, entries, _target(other), Settings())
+    pool.close(_target(other))
+    return hidden
 
 
 def _score_one(
@@ -88,31 +117,23 @@ def _score_one(
     baselines: dict[str, list[Case]],
     explain: bool,
 ) -> dict[str, Any]:
-    target = target_named(str(path))
+    target = _target(path)
     with pool.borrow(target) as worker:
         subject = subject_for(target, worker.declaration(), Settings())
     catches: dict[str, list[int | None]] = {}
-    specimen = None
     for profile in profiles:
-        for seed in range(1 if PROFILES[profile].exhaustive else seeds):
-            units = [
-                unit
-                for op in subject.declaration.ops
-                for unit in units_for(op, subject.declaration, replace(Settings(), profile=profile, seed=seed))
-            ]
+        for seed in range(1 if profile == "deep" else seeds):
+            settings = replace(SUITES[profile], seed=seed)
+            units = [unit for op in subject.declaration.ops for unit in units_for(op, subject.declaration, settings)]
             caught = trials.first_catch(pool, subject, units, None)
             catches.setdefault(profile, []).append(caught[0] + 1 if caught else None)
-            specimen = specimen or (caught and (units, *caught))
     for name, cases in baselines.items():
         lists = {op: tuple(case for case in cases if case.op is op) for op in subject.declaration.ops}
         units = [Unit(op, GIVEN, 0, len(each), 0, cases=each) for op, each in lists.items()]
         caught = trials.first_catch(pool, subject, units, BASELINES[name].tolerances)
         catches[name] = [caught[0] + 1 if caught else None]
-    explained = (
-        trials.explain_catch(pool, subject, *specimen, path.parent.with_name("mended"))
-        if explain and specimen and entry.causes
-        else None
-    )
+    wanted = explain and entry.causes and profiles and not entry.giant
+    explained = statements(pool, subject, Settings(), path.parent.with_name("mended")) if wanted else None
     pool.close(target)
     return {
         "causes": list(entry.causes),

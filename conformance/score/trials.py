@@ -2,22 +2,18 @@
 
 import subprocess
 import sys
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from opconform.conformance.answers import Moves, answers
 from opconform.conformance.arrays import numbers, raw
 from opconform.conformance.case import Case
-from opconform.conformance.explain.triage import Suspect, triage
 from opconform.conformance.run.units import Cursor, Unit
 from opconform.conformance.verdict import Outcome, Verdict, comparable, judge
 from opconform.conformance.workers.client import Lost
-from opconform.conformance.workers.examiner import Examiner
 from opconform.conformance.workers.pool import Pool
 from opconform.conformance.workers.server import Session
 from opconform.conformance.workers.subject import Subject, watched_attempt
@@ -39,6 +35,8 @@ def _hunt(
     for number, case in enumerate(_cases_of(subject, units)):
         outcome = watched_attempt(session, case, subject.timeout(case), number)
         verdict = judge(case, outcome, subject.standard)
+        if verdict.fails and subject.excuse(case, outcome, verdict):
+            continue
         if verdict.fails and (tolerances is None or _noticed(case, outcome, verdict, tolerances)):
             yield number, verdict
             return
@@ -75,30 +73,14 @@ def first_catch(
         return caught
 
 
-def explain_catch(
-    pool: Pool, subject: Subject, units: Sequence[Unit], number: int, verdict: Verdict, mended: Path
-) -> dict[str, Any]:
-    """Explains a catch, and runs its repro on the faulty kernel and on the one in `mended`."""
-    cases = [case for case, _ in zip(_cases_of(subject, units), range(number + 1), strict=False)]
-    with pool.borrow(subject.target) as worker:
-        worker.declaration()
-        started = time.monotonic()
-        (finding, *_) = triage(Examiner(subject, worker), [Suspect(cases[-1], verdict, lambda: cases[:-1])])
-        seconds = time.monotonic() - started
-    pool.close(subject.target)
-    faulty = Path(subject.target.path)
-    script = faulty.parent.with_name("repros") / faulty.name
-    script.write_text(finding["script"])
+def repro_works(script: str, faulty: Path, mended: Path) -> bool:
+    """It has to fail on the faulty kernel, and pass on the one in the folder `mended`."""
+    path = faulty.parent.with_name("repros") / faulty.name
+    path.write_text(script)
     codes = [
         subprocess.run(
-            [sys.executable, "-c", _WITHOUT_OPCONFORM, str(script)], cwd=folder, capture_output=True, check=False
+            [sys.executable, "-c", _WITHOUT_OPCONFORM, str(path)], cwd=folder, capture_output=True, check=False
         ).returncode
         for folder in (faulty.parent, mended)
     ]
-    return {
-        "causes": [finding["cause_id"], *finding["alternatives"]],
-        "call": finding["call"],
-        "elements": int(np.prod(next(iter(finding["smallest"]["inputs"].values()))["shape"])),
-        "seconds": round(seconds, 2),
-        "repro_works": codes[0] != 0 and codes[1] == 0,
-    }
+    return codes[0] != 0 and codes[1] == 0

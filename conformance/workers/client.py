@@ -12,7 +12,6 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import sendfds
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +20,8 @@ import psutil
 import opconform
 from opconform.conformance.backends.declaration import Declaration
 from opconform.conformance.backends.target import Target
-from opconform.conformance.errors import UsageError
-from opconform.conformance.verdict import ATE_MEMORY
+from opconform.conformance.errors import UsageError, first_line
+from opconform.conformance.verdict import Killer, Outcome
 from opconform.conformance.workers import pulse
 from opconform.conformance.workers.server import Task
 
@@ -42,11 +41,12 @@ _ENVIRONMENT = {
 
 
 class Lost(Exception):
-    """The child crashed or hung. `beat` says on what."""
+    """The child crashed or hung, or was `damaged` so that our own code failed in it. `beat` says on what."""
 
-    def __init__(self, kind: str, message: str, beat: pulse.Beat) -> None:
+    def __init__(self, kind: str, message: str, beat: pulse.Beat, killer: Killer = "", damaged: bool = False) -> None:
         super().__init__(message)
-        self.kind, self.beat = kind, beat
+        self.kind, self.beat, self.damaged = kind, beat, damaged
+        self.outcome = Outcome(trouble=kind, message=message, killer=killer)
 
 
 class Stopped(Exception):
@@ -162,7 +162,7 @@ class Worker:
             try:
                 if not self._server:
                     self._start_server()
-                sendfds(self._passing, [theirs.fileno()])
+                socket.send_fds(self._passing, [b"."], [theirs.fileno()])
                 while not self._control.poll(0.1):
                     self._check_stop()
                 self._child = psutil.Process(self._control.recv())
@@ -180,7 +180,8 @@ class Worker:
             raise UsageError(f"importing it fails: {lost}") from None
         self._declaration: Declaration = declaration
         self._starts_quickly = time.monotonic() - started < _QUICK_START and declaration.device == "cpu"
-        self._starts_quickly &= declaration.budget >= 0.1  # a small budget says that first calls are dear
+        # A backend with a small budget or a per-shape plan compiles on a first call, so its child is worth keeping.
+        self._starts_quickly &= declaration.budget >= 0.1 and not declaration.shapes
         self._first_memory = self._memory()
         return channel
 
@@ -192,13 +193,19 @@ class Worker:
                 try:
                     kind, item = channel.recv()
                 except (EOFError, OSError):
-                    beat = self._pulse.read()
-                    raise Lost("crash", _obituary(*self.end_child()), beat) from None
+                    beat, (code, output) = self._pulse.read(), self.end_child()
+                    killer: Killer = "system" if code == -signal.SIGKILL else "exit" if code >= 0 else ""
+                    raise Lost("crash", _obituary(code, output), beat, killer) from None
+                except Exception as error:  # what came is not what our code would send
+                    kind, item = "internal", first_line(error)
                 if kind == "done":
                     return
                 if kind != "item":
+                    beat = self._pulse.read()
                     self.end_child()
-                    raise UsageError(item) if kind == "unavailable" else RuntimeError(f"in a worker:\n{item}")
+                    if kind == "unavailable":
+                        raise UsageError(item)
+                    raise Lost("crash", f"the process is damaged: {_last_line(item)}", beat, damaged=True)
                 yield item
                 continue
             beat = self._pulse.read()
@@ -209,7 +216,9 @@ class Worker:
                 raise Lost("hang", f"no answer in {beat.seconds:.2g} s", beat)
             if self._memory() > MEMORY_LIMIT and (not beat.giant or psutil.virtual_memory().available < _RESERVE):
                 self.end_child()
-                raise Lost("crash", f"{ATE_MEMORY} over {MEMORY_LIMIT / 2**30:.1f} GiB of memory", beat)
+                raise Lost(
+                    "crash", f"killed for using over {MEMORY_LIMIT / 2**30:.1f} GiB of memory", beat, "memory-limit"
+                )
 
     def _check_stop(self) -> None:
         if self._stop.is_set():

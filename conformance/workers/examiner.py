@@ -1,7 +1,11 @@
 """Tries single cases on a backend, from the run's side."""
 
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
 from opconform.conformance.case import Case
-from opconform.conformance.verdict import Outcome, judge
+from opconform.conformance.verdict import judge
 from opconform.conformance.workers.client import Lost, Worker
 from opconform.conformance.workers.subject import Subject, Trial, attempt_one, spoils_worker
 
@@ -11,25 +15,50 @@ PATIENCE = 4  # the first hang is tried again with this many times the timeout
 class Examiner:
     def __init__(self, subject: Subject, worker: Worker) -> None:
         self.subject, self.worker = subject, worker
+        self._compiled: set[object] = set()
+        self.new_shapes_left = subject.declaration.shapes or math.inf
         worker.prepare()
+
+    def takes(self, case: Case) -> bool:
+        """Whether the case is within the backend's domain, and within what is left of its budget of shapes."""
+        affordable = self.new_shapes_left > 0 or case.signature in self._compiled
+        return affordable and self.subject.takes(case)
+
+    @contextmanager
+    def spending(self, share: float) -> Iterator[None]:
+        """Within it, only a share of the shapes that are left may be used."""
+        kept = 0 if self.new_shapes_left == math.inf else int(self.new_shapes_left * (1 - share))
+        self.new_shapes_left -= kept
+        try:
+            yield
+        finally:
+            self.new_shapes_left += kept
+
+    def has_compiled(self, cases: Iterable[Case]) -> None:
+        if self.subject.declaration.shapes:
+            self._compiled.update(case.signature for case in cases)
 
     def trial(self, case: Case, *, fresh: bool = False, seconds: float | None = None) -> Trial:
         worker = self.worker
         if fresh:
             worker.end_child()
+        if self.subject.declaration.shapes:
+            self.new_shapes_left -= case.signature not in self._compiled
+            self._compiled.add(case.signature)
+        sent = self.subject.declaration.ops[case.op].with_sibling(case)
         try:
-            outcome = worker.ask(attempt_one, case, seconds or self.subject.timeout(case) * worker.patience)
+            outcome = worker.ask(attempt_one, sent, seconds or self.subject.timeout(case) * worker.patience)
         except Lost as lost:
             if lost.kind == "hang" and seconds is None and not worker.has_hung and worker.patience == 1:
                 return self._patiently(case)
-            outcome = Outcome(trouble=lost.kind, message=str(lost))
+            outcome = lost.outcome
         if spoils_worker(case, outcome) or case.giant:
             worker.end_child()
         return Trial(case, outcome, judge(case, outcome, self.subject.standard))
 
     def on_each_route(self, case: Case) -> list[Trial]:
-        routes = (case.route,) if case.route else self.subject.declaration.ops[case.op].routes
-        return [self.trial(case.routed(route)) for route in routes]
+        support = self.subject.declaration.ops[case.op]
+        return [self.trial(each) for each in ([case] if case.route else support.on_each_route(case))]
 
     def _patiently(self, case: Case) -> Trial:
         self.worker.patience = PATIENCE

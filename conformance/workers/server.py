@@ -18,7 +18,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from multiprocessing.connection import Connection, wait
-from multiprocessing.reduction import recvfds
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.loading import Backend, load
@@ -61,8 +60,8 @@ def serve(control_descriptor: int, pulse_descriptor: int) -> None:
             _mallopt(_M_TRIM_THRESHOLD, 2**28)
         gc.freeze()  # or each child's first collection would copy every page
         gc.set_threshold(20_000)
-        while True:
-            (channel,) = recvfds(passing, 1)
+        while passed := socket.recv_fds(passing, 1, 1)[1]:
+            (channel,) = passed
             output, sink = os.pipe()
             child = os.fork()
             if not child:

@@ -22,6 +22,7 @@ class Subject:
     declaration: Declaration
     standard: Standard
     known: tuple[Divergence, ...] = ()
+    void: tuple[Divergence, ...] = ()  # entries that excuse nothing, since their pinned case now does otherwise
 
     def excuse(self, case: Case, outcome: Outcome, verdict: Verdict) -> Divergence | None:
         return excuse(self.known, case, outcome, verdict)
@@ -34,7 +35,7 @@ class Subject:
     @property
     def dearness(self) -> int:
         """How much one call costs, where 1 is an ordinary backend's."""
-        return max(round(0.2 / self.declaration.budget), 1)
+        return 1 if self.declaration.shapes else max(round(0.2 / self.declaration.budget), 1)
 
     def takes(self, case: Case) -> bool:
         support = self.declaration.ops.get(case.op)
@@ -49,8 +50,8 @@ class Trial(NamedTuple):
 
 def watched_attempt(session: Session, case: Case, seconds: float, number: int = -1, route: int = 0) -> Outcome:
     mark_fresh_memory(not case.giant and not case.broken)  # marking would touch every page of a huge result
-    if case.giant and (needed := harness.memory_needed(case)) > 0.6 * session.backend.library.free_memory():
-        return Outcome(trouble="unsupported", message=f"{SHORT_OF_MEMORY} for {needed / 2**30:.0f} GiB of tensors")
+    if case.giant and harness.memory_needed(case) > 0.6 * session.backend.library.free_memory():
+        return Outcome(trouble="skipped", message=SHORT_OF_MEMORY)
     session.pulse.beat(number, route, seconds, case.giant)
     outcome = harness.attempt(session.backend, case)
     session.pulse.beat(number, route, HARNESS_SECONDS, case.giant)

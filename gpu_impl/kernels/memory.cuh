@@ -7,6 +7,12 @@ template <class T>
 DEVICE T* element(T* base, i64 offset) { return base + offset; }
 
 #ifdef __CUDA_ARCH__
+#if __CUDA_ARCH__ >= 800
+#define PREFETCH ".L2::256B"
+#else
+#define PREFETCH ""  // older architectures have no such hint
+#endif
+
 template <class T>
 DEVICE T* element(T* base, i32 offset) {
   asm("" : "+r"(offset));
@@ -18,7 +24,7 @@ DEVICE T load(const T* address) {
   constexpr int SIZE = sizeof(T);
   u32 w[(SIZE + 3) / 4];
   if constexpr (SIZE == 1) asm volatile("ld.global.nc.u8 %0, [%1];" : "=r"(w[0]) : "l"(address));
-  if constexpr (SIZE == 2) asm volatile("ld.global.nc.L2::256B.u16 %0, [%1];" : "=r"(w[0]) : "l"(address));
+  if constexpr (SIZE == 2) asm volatile("ld.global.nc" PREFETCH ".u16 %0, [%1];" : "=r"(w[0]) : "l"(address));
   if constexpr (SIZE == 4) asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(w[0]) : "l"(address));
   if constexpr (SIZE == 8) asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
 #pragma unroll

@@ -133,7 +133,7 @@ function caseDetail(found) {
   return [
     facts([
       ["Smallest case", el("code", {}, found.call)],
-      ["Where it fails", found.where?.join(", ")],
+      ["Fails", found.fails],
       ["Seen", found.message],
       ...wrong,
       ["Others", peers.join("; ")],
@@ -203,6 +203,10 @@ function drawFindings() {
   if (rows.length) section("Findings", table(["backend", "op", "cause", "fails", ""], rows));
 }
 
+function drawWarnings() {
+  if (data.warnings.length) section("Warnings", el("ul", {}, data.warnings.map((text) => el("li", {}, text))));
+}
+
 function drawConventions() {
   const topics = [...new Set(data.backends.flatMap((backend) => Object.keys(backend.conventions)))];
   const rows = topics.map((topic) => [topic, ...data.backends.map((backend) => backend.conventions[topic] ?? "∅")]);
@@ -253,4 +257,4 @@ $("#legend").append(...Object.entries(data.symbols).map(([status, symbol]) => el
 $("form[role=search]").addEventListener("input", () => drawMatrix());
 $("form[role=search]").addEventListener("submit", (event) => event.preventDefault());
 drawMatrix();
-for (const draw of [drawFindings, drawConventions, drawKnown, drawBenchmarks, drawCoverage, drawRuns]) draw();
+for (const draw of [drawFindings, drawWarnings, drawConventions, drawKnown, drawBenchmarks, drawCoverage, drawRuns]) draw();

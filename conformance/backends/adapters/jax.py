@@ -1,4 +1,4 @@
-"""JAX. Gradients come from `jax.vjp`. Each case compiles, so the budget is small."""
+"""JAX. Gradients come from `jax.vjp`. Each shape compiles, so it has a per-shape plan."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,7 @@ Array = Any
 Ints = list[int]
 
 ARRAYS = "jax"
-BUDGET = 0.04
+SHAPES = 36
 TIMEOUT = 30
 DOMAIN = {"invalid": False, "elements": {"max": 2**26}}  # JAX's constraints are not the oracle's
 UNSUPPORTED = {
@@ -24,9 +24,16 @@ UNSUPPORTED = {
 }
 
 
+_latest: dict[str, Any] = {}  # the last call's code, for the cases with other values that follow
+
+
 def jitted(function: Callable[..., Array], *arrays: Array, **params: Any) -> Array:
-    """One compilation for the case, where op by op there would be many."""
-    return jax.jit(partial(function, **params))(*arrays)
+    """One compilation for the shape, where op by op there would be many."""
+    call = repr((function, params))
+    if call not in _latest:
+        _latest.clear()
+        _latest[call] = jax.jit(partial(function, **params))
+    return _latest[call](*arrays)
 
 
 WRAPPER = jitted

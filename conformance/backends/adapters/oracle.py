@@ -12,7 +12,7 @@ from opconform.oracle.evaluate import evaluate
 ARRAYS = "numpy"
 DTYPES = [dtype.name for dtype in PLAIN]
 VERSIONS = {"opconform": opconform.__version__}
-DOMAIN = {"elements": {"max": 2**26}}
+DOMAIN = {"elements": {"max": 2**26}, "shape": {"max": 2**24}}
 BUDGET = 0.2
 TIMEOUT = 60
 

@@ -1,4 +1,4 @@
-"""PyTorch under torch.compile, with Inductor. Every case compiles afresh, so the budget is small."""
+"""PyTorch under torch.compile, with Inductor. Each shape compiles afresh, so it has a per-shape plan."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,9 +13,9 @@ from opconform.oracle import OPS
 ARRAYS = "torch"
 DEVICE = "cpu"
 DTYPES = ["float32", "bfloat16", "float16", "float64", "int32", "int64", "uint8"]
-NOTE = "Each case is compiled whole (fullgraph) after a reset of Dynamo, so none runs eagerly."
+NOTE = "Each shape is compiled whole (fullgraph) after a reset of Dynamo, so none runs eagerly."
 DOMAIN = {"invalid": False, "elements": {"max": 4096}}
-BUDGET = 0.004
+SHAPES = 8
 TIMEOUT = 120
 UNSUPPORTED_ERRORS = rf"{pytorch.UNSUPPORTED_ERRORS}|^Unsupported: "  # where Dynamo would fall back to eager
 
@@ -38,10 +38,17 @@ def compile_for(function: Callable[..., Any], *tensors: Any, **params: Any) -> A
     return torch.compile(make_fx(call)(*tensors) if "input_shape" in params else call, fullgraph=True, dynamic=False)
 
 
+_latest: dict[str, Any] = {}  # the last shape's code, for the cases with other values that follow
+
+
 def compiled(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:
-    # The graph cache's key leaves out storage offsets, so one case would be given the code of another.
+    shape = repr((function, [(x.dtype, x.shape, x.stride(), x.storage_offset()) for x in tensors], params))
+    # The graph cache's key leaves out storage offsets, so one shape would be given the code of another.
     with config.patch(fx_graph_cache=False):
-        result = compile_for(function, *tensors, **params)(*tensors)
+        if shape not in _latest:
+            _latest.clear()
+            _latest[shape] = compile_for(function, *tensors, **params)
+        result = _latest[shape](*tensors)
     # As in eager, a backward may hand back the gradient itself. Inductor drops a clone that is inside the graph.
     return result.clone() if "input_shape" in params else result
 

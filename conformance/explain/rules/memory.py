@@ -6,10 +6,10 @@ from math import prod
 
 import numpy as np
 
-from opconform.conformance.answers import Answer, Answers, Moves, answers
+from opconform.conformance.answers import Answer, Answers, Moves, answers, following
 from opconform.conformance.arrays import Array, raw, raw_type, with_raw
 from opconform.conformance.case import Case
-from opconform.conformance.explain.rules.rule import Predictor, Rule
+from opconform.conformance.explain.rules.rule import Predictor, Rule, alters_input, family
 from opconform.conformance.generate.focus import GRID_LIMIT
 from opconform.conformance.layout import Layout
 from opconform.conformance.memory import AROUND_INPUT, UNWRITTEN, Placement
@@ -95,19 +95,62 @@ def _stored_as(forward: bool) -> Callable[[Case], Array | None]:
     return origins
 
 
-def _axis_groups(shape: Shape) -> Iterator[tuple[int, int]]:
-    """Each run of adjacent axes that is too long for a grid: its extent, and its stride."""
+def _axis_groups(shape: Shape, limit: int) -> Iterator[tuple[int, int]]:
+    """Each run of adjacent axes that is longer than a launch's limit: its extent, and its stride."""
     groups = {(prod(shape[a:b]), prod(shape[b:])) for a in range(len(shape)) for b in range(a + 1, len(shape) + 1)}
-    return (group for group in sorted(groups) if group[0] > GRID_LIMIT)
+    return (group for group in sorted(groups) if group[0] > limit)
 
 
 def _capped(number: int, limit: int) -> Callable[[Case], Array | None]:
     def origins(case: Case) -> Array | None:
-        groups = list(_axis_groups(case.result_shape))
+        groups = list(_axis_groups(case.result_shape, min(limit, GRID_LIMIT)))
         if number >= len(groups):
             return None
         positions = np.arange(prod(case.result_shape))
         return np.where(positions // groups[number][1] % groups[number][0] < limit, positions, -1)
+
+    return origins
+
+
+def _zeroed(*names: str) -> Predictor:
+    def predict(case: Case) -> Answers | None:
+        right = answers(case)
+        zeros = {
+            name: Moves(each.dtype, each.shape, _uniform(0, each.dtype, prod(each.shape)))
+            for name, each in right.items()
+            if name in names
+        }
+        return right | zeros if zeros else None
+
+    return predict
+
+
+def _coordinates_wrap(modulus: int) -> Predictor:
+    def predict(case: Case) -> Answers | None:
+        if max(case.shape, default=0) <= modulus:
+            return None
+        coordinates = np.unravel_index(np.maximum(case.sources, 0), case.shape)
+        wrapped = np.ravel_multi_index([each % modulus for each in coordinates], case.shape)
+        return following(case, case.plan, np.where(case.sources < 0, case.sources, wrapped))
+
+    return predict
+
+
+def _offsets_wrap(modulus: int) -> Predictor:
+    def predict(case: Case) -> Answers | None:
+        wrapped = np.where(case.sources < 0, case.sources, case.sources % modulus)
+        return following(case, case.plan, wrapped) if case.plan.inputs > modulus else None
+
+    return predict
+
+
+def _length_wraps(axis: int, modulus: int) -> Callable[[Case], Array | None]:
+    def origins(case: Case) -> Array | None:
+        shape = case.result_shape
+        if -axis > len(shape) or shape[axis] < modulus:
+            return None
+        positions = np.arange(prod(shape))
+        return np.where(np.unravel_index(positions, shape)[axis] < shape[axis] % modulus, positions, -1)
 
     return origins
 
@@ -151,6 +194,52 @@ RULES = [
             for filler in (UNWRITTEN, 0)
         ],
         local=False,
+    ),
+    Rule(
+        "block-capped",
+        "a block's limit on its threads (256, 512 or 1,024) caps the work: nothing past that is written",
+        [
+            _rearranged(_capped(k, limit), filler)
+            for k in range(3)
+            for limit in (256, 512, 1024)
+            for filler in (UNWRITTEN, 0)
+        ],
+        local=False,
+        entire=True,
+    ),
+    Rule(
+        "size-wraps",
+        "a size or a position is held in 8 or 16 bits, and wraps",
+        [
+            *(way(modulus) for way in (_coordinates_wrap, _offsets_wrap) for modulus in (2**8, 2**16)),
+            *(
+                _rearranged(_length_wraps(axis, modulus), filler)
+                for axis in range(-4, 0)
+                for modulus in (2**8, 2**16)
+                for filler in (UNWRITTEN, 0)
+            ),
+        ],
+        local=False,
+        entire=True,
+    ),
+    Rule(
+        "result-left-zero",
+        "the result is all zeros, as when it is cleared and never written",
+        [_zeroed("output", "grad_input"), _zeroed("output", "indices")],
+        entire=True,
+    ),
+    Rule(
+        "indices-left-zero",
+        "the indices are all 0, as when they are cleared and never written",
+        [_zeroed("indices")],
+        entire=True,
+    ),
+    Rule(
+        "input-not-copied",
+        "the fill is written, and the input is never copied: zeros stand in its place",
+        [alters_input(lambda elements, dtype: np.zeros_like(elements))],
+        family("constant_pad", direction="forward"),
+        entire=True,
     ),
     Rule("unwritten", "part of the result is never written", [_all(UNWRITTEN)], piecemeal=True),
     Rule("reads-outside", "memory outside the input is read", [_all(AROUND_INPUT)], piecemeal=True),

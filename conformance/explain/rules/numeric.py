@@ -67,6 +67,15 @@ def through(name: str) -> Alteration:
     return change
 
 
+def _truncated_to(name: str) -> Alteration:
+    def change(elements: Array, dtype: DType) -> Array | None:
+        if dtype.kind != "float":
+            return None
+        return raw(cast(cast(Tensor(dtype, elements.shape, elements.tobytes()), DTYPES[name]), dtype))
+
+    return change
+
+
 def _of_sums(change: Callable[[Sums], Sums | Moves | None]) -> Predictor:
     def predict(case: Case) -> Answers | None:
         sums = answers(case)["grad_input"] if case.op.sums else None
@@ -218,7 +227,12 @@ RULES = [
     Rule("imaginary-part-dropped", "the imaginary part is dropped", _either_end(_real_only)),
     *(
         Rule(f"through-{name}", f"values pass through {name}", _either_end(through(name)))
-        for name in ("float64", "float32", "float16", "bfloat16", "int32")
+        for name in ("float64", "float32", "float16", "bfloat16", "int32", "int16", "int8", "uint8")
+    ),
+    Rule(
+        "through-integer",
+        "floating values pass through an integer",
+        _either_end(_truncated_to("int32"), _truncated_to("int64")),
     ),
     Rule("gradient-overwritten", "gradients are overwritten, not added", [_one_term(True), _one_term(False)], _sums),
     Rule(

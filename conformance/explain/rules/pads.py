@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from opconform.conformance.answers import Answers
 from opconform.conformance.case import Case
 from opconform.conformance.explain.rules.rule import Predictor, Rule, by_plan, family, remaps
-from opconform.oracle import DType
+from opconform.oracle import DTYPES, DType
 from opconform.oracle.constant_pad import fill
 from opconform.oracle.dtypes import f32
 from opconform.oracle.plan import pairs
@@ -65,6 +66,10 @@ def _fill_through(convert: Callable[[float], float], overflow: Callable[[DType],
     return _fill_is(bits)
 
 
+def _rounded_to(dtype: DType, value: float) -> float:
+    return dtype.decode(dtype.encode(value))
+
+
 def _passing(id: str, says: str, convert: Callable[[float], float]) -> Rule:
     # What an integer overflow gives is up to the processor.
     overflows: list[Callable[[DType], float]] = [
@@ -108,6 +113,16 @@ RULES = [
         "the fill is ignored, and 0 used",
         [_fill_is(lambda case, dtype, value: fill(case.first, 0))],
         _fills,
+    ),
+    Rule(
+        "fill-sign-lost",
+        "a fill of -0 becomes +0, as when any fill that equals zero is written by clearing the memory",
+        [_fill_is(lambda case, dtype, value: 0 if value == 0 and dtype.inexact else None)],
+        _fills,
+    ),
+    *(
+        _passing(f"fill-through-{name}", f"the fill passes through a {name}", partial(_rounded_to, DTYPES[name]))
+        for name in ("float16", "bfloat16")
     ),
     _passing("fill-through-double", "the fill passes through a double", float),
     _passing("fill-through-float32", "the fill passes through a float32", f32),

@@ -94,6 +94,12 @@ RULES = [
         _per_axis,
     ),
     Rule(
+        "one-pad-pair-for-all",
+        "one axis's pads or crops are used for every axis",
+        _pairs(lambda pairs: pairs[:1] * len(pairs)) + _pairs(lambda pairs: pairs[-1:] * len(pairs)),
+        _padded,
+    ),
+    Rule(
         "parameter-wraps",
         "a parameter wraps, as it is held in too narrow an integer",
         [variant for bits in (8, 16) for signed in (True, False) for variant in _wrapped(bits, signed)],

@@ -11,7 +11,7 @@ from opconform.conformance import bulk
 from opconform.conformance.answers import Answers, Moves, answers, following
 from opconform.conformance.arrays import Array, raw, with_raw
 from opconform.conformance.case import Case, hollow
-from opconform.oracle import OPS, DType, Op, Params, Plan
+from opconform.oracle import OPS, DType, InvalidCase, Op, Params, Plan, Tensor
 from opconform.oracle.plan import Axis
 
 Predictor = Callable[[Case], Answers | None]  # None where the rule would change nothing
@@ -26,6 +26,7 @@ class Rule:
     loose: Predictor | None = None  # allows a range of results, so it counts only where fresh cases can check it
     piecemeal: bool = False  # by its nature it affects only some elements, each of which may follow another variant
     local: bool = True  # it shows within one plane
+    entire: bool = False  # it says nothing unless it gives every element
 
     def predictions(self, case: Case, *, loose: bool = True) -> Iterator[Answers]:
         if not self.applies(case.op):
@@ -38,6 +39,27 @@ class Rule:
                 continue
             if predicted:
                 yield predicted
+
+    def changes(self, case: Case) -> bool:
+        """Whether a kernel with this fault would fail the case."""
+        right = answers(case)
+        for predicted in self.predictions(case, loose=False):
+            for name, each in predicted.items():
+                open_ = isinstance(each, Moves) and each.free is not None and each.free.any()
+                got = Tensor(each.dtype, each.shape, each.typical().tobytes())
+                if open_ or each.shape != right[name].shape or right[name].check(got)[0].any():
+                    return True
+        return self.refuses(case)
+
+    def refuses(self, case: Case) -> bool:
+        """Whether the fault makes this valid case look invalid."""
+        for variant in self.variants[:1] if self.applies(case.op) and not case.giant and not case.broken else ():
+            try:
+                with np.errstate(all="ignore"):
+                    variant(case)
+            except (ValueError, ArithmeticError) as error:
+                return isinstance(error, InvalidCase)
+        return False
 
 
 def family(*names: str, direction: str = "") -> Callable[[Op], bool]:

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
-from opconform.conformance.answers import Answers
+import numpy as np
+
+from opconform.conformance.answers import Answers, following
 from opconform.conformance.case import Case
 from opconform.conformance.explain.rules.rule import Predictor, Rule, by_plan, family
 from opconform.oracle import Plan
@@ -55,7 +57,23 @@ def _edges_repeated(case: Case) -> Answers | None:
     return None if case.op.forward else by_plan(case, replace(case.plan, axes=axes))
 
 
+def _other_block_size(case: Case) -> Answers | None:
+    """With two block axes, the batch offset is `row * rows + column`, where it should be `row * columns + column`."""
+    blocks = case.params.get("block_shape", ())
+    if len(blocks) != 2 or not case.plan.input.dealt or not case.plan.inputs:
+        return None
+    group, within = np.divmod(case.sources, case.plan.inputs // prod(blocks))
+    other = (group // blocks[1] * blocks[0] + group % blocks[1]) % prod(blocks)
+    return following(case, case.plan, other * (case.plan.inputs // prod(blocks)) + within)
+
+
 RULES = [
+    Rule(
+        "other-block-size",
+        "one axis's block size is used for the other's, in the batch offset",
+        [_other_block_size],
+        _blocks,
+    ),
     Rule(
         "block-offsets-swapped", "offsets within a block are flattened column-major", [_dealt(_column_major)], _blocks
     ),

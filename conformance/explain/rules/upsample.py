@@ -3,10 +3,12 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from opconform.conformance.case import Case
 from opconform.conformance.explain.rules.rule import Predictor, Rule, as_op, family, remaps
+from opconform.oracle import DTYPES, DType
 from opconform.oracle.dtypes import f32
 from opconform.oracle.plan import Axis
 
@@ -59,6 +61,10 @@ def _exactly(r: Resize, o: int) -> int:
     return (2 * o + int(2 * r.centre)) * r.inputs // (2 * r.outputs) if not r.scale else int((o + r.centre) / r.scale)
 
 
+def _with_narrow_step(dtype: DType, r: Resize, o: int) -> float:
+    return f32((o + r.centre) * dtype.decode(dtype.encode(r.step)))
+
+
 def _shortcuts(*factors: int) -> Predictor:
     def position(r: Resize, o: int) -> float:
         whole = r.outputs in [factor * r.inputs for factor in factors]
@@ -88,6 +94,17 @@ RULES = [
         _at(lambda r, o: (o + r.centre) * r.step),
         _at(lambda r, o: f32((o + r.centre) * r.step)),
         _at(lambda r, o: (o + r.centre) * f32(r.step)),
+    ),
+    _rule(
+        "reciprocal-in-double",
+        "the scale is 1 / (out / in), in double, as in OpenCV's INTER_NEAREST",
+        _at(lambda r, o: (o + r.centre) * (1 / (r.scale or r.outputs / r.inputs))),
+        _at(lambda r, o: (o + r.centre) * (1 / (r.outputs / r.inputs))),
+    ),
+    _rule(
+        "scale-in-half",
+        "the scale is held in float16 or bfloat16",
+        *(_at(partial(_with_narrow_step, DTYPES[name])) for name in ("float16", "bfloat16")),
     ),
     _rule("index-exact", "the index is computed in exact arithmetic, not in float32", _at(_exactly)),
     _rule(

@@ -5,7 +5,7 @@ from functools import cache
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.family import Sweep, leaves_alone, wide_amount
 from opconform.conformance.generate.focus import Mood
-from opconform.oracle import DType, Op, Params
+from opconform.oracle import DType, Op, Params, Shape
 
 
 def ranks(op: Op) -> Sequence[int]:
@@ -58,6 +58,22 @@ def _fills(dtype: DType) -> Sequence[complex]:
     past_floats = [n for n in (2**24 + 1, 2**31, 2**53 + 1, -(2**53) - 1) if dtype.lowest <= n <= dtype.largest]
     negative_fraction = [-2.7] if dtype.lowest < 0 else []
     return 1, 7, 100, -1, -3, 2.7, 5.0, dtype.largest, dtype.largest - 1, dtype.lowest, *past_floats, *negative_fraction
+
+
+def usual(op: Op, shape: Shape) -> list[tuple[Shape, Params]]:
+    pads = (
+        ([1, 1, 1, 1], 0),
+        ([0, 1, 0, 1], 0),
+        ([2, 2, 2, 2], 1),
+        ([3, 3, 3, 3], 0),
+        ([2, 0], 0),
+        ([0, 0, 0, 0, 0, 4], 0),
+    )
+    return [(shape, {"pad": pad, "value": value}) for pad, value in pads]
+
+
+def along(op: Op, shape: Shape, axis: int) -> tuple[Shape, Params]:
+    return shape, {"pad": [0, 0] * (len(shape) - 1 - axis) + [[1, 0], [0, 1]][axis % 2], "value": 1}
 
 
 def sweep(op: Op) -> Sweep:

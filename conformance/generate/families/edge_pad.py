@@ -1,7 +1,7 @@
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.family import Sweep, batched_ranks, leaves_alone, wide_amount
 from opconform.conformance.generate.focus import Mood
-from opconform.oracle import DType, Op, Params
+from opconform.oracle import DType, Op, Params, Shape
 
 ranks = batched_ranks
 
@@ -9,7 +9,7 @@ ranks = batched_ranks
 def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Params:
     rank = op.rank or 0
     wide = draw.integer(1, rank) if mood in ("wide", "vast") else 0
-    usual = draw.choice((1, 1, 2, 3))
+    common = draw.choice((1, 1, 2, 3))
     padding = []
     for axis in range(1, rank + 1):
         n = shape[-axis]
@@ -18,7 +18,7 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Pa
             if not op.name.startswith("replication"):
                 n = shape[-axis] = max(pair) + draw.integer(1, 2)
         elif mood == "usual":
-            pair = [usual, usual if draw.chance(0.7) else 0]
+            pair = [common, common if draw.chance(0.7) else 0]
         elif mood == "trap":
             pair = draw.shuffled([draw.choice((-n - 2, -n, 1 - n, -1, n - 1, n)), draw.choice((0, 1, n - 1, n))])
         elif wide or leaves_alone(draw, shape, n):
@@ -40,6 +40,19 @@ def _legal(op: Op, n: int, before: int, after: int) -> list[int]:
         return [max(before, 1 - n - after), after]
     missing = max(1 - (before + n + after), 0)
     return [before, after + missing] if before < after else [before + missing, after]
+
+
+def usual(op: Op, shape: Shape) -> list[tuple[Shape, Params]]:
+    return [(shape, {"padding": pair * (op.rank or 0)}) for pair in ([1, 1], [2, 2], [3, 3], [0, 1], [2, 0])]
+
+
+def along(op: Op, shape: Shape, axis: int) -> tuple[Shape, Params] | None:
+    place, rank = len(shape) - 1 - axis, op.rank or 0
+    padding = [0, 0] * place + [[1, 0], [0, 1]][axis % 2] + [0, 0] * (rank - 1 - place)
+    least = 2 if op.name.startswith("reflection") else 1
+    return (
+        ((*shape[:axis], max(shape[axis], least), *shape[axis + 1 :]), {"padding": padding}) if place < rank else None
+    )
 
 
 def sweep(op: Op) -> Sweep:

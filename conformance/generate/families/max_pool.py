@@ -3,7 +3,7 @@ from math import prod
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.family import Sweep, batched_ranks, leaves_alone, wide_amount
 from opconform.conformance.generate.focus import Mood
-from opconform.oracle import DType, Op, Params
+from opconform.oracle import DType, Op, Params, Shape
 
 ranks = batched_ranks
 
@@ -15,7 +15,7 @@ _USUAL = (
 
 def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Params:
     rank = op.rank or 0
-    usual = draw.choice(_USUAL[: 9 if rank == 3 else None])
+    common = draw.choice(_USUAL[: 9 if rank == 3 else None])
     wide = draw.integer(-rank, -1) if mood in ("wide", "vast") else 0
     ceil_mode = draw.chance(0.7 if mood == "trap" else 0.15 if mood == "usual" else 0.3)
     # Many kernels take only some of the parameters, so each is often at its default on every axis.
@@ -25,7 +25,7 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Pa
         shape[:] = [1] * len(shape)
     for axis in range(-rank, 0):
         if mood == "usual":
-            window = usual
+            window = common
         elif axis == wide:
             window = _wide(draw, shape, axis, mood)
         elif (wide and (mood == "vast" or shape[axis] == 1)) or (
@@ -45,8 +45,25 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Pa
         if p and d > shape[axis] and (k % 2 == 0 or p % d or draw.chance(0.5)):
             shape[axis] = d  # so that no window steps over the whole axis
         windows.append(window)
+    return _params(windows, ceil_mode)
+
+
+def _params(windows: list[Window], ceil_mode: bool) -> Params:
     columns = zip(("kernel_size", "stride", "padding", "dilation"), zip(*windows, strict=True), strict=True)
     return {name: list(column) for name, column in columns} | {"ceil_mode": ceil_mode}
+
+
+def usual(op: Op, shape: Shape) -> list[tuple[Shape, Params]]:
+    windows = [(each, False) for each in dict.fromkeys(_USUAL)] + [((2, 2, 0, 1), True), ((3, 2, 0, 1), True)]
+    return [(shape, _params([window] * (op.rank or 0), ceil_mode)) for window, ceil_mode in windows]
+
+
+def along(op: Op, shape: Shape, axis: int) -> tuple[Shape, Params] | None:
+    spatial = range(len(shape) - (op.rank or 0), len(shape))
+    windows = [(2, 1, 0, 1) if each == axis else (1, 1, 0, 1) for each in spatial]
+    return (
+        ((*shape[:axis], max(shape[axis], 2), *shape[axis + 1 :]), _params(windows, False)) if axis in spatial else None
+    )
 
 
 def _wide(draw: Draw, shape: list[int], axis: int, mood: Mood) -> Window:

@@ -4,7 +4,7 @@ from math import prod
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.family import Sweep, leaves_alone, wide_amount
 from opconform.conformance.generate.focus import Mood
-from opconform.oracle import DType, Op, Params
+from opconform.oracle import DType, Op, Params, Shape
 
 
 def ranks(op: Op) -> Sequence[int]:
@@ -48,6 +48,26 @@ def _blocks(draw: Draw, op: Op, shape: list[int], mood: Mood) -> list[int]:
 
 def _any_rank(op: Op) -> bool:
     return any(parameter.name == "block_shape" for parameter in op.parameters)
+
+
+def usual(op: Op, shape: Shape) -> list[tuple[Shape, Params]]:
+    return [_evenly(op, shape, [block, block], margin) for block, margin in ((2, 0), (2, 2), (3, 0), (4, 0))]
+
+
+def along(op: Op, shape: Shape, axis: int) -> tuple[Shape, Params] | None:
+    if _any_rank(op):
+        return _evenly(op, shape, [1] * (axis - 1) + [2], 0) if axis else None
+    return _evenly(op, shape, [2, 2], 0) if axis == 2 else None
+
+
+def _evenly(op: Op, shape: Shape, blocks: list[int], margin: int) -> tuple[Shape, Params]:
+    """As a dilated convolution has it: the margins make up what the blocks do not divide."""
+    block_param = {"block_shape": blocks} if _any_rank(op) else {"block_size": blocks[0]}
+    sizes = zip(shape[1:], blocks, strict=False)
+    if op.name.startswith("space"):
+        return shape, block_param | {"paddings": [[margin, margin + -(n + 2 * margin) % block] for n, block in sizes]}
+    crops = [[margin, margin + n % 2 * (block > 1)] for n, block in sizes]
+    return (shape[0] + -shape[0] % prod(blocks), *shape[1:]), block_param | {"crops": crops}
 
 
 def sweep(op: Op) -> Sweep:

@@ -6,7 +6,7 @@ import numpy as np
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.family import Sweep, leaves_alone, wide_amount
 from opconform.conformance.generate.focus import Mood
-from opconform.oracle import DType, Op, Params
+from opconform.oracle import DType, Op, Params, Shape
 
 _SCALES = (0.3, 0.5, 0.7, 1.0, 1.1, 1.2, 1.3, 1.5, 1.7, 1.9, 2.0, 2.1, 2.3, 2.5, 3.0, 1 / 3, 10 / 3)
 
@@ -62,6 +62,20 @@ def _traps(centre: float) -> list[list[tuple[int, int]]]:
     )
     groups = [np.argwhere(((np.floor(at * step) != rival) & (o < outputs)).any(axis=2)) + 1 for rival in rivals]
     return [[(n, size) for n, size in group.tolist()] for group in groups if len(group)]
+
+
+def usual(op: Op, shape: Shape) -> list[tuple[Shape, Params]]:
+    by_factor = ((2, False), (2, True), (3, False), (4, False), (0.5, False), (1.5, True))
+    calls = [
+        ([int(n * factor) for n in shape[2:]], [float(factor)] * 2 if given else None) for factor, given in by_factor
+    ]
+    calls.append(([2 * n - 1 for n in shape[2:]], None))  # as a feature pyramid has it
+    return [(shape, {"output_size": sizes, "scales": scales}) for sizes, scales in calls]
+
+
+def along(op: Op, shape: Shape, axis: int) -> tuple[Shape, Params] | None:
+    sizes = [n + (k == axis) * (n if n < 1000 else -n // 2) for k, n in enumerate(shape)]
+    return (shape, {"output_size": sizes[2:], "scales": None}) if axis >= 2 else None
 
 
 def sweep(op: Op) -> Sweep:

@@ -1,0 +1,138 @@
+"""Maps where each finding of an op occurs, and keeps a named cause only if it predicts fresh cases there."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from opconform.conformance.case import Case
+from opconform.conformance.conditions import holds
+from opconform.conformance.explain.cause import (
+    INTERMITTENT,
+    MARKED,
+    STATEFUL,
+    UNKNOWN,
+    observation_of,
+    unknown_cause,
+)
+from opconform.conformance.explain.exploration import Explorer, Sample
+from opconform.conformance.explain.finding import HANG_PROBE, Finding, explained
+from opconform.conformance.explain.observation import Fit
+from opconform.conformance.explain.rules import Rule
+from opconform.conformance.verdict import WRONG_RESULT
+from opconform.conformance.workers.examiner import Examiner
+from opconform.conformance.workers.subject import Trial
+
+_COSTS = {"crash": 3, "accepted": 3, "hang": 12}  # beyond a small call
+_COST_OF_EATING_MEMORY = 60
+# Of the cases on its path that a cause would change, the share that must fail: if it affects all elements, or some.
+_LEAST_PREDICTED = {True: 0.8, False: 0.4}
+_MOST_STRAYS = 1 / 12  # of its failures, those on its path that it does not give
+_MOST_PREDICTED_ELEMENTS = 20_000  # a larger pass of the run is not held against a cause, to save time
+_MOSTLY, _NEGLIGIBLE = 0.8, 1 / 6
+
+
+def map_findings(examiner: Examiner, findings: list[Finding], passes: Sequence[Case]) -> None:
+    """A finding whose cause does not stand the test becomes part of the one that has no name."""
+    for finding in [each for each in findings if each.cause.rules]:
+        if not _Mapper(examiner, finding, findings).confirm_cause(passes):
+            _unname(examiner, finding, findings)
+    for finding in [each for each in findings if not each.cause.rules]:
+        _Mapper(examiner, finding, findings).explore(passes)
+    unnamed = next((each for each in findings if each.cause.id == UNKNOWN), None)
+    if unnamed and (parts := [each for each in findings if each.cause.rules and _is_part_of(each, unnamed)]):
+        for finding in parts:
+            _unname(examiner, finding, findings)
+        _Mapper(examiner, unnamed, findings).explore(passes)
+
+
+def _is_part_of(named: Finding, unnamed: Finding) -> bool:
+    """A rule may fit a few cases of a fault by chance. Those then lie where the fault's other failures do."""
+    region = unnamed.region
+    if region is None or not region.confirmed or region.rate < _MOSTLY or unnamed.count < _NEGLIGIBLE * named.count:
+        return False
+    return sum(holds(region.condition, case) for case in named.members) >= _MOSTLY * len(named.members)
+
+
+def _unname(examiner: Examiner, finding: Finding, findings: list[Finding]) -> None:
+    finding.cause, finding.path = unknown_cause(finding.smallest.verdict), None
+    unnamed = next(each for each in findings if each.key == finding.key)
+    for other in [each for each in findings if each.key == finding.key and each is not unnamed]:
+        findings.remove(other)
+        unnamed.members += other.members
+        unnamed.count += other.count
+    unnamed.symptoms = None
+    for case in [unnamed.smallest.case, *unnamed.members]:
+        if (trial := examiner.trial(case)).verdict.fails:
+            unnamed.note(trial)
+
+
+class _Mapper:
+    def __init__(self, examiner: Examiner, finding: Finding, findings: Sequence[Finding]) -> None:
+        self.examiner, self.finding, self.findings = examiner, finding, findings
+        self.subject, self.hangs = examiner.subject, finding.smallest.verdict.kind == "hang"
+        self.wrong_results: list[Trial] = []
+        self.strays: list[Case] = []
+
+    def explore(self, passes: Sequence[Case]) -> Explorer | None:
+        finding, smallest = self.finding, self.finding.smallest.case
+        repeatable = finding.cause.id not in (INTERMITTENT, STATEFUL) and finding.smallest.verdict.kind != "expected"
+        if not repeatable or (smallest.before and not smallest.broken and not self.hangs):
+            return None
+        # A worker may have died in an earlier call of a case, so only those with none say where it does.
+        failures = [case for case in finding.members if not case.before or finding.kinds.isdisjoint(("crash", "hang"))]
+        samples = [Sample(case.relaid(case.layouts, ()), True) for case in (smallest, *failures)]
+        samples += [Sample(case, False) for case in passes if bool(case.broken) == bool(smallest.broken)]
+        explorer = Explorer(samples, self._probe, self.subject.declaration.ops[smallest.op])
+        too_slow = self.hangs and not any(self._probe(case)[0] is False for case in passes[:3])
+        finding.region = explorer.explore(rounds=0 if too_slow else 3 if smallest.size > 2**28 else 6)
+        return explorer
+
+    def confirm_cause(self, passes: Sequence[Case]) -> bool:
+        finding = self.finding
+        with self.examiner.spending(0.6):
+            explorer = self.explore(passes)
+        if explorer is None or finding.cause.id in MARKED:  # our marker in a result is proof by itself
+            return True
+        rule, whole = self._as_written()
+        most = max(_MOST_PREDICTED_ELEMENTS, 4 * finding.smallest.case.size)
+
+        def relevant(sample: Sample) -> bool:
+            return sample.failed or (not sample.case.giant and sample.case.size <= most and rule.changes(sample.case))
+
+        finding.would_change = rule.changes
+        path = finding.path = explorer.explore(relevant, rounds=4)
+        strays = sum(holds(path.condition, case) for case in self.strays)
+        return path.inside[0] > 3 and path.rate >= _LEAST_PREDICTED[whole] and strays <= _MOST_STRAYS * path.inside[0]
+
+    def _as_written(self) -> tuple[Rule, bool]:
+        """The rule, cut down to the variant that the kernel follows, and whether it does so in every element."""
+        rule = self.finding.cause.rules[0]
+        seen = [observation_of(trial, self.subject) for trial in [self.finding.smallest, *self.wrong_results[:24]]]
+        if rule.piecemeal:
+            return rule, False
+        variants = [replace(rule, variants=[each], loose=None) for each in rule.variants]
+        fits = [Counter(each.fit(variant) for each in seen) for variant in variants]
+        best = max(range(len(variants)), key=lambda k: 2 * fits[k][Fit.WHOLE] + fits[k][Fit.PART])
+        return variants[best], fits[best][Fit.WHOLE] >= 0.9 * len(seen)
+
+    def _probe(self, case: Case) -> tuple[bool | None, float]:
+        if not self.examiner.takes(case):
+            return None, -1
+        trial = self.examiner.trial(case, seconds=HANG_PROBE * (1 + case.size / 2000) if self.hangs else None)
+        cost = _COST_OF_EATING_MEMORY if trial.outcome.killer == "memory-limit" else _COSTS.get(trial.verdict.kind, 0)
+        failed = self._is_ours(trial) or None if trial.verdict.fails else False if trial.verdict.judged else None
+        return failed, cost + self.subject.dearness - 1
+
+    def _is_ours(self, trial: Trial) -> bool:
+        if self.subject.excuse(*trial):
+            return False
+        owner = explained(trial, self.findings, self.subject)
+        owner = owner or next((each for each in self.findings if not each.cause.rules and each.resembles(trial)), None)
+        if owner is None and trial.verdict.kind in WRONG_RESULT:
+            self.strays.append(trial.case)
+        if owner is not self.finding:
+            return False
+        self.finding.note(trial)
+        self.finding.narrow(trial, self.subject)
+        self.wrong_results += [trial] * (trial.verdict.kind in WRONG_RESULT)
+        return True

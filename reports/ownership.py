@@ -1,0 +1,37 @@
+"""Tells the files that opconform wrote from the user's own, so that an output folder loses nothing."""
+
+import errno
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+PREVIOUS = "results.previous.json"
+_HEAD = 4096  # bytes that are enough to recognise a file
+
+# What the start of each file of a report holds, in every release.
+REPORT_FILES = {
+    **dict.fromkeys(["results.json", PREVIOUS], rb'\A\{\s*"version": ?1,\s*"complete": ?\w+,\s*"incomplete"'),
+    "report.html": rb"<title>opconform report</title>",
+    "report.md": rb"\A## opconform\r?\n\r?\n\*\*",
+    "junit.xml": rb'<testsuites name="opconform"',
+}
+
+
+def is_ours(path: Path, mark: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return re.search(mark, file.read(_HEAD)) is not None
+
+
+def refuse_to_overwrite(folder: Path, marks: Mapping[str, bytes]) -> None:
+    """Raises FileExistsError if one of the named files is there, and does not hold its mark."""
+    for name, mark in marks.items():
+        path = folder / name
+        if path.exists() and path.stat().st_size and not is_ours(path, mark):
+            raise not_ours(path)
+
+
+def not_ours(path: Path) -> FileExistsError:
+    advice = "opconform did not write this, so it will not overwrite it; move it, or write somewhere else"
+    return FileExistsError(errno.EEXIST, advice, str(path))
