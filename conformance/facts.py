@@ -170,9 +170,10 @@ _FOLDS: dict[str, Callable[[list[Any]], Any]] = {
     "min": min,
     "max": max,
     "prod": prod,
+    "len": len,
     "equal": lambda values: len(set(values)) == 1,
 }
-_FOLDED = r"(min|max|prod|equal)\((\w+)(?:\[(-?\d{1,3})?:(-?\d{1,3})?])?\)"
+_FOLDED = r"(min|max|prod|len|equal)\((\w+)(?:\[(-?\d{1,3})?:(-?\d{1,3})?])?\)"
 _LISTS = {"shape", "output_shape", "spatial"} | (PARAMETERS - {"value"})
 
 

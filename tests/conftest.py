@@ -31,6 +31,12 @@ def replication_pad1d(input, *, padding):
 {fault}
     return output
 """
+SWAPPED = "output = input.take(np.clip(np.arange(n + sum(padding)) - padding[1], 0, n - 1), -1)"
+
+
+def pad_case(width):
+    input = {"dtype": "float32", "data": [list(range(width))]}
+    return {"op": "replication_pad1d", "params": {"padding": [1, 0]}, "inputs": {"input": input}}
 
 
 class Project:

@@ -155,6 +155,31 @@ def test_compare_names_the_cause(project, input, output, said):
     assert said in _compare(project, "--input", "x.npy", "--output", "y.npy", status=1)["cause"]
 
 
+def test_compare_judges_indices_that_are_beside_the_output_or_says_that_it_did_not(project):
+    output, indices = evaluate("max_pool2d", X, **POOL)
+    np.savez(project.path / "all.npz", input=X, output=output, indices=indices * 0)
+    np.savez(project.path / "values.npz", input=X, output=output)
+    assert _compare(project, "--input", "all.npz", "--output", "all.npz", status=1)["kind"] == "index"
+    assert _compare(project, "--input", "all.npz", "--output", "values.npz")["not_judged"] == ["indices"]
+
+
+@pytest.mark.parametrize(("input", "output"), [("int8", "uint8"), ("float32", "bfloat16"), ("float16", "int16")])
+def test_compare_takes_no_dtype_for_another(project, input, output):
+    for name, dtype in (("x.npy", input), ("y.npy", output)):
+        np.save(project.path / name, np.zeros((1, 1, 1), getattr(ml_dtypes, dtype, dtype)))
+    said = _compare(project, "--input", "x.npy", "--output", "y.npy", params={"kernel_size": 1}, status=1)
+    assert said["message"] == f"output is {output}, not {input}"
+
+
+@pytest.mark.parametrize("dtype", ["float8_e5m2", "float8_e4m3fn", "bfloat16"])
+def test_compare_reads_narrow_floats(project, dtype):
+    onnx, x = pytest.importorskip("onnx"), X.astype(getattr(ml_dtypes, dtype))
+    output = evaluate("max_pool2d", x, **POOL)[0]
+    onnx.save_tensor(onnx.numpy_helper.from_array(x), project.path / "x.pb")
+    np.save(project.path / "y.npy", output)
+    assert _compare(project, "--input", "x.pb", "--output", "y.npy")["call"].startswith(f"max_pool2d({dtype}")
+
+
 def test_compare_unpickles_nothing(project):
     class Payload:
         def __reduce__(self):
@@ -191,7 +216,17 @@ def test_exported_vectors_come_back_and_are_judged(project):
     models = sorted((project.path / "v" / "onnx").glob("*/model.onnx"))
     for path in models:
         onnx.checker.check_model(path)
-    assert f"{len(models)} cases judged, 0 failed" in project("compare", "v", "--output", "v/onnx", status=1)
+    assert f"{len(models)} cases judged, 0 failed" in project("compare", "v", "--output", "v/onnx")
+    pool = next(path.parent / "test_data_set_0" for path in models if "pool" in path.parent.name)
+    case = next(
+        each for each in json.loads((project.path / "v/cases.json").read_text()) if each["id"] == pool.parent.name
+    )
+    dumps = ("--input", pool / "input_0.pb", "--output", pool / "output_0.pb", "--indices", pool / "output_1.pb")
+    assert _compare(project, *dumps, params=case["params"])["conforms"]
+    (pool / "output_1.pb").unlink()
+    assert "1 have no indices" in project("compare", "v", "--output", "v/onnx")
+    shutil.rmtree(pool.parent / "test_data_set_0")
+    assert "1 have no output" in project("compare", "v", "--output", "v/onnx", status=1)
     victim = project.path / "v" / "npz" / "max_pool2d-0001.npz"
     with np.load(victim) as arrays:
         np.save(victim.with_suffix(".indices.npy"), arrays["indices"] + 1)

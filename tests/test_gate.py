@@ -8,14 +8,13 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import ROOT, SWAPPED
 
 import opconform
 from opconform.oracle import OPS
 from opconform.reports.model import traits
 
 WIDE_IS_WRONG = "if n > 16: output[..., -1] = output[..., 0]"
-SWAPPED = "output = input.take(np.clip(np.arange(n + sum(padding)) - padding[1], 0, n - 1), -1)"
 
 
 def test_the_default_gate_is_green_and_says_what_did_not_run(project):
@@ -29,7 +28,8 @@ def test_the_default_gate_is_green_and_says_what_did_not_run(project):
 
 
 @pytest.mark.parametrize(
-    ("backend", "examples"), [("oracle", 30), ("onnxruntime", 40), ("jax", 2), ("tensorflow", 30), ("torch-compile", 1)]
+    ("backend", "examples"),
+    [("oracle", 30), ("onnxruntime", 40), ("jax", 16), ("tensorflow", 30), ("torch-compile", 1)],
 )
 def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, examples):
     pytest.importorskip({"oracle": "numpy", "torch-compile": "torch"}.get(backend, backend))
@@ -67,7 +67,7 @@ def test_two_causes_are_two_findings_and_each_replays(project):
 def test_a_fault_with_no_rule_is_not_guessed_at(project):
     kernel = project.backend("if n >= 16: output = output * 3 + 1")
     (finding,) = project.run("--backend", kernel, "--examples", 200, status=1)["findings"]
-    assert (finding["cause_id"], "only W >= 16" in finding["where"]) == ("unknown", True)
+    assert (finding["cause_id"], "W >= 16" in finding["where"]) == ("unknown", True)
 
 
 def test_a_refused_class_comes_with_the_line_that_declares_it(project):
@@ -76,7 +76,7 @@ def test_a_refused_class_comes_with_the_line_that_declares_it(project):
     line = finding["hint"].partition(": ")[2].replace("DOMAIN =", "DOMAIN |=")
     results = project.run("--backend", project.backend(refusal, line), "--examples", 200)
     assert results["summary"]["cases"] == 200
-    assert results["backends"][0]["ops"]["replication_pad1d"]["left_out"]["padding"] > 0
+    assert results["backends"][0]["ops"]["replication_pad1d"]["left_out"]["min(padding)"] > 0
 
 
 def test_checking_nothing_fails(project):
@@ -238,6 +238,33 @@ def test_the_pytest_suite(project):
     assert "the two sides of each pad or crop are swapped" in (project.path / "junit.xml").read_text()
     assert "1 failed" in pytest_says("--lf", "-x", "test_mine.py")
     assert "1 passed, 1 deselected" in pytest_says("-k", "float32", "--opconform-seed", "3", "test_mine.py")
+
+
+def test_the_pytest_suite_in_a_class_with_pytest_s_path_and_root(project):
+    for folder in ("src", "tests"):
+        (project.path / folder).mkdir()
+    project.write("src/helper.py", "")
+    project.write("pytest.ini", "[pytest]\npythonpath = src\n")
+    project.write("opconform.toml", 'dtypes = ["float32"]\n')
+    project.backend("", "import helper", name="tests/kernel.py")
+    suite = "import opconform\nclass TestPads:\n    test_pad = opconform.suite('kernel.py', examples=20)\n"
+    test = project.path / project.write("tests/test_mine.py", suite)
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", test], cwd=project.path.parent, capture_output=True, text=True
+    )
+    assert " 1 passed" in done.stdout
+
+
+def test_a_per_shape_plan_keeps_to_its_shapes_and_varies_the_values(project):
+    noting = "print(input.dtype, input.shape, input.strides, padding, file=open('shapes', 'a'))"
+    results = project.run("--backend", project.backend(noting, "SHAPES = 12"), "--dtype", "int32")
+    assert len({line for line in (project.path / "shapes").read_text().splitlines() if "int32" in line}) == 12
+    about = results["backends"][0]["ops"]["replication_pad1d"]
+    assert (results["summary"]["cases"], "values: extremes" in about["missed"], bool(about["missed"])) == (
+        192,
+        False,
+        True,
+    )
 
 
 def test_help_and_the_plugin_import_nothing_heavy():

@@ -1,13 +1,16 @@
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
-from opconform.conformance.backends.declaration import Support
+from opconform.conformance.backends.declaration import Declaration, Support
+from opconform.conformance.facts import fact
 from opconform.conformance.generate.coverage import classes_met, classes_of
 from opconform.conformance.generate.giants import giant_case
 from opconform.conformance.generate.streams import Index, Stream, draft_at
-from opconform.conformance.run.units import Cursor, Unit
+from opconform.conformance.run.settings import Settings
+from opconform.conformance.run.units import Cursor, Unit, units_for
 from opconform.oracle import DTYPES, OPS
 
 
@@ -24,7 +27,9 @@ def test_a_standard_run_meets_every_class_but_those_of_deep(name):
     op = OPS[name]
     scanned = _scan(op, Stream.REGULAR, 854) + _scan(op, Stream.LARGE, 9) + _scan(op, Stream.INVALID, 37)
     met = {each for _, draft, case in scanned for each in classes_met(case, draft)}
-    assert set(classes_of(op)) - met == {"size: past 2**31", "size: past 2**32", "sweep: every small case"}
+    assert set(classes_of(op)) - met == {"size: past 2**31", "size: past 2**32", "sweep: every small case"} | (
+        set() if op.forward else {"size: axis past 2**24"}
+    )
 
 
 @pytest.mark.parametrize("op", OPS.values(), ids=str)
@@ -67,3 +72,22 @@ def test_giants_pass_their_power_and_take_no_memory(power):
         case = giant_case(op, DTYPES["float16"], power, 0)
         assert 2**power < case.size < 2 ** (power + 1)
         assert sum(len(tensor.data) for tensor in case.inputs.values()) < 2**20
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_standard_run_takes_every_usual_window_in_each_dtype_layout_and_parity(seed):
+    op = OPS["max_pool2d"]
+    declaration = Declaration({op: Support.of_everything(op)}, "numpy", "cpu", False, {}, "", 5, 1)
+    met = {
+        (
+            case.dtype,
+            fact(case, "strides"),
+            case.shape[-1] % 2,
+            *(case.params[k][0] for k in ("kernel_size", "stride", "padding")),
+        )
+        for unit in units_for(op, declaration, Settings(seed=seed))
+        for case in (draft.case for _, draft in unit.scan(declaration.ops[op], Cursor(), Counter()))
+        if unit.stream == Stream.USUAL
+    }
+    paths = product(op.dtypes, ("contiguous", "channels_last"), (0, 1), [(3, 2, 1), (3, 2, 0), (2, 2, 0), (3, 1, 1)])
+    assert met >= {(*path, *window) for *path, window in paths}

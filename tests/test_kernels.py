@@ -1,8 +1,11 @@
 """Our CUDA source, under emulation and under NVRTC. test_gpu.py has what needs a real GPU."""
 
+import ctypes
+import importlib.util
 import re
 from collections import Counter
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,12 +14,13 @@ import opconform
 from opconform import gpu_impl
 from opconform.conformance.backends.declaration import Support
 from opconform.conformance.bench.workloads import BUILT_IN, perturbed, read_workloads
+from opconform.conformance.case import hollow
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.memory import Placement
 from opconform.conformance.run.units import Cursor, Unit
 from opconform.conformance.strategies import _call
 from opconform.gpu_impl import dispatch, job
-from opconform.gpu_impl.cache import KERNELS
+from opconform.gpu_impl.cache import KERNELS, definitions, translation_unit
 from opconform.gpu_impl.dispatch import Traced
 from opconform.gpu_impl.emulation import HostArray
 from opconform.oracle import DTYPES, OPS
@@ -96,6 +100,40 @@ def test_nvrtc_compiles_every_source_path_and_dtype():
     kernels.add(copy_into(job.Operand("float32", (2**31, 2), (1, 2**31)), (0, 1)).kernel)
     assert {kernel.source for kernel in kernels} == {path.name for path in KERNELS.glob("*.cu")}
     assert all(nvrtc.cubin(kernel, "90").read_bytes().startswith(b"\x7fELF") for kernel in kernels)
+
+
+def _nvrtc_12():
+    """CUDA 13 has dropped sm_70, so the older compiler is called directly."""
+    found = importlib.util.find_spec("nvidia.cuda_nvrtc")
+    if found is None:
+        pytest.skip("NVRTC 12 is not installed")
+    folder = Path(found.submodule_search_locations[0]) / "lib"
+    ctypes.CDLL(str(next(folder.glob("libnvrtc-builtins.so.12*"))), ctypes.RTLD_GLOBAL)
+    return ctypes.CDLL(str(folder / "libnvrtc.so.12"))
+
+
+@pytest.mark.parametrize("architecture", [70, 72, 75, 80, 86, 87, 89, 90, 100, 120])
+def test_every_architecture_from_sm_70_compiles(architecture):
+    """Each template, for elements of two bytes and of four, since only those have instructions of their own."""
+    nvrtc, kernels = _nvrtc_12(), {}
+    for kernel, draft in _reached().values():
+        for name in ("float16", "bfloat16", "float32"):
+            case = draft.case
+            other = hollow(
+                case.op,
+                DTYPES[name],
+                case.shape,
+                case.forward_params | ({"value": 0} if "value" in case.params else {}),
+            )
+            kernels.setdefault((kernel.name, name), _kernel(other.relaid(case.layouts, ())))
+    for kernel in kernels.values():
+        program, options = (
+            ctypes.c_void_p(),
+            [f"-arch=sm_{architecture}", "--std=c++17", f"-I{KERNELS}", *definitions(kernel)],
+        )
+        nvrtc.nvrtcCreateProgram(ctypes.byref(program), translation_unit(kernel).encode(), b"test.cu", 0, None, None)
+        words = (ctypes.c_char_p * len(options))(*(each.encode() for each in options))
+        assert nvrtc.nvrtcCompileProgram(program, len(options), words) == 0, kernel.expression
 
 
 def test_an_out_that_overlaps_the_input():

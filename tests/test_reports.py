@@ -112,6 +112,7 @@ def test_diff(project):
 def test_other_versions_of_a_backend_stand_side_by_side():
     other = copy.deepcopy(RESULTS)
     other["backends"][0]["versions"], other["runs"][0]["fingerprint"] = {"numpy": "0.1"}, "other"
+    other["runs"][0]["seed"] += 1
     merged = merge([RESULTS, other])
     assert [each["name"] for each in merged["backends"]] == [
         "buggy_pool.py",

@@ -10,7 +10,7 @@ import time
 
 import psutil
 import pytest
-from test_gate import SWAPPED
+from conftest import SWAPPED, pad_case
 
 from opconform.conformance.workers import pulse
 from opconform.reports import write
@@ -26,14 +26,7 @@ MISBEHAVIOURS = {
 
 
 def _cases(*widths):
-    return [
-        {
-            "op": "replication_pad1d",
-            "params": {"padding": [1, 0]},
-            "inputs": {"input": {"dtype": "float32", "data": [list(range(n))]}},
-        }
-        for n in widths
-    ]
+    return list(map(pad_case, widths))
 
 
 @pytest.mark.parametrize("name", MISBEHAVIOURS)
@@ -56,13 +49,13 @@ def test_eating_memory_costs_one_case(project):
     assert (results["summary"]["conforms"], "GiB of memory" in results["findings"][0]["cause"]) == (2, True)
 
 
-@pytest.mark.parametrize(("signal_name", "status"), [("SIGKILL", 0), ("SIGSEGV", 1)])
+@pytest.mark.parametrize(("signal_name", "status"), [("SIGKILL", 5), ("SIGSEGV", 1)])
 def test_a_giant_that_the_system_kills_for_its_memory_is_skipped(project, signal_name, status):
     kernel = project.backend(f"if input.size > 9: os.kill(os.getpid(), signal.{signal_name})", "import signal")
     small, giant = _cases(2, 2)
     giant["inputs"]["input"] |= {"shape": [2**13, 2**13], "data": [1, 2, 3], "repeat": True}
     results = project.run("--backend", kernel, "--cases", project.write("cases.json", [small, giant]), status=status)
-    assert (results["summary"]["conforms"], results["summary"]["skipped"]) == (1, 1 - status)
+    assert (results["summary"]["conforms"], results["summary"]["skipped"]) == (1, status == 5)
 
 
 def test_a_slow_first_call_is_no_hang(project):
@@ -156,6 +149,40 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_run(project):
         said = process.communicate()
     assert process.returncode == 1, said
     assert _essence(project.results()) == _essence(serial)
+
+
+@pytest.mark.parametrize("victim", ["scheduler", "worker"])
+def test_a_cluster_that_is_lost_leaves_a_report(project, victim):
+    """The scheduler is barred from importing opconform, and the backend needs a package with no `__init__.py`."""
+    pytest.importorskip("distributed")
+    (project.path / "loose").mkdir()
+    project.write("loose/part.py", "")
+    kernel, address = project.backend("", "import loose.part"), project.path / "address.json"
+    barred = "import sys; sys.modules['opconform'] = None; from distributed.cli.dask_scheduler import main; main()"
+    commands = {
+        "scheduler": ["-c", barred, "--host", "127.0.0.1", "--port", "0"],
+        "worker": ["-m", "distributed.cli.dask_worker", "--host", "127.0.0.1", "--no-nanny", "--nthreads", "1"],
+    }
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": project.path.parent}
+    cluster = {
+        name: subprocess.Popen([sys.executable, *words, "--no-dashboard", "--scheduler-file", address], **quiet)
+        for name, words in commands.items()
+    }
+    try:
+        while not address.exists() or not address.read_text().endswith("}"):
+            assert cluster["scheduler"].poll() is None
+            time.sleep(0.05)
+        scheduler = json.loads(address.read_text())["address"]
+        process, _ = _started(project, "--backend", kernel, "--examples", 10**6, "--scheduler", scheduler)
+        cluster[victim].kill()
+        out, err = process.communicate(timeout=90)
+    finally:
+        for each in cluster.values():
+            each.kill()
+            each.wait()
+    assert (process.returncode, err) == (2, "")
+    assert out.splitlines()[-1].startswith("INCOMPLETE (the Dask ")
+    assert project.results()["summary"]["cases"] >= 1000
 
 
 def test_max_time_is_spread_over_the_ops(project):

@@ -23,6 +23,7 @@ from opconform.oracle.pointwise import Pointwise
 
 UNKNOWN, WRONG_SHAPE, INTERMITTENT, STATEFUL = "unknown", "wrong-shape", "intermittent", "state-left-over"
 _LEAST_SUPPORT = 3
+_MOST_MISFITS = 16  # that are each held against every other rule
 _LARGEST_VARIED = 5000  # elements; a larger case is confirmed on other values alone
 MARKED = ("gradient-not-cleared", "unwritten", "reads-outside")
 _IN_PART = ", on some elements only, as when a vector body and a scalar tail follow different rules"
@@ -100,7 +101,7 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
     """`others` are failures that may share the cause."""
     observed = partial(observation_of, subject=subject)
     first = observed(smallest)
-    candidates = [rule for rule in RULES.values() if first.fit(rule)]
+    candidates = [rule for rule in RULES.values() if rule.id not in MARKED and first.fit(rule)]
     near, far = (
         [*filter(None, map(attempt, islice(cases(smallest.case), 200 // subject.dearness)))]
         for cases in (_nearby_cases, _unrelated_cases)
@@ -110,7 +111,7 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
     alike = [trial for trial in others if trial.case.dtype is smallest.case.dtype]  # or it may be another kernel's
     trials = [*alike, *near, *(trial for trial in far if general or trial.verdict.fails)]
     failing = [observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant]
-    unnamed = _marked_cause(failing, smallest) or unknown_cause(smallest.verdict)
+    unnamed = marked_cause(failing) or unknown_cause(smallest.verdict)
     if not candidates:
         return unnamed
     fits = {rule.id: [each.fit(rule) for each in failing] for rule in candidates}
@@ -123,7 +124,8 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
     misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
     if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], misfits, len(failing) // 12):
         return unnamed
-    imitated = [each for marker in unnamed.rules for each in misfits if _marked_in_place_of(best[0], marker, each)]
+    marker = RULES.get(unnamed.id)
+    imitated = [each for each in misfits if marker and _marked_in_place_of(best[0], marker, each)]
     if len(imitated) >= _LEAST_SUPPORT:
         return unnamed
     if len(best) > 1:  # a rule that allows a range of results gives way to one that states the bits
@@ -146,11 +148,12 @@ def giving_whole(rules: Sequence[Rule], failure: Observation) -> list[Rule]:
     return [rule for rule in rules if failure.fit(rule) is Fit.WHOLE] or list(rules)
 
 
-def _marked_cause(failing: Sequence[Observation], smallest: Trial) -> Cause | None:
-    """Our marker in a result is proof by itself, even if other cases show memory that the backend had used."""
+def marked_cause(failing: Sequence[Observation]) -> Cause | None:
+    """Our marker in a result is proof by itself. Other failures show memory that the backend had used, which no
+    rule can predict, so the cause has none."""
     for rule in (RULES[name] for name in MARKED):
-        if (support := sum(bool(each.fit(rule)) for each in failing)) >= _LEAST_SUPPORT:
-            return cause_from([rule], smallest.case, support)
+        if sum(bool(each.fit(rule)) for each in failing) >= _LEAST_SUPPORT:
+            return Cause(rule.id, rule.says)
     return None
 
 
@@ -164,7 +167,9 @@ def _marked_in_place_of(rule: Rule, marker: Rule, failure: Observation) -> bool:
 
 def _too_many_unexplained(rule: Rule, misfits: Sequence[Observation], allowed: int) -> bool:
     """A failure that the rule does not give counts against it, unless a second fault accounts for the rest."""
-    others = list(RULES.values())
+    others = [other for other in RULES.values() if misfits and other.applies(misfits[0].case.op)]
+    step = len(misfits) // _MOST_MISFITS + 1
+    misfits, allowed = misfits[::step], allowed // step
     for each in misfits:
         second = next((other for other in others if each.explained_by([rule, other])), None)
         if second:

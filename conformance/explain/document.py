@@ -13,6 +13,7 @@ from opconform.conformance.verdict import WRONG_RESULT
 from opconform.conformance.workers.examiner import Examiner
 
 _PRECISE = 0.75  # the share of a region that has to fail for it to be stated without reference to the cause
+_EXACT = 0.97
 _LEAST_FOR_SYMPTOMS = 12  # failures
 
 
@@ -25,7 +26,7 @@ def finding_document(examiner: Examiner, finding: Finding) -> dict[str, Any]:
         "key": repr(finding.key),
         "origin": list(finding.origin),
         "count": max(finding.count, 1),
-        "where": where + ["a result that this cause would change"] * by_cause,
+        "where": where + ["values or sizes that this cause affects"] * by_cause,
         "when": dict(region.condition) if region and confirmed else {},
         "region": {
             "confirmed": confirmed,
@@ -73,9 +74,12 @@ def _narrowest(examiner: Examiner, finding: Finding, symptoms: list[str]) -> dic
         "symptoms": symptoms,
         "when": dict(region.condition) if region else {},
     }
+    if rules and region and not (region.confirmed and region.rate >= _EXACT and not region.outside[0]):
+        # The rule is narrow already, and a path that is only near the kernel's own would fail on another seed.
+        entry["when"] = {name: test for name, test in region.condition.items() if name in ("dtype", "route")}
     if not wrong_result and len(heads := {_head(each, trial.verdict.kind) for each in finding.messages}) == 1:
         entry["message"] = heads.pop()
-    if wrong_result and not rules and region and not trial.case.giant:
+    if wrong_result and finding.cause.id == UNKNOWN and region and not trial.case.giant:
         digest = result_digest(trial.outcome)
         entry["gives"] = digest if result_digest(examiner.trial(trial.case, fresh=True).outcome) == digest else ""
     return {key: value for key, value in entry.items() if value}

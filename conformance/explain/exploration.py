@@ -8,14 +8,15 @@ from opconform.conformance.backends.declaration import Support
 from opconform.conformance.case import Case
 from opconform.conformance.conditions import Condition, about_values, holds
 from opconform.conformance.explain import mutations
-from opconform.conformance.explain.features import facts_for, value_of
+from opconform.conformance.explain.features import facts_for, is_of_values, value_of
 from opconform.conformance.explain.region import Region, learn
 from opconform.conformance.generate.draw import Seeded
 
-_MOST_ROUNDS = 6
-_EFFORT = 160  # for a round, where a small call is 1. It is counted, not timed, so that a region is reproducible.
-_ELEMENTS_PER_EFFORT = 8000
-_MOST_PROPOSED = 400  # for a round
+_EFFORT = 90  # for a round, where a small call is 1. It is counted, not timed, so that a region is reproducible.
+_ELEMENTS_PER_EFFORT = 100_000
+_MOST_PROPOSED = 240  # for a round
+_FAR = ("", "")  # the side of the cases that fail several tests
+_NEARLY_ALL = 0.98
 _LEAST_FAILURES, _LEAST_OUTSIDE, _LEAST_RECALL = 3, 2, 0.95
 
 
@@ -48,64 +49,83 @@ class Explorer:
         self._first = samples[0].case
         self._draw = Seeded(f"region/{self._first.op}")
         self._costs = facts_for([sample.case for sample in samples])
+        self._tried = 0
         self._rows: dict[int, list[Any]] = {}
         self._seen = {_key(sample.case) for sample in samples}
         self._drafts = mutations.drawn(self._draw, self._first, support)
 
-    def explore(self, relevant: Callable[[Sample], bool] = lambda sample: True, rounds: int = _MOST_ROUNDS) -> Explored:
-        """Only the `relevant` cases count."""
-        samples = list(filter(relevant, self.samples))
-        region, tested = self._learnt(samples), list[Sample]()
+    def explore(self, rounds: int, among: Callable[[Case], bool] | None = None) -> Explored:
+        """With `among`, the region is a path that the kernel takes, within the cases that `among` selects."""
+        facts = [name for name in self._costs if not (among and is_of_values(name))]
+
+        def relevant(samples: Sequence[Sample]) -> list[Sample]:
+            return [each for each in samples if among is None or each.failed or among(each.case)]
+
+        samples = relevant(self.samples)
+        everywhere = _counts({}, samples)[0]
+        if among and self._tried >= _EFFORT / 2 and everywhere[0] >= _NEARLY_ALL * everywhere[1]:
+            return Explored({}, True, everywhere, (0, len(self.samples) - everywhere[1]))
+        region, tested = self._learnt(samples, facts), list[Sample]()
         confirmed: Condition | None = None
         for _ in range(rounds):
-            fresh = self._round(region, samples)
-            self.samples += fresh
-            samples += (fresh := list(filter(relevant, fresh)))
-            tested += fresh
+            self.samples += (fresh := self._round(region, samples))
+            self._tried += len(fresh)
+            samples += (counted := relevant(fresh))
+            tested += counted
             if _confirms(region.condition, tested):
                 confirmed = region.condition
-            earlier, region = region, self._learnt(samples)
-            if region.condition != earlier.condition:
-                tested = []
-            elif confirmed == region.condition or not fresh:
+            if any(holds(region.condition, case) != failed for case, failed in counted):
+                earlier, region = region, self._learnt(samples, facts)
+                tested = tested if region.condition == earlier.condition else []
+            if confirmed == region.condition or not fresh:
                 break
-        inside, outside = _counts(region.condition if confirmed is None else confirmed, samples)
-        if confirmed is None or inside[0] < _LEAST_RECALL * (inside[0] + outside[0]):
-            return Explored(region.condition, False, *_counts(region.condition, samples))
-        return Explored(confirmed, True, inside, outside)
+        condition = region.condition if confirmed is None else confirmed
+        inside, (missed, _) = _counts(condition, samples)
+        holding = confirmed is not None and inside[0] >= _LEAST_RECALL * (inside[0] + missed)
+        return Explored(condition, holding, inside, (missed, len(self.samples) - inside[1]))
 
-    def _learnt(self, samples: Sequence[Sample]) -> Region:
+    def recounted(self, explored: Explored) -> Explored:
+        """With the cases that have been tried since."""
+        inside, outside = _counts(explored.condition, self.samples)
+        holding = explored.confirmed and inside[0] >= _LEAST_RECALL * (inside[0] + outside[0])
+        return Explored(explored.condition, holding, inside, outside)
+
+    def _learnt(self, samples: Sequence[Sample], facts: Sequence[str]) -> Region:
         for case, _ in samples:
             if id(case) not in self._rows:
                 self._rows[id(case)] = [value_of(case, name) for name in self._costs]
-        columns = zip(*(self._rows[id(case)] for case, _ in samples), strict=True)
-        return learn(dict(zip(self._costs, columns, strict=True)), self._costs, [each.failed for each in samples])
+        columns = dict(zip(self._costs, zip(*(self._rows[id(case)] for case, _ in samples), strict=True), strict=True))
+        return learn({name: columns[name] for name in facts}, self._costs, [each.failed for each in samples])
 
     def _round(self, region: Region, samples: Sequence[Sample]) -> list[Sample]:
-        """Spends about half of its effort on each side."""
-        condition, fresh = region.condition, list[Sample]()
-        spent = {True: 0.0, False: 0.0}
-        for case in filter(None, islice(self._proposals(region, samples), _MOST_PROPOSED)):
-            side = holds(condition, case)
-            if spent[side] < _EFFORT / 2 and (key := _key(case)) not in self._seen:
+        """Spends half of its effort inside. The rest goes evenly to cases that fail just one test, and to others."""
+        condition, fresh, invalid = region.condition, list[Sample](), self._first.broken is not None
+        sides = [*((name,) for name in condition), *([_FAR] if condition else [])]
+        left: dict[tuple[str, ...], float] = {(): _EFFORT / 2, **dict.fromkeys(sides, _EFFORT / 2 / max(len(sides), 1))}
+        for case in filter(None, islice(self._proposals(region, samples), _MOST_PROPOSED // (1 + 4 * invalid))):
+            unmet = tuple(name for name, test in condition.items() if not holds({name: test}, case))
+            side = unmet if len(unmet) < 2 else _FAR
+            side = side if left[side] > 0 or not unmet or len(condition) > 1 else _FAR
+            if left[side] > 0 and (key := _key(case)) not in self._seen:
                 self._seen.add(key)
                 failed, cost = self._probe(case)
-                spent[side] += 1 + cost + min(case.size / _ELEMENTS_PER_EFFORT, 14 if case.size < 2**28 else 40)
+                left[side] -= 1 + cost + min(case.size / _ELEMENTS_PER_EFFORT, 7 if case.size < 2**28 else 25)
                 fresh += [] if failed is None else [Sample(case, failed)]
-            if spent[True] >= _EFFORT / 2 and (spent[False] >= _EFFORT / 2 or not condition):
+            if max(left.values()) <= 0:
                 break
         return fresh
 
     def _proposals(self, region: Region, samples: Sequence[Sample]) -> Iterator[Case | None]:
         draw, condition = self._draw, region.condition
         failures = sorted((each.case for each in samples if each.failed), key=lambda case: case.size)
+        failures = [case for case in failures if case.size <= 8 * failures[0].size + 5000]  # these are quick to try
         targets = [] if self._first.broken else draw.shuffled(list(_targets(region, samples)))
         while True:
-            parent = failures[draw.integer(0, draw.integer(0, len(failures) - 1))]  # small ones are quick to try
+            parent = draw.choice(failures)
             if targets:
                 yield mutations.aimed(draw, parent, *targets.pop())
             once = mutations.mutated(draw, parent, self._support)
-            yield once if once is None or draw.chance(0.7) else mutations.mutated(draw, once, self._support)
+            yield once if once is None or draw.chance(0.6) else mutations.mutated(draw, once, self._support)
             if not self._first.giant:
                 yield self._drawn(condition, inside=draw.chance(0.5))
 

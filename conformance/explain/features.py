@@ -15,7 +15,7 @@ from opconform.oracle import Op
 # What it costs to mention a fact, in nats. Of two that fit alike, a region takes the cheaper.
 _PLAIN, _USUAL, _RARE = 4.0, 5.0, 7.0
 _OF_EVERY_CASE = {
-    **dict.fromkeys(["dtype", "route", "constraint", "empty", "strides", "out", *OF_VALUES], _PLAIN),
+    **dict.fromkeys(["dtype", "route", "empty", "strides", "out", *OF_VALUES], _PLAIN),
     **dict.fromkeys(["rank", "aligned", "out_strides", "index_strides"], _USUAL),
     **dict.fromkeys(["channels_innermost", "layout", "elements"], _RARE),
 }
@@ -38,6 +38,8 @@ _COMPARISONS = {"min": ">=", "max": "<="}
 def facts_for(cases: Sequence[Case]) -> dict[str, float]:
     """The facts that might set some of these cases of one op apart, each with its cost."""
     op, rank = cases[0].op, min(max(len(case.shape) for case in cases), 6)
+    if cases[0].broken:  # invalid cases are too few, and too odd, to tell more by
+        return {"constraint": 0.0, "dtype": _PLAIN, "route": _PLAIN}
     found = _OF_EVERY_CASE | dict(_size_facts(op, rank))
     per_axis = []
     for parameter in (op.forward or op).parameters:
@@ -49,11 +51,16 @@ def facts_for(cases: Sequence[Case]) -> dict[str, float]:
         else:
             length = min(max(len(entries(case.params[name] or [])) for case in cases), 12)
             found |= {"scaled": _PLAIN} if parameter.kind == "scales" else {}
-            found |= dict(_list_facts(name, length))
+            found |= dict(_list_facts(name, length)) | ({} if parameter.length else {f"len({name})": _PLAIN})
             per_axis += [name] * (parameter.kind == "per_axis")
     for one, other in combinations(per_axis, 2):
         found[f"equal({one},{other})"] = _USUAL
     return found
+
+
+def is_of_values(name: str) -> bool:
+    """A kernel chooses its path by shapes, dtypes and layouts, and not by these."""
+    return name in OF_VALUES or name in ("value", "fill", "fill_class")
 
 
 def value_of(case: Case, name: str) -> Any:
@@ -78,7 +85,8 @@ def _size_facts(op: Op, rank: int) -> Iterator[tuple[str, float]]:
         yield f"shape[{axis}]", _PLAIN + k / 100
         yield f"output_shape[{axis}]", _USUAL + k / 100
         yield f"equal(shape[{axis}],output_shape[{axis}])", _RARE
-    spans = [f"{start}:" for start in range(-rank + 1, -1)] + [f":{stop}" for stop in range(-rank + 2, 0)]
+    spans = [f"{start}:" for start in range(-2, -rank, -1)] + [f":{stop}" for stop in range(-rank + 2, 0)]
+    spans += [f"{start}:{start + 2}" for start in range(-rank + 1, -2)]
     for name in ("shape", "output_shape"):
         yield from ((f"prod({name}[{span}])", _RARE - (name == "shape")) for span in spans)
         yield from ((f"prod({name})", _RARE), (f"max({name})", _RARE))
@@ -159,4 +167,4 @@ def _noun(op: Op, name: str) -> str:
     if letters and (match := re.fullmatch(r"prod\((output_)?shape\[(-\d)?:(-\d)?]\)", name)):
         span = letters[int(match[2] or 0) : int(match[3] or len(letters))]
         return ("output " if match[1] else "") + " * ".join(span)
-    return {"batch": "N", "channels": "C"}.get(name, name)
+    return {"batch": "N", "channels": "C", "fill_class": "a fill that is", "fill": "a fill of type"}.get(name, name)

@@ -8,14 +8,17 @@ from typing import Any
 from opconform.conformance.case import Case
 from opconform.conformance.explain.cause import (
     INTERMITTENT,
+    UNKNOWN,
     Cause,
     cause_from,
     confirmed_cause,
     evident_cause,
     giving_whole,
+    marked_cause,
     observation_of,
 )
 from opconform.conformance.explain.exploration import Explored
+from opconform.conformance.explain.observation import Observation
 from opconform.conformance.explain.provenance import call_text, provenance
 from opconform.conformance.explain.repro import repro
 from opconform.conformance.explain.rules import RULES
@@ -30,6 +33,7 @@ from opconform.conformance.workers.examiner import Examiner
 from opconform.conformance.workers.subject import Subject, Trial
 
 HANG_PROBE = 0.12  # seconds; what comes of shrinking with it is confirmed with a longer wait
+_MOST_OBSERVED = 20
 _COST_OF_A_WORKER = 50  # in calls
 
 
@@ -43,6 +47,8 @@ class Finding:
     symptoms: set[str] | None = None  # those that every wrong result so far has had
     kinds: set[str] = field(default_factory=set)  # of its failures
     messages: set[str] = field(default_factory=set)  # of its crashes and refusals, without figures
+    observations: list[Observation] = field(default_factory=list)  # of some of its wrong results
+    _noted: int = 0
     region: Explored | None = None
     path: Explored | None = None  # for a named cause: the region among the cases that the cause would change
     would_change: Callable[[Case], bool] = field(default=lambda case: True)
@@ -53,21 +59,29 @@ class Finding:
         case, verdict = self.smallest.case, self.smallest.verdict
         return verdict.signature, self.cause.id, case.broken is None, _dtype_class(self.smallest)
 
-    def note(self, trial: Trial) -> None:
+    def note(self, trial: Trial, subject: Subject) -> None:
         """Takes in one more of its failures."""
         verdict = trial.verdict
         self.kinds.add(verdict.kind)
         if verdict.kind not in WRONG_RESULT:
             self.messages.add(without_figures(verdict.message))
-        elif trial.outcome.results and not self.cause.rules:
-            own = symptoms_of(*trial)
-            self.symptoms = own if self.symptoms is None else self.symptoms & own
+        elif trial.outcome.results:
+            if not self.cause.rules:
+                own = symptoms_of(*trial)
+                self.symptoms = own if self.symptoms is None else self.symptoms & own
+            if not trial.case.giant:
+                self._observe(trial, subject)
 
-    def narrow(self, trial: Trial, subject: Subject) -> None:
-        """Of rules that fit alike so far, keeps those that give another failure of this finding whole."""
-        if len(self.cause.rules) > 1 and trial.case.dtype is self.smallest.case.dtype and trial.outcome.results:
-            kept = giving_whole(self.cause.rules, observation_of(trial, subject))
-            self.cause = cause_from(kept, self.smallest.case, self.cause.confirmations, whole=self.cause.whole)
+    def _observe(self, trial: Trial, subject: Subject) -> None:
+        self._noted += 1
+        kept = self._noted <= _MOST_OBSERVED or (self._noted % 20 == 0 and trial.case.size < 5000)
+        if kept:
+            self.observations.append(observation_of(trial, subject))
+        if len(self.cause.rules) > 1 and trial.case.size < 5000:  # keeps those that give this failure whole too
+            rules = giving_whole(self.cause.rules, observation_of(trial, subject))
+            self.cause = cause_from(rules, self.smallest.case, self.cause.confirmations, whole=self.cause.whole)
+        elif kept and self.cause.id == UNKNOWN and self._noted % 5 == 0:
+            self.cause = marked_cause(self.observations) or self.cause
 
     def resembles(self, trial: Trial) -> bool:
         """For a cause that no rule states: the same kind of failure."""
@@ -99,8 +113,8 @@ def explained(trial: Trial, findings: Sequence[Finding], subject: Subject) -> Fi
     return named[0] if (known or len(named) > 1) and seen.explained_by(rules + known) else None
 
 
-def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding], others: Sequence[Trial] = ()) -> Finding:
-    """Looks for a cause other than those already `found`. `others` are failures that may share it."""
+def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding]) -> Finding:
+    """Looks for a cause other than those already `found`."""
     subject = examiner.subject
     hangs = failure.verdict.kind == "hang"
     stateful = False
@@ -132,9 +146,9 @@ def investigate(examiner: Examiner, failure: Trial, found: Sequence[Finding], ot
     if smallest is None:
         return unreproduced(failure)
     with examiner.spending(0.4):
-        cause = evident_cause(smallest, tried) or confirmed_cause(smallest, [failure, *others], tried, subject)
+        cause = evident_cause(smallest, tried) or confirmed_cause(smallest, [failure], tried, subject)
     finding = Finding(smallest, cause)
-    finding.note(smallest)
+    finding.note(smallest, subject)
     return finding
 
 

@@ -11,7 +11,6 @@ from opconform.conformance.explain.cause import (
     MARKED,
     STATEFUL,
     UNKNOWN,
-    observation_of,
     unknown_cause,
 )
 from opconform.conformance.explain.exploration import Explorer, Sample
@@ -22,55 +21,70 @@ from opconform.conformance.verdict import WRONG_RESULT
 from opconform.conformance.workers.examiner import Examiner
 from opconform.conformance.workers.subject import Trial
 
-_COSTS = {"crash": 3, "accepted": 3, "hang": 12}  # beyond a small call
+_COSTS = {"crash": 3, "accepted": 2, "hang": 12}  # beyond a small call
 _COST_OF_EATING_MEMORY = 60
 # Of the cases on its path that a cause would change, the share that must fail: if it affects all elements, or some.
 _LEAST_PREDICTED = {True: 0.8, False: 0.4}
 _MOST_STRAYS = 1 / 12  # of its failures, those on its path that it does not give
-_MOST_PREDICTED_ELEMENTS = 20_000  # a larger pass of the run is not held against a cause, to save time
-_MOSTLY, _NEGLIGIBLE = 0.8, 1 / 6
+_MOST_PREDICTED_ELEMENTS = 5000  # a larger pass of the run is not held against a cause, to save time
+_MOSTLY, _OFTEN, _NEGLIGIBLE = 0.8, 0.3, 1 / 6
 
 
 def map_findings(examiner: Examiner, findings: list[Finding], passes: Sequence[Case]) -> None:
-    """A finding whose cause does not stand the test becomes part of the one that has no name."""
+    """A finding whose cause does not stand the test becomes part of the one that has no rule."""
+    named = sorted((each for each in findings if each.cause.rules), key=lambda each: each.count)
+    for finding in named:
+        if wider := next((each for each in named if each in findings and _accounts_for(each, finding)), None):
+            _absorb(wider, finding, findings)
     for finding in [each for each in findings if each.cause.rules]:
         if not _Mapper(examiner, finding, findings).confirm_cause(passes):
             _unname(examiner, finding, findings)
     for finding in [each for each in findings if not each.cause.rules]:
         _Mapper(examiner, finding, findings).explore(passes)
-    unnamed = next((each for each in findings if each.cause.id == UNKNOWN), None)
+    unnamed = next((each for each in findings if each.cause.id in (UNKNOWN, *MARKED)), None)
     if unnamed and (parts := [each for each in findings if each.cause.rules and _is_part_of(each, unnamed)]):
         for finding in parts:
             _unname(examiner, finding, findings)
         _Mapper(examiner, unnamed, findings).explore(passes)
 
 
+def _accounts_for(one: Finding, other: Finding) -> bool:
+    """One fault may look like two, where the first case to fail happened to fit a narrower rule."""
+    return one is not other and all(each.explained_by(one.cause.rules) for each in other.observations)
+
+
+def _absorb(finding: Finding, other: Finding, findings: list[Finding]) -> None:
+    findings.remove(other)
+    finding.members += other.members
+    finding.count += other.count
+
+
 def _is_part_of(named: Finding, unnamed: Finding) -> bool:
     """A rule may fit a few cases of a fault by chance. Those then lie where the fault's other failures do."""
     region = unnamed.region
-    if region is None or not region.confirmed or region.rate < _MOSTLY or unnamed.count < _NEGLIGIBLE * named.count:
+    if region is None or not region.confirmed or unnamed.count < _NEGLIGIBLE * named.count:
         return False
-    return sum(holds(region.condition, case) for case in named.members) >= _MOSTLY * len(named.members)
+    within = sum(holds(region.condition, case) for case in named.members)
+    telling = region.rate >= (_OFTEN if region.condition else _MOSTLY)
+    return telling and within >= _MOSTLY * len(named.members)
 
 
 def _unname(examiner: Examiner, finding: Finding, findings: list[Finding]) -> None:
+    members = [finding.smallest.case, *finding.members]
     finding.cause, finding.path = unknown_cause(finding.smallest.verdict), None
-    unnamed = next(each for each in findings if each.key == finding.key)
-    for other in [each for each in findings if each.key == finding.key and each is not unnamed]:
-        findings.remove(other)
-        unnamed.members += other.members
-        unnamed.count += other.count
-    unnamed.symptoms = None
-    for case in [unnamed.smallest.case, *unnamed.members]:
+    if unnamed := next(
+        (each for each in findings if each is not finding and each.cause.id in (UNKNOWN, *MARKED)), None
+    ):
+        _absorb(unnamed, finding, findings)
+    for case in members:
         if (trial := examiner.trial(case)).verdict.fails:
-            unnamed.note(trial)
+            (unnamed or finding).note(trial, examiner.subject)
 
 
 class _Mapper:
     def __init__(self, examiner: Examiner, finding: Finding, findings: Sequence[Finding]) -> None:
         self.examiner, self.finding, self.findings = examiner, finding, findings
         self.subject, self.hangs = examiner.subject, finding.smallest.verdict.kind == "hang"
-        self.wrong_results: list[Trial] = []
         self.strays: list[Case] = []
 
     def explore(self, passes: Sequence[Case]) -> Explorer | None:
@@ -84,30 +98,31 @@ class _Mapper:
         samples += [Sample(case, False) for case in passes if bool(case.broken) == bool(smallest.broken)]
         explorer = Explorer(samples, self._probe, self.subject.declaration.ops[smallest.op])
         too_slow = self.hangs and not any(self._probe(case)[0] is False for case in passes[:3])
-        finding.region = explorer.explore(rounds=0 if too_slow else 3 if smallest.size > 2**28 else 6)
+        few = smallest.size > 2**28 or smallest.broken or (finding.cause.rules and len(failures) > 30)
+        finding.region = explorer.explore(rounds=0 if too_slow else 3 if few else 8)
         return explorer
 
     def confirm_cause(self, passes: Sequence[Case]) -> bool:
         finding = self.finding
         with self.examiner.spending(0.6):
             explorer = self.explore(passes)
-        if explorer is None or finding.cause.id in MARKED:  # our marker in a result is proof by itself
-            return True
+        if explorer is None or finding.region is None:
+            return False
         rule, whole = self._as_written()
-        most = max(_MOST_PREDICTED_ELEMENTS, 4 * finding.smallest.case.size)
-
-        def relevant(sample: Sample) -> bool:
-            return sample.failed or (not sample.case.giant and sample.case.size <= most and rule.changes(sample.case))
+        most = max(_MOST_PREDICTED_ELEMENTS, 8 * finding.smallest.case.size)
 
         finding.would_change = rule.changes
-        path = finding.path = explorer.explore(relevant, rounds=4)
+        path = finding.path = explorer.explore(
+            5, lambda each: each.size <= most and not each.giant and rule.changes(each)
+        )
+        finding.region = explorer.recounted(finding.region)
         strays = sum(holds(path.condition, case) for case in self.strays)
         return path.inside[0] > 3 and path.rate >= _LEAST_PREDICTED[whole] and strays <= _MOST_STRAYS * path.inside[0]
 
     def _as_written(self) -> tuple[Rule, bool]:
         """The rule, cut down to the variant that the kernel follows, and whether it does so in every element."""
         rule = self.finding.cause.rules[0]
-        seen = [observation_of(trial, self.subject) for trial in [self.finding.smallest, *self.wrong_results[:24]]]
+        seen = self.finding.observations
         if rule.piecemeal:
             return rule, False
         variants = [replace(rule, variants=[each], loose=None) for each in rule.variants]
@@ -132,7 +147,5 @@ class _Mapper:
             self.strays.append(trial.case)
         if owner is not self.finding:
             return False
-        self.finding.note(trial)
-        self.finding.narrow(trial, self.subject)
-        self.wrong_results += [trial] * (trial.verdict.kind in WRONG_RESULT)
+        self.finding.note(trial, self.subject)
         return True

@@ -29,16 +29,13 @@ Knob = tuple[int, Callable[[int], tuple[Shape, Params]]]  # a size or an integer
 
 
 def drawn(draw: Draw, like: Case, support: Support) -> Iterator[Draft]:
-    """Without end. They are invalid, in the same way, if `like` is."""
+    """Without end. They are invalid if `like` is, and mostly in the same way."""
     op, dtypes = like.op, [dtype for dtype in like.op.dtypes if support.has(dtype)]
     for turn in count():
         dtype, route = like.dtype if draw.chance(0.3) else draw.choice(dtypes), draw.choice(support.routes)
         if like.broken:
-            case = (
-                invalid_case(draw, op, dtype, like.broken.constraint, turn)
-                if like.broken.constraint in op.constraints
-                else None
-            )
+            constraint = like.broken.constraint if draw.chance(0.6) else draw.choice(list(op.constraints))
+            case = invalid_case(draw, op, dtype, constraint, turn) if constraint in op.constraints else None
             yield Draft((case or like).relaid({}, ()).routed(route))
         else:
             fresh = draft(draw, op, dtype, draw.choice(REGULAR))

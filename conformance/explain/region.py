@@ -14,8 +14,10 @@ from typing import Any, NamedTuple
 from opconform.conformance.conditions import EITHER, Condition, passes
 
 _MISS = 14.0  # the cost of leaving a failure outside. All costs are in nats.
-_BEAM, _MOST_TESTS, _MOST_BRANCHES = 4, 8, 4
+_BEAM, _MOST_TESTS, _MOST_BRANCHES = 3, 7, 3
 _MOST_VALUES = 12  # of one fact, at which tests are tried
+_TEMPER = 120  # failures. Past that, a test has to pay more: fresh cases are alike, and not independent evidence.
+_WORTH_SAYING = 0.04  # by how much a test has to raise the share of a region that fails
 _MULTIPLES = (2, 3, 4, 8, 16, 32, 64)
 
 
@@ -55,6 +57,7 @@ def learn(columns: Mapping[str, Sequence[Any]], costs: Mapping[str, float], fail
     """
     everything, failures = (1 << len(failed)) - 1, _bits(k for k, each in enumerate(failed) if each)
     distinct: dict[int, Test] = {}
+    temper = 1 + failures.bit_count() / _TEMPER
     for name, values in columns.items():
         for test in _tests_of(name, values, failures, costs[name]):
             if (
@@ -63,23 +66,23 @@ def learn(columns: Mapping[str, Sequence[Any]], costs: Mapping[str, float], fail
                 and test.cost < distinct.get(test.cases, _NO_TEST).cost
             ):
                 distinct[test.cases] = test
-    search = _Search(list(distinct.values()), failures, everything)
-    shared = Region(search.conjunction(everything, failures, _MISS))
+    tests = [test._replace(cost=test.cost * temper) for test in distinct.values()]
+    search = _Search(tests, failures, everything, _MISS * temper)
+    shared = Region(search.conjunction(everything, failures, search.miss))
     options = [shared, search.branched(shared.tests), search.branched(())]
-    return min(map(search.pruned, options), key=search.length)
+    return search.simplified(min(map(search.pruned, options), key=search.length))
 
 
 _NO_TEST = Test("", None, 0, float("inf"))
 
 
 class _Search:
-    def __init__(self, tests: Sequence[Test], failures: int, everything: int) -> None:
-        self.tests, self.failures, self.everything = tests, failures, everything
+    def __init__(self, tests: Sequence[Test], failures: int, everything: int, miss: float) -> None:
+        self.tests, self.failures, self.everything, self.miss = tests, failures, everything, miss
 
     def length(self, region: Region) -> float:
-        inside = self._cases(region.tests) & (reduce(or_, map(self._cases, region.branches), 0) or self.everything)
-        cost = sum(test.cost for test in region.every_test) + 3 * len(region.branches)
-        return cost + _data_length(inside, self.failures, self.everything, _MISS)
+        cost = sum(test.cost for test in region.every_test) + self.miss / 3 * len(region.branches)
+        return cost + _data_length(self._inside(region), self.failures, self.everything, self.miss)
 
     def conjunction(self, among: int, failures: int, miss: float) -> Sequence[Test]:
         """A beam search. With a low cost for a `miss`, it finds a part of the failures that has no passes in it."""
@@ -107,7 +110,7 @@ class _Search:
         among, branches = self._cases(shared), list[Sequence[Test]]()
         while among & self.failures and len(branches) < _MOST_BRANCHES:
             last = len(branches) == _MOST_BRANCHES - 1
-            branch = self.conjunction(among, among & self.failures, _MISS * last)
+            branch = self.conjunction(among, among & self.failures, self.miss * last)
             if not branch:
                 return Region(shared)
             branches.append(branch)
@@ -120,6 +123,24 @@ class _Search:
                 break
             region = shorter
         return region
+
+    def simplified(self, region: Region) -> Region:
+        """Without the tests that rule out only a few passes, which are true but tell a reader nothing."""
+        least, inside = self._rate(region) * (1 - _WORTH_SAYING), self._inside(region)
+        while wider := [
+            each for each in _with_a_test_fewer(region) if not inside & self.failures & ~self._inside(each)
+        ]:
+            if self._rate(best := max(wider, key=self._rate)) < least:
+                break
+            region = best
+        return region
+
+    def _rate(self, region: Region) -> float:
+        inside = self._inside(region)
+        return (inside & self.failures).bit_count() / max(inside.bit_count(), 1)
+
+    def _inside(self, region: Region) -> int:
+        return self._cases(region.tests) & (reduce(or_, map(self._cases, region.branches), 0) or self.everything)
 
     def _cases(self, tests: Sequence[Test]) -> int:
         return reduce(and_, (test.cases for test in tests), self.everything)
@@ -177,7 +198,8 @@ def _tests_of(name: str, values: Sequence[Any], failures: int, cost: float) -> I
         return
     present = reduce(or_, cases.values())
     for value in sorted(cases, key=lambda value: -(cases[value] & ~failures).bit_count())[:_MOST_VALUES]:
-        yield Test(name, {"not": [value]}, present & ~cases[value], cost + 1 + _oddness(value))
+        if isinstance(value, str) or value in (0, 1):
+            yield Test(name, {"not": [value]}, present & ~cases[value], cost + 2)
     if isinstance(failing[0], str):
         yield test(failing, 0.8 * min(len(failing), len(cases) - len(failing)))
         return
@@ -186,7 +208,7 @@ def _tests_of(name: str, values: Sequence[Any], failures: int, cost: float) -> I
         for step in _MULTIPLES:
             multiples = reduce(or_, (each for value, each in cases.items() if value % step == 0), 0)
             yield Test(name, {"multiple_of": step}, multiples, cost + 1 + (step > 2))
-            yield Test(name, {"not": {"multiple_of": step}}, present & ~multiples, cost + 1 + 2 * (step > 2))
+            yield Test(name, {"not": {"multiple_of": step}}, present & ~multiples, cost + 1 + step // 4 * 2)
         if len(failing) > 3 and (step := gcd(*(value - failing[0] for value in failing))) > 2:
             rest = failing[0] % step
             alike = reduce(or_, (each for value, each in cases.items() if value % step == rest))
@@ -205,7 +227,7 @@ def _bounds(name: str, cases: Mapping[Any, int], failing: Sequence[Any], cost: f
         for value in sorted(cases, reverse=descending):
             passed |= cases[value]
             if value in wanted:  # few kernels are wrong only up to some size
-                yield Test(name, {operator: value}, passed, cost + 0.5 + _oddness(value) * (1 if descending else 2.5))
+                yield Test(name, {operator: value}, passed, cost + 0.5 + _oddness(value) * (1 if descending else 5))
 
 
 def _oddness(value: Any) -> float:

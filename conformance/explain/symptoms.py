@@ -43,7 +43,7 @@ def is_symptom(text: str) -> bool:
 
 
 def symptoms_of(case: Case, outcome: Outcome, verdict: Verdict) -> set[str]:
-    if verdict.result not in outcome.results:
+    if verdict.result not in outcome.results or verdict.kind == "dtype":
         return set()
     got = comparable(verdict.result, outcome.results[verdict.result])
     found = {f"in({verdict.result})"}
@@ -74,6 +74,8 @@ def described(symptoms: Collection[str], case: Case) -> list[str]:
         if not words or (kind == "copies" and kinds & {"previous", "next"}):
             continue
         for argument in sorted(argument for each, argument in map(_parsed, symptoms) if each == kind):
+            if kind in ("first", "last") and {f"first({argument})", f"last({argument})"} <= set(symptoms):
+                continue  # the axis has one position
             axis = kind in _BY_AXIS and (
                 names[int(argument)] if case.op.rank and -int(argument) <= len(names) else f"axis {argument}"
             )

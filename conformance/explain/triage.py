@@ -68,7 +68,7 @@ class _Sorter:
         again = self.examiner.trial(suspect.case) if quick else reported
         found = self._among_findings(again if again.verdict.fails else reported) or self._investigated(suspect)
         if isinstance(found, Finding):
-            found.note(again if again.verdict.fails else reported)
+            found.note(again if again.verdict.fails else reported, self.subject)
         return found
 
     def _excused_if_right_alone(self, suspect: Suspect) -> Divergence | None:
@@ -83,7 +83,6 @@ class _Sorter:
         if (trial.outcome.results or trial.verdict.kind == "refused") and (
             finding := explained(trial, self.findings, self.subject)
         ):
-            finding.narrow(trial, self.subject)
             return finding
         alike = next((each for each in self.findings if not each.cause.rules and each.resembles(trial)), None)
         return None if alike and alike.cause.id == UNKNOWN and self._may_have_a_name(trial) else alike

@@ -3,7 +3,9 @@
 import re
 import shutil
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +18,28 @@ from opconform.conformance.run.subjects import subject_for
 from opconform.conformance.run.units import GIVEN, Unit, units_for
 from opconform.conformance.score import catalogue, trials
 from opconform.conformance.score.baselines import BASELINES
-from opconform.conformance.score.catalogue import Entry
+from opconform.conformance.score.catalogue import CATALOGUE, Entry
 from opconform.conformance.score.statements import hides, statements
-from opconform.conformance.workers.pool import Pool
+from opconform.conformance.workers.pool import Pool, shared_pool
 from opconform.oracle import OPS
 
 SUITES = {name: Settings(profile=name) for name in PROFILES} | {"per-shape": Settings(shapes=60)}
 _OTHER_FAULTS = 2  # of the same op, that are tried under each accepted one
+
+
+class _Processes(Scheduler):
+    """Explaining is the scheduler's own work, which threads would do one at a time."""
+
+    def __init__(self, jobs: int) -> None:
+        super().__init__(jobs)
+        self._executor = ProcessPoolExecutor(jobs, get_context("spawn"))
+
+    def _submit(self, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        return self._executor.submit(_with_own_pool, task, *arguments)
+
+
+def _with_own_pool(task: Callable[..., Any], *arguments: Any) -> Any:
+    return task(shared_pool(), *arguments)
 
 
 def write_kernels(folder: Path, entries: Sequence[Entry], *, fixed: bool = False) -> dict[str, Path]:
@@ -62,12 +79,12 @@ def score(
         except ImportError as error:
             absent[name] = f"{error.name} is not installed; it comes with the `score` extra"
     profiles = [suite for suite in suites if suite in SUITES]
-    scheduler = Scheduler(jobs)
+    scheduler = _Processes(jobs)
     scores: dict[str, Any] = {}
     try:
         for giant in (False, True):
             calls = [
-                (each.name, (_score_one, each, paths[each.name], profiles, seeds, baselines, explain))
+                (each.name, (_score_one, each.name, paths[each.name], profiles, seeds, baselines, explain))
                 for each in sorted(entries, key=lambda each: bool(each.causes))  # the correct ones take longest
                 if each.giant == giant
             ]
@@ -110,14 +127,14 @@ def _hides(pool: Pool, entries: Sequence[dict[str, Any]], other: Path) -> bool:
 
 def _score_one(
     pool: Pool,
-    entry: Entry,
+    name: str,
     path: Path,
     profiles: Sequence[str],
     seeds: int,
     baselines: dict[str, list[Case]],
     explain: bool,
 ) -> dict[str, Any]:
-    target = _target(path)
+    entry, target = CATALOGUE[name], _target(path)
     with pool.borrow(target) as worker:
         subject = subject_for(target, worker.declaration(), Settings())
     catches: dict[str, list[int | None]] = {}
@@ -127,11 +144,11 @@ def _score_one(
             units = [unit for op in subject.declaration.ops for unit in units_for(op, subject.declaration, settings)]
             caught = trials.first_catch(pool, subject, units, None)
             catches.setdefault(profile, []).append(caught[0] + 1 if caught else None)
-    for name, cases in baselines.items():
+    for suite, cases in baselines.items():
         lists = {op: tuple(case for case in cases if case.op is op) for op in subject.declaration.ops}
         units = [Unit(op, GIVEN, 0, len(each), 0, cases=each) for op, each in lists.items()]
-        caught = trials.first_catch(pool, subject, units, BASELINES[name].tolerances)
-        catches[name] = [caught[0] + 1 if caught else None]
+        caught = trials.first_catch(pool, subject, units, BASELINES[suite].tolerances)
+        catches[suite] = [caught[0] + 1 if caught else None]
     wanted = explain and entry.causes and profiles and not entry.giant
     explained = statements(pool, subject, Settings(), path.parent.with_name("mended")) if wanted else None
     pool.close(target)

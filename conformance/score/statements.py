@@ -26,7 +26,7 @@ from opconform.conformance.score.trials import first_catch, repro_works
 from opconform.conformance.verdict import FATAL
 from opconform.conformance.workers.examiner import Examiner
 from opconform.conformance.workers.pool import Pool
-from opconform.conformance.workers.subject import Subject
+from opconform.conformance.workers.subject import Subject, Trial
 
 OTHER_SEED = 1000
 
@@ -42,8 +42,12 @@ def statements(pool: Pool, subject: Subject, settings: Settings, mended: Path) -
         findings = tasks.triaged(examiner, tally, units).findings
         documents = [finding_document(examiner, finding) for finding in findings]
         seconds = time.monotonic() - started
-        fresh = replace(settings, seed=OTHER_SEED)
-        regions = _regions(examiner, findings, list(_cases(subject, fresh)))
+        hangs = any(finding.smallest.verdict.kind == "hang" for finding in findings)
+        trials = [
+            examiner.trial(case, seconds=HANG_PROBE * (2 + case.size / 2000) if hangs else None)
+            for case in _cases(subject, replace(settings, seed=OTHER_SEED))
+        ]
+    regions = [_region(finding, trials) for finding in findings]
     first, faulty = documents[0], Path(subject.target.path)
     entries = [entry_for(each, subject.target.base) | {"id": str(k)} for k, each in enumerate(documents)]
     return {
@@ -55,7 +59,7 @@ def statements(pool: Pool, subject: Subject, settings: Settings, mended: Path) -
         "repro_works": all(repro_works(each["script"], faulty, mended) for each in documents),
         "regions": [region | {"where": each["where"]} for region, each in zip(regions, documents, strict=True)],
         "entries": entries,
-        "accepted_holds": _is_excused(pool, _accepting(pool, subject.target, entries), fresh),
+        "accepted_holds": _holds(pool, _accepting(pool, subject.target, entries), trials, settings),
     }
 
 
@@ -73,6 +77,12 @@ def _accepting(pool: Pool, target: Target, entries: Sequence[Mapping[str, Any]])
     with pool.borrow(target) as worker:
         subject = subject_for(target, worker.declaration(), Settings(known=known))
     return without(subject, [each for each in known if each.gives and not tasks.still_holds(pool, subject, each)])
+
+
+def _holds(pool: Pool, subject: Subject, trials: Sequence[Trial], settings: Settings) -> bool:
+    if all(subject.excuse(*trial) for trial in trials if trial.verdict.fails):
+        return True
+    return _is_excused(pool, subject, replace(settings, seed=OTHER_SEED))  # some are excused only when tried again
 
 
 def _is_excused(pool: Pool, subject: Subject, settings: Settings) -> bool:
@@ -94,27 +104,17 @@ def _cases(subject: Subject, settings: Settings) -> Iterator[Case]:
             yield from (draft.build() for _, draft in unit.scan(support, Cursor(), Counter()))
 
 
-def _regions(examiner: Examiner, findings: Sequence[Finding], cases: Sequence[Case]) -> list[dict[str, Any]]:
-    """For each finding that states a region: how the cases and the failures of its kind fall on both sides."""
-    hangs = any(finding.smallest.verdict.kind == "hang" for finding in findings)
-    verdicts = [
-        examiner.trial(case, seconds=HANG_PROBE * (2 + case.size / 2000) if hangs else None).verdict for case in cases
-    ]
-    measured = []
-    for finding in findings:
-        region, by_cause = stated_region(finding)
-        counts: Counter[tuple[bool, bool]] = Counter()
-        for case, verdict in zip(cases, verdicts, strict=True) if region and region.confirmed else ():
-            assert region is not None
-            ours = verdict.kind in finding.kinds or verdict.signature == finding.smallest.verdict.signature
-            if bool(case.broken) == bool(finding.smallest.case.broken) and (ours or verdict.status == "conforms"):
-                inside = holds(region.condition, case) and (not by_cause or finding.would_change(case))
-                counts[inside, verdict.fails] += 1
-        measured.append(
-            {
-                "stated": bool(region and region.confirmed),
-                "inside": [counts[True, True], counts[True, True] + counts[True, False]],
-                "outside": [counts[False, True], counts[False, True] + counts[False, False]],
-            }
-        )
-    return measured
+def _region(finding: Finding, trials: Sequence[Trial]) -> dict[str, Any]:
+    """How the passes, and the failures of the finding's kind, fall on both sides of the region that it states."""
+    region, by_cause = stated_region(finding)
+    if region is None or not region.confirmed:
+        return {"stated": False, "inside": [0, 0], "outside": [0, 0]}
+    counts: Counter[tuple[bool, bool]] = Counter()
+    for trial in trials:
+        case, verdict = trial.case, trial.verdict
+        ours = finding.resembles(trial) or (verdict.kind in finding.kinds and not case.broken)
+        if bool(case.broken) == bool(finding.smallest.case.broken) and (ours or verdict.status == "conforms"):
+            inside = holds(region.condition, case) and (not by_cause or finding.would_change(case))
+            counts[inside, verdict.fails] += 1
+    sides = {side: [counts[side, True], counts[side, True] + counts[side, False]] for side in (True, False)}
+    return {"stated": True, "inside": sides[True], "outside": sides[False]}

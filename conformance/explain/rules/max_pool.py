@@ -310,11 +310,14 @@ RULES = [
         _rival(lambda dtype: dtype.lowest, _has_infinity),
         _rival(lambda dtype: dtype.lowest, _has_infinity, _skipping_nan),
     ),
-    _rule(
-        "starts-at-zero",
-        "the maximum starts at 0",
-        _rival(lambda dtype: 0, _has_negatives),
-        _rival(lambda dtype: 0, _has_negatives, _skipping_nan),
+    replace(
+        _rule(
+            "starts-at-zero",
+            "the maximum starts at 0",
+            _rival(lambda dtype: 0, _has_negatives),
+            _rival(lambda dtype: 0, _has_negatives, _skipping_nan),
+        ),
+        loose=_rival(lambda dtype: 0),  # without negative values, only the index of a window of zeros shows it
     ),
     _rule(
         "starts-at-smallest-normal",

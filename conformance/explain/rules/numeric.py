@@ -132,14 +132,15 @@ def _is_narrow(dtype: DType) -> bool:
     return dtype.kind == "float" and dtype.size < 4
 
 
-def _averaged(sums: Sums) -> Sums | None:
-    accumulator = sums.accumulator_if(False)
+def _averaged(sums: Sums) -> Sums:
     counts = np.maximum(np.bincount(sums.targets, minlength=sums.count), 1)
-    return (
-        _stored(sums, _totals(sums, accumulator) / counts.astype(accumulator.name))
-        if sums.dtype.kind == "float"
-        else None
-    )
+    if sums.dtype.kind == "complex":
+        totals = np.zeros(sums.count, sums.dtype.name)
+        np.add.at(totals, sums.targets, sums.terms.view(totals.dtype))
+        means = totals / counts.astype(totals.dtype)
+        return replace(sums, targets=np.arange(sums.count), terms=means.view(sums.terms.dtype))
+    accumulator = sums.accumulator_if(False)
+    return _stored(sums, _totals(sums, accumulator) / counts.astype(accumulator.name))
 
 
 def _truncated(sums: Sums) -> Sums | None:
