@@ -9,7 +9,7 @@ from opconform.conformance.case import Case, hollow
 from opconform.conformance.explain.cause import Cause, cause_from, evident_cause, unknown_cause
 from opconform.conformance.explain.observation import Fit, Observation
 from opconform.conformance.explain.provenance import call_text, provenance
-from opconform.conformance.explain.rules import RULES, Rule
+from opconform.conformance.explain.rules import CAUSES, Rule
 from opconform.conformance.verdict import Outcome, Standard, judge
 from opconform.conformance.workers.subject import Trial
 from opconform.oracle import Params, Shape, Tensor
@@ -46,7 +46,7 @@ def assess(
 
 def _cause(trial: Trial, storage: bool) -> Cause:
     case, verdict = trial.case, trial.verdict
-    rules = [rule for rule in RULES.values() if rule.applies(case.op)]
+    rules = [rule for rule in CAUSES if rule.applies(case.op)]
     if verdict.kind == "shape":
         named = _fitting(trial, rules, storage) if case.size <= _SMALL else None
         others = list(_parameters_for(case, trial.outcome.results[verdict.result].shape))

@@ -11,7 +11,7 @@ from opconform.conformance.answers import answers, as_tensor
 from opconform.conformance.case import Case
 from opconform.conformance.explain.mutations import resized
 from opconform.conformance.explain.observation import Fit, Observation
-from opconform.conformance.explain.rules import RULES, Rule
+from opconform.conformance.explain.rules import CAUSES, RULES, Rule
 from opconform.conformance.explain.variations import in_layout, integers, reshaped, revalued, with_integer, with_size
 from opconform.conformance.generate.draft import geometry
 from opconform.conformance.generate.draw import Seeded
@@ -101,7 +101,7 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
     """`others` are failures that may share the cause."""
     observed = partial(observation_of, subject=subject)
     first = observed(smallest)
-    candidates = [rule for rule in RULES.values() if rule.id not in MARKED and first.fit(rule)]
+    candidates = [rule for rule in CAUSES if rule.id not in MARKED and first.fit(rule)]
     near, far = (
         [*filter(None, map(attempt, islice(cases(smallest.case), 200 // subject.dearness)))]
         for cases in (_nearby_cases, _unrelated_cases)
@@ -167,7 +167,7 @@ def _marked_in_place_of(rule: Rule, marker: Rule, failure: Observation) -> bool:
 
 def _too_many_unexplained(rule: Rule, misfits: Sequence[Observation], allowed: int) -> bool:
     """A failure that the rule does not give counts against it, unless a second fault accounts for the rest."""
-    others = [other for other in RULES.values() if misfits and other.applies(misfits[0].case.op)]
+    others = [other for other in CAUSES if misfits and other.applies(misfits[0].case.op)]
     step = len(misfits) // _MOST_MISFITS + 1
     misfits, allowed = misfits[::step], allowed // step
     for each in misfits:

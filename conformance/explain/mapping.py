@@ -27,7 +27,8 @@ _COST_OF_EATING_MEMORY = 60
 _LEAST_PREDICTED = {True: 0.8, False: 0.4}
 _MOST_STRAYS = 1 / 12  # of its failures, those on its path that it does not give
 _MOST_PREDICTED_ELEMENTS = 5000  # a larger pass of the run is not held against a cause, to save time
-_MOSTLY, _OFTEN, _NEGLIGIBLE = 0.8, 0.3, 1 / 6
+_MOSTLY, _NEGLIGIBLE = 0.8, 1 / 6
+_PLAIN_PATHS = ("dtype", "route", "strides", "rank", "out")
 
 
 def map_findings(examiner: Examiner, findings: list[Finding], passes: Sequence[Case]) -> None:
@@ -60,13 +61,19 @@ def _absorb(finding: Finding, other: Finding, findings: list[Finding]) -> None:
 
 
 def _is_part_of(named: Finding, unnamed: Finding) -> bool:
-    """A rule may fit a few cases of a fault by chance. Those then lie where the fault's other failures do."""
-    region = unnamed.region
-    if region is None or not region.confirmed or unnamed.count < _NEGLIGIBLE * named.count:
+    """A rule may fit some cases of a fault by chance.
+
+    Those then lie where the fault's other failures do, or the rule holds only on a path made to measure.
+    """
+    region, path = unnamed.region, named.path
+    if region is None or path is None or unnamed.count < _NEGLIGIBLE * named.count:
         return False
-    within = sum(holds(region.condition, case) for case in named.members)
-    telling = region.rate >= (_OFTEN if region.condition else _MOSTLY)
-    return telling and within >= _MOSTLY * len(named.members)
+    within = sum(holds(region.condition, case) for case in named.members) / max(len(named.members), 1)
+    if region.confirmed and region.rate >= _MOSTLY:
+        return within >= _MOSTLY
+    contradicted = sum(holds(path.condition, case) and named.would_change(case) for case in unnamed.members[:200])
+    made_to_measure = not set(path.condition) <= set(_PLAIN_PATHS) or path.rate < 0.9
+    return made_to_measure or contradicted > named.count
 
 
 def _unname(examiner: Examiner, finding: Finding, findings: list[Finding]) -> None:

@@ -9,7 +9,7 @@ from opconform.conformance.explain.cause import UNKNOWN, observation_of
 from opconform.conformance.explain.finding import HANG_PROBE, Finding, explained, investigate, unreproduced
 from opconform.conformance.explain.mapping import map_findings
 from opconform.conformance.explain.observation import Fit
-from opconform.conformance.explain.rules import RULES
+from opconform.conformance.explain.rules import CAUSES
 from opconform.conformance.explain.symptoms import PASSES_ALONE
 from opconform.conformance.known import Divergence
 from opconform.conformance.verdict import WRONG_RESULT, Outcome, Verdict
@@ -123,7 +123,7 @@ class _Sorter:
         if self.second_looks > _MOST_SECOND_LOOKS:
             return False
         seen = observation_of(trial, self.subject)
-        return any(seen.fit(rule) is Fit.WHOLE for rule in RULES.values())
+        return any(seen.fit(rule) is Fit.WHOLE for rule in CAUSES)
 
     def _reproduced(self, suspect: Suspect) -> Trial | None:
         """In a fresh worker: alone, then repeatedly, then after the calls that came before it."""

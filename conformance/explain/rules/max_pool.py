@@ -9,7 +9,7 @@ import numpy as np
 
 from opconform.conformance import bulk
 from opconform.conformance.answers import Answers, Moves, following
-from opconform.conformance.arrays import Array, numbers, raw, raw_element
+from opconform.conformance.arrays import Array, is_nan, is_subnormal, numbers, raw, raw_element
 from opconform.conformance.bulk import last_true, picked
 from opconform.conformance.case import Case
 from opconform.conformance.explain.rules.numeric import flushed, through
@@ -147,6 +147,16 @@ def _any_zero(sign: int) -> Predictor:
         return results | {"output": replace(output, elements=np.where(tied, zero, output.elements))}
 
     return predict
+
+
+def _open_where(id: str, says: str, holds: Callable[[Array, DType], Array]) -> Rule:
+    def predict(case: Case) -> Answers:
+        windows = Windows.of(case)
+        affected = (holds(raw(case.first), case.dtype)[windows.taps] & windows.real).any(axis=1)
+        results = windows.results(winners(windows.values, windows.real))
+        return {name: replace(each, free=affected) for name, each in results.items()}
+
+    return replace(_rule(id, says, predict), nameable=False)
 
 
 def _depth_left_out(case: Case) -> Answers:
@@ -288,6 +298,8 @@ RULES = [
         piecemeal=True,
     ),
     _rule("column-major-scan", "windows are scanned column-major, so another of equal values wins", _column_major),
+    _open_where("nan-windows", "only windows that hold a NaN differ", is_nan),
+    _open_where("subnormal-windows", "only windows that hold a subnormal differ", is_subnormal),
     _rule("takes-minimum", "this is the minimum", _chooses(_minimum)),
     _rule(
         "index-starts-at-minus-one",

@@ -125,12 +125,16 @@ def _zeroed(*names: str) -> Predictor:
     return predict
 
 
-def _coordinates_wrap(modulus: int) -> Predictor:
+def _coordinates_wrap(modulus: int, axes: int) -> Predictor:
+    """Along so many of the last axes."""
+
     def predict(case: Case) -> Answers | None:
         if max(case.shape, default=0) <= modulus:
             return None
         coordinates = np.unravel_index(np.maximum(case.sources, 0), case.shape)
-        wrapped = np.ravel_multi_index([each % modulus for each in coordinates], case.shape)
+        wrapped = np.ravel_multi_index(
+            [*coordinates[:-axes], *(each % modulus for each in coordinates[-axes:])], case.shape
+        )
         return following(case, case.plan, np.where(case.sources < 0, case.sources, wrapped))
 
     return predict
@@ -211,7 +215,8 @@ RULES = [
         "size-wraps",
         "a size or a position is held in 8 or 16 bits, and wraps",
         [
-            *(way(modulus) for way in (_coordinates_wrap, _offsets_wrap) for modulus in (2**8, 2**16)),
+            *(_coordinates_wrap(modulus, axes) for modulus in (2**8, 2**16) for axes in (1, 2, 3, 5)),
+            *map(_offsets_wrap, (2**8, 2**16)),
             *(
                 _rearranged(_length_wraps(axis, modulus), filler)
                 for axis in range(-4, 0)

@@ -26,6 +26,7 @@ class Rule:
     loose: Predictor | None = None  # allows a range of results, so it counts only where fresh cases can check it
     piecemeal: bool = False  # by its nature it affects only some elements, each of which may follow another variant
     local: bool = True  # it shows within one plane
+    nameable: bool = True  # false if it only marks out elements, for a known divergence, and is no cause
     entire: bool = False  # it says nothing unless it gives every element
 
     def predictions(self, case: Case, *, loose: bool = True) -> Iterator[Answers]:
