@@ -3,10 +3,13 @@ import os
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import hypothesis
 import pytest
+
+from opconform.conformance.backends.declaration import Declaration, Support
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -32,6 +35,11 @@ def replication_pad1d(input, *, padding):
     return output
 """
 SWAPPED = "output = input.take(np.clip(np.arange(n + sum(padding)) - padding[1], 0, n - 1), -1)"
+
+
+def everything(op):
+    """The capabilities of a backend that has all of one op."""
+    return Declaration({op: replace(Support.of_everything(op), takes_out=True)}, "numpy", "cpu", False, {}, "", 5, 1)
 
 
 def pad_case(width):

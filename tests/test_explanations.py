@@ -29,11 +29,14 @@ def test_case_generation_knows_nothing_of_the_catalogue():
 
 def test_faults_are_caught_named_and_reproduced(project):
     project("score", "--suite", "standard", "--out", "score", *(f"--fault={name}" for name in SAMPLE))
-    for name, kernel in json.loads((project.path / "score" / "score.json").read_text())["kernels"].items():
+    kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
+    assert set(kernels) == set(SAMPLE)
+    for name, kernel in kernels.items():
         assert all(kernel["catches"]["standard"]) == bool(kernel["causes"]), name
         if kernel["causes"]:
             assert set(kernel["explained"]["causes"]) & set(kernel["causes"]), (name, kernel["explained"])
             assert kernel["explained"]["repro_works"], name
+            assert kernel["explained"]["accepted_holds"], name
 
 
 def test_no_alarm_on_kernels_that_differ_in_legal_ways(project):

@@ -1,5 +1,7 @@
 import json
+import tomllib
 import tracemalloc
+from collections import Counter
 
 import pytest
 from conftest import ROOT
@@ -119,22 +121,33 @@ DOCUMENTS = [
 ]
 
 
-@settings(max_examples=1500)
-@given(st.sampled_from(DOCUMENTS), st.data())
-def test_fuzzed_documents_are_read_or_refused(reading, data):
-    reader, document = reading
-    try:
-        assert reader(_damaged(data, document))
-    except ValueError as error:
-        assert isinstance(error, UsageError) or type(error).__name__ == "InvalidCase"
+def test_fuzzed_documents_are_read_or_refused():
+    """Each reader has to do both, since one that refused everything would never crash either."""
+    outcomes = Counter()
+
+    @settings(max_examples=1500)
+    @given(st.sampled_from(DOCUMENTS), st.data())
+    def fuzz(reading, data):
+        reader, document = reading
+        try:
+            outcomes[reader, bool(reader(_damaged(data, document)))] += 1
+        except UsageError:
+            outcomes[reader, False] += 1
+
+    fuzz()
+    assert all(reader(document) for reader, document in DOCUMENTS)
+    assert set(outcomes) == {(reader, read) for reader, _ in DOCUMENTS for read in (True, False)}
 
 
-@given(st.text('[]{}",:=\n 1e-.aN\\', max_size=30), st.booleans())
-def test_fuzzed_text_is_read_or_refused(text, toml):
+@given(st.text('[]{}",:=\n 1e-.aN\\', max_size=30) | st.builds(json.dumps, JUNK), st.booleans())
+def test_fuzzed_text_is_read_as_the_standard_library_reads_it_or_refused(text, toml):
     try:
-        parse_document(text, toml=toml)
-    except ValueError as error:
-        assert isinstance(error, UsageError)
+        expected = tomllib.loads(text) if toml else json.loads(text)
+    except ValueError:
+        with pytest.raises(UsageError):
+            parse_document(text, toml=toml)
+    else:
+        assert repr(parse_document(text, toml=toml)) == repr(expected)
 
 
 def test_version_1_files_open_whole(project):

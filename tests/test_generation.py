@@ -3,8 +3,9 @@ from dataclasses import replace
 from itertools import product
 
 import pytest
+from conftest import everything
 
-from opconform.conformance.backends.declaration import Declaration, Support
+from opconform.conformance.backends.declaration import Support
 from opconform.conformance.facts import fact
 from opconform.conformance.generate.coverage import classes_met, classes_of
 from opconform.conformance.generate.giants import giant_case
@@ -20,16 +21,14 @@ def _scan(op, stream, count, shard=(1, 1), dtypes=None):
     return [(at, draft, draft.build()) for at, draft in drafts]
 
 
-@pytest.mark.parametrize(
-    "name", ["replication_pad2d", "constant_pad_nd", "batch_to_space_nd", "upsample_nearest2d_backward", "max_pool2d"]
-)
-def test_a_standard_run_meets_every_class_but_those_of_deep(name):
-    op = OPS[name]
-    scanned = _scan(op, Stream.REGULAR, 854) + _scan(op, Stream.LARGE, 9) + _scan(op, Stream.INVALID, 37)
-    met = {each for _, draft, case in scanned for each in classes_met(case, draft)}
-    assert set(classes_of(op)) - met == {"size: past 2**31", "size: past 2**32", "sweep: every small case"} | (
-        set() if op.forward else {"size: axis past 2**24"}
-    )
+@pytest.mark.parametrize("op", OPS.values(), ids=str)
+def test_a_standard_run_meets_every_class_but_those_of_deep(op):
+    capabilities = everything(op)
+    units = units_for(op, capabilities, Settings())
+    drafts = [draft for unit in units for _, draft in unit.scan(capabilities.ops[op], Cursor(), Counter())]
+    met = {each for draft in drafts for each in classes_met(draft.case, draft)}
+    of_deep = {"size: past 2**31", "size: past 2**32", "size: axis past 2**24", "sweep: every small case"}
+    assert set(classes_of(op)) - met - of_deep == set()
 
 
 @pytest.mark.parametrize("op", OPS.values(), ids=str)
@@ -77,7 +76,7 @@ def test_giants_pass_their_power_and_take_no_memory(power):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_standard_run_takes_every_usual_window_in_each_dtype_layout_and_parity(seed):
     op = OPS["max_pool2d"]
-    declaration = Declaration({op: Support.of_everything(op)}, "numpy", "cpu", False, {}, "", 5, 1)
+    declaration = everything(op)
     met = {
         (
             case.dtype,

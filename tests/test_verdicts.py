@@ -58,6 +58,33 @@ def test_rulings_on_sums(dtype, terms, got, storage, ruling):
     assert rule_on(own, terms, got, own if storage else accumulator_for(own)).value == ruling
 
 
+ULP = 2.0**-23
+
+
+@pytest.mark.parametrize(
+    ("dtype", "terms", "storage", "low", "high"),
+    [
+        # The slack is (n - 1) * u * sum(|term|), and each end is then rounded.
+        ("float32", [0.25] * 2 + [0.5] + [0.125] * 4, False, 1.5 - 4 * ULP, 1.5 + 4 * ULP),
+        ("float32", [8.5, -7.5], False, 1 - 8 * ULP, 1 + 8 * ULP),
+        ("float32", [8.5, 0, 0, -7.5], False, 1 - 8 * ULP, 1 + 8 * ULP),
+        ("float32", [8, -7], False, 1, 1),
+        ("float32", [2**23, 2 - 2**23, 2], False, 4, 4),
+        ("float32", [2**23 + 1, -(2**23)], False, -(2**-24), 2),
+        ("float64", [8.5, -7.5], False, 1 - 2.0**-49, 1 + 2.0**-49),
+        ("float16", [8.5, -7.5], False, 1, 1),
+        ("float16", [8.5, -7.5], True, 1 - 2.0**-7, 1 + 2.0**-7),
+    ],
+)
+def test_a_sum_is_right_up_to_its_bound_and_not_one_ulp_further(dtype, terms, storage, low, high):
+    ends = np.array([low, high], dtype)
+    beyond = np.nextafter(ends, np.array([-inf, inf], dtype))
+    own, (sums, _) = DTYPES[dtype], _sums(DTYPES[dtype], terms)
+    for got, wrong in zip([*ends, *beyond], [False, False, True, True], strict=True):
+        assert sums.check(from_numpy(np.array([got])), storage)[0].item() == wrong
+        assert (rule_on(own, terms, float(got), own if storage else accumulator_for(own)) is Ruling.WRONG) == wrong
+
+
 FLOATS = st.sampled_from([dtype for dtype in DTYPES.values() if dtype.kind == "float"])
 TERMS = st.lists(st.one_of(st.floats(width=32), st.floats(-4, 4), st.integers(-9, 9)), min_size=1, max_size=12)
 

@@ -1,7 +1,7 @@
+import fnmatch
 import json
 import tempfile
 from argparse import Namespace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from opconform.conformance.errors import unknown
@@ -18,9 +18,9 @@ from opconform.reports.write import write_atomically
 
 def main(arguments: Namespace) -> Exit:
     globs = arguments.fault or ["*"]
-    entries = [entry for name, entry in CATALOGUE.items() if any(fnmatchcase(name, glob) for glob in globs)]
-    if not entries:
-        raise unknown("fault", globs[0], CATALOGUE)
+    entries = [entry for name, entry in CATALOGUE.items() if any(fnmatch.fnmatchcase(name, glob) for glob in globs)]
+    for glob in (glob for glob in globs if not fnmatch.filter(CATALOGUE, glob)):
+        raise unknown("fault", glob, CATALOGUE)
     suites = [suite for suite in (*SUITES, *BASELINES) if not arguments.suite or suite in arguments.suite]
     with tempfile.TemporaryDirectory() as scratch, progress_bar() as progress:
         folder = (arguments.out or Path(scratch)).resolve()

@@ -69,7 +69,8 @@ def geometry(draw: Draw, op: Op, dtype: DType, focus: Focus) -> Case:
     family, candidates = family_of(op), []
     for _ in range(6):
         ranks = family.ranks(op)
-        rank = ranks[0] if focus.sizes not in ("small", "axis") or focus.length > GRID_LIMIT else draw.choice(ranks)
+        any_rank = focus.sizes == "small" or (focus.sizes == "axis" and focus.any_rank and focus.length <= GRID_LIMIT)
+        rank = draw.choice(ranks) if any_rank else ranks[0]
         shape = shape_for(draw, op, rank, focus)
         params = family.params(draw, op, dtype, shape, focus.mood)
         case = quantized(draw, hollow(op, dtype, tuple(shape), params))

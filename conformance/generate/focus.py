@@ -19,6 +19,7 @@ class Focus(NamedTuple):
     mood: Mood = "small"
     axis: int = 0  # counted from the last
     length: int = 0
+    any_rank: bool = True  # false keeps to the commonest rank, so that each axis of it meets each size
 
 
 _AXES = [Focus("axis", "small", axis, t + d) for axis in range(5) for t in THRESHOLDS for d in (-1, 0, 1)]

@@ -73,7 +73,8 @@ def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
     draw = _draw_at(seed, op, index)
     match index.stream:
         case Stream.REGULAR:
-            return draft(draw, op, dtype, REGULAR[(seed * 101 + index.chunk * 53 + index.number) % len(REGULAR)])
+            focus = REGULAR[(seed * 101 + index.chunk * 53 + index.number) % len(REGULAR)]
+            return draft(draw, op, dtype, focus._replace(any_rank=False) if index.number < len(REGULAR) else focus)
         case Stream.LARGE:
             return draft(draw, op, dtype, LARGE[index.number % len(LARGE)])
         case Stream.USUAL:
