@@ -9,11 +9,11 @@ import time
 from dataclasses import replace
 
 from opconform.conformance.generate.streams import Stream
+from opconform.conformance.run.backends import load_backends
+from opconform.conformance.run.batches import batches_for
 from opconform.conformance.run.scheduler import Scheduler
 from opconform.conformance.run.settings import Settings
-from opconform.conformance.run.subjects import load_subjects
-from opconform.conformance.run.tasks import run_unit
-from opconform.conformance.run.units import units_for
+from opconform.conformance.run.tasks import run_batch
 
 SMALL = [("*", {"elements": {"max": 1000}})]
 ROWS = [
@@ -28,13 +28,17 @@ ROWS = [
 def main(backend: str = "torch-cpu") -> None:
     settings, scheduler = Settings(backends=[backend], profile="deep", examples=1000), Scheduler(1)
     try:
-        (whole,), _ = load_subjects(scheduler, settings)
+        (whole,), _ = load_backends(scheduler, settings)
         for name, stream, domain in ROWS:
-            subject = replace(whole, declaration=whole.declaration.narrowed(domain))
-            units = [unit for op in subject.declaration.ops for unit in units_for(op, subject.declaration, settings)]
+            backend = replace(whole, capabilities=whole.capabilities.narrowed(domain))
+            batches = [
+                batch for op in backend.capabilities.ops for batch in batches_for(op, backend.capabilities, settings)
+            ]
             started = time.perf_counter()
-            tallies = [run_unit(scheduler.pool, subject, unit, None).tally for unit in units if unit.stream == stream]
-            judged = sum(tally.total("conforms", "known", "differs") for tally in tallies)
+            counts = [
+                run_batch(scheduler.pool, backend, batch, None).counts for batch in batches if batch.stream == stream
+            ]
+            judged = sum(counts.total("conforms", "known", "differs") for counts in counts)
             print(f"{name}: {judged / (time.perf_counter() - started):,.0f} a second, over {judged:,}")
     finally:
         scheduler.close()

@@ -1,63 +1,71 @@
-"""The one evaluator. From a plan it derives an op's forward result, and its backward as the transpose."""
+"""Whole results, from a plan. Where several are legal, these are the exact ones rounded once, or the last to arrive."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 from typing import Any
 
-from opconform.oracle.dtypes import INT64
+from opconform.oracle.bounds import not_finite, totals_of
+from opconform.oracle.dtypes import INT64, DType
 from opconform.oracle.op import Op
 from opconform.oracle.parameters import InvalidCase
-from opconform.oracle.plan import Plan
+from opconform.oracle.plan import NOWHERE, Linear, Lookup, Max, Operands, Plan, Transposed, only_read, winner
+from opconform.oracle.precision import Precision, roundoffs
 from opconform.oracle.sums import rounded_sum
 from opconform.oracle.tensor import Tensor
-
-NOWHERE = -1
 
 
 def evaluate(op: Op, inputs: Mapping[str, Tensor], params: Mapping[str, Any]) -> dict[str, Tensor]:
     """The op's results by name."""
-    plan = op.plan(inputs, op.spell_out(params))
-    first = inputs[op.tensors[0]]
-    origins = sources(plan, inputs)
-    if op.forward:
-        terms: list[list[int]] = [[] for _ in range(plan.inputs)]
-        for origin, gradient in zip(origins, first.bits(), strict=True):
+    plan, operands = op.plan(inputs, op.normalize(params)), op.by_role(inputs)
+    data = operands.data
+    if isinstance(plan.base, Linear):
+        return {name: _weighted(op.plan_of(name, plan), operands) for name in op.results}
+    origins = sources(plan.base, operands)
+    if isinstance(plan, Transposed):
+        arriving: list[list[int]] = [[] for _ in range(plan.outputs)]
+        for origin, bits in zip(origins, data.bits(), strict=True):
             if origin != NOWHERE:
-                terms[origin].append(gradient)
-        totals = [rounded_sum(first.dtype, each) for each in terms]
-        return {"grad_input": Tensor.from_bits(first.dtype, plan.input.shape, totals)}
-    elements = [*first.bits(), plan.fill]  # NOWHERE indexes the fill
-    moved = [elements[origin] for origin in origins]
-    results = {"output": Tensor.from_bits(first.dtype, plan.output.shape, moved, first.quantization)}
-    if op.selects:
-        indices = [origin % plan.plane for origin in origins]
-        results["indices"] = Tensor.from_bits(INT64, plan.output.shape, indices)
-    return results
+                arriving[origin].append(bits)
+        moved = [rounded_sum(data.dtype, each if plan.combine == "sum" else each[-1:]) for each in arriving]
+    else:
+        elements = [*data.bits(), plan.fill]  # NOWHERE indexes the fill
+        moved = [elements[origin] for origin in origins]
+    results = [Tensor.from_bits(data.dtype, plan.output.shape, moved, data.quantization)]
+    if isinstance(plan, Max):
+        results.append(Tensor.from_bits(INT64, plan.output.shape, [origin % plan.plane for origin in origins]))
+    return dict(zip(op.results, results, strict=True))
 
 
-def sources(plan: Plan, inputs: Mapping[str, Tensor]) -> list[int]:
-    """For each output element, the position of the input element that it is a copy of, or NOWHERE."""
+def sources(plan: Plan, operands: Operands) -> list[int]:
+    """`plan.source` of every output element."""
     if not plan.outputs:
         return []
-    if "indices" in inputs:
-        indices = inputs["indices"].bits()
-        if max(indices) >= plan.plane:
+    if isinstance(plan, Lookup):
+        assert operands.indices is not None
+        if max(operands.indices.bits()) >= plan.plane:
             raise InvalidCase(f"an index lies outside its plane of {plan.plane} elements", "indices")
-        per_plane = plan.outputs // (plan.inputs // plan.plane)
-        return [position // per_plane * plan.plane + index for position, index in enumerate(indices)]
-    if plan.plane:
-        values = inputs["input"].values()
+        return [plan.source(position, operands) for position in range(plan.outputs)]
+    if isinstance(plan, Max):
+        values = operands.data.values()
         return [winner(window, values) for window in _windows(plan)]
     return _single_reads(plan)
 
 
-def winner(window: Sequence[int], values: Sequence[float] | Mapping[int, float]) -> int:
-    """The tap that holds a window's maximum."""
-    best = window[0]
-    for tap in window:
-        value = values[tap]
-        if value > values[best] or value != value:
-            best = tap
-    return best
+def weighted_bits(plan: Plan, position: int, operands: Operands) -> int:
+    """One element of a weighted result."""
+    assert isinstance(plan, Linear | Transposed)
+    dtype: DType = operands.data.dtype
+    terms = plan.terms(position, operands, roundoffs(Precision(), dtype))
+    others, required = not_finite(terms, plan.scheme, dtype, Precision())
+    if required:
+        return dtype.encode(others[-1] if len(others) < 3 else math.nan)
+    total = totals_of(terms).mid
+    return dtype.encode(total if dtype.inexact else min(max(round(total), dtype.lowest), dtype.largest))
+
+
+def _weighted(plan: Plan, operands: Operands) -> Tensor:
+    bits = [weighted_bits(plan, position, operands) for position in range(plan.outputs)]
+    return Tensor.from_bits(operands.data.dtype, plan.output.shape, bits)
 
 
 def _windows(plan: Plan) -> list[list[int]]:
@@ -72,7 +80,7 @@ def _single_reads(plan: Plan) -> list[int]:
     """As `_windows`, for plans that read at most one element each, in any output order."""
     origins, targets = [0], [0]
     for axis, source, target in zip(plan.axes, plan.input.places, plan.output.places, strict=True):
-        reads = [(o, i) for o in range(axis.length) for i in axis.reads(o)]
+        reads = [(o, i) for o in range(axis.length) if (i := only_read(axis.reads(o))) != NOWHERE]
         from_offsets = [source.offset(i) for _, i in reads]
         to_offsets = [target.offset(o) for o, _ in reads]
         origins = [base + offset for base in origins for offset in from_offsets]

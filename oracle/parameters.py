@@ -17,26 +17,56 @@ class InvalidCase(ValueError):
         self.constraint = constraint
 
 
+# What a parameter is for. The engine goes by this, and never by a parameter's name.
+Role = Literal[
+    "shape",  # of the forward's input, which a backward is told
+    "size",  # of the output
+    "scale",  # of the output to the input
+    "window",
+    "stride",
+    "dilation",
+    "pad",  # or a crop
+    "fill",
+    "block",
+    "axis",
+    "shift",
+    "divisor",
+    "mode",
+]
+
+
 @dataclass(frozen=True)
 class Parameter:
     """`per_axis` may be given as one integer for all axes. A callable default is derived from the others."""
 
     name: str
-    kind: Literal["flag", "integer", "number", "integers", "per_axis", "pairs", "scales"]
+    kind: Literal["flag", "choice", "integer", "number", "integers", "per_axis", "pairs", "scales"]
+    role: Role
     length: int | None = None
     default: Any = REQUIRED
+    values: Sequence[Any] = ()  # of a choice; or the small integers to draw from, the plainest first
+
+    @property
+    def options(self) -> Sequence[Any]:
+        return (False, True) if self.kind == "flag" else self.values
+
+    @property
+    def holds_integers(self) -> bool:
+        return self.kind in ("integer", "integers", "per_axis", "pairs")
 
     def default_among(self, params: Mapping[str, Any]) -> Any:
         """The default in full, or REQUIRED."""
         if self.default is REQUIRED or self.default is None:
             return self.default
-        return self.spell_out(self.default(params) if callable(self.default) else self.default)
+        return self.normalize(self.default(params) if callable(self.default) else self.default)
 
-    def spell_out(self, value: Any) -> Any:
+    def normalize(self, value: Any) -> Any:
         value = value.tolist() if hasattr(value, "tolist") else value
         match self.kind:
             case "flag":
                 return bool(self._checked(value, value in (True, False), "true or false"))
+            case "choice":
+                return self._checked(value, value in self.values, f"one of {', '.join(map(repr, self.values))}")
             case "integer":
                 return self._integer(value)
             case "number":
@@ -75,7 +105,7 @@ class Parameter:
         return [item(entry) for entry in value]
 
 
-def spell_out(parameters: Sequence[Parameter], given: Mapping[str, Any]) -> Params:
+def normalize(parameters: Sequence[Parameter], given: Mapping[str, Any]) -> Params:
     """Every parameter, with defaults filled in and per-axis ones as full lists."""
     names = [parameter.name for parameter in parameters]
     for name in given:
@@ -86,7 +116,7 @@ def spell_out(parameters: Sequence[Parameter], given: Mapping[str, Any]) -> Para
         value = given.get(parameter.name)
         derived = callable(parameter.default) and isinstance(value, list | tuple) and not value
         absent = value is None or derived  # PyTorch spells an absent stride as []
-        params[parameter.name] = parameter.default_among(params) if absent else parameter.spell_out(value)
+        params[parameter.name] = parameter.default_among(params) if absent else parameter.normalize(value)
         if params[parameter.name] is REQUIRED:
             raise InvalidCase(f"missing parameter {parameter.name!r}")
     return params

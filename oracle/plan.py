@@ -1,48 +1,41 @@
-"""What an op declares: its output shape, and which input positions each output position reads."""
+"""A plan: which input elements each output element reads, and how those reads combine.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+Each method is the definition for one element, at a row-major position. That serves for tensors too big to hold, and
+to say where a value came from.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cached_property, lru_cache, reduce
+from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
-from opconform.oracle.tensor import Shape, row_major_strides
+from opconform.oracle.axes import Axis, Mean
+from opconform.oracle.ball import Ball
+from opconform.oracle.bounds import Scheme, Term
+from opconform.oracle.precision import Roundoffs
+from opconform.oracle.tensor import Shape, Tensor, row_major_strides
 
-
-class Axis(NamedTuple):
-    """One axis of a separable map. An output element reads the product of its axes' reads."""
-
-    size: int  # input positions
-    length: int  # output positions
-    reads: Callable[[int], Sequence[int]]  # the input positions that one output position reads
-
-
-def itself(position: int) -> Sequence[int]:
-    return (position,)
+NOWHERE = -1
+Weights = Sequence[tuple[int, Ball]]  # positions, each with its weight
+_ONE = Ball(Fraction(1), Fraction(0))
 
 
-def kept(sizes: Sequence[int]) -> list[Axis]:
-    """Axes that an op leaves alone."""
-    return [shifted(size, 0, 0) for size in sizes]
+class Operands(NamedTuple):
+    """An op's tensors by their roles."""
+
+    data: Tensor  # the one whose elements the plan reads: the input, or the gradient
+    indices: Tensor | None = None
+    coordinates: Tensor | None = None
+    primal: Tensor | None = None  # the forward's input, where a backward takes it
 
 
-@lru_cache(maxsize=4096)
-def shifted(size: int, before: int, after: int) -> Axis:
-    """An axis that is padded (or, by a negative amount, cropped), and whose padding reads nothing."""
-    if before == after == 0:
-        return Axis(size, size, itself)
-    return Axis(size, before + size + after, lambda o: (o - before,) if 0 <= o - before < size else ())
-
-
-def pairs(flat: Sequence[int]) -> list[tuple[int, int]]:
-    """PyTorch's flat pad list, which has the last axis first, as (before, after) with the first axis first."""
-    return [(flat[k - 2], flat[k - 1]) for k in range(len(flat), 0, -2)]
-
-
-class Place(NamedTuple):
+class AxisStride(NamedTuple):
     """Where the positions along an axis lie in a row-major tensor.
 
-    Space-to-batch stores the quotient of a position by `block` along one tensor axis, and the remainder
+    An op such as space-to-batch stores the quotient of a position by `block` along one tensor axis, and the remainder
     along another.
     """
 
@@ -58,38 +51,36 @@ class Place(NamedTuple):
         return flat // self.stride % self.extent * self.block + flat // self.block_stride % self.block
 
 
-class Side(NamedTuple):
+class IndexMap(NamedTuple):
     """A tensor's shape, and the place in it of each of a plan's axes."""
 
     shape: Shape
-    dealt: Sequence[Place] | None = None  # unless those axes are simply the tensor's own
+    blocked: Sequence[AxisStride] | None = None  # unless those axes are simply the tensor's own
 
     @property
-    def places(self) -> Sequence[Place]:
-        return self.dealt or _row_major_places(self.shape)
+    def places(self) -> Sequence[AxisStride]:
+        return self.blocked or _row_major_places(self.shape)
 
 
 @lru_cache(maxsize=4096)
-def _row_major_places(shape: Shape) -> Sequence[Place]:
-    return tuple(map(Place, shape, row_major_strides(shape)))
+def _row_major_places(shape: Shape) -> Sequence[AxisStride]:
+    return tuple(map(AxisStride, shape, row_major_strides(shape)))
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """An output element that reads nothing is `fill`; one that reads several takes their maximum."""
-
     axes: Sequence[Axis]
-    input: Side
-    output: Side
-    fill: int = 0
-    plane: int = 0  # set by ops that return indices, which count positions modulo this
+    input: IndexMap
+    output: IndexMap
+    fill: int = 0  # the bits of an output element that reads nothing
+    plane: int = 0  # indices, where an op has them, count positions modulo this
 
     @classmethod
-    def of(cls, axes: Sequence[Axis], *, fill: int = 0, plane: int = 0) -> "Plan":
+    def of(cls, axes: Sequence[Axis], **fields: Any) -> Self:
         """The plan of an op whose axes are simply those of its input and its output."""
-        source = Side(tuple([axis.size for axis in axes]))
-        target = Side(tuple([axis.length for axis in axes]))
-        return cls(axes, source, target, fill, plane)
+        source = IndexMap(tuple([axis.size for axis in axes]))
+        target = IndexMap(tuple([axis.length for axis in axes]))
+        return cls(axes, source, target, **fields)
 
     @property
     def outputs(self) -> int:
@@ -98,3 +89,187 @@ class Plan:
     @property
     def inputs(self) -> int:
         return prod(self.input.shape)
+
+    @property
+    def base(self) -> "Plan":
+        """The plan that gathers: this one, or the one that it is the transpose of."""
+        return self
+
+    def transposed(self, role: str = "data") -> "Plan":
+        """The plan of the gradient with respect to the operand that has this role."""
+        return Transposed.of_base(self, "sum")
+
+    def reads(self, position: int, operands: Operands) -> list[int]:
+        """The elements of the data that an output element depends on."""
+        along = [
+            [source.offset(i) for i in axis.reads(target.position(position))]
+            for axis, source, target in zip(self.axes, self.input.places, self.output.places, strict=True)
+        ]
+        return [sum(offsets) for offsets in product(*along)]
+
+    def readers(self, position: int, operands: Operands) -> list[int]:
+        """The output elements that read an input element."""
+        along = [
+            [target.offset(o) for o in _readers(axis).get(source.position(position), ())]
+            for axis, source, target in zip(self.axes, self.input.places, self.output.places, strict=True)
+        ]
+        return [sum(offsets) for offsets in product(*along)]
+
+
+@dataclass(frozen=True, eq=False)
+class Selection(Plan):
+    """Each output element is one input element, or the fill, to the bit."""
+
+    def source(self, position: int, operands: Operands) -> int:
+        """The input element that an output element is a copy of, or NOWHERE."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Copy(Selection):
+    """An output element reads at most one input element."""
+
+    once: bool = False  # and no input element is read twice, so the transpose has nothing to add
+
+    def source(self, position: int, operands: Operands) -> int:
+        return only_read(self.reads(position, operands))
+
+    def transposed(self, role: str = "data") -> Plan:
+        return Transposed.of_base(self, "move" if self.once else "sum")
+
+
+def only_read(reads: Sequence[int]) -> int:
+    if len(reads) > 1:
+        raise TypeError(f"a Copy plan reads {len(reads)} elements for one output; it has to say how they combine")
+    return reads[0] if reads else NOWHERE
+
+
+@dataclass(frozen=True, eq=False)
+class Max(Selection):
+    """An output element is the greatest of those that it reads."""
+
+    def source(self, position: int, operands: Operands) -> int:
+        window = self.reads(position, operands)
+        return winner(window, {tap: operands.data.value(tap) for tap in window})
+
+    def transposed(self, role: str = "data") -> Plan:
+        return Lookup(self.axes, self.input, self.output, plane=self.plane, windowed=True).transposed()
+
+
+def winner(window: Sequence[int], values: Sequence[float] | Mapping[int, float]) -> int:
+    """The tap that holds a window's maximum: the last NaN, or else the first of the greatest values."""
+    best = window[0]
+    for tap in window:
+        value = values[tap]
+        if value > values[best] or value != value:
+            best = tap
+    return best
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Selection):
+    """An output element is the element of its plane that the index operand names."""
+
+    windowed: bool = False  # the indices are those that a Max over the same axes returned
+
+    def source(self, position: int, operands: Operands) -> int:
+        assert operands.indices is not None
+        per_plane = self.outputs // (self.inputs // self.plane)
+        return position // per_plane * self.plane + operands.indices.at(position)
+
+    def reads(self, position: int, operands: Operands) -> list[int]:
+        return [self.source(position, operands)]
+
+    def readers(self, position: int, operands: Operands) -> list[int]:
+        return [each for each in super().readers(position, operands) if self.source(each, operands) == position]
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Plan):
+    """An output element is a weighted sum. A read's weight is the product of its axes' weights."""
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        weightings = [axis.weighting for axis in self.axes if axis.weighting]
+        filters = [each for each in weightings if not isinstance(each, Mean)]
+        return Scheme(len(weightings), bool(filters), any(each.overshoots for each in filters))
+
+    def weights(self, position: int, operands: Operands, u: Roundoffs) -> Weights:
+        places = zip(self.axes, self.input.places, self.output.places, strict=True)
+        return _crossed([(source, _taps(axis, target.position(position), u)) for axis, source, target in places])
+
+    def reader_weights(self, position: int, operands: Operands, u: Roundoffs) -> Weights:
+        """Of the output elements that read an input element."""
+        places = zip(self.axes, self.input.places, self.output.places, strict=True)
+        return _crossed(
+            [(target, _reader_taps(axis, u).get(source.position(position), ())) for axis, source, target in places]
+        )
+
+    def terms(self, position: int, operands: Operands, u: Roundoffs) -> list[Term]:
+        return [Term(weight, operands.data.value(each)) for each, weight in self.weights(position, operands, u)]
+
+
+@dataclass(frozen=True, eq=False)
+class Transposed(Plan):
+    """Each data element goes to the output element that `source_plan` would have read it from.
+
+    Several that arrive at one are added, or for `any` one of them stays. With `move`, no two do.
+    """
+
+    source_plan: Plan = field(kw_only=True)
+    combine: Literal["sum", "move", "any"] = field(kw_only=True)
+
+    @classmethod
+    def of_base(cls, base: Plan, combine: Literal["sum", "move", "any"]) -> "Transposed":
+        return cls(base.axes, base.output, base.input, plane=base.plane, source_plan=base, combine=combine)
+
+    @property
+    def base(self) -> Plan:
+        return self.source_plan
+
+    def transposed(self, role: str = "data") -> Plan:
+        return replace(self.base, fill=0)
+
+    def reads(self, position: int, operands: Operands) -> list[int]:
+        return self.base.readers(position, operands)
+
+    @property
+    def scheme(self) -> Scheme:
+        assert isinstance(self.base, Linear)
+        return self.base.scheme
+
+    def terms(self, position: int, operands: Operands, u: Roundoffs) -> list[Term]:
+        assert isinstance(self.base, Linear)
+        weights = self.base.reader_weights(position, operands, u)
+        return [Term(weight, operands.data.value(each)) for each, weight in weights]
+
+
+@lru_cache(maxsize=64)
+def _readers(axis: Axis) -> dict[int, list[int]]:
+    table: dict[int, list[int]] = {}
+    for o in range(axis.length):
+        for i in dict.fromkeys(axis.reads(o)):
+            table.setdefault(i, []).append(o)
+    return table
+
+
+@lru_cache(maxsize=4096)
+def _taps(axis: Axis, position: int, u: Roundoffs) -> Weights:
+    return axis.weighting.taps(axis, position, u) if axis.weighting else [(i, _ONE) for i in axis.reads(position)]
+
+
+@lru_cache(maxsize=64)
+def _reader_taps(axis: Axis, u: Roundoffs) -> dict[int, list[tuple[int, Ball]]]:
+    table: dict[int, list[tuple[int, Ball]]] = {}
+    for o in range(axis.length):
+        for i, weight in _taps(axis, o, u):
+            table.setdefault(i, []).append((o, weight))
+    return table
+
+
+def _crossed(along: Sequence[tuple[AxisStride, Weights]]) -> Weights:
+    placed = [[(place.offset(each), weight) for each, weight in taps] for place, taps in along]
+    return [
+        (sum(offset for offset, _ in taps), reduce(Ball.times, (weight for _, weight in taps), _ONE))
+        for taps in product(*placed)
+    ]

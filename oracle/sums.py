@@ -10,18 +10,13 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from fractions import Fraction
 
-from opconform.oracle.dtypes import FLOAT32, DType
+from opconform.oracle.dtypes import DType
 
 
 class Ruling(Enum):
     RIGHT = "right"
     UNDECIDED = "undecided"  # some order of addition overflows, and this is what it gives
     WRONG = "wrong"
-
-
-def accumulator_for(dtype: DType) -> DType:
-    """The narrowest format in which gradients of `dtype` may be summed."""
-    return dtype.part if dtype.part.width >= 32 else FLOAT32
 
 
 def rounded_sum(dtype: DType, terms: Sequence[int]) -> int:
@@ -41,7 +36,7 @@ def legal_range(dtype: DType, terms: Sequence[float], accumulator: DType) -> tup
     if infinite:
         return infinite, infinite
     total, slack = _exact_sum(finite), _slack(finite, accumulator)
-    return _rounded(dtype, total - slack), _rounded(dtype, total + slack)
+    return rounded(dtype, total - slack), rounded(dtype, total + slack)
 
 
 def rule_on(dtype: DType, terms: Sequence[float], got: float, accumulator: DType) -> Ruling:
@@ -55,7 +50,7 @@ def rule_on(dtype: DType, terms: Sequence[float], got: float, accumulator: DType
     overflows = [
         sign * math.inf
         for sign in (1, -1)
-        if math.isinf(_rounded(accumulator, Fraction(magnitude + sign * total, 2) + slack))
+        if math.isinf(rounded(accumulator, Fraction(magnitude + sign * total, 2) + slack))
     ]
     reachable = [overflow + infinite for overflow in overflows]
     if len(overflows) == 2:
@@ -87,7 +82,7 @@ def _exact_sum(terms: Iterable[float]) -> Fraction:
     return Fraction(sum([numerator * (common // denominator) for numerator, denominator in ratios]), common)
 
 
-def _rounded(dtype: DType, value: Fraction | int) -> float:
+def rounded(dtype: DType, value: Fraction | int) -> float:
     """`value` rounded to `dtype`, with infinity for an overflow even where the format has none."""
     rounded = dtype.decode(dtype.encode(value))
     return rounded if math.isfinite(rounded) else math.inf if value > 0 else -math.inf

@@ -51,6 +51,9 @@ class Tensor:
         start = position * self.dtype.size % len(self.data)
         return int.from_bytes(self.data[start : start + self.dtype.size], "little")
 
+    def value(self, position: int) -> int | float:
+        return self.dtype.decode(self.at(position))
+
     def bits(self) -> Sequence[int]:
         stored = len(self.data) // self.dtype.size
         if self.dtype.size in _UNSIGNED:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from tabulate import tabulate
+
 from opconform.reports.explanation import count_of, details, headline
 from opconform.reports.model import Results, plural, traits
 from opconform.reports.overview import LEGEND, matrix, remarks, warnings
@@ -18,8 +20,8 @@ def escaped(text: str) -> str:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [[*map(escaped, headers)], ["---"] * len(headers), *([*map(escaped, row)] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    cells = [[*map(escaped, row)] for row in rows]
+    return tabulate(cells, [*map(escaped, headers)], "github", disable_numparse=True, stralign=None)  # unpadded
 
 
 def fenced(text: str) -> str:

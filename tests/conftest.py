@@ -9,7 +9,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from opconform.conformance.backends.declaration import Declaration, Support
+from opconform.conformance.backends.capabilities import Capabilities, Support
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -39,7 +39,7 @@ SWAPPED = "output = input.take(np.clip(np.arange(n + sum(padding)) - padding[1],
 
 def everything(op):
     """The capabilities of a backend that has all of one op."""
-    return Declaration({op: replace(Support.of_everything(op), takes_out=True)}, "numpy", "cpu", False, {}, "", 5, 1)
+    return Capabilities({op: replace(Support.of_everything(op), takes_out=True)}, "numpy", "cpu", False, {}, "", 5, 1)
 
 
 def pad_case(width):

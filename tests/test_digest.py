@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 from conftest import ROOT, everything
 
-from opconform.conformance.answers import answers
-from opconform.conformance.files.cases import case_to
+from opconform.conformance.formats.cases import case_to
 from opconform.conformance.generate.streams import GENERATOR
+from opconform.conformance.judge.expected import expected
+from opconform.conformance.judge.verdict import Outcome, Standard, judge
+from opconform.conformance.run.batches import Cursor, batches_for
 from opconform.conformance.run.settings import Settings
-from opconform.conformance.run.units import Cursor, units_for
-from opconform.conformance.verdict import Outcome, Standard, judge
 from opconform.oracle import OPS, Tensor
 
 PINNED = json.loads((ROOT / "tests" / "digests.json").read_text())
@@ -26,14 +26,14 @@ EACH_STREAM = (60, 2, 8, 12, 2, 12, 1, 1)
 
 def _cases(op):
     capabilities = everything(op)
-    for unit in units_for(op, capabilities, Settings(profile="deep", seed=3)):
-        drafts = unit.scan(capabilities.ops[op], Cursor(), Counter()) if unit.stream or not unit.chunk else ()
-        yield from (draft.build() for _, draft in islice(drafts, EACH_STREAM[unit.stream]))
+    for batch in batches_for(op, capabilities, Settings(profile="deep", seed=3)):
+        specs = batch.scan(capabilities.ops[op], Cursor(), Counter()) if batch.stream or not batch.chunk else ()
+        yield from (spec.materialize() for _, spec in islice(specs, EACH_STREAM[batch.stream]))
 
 
 def _verdicts(case):
     """On a right result, and on that result with its bits nudged, and with its elements moved."""
-    right = answers(case)
+    right = expected(case)
     for change in (lambda x: x, lambda x: x ^ 1, lambda x: x ^ 4, lambda x: np.roll(x, case.dtype.size)):
         results = {
             name: Tensor(each.dtype, each.shape, change(np.frombuffer(each.typical().tobytes(), "u1")).tobytes())
@@ -48,7 +48,7 @@ def digests(op):
     for case in _cases(op):
         described = case_to(case) if case.size < 300 else (case.shape, case.params, case.dtype)
         cases.update(repr(described).encode() + b"".join(each.data for each in case.inputs.values()))
-        if not case.broken and case.size < 1000:
+        if not case.violation and case.size < 1000:
             verdicts.update(repr(list(_verdicts(case))).encode())
     return {"cases": cases.hexdigest()[:12], "verdicts": verdicts.hexdigest()[:12]}
 

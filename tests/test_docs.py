@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 
-from opconform.conformance.commands.grammar import build_parser
-from opconform.conformance.commands.ops import specification
+from opconform.conformance.cli.grammar import build_parser
+from opconform.conformance.cli.ops import specification
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -9,7 +9,7 @@ import pytest
 from conftest import ROOT
 
 from opconform import assert_conforms, evaluate
-from opconform.conformance.score.catalogue import CATALOGUE
+from opconform.conformance.tools.score.catalogue import CATALOGUE
 
 # One fault of each kind that is explained in its own way.
 SAMPLE = """starts-at-zero.channels-from-16 nan-ignored-in-vectors extra-ceil-window fill-through-double pad-unwritten

@@ -1,4 +1,5 @@
 import json
+import shutil
 import tomllib
 import tracemalloc
 from collections import Counter
@@ -8,14 +9,14 @@ from conftest import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opconform.conformance.errors import UsageError
-from opconform.conformance.files.cases import case_from, case_to, read_cases
-from opconform.conformance.files.config import _settings_from, load_config
-from opconform.conformance.files.results import read_results
-from opconform.conformance.files.text import parse_document, read_document
-from opconform.conformance.known.files import divergence_from, read_divergences
-from opconform.conformance.layout import Layout
-from opconform.conformance.strategies import _cases
+from opconform.conformance.api.strategies import _cases
+from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.layout import Layout
+from opconform.conformance.diagnose.known.files import divergence_from, read_divergences
+from opconform.conformance.formats.cases import case_from, case_to, read_cases
+from opconform.conformance.formats.results import read_results
+from opconform.conformance.formats.text import parse_document, read_document
+from opconform.conformance.run.config import _settings_from, load_config
 
 V1 = ROOT / "tests" / "formats" / "v1"
 CASE = """{"op": "replication_pad1d", "params": {"padding": [1, 2]},
@@ -40,7 +41,7 @@ def _read(tmp_path, content):
 )
 def test_files_as_people_save_them(tmp_path, variant):
     (case,) = _read(tmp_path, variant)
-    assert (case.shape, case.first.data.hex()) == ((1, 3), "0080007e00fc")
+    assert (case.shape, case.primary.data.hex()) == ((1, 3), "0080007e00fc")
 
 
 @pytest.mark.parametrize(
@@ -73,18 +74,18 @@ def test_a_bad_file_is_refused_by_place_and_without_allocating(tmp_path, old, ne
 @given(_cases("*", None))
 def test_every_case_survives_its_file(case):
     again = case_from(json.loads(json.dumps(case_to(case))))
-    assert (again.inputs, again.layouts, repr(again.params), again.twice) == (
+    assert (again.inputs, again.layouts, repr(again.params), again.repeat) == (
         case.inputs,
         case.layouts,
         repr(case.params),
-        case.twice,
+        case.repeat,
     )
-    assert [other.inputs for other in again.before] == [other.inputs for other in case.before]
+    assert [other.inputs for other in again.prior_calls] == [other.inputs for other in case.prior_calls]
 
 
 @given(_cases("*", None))
 def test_a_layout_is_recovered_from_its_strides(case):
-    shape, layout = case.first.shape, case.layouts.get(case.op.tensors[0])
+    shape, layout = case.primary.shape, case.layouts.get(case.op.tensors[0])
     if layout and 0 not in shape:
         strides = layout.strides(shape)
         recovered = Layout.from_strides(shape, strides, layout.offset).strides(shape)
@@ -153,15 +154,20 @@ def test_fuzzed_text_is_read_as_the_standard_library_reads_it_or_refused(text, t
 def test_version_1_files_open_whole(project):
     cases = read_cases(V1 / "cases.json")
     assert [case_from(case_to(case)).inputs for case in cases] == [case.inputs for case in cases]
-    assert (cases[0].notes, cases[1].first.data.hex()[:4], len(cases[2].before), cases[4].broken.constraint) == (
+    assert (
+        cases[0].notes,
+        cases[1].primary.data.hex()[:4],
+        len(cases[2].prior_calls),
+        cases[4].violation.constraint,
+    ) == (
         {"source": "the manual"},
         "c17f",
         1,
         "C3",
     )
     assert cases[5].giant
-    config = load_config(V1 / "opconform.toml")[1]
-    assert (config["seed"], config["known"][0].id, config["domains"]["*"][0][1]) == (7, "swapped", {"nan": False})
+    config = load_config(V1 / "opconform.toml")
+    assert (config.seed, config.known[0].id, config.domains["*"][0][1]) == (7, "swapped", {"nan": False})
     assert read_divergences(V1 / "known.toml")[0].causes == ["pad-sides-swapped"]
     assert read_results(V1 / "results.json")["findings"][0]["cause_id"] == "nan-ignored"
     assert "NaN is ignored" in project("report", V1 / "results.json", V1 / "bench.json", "--out", "out", status=1)
@@ -174,3 +180,18 @@ def test_configuration_in_pyproject(project):
     assert project.run()["cells"] == [{"backend": kernel, "op": "replication_pad1d", "dtype": "float32", "conforms": 7}]
     project.write("pyproject.toml", "[tool.opconform]\nexampels = 7\n")
     assert "pyproject.toml: unknown key 'exampels'; did you mean 'examples'" in project("run", status=2)
+
+
+def test_a_project_of_release_1_0_runs_as_it_did(project):
+    """Its backend file has helpers that bear the names of newer ops, with other signatures."""
+    shutil.copytree(V1 / "project", project.path, dirs_exist_ok=True)
+    before = project.results("report")
+    said = project("run", "--out", "out")
+    after = project.results()
+    assert {cell["op"] for cell in after["cells"]} == {cell["op"] for cell in before["cells"]}
+    assert {entry["id"] for entry in after["known"] if entry["count"]} == {
+        entry.id for entry in read_divergences(project.path / "opconform-known.toml")
+    }
+    assert "im2col is taken for a helper, and not checked" in said
+    assert "nothing broke" in project("diff", "report", "report").lower()
+    assert " 0 failed" in project("compare", "vectors", "--output", "vectors/npz")

@@ -268,7 +268,6 @@ def test_a_per_shape_plan_keeps_to_its_shapes_and_varies_the_values(project):
 
 
 def test_help_and_the_plugin_import_nothing_heavy():
-    code = (
-        "import sys, opconform.conformance.cli, opconform.conformance.pytest_plugin; sys.exit('numpy' in sys.modules)"
-    )
+    modules = "opconform.conformance.cli, opconform.conformance.api.pytest_plugin"
+    code = f"import sys, {modules}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

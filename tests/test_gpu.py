@@ -9,8 +9,8 @@ from conftest import ROOT
 
 import opconform
 from opconform import gpu_impl
-from opconform.conformance.generate.draft import example
-from opconform.conformance.strategies import _call
+from opconform.conformance.api.strategies import _call
+from opconform.conformance.generate.specs import example
 from opconform.oracle import DTYPES, OPS
 
 torch = pytest.importorskip("torch")
@@ -24,7 +24,7 @@ def registered():
     return torch.ops.opconform
 
 
-@pytest.mark.parametrize("name", [name for name, op in OPS.items() if not op.forward])
+@pytest.mark.parametrize("name", [name for name, op in OPS.items() if op.in_release_1_0 and not op.is_backward])
 def test_opcheck(registered, name):
     call = _call(example(OPS[name], DTYPES["float32"]))
     x = torch.tensor(call.tensors[0], device="cuda", requires_grad=True)
@@ -87,13 +87,14 @@ def test_backward_gives_the_same_bits_20_times(dtype):
 SANITIZED = """
 import cupy, numpy as np, test_kernels
 from opconform import gpu_impl
-from opconform.conformance.arrays import numpy_type
-from opconform.conformance.generate.streams import Index, draft_at
-from opconform.conformance.memory import Placement
+from opconform.conformance.core.arrays import numpy_type
+from opconform.conformance.generate.streams import Index
+from opconform.conformance.generate.streams import spec_at
+from opconform.conformance.core.buffers import Placement
 cupy.cuda.set_allocator(None)
-drafts = [draft for _, draft in test_kernels._reached().values()]
-drafts += [draft_at(0, op, Index(0, 0, k)) for op in test_kernels.OPS.values() for k in range(12)]
-cases = [draft.build() for draft in drafts if not draft.case.dtype.quantized]
+specs = [spec for _, spec in test_kernels._reached().values()]
+specs += [spec_at(0, op, Index(0, 0, k)) for op in test_kernels.OPS.values() for k in range(12)]
+cases = [spec.materialize() for spec in specs if not spec.case.dtype.quantized]
 for case in cases:
     arrays = []
     for name, tensor in case.inputs.items():

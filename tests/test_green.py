@@ -8,7 +8,7 @@ import time
 import pytest
 from conftest import ROOT, pad_case
 
-from opconform.conformance.files.results import read_results
+from opconform.conformance.formats.results import read_results
 from opconform.reports.merge import MergeError, merge
 
 QUICK = ("--examples", 30)

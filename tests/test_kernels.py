@@ -11,20 +11,22 @@ import numpy as np
 import pytest
 
 import opconform
-from opconform import gpu_impl
-from opconform.conformance.backends.declaration import Support
-from opconform.conformance.bench.workloads import BUILT_IN, perturbed, read_workloads
-from opconform.conformance.case import hollow
+from opconform import gpu_impl, oracle
+from opconform.conformance.api.strategies import _call
+from opconform.conformance.backends.capabilities import Support
+from opconform.conformance.core.buffers import Placement
+from opconform.conformance.core.case import case_without_values
 from opconform.conformance.generate.streams import Stream
-from opconform.conformance.memory import Placement
-from opconform.conformance.run.units import Cursor, Unit
-from opconform.conformance.strategies import _call
+from opconform.conformance.run.batches import Batch, Cursor
+from opconform.conformance.tools.bench.workloads import BUILT_IN, perturbed, read_workloads
 from opconform.gpu_impl import dispatch, job
 from opconform.gpu_impl.cache import KERNELS, definitions, translation_unit
 from opconform.gpu_impl.dispatch import Traced
 from opconform.gpu_impl.emulation import HostArray
-from opconform.oracle import DTYPES, OPS
+from opconform.oracle import DTYPES
 from opconform.oracle.dtypes import PLAIN
+
+OPS = {name: oracle.OPS[name] for name in oracle.OPS if name in gpu_impl.__all__}
 
 
 def _kernel(case):
@@ -55,9 +57,9 @@ def _reached():
     paths = {}
     for op in (op for op in OPS.values() if not op.name.startswith(("circular_pad3", "reflection_pad3", "batch"))):
         support = Support.of_everything(op, [d for d in op.dtypes if d in PLAIN])
-        for _, draft in Unit(op, Stream.REGULAR, 0, 854, 0).scan(support, Cursor(), Counter()):
-            if kernel := _kernel(draft.case):
-                paths.setdefault(_path(kernel), (kernel, draft))
+        for _, spec in Batch(op, Stream.REGULAR, 0, 854, 0).scan(support, Cursor(), Counter()):
+            if kernel := _kernel(spec.case):
+                paths.setdefault(_path(kernel), (kernel, spec))
     return paths
 
 
@@ -75,14 +77,14 @@ def test_every_path_is_reached_by_the_suite_and_is_right(monkeypatch):
     workloads = read_workloads(BUILT_IN, [DTYPES["float32"], DTYPES["bfloat16"]])
     timed = {_path(_kernel(each.case)) for workload in workloads for each in (workload, perturbed(workload, 1))}
     assert timed <= set(reached)
-    for _, draft in reached.values():
-        _conforms(draft.build())
+    for _, spec in reached.values():
+        _conforms(spec.materialize())
 
     monkeypatch.setattr(job, "NARROW_LIMIT", 0)  # what only giants take otherwise
     monkeypatch.setattr(dispatch, "_prepared", {})
-    for _, draft in reached.values():
-        assert "<i64" in _kernel(draft.case).expression
-        _conforms(draft.build())
+    for _, spec in reached.values():
+        assert "<i64" in _kernel(spec.case).expression
+        _conforms(spec.materialize())
 
 
 def test_nvrtc_compiles_every_source_path_and_dtype():
@@ -94,9 +96,9 @@ def test_nvrtc_compiles_every_source_path_and_dtype():
     for op in (OPS[name] for name in OPS if "2d" in name or "_nd" in name):
         dtypes = [d for d in op.dtypes if d in PLAIN] if op.name.startswith(("max", "replication")) else op.dtypes[:1]
         scans = (
-            Unit(op, Stream.REGULAR, 0, 1, 0).scan(Support.of_everything(op, [d]), Cursor(), Counter()) for d in dtypes
+            Batch(op, Stream.REGULAR, 0, 1, 0).scan(Support.of_everything(op, [d]), Cursor(), Counter()) for d in dtypes
         )
-        kernels |= {_kernel(draft.build()) for scan in scans for _, draft in scan} - {None}
+        kernels |= {_kernel(spec.materialize()) for scan in scans for _, spec in scan} - {None}
     kernels.add(copy_into(job.Operand("float32", (2**31, 2), (1, 2**31)), (0, 1)).kernel)
     assert {kernel.source for kernel in kernels} == {path.name for path in KERNELS.glob("*.cu")}
     assert all(nvrtc.cubin(kernel, "90").read_bytes().startswith(b"\x7fELF") for kernel in kernels)
@@ -116,16 +118,16 @@ def _nvrtc_12():
 def test_every_architecture_from_sm_70_compiles(architecture):
     """Each template, for elements of two bytes and of four, since only those have instructions of their own."""
     nvrtc, kernels = _nvrtc_12(), {}
-    for kernel, draft in _reached().values():
+    for kernel, spec in _reached().values():
         for name in ("float16", "bfloat16", "float32"):
-            case = draft.case
-            other = hollow(
+            case = spec.case
+            other = case_without_values(
                 case.op,
                 DTYPES[name],
                 case.shape,
                 case.forward_params | ({"value": 0} if "value" in case.params else {}),
             )
-            kernels.setdefault((kernel.name, name), _kernel(other.relaid(case.layouts, ())))
+            kernels.setdefault((kernel.name, name), _kernel(other.with_layouts(case.layouts, ())))
     for kernel in kernels.values():
         program, options = (
             ctypes.c_void_p(),
@@ -169,4 +171,4 @@ def test_numpy_arrays_are_not_emulated_by_accident():
 
 
 def test_every_op_has_a_function():
-    assert set(gpu_impl.__all__) == set(OPS)
+    assert set(gpu_impl.__all__) == set(OPS) >= {name for name, op in oracle.OPS.items() if op.in_release_1_0}

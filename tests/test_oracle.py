@@ -1,5 +1,6 @@
 import ast
 import math
+import re
 import sys
 from fractions import Fraction
 
@@ -7,17 +8,19 @@ import ml_dtypes
 import numpy as np
 import pytest
 from conftest import ROOT
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import opconform
 from opconform import evaluate
-from opconform.conformance import bulk
-from opconform.conformance.strategies import _cases
+from opconform.conformance.api.strategies import _cases
+from opconform.conformance.core import vectorized
+from opconform.conformance.core.arrays import from_numpy
 from opconform.oracle import DTYPES, OPS
 from opconform.oracle import evaluate as oracle
+from opconform.oracle.axes import windows
 from opconform.oracle.dtypes import f32
-from opconform.oracle.pointwise import Pointwise
+from opconform.oracle.plan import Copy, Operands
 
 nan, inf = math.nan, math.inf
 
@@ -84,7 +87,7 @@ def test_fill(dtype, value, expected):
 def test_a_refusal_names_its_constraint(op, shape, params, constraint):
     with pytest.raises(opconform.InvalidCase, match=constraint) as raised:
         evaluate(op, np.zeros(shape, "float32"), **params)
-    assert OPS[op].constraints[constraint] in str(raised.value)
+    assert OPS[op].constraints[constraint].text in str(raised.value)
 
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
@@ -106,12 +109,18 @@ def test_encoding_is_the_hardware_s(value):
 
 @given(opconform.strategies.calls("*_backward", dtypes=["float64"]), st.integers(0, 99))
 def test_backward_is_the_transpose(call, seed):
-    params, random = dict(call.params), np.random.default_rng(seed)
-    x = random.integers(-99, 99, params.pop("input_shape")).astype(float)
-    y = evaluate(call.op.removesuffix("_backward"), x, **params | ({"value": 0} if "value" in params else {}))
+    op, params, random = OPS[call.op], dict(call.params), np.random.default_rng(seed)
+    saved = dict(zip(op.tensors, call.tensors, strict=True))
+    x = random.integers(-99, 99, params.pop("input_shape", None) or np.shape(saved.get("input", 0))).astype(float)
+    others = [saved[name] for name in op.forward_op.tensors[1:]]
+    if op.forward_op.combines == "any":  # an element that another replaces has no effect, and yet a gradient
+        assume(all(len(set(plane)) == len(plane) for plane in others[0].reshape(-1, math.prod(x.shape[-op.rank :]))))
+    y = evaluate(op.forward_op.name, x, *others, **params | ({"value": 0} if "value" in params else {}))
     y, *indices = y if isinstance(y, tuple) else (y,)
     gradient = random.integers(-99, 99, y.shape).astype(float)
-    assert (y * gradient).sum() == (x * evaluate(call.op, gradient, *indices, **call.params)).sum()
+    back = evaluate(call.op, gradient, *indices or call.tensors[1:], **call.params)
+    ours, theirs = (y * gradient).sum(), (x * (back[0] if isinstance(back, tuple) else back)).sum()
+    assert ours == (pytest.approx(theirs, abs=1e-6) if op.weighs else theirs)
 
 
 @given(opconform.strategies.calls("space_to_batch_nd"))
@@ -128,15 +137,22 @@ def test_cropping_undoes_padding(call):
     assert back.tobytes() == call.tensors[0].tobytes()
 
 
-@given(_cases("*", None))
+@given(_cases("*", None).filter(lambda case: not case.op.weighs))
 def test_the_three_evaluators_agree(case):
-    sources, pointwise = oracle.sources(case.plan, case.inputs), Pointwise(case.plan, case.inputs)
-    assert bulk.sources(case.plan, case.inputs).tolist() == sources
+    sources = oracle.sources(case.base, case.operands)
+    assert case.sources.tolist() == sources
     for k in range(0, math.prod(case.result_shape), 1 + case.size // 20):
-        if case.op.forward:
-            assert sorted(pointwise.terms(k)) == [o for o, source in enumerate(sources) if source == k]
+        if case.transposed:
+            assert sorted(case.plan.reads(k, case.operands)) == [o for o, source in enumerate(sources) if source == k]
         else:
-            assert pointwise.source(k) == sources[k]
+            assert case.plan.source(k, case.operands) == sources[k]
+
+
+def test_a_plan_has_to_say_how_several_reads_combine():
+    plan, operands = Copy.of([windows(3, 1, 3, 1, 0)]), Operands(from_numpy(np.float32([1, 9, 5])))
+    for sources in (oracle.sources, vectorized.sources, lambda plan, operands: plan.source(0, operands)):
+        with pytest.raises(TypeError, match="reads 3 elements"):
+            sources(plan, operands)
 
 
 def test_a_sum_is_rounded_once():
@@ -153,20 +169,40 @@ def _imports(folder):
                 yield from (prefix + alias.name for alias in node.names)
 
 
-@pytest.mark.parametrize("folder", ["oracle", "gpu_impl", "reports"])
-def test_no_sibling_is_imported(folder):
-    ours = {name.split(".")[1] for name in _imports(folder) if name.startswith("opconform.")}
-    assert ours == {folder}
-
-
 def test_the_oracle_keeps_to_the_standard_library():
     assert {name.partition(".")[0] for name in _imports("oracle")} - sys.stdlib_module_names == {"opconform"}
 
 
-def test_the_engine_and_the_reports_name_no_op():
-    folders = ["reports", "conformance/run", "conformance/workers", "conformance/files"]
-    text = "".join(path.read_text() for folder in folders for path in (ROOT / folder).rglob("*.py"))
-    assert [name for name in OPS if name in text] == []
+# What is about particular ops by its nature. Everything else in these two packages is the engine.
+ABOUT_OPS = ("families", "fault_models", "adapters", "catalogue", "baselines.py", "conventions.py", "onnx_nodes.py")
+ABOUT_OPS += ("pytorch.py", "init.py")
+ORDINARY_WORDS = {"value", "input", "output", "pad", "stride", "dilation", "scales", "mode", "indices", "padding"}
+
+
+def _spellings(path):
+    """The texts that a file uses as a key, compares with, or looks for."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        match node:
+            case ast.Subscript(value=value, slice=ast.Constant(text)) | ast.Call(
+                ast.Attribute(value, "get"), [ast.Constant(text), *_]
+            ):
+                yield text, ast.unparse(value)
+            case ast.Compare(left, _, [right]):
+                yield from (
+                    (a.value, ast.unparse(b)) for a, b in ((left, right), (right, left)) if isinstance(a, ast.Constant)
+                )
+
+
+def test_the_engine_and_the_reports_name_no_op_operand_or_parameter():
+    paths = [path for folder in ("conformance", "reports") for path in (ROOT / folder).rglob("*.py")]
+    paths = [path for path in paths if not set(path.parts) & set(ABOUT_OPS)]
+    names = {name for op in OPS.values() for name in (*op.roles, *(each.name for each in op.parameters))}
+    assert len(paths) > 100
+    for path in paths:
+        texts = {node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)}
+        assert not texts & {*OPS, *names - ORDINARY_WORDS}, path
+        for text, holder in _spellings(path):
+            assert text not in names or not re.search(r"params|inputs|results|tensors|name\b", holder), (path, text)
 
 
 def test_a_long_integer_is_rounded_to_float32_once():

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import opconform
-from opconform.conformance.arrays import to_numpy
-from opconform.conformance.score.baselines import onnx_node_tests, opinfo_samples
+from opconform.conformance.core.arrays import to_numpy
+from opconform.conformance.tools.score.baselines import onnx_node_tests, opinfo_samples
 
 
 def test_pytorch_s_opinfo_samples():
@@ -19,7 +19,7 @@ def test_pytorch_s_opinfo_samples():
             output, *indices = result if isinstance(result, tuple) else (result,)
             (gradient,) = torch.autograd.grad(output, sample.input, torch.randn_like(output))
         for case in recording._cases()[: 1 if info.variant_test_name == "constant" or "constant" in info.name else 2]:
-            theirs = (gradient,) if case.op.forward else (output, *indices)
+            theirs = (gradient,) if case.op.is_backward else (output, *indices)
             shaped = tuple(each.detach().reshape(case.result_shape) for each in theirs)
             opconform.assert_conforms(case.op.name, *map(to_numpy, case.inputs.values()), result=shaped, **case.params)
             checked[case.op.family] += 1
@@ -30,7 +30,7 @@ def test_onnx_s_node_tests():
     pytest.importorskip("onnx")
     checked = Counter()
     for name, case, outputs in onnx_node_tests():
-        ours = opconform.evaluate(case.op.name, to_numpy(case.first), **case.params)
+        ours = opconform.evaluate(case.op.name, to_numpy(case.primary), **case.params)
         np.testing.assert_array_equal(ours[0] if case.op.selects else ours, outputs[0], name)
         checked[case.op.family] += 1
     assert all(checked[family] >= 3 for family in ("edge_pad", "constant_pad", "upsample", "max_pool")), checked

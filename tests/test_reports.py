@@ -7,7 +7,7 @@ from conftest import ROOT
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
-from opconform.conformance.files.results import read_results
+from opconform.conformance.formats.results import read_results
 from opconform.reports.bench import bench_report
 from opconform.reports.diff import diff
 from opconform.reports.html import html_report

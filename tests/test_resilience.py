@@ -12,7 +12,7 @@ import psutil
 import pytest
 from conftest import SWAPPED, pad_case
 
-from opconform.conformance.workers import pulse
+from opconform.conformance.workers import heartbeat
 from opconform.reports import write
 
 MISBEHAVIOURS = {
@@ -86,7 +86,7 @@ def _essence(results):
 
 
 def _started(project, *arguments):
-    """A run that has finished its first unit."""
+    """A run that has finished its first batch."""
 
     def hear_interrupts():  # which a shell's background job inherits as ignored
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -214,11 +214,11 @@ def test_earlier_results_survive_a_disk_with_no_room_at_all(project, monkeypatch
 
 def test_a_beat_is_never_read_half_written(tmp_path):
     """One that read as zeros would be a timeout of no seconds, and so a false hang."""
-    (tmp_path / "pulse").write_bytes(bytes(pulse.SIZE))
-    with (tmp_path / "pulse").open("r+b") as file:
-        shared = pulse.Pulse(file.fileno())
+    (tmp_path / "heartbeat").write_bytes(bytes(heartbeat.SIZE))
+    with (tmp_path / "heartbeat").open("r+b") as file:
+        shared = heartbeat.Heartbeat(file.fileno())
         shared.beat(0, 0, 5.0)
-        code = f"from {pulse.__name__} import Pulse\nshared = Pulse({file.fileno()})\n"
+        code = f"from {heartbeat.__name__} import Heartbeat\nshared = Heartbeat({file.fileno()})\n"
         code += "for _ in range(10**6): shared.beat(1, 0, 5.0)"
         writer = subprocess.Popen([sys.executable, "-c", code], pass_fds=[file.fileno()])
         seen = set()

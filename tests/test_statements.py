@@ -7,9 +7,9 @@ import pytest
 from conftest import ROOT, SWAPPED
 
 from opconform import assert_conforms
-from opconform.conformance.conditions import holds, parse_condition
-from opconform.conformance.explain.region import learn
-from opconform.conformance.files.cases import case_from
+from opconform.conformance.core.conditions import holds, parse_condition
+from opconform.conformance.diagnose.region import learn
+from opconform.conformance.formats.cases import case_from
 
 SHARED = ROOT.parent / "shared" / "faults"
 SPOIL = "if output.size and {}: output.flat[-1] = 12345"

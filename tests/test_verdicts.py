@@ -7,12 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opconform import assert_conforms
-from opconform.conformance.arrays import from_numpy, numbers, numpy_type, raw
-from opconform.conformance.sums import Sums
-from opconform.oracle import DTYPES
-from opconform.oracle.sums import Ruling, accumulator_for, rule_on
+from opconform.conformance.core.arrays import from_numpy, numbers, numpy_type, raw
+from opconform.conformance.judge.sums import Sums
+from opconform.oracle import DTYPES, Precision
+from opconform.oracle.sums import Ruling, rule_on
 
 nan, inf = math.nan, math.inf
+
+
+def _declared(storage):
+    return Precision(accumulate="storage" if storage else "")
 
 
 @pytest.mark.parametrize(
@@ -55,7 +59,7 @@ def test_any_nan_matches_any_nan():
 )
 def test_rulings_on_sums(dtype, terms, got, storage, ruling):
     own = DTYPES[dtype]
-    assert rule_on(own, terms, got, own if storage else accumulator_for(own)).value == ruling
+    assert rule_on(own, terms, got, _declared(storage).accumulator(own)).value == ruling
 
 
 ULP = 2.0**-23
@@ -81,8 +85,8 @@ def test_a_sum_is_right_up_to_its_bound_and_not_one_ulp_further(dtype, terms, st
     beyond = np.nextafter(ends, np.array([-inf, inf], dtype))
     own, (sums, _) = DTYPES[dtype], _sums(DTYPES[dtype], terms)
     for got, wrong in zip([*ends, *beyond], [False, False, True, True], strict=True):
-        assert sums.check(from_numpy(np.array([got])), storage)[0].item() == wrong
-        assert (rule_on(own, terms, float(got), own if storage else accumulator_for(own)) is Ruling.WRONG) == wrong
+        assert sums.check(from_numpy(np.array([got])), _declared(storage))[0].item() == wrong
+        assert (rule_on(own, terms, float(got), _declared(storage).accumulator(own)) is Ruling.WRONG) == wrong
 
 
 FLOATS = st.sampled_from([dtype for dtype in DTYPES.values() if dtype.kind == "float"])
@@ -104,7 +108,7 @@ def test_every_order_of_addition_is_allowed(dtype, values, random):
             random.shuffle(pending)
             pending.append(pending.pop() + pending.pop())
         got = from_numpy(np.array(pending).astype(numpy_type(dtype)))
-    assert not sums.check(got)[0].any()
+    assert not sums.check(got, Precision())[0].any()
 
 
 @given(FLOATS, TERMS, st.integers(-3, 3), st.booleans())
@@ -112,8 +116,8 @@ def test_the_screen_rules_as_the_oracle_does(dtype, values, steps, storage):
     sums, terms = _sums(dtype, values)
     bits = (sums.bits(0) + steps) % 2**dtype.width
     got = from_numpy(np.array([bits], f"u{dtype.size}").view(numpy_type(dtype)))
-    ruling = rule_on(dtype, terms.tolist(), dtype.decode(bits), sums.accumulator_if(storage))
-    assert sums.check(got, storage)[0].item() == (ruling is Ruling.WRONG)
+    ruling = rule_on(dtype, terms.tolist(), dtype.decode(bits), _declared(storage).accumulator(dtype))
+    assert sums.check(got, _declared(storage))[0].item() == (ruling is Ruling.WRONG)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +136,7 @@ def test_the_screen_rules_as_the_oracle_does(dtype, values, steps, storage):
 def test_the_screen_at_its_edges(dtype, terms, got, wrong):
     terms = raw(from_numpy(np.array(terms, dtype)))
     sums = Sums(DTYPES[dtype], (1,), 1, np.zeros(len(terms), int), terms)
-    assert sums.check(from_numpy(np.array([got], dtype)))[0].tolist() == [wrong]
+    assert sums.check(from_numpy(np.array([got], dtype)), Precision())[0].tolist() == [wrong]
 
 
 def test_a_half_accumulator_is_named_unless_declared():

@@ -8,14 +8,13 @@ from math import prod
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.loading import Backend
-from opconform.conformance.case import Case, copied
-from opconform.conformance.errors import first_line
-from opconform.conformance.generate.draft import example
+from opconform.conformance.core.buffers import UNWRITTEN, Placement
+from opconform.conformance.core.case import Case, copied
+from opconform.conformance.core.errors import first_line
 from opconform.conformance.generate.giants import sample_positions
-from opconform.conformance.memory import UNWRITTEN, Placement
-from opconform.conformance.verdict import SHORT_OF_MEMORY, Outcome
+from opconform.conformance.generate.specs import example
+from opconform.conformance.judge.verdict import SHORT_OF_MEMORY, Outcome
 from opconform.oracle import Tensor
-from opconform.oracle.dtypes import INT64
 
 _AMPLE = 2**28  # bytes beyond a case's tensors, with which no honest kernel runs out
 
@@ -36,32 +35,32 @@ class Call(NamedTuple):
 
 
 def attempt(backend: Backend, case: Case) -> Outcome:
-    if not (case.before or case.broken or case.twice):
+    if not (case.prior_calls or case.violation or case.repeat):
         return _call(backend, case).outcome
-    earlier = [_call(backend, other.routed(case.route) if other.op is case.op else other) for other in case.before]
+    earlier = [_call(backend, other.routed(case.route) if other.op is case.op else other) for other in case.prior_calls]
     for call in earlier:
-        if call.outcome.trouble == "crash":
+        if call.outcome.error_kind == "crash":
             return call.outcome
     outcome = _call(backend, case).outcome
-    if case.broken:
-        if outcome.trouble == "refused" and earlier and not earlier[-1].outcome.results:
-            return Outcome(trouble="unsupported", message="it refuses the valid sibling of an invalid case too")
+    if case.violation:
+        if outcome.error_kind == "refused" and earlier and not earlier[-1].outcome.results:
+            return Outcome(error_kind="unsupported", message="it refuses the valid sibling of an invalid case too")
         return outcome
-    if outcome.results and not outcome.trouble:
+    if outcome.results and not outcome.error_kind:
         if any(call.arrays and _read(backend, case, call.arrays) != call.outcome.results for call in earlier):
-            outcome.trouble, outcome.message = "clobbered", "the result of an earlier call has changed"
-        elif case.twice:
+            outcome.error_kind, outcome.message = "clobbered", "the result of an earlier call has changed"
+        elif case.repeat:
             second = _call(backend, case).outcome
-            outcome.again, outcome.trouble = second.results or None, second.trouble
+            outcome.again, outcome.error_kind = second.results or None, second.error_kind
             outcome.message = second.message
-            if second.trouble in ("refused", "malformed", "unsupported"):
-                outcome.trouble = "unrepeatable"
+            if second.error_kind in ("refused", "malformed", "unsupported"):
+                outcome.error_kind = "unrepeatable"
     return outcome
 
 
 def memory_needed(case: Case) -> int:
     """Bytes of input and results."""
-    results = prod(case.result_shape) * (case.dtype.size + 8 * ("indices" in case.op.results))
+    results = prod(case.result_shape) * (case.dtype.size + 8 * bool(case.op.index_result))
     return results + sum(tensor.count * tensor.dtype.size for tensor in case.inputs.values())
 
 
@@ -70,7 +69,7 @@ def bound_function(backend: Backend, case: Case, *, timed_on: Sequence[Any] = ()
 
     For timing, a backend that compiles does so once, for these arrays, and its wrapper is left out.
     """
-    keywords = backend.declaration.ops[case.op].keywords
+    keywords = backend.capabilities.ops[case.op].keywords
     params = copied(case.params)
     if len(keywords) < len(params):
         params = {name: params[name] for name in params if name in keywords}
@@ -86,7 +85,7 @@ def _invoke(backend: Backend, case: Case, arrays: Sequence[Any], **extra: Any) -
 
 
 def _call(backend: Backend, case: Case) -> Call:
-    library, support = backend.library, backend.declaration.ops[case.op]
+    library, support = backend.library, backend.capabilities.ops[case.op]
     outs: list[Staged] = []
     try:
         if case.giant:
@@ -100,13 +99,13 @@ def _call(backend: Backend, case: Case) -> Call:
             returned = _invoke(backend, case, arrays, out=out)
             returned = out if returned is None or library.mutable else returned
         else:
-            if not case.broken and not case.giant:
+            if not case.violation and not case.giant:
                 library.dirty(max(prod(case.result_shape) * case.dtype.size, 1))
             returned = _invoke(backend, case, arrays)
         library.synchronize()
     except BaseException as error:
         return Call(_raised(backend, case, error))
-    if case.broken:
+    if case.violation:
         return Call(Outcome())
 
     results = list(returned) if isinstance(returned, tuple | list) else [returned]
@@ -114,15 +113,15 @@ def _call(backend: Backend, case: Case) -> Call:
         if not 1 <= len(results) <= len(case.op.results):
             raise TypeError(f"expected {' and '.join(case.op.results)}, got {len(results)} results")
         if case.giant:
-            positions = sample_positions(prod(case.result_shape), case.first.count)
+            positions = sample_positions(prod(case.result_shape), case.primary.count)
             sampled = [library.sample(array, positions) for array in results]
             return Call(Outcome(dict(zip(case.op.results, sampled, strict=False)), positions=positions))
         outcome = Outcome(_read(backend, case, results))
     except Exception as error:
         raised = _raised(backend, case, error)
-        return Call(replace(raised, trouble="malformed") if raised.trouble == "refused" else raised)
+        return Call(replace(raised, error_kind="malformed") if raised.error_kind == "refused" else raised)
     if library.mutable:
-        outcome.trouble, outcome.message = _side_effect(backend, inputs, outs, results, outcome)
+        outcome.error_kind, outcome.message = _side_effect(backend, inputs, outs, results, outcome)
         outcome.kept_format = None if outs else _kept_format(backend, case, results[0], outcome)
     return Call(outcome, results)
 
@@ -135,19 +134,21 @@ def _stage_input(backend: Backend, case: Case, name: str) -> Staged:
     return Staged(name, backend.library.view(storage, place, tensor.quantization), storage, place, buffer)
 
 
+def valid_like(case: Case) -> Case:
+    """The case whose results give an `out` its shape."""
+    if not case.violation:
+        return case
+    return case.prior_calls[-1] if case.prior_calls else example(case.op, case.dtype)
+
+
 def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Staged]:
     names = case.op.results
-    if len(names) > 1 and not backend.declaration.ops[case.op].needs_out:
+    if len(names) > 1 and not backend.capabilities.ops[case.op].needs_out:
         spare = arrays if case.giant else [_stage_input(backend, case, name).array for name in case.op.tensors]
         names = names if isinstance(_invoke(backend, case, spare), tuple | list) else names[:1]
-    shape = (
-        (case.before[-1] if case.before else example(case.op, case.dtype)).result_shape
-        if case.broken
-        else case.result_shape
-    )
-    staged = []
+    like, staged = valid_like(case), []
     for name in names:
-        place = Placement.of(INT64 if name == "indices" else case.dtype, shape, case.layouts.get("out"))
+        place = Placement.of(case.op.dtype_of(name, case.dtype), like.shape_of(name), case.layouts.get("out"))
         buffer = place.blank(UNWRITTEN)
         storage = backend.library.upload(buffer)
         staged.append(Staged(name, backend.library.view(storage, place), storage, place, buffer))
@@ -163,18 +164,18 @@ def _raised(backend: Backend, case: Case, error: BaseException) -> Outcome:
     try:
         backend.library.synchronize()
     except Exception:
-        return Outcome(trouble="crash", message=f"the device has failed: {message}")
+        return Outcome(error_kind="crash", message=f"the device has failed: {message}")
     if not isinstance(error, Exception):
-        return Outcome(trouble="crash", message=f"it ends the process: {message}", killer="exit")
+        return Outcome(error_kind="crash", message=f"it ends the process: {message}", killer="exit")
     if backend.library.is_out_of_memory(error):
-        if case.broken:  # its sizes may well be absurd
-            return Outcome(trouble="unsupported", message="out of memory")
+        if case.violation:  # its sizes may well be absurd
+            return Outcome(error_kind="unsupported", message="out of memory")
         if case.giant or backend.library.free_memory() < 16 * memory_needed(case) + _AMPLE:
-            return Outcome(trouble="skipped", message=SHORT_OF_MEMORY)
+            return Outcome(error_kind="skipped", message=SHORT_OF_MEMORY)
     pattern = backend.unsupported_errors
     if isinstance(error, NotImplementedError) or (pattern and re.search(pattern, f"{type(error).__name__}: {error}")):
-        return Outcome(trouble="unsupported", message=message.partition(": ")[2] or message)
-    return Outcome(trouble="refused", message=message)
+        return Outcome(error_kind="unsupported", message=message.partition(": ")[2] or message)
+    return Outcome(error_kind="refused", message=message)
 
 
 def _side_effect(
@@ -200,9 +201,9 @@ def _side_effect(
 def _kept_format(backend: Backend, case: Case, array: Any, outcome: Outcome) -> bool | None:
     """Only where there is a format to keep, and the shapes show it."""
     layout = case.layouts.get(case.op.tensors[0]) if backend.has_strides else None
-    if layout is None or layout.kinds != ("channels_last",) or case.op.channel_axis == -1:
+    if layout is None or layout.kinds != ("channels_last",) or case.op.channels_last:
         return None
-    shapes = [case.first.shape, outcome.results[case.op.results[0]].shape]
+    shapes = [case.primary.shape, outcome.results[case.op.results[0]].shape]
     if any(len(shape) not in (4, 5) or min(shape[1:]) < 2 or not shape[0] for shape in shapes):
         return None
     found = backend.library.locate(array)

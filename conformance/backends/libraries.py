@@ -2,17 +2,17 @@
 
 import importlib
 import os
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from opconform.conformance.arrays import Array, from_numpy, numpy_type, raw_type
-from opconform.conformance.errors import UsageError
-from opconform.conformance.layout import Layout
-from opconform.conformance.memory import GUARD, UNWRITTEN, Placement, address_of, aligned
-from opconform.conformance.names import dtype_named
+from opconform.conformance.core.arrays import Array, from_numpy, numpy_type, raw_type
+from opconform.conformance.core.buffers import GUARD, UNWRITTEN, Placement, address_of, aligned
+from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.interop import torch_tensor, torch_types
+from opconform.conformance.core.layout import Layout
+from opconform.conformance.core.names import dtype_named
 from opconform.oracle import DTYPES, DType, Quantization, Shape, Tensor
 
 
@@ -163,23 +163,6 @@ class Cupy(Library):
         return self.module.ndarray(array.shape, raw_type(dtype_named(array.dtype.name)), array.data, array.strides)
 
 
-def torch_tensor(array: Any) -> Tensor:
-    dtype, word = _torch_types(array.dtype)
-    quantization = Quantization(array.q_scale(), array.q_zero_point()) if dtype.quantized else None
-    stored = array.int_repr() if quantization else array
-    if dtype.kind == "float" and dtype.size < 4 and dtype.name != "float16":  # which NumPy lacks
-        stored = stored.resolve_neg().view(word)
-    return Tensor(dtype, tuple(array.shape), stored.numpy(force=True).tobytes(), quantization)
-
-
-@cache
-def _torch_types(torch_dtype: Any) -> tuple[DType, Any]:
-    """Our dtype, and a torch dtype of its size that NumPy has too."""
-    dtype = dtype_named(torch_dtype)
-    word = {1: "uint8", 2: "int16", 4: "int32", 8: "int64", 16: "complex128"}[dtype.size]
-    return dtype, getattr(importlib.import_module("torch"), word)
-
-
 class Torch(Library):
     name = "torch"
 
@@ -255,7 +238,7 @@ class Torch(Library):
 
     def _pick(self, array: Any, coordinates: tuple[Array, ...]) -> Any:
         index = tuple(self.module.as_tensor(each, device=array.device) for each in coordinates)
-        return array.detach().view(_torch_types(array.dtype)[1])[index].view(array.dtype)
+        return array.detach().view(torch_types(array.dtype)[1])[index].view(array.dtype)
 
 
 class Jax(Library):

@@ -1,11 +1,8 @@
 """Imports a backend, in a worker, and reads its declarations."""
 
 import difflib
-import importlib
-import importlib.util
 import inspect
 import platform
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -14,23 +11,31 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from opconform.conformance.backends.capabilities import MOST_SHAPES, NATIVE, Capabilities, Support, parse_domain
 from opconform.conformance.backends.code import CodeWatcher
-from opconform.conformance.backends.declaration import MOST_SHAPES, NATIVE, Declaration, Support, parse_domain
 from opconform.conformance.backends.libraries import LIBRARIES, Library
-from opconform.conformance.backends.target import Target
-from opconform.conformance.errors import UsageError, first_line, unknown
-from opconform.conformance.names import dtype_named, ops_matching
+from opconform.conformance.backends.precision import accumulating, check_precisions, precisions_of
+from opconform.conformance.backends.reference import BackendRef
+from opconform.conformance.core.errors import UsageError, at, unknown
+from opconform.conformance.core.names import dtype_named, ops_matching
+from opconform.conformance.core.user_code import described, imported
 from opconform.oracle import OPS, DType, Op
 from opconform.oracle.parameters import REQUIRED
 
 DEFAULT_TIMEOUT = 5.0
 
 
+class _OtherSignature(UsageError):
+    def __init__(self, op: Op, remedy: str) -> None:
+        super().__init__(f"{op.name} {remedy}")
+        self.remedy = remedy
+
+
 @dataclass
 class Backend:
     module: ModuleType
     library: Library
-    declaration: Declaration
+    capabilities: Capabilities
     watcher: CodeWatcher | None = None  # a built-in backend goes by its versions
 
     def __post_init__(self) -> None:
@@ -39,7 +44,7 @@ class Backend:
         self.compiler = declared("COMPILER")  # likewise, and returns a function of the tensors alone
         self.unsupported_errors = declared("UNSUPPORTED_ERRORS")  # a pattern
         self.has_strides = declared("HAS_STRIDES", True)
-        self._routes = {op: _routes(self.module, op) for op in self.declaration.ops}
+        self._routes = {op: _routes(self.module, op) for op in self.capabilities.ops}
 
     def function(self, op: Op, route: str) -> Callable[..., Any]:
         found: Callable[..., Any] = self._routes[op][route] if route else getattr(self.module, op.name)
@@ -49,26 +54,27 @@ class Backend:
         return self.watcher.digests() if self.watcher else {}
 
 
-def load(target: Target) -> Backend:
+def load(ref: BackendRef) -> Backend:
     """Raises UsageError with one line on why the backend cannot run."""
     try:
-        watcher = None if target.built_in else CodeWatcher(target.folder)
-        module = _imported(target)
-        if target.built_in or target.option:
-            getattr(module, "configure", _takes_no_option)(target.option)
+        watcher = None if ref.built_in else CodeWatcher(ref.folder)
+        search_path = [] if ref.built_in else [str(ref.folder), *ref.search_path]
+        module = imported(Path(ref.path) if ref.path else ref.module, search_path)
+        if ref.built_in or ref.option:
+            getattr(module, "configure", _takes_no_option)(ref.option)
         arrays = getattr(module, "ARRAYS", "torch")
         if arrays not in LIBRARIES:
             raise unknown("ARRAYS", arrays, LIBRARIES)
         library = LIBRARIES[arrays](str(getattr(module, "DEVICE", "cuda" if arrays == "cupy" else "cpu")))
-        declaration = _declared(module, arrays, library, hidden=[NATIVE] if target.built_in else [])
+        capabilities = _declared(module, arrays, library, hidden=[NATIVE] if ref.built_in else [])
         if watcher:
             watcher.add_packages(module)
-            declaration = replace(declaration, code=watcher.digests())
-        return Backend(module, library, declaration, watcher)
+            capabilities = replace(capabilities, code=watcher.digests())
+        return Backend(module, library, capabilities, watcher)
     except UsageError:
         raise
     except (Exception, SystemExit) as error:
-        raise UsageError(_why_not(error, target)) from None
+        raise UsageError(described(error, ref.path)) from None
 
 
 def _takes_no_option(option: str) -> None:
@@ -76,40 +82,26 @@ def _takes_no_option(option: str) -> None:
         raise UsageError(f"it takes no option, got {option!r}")
 
 
-def _imported(target: Target) -> ModuleType:
-    if not target.built_in:
-        sys.path[:0] = [str(target.folder), *(folder for folder in target.search_path if folder not in sys.path)]
-    if not target.path:
-        return importlib.import_module(target.module)
-    path = Path(target.path)
-    name = path.stem if path.stem not in sys.modules else f"{path.stem}_backend"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # Not through the bytecode cache, which misses an edit of the same length within the same second.
-    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-    return module
-
-
-def _why_not(error: BaseException, target: Target) -> str:
-    if isinstance(error, ModuleNotFoundError):
-        return f"{error.name} is not installed"
-    trace, line = error.__traceback__, ""
-    while trace:
-        if trace.tb_frame.f_code.co_filename == target.path:
-            line = f" (line {trace.tb_lineno})"
-        trace = trace.tb_next
-    return first_line(error) + line
-
-
-def _declared(module: ModuleType, arrays: str, library: Library, hidden: Sequence[str]) -> Declaration:
+def _declared(module: ModuleType, arrays: str, library: Library, hidden: Sequence[str]) -> Capabilities:
     """`hidden` names the routes that are not to be judged."""
     accumulate = getattr(module, "ACCUMULATE", "float32")
-    if accumulate not in ("float32", "storage"):
-        raise unknown("ACCUMULATE", accumulate, ["float32", "storage"])
+    with at("ACCUMULATE"):
+        precision = accumulating(accumulate)
+    with at("PRECISION"):
+        check_precisions(precisions := getattr(module, "PRECISION", {}))
     _check_routes(getattr(module, "ROUTES", {}))
-    defined = [op for op in OPS.values() if callable(getattr(module, op.name, None))]
-    ops = {op: _support(module, op, library, hidden) for op in defined}
+    ops, helpers = {}, []
+    for op in (op for op in OPS.values() if callable(getattr(module, op.name, None))):
+        try:
+            support = _support(module, op, library, hidden)
+        except _OtherSignature as error:
+            if op.in_release_1_0:
+                raise
+            helpers.append(f"{op.name} is taken for a helper, and not checked: to be the op, it {error.remedy}")
+        else:
+            ops[op] = replace(support, precisions=precisions_of(precisions, precision, op, support.dtypes))
+    if helpers and not ops:
+        raise UsageError(f"it defines no op: {helpers[0]}")
     if not ops:
         own = [name for name, value in vars(module).items() if inspect.isfunction(value) and name[0] != "_"]
         raise UsageError("it defines no op" + (f": {unknown('op', own[0], OPS)}" if own else ""))
@@ -119,7 +111,7 @@ def _declared(module: ModuleType, arrays: str, library: Library, hidden: Sequenc
     shapes = getattr(module, "SHAPES", None)
     if shapes is not None and (type(shapes) is not int or not 0 < shapes <= MOST_SHAPES):
         raise UsageError(f"SHAPES must be a whole number from 1 to {MOST_SHAPES:,}")
-    declaration = Declaration(
+    capabilities = Capabilities(
         ops,
         arrays,
         library.device,
@@ -135,10 +127,10 @@ def _declared(module: ModuleType, arrays: str, library: Library, hidden: Sequenc
         dict(getattr(module, "UNSUPPORTED", {})),
         any(route in _routes(module, op) for op in ops for route in hidden),
         shapes,
-        tuple(_slips(module, defined)),
+        (*helpers, *_slips(module, list(ops))),
         getattr(module, "WRAPPER", None) is not None,
     )
-    return declaration.narrowed(parse_domain(getattr(module, "DOMAIN", {})))
+    return capabilities.narrowed(parse_domain(getattr(module, "DOMAIN", {})))
 
 
 def _support(module: ModuleType, op: Op, library: Library, hidden: Sequence[str]) -> Support:
@@ -151,12 +143,17 @@ def _support(module: ModuleType, op: Op, library: Library, hidden: Sequence[str]
         return Support(dtypes, frozenset(names), routes=routes)
     keywords = names if any(each.kind is each.VAR_KEYWORD for each in accepted.values()) else names & set(accepted)
     for parameter in op.parameters:
-        if parameter.default is REQUIRED and parameter.name not in keywords and parameter.name != "input_shape":
-            raise UsageError(f"{op.name} must take the keyword {parameter.name!r}")
-    for each in list(accepted.values())[len(op.tensors) :]:
+        if parameter.default is REQUIRED and parameter.name not in keywords and parameter.role != "shape":
+            raise _OtherSignature(op, f"must take the keyword {parameter.name!r}")
+    tensors, rest = list(accepted.values())[: len(op.tensors)], list(accepted.values())[len(op.tensors) :]
+    for each in rest:
         variadic = each.kind in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
         if each.default is each.empty and not variadic and each.name not in {*names, "out"}:
-            raise UsageError(f"{op.name}: {unknown('parameter', each.name, sorted(names))}")
+            raise _OtherSignature(op, f"must not need an {unknown('parameter', each.name, sorted(names))}")
+    if not op.in_release_1_0 and not any(each.kind is each.VAR_POSITIONAL for each in tensors):
+        positional = [each for each in tensors if each.kind < each.VAR_POSITIONAL and each.name not in names]
+        if len(positional) < len(op.tensors):
+            raise _OtherSignature(op, f"must take {' and '.join(op.tensors)} by position")
     out = accepted.get("out")
     return Support(dtypes, frozenset(keywords), out is not None, out is not None and out.default is out.empty, routes)
 
@@ -165,7 +162,7 @@ def _dtypes(declared: Any, op: Op, library: Library) -> tuple[DType, ...]:
     if isinstance(declared, Mapping):
         ops_matching(declared)
         by_glob = [names for glob, names in declared.items() if fnmatchcase(op.name, glob)]
-        inherited = declared.get(op.forward.name) if op.forward else None
+        inherited = declared.get(op.forward_op.name) if op.is_backward else None
         declared = declared.get(op.name, by_glob[0] if by_glob else inherited)
     if declared is None:
         return tuple(dtype for dtype in op.dtypes if not dtype.quantized and library.has(dtype, by_default=True))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from opconform.conformance.case import Case, copied
+from opconform.conformance.core.case import Case, copied, forward_call
 from opconform.conformance.generate.draw import Draw
-from opconform.oracle import Params, Tensor
+from opconform.oracle import Params
 
 _MOST_STEPS = 5
 _BASES_TO_RULE_OUT = 3
@@ -17,8 +17,7 @@ def just_past(draw: Draw, bases: Sequence[Case], constraint: str, turn: int) -> 
     Each turn starts from another parameter and direction. Of the walks that arrive, the one that ends on the
     largest number wins, since a degenerate case tends to break other constraints too.
     """
-    op = bases[0].op.forward or bases[0].op
-    names = [each.name for each in op.parameters if each.kind not in ("flag", "scales", "number")]
+    names = [each.name for each in bases[0].op.forward_op.parameters if each.holds_integers]
     ways = [(name, step) for name in names for step in (1, -1)]
     for k in range(len(ways)):
         arrivals = list(_arrivals(draw, bases, constraint, *ways[(3 * turn + k) % len(ways)]))
@@ -35,13 +34,13 @@ def _arrivals(
         if number == _BASES_TO_RULE_OUT and not arrived:
             return
         params = copied(base.forward_params)
-        if params[name] == []:
+        if params[name] in ([], None):
             continue
         holder, key = some_entry(draw, params, name)
-        input = Tensor(base.dtype, base.shape, b"")
         for _ in range(_MOST_STEPS):
             holder[key] += step
-            if broken := Case(base.op.forward or base.op, params, {"input": input}).broken:
+            inputs, own = forward_call(base.op, base.dtype, base.shape, params)
+            if broken := Case(base.op.forward_op, own, inputs).violation:
                 if broken.constraint == constraint:
                     arrived = True
                     yield abs(holder[key]), base, params

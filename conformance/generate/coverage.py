@@ -4,68 +4,100 @@ from bisect import bisect_left
 from functools import cache, lru_cache
 from math import prod
 
-from opconform.conformance.case import Case
-from opconform.conformance.facts import axis_names
-from opconform.conformance.generate.draft import Draft
+from opconform.conformance.core.case import Case, geometry_parameters
+from opconform.conformance.core.facts import axis_names
+from opconform.conformance.core.layout import KINDS, kinds_among
 from opconform.conformance.generate.family import family_of
-from opconform.conformance.generate.focus import GRID_LIMIT, THRESHOLDS
-from opconform.conformance.generate.giants import POWERS
-from opconform.conformance.generate.values import patterns_for
-from opconform.conformance.layout import KINDS, kinds_among
+from opconform.conformance.generate.giants import POWERS, has_giants, has_long_axes
+from opconform.conformance.generate.patterns import Pattern, patterns_for
+from opconform.conformance.generate.sizes import GRID_LIMIT, THRESHOLDS
+from opconform.conformance.generate.specs import CaseSpec
 from opconform.oracle import Op
 
-_BANDS = [f"up to {t}" for t in THRESHOLDS] + [f"past {THRESHOLDS[-1]}"]
-_MOODS = {"wide": "wide window or large pad", "trap": "arithmetic traps", "vast": "parameter past 65,535"}
+Class = tuple[str, ...]  # its kind, and then what sets it apart from the others of that kind
+SWEPT: Class = ("swept",)
+_WORDS = {
+    "size_up_to": "size: {} up to {}",
+    "size_past": "size: {} past {}",
+    "long_axis": "size: axis past 65,535",
+    "large_product": "size: product of axes past 65,535",
+    "empty": "size: empty",
+    "longest_axis": "size: axis past 2**24",
+    "giant": "size: past 2**{}",
+    "wide": "parameters: wide window or large pad",
+    "trap": "parameters: arithmetic traps",
+    "vast": "parameters: parameter past 65,535",
+    "given": "parameters: {} given",
+    "chosen": "parameters: {}={}",
+    "values": "values: {}",
+    "layout": "layout: {}",
+    "strided_out": "layout: strided out",
+    "invalid": "invalid: {}",
+    "repeated": "behaviour: repeated call",
+    "after_another": "behaviour: call after another",
+    "swept": "sweep: every small case",
+}
+
+
+def in_words(each: Class) -> str:
+    return _WORDS[each[0]].format(*([Pattern[each[1]]] if each[0] == "values" else each[1:]))
 
 
 @cache
-def classes_of(op: Op) -> list[str]:
+def classes_of(op: Op) -> list[Class]:
     axes = axis_names(op, family_of(op).ranks(op)[0])
-    patterns = dict.fromkeys(name for dtype in op.dtypes for name in patterns_for(op, dtype))
+    patterns = dict.fromkeys(each for dtype in op.dtypes for each in patterns_for(op, dtype))
+    sized = any(each.role in ("size", "window", "pad") for each in geometry_parameters(op))
     return [
-        *(f"size: {axis} {band}" for axis in axes for band in _BANDS),
-        "size: axis past 65,535",
-        "size: product of axes past 65,535",
-        "size: empty",
-        *["size: axis past 2**24"] * (not op.forward),
-        *(f"size: past 2**{power}" for power in POWERS),
-        *(f"parameters: {name}" for name in _MOODS.values()),
-        *(f"parameters: {each.name} given" for each in op.parameters if each.kind in ("flag", "scales")),
-        *(f"values: {name}" for name in patterns),
-        *(f"layout: {kind}" for kind in KINDS),
-        "layout: out",
-        "layout: strided out",
-        *(f"invalid: {constraint}" for constraint in op.constraints),
-        "behaviour: repeated call",
-        "behaviour: call after another",
-        "sweep: every small case",
+        *(_size_class(axis, length) for axis in axes for length in (*THRESHOLDS, THRESHOLDS[-1] + 1)),
+        ("long_axis",),
+        ("large_product",),
+        ("empty",),
+        *[("longest_axis",)] * has_long_axes(op),
+        *(("giant", str(power)) for power in POWERS if has_giants(op)),
+        *((style,) for style in ("wide", "trap", "vast") if sized),
+        *(("given", each.name) for each in op.parameters if each.kind == "flag" or each.default is None),
+        *(("chosen", each.name, str(x)) for each in op.parameters if each.kind == "choice" for x in each.values),
+        *(("values", each.name) for each in patterns),
+        *(("layout", kind) for kind in (*KINDS, "out")),
+        ("strided_out",),
+        *(("invalid", constraint) for constraint in op.constraints),
+        ("repeated",),
+        ("after_another",),
+        SWEPT,
     ]
 
 
-def classes_met(case: Case, draft: Draft) -> list[str]:
-    if case.broken:
-        return [f"invalid: {case.broken.constraint}"]
+def classes_met(case: Case, spec: CaseSpec) -> list[Class]:
+    if case.violation:
+        return [("invalid", case.violation.constraint)]
     shape, layouts = case.shape, case.layouts
-    met = [*map(_size_class, axis_names(case.op, len(shape)), shape), f"values: {draft.pattern}"]
-    met += map("layout: ".__add__, kinds_among(*layouts.values()))
+    met = list(map(_size_class, axis_names(case.op, len(shape)), shape))
+    if spec.pattern:
+        met.append(("values", spec.pattern.name))
+    met += [("layout", kind) for kind in kinds_among(*layouts.values())]
     if prod(shape) > GRID_LIMIT:
-        met.append("size: axis past 65,535" if max(shape) > GRID_LIMIT else "size: product of axes past 65,535")
-        met += ["size: axis past 2**24"] * (max(shape) > 2**24)
-        met += [f"size: past 2**{power}" for power in POWERS if case.size > 2**power]
-    if draft.mood in _MOODS:
-        met.append(f"parameters: {_MOODS[draft.mood]}")
+        met.append(("long_axis",) if max(shape) > GRID_LIMIT else ("large_product",))
+        met += [("longest_axis",)] * (max(shape) > 2**24)
+        met += [("giant", str(power)) for power in POWERS if case.size > 2**power]
+    if spec.style in ("wide", "trap", "vast"):
+        met.append((spec.style,))
     for each in case.op.parameters:
-        if each.kind in ("flag", "scales") and case.params[each.name]:
-            met.append(f"parameters: {each.name} given")
+        if each.kind == "choice":
+            met.append(("chosen", each.name, str(case.params[each.name])))
+        elif (each.kind == "flag" or each.default is None) and case.params[each.name]:
+            met.append(("given", each.name))
     if "out" in layouts:
-        met.append("layout: out" if layouts["out"].kinds == ("contiguous",) else "layout: strided out")
-    if case.twice:
-        met.append("behaviour: repeated call")
-    if case.before:
-        met.append("behaviour: call after another")
+        met.append(("layout", "out") if layouts["out"].kinds == ("contiguous",) else ("strided_out",))
+    if case.repeat:
+        met.append(("repeated",))
+    if case.prior_calls:
+        met.append(("after_another",))
     return met
 
 
 @lru_cache(maxsize=4096)
-def _size_class(axis: str, length: int) -> str:
-    return f"size: {axis} {_BANDS[bisect_left(THRESHOLDS, length)]}" if length else "size: empty"
+def _size_class(axis: str, length: int) -> Class:
+    if length > THRESHOLDS[-1]:
+        return "size_past", axis, str(THRESHOLDS[-1])
+    return ("size_up_to", axis, str(THRESHOLDS[bisect_left(THRESHOLDS, length)])) if length else ("empty",)

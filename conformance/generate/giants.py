@@ -1,18 +1,31 @@
 """Cases past 2**31 and 2**32 elements. Their values repeat with a prime period, so a wrapped offset shows."""
 
 from dataclasses import replace
+from math import prod
 from random import Random
 
-from opconform.conformance.case import Case, hollow
-from opconform.conformance.facts import channel_axis
+from opconform.conformance.core.case import Case, case_without_values
+from opconform.conformance.core.facts import channel_axis
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.patterns import Pattern, plainest
 from opconform.conformance.generate.values import filled, periodic
 from opconform.oracle import DType, Op
+from opconform.oracle.parameters import REQUIRED
 
 POWERS = (31, 32)
 _PERIOD = 65_521
 _SAMPLES = 600
+
+
+def has_giants(op: Op) -> bool:
+    """The oracle cannot find the few elements that coordinates, or indices of no window, send to one place."""
+    return not op.coordinates_operand and op.combines != "any"
+
+
+def has_long_axes(op: Op) -> bool:
+    """For one element of a transposed plan, the oracle would have to look at every position of the axis."""
+    return has_giants(op) and not op.is_backward and not op.sums
 
 
 def giant_case(op: Op, dtype: DType, power: int, seed: int) -> Case:
@@ -20,22 +33,20 @@ def giant_case(op: Op, dtype: DType, power: int, seed: int) -> Case:
     # Indices are 8 bytes each, so the smaller giant of a pooling op has few windows.
     ratio = 0.2 if op.selects and power == POWERS[0] else 1.1
     bases = (_base(op, dtype, number) for number in range(80))
-    base = min(bases, key=lambda case: abs(case.plan.outputs / case.plan.inputs - ratio) // 0.09)
-    sizes = (base.plan.inputs, base.plan.outputs)
+    base = min(bases, key=lambda case: abs(prod(case.output_shape) / prod(case.shape) - ratio) // 0.09)
+    sizes = (prod(base.shape), prod(base.output_shape))
     copies = (2**power + 2**24) // (max(sizes) if ratio < 1 else min(sizes)) + 1
-    case = hollow(op, dtype, (base.shape[0] * copies, *base.shape[1:]), base.forward_params)
-    return with_repeating_values(case, "exact integers" if op.sums else "ordinary values", seed)
+    case = case_without_values(op, dtype, (base.shape[0] * copies, *base.shape[1:]), base.forward_params)
+    return with_repeating_values(case, plainest(op), seed)
 
 
-def with_repeating_values(case: Case, pattern: str, seed: int) -> Case:
-    values = periodic(case.dtype, pattern, min(_PERIOD, case.first.count), seed)
+def with_repeating_values(case: Case, pattern: Pattern, seed: int) -> Case:
+    values = periodic(case.dtype, pattern, min(_PERIOD, case.primary.count), seed)
     assert values is not None
-    inputs = {case.op.tensors[0]: replace(case.first, data=values.tobytes())}
-    if "indices" in case.inputs:  # those of one sample serve for all
-        sample = hollow(case.op, case.dtype, (1, *case.shape[1:]), case.forward_params)
-        inputs["indices"] = replace(
-            case.inputs["indices"], data=filled(sample, "ties", seed | 1).inputs["indices"].data
-        )
+    inputs = {case.op.tensors[0]: replace(case.primary, data=values.tobytes())}
+    if name := case.op.index_operand:  # those of one sample serve for all
+        sample = case_without_values(case.op, case.dtype, (1, *case.shape[1:]), case.forward_params)
+        inputs[name] = replace(case.inputs[name], data=filled(sample, Pattern.TIES, seed | 1).inputs[name].data)
     return case.with_inputs(inputs)
 
 
@@ -45,19 +56,21 @@ def _base(op: Op, dtype: DType, number: int) -> Case:
     shape = [{3: 5003, 4: 75, 5: 19}[rank]] * rank
     shape[0], shape[channel_axis(op, rank) or 0] = 1, 3
     params = family.params(Seeded(f"giant/{op}/{number}"), op, dtype, shape, "usual" if number < 40 else "small")
-    return hollow(
-        op,
-        dtype,
-        tuple(shape),
-        params | {name: plain for name, plain in (("value", 1), ("scales", None)) if name in params},
-    )
+    plain = {
+        each.name: 1 if each.role == "fill" else None
+        for each in op.parameters
+        if each.role in ("fill", "scale") and each.default is not REQUIRED
+    }
+    return case_without_values(op, dtype, tuple(shape), params | plain)
 
 
 def miniature(giant: Case) -> Case:
     """The same call on as small a batch as is valid."""
-    cases = (hollow(giant.op, giant.dtype, (n, *giant.shape[1:]), giant.forward_params) for n in range(1, 65))
-    case = next((case for case in cases if not case.broken and case.size < 2**22), None)
-    return filled(case, "ordinary values", 0).routed(giant.route) if case else giant
+    cases = (
+        case_without_values(giant.op, giant.dtype, (n, *giant.shape[1:]), giant.forward_params) for n in range(1, 65)
+    )
+    case = next((case for case in cases if not case.violation and case.size < 2**22), None)
+    return filled(case, Pattern.ORDINARY, 0).routed(giant.route) if case else giant
 
 
 def sample_positions(count: int, other: int) -> list[int]:

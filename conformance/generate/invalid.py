@@ -6,14 +6,16 @@ from dataclasses import replace
 from functools import cache
 from itertools import islice
 
-from opconform.conformance.case import Case, copied
+from opconform.conformance.core.case import Case, copied, forward_call, geometry_parameters
 from opconform.conformance.generate.boundaries import just_past, some_entry
-from opconform.conformance.generate.draft import geometry
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.focus import Focus, Mood
+from opconform.conformance.generate.patterns import Pattern
+from opconform.conformance.generate.sizes import ParamStyle, SizeClass
+from opconform.conformance.generate.specs import geometry
 from opconform.conformance.generate.values import counting, filled
 from opconform.oracle import DType, Op, Params, Shape, Tensor
-from opconform.oracle.parameters import REQUIRED
+from opconform.oracle.op import INPUT_SHAPE
+from opconform.oracle.parameters import REQUIRED, Parameter
 
 _BASES, _WALKED_BASES, _TRIES = 32, 8, 40
 _LARGEST = 20_000
@@ -27,7 +29,7 @@ def constraint_cycle(op: Op) -> list[str]:
 
 
 def depends_on_dtype(op: Op, constraint: str) -> bool:
-    return "dtype" in op.constraints.get(constraint, "")
+    return constraint in op.constraints and op.constraints[constraint].on_fill
 
 
 def invalid_case(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> Case | None:
@@ -36,17 +38,17 @@ def invalid_case(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -
     `turn` counts the cases of this constraint, so that the first few are damaged in different ways.
     """
     for base, case in _attempts(draw, op, dtype, constraint, turn):
-        if case.broken and case.broken.constraint == constraint and math.prod(case.shape) < _LARGEST:
-            inputs = {name: _with_values(name, tensor) for name, tensor in case.inputs.items()}
-            return Case(op, case.params, inputs, before=(filled(base, "ordinary values", 1),))
+        if case.violation and case.violation.constraint == constraint and math.prod(case.shape) < _LARGEST:
+            inputs = {name: _with_values(op.roles[name], tensor) for name, tensor in case.inputs.items()}
+            return Case(op, case.params, inputs, prior_calls=(filled(base, Pattern.ORDINARY, 1),))
     return None
 
 
 def _attempts(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> Iterator[tuple[Case, Case]]:
     """Valid cases, each with a damaged copy."""
     by_dtype = depends_on_dtype(op, constraint)
-    moods: Sequence[Mood] = ("trap",) if by_dtype else ("small", "trap", "usual")
-    drawn = (geometry(draw, op, dtype, Focus("small", draw.choice(moods))) for _ in range(_BASES))
+    styles: Sequence[ParamStyle] = ("trap",) if by_dtype else ("small", "trap", "usual")
+    drawn = (geometry(draw, op, dtype, SizeClass("small", draw.choice(styles))) for _ in range(_BASES))
     bases = (base for base in drawn if 0 < base.size < 2000)
     if constraint.startswith("G"):
         yield from ((base, _misshapen(draw, base, constraint, turn)) for base in bases for _ in range(_TRIES))
@@ -56,22 +58,23 @@ def _attempts(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> I
         if found := some and just_past(draw, some, constraint, turn // 2):
             yield found[0], _changed(found[0], found[0].shape, found[1])
     for base in bases:
-        if turn % 4 == 1 and "dilation" in base.params:
+        if turn % 4 == 1 and op.parameter("dilation"):
             yield base, _overflowing(base)
         yield from ((base, _damaged(draw, base)) for _ in range(_TRIES))
 
 
-def _with_values(name: str, tensor: Tensor) -> Tensor:
-    data = bytes(8 * tensor.count) if name == "indices" else counting(tensor.dtype, tensor.count).tobytes()
+def _with_values(role: str, tensor: Tensor) -> Tensor:
+    data = bytes(8 * tensor.count) if role == "index" else counting(tensor.dtype, tensor.count).tobytes()
     return replace(tensor, data=data)
 
 
 def _misshapen(draw: Draw, base: Case, constraint: str, turn: int) -> Case:
-    shape = list(base.first.shape)
+    shape = list(base.primary.shape)
     if shape:
         axis = (-1, 0, 1, -2, 2)[turn % 5] % len(shape)
         shape[axis] = max(draw.choice((0, shape[axis] - 1, shape[axis] + 1)), 0)
-    names = base.op.tensors if constraint == "G1" else base.op.tensors[1:]
+    shaped = base.op.tensors if base.op.selects else base.op.tensors[:1]
+    names = shaped if constraint == "G1" else shaped[1:]
     return Case(
         base.op, base.params, {**base.inputs, **{n: replace(base.inputs[n], shape=tuple(shape)) for n in names}}
     )
@@ -79,32 +82,47 @@ def _misshapen(draw: Draw, base: Case, constraint: str, turn: int) -> Case:
 
 def _overflowing(base: Case) -> Case:
     """The last axis's window spans 2**64 + 1 elements, which wraps to 1: too short to have any padding."""
-    last = {"kernel_size": 5, "dilation": 2**62, "padding": 0}
-    return _changed(base, base.shape, base.forward_params | {k: [*base.params[k][:-1], n] for k, n in last.items()})
+    last, params = {"window": 5, "dilation": 2**62, "pad": 0}, copied(base.forward_params)
+    for each in (each for each in base.op.parameters if each.role in last and params[each.name]):
+        params[each.name][-1] = last[each.role]
+    return _changed(base, base.shape, params)
 
 
 def _damaged(draw: Draw, base: Case) -> Case:
     op, shape, params = base.op, list(base.shape), copied(base.forward_params)
+    if (others := op.forward_op.tensors[1:]) and draw.chance(0.3):
+        tensor = base.inputs[name := draw.choice(others)]
+        other = draw.choice((tensor.shape[1:], (1, *tensor.shape), tuple(_resized(draw, list(tensor.shape)))))
+        return Case(op, base.params, {**base.inputs, name: replace(tensor, shape=other)})
     way = draw.integer(0, 9)
     if way == 0:
         shape = draw.choice(([1, *shape], [1, 1, *shape], shape[1:], shape[2:]))
-    elif way <= 2 and shape:
-        axis = draw.integer(0, len(shape) - 1)
-        shape[axis] = max(draw.choice((0, 1, shape[axis] - 1, shape[axis] + 1)), 0)
+    elif (way <= 2 or not _damageable(op)) and shape:
+        shape = _resized(draw, shape)
     else:
-        _damage_parameter(draw, op.forward or op, base.dtype, params, max(shape, default=1))
+        _damage_parameter(draw, op, base.dtype, params, max(shape, default=1))
     return _changed(base, tuple(shape), params)
 
 
+def _resized(draw: Draw, shape: list[int]) -> list[int]:
+    axis = draw.integer(0, len(shape) - 1)
+    shape[axis] = max(draw.choice((0, 1, shape[axis] - 1, shape[axis] + 1)), 0)
+    return shape
+
+
 def _changed(base: Case, shape: Shape, params: Params) -> Case:
-    """With another input shape and other forward parameters. A backward keeps its tensors."""
-    if base.op.forward:
-        return Case(base.op, {"input_shape": list(shape), **params}, base.inputs)
-    return Case(base.op, params, {"input": replace(base.first, shape=shape)})
+    """With another input shape and other forward parameters. A backward keeps its gradient."""
+    forward, params = forward_call(base.op, base.dtype, shape, params)
+    inputs = {name: replace(each, shape=forward.get(name, each).shape) for name, each in base.inputs.items()}
+    return Case(base.op, {INPUT_SHAPE.name: list(shape), **params} if base.op.parameter("shape") else params, inputs)
+
+
+def _damageable(op: Op) -> list[Parameter]:
+    return [each for each in geometry_parameters(op) if each.holds_integers or each.role == "fill"]
 
 
 def _damage_parameter(draw: Draw, op: Op, dtype: DType, params: Params, size: int) -> None:
-    parameter = draw.choice([each for each in op.parameters if each.kind not in ("flag", "scales")])
+    parameter = draw.choice(_damageable(op))
     key = parameter.name
     if parameter.kind == "number":
         top = dtype.part.largest
@@ -120,7 +138,7 @@ def _damage_parameter(draw: Draw, op: Op, dtype: DType, params: Params, size: in
     if parameter.kind == "integers" and place % 2 and draw.chance(0.1):
         holder[place - 1] = holder[place] = 2**63 - 1  # their sum wraps to -2
         return
-    old = holder[place]
+    old = holder[place] or 0
     # Where 32 bits would wrap to the old value. Not for a window, which a kernel would take minutes to scan.
     wrapping = old + 2**32 * (parameter.kind != "per_axis" or parameter.default is not REQUIRED)
     holder[place] = draw.choice(

@@ -5,7 +5,7 @@ from hashlib import shake_128
 
 import numpy as np
 
-from opconform.conformance.arrays import Array, raw_type
+from opconform.conformance.core.arrays import Array, raw_type
 from opconform.conformance.generate.draw import Seeded
 from opconform.oracle import DType
 
@@ -26,7 +26,7 @@ class Noise:
         return self._cut(_BYTE)
 
     def among(self, values: tuple[float, ...] | range) -> Array:
-        return _palette(self.dtype, values).take(self._cut(_BYTE))
+        return palette(self.dtype, values).take(self._cut(_BYTE))
 
     def mixed(self, rare: Array, common: Array, one_in: int) -> Array:
         return np.where(self._cut(_BYTE) <= 255 // one_in, rare, common)
@@ -39,7 +39,7 @@ class Noise:
 
 
 @cache
-def _palette(dtype: DType, values: tuple[float, ...] | range) -> Array:
+def palette(dtype: DType, values: tuple[float, ...] | range) -> Array:
     """A raw element for each value of a byte. To the cache the two zeros are one, so no two palettes may differ in
     that alone."""
     bits = [bool(value) if dtype.kind == "bool" else dtype.encode(value) for value in values]

@@ -8,14 +8,14 @@ from enum import IntEnum
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from opconform.conformance.generate.draft import Draft, draft
 from opconform.conformance.generate.draw import Seeded
-from opconform.conformance.generate.focus import LARGE, REGULAR
 from opconform.conformance.generate.giants import POWERS, giant_case
 from opconform.conformance.generate.invalid import constraint_cycle, invalid_case
-from opconform.conformance.generate.paths import long_case, product_draft, products, usual_count, usual_draft
+from opconform.conformance.generate.paths import long_case, product_spec, products, usual_count, usual_spec
+from opconform.conformance.generate.patterns import patterns_for
+from opconform.conformance.generate.sizes import LARGE, REGULAR
+from opconform.conformance.generate.specs import CaseSpec, draw_spec
 from opconform.conformance.generate.sweeps import swept
-from opconform.conformance.generate.values import patterns_for
 from opconform.oracle import DType, Op
 
 GENERATOR = 2  # goes up whenever a seed gives other cases than before; results record it
@@ -66,29 +66,29 @@ def dtype_at(seed: int, op: Op, index: Index) -> DType:
     return cycle[(seed + index.chunk + index.number) % len(cycle)]
 
 
-def draft_at(seed: int, op: Op, index: Index) -> Draft | None:
+def spec_at(seed: int, op: Op, index: Index) -> CaseSpec | None:
     dtype = dtype_at(seed, op, index)
     if index.stream == Stream.SWEEP:
-        return _swept_draft(seed, op, dtype, index)
+        return _swept_spec(seed, op, dtype, index)
     draw = _draw_at(seed, op, index)
     match index.stream:
         case Stream.REGULAR:
             focus = REGULAR[(seed * 101 + index.chunk * 53 + index.number) % len(REGULAR)]
-            return draft(draw, op, dtype, focus._replace(any_rank=False) if index.number < len(REGULAR) else focus)
+            return draw_spec(draw, op, dtype, focus._replace(any_rank=False) if index.number < len(REGULAR) else focus)
         case Stream.LARGE:
-            return draft(draw, op, dtype, LARGE[index.number % len(LARGE)])
+            return draw_spec(draw, op, dtype, LARGE[index.number % len(LARGE)])
         case Stream.USUAL:
-            return usual_draft(draw, op, dtype, _shuffled(seed, usual_count(op), index.number // len(op.dtypes), dtype))
+            return usual_spec(draw, op, dtype, _shuffled(seed, usual_count(op), index.number // len(op.dtypes), dtype))
         case Stream.PRODUCTS:
-            return product_draft(draw, op, dtype, _shuffled(seed, len(products(op)), index.number, dtype))
+            return product_spec(draw, op, dtype, _shuffled(seed, len(products(op)), index.number, dtype))
         case Stream.LONG:
-            return Draft(long_case(draw, op, dtype, index.number))
+            return CaseSpec(long_case(draw, op, dtype, index.number))
         case Stream.INVALID:
             constraints = constraint_cycle(op)
             turn, place = divmod(index.number, len(constraints))
             case = invalid_case(draw, op, dtype, constraints[place], turn)
-            return Draft(case) if case else None
-    return Draft(giant_case(op, dtype, POWERS[index.number], seed))
+            return CaseSpec(case) if case else None
+    return CaseSpec(giant_case(op, dtype, POWERS[index.number], seed))
 
 
 def _shuffled(seed: int, count: int, number: int, dtype: DType) -> int:
@@ -101,12 +101,12 @@ def _order(seed: int, count: int, dtype: DType) -> list[int]:
     return Seeded(f"{seed}/order/{dtype}").shuffled(range(count))
 
 
-def _swept_draft(seed: int, op: Op, dtype: DType, index: Index) -> Draft | None:
+def _swept_spec(seed: int, op: Op, dtype: DType, index: Index) -> CaseSpec | None:
     case = swept(op, dtype, index.number)
     if case is None:
         return None
     draw = _draw_at(seed, op, index)
-    return Draft(case, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31))
+    return CaseSpec(case, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31))
 
 
 def _draw_at(seed: int, op: Op, index: Index) -> Seeded:

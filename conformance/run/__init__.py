@@ -1,1 +1,1 @@
-"""A run: units of work, their tallies, and the results."""
+"""A run: batches of work, their counts, and the results."""

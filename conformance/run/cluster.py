@@ -11,11 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opconform.conformance.backends.target import Target
-from opconform.conformance.errors import UsageError, first_line
-from opconform.conformance.run.scheduler import Scheduler
+from opconform.conformance.backends.reference import BackendRef
+from opconform.conformance.core.errors import UsageError, first_line
+from opconform.conformance.run.scheduler import Scheduler, shared_pool
 from opconform.conformance.workers.client import Stopped
-from opconform.conformance.workers.pool import Pool, shared_pool
+from opconform.conformance.workers.pool import Pool
 
 _SHIPPED = ("*.py", "*.so", "*.c", "*.cpp", "*.cu", "*.cuh", "*.h")
 _MOST_SHIPPED_BYTES = 32 * 2**20
@@ -27,7 +27,7 @@ class ClusterLost(Exception):
 
 
 class Cluster(Scheduler):
-    """Dask gives a dead worker's tasks to another. A task's tally comes back whole, so nothing counts twice."""
+    """Dask gives a dead worker's tasks to another. A task's counts comes back whole, so nothing counts twice."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -44,16 +44,16 @@ class Cluster(Scheduler):
         super().__init__(sum(self._client.nthreads().values()))
         self._last_seen = time.monotonic()
 
-    def reachable(self, target: Target) -> Target:
+    def reachable(self, ref: BackendRef) -> BackendRef:
         """Sends the backend's file, the sources and libraries beside it, and the packages beside it."""
-        if not target.path:
-            return target
-        paths = _files_beside(target.folder)
+        if not ref.path:
+            return ref
+        paths = _files_beside(ref.folder)
         if sum(path.stat().st_size for path in paths) > _MOST_SHIPPED_BYTES:
             raise UsageError(
-                f"{target.folder} holds over 32 MiB of sources; install the backend on the workers, and name its module"
+                f"{ref.folder} holds over 32 MiB of sources; install the backend on the workers, and name its module"
             )
-        return replace(target, files=tuple((str(path.relative_to(target.folder)), path.read_bytes()) for path in paths))
+        return replace(ref, files=tuple((str(path.relative_to(ref.folder)), path.read_bytes()) for path in paths))
 
     def close(self) -> None:
         super().close()

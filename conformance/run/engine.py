@@ -7,20 +7,21 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from opconform.conformance.backends.code import digest_of
-from opconform.conformance.backends.target import DEFAULTS
-from opconform.conformance.errors import UsageError
-from opconform.conformance.files.cases import case_from
+from opconform.conformance.backends.reference import DEFAULTS
+from opconform.conformance.backends.under_test import BackendUnderTest
+from opconform.conformance.core.errors import UsageError
+from opconform.conformance.formats.cases import case_from
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.run import replays, tasks
+from opconform.conformance.run.backend_results import BackendResults
+from opconform.conformance.run.backends import load_backends, try_backends
+from opconform.conformance.run.batches import REPLAYED, Batch, batches_for
 from opconform.conformance.run.cluster import Cluster, ClusterLost
+from opconform.conformance.run.counts import Event
 from opconform.conformance.run.journal import Journal
-from opconform.conformance.run.ledger import Ledger
 from opconform.conformance.run.results import finding_id, results_of
 from opconform.conformance.run.scheduler import Call, Scheduler
 from opconform.conformance.run.settings import Settings
-from opconform.conformance.run.subjects import load_subjects, try_subjects
-from opconform.conformance.run.units import REPLAYED, Unit, units_for
-from opconform.conformance.workers.subject import Subject
 from opconform.oracle import OPS
 from opconform.reports.model import listed
 from opconform.reports.verdict import INTERRUPTED, OUT_OF_TIME
@@ -48,9 +49,9 @@ def run(settings: Settings, progress: Progress = lambda *_: None, journal: Journ
         stopped = f"stopped: {error.strerror}"
     finally:
         state.close()
-    if changed := [name for ledger in state.ledgers for name in ledger.changed_files]:
+    if changed := [name for own in state.per_backend for name in own.changed_files]:
         stopped = stopped or f"{listed(changed)} changed during the run"
-    results = results_of(settings, state.ledgers, state.absent, stopped, time.monotonic() - state.started)
+    results = results_of(settings, state.per_backend, state.absent, stopped, time.monotonic() - state.started)
     if settings.replays:
         replays.remember(settings.replays, results["findings"])
     return results
@@ -61,57 +62,55 @@ class _Run:
         self.settings, self.progress, self.journal = settings, progress, journal
         self.started = time.monotonic()
         self.scheduler = Cluster(settings.scheduler) if settings.scheduler else Scheduler(settings.jobs)
-        self.ledgers: list[Ledger] = []
+        self.per_backend: list[BackendResults] = []
         self.absent: dict[str, str] = {}
-        self.left = 0  # units that have not started
+        self.left = 0  # batches that have not started
 
     def load(self) -> None:
         self.progress("starting", 0, 1)
-        subjects, self.absent = load_subjects(self.scheduler, self.settings)
-        self.ledgers = [Ledger(subject, list(self._units(subject))) for subject in subjects]
-        by_label = {ledger.label: ledger for ledger in self.ledgers}
-        for label, key, tally in self.journal.begin(self._identity(subjects)) if self.journal else ():
-            by_label[label].tallies[OPS[key.partition("/")[0]]].add(tally)
+        backends, self.absent = load_backends(self.scheduler, self.settings)
+        self.per_backend = [BackendResults(backend, list(self._batches(backend))) for backend in backends]
+        by_label = {own.label: own for own in self.per_backend}
+        for label, key, counts in self.journal.begin(self._identity(backends)) if self.journal else ():
+            by_label[label].counts[OPS[key.partition("/")[0]]].add(counts)
             by_label[label].finished.add(key)
-        for ledger in self.ledgers:  # a file that is imported on a first call is not among those that are declared
-            for name, digest in ledger.code - ledger.subject.declaration.code.items():
-                if (path := ledger.subject.target.folder / name).is_file() and digest_of(path) != digest:
+        for own in self.per_backend:  # a file that is imported on a first call is not among those that are declared
+            for name, digest in own.code - own.backend.capabilities.code.items():
+                if (path := own.backend.ref.folder / name).is_file() and digest_of(path) != digest:
                     raise UsageError(f"{name} has changed since that run; leave out --resume")
 
     def judge(self) -> None:
-        work = [(ledger, unit) for ledger in self.ledgers for unit in ledger.units if unit.key not in ledger.finished]
+        work = [(own, batch) for own in self.per_backend for batch in own.batches if batch.key not in own.finished]
         if self.settings.max_time:  # every op's first chunk comes before any op's second
             work.sort(key=lambda each: (each[1].stream != REPLAYED, _turn(each[1])))
         self.left = len(work)
-        done, total = 0, sum(unit.share for _, unit in work)
+        done, total = 0, sum(batch.share for _, batch in work)
         for giant in (False, True):  # giants go one at a time, to have the memory to themselves
-            calls = self._unit_calls([each for each in work if (each[1].stream >= Stream.LONG) == giant])
-            for (ledger, unit), result in self.scheduler.map(calls, width=1 if giant else None):
-                self._enter(ledger, unit, result)
-                done += unit.share
-                self.progress(ledger.label, done, total)
+            calls = self._batch_calls([each for each in work if (each[1].stream >= Stream.LONG) == giant])
+            for (own, batch), result in self.scheduler.map(calls, width=1 if giant else None):
+                self._enter(own, batch, result)
+                done += batch.share
+                self.progress(own.label, done, total)
 
     def investigate(self) -> None:
-        calls = [call for ledger in self.ledgers for call in self._inquiries(ledger)]
-        for done, ((ledger, topic), result) in enumerate(self.scheduler.map(calls), 1):
+        calls = [call for own in self.per_backend for call in self._inquiries(own)]
+        for done, ((own, topic), result) in enumerate(self.scheduler.map(calls), 1):
             if topic is None:
-                ledger.conventions = result
+                own.conventions = result
             elif isinstance(topic, str):
-                ledger.pinned[topic] = result
+                own.pinned[topic] = result
             else:
-                ledger.findings += [each | {"id": finding_id(each), "peers": {}} for each in result.findings]
-                ledger.tallies[topic].add(result.correction)
+                own.findings += [each | {"id": finding_id(each), "peers": {}} for each in result.findings]
+                own.counts[topic].add(result.correction)
             self.progress("explaining", done, len(calls))
 
     def consult_peers(self) -> None:
-        findings = [finding for ledger in self.ledgers for finding in ledger.findings]
-        peers = [ledger.subject for ledger in self.ledgers if not ledger.dead]
-        wanted = [
-            name for name in DEFAULTS if name not in self.absent and all(name != each.target.base for each in peers)
-        ]
+        findings = [finding for own in self.per_backend for finding in own.findings]
+        peers = [own.backend for own in self.per_backend if not own.dead]
+        wanted = [name for name in DEFAULTS if name not in self.absent and all(name != each.ref.base for each in peers)]
         if findings and self.settings.peers and wanted:
-            peers += try_subjects(self.scheduler, self.settings, wanted)[0]
-        asked = [(peer, [each for each in findings if each["backend"] != peer.target.label]) for peer in peers]
+            peers += try_backends(self.scheduler, self.settings, wanted)[0]
+        asked = [(peer, [each for each in findings if each["backend"] != peer.ref.label]) for peer in peers]
         calls = [
             (k, (tasks.second_opinions, peer, [case_from(each["smallest"]) for each in some]))
             for k, (peer, some) in enumerate(asked)
@@ -119,77 +118,79 @@ class _Run:
         ]
         for k, opinions in sorted(self.scheduler.map(calls)):
             for finding, opinion in zip(asked[k][1], opinions, strict=True):
-                finding["peers"][asked[k][0].target.label] = opinion
+                finding["peers"][asked[k][0].ref.label] = opinion
 
     def close(self) -> None:
-        """Keeps what the units that were cut short had done."""
+        """Keeps what the batches that were cut short had done."""
         self.scheduler.close()
         for future, key in self.scheduler.unfinished.items():
             returned = future.done() and not future.cancelled() and not future.exception()
             if returned and isinstance(result := future.result(), tasks.Done):
-                ledger, unit = key
-                ledger.tallies[unit.op].add(result.tally)
+                own, batch = key
+                own.counts[batch.op].add(result.counts)
 
-    def _units(self, subject: Subject) -> Iterator[Unit]:
+    def _batches(self, backend: BackendUnderTest) -> Iterator[Batch]:
         settings = self.settings
-        ops = [op for op in settings.ops if op in subject.declaration.ops]
+        ops = [op for op in settings.ops if op in backend.capabilities.ops]
         if settings.replays and settings.cases is None:
             for op in ops:
-                if cases := replays.recall(settings.replays, subject.target.label, op):
-                    yield Unit(op, REPLAYED, 0, len(cases), settings.seed, settings.shard, cases)
+                if cases := replays.recall(settings.replays, backend.ref.label, op):
+                    yield Batch(op, REPLAYED, 0, len(cases), settings.seed, settings.shard, cases)
         # The first chunk of every op comes first, so that a backend that always dies is soon known for one.
-        units = [unit for op in ops for unit in units_for(op, subject.declaration, settings)]
-        yield from sorted(units, key=lambda unit: (unit.stream, unit.chunk))
+        batches = [batch for op in ops for batch in batches_for(op, backend.capabilities, settings)]
+        yield from sorted(batches, key=lambda batch: (batch.stream, batch.chunk))
 
-    def _identity(self, subjects: list[Subject]) -> str:
-        code = [(each.declaration.versions, sorted(each.declaration.code.items())) for each in subjects]
+    def _identity(self, backends: list[BackendUnderTest]) -> str:
+        code = [(each.capabilities.versions, sorted(each.capabilities.code.items())) for each in backends]
         return hashlib.sha256(repr((self.settings.fingerprint, self.settings.shard, code)).encode()).hexdigest()[:16]
 
-    def _unit_calls(self, work: list[tuple[Ledger, Unit]]) -> Iterator[tuple[tuple[Ledger, Unit], Call]]:
+    def _batch_calls(
+        self, work: list[tuple[BackendResults, Batch]]
+    ) -> Iterator[tuple[tuple[BackendResults, Batch], Call]]:
         previous = None
-        for ledger, unit in work:
-            if previous not in (None, ledger) and not self.settings.max_time:
-                self.scheduler.pool.close(previous.subject.target, keep=2)
-            previous, seconds = ledger, None if unit.stream == REPLAYED else self._time_for_a_unit()
+        for own, batch in work:
+            if previous not in (None, own) and not self.settings.max_time:
+                self.scheduler.pool.close(previous.backend.ref, keep=2)
+            previous, seconds = own, None if batch.stream == REPLAYED else self._time_for_a_batch()
             self.left -= 1
             late = seconds is not None and seconds <= 0
-            if late or ledger.dead or ledger.gave_up_on(unit.op):
-                ledger.tallies[unit.op].skipped[OUT_OF_TIME if late else tasks.GAVE_UP] += unit.share
-                ledger.tallies[unit.op].events["unswept"] += unit.stream == Stream.SWEEP
+            if late or own.dead or own.gave_up_on(batch.op):
+                own.counts[batch.op].skipped[OUT_OF_TIME if late else tasks.GAVE_UP] += batch.share
+                own.counts[batch.op].events[Event.UNSWEPT] += batch.stream == Stream.SWEEP
             else:
-                yield (ledger, unit), (tasks.run_unit, ledger.subject, unit, seconds)
+                yield (own, batch), (tasks.run_batch, own.backend, batch, seconds)
 
-    def _time_for_a_unit(self) -> float | None:
+    def _time_for_a_batch(self) -> float | None:
         """Its share of what is left of --max-time, a tenth of which is kept for explaining."""
         if not self.settings.max_time:
             return None
         remaining = 0.9 * self.settings.max_time - (time.monotonic() - self.started)
-        ops = sum(len(ledger.subject.declaration.ops) for ledger in self.ledgers)
+        ops = sum(len(own.backend.capabilities.ops) for own in self.per_backend)
         return min(remaining, remaining * self.scheduler.jobs / min(self.left, 3 * ops))
 
-    def _enter(self, ledger: Ledger, unit: Unit, result: tasks.Done) -> None:
-        ledger.tallies[unit.op].add(result.tally)
-        ledger.finished.add(unit.key)
+    def _enter(self, own: BackendResults, batch: Batch, result: tasks.Done) -> None:
+        own.counts[batch.op].add(result.counts)
+        own.finished.add(batch.key)
         if self.journal:
-            self.journal.add(ledger.label, unit.key, result.tally)
+            self.journal.add(own.label, batch.key, result.counts)
 
-    def _inquiries(self, ledger: Ledger) -> Iterator[tuple[tuple[Ledger, Any], Call]]:
-        subject, generated = ledger.subject, self.settings.cases is None
-        failing = [op for op in self.settings.ops if op in ledger.tallies and ledger.tallies[op].failures]
-        for op in failing[:1] if ledger.dead else failing:
-            units = [unit for unit in ledger.units if unit.op is op]
-            yield (ledger, op), (tasks.sort_failures, subject, ledger.tallies[op], units)
-        if ledger.dead:
+    def _inquiries(self, own: BackendResults) -> Iterator[tuple[tuple[BackendResults, Any], Call]]:
+        backend, generated = own.backend, self.settings.cases is None
+        failing = [op for op in self.settings.ops if op in own.counts and own.counts[op].failures]
+        for op in failing[:1] if own.dead else failing:
+            batches = [batch for batch in own.batches if batch.op is op]
+            yield (own, op), (tasks.sort_failures, backend, own.counts[op], batches)
+        if own.dead:
             return
-        met = {entry for tally in ledger.tallies.values() for _, entry in tally.known}
-        for entry in (*subject.known, *subject.void):
-            if entry.id in met or ((generated or entry in subject.void) and any(map(entry.concerns, ledger.tallies))):
-                yield (ledger, entry.id), (tasks.check_pinned, subject, entry)
-        hangs = any(each.kind == "hang" for tally in ledger.tallies.values() for each in tally.failures)
+        met = {entry for counts in own.counts.values() for _, entry in counts.known}
+        for entry in (*backend.known, *backend.void):
+            if entry.id in met or ((generated or entry in backend.void) and any(map(entry.concerns, own.counts))):
+                yield (own, entry.id), (tasks.check_pinned, backend, entry)
+        hangs = any(each.kind == "hang" for counts in own.counts.values() for each in counts.failures)
         if generated and not hangs:
-            yield (ledger, None), (tasks.measure_conventions, subject)
+            yield (own, None), (tasks.measure_conventions, backend)
 
 
-def _turn(unit: Unit) -> float:
-    """When a unit is due under a time budget."""
-    return 0 if unit.stream == Stream.PRODUCTS else unit.chunk if unit.stream < Stream.SWEEP else math.inf
+def _turn(batch: Batch) -> float:
+    """When a batch is due under a time budget."""
+    return 0 if batch.stream == Stream.PRODUCTS else batch.chunk if batch.stream < Stream.SWEEP else math.inf

@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from opconform.conformance.case import Case
-from opconform.conformance.run.ledger import Ledger
+from opconform.conformance.core.case import Case
+from opconform.conformance.run.backend_results import BackendResults
+from opconform.conformance.run.batches import in_shard
 from opconform.conformance.run.settings import Settings
-from opconform.conformance.run.units import in_shard
 from opconform.oracle import Op
 
 
-def given_cases(settings: Settings, ledgers: Sequence[Ledger]) -> dict[str, Any]:
+def given_cases(settings: Settings, per_backend: Sequence[BackendResults]) -> dict[str, Any]:
     """Cases go by a digest, so that a merge can tell which of them another run has checked."""
     checked, unchecked = [], {}
     numbers: dict[Op, int] = {}
@@ -20,10 +20,10 @@ def given_cases(settings: Settings, ledgers: Sequence[Ledger]) -> dict[str, Any]
         selected = case.op in settings.ops and (not settings.dtypes or case.dtype in settings.dtypes)
         if not selected or not in_shard(case.op, number, settings.shard):
             continue
-        if any(case.op in ledger.tallies and number in ledger.tallies[case.op].given for ledger in ledgers):
+        if any(case.op in own.counts and number in own.counts[case.op].given for own in per_backend):
             checked.append(_digest(case))
         else:
-            reasons = dict.fromkeys(_why_not(case, ledger) for ledger in ledgers)
+            reasons = dict.fromkeys(_why_not(case, own) for own in per_backend)
             unchecked[_digest(case)] = f"case {place} ({case.op}: {'; '.join(reasons)})"
     return {"cases_checked": checked, "cases_unchecked": unchecked}
 
@@ -35,8 +35,8 @@ def _digest(case: Case) -> str:
     return digest.hexdigest()[:12]
 
 
-def _why_not(case: Case, ledger: Ledger) -> str:
-    support = ledger.subject.declaration.ops.get(case.op)
+def _why_not(case: Case, own: BackendResults) -> str:
+    support = own.backend.capabilities.ops.get(case.op)
     if support is None:
         return "not implemented"
     fact = support.excludes(support.fitted(case))

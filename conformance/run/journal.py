@@ -1,11 +1,11 @@
-"""A line for each finished unit, so that a run that was killed can go on from there."""
+"""A line for each finished batch, so that a run that was killed can go on from there."""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from opconform.conformance.errors import UsageError
-from opconform.conformance.run.tally import Tally
+from opconform.conformance.core.errors import UsageError
+from opconform.conformance.run.counts import Counts
 from opconform.reports.ownership import refuse_to_overwrite
 
 NAME = "journal.jsonl"
@@ -16,8 +16,8 @@ class Journal:
         refuse_to_overwrite(folder, {NAME: rb'\A\{"version": 1, "run": '})
         self.path, self._resume = folder / NAME, resume
 
-    def begin(self, identity: str) -> Iterator[tuple[str, str, Tally]]:
-        """The backend, the unit and the tally of all that is done already."""
+    def begin(self, identity: str) -> Iterator[tuple[str, str, Counts]]:
+        """The backend, the batch and the counts of all that is done already."""
         header = json.dumps({"version": 1, "run": identity})
         content = self.path.read_bytes() if self._resume and self.path.exists() else b""
         lines = content.split(b"\n")[:-1]  # the last may be torn
@@ -26,7 +26,7 @@ class Journal:
         for number, line in enumerate(lines[1:], 2):
             try:
                 entry = json.loads(line)
-                done = str(entry["backend"]), str(entry["unit"]), Tally.from_json(entry["tally"])
+                done = str(entry["backend"]), str(entry["batch"]), Counts.from_json(entry["counts"])
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
                 raise UsageError(f"{self.path}: line {number} is damaged; leave out --resume") from None
             yield done
@@ -34,9 +34,9 @@ class Journal:
             file.truncate(sum(len(line) + 1 for line in lines))
             file.write(b"" if lines else f"{header}\n".encode())
 
-    def add(self, backend: str, unit: str, tally: Tally) -> None:
+    def add(self, backend: str, batch: str, counts: Counts) -> None:
         with self.path.open("a") as file:
-            file.write(json.dumps({"backend": backend, "unit": unit, "tally": tally.to_json()}) + "\n")
+            file.write(json.dumps({"backend": backend, "batch": batch, "counts": counts.to_json()}) + "\n")
 
     def end(self) -> None:
         self.path.unlink(missing_ok=True)

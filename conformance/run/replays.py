@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from opconform.conformance.case import Case
-from opconform.conformance.errors import UsageError
-from opconform.conformance.files.cases import read_cases
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.errors import UsageError
+from opconform.conformance.formats.cases import read_cases
 from opconform.oracle import Op
 from opconform.reports.write import case_text, write_atomically
 

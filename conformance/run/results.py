@@ -1,4 +1,4 @@
-"""Turns a run's ledgers into the results document, which reports/results.schema.json describes."""
+"""Turns what a run has learnt into the results document, which reports/results.schema.json describes."""
 
 import hashlib
 import platform
@@ -9,21 +9,22 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import opconform
-from opconform.conformance.generate.coverage import classes_of
+from opconform.conformance.backends.precision import declared_precisions
+from opconform.conformance.core.names import ops_matching
+from opconform.conformance.generate.coverage import SWEPT, classes_of, in_words
 from opconform.conformance.generate.streams import GENERATOR
 from opconform.conformance.generate.sweeps import sweep_statement
-from opconform.conformance.names import ops_matching
+from opconform.conformance.run.backend_results import BackendResults
+from opconform.conformance.run.batches import shapes_for
+from opconform.conformance.run.counts import MOST_FAILURES, Counts, Event
 from opconform.conformance.run.given import given_cases
-from opconform.conformance.run.ledger import Ledger
 from opconform.conformance.run.settings import Settings
-from opconform.conformance.run.tally import MOST_FAILURES, Tally
-from opconform.conformance.run.units import shapes_for
 from opconform.oracle import OPS, Op
 from opconform.reports.model import STATUSES, plural
 from opconform.reports.verdict import summarised
 
 _SLOW = 0.15  # seconds
-_EVENTS = ("undecided", "replayed")
+_UNREPORTED = (Event.SWEPT, Event.UNSWEPT, Event.SECONDS)
 
 
 def finding_id(finding: Mapping[str, Any]) -> str:
@@ -32,7 +33,7 @@ def finding_id(finding: Mapping[str, Any]) -> str:
 
 
 def results_of(
-    settings: Settings, ledgers: Sequence[Ledger], absent: Mapping[str, str], stopped: str, seconds: float
+    settings: Settings, per_backend: Sequence[BackendResults], absent: Mapping[str, str], stopped: str, seconds: float
 ) -> dict[str, Any]:
     ops = [op for op in settings.ops if settings.cases is None or any(case.op is op for case in settings.cases)]
     run = {
@@ -42,12 +43,12 @@ def results_of(
         "strict": settings.strict,
         "shard": list(settings.shard),
         "fingerprint": settings.fingerprint,
-        "backends": [ledger.label for ledger in ledgers],
+        "backends": [own.label for own in per_backend],
         "generator": GENERATOR,
         "ops": [op.name for op in ops],
         "asked_backends": bool(settings.backends),
         "asked_ops": {name: [op.name for op in ops_matching([name])] for name in settings.asked_ops},
-        **({} if settings.cases is None else given_cases(settings, ledgers)),
+        **({} if settings.cases is None else given_cases(settings, per_backend)),
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "seconds": round(seconds, 1),
         "platform": f"{platform.system()} {platform.machine()}",
@@ -63,129 +64,131 @@ def results_of(
                 op.name: [dtype.name for dtype in op.dtypes if not settings.dtypes or dtype in settings.dtypes]
                 for op in ops
             },
-            "backends": [_backend(ledger, ops, settings) for ledger in ledgers],
+            "backends": [_backend(own, ops, settings) for own in per_backend],
             "not_run": dict(absent),
-            "cells": [cell for ledger in ledgers for cell in _cells(ledger, ops)],
-            "findings": [finding for ledger in ledgers for finding in _findings(ledger)],
-            "known": [entry for ledger in ledgers for entry in _known(ledger)],
+            "cells": [cell for own in per_backend for cell in _cells(own, ops)],
+            "findings": [finding for own in per_backend for finding in _findings(own)],
+            "known": [entry for own in per_backend for entry in _known(own)],
             "benchmarks": [],
         }
     )
 
 
-def _backend(ledger: Ledger, ops: Sequence[Op], settings: Settings) -> dict[str, Any]:
-    declaration = ledger.subject.declaration
-    lacking = [op for op in ops if op not in declaration.ops]
+def _backend(own: BackendResults, ops: Sequence[Op], settings: Settings) -> dict[str, Any]:
+    capabilities = own.backend.capabilities
+    lacking = [op for op in ops if op not in capabilities.ops]
     return {
-        "name": ledger.label,
-        "base": ledger.subject.target.base,
-        "versions": dict(declaration.versions),
-        "hardware": declaration.hardware,
-        "accumulate": "storage" if declaration.storage else "float32",
-        "note": declaration.note,
-        "shapes": shapes_for(declaration, settings) if settings.cases is None else None,
-        "code": dict(sorted(ledger.code)),
-        "warnings": list(_warnings(ledger, ops, settings)),
+        "name": own.label,
+        "base": own.backend.ref.base,
+        "versions": dict(capabilities.versions),
+        "hardware": capabilities.hardware,
+        "accumulate": "storage" if capabilities.storage else "float32",
+        "precision": declared_precisions({op: capabilities.ops[op] for op in ops if op in capabilities.ops}),
+        "note": capabilities.note,
+        "shapes": shapes_for(capabilities, settings) if settings.cases is None else None,
+        "code": dict(sorted(own.code)),
+        "warnings": list(_warnings(own, ops, settings)),
         "lacks": {
             op.name: next(
-                (why for glob, why in declaration.absent.items() if fnmatchcase(op.name, glob)), "not implemented"
+                (why for glob, why in capabilities.absent.items() if fnmatchcase(op.name, glob)), "not implemented"
             )
             for op in lacking
         },
-        "conventions": ledger.conventions,
+        "conventions": own.conventions,
         "ops": {
-            op.name: _op(ledger, op, ledger.tallies.get(op) or Tally(), settings) for op in ops if op in declaration.ops
+            op.name: _op(own, op, own.counts.get(op) or Counts(), settings) for op in ops if op in capabilities.ops
         },
     }
 
 
-def _warnings(ledger: Ledger, ops: Sequence[Op], settings: Settings) -> Iterator[str]:
-    declaration = ledger.subject.declaration
-    yield from declaration.warnings
+def _warnings(own: BackendResults, ops: Sequence[Op], settings: Settings) -> Iterator[str]:
+    capabilities = own.backend.capabilities
+    yield from capabilities.warnings
     lacking = Counter(
-        f"route {case.route!r} to {case.op}" if case.op in declaration.ops else f"{case.op}"
+        f"route {case.route!r} to {case.op}" if case.op in capabilities.ops else f"{case.op}"
         for case in settings.cases or ()
-        if case.op in ops and (case.op not in declaration.ops or case.route not in declaration.ops[case.op].routes)
+        if case.op in ops and (case.op not in capabilities.ops or case.route not in capabilities.ops[case.op].routes)
     )
     yield from (
         f"it has no {what}, so {plural(count, 'given case')} did not run on it" for what, count in lacking.items()
     )
-    known = [entry for entry in ledger.subject.known if any(map(entry.concerns, ledger.tallies))]
+    known = [entry for entry in own.backend.known if any(map(entry.concerns, own.counts))]
     for entry in (entry for entry in known if entry.is_wide):
         yield f"the known divergence {entry.id} may hide other faults; delete it, run again and accept the finding anew"
-    if unmeasured := sum(not entry.covers(declaration.version) for entry in known):
+    if unmeasured := sum(not entry.covers(capabilities.version) for entry in known):
         yield f"{plural(unmeasured, 'known divergence')} not measured on this version, and confirmed by pinned cases"
-    cases = sum(tally.cells.total() for tally in ledger.tallies.values())
-    seconds = sum(tally.events["seconds"] for tally in ledger.tallies.values())
-    if not declaration.shapes and cases >= 20 and seconds > _SLOW * cases and settings.profile != "deep":
+    cases = sum(counts.cells.total() for counts in own.counts.values())
+    seconds = sum(counts.events[Event.SECONDS] for counts in own.counts.values())
+    if not capabilities.shapes and cases >= 20 and seconds > _SLOW * cases and settings.profile != "deep":
         yield f"a case took {seconds / cases:.2f} s; if it compiles for each shape, declare SHAPES = 60"
 
 
-def _op(ledger: Ledger, op: Op, tally: Tally, settings: Settings) -> dict[str, Any]:
-    support = ledger.subject.declaration.ops[op]
-    complete = all(unit.key in ledger.finished for unit in ledger.units if unit.op is op)
-    swept = tally.events["swept"] and not tally.events["unswept"] and complete
-    met = {*tally.met, "sweep: every small case"} if swept else set(tally.met)
+def _op(own: BackendResults, op: Op, counts: Counts, settings: Settings) -> dict[str, Any]:
+    support = own.backend.capabilities.ops[op]
+    complete = all(batch.key in own.finished for batch in own.batches if batch.op is op)
+    swept = counts.events[Event.SWEPT] and not counts.events[Event.UNSWEPT] and complete
+    met = {*counts.met, SWEPT} if swept else set(counts.met)
     classes = classes_of(op) if settings.cases is None else []
-    unused = [each.name for each in op.parameters if each.name not in {*support.keywords, "input_shape"}]
+    unused = [each.name for each in op.parameters if each.name not in support.keywords and each.role != "shape"]
     domain = [f"{name} at its default" for name in unused] + [
         f"{name} = {test}" for each in support.conditions for name, test in each.items()
     ]
     return {
         "dtypes": [dtype.name for dtype in op.dtypes if support.has(dtype)],
         "domain": domain,
-        "left_out": dict(+tally.left_out),
-        "unsupported": dict(+tally.unsupported),
-        "skipped": dict(+tally.skipped),
-        "events": {name: count for name, count in (+tally.events).items() if name in _EVENTS or " " in name},
+        "left_out": dict(+counts.left_out),
+        "unsupported": dict(+counts.unsupported),
+        "skipped": dict(+counts.skipped),
+        "events": {str(name): count for name, count in (+counts.events).items() if name not in _UNREPORTED},
         "routes": {
-            route: {"judged": tally.routes[route], "reason": reason}
-            for route, reason in (dict.fromkeys(+tally.routes, "") | tally.route_reasons).items()
+            route: {"judged": counts.routes[route], "reason": reason}
+            for route, reason in (dict.fromkeys(+counts.routes, "") | counts.route_reasons).items()
         },
         "classes": len(classes),
-        "missed": [name for name in classes if name not in met],
+        "missed": [in_words(each) for each in classes if each not in met],
         "sweep": sweep_statement(op) if swept else "",
     }
 
 
-def _cells(ledger: Ledger, ops: Sequence[Op]) -> Iterator[dict[str, Any]]:
-    for op in (op for op in ops if op in ledger.tallies):
+def _cells(own: BackendResults, ops: Sequence[Op]) -> Iterator[dict[str, Any]]:
+    for op in (op for op in ops if op in own.counts):
         for dtype in op.dtypes:
-            counts = {status: max(ledger.tallies[op].cells[dtype.name, status], 0) for status in STATUSES}
+            counts = {status: max(own.counts[op].cells[dtype.name, status], 0) for status in STATUSES}
             if any(counts.values()):
-                yield {"backend": ledger.label, "op": op.name, "dtype": dtype.name} | {
+                yield {"backend": own.label, "op": op.name, "dtype": dtype.name} | {
                     k: n for k, n in counts.items() if n
                 }
 
 
-def _findings(ledger: Ledger) -> Iterator[dict[str, Any]]:
+def _findings(own: BackendResults) -> Iterator[dict[str, Any]]:
     order = list(OPS)
-    for finding in sorted(ledger.findings, key=lambda each: (order.index(each["op"]), each["origin"])):
-        tally = ledger.tallies[OPS[finding["op"]]]
+    for finding in sorted(own.findings, key=lambda each: (order.index(each["op"]), each["origin"])):
+        counts = own.counts[OPS[finding["op"]]]
         capped = (
-            max(Counter(each.kind for each in tally.failures).values()) >= MOST_FAILURES or tally.events["gave up"] > 0
+            max(Counter(each.kind for each in counts.failures).values()) >= MOST_FAILURES
+            or counts.events[Event.GAVE_UP] > 0
         )
         name = (
             f"{finding['id']}-{hashlib.sha256(repr((finding['smallest'], finding['script'])).encode()).hexdigest()[:6]}"
         )
         extra = {"at_least": capped, "case": f"cases/{name}.json", "repro": f"repros/{name}.py"}
         everywhere = {"where": ["every case of every op that was tried"], "region": None}
-        yield finding | extra | (everywhere if ledger.dead else {})
+        yield finding | extra | (everywhere if own.dead else {})
 
 
-def _known(ledger: Ledger) -> Iterator[dict[str, Any]]:
-    for entry in (*ledger.subject.known, *ledger.subject.void):
+def _known(own: BackendResults) -> Iterator[dict[str, Any]]:
+    for entry in (*own.backend.known, *own.backend.void):
         hits = {
             f"{op} {dtype}": count
             for op in OPS.values()
-            for (dtype, name), count in (+ledger.tallies[op].known if op in ledger.tallies else {}).items()
+            for (dtype, name), count in (+own.counts[op].known if op in own.counts else {}).items()
             if name == entry.id
         }
-        pinned = ledger.pinned.get(entry.id)
+        pinned = own.pinned.get(entry.id)
         if hits or pinned:
             yield {
                 "id": entry.id,
-                "backend": ledger.label,
+                "backend": own.label,
                 "nature": entry.nature,
                 "reason": entry.reason,
                 "link": entry.link,

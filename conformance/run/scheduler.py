@@ -1,19 +1,30 @@
 """Runs tasks on this machine's cores."""
 
+import atexit
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from functools import cache
 from typing import Any, TypeVar
 
-from opconform.conformance.backends.target import Target
+from opconform.conformance.backends.reference import BackendRef
 from opconform.conformance.workers.pool import Pool
 
 Key = TypeVar("Key")
 Call = tuple[Any, ...]  # a task, then its arguments after the pool
+_PRELOAD = ["opconform.conformance.run.execute"]
+
+
+@cache
+def shared_pool() -> Pool:
+    """The pool of a process that no run owns: a cluster's worker, or a test session."""
+    pool = Pool(_PRELOAD)
+    atexit.register(pool.close)
+    return pool
 
 
 class Scheduler:
     def __init__(self, jobs: int) -> None:
-        self.jobs, self.pool = jobs, Pool()
+        self.jobs, self.pool = jobs, Pool(_PRELOAD)
         self._executor: Executor = ThreadPoolExecutor(jobs)
         self.unfinished: dict[Future[Any], Any] = {}
 
@@ -28,9 +39,9 @@ class Scheduler:
             for future in wait(running, 0.5, FIRST_COMPLETED).done:
                 yield running.pop(future), future.result()
 
-    def reachable(self, target: Target) -> Target:
-        """The target as this scheduler's workers can load it."""
-        return target
+    def reachable(self, ref: BackendRef) -> BackendRef:
+        """The ref as this scheduler's workers can load it."""
+        return ref
 
     def close(self) -> None:
         self.pool.stop.set()

@@ -1,18 +1,21 @@
 """What a run is asked to do."""
 
 import hashlib
-import os
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import opconform
-from opconform.conformance.backends.declaration import Domain
-from opconform.conformance.case import Case
-from opconform.conformance.generate.streams import GENERATOR
-from opconform.conformance.known import Divergence
+from opconform.conformance.run import options
+from opconform.conformance.run.options import Option
 from opconform.oracle import OPS, DType, Op
+
+if TYPE_CHECKING:  # `--help` reads this module, and has to be instant
+    from opconform.conformance.backends.capabilities import Domain
+    from opconform.conformance.core.case import Case
+    from opconform.conformance.diagnose.known import Divergence
 
 
 class Profile(NamedTuple):
@@ -27,44 +30,88 @@ PROFILES = {
     "standard": Profile(900, 1, usual=120),
     "deep": Profile(5000, 4, usual=1000, exhaustive=True),
 }
+TRAITS = ("deterministic", "memory-format")
 
 
-def all_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _setting(default: Any, *option: Any) -> Any:
+    return field(default=default, metadata={"option": Option(*option)})
 
 
 @dataclass(frozen=True)
 class Settings:
-    backends: Sequence[str] = ()  # none: those of the defaults that can run
-    ops: Sequence[Op] = tuple(OPS.values())
-    asked_ops: Sequence[str] = ()  # the names and globs that selected them
-    dtypes: Sequence[DType] = ()  # none: all
-    seed: int = 0
-    profile: str = "standard"
-    examples: int | None = None
-    shapes: int | None = None  # distinct shapes for each op, in place of what a backend declares
-    cases: Sequence[Case] | None = None  # run just these
-    strict: bool = False
-    require: Sequence[str] = ()  # traits
-    known: Sequence[Divergence] = ()  # besides those that ship
-    domains: Mapping[str, Domain] = field(default_factory=dict)  # by a glob of backends
-    timeout: float | None = None
-    max_time: float | None = None
-    shard: tuple[int, int] = (1, 1)
-    jobs: int = field(default_factory=all_cores)
-    scheduler: str = ""
-    replays: Path | None = None  # where failures are kept from run to run
-    peers: bool = True  # also try each finding on the default backends
+    """The one table of settings: each with its default, its flag, its configuration key, its kind and its help."""
+
+    backends: Sequence[str] = _setting(
+        (), "--backend", "backends", options.BACKENDS, "add :OPTION, or @PYTHON for another environment", "backend"
+    )
+    asked_ops: Sequence[str] = _setting((), "--op", "ops", options.names("NAME|GLOB"), "(default: all)", "selection")
+    dtypes: Sequence[DType] = _setting((), "--dtype", "dtypes", options.DTYPES, "(default: all)", "selection")
+    case_files: Sequence[Path] = _setting(
+        (), "--cases", "", options.several(options.path("FILE")), "just these cases", "selection"
+    )
+    profile: str = _setting("standard", "--profile", "profile", options.one_of(PROFILES))
+    examples: int | None = _setting(
+        None, "--examples", "examples", options.COUNT, "cases per op and backend", "selection"
+    )
+    shapes: int | None = _setting(
+        None, "--shapes", "shapes", options.COUNT, "distinct shapes per op, for kernels that compile for each"
+    )
+    seed: int = _setting(0, "--seed", "seed", options.INTEGER, "", "selection")
+    shard: tuple[int, int] = _setting((1, 1), "--shard", "", options.SHARD, "the Ith of N parts, from 1")
+    require: Sequence[str] = _setting(
+        (), "--require", "require", options.several(options.one_of(TRAITS)), "fail on a trait", "backend"
+    )
+    known_files: Sequence[Path] = _setting(
+        (), "--known", "known", options.several(options.path("FILE")), "more known divergences", "backend"
+    )
+    config: Path | None = _setting(
+        None, "--config", "", options.path("FILE"), "instead of opconform.toml or pyproject.toml", "backend"
+    )
+    strict: bool = _setting(False, "--strict", "strict", options.ON, "ignore known divergences", "backend")
+    timeout: float | None = _setting(
+        None, "--timeout", "timeout", options.SECONDS, "after which a small case counts as hung", "backend"
+    )
+    max_time: float | None = _setting(
+        None, "--max-time", "max_time", options.SECONDS, "a budget for judging cases, spread over the ops"
+    )
+    jobs: int = _setting(options.all_cores(), "--jobs", "jobs", options.JOBS, "workers, one per core", "backend")
+    scheduler: str = _setting("", "--scheduler", "", options.text("ADDRESS"), "run on a Dask cluster")
+    replay: bool = _setting(
+        True, "--no-replay", "replay", options.OFF, "neither try earlier failures first, nor keep new ones"
+    )
+    out: Path = _setting(Path("opconform-report"), "--out", "out", options.path("DIR"), "the report's folder")
+    peers: bool = _setting(True, "", "peers", options.ON)  # also try each finding on the default backends
+
+    # These follow from those above, and from the project's files.
+    ops: Sequence[Op] = field(default_factory=lambda: tuple(OPS.values()))
+    cases: "Sequence[Case] | None" = None
+    known: "Sequence[Divergence]" = ()  # besides those that ship
+    domains: "Mapping[str, Domain]" = field(default_factory=dict)  # by a glob of backends
+    folder: Path | None = None  # the project's
     command: str = ""
 
-    @classmethod
-    def among(cls, choices: Mapping[str, Any]) -> "Settings":
-        """From a configuration, which holds other things too."""
-        return cls(**{each.name: choices[each.name] for each in fields(cls) if each.name in choices})
+    @property
+    def replays(self) -> Path | None:
+        """Where failures are kept from run to run."""
+        return self.folder / ".opconform" if self.folder and self.replay else None
+
+    def as_command(self) -> str:
+        """A command that gives the same cases and verdicts."""
+        words = ["opconform", "run"]
+        for name in list(OPTIONS)[: list(OPTIONS).index("strict")]:
+            value = getattr(self, name)
+            if name == "shard":
+                value = "{}/{}".format(*value) if value[1] > 1 else None
+            if value is not None and not (self.case_files and name in ("profile", "seed")):
+                each = value if isinstance(value, list | tuple) else [value]
+                words += [word for item in each for word in (OPTIONS[name].flag, str(item))]
+        return shlex.join(words + ["--strict"] * self.strict)
 
     @property
     def fingerprint(self) -> str:
         """The same for runs that are given the same work, shards aside."""
+        from opconform.conformance.generate.streams import GENERATOR
+
         cases = (
             None
             if self.cases is None
@@ -74,3 +121,6 @@ class Settings:
         work = (self.backends, self.ops, self.dtypes, self.seed, self.profile, self.examples, self.shapes, cases)
         rules = (self.strict, self.require, known, self.domains, opconform.__version__, GENERATOR)
         return hashlib.sha256(repr((work, rules)).encode()).hexdigest()[:16]
+
+
+OPTIONS: Mapping[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings) if each.metadata}

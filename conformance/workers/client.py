@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,11 +18,11 @@ from typing import Any
 import psutil
 
 import opconform
-from opconform.conformance.backends.declaration import Declaration
-from opconform.conformance.backends.target import Target
-from opconform.conformance.errors import UsageError, first_line
-from opconform.conformance.verdict import Killer, Outcome
-from opconform.conformance.workers import pulse
+from opconform.conformance.backends.capabilities import Capabilities
+from opconform.conformance.backends.reference import BackendRef
+from opconform.conformance.core.errors import UsageError, first_line
+from opconform.conformance.judge.verdict import Killer, Outcome
+from opconform.conformance.workers import heartbeat
 from opconform.conformance.workers.server import Task
 
 IMPORT_SECONDS = 600.0  # a backend may build an extension
@@ -40,13 +40,15 @@ _ENVIRONMENT = {
 }
 
 
-class Lost(Exception):
+class WorkerDied(Exception):
     """The child crashed or hung, or was `damaged` so that our own code failed in it. `beat` says on what."""
 
-    def __init__(self, kind: str, message: str, beat: pulse.Beat, killer: Killer = "", damaged: bool = False) -> None:
+    def __init__(
+        self, kind: str, message: str, beat: heartbeat.Beat, killer: Killer = "", damaged: bool = False
+    ) -> None:
         super().__init__(message)
         self.kind, self.beat, self.damaged = kind, beat, damaged
-        self.outcome = Outcome(trouble=kind, message=message, killer=killer)
+        self.outcome = Outcome(error_kind=kind, message=message, killer=killer)
 
 
 class Stopped(Exception):
@@ -56,9 +58,11 @@ class Stopped(Exception):
 class Worker:
     """A fork server, and at most one child of it."""
 
-    def __init__(self, target: Target, environment: Mapping[str, str], stop: threading.Event) -> None:
-        self.target, self._stop = target, stop
-        self.patience = 1.0  # multiplies timeouts, once the backend has proved slow rather than hung
+    def __init__(
+        self, ref: BackendRef, environment: Mapping[str, str], stop: threading.Event, preload: Sequence[str]
+    ) -> None:
+        self.ref, self._stop, self._preload = ref, stop, preload
+        self.timeout_factor = 1.0  # multiplies timeouts, once the backend has proved slow rather than hung
         self.has_hung = False
         self._environment = environment
         self._cleanup = contextlib.ExitStack()
@@ -67,7 +71,7 @@ class Worker:
         self._starts_quickly = self._tainted = False
         self._ops: set[str] = set()
 
-    def declaration(self) -> Declaration:
+    def capabilities(self) -> Capabilities:
         """Raises UsageError if the backend cannot run."""
         self._ensure_child()
         return self._declaration
@@ -75,7 +79,7 @@ class Worker:
     def stream(self, task: Task, *arguments: Any) -> Iterator[Any]:
         """What `task(session, *arguments)` yields in the child. It must be read to its end."""
         channel = self._ensure_child()
-        self._pulse.beat(-1, 0, pulse.HARNESS_SECONDS)
+        self._heartbeat.beat(-1, 0, heartbeat.HARNESS_SECONDS)
         with contextlib.suppress(ConnectionError):  # a dead child is noticed below
             channel.send((task, arguments))
         yield from self._replies(channel)
@@ -86,7 +90,7 @@ class Worker:
 
     def prepare(self, op: str = "", *, invalid: bool = False) -> None:
         """Replaces a child that has met invalid cases or has grown. Where that is cheap, it also replaces one that
-        has run this op, so that what a unit finds does not depend on which worker it fell to."""
+        has run this op, so that what a batch finds does not depend on which worker it fell to."""
         if self._channel:
             grown = self._memory() > max(_RECYCLE_MEMORY, 1.5 * self._first_memory)
             repeats = op in self._ops and self._starts_quickly and not invalid
@@ -126,15 +130,15 @@ class Worker:
     def _start_server(self) -> None:
         keep = self._cleanup.enter_context
         shared, self._errors = keep(tempfile.TemporaryFile()), keep(tempfile.TemporaryFile())  # noqa: SIM115
-        shared.truncate(pulse.SIZE)
-        self._pulse = pulse.Pulse(shared.fileno())
+        shared.truncate(heartbeat.SIZE)
+        self._heartbeat = heartbeat.Heartbeat(shared.fileno())
         ours, theirs = socket.socketpair()
         self._passing, self._control = keep(ours), keep(Connection(os.dup(ours.fileno())))
         boot, package = Path(__file__).with_name("boot.py"), Path(opconform.__file__).parent
         with theirs:
             descriptors = (theirs.fileno(), shared.fileno())
             self._server = subprocess.Popen(
-                [self.target.python or sys.executable, "-P", str(boot), str(package), *map(str, descriptors)],
+                [self.ref.python or sys.executable, "-P", str(boot), str(package), *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
                 stdout=self._errors,
                 stderr=self._errors,
@@ -142,17 +146,17 @@ class Worker:
                 env={**_ENVIRONMENT, **os.environ, **self._environment},
                 start_new_session=True,  # Ctrl-C is for the run to handle
             )
-        self._control.send(self._unpacked())
+        self._control.send((self._unpacked(), self._preload))
 
-    def _unpacked(self) -> Target:
+    def _unpacked(self) -> BackendRef:
         """On a cluster, the backend's files come with it."""
-        if not self.target.files:
-            return self.target
+        if not self.ref.files:
+            return self.ref
         folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="opconform-")))
-        for name, content in self.target.files:
+        for name, content in self.ref.files:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-        return replace(self.target, path=str(folder / Path(self.target.path).name), files=())
+        return replace(self.ref, path=str(folder / Path(self.ref.path).name), files=())
 
     def _ensure_child(self) -> Connection:
         if self._channel:
@@ -173,15 +177,15 @@ class Worker:
                 raise UsageError(f"its worker does not start, and needs Python 3.11+ with NumPy: {said}") from None
             channel = self._channel = Connection(ours.detach())
         started = time.monotonic()
-        self._pulse.beat(-1, 0, IMPORT_SECONDS)
+        self._heartbeat.beat(-1, 0, IMPORT_SECONDS)
         try:
-            (declaration,) = self._replies(channel)
-        except Lost as lost:
+            (capabilities,) = self._replies(channel)
+        except WorkerDied as lost:
             raise UsageError(f"importing it fails: {lost}") from None
-        self._declaration: Declaration = declaration
-        self._starts_quickly = time.monotonic() - started < _QUICK_START and declaration.device == "cpu"
+        self._declaration: Capabilities = capabilities
+        self._starts_quickly = time.monotonic() - started < _QUICK_START and capabilities.device == "cpu"
         # A backend with a small budget or a per-shape plan compiles on a first call, so its child is worth keeping.
-        self._starts_quickly &= declaration.budget >= 0.1 and not declaration.shapes
+        self._starts_quickly &= capabilities.budget >= 0.1 and not capabilities.shapes
         self._first_memory = self._memory()
         return channel
 
@@ -193,30 +197,30 @@ class Worker:
                 try:
                     kind, item = channel.recv()
                 except (EOFError, OSError):
-                    beat, (code, output) = self._pulse.read(), self.end_child()
+                    beat, (code, output) = self._heartbeat.read(), self.end_child()
                     killer: Killer = "system" if code == -signal.SIGKILL else "exit" if code >= 0 else ""
-                    raise Lost("crash", _obituary(code, output), beat, killer) from None
+                    raise WorkerDied("crash", _describe_exit(code, output), beat, killer) from None
                 except Exception as error:  # what came is not what our code would send
                     kind, item = "internal", first_line(error)
                 if kind == "done":
                     return
                 if kind != "item":
-                    beat = self._pulse.read()
+                    beat = self._heartbeat.read()
                     self.end_child()
                     if kind == "unavailable":
                         raise UsageError(item)
-                    raise Lost("crash", f"the process is damaged: {_last_line(item)}", beat, damaged=True)
+                    raise WorkerDied("crash", f"the process is damaged: {_last_line(item)}", beat, damaged=True)
                 yield item
                 continue
-            beat = self._pulse.read()
+            beat = self._heartbeat.read()
             if beat != last:
                 last, since = beat, time.monotonic()
             elif time.monotonic() - since > beat.seconds:
                 self.end_child()
-                raise Lost("hang", f"no answer in {beat.seconds:.2g} s", beat)
+                raise WorkerDied("hang", f"no answer in {beat.seconds:.2g} s", beat)
             if self._memory() > MEMORY_LIMIT and (not beat.giant or psutil.virtual_memory().available < _RESERVE):
                 self.end_child()
-                raise Lost(
+                raise WorkerDied(
                     "crash", f"killed for using over {MEMORY_LIMIT / 2**30:.1f} GiB of memory", beat, "memory-limit"
                 )
 
@@ -232,7 +236,7 @@ class Worker:
             return 0
 
 
-def _obituary(code: int, output: str) -> str:
+def _describe_exit(code: int, output: str) -> str:
     how = f"killed by {signal.Signals(-code).name}" if -code in set(signal.Signals) else f"exited with status {code}"
     return f"{how}: {_last_line(output)}" if output.strip() else how
 

@@ -1,55 +1,47 @@
 """Workers to borrow, one per task at a time, spread over the machine's GPUs."""
 
-import atexit
 import itertools
 import os
 import shutil
 import subprocess
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 
-from opconform.conformance.backends.target import Target
+from opconform.conformance.backends.reference import BackendRef
 from opconform.conformance.workers.client import Worker
 
 
 class Pool:
-    def __init__(self) -> None:
-        self.stop = threading.Event()
+    def __init__(self, preload: Sequence[str]) -> None:
+        """`preload` names the modules of the tasks, for a worker to import before it forks."""
+        self.stop, self._preload = threading.Event(), preload
         self._lock = threading.Lock()
-        self._idle: defaultdict[Target, list[Worker]] = defaultdict(list)
-        self._started: defaultdict[Target, Iterator[int]] = defaultdict(itertools.count)
+        self._idle: defaultdict[BackendRef, list[Worker]] = defaultdict(list)
+        self._started: defaultdict[BackendRef, Iterator[int]] = defaultdict(itertools.count)
 
     @contextmanager
-    def borrow(self, target: Target) -> Iterator[Worker]:
+    def borrow(self, ref: BackendRef) -> Iterator[Worker]:
         with self._lock:
-            idle = self._idle[target]
-            worker = idle.pop() if idle else Worker(target, _gpu_for(next(self._started[target])), self.stop)
+            idle = self._idle[ref]
+            worker = idle.pop() if idle else Worker(ref, _gpu_for(next(self._started[ref])), self.stop, self._preload)
         try:
             yield worker
         except BaseException:
             worker.close()
             raise
         with self._lock:
-            self._idle[target].append(worker)
+            self._idle[ref].append(worker)
 
-    def close(self, target: Target | None = None, keep: int = 0) -> None:
+    def close(self, ref: BackendRef | None = None, keep: int = 0) -> None:
         """Closes idle workers: those of one backend, or of all."""
         with self._lock:
-            lists = [self._idle[target]] if target else list(self._idle.values())
+            lists = [self._idle[ref]] if ref else list(self._idle.values())
             workers = [idle.pop() for idle in lists for _ in range(len(idle) - keep)]
         for worker in workers:
             worker.close()
-
-
-@cache
-def shared_pool() -> Pool:
-    """The pool of a process that no run owns: a cluster's worker, or a test session."""
-    pool = Pool()
-    atexit.register(pool.close)
-    return pool
 
 
 def _gpu_for(number: int) -> dict[str, str]:

@@ -21,11 +21,11 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.loading import Backend, load
-from opconform.conformance.backends.target import Target
-from opconform.conformance.errors import UsageError
+from opconform.conformance.backends.reference import BackendRef
+from opconform.conformance.core.buffers import UNWRITTEN
+from opconform.conformance.core.errors import UsageError
 from opconform.conformance.generate.family import family_of
-from opconform.conformance.memory import UNWRITTEN
-from opconform.conformance.workers.pulse import Pulse
+from opconform.conformance.workers.heartbeat import Heartbeat
 from opconform.oracle import OPS
 
 _TAIL = 2000  # bytes of a child's output that are kept, for the message if it dies
@@ -37,20 +37,20 @@ class Session(NamedTuple):
     """What a task is given in the child. A task is a generator function, and what it yields goes to the run."""
 
     backend: Backend
-    pulse: Pulse
+    heartbeat: Heartbeat
 
 
 Task = Callable[..., Iterator[Any]]
 
 
-def serve(control_descriptor: int, pulse_descriptor: int) -> None:
+def serve(control_descriptor: int, heartbeat_descriptor: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     warnings.simplefilter("ignore")
-    control, pulse = Connection(control_descriptor), Pulse(pulse_descriptor)
+    control, heartbeat = Connection(control_descriptor), Heartbeat(heartbeat_descriptor)
     passing = socket.socket(fileno=os.dup(control_descriptor))
     with contextlib.suppress(EOFError, ConnectionError):
-        target: Target = control.recv()
-        for module in ("opconform.conformance.run.execute", *target.preload):
+        ref, preload = control.recv()
+        for module in (*preload, *ref.preload):
             with contextlib.suppress(Exception):  # the child meets the same error, and reports it
                 importlib.import_module(module)
         for op in OPS.values():
@@ -68,7 +68,7 @@ def serve(control_descriptor: int, pulse_descriptor: int) -> None:
                 control.close()
                 passing.close()
                 os.close(output)
-                _work(target, Connection(channel), pulse, sink)
+                _work(ref, Connection(channel), heartbeat, sink)
             os.close(channel)
             os.close(sink)
             _supervise(control, child, output)
@@ -96,18 +96,18 @@ def _supervise(control: Connection, child: int, output: int) -> None:
     control.send((status, tail.decode(errors="replace")))
 
 
-def _work(target: Target, channel: Connection, pulse: Pulse, sink: int) -> None:
+def _work(ref: BackendRef, channel: Connection, heartbeat: Heartbeat, sink: int) -> None:
     try:
         os.setpgid(0, 0)
         os.set_inheritable(channel.fileno(), False)
         os.dup2(sink, 1)
         os.dup2(sink, 2)
         try:
-            session = Session(load(target), pulse)
+            session = Session(load(ref), heartbeat)
         except UsageError as error:
             channel.send(("unavailable", str(error)))
             return
-        channel.send(("item", session.backend.declaration))
+        channel.send(("item", session.backend.capabilities))
         channel.send(("done", None))
         while True:
             task, arguments = channel.recv()

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from opconform import gpu_impl
-    from opconform.conformance import strategies
-    from opconform.conformance.api import assert_conforms, evaluate
-    from opconform.conformance.audit.pytorch import record
-    from opconform.conformance.suite import suite
+    from opconform.conformance.api import strategies
+    from opconform.conformance.api.calls import assert_conforms, evaluate
+    from opconform.conformance.api.suite import suite
+    from opconform.conformance.models.pytorch import record
     from opconform.oracle import InvalidCase
 
 __version__ = "1.0.0"
 __all__ = ["InvalidCase", "assert_conforms", "evaluate", "gpu_impl", "record", "strategies", "suite"]
 
-_MODULES = {"gpu_impl": "gpu_impl", "strategies": "conformance.strategies"}
+_MODULES = {"gpu_impl": "gpu_impl", "strategies": "conformance.api.strategies"}
 _HOMES = {
     "InvalidCase": "oracle",
-    "assert_conforms": "conformance.api",
-    "evaluate": "conformance.api",
-    "record": "conformance.audit.pytorch",
-    "suite": "conformance.suite",
+    "assert_conforms": "conformance.api.calls",
+    "evaluate": "conformance.api.calls",
+    "record": "conformance.models.pytorch",
+    "suite": "conformance.api.suite",
 }
 
 if not TYPE_CHECKING:

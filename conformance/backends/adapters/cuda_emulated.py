@@ -5,7 +5,7 @@ from typing import Any
 
 import opconform
 from opconform import gpu_impl
-from opconform.conformance.errors import UsageError
+from opconform.conformance.core.errors import UsageError
 from opconform.gpu_impl.emulation import HostArray, compiler
 from opconform.gpu_impl.job import ITEMSIZES
 

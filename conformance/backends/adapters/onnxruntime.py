@@ -7,10 +7,10 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from opconform.conformance.arrays import Array
 from opconform.conformance.backends.adapters.fill import fill_array
-from opconform.conformance.backends.declaration import NATIVE
-from opconform.conformance.errors import unknown
+from opconform.conformance.backends.capabilities import NATIVE
+from opconform.conformance.core.arrays import Array
+from opconform.conformance.core.errors import unknown
 
 Ints = list[int]
 

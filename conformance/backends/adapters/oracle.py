@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import opconform
-from opconform.conformance.arrays import Array, from_numpy, to_numpy
+from opconform.conformance.core.arrays import Array, from_numpy, to_numpy
 from opconform.oracle import OPS, Op
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.evaluate import evaluate

@@ -1,6 +1,7 @@
 """PyTorch, through ATen's ops. Each function is the call as an upstream bug report would show it."""
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -214,6 +215,30 @@ def max_pool2d_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints,
 def max_pool3d_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints, **window: Any) -> Tensor:
     input = _input_for(grad_output, input_shape)
     return aten.max_pool3d_with_indices_backward(grad_output, input, **window, indices=indices)
+
+
+def max_unpool2d(input: Tensor, indices: Tensor, output_size: Ints) -> Tensor:
+    return aten.max_unpool2d(input, indices, output_size)
+
+
+def max_unpool2d_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints, output_size: Ints) -> Tensor:
+    return _by_autograd(max_unpool2d, grad_output, input_shape, indices, output_size)
+
+
+def avg_pool2d(input: Tensor, **window: Any) -> Tensor:
+    return aten.avg_pool2d(input, **window)
+
+
+def avg_pool2d_backward(grad_output: Tensor, input_shape: Ints, **window: Any) -> Tensor:
+    return aten.avg_pool2d_backward(grad_output, _input_for(grad_output, input_shape), **window)
+
+
+def im2col(input: Tensor, **window: Any) -> Tensor:
+    return aten.im2col(input, **window)
+
+
+def im2col_backward(grad_output: Tensor, input_shape: Ints, **window: Any) -> Tensor:
+    return _by_autograd(partial(aten.im2col, **window), grad_output, input_shape)
 
 
 ROUTES = {"constant_pad_nd": {"F.pad": functional_pad}, "max_pool1d": {"values only": max_pool1d_values}}

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from opconform.conformance.arrays import Array
 from opconform.conformance.backends.adapters.fill import fill_array
-from opconform.conformance.backends.declaration import NATIVE
+from opconform.conformance.backends.capabilities import NATIVE
+from opconform.conformance.core.arrays import Array
 from opconform.oracle.dtypes import PLAIN
 
 Ints = list[int]

@@ -3,8 +3,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.family import Sweep, leaves_alone, wide_amount
-from opconform.conformance.generate.focus import Mood
+from opconform.conformance.generate.sizes import ParamStyle, Sweep, leaves_alone, wide_amount
 from opconform.oracle import DType, Op, Params, Shape
 
 
@@ -12,31 +11,31 @@ def ranks(op: Op) -> Sequence[int]:
     return 4, 4, 4, 4, 4, 4, 3, 3, 3, 2, 2, 2, 1, 1, 5, 5, 6, 0
 
 
-def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Params:
+def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
     rank = len(shape)
-    if mood == "trap" and rank and draw.chance(0.4):  # the result is the fill alone, which may take a scalar path
+    if style == "trap" and rank and draw.chance(0.4):  # the result is the fill alone, which may take a scalar path
         shape[:] = [1] * rank
         return {"pad": draw.shuffled([-1, 1]), "value": draw.choice(_fills(dtype))}
-    count = min(rank, 2) if mood == "usual" else draw.integer(min(rank, 0 if draw.chance(0.05) else 1), rank)
-    wide = draw.integer(1, count) if count and mood in ("wide", "vast") else 0
+    count = min(rank, 2) if style == "usual" else draw.integer(min(rank, 0 if draw.chance(0.05) else 1), rank)
+    wide = draw.integer(1, count) if count and style in ("wide", "vast") else 0
     pad = []
     for axis in range(1, count + 1):
         n = shape[-axis]
         if axis == wide:
-            pair = draw.shuffled([wide_amount(draw, mood), draw.integer(0, 2)])
+            pair = draw.shuffled([wide_amount(draw, style), draw.integer(0, 2)])
         elif wide or leaves_alone(draw, shape, n):
             pair = [0, 0]
-        elif mood == "usual":
+        elif style == "usual":
             pair = [draw.integer(0, 1), draw.integer(1, 2)]
         else:
-            crops = 0.45 if mood == "trap" else 0.2
+            crops = 0.45 if style == "trap" else 0.2
             pair = [
                 -draw.choice((1, 1, 2, n if n < 9 else 3)) if draw.chance(crops) else draw.integer(0, 3)
                 for _ in range(2)
             ]
         before = max(pair[0], -n)
         pad += [before, max(pair[1], -n - min(before, 0))]
-    plain = draw.chance(0.6 if mood == "usual" else 0.15)
+    plain = draw.chance(0.6 if style == "usual" else 0.15)
     return {"pad": pad, "value": 0 if plain else draw.choice(_fills(dtype))}
 
 

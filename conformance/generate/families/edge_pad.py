@@ -1,28 +1,25 @@
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.family import Sweep, batched_ranks, leaves_alone, wide_amount
-from opconform.conformance.generate.focus import Mood
+from opconform.conformance.generate.sizes import ParamStyle, Sweep, leaves_alone, wide_amount
 from opconform.oracle import DType, Op, Params, Shape
 
-ranks = batched_ranks
 
-
-def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Params:
+def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
     rank = op.rank or 0
-    wide = draw.integer(1, rank) if mood in ("wide", "vast") else 0
+    wide = draw.integer(1, rank) if style in ("wide", "vast") else 0
     common = draw.choice((1, 1, 2, 3))
     padding = []
     for axis in range(1, rank + 1):
         n = shape[-axis]
         if axis == wide:
-            pair = draw.shuffled([wide_amount(draw, mood), draw.integer(0, 2)])
+            pair = draw.shuffled([wide_amount(draw, style), draw.integer(0, 2)])
             if not op.name.startswith("replication"):
                 n = shape[-axis] = max(pair) + draw.integer(1, 2)
-        elif mood == "usual":
+        elif style == "usual":
             pair = [common, common if draw.chance(0.7) else 0]
-        elif mood == "trap":
+        elif style == "trap":
             pair = draw.shuffled([draw.choice((-n - 2, -n, 1 - n, -1, n - 1, n)), draw.choice((0, 1, n - 1, n))])
         elif wide or leaves_alone(draw, shape, n):
-            pair = [0, draw.integer(0, 1) if mood == "wide" else 0]
+            pair = [0, draw.integer(0, 1) if style == "wide" else 0]
         else:
             pair = [draw.integer(-2, -1) if draw.chance(0.2) else draw.integer(0, 3) for _ in range(2)]
         padding += _legal(op, n, *pair)

@@ -2,8 +2,7 @@ from collections.abc import Sequence
 from math import prod
 
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.family import Sweep, leaves_alone, wide_amount
-from opconform.conformance.generate.focus import Mood
+from opconform.conformance.generate.sizes import ParamStyle, Sweep, leaves_alone, wide_amount
 from opconform.oracle import DType, Op, Params, Shape
 
 
@@ -11,23 +10,23 @@ def ranks(op: Op) -> Sequence[int]:
     return (4, 4, 4, 4, 4, 4, 3, 3, 2, 2, 5, 5, 1) if _any_rank(op) else (4,)
 
 
-def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Params:
-    blocks = _blocks(draw, op, shape, mood)
-    wide = draw.integer(1, len(blocks)) if blocks and mood in ("wide", "vast") else 0
+def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    blocks = _blocks(draw, op, shape, style)
+    wide = draw.integer(1, len(blocks)) if blocks and style in ("wide", "vast") else 0
     inward = op.name.startswith("space")
     margins = []
     for axis, block in enumerate(blocks, 1):
-        bare = wide or leaves_alone(draw, shape, shape[axis]) or (mood == "usual" and draw.chance(0.5))
-        pair = [0, 0] if bare else [draw.integer(0, 3 if mood != "trap" else 2 * block) for _ in range(2)]
+        bare = wide or leaves_alone(draw, shape, shape[axis]) or (style == "usual" and draw.chance(0.5))
+        pair = [0, 0] if bare else [draw.integer(0, 3 if style != "trap" else 2 * block) for _ in range(2)]
         if axis == wide:
-            pair = draw.shuffled([wide_amount(draw, mood), draw.integer(0, 2)])
+            pair = draw.shuffled([wide_amount(draw, style), draw.integer(0, 2)])
             shape[axis] += 0 if inward else -(-sum(pair) // block)
         if inward and not (bare and shape[axis] > block):
             pair[draw.integer(0, 1)] += -(shape[axis] + sum(pair)) % block
         elif inward:
             shape[axis] += -(shape[axis] + sum(pair)) % block
         else:
-            room = max(shape[axis] * block - (mood != "trap"), 0)  # a trap may crop everything
+            room = max(shape[axis] * block - (style != "trap"), 0)  # a trap may crop everything
             pair = [min(pair[0], room), min(pair[1], room - min(pair[0], room))]
         margins.append(pair)
     if not inward:
@@ -36,13 +35,13 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Pa
     return block_param | {"paddings" if inward else "crops": margins}
 
 
-def _blocks(draw: Draw, op: Op, shape: list[int], mood: Mood) -> list[int]:
+def _blocks(draw: Draw, op: Op, shape: list[int], style: ParamStyle) -> list[int]:
     big = prod(shape) > 2000
     if not _any_rank(op):
-        return [2 if big else draw.choice((2, 2, 2, 3, 3, 4, 5 if mood == "wide" else 2))] * 2
+        return [2 if big else draw.choice((2, 2, 2, 3, 3, 4, 5 if style == "wide" else 2))] * 2
     most = min(len(shape) - 1, 3 if draw.chance(0.9) else 4)
-    count = min(most, 2) if mood == "usual" else draw.integer(min(most, 0 if draw.chance(0.08) else 1), most)
-    options = (1, 2) if big or count > 3 else (2, 2, 4) if mood == "usual" else (1, 2, 2, 3, 3, 4 if count < 3 else 2)
+    count = min(most, 2) if style == "usual" else draw.integer(min(most, 0 if draw.chance(0.08) else 1), most)
+    options = (1, 2) if big or count > 3 else (2, 2, 4) if style == "usual" else (1, 2, 2, 3, 3, 4 if count < 3 else 2)
     return [draw.choice(options) for _ in range(count)]
 
 

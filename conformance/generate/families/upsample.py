@@ -4,8 +4,7 @@ from functools import cache
 import numpy as np
 
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.family import Sweep, leaves_alone, wide_amount
-from opconform.conformance.generate.focus import Mood
+from opconform.conformance.generate.sizes import ParamStyle, Sweep, leaves_alone, wide_amount
 from opconform.oracle import DType, Op, Params, Shape
 
 _SCALES = (0.3, 0.5, 0.7, 1.0, 1.1, 1.2, 1.3, 1.5, 1.7, 1.9, 2.0, 2.1, 2.3, 2.5, 3.0, 1 / 3, 10 / 3)
@@ -15,34 +14,34 @@ def ranks(op: Op) -> Sequence[int]:
     return (4,)
 
 
-def params(draw: Draw, op: Op, dtype: DType, shape: list[int], mood: Mood) -> Params:
+def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
     special = draw.integer(2, 3)
     factor = draw.choice((2, 2, 2, 3))
-    scaled = mood in ("small", "usual", "trap") and draw.chance(0.3)
+    scaled = style in ("small", "usual", "trap") and draw.chance(0.3)
     sizes, scales = [], []
     for axis in (2, 3):
         n = shape[axis]
-        scale = float(factor) if mood == "usual" else 1.0 if leaves_alone(draw, shape, n) else draw.choice(_SCALES)
+        scale = float(factor) if style == "usual" else 1.0 if leaves_alone(draw, shape, n) else draw.choice(_SCALES)
         if n * scale < 1 or n * scale > 80_000:
             scale = 1.0 if n < 1000 else 1.1
         size = int(n * scale)
         if scaled:
             pass
-        elif axis == special and mood == "trap":
+        elif axis == special and style == "trap":
             shape[axis], size = draw.choice(draw.choice(_traps(0.5 if "exact" in op.name else 0.0)))
             shape[5 - axis] = min(shape[5 - axis], 2) if axis == 2 else shape[2]
-        elif mood in ("wide", "vast"):
-            size = wide_amount(draw, mood) if axis == special else draw.integer(1, 3 if mood == "wide" else 1)
+        elif style in ("wide", "vast"):
+            size = wide_amount(draw, style) if axis == special else draw.integer(1, 3 if style == "wide" else 1)
             if axis == special and draw.chance(0.2):
                 shape[axis], size = size, n
-        elif mood == "usual":
+        elif style == "usual":
             size -= draw.chance(0.25)
         elif scale != 1:
             size = max(size + draw.integer(-1, 1), 1)
         sizes.append(size)
         scales.append(scale)
     if (
-        mood == "trap" and not scaled and draw.chance(0.6)
+        style == "trap" and not scaled and draw.chance(0.6)
     ):  # a larger output may take another kernel, and another formula
         shape[:2], sizes[3 - special] = [1, min(shape[1], 2)], 130
     return {"output_size": sizes, "scales": scales if scaled else None}

@@ -1,0 +1,116 @@
+"""Turns a backend into pytest tests."""
+
+import inspect
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from opconform.conformance.api import pytest_plugin
+from opconform.conformance.backends.capabilities import Capabilities
+from opconform.conformance.backends.reference import BackendRef, backend_named
+from opconform.conformance.backends.under_test import BackendUnderTest
+from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.names import dtype_named, ops_matching
+from opconform.conformance.run import tasks
+from opconform.conformance.run.backends import doubted, under_test, without
+from opconform.conformance.run.batches import Batch, batches_for
+from opconform.conformance.run.config import load_config
+from opconform.conformance.run.counts import Counts, Event
+from opconform.conformance.run.scheduler import shared_pool
+from opconform.conformance.run.settings import Settings
+from opconform.oracle import DType, Op
+from opconform.reports.explanation import explanation
+from opconform.reports.model import JUDGED
+from opconform.reports.text import visible
+
+_EXAMPLES = 320  # enough to meet every size class once
+
+
+def suite(
+    backend: str | os.PathLike[str],
+    *,
+    ops: Sequence[str] = (),
+    dtypes: Sequence[Any] = (),
+    examples: int | None = None,
+    seed: int | None = None,
+) -> Callable[..., None]:
+    """A test for each op and dtype that a backend has. Assign it to a name that starts with `test`.
+
+    `backend` is as for `--backend`; a relative file is looked for beside the caller first. `ops` are names or globs.
+    `examples` is for each test. The project's configuration supplies the domain and the known divergences.
+    """
+    caller = inspect.stack(0)[1]
+    beside = Path(caller.filename).parent / backend
+    ref = backend_named(str(beside) if beside.is_file() else os.fspath(backend))
+    # What pytest has added to the path, such as its `pythonpath`, is for the backend too.
+    added = [folder for folder in sys.path if folder and not folder.startswith((sys.prefix, sys.base_prefix))]
+    ref = replace(ref, label=Path(ref.label).name, search_path=tuple(added))
+    root = pytest_plugin.rootdirs[-1] if pytest_plugin.rootdirs else Path.cwd()
+    settings = load_config(starts=[root, Path()] if Path.cwd().is_relative_to(root) else [root])
+    if ops:
+        asked = [ops] if isinstance(ops, str) else ops
+        settings = replace(settings, asked_ops=asked, ops=ops_matching(asked))
+    if dtypes:
+        settings = replace(settings, dtypes=list(map(dtype_named, [dtypes] if isinstance(dtypes, str) else dtypes)))
+    capabilities = tasks.describe(shared_pool(), ref)
+    if isinstance(capabilities, str):
+        raise UsageError(f"backend {ref.label} cannot run: {capabilities}")
+    supports = under_test(ref, capabilities, settings).capabilities.ops
+    pairs = [(op, dtype) for op in settings.ops if op in supports for dtype in op.dtypes if supports[op].has(dtype)]
+    if not pairs:
+        raise UsageError(f"backend {ref.label} has none of those ops and dtypes, so nothing would be checked")
+    for name in [ops] if isinstance(ops, str) else ops:
+        if not {op for op, _ in pairs} & set(ops_matching([name])):
+            raise UsageError(f"backend {ref.label} has no {name} in those dtypes, so it would not be checked")
+    for warning in capabilities.warnings:
+        warnings.warn(f"{ref.label}: {warning}", stacklevel=2)
+
+    @pytest.mark.parametrize(("op", "dtype"), pairs, ids=[f"{op}-{dtype}" for op, dtype in pairs])
+    def test(op: Op, dtype: DType, pytestconfig: pytest.Config) -> None:
+        own = replace(settings, ops=[op], examples=examples or _EXAMPLES)
+        own = own if seed is None else replace(own, seed=seed)
+        flags = {name: pytestconfig.getoption(f"opconform_{name}", None) for name in ("seed", "examples", "strict")}
+        _check(ref, capabilities, dtype, replace(own, **{k: value for k, value in flags.items() if value is not None}))
+
+    # In a class, a plain function would be given `self` as its op.
+    return staticmethod(test) if "__qualname__" in caller.frame.f_locals else test
+
+
+def _check(ref: BackendRef, capabilities: Capabilities, dtype: DType, settings: Settings) -> None:
+    (op,), pool = settings.ops, shared_pool()
+    backend = under_test(ref, capabilities, replace(settings, dtypes=[dtype]))
+    whole = replace(backend, capabilities=capabilities)
+    backend = without(
+        backend, [each for each in doubted(backend, settings) if not tasks.still_holds(pool, whole, each)]
+    )
+    counts, batches = _judged(backend, op, settings)
+    findings, correction = tasks.sort_failures(pool, backend, counts, batches) if counts.failures else ([], Counts())
+    counts.add(correction)
+    if findings or counts.total("differs", "crashes") > 0:
+        text = "\n\n".join(f"{explanation(finding)}\n\n{visible(finding['script'])}" for finding in findings)
+        pytest.fail(f"{text or counts.failures[0].message}\n(seed {settings.seed})", pytrace=False)
+    if not counts.total(*JUDGED):
+        why = f"no case was judged: {', '.join(counts.unsupported) or 'all are outside the domain'}"
+        in_any_dtype = under_test(ref, capabilities, settings)
+        if op.name in settings.asked_ops and not _judged(in_any_dtype, op, settings)[0].total(*JUDGED):
+            pytest.fail(f"{op} was asked for by name, and {why}", pytrace=False)
+        pytest.skip(why)
+    for route, reason in counts.route_reasons.items():
+        if not counts.routes[route]:
+            warnings.warn(f"the route {route!r} of {op} was unsupported on every case: {reason}", stacklevel=1)
+    for entry in (entry for entry in backend.known if entry.is_wide and entry.concerns(op)):
+        warnings.warn(f"the known divergence {entry.id} may hide other faults", stacklevel=1)
+
+
+def _judged(backend: BackendUnderTest, op: Op, settings: Settings) -> tuple[Counts, list[Batch]]:
+    counts, batches = Counts(), list(batches_for(op, backend.capabilities, settings))
+    for batch in batches:
+        if not counts.events[Event.GAVE_UP]:
+            counts.add(tasks.run_batch(shared_pool(), backend, batch, None).counts)
+    return counts, batches

@@ -1,1 +1,0 @@
-"""Finds the calls that a real model makes, and checks them."""

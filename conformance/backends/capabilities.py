@@ -1,0 +1,169 @@
+"""What a backend says of itself, and so which cases it is given."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.conditions import Condition, about_values, parse_condition, passes, unmet
+from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.facts import is_fact
+from opconform.conformance.core.names import ops_matching
+from opconform.conformance.generate.specs import examples
+from opconform.conformance.judge.verdict import Standard
+from opconform.oracle import DType, Op, Precision
+
+Domain = Sequence[tuple[str, Condition]]  # conditions, each with a glob of the ops that it applies to
+NATIVE = "native"  # a built-in backend's route that leaves indices in the framework's own frame, to measure that frame
+MOST_SHAPES = 2000
+_MOST_DRAWS = 600
+
+
+@dataclass(frozen=True)
+class Support:
+    """Of one op."""
+
+    dtypes: tuple[DType, ...]
+    keywords: frozenset[str]  # the parameters that the function takes
+    takes_out: bool = False
+    needs_out: bool = False
+    routes: tuple[str, ...] = ("",)
+    conditions: tuple[Condition, ...] = ()
+    precisions: Mapping[DType, Precision] = field(default_factory=dict)  # where it has declared one
+
+    def allows(self, fact: str, value: object) -> bool:
+        return all(passes(each[fact], value) for each in self.conditions if fact in each)
+
+    def has(self, dtype: DType) -> bool:
+        return dtype in self._allowed_dtypes
+
+    @cached_property
+    def _allowed_dtypes(self) -> frozenset[DType]:
+        return frozenset(dtype for dtype in self.dtypes if self.allows("dtype", dtype.name))
+
+    @classmethod
+    def of_everything(cls, op: Op, dtypes: Sequence[DType] = ()) -> "Support":
+        """Of a function that takes every parameter."""
+        return cls(tuple(dtypes or op.dtypes), frozenset(each.name for each in op.parameters))
+
+    @cached_property
+    def looks_at_values(self) -> bool:
+        return any(map(about_values, self.conditions))
+
+    def excludes(self, case: Case, *, values: bool = True) -> str | None:
+        """The fact that puts a case outside the domain. With `values` false, the case need have none yet."""
+        if not self.has(case.dtype):
+            return "dtype"
+        if case.route not in self.routes:
+            return "route"
+        for parameter in case.op.parameters:
+            if parameter.name not in self.keywords and parameter.role != "shape":
+                given, default = case.params[parameter.name], parameter.default_among(case.params)
+                if given != default or (parameter.kind == "number" and repr(given) != repr(default)):
+                    return parameter.name
+        for condition in self.conditions:
+            if not values and self.looks_at_values:
+                condition = {name: test for name, test in condition.items() if not about_values({name: test})}
+            if name := unmet(condition, case):
+                return name
+        if values and self.looks_at_values:
+            return next(filter(None, (self.excludes(other) for other in case.prior_calls if other.op is case.op)), None)
+        return None
+
+    def fitted(self, case: Case) -> Case:
+        """Drops what is optional in a case and not for this backend: an `out`, and earlier calls."""
+        unwanted = "out" in case.layouts and not (self.takes_out and self.allows("out", True))
+        before = case.prior_calls and tuple(
+            other for other in case.prior_calls if other.op is not case.op or not self.excludes(other, values=False)
+        )
+        if not unwanted and len(before) == len(case.prior_calls):
+            return case
+        layouts = {name: layout for name, layout in case.layouts.items() if name != "out" or not unwanted}
+        return case.with_layouts(layouts, before)
+
+    def on_each_route(self, case: Case) -> list[Case]:
+        """The case on each of the routes that it is for. It is known to be in the domain on its own route."""
+        others = () if case.route else map(case.routed, self.routes[1:])
+        return [case, *(other for other in others if not self.excludes(other))]
+
+    def with_sibling(self, case: Case) -> Case:
+        """An invalid case comes after a valid one, since a backend that refuses both has shown nothing."""
+        if not case.violation or case.prior_calls or case.dtype not in case.op.dtypes:
+            return case
+        sibling = self.example(case.op, case.dtype)
+        return case.with_layouts(case.layouts, (sibling,)) if sibling else case
+
+    def example(self, op: Op, dtype: DType) -> Case | None:
+        """A plain valid case within the domain."""
+        if dtype not in self._examples:
+            inside = (case for case in islice(examples(op, dtype), _MOST_DRAWS) if not self.excludes(case))
+            self._examples[dtype] = next(inside, None)
+        return self._examples[dtype]
+
+    @cached_property
+    def _examples(self) -> dict[DType, Case | None]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    ops: Mapping[Op, Support]
+    arrays: str
+    device: str
+    storage: bool  # sums in the storage dtype
+    versions: Mapping[str, str]  # the library under test first
+    hardware: str
+    timeout: float
+    budget: float  # its share of a profile's examples
+    note: str = ""
+    absent: Mapping[str, str] = field(default_factory=dict)  # why it lacks an op, by glob
+    native: bool = False  # has a NATIVE route
+    shapes: int | None = None  # distinct shapes for each op, if it compiles for each
+    warnings: Sequence[str] = ()
+    wrapped: bool = False  # has a WRAPPER
+    code: Mapping[str, str] = field(default_factory=dict)  # digests of its files
+
+    @property
+    def version(self) -> str:
+        return next(iter(self.versions.values()), "")
+
+    def standard(self, required: Sequence[str] = ()) -> Standard:
+        declared = {(op, dtype): each for op, own in self.ops.items() for dtype, each in own.precisions.items()}
+        return Standard(required=tuple(required), declared=declared)
+
+    def fitted(self, case: Case) -> Case:
+        """A given case without the earlier calls, of whatever op, that are not for this backend."""
+        before = tuple(
+            each for each in case.prior_calls if each.op in self.ops and not self.ops[each.op].excludes(each)
+        )
+        return case.with_layouts(case.layouts, before) if len(before) < len(case.prior_calls) else case
+
+    def narrowed(self, domain: Domain, dtypes: Sequence[DType] = ()) -> "Capabilities":
+        ops = {}
+        for op, support in self.ops.items():
+            conditions = [condition for glob, condition in domain if fnmatchcase(op.name, glob)]
+            kept = tuple(dtype for dtype in support.dtypes if not dtypes or dtype in dtypes)
+            ops[op] = replace(support, dtypes=kept, conditions=(*support.conditions, *conditions))
+        return replace(self, ops=ops)
+
+
+def parse_domain(table: Any) -> Domain:
+    """A table of facts. A key that is an op or a glob holds a table for those ops alone."""
+    if not isinstance(table, Mapping):
+        raise UsageError(f"a domain must be a table, got {table!r:.60}")
+    globs = [key for key in table if not is_fact(key) and _names_ops(key, table[key])]
+    ops_matching(globs)
+    general = parse_condition({key: test for key, test in table.items() if key not in globs})
+    specific = [(glob, parse_condition(table[glob])) for glob in globs]
+    return [("*", general), *specific] if general else specific
+
+
+def _names_ops(key: Any, value: Any) -> bool:
+    return (
+        isinstance(key, str)
+        and isinstance(value, Mapping)
+        and not {"min", "max", "multiple_of", "not", "any"} & set(value)
+    )

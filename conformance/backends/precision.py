@@ -1,0 +1,95 @@
+"""What a backend, or a caller, declares of how precisely it computes."""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+from opconform.conformance.core.errors import UsageError, unknown
+from opconform.conformance.core.names import dtype_named, ops_matching
+from opconform.oracle import DType, Op, Precision
+from opconform.oracle.precision import DEFAULT_PRECISION, STORAGE
+
+if TYPE_CHECKING:
+    from opconform.conformance.backends.capabilities import Support
+
+_FORMATS = ("accumulate", "intermediates", "weights", "coordinates")
+_STORES = ("nearest", "truncate")
+_MOST_FRACTION_BITS = 40
+
+
+def precision_from(table: Any, base: Precision = DEFAULT_PRECISION) -> Precision:
+    if not isinstance(table, Mapping):
+        raise UsageError(f'a precision is a table such as {{"accumulate": "float16"}}, got {table!r:.60}')
+    given: dict[str, Any] = dict(table)
+    for key, value in table.items():
+        if key not in Precision._fields:
+            raise unknown("part of a precision:", key, Precision._fields)
+        if key in _FORMATS and value != STORAGE:
+            given[key] = (dtype := dtype_named(value)).name
+            if dtype.kind != "float":
+                raise UsageError(f"{key} must be a floating dtype or {STORAGE!r}, got {value!r:.40}")
+        elif key == "store" and value not in _STORES:
+            raise unknown("store", value, _STORES)
+        elif key == "fixed_point" and (type(value) is not int or not 0 < value <= _MOST_FRACTION_BITS):
+            raise UsageError(f"fixed_point counts fraction bits, from 1 to {_MOST_FRACTION_BITS}; got {value!r:.40}")
+    return base._replace(**given)
+
+
+def accumulating(name: Any) -> Precision:
+    """The short form, which speaks of the accumulator alone."""
+    if name not in ("float32", STORAGE):
+        raise unknown("accumulator", name, ["float32", STORAGE])
+    return Precision(STORAGE) if name == STORAGE else DEFAULT_PRECISION
+
+
+def precisions_of(declared: Any, base: Precision, op: Op, dtypes: Sequence[DType]) -> dict[DType, Precision]:
+    """From `{ops: {dtype: precision}}`, where either level may be left out. Later entries add to earlier ones."""
+    if not (op.sums or op.weighs):
+        return {}
+    found = dict.fromkeys(dtypes, base)
+    for glob, by_dtype in _by_op(declared).items():
+        for name, table in _by_dtype(by_dtype).items() if fnmatchcase(op.name, glob) else ():
+            for dtype in (dtype for dtype in dtypes if name == "*" or dtype is dtype_named(name)):
+                found[dtype] = precision_from(table, found[dtype])
+    if op.sums:  # it has no weights
+        found = {dtype: Precision(each.accumulate) for dtype, each in found.items()}
+    return {dtype: each for dtype, each in found.items() if each != DEFAULT_PRECISION}
+
+
+def check_precisions(declared: Any) -> None:
+    ops_matching(_by_op(declared))
+    for by_dtype in _by_op(declared).values():
+        for name, table in _by_dtype(by_dtype).items():
+            _ = name == "*" or dtype_named(name), precision_from(table)
+
+
+def _by_op(declared: Any) -> Mapping[str, Any]:
+    nested = isinstance(declared, Mapping) and not any(key in Precision._fields or _is_dtype(key) for key in declared)
+    return declared if nested else {"*": declared}
+
+
+def _by_dtype(declared: Any) -> Mapping[Any, Any]:
+    nested = isinstance(declared, Mapping) and all(isinstance(each, Mapping) for each in declared.values())
+    return declared if nested else {"*": declared}
+
+
+def _is_dtype(name: Any) -> bool:
+    try:
+        return bool(dtype_named(name))
+    except UsageError:
+        return False
+
+
+def precision_to(precision: Precision) -> dict[str, Any]:
+    return {key: value for key, value in precision._asdict().items() if value != Precision._field_defaults[key]}
+
+
+def declared_precisions(supports: Mapping[Op, "Support"]) -> list[dict[str, Any]]:
+    """For the results: each declaration, with the ops and dtypes that it holds for."""
+    ops: dict[tuple[Precision, tuple[str, ...]], list[str]] = {}
+    for op, support in supports.items():
+        own = {dtype: each for dtype, each in support.precisions.items() if support.has(dtype) and each.loosens(dtype)}
+        for precision in dict.fromkeys(own.values()):
+            dtypes = tuple(dtype.name for dtype, each in own.items() if each == precision)
+            ops.setdefault((precision, dtypes), []).append(op.name)
+    return [{"ops": names, "dtypes": list(key[1]), "declares": precision_to(key[0])} for key, names in ops.items()]

@@ -1,0 +1,115 @@
+"""Names a backend, and says how to load it: `NAME[:OPTION][@PYTHON]`, where NAME may be a file or a module."""
+
+import importlib.util
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from opconform.conformance.core.errors import UsageError, unknown
+
+ADAPTERS = "opconform.conformance.backends.adapters"
+_TORCH = ("torch", "torch.fx.experimental.symbolic_shapes")  # autograd imports the second on first use
+_NARROW_FLOATS = ("ml_dtypes",)  # takes over a second, which each child would otherwise pay
+# For each: its adapter, the adapter's option, and the libraries that are safe to import before a fork.
+BUILT_IN = {
+    "oracle": ("oracle", "", _NARROW_FLOATS),
+    "torch-cpu": ("pytorch", "cpu", (*_TORCH, f"{ADAPTERS}.pytorch")),
+    "torch-cuda": ("pytorch", "cuda", _TORCH),
+    "torch-compile": ("pytorch_compile", "cpu", _TORCH),
+    "cuda": ("cuda", "", ("cupy", *_NARROW_FLOATS)),
+    "cuda-emulated": ("cuda_emulated", "", ("opconform.gpu_impl.emulation",)),
+    "onnxruntime": ("onnxruntime", "CPUExecutionProvider", _NARROW_FLOATS),
+    "jax": ("jax", "", _NARROW_FLOATS),
+    "tensorflow": ("tensorflow", "", _NARROW_FLOATS),
+}
+DEFAULTS = ("torch-cpu", "torch-cuda", "cuda", "cuda-emulated")
+
+
+@dataclass(frozen=True)
+class BackendRef:
+    label: str  # in reports
+    base: str  # for known divergences: the same in every environment and working directory
+    module: str = ""
+    path: str = ""
+    option: str = ""
+    python: str = ""
+    preload: tuple[str, ...] = ()  # modules that a worker imports once, before it forks
+    files: tuple[tuple[str, bytes], ...] = ()  # the file and its siblings, for a machine that lacks them
+    relative: str = ""  # where a repro looks for the file first, from its working directory
+    search_path: tuple[str, ...] = ()  # more folders to import from
+
+    @property
+    def built_in(self) -> bool:
+        return self.module.startswith(ADAPTERS)
+
+    @property
+    def folder(self) -> Path:
+        """Where its imports are looked for first."""
+        return Path(self.path).parent if self.path else Path.cwd()
+
+
+def backend_named(spec: str) -> BackendRef:
+    name, python = spec, ""
+    if "@" in spec and not Path(spec).is_file():
+        name, _, interpreter = spec.partition("@")
+        python = shutil.which(str(Path(interpreter).expanduser())) or ""
+        if not python:
+            raise UsageError(f"backend {name}: there is no Python interpreter at {interpreter}")
+        python = str(Path(python).absolute())
+    label = f"{name}@{_environment_name(python)}" if python else name
+    if name.endswith(".py"):
+        return _file(label, Path(name), python)
+    name, _, option = name.partition(":")
+    if name == "torch" and option:
+        return BackendRef(label, f"torch-{option.partition(':')[0]}", f"{ADAPTERS}.pytorch", "", option, python, _TORCH)
+    if name in BUILT_IN:
+        adapter, default, preload = BUILT_IN[name]
+        return BackendRef(label, name, f"{ADAPTERS}.{adapter}", "", option or default, python, preload)
+    if name in plugins():
+        return BackendRef(label, name, plugins()[name], "", option, python)
+    if name != "torch" and re.fullmatch(r"\w+(\.\w+)*", name) and (python or _importable(name.partition(".")[0])):
+        return BackendRef(label, name, name, "", option, python)
+    raise unknown("backend", name, [*BUILT_IN, *plugins()])
+
+
+def plugins() -> dict[str, str]:
+    return {point.name: point.module for point in entry_points(group="opconform.backends")}
+
+
+def _file(label: str, path: Path, python: str) -> BackendRef:
+    if not path.is_file():
+        raise unknown(
+            "backend file", str(path), map(str, sorted(path.parent.glob("*.py"))) if path.parent.is_dir() else []
+        )
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    whole = path.resolve()
+    relative = whole.relative_to(Path.cwd() if whole.is_relative_to(Path.cwd()) else whole.parent)
+    return BackendRef(label, path.name, "", str(whole), "", python, _worth_preloading(source), relative=str(relative))
+
+
+def _worth_preloading(source: bytes) -> tuple[str, ...]:
+    """Importing torch once, before the workers fork, saves seconds, unless the file first sets its environment."""
+    torch = re.search(rb"^(import|from) torch\b", source, re.MULTILINE) and b"environ" not in source
+    narrow = re.search(rb"bf(loat)?16|f(p|loat)8|ml_dtypes|import (jax|cupy|tensorflow)", source)
+    return (_TORCH if torch else ()) + (_NARROW_FLOATS if narrow else ())
+
+
+def _importable(top: str) -> bool:
+    return (
+        Path(f"{top}.py").is_file()
+        or Path(top).is_dir()
+        or top in sys.modules
+        or importlib.util.find_spec(top) is not None
+    )
+
+
+def _environment_name(python: str) -> str:
+    folder = Path(python).parent
+    names = [part for part in folder.parts[::-1] if part not in ("bin", ".venv", "venv", "/")]
+    return names[0] if names else Path(python).name

@@ -1,0 +1,37 @@
+"""A backend under test, with what it is held to."""
+
+from dataclasses import dataclass
+
+from opconform.conformance.backends.capabilities import Capabilities
+from opconform.conformance.backends.reference import BackendRef
+from opconform.conformance.core.case import Case
+from opconform.conformance.diagnose.known import Divergence, match_known
+from opconform.conformance.judge.verdict import Outcome, Standard, Trial, Verdict
+
+_GIANT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class BackendUnderTest:
+    ref: BackendRef
+    capabilities: Capabilities
+    standard: Standard
+    known: tuple[Divergence, ...] = ()
+    void: tuple[Divergence, ...] = ()  # entries that excuse nothing, since their pinned case now does otherwise
+
+    def match_known(self, case: Case, outcome: Outcome, verdict: Verdict) -> Divergence | None:
+        return match_known(self.known, Trial(case, outcome, verdict), self.standard)
+
+    def timeout(self, case: Case) -> float:
+        if case.giant:
+            return _GIANT_SECONDS
+        return self.capabilities.timeout * (min(1 + case.size / 20_000, 6) + len(case.prior_calls) / 20)
+
+    @property
+    def relative_cost(self) -> int:
+        """How much one call costs, where 1 is an ordinary backend's."""
+        return 1 if self.capabilities.shapes else max(round(0.2 / self.capabilities.budget), 1)
+
+    def takes(self, case: Case) -> bool:
+        support = self.capabilities.ops.get(case.op)
+        return support is not None and not support.excludes(case) and support.fitted(case) is case

@@ -1,0 +1,89 @@
+import json
+from argparse import Namespace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from opconform.conformance.backends.loading import Backend, load
+from opconform.conformance.backends.reference import backend_named
+from opconform.conformance.core.errors import UsageError, unknown
+from opconform.conformance.core.names import dtype_named
+from opconform.conformance.diagnose.provenance import call_text
+from opconform.conformance.tools.bench.workloads import BUILT_IN, perturbed, read_workloads
+from opconform.reports.bench import bench_chart, bench_report
+from opconform.reports.ownership import refuse_to_overwrite
+from opconform.reports.terminal import progress_bar
+from opconform.reports.text import one_line
+from opconform.reports.verdict import Exit
+from opconform.reports.write import write_atomically
+
+_FILES = {"bench.json": rb'\A\{\s*"version": 1,\s*"hardware"', "bench.png": rb"Software\x00Matplotlib"}
+_RIVALS = {"torch-eager": "torch-cuda", "torch-compile": "torch-compile:cuda"}
+
+
+def main(arguments: Namespace) -> Exit:
+    dtypes = [dtype_named(name) for name in arguments.dtype or ("float32", "bfloat16")]
+    every = read_workloads(arguments.workloads or BUILT_IN, dtypes)
+    workloads = [each for each in every if any(fnmatchcase(each.name, glob) for glob in arguments.name or ["*"])]
+    if not workloads:
+        raise unknown("workload", (arguments.name or [""])[0], [each.name for each in every])
+    if arguments.perturb is not None:
+        workloads = [perturbed(each, arguments.perturb) for each in workloads]
+    refuse_to_overwrite(arguments.out, _FILES)
+    contestants = _contestants(arguments)
+    from opconform.conformance.tools.bench.timing import copy_bandwidth, measure
+
+    bandwidth, rows = copy_bandwidth(), list[dict[str, Any]]()
+    with progress_bar() as progress:
+        for workload in workloads:
+            progress(workload.name, len(rows), len(workloads))
+            case = workload.with_values()
+            results = {name: measure(backend, workload, case, bandwidth) for name, backend in contestants.items()}
+            rows.append(
+                {
+                    "name": workload.name,
+                    "dtype": case.dtype.name,
+                    "call": call_text(case),
+                    "bytes": workload.least_bytes,
+                    "results": results,
+                    "bandwidth_after": copy_bandwidth(),
+                }
+            )
+            for backend in contestants.values():
+                backend.library.free_memory()  # each library keeps its own pool
+    versions = {
+        name: version for backend in contestants.values() for name, version in backend.capabilities.versions.items()
+    }
+    hardware = contestants["cuda"].capabilities.hardware
+    bench = {
+        "version": 1,
+        "hardware": hardware,
+        "versions": versions,
+        "bandwidth": bandwidth,
+        "contestants": list(contestants),
+        "rows": rows,
+    }
+    write_atomically(arguments.out / "bench.json", json.dumps(bench, indent=1))
+    print(bench_report(bench))
+    try:
+        write_atomically(arguments.out / "bench.png", bench_chart(bench))
+    except ImportError:
+        print("No chart was drawn: install the `charts` extra.")
+    problems = {each.get("problem") for row in rows for name, each in row["results"].items() if name not in _RIVALS}
+    return Exit.FINDINGS if problems - {None, "unsupported"} else Exit.CONFORMS
+
+
+def _contestants(arguments: Namespace) -> dict[str, Backend]:
+    """In this process, so that all share one GPU and one clock."""
+    names = {"cuda": "cuda", **_RIVALS, **{name: name for name in arguments.backend or () if name not in _RIVALS}}
+    loaded = {}
+    for name in (name for name in names if name not in arguments.without):
+        ref = backend_named(names[name])
+        try:
+            loaded[name] = load(ref)
+            if not loaded[name].capabilities.device.startswith("cuda") or ref.python:
+                raise UsageError("only backends with a CUDA device, in this environment, can be timed")
+        except UsageError as error:
+            if name not in _RIVALS:
+                raise UsageError(f"backend {name} cannot run: {error}") from None
+            print(one_line(f"{name} did not run: {error}"))
+    return loaded

@@ -1,0 +1,172 @@
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opconform.conformance.backends.precision import accumulating, precision_from
+from opconform.conformance.cli.options import shape_from
+from opconform.conformance.core.arrays import as_indices, comparable, raw, with_raw
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.errors import UsageError, at
+from opconform.conformance.core.names import dtype_named, op_named
+from opconform.conformance.diagnose.assess import assess
+from opconform.conformance.formats import limits
+from opconform.conformance.formats.cases import params_from
+from opconform.conformance.formats.dumps import Hints, read_beside, read_dump
+from opconform.conformance.formats.text import parse_document, read_document
+from opconform.conformance.judge.verdict import Outcome, Standard, judge
+from opconform.conformance.tools.vectors import judge_outputs, within_planes
+from opconform.oracle import Op, Params, Precision, Shape, Tensor
+from opconform.reports.explanation import explanation
+from opconform.reports.text import one_line
+from opconform.reports.verdict import Exit
+
+
+def main(arguments: Namespace) -> Exit:
+    needed = ["output"] if arguments.vectors else ["op", "input", "output"]
+    if missing := [f"--{name}" for name in needed if not getattr(arguments, name)]:
+        raise UsageError(f"compare needs {' and '.join(missing)}")
+    if arguments.vectors:
+        return _directory(arguments)
+    verdict = _verdict(arguments)
+    if arguments.json:
+        print(json.dumps(verdict))
+    else:
+        print(f"conforms: {verdict['call']}" if verdict["conforms"] else explanation(verdict))
+        for name in verdict["not_judged"]:
+            if name == op_named(arguments.op).index_result:
+                print("warning: no indices were given, so only the values were judged; give them with --indices")
+            else:
+                print(f"warning: {name} was not judged; give it with --tensor {name}=FILE")
+    return Exit.CONFORMS if verdict["conforms"] else Exit.FINDINGS
+
+
+def _precision(arguments: Namespace) -> Precision:
+    with at("--precision"):
+        return precision_from(parse_document(arguments.precision or "{}"), accumulating(arguments.accumulate))
+
+
+def _directory(arguments: Namespace) -> Exit:
+    verdict = judge_outputs(
+        arguments.vectors, Path(arguments.output), _precision(arguments), arguments.byte_order == "big"
+    )
+    if arguments.json:
+        print(json.dumps(verdict))
+    else:
+        print(
+            *(explanation(each, brief=True) for each in verdict["findings"]), one_line(verdict["summary"]), sep="\n\n"
+        )
+    return Exit.CONFORMS if verdict["conforms"] else Exit.FINDINGS if verdict["judged"] else Exit.NOTHING_CHECKED
+
+
+def _verdict(arguments: Namespace) -> dict[str, Any]:
+    op, text = op_named(arguments.op), (arguments.params or "{}").strip()
+    with at("--params"):
+        params = params_from(op, parse_document(text) if text[:1] in "{[" else read_document(Path(text)))
+    layout = arguments.layout or _own_layout(op)
+    try:
+        case, results = _dumped(arguments, op, params, layout, layout)
+    except UsageError as error:
+        mixed_up = _layout_mix_up(arguments, op, params, layout)
+        raise UsageError(f"{error} It seems that {mixed_up}." if mixed_up else str(error)) from None
+    verdict = assess(case, results, _precision(arguments), source=arguments.output)
+    unclear = verdict.get("kind") == "shape" or verdict.get("cause_id") in ("unknown", "result-layout")
+    if unclear and (mixed_up := _layout_mix_up(arguments, op, params, layout)):
+        return verdict | {"cause": mixed_up, "cause_id": "other-layout", "alternatives": []}
+    return verdict
+
+
+def _layout_mix_up(arguments: Namespace, op: Op, params: Params, layout: str) -> str:
+    """What is in the other layout, if the dumps conform when read so."""
+    other = "nhwc" if layout == "nchw" else "nchw"
+    for inward, which, advice in (
+        (other, "the dumps are", f"give --layout {other}"),
+        (layout, "the output alone is", "transpose it"),
+    ):
+        try:
+            case, results = _dumped(arguments, op, params, inward, other)
+        except UsageError:
+            continue
+        shaped = all(each.shape == case.shape_of(name) for name, each in results.items())
+        if shaped and not judge(case, Outcome(results), Standard(_precision(arguments))).fails:
+            return f"{which} {other.upper()}, not {layout.upper()}, and read so it conforms: {advice}"
+    return ""
+
+
+def _own_layout(op: Op) -> str:
+    return "nhwc" if op.channels_last else "nchw"
+
+
+def _dumped(arguments: Namespace, op: Op, params: Params, inward: str, outward: str) -> tuple[Case, dict[str, Tensor]]:
+    """The case and its results in the op's own layout, from dumps in the layouts `inward` and `outward`."""
+    own = _own_layout(op)
+    dtype, big = dtype_named(arguments.dtype) if arguments.dtype else None, arguments.byte_order == "big"
+    shape = shape_from(arguments.shape, "--shape") if arguments.shape else None
+    first = read_dump(arguments.input, op.tensors[0], Hints(dtype, shape, big))
+    if shape and first.shape != shape:
+        raise UsageError(f"{arguments.input}: it has shape {list(first.shape)}, not {list(shape)} as --shape says")
+    index_type = dtype_named(arguments.indices_dtype)
+    given, inputs = _named_dumps(arguments, op), {op.tensors[0]: first}
+    for name in op.tensors[1:]:
+        if name not in given:
+            raise UsageError(f"{op.name} needs {'--indices' if name == op.index_operand else f'--tensor {name}=FILE'}")
+        hints = Hints(index_type, first.shape, big) if name == op.index_operand else Hints(dtype, None, big)
+        inputs[name] = comparable(op, name, read_dump(given[name], name, hints))
+    images = [name for name in op.roles if op.roles[name] != "coordinates"]
+    case = Case(
+        op, params, {name: _moved(each, inward, own) if name in images else each for name, each in inputs.items()}
+    )
+    if case.violation:
+        raise UsageError(str(case.violation))
+    limits.check_case(case)
+
+    stored = (
+        shape_from(arguments.output_shape, "--output-shape")
+        if arguments.output_shape
+        else _moved_shape(case.result_shape, own, outward)
+    )
+    hints = Hints(first.dtype, stored, big, stated=dtype is first.dtype)
+    results = {op.results[0]: read_dump(arguments.output, op.results[0], hints)}
+    for name in op.results[1:]:
+        is_index = name == op.index_result
+        hints = Hints(index_type, stored, big) if is_index else hints._replace(shape=case.shape_of(name))
+        dump = read_dump(given[name], name, hints) if name in given else read_beside(arguments.output, name, hints)
+        results |= {name: dump} if dump else {}
+    results = {name: _moved(each, outward, own) if name in images else each for name, each in results.items()}
+    frame = arguments.index_frame or ("tensor" if (arguments.indices or "").lower().endswith(".pb") else "plane")
+    if frame == "tensor" and op.index_result and op.index_result in results:
+        results[op.index_result] = within_planes(case, as_indices(results[op.index_result]))
+    return case, results
+
+
+def _named_dumps(arguments: Namespace, op: Op) -> dict[str, str]:
+    """The files of the operands and the results after the first."""
+    given = {name: file for name, _, file in (each.partition("=") for each in arguments.tensor or ())}
+    for name, file in given.items():
+        if name not in (others := [*op.tensors[1:], *op.results[1:]]) or not file:
+            raise UsageError(f"--tensor takes NAME=FILE, where {op.name} has {', '.join(others) or 'no other tensor'}")
+    if arguments.indices:
+        if not (index := op.index_operand or op.index_result):
+            raise UsageError(f"{op.name} has no indices")
+        given[index] = arguments.indices
+    return given
+
+
+def _order(rank: int, source: str, target: str) -> list[int]:
+    axes = list(range(rank))
+    if source != target and rank >= 3:
+        axes.insert(*((1, axes.pop()) if source == "nhwc" else (rank, axes.pop(1))))
+    return axes
+
+
+def _moved_shape(shape: Shape, source: str, target: str) -> Shape:
+    return tuple(shape[axis] for axis in _order(len(shape), source, target))
+
+
+def _moved(tensor: Tensor, source: str, target: str) -> Tensor:
+    if source == target:
+        return tensor
+    moved = np.transpose(raw(tensor).reshape(tensor.shape), _order(len(tensor.shape), source, target))
+    return with_raw(tensor, moved, moved.shape)

@@ -1,0 +1,21 @@
+from argparse import Namespace
+from pathlib import Path
+
+from opconform.conformance.core.errors import UsageError
+from opconform.reports.verdict import Exit
+from opconform.reports.write import write_atomically
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def main(arguments: Namespace) -> Exit:
+    backend, config, shared = Path("my_kernels.py"), Path("opconform.toml"), Path("pyproject.toml")
+    configured = config.exists() or (shared.is_file() and b"[tool.opconform" in shared.read_bytes())
+    if backend.exists() and configured:
+        raise UsageError(f"{backend} and a configuration are here already; nothing was changed")
+    for path, template, present in ((backend, arguments.arrays, backend.exists()), (config, "config", configured)):
+        if not present:
+            write_atomically(path, (_TEMPLATES / f"{template}.txt").read_text())
+            print(f"wrote {path}")
+    print(f"Put your kernels in {backend}, then run: opconform run")
+    return Exit.CONFORMS

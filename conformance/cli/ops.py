@@ -1,0 +1,64 @@
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+
+from tabulate import tabulate
+
+from opconform.conformance.core.names import ops_matching
+from opconform.oracle import OPS, Op
+from opconform.oracle.dtypes import PLAIN
+from opconform.oracle.parameters import REQUIRED, Parameter
+from opconform.reports.verdict import Exit
+
+_INTRODUCTION = """# The ops
+
+Generated from the oracle by `opconform ops --markdown`.
+
+Tensors are positional and parameters are keywords. Each op has a backward, named with `_backward`. It takes
+`grad_output` (for pooling, `indices` too), `input_shape` and the forward's parameters, and is the transpose of the
+forward: each gradient is added to the input element that its output was a copy of. It is defined for the floating and
+complex dtypes among the forward's, under the forward's constraints and these:
+"""
+
+
+def main(arguments: Namespace) -> Exit:
+    ops = ops_matching(arguments.names or ["*"])
+    if arguments.markdown:
+        print(specification())
+    elif arguments.names:
+        print("\n\n".join(_sections(op.forward_op for op in ops)))
+    else:
+        print(
+            tabulate([[op.name, _arguments(op), ", ".join(op.results)] for op in ops], ["op", "arguments", "returns"])
+        )
+    return Exit.CONFORMS
+
+
+def specification() -> str:
+    backward = {rule: text for op in OPS.values() for rule, text in op.constraints.items() if rule.startswith("G")}
+    rules = "\n".join(f"- {rule}: {each.text}" for rule, each in backward.items())
+    return "\n\n".join([f"{_INTRODUCTION}\n{rules}", *_sections(op for op in OPS.values() if not op.is_backward)])
+
+
+def _sections(ops: Iterable[Op]) -> Iterator[str]:
+    groups: dict[object, list[Op]] = {}
+    for op in dict.fromkeys(ops):
+        groups.setdefault(op.definition.plan, []).append(op)
+    for first, *rest in groups.values():
+        missing = [dtype.name for dtype in PLAIN if dtype not in first.dtypes]
+        quantized = [dtype.name for dtype in first.dtypes if dtype.quantized]
+        dtypes = f"all but {', '.join(missing)}" if missing else "all"
+        if quantized:
+            dtypes += f", and {', '.join(quantized)}"
+        yield f"## {', '.join(op.name for op in (first, *rest))}"
+        yield f"`({_arguments(first)}) -> {', '.join(first.results)}`. Dtypes: {dtypes}."
+        yield first.specification
+
+
+def _arguments(op: Op) -> str:
+    return ", ".join([*op.tensors, *map(_with_default, op.parameters)])
+
+
+def _with_default(parameter: Parameter) -> str:
+    if parameter.default is REQUIRED:
+        return parameter.name
+    return f"{parameter.name}={None if callable(parameter.default) else parameter.default}"

@@ -1,0 +1,30 @@
+from argparse import Namespace
+
+from opconform.conformance.cli.run import supersede
+from opconform.conformance.core.errors import UsageError
+from opconform.conformance.formats.results import read_results
+from opconform.reports.merge import MergeError, merge
+from opconform.reports.terminal import terminal_report
+from opconform.reports.verdict import Exit, verdict
+from opconform.reports.write import write_report
+
+
+def main(arguments: Namespace) -> Exit:
+    documents = [read_results(path, or_benchmark=True) for path in arguments.results]
+    runs = [each for each in documents if "runs" in each]
+    if not runs:
+        raise UsageError("a report needs the results of at least one run")
+    try:
+        results = merge(runs)
+    except MergeError as error:
+        raise UsageError(f"cannot merge: {error}") from None
+    results["benchmarks"] += [each for each in documents if "runs" not in each]
+    results = write_report(results, arguments.out)
+    print(terminal_report(results, str(arguments.out)))
+    return verdict(results).status
+
+
+def abandon(arguments: Namespace, reason: str) -> None:
+    sources = [(path if path.is_dir() else path.parent).resolve() for path in getattr(arguments, "results", ())]
+    if arguments.out and sources and arguments.out.resolve() not in sources:
+        supersede(arguments.out, reason)

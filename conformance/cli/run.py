@@ -1,0 +1,55 @@
+import contextlib
+import signal
+from argparse import Namespace
+from pathlib import Path
+
+from opconform.conformance.backends.reference import backend_named
+from opconform.conformance.cli.options import settings_from
+from opconform.conformance.run.config import report_folder
+from opconform.conformance.run.engine import run
+from opconform.conformance.run.journal import Journal
+from opconform.conformance.run.results import results_of
+from opconform.conformance.run.settings import Settings
+from opconform.reports.ownership import REPORT_FILES, refuse_to_overwrite
+from opconform.reports.terminal import progress_bar, terminal_report
+from opconform.reports.verdict import Exit, verdict
+from opconform.reports.write import prepare, release, withdraw, write_report
+
+
+def main(arguments: Namespace) -> Exit:
+    settings = settings_from(arguments)
+    out = settings.out
+    for name in settings.backends:
+        backend_named(name)  # a misspelt one is refused before a folder is made
+    journal = Journal(out, resume=arguments.resume)
+    refuse_to_overwrite(out, REPORT_FILES)
+    supersede(out, "the run has not finished")  # in case it is killed
+    prepare(out)
+    try:
+        with progress_bar() as progress:
+            results = run(settings, progress, journal)
+        # From here a second Ctrl-C would only lose the results.
+        handlers = {each: signal.signal(each, signal.SIG_IGN) for each in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            results = write_report(results, out)
+        finally:
+            for each, handler in handlers.items():
+                signal.signal(each, handler)
+    finally:
+        release(out)
+    if results["complete"]:
+        journal.end()
+    advice = "" if results["complete"] else "To go on from here, run the same command with --resume."
+    print(terminal_report(results, str(out) if (out / "report.html").exists() else "", advice))
+    return verdict(results).status
+
+
+def abandon(arguments: Namespace, reason: str) -> None:
+    supersede(arguments.out or report_folder(arguments.config), reason)
+
+
+def supersede(folder: Path, reason: str) -> None:
+    """Replaces an earlier report, if there is one, by one that says why there is no verdict."""
+    with contextlib.suppress(OSError):  # the reason is on the terminal too
+        if withdraw(folder):
+            write_report(results_of(Settings(ops=()), [], {}, reason, 0), folder)

@@ -1,0 +1,1 @@
+"""Cases, and the arrays, layouts, facts and conditions that describe them."""

@@ -1,0 +1,127 @@
+"""Between the oracle's tensors and NumPy. A *raw* array holds bit patterns, so no dtype needs library support."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from opconform.conformance.core.names import dtype_named
+from opconform.oracle import DType, Op, Shape, Tensor
+from opconform.oracle.dtypes import INT64
+
+Array = npt.NDArray[Any]
+
+_RAW: dict[int, np.dtype[Any]] = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: np.dtype("V16")}
+
+
+def raw_type(dtype: DType) -> np.dtype[Any]:
+    return _RAW[dtype.size]
+
+
+def raw(tensor: Tensor) -> Array:
+    """The stored elements, flat and read-only."""
+    return np.frombuffer(tensor.data, _RAW[tensor.dtype.size])
+
+
+def raw_element(bits: int, dtype: DType) -> Array:
+    return np.frombuffer(bits.to_bytes(dtype.size, "little"), raw_type(dtype))
+
+
+def with_raw(like: Tensor, elements: Array, shape: Shape | None = None) -> Tensor:
+    return Tensor(like.dtype, like.shape if shape is None else shape, elements.tobytes(), like.quantization)
+
+
+def parts(elements: Array, dtype: DType) -> Array:
+    """A flat raw array, with each complex element as two real ones."""
+    return np.ascontiguousarray(elements).view(raw_type(dtype.part)) if dtype.kind == "complex" else elements
+
+
+def numbers(elements: Array, dtype: DType) -> Array:
+    """The values of a flat raw array's parts. Floats narrower than float32 come as float32."""
+    part, bits = dtype.part, parts(elements, dtype)
+    if part.kind != "float":
+        return bits.view(f"{'i' if part.kind == 'int' else 'u'}{part.size}")
+    if part.size == 1:
+        return _float8_values(part)[bits]
+    if part.name == "bfloat16":
+        return (bits.astype(np.uint32) << 16).view(np.float32)
+    return bits.view(np.float16).astype(np.float32) if part.size == 2 else bits.view(part.name)
+
+
+@cache
+def _float8_values(dtype: DType) -> Array:
+    return np.array([dtype.decode(bits) for bits in range(256)], np.float32)
+
+
+def magnitudes(bits: Array, part: DType) -> Array:
+    result: Array = bits & bits.dtype.type(part.sign_bit - 1)
+    return result
+
+
+def is_nan(bits: Array, part: DType) -> Array:
+    if part.kind != "float":
+        return np.zeros(bits.shape, bool)
+    return np.asarray(magnitudes(bits, part) > bits.dtype.type(part.largest_bits + part.has_infinity))
+
+
+def is_subnormal(bits: Array, part: DType) -> Array:
+    if part.kind != "float":
+        return np.zeros(bits.shape, bool)
+    size = magnitudes(bits, part)
+    return np.asarray((size > 0) & (size < bits.dtype.type(1 << (part.precision - 1))))
+
+
+@cache
+def numpy_type(dtype: DType) -> np.dtype[Any]:
+    if dtype.name == "bfloat16" or dtype.name.startswith("float8"):
+        import ml_dtypes
+
+        scalar: type[np.generic] = getattr(ml_dtypes, dtype.name)
+        return np.dtype(scalar)
+    return np.dtype(dtype.name.removeprefix("q"))
+
+
+def to_numpy(tensor: Tensor) -> Array:
+    return np.frombuffer(tensor.data, numpy_type(tensor.dtype)).reshape(tensor.shape)
+
+
+def from_numpy(array: Array) -> Tensor:
+    native = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return Tensor(_dtype_of(native.dtype), array.shape, native.tobytes())
+
+
+@cache
+def _dtype_of(dtype: np.dtype[Any]) -> DType:
+    return dtype_named(dtype.name)
+
+
+def cast(tensor: Tensor, dtype: DType) -> Tensor:
+    """The nearest values in another dtype, as NumPy converts them."""
+    values = to_numpy(tensor)
+    if tensor.dtype.kind == "complex" and dtype.kind != "complex":
+        values = values.real
+    elif tensor.dtype.kind == "float" and tensor.dtype.size < 4:
+        values = values.astype(np.float32)
+    with np.errstate(all="ignore"):
+        return Tensor(dtype, tensor.shape, values.astype(numpy_type(dtype)).tobytes())
+
+
+def spacing(dtype: DType, size: Array) -> Array:
+    """The gap between the values of a floating dtype, from each size upward."""
+    smallest = 2.0**dtype.least_exponent
+    exponent = np.frexp(np.maximum(size, smallest))[1]
+    return np.asarray(np.maximum(np.ldexp(1.0, exponent - dtype.precision), smallest))
+
+
+def as_indices(tensor: Tensor) -> Tensor:
+    """Indices may come in any integer type."""
+    if tensor.dtype is INT64 or tensor.dtype.kind not in ("int", "uint"):
+        return tensor
+    stored = Tensor(tensor.dtype, (len(tensor.data) // tensor.dtype.size,), tensor.data)
+    return Tensor(INT64, tensor.shape, cast(stored, INT64).data)
+
+
+def comparable(op: Op, name: str, tensor: Tensor) -> Tensor:
+    """An operand or a result, in the dtype that the oracle has for it if the difference means nothing."""
+    return as_indices(tensor) if op.roles[name] == "index" else tensor

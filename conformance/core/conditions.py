@@ -1,0 +1,130 @@
+"""Conditions on a case, as data: a table from facts to tests, all of which must hold.
+
+A test is a value, a list of allowed values, or a table of `min`, `max`, `multiple_of`, `not` and `any`. A fact
+with several entries, such as a per-axis parameter, passes if each entry does, or under `any` if one does.
+The key `either` holds a list of conditions, of which one must hold.
+"""
+
+from collections.abc import Callable, Mapping
+from itertools import repeat
+from operator import ge, le
+from typing import Any
+
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.errors import UsageError, unknown
+from opconform.conformance.core.facts import FACTS, OF_VALUES, entries, fact, is_fact, parameters_named
+from opconform.conformance.core.layout import KINDS
+from opconform.conformance.core.names import dtype_named
+from opconform.oracle import OPS
+
+Condition = Mapping[str, Any]
+_NUMERIC: dict[str, Callable[[Any, Any], bool]] = {"min": ge, "max": le, "multiple_of": lambda n, step: n % step == 0}
+_OPERATORS = (*_NUMERIC, "not", "any")
+_FLAGS = {
+    "channels_innermost",
+    "out",
+    "empty",
+    "scaled",
+    "invalid",
+    "nan",
+    "infinity",
+    "subnormal",
+    "lowest_window",
+    "aligned",
+    "negative",
+    "negative_zero",
+}
+_TEXTS = {"constraint", "route", "fill", "fill_class", "strides", "index_strides", "out_strides"}
+EITHER = "either"
+
+
+def unmet(condition: Condition, case: Case) -> str | None:
+    """The first fact whose test fails."""
+    for name, test in condition.items():
+        if not (any(holds(each, case) for each in test) if name == EITHER else passes(test, fact(case, name))):
+            return name
+    return None
+
+
+def holds(condition: Condition, case: Case) -> bool:
+    return unmet(condition, case) is None
+
+
+def about_values(condition: Condition) -> bool:
+    return any(name in OF_VALUES for name in condition) or any(map(about_values, condition.get(EITHER, ())))
+
+
+def passes(test: Any, value: Any) -> bool:
+    if value is None:
+        return False
+    if isinstance(test, dict):
+        return all(map(_operator_passes, test, test.values(), repeat(value)))
+    if not isinstance(value, list):
+        return bool(value in test if isinstance(test, list) else value == test)
+    return all(passes(test, entry) for entry in value)
+
+
+def _operator_passes(operator: str, operand: Any, value: Any) -> bool:
+    if operator == "not":
+        return not passes(operand, value)
+    if operator == "any":
+        return any(passes(operand, entry) for entry in entries(value))
+    test = _NUMERIC[operator]
+    if isinstance(value, str):
+        return False
+    if isinstance(value, list):
+        return all(test(entry.real, operand) for entry in entries(value))
+    return test(value.real, operand)
+
+
+def parse_condition(table: Any) -> dict[str, Any]:
+    if not isinstance(table, Mapping):
+        raise UsageError(f"a condition must be a table of facts, got {table!r:.60}")
+    for name in table:
+        if name != EITHER and not is_fact(name):
+            raise unknown("fact", name, [*FACTS, *sorted({each.name for op in OPS.values() for each in op.parameters})])
+    return {name: _parse_test(name, test) for name, test in table.items()}
+
+
+def _parse_test(name: str, test: Any) -> Any:
+    if name == EITHER:
+        if not isinstance(test, list | tuple) or not test:
+            raise UsageError(f"{EITHER} must be a list of conditions, got {test!r:.60}")
+        return list(map(parse_condition, test))
+    if isinstance(test, list | tuple | set | range):
+        return [_parse_value(name, each) for each in test]
+    if not isinstance(test, Mapping):
+        return _parse_value(name, test)
+    parsed = {}
+    for operator, operand in test.items():
+        if operator not in _OPERATORS:
+            raise unknown(f"test on {name}:", operator, _OPERATORS)
+        nested = operator in ("not", "any")
+        if not nested and (name in {"dtype", "layout", *_TEXTS} or (operator == "multiple_of" and not operand)):
+            raise UsageError(f"{name} cannot be tested with {operator} = {operand!r:.40}")
+        parsed[operator] = _parse_test(name, operand) if nested else _parse_value(name, operand)
+    return parsed
+
+
+def _parse_value(name: str, value: Any) -> Any:
+    if name == "dtype":
+        return dtype_named(value).name
+    if name == "layout":
+        return layout_kind(value)
+    kinds = {each.kind for each in parameters_named(name)}
+    is_flag = name in _FLAGS or name.startswith("equal(") or kinds == {"flag"}
+    if "choice" in kinds and isinstance(value, str):
+        return value
+    wanted, words = (
+        (bool, "true or false") if is_flag else (str, "text") if name in _TEXTS else (int | float, "a number")
+    )
+    if not isinstance(value, wanted):
+        raise UsageError(f"{name} must be compared with {words}, got {value!r:.40}")
+    return value
+
+
+def layout_kind(name: Any) -> str:
+    kind = str(name).strip().lower().replace("-", "_")
+    if kind not in KINDS:
+        raise unknown("layout", name, KINDS)
+    return kind

@@ -1,0 +1,35 @@
+"""Bad usage and bad input: one line that names the cause, and exit status 2."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from opconform.oracle import InvalidCase
+
+
+class UsageError(ValueError):
+    pass
+
+
+def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:
+    options = list(choices)
+    near = difflib.get_close_matches(str(name).lower()[:100], options, n=1)
+    hint = (
+        f"; did you mean {near[0]!r}?" if near else f"; choose from {', '.join(options)}" if len(options) <= 24 else ""
+    )
+    return UsageError(f"unknown {what} {name!r:.80}{hint}")
+
+
+def first_line(error: BaseException) -> str:
+    """An exception as one line of bounded length."""
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[0][:400]}" if lines else type(error).__name__
+
+
+@contextmanager
+def at(place: object) -> Iterator[None]:
+    """Prefixes a place to any complaint from within."""
+    try:
+        yield
+    except (UsageError, InvalidCase) as error:
+        raise (type(error) if isinstance(error, UsageError) else UsageError)(f"{place}: {error}") from None

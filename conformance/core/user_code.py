@@ -1,0 +1,36 @@
+"""Imports a user's Python file or module."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+
+from opconform.conformance.core.errors import first_line
+
+
+def imported(source: str | Path, search_path: Sequence[str]) -> ModuleType:
+    """A path is a file, and a text the name of a module."""
+    sys.path[:0] = [*search_path[:1], *(folder for folder in search_path[1:] if folder not in sys.path)]
+    if isinstance(source, str):
+        return importlib.import_module(source)
+    name = source.stem if source.stem not in sys.modules else f"{source.stem}_under_test"
+    spec = importlib.util.spec_from_file_location(name, source)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # Not through the bytecode cache, which misses an edit of the same length within the same second.
+    exec(compile(source.read_bytes(), source, "exec"), module.__dict__)
+    return module
+
+
+def described(error: BaseException, path: str) -> str:
+    """An error on one line, with the last line of the user's file that it passed through."""
+    if isinstance(error, ModuleNotFoundError):
+        return f"{error.name} is not installed"
+    trace, line = error.__traceback__, ""
+    while trace:
+        if trace.tb_frame.f_code.co_filename == path:
+            line = f" (line {trace.tb_lineno})"
+        trace = trace.tb_next
+    return first_line(error) + line

@@ -1,0 +1,122 @@
+"""The oracle's `sources` in NumPy, which is quicker. It knows no op: it follows a plan."""
+
+from functools import cache
+from itertools import chain, zip_longest
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, numbers, raw
+from opconform.oracle import Plan
+from opconform.oracle.axes import Axis, itself
+from opconform.oracle.plan import NOWHERE, AxisStride, Copy, Lookup, Max, Operands, only_read
+
+_ABSENT = -(2**31)  # stays negative whatever the other axes add
+_TAPS: WeakKeyDictionary[Plan, Array] = WeakKeyDictionary()  # every rule, and every refilling of a case, shares them
+
+
+def sources(plan: Plan, operands: Operands) -> Array:
+    if not isinstance(plan, Copy | Lookup | Max):
+        raise ValueError("its elements are no copies")
+    if 0 in plan.output.shape:
+        return np.zeros(0, np.int64)
+    if isinstance(plan, Copy):
+        return _single_reads(plan)
+    if isinstance(plan, Max):
+        return maxima(taps(plan), numbers(raw(operands.data), operands.data.dtype))
+    assert operands.indices is not None
+    planes = np.arange(0, plan.inputs, plan.plane)
+    return (np.frombuffer(operands.indices.data, np.int64).reshape(len(planes), -1) + planes[:, None]).ravel()
+
+
+def taps(plan: Plan) -> Array:
+    """A row per output element: the input positions in its window, row-major, padded with NOWHERE."""
+    reads = _TAPS.get(plan)
+    if reads is None:
+        reads, *outer = map(_windows_along, plan.axes[::-1], plan.input.places[::-1])
+        for along in outer:
+            if along.size != 1 or along[0, 0]:
+                shape = len(along) * len(reads), along.shape[1] * reads.shape[1]
+                reads = (along[:, None, :, None] + reads[:, None]).reshape(shape)
+        reads = _TAPS[plan] = np.maximum(reads, NOWHERE)
+        reads.flags.writeable = False
+    return reads
+
+
+def maxima(taps: Array, values: Array) -> Array:
+    """For each row of taps, the one with the last NaN, or else with the first maximum."""
+    # NOWHERE reads the floor, which never wins, since it comes after a real tap.
+    windows = np.concatenate([values, _floor(values.dtype)]).take(taps)
+    columns = windows.argmax(axis=1)
+    if np.count_nonzero(values != values):
+        nans = windows != windows
+        columns = np.where(picked(nans, columns), last_true(nans), columns)  # argmax has found the first NaN
+    return picked(taps, columns)
+
+
+def last_true(marks: Array) -> Array:
+    result: Array = marks.shape[1] - 1 - marks[:, ::-1].argmax(axis=1)
+    return result
+
+
+def picked(rows: Array, columns: Array) -> Array:
+    return rows.take(np.arange(0, rows.size, rows.shape[1]) + columns)
+
+
+def crossed(tables: list[Array]) -> Array:
+    """Each sum of one entry from every table, row-major. NumPy is quickest with the long operand last."""
+    total = tables.pop() if tables else np.zeros(1, np.int64)
+    for table in reversed(tables):
+        total = (table[:, None] + total).ravel()
+    return total
+
+
+@cache
+def _floor(dtype: np.dtype[np.generic]) -> Array:
+    return np.array([-np.inf if dtype.kind == "f" else np.iinfo(dtype.name).min], dtype)
+
+
+def _single_reads(plan: Plan) -> Array:
+    placed = zip(plan.axes, plan.input.places, strict=True)
+    reads = crossed(
+        [_reads_along(axis, place) for axis, place in placed if axis.length > 1 or axis.reads is not itself]
+    )
+    np.maximum(reads, NOWHERE, out=reads)
+    if not plan.output.blocked:
+        return reads
+    shuffled = np.empty_like(reads)
+    placed = zip(plan.axes, plan.output.places, strict=True)
+    shuffled[crossed([_every(axis.length, place) for axis, place in placed if axis.length > 1])] = reads
+    return shuffled
+
+
+def _reads_along(axis: Axis, place: AxisStride) -> Array:
+    if axis.reads is itself:
+        return _every(axis.length, place)
+    reads = list(map(axis.reads, range(axis.length)))
+    only_read(max(reads, key=len))
+    if place.block == 1:
+        stride = place.stride
+        return np.array([read[0] * stride if read else _ABSENT for read in reads], np.int64)
+    return np.array([place.offset(read[0]) if read else _ABSENT for read in reads], np.int64)
+
+
+def _windows_along(axis: Axis, place: AxisStride) -> Array:
+    if axis.reads is itself:
+        return _every(axis.length, place)[:, None]
+    # The leading entry gives every axis a tap, if only an absent one.
+    by_tap = zip_longest((0,), *map(axis.reads, range(axis.length)), fillvalue=_ABSENT)
+    table = np.fromiter(chain.from_iterable(by_tap), np.int64).reshape(-1, 1 + axis.length)
+    return _placed(table.T[1:], place)
+
+
+def _every(length: int, place: AxisStride) -> Array:
+    if place.block == 1 and place.stride:
+        return np.arange(0, length * place.stride, place.stride)
+    return _placed(np.arange(length), place)
+
+
+def _placed(positions: Array, place: AxisStride) -> Array:
+    if place.block == 1:
+        return positions * place.stride
+    return np.asarray(positions // place.block * place.stride + positions % place.block * place.block_stride)

@@ -1,0 +1,108 @@
+"""A weighted plan in NumPy: the oracle's sums over the terms of an element, for every element at once."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import lru_cache
+from itertools import chain
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, numbers, raw
+from opconform.oracle import DType, Plan
+from opconform.oracle.axes import Axis, Mean, itself
+from opconform.oracle.ball import Ball, Number
+from opconform.oracle.plan import Operands
+from opconform.oracle.precision import Roundoffs
+
+_MOST_DENSE = 8192  # entries of an axis's matrix, past which only its taps are held
+_MOST_CACHED = 2048  # positions
+
+# Makes five layers of some values. Like the oracle's Totals, they meet w, |w|, |w| + radius, 1 and 1.
+Layers = Callable[[Array], Array]
+
+
+def real_for(dtype: DType) -> Callable[[Fraction], Number]:
+    """The numbers in which to work out an interval: far more precise than any kernel's accumulator has to be."""
+    return _long if dtype.size == 8 else float
+
+
+def _long(value: Fraction) -> Number:
+    return np.longdouble(value.numerator) / np.longdouble(value.denominator)
+
+
+def summed(plan: Plan, operands: Operands, u: Roundoffs, layers: Layers) -> Array:
+    """Five rows, with a column for each element of the plan's output."""
+    data, transposed = operands.data, plan is not plan.base
+    totals = layers(numbers(raw(data), data.dtype).astype(type(u.arithmetic)))
+    shape = list(plan.input.shape)
+    # The axis that shrinks most goes first, which leaves the least to do.
+    weighted = [(k, axis) for k, axis in enumerate(plan.axes) if axis.reads is not itself]
+    for k, axis in sorted(weighted, key=lambda each: (each[1].length > each[1].size) != transposed):
+        matrix = (_cached_matrix if axis.size + axis.length < _MOST_CACHED else _matrix)(axis, u, transposed)
+        totals = matrix.times(totals.reshape(5, prod(shape[:k]), shape[k], prod(shape[k + 1 :])))
+        shape[k] = totals.shape[2]
+    return totals.reshape(5, -1)
+
+
+def weight_layers(weight: Ball) -> Array:
+    layers = np.ones((5, *np.shape(weight.mid)), np.result_type(weight.mid))
+    layers[0], layers[1] = weight.mid, abs(weight.mid)
+    layers[2] = layers[1] + weight.radius
+    return layers
+
+
+class _Dense(NamedTuple):
+    entries: Array  # [layer, row, column]
+
+    def times(self, values: Array) -> Array:
+        if values.shape[3] == 1:
+            return np.asarray(np.matmul(values[..., 0], self.entries.swapaxes(1, 2))[..., None])
+        return np.asarray(np.matmul(self.entries[:, None], values))
+
+
+class _Sparse(NamedTuple):
+    starts: Array  # of each row's taps, of which it has at least one
+    columns: Array
+    entries: Array  # [layer, tap]
+
+    def times(self, values: Array) -> Array:
+        products = values.take(self.columns, axis=2) * self.entries[:, None, :, None]
+        return np.asarray(np.add.reduceat(products, self.starts, axis=2))
+
+
+@lru_cache(maxsize=2)
+def _matrix(axis: Axis, u: Roundoffs, transposed: bool) -> _Dense | _Sparse:
+    rows, columns, weight = _taps(axis, u)
+    entries, height, width = weight_layers(weight), axis.length, axis.size
+    if transposed:
+        rows, columns, height, width = columns, rows, width, height
+    # NumPy multiplies long doubles without BLAS, so there the zeros cost much sooner.
+    if height * width * (1 if entries.itemsize == 8 else 32) <= _MOST_DENSE:
+        dense = np.zeros(5 * height * width, entries.dtype)
+        np.add.at(dense, (np.arange(5)[:, None] * (height * width) + rows * width + columns).ravel(), entries.ravel())
+        return _Dense(dense.reshape(5, height, width))
+    empty = np.flatnonzero(np.bincount(rows, minlength=height) == 0)
+    rows, columns = np.concatenate([rows, empty]), np.concatenate([columns, 0 * empty])
+    entries = np.concatenate([entries, np.zeros((5, len(empty)), entries.dtype)], axis=1)
+    order = np.argsort(rows, kind="stable")
+    return _Sparse(np.searchsorted(rows[order], np.arange(height)), columns[order], entries[:, order])
+
+
+_cached_matrix = lru_cache(maxsize=512)(_matrix.__wrapped__)
+
+
+def _taps(axis: Axis, u: Roundoffs) -> tuple[Array, Array, Ball]:
+    """For every tap of an axis: its output position, its input position and its weight."""
+    real, positions, weighting = type(u.arithmetic), range(axis.length), axis.weighting
+    if weighting and not isinstance(weighting, Mean):
+        taps = [(o, i, *weight) for o in positions for i, weight in weighting.taps(axis, o, u)]
+        rows, columns, mids, radii = np.array(taps, real).reshape(-1, 4).T
+        return rows.astype(np.int64), columns.astype(np.int64), Ball(mids, radii)
+    reads = list(map(axis.reads, positions))
+    rows = np.repeat(np.arange(axis.length), list(map(len, reads)))
+    columns = np.fromiter(chain.from_iterable(reads), np.int64, len(rows))
+    if not isinstance(weighting, Mean):
+        return rows, columns, Ball(np.ones(len(rows), real))
+    return rows, columns, Mean.weight(np.array(list(map(weighting.divisor, positions)), real)[rows], u)

@@ -1,0 +1,1 @@
+"""What can be said of a failure without a backend: fault models, causes, regions and known divergences."""

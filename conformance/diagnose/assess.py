@@ -1,0 +1,144 @@
+"""Judges and explains results that were computed elsewhere, with no backend to try anything on."""
+
+from collections.abc import Iterator, Mapping
+from math import prod
+from typing import Any
+
+from opconform.conformance.core.arrays import raw, with_raw
+from opconform.conformance.core.case import Case, case_without_values
+from opconform.conformance.diagnose.cause import Cause, cause_from, evident_cause, unknown_cause
+from opconform.conformance.diagnose.fault_models import CAUSES, FaultModel
+from opconform.conformance.diagnose.observation import Fit, Observation
+from opconform.conformance.diagnose.provenance import call_text, provenance
+from opconform.conformance.judge.verdict import Outcome, Standard, Trial, judge
+from opconform.oracle import Params, Precision, Shape, Tensor
+from opconform.oracle.axes import itself
+from opconform.oracle.op import INPUT_SHAPE
+from opconform.oracle.tensor import unravel
+
+_SMALL = 5000  # elements, up to which every rule is tried on the whole case
+_LEAST_EVIDENCE = 8  # wrong elements, for a rule that fits only in part
+
+
+def assess(
+    case: Case, results: Mapping[str, Tensor], precision: Precision, *, source: str = "the given result"
+) -> dict[str, Any]:
+    outcome = Outcome(dict(results))
+    trial = Trial(case, outcome, judge(case, outcome, Standard(precision)))
+    call = {"op": case.op.name, "call": call_text(case), "not_judged": [n for n in case.op.results if n not in results]}
+    if not trial.verdict.fails:
+        return {"conforms": True, **call, "undecided": trial.verdict.undecided}
+    cause = evident_cause(trial) or _cause(trial, precision)
+    return {
+        "conforms": False,
+        **call,
+        "backend": source,
+        "kind": trial.verdict.kind,
+        "cause": cause.sentence,
+        "cause_id": cause.id,
+        "alternatives": [rule.id for rule in cause.rules[1:]],
+        "note": "the cause fits this one result; with no kernel to ask, fresh cases have not confirmed it"
+        * bool(cause.rules),
+        "message": trial.verdict.message,
+        **provenance(trial, precision),
+    }
+
+
+def _cause(trial: Trial, precision: Precision) -> Cause:
+    case, verdict = trial.case, trial.verdict
+    rules = [rule for rule in CAUSES if rule.applies(case.op)]
+    if verdict.kind == "shape":
+        named = _fitting(trial, rules, precision) if case.size <= _SMALL else None
+        others = list(_parameters_for(case, trial.outcome.results[verdict.result].shape))
+        if named or not others:
+            return named or unknown_cause(verdict)
+        return Cause("other-parameters", f"{verdict.message}, which is what {' or '.join(others[:4])} would give")
+    if case.size <= _SMALL or not _has_planes(case):
+        return _fitting(trial, rules, precision) or unknown_cause(verdict)
+    # Rules are sifted on one plane, and only the few that are left are tried on the whole.
+    plane = Observation(*_plane_of(trial), precision, loose=False)
+    likely = [rule for rule in rules if rule.local and plane.fit(rule)]
+    return (
+        _fitting(trial, likely, precision)
+        or _fitting(trial, [rule for rule in rules if not rule.local], precision)
+        or unknown_cause(verdict)
+    )
+
+
+def _fitting(trial: Trial, rules: list[FaultModel], precision: Precision) -> Cause | None:
+    seen = Observation(trial.case, trial.outcome.results, precision, loose=False)
+    fits = [(rule, seen.fit(rule)) for rule in rules]
+    whole = [rule for rule, fit in fits if fit is Fit.WHOLE]
+    partly = [rule for rule, fit in fits if fit and (rule.per_element or seen.wrong.sum() >= _LEAST_EVIDENCE)]
+    return cause_from(whole or partly, trial.case, whole=bool(whole)) if whole or partly else None
+
+
+def _has_planes(case: Case) -> bool:
+    ranks = {len(case.plan.axes), len(case.result_shape), *(len(each.shape) for each in case.inputs.values())}
+    return len(ranks) == 1 and not case.op.coordinates_operand
+
+
+def _plane_of(trial: Trial) -> tuple[Case, dict[str, Tensor]]:
+    """The case cut down, along the axes that the op leaves alone, to where its first wrong element is."""
+    case, plan, wrong = trial.case, trial.case.plan, trial.verdict.wrong
+    spot = unravel(0 if wrong is None else int(wrong[0]), case.result_shape)
+    alone = [
+        axis.reads is itself and a == b
+        for axis, a, b in zip(plan.axes, plan.input.shape, plan.output.shape, strict=True)
+    ]
+    index = tuple(slice(at, at + 1) if cut else slice(None) for at, cut in zip(spot, alone, strict=True))
+
+    def cut(tensor: Tensor) -> Tensor:
+        part = raw(tensor).reshape(tensor.shape)[index]
+        return with_raw(tensor, part, part.shape)
+
+    shape = [1 if each else n for n, each in zip(case.shape, alone, strict=True)]
+    params = case.params | ({INPUT_SHAPE.name: shape} if case.op.is_backward else {})
+    return Case(case.op, params, {name: cut(each) for name, each in case.inputs.items()}), {
+        name: cut(each) for name, each in trial.outcome.results.items()
+    }
+
+
+def _parameters_for(case: Case, shape: Shape) -> Iterator[str]:
+    """The changes to one parameter that give a result of this shape. A flat shape is matched by its size."""
+    if case.op.is_backward:
+        if len(shape) == len(case.shape):
+            yield f"{INPUT_SHAPE.name}={list(shape)}"
+        return
+    for name, value in _alternatives(case, shape):
+        other = case_without_values(case.op, case.dtype, case.shape, case.forward_params | {name: value})
+        if (
+            value != case.params[name]
+            and not other.violation
+            and shape in (other.result_shape, (prod(other.result_shape),))
+        ):
+            yield f"{name}={value}"
+
+
+def _alternatives(case: Case, shape: Shape) -> Iterator[tuple[str, Any]]:
+    params: Params = case.params
+    seen = set()
+    gaps = {a - b for a, b in zip(shape, case.result_shape, strict=False)}
+    for parameter in sorted(case.op.parameters, key=lambda each: each.kind != "flag"):
+        given = params[parameter.name]
+        options: list[Any] = list(range(2, 17) if parameter.kind == "integer" else parameter.options)
+        if given is None:
+            continue
+        if parameter.kind in ("per_axis", "integers"):
+            options = [given[::-1], *([n] * len(given) for n in range(9)), list(shape[-len(given) :])]
+            if len(given) % 2 == 0:
+                options.append([n for k in range(len(given), 0, -2) for n in given[k - 2 : k]])
+            options += [
+                [*given[:k], n, *given[k + 1 :]]
+                for k, old in enumerate(given)
+                for n in {*range(9), *(old + gap for gap in gaps)}
+            ]
+        elif parameter.kind == "pairs":
+            options = [given[::-1], [[0, 0]] * len(given)]
+            options += [
+                [*given[:k], [before, n], *given[k + 1 :]] for k, (before, _) in enumerate(given) for n in range(17)
+            ]
+        for option in options:
+            if (key := repr((parameter.name, option))) not in seen:
+                seen.add(key)
+                yield parameter.name, option

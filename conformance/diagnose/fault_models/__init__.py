@@ -1,0 +1,24 @@
+"""Fault models: each is a small variation on the oracle, and a fault that real kernels have had."""
+
+from opconform.conformance.diagnose.fault_models import (
+    max_pool,
+    memory,
+    numeric,
+    pads,
+    parameters,
+    space_batch,
+    upsample,
+)
+from opconform.conformance.diagnose.fault_models.model import FaultModel
+
+__all__ = ["CAUSES", "FAULT_MODELS", "FaultModel"]
+
+# Where rules cannot be told apart, the earlier one gives its id to the finding.
+FAULT_MODELS = {
+    rule.id: rule
+    for module in (max_pool, upsample, pads, space_batch, parameters, numeric, memory)
+    for rule in module.FAULT_MODELS
+}
+
+
+CAUSES = [rule for rule in FAULT_MODELS.values() if rule.nameable]

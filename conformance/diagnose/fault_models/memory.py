@@ -1,0 +1,269 @@
+"""Faults of addressing: strides, offsets, grids, and memory that nothing wrote."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, raw, raw_type, with_raw
+from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN, Placement
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.layout import Layout
+from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, alters_input, family
+from opconform.conformance.generate.sizes import GRID_LIMIT
+from opconform.conformance.judge.expected import Exact, Expected, ExpectedResults, expected, following
+from opconform.oracle import DType, Precision, Shape, Tensor
+
+
+def _uniform(byte: int, dtype: DType, count: int) -> Array:
+    return np.full(count * dtype.size, byte, np.uint8).view(raw_type(dtype))
+
+
+def _all(byte: int) -> Predictor:
+    def predict(case: Case) -> ExpectedResults:
+        results: ExpectedResults = {}
+        for name in case.op.results:
+            dtype, shape = case.op.dtype_of(name, case.dtype), case.shape_of(name)
+            free = np.ones(prod(shape), bool) if byte != UNWRITTEN and name == case.op.index_result else None
+            results[name] = Exact(dtype, shape, _uniform(byte, dtype, prod(shape)), free)
+        return results
+
+    return predict
+
+
+def _read_as(mistaken: Callable[[Placement], Placement], operands: slice) -> Predictor:
+    def predict(case: Case) -> ExpectedResults | None:
+        inputs = dict(case.inputs)
+        for name in case.op.tensors[operands]:
+            place = Placement.of(inputs[name].dtype, inputs[name].shape, case.layouts.get(name))
+            if mistaken(place) != place:
+                inputs[name] = with_raw(inputs[name], mistaken(place).elements(place.holding(inputs[name])))
+        stray = case.op.index_operand and np.any(raw(inputs[case.op.index_operand]) >= case.base.plane)
+        return None if inputs == case.inputs or stray else expected(case.with_inputs(inputs))
+
+    return predict
+
+
+def _dense(place: Placement) -> Placement:
+    return Placement.of(place.dtype, place.shape, None)._replace(offset=place.offset)
+
+
+def _unit_step(place: Placement) -> Placement:
+    return place._replace(strides=(*place.strides[:-1], min(place.strides[-1], 1))) if place.shape else place
+
+
+@dataclass(frozen=True)
+class _Moved:
+    """Element `k` is what element `origins[k]` should be, or `filling` where that is -1. No two have one origin."""
+
+    answer: Expected
+    origins: Array
+    filling: Array
+
+    @property
+    def dtype(self) -> DType:
+        return self.answer.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.answer.shape
+
+    def bits(self, k: int) -> int:
+        return Exact(self.dtype, self.shape, self.typical()).bits(k)
+
+    def typical(self) -> Array:
+        return np.asarray(np.concatenate([self.answer.typical(), self.filling])[self.origins])
+
+    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
+        placed, restored = self.origins >= 0, self.answer.typical().copy()
+        restored[self.origins[placed]] = raw(got)[placed]
+        wrong = self.answer.check(with_raw(got, restored), precision)[0]
+        return np.where(placed, wrong[self.origins], raw(got) != self.filling), 0
+
+
+def _rearranged(origins_of: Callable[[Case], Array | None], filler: int = UNWRITTEN) -> Predictor:
+    def predict(case: Case) -> ExpectedResults | None:
+        origins = origins_of(case) if prod(case.result_shape) else None
+        if origins is None:
+            return None
+        return {
+            name: _Moved(each, origins, _uniform(filler, each.dtype, 1)) if each.shape == case.result_shape else each
+            for name, each in expected(case).items()
+        }
+
+    return predict
+
+
+def _written_densely(case: Case) -> Array | None:
+    if "out" not in case.layouts:
+        return None
+    shape = case.result_shape
+    offsets = np.tensordot(case.layouts["out"].strides(shape), np.indices(shape), 1).ravel().astype(np.int64)
+    return np.where(offsets < prod(shape), offsets, -1)
+
+
+def _stored_as(forward: bool) -> Callable[[Case], Array | None]:
+    def origins(case: Case) -> Array | None:
+        shape = case.result_shape
+        order = Layout.of_kind("channels_last", len(shape)).order
+        permutation = np.arange(prod(shape)).reshape(shape).transpose(order).ravel()
+        return None if len(shape) < 3 else permutation if forward else np.argsort(permutation)
+
+    return origins
+
+
+def _axis_groups(shape: Shape, limit: int) -> Iterator[tuple[int, int]]:
+    """Each run of adjacent axes that is longer than a launch's limit: its extent, and its stride."""
+    groups = {(prod(shape[a:b]), prod(shape[b:])) for a in range(len(shape)) for b in range(a + 1, len(shape) + 1)}
+    return (group for group in sorted(groups) if group[0] > limit)
+
+
+def _capped(number: int, limit: int) -> Callable[[Case], Array | None]:
+    def origins(case: Case) -> Array | None:
+        groups = list(_axis_groups(case.result_shape, min(limit, GRID_LIMIT)))
+        if number >= len(groups):
+            return None
+        positions = np.arange(prod(case.result_shape))
+        return np.where(positions // groups[number][1] % groups[number][0] < limit, positions, -1)
+
+    return origins
+
+
+def _zeroed(results: slice) -> Predictor:
+    def predict(case: Case) -> ExpectedResults | None:
+        right = expected(case)
+        zeros = {
+            name: Exact(each.dtype, each.shape, _uniform(0, each.dtype, prod(each.shape)))
+            for name, each in right.items()
+            if name in case.op.results[results]
+        }
+        return right | zeros if zeros else None
+
+    return predict
+
+
+def _coordinates_wrap(modulus: int, axes: int) -> Predictor:
+    """Along so many of the last axes."""
+
+    def predict(case: Case) -> ExpectedResults | None:
+        shape = case.base.input.shape
+        if max(shape, default=0) <= modulus:
+            return None
+        coordinates = np.unravel_index(np.maximum(case.sources, 0), shape)
+        wrapped = np.ravel_multi_index([*coordinates[:-axes], *(each % modulus for each in coordinates[-axes:])], shape)
+        return following(case, case.base, np.where(case.sources < 0, case.sources, wrapped))
+
+    return predict
+
+
+def _offsets_wrap(modulus: int) -> Predictor:
+    def predict(case: Case) -> ExpectedResults | None:
+        wrapped = np.where(case.sources < 0, case.sources, case.sources % modulus)
+        return following(case, case.base, wrapped) if case.base.inputs > modulus else None
+
+    return predict
+
+
+def _length_wraps(axis: int, modulus: int) -> Callable[[Case], Array | None]:
+    def origins(case: Case) -> Array | None:
+        shape = case.result_shape
+        if -axis > len(shape) or shape[axis] < modulus:
+            return None
+        positions = np.arange(prod(shape))
+        return np.where(np.unravel_index(positions, shape)[axis] < shape[axis] % modulus, positions, -1)
+
+    return origins
+
+
+_ALL, _OTHERS, _FIRST = slice(None), slice(1, None), slice(1)  # of the operands, or of the results
+FAULT_MODELS = [
+    FaultModel(
+        "strides-ignored",
+        "strides are ignored: a strided tensor is read as if it were contiguous",
+        [_read_as(_dense, some) for some in (_ALL, _OTHERS, _FIRST)],
+        local=False,
+    ),
+    FaultModel(
+        "inner-stride-ignored",
+        "the last axis is taken to have a stride of 1",
+        [_read_as(_unit_step, _ALL)],
+        local=False,
+    ),
+    FaultModel(
+        "offset-ignored",
+        "the storage offset is ignored",
+        [_read_as(lambda place: place._replace(offset=0), some) for some in (_ALL, _OTHERS)],
+        local=False,
+    ),
+    FaultModel(
+        "out-strides-ignored", "`out` is written as if it were contiguous", [_rearranged(_written_densely)], local=False
+    ),
+    FaultModel(
+        "result-layout",
+        "the result is stored in one of NCHW and NHWC, and labelled as the other",
+        [_rearranged(_stored_as(forward)) for forward in (True, False)],
+        local=False,
+    ),
+    FaultModel(
+        "grid-capped",
+        "the grid is capped at 65,535: nothing past that is written",
+        [
+            _rearranged(_capped(k, limit), filler)
+            for k in range(3)
+            for limit in (GRID_LIMIT, GRID_LIMIT + 1)
+            for filler in (UNWRITTEN, 0)
+        ],
+        local=False,
+    ),
+    FaultModel(
+        "block-capped",
+        "a block's limit on its threads (256, 512 or 1,024) caps the work: nothing past that is written",
+        [
+            _rearranged(_capped(k, limit), filler)
+            for k in range(3)
+            for limit in (256, 512, 1024)
+            for filler in (UNWRITTEN, 0)
+        ],
+        local=False,
+        entire=True,
+    ),
+    FaultModel(
+        "size-wraps",
+        "a size or a position is held in 8 or 16 bits, and wraps",
+        [
+            *(_coordinates_wrap(modulus, axes) for modulus in (2**8, 2**16) for axes in (1, 2, 3, 5)),
+            *map(_offsets_wrap, (2**8, 2**16)),
+            *(
+                _rearranged(_length_wraps(axis, modulus), filler)
+                for axis in range(-4, 0)
+                for modulus in (2**8, 2**16)
+                for filler in (UNWRITTEN, 0)
+            ),
+        ],
+        local=False,
+        entire=True,
+    ),
+    FaultModel(
+        "result-left-zero",
+        "the result is all zeros, as when it is cleared and never written",
+        [_zeroed(_FIRST), _zeroed(_ALL)],
+        entire=True,
+    ),
+    FaultModel(
+        "indices-left-zero",
+        "the indices are all 0, as when they are cleared and never written",
+        [_zeroed(_OTHERS)],
+        lambda op: bool(op.index_result),
+        entire=True,
+    ),
+    FaultModel(
+        "input-not-copied",
+        "the fill is written, and the input is never copied: zeros stand in its place",
+        [alters_input(lambda elements, dtype: np.zeros_like(elements))],
+        family("constant_pad", direction="forward"),
+        entire=True,
+    ),
+    FaultModel("unwritten", "part of the result is never written", [_all(UNWRITTEN)], per_element=True),
+    FaultModel("reads-outside", "memory outside the input is read", [_all(AROUND_INPUT)], per_element=True),
+]

@@ -1,0 +1,168 @@
+"""A fault model, and the four ways to make one from the oracle: change its input, its parameters, its plan or
+its results."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from opconform.conformance.core import vectorized
+from opconform.conformance.core.arrays import Array, raw, with_raw
+from opconform.conformance.core.case import Case, forward_call
+from opconform.conformance.judge.expected import Exact, ExpectedResults, expected, following, weighted
+from opconform.oracle import OPS, DType, InvalidCase, Op, Params, Plan, Precision, Tensor
+from opconform.oracle.axes import Axis, itself
+from opconform.oracle.plan import Linear, Max
+from opconform.oracle.precision import DEFAULT_PRECISION
+
+Predictor = Callable[[Case], ExpectedResults | None]  # None where the rule would change nothing
+
+
+@dataclass(frozen=True)
+class FaultModel:
+    id: str
+    description: str
+    variants: Sequence[Predictor]  # the same fault, written in different ways
+    applies: Callable[[Op], bool] = lambda op: True
+    loose: Predictor | None = None  # allows a range of results, so it counts only where fresh cases can check it
+    per_element: bool = False  # by its nature it affects only some elements, each of which may follow another variant
+    local: bool = True  # it shows within one plane
+    nameable: bool = True  # false if it only marks out elements, for a known divergence, and is no cause
+    entire: bool = False  # it says nothing unless it gives every element
+
+    def predictions(self, case: Case, *, loose: bool = True) -> Iterator[ExpectedResults]:
+        if not self.applies(case.op):
+            return
+        for variant in [self.loose, *self.variants] if loose and self.loose else self.variants:
+            try:
+                with np.errstate(all="ignore"):
+                    predicted = variant(case)
+            except (ValueError, ArithmeticError):  # under this rule, the case has no result
+                continue
+            if predicted:
+                yield predicted
+
+    def changes(self, case: Case, precision: Precision = DEFAULT_PRECISION) -> bool:
+        """Whether a kernel with this fault would fail the case."""
+        right = expected(case)
+        for predicted in self.predictions(case, loose=False):
+            for name, each in predicted.items():
+                open_ = isinstance(each, Exact) and each.free is not None and each.free.any()
+                got = Tensor(each.dtype, each.shape, each.typical().tobytes())
+                if open_ or each.shape != right[name].shape or right[name].check(got, precision)[0].any():
+                    return True
+        return self.refuses(case)
+
+    def refuses(self, case: Case) -> bool:
+        """Whether the fault makes this valid case look invalid, or its `out` look misshapen."""
+        for variant in self.variants[:1] if self.applies(case.op) and not case.giant and not case.violation else ():
+            try:
+                with np.errstate(all="ignore"):
+                    predicted = variant(case) or {}
+            except (ValueError, ArithmeticError) as error:
+                return isinstance(error, InvalidCase)
+            return "out" in case.layouts and any(each.shape != case.shape_of(name) for name, each in predicted.items())
+        return False
+
+
+def family(*names: str, direction: str = "") -> Callable[[Op], bool]:
+    return lambda op: (not names or op.family in names) and direction != ("forward" if op.is_backward else "backward")
+
+
+def by_plan(case: Case, base: Plan) -> ExpectedResults | None:
+    """What follows if the case had another base plan. What a transposed plan scatters cannot change its shape."""
+    too_large = max(base.inputs, base.outputs) > 50 * case.size + 10_000
+    if too_large or (base.output if case.transposed else base.input).shape != case.primary.shape:
+        return None
+    if isinstance(base, Linear):
+        return weighted(case, base)
+    if isinstance(base, Max) and not all(all(map(a.reads, (0, a.length - 1))) for a in base.axes if a.length):
+        return None
+    sources = vectorized.sources(base, case.operands)
+    return following(case, base, sources) if sources.max(initial=-1) < base.inputs else None
+
+
+def plan_with(case: Case, params: Params, op: Op | None = None) -> Plan:
+    """The base plan under other forward parameters, or of another forward op."""
+    forward = op or case.op.forward_op
+    inputs, params = forward_call(forward, case.dtype, case.shape, params)
+    inputs[forward.tensors[0]] = replace(inputs[forward.tensors[0]], quantization=case.primary.quantization)
+    return forward.plan(inputs, params).base
+
+
+def misreads(change: Callable[[Params], Params]) -> list[Predictor]:
+    """Parameters that are misread: everywhere, or only where elements are read, while the shape stays right."""
+
+    def other_plan(case: Case) -> Plan | None:
+        params = case.forward_params | change(case.forward_params)
+        return None if params == case.forward_params or case.op.index_operand else plan_with(case, params)
+
+    def everywhere(case: Case) -> ExpectedResults | None:
+        plan = other_plan(case)
+        return by_plan(case, plan) if plan else None
+
+    def in_reads(case: Case) -> ExpectedResults | None:
+        plan = other_plan(case)
+        if plan is None or plan.output.shape == case.base.output.shape or plan.input != case.base.input:
+            return None
+        axes = [
+            _within(right._replace(reads=wrong.reads, weighting=wrong.weighting))
+            for right, wrong in zip(case.base.axes, plan.axes, strict=True)
+        ]
+        return by_plan(case, replace(case.base, axes=axes))
+
+    return [everywhere, in_reads]
+
+
+def _within(axis: Axis) -> Axis:
+    if axis.reads is itself and axis.length <= axis.size:
+        return axis
+    return axis._replace(reads=lambda o: [i for i in axis.reads(o) if 0 <= i < axis.size])
+
+
+def as_op(name: Callable[[str], str]) -> Predictor:
+    def predict(case: Case) -> ExpectedResults | None:
+        own = case.op.forward_op
+        other = OPS[name(own.name)]
+        return None if other is own else by_plan(case, plan_with(case, case.forward_params, other))
+
+    return predict
+
+
+def remaps(reads: Callable[[Case, int, Axis], Callable[[int], Sequence[int]]]) -> Predictor:
+    """Other reads along each spatial axis, which `reads` is given with its number among them."""
+
+    def predict(case: Case) -> ExpectedResults | None:
+        first = len(case.base.axes) - (case.op.rank or 0)
+        axes = [
+            axis if k < first else _within(axis._replace(reads=reads(case, k - first, axis)))
+            for k, axis in enumerate(case.base.axes)
+        ]
+        return by_plan(case, replace(case.base, axes=axes))
+
+    return predict
+
+
+Alteration = Callable[[Array, DType], Array | None]
+
+
+def alters_input(change: Alteration) -> Predictor:
+    def predict(case: Case) -> ExpectedResults | None:
+        changed = change(raw(case.primary), case.dtype)
+        if changed is None or changed.tobytes() == case.primary.data:
+            return None
+        return expected(case.with_inputs({**case.inputs, case.op.tensors[0]: with_raw(case.primary, changed)}))
+
+    return predict
+
+
+def alters_output(change: Alteration) -> Predictor:
+    def predict(case: Case) -> ExpectedResults | None:
+        if change(raw(case.primary)[:0], case.dtype) is None or case.op.combines not in ("move", "copy", "max"):
+            return None
+        right: dict[str, Any] = expected(case)
+        moves: Exact = right[case.op.results[0]]
+        return right | {case.op.results[0]: replace(moves, elements=np.asarray(change(moves.elements, case.dtype)))}
+
+    return predict

@@ -1,0 +1,273 @@
+"""Faults that change values on their way through, and faults of summation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from opconform.conformance.core.arrays import (
+    Array,
+    cast,
+    is_nan,
+    is_subnormal,
+    magnitudes,
+    numbers,
+    numpy_type,
+    parts,
+    raw,
+    raw_type,
+)
+from opconform.conformance.core.buffers import UNWRITTEN
+from opconform.conformance.core.case import Case
+from opconform.conformance.diagnose.fault_models.model import (
+    Alteration,
+    FaultModel,
+    Predictor,
+    alters_input,
+    alters_output,
+)
+from opconform.conformance.judge.expected import Exact, ExpectedResults, expected
+from opconform.conformance.judge.sums import Sums
+from opconform.oracle import DTYPES, DType, Op, Precision, Tensor
+from opconform.oracle.dtypes import FLOAT32
+from opconform.oracle.precision import accumulator_for
+
+
+def on_parts(change: Callable[[Array, DType], Array]) -> Alteration:
+    """A change to each real number of a floating or complex tensor."""
+
+    def alter(elements: Array, dtype: DType) -> Array | None:
+        if not dtype.inexact:
+            return None
+        return np.asarray(change(parts(elements, dtype), dtype.part), raw_type(dtype.part)).view(raw_type(dtype))
+
+    return alter
+
+
+flushed = on_parts(lambda bits, part: np.where(is_subnormal(bits, part), bits ^ magnitudes(bits, part), bits))
+_flushed_to_plus_zero = on_parts(lambda bits, part: np.where(is_subnormal(bits, part), 0, bits))
+_unsigned_zeros = on_parts(lambda bits, part: np.where(magnitudes(bits, part) == 0, 0, bits))
+_nan_to_zero = on_parts(lambda bits, part: np.where(is_nan(bits, part), 0, bits))
+_clamped = on_parts(lambda bits, part: bits - np.isinf(numbers(bits, part)))
+
+
+def _real_only(elements: Array, dtype: DType) -> Array | None:
+    if dtype.kind != "complex":
+        return None
+    real = parts(elements, dtype).copy()
+    real[1::2] = 0
+    return real.view(raw_type(dtype))
+
+
+def through(name: str) -> Alteration:
+    def change(elements: Array, dtype: DType) -> Array | None:
+        middle = DTYPES[name]
+        if (
+            dtype.kind in ("bool", "complex")
+            or dtype is middle
+            or middle.size > dtype.size
+            or (dtype.inexact and not middle.inexact)
+        ):
+            return None
+        return raw(cast(cast(Tensor(dtype, elements.shape, elements.tobytes()), middle), dtype))
+
+    return change
+
+
+def _truncated_to(name: str) -> Alteration:
+    def change(elements: Array, dtype: DType) -> Array | None:
+        if dtype.kind != "float":
+            return None
+        return raw(cast(cast(Tensor(dtype, elements.shape, elements.tobytes()), DTYPES[name]), dtype))
+
+    return change
+
+
+def _of_sums(change: Callable[[Sums], Sums | Exact | None]) -> Predictor:
+    def predict(case: Case) -> ExpectedResults | None:
+        sums = expected(case)[case.op.results[0]] if case.op.sums else None
+        changed = change(sums) if isinstance(sums, Sums) else None
+        return None if changed is None else {case.op.results[0]: changed}
+
+    return predict
+
+
+def _one_term(last: bool) -> Predictor:
+    def change(sums: Sums) -> Sums:
+        way = slice(None, None, -1 if last else 1)
+        targets, kept = np.unique(sums.targets[way], return_index=True)
+        return replace(sums, targets=targets, terms=sums.terms[way][kept])
+
+    return _of_sums(change)
+
+
+def _onto_garbage(sums: Sums) -> Sums:
+    garbage = np.full(sums.count * sums.dtype.size, UNWRITTEN, np.uint8).view(sums.terms.dtype)
+    return replace(
+        sums, targets=np.concatenate([np.arange(sums.count), sums.targets]), terms=np.concatenate([garbage, sums.terms])
+    )
+
+
+def _totals(sums: Sums, accumulator: DType, step: int = 1) -> Array:
+    """The sums of a real dtype, added one by one."""
+    totals = np.zeros(sums.count, numpy_type(accumulator))
+    np.add.at(totals, sums.targets[::step], numbers(sums.terms, sums.dtype)[::step].astype(totals.dtype))
+    return totals
+
+
+def _stored(sums: Sums, totals: Array) -> Sums:
+    wide = totals if totals.dtype == np.float64 else totals.astype(np.float32)
+    return replace(
+        sums, targets=np.arange(sums.count), terms=wide.astype(numpy_type(sums.dtype)).view(sums.terms.dtype)
+    )
+
+
+def _added_in(narrow: Callable[[DType], DType | None]) -> list[Predictor]:
+    def change(sums: Sums, step: int) -> Sums | None:
+        accumulator = narrow(sums.dtype)
+        return _stored(sums, _totals(sums, accumulator, step)) if accumulator else None
+
+    return [_of_sums(lambda sums: change(sums, 1)), _of_sums(lambda sums: change(sums, -1))]
+
+
+def _kept_in(name: str, *dtypes: str) -> FaultModel:
+    variants = _added_in(lambda dtype: DTYPES[name] if dtype.name in dtypes else None)
+    return FaultModel(f"sums-in-{name}", f"sums are kept in {name}", variants, _sums)
+
+
+def _is_narrow(dtype: DType) -> bool:
+    return dtype.kind == "float" and dtype.size < 4
+
+
+def _averaged(sums: Sums) -> Sums:
+    counts = np.maximum(np.bincount(sums.targets, minlength=sums.count), 1)
+    if sums.dtype.kind == "complex":
+        totals = np.zeros(sums.count, sums.dtype.name)
+        np.add.at(totals, sums.targets, sums.terms.view(totals.dtype))
+        means = totals / counts.astype(totals.dtype)
+        return replace(sums, targets=np.arange(sums.count), terms=means.view(sums.terms.dtype))
+    accumulator = accumulator_for(sums.dtype)
+    return _stored(sums, _totals(sums, accumulator) / counts.astype(accumulator.name))
+
+
+def _truncated(sums: Sums) -> Sums | None:
+    if not _is_narrow(sums.dtype):
+        return None
+    totals = _totals(sums, FLOAT32)
+    nearest = _stored(sums, totals)
+    return replace(nearest, terms=nearest.terms - (np.abs(numbers(nearest.terms, sums.dtype)) > np.abs(totals)))
+
+
+def _flushed_sums(sums: Sums) -> Sums | None:
+    """Terms, and then totals, as a processor in flush-to-zero mode has them."""
+    terms = flushed(sums.terms, sums.dtype)
+    if terms is None or sums.dtype.kind != "float":
+        return None
+    stored = _stored(sums, _totals(replace(sums, terms=terms), accumulator_for(sums.dtype)))
+    return replace(stored, terms=np.asarray(flushed(stored.terms, sums.dtype)))
+
+
+class _Flushing(Sums):
+    """Near the subnormals, each addition may lose a term or its result, in whatever order they come."""
+
+    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
+        part = self.dtype.part
+        tiny = 2.0 ** (part.least_exponent + part.precision - 1)
+        terms = numbers(self.terms, self.dtype).astype(np.float64).reshape(len(self.targets), -1)
+        counts = np.bincount(self.targets, minlength=self.count)[:, None]
+        with np.errstate(all="ignore"):
+            totals, sizes = (
+                np.stack([np.bincount(self.targets, lane, self.count) for lane in each.T], 1)
+                for each in (terms, np.abs(terms))
+            )
+            errors = np.abs(numbers(raw(got), self.dtype).reshape(totals.shape) - totals)
+            flushable = (sizes <= 4 * counts * tiny) & (errors <= 2 * counts * tiny)
+        return super().check(got, precision)[0] & ~flushable.all(axis=1), 0
+
+
+def _flushing(sums: Sums) -> Sums | None:
+    return _Flushing(sums.dtype, sums.shape, sums.count, sums.targets, sums.terms) if len(sums.targets) else None
+
+
+def _parts_mixed(lanes: tuple[bool, bool]) -> Predictor:
+    """Multiplying by 1 + 0j takes 0 times each part, which is NaN for one that is not finite."""
+
+    def change(sums: Sums) -> Sums | None:
+        if sums.dtype.kind != "complex":
+            return None
+        sizes = np.abs(numbers(sums.terms, sums.dtype)).reshape(-1, 2)
+        wild = ~(
+            np.stack([np.bincount(sums.targets, lane, sums.count) for lane in sizes.T], 1) <= sums.dtype.part.largest
+        )
+        tainted = wild.any(axis=1, keepdims=True) & np.array(lanes)
+        extra = np.where(tainted, np.nan, 0).astype(sums.dtype.part.name).ravel().view(sums.terms.dtype)
+        return replace(
+            sums,
+            targets=np.concatenate([sums.targets, np.arange(sums.count)]),
+            terms=np.concatenate([sums.terms, extra]),
+        )
+
+    return _of_sums(change)
+
+
+def _sums(op: Op) -> bool:
+    return op.sums
+
+
+def _either_end(*changes: Alteration) -> list[Predictor]:
+    return [end(change) for change in changes for end in (alters_input, alters_output)]
+
+
+FAULT_MODELS = [
+    FaultModel(
+        "subnormals-flushed",
+        "subnormals are flushed to zero",
+        [*_either_end(flushed, _flushed_to_plus_zero), _of_sums(_flushed_sums)],
+        loose=_of_sums(_flushing),
+    ),
+    FaultModel(
+        "negative-zero-lost",
+        "-0 becomes +0, as when a value is added to zero instead of copied",
+        _either_end(_unsigned_zeros),
+    ),
+    FaultModel("nan-becomes-zero", "NaN becomes 0", [alters_input(_nan_to_zero)]),
+    FaultModel("infinity-clamped", "infinities become the largest finite value", [alters_input(_clamped)]),
+    FaultModel("imaginary-part-dropped", "the imaginary part is dropped", _either_end(_real_only)),
+    *(
+        FaultModel(f"through-{name}", f"values pass through {name}", _either_end(through(name)))
+        for name in ("float64", "float32", "float16", "bfloat16", "int32", "int16", "int8", "uint8")
+    ),
+    FaultModel(
+        "through-integer",
+        "floating values pass through an integer",
+        _either_end(_truncated_to("int32"), _truncated_to("int64")),
+    ),
+    FaultModel(
+        "gradient-overwritten", "gradients are overwritten, not added", [_one_term(True), _one_term(False)], _sums
+    ),
+    FaultModel(
+        "gradient-not-cleared",
+        "the gradient buffer is not cleared before it is added to",
+        [_of_sums(_onto_garbage)],
+        _sums,
+    ),
+    FaultModel("gradient-averaged", "gradients are averaged, not summed", [_of_sums(_averaged)], _sums),
+    FaultModel(
+        "sums-in-storage",
+        "sums are kept in {dtype}, not in float32",
+        _added_in(lambda dtype: dtype if _is_narrow(dtype) else None),
+        _sums,
+        loose=_of_sums(lambda sums: replace(sums, accumulator=sums.dtype) if _is_narrow(sums.dtype) else None),
+    ),
+    FaultModel(
+        "complex-parts-mix",
+        "an infinity or NaN in one part of a complex sum makes the other part NaN",
+        [_parts_mixed(lanes) for lanes in ((True, False), (False, True), (True, True))],
+        _sums,
+        per_element=True,
+    ),
+    _kept_in("float32", "float64"),
+    _kept_in("float16", "float32", "float64", "bfloat16"),
+    _kept_in("bfloat16", "float32", "float64", "float16"),
+    FaultModel("sums-truncated", "sums are truncated to {dtype}, not rounded", [_of_sums(_truncated)], _sums),
+]

@@ -1,0 +1,174 @@
+"""The facts that a region may speak of, and a region in words."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from math import isfinite
+from typing import Any
+
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.conditions import EITHER, Condition
+from opconform.conformance.core.facts import OF_VALUES, entries, fact, parameters_named
+from opconform.conformance.diagnose.region import Uniform
+from opconform.oracle import Op
+
+# What it costs to mention a fact, in nats. Of two that fit alike, a region takes the cheaper.
+_PLAIN, _USUAL, _RARE = 4.0, 5.0, 7.0
+_OF_EVERY_CASE = {
+    **dict.fromkeys(["dtype", "route", "empty", "strides", "out", *OF_VALUES], _PLAIN),
+    **dict.fromkeys(["rank", "aligned", "out_strides", "index_strides"], _USUAL),
+    **dict.fromkeys(["channels_innermost", "layout", "elements"], _RARE),
+}
+_FLAG_WORDS = {
+    "nan": ("NaN", "no NaN"),
+    "infinity": ("an infinity", "no infinity"),
+    "subnormal": ("subnormals", "no subnormal"),
+    "negative_zero": ("-0", "no -0"),
+    "negative": ("negative values", "no negative value"),
+    "lowest_window": ("a window of only the lowest value", "no window of only the lowest value"),
+    "empty": ("an empty tensor", "no empty tensor"),
+    "aligned": ("16-byte alignment", "no 16-byte alignment"),
+    "channels_innermost": ("the channels innermost", "the channels not innermost"),
+    "out": ("`out`", "no `out`"),
+    "scaled": ("scales given", "no scales given"),
+}
+_COMPARISONS = {"min": ">=", "max": "<="}
+
+
+def facts_for(cases: Sequence[Case]) -> dict[str, float]:
+    """The facts that might set some of these cases of one op apart, each with its cost."""
+    op, rank = cases[0].op, min(max(len(case.shape) for case in cases), 6)
+    if cases[0].violation:  # invalid cases are too few, and too odd, to tell more by
+        return {"constraint": 0.0, "dtype": _PLAIN, "route": _PLAIN}
+    found = _OF_EVERY_CASE | dict(_size_facts(op, rank))
+    per_axis = []
+    for parameter in op.forward_op.parameters:
+        name = parameter.name
+        if parameter.kind == "number":
+            found |= {"fill_class": _PLAIN, "fill": _USUAL, name: _RARE}
+        elif parameter.kind in ("flag", "integer", "choice"):
+            found[name] = _PLAIN
+        else:
+            length = min(max(len(entries(case.params[name] or [])) for case in cases), 12)
+            found |= {"scaled": _PLAIN} if parameter.kind == "scales" else {}
+            found |= dict(_list_facts(name, length)) | ({} if parameter.length else {f"len({name})": _PLAIN})
+            per_axis += [name] * (parameter.kind == "per_axis")
+    for one, other in combinations(per_axis, 2):
+        found[f"equal({one},{other})"] = _USUAL
+    return found
+
+
+def is_of_values(name: str) -> bool:
+    """A kernel chooses its path by shapes, dtypes and layouts, and not by these."""
+    return (
+        name in OF_VALUES
+        or name in ("fill", "fill_class")
+        or any(each.role == "fill" for each in parameters_named(name))
+    )
+
+
+def value_of(case: Case, name: str) -> Any:
+    """A fact as one hashable value. A list has one only if its entries are all the same."""
+    value = fact(case, name)
+    if name == "layout":
+        return tuple(value)
+    if isinstance(value, list):
+        distinct = set(entries(value))
+        return Uniform(distinct.pop()) if len(distinct) == 1 else None
+    if (fill := case.op.parameter("fill")) and name == fill.name:
+        return float(value) if not isinstance(value, complex) and isfinite(value) else None
+    return value if type(value) is not int or abs(value) < 2**63 else None
+
+
+def _size_facts(op: Op, rank: int) -> Iterator[tuple[str, float]]:
+    if op.rank:
+        yield from (("batch", _PLAIN), ("channels", _PLAIN))
+    from_the_end = range(-(op.rank or rank), 0)
+    axes = from_the_end if op.rank else [*range(rank), *from_the_end][:: 1 if op.channels_last else -1]
+    for k, axis in enumerate(axes):
+        yield f"shape[{axis}]", _PLAIN + k / 100
+        yield f"output_shape[{axis}]", _USUAL + k / 100
+        yield f"equal(shape[{axis}],output_shape[{axis}])", _RARE
+    spans = [f"{start}:" for start in range(-2, -rank, -1)] + [f":{stop}" for stop in range(-rank + 2, 0)]
+    spans += [f"{start}:{start + 2}" for start in range(-rank + 1, -2)]
+    for name in ("shape", "output_shape"):
+        yield from ((f"prod({name}[{span}])", _RARE - (name == "shape")) for span in spans)
+        yield from ((f"prod({name})", _RARE), (f"max({name})", _RARE))
+    yield "equal(spatial)", _USUAL
+
+
+def _list_facts(name: str, length: int) -> Iterator[tuple[str, float]]:
+    yield name, _PLAIN
+    yield from ((f"{name}[{k}]", _USUAL) for k in range(length))
+    if length > 1:
+        yield from ((f"{fold}({name})", _USUAL - 0.1) for fold in ("min", "max", "equal"))
+    if length > 2:
+        pairs = [(k, k + 1) for k in range(length - 1)] + [(k, k + 2) for k in range(min(length - 2, 4))]
+        yield from ((f"equal({name}[{a}],{name}[{b}])", _RARE - 1) for a, b in pairs)
+
+
+def phrases(op: Op, condition: Condition) -> list[str]:
+    return [
+        "either " + " or ".join(f"({', '.join(phrases(op, branch))})" for branch in test)
+        if name == EITHER
+        else _phrase(op, name, test)
+        for name, test in condition.items()
+    ]
+
+
+def _phrase(op: Op, name: str, test: Any) -> str:
+    if isinstance(test, bool):
+        if match := re.fullmatch(r"equal\((.+),(.+)\)", name):
+            return f"{_noun(op, match[1])} {'=' if test else '!='} {_noun(op, match[2])}"
+        if name.startswith("equal("):
+            return (
+                f"{'equal' if test else 'unequal'} {'spatial sizes' if 'spatial' in name else name[6:-1] + ' entries'}"
+            )
+        return _FLAG_WORDS.get(name, (name, f"no {name}"))[not test]
+    noun = _noun(op, name)
+    if not isinstance(test, dict):
+        return _equals(op, name, noun, entries(test))
+    return " and ".join(_operator_phrase(noun, operator, operand) for operator, operand in test.items())
+
+
+def _equals(op: Op, name: str, noun: str, values: Sequence[Any]) -> str:
+    said = " or ".join(map(str, values))
+    if name == "dtype":
+        return said
+    if name == "route":
+        return "the route " + " or ".join(repr(each) if each else "of the main function" for each in values)
+    if name == "constraint":
+        return f"{said} broken" if said else "a valid call"
+    parameter = next((each for each in op.parameters if each.name == name), None)
+    if parameter and parameter.kind == "per_axis":
+        return f"{name} {'x'.join([said] * (parameter.length or 1))}"
+    if parameter and parameter.kind in ("integers", "pairs", "scales"):
+        return f"every {name} entry {said}"
+    return f"{noun} {said}" if isinstance(values[0], str) else f"{noun} = {said}"
+
+
+def _operator_phrase(noun: str, operator: str, operand: Any) -> str:
+    match operator, operand:
+        case "multiple_of", step:
+            return f"even {noun}" if step == 2 else f"{noun} a multiple of {step}"
+        case "not", {"multiple_of": step}:
+            return f"odd {noun}" if step == 2 else f"{noun} no multiple of {step}"
+        case "any", kind:
+            return f"a {kind} {noun}"
+        case "not", {"any": kind}:
+            return f"no {kind} {noun}"
+        case "not", values:
+            return f"{noun} not {' or '.join(str(each) or 'the default' for each in values)}"
+    return f"{noun} {_COMPARISONS[operator]} {operand}"
+
+
+def _noun(op: Op, name: str) -> str:
+    if match := re.fullmatch(r"(.+)%(\d+)", name):
+        return f"{_noun(op, match[1])} % {match[2]}"
+    letters = list(op.axes.upper()) if op.rank else []
+    if letters and (match := re.fullmatch(r"(output_)?shape\[(-\d)]", name)):
+        return ("output " if match[1] else "") + letters[int(match[2])]
+    if letters and (match := re.fullmatch(r"prod\((output_)?shape\[(-\d)?:(-\d)?]\)", name)):
+        span = letters[int(match[2] or 0) : int(match[3] or len(letters))]
+        return ("output " if match[1] else "") + " * ".join(span)
+    return {"batch": "N", "channels": "C", "fill_class": "a fill that is", "fill": "a fill of type"}.get(name, name)

@@ -1,0 +1,76 @@
+"""Files of known divergences: the ones that ship here, and a team's own."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from opconform.conformance.core.conditions import holds, parse_condition
+from opconform.conformance.core.errors import UsageError, at
+from opconform.conformance.core.names import ops_matching
+from opconform.conformance.diagnose.fault_models import FAULT_MODELS
+from opconform.conformance.diagnose.known import NATURES, Divergence
+from opconform.conformance.diagnose.symptoms import is_symptom
+from opconform.conformance.formats.cases import case_from
+from opconform.conformance.formats.schema import LIST, TEXT, VERSION, Schema, as_list, one_or_more, table, validated
+from opconform.conformance.formats.text import parse_document, read_document
+from opconform.conformance.judge.verdict import KINDS
+
+_FILE = table(version=VERSION, divergence=LIST)
+_TEXTS = ("id", "reason", "gives", "message", "versions", "link")
+_LISTS: dict[str, Schema] = {
+    "backends": TEXT,
+    "ops": TEXT,
+    "kinds": {"enum": list(KINDS)},
+    "causes": {"enum": list(FAULT_MODELS)},
+    "symptoms": TEXT,
+}
+_ENTRY = table(
+    ("id", "backends", "ops", "kinds", "reason", "case"),
+    **dict.fromkeys(_TEXTS, TEXT),
+    **{key: one_or_more(item) for key, item in _LISTS.items()},
+    nature={"enum": list(NATURES)},
+    when={},
+    case={},
+)
+
+
+@cache
+def shipped() -> tuple[Divergence, ...]:
+    return tuple(entry for path in sorted(Path(__file__).parent.glob("*.toml")) for entry in read_divergences(path))
+
+
+def read_divergences(path: Path) -> list[Divergence]:
+    document = read_document(path)
+    entries: list[Divergence] = []
+    with at(path):
+        for number, each in enumerate(validated(document, _FILE).get("divergence", []), 1):
+            with at(f"divergence {number}"):
+                entry = divergence_from(each)
+                if any(entry.id == other.id for other in entries):
+                    raise UsageError(f"the id {entry.id!r} is taken")
+                entries.append(entry)
+    return entries
+
+
+def divergence_from(document: Any) -> Divergence:
+    source = validated(document, _ENTRY)
+    ops_matching(as_list(source["ops"]))
+    with at("when"):
+        when = parse_condition(source.get("when", {}))
+    with at("case"):
+        case = case_from(parse_document(source["case"]) if isinstance(source["case"], str) else source["case"])
+    given: dict[str, Any] = {key: as_list(source.get(key, [])) for key in _LISTS}
+    given |= {key: " ".join(source.get(key, "").split()) for key in _TEXTS}
+    entry = Divergence(case=case, when=when, nature=source.get("nature", NATURES[0]), **given)
+    for symptom in entry.symptoms:
+        if not is_symptom(symptom):
+            raise UsageError(f"unknown symptom {symptom!r:.60}")
+    try:
+        SpecifierSet(entry.versions)
+    except InvalidSpecifier:
+        raise UsageError(f'versions must be like ">=2.1,<2.14", got {entry.versions!r:.60}') from None
+    if not entry.concerns(case.op) or not holds(when, case):
+        raise UsageError("its pinned case lies outside its own ops or condition")
+    return entry

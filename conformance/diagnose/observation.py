@@ -1,0 +1,72 @@
+"""A backend's results for one case, held up against fault models."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from enum import IntEnum
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, comparable
+from opconform.conformance.core.case import Case
+from opconform.conformance.diagnose.fault_models import FaultModel
+from opconform.conformance.judge.expected import Exact, ExpectedResults, expected
+from opconform.oracle import Precision, Tensor
+from opconform.oracle.precision import DEFAULT_PRECISION
+
+
+class Fit(IntEnum):
+    NONE = 0
+    PART = 1  # it gives every wrong element, but would have made others wrong too
+    WHOLE = 2
+
+
+class Observation:
+    def __init__(
+        self, case: Case, results: Mapping[str, Tensor], precision: Precision = DEFAULT_PRECISION, *, loose: bool = True
+    ) -> None:
+        self.case, self.precision, self.loose = case, precision, loose
+        self.results = {name: comparable(case.op, name, got) for name, got in results.items()}
+        wrong = self._misses(expected(case))
+        self.wrong = np.ones(sum(got.count for got in results.values()), bool) if wrong is None else wrong
+
+    def fit(self, rule: FaultModel) -> Fit:
+        best = Fit.NONE
+        for misses in self.misses(rule):
+            if not misses.any():
+                return Fit.WHOLE
+            if not rule.entire and not (misses & self.wrong).any():
+                best = Fit.PART
+        return best
+
+    def explained_by(self, rules: Iterable[FaultModel]) -> bool:
+        """Whether each wrong element is what one of the rules gives."""
+        left = self.wrong
+        for rule in rules:
+            for misses in self.misses(rule):
+                left = left if rule.entire and misses.any() else left & misses
+                if not left.any():
+                    return True
+        return False
+
+    def misses(self, rule: FaultModel) -> Iterator[Array]:
+        """For each of the rule's predictions that has the right shape, the elements that it does not give.
+
+        A per-element rule's predictions count as one, which misses an element only if they all do.
+        """
+        tried = map(self._misses, rule.predictions(self.case, loose=self.loose))
+        each = (misses for misses in tried if misses is not None)
+        if not rule.per_element:
+            yield from each
+        elif variants := list(each):
+            yield np.logical_and.reduce(variants)
+
+    def _misses(self, predicted: ExpectedResults) -> Array | None:
+        if any(
+            (got.dtype, got.shape) != (predicted[name].dtype, predicted[name].shape)
+            for name, got in self.results.items()
+        ):
+            return None
+        misses = {name: predicted[name].check(got, self.precision)[0] for name, got in self.results.items()}
+        name = self.case.op.index_result or ""
+        if name in misses and isinstance(indices := predicted[name], Exact) and indices.free is not None:
+            misses[name] |= indices.free & misses[self.case.op.results[0]]  # open only where the rule gave the value
+        return np.concatenate(list(misses.values()))

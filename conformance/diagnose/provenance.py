@@ -1,0 +1,160 @@
+"""Where the wrong elements should have come from and where they did, as sentences and as grids."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+
+from opconform.conformance.core.arrays import raw, raw_element
+from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN, Placement
+from opconform.conformance.core.case import Case
+from opconform.conformance.formats.elements import shown
+from opconform.conformance.judge.expected import Expected, expected
+from opconform.conformance.judge.verdict import Trial
+from opconform.conformance.judge.weighted import Weighted
+from opconform.oracle import DType, Precision, Shape, Tensor
+from opconform.oracle.tensor import row_major_strides, unravel
+
+_MOST_ELEMENTS, _MOST_READS = 3, 6
+_ROWS, _COLUMNS = 6, 10
+
+
+def call_text(case: Case) -> str:
+    """The call on one line, without the parameters that are at their defaults."""
+    tensors = []
+    for name, tensor in case.inputs.items():
+        layout = case.layouts.get(name)
+        place = Placement.of(tensor.dtype, tensor.shape, layout)
+        strides = f" with strides {list(place.strides)}" + (f" and offset {place.offset}" if place.offset else "")
+        tensors.append(f"{tensor.dtype}{list(tensor.shape)}{strides if layout else ''}")
+    given = [
+        each.name
+        for each in case.op.parameters
+        if repr(case.params[each.name]) != repr(each.default_among(case.params))
+    ]
+    out = [f"out={'+'.join(case.layouts['out'].kinds)}"] if "out" in case.layouts else []
+    return f"{case.op.name}({', '.join([*tensors, *(f'{name}={case.params[name]}' for name in given), *out])})"
+
+
+def provenance(trial: Trial, precision: Precision) -> dict[str, Any]:
+    case, verdict = trial.case, trial.verdict
+    if verdict.wrong is None:
+        drawn = case.primary.count and not case.giant
+        return {"elements": [], "grids": [_grid(case.op.tensors[0], case.primary, 0, (), "")] if drawn else []}
+    name, sampled = verdict.result, trial.outcome.positions
+    got, answer = trial.got, expected(case, sampled)[name]
+    first = [int(k) for k in verdict.wrong[:_MOST_ELEMENTS]]
+    positions = [sampled[k] for k in first] if sampled else first
+    reads = [case.op.plan_of(name, case.plan).reads(position, case.operands) for position in positions]
+    elements = [
+        _element(case, name, answer, position, answer.bits(k), got.at(k), read)
+        | (_of_weighted(case, answer, k, got.value(k), precision) if isinstance(answer, Weighted) else {})
+        for k, position, read in zip(first, positions, reads, strict=True)
+    ]
+    if case.giant:
+        return {"elements": elements, "grids": []}
+    wrong = set(verdict.wrong[:100_000].tolist())
+    around = reads[0][0] if reads[0] else 0
+    grids = [_grid(case.op.tensors[0], case.primary, around, reads[0], "read")] if case.primary.count else []
+    grids += [_grid(f"expected {name}", answer, first[0], wrong, "wrong"), _grid("got", got, first[0], wrong, "wrong")]
+    return {"elements": elements, "grids": grids}
+
+
+def _element(
+    case: Case, name: str, answer: Expected, position: int, expected: int, got: int, reads: list[int]
+) -> dict[str, Any]:
+    listed = [
+        f"{_at(case.op.tensors[0], case.primary.shape, k)} = {shown(case.primary.at(k), case.dtype)}"
+        for k in reads[:_MOST_READS]
+    ]
+    more = f" and {len(reads) - _MOST_READS:,} more" if len(reads) > _MOST_READS else ""
+    verb = "sums" if case.op.sums else "reads"
+    return {
+        "at": _at(name, answer.shape, position),
+        "expected": _with_bits(expected, answer.dtype),
+        "got": _with_bits(got, answer.dtype),
+        "reads": f"the oracle {verb} {', '.join(listed)}{more}" if reads else "the oracle reads no input here",
+        "origin": _pointed_at(case, position, got) if name == case.op.index_result else _origin(case, got, reads),
+    }
+
+
+def _of_weighted(case: Case, answer: Weighted, k: int, got: float, precision: Precision) -> dict[str, Any]:
+    terms = [term for term in answer.terms_of(k, precision) if term.weight.mid]
+    listed = [
+        " * ".join(f"{float(each):.6g}" for each in (weight.mid, value, factor) if each is not None)
+        for weight, value, factor in terms[:_MOST_READS]
+    ]
+    more = f" + {len(terms) - _MOST_READS:,} more terms" if len(terms) > _MOST_READS else ""
+    (ranges,) = answer.allowed(k, precision)
+    said = [_real(low, case.dtype) + (f" to {_real(high, case.dtype)}" if low < high else "") for low, high in ranges]
+    off = answer.intervals_off(k, got, precision)
+    return {
+        "reads": f"the oracle adds {' + '.join(listed)}{more}" if terms else "the oracle reads no input here",
+        "origin": f"legal arithmetic gives {' or '.join(said)}" + (f"; this is {off:.3g} intervals off" if off else ""),
+        "intervals_off": off,
+    }
+
+
+def _real(value: float, dtype: DType) -> str:
+    return shown(dtype.encode(value), dtype)
+
+
+def _pointed_at(case: Case, position: int, bits: int) -> str:
+    plan = case.plan
+    if bits >= plan.plane:
+        return "the index that came back lies outside the plane"
+    source = position // (plan.outputs // (plan.inputs // plan.plane)) * plan.plane + bits
+    value = shown(case.primary.at(source), case.dtype)
+    return f"the index that came back points at {_at(case.op.tensors[0], case.shape, source)} = {value}"
+
+
+def _origin(case: Case, bits: int, reads: list[int]) -> str:
+    matches = np.flatnonzero(raw(case.primary) == raw_element(bits, case.dtype)) if not case.giant else np.zeros(0, int)
+    markers = {
+        UNWRITTEN: "the marker in memory that nothing wrote",
+        AROUND_INPUT: "the marker that surrounds the input",
+    }
+    for byte, marker in markers.items():
+        if bits.to_bytes(case.dtype.size, "little") == bytes([byte]) * case.dtype.size and not len(matches):
+            return f"what came back is {marker}"
+    if not len(matches):
+        return "what came back is no single term" if case.op.sums else "what came back is no element of the input"
+    nearest = int(matches[np.abs(matches - (reads[0] if reads else 0)).argmin()])
+    others = f", the nearest of {len(matches):,} equal elements" if len(matches) > 1 else ""
+    return f"what came back is {_at(case.op.tensors[0], case.primary.shape, nearest)}{others}"
+
+
+def _at(name: str, shape: Shape, position: int) -> str:
+    return f"{name}[{', '.join(map(str, unravel(position, shape)))}]"
+
+
+def _with_bits(bits: int, dtype: DType) -> str:
+    return shown(bits, dtype) + (f" (0x{bits:0{2 * dtype.size}x})" if dtype.inexact or bits >= 2**31 else "")
+
+
+def _grid(title: str, source: Tensor | Expected, around: int, marked: Collection[int], mark: str) -> dict[str, Any]:
+    """The part of a tensor around one element, along the last two axes that have any extent."""
+    shape, strides = source.shape, row_major_strides(source.shape)
+    centre = unravel(around, shape)
+    axes = [axis for axis, n in enumerate(shape) if n > 1][-2:]
+    spans = {}
+    for axis, most in zip(axes[::-1], (_COLUMNS, _ROWS), strict=False):
+        start = max(min(centre[axis] - most // 2, shape[axis] - most), 0)
+        spans[axis] = range(start, min(start + most, shape[axis]))
+
+    def offsets(axis: int | None) -> Iterator[int]:
+        return iter([0]) if axis is None else ((k - centre[axis]) * strides[axis] for k in spans[axis])
+
+    bits = source.at if isinstance(source, Tensor) else source.bits
+    down, across = [None, None, *axes][-2:]
+    rows = [[around + row + column for column in offsets(across)] for row in offsets(down)]
+    index = [
+        str(centre[k]) if k not in spans else ":" if len(spans[k]) == n else f"{spans[k].start}:{spans[k].stop}"
+        for k, n in enumerate(shape)
+    ]
+    return {
+        "title": f"{title}[{', '.join(index)}]",
+        "rows": [
+            [{"text": shown(bits(k), source.dtype), "mark": mark if k in marked else ""} for k in row] for row in rows
+        ],
+    }

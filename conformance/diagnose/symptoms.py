@@ -1,0 +1,128 @@
+"""What can be said of a wrong result without knowing its cause: which elements, and what they hold.
+
+A symptom is a short id, such as `last(-1)`. A finding has those that all of its failures share, and a known
+divergence with no cause excuses only failures that have them all.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from math import prod
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, comparable, numbers, raw
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.facts import axis_names
+from opconform.conformance.judge.expected import expected
+from opconform.conformance.judge.verdict import Outcome, Verdict
+from opconform.oracle import Shape
+from opconform.oracle.plan import Selection
+
+PASSES_ALONE = "passes_alone"  # only trying the case again can show this one
+_WORDS = {
+    PASSES_ALONE: "alone in a fresh process, the call is right",
+    "in": "",
+    "rank": "it has the wrong rank",
+    "longer": "it is too long",
+    "shorter": "it is too short",
+    "by_one": "by one",
+    "along": "only along {}",
+    "first": "only the first position along {} is wrong",
+    "last": "only the last position along {} is wrong",
+    "holds": "each wrong element is {}",
+    "previous": "each wrong element is read from one place earlier along {}",
+    "next": "each wrong element is read from one place later along {}",
+    "copies": "each wrong element is another element of the input",
+    "close": "each wrong element is within 1% of the right value",
+}
+_BY_AXIS = ("along", "first", "last", "previous", "next")
+_MOST_AXES = 5
+
+
+def is_symptom(text: str) -> bool:
+    return _parsed(text)[0] in _WORDS
+
+
+def symptoms_of(case: Case, outcome: Outcome, verdict: Verdict) -> set[str]:
+    if verdict.result not in outcome.results or verdict.kind == "dtype":
+        return set()
+    got = comparable(case.op, verdict.result, outcome.results[verdict.result])
+    found = {f"in({verdict.result})"}
+    if verdict.kind == "shape":
+        return found | set(_of_shape(got.shape, case.shape_of(verdict.result)))
+    if verdict.wrong is None or case.giant:
+        return found
+    found |= set(_of_places(verdict.wrong, got.shape))
+    if got.dtype.kind == "complex":
+        return found
+    with np.errstate(all="ignore"):
+        values = numbers(raw(got)[verdict.wrong], got.dtype).astype(np.float64)
+        right = numbers(expected(case)[verdict.result].typical()[verdict.wrong], got.dtype).astype(np.float64)
+        if _same(values, values[0]).all():
+            found.add(f"holds({values[0]:g})")
+        if got.dtype.inexact and (np.abs(values - right) <= np.abs(right) / 100).all():
+            found.add("close")
+        if verdict.result == case.op.results[0] and isinstance(case.plan, Selection) and case.primary.count:
+            found |= set(_of_origins(case, verdict.wrong, values))
+    return found
+
+
+def described(symptoms: Collection[str], case: Case) -> list[str]:
+    """The symptoms in words, without those that say nothing or that follow from another."""
+    names, said = axis_names(case.op, len(case.shape)), []
+    kinds = {kind for kind, _ in map(_parsed, symptoms)}
+    for kind, words in _WORDS.items():
+        if not words or (kind == "copies" and kinds & {"previous", "next"}):
+            continue
+        for argument in sorted(argument for each, argument in map(_parsed, symptoms) if each == kind):
+            if kind in ("first", "last") and {f"first({argument})", f"last({argument})"} <= set(symptoms):
+                continue  # the axis has one position
+            axis = kind in _BY_AXIS and (
+                names[int(argument)] if case.op.rank and -int(argument) <= len(names) else f"axis {argument}"
+            )
+            said.append(words.format(axis or argument))
+    return said
+
+
+def _parsed(symptom: str) -> tuple[str, str]:
+    match = re.fullmatch(r"(\w+)(?:\((.*)\))?", symptom)
+    return (match[1], match[2] or "") if match else ("", "")
+
+
+def _of_shape(got: Shape, right: Shape) -> Iterator[str]:
+    if len(got) != len(right):
+        yield "rank"
+        return
+    gaps = {axis - len(got): a - b for axis, (a, b) in enumerate(zip(got, right, strict=True)) if a != b}
+    if min(gaps.values()) > 0 or max(gaps.values()) < 0:
+        yield "longer" if min(gaps.values()) > 0 else "shorter"
+        if all(abs(gap) == 1 for gap in gaps.values()):
+            yield "by_one"
+    if len(gaps) == 1:
+        yield f"along({min(gaps)})"
+
+
+def _of_places(wrong: Array, shape: Shape) -> Iterator[str]:
+    """An axis that the tensor lacks has one position, which is both the first and the last."""
+    for axis in range(-_MOST_AXES, 0):
+        length = shape[axis] if -axis <= len(shape) else 1
+        positions = wrong // prod(shape[len(shape) + axis + 1 :] if length > 1 else ()) % length
+        if not positions.any():
+            yield f"first({axis})"
+        if (positions == length - 1).all():
+            yield f"last({axis})"
+
+
+def _of_origins(case: Case, wrong: Array, values: Array) -> Iterator[str]:
+    input, sources = numbers(raw(case.primary), case.dtype).astype(np.float64), case.sources[wrong]
+    if (np.isin(values, input) | (np.isnan(values) & np.isnan(input).any())).all():
+        yield "copies"
+        for axis in range(-min(len(case.primary.shape), _MOST_AXES), 0):
+            stride = prod(case.primary.shape[len(case.primary.shape) + axis + 1 :])
+            for name, step in (("previous", -stride), ("next", stride)):
+                if (sources >= 0).all() and _same(input.take(sources + step, mode="wrap"), values).all():
+                    yield f"{name}({axis})"
+
+
+def _same(a: Array, b: Array) -> Array:
+    return np.asarray((a == b) | (np.isnan(a) & np.isnan(b)))

@@ -1,0 +1,182 @@
+"""Tensors that were dumped elsewhere: .npy, .npz, safetensors, .pt, ONNX's .pb, or raw bytes. Nothing is unpickled."""
+
+import io
+import re
+import zipfile
+from collections.abc import Callable, Mapping
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, from_numpy, raw_type
+from opconform.conformance.core.errors import UsageError, at, first_line, unknown
+from opconform.conformance.core.interop import torch_tensor
+from opconform.conformance.core.names import dtype_named
+from opconform.conformance.formats import limits
+from opconform.conformance.formats.text import read_bytes
+from opconform.oracle import DType, Shape, Tensor
+
+T = TypeVar("T")
+_MOST_BYTES = 16 * limits.MOST_ELEMENTS
+_LONGEST_HEADER = 2**14
+_VOIDS = {2: dtype_named("bfloat16")}  # the only type of 2 bytes that NumPy saves as void
+
+
+class _NoSuchTensor(UsageError):
+    pass
+
+
+class Hints(NamedTuple):
+    """What a file may not say of itself."""
+
+    dtype: DType | None = None
+    shape: Shape | None = None  # raw bytes of another size come back flat
+    big_endian: bool = False
+    stated: bool = True  # the user gave the dtype; otherwise it is only the one that the op should give
+
+
+def read_dump(spec: str, role: str, hints: Hints) -> Tensor:
+    """`spec` is FILE or FILE:KEY. In a file of several tensors, the key defaults to `role`."""
+    name, _, key = (spec, "", "") if Path(spec).exists() or ":" not in spec else spec.rpartition(":")
+    path = Path(name)
+    if not path.is_file():
+        raise UsageError(f"{path}: no such file")
+    reader = _READERS.get(path.suffix.lower(), _raw)
+    with at(path):
+        try:
+            return _reinterpreted(reader(path, key or role, bool(key), hints), hints)
+        except UsageError:
+            raise
+        except ImportError as error:
+            raise UsageError(f"reading it needs {error.name}, which is not installed") from None
+        except Exception as error:  # each library has its own ways to say that a file is damaged
+            raise UsageError(f"cannot be read: {first_line(error)}") from None
+
+
+def _chosen(entries: Mapping[str, T], key: str, exactly: bool) -> T:
+    if key in entries or (len(entries) == 1 and not exactly):
+        return entries[key] if key in entries else next(iter(entries.values()))
+    raise _NoSuchTensor(f"{unknown('tensor', key, entries)}; name one as FILE:KEY")
+
+
+def read_beside(spec: str, role: str, hints: Hints) -> Tensor | None:
+    """The tensor of this name in the same file as `spec`, if that is a file of several and has one."""
+    path = Path(spec if Path(spec).exists() else spec.rpartition(":")[0])
+    if _READERS.get(path.suffix.lower()) not in (_npz, _safetensors, _pt):
+        return None
+    try:
+        return read_dump(f"{path}:{role}", role, hints)
+    except _NoSuchTensor:
+        return None
+
+
+def _reinterpreted(tensor: Tensor, hints: Hints) -> Tensor:
+    """Formats without bfloat16, float8 or quantized types hold them as integers. Other types are what they say."""
+    dtype = hints.dtype
+    if dtype is None or tensor.dtype.kind not in ("uint", "int") or tensor.dtype.size != dtype.size:
+        return tensor
+    lacking = dtype.name.startswith(("bfloat", "float8")) or (dtype.quantized and dtype.kind == tensor.dtype.kind)
+    stated_bits = hints.stated and dtype.inexact
+    return Tensor(dtype, tensor.shape, tensor.data) if lacking or stated_bits else tensor
+
+
+def _from_array(array: Array, hints: Hints) -> Tensor:
+    limits.check_shape(array.shape)
+    if not issubclass(array.dtype.type, np.void) or array.dtype.names:
+        return from_numpy(array)
+    dtype = _VOIDS.get(array.itemsize) if hints.dtype is None or hints.dtype.size != array.itemsize else hints.dtype
+    if dtype is None:
+        raise UsageError("NumPy saved it without its dtype; give --dtype")
+    return Tensor(dtype, array.shape, array.tobytes())
+
+
+def _from_stream(stream: Any, size: int, hints: Hints) -> Tensor:
+    """Checks the header before anything is allocated."""
+    start = stream.read(_LONGEST_HEADER)
+    # NumPy saves float8_e5m2 as a float of one byte, and then cannot read that itself.
+    is_e5m2 = re.search(rb"'descr': '[<>|]f1'", start.partition(b"\n")[0]) is not None
+    header = io.BytesIO(start.replace(b"f1'", b"u1'", 1) if is_e5m2 else start)
+    version = np.lib.format.read_magic(header)
+    read_header: Any = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    shape, fortran, dtype = read_header(header)
+    limits.check_shape(shape)
+    if dtype.hasobject:
+        raise UsageError("it holds Python objects")
+    if (length := prod(shape) * dtype.itemsize) > size - header.tell():
+        raise UsageError(f"it is cut short for its shape {list(shape)}")
+    stream.seek(header.tell())
+    tensor = _from_array(np.ndarray(shape, dtype, stream.read(length), order="F" if fortran else "C"), hints)
+    return Tensor(dtype_named("float8_e5m2"), tensor.shape, tensor.data) if is_e5m2 else tensor
+
+
+def _npy(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+    with path.open("rb") as stream:
+        return _from_stream(stream, path.stat().st_size, hints)
+
+
+def _npz(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+    with zipfile.ZipFile(path) as archive:
+        member = _chosen({each.filename.removesuffix(".npy"): each for each in archive.infolist()}, key, exactly)
+        with archive.open(member) as stream:
+            return _from_stream(stream, member.file_size, hints)
+
+
+def _safetensors(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+    import safetensors
+
+    entry = _chosen(dict(safetensors.deserialize(read_bytes(path, _MOST_BYTES))), key, exactly)
+    limits.check_shape(entry["shape"])
+    return Tensor(
+        dtype_named({"I8": "int8", "U8": "uint8"}.get(entry["dtype"], entry["dtype"])),
+        tuple(entry["shape"]),
+        bytes(entry["data"]),
+    )
+
+
+def _pt(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+    import torch
+
+    if torch.__version__ < "2.6":
+        raise UsageError("before 2.6, torch cannot load it without running code from it")
+    content = torch.load(path, map_location="cpu", weights_only=True)
+    if isinstance(content, list | tuple):
+        by_role = dict(zip(("output", "indices"), content, strict=False))
+        content = by_role | {str(number): each for number, each in enumerate(content)}
+    tensor = _chosen(content if isinstance(content, Mapping) else {"output": content}, key, exactly)
+    if not isinstance(tensor, torch.Tensor):
+        raise UsageError(f"it holds a {type(tensor).__name__}, not a tensor")
+    limits.check_shape(tensor.shape)
+    return torch_tensor(tensor)
+
+
+def _pb(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+    import onnx
+
+    proto = onnx.load_tensor_from_string(read_bytes(path, _MOST_BYTES))
+    if proto.external_data:
+        raise UsageError("its data is in another file")
+    return _from_array(onnx.numpy_helper.to_array(proto), hints)
+
+
+def _raw(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+    if hints.dtype is None or hints.shape is None:
+        raise UsageError("raw bytes need --dtype and --shape")
+    data, dtype = read_bytes(path, _MOST_BYTES), hints.dtype
+    count, spare = divmod(len(data), dtype.size)
+    if spare:
+        raise UsageError(f"its {len(data):,} bytes are not a whole number of {dtype} elements")
+    if hints.big_endian:
+        data = np.frombuffer(data, raw_type(dtype.part)).byteswap().tobytes()
+    return Tensor(dtype, hints.shape if count == prod(hints.shape) else (count,), data)
+
+
+_READERS: dict[str, Callable[[Path, str, bool, Hints], Tensor]] = {
+    ".npy": _npy,
+    ".npz": _npz,
+    ".safetensors": _safetensors,
+    ".pt": _pt,
+    ".pth": _pt,
+    ".pb": _pb,
+}

@@ -1,0 +1,148 @@
+"""Value patterns: each turns noise into raw elements."""
+
+import math
+from collections.abc import Callable
+from enum import StrEnum
+from functools import cache
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, raw_type
+from opconform.conformance.generate.noise import Noise, palette
+from opconform.oracle import DType, Op
+
+
+class Pattern(StrEnum):
+    """Each with the words that a report has for it."""
+
+    ORDINARY = "ordinary values"
+    TIES = "ties"
+    NEGATIVE = "negative values"
+    LOWEST = "lowest values"
+    LAST_BIT = "last-bit neighbours"
+    EXTREMES = "extremes"
+    RANDOM_BITS = "random bits"
+    SPECIALS = "NaN and infinities"
+    ZEROS = "both zeros"
+    SUBNORMALS = "subnormals"
+    NAN_FIRST = "NaN first"
+    NAN_LAST = "NaN last"
+    NAN_TWICE = "NaN twice"
+    INTEGERS = "exact integers"
+    SAME_SIGN = "same-sign terms"
+    IMPULSES = "impulses"
+    RAMPS = "ramps"
+    MID_RANGE = "mid-range values"
+    PATCHWORK = "patches of every pattern"
+
+
+def _ordinary(noise: Noise) -> Array:
+    """Floats of either sign between 1/4 and 4, with every fraction bit in use; integers of up to 8 bits."""
+    dtype = noise.dtype
+    if dtype.kind == "bool":
+        return noise.among((0, 1))
+    if dtype.kind != "float":
+        return noise.among(range(-125, 126) if dtype.kind == "int" else range(251))
+    kept, quarter = _ordinary_bits(dtype)
+    result: Array = (noise.bits() & kept) + quarter
+    return result
+
+
+@cache
+def _ordinary_bits(dtype: DType) -> tuple[Array, Array]:
+    kept = dtype.sign_bit | ((1 << (dtype.precision + 1)) - 1)
+    return np.array(kept, raw_type(dtype)), np.array(dtype.encode(0.25), raw_type(dtype))
+
+
+def _negative(noise: Noise) -> Array:
+    if noise.dtype.kind == "float":
+        return _ordinary(noise) | noise.dtype.sign_bit
+    return noise.among(range(-100, 0))
+
+
+def _lowest(noise: Noise) -> Array:
+    floor = -math.inf if noise.dtype.has_infinity else noise.dtype.lowest
+    floors = noise.draw.choice((7, 22, 0))
+    return noise.among((noise.dtype.lowest, 1, *[floor] * floors) if floors else (floor,))
+
+
+def _specials(noise: Noise) -> Array:
+    infinities = [math.inf, -math.inf] if noise.dtype.has_infinity else []
+    return noise.mixed(noise.among((math.nan, 0.0, -0.0, *infinities)), _ordinary(noise), noise.draw.choice((1, 3, 9)))
+
+
+def _subnormal(noise: Noise) -> Array:
+    dtype = noise.dtype
+    return noise.bits() & (dtype.sign_bit | ((1 << (dtype.precision - noise.draw.choice((0, 1, 1)))) - 1))
+
+
+def _last_bit(noise: Noise) -> Array:
+    dtype = noise.dtype
+    centres = [1.5, -3, 100] if dtype.kind == "float" else [dtype.largest - 3, dtype.lowest, dtype.largest // 2 - 1]
+    result: Array = noise.among((noise.draw.choice(centres),)) + noise.octets() % 3
+    return result
+
+
+def _extremes(noise: Noise) -> Array:
+    dtype = noise.dtype
+    return noise.mixed(noise.among((dtype.largest, dtype.lowest, dtype.largest // 2 + 1)), _ordinary(noise), 2)
+
+
+def _ramps(noise: Noise) -> Array:
+    """Along a ramp, an interpolated value shows the coordinate that it was taken at."""
+    period = noise.draw.choice((7, 31, 127))
+    return np.resize(palette(noise.dtype, range(period))[:period], noise.count)
+
+
+Maker = Callable[[Noise], Array]
+_FOR_ALL: dict[Pattern, Maker] = {
+    Pattern.ORDINARY: _ordinary,
+    Pattern.TIES: lambda noise: noise.among(noise.draw.choice(((1, 2), (0, 1, 2), (3,)))),
+}
+_FOR_NUMBERS: dict[Pattern, Maker] = {
+    Pattern.NEGATIVE: _negative,
+    Pattern.LOWEST: _lowest,
+    Pattern.LAST_BIT: _last_bit,
+    Pattern.EXTREMES: _extremes,
+    Pattern.RANDOM_BITS: lambda noise: noise.bits() ^ noise.bits(),  # any pattern, and not only the pool's
+}
+_FOR_FLOATS: dict[Pattern, Maker] = {
+    Pattern.SPECIALS: _specials,
+    Pattern.ZEROS: lambda noise: noise.among((0.0, -0.0, 0.0, -0.0, -1)),
+    Pattern.SUBNORMALS: _subnormal,
+}
+NAN_TAPS = {Pattern.NAN_FIRST: [0], Pattern.NAN_LAST: [-1], Pattern.NAN_TWICE: [0, -1]}
+_FOR_SUMS: dict[Pattern, Maker] = {
+    Pattern.INTEGERS: lambda noise: noise.among((1, 2, 3, 4, 5, 6, 7, -1, -2, -3, -5, 0)),
+    Pattern.SAME_SIGN: lambda noise: noise.among((1,)) if noise.draw.chance(0.5) else _negative(noise),
+}
+_FOR_WEIGHTS: dict[Pattern, Maker] = {
+    Pattern.IMPULSES: lambda noise: noise.mixed(_ordinary(noise), noise.among((0,)), noise.draw.choice((4, 9, 30))),
+    Pattern.RAMPS: _ramps,
+    Pattern.MID_RANGE: lambda noise: noise.among(range(48, 128)),
+}
+MAKERS = _FOR_ALL | _FOR_NUMBERS | _FOR_FLOATS | _FOR_SUMS | _FOR_WEIGHTS | dict.fromkeys(NAN_TAPS, _ordinary)
+
+
+def plainest(op: Op) -> Pattern:
+    """The pattern in which a wrong element is surest to show."""
+    return Pattern.INTEGERS if op.sums else Pattern.ORDINARY
+
+
+@cache
+def patterns_for(op: Op, dtype: DType) -> tuple[Pattern, ...]:
+    """The patterns to draw from. Plain ones come often, since they show best where an element came from."""
+    if op.weighs:
+        sharp = [Pattern.IMPULSES] * 3 + [Pattern.ORDINARY] * 4 + [Pattern.RAMPS]
+        if not dtype.inexact:
+            return (*sharp, *[Pattern.MID_RANGE] * 4, Pattern.TIES)
+        return (*sharp, *_FOR_SUMS, *_FOR_SUMS, Pattern.SPECIALS, Pattern.SUBNORMALS, Pattern.EXTREMES)
+    if op.sums:
+        plain = [Pattern.INTEGERS] * 5 + [Pattern.ORDINARY] * 4 + [Pattern.SAME_SIGN] * 2
+        return (*plain, *_FOR_FLOATS, Pattern.EXTREMES)
+    names = [Pattern.ORDINARY] * (2 if op.selects else 6) + [Pattern.TIES] * (2 if op.selects else 1)
+    if dtype.kind != "bool":
+        names += _FOR_NUMBERS
+    if dtype.inexact:
+        names += [*_FOR_FLOATS, *(NAN_TAPS if op.selects else ())]
+    return (*names, Pattern.PATCHWORK)

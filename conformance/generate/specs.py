@@ -1,0 +1,132 @@
+"""Draws one valid case. Values come last, so that a case outside a backend's domain costs little."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import cycle
+from math import prod
+from typing import NamedTuple
+
+from opconform.conformance.core.case import Case, case_without_values
+from opconform.conformance.core.layout import Layout
+from opconform.conformance.generate.draw import Draw, Seeded
+from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.patterns import Pattern, patterns_for
+from opconform.conformance.generate.sizes import GRID_LIMIT, REGULAR, SizeClass, shape_for
+from opconform.conformance.generate.values import filled
+from opconform.oracle import DType, Op, Quantization
+
+_LAYOUTS = (
+    ("contiguous",) * 9
+    + ("channels_last",) * 5
+    + ("permuted", "sliced", "sliced", "broadcast", "misaligned", "misaligned")
+)
+
+
+class CaseSpec(NamedTuple):
+    case: Case  # without values, unless it has no pattern
+    pattern: Pattern | None = None
+    seed: int = 0
+    style: str = ""
+
+    def materialize(self) -> Case:
+        if not self.pattern:
+            return self.case
+        case = filled(self.case, self.pattern, self.seed)
+        if not case.prior_calls:
+            return case
+        return case.with_layouts(
+            case.layouts, tuple(filled(other, Pattern.ORDINARY, self.seed + 7) for other in case.prior_calls)
+        )
+
+
+def draw_spec(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> CaseSpec:
+    case = geometry(draw, op, dtype, focus)
+    layouts = {}
+    kind = draw.choice(_LAYOUTS)
+    for name in op.tensors:
+        # The other operands mostly lie as the first does. Indices are never broadcast, which would change them.
+        own = kind if name == op.tensors[0] or draw.chance(0.6) else draw.choice(_LAYOUTS)
+        if own != "contiguous" and (op.roles[name], own) != ("index", "broadcast"):
+            layouts[name] = _layout(draw, own, len(case.inputs[name].shape))
+    if draw.chance(0.2) and not dtype.quantized:
+        own = draw.choice(_LAYOUTS)
+        layouts["out"] = _layout(draw, "sliced" if own == "broadcast" else own, len(case.result_shape))
+    extra = draw.integer(0, 19) if case.size < 3000 else 9
+    before = (case,) if extra == 0 else _neighbour(draw, case) if extra == 1 else ()
+    placed = case.with_layouts(layouts, before, repeat=extra in (2, 3))
+    pattern = draw.choice(patterns_for(op, dtype))
+    if (op.sums or op.weighs) and dtype.inexact and focus.style == "wide" and draw.chance(0.5):
+        pattern = Pattern.SAME_SIGN
+    elif op.sums and pattern == Pattern.EXTREMES and case.size > 1000:
+        pattern = Pattern.INTEGERS  # sums that overflow are judged one by one
+    elif not (op.sums or op.weighs) and case.primary.count >= 100 and draw.chance(0.4):
+        pattern = Pattern.PATCHWORK  # few cases reach any one size class, so each should hold every kind of value
+    return CaseSpec(placed, pattern, draw.integer(0, 2**31), focus.style)
+
+
+def geometry(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> Case:
+    """A shape and parameters: the first drawn that is cheap to judge, or else the cheapest of several."""
+    family, candidates = family_of(op), []
+    for _ in range(6):
+        ranks = family.ranks(op)
+        any_rank = focus.sizes == "small" or (focus.sizes == "axis" and focus.any_rank and focus.length <= GRID_LIMIT)
+        rank = draw.choice(ranks) if any_rank else ranks[0]
+        shape = shape_for(draw, op, rank, focus)
+        params = family.params(draw, op, dtype, shape, focus.style)
+        case = quantized(draw, case_without_values(op, dtype, tuple(shape), params))
+        if prod(case.output_shape) <= max(2 * prod(shape), 600) or (focus.style != "small" and case.size < 150_000):
+            return case
+        candidates.append(case)
+    return min(candidates, key=lambda case: case.size)
+
+
+def quantized(draw: Draw, case: Case) -> Case:
+    """With a scale and a zero point, if its dtype needs them."""
+    if not case.dtype.quantized:
+        return case
+    quantization = Quantization(draw.choice((0.25, 0.125, 1.0, 0.0625)), draw.choice((0, 3, 100)))
+    return Case(case.op, case.params, {case.op.tensors[0]: replace(case.primary, quantization=quantization)})
+
+
+@cache
+def example(op: Op, dtype: DType) -> Case:
+    """A plain case that any implementation of the op should run."""
+    case = geometry(Seeded(f"example/{op}"), op, dtype, SizeClass("small", "usual"))
+    return filled(case, Pattern.ORDINARY, 1)
+
+
+def examples(op: Op, dtype: DType) -> Iterator[Case]:
+    """`example`, and then small cases of every kind, for a backend whose domain leaves it out."""
+    yield example(op, dtype)
+    draw = Seeded(f"examples/{op}")
+    for focus in cycle(focus for focus in REGULAR if focus.length < 300 and focus.sizes != "empty"):
+        case = draw_spec(draw, op, dtype, focus).case
+        layouts = {name: layout for name, layout in case.layouts.items() if name != "out"}
+        yield filled(case.with_layouts(layouts, (), repeat=False), Pattern.ORDINARY, 1)
+
+
+def _neighbour(draw: Draw, case: Case) -> tuple[Case, ...]:
+    """A call on the same shape with other parameters: it fools a cache that is keyed by too little."""
+    shape = list(case.shape)
+    params = family_of(case.op).params(draw, case.op, case.dtype, shape, "small")
+    other = case_without_values(case.op, case.dtype, tuple(shape), params)
+    return (other,) if other.size < 6000 and not case.dtype.quantized else ()
+
+
+def _layout(draw: Draw, kind: str, rank: int) -> Layout:
+    if kind in ("contiguous", "channels_last") or not rank:
+        return Layout.of_kind(kind, rank)
+    dense = Layout.of_kind("channels_last" if draw.chance(0.15) else "contiguous", rank)
+    if kind == "misaligned":
+        return Layout(dense.order, dense.step, dense.gap, draw.choice((1, 1, 2, 3, 5)))
+    if kind == "permuted":
+        return Layout(tuple(draw.shuffled(range(rank))), dense.step, dense.gap)
+    axis, step, gap = draw.integer(0, rank - 1), list(dense.step), list(dense.gap)
+    if kind == "broadcast":
+        step = [0 if other == axis or draw.chance(0.25) else 1 for other in range(rank)]
+    elif draw.chance(0.5):
+        step[draw.choice((axis, rank - 1))] = 2
+    else:
+        gap[draw.choice((axis, rank - 1))] = draw.integer(1, 4)
+    return Layout(dense.order, tuple(step), tuple(gap), draw.choice((0, 0, 1, 4)) if kind == "sliced" else 0)

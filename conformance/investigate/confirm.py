@@ -1,0 +1,192 @@
+"""Names the cause of a wrong result: the rule that reproduces it, and goes on doing so on fresh cases."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, cycle, islice, product
+
+import numpy as np
+
+from opconform.conformance.backends.under_test import BackendUnderTest
+from opconform.conformance.core.case import Case
+from opconform.conformance.diagnose.cause import MARKED, Cause, cause_from, unknown_cause
+from opconform.conformance.diagnose.fault_models import CAUSES, FAULT_MODELS, FaultModel
+from opconform.conformance.diagnose.observation import Fit, Observation
+from opconform.conformance.generate.draw import Seeded
+from opconform.conformance.generate.patterns import patterns_for
+from opconform.conformance.generate.sizes import SizeClass
+from opconform.conformance.generate.specs import geometry
+from opconform.conformance.generate.values import counting, filled
+from opconform.conformance.generate.variations import in_layout, integers, reshaped, revalued, with_integer, with_size
+from opconform.conformance.investigate.mutations import resized
+from opconform.conformance.judge.expected import as_tensor, expected
+from opconform.conformance.judge.verdict import WRONG_RESULT, Trial
+
+_LEAST_SUPPORT = 3
+_MOST_MISFITS = 16  # that are each held against every other rule
+_LARGEST_VARIED = 5000  # elements; a larger case is confirmed on other values alone
+Attempt = Callable[[Case], Trial | None]  # gives None for a case that does not count
+
+
+def giant_cause(trial: Trial, attempt: Attempt) -> Cause:
+    """A fresh giant has to go wrong in the same way."""
+    case = trial.case
+    if _right_until_offsets_overflow(trial):
+        shapes = (with_size(case.shape, 0, case.shape[0] + more) for more in range(1, 65))
+        larger = next(filter(None, (resized(case, shape, case.forward_params) for shape in shapes)), None)
+        if larger and (again := attempt(larger)) and _right_until_offsets_overflow(again):
+            return Cause("offsets-32-bit", "offsets are held in 32 bits: every element before they overflow is right")
+    return unknown_cause(trial.verdict)
+
+
+def _right_until_offsets_overflow(trial: Trial) -> bool:
+    case, positions, wrong = trial.case, trial.outcome.positions, trial.verdict.wrong
+    if positions is None or wrong is None:
+        return False
+    touched = partial(case.plan.reads, operands=case.operands)
+    widest = max(tensor.dtype.size for tensor in (*case.inputs.values(), *trial.outcome.results.values()))
+    ratio = case.primary.count / max(positions[-1], 1)
+    furthest = min(max(positions[k], int(positions[k] * ratio) + 2**16, *touched(positions[k])) for k in wrong)
+    return bool(furthest * widest >= 2**31)
+
+
+def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, backend: BackendUnderTest) -> Cause:
+    """`others` are failures that may share the cause."""
+    observed = partial(observation_of, backend=backend)
+    first = observed(smallest)
+    candidates = [rule for rule in CAUSES if rule.id not in MARKED and first.fit(rule)]
+    near, far = (
+        [*filter(None, map(attempt, islice(cases(smallest.case), 200 // backend.relative_cost)))]
+        for cases in (_nearby_cases, _unrelated_cases)
+    )
+    # Unless several unrelated calls fail, those that pass may take another path, and say nothing against a rule.
+    general = sum(trial.verdict.fails for trial in far) >= _LEAST_SUPPORT
+    alike = [trial for trial in others if trial.case.dtype is smallest.case.dtype]  # or it may be another kernel's
+    trials = [*alike, *near, *(trial for trial in far if general or trial.verdict.fails)]
+    failing = [observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant]
+    unnamed = marked_cause(failing) or unknown_cause(smallest.verdict)
+    if not candidates:
+        return unnamed
+    fits = {rule.id: [each.fit(rule) for each in failing] for rule in candidates}
+
+    def support(rule: FaultModel) -> tuple[int, int]:
+        return len(failing) - fits[rule.id].count(Fit.NONE), fits[rule.id].count(Fit.WHOLE)
+
+    strongest = max(map(support, candidates), key=sum)
+    best = [rule for rule in candidates if support(rule) == strongest]
+    misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
+    if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], misfits, len(failing) // 12):
+        return unnamed
+    marker = FAULT_MODELS.get(unnamed.id)
+    imitated = [each for each in misfits if marker and _marked_in_place_of(best[0], marker, each)]
+    if len(imitated) >= _LEAST_SUPPORT:
+        return unnamed
+    if len(best) > 1:  # a rule that allows a range of results gives way to one that states the bits
+        exact = [Observation(each.case, each.results, each.precision, loose=False) for each in failing]
+        best = [rule for rule in best if not rule.loose or all(each.fit(rule) for each in exact)] or best
+    if len(best) > 1:
+        for some in (trials, far):  # a rule that predicts every pass is better than one that needs a path of its own
+            passing = [observed(trial) for trial in some if trial.verdict.status == "conforms"]
+            best = [rule for rule in best if not any(_overreaches(rule, each) for each in passing)] or best
+    for case in islice(_resized_cases(smallest.case), 400 // backend.relative_cost):
+        if len(best) == 1:
+            break
+        if case and (trial := attempt(case)) and trial.verdict.kind in WRONG_RESULT:
+            best = giving_whole(best, observed(trial))
+    return cause_from(best, smallest.case, strongest[0], whole=2 * strongest[1] > strongest[0])
+
+
+def giving_whole(rules: Sequence[FaultModel], failure: Observation) -> list[FaultModel]:
+    """Of rules that fit alike so far, those that give another failure whole; or all, if none does."""
+    return [rule for rule in rules if failure.fit(rule) is Fit.WHOLE] or list(rules)
+
+
+def marked_cause(failing: Sequence[Observation]) -> Cause | None:
+    """Our marker in a result is proof by itself. Other failures show memory that the backend had used, which no
+    rule can predict, so the cause has none."""
+    for rule in (FAULT_MODELS[name] for name in MARKED):
+        if sum(bool(each.fit(rule)) for each in failing) >= _LEAST_SUPPORT:
+            return Cause(rule.id, rule.description)
+    return None
+
+
+def _marked_in_place_of(rule: FaultModel, marker: FaultModel, failure: Observation) -> bool:
+    """Whether the marker is in just the elements that `rule` changes. Then stale memory has only imitated the rule."""
+    if not failure.fit(marker):
+        return False
+    right = Observation(failure.case, {name: as_tensor(expected(failure.case)[name]) for name in failure.results})
+    return any(np.array_equal(changed, failure.wrong) for changed in right.misses(rule))
+
+
+def _too_many_unexplained(rule: FaultModel, misfits: Sequence[Observation], allowed: int) -> bool:
+    """A failure that the rule does not give counts against it, unless a second fault accounts for the rest."""
+    others = [other for other in CAUSES if misfits and other.applies(misfits[0].case.op)]
+    step = len(misfits) // _MOST_MISFITS + 1
+    misfits, allowed = misfits[::step], allowed // step
+    for each in misfits:
+        second = next((other for other in others if each.explained_by([rule, other])), None)
+        if second:
+            others.sort(key=lambda other: other is not second)
+        elif (allowed := allowed - 1) < 0:
+            return True
+    return False
+
+
+def observation_of(trial: Trial, backend: BackendUnderTest) -> Observation:
+    return Observation(trial.case, trial.outcome.results, backend.standard.precision_for(trial.case))
+
+
+def _overreaches(rule: FaultModel, passing: Observation) -> bool:
+    misses = [each.any() for each in passing.misses(rule)]
+    return bool(misses) and all(misses)
+
+
+def _nearby_cases(case: Case) -> Iterator[Case]:
+    """The same call on other values, then grown, then with each parameter raised."""
+    patterns = list(dict.fromkeys(patterns_for(case.op, case.dtype)))
+    if case.size > _LARGEST_VARIED:
+        yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns[:2] * 2))
+        return
+    yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns * 2))
+    draw = Seeded(f"fresh/{case.op}")
+    for axis, n in enumerate(case.shape):
+        for size in (n + 1, 2 * n, 2 * n + 3):
+            if grown := reshaped(case, with_size(case.shape, axis, size), case.forward_params):
+                yield grown
+                yield filled(grown, draw.choice(patterns), axis)
+    for path, number in integers(case.op, case.forward_params):
+        if other := reshaped(case, case.shape, with_integer(case.forward_params, path, number + 1)):
+            yield other
+
+
+def _resized_cases(case: Case) -> Iterator[Case | None]:
+    """With one size and one parameter raised: alike, which keeps a tie between two positions, and then at random."""
+    pairs = list(product(enumerate(case.shape), integers(case.op, case.forward_params)))
+    if not pairs or case.size > _LARGEST_VARIED:
+        return
+    draw = Seeded(f"resized/{case.op}")
+    alike = (
+        (axis, n * factor, path, number * factor)
+        for factor in range(2, 8)
+        for (axis, n), (path, number) in pairs
+        if min(n, number) > 1
+    )
+    at_random = (
+        (axis, n + draw.integer(1, 24), path, number + draw.integer(0, 40))
+        for (axis, n), (path, number) in cycle(pairs)
+    )
+    for axis, size, path, number in chain(alike, at_random):
+        other = reshaped(case, with_size(case.shape, axis, size), with_integer(case.forward_params, path, number))
+        yield other and revalued(other, counting(case.dtype, other.primary.count))
+
+
+def _unrelated_cases(case: Case) -> Iterator[Case]:
+    """Small calls in the same dtype and layout."""
+    if case.size > _LARGEST_VARIED:
+        return
+    draw = Seeded(f"unrelated/{case.op}")
+    kinds = case.layouts[case.op.tensors[0]].kinds if case.op.tensors[0] in case.layouts else ("contiguous",)
+    for seed in range(60):
+        other = geometry(draw, case.op, case.dtype, SizeClass("small", draw.choice(("small", "trap", "trap", "usual"))))
+        if other.size < 3000:
+            other = filled(other, draw.choice(patterns_for(case.op, case.dtype)), seed)
+            yield in_layout(other.routed(case.route), kinds[0])

@@ -1,0 +1,90 @@
+"""A finding as it stands in the results."""
+
+from typing import Any
+
+from opconform.conformance.diagnose.cause import INTERMITTENT, STATEFUL, UNKNOWN, WRONG_SHAPE, Cause, unknown_cause
+from opconform.conformance.diagnose.features import phrases
+from opconform.conformance.diagnose.hint import hint
+from opconform.conformance.diagnose.known import result_digest
+from opconform.conformance.diagnose.symptoms import PASSES_ALONE, described
+from opconform.conformance.investigate.exploration import Explored
+from opconform.conformance.investigate.investigation import Finding, written_up
+from opconform.conformance.investigate.runner import CaseRunner
+from opconform.conformance.judge.verdict import WRONG_RESULT
+
+_PRECISE = 0.75  # the share of a region that has to fail for it to be stated without reference to the cause
+_EXACT = 0.97
+_LEAST_FOR_SYMPTOMS = 12  # failures
+
+
+def finding_document(runner: CaseRunner, finding: Finding) -> dict[str, Any]:
+    trial, (region, by_cause) = finding.smallest, stated_region(finding)
+    confirmed = region is not None and region.confirmed
+    where = phrases(trial.case.op, region.condition) if region and confirmed else []
+    symptoms = _symptoms(finding)
+    return written_up(runner, trial, _cause(finding, symptoms)) | {
+        "key": repr(finding.key),
+        "origin": list(finding.origin),
+        "count": max(finding.count, 1),
+        "where": where + ["values or sizes that this cause affects"] * by_cause,
+        "when": dict(region.condition) if region and confirmed else {},
+        "region": {
+            "confirmed": confirmed,
+            "inside": list(region.inside) if region else [0, 0],
+            "outside": list(region.outside) if region else [0, 0],
+        },
+        "dtypes": sorted({case.dtype.name for case in finding.members} | {trial.case.dtype.name}),
+        "hint": hint(trial, region.condition if region and confirmed else {}),
+        "narrowest": _narrowest(runner, finding, symptoms),
+    }
+
+
+def stated_region(finding: Finding) -> tuple[Explored | None, bool]:
+    """The region to state, and whether it holds only the cases that the finding's cause would change."""
+    region, path = finding.region, finding.path
+    precise = region is not None and region.confirmed and region.rate >= _PRECISE
+    return (path, True) if path and path.confirmed and not precise else (region, False)
+
+
+def _symptoms(finding: Finding) -> list[str]:
+    """A few failures share symptoms by chance."""
+    if finding.cause.id in (INTERMITTENT, STATEFUL) or (finding.region is None and finding.smallest.case.prior_calls):
+        return [PASSES_ALONE]
+    symptoms = sorted(finding.symptoms or ()) if not finding.cause.rules else []
+    enough = finding.region is not None and finding.region.inside[0] >= _LEAST_FOR_SYMPTOMS
+    return symptoms if enough else [each for each in symptoms if each.startswith("in(")]
+
+
+def _cause(finding: Finding, symptoms: list[str]) -> Cause:
+    verdict, seen = finding.smallest.verdict, described(symptoms, finding.smallest.case)
+    if finding.cause.id != UNKNOWN:
+        return finding.cause
+    if finding.kinds == {"shape"}:
+        return Cause(WRONG_SHAPE, f"{verdict.result} has the wrong shape" + (f": {', '.join(seen)}" if seen else ""))
+    return unknown_cause(verdict, seen)
+
+
+def _narrowest(runner: CaseRunner, finding: Finding, symptoms: list[str]) -> dict[str, Any]:
+    """What a known divergence would have to say to excuse this fault and no other."""
+    trial, region, rules = finding.smallest, finding.path or finding.region, finding.cause.rules
+    wrong_result = trial.verdict.kind in WRONG_RESULT
+    entry: dict[str, Any] = {
+        "kinds": sorted(finding.kinds | set(WRONG_RESULT if rules else ())),
+        "causes": [rule.id for rule in rules],
+        "symptoms": symptoms,
+        "when": dict(region.condition) if region else {},
+    }
+    if rules and region and not (region.confirmed and region.rate >= _EXACT and not region.outside[0]):
+        # The rule is narrow already, and a path that is only near the kernel's own would fail on another seed.
+        entry["when"] = {name: test for name, test in region.condition.items() if name in ("dtype", "route")}
+    if not wrong_result and len(heads := {_head(each, trial.verdict.kind) for each in finding.messages}) == 1:
+        entry["message"] = heads.pop()
+    if wrong_result and finding.cause.id == UNKNOWN and region and not trial.case.giant:
+        digest = result_digest(trial.outcome)
+        entry["gives"] = digest if result_digest(runner.trial(trial.case, fresh=True).outcome) == digest else ""
+    return {key: value for key, value in entry.items() if value}
+
+
+def _head(message: str, kind: str) -> str:
+    """The last words of a process that died depend on what it had printed."""
+    return message if kind == "refused" else message.partition(":")[0] if kind in ("crash", "hang") else ""

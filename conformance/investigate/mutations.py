@@ -1,0 +1,138 @@
+"""Fresh cases to test a region on: drawn as a run draws them, or changed a little from one that failed."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+
+from opconform.conformance.backends.capabilities import Support
+from opconform.conformance.core.case import Case, case_without_values
+from opconform.conformance.core.facts import fact
+from opconform.conformance.core.layout import KINDS, Layout
+from opconform.conformance.generate.draw import Draw
+from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.giants import with_repeating_values
+from opconform.conformance.generate.invalid import invalid_case
+from opconform.conformance.generate.patterns import Pattern, patterns_for, plainest
+from opconform.conformance.generate.sizes import REGULAR
+from opconform.conformance.generate.specs import CaseSpec, draw_spec
+from opconform.conformance.generate.values import filled
+from opconform.conformance.generate.variations import (
+    in_layout,
+    in_layouts,
+    integers,
+    reshaped,
+    retyped,
+    with_integer,
+    with_size,
+)
+from opconform.oracle import Params, Shape
+
+Knob = tuple[int, Callable[[int], tuple[Shape, Params]]]  # a size or an integer parameter, and the call with another
+
+
+def drawn(draw: Draw, like: Case, support: Support) -> Iterator[CaseSpec]:
+    """Without end. They are invalid if `like` is, and mostly in the same way."""
+    op, dtypes = like.op, [dtype for dtype in like.op.dtypes if support.has(dtype)]
+    for turn in count():
+        dtype, route = like.dtype if draw.chance(0.3) else draw.choice(dtypes), draw.choice(support.routes)
+        if like.violation:
+            constraint = like.violation.constraint if draw.chance(0.6) else draw.choice(list(op.constraints))
+            case = invalid_case(draw, op, dtype, constraint, turn) if constraint in op.constraints else None
+            yield CaseSpec((case or like).with_layouts({}, ()).routed(route))
+        else:
+            fresh = draw_spec(draw, op, dtype, draw.choice(REGULAR))
+            yield fresh._replace(
+                case=support.fitted(fresh.case.with_layouts(fresh.case.layouts, (), like.repeat)).routed(route)
+            )
+
+
+def mutated(draw: Draw, case: Case, support: Support) -> Case | None:
+    """With one thing changed, and half of the time with other values too."""
+    way = draw.integer(0, 11 if not case.giant else 6)
+    if way <= 6:
+        changed = _turned(draw, case)
+    elif way == 7:
+        changed = retyped(case, draw.choice(support.dtypes))
+    elif case.violation:
+        changed = case.routed(draw.choice(support.routes))
+    elif way == 8:
+        changed = in_layout(case, draw.choice(KINDS))
+    elif way == 9:
+        changed = _with_other_extras(draw, case, support)
+    else:
+        changed = _with_a_fresh_parameter(draw, case)
+    if changed is None or changed.violation or changed.giant or draw.chance(0.5):
+        return changed
+    return filled(changed, draw.choice(patterns_for(case.op, changed.dtype)), draw.integer(0, 2**31))
+
+
+def aimed(draw: Draw, case: Case, name: str, target: int) -> Case | None:
+    """With one size or parameter changed so that a numeric fact comes near `target`, if it is linear in one."""
+    start = fact(case, name)
+    for old, changed in draw.shuffled(_knobs(case)) if type(start) is int else ():
+        for step in (12, 1, -1):
+            other = case_without_values(case.op, case.dtype, *changed(max(old + step, 0) if old >= 0 else old + step))
+            if not other.violation and type(value := fact(other, name)) is int and value != start:
+                return resized(case, *changed(old + round((target - start) * step / (value - start))))
+    return None
+
+
+def resized(case: Case, shape: Shape, params: Params) -> Case | None:
+    if min(shape, default=0) < 0:
+        return None
+    if not case.giant:
+        return reshaped(case, shape, params)
+    other = case_without_values(case.op, case.dtype, shape, params)
+    if other.violation or not 0 < other.size < 1.3 * case.size or not other.primary.count:
+        return None
+    other = with_repeating_values(other, plainest(case.op), other.size % 1000)
+    return other.routed(case.route)
+
+
+def _knobs(case: Case) -> list[Knob]:
+    shape, params = case.shape, case.forward_params
+    sizes: list[Knob] = [
+        (n, lambda size, axis=axis: (with_size(shape, axis, size), params))  # type: ignore[misc]
+        for axis, n in enumerate(shape)
+    ]
+    numbers: list[Knob] = [
+        (old, lambda new, path=path: (shape, with_integer(params, path, new)))  # type: ignore[misc]
+        for path, old in integers(case.op, params)
+    ]
+    return sizes + numbers
+
+
+def _turned(draw: Draw, case: Case) -> Case | None:
+    knobs = _knobs(case)
+    if not knobs:
+        return None
+    old, changed = (
+        max(knobs, key=lambda knob: knob[0]) if draw.chance(0.6 if case.giant else 0.1) else draw.choice(knobs)
+    )
+    near, far = old + draw.integer(-3, 4), draw.choice((0, 1, 2 * old, old // 2, draw.integer(1, 2 * abs(old) + 40)))
+    new = near if draw.chance(0.6) else far
+    return resized(case, *changed(new)) if new != old else None
+
+
+def _with_other_extras(draw: Draw, case: Case, support: Support) -> Case | None:
+    """On another route, with or without `out`, or with one leading axis more or fewer."""
+    way, shape = draw.integer(0, 3), case.shape
+    if way == 0:
+        return case.routed(draw.choice(support.routes))
+    if way == 1:
+        layouts = {name: each for name, each in case.layouts.items() if name != "out"}
+        out = Layout.of_kind(draw.choice(("contiguous", "sliced", "channels_last")), len(case.result_shape))
+        return in_layouts(case, layouts if "out" in case.layouts else layouts | {"out": out})
+    other = case_without_values(case.op, case.dtype, shape[1:] if way == 2 else (1, *shape), case.forward_params)
+    usable = (
+        not other.violation and not case.dtype.quantized and other.size <= 4 * case.size + 100 and len(other.shape) < 7
+    )
+    return filled(other, Pattern.ORDINARY, 0).routed(case.route) if usable else None
+
+
+def _with_a_fresh_parameter(draw: Draw, case: Case) -> Case | None:
+    shape, params = list(case.shape), case.forward_params
+    if len(shape) not in family_of(case.op).ranks(case.op) or 0 in shape:
+        return None
+    fresh = family_of(case.op).params(draw, case.op, case.dtype, shape, draw.choice(("small", "usual", "trap")))
+    name = draw.choice(list(params))
+    return reshaped(case, case.shape, params | {name: fresh[name]})

@@ -1,0 +1,111 @@
+"""The code with which a repro reaches its backend: an import of the user's file, or a copy of an adapter."""
+
+import ast
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from opconform.conformance.backends.reference import ADAPTERS, BackendRef
+from opconform.conformance.core.case import Case
+from opconform.conformance.workers.server import Session
+
+
+class Source(NamedTuple):
+    imports: list[str]
+    definitions: list[str]
+    callee: str  # the start of the call, up to its first tensor
+
+
+def source_of(session: Session, case: Case) -> Iterator[Source]:
+    """Of a built-in backend. Runs in a worker."""
+    source, backend = Source([], [], ""), session.backend
+    names = [
+        _copy(function, source) for function in (backend.wrapper, backend.function(case.op, case.route)) if function
+    ]
+    yield source._replace(callee=f"{names[0]}({''.join(f'{name}, ' for name in names[1:])}")
+
+
+def users_source(ref: BackendRef, case: Case, wrapped: bool) -> Source:
+    """A file is loaded by its path, since its name may be that of another module, or of none."""
+    if ref.path:
+        imports = ["import os", "import sys", "import types"]
+        lines = [
+            f"path = os.path.abspath({ref.relative!a} if os.path.isfile({ref.relative!a}) else {ref.path!a})",
+            f"sys.path[:0] = [os.path.dirname(path){''.join(f', {each!a}' for each in ref.search_path)}]",
+            'backend = sys.modules["backend_under_test"] = types.ModuleType("backend_under_test")',
+            "backend.__file__ = path",
+            'with open(path, "rb") as file:',
+            '    exec(compile(file.read(), path, "exec"), vars(backend))',
+        ]
+    else:
+        imports = ["import importlib", "import os", "import sys"]
+        lines = [
+            f"sys.path[:0] = [os.getcwd(){''.join(f', {each!a}' for each in ref.search_path)}]",
+            f"backend = importlib.import_module({ref.module!a})",
+        ]
+    if ref.option:
+        lines.append(f"backend.configure({ref.option!a})")
+    function = f"backend.{case.op.name}"
+    if case.route:
+        imports.append("import fnmatch")
+        lines.append(
+            f"routes = {{name: f for ops, each in backend.ROUTES.items() if fnmatch.fnmatchcase({case.op.name!a}, ops)"
+            " for name, f in each.items()}"
+        )
+        function = f"routes[{case.route!a}]"
+    return Source(imports, ["\n".join(lines)], f"backend.WRAPPER({function}, " if wrapped else f"{function}(")
+
+
+def _copy(function: Callable[..., Any], source: Source) -> str:
+    """Adds a function to `source`, with what it uses of its module, and returns its name."""
+    module = sys.modules[function.__module__]
+    if not module.__name__.startswith(ADAPTERS) or function.__qualname__ != function.__name__:
+        source.imports.append(f"from {module.__name__} import {function.__name__}")
+        return function.__name__
+    statements = {
+        name: statement for statement in ast.parse(inspect.getsource(module)).body for name in _bound_by(statement)
+    }
+    seen: set[str] = set()
+
+    def add(name: str) -> None:
+        if name in seen or name not in statements:
+            return
+        seen.add(name)
+        if inspect.isfunction(value := getattr(module, name)) and value.__module__ != module.__name__:
+            _copy(value, source)
+            return
+        statement = _unannotated(statements[name])
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Name):
+                add(node.id)
+        text = f"{name} = {value!a}" if isinstance(value, str) else ast.unparse(statement)
+        (source.imports if isinstance(statement, ast.Import | ast.ImportFrom) else source.definitions).append(text)
+
+    add(function.__name__)
+    return function.__name__
+
+
+def _bound_by(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, ast.FunctionDef):
+        return [statement.name]
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        return [alias.asname or alias.name for alias in statement.names]
+    if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+        return [statement.target.id]
+    return (
+        [each.id for each in statement.targets if isinstance(each, ast.Name)]
+        if isinstance(statement, ast.Assign)
+        else []
+    )
+
+
+def _unannotated(statement: ast.stmt) -> ast.stmt:
+    if isinstance(statement, ast.AnnAssign) and statement.value:
+        return ast.copy_location(ast.Assign([statement.target], statement.value), statement)
+    for node in ast.walk(statement):
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.arg):
+            node.annotation = None
+    return statement

@@ -1,0 +1,165 @@
+"""What a backend did with a case, and whether that conforms."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, comparable
+from opconform.conformance.core.case import Case
+from opconform.conformance.judge.expected import Expected, expected
+from opconform.oracle import DType, Op, Precision, Tensor
+from opconform.oracle.precision import DEFAULT_PRECISION
+
+KINDS = {
+    "value": "elements of a result are wrong",
+    "index": "the values are right, but indices are wrong",
+    "shape": "a result has the wrong shape",
+    "dtype": "a result has the wrong dtype",
+    "malformed": "what came back is not the op's results",
+    "expected": "the case's own expected result is not met",
+    "refused": "a valid case is refused",
+    "accepted": "an invalid case is accepted",
+    "crash": "the process dies",
+    "hang": "the call does not return",
+    "mutated": "the input is changed",
+    "aliased": "the result shares memory with the input",
+    "overrun": "memory outside the output is written",
+    "clobbered": "an earlier result is overwritten by a later call",
+    "unrepeatable": "the same call, repeated, gives a wrong result",
+    "nondeterministic": "the same call, repeated, gives other bits",
+    "format": "a channels-last input does not give a channels-last result",
+}
+FATAL = ("crash", "hang")
+SHORT_OF_MEMORY = "too little free memory"
+WRONG_RESULT = ("value", "index", "shape")  # what fault models can explain
+Killer = Literal["", "memory-limit", "system", "exit"]  # what ended a worker, if no fault did
+
+
+@dataclass
+class Outcome:
+    results: dict[str, Tensor] = field(default_factory=dict)
+    error_kind: str = ""  # a kind of failure that needs no oracle to see, "unsupported" or "skipped"
+    message: str = ""
+    killer: Killer = ""
+    again: dict[str, Tensor] | None = None  # the results of the repeated call
+    kept_format: bool | None = None
+    positions: Sequence[int] | None = None  # for a giant: the elements that `results` hold
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What a backend is held to."""
+
+    precision: Precision = DEFAULT_PRECISION  # wherever it has declared no other
+    required: Collection[str] = ()  # traits
+    declared: Mapping[tuple[Op, DType], Precision] = field(default_factory=dict)
+
+    def precision_for(self, case: Case) -> Precision:
+        return self.declared.get((case.op, case.dtype), self.precision)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Literal["conforms", "fails", "unsupported", "skipped"]
+    kind: str = ""
+    message: str = ""
+    result: str = ""  # the result that holds the wrong elements
+    wrong: Array | None = None  # their positions
+    undecided: int = 0
+
+    @property
+    def fails(self) -> bool:
+        return self.status == "fails"
+
+    @property
+    def judged(self) -> bool:
+        return self.status in ("conforms", "fails")
+
+    @property
+    def signature(self) -> str:
+        """What stays the same while a failure is shrunk."""
+        if self.kind in WRONG_RESULT:
+            return "result"
+        if self.kind == "refused":
+            return "refused: " + without_figures(self.message)
+        return f"accepted: {self.message.partition(':')[0]}" if self.kind == "accepted" else self.kind
+
+
+CONFORMS = Verdict("conforms")
+
+
+class Trial(NamedTuple):
+    case: Case
+    outcome: Outcome
+    verdict: Verdict
+
+    @property
+    def got(self) -> Tensor:
+        """The result that the verdict is about."""
+        return comparable(self.case.op, self.verdict.result, self.outcome.results[self.verdict.result])
+
+
+def without_figures(message: str) -> str:
+    return re.sub(r"[\[(][^\])]*[\])]|-?\d[\w.+-]*", "#", message)[:300]
+
+
+def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
+    """Checks the call, then each result's dtype, shape and elements, then what happened around them."""
+    if outcome.error_kind == "unsupported":
+        return Verdict("unsupported", message=outcome.message)
+    if case.violation and outcome.killer == "memory-limit":  # its sizes may well be absurd
+        return Verdict("unsupported", message="out of memory")
+    if outcome.error_kind == "skipped" or (case.giant and outcome.killer in ("memory-limit", "system")):
+        return Verdict("skipped", message=SHORT_OF_MEMORY)
+    if outcome.error_kind in FATAL:
+        return Verdict("fails", outcome.error_kind, outcome.message)
+    if case.violation:
+        return CONFORMS if outcome.error_kind == "refused" else Verdict("fails", "accepted", str(case.violation))
+    if not outcome.results:
+        return Verdict("fails", outcome.error_kind, outcome.message)
+
+    right = expected(case, outcome.positions)
+    verdict = _compare(case, right, outcome.results, standard)
+    if verdict.fails:
+        return verdict
+    if outcome.error_kind:
+        return Verdict("fails", outcome.error_kind, outcome.message)
+    if outcome.again is not None and outcome.again != outcome.results:
+        second = _compare(case, right, outcome.again, standard)
+        if second.fails:
+            return Verdict("fails", "unrepeatable", f"the second time, {second.message}")
+        if "deterministic" in standard.required:
+            return Verdict("fails", "nondeterministic", "both answers are legal, but they differ")
+    if outcome.kept_format is False and "memory-format" in standard.required:
+        return Verdict("fails", "format", KINDS["format"])
+    return _against_file(case, right, standard) or verdict
+
+
+def _compare(case: Case, right: Mapping[str, Expected], results: Mapping[str, Tensor], standard: Standard) -> Verdict:
+    undecided = 0
+    for name, returned in results.items():
+        got, answer = comparable(case.op, name, returned), right[name]
+        if got.dtype is not answer.dtype:
+            return Verdict("fails", "dtype", f"{name} is {got.dtype}, not {answer.dtype}", name)
+        if got.quantization != case.primary.quantization:
+            return Verdict("fails", "dtype", f"{name} has {got.quantization}, not {case.primary.quantization}", name)
+        if got.shape != answer.shape:
+            return Verdict("fails", "shape", f"{name} has shape {list(got.shape)}, not {list(answer.shape)}", name)
+        wrong, open_ = answer.check(got, standard.precision_for(case))
+        undecided += open_
+        if np.count_nonzero(wrong):
+            positions = np.flatnonzero(wrong)
+            message = f"{len(positions):,} of {len(wrong):,} elements of {name} wrong"
+            return Verdict("fails", "index" if name == case.op.index_result else "value", message, name, positions)
+    return Verdict("conforms", undecided=undecided) if undecided else CONFORMS
+
+
+def _against_file(case: Case, right: Mapping[str, Expected], standard: Standard) -> Verdict | None:
+    """The backend agrees with the oracle by now, so a stated result is met if it is one that the oracle allows."""
+    stated = _compare(case, right, case.expected, standard) if case.expected else None
+    if stated is None or not stated.fails:
+        return None
+    return Verdict("fails", "expected", f"the oracle and the backend agree, but in the file {stated.message}")

@@ -1,0 +1,184 @@
+"""Judges weighted sums. NumPy clears the elements that are plainly right or wrong, and the oracle rules on the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from math import isfinite, prod
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw, spacing
+from opconform.conformance.core.weights import real_for, summed
+from opconform.oracle import DType, Precision, Shape, Tensor, bounds
+from opconform.oracle.bounds import Term, Totals
+from opconform.oracle.evaluate import weighted_bits
+from opconform.oracle.plan import Linear, Operands, Transposed
+from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
+from opconform.oracle.sums import Ruling
+
+_MOST_RULINGS = 48  # once the result is known to be wrong; the elements that are left then count as right
+
+
+@dataclass(frozen=True)
+class Weighted:
+    plan: Linear | Transposed
+    operands: Operands
+    positions: Sequence[int] | None = None  # the elements that are judged, if not all
+    assumed: Precision | None = None  # by a fault model, in place of the backend's
+    _totals: dict[Roundoffs, tuple[Totals, Array | None]] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def dtype(self) -> DType:
+        return self.operands.data.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.plan.output.shape
+
+    def terms_of(self, k: int, precision: Precision) -> list[Term]:
+        return self.plan.terms(self._position(k), self.operands, roundoffs(self.assumed or precision, self.dtype))
+
+    def bits(self, k: int) -> int:
+        return weighted_bits(self.plan, self._position(k), self.operands)
+
+    def typical(self) -> Array:
+        with np.errstate(all="ignore"):
+            totals, wild = self._summed(DEFAULT_PRECISION)
+            mid = totals.mid
+            if wild is not None:
+                rising, falling = _infinities(wild)
+                mid = np.where(rising, np.inf, mid) - np.where(falling, np.inf, 0)
+                mid[(wild[3] > 0) & (wild[1] > 0)] = np.nan
+            if not self.dtype.inexact:
+                mid = np.clip(np.rint(mid), self.dtype.lowest, self.dtype.largest)
+            return raw(cast(from_numpy(mid.astype(np.float64)), self.dtype))
+
+    def allowed(self, k: int, precision: Precision) -> list[list[tuple[float, float]]]:
+        rules = self.terms_of(k, precision), self.plan.scheme, self.dtype, self.assumed or precision
+        others, required = bounds.not_finite(*rules)
+        return [[bounds.legal_range(*rules, self._clipping(precision))] * (not required) + [(x, x) for x in others]]
+
+    def intervals_off(self, k: int, got: float, precision: Precision) -> float | None:
+        """The distance from the legal interval, in widths of it. None unless both are finite."""
+        terms, precision = self.terms_of(k, precision), self.assumed or precision
+        low, high = bounds.legal_range(terms, self.plan.scheme, self.dtype, precision, self._clipping(precision))
+        if not all(map(isfinite, (low, high, got))) or not all(term.is_finite for term in terms) or not (low or high):
+            return None
+        last_place = float(spacing(self.dtype, np.abs(np.array([high])))[0]) if self.dtype.inexact else 1
+        off = max(low - got, got - high) / max(high - low, last_place)
+        return off if isfinite(off) else None
+
+    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
+        precision, values = self.assumed or precision, numbers(raw(got), self.dtype)
+        if self.positions is not None or not len(values):
+            wrong, doubtful, undecided = np.zeros(len(values), bool), list(range(len(values))), 0
+        else:
+            with np.errstate(all="ignore"):
+                wrong, doubtful, undecided = self._screen(values, precision)
+        for done, k in enumerate(doubtful):
+            if done >= _MOST_RULINGS and self.positions is None and wrong.any():
+                break
+            rules = self.plan.scheme, self.dtype, precision, self._clipping(precision)
+            ruling = bounds.rule_on(self.terms_of(k, precision), values[k].item(), *rules)
+            wrong[k] = ruling is Ruling.WRONG
+            undecided += ruling is Ruling.UNDECIDED
+        return wrong, undecided
+
+    def interval(self, precision: Precision) -> tuple[Array, Array]:
+        """The middle and the radius of each element's finite terms, before the result is stored."""
+        totals, precision = self._summed(precision)[0], self.assumed or precision
+        radius = bounds.radius(totals, self.plan.scheme, self.dtype, precision, real_for(self.dtype))
+        return totals.mid, radius + float(self._clipping(precision)) if precision.intermediates else radius
+
+    def _position(self, k: int) -> int:
+        return k if self.positions is None else self.positions[k]
+
+    def _clipping(self, precision: Precision) -> Fraction:
+        if self.dtype.inexact or not precision.intermediates:
+            return Fraction(0)
+        values = numbers(raw(self.operands.data), self.dtype)
+        return bounds.clipping(self.plan.scheme, self.dtype, precision, int(values.min()), int(values.max()))
+
+    def _summed(self, precision: Precision) -> tuple[Totals, Array | None]:
+        """Over the finite terms, and over the others if there are any."""
+        u = roundoffs(self.assumed or precision, self.dtype, real_for(self.dtype))
+        if u not in self._totals:
+            finite = []
+
+            def finite_layers(values: Array) -> Array:
+                finite.append(np.isfinite(values).all())
+                return _finite_layers(values if finite[0] else np.where(np.isfinite(values), values, 0))
+
+            if not prod(self.shape) or not self.operands.data.count:
+                return Totals(*np.zeros((5, prod(self.shape)))), None
+            totals = Totals(*summed(self.plan, self.operands, u, finite_layers))
+            self._totals[u] = totals, None if finite[0] else summed(self.plan, self.operands, u, _wild_layers)
+        return self._totals[u]
+
+    def _screen(self, got: Array, precision: Precision) -> tuple[Array, list[int], int]:
+        """Marks the elements that are surely wrong, lists those that need a ruling, and counts the undecided ones."""
+        dtype, scheme = self.dtype, self.plan.scheme
+        (totals, wild), (mid, radius) = self._summed(precision), self.interval(precision)
+        doubt = _doubt(mid.dtype, precision.accumulator(dtype))
+        if not dtype.inexact:
+            mid = np.clip(mid, dtype.lowest - radius, dtype.largest + radius)
+        error = np.abs(got - mid)
+        right = error <= radius * (1 - doubt)
+        if wild is None and right.all():
+            return ~right, [], 0
+        rounding = _rounding(dtype, got, mid, precision)
+        right |= error < radius * (1 - doubt) + rounding
+        if wild is None and right.all():
+            return ~right, [], 0
+
+        wrong = error > radius * (1 + doubt) + rounding
+        strange = ~np.isfinite(got)
+        # Past this, a result is stored as an infinity.
+        limit = mid.dtype.type(dtype.largest) * (1 + 2.0**-dtype.precision)
+        right |= strange & (mid * np.sign(got) + radius * (1 - doubt) > limit * (1 + 2.0**-dtype.precision))
+        reach = totals.reach / bounds.overflow_from(scheme, dtype, precision)
+        wrong = np.where(strange, (reach < 0.999) & ~(mid * np.sign(got) + radius * (1 + doubt) > limit * 0.999), wrong)
+        open_ = strange & (reach > 1.001)
+        if wild is not None:
+            touched, (rising, falling), nans = wild[4] > 0, _infinities(wild), wild[3] > 0
+            opposed = rising & falling & (not scheme.interpolates)
+            as_nan = touched if scheme.interpolates else nans | opposed
+            as_infinity = np.where(got > 0, rising, falling) & ~nans & ~opposed
+            right = np.where(strange, np.where(got != got, as_nan, as_infinity), False) | (right & (wild[1] == 0))
+            wrong = np.where(strange, wrong & ~touched, wrong | (2 * wild[1] > 1.001 * wild[2]))
+            open_ = (open_ & ((got != got) | ~(nans | opposed))) | (right & touched & ~nans & scheme.interpolates)
+        right |= open_
+        return wrong & ~right, np.flatnonzero(~(right | wrong)).tolist(), int(np.count_nonzero(open_))
+
+
+def _finite_layers(values: Array) -> Array:
+    layers = np.empty((5, *values.shape), values.dtype)
+    layers[0], layers[1:], layers[3] = values, np.abs(values), values != 0
+    return layers
+
+
+def _wild_layers(values: Array) -> Array:
+    """The signs of the infinities, then marks for all that is not finite, except that the fourth marks only NaN."""
+    layers = np.empty((5, *values.shape), values.dtype)
+    layers[0], layers[1:] = np.where(np.isinf(values), np.sign(values), 0), ~np.isfinite(values)
+    layers[3] = values != values
+    return layers
+
+
+def _infinities(wild: Array) -> tuple[Array, Array]:
+    """Marks the elements with a term of +inf, and those with one of -inf. It holds only for those without a NaN."""
+    least = wild[1] * 1e-9
+    return wild[1] + wild[0] > least, wild[1] - wild[0] > least
+
+
+def _doubt(working: np.dtype[np.floating], accumulator: DType) -> float:
+    """The share of a radius that our own rounding may have used."""
+    return 32 * float(np.finfo(working).eps) * 2.0 ** max(accumulator.precision, 24)
+
+
+def _rounding(dtype: DType, got: Array, mid: Array, precision: Precision) -> Array:
+    """How far from `got`, on the side of `mid`, a number may lie and be stored as `got`."""
+    size = np.abs(got).astype(np.float64)
+    outward = (mid * np.sign(got) > size) | (size == 0)
+    step = spacing(dtype, np.where(outward, size, np.nextafter(size, 0))) if dtype.inexact else np.ones(len(got))
+    return np.asarray(np.where(outward, step, step / 2) if precision.store == "truncate" else step / 2)

@@ -1,0 +1,53 @@
+"""All that a run has learnt of one backend."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from opconform.conformance.backends.under_test import BackendUnderTest
+from opconform.conformance.run.batches import Batch
+from opconform.conformance.run.counts import Counts, Event
+from opconform.oracle import Op
+
+_ENOUGH_TO_GIVE_UP = 3  # ops
+
+
+@dataclass(eq=False)
+class BackendResults:
+    backend: BackendUnderTest
+    batches: list[Batch]
+    counts: defaultdict[Op, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    finished: set[str] = field(default_factory=set)  # the keys of batches
+    findings: list[dict[str, Any]] = field(default_factory=list)
+    pinned: dict[str, dict[str, Any] | str | None] = field(default_factory=dict)  # by divergence
+    conventions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return self.backend.ref.label
+
+    @property
+    def code(self) -> set[tuple[str, str]]:
+        """Each file of the backend, with each digest that it has had."""
+        return {
+            *self.backend.capabilities.code.items(),
+            *(each for counts in self.counts.values() for each in counts.code),
+        }
+
+    @property
+    def changed_files(self) -> list[str]:
+        return sorted(name for name, count in Counter(name for name, _ in self.code).items() if count > 1)
+
+    def gave_up_on(self, op: Op) -> bool:
+        return (
+            op in self.counts
+            and self.counts[op].events[Event.GAVE_UP] > 0
+            and not self.counts[op].total("conforms", "differs")
+        )
+
+    @property
+    def dead(self) -> bool:
+        """It has crashed or hung on every case, of enough ops that the rest are not worth the wait."""
+        enough = min(_ENOUGH_TO_GIVE_UP, len({batch.op for batch in self.batches}))
+        alive = any(counts.total("conforms", "differs", "known") for counts in self.counts.values())
+        return not alive and sum(map(self.gave_up_on, self.counts)) >= enough > 0

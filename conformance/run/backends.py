@@ -1,0 +1,83 @@
+"""From the names of backends to backends that are ready to be tested."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from opconform.conformance.backends.capabilities import Capabilities
+from opconform.conformance.backends.reference import DEFAULTS, BackendRef, backend_named
+from opconform.conformance.backends.under_test import BackendUnderTest
+from opconform.conformance.core.errors import UsageError
+from opconform.conformance.diagnose.known import Divergence
+from opconform.conformance.diagnose.known.files import shipped
+from opconform.conformance.run import tasks
+from opconform.conformance.run.scheduler import Scheduler
+from opconform.conformance.run.settings import Settings
+
+
+def load_backends(scheduler: Scheduler, settings: Settings) -> tuple[list[BackendUnderTest], dict[str, str]]:
+    """The backends, and why each default backend that is absent is. One that was asked for has to run."""
+    backends, absent = try_backends(scheduler, settings, settings.backends or DEFAULTS)
+    if settings.backends and absent:
+        raise UsageError("backend {} cannot run: {}".format(*next(iter(absent.items()))))
+    return backends, absent
+
+
+def try_backends(
+    scheduler: Scheduler, settings: Settings, names: Sequence[str]
+) -> tuple[list[BackendUnderTest], dict[str, str]]:
+    refs: list[BackendRef] = []
+    for ref in dict.fromkeys(map(backend_named, names)):
+        twins = sum(each.label.partition(" #")[0] == ref.label for each in refs)
+        refs.append(scheduler.reachable(replace(ref, label=f"{ref.label} #{twins + 1}") if twins else ref))
+    # With cores to spare, a backend's other workers start now too.
+    calls = [(ref, (tasks.describe, ref)) for ref in refs] * max(min(scheduler.jobs, 4) // len(refs), 1)
+    described = dict(scheduler.map(calls))
+    backends = [under_test(each, described[each], settings) for each in refs if not isinstance(described[each], str)]
+    checks = [
+        ((k, entry.id), (tasks.still_holds, replace(each, capabilities=described[each.ref]), entry))
+        for k, each in enumerate(backends)
+        for entry in doubted(each, settings)
+    ]
+    holding = dict(scheduler.map(checks))
+    backends = [
+        without(each, [entry for entry in each.known if not holding.get((k, entry.id), True)])
+        for k, each in enumerate(backends)
+    ]
+    return backends, {each.label: described[each] for each in refs if isinstance(described[each], str)}
+
+
+def under_test(ref: BackendRef, capabilities: Capabilities, settings: Settings) -> BackendUnderTest:
+    names = (ref.label, ref.base)
+    domain = [
+        rule
+        for glob, rules in settings.domains.items()
+        if any(n == glob or fnmatchcase(n, glob) for n in names)
+        for rule in rules
+    ]
+    capabilities = capabilities.narrowed(domain, settings.dtypes)
+    capabilities = replace(
+        capabilities, timeout=settings.timeout or capabilities.timeout, shapes=settings.shapes or capabilities.shapes
+    )
+    ours = [entry for entry in shipped() if ref.built_in and entry.names(ref.base)]
+    theirs = [entry for entry in settings.known if entry.names(ref.base) and entry.covers(capabilities.version)]
+    known = () if settings.strict else (*ours, *theirs)
+    return BackendUnderTest(ref, capabilities, capabilities.standard(settings.require), known)
+
+
+def doubted(backend: BackendUnderTest, settings: Settings) -> list[Divergence]:
+    """The entries that apply only once their pinned case has confirmed them.
+
+    Those are the ones that state what it gives, and those that ship and were not measured on this version.
+    """
+    ops = settings.ops if settings.cases is None else {case.op for case in settings.cases}
+    return [
+        entry
+        for entry in backend.known
+        if (entry.gives or not entry.covers(backend.capabilities.version)) and any(map(entry.concerns, ops))
+    ]
+
+
+def without(backend: BackendUnderTest, unconfirmed: Sequence[Divergence]) -> BackendUnderTest:
+    void = tuple(entry for entry in unconfirmed if entry.covers(backend.capabilities.version))
+    return replace(backend, known=tuple(entry for entry in backend.known if entry not in unconfirmed), void=void)

@@ -1,0 +1,172 @@
+"""A run's work, cut into batches. What a batch holds does not depend on who runs it, or when."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from opconform.conformance.backends.capabilities import MOST_SHAPES, Capabilities, Support
+from opconform.conformance.core.case import Case
+from opconform.conformance.generate.giants import POWERS, has_giants, has_long_axes
+from opconform.conformance.generate.invalid import constraint_cycle
+from opconform.conformance.generate.paths import LONG_AXES, products, usual_count
+from opconform.conformance.generate.per_shape import VALUES_PER_SHAPE, chosen, revalued
+from opconform.conformance.generate.specs import CaseSpec
+from opconform.conformance.generate.streams import Index, Stream, dtype_at, spec_at
+from opconform.conformance.generate.sweeps import sweep_size
+from opconform.conformance.run.settings import PROFILES, Settings
+from opconform.oracle import DTYPES, Op
+
+GIVEN, REPLAYED, PER_SHAPE = -1, -2, -3  # streams that list their cases, or their shapes
+_CHUNK, _SHAPES_PER_CHUNK = 1000, 15
+_CANDIDATES_PER_SHAPE, _LEAST_CANDIDATES = 12, 320
+_MOST_PASSED_OVER = 60  # for each case taken; past this a narrow domain gets fewer cases
+
+
+class Cursor(NamedTuple):
+    number: int = 0
+    taken: int = 0
+
+
+@dataclass(frozen=True)
+class Batch:
+    op: Op
+    stream: int
+    chunk: int
+    count: int
+    seed: int
+    shard: tuple[int, int] = (1, 1)
+    cases: tuple[Case, ...] = ()
+    shapes: tuple[Index, ...] = ()  # the specs whose shapes a per-shape plan has chosen
+    alone: bool = False  # an invalid case comes after the plain example, and not after a shape of its own
+
+    @property
+    def key(self) -> str:
+        return f"{self.op.name}/{self.stream}/{self.chunk}"
+
+    @property
+    def share(self) -> int:
+        """About how many cases this shard has."""
+        return -(-self.count // self.shard[1])
+
+    def scan(self, support: Support, cursor: Cursor, left_out: Counter[str]) -> Iterator[tuple[Cursor, CaseSpec]]:
+        """This shard's specs from `cursor` on, each with the cursor that points at it."""
+        fixed = self.stream in (GIVEN, REPLAYED, PER_SHAPE, Stream.SWEEP, Stream.LONG, Stream.GIANT)
+        end = self.count if fixed else (self.count + 9) * _MOST_PASSED_OVER * (4 if self.stream else 20)
+        taken, drawn = cursor.taken, 0
+        for number in range(cursor.number, end):
+            if not fixed and (taken == self.count or drawn > (taken - cursor.taken + 9) * _MOST_PASSED_OVER):
+                return
+            index = Index(self.stream, self.chunk, number)
+            if self.stream >= 0 and not support.has(dtype_at(self.seed, self.op, index)):
+                continue
+            spec, drawn = self._spec(index, support), drawn + 1
+            if spec is None:
+                continue
+            turn = number // VALUES_PER_SHAPE if self.stream == PER_SHAPE else number if self.stream < 0 else taken
+            ours = in_shard(self.op, turn, self.shard)
+            reason = support.excludes(spec.case, values=False)
+            if not reason and support.looks_at_values:
+                reason = support.excludes(spec.materialize())
+            if reason:
+                left_out[reason] += ours
+                continue
+            if ours:
+                yield Cursor(number, taken), spec
+            taken += 1
+
+    def case(self, number: int, support: Support) -> Case:
+        spec = self._spec(Index(self.stream, self.chunk, number), support)
+        assert spec is not None
+        return spec.materialize()
+
+    def _spec(self, index: Index, support: Support) -> CaseSpec | None:
+        if self.stream == PER_SHAPE:
+            shape = spec_at(self.seed, self.op, self.shapes[index.number // VALUES_PER_SHAPE])
+            spec = shape and revalued(shape._replace(case=support.fitted(shape.case)), index.number % VALUES_PER_SHAPE)
+        else:
+            spec = CaseSpec(self.cases[index.number]) if self.stream < 0 else spec_at(self.seed, self.op, index)
+        if spec is None:
+            return None
+        case = support.with_sibling(support.fitted(spec.case.with_layouts({}, ()) if self.alone else spec.case))
+        return spec if case is spec.case else spec._replace(case=case)
+
+
+def in_shard(op: Op, turn: int, shard: tuple[int, int]) -> bool:
+    return (turn + len(op.name)) % shard[1] == shard[0] - 1
+
+
+def shapes_for(capabilities: Capabilities, settings: Settings) -> int | None:
+    """The distinct shapes of each op, for a backend that compiles for each."""
+    scaled = capabilities.shapes and max(round(capabilities.shapes * PROFILES[settings.profile].shapes), 1)
+    if scaled and settings.examples:
+        scaled = min(-(-settings.examples // VALUES_PER_SHAPE), scaled)
+    return min(settings.shapes or scaled or 0, MOST_SHAPES) or None
+
+
+def batches_for(op: Op, capabilities: Capabilities, settings: Settings) -> Iterator[Batch]:
+    support, batch = capabilities.ops[op], partial(Batch, op, seed=settings.seed, shard=settings.shard)
+    if settings.cases is not None:
+        if cases := tuple(capabilities.fitted(case) for case in settings.cases if case.op is op):
+            yield batch(GIVEN, 0, len(cases), cases=cases)
+        return
+    dtypes = [dtype for dtype in op.dtypes if support.has(dtype)]
+    if not dtypes:
+        return
+    if shapes := shapes_for(capabilities, settings):
+        yield from _per_shape_batches(op, support, settings, shapes)
+        return
+    first, counts = op.dtypes.index(dtypes[0]), _counts(op, capabilities, settings, len(dtypes))
+    regular = counts.pop(Stream.REGULAR)
+    for chunk, done in enumerate(range(0, regular, _CHUNK)):
+        yield batch(Stream.REGULAR, chunk, min(regular - done, _CHUNK))
+    yield from (batch(stream, first * (stream == Stream.PRODUCTS), n) for stream, n in counts.items() if n)
+    if PROFILES[settings.profile].exhaustive and capabilities.budget >= 0.1:
+        yield batch(Stream.SWEEP, first, sweep_size(op))
+        if has_long_axes(op):
+            yield batch(Stream.LONG, first, LONG_AXES)
+        # The narrowest dtype that a kernel is likely to have, to spare memory.
+        narrow = [DTYPES[name] for name in ("float16" if op.selects else "uint8", "float16", "bfloat16", "float32")]
+        dtype = next((each for each in narrow if each in dtypes), dtypes[0])
+        if has_giants(op):
+            yield batch(Stream.GIANT, op.dtypes.index(dtype), len(POWERS))
+
+
+def _counts(op: Op, capabilities: Capabilities, settings: Settings, dtypes: int) -> dict[Stream, int]:
+    """The cases of each stream. Those that are made by construction add to a profile's, and are part of `examples`."""
+    support, profile, budget = capabilities.ops[op], PROFILES[settings.profile], capabilities.budget
+    total = settings.examples or max(round(profile.examples * budget), 1)
+    takes_large = support.allows("elements", 2**16 + 1)
+    turns = len(constraint_cycle(op))
+    one_in = 18 if turns == len(op.constraints) else 7  # more where a constraint is to be broken in each dtype
+    counts = {
+        Stream.LARGE: min(total // 100, 90) * takes_large,
+        Stream.INVALID: min(max(total // one_in, turns), 400) if total >= 40 and support.allows("invalid", True) else 0,
+    }
+    usual, large_products = max(usual_count(op) * dtypes, profile.usual), len(products(op)) * takes_large
+    if settings.examples:
+        counts[Stream.USUAL] = min(usual, total // 4) * (total >= 200)
+        counts[Stream.PRODUCTS] = min(large_products, total // 40) * (total >= 900)
+        return {Stream.REGULAR: total - sum(counts.values()), **counts}
+    share = min(budget, 1) * bool(profile.usual)
+    constructed = {Stream.USUAL: int(usual * share), Stream.PRODUCTS: int(large_products * share)}
+    return {Stream.REGULAR: total - sum(counts.values()), **counts, **constructed}
+
+
+def _per_shape_batches(op: Op, support: Support, settings: Settings, shapes: int) -> Iterator[Batch]:
+    batch = partial(Batch, op, seed=settings.seed, shard=settings.shard)
+    invalid = min(len(constraint_cycle(op)), shapes // 7) if support.allows("invalid", True) else 0
+    regular = max(shapes * _CANDIDATES_PER_SHAPE, _LEAST_CANDIDATES)
+    candidates = {
+        Index(stream, 0, at.number): spec
+        for stream, count in ((Stream.REGULAR, regular), (Stream.USUAL, regular // 6), (Stream.LARGE, 9))
+        for at, spec in Batch(op, stream, 0, count, settings.seed).scan(support, Cursor(), Counter())
+    }
+    # The invalid cases count as shapes, and so does the valid example that comes before them.
+    plan = chosen(candidates, shapes - invalid - bool(invalid))
+    for chunk, start in enumerate(range(0, len(plan), _SHAPES_PER_CHUNK)):
+        some = tuple(plan[start : start + _SHAPES_PER_CHUNK])
+        yield batch(PER_SHAPE, chunk, len(some) * VALUES_PER_SHAPE, shapes=some)
+    if invalid:
+        yield batch(Stream.INVALID, 0, invalid, alone=True)

@@ -1,0 +1,86 @@
+"""Configuration: `opconform.toml`, or `[tool.opconform]` in `pyproject.toml`. The command line overrides it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from opconform.conformance.backends.capabilities import parse_domain
+from opconform.conformance.core.errors import UsageError, at
+from opconform.conformance.core.names import ops_matching
+from opconform.conformance.diagnose.known.files import read_divergences
+from opconform.conformance.formats.schema import TABLE, VERSION, table, validated
+from opconform.conformance.formats.text import read_bytes, read_document
+from opconform.conformance.run.settings import OPTIONS, Settings
+
+KNOWN_FILE = "opconform-known.toml"
+_SCHEMA = table(
+    version=VERSION,
+    **{option.key: option.kind.schema for option in OPTIONS.values() if option.key},
+    domain={},
+    backend={},
+)
+
+
+def load_config(given: Path | None = None, starts: Sequence[Path] = (Path(),)) -> Settings:
+    found = (each for start in starts for each in _candidates(given, start))
+    path, document = next(found, (starts[0] / "opconform.toml", {}))
+    with at(path):
+        return _settings_from(document, path.parent)
+
+
+def report_folder(given: Path | None) -> Path:
+    """Where a run would write, even if the rest of the configuration is wrong."""
+    try:
+        path, document = next(_candidates(given, Path()), (Path("opconform.toml"), {}))
+        return path.parent / str(validated(document, TABLE).get("out", Settings.out))
+    except UsageError:
+        return Settings.out
+
+
+def _candidates(given: Path | None, start: Path) -> Iterator[tuple[Path, Any]]:
+    """From `start` up to the project's root."""
+    if given:
+        document = read_document(given)
+        with at(given):
+            yield (
+                given,
+                validated(document, {**TABLE, "properties": {"tool": TABLE}})
+                .get("tool", {})
+                .get("opconform", document),
+            )
+        return
+    for depth in range(len(start.resolve().parts)):
+        folder = start.joinpath(*[".."] * depth)
+        own, shared = folder / "opconform.toml", folder / "pyproject.toml"
+        mentioned = shared.is_file() and b"opconform" in read_bytes(shared).replace(b"\0", b"")
+        tools = read_document(shared).get("tool") if mentioned else None
+        section = tools.get("opconform") if isinstance(tools, dict) else None
+        if own.is_file() and section is not None:
+            raise UsageError(f"both {own} and {shared} configure opconform; keep one")
+        if own.is_file():
+            yield from _candidates(own, start)
+        elif section is not None:
+            yield shared, section
+        if shared.is_file() or (folder / ".git").exists():
+            return
+
+
+def _settings_from(document: Any, folder: Path) -> Settings:
+    source = validated({key.replace("-", "_"): value for key, value in validated(document, TABLE).items()}, _SCHEMA)
+    given = {name: each.kind.read(source[each.key], folder) for name, each in OPTIONS.items() if each.key in source}
+    settings = Settings(**{"out": folder / Settings.out, **given}, folder=folder, domains=_domains(source))
+    files = settings.known_files or [path for path in [folder / KNOWN_FILE] if path.exists()]
+    known = [entry for path in files for entry in read_divergences(path)]
+    return replace(settings, known_files=files, known=known, ops=ops_matching(settings.asked_ops or ["*"]))
+
+
+def _domains(source: Mapping[str, Any]) -> dict[str, Any]:
+    with at("domain"):
+        domains = {"*": parse_domain(source.get("domain", {}))}
+    if not isinstance(source.get("backend", {}), Mapping):
+        raise UsageError("`backend` holds a table for each backend; did you mean 'backends'?")
+    for name, section in source.get("backend", {}).items():
+        with at(f"backend.{name}"):
+            domains[name] = parse_domain(validated(section, table(domain={})).get("domain", {}))
+    return domains

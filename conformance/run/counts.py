@@ -1,0 +1,102 @@
+"""What came of some cases of one op on one backend. Its size does not grow with their number."""
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from itertools import chain, groupby, islice
+from typing import Any, NamedTuple
+
+MOST_FAILURES = 1000
+MOST_PASSES = 1500
+_MOST_REASONS = 40
+
+
+class Event(StrEnum):
+    """Each with its name in the results, where some of them go."""
+
+    UNDECIDED = "undecided"  # elements
+    REPLAYED = "replayed"
+    REPEAT_SAME = "repeat same"
+    REPEAT_DIFFERS = "repeat differs"
+    FORMAT_KEPT = "format kept"
+    FORMAT_LOST = "format lost"
+    GAVE_UP = "gave up"
+    SWEPT = "swept"
+    UNSWEPT = "unswept"
+    SECONDS = "seconds"
+
+
+class Failure(NamedTuple):
+    """Enough to make the case again. The smallest sort first, and replayed ones last."""
+
+    replayed: bool
+    size: int
+    stream: int
+    chunk: int
+    number: int
+    route: str
+    kind: str
+    message: str
+
+
+class Pass(NamedTuple):
+    """Enough to make the case again. The first of every stream sort first."""
+
+    number: int
+    chunk: int
+    stream: int
+    route: str
+
+
+@dataclass
+class Counts:
+    cells: Counter[tuple[str, str]] = field(default_factory=Counter)  # by dtype and status
+    known: Counter[tuple[str, str]] = field(default_factory=Counter)  # by dtype and divergence
+    met: Counter[tuple[str, ...]] = field(default_factory=Counter)  # coverage classes
+    left_out: Counter[str] = field(default_factory=Counter)  # by the fact that put a case outside the domain
+    unsupported: Counter[str] = field(default_factory=Counter)  # by reason, as is the next
+    skipped: Counter[str] = field(default_factory=Counter)
+    events: Counter[str] = field(default_factory=Counter)  # by Event
+    routes: Counter[str] = field(default_factory=Counter)  # the cases that were judged on each route
+    given: Counter[int] = field(default_factory=Counter)  # the numbers of the given cases that were judged
+    code: Counter[tuple[str, str]] = field(default_factory=Counter)  # by file and digest
+    route_reasons: dict[str, str] = field(default_factory=dict)  # one reason for which each was unsupported
+    failures: list[Failure] = field(default_factory=list)
+    passes: list[Pass] = field(default_factory=list)  # some, to learn where a failure does not occur
+
+    def total(self, *statuses: str) -> int:
+        return sum(count for (_, status), count in self.cells.items() if status in statuses)
+
+    def add(self, other: "Counts") -> None:
+        for name in _COUNTERS:
+            getattr(self, name).update(getattr(other, name))
+        self.route_reasons = other.route_reasons | self.route_reasons
+        self.passes = sorted(self.passes + other.passes)[:MOST_PASSES]
+        for reason, count in self.unsupported.most_common()[_MOST_REASONS:]:
+            del self.unsupported[reason]
+            self.unsupported["other reasons"] += count
+        if other.failures:
+            # The limit is for each kind, so that a common one cannot crowd out a rare one.
+            merged = sorted(self.failures + other.failures, key=lambda each: (each.kind, each))
+            kept = (islice(alike, MOST_FAILURES) for _, alike in groupby(merged, lambda each: each.kind))
+            self.failures = sorted(chain.from_iterable(kept))
+
+    def to_json(self) -> dict[str, Any]:
+        counters = {name: list(getattr(self, name).items()) for name in _COUNTERS}
+        return counters | {"route_reasons": self.route_reasons, "failures": self.failures, "passes": self.passes}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> "Counts":
+        counters: dict[str, Any] = {
+            name: Counter({tuple(key) if isinstance(key, list) else key: count for key, count in document[name]})
+            for name in _COUNTERS
+        }
+        return cls(
+            **counters,
+            route_reasons=dict(document["route_reasons"]),
+            failures=[Failure(*each) for each in document["failures"]],
+            passes=[Pass(*each) for each in document["passes"]],
+        )
+
+
+_COUNTERS = [each.name for each in fields(Counts) if each.default_factory is Counter]

@@ -1,0 +1,1 @@
+"""Test vectors, the score and the benchmark."""

@@ -1,0 +1,108 @@
+"""The suites that opconform is compared with, each as cases and a tolerance."""
+
+import contextlib
+import importlib
+import itertools
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opconform.conformance.core.arrays import cast, from_numpy
+from opconform.conformance.core.case import Case
+from opconform.conformance.generate.draw import Seeded
+from opconform.conformance.generate.patterns import Pattern
+from opconform.conformance.generate.sizes import SizeClass
+from opconform.conformance.generate.specs import geometry
+from opconform.conformance.generate.values import filled
+from opconform.oracle import Op
+from opconform.oracle.dtypes import FLOAT32
+
+_OPINFO_NAMES = ("pad", "constant_pad_nd", "interpolate", "upsample_nearest", "max_pool1d", "max_pool2d", "max_pool3d")
+_OPINFO_THINNING = {"float32": 1, "float16": 13, "bfloat16": 13, "float64": 13, "int64": 13}
+_RANDN_CASES = 900
+
+
+class Baseline(NamedTuple):
+    cases: Callable[[Sequence[Op]], list[Case]]
+    tolerances: dict[str, tuple[float, float]]  # relative and absolute, by dtype; integers must be equal
+
+
+def opinfo_samples(thinning: Mapping[str, int]) -> Iterator[tuple[Any, Any]]:
+    """PyTorch's samples for our ops, contiguous and not. Pooling has thousands, of which each dtype takes 1 in n."""
+    import torch
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    torch.manual_seed(0)
+    for info in op_db:
+        if info.name.rpartition(".")[2] in _OPINFO_NAMES and (
+            info.name != "nn.functional.interpolate" or "nearest" in info.variant_test_name
+        ):
+            for name in (name for name in thinning if info.supports_dtype(getattr(torch, name), "cpu")):
+                samples = info.sample_inputs("cpu", getattr(torch, name), requires_grad="float" in name)
+                for sample in itertools.islice(samples, 0, None, thinning[name] if "pool" in info.name else 1):
+                    yield from ((info, sample), (info, sample.noncontiguous()))
+
+
+def _opinfo_cases(ops: Sequence[Op]) -> list[Case]:
+    import torch
+
+    from opconform.conformance.models.pytorch import record
+
+    samples = list(opinfo_samples(_OPINFO_THINNING))
+    with record() as recording, warnings.catch_warnings(action="ignore"):
+        infos = {}
+        for info, sample in samples:
+            infos[info.full_name] = info
+            result = info(sample.input, *sample.args, **sample.kwargs)
+            output = result[0] if isinstance(result, tuple) else result
+            if output.requires_grad:
+                torch.autograd.grad(output, sample.input, torch.randn_like(output))
+        for info in (each for each in infos.values() if each.error_inputs_func):
+            for sample in (error.sample_input for error in info.error_inputs("cpu")):
+                with contextlib.suppress(RuntimeError, TypeError, ValueError):
+                    info(sample.input, *sample.args, **sample.kwargs)
+    return [case for case in recording._cases() if case.op in ops]
+
+
+def onnx_node_tests() -> Iterator[tuple[str, Case, list[Any]]]:
+    """Those of ONNX's node tests that mean one of our ops, each with its name and its stated outputs."""
+    from onnx.backend.test.case import node
+
+    from opconform.conformance.formats.onnx_nodes import Inexpressible, case_from_node
+
+    with warnings.catch_warnings(action="ignore"):
+        for module in ("pad", "maxpool", "resize", "upsample"):
+            importlib.import_module(f"{node.__name__}.{module}")  # which registers its tests
+    for test in node._NodeTestCases:
+        if len(test.model.graph.node) == 1:
+            (inputs, outputs), graph = test.data_sets[0], test.model.graph
+            with contextlib.suppress(Inexpressible):
+                values = {each.name: np.asarray(value) for each, value in zip(graph.input, inputs, strict=True)}
+                yield test.name, case_from_node(graph.node[0], values), outputs
+
+
+def _randn_cases(ops: Sequence[Op]) -> list[Case]:
+    """Contiguous float32 from a normal distribution, on small shapes with random parameters."""
+    random, cases = np.random.default_rng(0), []
+    for op, number in itertools.product(ops, range(_RANDN_CASES)):
+        case = filled(
+            geometry(Seeded(f"randn/{op}/{number}"), op, FLOAT32, SizeClass("small")), Pattern.ORDINARY, number
+        )
+        values = cast(from_numpy(np.asarray(random.standard_normal(case.primary.shape))), FLOAT32)
+        params = case.params | ({fill.name: float(random.standard_normal())} if (fill := op.parameter("fill")) else {})
+        cases.append(Case(op, params, {**case.inputs, op.tensors[0]: values}))
+    return cases
+
+
+BASELINES = {
+    "opinfo": Baseline(
+        _opinfo_cases,
+        {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)},
+    ),
+    "onnx": Baseline(
+        lambda ops: [case for _, case, _ in onnx_node_tests() if case.op in ops], {"float32": (1e-3, 1e-7)}
+    ),
+    "randn": Baseline(_randn_cases, {"float32": (1e-5, 1e-8)}),
+}

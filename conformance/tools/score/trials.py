@@ -1,0 +1,85 @@
+"""Puts one kernel of the catalogue to one suite."""
+
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from opconform.conformance.backends.under_test import BackendUnderTest
+from opconform.conformance.core.arrays import comparable, numbers, raw
+from opconform.conformance.core.case import Case
+from opconform.conformance.judge.expected import expected
+from opconform.conformance.judge.verdict import Outcome, Verdict, judge
+from opconform.conformance.run.batches import Batch, Cursor
+from opconform.conformance.workers.attempts import watched_attempt
+from opconform.conformance.workers.client import WorkerDied
+from opconform.conformance.workers.pool import Pool
+from opconform.conformance.workers.server import Session
+
+Tolerances = Mapping[str, tuple[float, float]]
+_WITHOUT_OPCONFORM = (
+    "import runpy, sys; sys.modules['opconform'] = None; runpy.run_path(sys.argv[1], run_name='__main__')"
+)
+
+
+def _cases_of(backend: BackendUnderTest, batches: Sequence[Batch]) -> Iterator[Case]:
+    for batch in batches:
+        yield from (
+            spec.materialize() for _, spec in batch.scan(backend.capabilities.ops[batch.op], Cursor(), Counter())
+        )
+
+
+def _hunt(
+    session: Session, backend: BackendUnderTest, batches: Sequence[Batch], tolerances: Tolerances | None
+) -> Iterator[tuple[int, Verdict] | None]:
+    for number, case in enumerate(_cases_of(backend, batches)):
+        outcome = watched_attempt(session, case, backend.timeout(case), number)
+        verdict = judge(case, outcome, backend.standard)
+        if verdict.fails and backend.match_known(case, outcome, verdict):
+            continue
+        if verdict.fails and (tolerances is None or _noticed(case, outcome, verdict, tolerances)):
+            yield number, verdict
+            return
+    yield None
+
+
+def _noticed(case: Case, outcome: Outcome, verdict: Verdict, tolerances: Tolerances) -> bool:
+    """Whether a suite that only compares results, within a tolerance, would see a failure."""
+    if verdict.kind not in ("value", "index"):
+        return verdict.kind in ("shape", "dtype", "refused", "accepted", "crash", "hang")
+    for name, answer in expected(case).items():
+        got = numbers(raw(comparable(case.op, name, outcome.results[name])), answer.dtype)
+        right = numbers(answer.typical(), answer.dtype)
+        tolerance = tolerances.get(answer.dtype.name)
+        if not (np.allclose(got, right, *tolerance, equal_nan=True) if tolerance else np.array_equal(got, right)):
+            return True
+    return False
+
+
+def first_catch(
+    pool: Pool, backend: BackendUnderTest, batches: Sequence[Batch], tolerances: Tolerances | None
+) -> tuple[int, Verdict] | None:
+    """How many cases passed before the first that failed, and how that one did."""
+    with pool.borrow(backend.ref) as worker:
+        try:
+            caught: tuple[int, Verdict] | None = worker.ask(_hunt, backend, batches, tolerances)
+        except WorkerDied as lost:
+            caught = lost.beat.number, Verdict("fails", lost.kind, str(lost))
+        worker.end_child()
+        return caught
+
+
+def repro_works(script: str, faulty: Path, mended: Path) -> bool:
+    """It has to fail on the faulty kernel, and pass on the one in the folder `mended`."""
+    path = faulty.parent.with_name("repros") / faulty.name
+    path.write_text(script)
+    codes = [
+        subprocess.run(
+            [sys.executable, "-c", _WITHOUT_OPCONFORM, str(path)], cwd=folder, capture_output=True, check=False
+        ).returncode
+        for folder in (faulty.parent, mended)
+    ]
+    return codes[0] != 0 and codes[1] == 0

@@ -1,0 +1,200 @@
+"""Test vectors for kernels outside Python: written with the oracle's answers, and judged when they come back."""
+
+import io
+import json
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opconform.conformance.backends.capabilities import Support
+from opconform.conformance.core.arrays import numpy_type, raw, to_numpy
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.errors import UsageError
+from opconform.conformance.diagnose.assess import assess
+from opconform.conformance.formats.cases import case_to, cases_text, read_cases, refuse_to_replace_cases
+from opconform.conformance.formats.dumps import Hints, read_beside, read_dump
+from opconform.conformance.generate.streams import Stream
+from opconform.conformance.judge.expected import as_tensor, expected
+from opconform.conformance.run.batches import Batch, Cursor
+from opconform.conformance.run.settings import Settings
+from opconform.oracle import Precision, Tensor
+from opconform.oracle.dtypes import INT64
+from opconform.reports.model import listed, plural
+from opconform.reports.ownership import is_ours, not_ours
+from opconform.reports.write import write_atomically
+
+MANIFEST = "cases.json"
+_DEFAULT_EXAMPLES, _LARGEST = 50, 5000
+
+
+def vectors(settings: Settings) -> list[Case]:
+    """Valid, contiguous cases, each with its answers and an `id`."""
+    chosen = (
+        [case for case in settings.cases if case.op in settings.ops]
+        if settings.cases is not None
+        else _generated(settings)
+    )
+    numbers: Counter[str] = Counter()
+    found = []
+    for case in (case for case in chosen if not case.violation and not case.giant):
+        numbers[case.op.name] += 1
+        answers = {
+            name: replace(as_tensor(each), quantization=case.primary.quantization)
+            for name, each in expected(case).items()
+        }
+        notes = {**case.notes, "id": f"{case.op.name}-{numbers[case.op.name]:04d}"}
+        found.append(Case(case.op, case.params, case.inputs, expected=answers, notes=notes))
+    return found
+
+
+def _generated(settings: Settings) -> Iterator[Case]:
+    count = settings.examples or _DEFAULT_EXAMPLES
+    for op in settings.ops:
+        dtypes = tuple(each for each in op.dtypes if each in settings.dtypes or not (settings.dtypes or each.quantized))
+        support = replace(Support.of_everything(op, dtypes), conditions=({"elements": {"max": _LARGEST}},))
+        if dtypes:
+            batch = Batch(op, Stream.REGULAR, 0, count, settings.seed)
+            yield from (spec.materialize() for _, spec in batch.scan(support, Cursor(), Counter()))
+
+
+def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -> Counter[str]:
+    """How many cases each format holds. The JSON is always written, and last, since `compare` goes by it."""
+    earlier = {case.notes["id"] for case in refuse_to_replace_cases(folder / MANIFEST, _is_exported)}
+    for name in (case.notes["id"] for case in cases if case.notes["id"] not in earlier):
+        if "npz" in formats and (path := folder / "npz" / f"{name}.npz").exists() and not _has_our_description(path):
+            raise not_ours(path)
+        if "onnx" in formats and (folder / "onnx" / name).exists():
+            model = folder / "onnx" / name / "model.onnx"
+            if not is_ours(model, b"opconform"):
+                raise not_ours(model.parent)
+    written = Counter(json=len(cases))
+    for case in cases:
+        if "npz" in formats:
+            arrays = {name: _saveable(each) for name, each in {**case.inputs, **case.expected}.items()}
+            description = {key: value for key, value in case_to(case).items() if key in ("version", "op", "params")} | {
+                "dtype": case.dtype.name
+            }
+            buffer = io.BytesIO()
+            np.savez(buffer, **arrays, case=np.frombuffer(json.dumps(description).encode(), np.uint8))
+            write_atomically(folder / "npz" / f"{case.notes['id']}.npz", buffer.getvalue())
+            written["npz"] += 1
+        if "onnx" in formats:
+            written["onnx"] += _write_onnx(case, folder / "onnx" / case.notes["id"])
+    write_atomically(folder / MANIFEST, cases_text(cases, whole=True))
+    return written
+
+
+def _is_exported(case: Case) -> bool:
+    return bool(case.expected) and re.fullmatch(rf"{case.op.name}-\d{{4,}}", str(case.notes.get("id"))) is not None
+
+
+def _has_our_description(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return "case.npy" in archive.namelist()
+
+
+def _saveable(tensor: Tensor) -> Any:
+    """NumPy's format has no bfloat16 or float8, so those are saved as their bits."""
+    return (
+        to_numpy(tensor) if numpy_type(tensor.dtype).type.__module__ == "numpy" else raw(tensor).reshape(tensor.shape)
+    )
+
+
+def _write_onnx(case: Case, folder: Path) -> bool:
+    try:
+        from onnx.numpy_helper import from_array
+
+        from opconform.conformance.formats.onnx_nodes import Inexpressible, model_for
+    except ImportError:
+        raise UsageError("--format onnx needs onnx: install the `onnxruntime` extra") from None
+    try:
+        model, results = model_for(case)
+    except Inexpressible:
+        return False
+    write_atomically(folder / "model.onnx", model.SerializeToString())
+    tensors = {"input_0": from_array(to_numpy(case.primary), "input")}
+    tensors |= {
+        f"output_{k}": from_array(array, name)
+        for k, (name, array) in enumerate(zip(case.op.results, results, strict=True))
+    }
+    for name, proto in tensors.items():
+        write_atomically(folder / "test_data_set_0" / f"{name}.pb", proto.SerializeToString())
+    return True
+
+
+def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian: bool) -> dict[str, Any]:
+    """A case with no output is never a pass."""
+    cases = read_cases(folder / MANIFEST if folder.is_dir() else folder)
+    if not outputs.is_dir():
+        raise UsageError(f"{outputs}: no such folder")
+    findings: dict[tuple[str, str], dict[str, Any]] = {}
+    missing, without_indices = [], []
+    # Outputs in ONNX's layout are due only for the cases that were exported in it.
+    as_onnx = folder / "onnx" if any(outputs.glob("*/test_data_set_0")) and (folder / "onnx").is_dir() else None
+    not_exported = 0
+    for number, case in enumerate(cases, 1):
+        name = str(case.notes.get("id", ""))
+        if not re.fullmatch(r"[\w-]+", name) or case.violation:
+            raise UsageError(f"{folder}: case {number} is not one that `opconform export` wrote")
+        results = dict(_returned(case, outputs / name, big_endian))
+        if any(each not in results for each in case.op.results if each != case.op.index_result):
+            if as_onnx and not (as_onnx / name).exists():
+                not_exported += 1
+            else:
+                missing.append(name)
+            continue
+        without_indices += [name] * (len(results) < len(case.op.results))
+        if not (verdict := assess(replace(case, expected={}), results, precision, source=name))["conforms"]:
+            findings.setdefault((case.op.name, verdict["cause_id"]), verdict | {"count": 0})["count"] += 1
+    judged, failed = len(cases) - len(missing) - not_exported, sum(each["count"] for each in findings.values())
+    summary = f"{plural(judged, 'case')} judged, {failed:,} failed"
+    if missing:
+        summary += f"; {len(missing):,} have no output: {listed(missing)}"
+    if not_exported:
+        summary += f"; {not_exported:,} more were not exported to ONNX, and are not judged"
+    if without_indices:
+        summary += f"; warning: {len(without_indices):,} have no indices, so only their values were judged"
+    conforms = bool(judged) and not failed and not missing
+    cause = {} if conforms else {"cause": next((each["cause"] for each in findings.values()), summary)}
+    return {
+        "conforms": conforms,
+        **cause,
+        "summary": summary,
+        "judged": judged,
+        "missing": missing,
+        "without_indices": without_indices,
+        "findings": list(findings.values()),
+    }
+
+
+def _returned(case: Case, stem: Path, big_endian: bool) -> Iterator[tuple[str, Tensor]]:
+    archive = stem.with_suffix(".npz")
+    for k, name in enumerate(case.op.results):
+        hints = Hints(case.op.dtype_of(name, case.dtype), case.shape_of(name), big_endian, stated=False)
+        proto = stem / "test_data_set_0" / f"output_{k}.pb"
+        path = next(
+            (each for each in (Path(f"{stem}.{name}.npy"), Path(f"{stem}.{name}.bin"), proto) if each.is_file()), None
+        )
+        if path is None and archive.is_file():
+            tensor = read_beside(str(archive), name, hints) if k else read_dump(str(archive), name, hints)
+        else:
+            tensor = read_dump(str(path), name, hints) if path else None
+        if tensor:
+            tensor = replace(tensor, quantization=case.primary.quantization)
+            yield name, within_planes(case, tensor) if (name, path) == (case.op.index_result, proto) else tensor
+
+
+def within_planes(case: Case, indices: Tensor) -> Tensor:
+    """ONNX's indices count across the whole tensor. Those of a wrong shape or type are left for the verdict."""
+    if (indices.shape, indices.dtype) != (case.result_shape, INT64) or not indices.count:
+        return indices
+    starts = np.arange(0, case.plan.inputs, case.plan.plane)
+    return replace(indices, data=(to_numpy(indices).reshape(len(starts), -1) - starts[:, None]).tobytes())

@@ -1,0 +1,43 @@
+"""A number that is known only to within a radius.
+
+The weight formulas are written once, with nothing but arithmetic, `abs` and comparisons that count as 0 or 1. So
+they run on exact fractions here, and elementwise on the arrays of the fast judge.
+"""
+
+from typing import Any, NamedTuple
+
+Number = Any  # a Fraction, or an array of floats
+
+
+class Ball(NamedTuple):
+    mid: Number
+    radius: Number = 0
+
+    @property
+    def magnitude(self) -> Number:
+        """No number in the ball is larger in size."""
+        return abs(self.mid) + self.radius
+
+    def rounded(self, roundoff: Number, times: int = 1) -> "Ball":
+        """Holds whatever so many roundings can make of a number in this ball."""
+        return Ball(self.mid, self.radius + self.magnitude * ((1 + roundoff) ** times - 1))
+
+    def times(self, other: "Ball") -> "Ball":
+        return Ball(self.mid * other.mid, abs(self.mid) * other.radius + self.radius * other.magnitude)
+
+    def plus(self, other: "Ball", roundoff: Number) -> "Ball":
+        """The rounding goes by the sizes of the operands, so it covers any other way to group the same sum."""
+        error = roundoff * (self.magnitude + other.magnitude)
+        return Ball(self.mid + other.mid, self.radius + other.radius + error)
+
+    def clamped(self, low: Number, high: Number) -> "Ball":
+        least, mid, most = (clamp(self.mid + step, low, high) for step in (-self.radius, 0, self.radius))
+        return Ball(mid, larger(most - mid, mid - least))
+
+
+def larger(a: Number, b: Number) -> Number:
+    return (a > b) * a + (a <= b) * b
+
+
+def clamp(x: Number, low: Number, high: Number) -> Number:
+    return (x < low) * low + (x > high) * high + ((x >= low) & (x <= high)) * x

@@ -1,0 +1,1 @@
+"""Ops as TensorFlow means them."""

@@ -1,0 +1,1 @@
+"""Ops as the CPU kernels of PyTorch mean them."""

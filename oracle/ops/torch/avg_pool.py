@@ -1,0 +1,56 @@
+"""Average pooling."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from opconform.oracle.axes import Axis, averaged, kept, windows
+from opconform.oracle.dtypes import FLOATS
+from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, image, require, require_batch
+from opconform.oracle.ops.torch.spelling import CEIL_MODE, HALF_PADDING, SOME_WINDOW, pool_window, window_count
+from opconform.oracle.parameters import Parameter
+from opconform.oracle.plan import Linear, Plan
+from opconform.oracle.tensor import Tensor
+
+
+@constrained(
+    C1=BATCHED,
+    C2=NOT_EMPTY,
+    C3="Each kernel size and stride is at least 1.",
+    C4=HALF_PADDING,
+    C5=SOME_WINDOW,
+    C6="`divisor_override` is not 0.",
+)
+def avg_pool(
+    input: Tensor,
+    kernel_size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None = None,
+) -> Plan:
+    """The sum of each window, over a divisor. The windows are those of max pooling, with no dilation.
+
+    The divisor is `divisor_override` if that is given. Otherwise it counts the window's taps inside the input and,
+    with `count_include_pad`, inside the padding. What `ceil_mode` adds past the padding never counts: `[2, 4, 6, 8]`
+    with `k = 3`, `s = 2`, `p = 1` and `ceil_mode` is `[2, 6, 4]`, and without `count_include_pad` `[3, 6, 8]`.
+    """
+    rank = len(kernel_size)
+    require_batch(input.shape, rank)
+    require(divisor_override != 0, "C6", divisor_override)
+    divisors = [None if divisor_override is None else 1] * (rank - 1) + [divisor_override]
+    along = zip(input.shape[-rank:], kernel_size, stride, padding, divisors, strict=True)
+    return Linear.of(kept(input.shape[:-rank]) + [_axis(*each, ceil_mode, count_include_pad) for each in along])
+
+
+@lru_cache(maxsize=4096)
+def _axis(n: int, k: int, s: int, p: int, divisor: int | None, ceil_mode: bool, count_include_pad: bool) -> Axis:
+    axis = windows(n, window_count(n, k, s, p, 1, ceil_mode), k, s, p)
+    if divisor is not None:
+        return averaged(axis, lambda o: divisor)
+    return averaged(axis, (lambda o: min(k, n + 2 * p - o * s)) if count_include_pad else None)
+
+
+_INCLUDE = Parameter("count_include_pad", "flag", "mode", default=True)
+_DIVISOR = Parameter("divisor_override", "integer", "divisor", default=None, values=(1, 2, 3, 7, -2))
+OPS = [Op("avg_pool2d", avg_pool, (image(2),), (*pool_window(2), CEIL_MODE, _INCLUDE, _DIVISOR), FLOATS, "weighted")]

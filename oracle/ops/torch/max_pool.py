@@ -1,0 +1,73 @@
+"""Max pooling with indices."""
+
+from collections.abc import Sequence
+from math import prod
+
+from opconform.oracle.axes import Axis, kept, windows
+from opconform.oracle.dtypes import ORDERED
+from opconform.oracle.op import BATCHED, INDICES, NOT_EMPTY, OUTPUT, Op, constrained, image, require, require_batch
+from opconform.oracle.ops.torch.spelling import (
+    CEIL_MODE,
+    HALF_PADDING,
+    POSITIVE_WINDOW,
+    SOME_WINDOW,
+    dilation,
+    pool_window,
+    window_count,
+)
+from opconform.oracle.plan import Max, Plan
+from opconform.oracle.tensor import Tensor
+
+
+@constrained(
+    C1=BATCHED,
+    C2=NOT_EMPTY,
+    C3=POSITIVE_WINDOW,
+    C4=HALF_PADDING,
+    C5=SOME_WINDOW,
+    C6="Every window has a tap inside the input.",
+)
+def max_pool(
+    input: Tensor,
+    kernel_size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    ceil_mode: bool,
+) -> Plan:
+    """The maximum of each window, and its int64 index, counted row-major within one plane or volume.
+
+    Window `o` has the taps `o * s - p + j * d` for `j < k`. There are `(n + 2p - d(k - 1) - 1) / s + 1`
+    windows, rounded down. `ceil_mode` rounds up instead, but drops a last window that starts past the input.
+
+    Padding never wins. Taps are scanned row-major, and a tap replaces the best when it is greater or NaN. So
+    the first of equal values wins (+0 and -0 are equal), the last NaN wins, and a window of `-inf` picks its
+    first real tap. `[1, 3, 3, 2]` with `k = 3` and `s = 1` gives `[3, 3]` at indices `[1, 1]`.
+    """
+
+    def axis(n: int, k: int, s: int, p: int, d: int) -> Axis:
+        along = windows(n, window_count(n, k, s, p, d, ceil_mode), k, s, p, d)
+        # Only a dilation greater than the axis can step over it, and taps repeat within d windows.
+        require(d <= n or all(map(along.reads, range(min(along.length, d)))), "C6", f"dilation {d} on a size of {n}")
+        return along
+
+    rank = len(kernel_size)
+    require_batch(input.shape, rank)
+    spatial = input.shape[-rank:]
+    pooled = list(map(axis, spatial, kernel_size, stride, padding, dilation))
+    return Max.of(kept(input.shape[:-rank]) + pooled, plane=prod(spatial))
+
+
+OPS = [
+    Op(
+        f"max_pool{rank}d",
+        max_pool,
+        (image(rank),),
+        (*pool_window(rank), dilation(rank), CEIL_MODE),
+        ORDERED,
+        "max",
+        (OUTPUT, INDICES),
+        in_release_1_0=True,
+    )
+    for rank in (1, 2, 3)
+]

@@ -1,0 +1,34 @@
+"""Max unpooling: a scatter by indices."""
+
+from collections.abc import Sequence
+from math import prod
+
+from opconform.oracle.axes import Axis, kept
+from opconform.oracle.dtypes import ORDERED
+from opconform.oracle.op import BATCHED, INDICES, NOT_EMPTY, Op, constrained, image, require, require_batch
+from opconform.oracle.ops.torch.spelling import output_size
+from opconform.oracle.plan import Lookup, Plan, Transposed
+from opconform.oracle.tensor import Tensor
+
+
+@constrained(C1=BATCHED, C2=NOT_EMPTY, C3="`indices` has the shape of the input.", C4="Each output size is at least 1.")
+def max_unpool(input: Tensor, indices: Tensor, output_size: Sequence[int]) -> Plan:
+    """Puts each input element at its index, counted row-major within one plane or volume. The rest is zero.
+
+    `[[7, 9]]` with indices `[[3, 0]]` and an output size of `[2, 2]` is `[[9, 0], [0, 7]]`. Where several elements
+    have one index, any of them may stay. In the backward, each of them gets that gradient. An index outside its
+    plane has no meaning.
+    """
+    rank = len(output_size)
+    require_batch(input.shape, rank)
+    require(indices.shape == input.shape, "C3", indices.shape)
+    require(min(output_size) >= 1, "C4", output_size)
+    anywhere = list(map(_anywhere, output_size, input.shape[-rank:]))
+    return Transposed.of_base(Lookup.of(kept(input.shape[:-rank]) + anywhere, plane=prod(output_size)), "any")
+
+
+def _anywhere(size: int, length: int) -> Axis:
+    return Axis(size, length, lambda o: range(size))
+
+
+OPS = [Op("max_unpool2d", max_unpool, (image(2), INDICES), (output_size(2),), ORDERED, "any")]

@@ -1,0 +1,43 @@
+"""What several of PyTorch's ops spell alike."""
+
+from collections.abc import Sequence
+
+from opconform.oracle.op import require
+from opconform.oracle.parameters import Parameter
+
+POSITIVE_WINDOW = "Each kernel size, stride and dilation is at least 1."
+HALF_PADDING = "Each padding is between 0 and half its kernel size."
+SOME_WINDOW = "Each axis has at least one window."
+CEIL_MODE = Parameter("ceil_mode", "flag", "mode", default=False)
+
+
+def pairs(flat: Sequence[int]) -> list[tuple[int, int]]:
+    """The flat pad list, which has the last axis first, as (before, after) with the first axis first."""
+    return [(flat[k - 2], flat[k - 1]) for k in range(len(flat), 0, -2)]
+
+
+def window_count(n: int, k: int, s: int, p: int, d: int, ceil_mode: bool) -> int:
+    """Of a pool whose C3, C4 and C5 are the three constraints above."""
+    require(min(k, s, d) >= 1, "C3", f"kernel size {k}, stride {s} and dilation {d}")
+    require(0 <= p <= k // 2, "C4", f"padding {p} for kernel size {k}")
+    count = (n + 2 * p - d * (k - 1) - 1 + (s - 1 if ceil_mode else 0)) // s + 1
+    if ceil_mode and (count - 1) * s >= n + p:
+        count -= 1
+    require(count >= 1, "C5", f"a size of {n} with padding {p} for a window that spans {d * (k - 1) + 1}")
+    return count
+
+
+def pool_window(rank: int) -> tuple[Parameter, ...]:
+    return (
+        Parameter("kernel_size", "per_axis", "window", rank, values=range(1, 6)),
+        Parameter("stride", "per_axis", "stride", rank, lambda params: params["kernel_size"], range(1, 4)),
+        Parameter("padding", "per_axis", "pad", rank, 0, range(3)),
+    )
+
+
+def dilation(rank: int) -> Parameter:
+    return Parameter("dilation", "per_axis", "dilation", rank, 1, range(1, 4))
+
+
+def output_size(rank: int) -> Parameter:
+    return Parameter("output_size", "per_axis", "size", rank, values=range(1, 9))

@@ -1,0 +1,61 @@
+"""Nearest-neighbour resizing. Its float32 rounding is part of the op."""
+
+from collections.abc import Callable, Sequence
+
+from opconform.oracle.axes import Axis, kept
+from opconform.oracle.dtypes import PLAIN, f32
+from opconform.oracle.op import NOT_EMPTY, Op, constrained, image, require, require_batch
+from opconform.oracle.ops.torch.spelling import output_size
+from opconform.oracle.parameters import Parameter
+from opconform.oracle.plan import Copy, Plan
+from opconform.oracle.tensor import Tensor
+
+
+@constrained(
+    C1="The input is `[N, C, H, W]`.",
+    C2=NOT_EMPTY,
+    C3="Each output size is at least 1.",
+)
+def upsample_nearest(input: Tensor, output_size: Sequence[int], scales: Sequence[float] | None) -> Plan:
+    """Resizes the last two axes, up or down. Output `o` reads `min(floor(f32(f32(o) * a)), n - 1)`.
+
+    The step `a` is `f32(f32(n) / f32(size))`, or `f32(1 / scale)` where `scales` is given. The rounding shows:
+    from 26 to 22, output 11 reads 12, where exact arithmetic reads 13.
+    """
+    return _resized(input, output_size, scales, f32)
+
+
+@constrained(
+    C1="The input is `[N, C, H, W]`.",
+    C2=NOT_EMPTY,
+    C3="Each output size is at least 1.",
+)
+def upsample_nearest_exact(input: Tensor, output_size: Sequence[int], scales: Sequence[float] | None) -> Plan:
+    """As `upsample_nearest2d`, from pixel centres: output `o` reads `min(floor(f32((o + 0.5) * a)), n - 1)`.
+
+    A centre that falls between two inputs takes the later one: `[1, 2]` resized to 1 is `[2]`.
+    """
+    return _resized(input, output_size, scales, lambda o: o + 0.5)
+
+
+def _resized(
+    input: Tensor, output_size: Sequence[int], scales: Sequence[float] | None, at: Callable[[int], float]
+) -> Plan:
+    def axis(n: int, size: int, scale: float | None) -> Axis:
+        require(size >= 1, "C3", output_size)
+        step = f32(1 / scale) if scale else f32(f32(n) / f32(size))
+        return Axis(n, size, lambda o: (min(int(f32(at(o) * step)), n - 1),))
+
+    require(len(input.shape) == 4, "C1", input.shape)
+    require_batch(input.shape, 2)
+    return Copy.of(kept(input.shape[:2]) + list(map(axis, input.shape[2:], output_size, scales or (None, None))))
+
+
+_PARAMETERS = (output_size(2), Parameter("scales", "scales", "scale", 2, default=None))
+OPS = [
+    Op(name, definition, (image(2, "N"),), _PARAMETERS, PLAIN, "copy", in_release_1_0=True)
+    for name, definition in (
+        ("upsample_nearest2d", upsample_nearest),
+        ("upsample_nearest_exact2d", upsample_nearest_exact),
+    )
+]

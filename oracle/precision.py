@@ -1,0 +1,66 @@
+"""How precisely a kernel computes. By default that is in float32 or wider, and in float64 for float64."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from opconform.oracle.ball import Number
+from opconform.oracle.dtypes import DTYPES, FLOAT32, DType
+
+STORAGE = "storage"  # stands for the tensor's own dtype
+
+
+class Precision(NamedTuple):
+    """The first four name a dtype, or are STORAGE, or are empty for the default."""
+
+    accumulate: str = ""  # of products and sums
+    intermediates: str = ""  # of what is kept between the passes along two axes
+    weights: str = ""  # in which weights are stored
+    coordinates: str = ""  # in which coordinates, and the weights that follow from them, are worked out
+    fixed_point: int = 0  # the fraction bits of each axis's weights, if they are integers
+    store: Literal["nearest", "truncate"] = "nearest"
+
+    def accumulator(self, dtype: DType) -> DType:
+        return _float_named(self.accumulate, dtype)
+
+    def intermediate(self, dtype: DType) -> DType | None:
+        return dtype if self.intermediates == STORAGE else DTYPES.get(self.intermediates)
+
+    def loosens(self, dtype: DType) -> bool:
+        narrow = any(_float_named(name, dtype) is not accumulator_for(dtype) for name in self[:4])
+        return narrow or bool(self.intermediates and not dtype.inexact) or self[4:] != DEFAULT_PRECISION[4:]
+
+
+DEFAULT_PRECISION = Precision()
+
+
+class Roundoffs(NamedTuple):
+    """A precision's unit roundoffs, as the numbers that `real` makes."""
+
+    real: Callable[[Fraction], Number]
+    arithmetic: Number
+    coordinates: Number
+    weights: Number  # 0 unless declared
+    weight_step: Number  # likewise
+
+
+def accumulator_for(dtype: DType) -> DType:
+    """The narrowest format in which a kernel may compute on `dtype`, unless it declares another."""
+    return dtype.part if dtype.inexact and dtype.part.width >= 32 else FLOAT32
+
+
+@lru_cache(maxsize=256)
+def roundoffs(precision: Precision, dtype: DType, real: Callable[[Fraction], Number] = Fraction) -> Roundoffs:
+    arithmetic, coordinates, weights = (
+        real(Fraction(1, 2 ** _float_named(name, dtype).precision))
+        for name in (precision.accumulate, precision.coordinates, precision.weights)
+    )
+    step = real(Fraction(bool(precision.fixed_point), 2**precision.fixed_point))
+    return Roundoffs(real, arithmetic, coordinates, weights * bool(precision.weights), step)
+
+
+def _float_named(name: str, dtype: DType) -> DType:
+    """A declaration only ever loosens: a wider format than the default is legal anyway."""
+    default, named = accumulator_for(dtype), dtype.part if name == STORAGE else DTYPES.get(name)
+    return named if named and named.kind == "float" and named.width < default.width else default
