@@ -12,7 +12,10 @@ from opconform.oracle.precision import Roundoffs
 
 
 class Weighting(ABC):
-    overshoots = False  # some of its weights are negative
+    @property
+    def overshoots(self) -> bool:
+        """Whether some of its weights are negative."""
+        return False
 
     @abstractmethod
     def taps(self, axis: "Axis", position: int, u: Roundoffs) -> Sequence[tuple[int, Ball]]:
@@ -43,6 +46,16 @@ def shifted(size: int, before: int, after: int) -> Axis:
     if before == after == 0:
         return Axis(size, size, itself)
     return Axis(size, before + size + after, lambda o: (o - before,) if 0 <= o - before < size else ())
+
+
+def anywhere(size: int, length: int) -> Axis:
+    """An axis whose reads are chosen by the values of an operand."""
+    return Axis(size, length, lambda o: range(size))
+
+
+def adaptive(size: int, count: int) -> Axis:
+    """Windows that share out an axis as evenly as they can, and overlap where it does not divide."""
+    return Axis(size, count, lambda o: range(o * size // count, -(-(o + 1) * size // count)))
 
 
 def windows(size: int, count: int, kernel: int, stride: int, before: int, dilation: int = 1) -> Axis:

@@ -36,6 +36,7 @@ class Scheme(NamedTuple):
     interpolates: bool = False  # so `a + t * (b - a)` is a legal form, which makes NaN of an infinity
     overshoots: bool = False  # has negative weights
     gain: int = 1  # a bound on each weight's size, where that is above about 1
+    multiplies: bool = False  # two operands, which legal kernels may do before or after they add
 
 
 class Totals(NamedTuple):
@@ -123,12 +124,14 @@ def legal_range(
 def not_finite(terms: Sequence[Term], scheme: Scheme, dtype: DType, precision: Precision) -> tuple[list[float], bool]:
     """The results that are legal and not finite, and whether the result has to be one of them."""
     wild = [(term.weight, term.product) for term in terms if not term.is_finite]
-    certain = [w.mid * x for w, x in wild if abs(w.mid) > w.radius]
+    if wild and scheme.multiplies:
+        return [math.nan, math.inf, -math.inf], False
+    certain = [_sign(w.mid) * x for w, x in wild if abs(w.mid) > w.radius]
     if any(map(math.isnan, certain)) or (not scheme.interpolates and math.isnan(sum(certain))):
         return [math.nan], True
     if totals_of(terms).reach > overflow_from(scheme, dtype, precision):
         return [math.nan, math.inf, -math.inf], bool(certain)
-    ends = {(w.mid + step) * x for w, x in wild for step in (-w.radius, w.radius)}
+    ends = {_sign(w.mid + step) * x for w, x in wild for step in (-w.radius, w.radius)}
     nan = any(map(math.isnan, ends)) or (bool(wild) and (scheme.interpolates or {math.inf, -math.inf} <= ends))
     return [math.nan] * nan + [end for end in (math.inf, -math.inf) if end in ends], bool(certain)
 
@@ -143,3 +146,7 @@ def rule_on(
     if any(got == each or (got != got and each != each) for each in others):
         return Ruling.RIGHT if required and len(others) == 1 else Ruling.UNDECIDED
     return Ruling.WRONG
+
+
+def _sign(number: Number) -> int:
+    return int(number > 0) - int(number < 0)

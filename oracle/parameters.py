@@ -75,7 +75,8 @@ class Parameter:
                 each = value if isinstance(value, list | tuple) else [value]
                 return self._list([*each] * (self.length or 1) if len(each) == 1 else each, self._integer)
             case "integers":
-                return self._list(value, self._integer)
+                lone = self.role in ("shift", "axis") and isinstance(value, numbers.Integral)
+                return self._list([value] if lone else value, self._integer)
             case "pairs":
                 return self._list(value, self._pair)
             case "scales":

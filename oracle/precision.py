@@ -1,4 +1,4 @@
-"""How precisely a kernel computes. By default that is in float32 or wider, and in float64 for float64."""
+"""How precisely a kernel computes. By default that is in float32 or wider, and float64 is added in float64."""
 
 from collections.abc import Callable
 from fractions import Fraction
@@ -23,6 +23,10 @@ class Precision(NamedTuple):
 
     def accumulator(self, dtype: DType) -> DType:
         return _float_named(self.accumulate, dtype)
+
+    def coordinate(self, dtype: DType) -> DType:
+        """It is float32 by default even for float64, in which many kernels keep only their sums."""
+        return min(_float_named(self.coordinates, dtype), FLOAT32, key=lambda each: each.width)
 
     def intermediate(self, dtype: DType) -> DType | None:
         return dtype if self.intermediates == STORAGE else DTYPES.get(self.intermediates)
@@ -52,10 +56,8 @@ def accumulator_for(dtype: DType) -> DType:
 
 @lru_cache(maxsize=256)
 def roundoffs(precision: Precision, dtype: DType, real: Callable[[Fraction], Number] = Fraction) -> Roundoffs:
-    arithmetic, coordinates, weights = (
-        real(Fraction(1, 2 ** _float_named(name, dtype).precision))
-        for name in (precision.accumulate, precision.coordinates, precision.weights)
-    )
+    formats = precision.accumulator(dtype), precision.coordinate(dtype), _float_named(precision.weights, dtype)
+    arithmetic, coordinates, weights = (real(Fraction(1, 2**each.precision)) for each in formats)
     step = real(Fraction(bool(precision.fixed_point), 2**precision.fixed_point))
     return Roundoffs(real, arithmetic, coordinates, weights * bool(precision.weights), step)
 

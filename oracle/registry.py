@@ -10,10 +10,15 @@ _FAMILIES = (
     "torch.constant_pad",
     "tf.space_batch",
     "torch.upsample",
+    "torch.interpolate",
     "torch.max_pool",
-    "torch.max_unpool",
     "torch.avg_pool",
+    "torch.adaptive_pool",
+    "torch.max_unpool",
     "torch.im2col",
+    "torch.shuffle",
+    "torch.roll",
+    "torch.grid_sample",
 )
 
 

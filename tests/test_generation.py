@@ -7,8 +7,8 @@ from conftest import everything
 
 from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.facts import fact
-from opconform.conformance.generate.coverage import classes_met, classes_of
-from opconform.conformance.generate.giants import giant_case
+from opconform.conformance.generate.coverage import classes_met, classes_of, in_words
+from opconform.conformance.generate.giants import giant_case, has_giants
 from opconform.conformance.generate.streams import Index, Stream, spec_at
 from opconform.conformance.run.batches import Batch, Cursor, batches_for
 from opconform.conformance.run.settings import Settings
@@ -28,7 +28,7 @@ def test_a_standard_run_meets_every_class_but_those_of_deep(op):
     specs = [spec for batch in batches for _, spec in batch.scan(capabilities.ops[op], Cursor(), Counter())]
     met = {each for spec in specs for each in classes_met(spec.case, spec)}
     of_deep = {"size: past 2**31", "size: past 2**32", "size: axis past 2**24", "sweep: every small case"}
-    assert set(classes_of(op)) - met - of_deep == set()
+    assert set(map(in_words, set(classes_of(op)) - met)) - of_deep == set()
 
 
 @pytest.mark.parametrize("op", OPS.values(), ids=str)
@@ -67,7 +67,7 @@ def test_a_case_depends_on_nothing_but_its_seed_op_and_index():
 
 @pytest.mark.parametrize("power", [31, 32])
 def test_giants_pass_their_power_and_take_no_memory(power):
-    for op in OPS.values():
+    for op in filter(has_giants, OPS.values()):
         case = giant_case(op, DTYPES["float16"], power, 0)
         assert 2**power < case.size < 2 ** (power + 1)
         assert sum(len(tensor.data) for tensor in case.inputs.values()) < 2**20

@@ -1,6 +1,7 @@
 """A weighted plan in NumPy: the oracle's sums over the terms of an element, for every element at once."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 from itertools import chain
@@ -10,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from opconform.conformance.core.arrays import Array, numbers, raw
-from opconform.oracle import DType, Plan
-from opconform.oracle.axes import Axis, Mean, itself
+from opconform.oracle import DType, Plan, Tensor
+from opconform.oracle.axes import Axis, Mean, Weighting, itself
 from opconform.oracle.ball import Ball, Number
+from opconform.oracle.filters import Filter
 from opconform.oracle.plan import Operands
 from opconform.oracle.precision import Roundoffs
 
@@ -20,7 +22,7 @@ _MOST_DENSE = 8192  # entries of an axis's matrix, past which only its taps are 
 _MOST_CACHED = 2048  # positions
 
 # Makes five layers of some values. Like the oracle's Totals, they meet w, |w|, |w| + radius, 1 and 1.
-Layers = Callable[[Array], Array]
+Layers = Callable[..., Array]
 
 
 def real_for(dtype: DType) -> Callable[[Fraction], Number]:
@@ -32,10 +34,13 @@ def _long(value: Fraction) -> Number:
     return np.longdouble(value.numerator) / np.longdouble(value.denominator)
 
 
+def values_of(tensor: Tensor, u: Roundoffs) -> Array:
+    return numbers(raw(tensor), tensor.dtype).astype(type(u.arithmetic))
+
+
 def summed(plan: Plan, operands: Operands, u: Roundoffs, layers: Layers) -> Array:
     """Five rows, with a column for each element of the plan's output."""
-    data, transposed = operands.data, plan is not plan.base
-    totals = layers(numbers(raw(data), data.dtype).astype(type(u.arithmetic)))
+    transposed, totals = plan is not plan.base, layers(values_of(operands.data, u))
     shape = list(plan.input.shape)
     # The axis that shrinks most goes first, which leaves the least to do.
     weighted = [(k, axis) for k, axis in enumerate(plan.axes) if axis.reads is not itself]
@@ -51,6 +56,30 @@ def weight_layers(weight: Ball) -> Array:
     layers[0], layers[1] = weight.mid, abs(weight.mid)
     layers[2] = layers[1] + weight.radius
     return layers
+
+
+class Taps(NamedTuple):
+    """Every tap of an axis, in the order of the outputs."""
+
+    outputs: Array
+    inputs: Array
+    weight: Ball
+
+    def where(self, kept: Array) -> "Taps":
+        radius = np.broadcast_to(self.weight.radius, kept.shape)
+        return Taps(self.outputs[kept], self.inputs[kept], Ball(self.weight.mid[kept], radius[kept]))
+
+
+@dataclass(frozen=True, eq=False)
+class Listed(Weighting):
+    """Weights that come from a table, and from no formula."""
+
+    table: Taps
+
+    def taps(self, axis: Axis, position: int, u: Roundoffs) -> list[tuple[int, Ball]]:
+        _, inputs, (mids, radii) = self.table.where(self.table.outputs == position)
+        exact = [[u.real(Fraction(*x.as_integer_ratio())) for x in each.astype(mids.dtype)] for each in (mids, radii)]
+        return list(zip(inputs.tolist(), map(Ball, *exact), strict=True))
 
 
 class _Dense(NamedTuple):
@@ -74,7 +103,7 @@ class _Sparse(NamedTuple):
 
 @lru_cache(maxsize=2)
 def _matrix(axis: Axis, u: Roundoffs, transposed: bool) -> _Dense | _Sparse:
-    rows, columns, weight = _taps(axis, u)
+    rows, columns, weight = taps_of(axis, u)
     entries, height, width = weight_layers(weight), axis.length, axis.size
     if transposed:
         rows, columns, height, width = columns, rows, width, height
@@ -93,16 +122,30 @@ def _matrix(axis: Axis, u: Roundoffs, transposed: bool) -> _Dense | _Sparse:
 _cached_matrix = lru_cache(maxsize=512)(_matrix.__wrapped__)
 
 
-def _taps(axis: Axis, u: Roundoffs) -> tuple[Array, Array, Ball]:
-    """For every tap of an axis: its output position, its input position and its weight."""
+def taps_of(axis: Axis, u: Roundoffs) -> Taps:
     real, positions, weighting = type(u.arithmetic), range(axis.length), axis.weighting
-    if weighting and not isinstance(weighting, Mean):
-        taps = [(o, i, *weight) for o in positions for i, weight in weighting.taps(axis, o, u)]
-        rows, columns, mids, radii = np.array(taps, real).reshape(-1, 4).T
-        return rows.astype(np.int64), columns.astype(np.int64), Ball(mids, radii)
+    if isinstance(weighting, Listed):
+        return weighting.table
+    if isinstance(weighting, Filter):
+        taps = filtered(weighting, axis, weighting.sample(axis, np.arange(axis.length, dtype=real), u), u)
+        return taps._replace(inputs=np.clip(taps.inputs, 0, axis.size - 1))
     reads = list(map(axis.reads, positions))
     rows = np.repeat(np.arange(axis.length), list(map(len, reads)))
     columns = np.fromiter(chain.from_iterable(reads), np.int64, len(rows))
     if not isinstance(weighting, Mean):
-        return rows, columns, Ball(np.ones(len(rows), real))
-    return rows, columns, Mean.weight(np.array(list(map(weighting.divisor, positions)), real)[rows], u)
+        return Taps(rows, columns, Ball(np.ones(len(rows), real)))
+    return Taps(rows, columns, Mean.weight(np.array(list(map(weighting.divisor, positions)), real)[rows], u))
+
+
+def filtered(filter: Filter, axis: Axis, x: Ball, u: Roundoffs) -> Taps:
+    """The taps around the samples `x`, some of which may lie outside the input."""
+    first, last = (each.astype(np.int64) for each in filter.span(axis, x, u))
+    counts = np.maximum(last - first + 1, 0)
+    outputs = np.repeat(np.arange(axis.length), counts)
+    inputs = np.arange(len(outputs)) + (first - np.cumsum(counts) + counts)[outputs]
+    weight = filter.weight(Ball(x.mid[outputs], x.radius[outputs]), inputs, u)
+    if filter.edge == "normalize":
+        sums = np.zeros((axis.length, 4), x.mid.dtype)
+        np.add.at(sums, outputs, np.stack(filter.summands(weight), axis=1))
+        weight = filter.normalized(weight, sums[outputs].T, u)
+    return Taps(outputs, inputs, weight)

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from math import isfinite, prod
+from math import isfinite, isnan, prod
 
 import numpy as np
 
+from opconform.conformance.core import sampling, weights
 from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw, spacing
-from opconform.conformance.core.weights import real_for, summed
+from opconform.conformance.core.weights import real_for
 from opconform.oracle import DType, Precision, Shape, Tensor, bounds
+from opconform.oracle.axes import itself
 from opconform.oracle.bounds import Term, Totals
 from opconform.oracle.evaluate import weighted_bits
 from opconform.oracle.plan import Linear, Operands, Transposed
@@ -56,6 +58,8 @@ class Weighted:
     def allowed(self, k: int, precision: Precision) -> list[list[tuple[float, float]]]:
         rules = self.terms_of(k, precision), self.plan.scheme, self.dtype, self.assumed or precision
         others, required = bounds.not_finite(*rules)
+        if self.positions is None and not any(map(isnan, others)) and self._in_wild_plane()[k]:
+            others.append(np.nan)
         return [[bounds.legal_range(*rules, self._clipping(precision))] * (not required) + [(x, x) for x in others]]
 
     def intervals_off(self, k: int, got: float, precision: Precision) -> float | None:
@@ -75,6 +79,9 @@ class Weighted:
         else:
             with np.errstate(all="ignore"):
                 wrong, doubtful, undecided = self._screen(values, precision)
+            if self.operands.coordinates and self.operands.data.count:
+                u = roundoffs(precision, self.dtype, real_for(self.dtype))
+                undecided += sampling.at_a_jump(self.plan, self.operands, u)
         for done, k in enumerate(doubtful):
             if done >= _MOST_RULINGS and self.positions is None and wrong.any():
                 break
@@ -105,15 +112,28 @@ class Weighted:
         if u not in self._totals:
             finite = []
 
-            def finite_layers(values: Array) -> Array:
+            def finite_layers(values: Array, factors: Array | None = None) -> Array:
                 finite.append(np.isfinite(values).all())
-                return _finite_layers(values if finite[0] else np.where(np.isfinite(values), values, 0))
+                layers = _finite_layers(values if finite[0] else np.where(np.isfinite(values), values, 0))
+                if factors is not None:
+                    layers[4] = np.maximum(layers[4], np.where(np.isfinite(values), factors, 0))
+                return layers
 
             if not prod(self.shape) or not self.operands.data.count:
                 return Totals(*np.zeros((5, prod(self.shape)))), None
+            summed = sampling.summed if self.operands.coordinates else weights.summed
             totals = Totals(*summed(self.plan, self.operands, u, finite_layers))
             self._totals[u] = totals, None if finite[0] else summed(self.plan, self.operands, u, _wild_layers)
         return self._totals[u]
+
+    def _in_wild_plane(self, overflowing: Array | bool = False) -> Array:
+        """A kernel that multiplies matrices gives every element of a plane a weight, and 0 times infinity is NaN."""
+        along = tuple(k for k, axis in enumerate(self.plan.axes) if axis.reads is not itself)
+        wild = np.broadcast_to(overflowing, prod(self.shape)).reshape(self.shape).any(along, keepdims=True)
+        for tensor in (self.operands.data, self.operands.primal)[: 1 + self.plan.scheme.multiplies]:
+            assert tensor is not None
+            wild = wild | ~np.isfinite(numbers(raw(tensor), self.dtype)).reshape(tensor.shape).all(along, keepdims=True)
+        return np.broadcast_to(wild, self.shape).ravel()
 
     def _screen(self, got: Array, precision: Precision) -> tuple[Array, list[int], int]:
         """Marks the elements that are surely wrong, lists those that need a ruling, and counts the undecided ones."""
@@ -139,7 +159,9 @@ class Weighted:
         reach = totals.reach / bounds.overflow_from(scheme, dtype, precision)
         wrong = np.where(strange, (reach < 0.999) & ~(mid * np.sign(got) + radius * (1 + doubt) > limit * 0.999), wrong)
         open_ = strange & (reach > 1.001)
-        if wild is not None:
+        if wild is not None and scheme.multiplies:
+            open_ |= strange & (wild[4] > 0)
+        elif wild is not None:
             touched, (rising, falling), nans = wild[4] > 0, _infinities(wild), wild[3] > 0
             opposed = rising & falling & (not scheme.interpolates)
             as_nan = touched if scheme.interpolates else nans | opposed
@@ -147,6 +169,8 @@ class Weighted:
             right = np.where(strange, np.where(got != got, as_nan, as_infinity), False) | (right & (wild[1] == 0))
             wrong = np.where(strange, wrong & ~touched, wrong | (2 * wild[1] > 1.001 * wild[2]))
             open_ = (open_ & ((got != got) | ~(nans | opposed))) | (right & touched & ~nans & scheme.interpolates)
+        if np.count_nonzero(nans := (got != got) & ~right):
+            open_ |= nans & self._in_wild_plane(reach > 0.999)
         right |= open_
         return wrong & ~right, np.flatnonzero(~(right | wrong)).tolist(), int(np.count_nonzero(open_))
 
@@ -157,7 +181,7 @@ def _finite_layers(values: Array) -> Array:
     return layers
 
 
-def _wild_layers(values: Array) -> Array:
+def _wild_layers(values: Array, factors: Array | None = None) -> Array:
     """The signs of the infinities, then marks for all that is not finite, except that the fourth marks only NaN."""
     layers = np.empty((5, *values.shape), values.dtype)
     layers[0], layers[1:] = np.where(np.isinf(values), np.sign(values), 0), ~np.isfinite(values)

@@ -162,22 +162,89 @@ def batch_to_space_backward(grad_output: Tensor, input_shape: Ints, block_size: 
     return _by_autograd(batch_to_space, grad_output, input_shape, block_size, crops)
 
 
-def upsample_nearest2d(input: Tensor, output_size: Ints, scales: Scales) -> Tensor:
-    return aten.upsample_nearest2d.default(input, output_size, *(scales or ()))
+def upsample_nearest(input: Tensor, output_size: Ints, scales: Scales) -> Tensor:
+    return getattr(aten, f"upsample_nearest{len(output_size)}d").default(input, output_size, *(scales or ()))
 
 
-def upsample_nearest2d_backward(grad_output: Tensor, input_shape: Ints, output_size: Ints, scales: Scales) -> Tensor:
-    return aten.upsample_nearest2d_backward.default(grad_output, output_size, input_shape, *(scales or ()))
+def upsample_nearest_backward(grad_output: Tensor, input_shape: Ints, output_size: Ints, scales: Scales) -> Tensor:
+    backward = getattr(aten, f"upsample_nearest{len(output_size)}d_backward").default
+    return backward(grad_output, output_size, input_shape, *(scales or ()))
 
 
-def upsample_nearest_exact2d(input: Tensor, output_size: Ints, scales: Scales) -> Tensor:
-    return aten._upsample_nearest_exact2d.default(input, output_size, *(scales or ()))
+def upsample_nearest_exact(input: Tensor, output_size: Ints, scales: Scales) -> Tensor:
+    return getattr(aten, f"_upsample_nearest_exact{len(output_size)}d").default(input, output_size, *(scales or ()))
 
 
-def upsample_nearest_exact2d_backward(
+def upsample_nearest_exact_backward(
     grad_output: Tensor, input_shape: Ints, output_size: Ints, scales: Scales
 ) -> Tensor:
-    return aten._upsample_nearest_exact2d_backward.default(grad_output, output_size, input_shape, *(scales or ()))
+    backward = getattr(aten, f"_upsample_nearest_exact{len(output_size)}d_backward").default
+    return backward(grad_output, output_size, input_shape, *(scales or ()))
+
+
+upsample_nearest1d = upsample_nearest2d = upsample_nearest3d = upsample_nearest
+upsample_nearest1d_backward = upsample_nearest2d_backward = upsample_nearest3d_backward = upsample_nearest_backward
+upsample_nearest_exact1d = upsample_nearest_exact2d = upsample_nearest_exact3d = upsample_nearest_exact
+upsample_nearest_exact1d_backward = upsample_nearest_exact2d_backward = upsample_nearest_exact_backward
+upsample_nearest_exact3d_backward = upsample_nearest_exact_backward
+
+
+def _resize(op: Any, input: Tensor, output_size: Ints, align_corners: bool, scales: Scales) -> Tensor:
+    return op.default(input, output_size, align_corners, *(scales or ()))
+
+
+def _resize_backward(
+    op: Any, gradient: Tensor, input_shape: Ints, output_size: Ints, align_corners: bool, scales: Scales
+) -> Tensor:
+    return op.default(gradient, output_size, input_shape, align_corners, *(scales or ()))
+
+
+def upsample_linear1d(input: Tensor, **resize: Any) -> Tensor:
+    return _resize(aten.upsample_linear1d, input, **resize)
+
+
+def upsample_linear1d_backward(grad_output: Tensor, **resize: Any) -> Tensor:
+    return _resize_backward(aten.upsample_linear1d_backward, grad_output, **resize)
+
+
+def upsample_bilinear2d(input: Tensor, **resize: Any) -> Tensor:
+    return _resize(aten.upsample_bilinear2d, input, **resize)
+
+
+def upsample_bilinear2d_backward(grad_output: Tensor, **resize: Any) -> Tensor:
+    return _resize_backward(aten.upsample_bilinear2d_backward, grad_output, **resize)
+
+
+def upsample_trilinear3d(input: Tensor, **resize: Any) -> Tensor:
+    return _resize(aten.upsample_trilinear3d, input, **resize)
+
+
+def upsample_trilinear3d_backward(grad_output: Tensor, **resize: Any) -> Tensor:
+    return _resize_backward(aten.upsample_trilinear3d_backward, grad_output, **resize)
+
+
+def upsample_bicubic2d(input: Tensor, **resize: Any) -> Tensor:
+    return _resize(aten.upsample_bicubic2d, input, **resize)
+
+
+def upsample_bicubic2d_backward(grad_output: Tensor, **resize: Any) -> Tensor:
+    return _resize_backward(aten.upsample_bicubic2d_backward, grad_output, **resize)
+
+
+def upsample_bilinear2d_aa(input: Tensor, **resize: Any) -> Tensor:
+    return _resize(aten._upsample_bilinear2d_aa, input, **resize)
+
+
+def upsample_bilinear2d_aa_backward(grad_output: Tensor, **resize: Any) -> Tensor:
+    return _resize_backward(aten._upsample_bilinear2d_aa_backward, grad_output, **resize)
+
+
+def upsample_bicubic2d_aa(input: Tensor, **resize: Any) -> Tensor:
+    return _resize(aten._upsample_bicubic2d_aa, input, **resize)
+
+
+def upsample_bicubic2d_aa_backward(grad_output: Tensor, **resize: Any) -> Tensor:
+    return _resize_backward(aten._upsample_bicubic2d_aa_backward, grad_output, **resize)
 
 
 def max_pool1d(input: Tensor, **window: Any) -> Any:
@@ -221,25 +288,127 @@ def max_unpool2d(input: Tensor, indices: Tensor, output_size: Ints) -> Tensor:
     return aten.max_unpool2d(input, indices, output_size)
 
 
+def max_unpool3d(input: Tensor, indices: Tensor, output_size: Ints) -> Tensor:
+    return aten.max_unpool3d(input, indices, output_size, [1, 1, 1], [0, 0, 0])
+
+
 def max_unpool2d_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints, output_size: Ints) -> Tensor:
     return _by_autograd(max_unpool2d, grad_output, input_shape, indices, output_size)
 
 
-def avg_pool2d(input: Tensor, **window: Any) -> Tensor:
-    return aten.avg_pool2d(input, **window)
+def max_unpool3d_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints, output_size: Ints) -> Tensor:
+    return _by_autograd(max_unpool3d, grad_output, input_shape, indices, output_size)
 
 
-def avg_pool2d_backward(grad_output: Tensor, input_shape: Ints, **window: Any) -> Tensor:
-    return aten.avg_pool2d_backward(grad_output, _input_for(grad_output, input_shape), **window)
+def avg_pool(input: Tensor, **window: Any) -> Tensor:
+    return getattr(aten, f"avg_pool{len(window['stride'])}d")(input, **window)
 
 
-def im2col(input: Tensor, **window: Any) -> Tensor:
-    return aten.im2col(input, **window)
+def avg_pool1d_backward(grad_output: Tensor, input_shape: Ints, **window: Any) -> Tensor:
+    return _by_autograd(partial(avg_pool, **window), grad_output, input_shape)
 
 
-def im2col_backward(grad_output: Tensor, input_shape: Ints, **window: Any) -> Tensor:
-    return _by_autograd(partial(aten.im2col, **window), grad_output, input_shape)
+def avg_pool_backward(grad_output: Tensor, input_shape: Ints, **window: Any) -> Tensor:
+    backward = getattr(aten, f"avg_pool{len(window['stride'])}d_backward")
+    return backward(grad_output, _input_for(grad_output, input_shape), **window)
+
+
+def adaptive_avg_pool(input: Tensor, output_size: Ints) -> Tensor:
+    return getattr(aten, f"adaptive_avg_pool{len(output_size)}d")(input, output_size)
+
+
+def adaptive_avg_pool_backward(grad_output: Tensor, input_shape: Ints, output_size: Ints) -> Tensor:
+    return _by_autograd(adaptive_avg_pool, grad_output, input_shape, output_size)
+
+
+def adaptive_max_pool(input: Tensor, output_size: Ints) -> Any:
+    return getattr(aten, f"adaptive_max_pool{len(output_size)}d")(input, output_size)
+
+
+def adaptive_max_pool_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints, output_size: Ints) -> Tensor:
+    """ATen pools one dimension as two, and takes the output size from the gradient."""
+    if len(output_size) == 1:
+        shape = [*input_shape[:-1], 1, input_shape[-1]]
+        flat = adaptive_max_pool_backward(grad_output.unsqueeze(-2), indices.unsqueeze(-2), shape, [1, *output_size])
+        return flat.squeeze(-2)
+    backward = getattr(aten, f"adaptive_max_pool{len(output_size)}d_backward")
+    return backward(grad_output, _input_for(grad_output, input_shape), indices)
+
+
+avg_pool1d = avg_pool2d = avg_pool3d = avg_pool
+avg_pool2d_backward = avg_pool3d_backward = avg_pool_backward
+adaptive_avg_pool1d = adaptive_avg_pool2d = adaptive_avg_pool3d = adaptive_avg_pool
+adaptive_avg_pool1d_backward = adaptive_avg_pool2d_backward = adaptive_avg_pool3d_backward = adaptive_avg_pool_backward
+adaptive_max_pool1d = adaptive_max_pool2d = adaptive_max_pool3d = adaptive_max_pool
+adaptive_max_pool1d_backward = adaptive_max_pool2d_backward = adaptive_max_pool3d_backward = adaptive_max_pool_backward
+
+
+def im2col(input: Tensor, **params: Any) -> Tensor:
+    return aten.im2col(input, **params)
+
+
+def im2col_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
+    return _by_autograd(partial(im2col, **params), grad_output, input_shape)
+
+
+def col2im(input: Tensor, **params: Any) -> Tensor:
+    return aten.col2im(input, **params)
+
+
+def col2im_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
+    return _by_autograd(partial(col2im, **params), grad_output, input_shape)
+
+
+def pixel_shuffle(input: Tensor, **params: Any) -> Tensor:
+    return aten.pixel_shuffle(input, **params)
+
+
+def pixel_shuffle_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
+    return _by_autograd(partial(pixel_shuffle, **params), grad_output, input_shape)
+
+
+def pixel_unshuffle(input: Tensor, **params: Any) -> Tensor:
+    return aten.pixel_unshuffle(input, **params)
+
+
+def pixel_unshuffle_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
+    return _by_autograd(partial(pixel_unshuffle, **params), grad_output, input_shape)
+
+
+def channel_shuffle(input: Tensor, **params: Any) -> Tensor:
+    return aten.channel_shuffle(input, **params)
+
+
+def channel_shuffle_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
+    return _by_autograd(partial(channel_shuffle, **params), grad_output, input_shape)
+
+
+def roll(input: Tensor, **params: Any) -> Tensor:
+    return aten.roll(input, **params)
+
+
+def roll_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
+    return _by_autograd(partial(roll, **params), grad_output, input_shape)
+
+
+def _sampling(mode: str, padding_mode: str, align_corners: bool) -> tuple[int, int, bool]:
+    return (
+        ["bilinear", "nearest", "bicubic"].index(mode),
+        ["zeros", "border", "reflection"].index(padding_mode),
+        align_corners,
+    )
+
+
+def grid_sample2d(input: Tensor, grid: Tensor, **modes: Any) -> Tensor:
+    return F.grid_sample(input, grid, **modes)
+
+
+def grid_sample2d_backward(grad_output: Tensor, input: Tensor, grid: Tensor, **modes: Any) -> Any:
+    return aten.grid_sampler_2d_backward(grad_output, input, grid, *_sampling(**modes), [True, True])
 
 
 ROUTES = {"constant_pad_nd": {"F.pad": functional_pad}, "max_pool1d": {"values only": max_pool1d_values}}
-DOMAIN: dict[str, Any] = {"*_to_*": {"invalid": False}}  # what a composition refuses says nothing of PyTorch
+DOMAIN: dict[str, Any] = {
+    "*_to_*": {"invalid": False},  # what a composition refuses says nothing of PyTorch
+    "adaptive_max*_backward": {"constraint": ["", "C1", "C2"]},  # it is not told the output size
+}

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import le
+from typing import Any
 
 from opconform.oracle.axes import Axis, averaged, kept, windows
 from opconform.oracle.dtypes import FLOATS
@@ -43,6 +45,14 @@ def avg_pool(
     return Linear.of(kept(input.shape[:-rank]) + [_axis(*each, ceil_mode, count_include_pad) for each in along])
 
 
+@constrained(**avg_pool.constraints, C7="No kernel size is larger than its axis of the input.")
+def avg_pool3d(input: Tensor, kernel_size: Sequence[int], **others: Any) -> Plan:
+    """As `avg_pool2d`, except that padding does not make up for an input that is smaller than the kernel."""
+    plan = avg_pool.plan(input, kernel_size, **others)
+    require(all(map(le, kernel_size, input.shape[-3:])), "C7", f"{kernel_size} for {input.shape}")
+    return plan
+
+
 @lru_cache(maxsize=4096)
 def _axis(n: int, k: int, s: int, p: int, divisor: int | None, ceil_mode: bool, count_include_pad: bool) -> Axis:
     axis = windows(n, window_count(n, k, s, p, 1, ceil_mode), k, s, p)
@@ -53,4 +63,14 @@ def _axis(n: int, k: int, s: int, p: int, divisor: int | None, ceil_mode: bool, 
 
 _INCLUDE = Parameter("count_include_pad", "flag", "mode", default=True)
 _DIVISOR = Parameter("divisor_override", "integer", "divisor", default=None, values=(1, 2, 3, 7, -2))
-OPS = [Op("avg_pool2d", avg_pool, (image(2),), (*pool_window(2), CEIL_MODE, _INCLUDE, _DIVISOR), FLOATS, "weighted")]
+OPS = [
+    Op(
+        f"avg_pool{rank}d",
+        definition,
+        (image(rank),),
+        (*pool_window(rank), CEIL_MODE, _INCLUDE, *more),
+        FLOATS,
+        "weighted",
+    )
+    for rank, definition, more in ((1, avg_pool, ()), (2, avg_pool, (_DIVISOR,)), (3, avg_pool3d, (_DIVISOR,)))
+]

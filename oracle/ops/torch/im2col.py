@@ -1,15 +1,15 @@
-"""Windows as columns."""
+"""Windows as columns, and back."""
 
 from collections.abc import Sequence
 from math import prod
 
 from opconform.oracle.axes import Axis, kept
 from opconform.oracle.dtypes import PLAIN
-from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, image, require, require_batch
-from opconform.oracle.ops.torch.spelling import POSITIVE_WINDOW, SOME_WINDOW, dilation
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, Operand, constrained, image, require, require_batch
+from opconform.oracle.ops.torch.spelling import POSITIVE_WINDOW, SOME_WINDOW, dilation, output_size
+from opconform.oracle.parameters import Parameter, Params
 from opconform.oracle.plan import AxisStride, Copy, IndexMap, Plan
-from opconform.oracle.tensor import Tensor, row_major_strides
+from opconform.oracle.tensor import Shape, Tensor, row_major_strides
 
 Ints = Sequence[int]
 
@@ -31,6 +31,34 @@ def im2col(input: Tensor, kernel_size: Ints, dilation: Ints, padding: Ints, stri
     return Copy(kept(leading) + axes, IndexMap(input.shape), IndexMap(shape, places))
 
 
+@constrained(
+    C1="The input is `[C * kh * kw, L]` or `[N, C * kh * kw, L]`.",
+    C2="No input axis but `N` is empty, and each output size is at least 1.",
+    C3=POSITIVE_WINDOW,
+    C4="No padding is negative.",
+    C5=SOME_WINDOW,
+    C6="The rows divide by `kh * kw`, and `L` is the number of windows.",
+)
+def col2im(input: Tensor, output_size: Ints, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Plan:
+    """The transpose of `im2col` on an image of `output_size`: each element is added where it would have come from.
+
+    `[[1, 2], [2, 3]]` with an output size of `[1, 3]` and a kernel of `[1, 2]` is `[[[1, 4, 3]]]`.
+    """
+    require_batch(input.shape, 1)
+    require(min(kernel_size) >= 1, "C3", kernel_size)
+    image = (*input.shape[:-2], max(input.shape[-2] // prod(kernel_size), 1), *(max(n, 0) for n in output_size))
+    plan = im2col.plan(Tensor(input.dtype, image, b""), kernel_size, dilation, padding, stride)
+    require(plan.output.shape == input.shape, "C6", f"{input.shape}, not {plan.output.shape}")
+    return plan.transposed()
+
+
+def _columns(shape: Shape, params: Params) -> Shape:
+    taps, windows = prod(params["kernel_size"]), 1
+    for n, k, d, p, s in zip(*(params[each.name] for each in _FOLDING), strict=True):
+        windows *= max((n + 2 * p - d * (k - 1) - 1) // max(s, 1) + 1, 0)
+    return (*shape[:-2], max(shape[-2] // taps, 1) * taps, windows) if len(shape) > 1 and taps > 0 else shape
+
+
 def _taps_by_windows(n: int, k: int, d: int, p: int, s: int) -> Axis:
     """Position `j * count + o` is tap `j` of window `o`."""
     require(min(k, s, d) >= 1, "C3", f"kernel size {k}, stride {s} and dilation {d}")
@@ -46,4 +74,9 @@ _WINDOW = (
     Parameter("padding", "per_axis", "pad", 2, 0, range(4)),
     Parameter("stride", "per_axis", "stride", 2, 1, range(1, 4)),
 )
-OPS = [Op("im2col", im2col, (image(2),), _WINDOW, PLAIN, "copy")]
+_FOLDING = (output_size(2), *_WINDOW)
+_SUMMED = tuple(dtype for dtype in PLAIN if dtype.inexact)
+OPS = [
+    Op("im2col", im2col, (image(2),), _WINDOW, PLAIN, "copy"),
+    Op("col2im", col2im, (Operand("input", "data", "nCL"),), _FOLDING, _SUMMED, "sum", suited=_columns),
+]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from opconform.oracle.axes import Axis, kept
+from opconform.oracle.axes import anywhere, kept
 from opconform.oracle.dtypes import ORDERED
 from opconform.oracle.op import BATCHED, INDICES, NOT_EMPTY, Op, constrained, image, require, require_batch
 from opconform.oracle.ops.torch.spelling import output_size
@@ -23,12 +23,11 @@ def max_unpool(input: Tensor, indices: Tensor, output_size: Sequence[int]) -> Pl
     require_batch(input.shape, rank)
     require(indices.shape == input.shape, "C3", indices.shape)
     require(min(output_size) >= 1, "C4", output_size)
-    anywhere = list(map(_anywhere, output_size, input.shape[-rank:]))
-    return Transposed.of_base(Lookup.of(kept(input.shape[:-rank]) + anywhere, plane=prod(output_size)), "any")
+    spatial = list(map(anywhere, output_size, input.shape[-rank:]))
+    return Transposed.of_base(Lookup.of(kept(input.shape[:-rank]) + spatial, plane=prod(output_size)), "any")
 
 
-def _anywhere(size: int, length: int) -> Axis:
-    return Axis(size, length, lambda o: range(size))
-
-
-OPS = [Op("max_unpool2d", max_unpool, (image(2), INDICES), (output_size(2),), ORDERED, "any")]
+OPS = [
+    Op(f"max_unpool{rank}d", max_unpool, (image(rank), INDICES), (output_size(rank),), ORDERED, "any")
+    for rank in (2, 3)
+]

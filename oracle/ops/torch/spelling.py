@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
-from opconform.oracle.op import require
+from opconform.oracle.op import NOT_EMPTY, require, require_batch
 from opconform.oracle.parameters import Parameter
+from opconform.oracle.tensor import Shape
 
 POSITIVE_WINDOW = "Each kernel size, stride and dilation is at least 1."
 HALF_PADDING = "Each padding is between 0 and half its kernel size."
 SOME_WINDOW = "Each axis has at least one window."
 CEIL_MODE = Parameter("ceil_mode", "flag", "mode", default=False)
+ALIGN_CORNERS = Parameter("align_corners", "flag", "mode", default=False)
+RESIZE = {"C1": "The input is `[N, C, spatial...]`.", "C2": NOT_EMPTY, "C3": "Each output size is at least 1."}
 
 
 def pairs(flat: Sequence[int]) -> list[tuple[int, int]]:
@@ -41,3 +44,14 @@ def dilation(rank: int) -> Parameter:
 
 def output_size(rank: int) -> Parameter:
     return Parameter("output_size", "per_axis", "size", rank, values=range(1, 9))
+
+
+def scales(rank: int) -> Parameter:
+    return Parameter("scales", "scales", "scale", rank, default=None)
+
+
+def require_resize(shape: Shape, sizes: Sequence[int]) -> None:
+    """Checks RESIZE."""
+    require(len(shape) == len(sizes) + 2, "C1", shape)
+    require_batch(shape, len(sizes))
+    require(min(sizes) >= 1, "C3", sizes)

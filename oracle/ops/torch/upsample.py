@@ -4,20 +4,15 @@ from collections.abc import Callable, Sequence
 
 from opconform.oracle.axes import Axis, kept
 from opconform.oracle.dtypes import PLAIN, f32
-from opconform.oracle.op import NOT_EMPTY, Op, constrained, image, require, require_batch
-from opconform.oracle.ops.torch.spelling import output_size
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.op import Op, constrained, image
+from opconform.oracle.ops.torch.spelling import RESIZE, output_size, require_resize, scales
 from opconform.oracle.plan import Copy, Plan
 from opconform.oracle.tensor import Tensor
 
 
-@constrained(
-    C1="The input is `[N, C, H, W]`.",
-    C2=NOT_EMPTY,
-    C3="Each output size is at least 1.",
-)
+@constrained(**RESIZE)
 def upsample_nearest(input: Tensor, output_size: Sequence[int], scales: Sequence[float] | None) -> Plan:
-    """Resizes the last two axes, up or down. Output `o` reads `min(floor(f32(f32(o) * a)), n - 1)`.
+    """Resizes the spatial axes, up or down. Output `o` reads `min(floor(f32(f32(o) * a)), n - 1)`.
 
     The step `a` is `f32(f32(n) / f32(size))`, or `f32(1 / scale)` where `scales` is given. The rounding shows:
     from 26 to 22, output 11 reads 12, where exact arithmetic reads 13.
@@ -25,11 +20,7 @@ def upsample_nearest(input: Tensor, output_size: Sequence[int], scales: Sequence
     return _resized(input, output_size, scales, f32)
 
 
-@constrained(
-    C1="The input is `[N, C, H, W]`.",
-    C2=NOT_EMPTY,
-    C3="Each output size is at least 1.",
-)
+@constrained(**RESIZE)
 def upsample_nearest_exact(input: Tensor, output_size: Sequence[int], scales: Sequence[float] | None) -> Plan:
     """As `upsample_nearest2d`, from pixel centres: output `o` reads `min(floor(f32((o + 0.5) * a)), n - 1)`.
 
@@ -42,20 +33,24 @@ def _resized(
     input: Tensor, output_size: Sequence[int], scales: Sequence[float] | None, at: Callable[[int], float]
 ) -> Plan:
     def axis(n: int, size: int, scale: float | None) -> Axis:
-        require(size >= 1, "C3", output_size)
         step = f32(1 / scale) if scale else f32(f32(n) / f32(size))
         return Axis(n, size, lambda o: (min(int(f32(at(o) * step)), n - 1),))
 
-    require(len(input.shape) == 4, "C1", input.shape)
-    require_batch(input.shape, 2)
-    return Copy.of(kept(input.shape[:2]) + list(map(axis, input.shape[2:], output_size, scales or (None, None))))
+    require_resize(input.shape, output_size)
+    resized = map(axis, input.shape[2:], output_size, scales or (None,) * len(output_size))
+    return Copy.of([*kept(input.shape[:2]), *resized])
 
 
-_PARAMETERS = (output_size(2), Parameter("scales", "scales", "scale", 2, default=None))
 OPS = [
-    Op(name, definition, (image(2, "N"),), _PARAMETERS, PLAIN, "copy", in_release_1_0=True)
-    for name, definition in (
-        ("upsample_nearest2d", upsample_nearest),
-        ("upsample_nearest_exact2d", upsample_nearest_exact),
+    Op(
+        f"{each.plan.__name__}{rank}d",
+        each,
+        (image(rank, "N"),),
+        (output_size(rank), scales(rank)),
+        PLAIN,
+        "copy",
+        in_release_1_0=rank == 2,
     )
+    for each in (upsample_nearest, upsample_nearest_exact)
+    for rank in (1, 2, 3)
 ]

@@ -1,0 +1,95 @@
+"""Between channels and pixels, and among channels."""
+
+from opconform.oracle.axes import Axis, kept
+from opconform.oracle.dtypes import PLAIN
+from opconform.oracle.op import Op, Operand, constrained, image, require
+from opconform.oracle.parameters import Parameter, Params
+from opconform.oracle.plan import AxisStride, Copy, IndexMap, Plan
+from opconform.oracle.tensor import Shape, Tensor, row_major_strides
+
+_THREE_AXES, _POSITIVE = "The input has at least 3 axes.", "The factor is at least 1."
+
+
+@constrained(C1=_THREE_AXES, C2=_POSITIVE, C3="The channels divide by the factor squared.")
+def pixel_shuffle(input: Tensor, upscale_factor: int) -> Plan:
+    """`output[..., c, y * r + i, x * r + j] = input[..., (c * r + i) * r + j, y, x]`, for a factor `r`.
+
+    That is ONNX's DepthToSpace in CRD mode. `[[[1]], [[2]], [[3]], [[4]]]` with `r = 2` is `[[[1, 2], [3, 4]]]`.
+    """
+    r = _factor(input.shape, upscale_factor)
+    *leading, channels, height, width = input.shape
+    require(channels % r**2 == 0, "C3", f"{channels} channels for a factor of {r}")
+    pixels = (*leading, channels // r**2, height * r, width * r)
+    return Copy(kept(pixels), _in_channels(pixels, r), IndexMap(pixels), once=True)
+
+
+@constrained(C1=_THREE_AXES, C2=_POSITIVE, C3="The height and the width divide by the factor.")
+def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Plan:
+    """The inverse of `pixel_shuffle`."""
+    r = _factor(input.shape, downscale_factor)
+    require(input.shape[-2] % r == input.shape[-1] % r == 0, "C3", f"{input.shape} for a factor of {r}")
+    return Copy(kept(input.shape), IndexMap(input.shape), _in_channels(input.shape, r), once=True)
+
+
+@constrained(C1=_THREE_AXES, C2="`groups` is at least 1.", C3="The channels divide by `groups`.")
+def channel_shuffle(input: Tensor, groups: int) -> Plan:
+    """Deals out the channels of `[N, C, ...]`: output channel `k * groups + g` is input channel `g * C / groups + k`.
+
+    Channels `[0, 1, 2, 3, 4, 5]` in 2 groups become `[0, 3, 1, 4, 2, 5]`.
+    """
+    _factor(input.shape, groups)
+    batch, channels, *rest = input.shape
+    require(channels % groups == 0, "C3", f"{channels} channels in {groups} groups")
+    dealt = Axis(channels, channels, lambda c: (c % groups * (channels // groups) + c // groups,))
+    return Copy.of([*kept([batch]), dealt, *kept(rest)], once=True)
+
+
+def _factor(shape: Shape, factor: int) -> int:
+    require(len(shape) >= 3, "C1", shape)
+    require(factor >= 1, "C2", factor)
+    return factor
+
+
+def _in_channels(pixels: Shape, r: int) -> IndexMap:
+    """The tensor `[..., C, r, r, H / r, W / r]`, with those first three axes merged into one."""
+    *leading, channels, height, width = pixels
+    blocks = height // r, width // r
+    strides = row_major_strides((*leading, channels, r, r, *blocks))
+    places = [*map(AxisStride, pixels[:-2], strides), *map(AxisStride, blocks, strides[-2:], (r, r), strides[-4:])]
+    return IndexMap((*leading, channels * r**2, *blocks), places)
+
+
+def _multiple(shape: Shape, axes: tuple[int, ...], step: int) -> Shape:
+    """With some sizes, counted from the last, rounded to a multiple of a step."""
+    chosen = [step > 0 and k - len(shape) in axes for k in range(len(shape))]
+    return tuple(max(n // step, n > 0) * step if each else n for n, each in zip(shape, chosen, strict=True))
+
+
+def _for_shuffle(shape: Shape, params: Params) -> Shape:
+    return _multiple(shape, (-3,), params["upscale_factor"] ** 2)
+
+
+def _for_unshuffle(shape: Shape, params: Params) -> Shape:
+    return _multiple(shape, (-2, -1), params["downscale_factor"])
+
+
+def _for_groups(shape: Shape, params: Params) -> Shape:
+    return _multiple(shape, (1 - len(shape),), params["groups"])
+
+
+OPS = [
+    Op(
+        each.plan.__name__,
+        each,
+        (input,),
+        (Parameter(name, "integer", "block", values=(1, 2, 3, 4, 2, 2, 3, 5)),),
+        PLAIN,
+        "move",
+        suited=suited,
+    )
+    for each, input, name, suited in (
+        (pixel_shuffle, image(2), "upscale_factor", _for_shuffle),
+        (pixel_unshuffle, image(2), "downscale_factor", _for_unshuffle),
+        (channel_shuffle, Operand("input", "data", "NC*"), "groups", _for_groups),
+    )
+]

@@ -1,0 +1,188 @@
+"""Plans that sample an image at coordinates which an operand holds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from itertools import product
+from typing import Literal, NamedTuple
+
+from opconform.oracle.axes import anywhere, kept
+from opconform.oracle.ball import Ball, Number, clamp
+from opconform.oracle.bounds import Scheme, Term
+from opconform.oracle.filters import HALF, Kernel
+from opconform.oracle.plan import IndexMap, Linear, Operands, Plan, Weights
+from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
+from opconform.oracle.tensor import unravel
+
+
+class Tap(NamedTuple):
+    position: Number
+    live: Number  # false where a legal kernel reads nothing
+    weight: Ball
+    slope: Ball  # of the weight, as the coordinate grows
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Along one axis, across which coordinates run from -1 to 1."""
+
+    size: int
+    kernel: Kernel | None  # None takes the nearest element, and of two the even one
+    outside: Literal["zeros", "border", "reflection"]
+    corners: bool  # -1 and 1 are the centres of the outermost elements, and not their far edges
+
+    @property
+    def extent(self) -> int:
+        return self.size - self.corners
+
+    def sample(self, g: Number, u: Roundoffs) -> tuple[Ball, Ball]:
+        """Where a coordinate lies, with element `i` at `i`, and how fast that moves with the coordinate."""
+        reach = (abs(g) + 1) * self.size
+        inexact = (g * 32 % 1 != 0) | (reach * 512 * u.coordinates > 1)
+        radius = inexact * u.coordinates * (reach * 3 / 2 + 1)
+        x = Ball((g * self.extent + self.size - 1) / 2, radius)
+        speed = Ball(u.real(Fraction(self.extent, 2)), u.coordinates * self.extent * (u.coordinates > 2.0**-24))
+        if self.outside == "zeros" or (self.kernel and self.kernel.cubic is not None):
+            return x, speed
+        if self.outside == "reflection":
+            x, direction = self._reflected(Ball(x.mid, radius + inexact * u.coordinates * (reach + 4 * self.size)), u)
+            speed = speed.times(direction)
+        last = self.size - 1
+        near, inside = (abs(x.mid) <= x.radius) | (abs(x.mid - last) <= x.radius), (x.mid > 0) & (x.mid < last)
+        moves = Ball((2 * inside * (1 - near) + near) * u.real(HALF), near * u.real(HALF))
+        return x.clamped(0, last), speed.times(moves)
+
+    def tap(self, x: Ball, speed: Ball, offset: Number, u: Roundoffs) -> Tap:
+        """The tap that lies `offset` from the element nearest to a sample."""
+        i = (x.mid + u.real(HALF)) // 1 + offset
+        distance = Ball(x.mid - i, x.radius)
+        d, position = abs(distance.mid), self._padded(i, u)
+        inside = (position >= 0) & (position < self.size)
+        if self.kernel is None:
+            tied = (abs(2 * d - 1) <= 2 * x.radius) & (x.radius > 0)
+            chosen = ((2 * d < 1) | ((2 * d == 1) & (i % 2 == 0))) * (1 - tied)
+            weight = Ball((2 * chosen + tied) * u.real(HALF), tied * u.real(HALF))
+            return Tap(position, inside & (weight.mid > 0), weight, Ball(0 * d, 0 * d))
+        inexact = (x.radius > 0) | (u.coordinates > 2.0**-24)
+        weight, slope = self.kernel.weight(distance, u, inexact), self.kernel.slope(distance, u, inexact)
+        return Tap(position, inside & (d <= self.kernel.support + x.radius), weight, slope.times(speed))
+
+    def offsets(self, radius: Number) -> range:
+        """Of every tap that may be live, if no sample has a larger radius."""
+        most = (self.kernel.support if self.kernel else 1) + int(2 * radius + 1) // 2
+        return range(-most, most + 1)
+
+    def taps(self, g: float, u: Roundoffs) -> list[Tap]:
+        x, speed = self.sample(u.real(Fraction(g)), u)
+        return [tap for offset in self.offsets(x.radius) if (tap := self.tap(x, speed, offset, u)).live]
+
+    def _padded(self, i: Number, u: Roundoffs) -> Number:
+        """A cubic pads each tap, where the others have padded the sample."""
+        if self.outside == "zeros" or not self.kernel or self.kernel.cubic is None:
+            return i
+        return clamp(self._reflected(Ball(i), u)[0].mid if self.outside == "reflection" else i, 0, self.size - 1)
+
+    def _reflected(self, x: Ball, u: Roundoffs) -> tuple[Ball, Ball]:
+        """With its direction of travel, which at a fold is either."""
+        if not self.extent:
+            return Ball(0 * x.mid, 0 * x.radius), Ball(0)
+        low = u.real(Fraction(self.corners - 1, 2))
+        turn = (x.mid - low) % (2 * self.extent)
+        folded = self.extent - abs(self.extent - turn)
+        at_fold = (folded <= x.radius) | (self.extent - folded <= x.radius)
+        return Ball(low + folded, x.radius), Ball(((turn < self.extent) * 2 - 1) * (1 - at_fold), 1 * at_fold)
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled(Linear):
+    """From `[N, C, H, W]`, at the coordinates `[N, h, w, 2]`, which have x first."""
+
+    samplers: tuple[Sampler, Sampler] = field(kw_only=True)  # along H and W
+
+    @classmethod
+    def at(cls, batch: int, channels: int, points: tuple[int, ...], samplers: tuple[Sampler, Sampler]) -> "Sampled":
+        spatial = [anywhere(each.size, length) for each, length in zip(samplers, points, strict=True)]
+        return cls.of(kept((batch, channels)) + spatial, samplers=samplers)
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        kernel = self.samplers[0].kernel
+        return Scheme(2 * bool(kernel), bool(kernel), bool(kernel and kernel.cubic))
+
+    def transposed(self, role: str = "data") -> Plan:
+        if role != "coordinates":
+            return super().transposed()
+        batch, _, *points = self.output.shape
+        shape = (batch, *points, 2)
+        axes = kept([batch]) + list(map(anywhere, self.output.shape[1:], shape[1:]))
+        return Slopes(axes, self.output, IndexMap(shape), sampled=self)
+
+    def taps_at(self, point: int, operands: Operands, u: Roundoffs) -> Iterator[tuple[int, Tap, Tap]]:
+        """Each with its position in a plane. Points are counted through the whole batch."""
+        assert operands.coordinates is not None
+        y, x = operands.coordinates.value(2 * point + 1), operands.coordinates.value(2 * point)
+        for row, column in product(self.samplers[0].taps(y, u), self.samplers[1].taps(x, u)):
+            yield int(row.position * self.samplers[1].size + column.position), row, column
+
+    def weights(self, position: int, operands: Operands, u: Roundoffs) -> Weights:
+        (_, channels, h, w), (height, width) = self.output.shape, self.input.shape[2:]
+        plane, place = divmod(position, h * w)
+        taps = self.taps_at(plane // channels * h * w + place, operands, u)
+        return [(plane * height * width + at, row.weight.times(column.weight)) for at, row, column in taps]
+
+    def reader_weights(self, position: int, operands: Operands, u: Roundoffs) -> Weights:
+        (_, channels, h, w), (height, width) = self.output.shape, self.input.shape[2:]
+        plane, place = divmod(position, height * width)
+        key = plane // channels, operands.coordinates, u
+        if key not in self._readers:  # the coordinates are in the key, since the plan may outlive them
+            self._readers.clear()
+            table = self._readers[key] = {}
+            for point in range(h * w):
+                for at, row, column in self.taps_at(plane // channels * h * w + point, operands, u):
+                    table.setdefault(at, []).append((point, row.weight.times(column.weight)))
+        return [(plane * h * w + point, weight) for point, weight in self._readers[key].get(place, ())]
+
+    def reads(self, position: int, operands: Operands) -> list[int]:
+        return _weighted_ones(self.weights(position, operands, roundoffs(DEFAULT_PRECISION, operands.data.dtype)))
+
+    def readers(self, position: int, operands: Operands) -> list[int]:
+        return _weighted_ones(
+            self.reader_weights(position, operands, roundoffs(DEFAULT_PRECISION, operands.data.dtype))
+        )
+
+    @cached_property
+    def _readers(self) -> dict[object, dict[int, list[tuple[int, Ball]]]]:
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class Slopes(Linear):
+    """The gradient of the coordinates. Each term multiplies an element of the input by one of the gradient."""
+
+    sampled: Sampled = field(kw_only=True)
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        return Scheme(3, True, True, gain=max(self.sampled.input.shape[2:]), multiplies=True)
+
+    def reads(self, position: int, operands: Operands) -> list[int]:
+        (_, channels, h, w), (n, y, x, _) = self.input.shape, unravel(position, self.output.shape)
+        return [((n * channels + c) * h + y) * w + x for c in range(channels)]
+
+    def terms(self, position: int, operands: Operands, u: Roundoffs) -> list[Term]:
+        assert operands.primal is not None
+        (h, w), (height, width) = self.input.shape[2:], self.sampled.input.shape[2:]
+        slopes = [
+            (at, row.slope.times(column.weight) if position % 2 else row.weight.times(column.slope))
+            for at, row, column in self.sampled.taps_at(position // 2, operands, u)
+        ]
+        return [
+            Term(slope, operands.primal.value(read // (h * w) * height * width + at), operands.data.value(read))
+            for read in self.reads(position, operands)
+            for at, slope in slopes
+        ]
+
+
+def _weighted_ones(weights: Weights) -> list[int]:
+    return list(dict.fromkeys(position for position, weight in weights if weight.mid))
