@@ -13,6 +13,11 @@ from opconform.oracle.precision import Roundoffs
 
 class Weighting(ABC):
     @property
+    def interpolates(self) -> bool:
+        """Whether `a + t * (b - a)` is a legal form of it."""
+        return False
+
+    @property
     def overshoots(self) -> bool:
         """Whether some of its weights are negative."""
         return False

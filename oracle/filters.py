@@ -67,6 +67,10 @@ class Filter(Weighting):
     dyadic: bool = False  # both sizes are small powers of two
 
     @property
+    def interpolates(self) -> bool:
+        return True
+
+    @property
     def overshoots(self) -> bool:
         return self.kernel.cubic is not None
 

@@ -12,7 +12,7 @@ from itertools import product
 from math import prod
 from typing import Any, Literal, NamedTuple, Self
 
-from opconform.oracle.axes import Axis, Mean
+from opconform.oracle.axes import Axis
 from opconform.oracle.ball import Ball
 from opconform.oracle.bounds import Scheme, Term
 from opconform.oracle.precision import Roundoffs
@@ -191,8 +191,8 @@ class Linear(Plan):
     @cached_property
     def scheme(self) -> Scheme:
         weightings = [axis.weighting for axis in self.axes if axis.weighting]
-        filters = [each for each in weightings if not isinstance(each, Mean)]
-        return Scheme(len(weightings), bool(filters), any(each.overshoots for each in filters))
+        interpolates = any(each.interpolates for each in weightings)
+        return Scheme(len(weightings), interpolates, any(each.overshoots for each in weightings))
 
     def weights(self, position: int, operands: Operands, u: Roundoffs) -> Weights:
         places = zip(self.axes, self.input.places, self.output.places, strict=True)

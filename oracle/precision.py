@@ -59,7 +59,8 @@ def roundoffs(precision: Precision, dtype: DType, real: Callable[[Fraction], Num
     formats = precision.accumulator(dtype), precision.coordinate(dtype), _float_named(precision.weights, dtype)
     arithmetic, coordinates, weights = (real(Fraction(1, 2**each.precision)) for each in formats)
     step = real(Fraction(bool(precision.fixed_point), 2**precision.fixed_point))
-    return Roundoffs(real, arithmetic, coordinates, weights * bool(precision.weights), step)
+    narrow = _float_named(precision.weights, dtype) is not accumulator_for(dtype)
+    return Roundoffs(real, arithmetic, coordinates, weights * narrow, step)
 
 
 def _float_named(name: str, dtype: DType) -> DType:

@@ -46,7 +46,7 @@ class Sampler:
         if self.outside == "zeros" or (self.kernel and self.kernel.cubic is not None):
             return x, speed
         if self.outside == "reflection":
-            x, direction = self._reflected(Ball(x.mid, radius + inexact * u.coordinates * (reach + 4 * self.size)), u)
+            x, direction = self.reflected(Ball(x.mid, radius + inexact * u.coordinates * (reach + 4 * self.size)), u)
             speed = speed.times(direction)
         last = self.size - 1
         near, inside = (abs(x.mid) <= x.radius) | (abs(x.mid - last) <= x.radius), (x.mid > 0) & (x.mid < last)
@@ -81,9 +81,9 @@ class Sampler:
         """A cubic pads each tap, where the others have padded the sample."""
         if self.outside == "zeros" or not self.kernel or self.kernel.cubic is None:
             return i
-        return clamp(self._reflected(Ball(i), u)[0].mid if self.outside == "reflection" else i, 0, self.size - 1)
+        return clamp(self.reflected(Ball(i), u)[0].mid if self.outside == "reflection" else i, 0, self.size - 1)
 
-    def _reflected(self, x: Ball, u: Roundoffs) -> tuple[Ball, Ball]:
+    def reflected(self, x: Ball, u: Roundoffs) -> tuple[Ball, Ball]:
         """With its direction of travel, which at a fold is either."""
         if not self.extent:
             return Ball(0 * x.mid, 0 * x.radius), Ball(0)

@@ -39,7 +39,7 @@ def explanation(finding: Mapping[str, Any], *, brief: bool = False, folder: str 
 
 def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -> Iterator[str]:
     if "count" in finding:
-        yield f"fails     {fails_line(finding)}"
+        yield f"fails     {fails_line(finding) if 'where' in finding else count_of(finding)}"
     earlier = len(finding.get("smallest", {}).get("before", ())) if finding["kind"] != "accepted" else 0
     after = f", after {plural(earlier, 'earlier call')}" if earlier else ""
     yield f"{'smallest' if 'count' in finding else 'call':<10}{finding['call']}{after}"
@@ -49,6 +49,8 @@ def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -
         yield f"wrong     {element['at']} is {element['got']}, expected {element['expected']}"
         yield f"          {element['reads']}"
         yield f"          {element['origin']}"
+    for k, each in enumerate(finding.get("weights", ())):
+        yield f"{'' if k else 'weights':<10}" + "{at}: {measured:.6g} measured, {expected:.6g} expected".format(**each)
     if finding["grids"] and not brief:
         legend = ["[read by the first wrong element]  *wrong*"] if finding["elements"] else []
         yield from ("", *_grids(finding["grids"]), *legend, "")

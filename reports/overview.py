@@ -90,7 +90,7 @@ def _about(backend: Mapping[str, Any], known: list[Mapping[str, Any]]) -> Iterat
             yield f"{label} {listed(reasons, 2 if key == 'unsupported' else 6)}"
     yield from (f"{topic}: {text}" for topic, text in traits(backend).items() if " in all " not in text)
     if undecided := over_ops(backend, "events")["undecided"]:
-        yield f"undecided: {plural(undecided, 'element')}, where some order of addition overflows"
+        yield f"undecided: {plural(undecided, 'element')}, where legal kernels differ by more than rounding"
     for entry in known:
         if entry["stale"]:
             yield f"STALE known divergence {entry['id']}: its pinned case {entry['stale']}"

@@ -117,7 +117,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     score.add_argument(
         "--suite",
         action="append",
-        choices=("quick", "standard", "deep", "per-shape", "opinfo", "onnx", "randn"),
+        choices=("quick", "standard", "deep", "per-shape", "opinfo", "assert_close", "onnx", "randn"),
         help="(default: all)",
     )
     score.add_argument("--fault", action="append", metavar="GLOB", help="only these kernels, faulty or correct")

@@ -21,7 +21,7 @@ from opconform.oracle.precision import Roundoffs
 _MOST_DENSE = 8192  # entries of an axis's matrix, past which only its taps are held
 _MOST_CACHED = 2048  # positions
 
-# Makes five layers of some values. Like the oracle's Totals, they meet w, |w|, |w| + radius, 1 and 1.
+# Makes up to five layers of some values. Like the oracle's Totals, they meet w, |w|, |w| + radius, 1 and 1.
 Layers = Callable[..., Array]
 
 
@@ -39,16 +39,16 @@ def values_of(tensor: Tensor, u: Roundoffs) -> Array:
 
 
 def summed(plan: Plan, operands: Operands, u: Roundoffs, layers: Layers) -> Array:
-    """Five rows, with a column for each element of the plan's output."""
+    """A row for each layer, with a column for each element of the plan's output."""
     transposed, totals = plan is not plan.base, layers(values_of(operands.data, u))
     shape = list(plan.input.shape)
     # The axis that shrinks most goes first, which leaves the least to do.
     weighted = [(k, axis) for k, axis in enumerate(plan.axes) if axis.reads is not itself]
     for k, axis in sorted(weighted, key=lambda each: (each[1].length > each[1].size) != transposed):
         matrix = (_cached_matrix if axis.size + axis.length < _MOST_CACHED else _matrix)(axis, u, transposed)
-        totals = matrix.times(totals.reshape(5, prod(shape[:k]), shape[k], prod(shape[k + 1 :])))
+        totals = matrix.times(totals.reshape(len(totals), prod(shape[:k]), shape[k], prod(shape[k + 1 :])))
         shape[k] = totals.shape[2]
-    return totals.reshape(5, -1)
+    return totals.reshape(len(totals), -1)
 
 
 def weight_layers(weight: Ball) -> Array:
@@ -75,6 +75,11 @@ class Listed(Weighting):
     """Weights that come from a table, and from no formula."""
 
     table: Taps
+    replaces: Weighting | None = None
+
+    @property
+    def interpolates(self) -> bool:
+        return self.replaces is not None and self.replaces.interpolates
 
     def taps(self, axis: Axis, position: int, u: Roundoffs) -> list[tuple[int, Ball]]:
         _, inputs, (mids, radii) = self.table.where(self.table.outputs == position)
@@ -87,8 +92,8 @@ class _Dense(NamedTuple):
 
     def times(self, values: Array) -> Array:
         if values.shape[3] == 1:
-            return np.asarray(np.matmul(values[..., 0], self.entries.swapaxes(1, 2))[..., None])
-        return np.asarray(np.matmul(self.entries[:, None], values))
+            return np.asarray(np.matmul(values[..., 0], self.entries[: len(values)].swapaxes(1, 2))[..., None])
+        return np.asarray(np.matmul(self.entries[: len(values), None], values))
 
 
 class _Sparse(NamedTuple):
@@ -97,7 +102,8 @@ class _Sparse(NamedTuple):
     entries: Array  # [layer, tap]
 
     def times(self, values: Array) -> Array:
-        products = values.take(self.columns, axis=2) * self.entries[:, None, :, None]
+        products = values.take(self.columns, axis=2)
+        products *= self.entries[: len(values), None, :, None]
         return np.asarray(np.add.reduceat(products, self.starts, axis=2))
 
 
@@ -137,14 +143,14 @@ def taps_of(axis: Axis, u: Roundoffs) -> Taps:
     return Taps(rows, columns, Mean.weight(np.array(list(map(weighting.divisor, positions)), real)[rows], u))
 
 
-def filtered(filter: Filter, axis: Axis, x: Ball, u: Roundoffs) -> Taps:
+def filtered(filter: Filter, axis: Axis, x: Ball, u: Roundoffs, normalize: bool = True) -> Taps:
     """The taps around the samples `x`, some of which may lie outside the input."""
     first, last = (each.astype(np.int64) for each in filter.span(axis, x, u))
     counts = np.maximum(last - first + 1, 0)
     outputs = np.repeat(np.arange(axis.length), counts)
     inputs = np.arange(len(outputs)) + (first - np.cumsum(counts) + counts)[outputs]
     weight = filter.weight(Ball(x.mid[outputs], x.radius[outputs]), inputs, u)
-    if filter.edge == "normalize":
+    if filter.edge == "normalize" and normalize:
         sums = np.zeros((axis.length, 4), x.mid.dtype)
         np.add.at(sums, outputs, np.stack(filter.summands(weight), axis=1))
         weight = filter.normalized(weight, sums[outputs].T, u)

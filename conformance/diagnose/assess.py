@@ -8,6 +8,7 @@ from opconform.conformance.core.arrays import raw, with_raw
 from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.diagnose.cause import Cause, cause_from, evident_cause, unknown_cause
 from opconform.conformance.diagnose.fault_models import CAUSES, FaultModel
+from opconform.conformance.diagnose.fault_models.model import most_telling
 from opconform.conformance.diagnose.observation import Fit, Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
 from opconform.conformance.judge.verdict import Outcome, Standard, Trial, judge
@@ -68,8 +69,12 @@ def _cause(trial: Trial, precision: Precision) -> Cause:
 def _fitting(trial: Trial, rules: list[FaultModel], precision: Precision) -> Cause | None:
     seen = Observation(trial.case, trial.outcome.results, precision, loose=False)
     fits = [(rule, seen.fit(rule)) for rule in rules]
-    whole = [rule for rule, fit in fits if fit is Fit.WHOLE]
-    partly = [rule for rule, fit in fits if fit and (rule.per_element or seen.wrong.sum() >= _LEAST_EVIDENCE)]
+    whole = most_telling([rule for rule, fit in fits if fit is Fit.WHOLE])
+    partly = [
+        rule
+        for rule, fit in fits
+        if fit and not rule.vague and (rule.per_element or seen.wrong.sum() >= _LEAST_EVIDENCE)
+    ]
     return cause_from(whole or partly, trial.case, whole=bool(whole)) if whole or partly else None
 
 

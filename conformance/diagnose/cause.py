@@ -31,7 +31,7 @@ class Cause(NamedTuple):
 
 
 def cause_from(rules: Sequence[FaultModel], case: Case, confirmations: int = 0, *, whole: bool = True) -> Cause:
-    sentences = [rule.description.format(dtype=case.dtype) for rule in rules]
+    sentences = [rule.said_of(case.dtype) for rule in rules]
     sentence = sentences[0] if len(rules) == 1 else "one of these, which fit alike: " + "; or ".join(sentences)
     return Cause(
         rules[0].id, sentence + ("" if whole or rules[0].per_element else _IN_PART), rules, confirmations, whole

@@ -47,11 +47,13 @@ def facts_for(cases: Sequence[Case]) -> dict[str, float]:
         if parameter.kind == "number":
             found |= {"fill_class": _PLAIN, "fill": _USUAL, name: _RARE}
         elif parameter.kind in ("flag", "integer", "choice"):
-            found[name] = _PLAIN
+            found[f"max({name})" if parameter.default is None else name] = _PLAIN  # an absent one passes any test
         else:
             length = min(max(len(entries(case.params[name] or [])) for case in cases), 12)
             found |= {"scaled": _PLAIN} if parameter.kind == "scales" else {}
             found |= dict(_list_facts(name, length)) | ({} if parameter.length else {f"len({name})": _PLAIN})
+            if parameter.default in (None, ()):
+                del found[name]
             per_axis += [name] * (parameter.kind == "per_axis")
     for one, other in combinations(per_axis, 2):
         found[f"equal({one},{other})"] = _USUAL

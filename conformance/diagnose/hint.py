@@ -1,13 +1,22 @@
-"""The line that would declare a refused or unchecked class of cases to be outside a backend's domain."""
+"""The line that would declare a finding to be meant: a class of cases outside the domain, or a narrower arithmetic."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from opconform.conformance.core.conditions import EITHER
+from opconform.conformance.diagnose.fault_models.model import narrower
 from opconform.conformance.judge.verdict import Trial
+from opconform.oracle import DType
+from opconform.oracle.precision import STORAGE
 
 
-def hint(trial: Trial, when: Mapping[str, Any]) -> str:
+def hint(trial: Trial, when: Mapping[str, Any], cause: str) -> str:
+    case = trial.case
+    if case.op.weighs and (precision := _declaration(cause, case.dtype)):
+        return (
+            f"If that is by design, declare it: PRECISION = {json.dumps({case.op.name: {case.dtype.name: precision}})}"
+        )
     if trial.case.violation:
         return 'If it trusts its caller, declare that: DOMAIN = {"invalid": False}'
     if trial.verdict.kind != "refused" or not when or EITHER in when:
@@ -32,3 +41,14 @@ def _opposite(test: Any) -> Any:
         case {"max": int(most)} if len(test) == 1:
             return {"min": most + 1}
     return {"not": test}
+
+
+def _declaration(cause: str, dtype: DType) -> dict[str, Any]:
+    part, _, format = cause.partition("-in-")
+    if part in ("sums", "weights", "coordinates", "intermediates") and format in (STORAGE, "float16", "bfloat16"):
+        return {"accumulate" if part == "sums" else part: format}
+    return {
+        "sums-truncated": {"store": "truncate"},
+        "narrow-arithmetic": dict.fromkeys(("accumulate", "intermediates", "weights"), narrower(dtype)),
+        "narrow-coordinates": dict.fromkeys(("accumulate", "coordinates"), STORAGE),
+    }.get(cause, {})

@@ -64,13 +64,13 @@ def _element(
     case: Case, name: str, answer: Expected, position: int, expected: int, got: int, reads: list[int]
 ) -> dict[str, Any]:
     listed = [
-        f"{_at(case.op.tensors[0], case.primary.shape, k)} = {shown(case.primary.at(k), case.dtype)}"
+        f"{element_name(case.op.tensors[0], case.primary.shape, k)} = {shown(case.primary.at(k), case.dtype)}"
         for k in reads[:_MOST_READS]
     ]
     more = f" and {len(reads) - _MOST_READS:,} more" if len(reads) > _MOST_READS else ""
     verb = "sums" if case.op.sums else "reads"
     return {
-        "at": _at(name, answer.shape, position),
+        "at": element_name(name, answer.shape, position),
         "expected": _with_bits(expected, answer.dtype),
         "got": _with_bits(got, answer.dtype),
         "reads": f"the oracle {verb} {', '.join(listed)}{more}" if reads else "the oracle reads no input here",
@@ -105,7 +105,7 @@ def _pointed_at(case: Case, position: int, bits: int) -> str:
         return "the index that came back lies outside the plane"
     source = position // (plan.outputs // (plan.inputs // plan.plane)) * plan.plane + bits
     value = shown(case.primary.at(source), case.dtype)
-    return f"the index that came back points at {_at(case.op.tensors[0], case.shape, source)} = {value}"
+    return f"the index that came back points at {element_name(case.op.tensors[0], case.shape, source)} = {value}"
 
 
 def _origin(case: Case, bits: int, reads: list[int]) -> str:
@@ -121,10 +121,10 @@ def _origin(case: Case, bits: int, reads: list[int]) -> str:
         return "what came back is no single term" if case.op.sums else "what came back is no element of the input"
     nearest = int(matches[np.abs(matches - (reads[0] if reads else 0)).argmin()])
     others = f", the nearest of {len(matches):,} equal elements" if len(matches) > 1 else ""
-    return f"what came back is {_at(case.op.tensors[0], case.primary.shape, nearest)}{others}"
+    return f"what came back is {element_name(case.op.tensors[0], case.primary.shape, nearest)}{others}"
 
 
-def _at(name: str, shape: Shape, position: int) -> str:
+def element_name(name: str, shape: Shape, position: int) -> str:
     return f"{name}[{', '.join(map(str, unravel(position, shape)))}]"
 
 

@@ -1,8 +1,8 @@
 """The generator of an op that has no hand-tuned one. It goes by the parameters' roles, and asks the oracle."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import cycle, islice, product
+from functools import cache, lru_cache
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -31,13 +31,16 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle
     """Valid parameters for the forward op. It may adjust `shape` to suit them."""
     for _ in range(_MOST_DRAWS):
         own = list(shape)
-        drawn = draw.choice(_usual_params(op, tuple(shape))) if style == "usual" else _drawn(draw, op, own, style)
+        drawn = (
+            _usual_at(op, tuple(shape), draw.integer(0, 10**6)) if style == "usual" else _drawn(draw, op, own, style)
+        )
         if (valid := fitted(op, tuple(own), drawn, dtype)) is not None:
             shape[:] = valid
             return drawn
     raise UsageError(f"{op.forward_op} has no valid case among {_MOST_DRAWS} drawn near the shape {shape}")
 
 
+@lru_cache(maxsize=256)
 def usual(op: Op, shape: Shape) -> Sequence[tuple[Shape, Params]]:
     """The calls that models make, and that kernels have fast paths for, each on a shape near this one."""
     return [(valid, each) for each in _usual_params(op, shape) if (valid := fitted(op, shape, each)) is not None]
@@ -51,9 +54,9 @@ def along(op: Op, shape: Shape, axis: int) -> tuple[Shape, Params] | None:
         return usual(op, shape)[0] if axis == len(shape) - 1 - op.channels_last else None
     if axis not in axes:
         return None
-    n = shape[axis]
+    n = _sizes(op, shape, sized[0])[axes.index(axis)]
     plain[sized[0].name][axes.index(axis)] = 2 if sized[0].role == "window" else 2 * n if n < 1000 else n // 2
-    return fitted(op, (*shape[:axis], max(n, 2), *shape[axis + 1 :]), plain) or shape, plain
+    return fitted(op, (*shape[:axis], max(shape[axis], 2), *shape[axis + 1 :]), plain) or shape, plain
 
 
 @cache
@@ -74,18 +77,25 @@ def sweep(op: Op) -> Sweep:
 
 def fitted(op: Op, shape: Shape, params: Params, dtype: DType | None = None) -> Shape | None:
     """The nearest shape for which the parameters are valid, if one turns up."""
+
+    def valid(sizes: Shape) -> Shape | None:
+        sizes = op.suited(sizes, params) if op.suited else sizes
+        return sizes if valid_case_without_values(op.forward_op, dtype or op.dtypes[0], sizes, params) else None
+
     axes = spatial_axes(op, len(shape))
     grown = (tuple(max(n, least) if k in axes else n for k, n in enumerate(shape)) for least in _LEAST_SIZES)
-    for each in dict.fromkeys(grown):
-        each = op.suited(each, params) if op.suited else each
-        if valid_case_without_values(op.forward_op, dtype or op.dtypes[0], each, params):
-            return each
-    return None
+    found = next((each for each in map(valid, dict.fromkeys(grown)) if each is not None), None)
+    for k in axes:  # an axis that had no need to grow goes back
+        if found and len(axes) > 1 and not op.suited and found[k] != shape[k]:
+            found = valid((*found[:k], shape[k], *found[k + 1 :])) or found
+    return found
 
 
 def _sizes(op: Op, shape: Sequence[int], parameter: Parameter) -> list[int]:
     """Of the axes that a parameter's entries are for."""
     sizes = [shape[axis] for axis in spatial_axes(op, len(shape))]
+    if parameter.name == op.coordinates_operand:  # the number of points need not follow the input
+        return [n if n < 7 else 3 + n % 4 for n in sizes]
     return ([1] * (parameter.length or 0) + sizes)[len(sizes) :]
 
 
@@ -103,15 +113,22 @@ def _plain(op: Op, shape: Sequence[int]) -> Params:
 
 
 def _usual_params(op: Op, shape: Shape) -> list[Params]:
+    count = min(len(list(_usual_geometries(op, shape))) * len(_modes(op)), _MOST_USUAL)
+    return [_usual_at(op, shape, number) for number in range(count)]
+
+
+def _usual_at(op: Op, shape: Shape, number: int) -> Params:
+    """The numbers go through the modes first, and pair each with every geometry in the end."""
+    geometries, modes = list(_usual_geometries(op, shape)), _modes(op)
+    turn, place = divmod(number, len(modes))
+    return _plain(op, shape) | geometries[(turn + place) % len(geometries)] | modes[place]
+
+
+@cache
+def _modes(op: Op) -> list[Params]:
     modes = [each for each in geometry_parameters(op) if each.kind in ("flag", "choice")]
-    variants = [
-        {each.name: x for each, x in zip(modes, xs, strict=True)} for xs in product(*(m.options for m in modes))
-    ]
-    bases, plain = list(_usual_geometries(op, shape)), _plain(op, shape)
-    few = len(bases) * len(variants) <= _MOST_USUAL
-    step = len(variants) // _MOST_USUAL + 1
-    pairs = product(bases, variants) if few else islice(zip(cycle(bases), cycle(variants[::step])), _MOST_USUAL)
-    return [plain | base | variant for base, variant in pairs]
+    names = [each.name for each in modes]
+    return [dict(zip(names, values, strict=True)) for values in product(*(each.options for each in modes))]
 
 
 def _usual_geometries(op: Op, shape: Shape) -> Iterator[Params]:
@@ -132,7 +149,11 @@ def _usual_geometries(op: Op, shape: Shape) -> Iterator[Params]:
 def _drawn(draw: Draw, op: Op, shape: list[int], style: ParamStyle) -> Params:
     drawn, axes = _plain(op, shape), spatial_axes(op, len(shape))
     extreme = style in ("wide", "vast")
-    alone = [extreme or (style != "trap" and leaves_alone(draw, shape, shape[axis])) for axis in axes]
+    large = prod(shape) > 20_000
+    alone = [
+        extreme or (large and shape[axis] <= 2) or (style != "trap" and leaves_alone(draw, shape, shape[axis]))
+        for axis in axes
+    ]
     for each in geometry_parameters(op):
         if not each.options or (each.default is None and draw.chance(0.75)):
             continue

@@ -1,6 +1,7 @@
 """Names the cause of a wrong result: the rule that reproduces it, and goes on doing so on fresh cases."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, cycle, islice, product
 
@@ -64,8 +65,30 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
     trials = [*alike, *near, *(trial for trial in far if general or trial.verdict.fails)]
     failing = [observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant]
     unnamed = marked_cause(failing) or unknown_cause(smallest.verdict)
-    if not candidates:
-        return unnamed
+    if smallest.case.op.weighs:  # an interval is wide enough to hold other faults, so a model has to give the bits
+        candidates = [rule for rule in candidates if not rule.loose or _mostly_gives_the_bits(rule, failing)]
+    telling, vague = ([rule for rule in candidates if rule.vague == each] for each in (False, True))
+    for some in (telling, *([rule] for rule in vague)):
+        if some and (cause := _best_of(some, smallest, failing, (trials, far), attempt, backend, unnamed)):
+            return cause
+    return unnamed
+
+
+def _mostly_gives_the_bits(rule: FaultModel, failing: Sequence[Observation]) -> bool:
+    strict = replace(rule, loose=None)
+    return sum(each.fit(strict) is Fit.WHOLE for each in failing[:24]) >= 0.7 * len(failing[:24])
+
+
+def _best_of(
+    candidates: Sequence[FaultModel],
+    smallest: Trial,
+    failing: Sequence[Observation],
+    tried: Sequence[Sequence[Trial]],
+    attempt: Attempt,
+    backend: BackendUnderTest,
+    unnamed: Cause,
+) -> Cause | None:
+    observed = partial(observation_of, backend=backend)
     fits = {rule.id: [each.fit(rule) for each in failing] for rule in candidates}
 
     def support(rule: FaultModel) -> tuple[int, int]:
@@ -75,16 +98,16 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
     best = [rule for rule in candidates if support(rule) == strongest]
     misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
     if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], misfits, len(failing) // 12):
-        return unnamed
+        return None
     marker = FAULT_MODELS.get(unnamed.id)
     imitated = [each for each in misfits if marker and _marked_in_place_of(best[0], marker, each)]
     if len(imitated) >= _LEAST_SUPPORT:
-        return unnamed
+        return None
     if len(best) > 1:  # a rule that allows a range of results gives way to one that states the bits
         exact = [Observation(each.case, each.results, each.precision, loose=False) for each in failing]
         best = [rule for rule in best if not rule.loose or all(each.fit(rule) for each in exact)] or best
     if len(best) > 1:
-        for some in (trials, far):  # a rule that predicts every pass is better than one that needs a path of its own
+        for some in tried:  # a rule that predicts every pass is better than one that needs a path of its own
             passing = [observed(trial) for trial in some if trial.verdict.status == "conforms"]
             best = [rule for rule in best if not any(_overreaches(rule, each) for each in passing)] or best
     for case in islice(_resized_cases(smallest.case), 400 // backend.relative_cost):

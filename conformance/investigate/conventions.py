@@ -131,5 +131,5 @@ def _described(probe: Probe, trial: Trial) -> str:
         return {"": "unsupported", "refused": "refused"}.get(verdict.kind, verdict.kind)
     seen = Observation(case, trial.outcome.results, loose=False)
     rules = [FAULT_MODELS[name] for name in probe.models]
-    fitting = [rule.description.format(dtype=case.dtype) for rule in rules if seen.fit(rule) is Fit.WHOLE]
+    fitting = [rule.said_of(case.dtype) for rule in rules if seen.fit(rule) is Fit.WHOLE]
     return ", or ".join(fitting) or "differs, by no one rule"

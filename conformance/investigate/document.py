@@ -34,7 +34,7 @@ def finding_document(runner: CaseRunner, finding: Finding) -> dict[str, Any]:
             "outside": list(region.outside) if region else [0, 0],
         },
         "dtypes": sorted({case.dtype.name for case in finding.members} | {trial.case.dtype.name}),
-        "hint": hint(trial, region.condition if region and confirmed else {}),
+        "hint": hint(trial, region.condition if region and confirmed else {}, finding.cause.id),
         "narrowest": _narrowest(runner, finding, symptoms),
     }
 

@@ -23,6 +23,7 @@ from opconform.conformance.investigate.confirm import (
     observation_of,
 )
 from opconform.conformance.investigate.exploration import Explored
+from opconform.conformance.investigate.impulses import measured_weights
 from opconform.conformance.investigate.repro import repro
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.investigate.shrink import shrink
@@ -225,6 +226,7 @@ def written_up(runner: CaseRunner, trial: Trial, cause: Cause) -> dict[str, Any]
         "message": trial.verdict.message,
         "call": call_text(case),
         **provenance(trial, backend.standard.precision_for(case)),
+        **({"weights": measured_weights(runner, trial)} if cause.id == UNKNOWN and case.op.weighs else {}),
         "smallest": case_to(case),
         "script": repro(backend, trial, source, cause.sentence),
     }

@@ -74,6 +74,8 @@ class Weighted:
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
         precision, values = self.assumed or precision, numbers(raw(got), self.dtype)
+        if self._is_plainly_right(values, precision):
+            return np.zeros(len(values), bool), 0
         if self.positions is not None or not len(values):
             wrong, doubtful, undecided = np.zeros(len(values), bool), list(range(len(values))), 0
         else:
@@ -96,6 +98,30 @@ class Weighted:
         totals, precision = self._summed(precision)[0], self.assumed or precision
         radius = bounds.radius(totals, self.plan.scheme, self.dtype, precision, real_for(self.dtype))
         return totals.mid, radius + float(self._clipping(precision)) if precision.intermediates else radius
+
+    def _is_plainly_right(self, got: Array, precision: Precision) -> bool:
+        """A quick first look, in float64 and at a radius that leaves out the additions, which clears most results."""
+        scheme, dtype = self.plan.scheme, self.dtype
+        if self.positions is not None or self.operands.coordinates or not scheme.interpolates or not len(got):
+            return False
+        if self.assumed or not self.operands.data.count:
+            return False
+        with np.errstate(all="ignore"):
+            u = roundoffs(precision, dtype, float)
+            mid, size, magnitude = weights.summed(self.plan, self.operands, u, _plain_layers)
+            error = np.abs(got - mid)
+            # Our own result is a legal one, and has lost far less than this much to rounding.
+            room = magnitude * (1 - 2.0**-40 + 2 * scheme.passes * u.arithmetic) - size
+            unclear = np.flatnonzero(~((error <= room * 0.999) | (error == 0)))
+            if dtype.size >= 4 or not len(unclear):
+                return not len(unclear) and bool(np.isfinite(magnitude).all())
+            rounding = _rounding(dtype, got[unclear], mid[unclear], precision)
+            return bool((error[unclear] < room[unclear] * 0.999 + rounding).all() and np.isfinite(magnitude).all())
+
+    def is_wild(self) -> Array:
+        """Marks the elements that something other than rounding may change: an infinity, NaN or an overflow."""
+        reach = self._summed(DEFAULT_PRECISION)[0].reach
+        return self._in_wild_plane(reach > bounds.overflow_from(self.plan.scheme, self.dtype, DEFAULT_PRECISION))
 
     def _position(self, k: int) -> int:
         return k if self.positions is None else self.positions[k]
@@ -173,6 +199,10 @@ class Weighted:
             open_ |= nans & self._in_wild_plane(reach > 0.999)
         right |= open_
         return wrong & ~right, np.flatnonzero(~(right | wrong)).tolist(), int(np.count_nonzero(open_))
+
+
+def _plain_layers(values: Array) -> Array:
+    return np.stack([values, sizes := np.abs(values), sizes])
 
 
 def _finite_layers(values: Array) -> Array:

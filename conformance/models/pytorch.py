@@ -14,7 +14,12 @@ from opconform.conformance.core.interop import case_of
 from opconform.conformance.models.recording import Recording
 from opconform.oracle import OPS, InvalidCase
 
-_LOOKALIKE = re.compile(r"upsample_nearest|max_pool|max_unpool")
+_LOOKALIKE = re.compile(r"upsample_|_pool|max_unpool|grid_sampler")
+_SAMPLING = {
+    "mode": ("interpolation_mode", ("bilinear", "nearest", "bicubic")),
+    "padding_mode": ("padding_mode", ("zeros", "border", "reflection")),
+}
+_ADAPTIVE = {getattr(torch.nn.functional, f"adaptive_avg_pool{rank}d"): rank for rank in (1, 2, 3)}
 
 
 @contextlib.contextmanager
@@ -25,7 +30,7 @@ def record() -> Iterator[Recording]:
     with (
         hooks.register_module_forward_pre_hook(recorder.enter),
         hooks.register_module_forward_hook(recorder.leave, always_call=True),
-        _CircularPads(recorder),
+        _Composites(recorder),
         _AtenCalls(recorder),
     ):
         yield recorder.recording
@@ -78,7 +83,11 @@ class _AtenCalls(TorchDispatchMode):  # type: ignore[misc]
             )
             if whole:
                 return function._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
-        name = function.overloadpacket.__name__.removeprefix("_").replace("_with_indices", "")
+        name = (
+            function.overloadpacket.__name__.removeprefix("_")
+            .replace("_with_indices", "")
+            .replace("sampler_", "sample")
+        )
         if name in OPS:
             given = dict(zip((each.name for each in function._schema.arguments), args, strict=False)) | kwargs
             self._note(name, given)
@@ -87,17 +96,22 @@ class _AtenCalls(TorchDispatchMode):  # type: ignore[misc]
         return function(*args, **kwargs)
 
     def _note(self, name: str, given: dict[str, Any]) -> None:
-        scales = [given.get("scales_h"), given.get("scales_w")]
-        given["scales"] = scales if all(scales) else None
-        if not OPS[name].is_backward:
-            self.recorder.note(name, [given["self"]], given)
-            return
-        given["input_shape"] = given.get("input_size") or list(given["self"].shape)
-        self.recorder.note(name, [given[each] for each in OPS[name].tensors], given)
+        op = OPS[name]
+        if op.parameter("scale"):
+            scales = [given.get(each) for each in ("scales_d", "scales_h", "scales_w")[-(op.rank or 0) :]]
+            scales = [given.get("scales")] if op.rank == 1 else scales
+            given["scales"] = scales if all(scales) else None
+        if op.coordinates_operand:
+            given |= {name: values[given[theirs]] for name, (theirs, values) in _SAMPLING.items()}
+        given.setdefault("input", given.get("self"))
+        if op.is_backward and op.parameter("shape"):
+            given["input_shape"] = given.get("input_size") or list(given["self"].shape)
+            given.setdefault("output_size", list(given["grad_output"].shape[-(op.rank or 0) :]))
+        self.recorder.note(name, [given[each] for each in op.tensors], given)
 
 
-class _CircularPads(TorchFunctionMode):  # type: ignore[misc]
-    """A circular pad has become slices and copies by the time that ATen sees it."""
+class _Composites(TorchFunctionMode):  # type: ignore[misc]
+    """By the time that ATen sees them, a circular pad has become copies, and a global average a mean."""
 
     def __init__(self, recorder: _Recorder) -> None:
         super().__init__()
@@ -107,9 +121,13 @@ class _CircularPads(TorchFunctionMode):  # type: ignore[misc]
         result = function(*args, **(kwargs or {}))
         given = dict(zip(("input", "pad", "mode"), args, strict=False)) | (kwargs or {})
         if function is torch.nn.functional.pad and given.get("mode") == "circular":
-            name = f"circular_pad{len(given['pad']) // 2}d"
-            params = {"padding": given["pad"], "input_shape": list(given["input"].shape)}
-            self.recorder.note(name, [given["input"]], params)
-            if result.requires_grad:
-                result.register_hook(lambda gradient: self.recorder.note(f"{name}_backward", [gradient], params))
+            self._note(f"circular_pad{len(given['pad']) // 2}d", given["input"], {"padding": given["pad"]}, result)
+        elif (rank := _ADAPTIVE.get(function)) and max(result.shape[-rank:]) == 1:
+            self._note(f"adaptive_avg_pool{rank}d", given["input"], {"output_size": [1] * rank}, result)
         return result
+
+    def _note(self, name: str, input: Any, params: dict[str, Any], result: Any) -> None:
+        params["input_shape"] = list(input.shape)
+        self.recorder.note(name, [input], params)
+        if result.requires_grad:
+            result.register_hook(lambda gradient: self.recorder.note(f"{name}_backward", [gradient], params))

@@ -27,14 +27,19 @@ class ClusterLost(Exception):
 
 
 class Cluster(Scheduler):
-    """Dask gives a dead worker's tasks to another. A task's counts comes back whole, so nothing counts twice."""
+    """Dask gives a dead worker's tasks to another. A task's counts come back whole, so nothing counts twice."""
 
     def __init__(self, address: str) -> None:
         try:
             from distributed import Client
         except ImportError:
             raise UsageError("--scheduler needs Dask: install the `dask` extra") from None
-        for name in ("distributed", "tornado", "asyncio"):  # a loss is reported once, in our own words
+        for name in (
+            "distributed",
+            "distributed.client",
+            "tornado",
+            "asyncio",
+        ):  # a loss is reported once, in our own words
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         try:
             self._client = Client(address, timeout=10, set_as_default=False)

@@ -25,11 +25,25 @@ UNSUPPORTED_ERRORS = r"not implemented for '|Could not run 'aten::"  # a Runtime
 aten = torch.ops.aten
 
 
+PRECISION: dict[str, Any] = {}
+_ON_THE_CPU = {
+    **{f"upsample_{name}": {"weights": "storage"} for name in ("*linear?d", "bicubic2d")},
+    "upsample_bi*[da]": {"uint8": {"fixed_point": 14, "intermediates": "storage"}},
+    **{
+        glob: {"accumulate": "storage"}
+        for glob in ("avg_pool[12]d_backward", "adaptive_avg_pool*_backward", "adaptive_avg_pool3d")
+    },
+    "grid_sample2d*": {"accumulate": "storage", "coordinates": "storage"},
+    **{glob: {"accumulate": "storage"} for glob in ("adaptive_max_pool*_backward", "im2col_backward", "col2im")},
+}
+
+
 def configure(device: str) -> None:
     global BUDGET, DEVICE
     DEVICE = device
     if device == "cpu":
         BUDGET = 0.45  # so that the default gate, emulation included, takes two cores under a minute
+        PRECISION.update(_ON_THE_CPU)
         DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}  # a giant takes ten seconds or so, so one rank has to do
 
 

@@ -1,11 +1,16 @@
 """Fault models: each is a small variation on the oracle, and a fault that real kernels have had."""
 
 from opconform.conformance.diagnose.fault_models import (
+    averaging,
+    interpolation,
     max_pool,
     memory,
     numeric,
     pads,
     parameters,
+    precision,
+    rearranging,
+    sampling,
     space_batch,
     upsample,
 )
@@ -16,7 +21,20 @@ __all__ = ["CAUSES", "FAULT_MODELS", "FaultModel"]
 # Where rules cannot be told apart, the earlier one gives its id to the finding.
 FAULT_MODELS = {
     rule.id: rule
-    for module in (max_pool, upsample, pads, space_batch, parameters, numeric, memory)
+    for module in (
+        max_pool,
+        upsample,
+        pads,
+        space_batch,
+        rearranging,
+        parameters,
+        interpolation,
+        averaging,
+        sampling,
+        numeric,
+        memory,
+        precision,
+    )
     for rule in module.FAULT_MODELS
 }
 

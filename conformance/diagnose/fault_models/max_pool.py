@@ -15,7 +15,7 @@ from opconform.conformance.diagnose.fault_models.model import Alteration, FaultM
 from opconform.conformance.diagnose.fault_models.numeric import flushed, through
 from opconform.conformance.diagnose.fault_models.windows import Choice, Windows, maximal, real_nans, winners
 from opconform.conformance.judge.expected import Exact, ExpectedResults, following
-from opconform.oracle import DType
+from opconform.oracle import DType, Op
 from opconform.oracle.axes import Axis
 from opconform.oracle.dtypes import INT64
 from opconform.oracle.plan import Max
@@ -280,9 +280,24 @@ def _scatters(target: Callable[[Case, Array], Array]) -> Predictor:
     return lambda case: following(case, case.base, target(case, case.sources))
 
 
+def _takes_maxima(op: Op) -> bool:
+    return op.combines == "max"
+
+
+_has_windows = family("max_pool", direction="forward")
+# These go by a kernel size, which an adaptive pool lacks.
+_OF_WINDOWS = {"padding-is-zero", "padding-wins", "dilation-off-grid", "window-shifted", "last-tap-dropped"}
+_OF_WINDOWS |= {"window-runs-on", "extra-ceil-window", "index-in-window", "index-in-padded"}
+
+
 def _rule(id: str, description: str, *variants: Predictor, per_element: bool = False, local: bool = True) -> FaultModel:
     return FaultModel(
-        id, description, variants, family("max_pool", direction="forward"), per_element=per_element, local=local
+        id,
+        description,
+        variants,
+        _has_windows if id in _OF_WINDOWS else _takes_maxima,
+        per_element=per_element,
+        local=local,
     )
 
 
@@ -411,7 +426,7 @@ FAULT_MODELS = [
         "indices-read-as-global",
         "indices are read as counting across the whole tensor, so every gradient lands in the first plane",
         [_scatters(lambda case, sources: sources % case.base.plane)],
-        family("max_pool", direction="backward"),
+        lambda op: op.index_operand is not None and op.combines != "copy",
         local=False,
     ),
 ]

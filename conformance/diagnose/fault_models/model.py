@@ -30,6 +30,10 @@ class FaultModel:
     local: bool = True  # it shows within one plane
     nameable: bool = True  # false if it only marks out elements, for a known divergence, and is no cause
     entire: bool = False  # it says nothing unless it gives every element
+    vague: bool = False  # it only bounds the errors, so it is named only where no other model fits
+
+    def said_of(self, dtype: DType) -> str:
+        return self.description.format(dtype=dtype, narrower=narrower(dtype))
 
     def predictions(self, case: Case, *, loose: bool = True) -> Iterator[ExpectedResults]:
         if not self.applies(case.op):
@@ -64,6 +68,16 @@ class FaultModel:
                 return isinstance(error, InvalidCase)
             return "out" in case.layouts and any(each.shape != case.shape_of(name) for name, each in predicted.items())
         return False
+
+
+def narrower(dtype: DType) -> str:
+    """The dtype in which a kernel is likeliest to compute when it computes too narrowly."""
+    return {"float16": "float16", "bfloat16": "bfloat16", "float64": "float32"}.get(dtype.name, "")
+
+
+def most_telling(models: Sequence[FaultModel]) -> list[FaultModel]:
+    """Those that are not vague, or else the first."""
+    return [each for each in models if not each.vague] or list(models[:1])
 
 
 def family(*names: str, direction: str = "") -> Callable[[Op], bool]:
@@ -105,6 +119,8 @@ def misreads(change: Callable[[Params], Params]) -> list[Predictor]:
     def in_reads(case: Case) -> ExpectedResults | None:
         plan = other_plan(case)
         if plan is None or plan.output.shape == case.base.output.shape or plan.input != case.base.input:
+            return None
+        if case.op.coordinates_operand or case.op.family == "im2col":  # their axes mean nothing in another shape
             return None
         axes = [
             _within(right._replace(reads=wrong.reads, weighting=wrong.weighting))

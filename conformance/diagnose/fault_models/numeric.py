@@ -19,6 +19,7 @@ from opconform.conformance.core.arrays import (
 )
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.case import Case
+from opconform.conformance.diagnose.fault_models.averaging import NOT_CLEARED, OVERWRITTEN
 from opconform.conformance.diagnose.fault_models.model import (
     Alteration,
     FaultModel,
@@ -26,8 +27,16 @@ from opconform.conformance.diagnose.fault_models.model import (
     alters_input,
     alters_output,
 )
+from opconform.conformance.diagnose.fault_models.precision import (
+    ANY_SUMS_IN_STORAGE,
+    SUMS_IN_STORAGE,
+    THROUGH,
+    TRUNCATED,
+)
+from opconform.conformance.diagnose.fault_models.reweighting import from_interval, stored
 from opconform.conformance.judge.expected import Exact, ExpectedResults, expected
 from opconform.conformance.judge.sums import Sums
+from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DTYPES, DType, Op, Precision, Tensor
 from opconform.oracle.dtypes import FLOAT32
 from opconform.oracle.precision import accumulator_for
@@ -163,8 +172,16 @@ def _flushed_sums(sums: Sums) -> Sums | None:
     terms = flushed(sums.terms, sums.dtype)
     if terms is None or sums.dtype.kind != "float":
         return None
-    stored = _stored(sums, _totals(replace(sums, terms=terms), accumulator_for(sums.dtype)))
-    return replace(stored, terms=np.asarray(flushed(stored.terms, sums.dtype)))
+    totals = _stored(sums, _totals(replace(sums, terms=terms), accumulator_for(sums.dtype)))
+    return replace(totals, terms=np.asarray(flushed(totals.terms, sums.dtype)))
+
+
+def _flushed_interval(case: Case, answer: Weighted, mid: Array, radius: Array) -> tuple[Array, Array] | None:
+    if not case.dtype.inexact:
+        return None
+    tiny = 2.0 ** (case.dtype.least_exponent + case.dtype.precision - 1)
+    low, high = stored(mid - radius, case.dtype), stored(mid + radius, case.dtype)
+    return np.where(abs(low) < tiny, 0, low), np.where(abs(high) < tiny, 0, high)
 
 
 class _Flushing(Sums):
@@ -214,6 +231,17 @@ def _sums(op: Op) -> bool:
     return op.sums
 
 
+def _adds(op: Op) -> bool:
+    return op.sums or op.weighs
+
+
+def _scatters(op: Op) -> bool:
+    return op.sums or (op.weighs and op.is_backward)
+
+
+_in_storage = _of_sums(lambda sums: replace(sums, accumulator=sums.dtype) if _is_narrow(sums.dtype) else None)
+
+
 def _either_end(*changes: Alteration) -> list[Predictor]:
     return [end(change) for change in changes for end in (alters_input, alters_output)]
 
@@ -222,7 +250,7 @@ FAULT_MODELS = [
     FaultModel(
         "subnormals-flushed",
         "subnormals are flushed to zero",
-        [*_either_end(flushed, _flushed_to_plus_zero), _of_sums(_flushed_sums)],
+        [*_either_end(flushed, _flushed_to_plus_zero), _of_sums(_flushed_sums), from_interval(_flushed_interval)],
         loose=_of_sums(_flushing),
     ),
     FaultModel(
@@ -234,7 +262,11 @@ FAULT_MODELS = [
     FaultModel("infinity-clamped", "infinities become the largest finite value", [alters_input(_clamped)]),
     FaultModel("imaginary-part-dropped", "the imaginary part is dropped", _either_end(_real_only)),
     *(
-        FaultModel(f"through-{name}", f"values pass through {name}", _either_end(through(name)))
+        FaultModel(
+            f"through-{name}",
+            f"values pass through {name}",
+            [*_either_end(through(name)), *([THROUGH[name]] if name in THROUGH else [])],
+        )
         for name in ("float64", "float32", "float16", "bfloat16", "int32", "int16", "int8", "uint8")
     ),
     FaultModel(
@@ -243,21 +275,24 @@ FAULT_MODELS = [
         _either_end(_truncated_to("int32"), _truncated_to("int64")),
     ),
     FaultModel(
-        "gradient-overwritten", "gradients are overwritten, not added", [_one_term(True), _one_term(False)], _sums
+        "gradient-overwritten",
+        "gradients are overwritten, not added",
+        [_one_term(True), _one_term(False), *OVERWRITTEN],
+        _scatters,
     ),
     FaultModel(
         "gradient-not-cleared",
         "the gradient buffer is not cleared before it is added to",
-        [_of_sums(_onto_garbage)],
-        _sums,
+        [_of_sums(_onto_garbage), NOT_CLEARED],
+        _scatters,
     ),
     FaultModel("gradient-averaged", "gradients are averaged, not summed", [_of_sums(_averaged)], _sums),
     FaultModel(
         "sums-in-storage",
         "sums are kept in {dtype}, not in float32",
-        _added_in(lambda dtype: dtype if _is_narrow(dtype) else None),
-        _sums,
-        loose=_of_sums(lambda sums: replace(sums, accumulator=sums.dtype) if _is_narrow(sums.dtype) else None),
+        [*_added_in(lambda dtype: dtype if _is_narrow(dtype) else None), *SUMS_IN_STORAGE],
+        _adds,
+        loose=lambda case: _in_storage(case) or ANY_SUMS_IN_STORAGE(case),
     ),
     FaultModel(
         "complex-parts-mix",
@@ -269,5 +304,7 @@ FAULT_MODELS = [
     _kept_in("float32", "float64"),
     _kept_in("float16", "float32", "float64", "bfloat16"),
     _kept_in("bfloat16", "float32", "float64", "float16"),
-    FaultModel("sums-truncated", "sums are truncated to {dtype}, not rounded", [_of_sums(_truncated)], _sums),
+    FaultModel(
+        "sums-truncated", "sums are truncated to {dtype}, not rounded", [_of_sums(_truncated), TRUNCATED], _adds
+    ),
 ]

@@ -1,10 +1,11 @@
 """Parameters that are misread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, family, misreads
-from opconform.oracle import Op, Params
+from opconform.oracle import OPS, Op, Params
+from opconform.oracle.parameters import Parameter
 
 _PER_AXIS = ("kernel_size", "stride", "padding", "dilation", "output_size", "scales", "block_shape")
 _PAIRED = ("pad", "padding", "paddings", "crops")
@@ -52,7 +53,27 @@ def _ignored(name: str, description: str, instead: Callable[[Params], Any]) -> F
     )
 
 
+def _other_values() -> Iterator[FaultModel]:
+    """Each value of each flag and choice is a model of a kernel that always behaves so."""
+    modes = {each.name: each for op in OPS.values() for each in op.parameters if each.kind in ("flag", "choice")}
+    del modes["ceil_mode"]  # which has a model of its own
+    for name, parameter in modes.items():
+        yield from (_behaves_as(parameter, name, value) for value in parameter.options)
+
+
+def _behaves_as(parameter: Parameter, name: str, value: Any) -> FaultModel:
+    id = f"as-{name}-{value}".lower().replace("_", "-")
+    return FaultModel(
+        id,
+        f"it behaves as with {name}={value}",
+        misreads(lambda params: {name: value}),
+        lambda op: parameter in op.parameters,
+    )
+
+
 FAULT_MODELS = [
+    *_other_values(),
+    _ignored("divisor_override", "divisor_override is ignored", lambda params: None),
     FaultModel(
         "pad-pairs-reversed",
         "pad pairs are in the wrong order: the axes are reversed",

@@ -30,7 +30,7 @@ class Resize(NamedTuple):
 
 
 def _resize(case: Case, k: int, axis: Axis) -> Resize:
-    return Resize(axis.size, axis.length, (case.params["scales"] or [None, None])[k], 0.5 * ("exact" in case.op.name))
+    return Resize(axis.size, axis.length, (case.params["scales"] or [None] * 3)[k], 0.5 * ("exact" in case.op.name))
 
 
 def _at(position: Callable[[Resize, int], float]) -> Predictor:
@@ -85,9 +85,13 @@ FAULT_MODELS = [
     _rule(
         "is-nearest-exact",
         "this is nearest-exact, which samples pixel centres",
-        as_op(lambda name: "upsample_nearest_exact2d"),
+        as_op(lambda name: f"upsample_nearest_exact{name[-2:]}"),
     ),
-    _rule("is-nearest", "this is plain nearest, which samples pixel corners", as_op(lambda name: "upsample_nearest2d")),
+    _rule(
+        "is-nearest",
+        "this is plain nearest, which samples pixel corners",
+        as_op(lambda name: f"upsample_nearest{name[-2:]}"),
+    ),
     _rule(
         "scale-in-double",
         "the scale is computed in double",

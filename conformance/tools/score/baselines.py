@@ -16,10 +16,22 @@ from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import geometry
 from opconform.conformance.generate.values import filled
+from opconform.conformance.generate.variations import retyped
 from opconform.oracle import Op
-from opconform.oracle.dtypes import FLOAT32
+from opconform.oracle.dtypes import FLOAT32, FLOATS
 
-_OPINFO_NAMES = ("pad", "constant_pad_nd", "interpolate", "upsample_nearest", "max_pool1d", "max_pool2d", "max_pool3d")
+_OPINFO_NAMES: tuple[str, ...] = (
+    "pad",
+    "constant_pad_nd",
+    "interpolate",
+    "upsample_nearest",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+)
+_OPINFO_NAMES += ("upsample_bilinear", "_upsample_bilinear2d_aa", "grid_sample", "unfold", "roll", "pixel_shuffle")
+_OPINFO_NAMES += ("pixel_unshuffle", "channel_shuffle", "max_unpool2d", "max_unpool3d")
+_OPINFO_NAMES += tuple(f"{kind}_pool{n}d" for kind in ("avg", "adaptive_avg", "adaptive_max") for n in (1, 2, 3))
 _OPINFO_THINNING = {"float32": 1, "float16": 13, "bfloat16": 13, "float64": 13, "int64": 13}
 _RANDN_CASES = 900
 
@@ -36,12 +48,10 @@ def opinfo_samples(thinning: Mapping[str, int]) -> Iterator[tuple[Any, Any]]:
 
     torch.manual_seed(0)
     for info in op_db:
-        if info.name.rpartition(".")[2] in _OPINFO_NAMES and (
-            info.name != "nn.functional.interpolate" or "nearest" in info.variant_test_name
-        ):
+        if info.name.rpartition(".")[2] in _OPINFO_NAMES and info.name != "unfold":  # that one is Tensor.unfold
             for name in (name for name in thinning if info.supports_dtype(getattr(torch, name), "cpu")):
                 samples = info.sample_inputs("cpu", getattr(torch, name), requires_grad="float" in name)
-                for sample in itertools.islice(samples, 0, None, thinning[name] if "pool" in info.name else 1):
+                for sample in itertools.islice(samples, 0, None, thinning[name] if ".max_pool" in info.name else 1):
                     yield from ((info, sample), (info, sample.noncontiguous()))
 
 
@@ -96,11 +106,17 @@ def _randn_cases(ops: Sequence[Op]) -> list[Case]:
     return cases
 
 
+def _assert_close_cases(ops: Sequence[Op]) -> list[Case]:
+    """As `_randn_cases`, in each of the four floating dtypes in turn."""
+    dtypes = itertools.cycle(FLOATS)
+    return [retyped(case, next(dtypes)) or case for case in _randn_cases(ops)]
+
+
+# The defaults of torch.testing.assert_close.
+_DEFAULTS = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
 BASELINES = {
-    "opinfo": Baseline(
-        _opinfo_cases,
-        {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)},
-    ),
+    "opinfo": Baseline(_opinfo_cases, _DEFAULTS),
+    "assert_close": Baseline(_assert_close_cases, _DEFAULTS),
     "onnx": Baseline(
         lambda ops: [case for _, case, _ in onnx_node_tests() if case.op in ops], {"float32": (1e-3, 1e-7)}
     ),

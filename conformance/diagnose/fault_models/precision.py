@@ -1,0 +1,321 @@
+"""Weighted sums in too narrow an arithmetic. Each variant follows the rounding closely enough to tell them apart."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, numpy_type, raw, spacing
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.weights import Taps, taps_of
+from opconform.conformance.diagnose.fault_models.interpolation import at_samples
+from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, family, narrower
+from opconform.conformance.diagnose.fault_models.reweighting import (
+    Between,
+    assuming,
+    from_interval,
+    stored,
+    usual_roundoffs,
+    with_taps,
+)
+from opconform.conformance.judge.expected import ExpectedResults, expected
+from opconform.conformance.judge.weighted import Weighted
+from opconform.oracle import DTYPES, DType, Op, Precision, Tensor
+from opconform.oracle.axes import Axis, Mean, kept
+from opconform.oracle.ball import Ball
+from opconform.oracle.dtypes import FLOAT32
+from opconform.oracle.filters import Filter
+from opconform.oracle.plan import Linear, Operands, Transposed
+from opconform.oracle.precision import DEFAULT_PRECISION, STORAGE, Roundoffs
+
+_HALVES = (DTYPES["float16"], DTYPES["bfloat16"])
+_MOST_TERMS = 300_000
+Rounding = Callable[[Array], Array]
+
+
+def _weighs(op: Op) -> bool:
+    return op.weighs
+
+
+def _by_axes(op: Op) -> bool:
+    return op.weighs and not op.coordinates_operand
+
+
+def _hull(rounding: Rounding, ball: Ball) -> Ball:
+    low, high = rounding(ball.mid - ball.radius), rounding(ball.mid + ball.radius)
+    return Ball((low + high) / 2, (high - low) / 2)
+
+
+def _weights(rounding: Rounding) -> Predictor:
+    def change(axis: Axis, u: Roundoffs) -> Taps:
+        taps = taps_of(axis, u)
+        exact = rounding(taps.weight.mid) == taps.weight.mid
+        mid, radius = _hull(rounding, taps.weight)
+        return taps._replace(
+            weight=Ball(np.where(exact, taps.weight.mid, mid), radius * (1 + exact) + 2 * u.arithmetic)
+        )
+
+    return with_taps(change)
+
+
+def _fractions(rounding: Rounding) -> Predictor:
+    """Only `t` is rounded, and the weights follow from it."""
+
+    def moved(f: Filter, axis: Axis, x: Ball) -> Ball:
+        mid, radius = _hull(lambda at: np.floor(at) + rounding(at - np.floor(at)), x)
+        return Ball(mid, radius + 2.0**-24)
+
+    return at_samples(moved)
+
+
+def _reciprocal(rounding: Rounding) -> Predictor:
+    """The one weight of a whole pooling window is rounded."""
+
+    def change(case: Case, answer: Weighted, mid: Array, radius: Array) -> tuple[Array, Array] | None:
+        axes = case.base.axes
+        if case.transposed or not any(isinstance(axis.weighting, Mean) for axis in axes):
+            return None
+        along = [
+            [a.weighting.divisor(o) if isinstance(a.weighting, Mean) else 1 for o in range(a.length)] for a in axes
+        ]
+        divisors = reduce(np.multiply.outer, map(np.array, along)).ravel()
+        mid = mid * divisors * rounding(1 / divisors)
+        return stored(mid - 2 * radius, case.dtype), stored(mid + 2 * radius, case.dtype)
+
+    return from_interval(change)
+
+
+def _fixed(bits: int, rounding: Rounding) -> Rounding:
+    return lambda x: rounding(x * 2**bits) / 2**bits
+
+
+def _coordinates(dtype: DType) -> list[Predictor]:
+    q = partial(stored, dtype=dtype)
+
+    def formula(f: Filter, axis: Axis, inner: Rounding) -> Ball:
+        centre = 0.5 * (f.start != 0 or f.step == 1)
+        x = inner(inner(inner(np.arange(axis.length) + centre) * q(np.array(float(f.step)))) - centre)
+        return Ball(x, (abs(x) + 1) * 2.0**-22)
+
+    return [
+        at_samples(lambda f, axis, x: _widened(_hull(q, x))),
+        at_samples(lambda f, axis, x: formula(f, axis, q)),
+        at_samples(lambda f, axis, x: formula(f, axis, lambda each: each)),
+    ]
+
+
+def _widened(x: Ball) -> Ball:
+    return Ball(x.mid, x.radius + 2.0**-24)
+
+
+def _drifting(f: Filter, axis: Axis, x: Ball) -> Ball:
+    steps = np.full(axis.length, np.float32(f.step), np.float32)
+    steps[0] = np.float32(0.5) * steps[0] - np.float32(0.5) if f.start else 0
+    return Ball(np.cumsum(steps).astype(x.mid.dtype), 0 * x.radius + 2.0**-23)
+
+
+def _in_passes(between: Callable[[DType], DType | None], step: int) -> Predictor:
+    """One axis at a time, with what each pass gives rounded to a dtype."""
+
+    def predict(case: Case) -> ExpectedResults | None:
+        dtype, answer = between(case.dtype), expected(case)[case.op.results[0]]
+        order = [k for k, axis in enumerate(case.base.axes) if axis.weighting][::step]
+        if dtype is None or len(order) < 2 or not case.size or not isinstance(answer, Weighted):
+            return None
+        values = numbers(raw(case.primary), case.dtype).astype(np.float64).reshape(case.primary.shape)
+        x = Ball(values, 0 * values)
+        for k in order:
+            x = _one_pass(case, k, x if k == order[0] else _hull(partial(stored, dtype=dtype), x))
+        low, high = (stored(x.mid + sign * x.radius, case.dtype).ravel() for sign in (-1, 1))
+        return {
+            case.op.results[0]: Between(
+                case.dtype, answer.shape, low, high, answer.is_wild() | ~np.isfinite(low + high)
+            )
+        }
+
+    return predict
+
+
+def _one_pass(case: Case, k: int, x: Ball) -> Ball:
+    base = Linear.of([*kept(x.mid.shape[:k]), case.base.axes[k], *kept(x.mid.shape[k + 1 :])])
+    plan = base.transposed() if case.transposed else base
+    assert isinstance(plan, Linear | Transposed)
+    (mid, radius), (spread, _) = (
+        Weighted(plan, Operands(cast(from_numpy(each), FLOAT32))).interval(DEFAULT_PRECISION) for each in x
+    )
+    return Ball(mid.reshape(plan.output.shape), (radius + 2 * abs(spread)).reshape(plan.output.shape))
+
+
+def _added_in_storage(order: str, rounds_terms: bool, divides_last: bool) -> Predictor:
+    """Term by term, with a rounding after each addition."""
+
+    def predict(case: Case) -> ExpectedResults | None:
+        if case.dtype not in _HALVES or not case.size or not _by_axes(case.op):
+            return None
+        answer = expected(case)[case.op.results[0]]
+        assert isinstance(answer, Weighted)
+        if divides_last and (case.transposed or answer.plan.scheme.interpolates):
+            return None
+        outputs, inputs, weights = _terms(case, order)
+        targets, sources = (inputs, outputs) if case.transposed else (outputs, inputs)
+        values = numbers(raw(case.primary), case.dtype)[sources]
+        terms = values if divides_last else (values * weights).astype(np.float32)
+        totals = np.zeros(answer.plan.outputs, numpy_type(case.dtype))
+        np.add.at(totals, targets, terms.astype(totals.dtype) if rounds_terms else terms)
+        result = totals.astype(np.float64)
+        if divides_last:
+            result[targets] = stored(result[targets] * weights, case.dtype)
+        return {
+            case.op.results[0]: Between(
+                case.dtype, answer.shape, result, result, answer.is_wild() | ~np.isfinite(result)
+            )
+        }
+
+    return predict
+
+
+def _terms(case: Case, order: str) -> tuple[Array, Array, Array]:
+    """Every term of the base plan: output by output, or tap by tap."""
+    outputs, inputs, ordinals, weights = np.zeros(1, int), np.zeros(1, int), np.zeros(1, int), np.ones(1)
+    for axis in case.base.axes:
+        taps = taps_of(axis, usual_roundoffs(case))
+        taps = taps.where(taps.weight.mid != 0)
+        if len(outputs) * len(taps.outputs) > _MOST_TERMS:
+            raise OverflowError
+        own = np.arange(len(taps.outputs)) - np.searchsorted(taps.outputs, taps.outputs)
+        outputs, inputs, ordinals = (
+            np.add.outer(so_far * extent, each).ravel()
+            for so_far, extent, each in (
+                (outputs, axis.length, taps.outputs),
+                (inputs, axis.size, taps.inputs),
+                (ordinals, own.max(initial=0) + 1, own),
+            )
+        )
+        weights = np.multiply.outer(weights, taps.weight.mid).ravel()
+    chosen = np.lexsort((ordinals, outputs) if order == "outputs" else (outputs, ordinals))
+    return outputs[chosen], inputs[chosen], weights[chosen]
+
+
+def _truncated(case: Case, answer: Weighted, mid: Array, radius: Array) -> tuple[Array, Array] | None:
+    def towards_zero(x: Array) -> Array:
+        if not case.dtype.inexact:
+            return np.asarray(np.clip(np.trunc(x), case.dtype.lowest, case.dtype.largest))
+        step = spacing(case.dtype, abs(x))
+        return np.asarray(np.trunc(x / step) * step)
+
+    return (towards_zero(mid - radius), towards_zero(mid + radius)) if case.dtype.size < 4 else None
+
+
+def _through(name: str) -> Predictor:
+    """The input and the result are rounded to a narrower dtype, and the arithmetic between them is in float32."""
+
+    def predict(case: Case) -> ExpectedResults | None:
+        narrow = DTYPES[name]
+        if (
+            not case.op.weighs
+            or not case.dtype.inexact
+            or narrow is case.dtype
+            or narrow.size > case.dtype.size
+            or not case.size
+        ):
+            return None
+        operands = case.op.by_role({name: cast(cast(each, narrow), FLOAT32) for name, each in case.inputs.items()})
+        results = {}
+        for result, right in expected(case).items():
+            assert isinstance(right, Weighted)
+            answer = Weighted(right.plan, operands)
+            mid, radius = answer.interval(DEFAULT_PRECISION)
+            low, high = (stored(stored(mid + sign * radius, narrow), case.dtype) for sign in (-1, 1))
+            results[result] = _Narrow(case.dtype, right.shape, low, high, answer.is_wild(), narrow)
+        return dict(results)
+
+    return predict
+
+
+@dataclass(frozen=True)
+class _Narrow(Between):
+    """And each element is a value of a narrower dtype."""
+
+    narrow: DType = FLOAT32
+
+    def typical(self) -> Array:
+        return raw(cast(cast(from_numpy(self.low), self.narrow), self.dtype))
+
+    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
+        values = numbers(raw(got), self.dtype)
+        with np.errstate(all="ignore"):
+            foreign = (stored(stored(values, self.narrow), self.dtype) != values) & (values == values)
+        return super().check(got, precision)[0] | foreign, 0
+
+
+def _in_half(
+    id: str, description: str, variants_for: Callable[[DType], list[Predictor]], applies: Callable[[Op], bool]
+) -> list[FaultModel]:
+    return [FaultModel(f"{id}-{dtype}", description.format(dtype), variants_for(dtype), applies) for dtype in _HALVES]
+
+
+def _half_weights(dtype: DType) -> list[Predictor]:
+    return [each(partial(stored, dtype=dtype)) for each in (_weights, _fractions, _reciprocal)]
+
+
+THROUGH = {name: _through(name) for name in ("float32", "float16", "bfloat16")}
+TRUNCATED = from_interval(_truncated)
+SUMS_IN_STORAGE = [
+    _added_in_storage(order, rounds_terms, divides_last)
+    for order, rounds_terms, divides_last in (
+        ("outputs", True, False),
+        ("outputs", False, False),
+        ("outputs", True, True),
+        ("taps", True, False),
+        ("taps", False, False),
+    )
+]
+ANY_SUMS_IN_STORAGE = assuming(lambda dtype: Precision(STORAGE) if dtype in _HALVES else None)
+_ANYTHING_NARROW = assuming(lambda dtype: Precision(name, name, name) if (name := narrower(dtype)) else None)
+FAULT_MODELS = [
+    *_in_half("weights-in", "the weights are rounded to {}", _half_weights, _by_axes),
+    *_in_half("coordinates-in", "the coordinates are worked out in {}", _coordinates, family("interpolate")),
+    FaultModel(
+        "coordinate-drifts",
+        "the coordinate is found by adding up steps, and drifts along the row",
+        [at_samples(_drifting)],
+        family("interpolate"),
+    ),
+    FaultModel(
+        "weights-in-fixed-point",
+        "the weights are in fixed point",
+        [
+            each(_fixed(bits, rounding))
+            for bits in (8, 11, 7, 10, 12, 4, 5, 6, 9, 14, 15, 16)
+            for each, rounding in (
+                (_weights, np.rint),
+                (_weights, np.trunc),
+                (_fractions, np.floor),
+                (_fractions, np.rint),
+                (_reciprocal, np.rint),
+                (_reciprocal, np.trunc),
+            )
+        ],
+        _by_axes,
+    ),
+    FaultModel(
+        "intermediates-in-storage",
+        "what one axis gives is rounded to {dtype} before the next is done",
+        [_in_passes(lambda dtype: dtype if dtype.size < 4 else None, step) for step in (-1, 1)],
+        _by_axes,
+    ),
+    *_in_half(
+        "intermediates-in",
+        "what one axis gives is rounded to {} before the next is done",
+        lambda half: [_in_passes(lambda dtype: half if dtype.size >= 4 else None, step) for step in (-1, 1)],
+        _by_axes,
+    ),
+    FaultModel(
+        "narrow-arithmetic",
+        "the errors are no larger than arithmetic in {narrower} would make",
+        [_ANYTHING_NARROW],
+        _weighs,
+        vague=True,
+    ),
+]

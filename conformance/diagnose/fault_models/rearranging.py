@@ -1,0 +1,98 @@
+"""Faults of the ops that only rearrange: shuffles, rolls and columns."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from opconform.conformance.core.case import Case
+from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, family, misreads
+from opconform.conformance.judge.expected import ExpectedResults
+from opconform.oracle.plan import AxisStride
+
+Places = list[AxisStride]
+
+
+def _placed(change: Callable[[Places], Places]) -> Predictor:
+    """Changes the places of the tensor in whose channels the taps or the blocks lie. The last three are C, H and W."""
+
+    def predict(case: Case) -> ExpectedResults | None:
+        plan = case.base
+        if plan.output.blocked and plan.outputs:
+            return by_plan(case, replace(plan, output=plan.output._replace(blocked=change(list(plan.output.blocked)))))
+        if plan.input.blocked and plan.inputs:
+            return by_plan(case, replace(plan, input=plan.input._replace(blocked=change(list(plan.input.blocked)))))
+        return None
+
+    return predict
+
+
+def _depth_first(places: Places) -> Places:
+    *leading, c, h, w = places
+    across = w.block_stride * c.extent
+    return [
+        *leading,
+        c._replace(stride=w.block_stride),
+        h._replace(block_stride=across * w.block),
+        w._replace(block_stride=across),
+    ]
+
+
+def _block_transposed(places: Places) -> Places:
+    *leading, h, w = places
+    return [*leading, h._replace(block_stride=w.block_stride), w._replace(block_stride=h.block_stride)]
+
+
+def _channels_innermost(places: Places) -> Places:
+    *leading, c, h, w = places
+    across = w.stride * c.extent
+    return [*leading, c._replace(stride=w.stride), h._replace(stride=across * w.extent), w._replace(stride=across)]
+
+
+def _taps_transposed(places: Places) -> Places:
+    *leading, h, w = places
+    return [*leading, h._replace(stride=w.stride), w._replace(stride=w.stride * h.extent)]
+
+
+def _other_groups(case: Case) -> ExpectedResults | None:
+    groups = case.params.get("groups")
+    return misreads(lambda params: {"groups": max(case.shape[1] // groups, 1)})[0](case) if groups else None
+
+
+FAULT_MODELS = [
+    FaultModel(
+        "blocks-outermost",
+        "the block offsets lie outside the channels, as in TensorFlow and ONNX's DCR mode",
+        [_placed(_depth_first)],
+        family("shuffle"),
+    ),
+    FaultModel(
+        "block-transposed",
+        "the row and the column within a block are swapped",
+        [_placed(_block_transposed)],
+        family("shuffle"),
+    ),
+    FaultModel(
+        "shuffle-inverted",
+        "this is the inverse shuffle, with `C / groups` groups",
+        [_other_groups],
+        family("shuffle"),
+        local=False,
+    ),
+    FaultModel(
+        "columns-channels-last",
+        "a column holds tap after tap, each with all its channels, as in TensorFlow",
+        [_placed(_channels_innermost)],
+        family("im2col"),
+    ),
+    FaultModel(
+        "taps-column-major",
+        "the taps of a window are in column-major order",
+        [_placed(_taps_transposed)],
+        family("im2col"),
+    ),
+    FaultModel(
+        "rolls-backwards",
+        "the shift has the other sign",
+        misreads(lambda params: {"shifts": [-n for n in params["shifts"]]}),
+        family("roll"),
+    ),
+]

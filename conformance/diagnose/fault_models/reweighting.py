@@ -1,0 +1,126 @@
+"""The ways to make a fault model of a weighted op: change the taps of each axis, or state other results outright."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.weights import Listed, Taps, real_for, taps_of
+from opconform.conformance.diagnose.fault_models.model import Predictor
+from opconform.conformance.judge.expected import Exact, ExpectedResults, expected, weighted
+from opconform.conformance.judge.weighted import Weighted
+from opconform.oracle import DType, Precision, Shape, Tensor
+from opconform.oracle.axes import Axis
+from opconform.oracle.filters import Filter
+from opconform.oracle.plan import Linear
+from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
+
+
+def usual_roundoffs(case: Case) -> Roundoffs:
+    return roundoffs(DEFAULT_PRECISION, case.dtype, real_for(case.dtype))
+
+
+def with_axes(change: Callable[[Case, int, Axis], Axis | None]) -> Predictor:
+    """`change` is given each weighted axis with its number among them, and gives None to leave it alone."""
+
+    def predict(case: Case) -> ExpectedResults | None:
+        if not case.op.weighs:
+            return None
+        base, axes = case.base, list(case.base.axes)
+        for k, place in enumerate(place for place, axis in enumerate(axes) if axis.weighting):
+            axes[place] = change(case, k, axes[place]) or axes[place]
+        changed = any(a is not b for a, b in zip(axes, base.axes, strict=True))
+        return weighted(case, replace(base, axes=axes)) if changed and isinstance(base, Linear) and case.size else None
+
+    return predict
+
+
+def with_filter(change: Callable[[Filter, Axis], Filter | None]) -> Predictor:
+    def changed(case: Case, k: int, axis: Axis) -> Axis | None:
+        other = change(axis.weighting, axis) if isinstance(axis.weighting, Filter) else None
+        return None if other in (None, axis.weighting) else axis._replace(weighting=other)
+
+    return with_axes(changed)
+
+
+def with_taps(change: Callable[[Axis, Roundoffs], Taps | None]) -> Predictor:
+    def changed(case: Case, k: int, axis: Axis) -> Axis | None:
+        taps = change(axis, usual_roundoffs(case))
+        return None if taps is None else axis._replace(weighting=Listed(taps, axis.weighting))
+
+    return with_axes(changed)
+
+
+def keeping(kept: Callable[[Taps], Array]) -> Predictor:
+    """With only some of the taps that have any weight."""
+
+    def change(axis: Axis, u: Roundoffs) -> Taps:
+        taps = taps_of(axis, u)
+        taps = taps.where(taps.weight.mid != 0)
+        return taps.where(kept(taps))
+
+    return with_taps(change)
+
+
+def assuming(precision_for: Callable[[DType], Precision | None]) -> Predictor:
+    def predict(case: Case) -> ExpectedResults | None:
+        precision = precision_for(case.dtype)
+        if precision is None or not case.op.weighs:
+            return None
+        return {
+            name: replace(each, assumed=precision)
+            for name, each in expected(case).items()
+            if isinstance(each, Weighted)
+        }
+
+    return predict
+
+
+def stored(values: Array, dtype: DType) -> Array:
+    """Numbers as a dtype holds them, and back as float64."""
+    if not dtype.inexact:
+        values = np.clip(np.floor(values + 0.5), dtype.lowest, dtype.largest)
+    return (
+        numbers(raw(cast(from_numpy(np.ravel(values).astype(np.float64)), dtype)), dtype)
+        .astype(np.float64)
+        .reshape(np.shape(values))
+    )
+
+
+@dataclass(frozen=True)
+class Between:
+    """Each element lies between two of the dtype's values. It is silent on those marked `free`."""
+
+    dtype: DType
+    shape: Shape
+    low: Array
+    high: Array
+    free: Array | bool = False
+
+    def bits(self, k: int) -> int:
+        return Exact(self.dtype, self.shape, self.typical()).bits(k)
+
+    def typical(self) -> Array:
+        return raw(cast(from_numpy(stored(self.low / 2 + self.high / 2, self.dtype)), self.dtype))
+
+    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
+        values = numbers(raw(got), self.dtype)
+        return ~(((self.low <= values) & (values <= self.high)) | self.free), 0
+
+
+def from_interval(change: Callable[[Case, Weighted, Array, Array], tuple[Array, Array] | None]) -> Predictor:
+    """`change` turns the middle and the radius of the first result into its least and greatest stored values."""
+
+    def predict(case: Case) -> ExpectedResults | None:
+        if not case.op.weighs:
+            return None
+        results = expected(case)
+        answer = results[case.op.results[0]]
+        if not isinstance(answer, Weighted) or not case.size:
+            return None
+        ends = change(case, answer, *answer.interval(DEFAULT_PRECISION))
+        return ends and results | {case.op.results[0]: Between(answer.dtype, answer.shape, *ends, answer.is_wild())}
+
+    return predict

@@ -1,0 +1,127 @@
+"""Faults of sampling at a grid."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from opconform.conformance.core.arrays import raw, with_raw
+from opconform.conformance.core.case import Case
+from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, family
+from opconform.conformance.diagnose.fault_models.reweighting import assuming
+from opconform.conformance.judge.expected import ExpectedResults, expected, weighted
+from opconform.oracle import Precision
+from opconform.oracle.ball import Ball, Number
+from opconform.oracle.filters import HALF, Kernel
+from opconform.oracle.precision import STORAGE, Roundoffs
+from opconform.oracle.sampling import Sampled, Sampler
+
+
+@dataclass(frozen=True)
+class _Altered(Sampler):
+    altered: Callable[[Sampler, Number, Roundoffs], tuple[Ball, Ball]] = Sampler.sample
+
+    def sample(self, g: Number, u: Roundoffs) -> tuple[Ball, Ball]:
+        return self.altered(Sampler(self.size, self.kernel, self.outside, self.corners), g, u)
+
+
+def _samplers(change: Callable[[Sampler], Sampler]) -> Predictor:
+    def predict(case: Case) -> ExpectedResults | None:
+        assert isinstance(case.base, Sampled)
+        samplers = change(case.base.samplers[0]), change(case.base.samplers[1])
+        return None if samplers == case.base.samplers else weighted(case, replace(case.base, samplers=samplers))
+
+    return predict
+
+
+def _sampling(altered: Callable[[Sampler, Number, Roundoffs], tuple[Ball, Ball]], **only: Any) -> Predictor:
+    predict = _samplers(lambda each: _Altered(each.size, each.kernel, each.outside, each.corners, altered))
+    return lambda case: predict(case) if only.items() <= case.params.items() else None
+
+
+def _nudged(shift: Callable[[Number], Number]) -> Predictor:
+    """Each sample of `nearest` is moved a little, which settles its ties in some direction."""
+
+    def altered(own: Sampler, g: Number, u: Roundoffs) -> tuple[Ball, Ball]:
+        x, speed = own.sample(g, u)
+        return Ball(x.mid + shift(x.mid) * u.real(Fraction(1, 2**30)), x.radius), speed
+
+    return _sampling(altered, mode="nearest")
+
+
+def _at_speed(speed_of: Callable[[Sampler, Number, Roundoffs], Ball]) -> Predictor:
+    return _sampling(lambda own, g, u: (own.sample(g, u)[0], speed_of(own, g, u)))
+
+
+def _unpadded(own: Sampler, g: Number, u: Roundoffs) -> Ball:
+    return replace(own, outside="zeros").sample(g, u)[1]
+
+
+def _unsigned(own: Sampler, g: Number, u: Roundoffs) -> Ball:
+    speed = own.sample(g, u)[1]
+    return Ball(abs(speed.mid), speed.radius)
+
+
+def _other_mirror(own: Sampler, g: Number, u: Roundoffs) -> tuple[Ball, Ball]:
+    x, speed = replace(own, outside="zeros").sample(g, u)
+    folded, direction = replace(own, corners=not own.corners).reflected(Ball(x.mid, 4 * x.radius), u)
+    return folded.clamped(0, own.size - 1), speed.times(direction)
+
+
+def _swapped(case: Case) -> ExpectedResults | None:
+    name = case.op.coordinates_operand or ""
+    grid = case.inputs[name]
+    return expected(case.with_inputs({**case.inputs, name: with_raw(grid, np.flip(raw(grid).reshape(-1, 2), 1))}))
+
+
+def with_cubic(a: Fraction) -> Predictor:
+    predict = _samplers(lambda each: replace(each, kernel=Kernel(a)) if each.kernel and each.kernel.cubic else each)
+    return lambda case: predict(case) if isinstance(case.base, Sampled) else None
+
+
+def _rule(id: str, description: str, *variants: Predictor, direction: str = "") -> FaultModel:
+    return FaultModel(id, description, variants, family("grid_sample", direction=direction))
+
+
+FAULT_MODELS = [
+    _rule("grid-axes-swapped", "the grid's x and y are swapped", _swapped),
+    _rule(
+        "ties-round-away",
+        "a sample halfway between two elements takes the later one, or the one further from 0, and not the even one",
+        _nudged(lambda x: 1),
+        _nudged(lambda x: (x > 0) * 2 - 1),
+    ),
+    _rule(
+        "nearest-floors",
+        "the sample is rounded down, not to the nearest",
+        _nudged(lambda x: 1 - 2**29),
+        _nudged(lambda x: (1 - 2**29) * ((x >= 0) * 2 - 1)),
+    ),
+    _rule(
+        "reflects-at-other-edge",
+        "reflection is about the other of the edge pixel's centre and its border",
+        _sampling(_other_mirror, padding_mode="reflection"),
+    ),
+    _rule(
+        "grid-gradient-unscaled",
+        "the grid's gradient is per pixel, and not scaled to the grid's range",
+        _at_speed(lambda own, g, u: own.sample(g, u)[1].times(Ball(u.real(1 / (max(own.extent, 1) * HALF))))),
+        direction="backward",
+    ),
+    _rule(
+        "grid-gradient-ignores-padding",
+        "the grid's gradient ignores that the sample has stopped at the border, or has been reflected",
+        _at_speed(_unpadded),
+        _at_speed(_unsigned),
+        direction="backward",
+    ),
+    FaultModel(
+        "narrow-coordinates",
+        "the errors are no larger than coordinates and sums in {dtype} would make",
+        [assuming(lambda dtype: Precision(STORAGE, coordinates=STORAGE) if dtype.size == 2 else None)],
+        family("grid_sample"),
+        vague=True,
+    ),
+]
