@@ -44,6 +44,9 @@ def configure(device: str) -> None:
     if device == "cpu":
         BUDGET = 0.45  # so that the default gate, emulation included, takes two cores under a minute
         PRECISION.update(_ON_THE_CPU)
+        # It takes what lies between strided indices for indices too, and then damages the process.
+        gapless = [{"index_strides": "contiguous"}, {"layout": {"not": {"any": "sliced"}}}]
+        DOMAIN["adaptive_max_pool3d_backward"] = {"either": gapless}
         DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}  # a giant takes ten seconds or so, so one rank has to do
 
 
