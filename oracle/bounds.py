@@ -63,6 +63,8 @@ def _constants(scheme: Scheme, dtype: DType, precision: Precision, real: Number)
     # Each pass multiplies once, and once more rounds a product of weights, a reciprocal or a quotient.
     roundings, between = 2 * scheme.passes, max(scheme.passes - 1, 0)
     growth, tiny = (1 + u) ** roundings, roundings * real(Fraction(2) ** accumulator.least_exponent)
+    if precision.subnormals == "flush" and dtype.inexact:
+        tiny += (roundings + 1) * real(Fraction(2) ** (dtype.least_exponent + dtype.precision - 1))
     fixed = 0
     if (kept := precision.intermediate(dtype)) and kept.inexact:
         growth *= (1 + real(Fraction(1, 2**kept.precision))) ** between

@@ -64,11 +64,9 @@ class Support:
                 given, default = case.params[parameter.name], parameter.default_among(case.params)
                 if given != default or (parameter.kind == "number" and repr(given) != repr(default)):
                     return parameter.name
-        if self.precisions and case.dtype in self.precisions and not case.violation:
-            # Narrow coordinates are off by whole elements on a longer axis, where any result would do.
-            longest = 2 ** (self.precisions[case.dtype].coordinate(case.dtype).precision - 3)
-            if longest < 2**20 and max(case.shape[2:], default=0) > longest:
-                return "spatial"
+        declared = self.precisions.get(case.dtype)
+        if declared and max(case.shape[2:], default=0) > declared.longest_axis(case.dtype):
+            return "spatial"
         for condition in self.conditions:
             if not values and self.looks_at_values:
                 condition = {name: test for name, test in condition.items() if not about_values({name: test})}

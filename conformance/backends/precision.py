@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from opconform.conformance.backends.capabilities import Support
 
 _FORMATS = ("accumulate", "intermediates", "weights", "coordinates")
-_STORES = ("nearest", "truncate")
+_CHOICES = {"store": ("nearest", "truncate"), "subnormals": ("keep", "flush")}
 _MOST_FRACTION_BITS = 40
 
 
@@ -28,8 +28,8 @@ def precision_from(table: Any, base: Precision = DEFAULT_PRECISION) -> Precision
             given[key] = (dtype := dtype_named(value)).name
             if dtype.kind != "float":
                 raise UsageError(f"{key} must be a floating dtype or {STORAGE!r}, got {value!r:.40}")
-        elif key == "store" and value not in _STORES:
-            raise unknown("store", value, _STORES)
+        elif key in _CHOICES and value not in _CHOICES[key]:
+            raise unknown(f"value of {key}:", value, _CHOICES[key])
         elif key == "fixed_point" and (type(value) is not int or not 0 < value <= _MOST_FRACTION_BITS):
             raise UsageError(f"fixed_point counts fraction bits, from 1 to {_MOST_FRACTION_BITS}; got {value!r:.40}")
     return base._replace(**given)

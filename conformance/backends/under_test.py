@@ -32,6 +32,11 @@ class BackendUnderTest:
         """How much one call costs, where 1 is an ordinary backend's."""
         return 1 if self.capabilities.shapes else max(round(0.2 / self.capabilities.budget), 1)
 
+    @property
+    def restart_cost(self) -> int:
+        """What a fresh worker costs, in the same units. On a GPU it needs a context, which takes seconds."""
+        return 0 if self.capabilities.device == "cpu" else 100
+
     def takes(self, case: Case) -> bool:
         support = self.capabilities.ops.get(case.op)
         return support is not None and not support.excludes(case) and support.fitted(case) is case

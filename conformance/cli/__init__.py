@@ -1,9 +1,11 @@
 """The command line. It imports a command only to run it, so that `--help` is instant."""
 
 import argparse
+import math
 import os
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
@@ -17,11 +19,24 @@ from opconform.reports.verdict import Exit
 _REPORTING = ("run", "report", "explain")
 
 
+class _Interrupt:
+    """`timeout` and some CI runners send a signal twice at once, and the second must not cut the report short."""
+
+    def __init__(self) -> None:
+        self._last = -math.inf
+
+    def __call__(self, *_: object) -> None:
+        if time.monotonic() - self._last > 1:
+            self._last = time.monotonic()
+            raise KeyboardInterrupt
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt = _Interrupt()
+    previous = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         arguments = _parsed(words)
@@ -42,7 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complain(words, "internal error; please report it with the above")
         return Exit.INTERNAL
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for each, handler in previous.items():
+            signal.signal(each, handler)
 
 
 def _command(name: str) -> ModuleType:

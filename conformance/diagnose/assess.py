@@ -68,6 +68,8 @@ def _cause(trial: Trial, precision: Precision) -> Cause:
 
 def _fitting(trial: Trial, rules: list[FaultModel], precision: Precision) -> Cause | None:
     seen = Observation(trial.case, trial.outcome.results, precision, loose=False)
+    if trial.case.op.weighs and trial.case.dtype.size < 4 and seen.wrong.sum() < _LEAST_EVIDENCE:
+        rules = [rule for rule in rules if rule.vague]  # with so few bits, many models fit by chance
     fits = [(rule, seen.fit(rule)) for rule in rules]
     whole = most_telling([rule for rule, fit in fits if fit is Fit.WHOLE])
     partly = [

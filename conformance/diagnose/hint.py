@@ -48,6 +48,7 @@ def _declaration(cause: str, dtype: DType) -> dict[str, Any]:
     if part in ("sums", "weights", "coordinates", "intermediates") and format in (STORAGE, "float16", "bfloat16"):
         return {"accumulate" if part == "sums" else part: format}
     return {
+        "subnormals-flushed": {"subnormals": "flush"},
         "sums-truncated": {"store": "truncate"},
         "narrow-arithmetic": dict.fromkeys(("accumulate", "intermediates", "weights"), narrower(dtype)),
         "narrow-coordinates": dict.fromkeys(("accumulate", "coordinates"), STORAGE),

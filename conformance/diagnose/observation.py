@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array, comparable
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models import FaultModel
-from opconform.conformance.judge.expected import Exact, ExpectedResults, expected
+from opconform.conformance.judge.expected import Exact, ExpectedResults, as_tensor, expected
 from opconform.oracle import Precision, Tensor
 from opconform.oracle.precision import DEFAULT_PRECISION
 
@@ -53,11 +54,26 @@ class Observation:
         A per-element rule's predictions count as one, which misses an element only if they all do.
         """
         tried = map(self._misses, rule.predictions(self.case, loose=self.loose))
+        if self.case.op.weighs and not (rule.vague or (rule.loose and self.loose)):
+            tried = map(self._misses_if_telling, rule.predictions(self.case, loose=False))
         each = (misses for misses in tried if misses is not None)
         if not rule.per_element:
             yield from each
         elif variants := list(each):
             yield np.logical_and.reduce(variants)
+
+    def _misses_if_telling(self, predicted: ExpectedResults) -> Array | None:
+        """Intervals that hold the right answers as well as the wrong ones are no evidence."""
+        misses = self._misses(predicted)
+        if misses is None or not self.wrong.any() or (misses & self.wrong).any():
+            return misses
+        refuted = self._right._misses(predicted)
+        return misses if refuted is None or 3 * (refuted & self.wrong).sum() >= self.wrong.sum() else None
+
+    @cached_property
+    def _right(self) -> "Observation":
+        answers = expected(self.case)
+        return Observation(self.case, {name: as_tensor(answers[name]) for name in self.results}, self.precision)
 
     def _misses(self, predicted: ExpectedResults) -> Array | None:
         if any(

@@ -23,6 +23,7 @@ from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.verdict import WRONG_RESULT, Trial
 
 _LEAST_SUPPORT = 3
+_MOST_WEIGHED = 40  # failures of a weighted op, which take longer to hold against a model
 _MOST_MISFITS = 16  # that are each held against every other rule
 _LARGEST_VARIED = 5000  # elements; a larger case is confirmed on other values alone
 Attempt = Callable[[Case], Trial | None]  # gives None for a case that does not count
@@ -66,7 +67,9 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
     failing = [observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant]
     unnamed = marked_cause(failing) or unknown_cause(smallest.verdict)
     if smallest.case.op.weighs:  # an interval is wide enough to hold other faults, so a model has to give the bits
-        candidates = [rule for rule in candidates if not rule.loose or _mostly_gives_the_bits(rule, failing)]
+        failing = [each for each in failing if each.case.size <= _LARGEST_VARIED] or failing
+        failing = failing[:: len(failing) // _MOST_WEIGHED + 1]
+        candidates = list(filter(None, (_as_followed(rule, failing) for rule in candidates)))
     telling, vague = ([rule for rule in candidates if rule.vague == each] for each in (False, True))
     for some in (telling, *([rule] for rule in vague)):
         if some and (cause := _best_of(some, smallest, failing, (trials, far), attempt, backend, unnamed)):
@@ -74,9 +77,17 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
     return unnamed
 
 
-def _mostly_gives_the_bits(rule: FaultModel, failing: Sequence[Observation]) -> bool:
-    strict = replace(rule, loose=None)
-    return sum(each.fit(strict) is Fit.WHOLE for each in failing[:24]) >= 0.7 * len(failing[:24])
+def _as_followed(rule: FaultModel, failing: Sequence[Observation]) -> FaultModel | None:
+    """The model with only the variants that the kernel follows, since one of many fits anything. None if none is."""
+    some = sorted(failing, key=lambda each: -each.wrong.sum())[:6]
+    variants = [replace(rule, variants=[each], loose=None) for each in rule.variants]
+    fits = [sum(each.fit(variant) is Fit.WHOLE for each in some[:2]) for variant in variants]
+    kept = [each for each, count in zip(rule.variants, fits, strict=True) if count == max(fits) > 0][:3]
+    followed = replace(rule, variants=kept or rule.variants)
+    if not rule.loose:
+        return followed if kept or len(variants) < 6 else None
+    exact = sum(each.fit(replace(followed, loose=None)) is Fit.WHOLE for each in failing)
+    return followed if exact >= 0.6 * len(failing) else None
 
 
 def _best_of(
@@ -144,6 +155,8 @@ def _too_many_unexplained(rule: FaultModel, misfits: Sequence[Observation], allo
     """A failure that the rule does not give counts against it, unless a second fault accounts for the rest."""
     others = [other for other in CAUSES if misfits and other.applies(misfits[0].case.op)]
     step = len(misfits) // _MOST_MISFITS + 1
+    if misfits and misfits[0].case.op.weighs:  # where some model or other fits the rest by chance
+        others = [other for other in others if not other.loose and not other.vague and len(other.variants) < 6]
     misfits, allowed = misfits[::step], allowed // step
     for each in misfits:
         second = next((other for other in others if each.explained_by([rule, other])), None)

@@ -186,13 +186,13 @@ def _smallest(
         return failure
     if failure.verdict.kind == "hang":
         # The wait is long, so the case is shrunk before it is confirmed.
-        shrunk = shrink(failure, attempt, same, runner.backend.relative_cost)
+        shrunk = shrink(failure, attempt, same, runner.backend.relative_cost, runner.backend.restart_cost)
         cases = [failure.case] if shrunk is failure else [shrunk.case, failure.case]
         trials = (runner.trial(case, fresh=True, seconds=runner.backend.timeout(case) / 2) for case in cases)
         return next(filter(same, trials), None)
     for fresh in (False, True):  # the second time, for a failure that earlier attempts' state had a part in
-        cost = runner.backend.relative_cost + fresh * _COST_OF_A_WORKER
-        smallest = shrink(failure, partial(attempt, fresh=fresh), same, cost)
+        cost = runner.backend.relative_cost + fresh * (_COST_OF_A_WORKER + runner.backend.restart_cost)
+        smallest = shrink(failure, partial(attempt, fresh=fresh), same, cost, runner.backend.restart_cost)
         if smallest is failure or same(runner.trial(smallest.case, fresh=True)):
             return smallest
     return failure

@@ -14,6 +14,7 @@ from opconform.conformance.investigate.exploration import Explorer, Sample
 from opconform.conformance.investigate.investigation import HANG_PROBE, Finding, explained
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import WRONG_RESULT, Standard, Trial
+from opconform.conformance.workers.attempts import needs_restart
 
 _COSTS = {"crash": 3, "accepted": 2, "hang": 12}  # beyond a small call
 _COST_OF_EATING_MEMORY = 60
@@ -140,6 +141,7 @@ class _Mapper:
             return None, -1
         trial = self.runner.trial(case, seconds=HANG_PROBE * (1 + case.size / 2000) if self.hangs else None)
         cost = _COST_OF_EATING_MEMORY if trial.outcome.killer == "memory-limit" else _COSTS.get(trial.verdict.kind, 0)
+        cost += self.backend.restart_cost // 8 * needs_restart(case, trial.outcome)
         failed = self._is_ours(trial) or None if trial.verdict.fails else False if trial.verdict.judged else None
         return failed, cost + self.backend.relative_cost - 1
 

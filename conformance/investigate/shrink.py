@@ -23,6 +23,7 @@ from opconform.conformance.generate.variations import (
     with_size,
 )
 from opconform.conformance.judge.verdict import Trial
+from opconform.conformance.workers.attempts import needs_restart
 from opconform.oracle import Op, Params, Shape
 from opconform.oracle.dtypes import FLOAT32
 from opconform.oracle.parameters import REQUIRED
@@ -37,7 +38,9 @@ _COST_OF_PROPOSING = 0.1
 _ELEMENTS_PER_EFFORT = 1100
 
 
-def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial], bool], relative_cost: int) -> Trial:
+def shrink(
+    start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial], bool], relative_cost: int, restart_cost: int
+) -> Trial:
     best, effort, tried = start, 0.0, set()
     progress, deadline = True, time.monotonic() + _MOST_SECONDS
     while progress:
@@ -51,6 +54,7 @@ def shrink(start: Trial, attempt: Callable[[Case], Trial], same: Callable[[Trial
                 tried.add(key)
                 trial = attempt(case)
                 effort += _EFFORT if time.monotonic() > deadline else cost_of(trial, relative_cost)
+                effort += restart_cost * (trial.verdict.judged and needs_restart(case, trial.outcome))
                 if same(trial):
                     best, progress = trial, True
                     candidates = propose(best)

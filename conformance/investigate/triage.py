@@ -124,7 +124,7 @@ class _Sorter:
         if self.second_looks > _MOST_SECOND_LOOKS:
             return False
         seen = observation_of(trial, self.backend)
-        return any(seen.fit(rule) is Fit.WHOLE for rule in CAUSES)
+        return any(seen.fit(rule) is Fit.WHOLE for rule in CAUSES if len(rule.variants) < 50)
 
     def _reproduced(self, suspect: Suspect) -> Trial | None:
         """In a fresh worker: alone, then repeatedly, then after the calls that came before it."""

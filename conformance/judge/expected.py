@@ -109,7 +109,7 @@ def weighted(case: Case, base: Linear, positions: Sequence[int] | None = None) -
     for name in case.op.results:
         plan = case.op.plan_of(name, first)
         assert isinstance(plan, Linear | Transposed)
-        results[name] = Weighted(plan, case.operands, positions and [k % plan.outputs for k in positions])
+        results[name] = Weighted(plan, case.operands, positions, screened=base is not case.base)
     return dict(results)
 
 

@@ -18,7 +18,7 @@ from opconform.oracle.plan import Linear, Operands, Transposed
 from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
 from opconform.oracle.sums import Ruling
 
-_MOST_RULINGS = 48  # once the result is known to be wrong; the elements that are left then count as right
+_MOST_RULINGS = 8  # once the result is known to be wrong; the elements that are left then count as right
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Weighted:
     operands: Operands
     positions: Sequence[int] | None = None  # the elements that are judged, if not all
     assumed: Precision | None = None  # by a fault model, in place of the backend's
+    screened: bool = False  # for a fault model the screen is enough, and what it leaves open fits
     _totals: dict[Roundoffs, tuple[Totals, Array | None]] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -84,7 +85,7 @@ class Weighted:
             if self.operands.coordinates and self.operands.data.count:
                 u = roundoffs(precision, self.dtype, real_for(self.dtype))
                 undecided += sampling.at_a_jump(self.plan, self.operands, u)
-        for done, k in enumerate(doubtful):
+        for done, k in enumerate(() if self.screened or self.assumed else doubtful):
             if done >= _MOST_RULINGS and self.positions is None and wrong.any():
                 break
             rules = self.plan.scheme, self.dtype, precision, self._clipping(precision)

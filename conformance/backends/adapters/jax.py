@@ -16,10 +16,14 @@ Ints = list[int]
 ARRAYS = "jax"
 SHAPES = 36
 TIMEOUT = 30
-DOMAIN = {"invalid": False, "elements": {"max": 2**26}}  # JAX's constraints are not the oracle's
+DOMAIN: dict[str, Any] = {"invalid": False, "elements": {"max": 2**26}}  # JAX's constraints are not the oracle's
+# It resizes by multiplying with a whole matrix for each axis.
+DOMAIN["upsample_[blt]*"] = {"spatial": {"max": 2048}, "output_size": {"max": 2048}}
+PRECISION = {"upsample_*": {"weights": "storage", "intermediates": "storage", "subnormals": "flush"}}
 UNSUPPORTED = {
     "*_to_*": "JAX has no space-to-batch",
-    "upsample_nearest2d*": "jax.image.resize samples pixel centres, which is nearest-exact",
+    "upsample_nearest?d*": "jax.image.resize samples pixel centres, which is nearest-exact",
+    "upsample_bicubic2d": "its cubic has a coefficient of -0.5, which is bicubic2d_aa's",
     "max_pool*_backward": "JAX finds the maxima again, and takes no indices",
 }
 
@@ -69,7 +73,7 @@ def constant_pad_nd(input: Array, pad: Ints, value: complex) -> Array:
     return jax.lax.pad(input, fill_array(value, input.dtype), [(*pair, 0) for pair in _pairs(input.ndim, pad)])
 
 
-def upsample_nearest_exact2d(input: Array, output_size: Ints) -> Array:
+def upsample_nearest_exact(input: Array, output_size: Ints) -> Array:
     return jax.image.resize(input, (*input.shape[:2], *output_size), "nearest")
 
 
@@ -108,10 +112,44 @@ def constant_pad_nd_backward(grad_output: Array, input_shape: Ints, pad: Ints, v
     return _vjp(constant_pad_nd, grad_output, input_shape, pad=pad, value=value)
 
 
-def upsample_nearest_exact2d_backward(grad_output: Array, input_shape: Ints, output_size: Ints) -> Array:
-    return _vjp(upsample_nearest_exact2d, grad_output, input_shape, output_size=output_size)
+def upsample_nearest_exact_backward(grad_output: Array, input_shape: Ints, output_size: Ints) -> Array:
+    return _vjp(upsample_nearest_exact, grad_output, input_shape, output_size=output_size)
 
 
+def _resize(input: Array, output_size: Ints, method: str, antialias: bool) -> Array:
+    if not jnp.issubdtype(input.dtype, jnp.floating):
+        raise NotImplementedError("jax.image.resize returns floats")
+    return jax.image.resize(input, (*input.shape[:2], *output_size), method, antialias)
+
+
+def upsample_linear(input: Array, output_size: Ints) -> Array:
+    return _resize(input, output_size, "linear", antialias=False)
+
+
+def upsample_bilinear2d_aa(input: Array, output_size: Ints) -> Array:
+    return _resize(input, output_size, "linear", antialias=True)
+
+
+def upsample_bicubic2d_aa(input: Array, output_size: Ints) -> Array:
+    return _resize(input, output_size, "cubic", antialias=True)
+
+
+def upsample_linear_backward(grad_output: Array, input_shape: Ints, output_size: Ints) -> Array:
+    return _vjp(upsample_linear, grad_output, input_shape, output_size=output_size)
+
+
+def roll(input: Array, shifts: Ints, dims: Ints) -> Array:
+    return jnp.roll(input, shifts, dims or None)
+
+
+def roll_backward(grad_output: Array, input_shape: Ints, shifts: Ints, dims: Ints) -> Array:
+    return _vjp(roll, grad_output, input_shape, shifts=shifts, dims=dims)
+
+
+upsample_nearest_exact1d = upsample_nearest_exact2d = upsample_nearest_exact3d = upsample_nearest_exact
+upsample_nearest_exact2d_backward = upsample_nearest_exact_backward
+upsample_linear1d = upsample_bilinear2d = upsample_trilinear3d = upsample_linear
+upsample_bilinear2d_backward = upsample_linear_backward
 replication_pad1d = replication_pad2d = replication_pad3d = replication_pad
 reflection_pad1d = reflection_pad2d = reflection_pad3d = reflection_pad
 circular_pad1d = circular_pad2d = circular_pad3d = circular_pad

@@ -23,7 +23,12 @@ BUDGET = 0.4
 UNSUPPORTED = {"*_backward": "ONNX has no gradient ops", "*_to_*": "ONNX has no space-to-batch"}
 UNSUPPORTED_ERRORS = r"NOT_IMPLEMENTED|Type Error: Type '.*' of input parameter"
 # Of the oracle's constraints, ONNX shares only that a window has to fit.
-DOMAIN = {"constraint": ["", "C5"], "elements": {"max": 2**26}}
+DOMAIN = {
+    "constraint": ["", "C5"],
+    "elements": {"max": 2**26},
+    "adaptive_*": {"output_size": 1},
+    **{glob: {"invalid": False} for glob in ("avg_*", "col2im")},
+}
 
 
 def configure(provider: str) -> None:
@@ -75,24 +80,80 @@ def constant_pad_nd(input: Array, pad: Ints, value: complex) -> Array:
     return _pad(input, pad, "constant", fill_array(value, input.dtype))
 
 
-def _resize(input: Array, output_size: Ints, scales: list[float] | None, **mode: Any) -> Array:
+def _resize(
+    input: Array, output_size: Ints, scales: list[float] | None, mode: str = "nearest", **attributes: Any
+) -> Array:
     if scales is None:
         sizes = np.array([*input.shape[:2], *output_size])
-        return _run("Resize", input, [None, None, sizes], mode="nearest", **mode)[0]
+        return _run("Resize", input, [None, None, sizes], mode=mode, **attributes)[0]
     factors = np.array([1, 1, *scales], np.float32)
     if (factors[2:] * np.array(input.shape[2:], np.float32)).astype(int).tolist() != output_size:
         raise NotImplementedError("Resize takes scales or sizes, and these scales imply other sizes")
-    return _run("Resize", input, [None, factors], mode="nearest", **mode)[0]
+    return _run("Resize", input, [None, factors], mode=mode, **attributes)[0]
 
 
-def upsample_nearest2d(input: Array, output_size: Ints, scales: list[float] | None) -> Array:
+def upsample_nearest(input: Array, output_size: Ints, scales: list[float] | None) -> Array:
     return _resize(input, output_size, scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
 
 
-def upsample_nearest_exact2d(input: Array, output_size: Ints, scales: list[float] | None) -> Array:
+def upsample_nearest_exact(input: Array, output_size: Ints, scales: list[float] | None) -> Array:
     return _resize(
         input, output_size, scales, coordinate_transformation_mode="half_pixel", nearest_mode="round_prefer_ceil"
     )
+
+
+def _interpolate(input: Array, output_size: Ints, align_corners: bool, mode: str, **attributes: Any) -> Array:
+    coordinates = "align_corners" if align_corners else "half_pixel"
+    return _resize(input, output_size, None, mode, coordinate_transformation_mode=coordinates, **attributes)
+
+
+def upsample_linear(input: Array, output_size: Ints, align_corners: bool) -> Array:
+    return _interpolate(input, output_size, align_corners, "linear")
+
+
+def upsample_bicubic2d(input: Array, output_size: Ints, align_corners: bool) -> Array:
+    return _interpolate(input, output_size, align_corners, "cubic")
+
+
+def upsample_bilinear2d_aa(input: Array, output_size: Ints) -> Array:
+    return _interpolate(input, output_size, False, "linear", antialias=1, exclude_outside=1)
+
+
+def upsample_bicubic2d_aa(input: Array, output_size: Ints) -> Array:
+    return _interpolate(input, output_size, False, "cubic", antialias=1, exclude_outside=1, cubic_coeff_a=-0.5)
+
+
+def _batched(kind: str, input: Array, rank: int, constants: list[Array | None], **attributes: Any) -> Array:
+    unbatched = input.ndim == rank + 1
+    output = _run(kind, input[None] if unbatched else input, constants, **attributes)[0]
+    return np.asarray(output[0]) if unbatched else output
+
+
+def avg_pool(
+    input: Array, kernel_size: Ints, stride: Ints, padding: Ints, ceil_mode: bool, count_include_pad: bool
+) -> Array:
+    window = {"kernel_shape": kernel_size, "strides": stride, "pads": padding * 2}
+    flags = {"ceil_mode": int(ceil_mode), "count_include_pad": int(count_include_pad)}
+    return _batched("AveragePool", input, len(stride), [], **window, **flags)
+
+
+def adaptive_avg_pool(input: Array, output_size: Ints) -> Array:
+    return _batched("GlobalAveragePool", input, len(output_size), [])
+
+
+def pixel_shuffle(input: Array, upscale_factor: int) -> Array:
+    return _batched("DepthToSpace", input, 2, [], blocksize=upscale_factor, mode="CRD")
+
+
+def col2im(input: Array, output_size: Ints, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Array:
+    window = {"dilations": dilation, "pads": padding * 2, "strides": stride}
+    return _batched("Col2Im", input, 1, [np.array(output_size), np.array(kernel_size)], **window)
+
+
+def grid_sample2d(input: Array, grid: Array, mode: str, padding_mode: str, align_corners: bool) -> Array:
+    return _run(
+        "GridSample", input, [grid.copy()], mode=mode, padding_mode=padding_mode, align_corners=int(align_corners)
+    )[0]
 
 
 def _pool(
@@ -120,6 +181,11 @@ def max_pool_values(input: Array, **window: Any) -> Array:
     return _pool(input, 1, **window)[0]
 
 
+upsample_nearest1d = upsample_nearest2d = upsample_nearest3d = upsample_nearest
+upsample_nearest_exact1d = upsample_nearest_exact2d = upsample_nearest_exact3d = upsample_nearest_exact
+upsample_linear1d = upsample_bilinear2d = upsample_trilinear3d = upsample_linear
+avg_pool1d = avg_pool2d = avg_pool3d = avg_pool
+adaptive_avg_pool1d = adaptive_avg_pool2d = adaptive_avg_pool3d = adaptive_avg_pool
 replication_pad1d = replication_pad2d = replication_pad3d = replication_pad
 reflection_pad1d = reflection_pad2d = reflection_pad3d = reflection_pad
 circular_pad1d = circular_pad2d = circular_pad3d = circular_pad

@@ -20,33 +20,44 @@ DEVICE = "cpu"
 DTYPES = list(ALL_DTYPES)
 BUDGET = 0.7
 NOTE = "PyTorch has no space-to-batch: those ops are composed from pad, reshape and permute."
-UNSUPPORTED_ERRORS = r"not implemented for '|Could not run 'aten::"  # a RuntimeError in older versions
+UNSUPPORTED_ERRORS = r"not implemented for '|Could not run 'aten::|can not be handled with current algorithm"
 
 aten = torch.ops.aten
 
 
 PRECISION: dict[str, Any] = {}
+_SUMS, _WEIGHTS = {"accumulate": "storage"}, {"weights": "storage"}
 _ON_THE_CPU = {
-    **{f"upsample_{name}": {"weights": "storage"} for name in ("*linear?d", "bicubic2d")},
+    "upsample_*linear?d": _WEIGHTS,
+    "upsample_bicubic2d": _WEIGHTS,
     "upsample_bi*[da]": {"uint8": {"fixed_point": 14, "intermediates": "storage"}},
-    **{
-        glob: {"accumulate": "storage"}
-        for glob in ("avg_pool[12]d_backward", "adaptive_avg_pool*_backward", "adaptive_avg_pool3d")
-    },
-    "grid_sample2d*": {"accumulate": "storage", "coordinates": "storage"},
-    **{glob: {"accumulate": "storage"} for glob in ("adaptive_max_pool*_backward", "im2col_backward", "col2im")},
+    "avg_pool[12]d_backward": _SUMS,
+    "adaptive_avg_pool3d": _SUMS,
+    "adaptive_*_backward": _SUMS,
+    "im2col_backward": _SUMS,
+    "col2im": _SUMS,
+    "grid_sample2d*": {**_SUMS, "coordinates": "storage"},
+}
+_BY_ATOMICS = {"float32": {"subnormals": "flush"}, "*": _SUMS}
+_ON_CUDA = {
+    "upsample_[blt]*_backward": _BY_ATOMICS,
+    "upsample_*_aa*": {**_WEIGHTS, "intermediates": "storage"},
+    "*avg_pool?d_backward": _BY_ATOMICS,
+    "adaptive_avg_pool[12]d": _WEIGHTS,
+    "adaptive_max_pool?d_backward": _SUMS,
+    "grid_sample2d_backward": {**_BY_ATOMICS, "*": {**_SUMS, "coordinates": "storage"}},
 }
 
 
 def configure(device: str) -> None:
     global BUDGET, DEVICE
     DEVICE = device
+    PRECISION.update({"cpu": _ON_THE_CPU, "cuda": _ON_CUDA}.get(device.partition(":")[0], {}))
+    # This op takes what lies between strided indices for indices too, and then writes outside its result.
+    gapless = [{"index_strides": "contiguous"}, *[{"layout": {"not": {"any": "sliced"}}}] * (device == "cpu")]
+    DOMAIN["adaptive_max_pool3d_backward"] = {"either": gapless}
     if device == "cpu":
-        BUDGET = 0.45  # so that the default gate, emulation included, takes two cores under a minute
-        PRECISION.update(_ON_THE_CPU)
-        # It takes what lies between strided indices for indices too, and then damages the process.
-        gapless = [{"index_strides": "contiguous"}, {"layout": {"not": {"any": "sliced"}}}]
-        DOMAIN["adaptive_max_pool3d_backward"] = {"either": gapless}
+        BUDGET = 0.45  # so that the default gate, emulation included, takes two cores about a minute
         DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}  # a giant takes ten seconds or so, so one rank has to do
 
 

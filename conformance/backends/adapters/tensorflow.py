@@ -23,7 +23,11 @@ TIMEOUT = 30
 UNSUPPORTED = {"replication_pad*": "TensorFlow has no edge mode", "circular_pad*": "TensorFlow has no wrap mode"}
 UNSUPPORTED_ERRORS = r"Could not find device for node|No registered '\w+' OpKernel|Unimplemented|list of allowed"
 # The constraints of space-to-batch are TensorFlow's own. The others are PyTorch's.
-DOMAIN = {"elements": {"max": 2**26}, **{glob: {"invalid": False} for glob in ("*pad*", "up*", "max*", "*_backward")}}
+DOMAIN = {
+    "elements": {"max": 2**26},
+    **{glob: {"invalid": False} for glob in ("*pad*", "up*", "*pool*", "roll", "*_backward")},
+}
+PRECISION = {"avg_pool2d": {"accumulate": "storage"}}
 
 
 def _copied(result: Any) -> Array:
@@ -111,6 +115,32 @@ def upsample_nearest2d_backward(grad_output: Array, input_shape: Ints, output_si
 
 def upsample_nearest_exact2d_backward(grad_output: Array, input_shape: Ints, output_size: Ints) -> Array:
     return _resize(_backward_resize, grad_output, input_shape[2:], centres=True)
+
+
+def upsample_bilinear2d(input: Array, output_size: Ints, align_corners: bool) -> Array:
+    if input.dtype != np.float32:
+        raise NotImplementedError("ResizeBilinear returns float32")
+    modes = {"align_corners": align_corners, "half_pixel_centers": not align_corners}
+    return _nchw(tf.raw_ops.ResizeBilinear(images=_nhwc(input), size=output_size, **modes), 4)
+
+
+def upsample_bilinear2d_backward(
+    grad_output: Array, input_shape: Ints, output_size: Ints, align_corners: bool
+) -> Array:
+    if grad_output.dtype != np.float32:
+        raise NotImplementedError("ResizeBilinearGrad takes float32")
+    modes, input = {"align_corners": align_corners, "half_pixel_centers": not align_corners}, np.zeros(input_shape, "f")
+    return _nchw(tf.raw_ops.ResizeBilinearGrad(grads=_nhwc(grad_output), original_image=_nhwc(input), **modes), 4)
+
+
+def avg_pool2d(input: Array, kernel_size: Ints, stride: Ints) -> Array:
+    return _nchw(tf.raw_ops.AvgPool(value=_nhwc(input), **_window(kernel_size, stride)), input.ndim)
+
+
+def roll(input: Array, shifts: Ints, dims: Ints) -> Any:
+    if not dims:
+        raise NotImplementedError("Roll needs an axis")
+    return tf.raw_ops.Roll(input=input, shift=np.array(shifts), axis=dims)
 
 
 def _nhwc(array: Array) -> Any:

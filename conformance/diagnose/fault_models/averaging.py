@@ -14,7 +14,7 @@ from opconform.conformance.diagnose.fault_models.reweighting import from_interva
 from opconform.conformance.judge.expected import ExpectedResults
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import Op
-from opconform.oracle.axes import Axis, Mean, averaged
+from opconform.oracle.axes import Axis, Mean, averaged, windows
 
 _pools, _adapts = family("avg_pool"), family("adaptive_pool")
 
@@ -47,6 +47,11 @@ def _one_side_of_the_padding(leading: bool) -> Predictor:
         return int(min(start + size, axis.size + pad * (not leading)) - max(start, -pad * leading))
 
     return _dividing(divisor)
+
+
+def _unpadded(case: Case, k: int, axis: Axis) -> Axis | None:
+    size, step, pad = (case.params[name][k] for name in ("kernel_size", "stride", "padding"))
+    return axis._replace(reads=windows(axis.size, axis.length, size, step, 0).reads) if pad else None
 
 
 def _windows(bounds: Callable[[int, int, int], tuple[int, int]]) -> Predictor:
@@ -128,6 +133,12 @@ FAULT_MODELS = [
             for one in [_one_side_of_the_padding(lead)]
             for each in (_if_padding_counts(one), one)
         ],
+        _pools,
+    ),
+    FaultModel(
+        "windows-not-moved-by-padding",
+        "the windows lie as if there were no padding, though the divisors are right",
+        [with_axes(_unpadded)],
         _pools,
     ),
     FaultModel(

@@ -33,7 +33,7 @@ from opconform.conformance.diagnose.fault_models.precision import (
     THROUGH,
     TRUNCATED,
 )
-from opconform.conformance.diagnose.fault_models.reweighting import from_interval, stored
+from opconform.conformance.diagnose.fault_models.reweighting import assuming, from_interval, stored
 from opconform.conformance.judge.expected import Exact, ExpectedResults, expected
 from opconform.conformance.judge.sums import Sums
 from opconform.conformance.judge.weighted import Weighted
@@ -239,6 +239,7 @@ def _scatters(op: Op) -> bool:
     return op.sums or (op.weighs and op.is_backward)
 
 
+_any_flushing = assuming(lambda dtype: Precision(subnormals="flush") if dtype.inexact else None)
 _in_storage = _of_sums(lambda sums: replace(sums, accumulator=sums.dtype) if _is_narrow(sums.dtype) else None)
 
 
@@ -251,7 +252,7 @@ FAULT_MODELS = [
         "subnormals-flushed",
         "subnormals are flushed to zero",
         [*_either_end(flushed, _flushed_to_plus_zero), _of_sums(_flushed_sums), from_interval(_flushed_interval)],
-        loose=_of_sums(_flushing),
+        loose=lambda case: _of_sums(_flushing)(case) or _any_flushing(case),
     ),
     FaultModel(
         "negative-zero-lost",

@@ -67,7 +67,11 @@ def keeping(kept: Callable[[Taps], Array]) -> Predictor:
 def assuming(precision_for: Callable[[DType], Precision | None]) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         precision = precision_for(case.dtype)
-        if precision is None or not case.op.weighs:
+        if (
+            precision is None
+            or not case.op.weighs
+            or max(case.shape[2:], default=0) > precision.longest_axis(case.dtype)
+        ):
             return None
         return {
             name: replace(each, assumed=precision)
