@@ -65,6 +65,11 @@ def warnings(results: Results) -> Iterator[str]:
         yield f"not checked: {len(missing) - _MOST_UNCHECKED:,} more"
 
 
+def precision_line(declared: Mapping[str, Any]) -> str:
+    said = ", ".join(f"{part} = {value}" for part, value in declared["declares"].items())
+    return f"{said}; for {', '.join(declared['dtypes'])} in {listed(declared['ops'], 3)}"
+
+
 def versions_of(backend: Mapping[str, Any]) -> str:
     return ", ".join([*(f"{name} {version}" for name, version in backend["versions"].items()), backend["hardware"]])
 
@@ -84,6 +89,8 @@ def _about(backend: Mapping[str, Any], known: list[Mapping[str, Any]]) -> Iterat
         yield f"swept: all cases up to a size, for {plural(swept, 'op')}"
     if domain := dict.fromkeys(line for op in ops for line in op["domain"]):
         yield f"declared domain: {listed(domain, 6)}"
+    for each in backend.get("precision", ()):
+        yield f"declared precision: {precision_line(each)}"
     for key, label in (("left_out", "left out by"), ("unsupported", "unsupported:"), ("skipped", "skipped:")):
         if counts := over_ops(backend, key):
             reasons = [f"{reason} ({count:,})" for reason, count in counts.most_common()]

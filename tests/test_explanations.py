@@ -14,12 +14,13 @@ from opconform.conformance.tools.score.catalogue import CATALOGUE
 # One fault of each kind that is explained in its own way.
 SAMPLE = """starts-at-zero.channels-from-16 nan-ignored-in-vectors extra-ceil-window fill-through-double pad-unwritten
 block-offsets-swapped not-the-transpose sums-in-storage out-strides-ignored writes-outside aliases-input
-result-overwritten crash.empty""".split()  # noqa: SIM905
+result-overwritten crash.empty weighted.divisor-counts-one-side weighted.coordinate-drifts""".split()  # noqa: SIM905
 
 
 def test_the_catalogue_s_size():
     faults = [entry for entry in CATALOGUE.values() if entry.causes]
     assert (len(faults) >= 100, len(CATALOGUE) - len(faults) >= 10) == (True, True)
+    assert sum(entry.name.startswith("weighted.") for entry in faults) >= 80
     assert 2 * sum(entry.path is not None for entry in faults) >= len(faults)
 
 
@@ -42,7 +43,7 @@ def test_faults_are_caught_named_and_reproduced(project):
 def test_no_alarm_on_kernels_that_differ_in_legal_ways(project):
     project("score", "--suite", "quick", "--out", "score", "--fault", "correct.*")
     kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
-    assert [each["catches"]["quick"] for each in kernels.values()] == [[None]] * 12
+    assert [each["catches"]["quick"] for each in kernels.values()] == [[None]] * 27
 
 
 def test_a_baseline_misses_what_its_values_never_show(project):

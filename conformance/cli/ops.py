@@ -14,9 +14,9 @@ _INTRODUCTION = """# The ops
 Generated from the oracle by `opconform ops --markdown`.
 
 Tensors are positional and parameters are keywords. Each op has a backward, named with `_backward`. It takes
-`grad_output` (for pooling, `indices` too), `input_shape` and the forward's parameters, and is the transpose of the
-forward: each gradient is added to the input element that its output was a copy of. It is defined for the floating and
-complex dtypes among the forward's, under the forward's constraints and these:
+`grad_output`, any `indices` that the forward takes or returns, `input_shape` and the forward's parameters, and is the
+transpose of the forward: each gradient goes to the input elements that its output read, with the same weights. It is
+defined for the floating and complex dtypes among the forward's, under the forward's constraints and these:
 """
 
 
@@ -44,14 +44,19 @@ def _sections(ops: Iterable[Op]) -> Iterator[str]:
     for op in dict.fromkeys(ops):
         groups.setdefault(op.definition.plan, []).append(op)
     for first, *rest in groups.values():
-        missing = [dtype.name for dtype in PLAIN if dtype not in first.dtypes]
-        quantized = [dtype.name for dtype in first.dtypes if dtype.quantized]
-        dtypes = f"all but {', '.join(missing)}" if missing else "all"
-        if quantized:
-            dtypes += f", and {', '.join(quantized)}"
+        own, dtypes = [op for op in (first, *rest) if op.dtypes != first.dtypes], _dtypes(first)
+        dtypes += "".join(f"; for {op.name}, {_dtypes(op)}" for op in own)
         yield f"## {', '.join(op.name for op in (first, *rest))}"
-        yield f"`({_arguments(first)}) -> {', '.join(first.results)}`. Dtypes: {dtypes}."
+        yield f"`({_arguments((first, *rest)[-1])}) -> {', '.join(first.results)}`. Dtypes: {dtypes}."
         yield first.specification
+
+
+def _dtypes(op: Op) -> str:
+    missing = [dtype.name for dtype in PLAIN if dtype not in op.dtypes]
+    if 2 * len(missing) > len(PLAIN):
+        return ", ".join(dtype.name for dtype in op.dtypes)
+    quantized = ", ".join(dtype.name for dtype in op.dtypes if dtype.quantized)
+    return (f"all but {', '.join(missing)}" if missing else "all") + (f", and {quantized}" if quantized else "")
 
 
 def _arguments(op: Op) -> str:
@@ -61,4 +66,4 @@ def _arguments(op: Op) -> str:
 def _with_default(parameter: Parameter) -> str:
     if parameter.default is REQUIRED:
         return parameter.name
-    return f"{parameter.name}={None if callable(parameter.default) else parameter.default}"
+    return f"{parameter.name}={None if callable(parameter.default) else parameter.default!r}"

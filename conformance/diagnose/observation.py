@@ -31,7 +31,7 @@ class Observation:
 
     def fit(self, rule: FaultModel) -> Fit:
         best = Fit.NONE
-        for misses in self.misses(rule):
+        for misses in self.misses(rule, as_evidence=True):
             if not misses.any():
                 return Fit.WHOLE
             if not rule.entire and not (misses & self.wrong).any():
@@ -48,13 +48,13 @@ class Observation:
                     return True
         return False
 
-    def misses(self, rule: FaultModel) -> Iterator[Array]:
+    def misses(self, rule: FaultModel, *, as_evidence: bool = False) -> Iterator[Array]:
         """For each of the rule's predictions that has the right shape, the elements that it does not give.
 
         A per-element rule's predictions count as one, which misses an element only if they all do.
         """
         tried = map(self._misses, rule.predictions(self.case, loose=self.loose))
-        if self.case.op.weighs and not (rule.vague or (rule.loose and self.loose)):
+        if as_evidence and self.case.op.weighs and not (rule.vague or (rule.loose and self.loose)):
             tried = map(self._misses_if_telling, rule.predictions(self.case, loose=False))
         each = (misses for misses in tried if misses is not None)
         if not rule.per_element:

@@ -27,7 +27,12 @@ DOMAIN = {
     "constraint": ["", "C5"],
     "elements": {"max": 2**26},
     "adaptive_*": {"output_size": 1},
+    "upsample_bicubic2d": {"dtype": {"not": "uint8"}},
     **{glob: {"invalid": False} for glob in ("avg_*", "col2im")},
+}
+PRECISION = {
+    "upsample_bilinear2d": {"uint8": {"store": "truncate"}},
+    "upsample_*_aa": {"uint8": {"fixed_point": 22, "intermediates": "storage"}},
 }
 
 

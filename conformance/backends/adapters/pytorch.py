@@ -30,7 +30,7 @@ _SUMS, _WEIGHTS = {"accumulate": "storage"}, {"weights": "storage"}
 _ON_THE_CPU = {
     "upsample_*linear?d": _WEIGHTS,
     "upsample_bicubic2d": _WEIGHTS,
-    "upsample_bi*[da]": {"uint8": {"fixed_point": 14, "intermediates": "storage"}},
+    "upsample_bi*": {"uint8": {"fixed_point": 14, "intermediates": "storage"}},
     "avg_pool[12]d_backward": _SUMS,
     "adaptive_avg_pool3d": _SUMS,
     "adaptive_*_backward": _SUMS,

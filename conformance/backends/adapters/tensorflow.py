@@ -27,7 +27,7 @@ DOMAIN = {
     "elements": {"max": 2**26},
     **{glob: {"invalid": False} for glob in ("*pad*", "up*", "*pool*", "roll", "*_backward")},
 }
-PRECISION = {"avg_pool2d": {"accumulate": "storage"}}
+PRECISION = {"avg_pool2d": {"accumulate": "storage", "subnormals": "flush"}, "upsample_bi*": {"subnormals": "flush"}}
 
 
 def _copied(result: Any) -> Array:

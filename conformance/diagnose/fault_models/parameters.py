@@ -125,7 +125,7 @@ FAULT_MODELS = [
     FaultModel(
         "parameter-wraps",
         "a parameter wraps, as it is held in too narrow an integer",
-        [variant for bits in (8, 16) for signed in (True, False) for variant in _wrapped(bits, signed)],
+        [variant for bits in (8, 16, 32) for signed in (True, False) for variant in _wrapped(bits, signed)],
     ),
     _ignored("dilation", "dilation is ignored", lambda params: [1] * len(params["dilation"])),
     _ignored("stride", "the stride is ignored, and the kernel size used instead", lambda params: params["kernel_size"]),

@@ -33,9 +33,10 @@ def avg_pool(
 ) -> Plan:
     """The sum of each window, over a divisor. The windows are those of max pooling, with no dilation.
 
-    The divisor is `divisor_override` if that is given. Otherwise it counts the window's taps inside the input and,
-    with `count_include_pad`, inside the padding. What `ceil_mode` adds past the padding never counts: `[2, 4, 6, 8]`
-    with `k = 3`, `s = 2`, `p = 1` and `ceil_mode` is `[2, 6, 4]`, and without `count_include_pad` `[3, 6, 8]`.
+    The divisor is `divisor_override`, which 1d lacks, if it is given. Otherwise it counts the window's taps inside
+    the input and, with `count_include_pad`, inside the padding. What `ceil_mode` adds past the padding never counts:
+    `[2, 4, 6, 8]` with `k = 3`, `s = 2`, `p = 1` and `ceil_mode` is `[2, 6, 4]`, and without `count_include_pad`
+    `[3, 6, 8]`.
     """
     rank = len(kernel_size)
     require_batch(input.shape, rank)
