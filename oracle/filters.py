@@ -125,7 +125,8 @@ class Filter(Weighting):
         room = abs(total) - error
         mid = weight.mid / (total + (total == 0))
         spread = (weight.radius + abs(mid) * error) / (room * (room > 0) + (room <= 0))
-        return Ball(mid, spread + abs(mid) * u.weights + 2 * u.weight_step + (room <= 0) * _UNBOUNDED)
+        # A weight may be stored before its division and after it, and so may the total.
+        return Ball(mid, spread + 3 * abs(mid) * u.weights + 2 * u.weight_step + (room <= 0) * _UNBOUNDED)
 
 
 def is_dyadic(*sizes: int) -> bool:

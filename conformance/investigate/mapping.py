@@ -68,7 +68,7 @@ def _is_part_of(named: Finding, unnamed: Finding) -> bool:
         return within >= _MOSTLY
     contradicted = sum(holds(path.condition, case) and named.would_change(case) for case in unnamed.members[:200])
     made_to_measure = not set(path.condition) <= set(_PLAIN_PATHS) or path.rate < 0.9
-    return made_to_measure or contradicted > named.count
+    return made_to_measure or contradicted > _NEGLIGIBLE * named.count
 
 
 def _unname(runner: CaseRunner, finding: Finding, findings: list[Finding]) -> None:
@@ -122,7 +122,8 @@ class _Mapper:
         changes = finding.would_change = partial(_changes, rule, self.backend.standard)
         path = finding.path = explorer.explore(5, lambda each: each.size <= most and not each.giant and changes(each))
         finding.region = explorer.recounted(finding.region)
-        strays = sum(holds(path.condition, case) for case in self.strays)
+        # A failure in another dtype may be another kernel's.
+        strays = sum(holds(path.condition, case) for case in self.strays if case.dtype is finding.smallest.case.dtype)
         return path.inside[0] > 3 and path.rate >= _LEAST_PREDICTED[whole] and strays <= _MOST_STRAYS * path.inside[0]
 
     def _as_written(self) -> tuple[FaultModel, bool]:

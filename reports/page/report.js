@@ -178,6 +178,7 @@ function openCell({ backend, op, dtype, n, status }) {
       ["Unsupported", backend.lacks[op] ?? (dtype && about && !about.dtypes.includes(dtype) ? "outside its declared dtypes" : "")],
       ["Unsupported in this op", counted(Object.fromEntries(reasons.slice(0, 6)))],
       ["Declared domain", about?.domain.join("; ")],
+      ["Declared precision", declaredPrecision(backend, op, dtype)],
       ["Skipped", counted(about?.skipped ?? {})],
       ["All cases up to", about?.sweep],
     ]),
@@ -213,6 +214,13 @@ function drawConventions() {
   if (rows.length) section("Conventions", el("p", { class: "quiet" }, "Measured by probes in these runs."), table(["", ...data.backends.map((each) => each.name)], rows));
 }
 
+function declaredPrecision(backend, op, dtype) {
+  return (backend.precision ?? [])
+    .filter((each) => each.ops.includes(op) && (!dtype || each.dtypes.includes(dtype)))
+    .map((each) => `${each.dtypes.join(", ")}: ${Object.entries(each.declares).map((pair) => pair.join(" = ")).join(", ")}`)
+    .join("; ");
+}
+
 function drawKnown() {
   const rows = data.known.map((each) => [
     each.backend, each.stale ? "stale" : each.nature, each.reason, number(each.count), opener("Open", `${each.id} on ${each.backend}`, () => knownArticle(each)),
@@ -225,10 +233,10 @@ function drawCoverage() {
     const ops = Object.entries(backend.ops);
     const [classes, missed] = [(op) => op.classes, (op) => op.missed.length].map((of) => ops.reduce((sum, [, op]) => sum + of(op), 0));
     const rows = ops.map(([name, op]) => [
-      name, `${op.classes - op.missed.length} of ${op.classes}`, op.missed.join("; "), [...op.domain, counted(op.left_out)].filter(Boolean).join("; "), counted(op.skipped), op.sweep,
+      name, `${op.classes - op.missed.length} of ${op.classes}`, op.missed.join("; "), [...op.domain, counted(op.left_out)].filter(Boolean).join("; "), counted(op.skipped), op.sweep, declaredPrecision(backend, name),
     ]);
     const summary = el("summary", {}, `${backend.name}: ${number(classes - missed)} of ${number(classes)} classes met`);
-    return el("details", {}, summary, table(["op", "met", "not met", "left out", "skipped", "all cases up to"], rows));
+    return el("details", {}, summary, table(["op", "met", "not met", "left out", "skipped", "all cases up to", "declared precision"], rows));
   }));
 }
 

@@ -77,7 +77,10 @@ def _passing(id: str, description: str, convert: Callable[[float], float]) -> Fa
         lambda dtype: dtype.largest,
         lambda dtype: 0,
     ]
-    return FaultModel(id, description, [_fill_through(convert, overflow) for overflow in overflows], _fills)
+    by_way_of_a_double = _fill_through(lambda value: convert(float(value)), overflows[0])
+    return FaultModel(
+        id, description, [*(_fill_through(convert, each) for each in overflows), by_way_of_a_double], _fills
+    )
 
 
 FAULT_MODELS = [
