@@ -8,7 +8,12 @@ from tabulate import tabulate
 
 from opconform.reports.model import listed
 
-_NAMES = {"opinfo": "PyTorch OpInfo samples", "onnx": "ONNX node tests", "randn": "randn with allclose"}
+_NAMES = {
+    "opinfo": "PyTorch OpInfo samples",
+    "onnx": "ONNX node tests",
+    "randn": "randn with allclose",
+    "assert_close": "randn with assert_close",
+}
 _NO_CAUSE = ("unknown", "wrong-shape", "intermittent")
 _QUALITIES = {
     "good": "hold 95% of another seed's failures, and most of their cases fail",

@@ -29,7 +29,7 @@ def test_the_default_gate_is_green_and_says_what_did_not_run(project):
 
 @pytest.mark.parametrize(
     ("backend", "examples"),
-    [("oracle", 30), ("onnxruntime", 40), ("jax", 16), ("tensorflow", 30), ("torch-compile", 1)],
+    [("oracle", 8), ("onnxruntime", 40), ("jax", 16), ("tensorflow", 30), ("torch-compile", 1)],
 )
 def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, examples):
     pytest.importorskip({"oracle": "numpy", "torch-compile": "torch"}.get(backend, backend))

@@ -287,3 +287,12 @@ def test_strict_finds_pytorch_s_antialiasing_fault_at_a_width_of_one(project):
     )
     (finding,) = results["findings"]
     assert (finding["cause_id"], finding["smallest"]["params"]["output_size"][1]) == ("first-sample-for-all", 1)
+
+
+def test_a_result_past_the_dtype_is_infinite_or_if_truncated_the_largest():
+    call = {"kernel_size": [1, 2], "divisor_override": 1}
+    x, largest = np.float16([[[6e4, 6e4]]]), np.float16([[[65504]]])
+    assert_conforms("avg_pool2d", x, result=np.float16([[[inf]]]), **call)
+    assert_conforms("avg_pool2d", x, result=largest, precision={"store": "truncate"}, **call)
+    with pytest.raises(AssertionError):
+        assert_conforms("avg_pool2d", x, result=largest, **call)

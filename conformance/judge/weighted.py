@@ -167,9 +167,10 @@ class Weighted:
         dtype, scheme = self.dtype, self.plan.scheme
         (totals, wild), (mid, radius) = self._summed(precision), self.interval(precision)
         doubt = _doubt(mid.dtype, precision.accumulator(dtype))
-        if not dtype.inexact:
-            mid = np.clip(mid, dtype.lowest - radius, dtype.largest + radius)
-        error = np.abs(got - mid)
+        saturates = not dtype.inexact or precision.store == "truncate"
+        error = np.abs(got - (np.clip(mid, dtype.lowest, dtype.largest) if saturates else mid))
+        if saturates:  # past the end of the dtype, only its end is within the radius of the true value
+            error = np.where(error == 0, 0, np.abs(got - mid))
         right = error <= radius * (1 - doubt)
         if wild is None and right.all():
             return ~right, [], 0

@@ -12,7 +12,8 @@ from opconform.oracle.evaluate import evaluate
 ARRAYS = "numpy"
 DTYPES = [dtype.name for dtype in PLAIN]
 VERSIONS = {"opconform": opconform.__version__}
-DOMAIN = {"elements": {"max": 2**26}, "shape": {"max": 2**24}}
+DOMAIN: dict[str, Any] = {"elements": {"max": 2**26}, "shape": {"max": 2**24}}
+DOMAIN |= {name: {"elements": {"max": 300}} for name, op in OPS.items() if op.weighs}  # exact fractions are slow
 BUDGET = 0.2
 TIMEOUT = 60
 
