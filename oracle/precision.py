@@ -38,9 +38,11 @@ class Precision(NamedTuple):
     def intermediate(self, dtype: DType) -> DType | None:
         return dtype if self.intermediates == STORAGE else DTYPES.get(self.intermediates)
 
-    def loosens(self, dtype: DType) -> bool:
-        narrow = any(_float_named(name, dtype) is not accumulator_for(dtype) for name in self[:4])
-        return narrow or bool(self.intermediates and not dtype.inexact) or self[4:] != DEFAULT_PRECISION[4:]
+    def in_effect(self, dtype: DType) -> "Precision":
+        """Without the formats that are no narrower than is legal anyway."""
+        names = [name * (_float_named(name, dtype) is not accumulator_for(dtype)) for name in self[:4]]
+        kept = self.intermediates if self.intermediates == STORAGE and not dtype.inexact else names[1]
+        return self._replace(accumulate=names[0], intermediates=kept, weights=names[2], coordinates=names[3])
 
 
 DEFAULT_PRECISION = Precision()

@@ -1,5 +1,6 @@
 """Plans that sample an image at coordinates which an operand holds."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -11,9 +12,13 @@ from opconform.oracle.axes import anywhere, kept
 from opconform.oracle.ball import Ball, Number, clamp
 from opconform.oracle.bounds import Scheme, Term
 from opconform.oracle.filters import HALF, Kernel
+from opconform.oracle.parameters import InvalidCase
 from opconform.oracle.plan import IndexMap, Linear, Operands, Plan, Weights
 from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
 from opconform.oracle.tensor import unravel
+
+MOST_COORDINATE = 2**15
+_FAR = Fraction(1001, 100)  # past this every tap is outside, and no arithmetic is exact on it
 
 
 class Tap(NamedTuple):
@@ -38,6 +43,8 @@ class Sampler:
 
     def sample(self, g: Number, u: Roundoffs) -> tuple[Ball, Ball]:
         """Where a coordinate lies, with element `i` at `i`, and how fast that moves with the coordinate."""
+        if self.outside != "reflection":
+            g = clamp(g, -u.real(_FAR), u.real(_FAR))
         reach = (abs(g) + 1) * self.size
         inexact = (g * 32 % 1 != 0) | (reach * 512 * u.coordinates > 1)
         radius = inexact * u.coordinates * (reach * 3 / 2 + 1)
@@ -117,6 +124,13 @@ class Sampled(Linear):
         shape = (batch, *points, 2)
         axes = kept([batch]) + list(map(anywhere, self.output.shape[1:], shape[1:]))
         return Slopes(axes, self.output, IndexMap(shape), sampled=self)
+
+    def check(self, largest: float) -> None:
+        """Refuses coordinates of this size, if they have no meaning."""
+        if not math.isfinite(largest) or (largest > MOST_COORDINATE and self.samplers[0].outside == "reflection"):
+            raise InvalidCase(
+                f"coordinates must be finite, and for reflection no larger than {MOST_COORDINATE:,}", "coordinates"
+            )
 
     def taps_at(self, point: int, operands: Operands, u: Roundoffs) -> Iterator[tuple[int, Tap, Tap]]:
         """Each with its position in a plane. Points are counted through the whole batch."""

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opconform import assert_conforms, evaluate
+from opconform import InvalidCase, assert_conforms, evaluate
 from opconform.conformance.api.strategies import _cases
 from opconform.conformance.core.arrays import with_raw
 from opconform.conformance.core.errors import UsageError
@@ -296,3 +296,10 @@ def test_a_result_past_the_dtype_is_infinite_or_if_truncated_the_largest():
     assert_conforms("avg_pool2d", x, result=largest, precision={"store": "truncate"}, **call)
     with pytest.raises(AssertionError):
         assert_conforms("avg_pool2d", x, result=largest, **call)
+
+
+def test_a_coordinate_may_lie_far_outside_but_must_be_finite():
+    image = np.float32([[[[1, 2]]]])
+    assert evaluate("grid_sample2d", image, np.float32([[[[1e30, 0]]]]), padding_mode="border").item() == 2
+    with pytest.raises(InvalidCase, match="finite"):
+        evaluate("grid_sample2d", image, np.float32([[[[nan, 0]]]]))

@@ -10,6 +10,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import at
 from opconform.conformance.core.interop import case_of, tensor_and_layout
 from opconform.conformance.core.names import op_named
+from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.oracle import Op, Tensor
 from opconform.oracle import evaluate as oracle
@@ -67,6 +68,7 @@ def _case(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:
     case = case_of(op, arrays, params)
     if case.violation:
         raise case.violation
+    check_coordinates(case)
     return case
 
 

@@ -53,6 +53,7 @@ def precisions_of(declared: Any, base: Precision, op: Op, dtypes: Sequence[DType
                 found[dtype] = precision_from(table, found[dtype])
     if op.sums:  # it has no weights
         found = {dtype: Precision(each.accumulate) for dtype, each in found.items()}
+    found = {dtype: each.in_effect(dtype) for dtype, each in found.items()}
     return {dtype: each for dtype, each in found.items() if each != DEFAULT_PRECISION}
 
 
@@ -60,7 +61,9 @@ def check_precisions(declared: Any) -> None:
     ops_matching(_by_op(declared))
     for by_dtype in _by_op(declared).values():
         for name, table in _by_dtype(by_dtype).items():
-            _ = name == "*" or dtype_named(name), precision_from(table)
+            precision_from(table)
+            if name != "*":
+                dtype_named(name)
 
 
 def _by_op(declared: Any) -> Mapping[str, Any]:
@@ -88,7 +91,7 @@ def declared_precisions(supports: Mapping[Op, "Support"]) -> list[dict[str, Any]
     """For the results: each declaration, with the ops and dtypes that it holds for."""
     ops: dict[tuple[Precision, tuple[str, ...]], list[str]] = {}
     for op, support in supports.items():
-        own = {dtype: each for dtype, each in support.precisions.items() if support.has(dtype) and each.loosens(dtype)}
+        own = {dtype: each for dtype, each in support.precisions.items() if support.has(dtype)}
         for precision in dict.fromkeys(own.values()):
             dtypes = tuple(dtype.name for dtype, each in own.items() if each == precision)
             ops.setdefault((precision, dtypes), []).append(op.name)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array
+from opconform.conformance.core.arrays import Array, numbers, raw
+from opconform.conformance.core.case import Case
 from opconform.conformance.core.weights import Layers, values_of, weight_layers
 from opconform.oracle import Plan, Tensor
 from opconform.oracle.ball import Ball
@@ -104,3 +105,9 @@ def _along(sampler: Sampler, coordinates: Array, u: Roundoffs) -> _Along:
     x, speed = sampler.sample(coordinates, u)
     tap = sampler.tap(x, speed, np.array(sampler.offsets(np.max(x.radius))), u)
     return _Along(tap.position.astype(np.int64), tap.live, tap.weight, tap.slope)
+
+
+def check_coordinates(case: Case) -> None:
+    """Raises InvalidCase for a valid call whose coordinates, if it has any, have no meaning."""
+    if isinstance(case.base, Sampled) and (grid := case.operands.coordinates):
+        case.base.check(float(np.abs(numbers(raw(grid), grid.dtype)).max(initial=0)))

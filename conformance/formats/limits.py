@@ -5,10 +5,12 @@ from math import prod
 
 import numpy as np
 
-from opconform.conformance.core.arrays import numbers, raw
+from opconform.conformance.core.arrays import raw
 from opconform.conformance.core.buffers import Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.sampling import check_coordinates
+from opconform.oracle import InvalidCase
 from opconform.oracle.plan import Lookup
 
 MOST_RANK = 24
@@ -17,7 +19,6 @@ GIANT_FROM = 2**26  # a repeating tensor this large stays a formula
 MOST_GIANT_ELEMENTS = 2**35
 MOST_AXIS = 2**26
 MOST_READS = 2**30
-MOST_COORDINATE = 2**15
 
 
 def check_shape(shape: Sequence[int], *, giant: bool = False) -> None:
@@ -42,9 +43,13 @@ def check_case(case: Case) -> None:
             raise UsageError(f"the layout of {name} has {len(layout.order)} axes, not {len(shape)}")
         if Placement.of(case.dtype, shape, layout).span > 4 * MOST_ELEMENTS or case.giant:
             raise UsageError(f"the layout of {name} spans more than {4 * MOST_ELEMENTS:,} elements")
-    if grid := case.op.coordinates_operand:
-        if case.giant or not (np.abs(numbers(raw(case.inputs[grid]), case.dtype)) <= MOST_COORDINATE).all():
-            raise UsageError(f"{grid} must be listed in full, and hold numbers no larger than {MOST_COORDINATE:,}")
+    if case.op.coordinates_operand:
+        if case.giant:
+            raise UsageError(f"{case.op} takes no giants")
+        try:
+            check_coordinates(case)
+        except InvalidCase as error:
+            raise UsageError(str(error)) from None
     elif not isinstance(plan, Lookup) or plan.windowed:
         window = prod(max(len(axis.reads(axis.length // 2)), 1) for axis in plan.axes if axis.length)
         if window * (1000 if case.giant else plan.outputs) > MOST_READS:

@@ -8,6 +8,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, is_nan, parts, raw, raw_type, with_raw
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.judge.sums import Sums
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DType, Plan, Precision, Shape, Tensor
@@ -105,6 +106,7 @@ def expected(case: Case, positions: Sequence[int] | None = None) -> ExpectedResu
 
 def weighted(case: Case, base: Linear, positions: Sequence[int] | None = None) -> ExpectedResults:
     """The results that follow if `base` were the case's."""
+    check_coordinates(case)
     first, results = case.plan if base is case.base else base.transposed() if case.transposed else base, {}
     for name in case.op.results:
         plan = case.op.plan_of(name, first)

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.interop import case_of
+from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.models.recording import Recording
 from opconform.oracle import OPS, InvalidCase
 
@@ -60,6 +61,8 @@ class _Recorder:
         try:
             with torch.utils._python_dispatch._disable_current_modes():
                 case = case_of(op, tensors, {each.name: given.get(each.name) for each in op.parameters})
+            if not case.violation:
+                check_coordinates(case)
         except (InvalidCase, UsageError, NotImplementedError) as error:  # as for a tensor on the meta device
             self.recording._passed_over[self.layer] = f"{name}: {str(error).splitlines()[0]}"
             return

@@ -66,6 +66,8 @@ def _windows(bounds: Callable[[int, int, int], tuple[int, int]]) -> Predictor:
         return averaged(axis._replace(reads=reads)) if axis.weighting else axis._replace(reads=reads)
 
     def predict(case: Case) -> ExpectedResults | None:
+        if max(case.shape) * max(case.output_shape) > 10**7:  # a wrong window may take in the whole axis
+            return None
         axes, first = case.base.axes, len(case.base.axes) - (case.op.rank or 0)
         return by_plan(case, replace(case.base, axes=[*axes[:first], *map(changed, axes[first:])]))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, numpy_type, raw, spacing
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.core.weights import Taps, taps_of
 from opconform.conformance.diagnose.fault_models.interpolation import at_samples
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, family, narrower
@@ -220,7 +221,9 @@ def _through(name: str) -> Predictor:
             or not case.size
         ):
             return None
-        operands = case.op.by_role({name: cast(cast(each, narrow), FLOAT32) for name, each in case.inputs.items()})
+        inputs = {name: cast(cast(each, narrow), FLOAT32) for name, each in case.inputs.items()}
+        operands = case.op.by_role(inputs)
+        check_coordinates(case.with_inputs(inputs))
         results = {}
         for result, right in expected(case).items():
             assert isinstance(right, Weighted)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from operator import le
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ _PATHS = PATHS | {
     "corners": lambda x, params: params["align_corners"],
     "shrinking": lambda x, params: params["output_size"][-1] < x.shape[-1],
     "doubling": lambda x, params: params["output_size"] == [2 * n for n in x.shape[2:]],
+    "pooling": lambda x, params: all(map(le, params["output_size"], x.shape[-2:])),
     "global": lambda x, params: max(params["output_size"]) == 1,
 }
 _TRUSTS = (("DOMAIN", {"invalid": False, "elements": {"max": 2**26}}),)
@@ -240,7 +242,12 @@ fault(
     bounds=lambda o, n, size: (o * n // size, (o + 1) * n // size),
 )
 fault("adaptive-end-past", "adaptive_avg_pool1d", bounds=lambda o, n, size: (o * n // size, (o + 1) * n // size + 1))
-fault("adaptive-as-fixed", ADAPTIVE, bounds=lambda o, n, size: (o * (n // size), (o + 1 - size) * (n // size) + n))
+fault(
+    "adaptive-as-fixed",
+    ADAPTIVE,
+    "pooling",
+    bounds=lambda o, n, size: (o * (n // size), (o + 1 - size) * (n // size) + n),
+)
 fault(
     "divisor-of-usual-window",
     ADAPTIVE + BACK,
