@@ -86,7 +86,7 @@ def write_report(results: Results, folder: Path) -> Results:
         results = summarised(
             results | {"runs": [run | {"stopped": run["stopped"] or stopped} for run in results["runs"]]}
         )
-        _publish(folder, {"results.json": _json(results, indent=None)})
+        _publish(folder, {"results.json": _json(_without_absent_ops(results), indent=None)})
         earlier = earlier - {PREVIOUS} | set(_PAGES)  # the pages are of the earlier results
     finally:
         release(folder)
@@ -133,6 +133,17 @@ def _json(results: Results, indent: int | None = 1) -> str:
         for key, value in results.items()
     ]
     return "{\n" + ",\n".join(parts) + "\n}\n"
+
+
+def _without_absent_ops(results: Results) -> Results:
+    """For a disk with little room: the ops that no backend has take up most of a small run's results."""
+    ops = {
+        op: dtypes for op, dtypes in results["ops"].items() if any(op in each["ops"] for each in results["backends"])
+    }
+    backends = [
+        each | {"lacks": {op: why for op, why in each["lacks"].items() if op in ops}} for each in results["backends"]
+    ]
+    return results | {"ops": ops, "backends": backends}
 
 
 def _saved_files(folder: Path) -> set[str]:

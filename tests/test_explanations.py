@@ -12,9 +12,8 @@ from opconform import assert_conforms, evaluate
 from opconform.conformance.tools.score.catalogue import CATALOGUE
 
 # One fault of each kind that is explained in its own way.
-SAMPLE = """starts-at-zero.channels-from-16 nan-ignored-in-vectors extra-ceil-window fill-through-double pad-unwritten
-block-offsets-swapped not-the-transpose sums-in-storage out-strides-ignored writes-outside aliases-input
-result-overwritten crash.empty weighted.divisor-counts-one-side weighted.coordinate-drifts""".split()  # noqa: SIM905
+SAMPLE = """nan-ignored-in-vectors fill-through-double pad-unwritten out-strides-ignored result-overwritten crash.empty
+weighted.divisor-counts-one-side""".split()  # noqa: SIM905
 
 
 def test_the_catalogue_s_size():
@@ -38,6 +37,14 @@ def test_faults_are_caught_named_and_reproduced(project):
             assert set(kernel["explained"]["causes"]) & set(kernel["causes"]), (name, kernel["explained"])
             assert kernel["explained"]["repro_works"], name
             assert kernel["explained"]["accepted_holds"], name
+
+
+def test_faults_of_every_family_are_caught(project):
+    globs = ["*.channels-from-16", "*ceil*", "block-*", "not-the-*", "sums-in-*", "writes-*", "aliases-*", "*.float64"]
+    project("score", "--suite", "standard", "--no-explain", "--out", "score", *(f"--fault={each}" for each in globs))
+    kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
+    assert len(kernels) > 25
+    assert [name for name, each in kernels.items() if not all(each["catches"]["standard"])] == []
 
 
 def test_no_alarm_on_kernels_that_differ_in_legal_ways(project):

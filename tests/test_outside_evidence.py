@@ -1,5 +1,6 @@
 """The oracle against samples and answers that come from elsewhere."""
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -20,9 +21,17 @@ def test_pytorch_s_opinfo_samples():
             (gradient,) = torch.autograd.grad(output, sample.input, torch.randn_like(output))
         for case in recording._cases()[: 1 if info.variant_test_name == "constant" or "constant" in info.name else 2]:
             theirs = (gradient,) if case.op.is_backward else (output, *indices)
+            if any(each.numel() != math.prod(case.result_shape) for each in theirs):
+                continue  # the sample is a composition, of which this call is one step
             shaped = tuple(each.detach().reshape(case.result_shape) for each in theirs)
-            opconform.assert_conforms(case.op.name, *map(to_numpy, case.inputs.values()), result=shaped, **case.params)
+            try:
+                opconform.assert_conforms(
+                    case.op.name, *map(to_numpy, case.inputs.values()), result=shaped, **case.params
+                )
+            except AssertionError as error:
+                differing[case.op.name, str(error).splitlines()[0].partition(": ")[2]] += 1
             checked[case.op.family] += 1
+    assert not differing
     assert all(checked[family] >= 20 for family in ("edge_pad", "constant_pad", "upsample", "max_pool")), checked
 
 

@@ -30,7 +30,7 @@ def _add_settings(parser: argparse.ArgumentParser, *groups: str) -> None:
 
 def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = _Parser(
-        prog="opconform", description="A bit-exact conformance harness for tensor operators.", epilog=_EPILOG
+        prog="opconform", description="A conformance harness for spatial tensor operators.", epilog=_EPILOG
     )
     parser.add_argument("--version", action="version", version=f"opconform {opconform.__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

@@ -48,7 +48,7 @@ def _sections(ops: Iterable[Op]) -> Iterator[str]:
         dtypes += "".join(f"; for {op.name}, {_dtypes(op)}" for op in own)
         yield f"## {', '.join(op.name for op in (first, *rest))}"
         yield f"`({_arguments((first, *rest)[-1])}) -> {', '.join(first.results)}`. Dtypes: {dtypes}."
-        yield first.specification
+        yield (first, *rest)[-1].specification
 
 
 def _dtypes(op: Op) -> str:

@@ -17,6 +17,7 @@ ARRAYS = "jax"
 SHAPES = 36
 TIMEOUT = 30
 DOMAIN: dict[str, Any] = {"invalid": False, "elements": {"max": 2**26}}  # JAX's constraints are not the oracle's
+DOMAIN["*_pad?d*"] = {"padding": {"min": 0}}  # as for jnp.pad; a shape that is refused would be wasted
 # It resizes by multiplying with a whole matrix for each axis.
 DOMAIN["upsample_[blt]*"] = {"spatial": {"max": 2048}, "output_size": {"max": 2048}}
 PRECISION = {"upsample_*": {"weights": "storage", "intermediates": "storage", "subnormals": "flush"}}
@@ -52,8 +53,6 @@ def _vjp(forward: Callable[..., Array], gradient: Array, shape: Ints, **params: 
 
 
 def _pad(input: Array, padding: Ints, mode: str) -> Array:
-    if min(padding) < 0:
-        raise NotImplementedError("jnp.pad takes no negative pads")
     return jnp.pad(input, _pairs(input.ndim, padding), mode)
 
 

@@ -62,6 +62,9 @@ def _axis(n: int, k: int, s: int, p: int, divisor: int | None, ceil_mode: bool, 
     return averaged(axis, (lambda o: min(k, n + 2 * p - o * s)) if count_include_pad else None)
 
 
+_WITHOUT_DIVISOR = avg_pool._replace(
+    constraints={name: each for name, each in avg_pool.constraints.items() if name != "C6"}
+)
 _INCLUDE = Parameter("count_include_pad", "flag", "mode", default=True)
 _DIVISOR = Parameter("divisor_override", "integer", "divisor", default=None, values=(1, 2, 3, 7, -2))
 OPS = [
@@ -73,5 +76,5 @@ OPS = [
         FLOATS,
         "weighted",
     )
-    for rank, definition, more in ((1, avg_pool, ()), (2, avg_pool, (_DIVISOR,)), (3, avg_pool3d, (_DIVISOR,)))
+    for rank, definition, more in ((1, _WITHOUT_DIVISOR, ()), (2, avg_pool, (_DIVISOR,)), (3, avg_pool3d, (_DIVISOR,)))
 ]
