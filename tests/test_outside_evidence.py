@@ -13,13 +13,15 @@ from opconform.conformance.tools.score.baselines import onnx_node_tests, opinfo_
 
 def test_pytorch_s_opinfo_samples():
     torch = pytest.importorskip("torch")
-    checked = Counter()
+    checked, differing = Counter(), Counter()
     for info, sample in opinfo_samples({"float32": 13}):
         with opconform.record() as recording:
             result = info(sample.input, *sample.args, **sample.kwargs)
             output, *indices = result if isinstance(result, tuple) else (result,)
             (gradient,) = torch.autograd.grad(output, sample.input, torch.randn_like(output))
-        for case in recording._cases()[: 1 if info.variant_test_name == "constant" or "constant" in info.name else 2]:
+        for number, case in enumerate(recording._cases()[:2]):
+            if number and not case.op.is_backward:
+                continue  # autograd runs some gradients as another forward call
             theirs = (gradient,) if case.op.is_backward else (output, *indices)
             if any(each.numel() != math.prod(case.result_shape) for each in theirs):
                 continue  # the sample is a composition, of which this call is one step
@@ -29,10 +31,22 @@ def test_pytorch_s_opinfo_samples():
                     case.op.name, *map(to_numpy, case.inputs.values()), result=shaped, **case.params
                 )
             except AssertionError as error:
-                differing[case.op.name, str(error).splitlines()[0].partition(": ")[2]] += 1
+                differing[info.full_name, case.op.name, str(error).splitlines()[0].partition(": ")[2]] += 1
             checked[case.op.family] += 1
     assert not differing
-    assert all(checked[family] >= 20 for family in ("edge_pad", "constant_pad", "upsample", "max_pool")), checked
+    assert all(
+        checked[family] >= 20
+        for family in (
+            "edge_pad",
+            "constant_pad",
+            "upsample",
+            "max_pool",
+            "interpolate",
+            "avg_pool",
+            "adaptive_pool",
+            "grid_sample",
+        )
+    ), checked
 
 
 def test_onnx_s_node_tests():
