@@ -1,5 +1,6 @@
 """Backends that misbehave, runs that are cut short, and runs that are split up."""
 
+import os
 import errno
 import json
 import resource
@@ -195,7 +196,8 @@ def test_a_full_disk_is_never_green(project):
     def limited():
         resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
 
-    results = project.run("--backend", project.backend(), "--examples", 20, status=2, preexec_fn=limited)
+    limits = {"preexec_fn": limited, "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}}  # which would be cut short
+    results = project.run("--backend", project.backend(), "--examples", 20, status=2, **limits)
     assert (results["complete"], results["summary"]["cases"]) == (False, 20)
 
 
