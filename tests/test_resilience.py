@@ -1,8 +1,8 @@
 """Backends that misbehave, runs that are cut short, and runs that are split up."""
 
-import os
 import errno
 import json
+import os
 import resource
 import signal
 import subprocess

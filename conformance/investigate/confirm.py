@@ -82,7 +82,7 @@ def _as_followed(rule: FaultModel, failing: Sequence[Observation]) -> FaultModel
     some = sorted(failing, key=lambda each: -each.wrong.sum())[:6]
     variants = [replace(rule, variants=[each], loose=None) for each in rule.variants]
     fits = [sum(each.fit(variant) is Fit.WHOLE for each in some[:2]) for variant in variants]
-    kept = [each for each, count in zip(rule.variants, fits, strict=True) if count == max(fits) > 0][:3]
+    kept = [each for each, count in zip(rule.variants, fits, strict=True) if count == max(fits) > 0][:4]
     followed = replace(rule, variants=kept or rule.variants)
     if not rule.loose:
         return followed if kept or len(variants) < 6 else None

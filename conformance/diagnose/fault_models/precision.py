@@ -1,7 +1,7 @@
 """Weighted sums in too narrow an arithmetic. Each variant follows the rounding closely enough to tell them apart."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, numpy_type, raw, spacing
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.sampling import check_coordinates
-from opconform.conformance.core.weights import Taps, taps_of
+from opconform.conformance.core.weights import Taps, filtered, taps_of
 from opconform.conformance.diagnose.fault_models.interpolation import at_samples
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, family, narrower
 from opconform.conformance.diagnose.fault_models.reweighting import (
@@ -48,9 +48,19 @@ def _hull(rounding: Rounding, ball: Ball) -> Ball:
     return Ball((low + high) / 2, (high - low) / 2)
 
 
-def _weights(rounding: Rounding) -> Predictor:
+def _split_at_the_end(axis: Axis, u: Roundoffs) -> Taps:
+    """Past the last input, many kernels keep two taps and point both at it."""
+    if not isinstance(axis.weighting, Filter) or axis.weighting.edge != "stop":
+        return taps_of(axis, u)
+    f = replace(axis.weighting, edge="repeat")
+    x = f.sample(axis, np.arange(axis.length, dtype=type(u.arithmetic)), u)
+    taps = filtered(f, axis, x.clamped(0, 2 * axis.size + axis.length), u)
+    return taps._replace(inputs=np.clip(taps.inputs, 0, axis.size - 1))
+
+
+def _weights(rounding: Rounding, listed: Callable[[Axis, Roundoffs], Taps] = taps_of) -> Predictor:
     def change(axis: Axis, u: Roundoffs) -> Taps:
-        taps = taps_of(axis, u)
+        taps = listed(axis, u)
         exact = rounding(taps.weight.mid) == taps.weight.mid
         mid, radius = _hull(rounding, taps.weight)
         return taps._replace(
@@ -243,7 +253,7 @@ class _Narrow(Between):
     narrow: DType = FLOAT32
 
     def typical(self) -> Array:
-        return raw(cast(cast(from_numpy(self.low), self.narrow), self.dtype))
+        return raw(cast(cast(from_numpy(self.low / 2 + self.high / 2), self.narrow), self.dtype))
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
         values = numbers(raw(got), self.dtype)
@@ -259,7 +269,9 @@ def _in_half(
 
 
 def _half_weights(dtype: DType) -> list[Predictor]:
-    return [each(partial(stored, dtype=dtype)) for each in (_weights, _fractions, _reciprocal)]
+    makers: list[Callable[[Rounding], Predictor]] = [_weights, _fractions, _reciprocal]
+    makers.append(partial(_weights, listed=_split_at_the_end))
+    return [each(partial(stored, dtype=dtype)) for each in makers]
 
 
 THROUGH = {name: _through(name) for name in ("float32", "float16", "bfloat16")}
