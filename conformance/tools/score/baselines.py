@@ -71,7 +71,7 @@ def _opinfo_cases(ops: Sequence[Op]) -> list[Case]:
                 torch.autograd.grad(output, sample.input, torch.randn_like(output))
         for info in (each for each in infos.values() if each.error_inputs_func):
             for sample in (error.sample_input for error in info.error_inputs("cpu")):
-                with contextlib.suppress(RuntimeError, TypeError, ValueError):
+                with contextlib.suppress(IndexError, RuntimeError, TypeError, ValueError):
                     info(sample.input, *sample.args, **sample.kwargs)
     return [case for case in recording._cases() if case.op in ops]
 
