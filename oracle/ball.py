@@ -18,17 +18,8 @@ class Ball(NamedTuple):
         """No number in the ball is larger in size."""
         return abs(self.mid) + self.radius
 
-    def rounded(self, roundoff: Number, times: int = 1) -> "Ball":
-        """Holds whatever so many roundings can make of a number in this ball."""
-        return Ball(self.mid, self.radius + self.magnitude * ((1 + roundoff) ** times - 1))
-
     def times(self, other: "Ball") -> "Ball":
         return Ball(self.mid * other.mid, abs(self.mid) * other.radius + self.radius * other.magnitude)
-
-    def plus(self, other: "Ball", roundoff: Number) -> "Ball":
-        """The rounding goes by the sizes of the operands, so it covers any other way to group the same sum."""
-        error = roundoff * (self.magnitude + other.magnitude)
-        return Ball(self.mid + other.mid, self.radius + other.radius + error)
 
     def clamped(self, low: Number, high: Number) -> "Ball":
         least, mid, most = (clamp(self.mid + step, low, high) for step in (-self.radius, 0, self.radius))
