@@ -93,7 +93,7 @@ def _check(ref: BackendRef, capabilities: Capabilities, dtype: DType, settings: 
     findings, correction = tasks.sort_failures(pool, backend, counts, batches) if counts.failures else ([], Counts())
     counts.add(correction)
     if findings or counts.total("differs", "crashes") > 0:
-        text = "\n\n".join(f"{explanation(finding)}\n\n{visible(finding['script'])}" for finding in findings)
+        text = "\n\n".join(f"{explanation(each.document())}\n\n{visible(each.example.script)}" for each in findings)
         pytest.fail(f"{text or counts.failures[0].message}\n(seed {settings.seed})", pytrace=False)
     if not counts.total(*JUDGED):
         why = f"no case was judged: {', '.join(counts.unsupported) or 'all are outside the domain'}"

@@ -1,9 +1,10 @@
-"""A finding as it stands in the results."""
+"""What can be stated of a finding, once it has been investigated."""
 
 from typing import Any
 
 from opconform.conformance.diagnose.cause import INTERMITTENT, STATEFUL, UNKNOWN, WRONG_SHAPE, Cause, unknown_cause
 from opconform.conformance.diagnose.features import phrases
+from opconform.conformance.diagnose.finding import RegionEvidence, StatedFinding
 from opconform.conformance.diagnose.hint import hint
 from opconform.conformance.diagnose.known import result_digest
 from opconform.conformance.diagnose.symptoms import PASSES_ALONE, described
@@ -17,26 +18,24 @@ _EXACT = 0.97
 _LEAST_FOR_SYMPTOMS = 12  # failures
 
 
-def finding_document(runner: CaseRunner, finding: Finding) -> dict[str, Any]:
+def stated(runner: CaseRunner, finding: Finding) -> StatedFinding:
     trial, (region, by_cause) = finding.smallest, stated_region(finding)
     confirmed = region is not None and region.confirmed
     where = phrases(trial.case.op, region.condition) if region and confirmed else []
     symptoms = _symptoms(finding)
-    return written_up(runner, trial, _cause(finding, symptoms)) | {
-        "key": repr(finding.key),
-        "origin": list(finding.origin),
-        "count": max(finding.count, 1),
-        "where": where + ["values or sizes that this cause affects"] * by_cause,
-        "when": dict(region.condition) if region and confirmed else {},
-        "region": {
-            "confirmed": confirmed,
-            "inside": list(region.inside) if region else [0, 0],
-            "outside": list(region.outside) if region else [0, 0],
-        },
-        "dtypes": sorted({case.dtype.name for case in finding.members} | {trial.case.dtype.name}),
-        "hint": hint(trial, region.condition if region and confirmed else {}, finding.cause.id),
-        "narrowest": _narrowest(runner, finding, symptoms),
-    }
+    condition = dict(region.condition) if region and confirmed else {}
+    return StatedFinding(
+        example=written_up(runner, trial, _cause(finding, symptoms)),
+        key=repr(finding.key),
+        origin=list(finding.origin),
+        count=max(finding.count, 1),
+        where=where + ["values or sizes that this cause affects"] * by_cause,
+        when=condition,
+        region=RegionEvidence(confirmed, *map(list, (region.inside, region.outside) if region else ((0, 0), (0, 0)))),
+        dtypes=sorted({case.dtype.name for case in finding.members} | {trial.case.dtype.name}),
+        hint=hint(trial, condition, finding.cause.id),
+        narrowest=_narrowest(runner, finding, symptoms),
+    )
 
 
 def stated_region(finding: Finding) -> tuple[Explored | None, bool]:

@@ -9,6 +9,7 @@ from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.cause import INTERMITTENT, UNKNOWN, Cause, cause_from, evident_cause
 from opconform.conformance.diagnose.fault_models import FAULT_MODELS
+from opconform.conformance.diagnose.finding import WriteUp
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
 from opconform.conformance.diagnose.symptoms import symptoms_of
@@ -206,7 +207,7 @@ def unreproduced(reported: Trial) -> Finding:
     return Finding(reported._replace(verdict=verdict), Cause(INTERMITTENT, sentence), kinds={verdict.kind})
 
 
-def written_up(runner: CaseRunner, trial: Trial, cause: Cause) -> dict[str, Any]:
+def written_up(runner: CaseRunner, trial: Trial, cause: Cause) -> WriteUp:
     """The part of a finding that describes one failing case."""
     backend, case = runner.backend, trial.case
     if backend.ref.built_in:
@@ -214,19 +215,19 @@ def written_up(runner: CaseRunner, trial: Trial, cause: Cause) -> dict[str, Any]
         source = runner.worker.ask(source_of, case)
     else:
         source = users_source(backend.ref, case, backend.capabilities.wrapped)
-    return {
-        "op": case.op.name,
-        "backend": backend.ref.label,
-        "kind": trial.verdict.kind,
-        "signature": trial.verdict.signature,
-        "cause": cause.sentence,
-        "cause_id": cause.id,
-        "alternatives": [rule.id for rule in cause.rules[1:]],
-        "confirmations": cause.confirmations,
-        "message": trial.verdict.message,
-        "call": call_text(case),
+    return WriteUp(
+        op=case.op.name,
+        backend=backend.ref.label,
+        kind=trial.verdict.kind,
+        signature=trial.verdict.signature,
+        cause=cause.sentence,
+        cause_id=cause.id,
+        alternatives=[rule.id for rule in cause.rules[1:]],
+        confirmations=cause.confirmations,
+        message=trial.verdict.message,
+        call=call_text(case),
         **provenance(trial, backend.standard.precision_for(case)),
-        **({"weights": measured_weights(runner, trial)} if cause.id == UNKNOWN and case.op.weighs else {}),
-        "smallest": case_to(case),
-        "script": repro(backend, trial, source, cause.sentence),
-    }
+        weights=measured_weights(runner, trial) if cause.id == UNKNOWN and case.op.weighs else None,
+        smallest=case_to(case),
+        script=repro(backend, trial, source, cause.sentence),
+    )

@@ -16,7 +16,7 @@ from opconform.conformance.formats.cases import SAVED_PERIOD, cases_text
 from opconform.conformance.generate.patterns import patterns_for
 from opconform.conformance.generate.values import periodic
 from opconform.conformance.generate.variations import revalued
-from opconform.conformance.investigate.document import finding_document
+from opconform.conformance.investigate.document import stated
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.investigate.triage import Suspect, triage
 from opconform.conformance.judge.verdict import Trial
@@ -123,11 +123,11 @@ def _examine(pool: Pool, backend: BackendUnderTest, real: Case) -> dict[str, Any
                 else:
                     suspects.append((values, Suspect(trial.case, trial.verdict, origin=[len(suspects)])))
         for found in triage(runner, [suspect for _, suspect in suspects]).findings:
-            finding = finding_document(runner, found)
-            risks[finding["key"]] = {
-                "cause": finding["cause"],
+            finding = stated(runner, found)
+            risks[finding.key] = {
+                "cause": finding.example.cause,
                 "known": False,
-                "values": [suspects[finding["origin"][0]][0]],
-                "finding": finding,
+                "values": [suspects[finding.origin[0]][0]],
+                "finding": finding.document(),
             }
     return {"cases": judged, "risks": list(risks.values())}

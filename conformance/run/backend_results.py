@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 from opconform.conformance.backends.under_test import BackendUnderTest
+from opconform.conformance.diagnose.finding import StatedFinding, WriteUp
 from opconform.conformance.run.batches import Batch
 from opconform.conformance.run.counts import Counts, Event
 from opconform.oracle import Op
@@ -18,8 +18,8 @@ class BackendResults:
     batches: list[Batch]
     counts: defaultdict[Op, Counts] = field(default_factory=lambda: defaultdict(Counts))
     finished: set[str] = field(default_factory=set)  # the keys of batches
-    findings: list[dict[str, Any]] = field(default_factory=list)
-    pinned: dict[str, dict[str, Any] | str | None] = field(default_factory=dict)  # by divergence
+    findings: list[StatedFinding] = field(default_factory=list)
+    pinned: dict[str, WriteUp | str | None] = field(default_factory=dict)  # by divergence
     conventions: dict[str, str] = field(default_factory=dict)
 
     @property

@@ -19,7 +19,7 @@ from opconform.conformance.run.batches import REPLAYED, Batch, batches_for
 from opconform.conformance.run.cluster import Cluster, ClusterLost
 from opconform.conformance.run.counts import Event
 from opconform.conformance.run.journal import Journal
-from opconform.conformance.run.results import finding_id, results_of
+from opconform.conformance.run.results import results_of
 from opconform.conformance.run.scheduler import Call, Scheduler
 from opconform.conformance.run.settings import Settings
 from opconform.oracle import OPS
@@ -100,7 +100,7 @@ class _Run:
             elif isinstance(topic, str):
                 own.pinned[topic] = result
             else:
-                own.findings += [each | {"id": finding_id(each), "peers": {}} for each in result.findings]
+                own.findings += result.findings
                 own.counts[topic].add(result.correction)
             self.progress("explaining", done, len(calls))
 
@@ -110,15 +110,15 @@ class _Run:
         wanted = [name for name in DEFAULTS if name not in self.absent and all(name != each.ref.base for each in peers)]
         if findings and self.settings.peers and wanted:
             peers += try_backends(self.scheduler, self.settings, wanted)[0]
-        asked = [(peer, [each for each in findings if each["backend"] != peer.ref.label]) for peer in peers]
+        asked = [(peer, [each for each in findings if each.example.backend != peer.ref.label]) for peer in peers]
         calls = [
-            (k, (tasks.second_opinions, peer, [case_from(each["smallest"]) for each in some]))
+            (k, (tasks.second_opinions, peer, [case_from(each.example.smallest) for each in some]))
             for k, (peer, some) in enumerate(asked)
             if some
         ]
         for k, opinions in sorted(self.scheduler.map(calls)):
             for finding, opinion in zip(asked[k][1], opinions, strict=True):
-                finding["peers"][asked[k][0].ref.label] = opinion
+                finding.peers[asked[k][0].ref.label] = opinion
 
     def close(self) -> None:
         """Keeps what the batches that were cut short had done."""

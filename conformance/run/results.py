@@ -11,6 +11,7 @@ from typing import Any
 import opconform
 from opconform.conformance.backends.precision import declared_precisions
 from opconform.conformance.core.names import ops_matching
+from opconform.conformance.diagnose.finding import StatedFinding, WriteUp
 from opconform.conformance.generate.coverage import SWEPT, classes_of, in_words
 from opconform.conformance.generate.streams import GENERATOR
 from opconform.conformance.generate.sweeps import sweep_statement
@@ -27,9 +28,13 @@ _SLOW = 0.15  # seconds
 _UNREPORTED = (Event.SWEPT, Event.UNSWEPT, Event.SECONDS)
 
 
-def finding_id(finding: Mapping[str, Any]) -> str:
-    digest = hashlib.sha256(repr((finding["backend"], finding["op"], finding["key"])).encode()).hexdigest()[:6]
-    return f"{finding['op']}-{finding['cause_id']}-{digest}"
+def _finding_id(finding: StatedFinding) -> str:
+    example = finding.example
+    return f"{example.op}-{example.cause_id}-{_short_digest(example.backend, example.op, finding.key)}"
+
+
+def _short_digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:6]
 
 
 def results_of(
@@ -162,18 +167,17 @@ def _cells(own: BackendResults, ops: Sequence[Op]) -> Iterator[dict[str, Any]]:
 
 def _findings(own: BackendResults) -> Iterator[dict[str, Any]]:
     order = list(OPS)
-    for finding in sorted(own.findings, key=lambda each: (order.index(each["op"]), each["origin"])):
-        counts = own.counts[OPS[finding["op"]]]
+    for finding in sorted(own.findings, key=lambda each: (order.index(each.example.op), each.origin)):
+        counts = own.counts[OPS[finding.example.op]]
         capped = (
             max(Counter(each.kind for each in counts.failures).values()) >= MOST_FAILURES
             or counts.events[Event.GAVE_UP] > 0
         )
-        name = (
-            f"{finding['id']}-{hashlib.sha256(repr((finding['smallest'], finding['script'])).encode()).hexdigest()[:6]}"
-        )
-        extra = {"at_least": capped, "case": f"cases/{name}.json", "repro": f"repros/{name}.py"}
+        id = _finding_id(finding)
+        name = f"{id}-{_short_digest(finding.example.smallest, finding.example.script)}"
+        extra = {"id": id, "at_least": capped, "case": f"cases/{name}.json", "repro": f"repros/{name}.py"}
         everywhere = {"where": ["every case of every op that was tried"], "region": None}
-        yield finding | extra | (everywhere if own.dead else {})
+        yield finding.document() | extra | (everywhere if own.dead else {})
 
 
 def _known(own: BackendResults) -> Iterator[dict[str, Any]]:
@@ -198,5 +202,5 @@ def _known(own: BackendResults) -> Iterator[dict[str, Any]]:
                 "count": sum(hits.values()),
                 "cells": dict(sorted(hits.items())),
                 "stale": pinned if isinstance(pinned, str) else "",
-                "example": pinned if isinstance(pinned, dict) else None,
+                "example": pinned.document() if isinstance(pinned, WriteUp) else None,
             }

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from opconform.conformance.backends.capabilities import Capabilities
 from opconform.conformance.backends.reference import BackendRef
@@ -13,11 +13,12 @@ from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.diagnose.cause import Cause
+from opconform.conformance.diagnose.finding import StatedFinding, WriteUp
 from opconform.conformance.diagnose.known import Divergence, match_known, result_digest
 from opconform.conformance.generate.specs import CaseSpec
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.investigate.conventions import conventions_of
-from opconform.conformance.investigate.document import finding_document
+from opconform.conformance.investigate.document import stated
 from opconform.conformance.investigate.investigation import written_up
 from opconform.conformance.investigate.runner import LONGER_TIMEOUT, CaseRunner
 from opconform.conformance.investigate.triage import Suspect, Triaged, triage
@@ -39,7 +40,7 @@ class Done(NamedTuple):
 
 
 class Sorted(NamedTuple):
-    findings: list[dict[str, Any]]
+    findings: list[StatedFinding]
     correction: Counts  # moves the failures that, tried again, were known divergences
 
 
@@ -163,7 +164,7 @@ def sort_failures(pool: Pool, backend: BackendUnderTest, counts: Counts, batches
     with pool.borrow(backend.ref) as worker:
         runner = CaseRunner(backend, worker)
         findings, excused = triaged(runner, counts, batches)
-        documents = [finding_document(runner, finding) for finding in findings]
+        statements = [stated(runner, finding) for finding in findings]
         worker.end_child()
     correction = Counts()
     # A case is counted once, however many of its routes failed.
@@ -172,10 +173,10 @@ def sort_failures(pool: Pool, backend: BackendUnderTest, counts: Counts, batches
         correction.cells[dtype, "crashes" if suspect.verdict.kind in FATAL else "differs"] -= 1
         correction.cells[dtype, "known"] += 1
         correction.known[dtype, entry.id] += 1
-    return Sorted(documents, correction)
+    return Sorted(statements, correction)
 
 
-def check_pinned(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> dict[str, Any] | str | None:
+def check_pinned(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> WriteUp | str | None:
     """The pinned case written up; what it does instead, if the entry is stale; or None if it cannot be tried."""
     if not backend.takes(entry.case):
         return None

@@ -16,7 +16,7 @@ from opconform.conformance.diagnose.known import Divergence
 from opconform.conformance.diagnose.known.accepting import entry_for
 from opconform.conformance.diagnose.known.files import divergence_from
 from opconform.conformance.diagnose.symptoms import PASSES_ALONE
-from opconform.conformance.investigate.document import finding_document, stated_region
+from opconform.conformance.investigate.document import stated, stated_region
 from opconform.conformance.investigate.investigation import HANG_PROBE, Finding
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import FATAL, Trial
@@ -40,7 +40,7 @@ def statements(pool: Pool, backend: BackendUnderTest, settings: Settings, mended
     with pool.borrow(backend.ref) as worker:
         runner = CaseRunner(backend, worker)
         findings = tasks.triaged(runner, counts, batches).findings
-        documents = [finding_document(runner, finding) for finding in findings]
+        documents = [stated(runner, finding).document() for finding in findings]
         seconds = time.monotonic() - started
         hangs = any(finding.smallest.verdict.kind == "hang" for finding in findings)
         trials = [
