@@ -6,17 +6,37 @@ from typing import Any
 
 from opconform.oracle.bounds import not_finite, totals_of
 from opconform.oracle.dtypes import INT64, DType
+from opconform.oracle.integers import Rounded
 from opconform.oracle.op import Op
 from opconform.oracle.parameters import InvalidCase
-from opconform.oracle.plan import NOWHERE, Linear, Lookup, Max, Operands, Plan, Transposed, only_read, winner
+from opconform.oracle.plan import NOWHERE, Either, Linear, Lookup, Max, Operands, Plan, Transposed, only_read, winner
 from opconform.oracle.precision import Precision, roundoffs
 from opconform.oracle.sums import rounded_sum
-from opconform.oracle.tensor import Tensor
+from opconform.oracle.tensor import Tensor, unravel
 
 
 def evaluate(op: Op, inputs: Mapping[str, Tensor], params: Mapping[str, Any]) -> dict[str, Tensor]:
     """The op's results by name."""
-    plan, operands = op.plan(inputs, op.normalize(params)), op.by_role(inputs)
+    plan = op.plan(inputs, op.normalize(params))
+    results = _results(op, plan, op.by_role(inputs))
+    if plan.inside or plan.clamp:
+        first = results[op.results[0]]
+        bits = [finished(plan, position, each, first.dtype) for position, each in enumerate(first.bits())]
+        results[op.results[0]] = Tensor.from_bits(first.dtype, first.shape, bits)
+    return results
+
+
+def finished(plan: Plan, position: int, bits: int, dtype: DType) -> int:
+    """An output element, once the plan's fill and its clamp have been applied."""
+    at = unravel(position, plan.output.shape)
+    if plan.inside and not all(o in along.exactly for o, along in zip(at, plan.inside, strict=True)):
+        return plan.fill
+    if plan.clamp and (value := dtype.decode(bits)) == value and not plan.clamp[0] <= value <= plan.clamp[1]:
+        return dtype.encode(plan.clamp[value > plan.clamp[1]])
+    return bits
+
+
+def _results(op: Op, plan: Plan, operands: Operands) -> dict[str, Tensor]:
     data = operands.data
     if isinstance(plan.base, Linear):
         return {name: _weighted(op.plan_of(name, plan), operands) for name in op.results}
@@ -31,8 +51,8 @@ def evaluate(op: Op, inputs: Mapping[str, Tensor], params: Mapping[str, Any]) ->
         elements = [*data.bits(), plan.fill]  # NOWHERE indexes the fill
         moved = [elements[origin] for origin in origins]
     results = [Tensor.from_bits(data.dtype, plan.output.shape, moved, data.quantization)]
-    if isinstance(plan, Max):
-        results.append(Tensor.from_bits(INT64, plan.output.shape, [origin % plan.plane for origin in origins]))
+    if isinstance(plan, Max) and op.index_result:
+        results.append(Tensor.from_bits(INT64, plan.output.shape, list(map(plan.index, origins))))
     return dict(zip(op.results, results, strict=True))
 
 
@@ -48,13 +68,15 @@ def sources(plan: Plan, operands: Operands) -> list[int]:
     if isinstance(plan, Max):
         values = operands.data.values()
         return [winner(window, values) for window in _windows(plan)]
-    return _single_reads(plan)
+    return [window[0] for window in _windows(plan)] if isinstance(plan, Either) else _single_reads(plan)
 
 
 def weighted_bits(plan: Plan, position: int, operands: Operands) -> int:
     """One element of a weighted result."""
     assert isinstance(plan, Linear | Transposed)
     dtype: DType = operands.data.dtype
+    if isinstance(plan, Rounded):
+        return dtype.encode(plan.integer(position, operands))
     terms = plan.terms(position, operands, roundoffs(Precision(), dtype))
     others, required = not_finite(terms, plan.scheme, dtype, Precision())
     if required:

@@ -37,7 +37,8 @@ class Kernel:
         a = u.real(self.cubic)
         near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) * (d - 2)
         error = distance.radius * 3 / 2 + inexact * 64 * u.coordinates + 16 * u.arithmetic + stored
-        return Ball((d <= 1) * near + ((d > 1) & (d < 2)) * far, error)
+        steepness = 1 if -1 <= self.cubic <= 0 else 1 + abs(a)  # the constants above are for the usual range
+        return Ball((d <= 1) * near + ((d > 1) & (d < 2)) * far, error * steepness)
 
     def slope(self, distance: Ball, u: Roundoffs, inexact: Number) -> Ball:
         """Of the weight, as the sample moves. At a kink of the tent it holds the slopes on both sides."""
@@ -53,6 +54,9 @@ class Kernel:
         return Ball(-falling * ((d <= 1) * near + ((d > 1) & (d < 2)) * far), error)
 
 
+LINEAR, CUBIC = Kernel(), Kernel(Fraction(-3, 4))
+
+
 @dataclass(frozen=True)
 class Filter(Weighting):
     """Output `o` samples at `o * step + start`, where input `i` lies at `i`."""
@@ -61,10 +65,15 @@ class Filter(Weighting):
     start: Fraction
     kernel: Kernel
     # What happens at the ends of the input: the sample stops there, the outermost element repeats, or the taps
-    # outside are left out and the rest are scaled to add up to 1.
-    edge: Literal["stop", "repeat", "normalize"]
+    # outside are left out and the rest are scaled to add up to 1. With the last, they repeat it and are scaled too.
+    edge: Literal["stop", "repeat", "normalize", "repeat and normalize"]
     stretch: Fraction = Fraction(1)  # of the kernel, for antialiasing
     dyadic: bool = False  # both sizes are small powers of two
+    cancels: float = 0  # the size of the terms that cancel in `start`, whose rounding a sample inherits
+
+    @property
+    def normalizes(self) -> bool:
+        return "normalize" in self.edge
 
     @property
     def interpolates(self) -> bool:
@@ -86,7 +95,7 @@ class Filter(Weighting):
         first, last = self.span(axis, x, u)
         inputs = range(int(first), int(last) + 1)
         weights = [self.weight(x, i, u) for i in inputs]
-        if self.edge == "normalize":
+        if self.normalizes:
             sums = [sum(column) for column in zip(*(self.summands(each) for each in weights), strict=True)]
             weights = [self.normalized(each, sums, u) for each in weights]
         return [(clamp(i, 0, axis.size - 1), weight) for i, weight in zip(inputs, weights, strict=True)]
@@ -96,18 +105,20 @@ class Filter(Weighting):
 
     def sample(self, axis: Axis, o: Number, u: Roundoffs) -> Ball:
         x = o * u.real(self.step) + u.real(self.start)
-        ball = Ball(x, self.inexact(u) * u.coordinates * (5 * (x + u.real(HALF)) + 1))
+        ball = Ball(
+            x, self.inexact(u) * u.coordinates * (5 * abs(x + u.real(HALF)) + 1 + u.real(Fraction(self.cancels)))
+        )
         return ball.clamped(0, axis.size - 1) if self.edge == "stop" else ball
 
     def span(self, axis: Axis, x: Ball, u: Roundoffs) -> tuple[Number, Number]:
         """The first and the last tap, which a legal kernel may read even where their weight is 0."""
         reach = u.real(self.kernel.support * self.stretch) + x.radius
         first, last = -((reach - x.mid) // 1), (x.mid + reach) // 1
-        return (first, last) if self.edge == "repeat" else (clamp(first, 0, axis.size), clamp(last, -1, axis.size - 1))
+        return (first, last) if "repeat" in self.edge else (clamp(first, 0, axis.size), clamp(last, -1, axis.size - 1))
 
     def weight(self, x: Ball, i: Number, u: Roundoffs) -> Ball:
         distance, inexact = Ball(x.mid - i, x.radius), self.inexact(u)
-        if self.edge == "normalize":
+        if self.normalizes:
             d = distance.mid / u.real(self.stretch)
             distance = Ball(d, x.radius / u.real(self.stretch) + inexact * u.coordinates * (6 * abs(d) + 1))
             u = u._replace(weights=0, weight_step=0)  # they are stored once they are normalized

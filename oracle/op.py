@@ -80,13 +80,17 @@ class Op:
     # For a default generator, where few shapes are valid: one near a drawn one, that suits the parameters.
     suited: Callable[[Shape, Params], Shape] | None = None
     in_release_1_0: bool = False  # a function of this name in a user's file can only mean the op
+    has_backward: bool = True
+    result_dtype: Callable[[DType], DType] | None = None  # where that is not the input's; the input is converted first
+    origin: object = None  # of a user's op: its file, which registers it in any process that unpickles it
+    most_elements: int | None = None  # past which its plan would take too long to find
     transposes: "Op | None" = None  # set on a backward op
 
     def __repr__(self) -> str:
         return self.name
 
-    def __reduce__(self) -> tuple[object, tuple[str]]:
-        return _named, (self.name,)  # ops compare by identity, in every process
+    def __reduce__(self) -> tuple[object, tuple[str, object]]:
+        return _named, (self.name, self.origin)  # ops compare by identity, in every process
 
     @cached_property
     def is_backward(self) -> bool:
@@ -144,7 +148,7 @@ class Op:
 
     @cached_property
     def selects(self) -> bool:
-        """Whether it, or its forward, takes maxima and returns their indices."""
+        """Whether it, or its forward, takes maxima, as a max pool does."""
         return self.forward_op.combines == "max"
 
     @cached_property
@@ -153,6 +157,7 @@ class Op:
 
     @cached_property
     def weighs(self) -> bool:
+        """Whether it may compute weighted sums. Some calls of such an op only copy, or are exact in integers."""
         return self.combines == "weighted"
 
     @cached_property
@@ -174,12 +179,15 @@ class Op:
 
     def dtype_of(self, name: str, dtype: DType) -> DType:
         """Of an operand or a result, in a call on `dtype`."""
-        return INT64 if self.roles[name] == "index" else dtype
+        if self.roles[name] == "index":
+            return INT64
+        return self.result_dtype(dtype) if self.result_dtype and name in self.results else dtype
 
     def by_role(self, inputs: Mapping[str, Tensor]) -> Operands:
         data, *others = self.operands
         roles = {_AS_ANOTHER_OPERAND[each.role]: inputs[each.name] for each in others}
-        return Operands(inputs[data.name], **roles)
+        first = inputs[data.name]
+        return Operands(first.converted(self.result_dtype(first.dtype)) if self.result_dtype else first, **roles)
 
     def backward(self) -> "Op":
         """It takes the forward's indices and coordinates. The gradient of coordinates needs the input itself."""
@@ -238,7 +246,7 @@ class Op:
         return forward.transposed()
 
 
-def _named(name: str) -> Op:
+def _named(name: str, origin: object) -> Op:
     from opconform.oracle.registry import OPS
 
     return OPS[name]

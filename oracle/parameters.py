@@ -32,6 +32,9 @@ Role = Literal[
     "shift",
     "divisor",
     "mode",
+    "region",  # of the input
+    "clamp",
+    "coefficient",
 ]
 
 
@@ -40,11 +43,12 @@ class Parameter:
     """`per_axis` may be given as one integer for all axes. A callable default is derived from the others."""
 
     name: str
-    kind: Literal["flag", "choice", "integer", "number", "integers", "per_axis", "pairs", "scales"]
+    kind: Literal["flag", "choice", "integer", "number", "integers", "per_axis", "pairs", "scales", "real", "reals"]
     role: Role
     length: int | None = None
     default: Any = REQUIRED
     values: Sequence[Any] = ()  # of a choice; or the small integers to draw from, the plainest first
+    halves: bool = False  # a list that has every axis's start, and then every axis's end
 
     @property
     def options(self) -> Sequence[Any]:
@@ -81,6 +85,10 @@ class Parameter:
                 return self._list(value, self._pair)
             case "scales":
                 return self._list(value, self._scale)
+            case "real":
+                return self._real(value)
+            case "reals":
+                return self._list(value, self._real)
 
     def _checked(self, value: Any, right: bool, wanted: str) -> Any:
         if not right:
@@ -90,6 +98,13 @@ class Parameter:
     def _integer(self, value: Any) -> int:
         right = type(value) is int or (isinstance(value, numbers.Integral) and not isinstance(value, bool))
         return int(self._checked(value, right, "integers"))
+
+    def _real(self, value: Any) -> float:
+        right = (
+            isinstance(value, numbers.Real) and (self.role == "clamp" or abs(float(value)) < 1e30) and value == value
+        )
+        self._checked(value, right, "numbers" if self.role == "clamp" else "finite numbers")
+        return value if type(value) is int else float(value)
 
     def _scale(self, value: Any) -> float:
         return float(
@@ -115,8 +130,9 @@ def normalize(parameters: Sequence[Parameter], given: Mapping[str, Any]) -> Para
     params: Params = {}
     for parameter in parameters:
         value = given.get(parameter.name)
-        derived = callable(parameter.default) and isinstance(value, list | tuple) and not value
-        absent = value is None or derived  # PyTorch spells an absent stride as []
+        # PyTorch spells an absent stride as [], and ONNX an absent input as an empty tensor.
+        optional = callable(parameter.default) or (parameter.default is None and parameter.length is None)
+        absent = value is None or (optional and hasattr(value, "__len__") and not len(value))
         params[parameter.name] = parameter.default_among(params) if absent else parameter.normalize(value)
         if params[parameter.name] is REQUIRED:
             raise InvalidCase(f"missing parameter {parameter.name!r}")

@@ -67,6 +67,14 @@ def _row_major_places(shape: Shape) -> Sequence[AxisStride]:
     return tuple(map(AxisStride, shape, row_major_strides(shape)))
 
 
+class Inside(NamedTuple):
+    """The outputs of an axis that sample within the input: in exact arithmetic, in any legal one, and in some."""
+
+    exactly: range
+    surely: range
+    possibly: range
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     axes: Sequence[Axis]
@@ -74,6 +82,9 @@ class Plan:
     output: IndexMap
     fill: int = 0  # the bits of an output element that reads nothing
     plane: int = 0  # indices, where an op has them, count positions modulo this
+    inside: Sequence[Inside] | None = None  # an output element that is outside along any axis is the fill
+    clamp: tuple[float, float] | None = None  # values of the dtype, between which the result is held last of all
+    readings: Sequence["Plan"] = ()  # other legal plans, where the specification leaves the output's shape open
 
     @classmethod
     def of(cls, axes: Sequence[Axis], **fields: Any) -> Self:
@@ -124,6 +135,10 @@ class Selection(Plan):
         """The input element that an output element is a copy of, or NOWHERE."""
         raise NotImplementedError
 
+    def options(self, position: int, operands: Operands) -> list[int]:
+        """Every input element that it may be a copy of."""
+        return [self.source(position, operands)]
+
 
 @dataclass(frozen=True, eq=False)
 class Copy(Selection):
@@ -145,8 +160,35 @@ def only_read(reads: Sequence[int]) -> int:
 
 
 @dataclass(frozen=True, eq=False)
+class Either(Selection):
+    """An output element is any one of those that it reads, of which exact arithmetic takes the first."""
+
+    def source(self, position: int, operands: Operands) -> int:
+        return self.reads(position, operands)[0]
+
+    def options(self, position: int, operands: Operands) -> list[int]:
+        return self.reads(position, operands)
+
+
+@dataclass(frozen=True, eq=False)
 class Max(Selection):
     """An output element is the greatest of those that it reads."""
+
+    any_winner: bool = False  # any of equal values may win, and any element of a window that holds a NaN
+    finite_floor: bool = False  # the lowest finite value may stand for -inf
+    numbering: Shape | None = None  # the strides by which indices count, if they are not row-major
+
+    def index(self, source: Any) -> Any:
+        """Of an input element, or of an array of them."""
+        if self.numbering is None:
+            return source % self.plane
+        return sum(place.position(source) * n for place, n in zip(self.input.places, self.numbering, strict=True))
+
+    def options(self, position: int, operands: Operands) -> list[int]:
+        if not self.any_winner:
+            return super().options(position, operands)
+        best = operands.data.value(self.source(position, operands))
+        return [tap for tap in self.reads(position, operands) if best != best or operands.data.value(tap) == best]
 
     def source(self, position: int, operands: Operands) -> int:
         window = self.reads(position, operands)
@@ -187,6 +229,8 @@ class Lookup(Selection):
 @dataclass(frozen=True, eq=False)
 class Linear(Plan):
     """An output element is a weighted sum. A read's weight is the product of its axes' weights."""
+
+    may_truncate: bool = False  # the specification does not say how an integer result is rounded
 
     @cached_property
     def scheme(self) -> Scheme:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,7 @@ from opconform.oracle.filters import HALF, Kernel
 from opconform.oracle.parameters import InvalidCase
 from opconform.oracle.plan import IndexMap, Linear, Operands, Plan, Weights
 from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
-from opconform.oracle.tensor import unravel
+from opconform.oracle.tensor import row_major_strides, unravel
 
 MOST_COORDINATE = 2**15
 _FAR = Fraction(1001, 100)  # past this every tap is outside, and no arithmetic is exact on it
@@ -103,19 +103,19 @@ class Sampler:
 
 @dataclass(frozen=True, eq=False)
 class Sampled(Linear):
-    """From `[N, C, H, W]`, at the coordinates `[N, h, w, 2]`, which have x first."""
+    """From `[N, C, spatial...]`, at the coordinates `[N, points..., rank]`, which have the last axis first."""
 
-    samplers: tuple[Sampler, Sampler] = field(kw_only=True)  # along H and W
+    samplers: tuple[Sampler, ...] = field(kw_only=True)  # along each spatial axis
 
     @classmethod
-    def at(cls, batch: int, channels: int, points: tuple[int, ...], samplers: tuple[Sampler, Sampler]) -> "Sampled":
+    def at(cls, batch: int, channels: int, points: tuple[int, ...], samplers: tuple[Sampler, ...]) -> "Sampled":
         spatial = [anywhere(each.size, length) for each, length in zip(samplers, points, strict=True)]
         return cls.of(kept((batch, channels)) + spatial, samplers=samplers)
 
     @cached_property
     def scheme(self) -> Scheme:
         kernel = self.samplers[0].kernel
-        return Scheme(2 * bool(kernel), bool(kernel), bool(kernel and kernel.cubic))
+        return Scheme(len(self.samplers) * bool(kernel), bool(kernel), bool(kernel and kernel.cubic))
 
     def transposed(self, role: str = "data") -> Plan:
         if role != "coordinates":
@@ -132,30 +132,35 @@ class Sampled(Linear):
                 f"coordinates must be finite, and for reflection no larger than {MOST_COORDINATE:,}", "coordinates"
             )
 
-    def taps_at(self, point: int, operands: Operands, u: Roundoffs) -> Iterator[tuple[int, Tap, Tap]]:
-        """Each with its position in a plane. Points are counted through the whole batch."""
+    def taps_at(self, point: int, operands: Operands, u: Roundoffs) -> Iterator[tuple[int, tuple[Tap, ...]]]:
+        """A tap along each axis, with their position in a plane. Points are counted through the whole batch."""
         assert operands.coordinates is not None
-        y, x = operands.coordinates.value(2 * point + 1), operands.coordinates.value(2 * point)
-        for row, column in product(self.samplers[0].taps(y, u), self.samplers[1].taps(x, u)):
-            yield int(row.position * self.samplers[1].size + column.position), row, column
+        last, strides = len(self.samplers) * (point + 1) - 1, row_major_strides(self.input.shape[2:])
+        along = [each.taps(operands.coordinates.value(last - k), u) for k, each in enumerate(self.samplers)]
+        for taps in product(*along):
+            yield int(sum(tap.position * stride for tap, stride in zip(taps, strides, strict=True))), taps
 
     def weights(self, position: int, operands: Operands, u: Roundoffs) -> Weights:
-        (_, channels, h, w), (height, width) = self.output.shape, self.input.shape[2:]
-        plane, place = divmod(position, h * w)
-        taps = self.taps_at(plane // channels * h * w + place, operands, u)
-        return [(plane * height * width + at, row.weight.times(column.weight)) for at, row, column in taps]
+        channels, points, area = self._extents
+        plane, place = divmod(position, points)
+        taps = self.taps_at(plane // channels * points + place, operands, u)
+        return [(plane * area + at, _weight(along)) for at, along in taps]
 
     def reader_weights(self, position: int, operands: Operands, u: Roundoffs) -> Weights:
-        (_, channels, h, w), (height, width) = self.output.shape, self.input.shape[2:]
-        plane, place = divmod(position, height * width)
+        channels, points, area = self._extents
+        plane, place = divmod(position, area)
         key = plane // channels, operands.coordinates, u
         if key not in self._readers:  # the coordinates are in the key, since the plan may outlive them
             self._readers.clear()
             table = self._readers[key] = {}
-            for point in range(h * w):
-                for at, row, column in self.taps_at(plane // channels * h * w + point, operands, u):
-                    table.setdefault(at, []).append((point, row.weight.times(column.weight)))
-        return [(plane * h * w + point, weight) for point, weight in self._readers[key].get(place, ())]
+            for point in range(points):
+                for at, along in self.taps_at(plane // channels * points + point, operands, u):
+                    table.setdefault(at, []).append((point, _weight(along)))
+        return [(plane * points + point, weight) for point, weight in self._readers[key].get(place, ())]
+
+    @property
+    def _extents(self) -> tuple[int, int, int]:
+        return self.input.shape[1], math.prod(self.output.shape[2:]), math.prod(self.input.shape[2:])
 
     def reads(self, position: int, operands: Operands) -> list[int]:
         return _weighted_ones(self.weights(position, operands, roundoffs(DEFAULT_PRECISION, operands.data.dtype)))
@@ -172,7 +177,7 @@ class Sampled(Linear):
 
 @dataclass(frozen=True, eq=False)
 class Slopes(Linear):
-    """The gradient of the coordinates. Each term multiplies an element of the input by one of the gradient."""
+    """The gradient of 2d coordinates. Each term multiplies an element of the input by one of the gradient."""
 
     sampled: Sampled = field(kw_only=True)
 
@@ -189,13 +194,17 @@ class Slopes(Linear):
         (h, w), (height, width) = self.input.shape[2:], self.sampled.input.shape[2:]
         slopes = [
             (at, row.slope.times(column.weight) if position % 2 else row.weight.times(column.slope))
-            for at, row, column in self.sampled.taps_at(position // 2, operands, u)
+            for at, (row, column) in self.sampled.taps_at(position // 2, operands, u)
         ]
         return [
             Term(slope, operands.primal.value(read // (h * w) * height * width + at), operands.data.value(read))
             for read in self.reads(position, operands)
             for at, slope in slopes
         ]
+
+
+def _weight(taps: tuple[Tap, ...]) -> Ball:
+    return reduce(Ball.times, (tap.weight for tap in taps))
 
 
 def _weighted_ones(weights: Weights) -> list[int]:

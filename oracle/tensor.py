@@ -1,6 +1,7 @@
 """A tensor as the oracle sees it: a dtype, a shape and raw bits."""
 
 import struct
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -53,6 +54,12 @@ class Tensor:
 
     def value(self, position: int) -> int | float:
         return self.dtype.decode(self.at(position))
+
+    def converted(self, dtype: DType) -> "Tensor":
+        """From one floating dtype to another."""
+        if dtype is self.dtype:
+            return self
+        return Tensor(dtype, self.shape, array(_FLOATING[dtype.name], self.values()).tobytes())
 
     def bits(self) -> Sequence[int]:
         stored = len(self.data) // self.dtype.size

@@ -18,7 +18,7 @@ from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import from_numpy
 from opconform.oracle import DTYPES, OPS
 from opconform.oracle import evaluate as oracle
-from opconform.oracle.axes import windows
+from opconform.oracle.axes import Window, windows
 from opconform.oracle.dtypes import f32
 from opconform.oracle.plan import Copy, Operands
 
@@ -149,7 +149,7 @@ def test_the_three_evaluators_agree(case):
 
 
 def test_a_plan_has_to_say_how_several_reads_combine():
-    plan, operands = Copy.of([windows(3, 1, 3, 1, 0)]), Operands(from_numpy(np.float32([1, 9, 5])))
+    plan, operands = Copy.of([windows(3, 1, Window(3, 1, 0, 0))]), Operands(from_numpy(np.float32([1, 9, 5])))
     for sources in (oracle.sources, vectorized.sources, lambda plan, operands: plan.source(0, operands)):
         with pytest.raises(TypeError, match="reads 3 elements"):
             sources(plan, operands)

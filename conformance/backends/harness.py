@@ -60,7 +60,9 @@ def attempt(backend: Backend, case: Case) -> Outcome:
 
 def memory_needed(case: Case) -> int:
     """Bytes of input and results."""
-    results = prod(case.result_shape) * (case.dtype.size + 8 * bool(case.op.index_result))
+    results = prod(case.result_shape) * (
+        case.op.dtype_of(case.op.results[0], case.dtype).size + 8 * bool(case.op.index_result)
+    )
     return results + sum(tensor.count * tensor.dtype.size for tensor in case.inputs.values())
 
 

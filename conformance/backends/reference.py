@@ -21,7 +21,10 @@ BUILT_IN = {
     "torch-compile": ("pytorch_compile", "cpu", _TORCH),
     "cuda": ("cuda", "", ("cupy", *_NARROW_FLOATS)),
     "cuda-emulated": ("cuda_emulated", "", ("opconform.gpu_impl.emulation",)),
-    "onnxruntime": ("onnxruntime", "CPUExecutionProvider", _NARROW_FLOATS),
+    "onnxruntime": ("onnxruntime", "CPUExecutionProvider", ("onnx", *_NARROW_FLOATS)),
+    "onnx-reference": ("onnx_reference", "", ("onnx.reference.ops", *_NARROW_FLOATS)),
+    "openvino": ("openvino", "CPU", ("onnx", *_NARROW_FLOATS)),
+    "litert": ("litert", "", ("ai_edge_litert.schema_py_generated",)),
     "jax": ("jax", "", _NARROW_FLOATS),
     "tensorflow": ("tensorflow", "", _NARROW_FLOATS),
 }

@@ -109,7 +109,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     export = command("export", "write cases with the oracle's answers")
     _add_settings(export, "selection")
     export.add_argument(
-        "--format", action="append", choices=("json", "npz", "onnx"), help="may be repeated (default: json)"
+        "--format", action="append", choices=("json", "npz", "onnx", "c"), help="may be repeated (default: json)"
     )
     export.add_argument("--out", type=Path, metavar="DIR", required=True)
 

@@ -10,9 +10,10 @@ from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.layout import Layout
 from opconform.oracle import DType, InvalidCase, Op, Params, Plan, Shape, Tensor
+from opconform.oracle.integers import Rounded
 from opconform.oracle.op import INPUT_SHAPE
 from opconform.oracle.parameters import Parameter
-from opconform.oracle.plan import Operands
+from opconform.oracle.plan import Linear, Operands
 
 T = TypeVar("T")
 
@@ -77,6 +78,16 @@ class Case:
         return self.plan is not self.base
 
     @property
+    def weighs(self) -> bool:
+        """Whether its results are judged by an interval."""
+        return self.op.weighs and not self.violation and isinstance(self.base, Linear) and not self.rounds
+
+    @property
+    def rounds(self) -> bool:
+        """Whether its results are weighted sums of integers, defined to the bit."""
+        return self.op.weighs and not self.violation and isinstance(self.base, Rounded)
+
+    @property
     def operands(self) -> Operands:
         return self.op.by_role(self.inputs)
 
@@ -139,6 +150,17 @@ class Case:
             (), layouts=layouts, prior_calls=prior_calls, repeat=self.repeat if repeat is None else repeat
         )
 
+    def with_plan(self, plan: Plan) -> "Case":
+        """The same call of a forward op, read another way."""
+        return self._sibling(("base", "sources", "result_shape", "size"), plan=plan, violation=None)
+
+    def as_answered(self, results: Mapping[str, Tensor]) -> "Case":
+        """Where the op leaves the result's shape open, the reading that these results have taken."""
+        first = results.get(self.op.results[0])
+        if first is None or self.violation or not self.plan.readings:
+            return self
+        return next((self.with_plan(each) for each in self.plan.readings if each.output.shape == first.shape), self)
+
     def routed(self, route: str) -> "Case":
         return self._sibling((), route=route)
 
@@ -194,7 +216,7 @@ def forward_call(op: Op, dtype: DType, shape: Shape, params: Params) -> tuple[di
     inputs = {first.name: Tensor(dtype, shape, b"")}
     for name, role, _ in others:
         if role == "coordinates":
-            inputs[name] = Tensor(dtype, (*shape[:1], *(max(n, 0) for n in params[name]), op.rank or 0), b"")
+            inputs[name] = Tensor(dtype, (*shape[:1], *(max(n, 0) for n in params[name]), len(params[name])), b"")
             params = {key: value for key, value in params.items() if key != name}
         else:
             inputs[name] = Tensor(op.dtype_of(name, dtype), shape, b"")
@@ -207,3 +229,12 @@ def _without_values(op: Op, forward: Mapping[str, Tensor], params: Params, outpu
     name, input = next(iter(forward.items()))
     inputs = {each: forward.get(each) or Tensor(op.dtype_of(each, input.dtype), output, b"") for each in op.tensors}
     return Case(op, params if name in inputs else {INPUT_SHAPE.name: list(input.shape), **params}, inputs)
+
+
+def following_shape(op: Op, old: Shape, new: Shape, params: Params) -> Params:
+    """A parameter that states the output's batch and channels along with its other sizes follows the input's."""
+    sizes = op.parameter("size")
+    given = params.get(sizes.name) if sizes and sizes.length is None and op.axes == "NC*" else None
+    if not sizes or not given or not len(given) == len(old) == len(new):
+        return params
+    return params | {sizes.name: [new[k] if k < 2 and n == old[k] else n for k, n in enumerate(given)]}

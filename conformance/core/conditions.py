@@ -25,6 +25,8 @@ _FLAGS = {
     "out",
     "empty",
     "scaled",
+    "clamped",
+    "spatial_only",
     "invalid",
     "nan",
     "infinity",

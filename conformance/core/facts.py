@@ -54,6 +54,12 @@ def _spatial(case: Case) -> list[int]:
     return [case.shape[axis] for axis in spatial_axes(case.op, len(case.shape))]
 
 
+def _spatial_only(case: Case) -> bool:
+    spatial = spatial_axes(case.op, len(case.shape))
+    pairs = enumerate(zip(case.shape, () if case.violation else case.output_shape, strict=False))
+    return all(a == b for axis, (a, b) in pairs if axis not in spatial)
+
+
 def _channels_innermost(case: Case) -> bool:
     first = case.primary
     axis = channel_axis(case.op, len(first.shape))
@@ -139,6 +145,8 @@ OF_GEOMETRY: dict[str, tuple[Callable[[Case], Any], str]] = {
         "the input or the output has no elements",
     ),
     "scaled": (lambda case: by_role(case, "scale") is not None, "`scales` is given"),
+    "spatial_only": (_spatial_only, "the output has the input's batch and channels"),
+    "clamped": (lambda case: by_role(case, "clamp") is not None, "`clamp` is given"),
     "fill": (_fill, "the Python type of `value`: `integer`, `float` or `complex`"),
     "fill_class": (
         _fill_class,
@@ -189,6 +197,11 @@ def parameters_named(name: str) -> list[Parameter]:
     return [each for op in OPS.values() for each in op.parameters if each.name == name]
 
 
+def forget_parameters() -> None:
+    """To be called when an op has been added."""
+    _reader.cache_clear()
+
+
 def _is_list(name: str) -> bool:
     return name in ("shape", "output_shape", "spatial") or any(each.role != "fill" for each in parameters_named(name))
 
@@ -223,7 +236,7 @@ def _entry(name: str, index: int, case: Case) -> Any:
 
 
 def _equal(one: str, other: str, case: Case) -> bool | None:
-    a, b = fact(case, one), fact(case, other)
+    a, b = _operand(case, one), _operand(case, other)
     return None if a is None or b is None else bool(a == b)
 
 
@@ -232,6 +245,11 @@ def _folded(fold: Callable[[list[Any]], Any], name: str, part: slice, case: Case
     return fold(values) if values else None
 
 
+def _operand(case: Case, name: str) -> Any:
+    """Within an expression, a parameter comes before a fact of the same name, as the `strides` of a pool do."""
+    return case.params[name] if name in FACTS and name in case.params else fact(case, name)
+
+
 def _entries_of(case: Case, name: str) -> list[Any]:
-    value = fact(case, name)
+    value = _operand(case, name)
     return value if isinstance(value, list) and not (value and isinstance(value[0], list)) else entries(value)

@@ -1,6 +1,6 @@
 """A plan that samples at coordinates, in NumPy. It gives the same sums as weights.py does for the other plans."""
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from math import prod
 from typing import NamedTuple
 
@@ -13,41 +13,30 @@ from opconform.oracle import Plan, Tensor
 from opconform.oracle.ball import Ball
 from opconform.oracle.plan import Operands
 from opconform.oracle.precision import Roundoffs
-from opconform.oracle.sampling import Sampled, Sampler, Slopes
-
-
-class _Along(NamedTuple):
-    """The taps of one axis, with a row for each point."""
-
-    positions: Array
-    live: Array
-    weight: Ball
-    slope: Ball
+from opconform.oracle.sampling import Sampled, Sampler, Slopes, Tap
 
 
 class _Table(NamedTuple):
     """Every live tap of every point, in the order of the points. These are counted through the whole batch."""
 
+    sampled: Sampled
     points: Array
     places: Array  # of the tap in the input, with its channel left out
-    row: tuple[Ball, Ball]  # the weight and the slope along H
-    column: tuple[Ball, Ball]
+    weights: list[Ball]  # along each spatial axis
+    slopes: list[Ball]
 
 
 def summed(plan: Plan, operands: Operands, u: Roundoffs, layers: Layers) -> Array:
-    sampled = plan.sampled if isinstance(plan, Slopes) else plan.base
-    assert isinstance(sampled, Sampled)
-    assert operands.coordinates is not None
-    points, places, row, column = _table(sampled, operands.coordinates, u)
+    sampled, points, places, along, slopes = _table_for(plan, operands, u)
     batch, channels = sampled.input.shape[:2]
     data = _channels_last(operands.data, u)
     if isinstance(plan, Slopes):
         assert operands.primal is not None
         x, g = _channels_last(operands.primal, u)[places], data[points]
         products = layers(x * g, np.maximum(abs(x), abs(g))).sum(axis=2, keepdims=True)
-        slopes = np.stack([weight_layers(row[0].times(column[1])), weight_layers(row[1].times(column[0]))], axis=2)
-        return _gathered(products * slopes, points, len(data)).reshape(5, -1)
-    weights = weight_layers(row[0].times(column[0]))[..., None]
+        both = np.stack([weight_layers(along[0].times(slopes[1])), weight_layers(slopes[0].times(along[1]))], axis=2)
+        return _gathered(products * both, points, len(data)).reshape(5, -1)
+    weights = weight_layers(reduce(Ball.times, along))[..., None]
     if plan is sampled:
         totals = _gathered(layers(data)[:, places] * weights, points, plan.outputs // channels)
     else:
@@ -58,16 +47,13 @@ def summed(plan: Plan, operands: Operands, u: Roundoffs, layers: Layers) -> Arra
 
 def at_a_jump(plan: Plan, operands: Operands, u: Roundoffs) -> int:
     """How many elements depend on a tie or a kink that is within rounding."""
-    sampled = plan.sampled if isinstance(plan, Slopes) else plan.base
-    assert isinstance(sampled, Sampled)
-    assert operands.coordinates is not None
-    table, which = _table(sampled, operands.coordinates, u), isinstance(plan, Slopes)
-    jumps = [np.broadcast_to(each[which].radius >= 0.25, table.points.shape) for each in (table.row, table.column)]
-    if which:
+    table = _table_for(plan, operands, u)
+    factors = table.slopes if isinstance(plan, Slopes) else table.weights
+    jumps = [np.broadcast_to(each.radius >= 0.25, table.points.shape) for each in factors]
+    if isinstance(plan, Slopes):
         return sum(len(np.unique(table.points[each])) for each in jumps)
-    return (
-        len(np.unique((table.points if plan is sampled else table.places)[jumps[0] | jumps[1]])) * plan.input.shape[1]
-    )
+    elements = table.points if plan is table.sampled else table.places
+    return len(np.unique(elements[np.any(jumps, axis=0)])) * plan.input.shape[1]
 
 
 def _channels_last(tensor: Tensor, u: Roundoffs) -> Array:
@@ -84,27 +70,34 @@ def _gathered(terms: Array, targets: Array, count: int) -> Array:
     return totals
 
 
+def _table_for(plan: Plan, operands: Operands, u: Roundoffs) -> _Table:
+    sampled = plan.sampled if isinstance(plan, Slopes) else plan.base
+    assert isinstance(sampled, Sampled)
+    assert operands.coordinates is not None
+    return _table(sampled, operands.coordinates, u)
+
+
 @lru_cache(maxsize=1)  # a backward asks twice
 def _table(plan: Sampled, coordinates: Tensor, u: Roundoffs) -> _Table:
-    xy = values_of(coordinates, u).reshape(-1, 2)
-    rows, columns = _along(plan.samplers[0], xy[:, 1:], u), _along(plan.samplers[1], xy[:, :1], u)
-    points, down, across = np.nonzero(rows.live[:, :, None] & columns.live[:, None, :])
-    height, width = plan.input.shape[2:]
-    samples = points // prod(plan.output.shape[2:])
-    places = (samples * height + rows.positions[points, down]) * width + columns.positions[points, across]
+    by_axis = values_of(coordinates, u).reshape(-1, len(plan.samplers)).T[::-1, :, None]
+    along = [_along(sampler, each, u) for sampler, each in zip(plan.samplers, by_axis, strict=True)]
+    live = along[0].live
+    for each in along[1:]:
+        live = live[..., None] & np.expand_dims(each.live, tuple(range(1, live.ndim)))
+    points, *numbers = np.nonzero(live)
+    table = _Table(plan, points, points // prod(plan.output.shape[2:]), [], [])
+    for size, tap, number in zip(plan.input.shape[2:], along, numbers, strict=True):
+        flat, zero = points * tap.live.shape[1] + number, np.zeros(tap.live.shape, by_axis.dtype)
+        table.places[:] = table.places * size + tap.position.astype(np.int64).take(flat)
+        table.weights.append(Ball(*((part + zero).take(flat) for part in tap.weight)))
+        table.slopes.append(Ball(*((part + zero).take(flat) for part in tap.slope)))
+    return table
 
-    def chosen(along: _Along, taps: Array) -> tuple[Ball, Ball]:
-        flat, zero = points * along.live.shape[1] + taps, np.zeros(along.live.shape, xy.dtype)
-        weight, slope = (Ball(*((part + zero).take(flat) for part in each)) for each in (along.weight, along.slope))
-        return weight, slope
 
-    return _Table(points, places, chosen(rows, down), chosen(columns, across))
-
-
-def _along(sampler: Sampler, coordinates: Array, u: Roundoffs) -> _Along:
+def _along(sampler: Sampler, coordinates: Array, u: Roundoffs) -> Tap:
+    """The taps of one axis, with a row for each point."""
     x, speed = sampler.sample(coordinates, u)
-    tap = sampler.tap(x, speed, np.array(sampler.offsets(np.max(x.radius))), u)
-    return _Along(tap.position.astype(np.int64), tap.live, tap.weight, tap.slope)
+    return sampler.tap(x, speed, np.array(sampler.offsets(np.max(x.radius))), u)
 
 
 def check_coordinates(case: Case) -> None:

@@ -9,19 +9,21 @@ import numpy as np
 from opconform.conformance.core.arrays import Array, numbers, raw
 from opconform.oracle import Plan
 from opconform.oracle.axes import Axis, itself
-from opconform.oracle.plan import NOWHERE, AxisStride, Copy, Lookup, Max, Operands, only_read
+from opconform.oracle.plan import NOWHERE, AxisStride, Copy, Either, Max, Operands, Selection, only_read
 
 _ABSENT = -(2**31)  # stays negative whatever the other axes add
 _TAPS: WeakKeyDictionary[Plan, Array] = WeakKeyDictionary()  # every rule, and every refilling of a case, shares them
 
 
 def sources(plan: Plan, operands: Operands) -> Array:
-    if not isinstance(plan, Copy | Lookup | Max):
+    if not isinstance(plan, Selection):
         raise ValueError("its elements are no copies")
     if 0 in plan.output.shape:
         return np.zeros(0, np.int64)
     if isinstance(plan, Copy):
         return _single_reads(plan)
+    if isinstance(plan, Either):
+        return taps(plan)[:, 0]
     if isinstance(plan, Max):
         return maxima(taps(plan), numbers(raw(operands.data), operands.data.dtype))
     assert operands.indices is not None

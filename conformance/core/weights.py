@@ -15,6 +15,7 @@ from opconform.oracle import DType, Plan, Tensor
 from opconform.oracle.axes import Axis, Mean, Weighting, itself
 from opconform.oracle.ball import Ball, Number
 from opconform.oracle.filters import Filter
+from opconform.oracle.integers import TwoTaps
 from opconform.oracle.plan import Operands
 from opconform.oracle.precision import Roundoffs
 
@@ -135,6 +136,9 @@ def taps_of(axis: Axis, u: Roundoffs) -> Taps:
     if isinstance(weighting, Filter):
         taps = filtered(weighting, axis, weighting.sample(axis, np.arange(axis.length, dtype=real), u), u)
         return taps._replace(inputs=np.clip(taps.inputs, 0, axis.size - 1))
+    if isinstance(weighting, TwoTaps):
+        pairs = np.array(list(map(weighting.pair, positions)), real).reshape(-1, 2)
+        return Taps(np.repeat(np.arange(axis.length), 2), pairs[:, 0].astype(np.int64), Ball(pairs[:, 1]))
     reads = list(map(axis.reads, positions))
     rows = np.repeat(np.arange(axis.length), list(map(len, reads)))
     columns = np.fromiter(chain.from_iterable(reads), np.int64, len(rows))
@@ -150,7 +154,7 @@ def filtered(filter: Filter, axis: Axis, x: Ball, u: Roundoffs, normalize: bool 
     outputs = np.repeat(np.arange(axis.length), counts)
     inputs = np.arange(len(outputs)) + (first - np.cumsum(counts) + counts)[outputs]
     weight = filter.weight(Ball(x.mid[outputs], x.radius[outputs]), inputs, u)
-    if filter.edge == "normalize" and normalize:
+    if filter.normalizes and normalize:
         sums = np.zeros((axis.length, 4), x.mid.dtype)
         np.add.at(sums, outputs, np.stack(filter.summands(weight), axis=1))
         weight = filter.normalized(weight, sums[outputs].T, u)

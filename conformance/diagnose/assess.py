@@ -5,13 +5,13 @@ from math import prod
 from typing import Any
 
 from opconform.conformance.core.arrays import raw, with_raw
-from opconform.conformance.core.case import Case, case_without_values
+from opconform.conformance.core.case import Case, case_without_values, following_shape
 from opconform.conformance.diagnose.cause import Cause, cause_from, evident_cause, unknown_cause
 from opconform.conformance.diagnose.fault_models import CAUSES, FaultModel
 from opconform.conformance.diagnose.fault_models.model import most_telling
 from opconform.conformance.diagnose.observation import Fit, Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
-from opconform.conformance.judge.verdict import Outcome, Standard, Trial, judge
+from opconform.conformance.judge.verdict import Outcome, Standard, Trial, tried
 from opconform.oracle import Params, Precision, Shape, Tensor
 from opconform.oracle.axes import itself
 from opconform.oracle.op import INPUT_SHAPE
@@ -24,8 +24,7 @@ _LEAST_EVIDENCE = 8  # wrong elements, for a rule that fits only in part
 def assess(
     case: Case, results: Mapping[str, Tensor], precision: Precision, *, source: str = "the given result"
 ) -> dict[str, Any]:
-    outcome = Outcome(dict(results))
-    trial = Trial(case, outcome, judge(case, outcome, Standard(precision)))
+    trial = tried(case, Outcome(dict(results)), Standard(precision))
     call = {"op": case.op.name, "call": call_text(case), "not_judged": [n for n in case.op.results if n not in results]}
     if not trial.verdict.fails:
         return {"conforms": True, **call, "undecided": trial.verdict.undecided}
@@ -68,7 +67,7 @@ def _cause(trial: Trial, precision: Precision) -> Cause:
 
 def _fitting(trial: Trial, rules: list[FaultModel], precision: Precision) -> Cause | None:
     seen = Observation(trial.case, trial.outcome.results, precision, loose=False)
-    if trial.case.op.weighs and trial.case.dtype.size < 4 and seen.wrong.sum() < _LEAST_EVIDENCE:
+    if trial.case.weighs and trial.case.dtype.size < 4 and seen.wrong.sum() < _LEAST_EVIDENCE:
         rules = [rule for rule in rules if rule.vague]  # with so few bits, many models fit by chance
     fits = [(rule, seen.fit(rule)) for rule in rules]
     whole = most_telling([rule for rule, fit in fits if fit is Fit.WHOLE])
@@ -82,7 +81,8 @@ def _fitting(trial: Trial, rules: list[FaultModel], precision: Precision) -> Cau
 
 def _has_planes(case: Case) -> bool:
     ranks = {len(case.plan.axes), len(case.result_shape), *(len(each.shape) for each in case.inputs.values())}
-    return len(ranks) == 1 and not case.op.coordinates_operand
+    whole_tensor = case.base.plane == case.base.inputs and (case.op.index_result or case.op.index_operand)
+    return len(ranks) == 1 and not case.op.coordinates_operand and not whole_tensor
 
 
 def _plane_of(trial: Trial) -> tuple[Case, dict[str, Tensor]]:
@@ -100,7 +100,9 @@ def _plane_of(trial: Trial) -> tuple[Case, dict[str, Tensor]]:
         return with_raw(tensor, part, part.shape)
 
     shape = [1 if each else n for n, each in zip(case.shape, alone, strict=True)]
-    params = case.params | ({INPUT_SHAPE.name: shape} if case.op.is_backward else {})
+    params = following_shape(case.op, case.shape, tuple(shape), case.params) | (
+        {INPUT_SHAPE.name: shape} if case.op.is_backward else {}
+    )
     return Case(case.op, params, {name: cut(each) for name, each in case.inputs.items()}), {
         name: cut(each) for name, each in trial.outcome.results.items()
     }
@@ -132,7 +134,7 @@ def _alternatives(case: Case, shape: Shape) -> Iterator[tuple[str, Any]]:
         if given is None:
             continue
         if parameter.kind in ("per_axis", "integers"):
-            options = [given[::-1], *([n] * len(given) for n in range(9)), list(shape[-len(given) :])]
+            options = [given[::-1], list(shape), *([n] * len(given) for n in range(9)), list(shape[-len(given) :])]
             if len(given) % 2 == 0:
                 options.append([n for k in range(len(given), 0, -2) for n in given[k - 2 : k]])
             options += [

@@ -8,7 +8,7 @@ from typing import Any
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.conditions import EITHER, Condition
-from opconform.conformance.core.facts import OF_VALUES, entries, fact, parameters_named
+from opconform.conformance.core.facts import FACTS, OF_VALUES, entries, fact, parameters_named
 from opconform.conformance.diagnose.region import Uniform
 from opconform.oracle import Op
 
@@ -30,6 +30,8 @@ _FLAG_WORDS = {
     "aligned": ("16-byte alignment", "no 16-byte alignment"),
     "channels_innermost": ("the channels innermost", "the channels not innermost"),
     "out": ("`out`", "no `out`"),
+    "clamped": ("a clamp", "no clamp"),
+    "spatial_only": ("the batch and channels kept", "the batch or channels changed"),
     "scaled": ("scales given", "no scales given"),
 }
 _COMPARISONS = {"min": ">=", "max": "<="}
@@ -46,7 +48,9 @@ def facts_for(cases: Sequence[Case]) -> dict[str, float]:
         name = parameter.name
         if parameter.kind == "number":
             found |= {"fill_class": _PLAIN, "fill": _USUAL, name: _RARE}
-        elif parameter.kind in ("flag", "integer", "choice"):
+        elif parameter.role == "clamp":
+            found["clamped"] = _PLAIN
+        elif parameter.kind in ("flag", "integer", "choice", "real"):
             found[f"max({name})" if parameter.default is None else name] = _PLAIN  # an absent one passes any test
         else:
             length = min(max(len(entries(case.params[name] or [])) for case in cases), 12)
@@ -54,7 +58,7 @@ def facts_for(cases: Sequence[Case]) -> dict[str, float]:
             found |= dict(_list_facts(name, length)) | ({} if parameter.length else {f"len({name})": _PLAIN})
             if parameter.default in (None, ()):
                 del found[name]
-            per_axis += [name] * (parameter.kind == "per_axis")
+            per_axis += [name] * (parameter.kind == "per_axis" or parameter.role in ("window", "stride"))
     for one, other in combinations(per_axis, 2):
         found[f"equal({one},{other})"] = _USUAL
     return found
@@ -85,7 +89,9 @@ def value_of(case: Case, name: str) -> Any:
 def _size_facts(op: Op, rank: int) -> Iterator[tuple[str, float]]:
     if op.rank:
         yield from (("batch", _PLAIN), ("channels", _PLAIN))
-    from_the_end = range(-(op.rank or rank), 0)
+    else:
+        yield "spatial_only", _RARE
+    from_the_end = range(-(op.rank or rank) - bool(op.rank and op.channels_last), -bool(op.rank and op.channels_last))
     axes = from_the_end if op.rank else [*range(rank), *from_the_end][:: 1 if op.channels_last else -1]
     for k, axis in enumerate(axes):
         yield f"shape[{axis}]", _PLAIN + k / 100
@@ -141,10 +147,10 @@ def _equals(op: Op, name: str, noun: str, values: Sequence[Any]) -> str:
         return "the route " + " or ".join(repr(each) if each else "of the main function" for each in values)
     if name == "constraint":
         return f"{said} broken" if said else "a valid call"
-    parameter = next((each for each in op.parameters if each.name == name), None)
+    parameter = next((each for each in op.parameters if each.name == name and name not in FACTS), None)
     if parameter and parameter.kind == "per_axis":
         return f"{name} {'x'.join([said] * (parameter.length or 1))}"
-    if parameter and parameter.kind in ("integers", "pairs", "scales"):
+    if parameter and parameter.kind in ("integers", "pairs", "scales", "reals"):
         return f"every {name} entry {said}"
     return f"{noun} {said}" if isinstance(values[0], str) else f"{noun} = {said}"
 

@@ -13,7 +13,7 @@ from opconform.oracle.precision import STORAGE
 
 def hint(trial: Trial, when: Mapping[str, Any], cause: str) -> str:
     case = trial.case
-    if case.op.weighs and (precision := _declaration(cause, case.dtype)):
+    if case.weighs and (precision := _declaration(cause, case.dtype)):
         return (
             f"If that is by design, declare it: PRECISION = {json.dumps({case.op.name: {case.dtype.name: precision}})}"
         )

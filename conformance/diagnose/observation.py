@@ -9,7 +9,8 @@ import numpy as np
 from opconform.conformance.core.arrays import Array, comparable
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models import FaultModel
-from opconform.conformance.judge.expected import Exact, ExpectedResults, as_tensor, expected
+from opconform.conformance.judge.answers import Exact, ExpectedResults
+from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.oracle import Precision, Tensor
 from opconform.oracle.precision import DEFAULT_PRECISION
 
@@ -54,7 +55,7 @@ class Observation:
         A per-element rule's predictions count as one, which misses an element only if they all do.
         """
         tried = map(self._misses, rule.predictions(self.case, loose=self.loose))
-        if as_evidence and self.case.op.weighs and not (rule.vague or (rule.loose and self.loose)):
+        if as_evidence and self.case.weighs and not (rule.vague or (rule.loose and self.loose)):
             tried = map(self._misses_if_telling, rule.predictions(self.case, loose=False))
         each = (misses for misses in tried if misses is not None)
         if not rule.per_element:

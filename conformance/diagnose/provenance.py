@@ -1,6 +1,6 @@
 """Where the wrong elements should have come from and where they did, as sentences and as grids."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,15 @@ from opconform.conformance.core.arrays import raw, raw_element
 from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN, Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.formats.elements import shown
-from opconform.conformance.judge.expected import Expected, expected
+from opconform.conformance.judge.answers import Expected, allowed
+from opconform.conformance.judge.expected import expected
+from opconform.conformance.judge.finishing import unfinished
 from opconform.conformance.judge.verdict import Trial
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DType, Precision, Shape, Tensor
+from opconform.oracle.bounds import Term, totals_of
+from opconform.oracle.plan import Linear, Max
+from opconform.oracle.precision import DEFAULT_PRECISION, roundoffs
 from opconform.oracle.tensor import row_major_strides, unravel
 
 _MOST_ELEMENTS, _MOST_READS = 3, 6
@@ -47,8 +52,7 @@ def provenance(trial: Trial, precision: Precision) -> dict[str, Any]:
     positions = [sampled[k] for k in first] if sampled else first
     reads = [case.op.plan_of(name, case.plan).reads(position, case.operands) for position in positions]
     elements = [
-        _element(case, name, answer, position, answer.bits(k), got.at(k), read)
-        | (_of_weighted(case, answer, k, got.value(k), precision) if isinstance(answer, Weighted) else {})
+        _element(case, name, answer, position, (k, got.at(k)), read, precision)
         for k, position, read in zip(first, positions, reads, strict=True)
     ]
     if case.giant:
@@ -61,38 +65,54 @@ def provenance(trial: Trial, precision: Precision) -> dict[str, Any]:
 
 
 def _element(
-    case: Case, name: str, answer: Expected, position: int, expected: int, got: int, reads: list[int]
+    case: Case,
+    name: str,
+    answer: Expected,
+    position: int,
+    wrong: tuple[int, int],
+    reads: list[int],
+    precision: Precision,
 ) -> dict[str, Any]:
+    """`wrong` is the element's number among those that were judged, and its bits."""
+    (k, got), inner = wrong, unfinished(answer)
+    said = {
+        "at": element_name(name, answer.shape, position),
+        "expected": _with_bits(answer.bits(k), answer.dtype),
+        "got": _with_bits(got, answer.dtype),
+    }
+    if isinstance(inner, Weighted):
+        off = inner.intervals_off(k, answer.dtype.decode(got), precision) if inner is answer else None
+        origin = f"legal arithmetic gives {_legal(answer, k, precision)}"
+        origin += f"; this is {off:.3g} intervals off" if off else ""
+        return said | {"reads": _adds(inner.terms_of(k, precision)), "origin": origin, "intervals_off": off}
+    if case.rounds and isinstance(case.plan, Linear):
+        terms = case.plan.terms(position, case.operands, roundoffs(DEFAULT_PRECISION, case.dtype))
+        return said | {"reads": _adds(terms), "origin": f"before rounding, that is {float(totals_of(terms).mid):.8g}"}
     listed = [
         f"{element_name(case.op.tensors[0], case.primary.shape, k)} = {shown(case.primary.at(k), case.dtype)}"
         for k in reads[:_MOST_READS]
     ]
     more = f" and {len(reads) - _MOST_READS:,} more" if len(reads) > _MOST_READS else ""
     verb = "sums" if case.op.sums else "reads"
-    return {
-        "at": element_name(name, answer.shape, position),
-        "expected": _with_bits(expected, answer.dtype),
-        "got": _with_bits(got, answer.dtype),
+    return said | {
         "reads": f"the oracle {verb} {', '.join(listed)}{more}" if reads else "the oracle reads no input here",
         "origin": _pointed_at(case, position, got) if name == case.op.index_result else _origin(case, got, reads),
     }
 
 
-def _of_weighted(case: Case, answer: Weighted, k: int, got: float, precision: Precision) -> dict[str, Any]:
-    terms = [term for term in answer.terms_of(k, precision) if term.weight.mid]
+def _adds(terms: Sequence[Term]) -> str:
+    terms = [term for term in terms if term.weight.mid]
     listed = [
         " * ".join(f"{float(each):.6g}" for each in (weight.mid, value, factor) if each is not None)
         for weight, value, factor in terms[:_MOST_READS]
     ]
     more = f" + {len(terms) - _MOST_READS:,} more terms" if len(terms) > _MOST_READS else ""
-    (ranges,) = answer.allowed(k, precision)
-    said = [_real(low, case.dtype) + (f" to {_real(high, case.dtype)}" if low < high else "") for low, high in ranges]
-    off = answer.intervals_off(k, got, precision)
-    return {
-        "reads": f"the oracle adds {' + '.join(listed)}{more}" if terms else "the oracle reads no input here",
-        "origin": f"legal arithmetic gives {' or '.join(said)}" + (f"; this is {off:.3g} intervals off" if off else ""),
-        "intervals_off": off,
-    }
+    return f"the oracle adds {' + '.join(listed)}{more}" if terms else "the oracle reads no input here"
+
+
+def _legal(answer: Expected, k: int, precision: Precision) -> str:
+    (ranges,), dtype = allowed(answer, k, precision), answer.dtype
+    return " or ".join(_real(low, dtype) + (f" to {_real(high, dtype)}" if low < high else "") for low, high in ranges)
 
 
 def _real(value: float, dtype: DType) -> str:
@@ -104,6 +124,11 @@ def _pointed_at(case: Case, position: int, bits: int) -> str:
     if bits >= plan.plane:
         return "the index that came back lies outside the plane"
     source = position // (plan.outputs // (plan.inputs // plan.plane)) * plan.plane + bits
+    if isinstance(plan, Max) and plan.numbering:
+        source = sum(
+            bits // step % place.extent * place.stride
+            for step, place in zip(plan.numbering, plan.input.places, strict=True)
+        )
     value = shown(case.primary.at(source), case.dtype)
     return f"the index that came back points at {element_name(case.op.tensors[0], case.shape, source)} = {value}"
 

@@ -114,7 +114,7 @@ def params_from(op: Op, given: Any) -> Params:
     for name in validated(given, TABLE, nulls=True):
         if name not in names:
             raise unknown(f"parameter of {op.name}:", name, names)
-    numbers = [each.name for each in op.parameters if each.kind == "number"]
+    numbers = [each.name for each in op.parameters if each.kind in ("number", "real", "reals")]
     return op.normalize({name: number_from(each) if name in numbers else _whole(each) for name, each in given.items()})
 
 

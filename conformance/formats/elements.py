@@ -14,6 +14,8 @@ _WORDS = {"nan": math.nan, "inf": math.inf, "infinity": math.inf}
 
 def number_from(value: Any) -> Any:
     """`"nan"`, `"inf"` and `"-inf"` are numbers, as is `{"re": 1, "im": 2}`. Anything else is left as it is."""
+    if isinstance(value, list):
+        return list(map(number_from, value))
     if isinstance(value, str):
         word = value.strip().lower()
         special = _WORDS.get(word.removeprefix("-").removeprefix("+"))
@@ -28,6 +30,8 @@ def number_from(value: Any) -> Any:
 
 
 def number_to(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(number_to, value))
     if isinstance(value, complex):
         return {"re": number_to(value.real), "im": number_to(value.imag)}
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

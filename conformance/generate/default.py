@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from opconform.conformance.core.case import geometry_parameters, valid_case_without_values
+from opconform.conformance.core.case import Case, geometry_parameters, valid_case_without_values
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.facts import spatial_axes
 from opconform.conformance.generate.draw import Draw
@@ -66,13 +66,18 @@ def sweep(op: Op) -> Sweep:
     for most in range(12, 0, -1):
         shape: list[Sequence[int]] = [range(1, most + 2) if k in spatial_axes(op, rank) else (2,) for k in range(rank)]
         shape[0] = (1,)
-        if op.suited and not op.channels_last:
-            shape[1] = range(1, 10)
+        if op.suited:
+            shape[-1 if op.channels_last else 1] = range(1, 10)
         options = {each.name: _swept(each, most) for each in geometry_parameters(op)}
         entries = [entry for each in options.values() for entry in (each if isinstance(each, list) else [each])]
         if prod(map(len, [*shape, *entries])) <= _MOST_SWEPT:
             break
     return Sweep(shape, options)
+
+
+def breaking(base: Case, constraint: str) -> Params:
+    """Changes to a valid case's parameters that break a constraint, if no change to an integer would."""
+    return {}
 
 
 def fitted(op: Op, shape: Shape, params: Params, dtype: DType | None = None) -> Shape | None:

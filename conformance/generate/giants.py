@@ -4,14 +4,13 @@ from dataclasses import replace
 from math import prod
 from random import Random
 
-from opconform.conformance.core.case import Case, case_without_values
+from opconform.conformance.core.case import Case, case_without_values, following_shape
 from opconform.conformance.core.facts import channel_axis
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.family import family_of
 from opconform.conformance.generate.patterns import Pattern, plainest
 from opconform.conformance.generate.values import filled, periodic
 from opconform.oracle import DType, Op
-from opconform.oracle.parameters import REQUIRED
 
 POWERS = (31, 32)
 _PERIOD = 65_521
@@ -20,7 +19,7 @@ _SAMPLES = 600
 
 def has_giants(op: Op) -> bool:
     """The oracle cannot find the few elements that coordinates, or indices of no window, send to one place."""
-    return not op.coordinates_operand and op.combines != "any"
+    return not op.coordinates_operand and op.combines != "any" and not op.origin
 
 
 def has_long_axes(op: Op) -> bool:
@@ -36,8 +35,14 @@ def giant_case(op: Op, dtype: DType, power: int, seed: int) -> Case:
     base = min(bases, key=lambda case: abs(prod(case.output_shape) / prod(case.shape) - ratio) // 0.09)
     sizes = (prod(base.shape), prod(base.output_shape))
     copies = (2**power + 2**24) // (max(sizes) if ratio < 1 else min(sizes)) + 1
-    case = case_without_values(op, dtype, (base.shape[0] * copies, *base.shape[1:]), base.forward_params)
-    return with_repeating_values(case, plainest(op), seed)
+    return with_repeating_values(_in_batch_of(base.shape[0] * copies, base), plainest(op), seed)
+
+
+def _in_batch_of(count: int, case: Case) -> Case:
+    shape = (count, *case.shape[1:])
+    return case_without_values(
+        case.op, case.dtype, shape, following_shape(case.op, case.shape, shape, case.forward_params)
+    )
 
 
 def with_repeating_values(case: Case, pattern: Pattern, seed: int) -> Case:
@@ -59,16 +64,14 @@ def _base(op: Op, dtype: DType, number: int) -> Case:
     plain = {
         each.name: 1 if each.role == "fill" else None
         for each in op.parameters
-        if each.role in ("fill", "scale") and each.default is not REQUIRED
+        if each.role == "fill" or (each.role == "scale" and each.length)
     }
     return case_without_values(op, dtype, tuple(shape), params | plain)
 
 
 def miniature(giant: Case) -> Case:
     """The same call on as small a batch as is valid."""
-    cases = (
-        case_without_values(giant.op, giant.dtype, (n, *giant.shape[1:]), giant.forward_params) for n in range(1, 65)
-    )
+    cases = (_in_batch_of(n, giant) for n in range(1, 65))
     case = next((case for case in cases if not case.violation and case.size < 2**22), None)
     return filled(case, Pattern.ORDINARY, 0).routed(giant.route) if case else giant
 

@@ -8,7 +8,9 @@ from itertools import islice
 
 from opconform.conformance.core.case import Case, copied, forward_call, geometry_parameters
 from opconform.conformance.generate.boundaries import just_past, some_entry
+from opconform.conformance.generate.default import breaking
 from opconform.conformance.generate.draw import Draw
+from opconform.conformance.generate.family import family_of
 from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import ParamStyle, SizeClass
 from opconform.conformance.generate.specs import geometry
@@ -53,6 +55,9 @@ def _attempts(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> I
     if constraint.startswith("G"):
         yield from ((base, _misshapen(draw, base, constraint, turn)) for base in bases for _ in range(_TRIES))
         return
+    if family_of(op).breaking is not breaking:
+        for base in islice(bases, 2):
+            yield base, _changed(base, base.shape, base.forward_params | family_of(op).breaking(base, constraint))
     if turn % 2 == 0 and not by_dtype:
         some = list(islice(bases, _WALKED_BASES))
         if found := some and just_past(draw, some, constraint, turn // 2):
@@ -131,6 +136,8 @@ def _damage_parameter(draw: Draw, op: Op, dtype: DType, params: Params, size: in
             [value for value in beyond if not isinstance(value, int) or -(2**63) <= value < 2**64]
         )
         return
+    if params[key] is None and parameter.kind == "integers":
+        params[key] = []
     if isinstance(params[key], list) and parameter.length is None and (not params[key] or draw.chance(0.15)):
         params[key] += [[0, 0] if parameter.kind == "pairs" else 1] * draw.choice((1, 2, 2 * size + 12))
         return

@@ -54,7 +54,7 @@ def products(op: Op) -> list[tuple[int, int, int]]:
     for rank in dict.fromkeys(rank for rank in family.ranks(op) if rank >= 2):
         changed = [axis for axis in range(rank) if family.along(op, (2,) * rank, axis)]
         found += [(rank, rank - 2, axis) for axis in changed]
-        found += [(rank, first, changed[-1 - first % len(changed)]) for first in range(rank - 2)]
+        found += [(rank, first, changed[-1 - first % len(changed)]) for first in range(rank - 2) if changed]
     return found
 
 

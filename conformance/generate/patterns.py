@@ -135,7 +135,8 @@ def patterns_for(op: Op, dtype: DType) -> tuple[Pattern, ...]:
     if op.weighs:
         sharp = [Pattern.IMPULSES] * 3 + [Pattern.ORDINARY] * 4 + [Pattern.RAMPS]
         if not dtype.inexact:
-            return (*sharp, *[Pattern.MID_RANGE] * 4, Pattern.TIES)
+            exact = [Pattern.RANDOM_BITS] * 4 + [Pattern.EXTREMES, Pattern.NEGATIVE]  # for rounding and overflow
+            return (*sharp, *[Pattern.MID_RANGE] * 4, Pattern.TIES, *exact * (op.dialect == "tf"))
         return (*sharp, *_FOR_SUMS, *_FOR_SUMS, Pattern.SPECIALS, Pattern.SUBNORMALS, Pattern.EXTREMES)
     if op.sums:
         plain = [Pattern.INTEGERS] * 5 + [Pattern.ORDINARY] * 4 + [Pattern.SAME_SIGN] * 2

@@ -71,7 +71,8 @@ def shape_for(draw: Draw, op: Op, rank: int, focus: SizeClass) -> list[int]:
 
     long = focus.length > 40 or focus.style in ("wide", "vast") or focus.sizes in ("pair", "planes")
     most = 2 if long else 3 if focus.length or rank - leading > 2 else 6 if rank - leading == 2 else 12
-    shape = [draw.integer(1, min(most, 3) if axis < leading else most) for axis in range(rank)]
+    short = (0, rank - 1) if op.rank and op.channels_last else range(leading)
+    shape = [draw.integer(1, min(most, 3) if axis in short else most) for axis in range(rank)]
     if focus.length > GRID_LIMIT or focus.sizes in ("pair", "planes") or focus.style == "vast":
         shape = [1] * rank
         shape[draw.integer(0, rank - 1)] = draw.integer(1, 2)

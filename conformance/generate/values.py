@@ -104,7 +104,10 @@ def _primal(case: Case, seed: int) -> Array:
 def _patchwork(case: Case, draw: Seeded) -> Array:
     """The pattern changes from plane to plane, and within a plane every few elements, so that a window fits in one."""
     shape, swatches = case.primary.shape, _swatches(patterns_for(case.op, case.dtype), case.dtype, draw.integer(0, 15))
-    spatial, patterns = len(shape) - (case.op.rank or 2), len(swatches) // _SWATCH
+    spatial, patterns = (
+        len(shape) - (case.op.rank or 2) - bool(case.op.rank and case.op.channels_last),
+        len(swatches) // _SWATCH,
+    )
     steps = [
         _swatch_starts(n.bit_length(), _PATCH_SIDE if axis >= spatial else 1, patterns)[:n]
         for axis, n in enumerate(shape)

@@ -8,7 +8,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, cast, raw, with_raw
 from opconform.conformance.core.buffers import broadcast_inputs
-from opconform.conformance.core.case import Case, case_without_values, copied, geometry_parameters
+from opconform.conformance.core.case import Case, case_without_values, copied, following_shape, geometry_parameters
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.values import counting, winning_indices
 from opconform.oracle import DType, Op, Params, Shape, Tensor
@@ -26,6 +26,7 @@ def reshaped(
     `dropped` names an axis of the case that `shape` lacks.
     """
     op, starts = case.op, starts or {}
+    params = params if case.violation else following_shape(op, case.shape, shape, params)
     other = case_without_values(
         op, case.dtype, op.suited(shape, params) if op.suited and not case.violation else shape, params
     )

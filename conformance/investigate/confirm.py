@@ -66,7 +66,7 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
     trials = [*alike, *near, *(trial for trial in far if general or trial.verdict.fails)]
     failing = [observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant]
     unnamed = marked_cause(failing) or unknown_cause(smallest.verdict)
-    if smallest.case.op.weighs:  # an interval is wide enough to hold other faults, so a model has to give the bits
+    if smallest.case.weighs:  # an interval is wide enough to hold other faults, so a model has to give the bits
         failing = [each for each in failing if each.case.size <= _LARGEST_VARIED] or failing
         failing = failing[:: len(failing) // _MOST_WEIGHED + 1]
         candidates = list(filter(None, (_as_followed(rule, failing) for rule in candidates)))
@@ -155,7 +155,7 @@ def _too_many_unexplained(rule: FaultModel, misfits: Sequence[Observation], allo
     """A failure that the rule does not give counts against it, unless a second fault accounts for the rest."""
     others = [other for other in CAUSES if misfits and other.applies(misfits[0].case.op)]
     step = len(misfits) // _MOST_MISFITS + 1
-    if misfits and misfits[0].case.op.weighs:  # where some model or other fits the rest by chance
+    if misfits and misfits[0].case.weighs:  # where some model or other fits the rest by chance
         others = [other for other in others if not other.loose and not other.vague and len(other.variants) < 6]
     misfits, allowed = misfits[::step], allowed // step
     for each in misfits:

@@ -18,7 +18,7 @@ _MOST_IMPULSES, _MOST_SHOWN = 64, 12
 def measured_weights(runner: CaseRunner, trial: Trial) -> list[dict[str, Any]]:
     """Of the first wrong element: each weight that the kernel or the oracle has for it, among the nearest elements."""
     case, verdict = trial.case.with_layouts({}, (), repeat=False), trial.verdict
-    if not case.op.weighs or case.giant or verdict.wrong is None or not case.primary.count:
+    if not case.weighs or case.giant or verdict.wrong is None or not case.primary.count:
         return []
     layout = trial.case.layouts.get(case.op.tensors[0])
     case = case if layout and 0 in layout.step else case.with_layouts(trial.case.layouts, ())
@@ -31,7 +31,7 @@ def measured_weights(runner: CaseRunner, trial: Trial) -> list[dict[str, Any]]:
         got = probe and probe.outcome.results.get(verdict.result)
         if not got or (got.dtype, got.shape) != (trial.got.dtype, trial.got.shape):
             return []
-        pair = got.value(k) / height, case.dtype.decode(expected(impulse)[verdict.result].bits(k)) / height
+        pair = got.value(k) / height, got.dtype.decode(expected(impulse)[verdict.result].bits(k)) / height
         if any(pair) and np.isfinite(pair).all():
             found.append(
                 {

@@ -227,7 +227,7 @@ def written_up(runner: CaseRunner, trial: Trial, cause: Cause) -> WriteUp:
         message=trial.verdict.message,
         call=call_text(case),
         **provenance(trial, backend.standard.precision_for(case)),
-        weights=measured_weights(runner, trial) if cause.id == UNKNOWN and case.op.weighs else None,
+        weights=measured_weights(runner, trial) if cause.id == UNKNOWN and case.weighs else None,
         smallest=case_to(case),
         script=repro(backend, trial, source, cause.sentence),
     )

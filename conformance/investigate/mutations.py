@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 from opconform.conformance.backends.capabilities import Support
-from opconform.conformance.core.case import Case, case_without_values
+from opconform.conformance.core.case import Case, case_without_values, following_shape
 from opconform.conformance.core.facts import fact
 from opconform.conformance.core.layout import KINDS, Layout
 from opconform.conformance.generate.draw import Draw
@@ -81,7 +81,7 @@ def resized(case: Case, shape: Shape, params: Params) -> Case | None:
         return None
     if not case.giant:
         return reshaped(case, shape, params)
-    other = case_without_values(case.op, case.dtype, shape, params)
+    other = case_without_values(case.op, case.dtype, shape, following_shape(case.op, case.shape, shape, params))
     if other.violation or not 0 < other.size < 1.3 * case.size or not other.primary.count:
         return None
     other = with_repeating_values(other, plainest(case.op), other.size % 1000)
@@ -134,5 +134,5 @@ def _with_a_fresh_parameter(draw: Draw, case: Case) -> Case | None:
     if len(shape) not in family_of(case.op).ranks(case.op) or 0 in shape:
         return None
     fresh = family_of(case.op).params(draw, case.op, case.dtype, shape, draw.choice(("small", "usual", "trap")))
-    name = draw.choice(list(params))
-    return reshaped(case, case.shape, params | {name: fresh[name]})
+    name = draw.choice(list(params) or [""])
+    return reshaped(case, case.shape, params | {name: fresh[name]}) if name else None

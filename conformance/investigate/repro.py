@@ -11,10 +11,9 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.formats.elements import python_values
 from opconform.conformance.investigate.literals import Literals
 from opconform.conformance.investigate.source import Source
-from opconform.conformance.judge.expected import Exact, Expected, OneOf, expected
-from opconform.conformance.judge.sums import Sums
+from opconform.conformance.judge.answers import Exact, Expected, OneOf, allowed
+from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.verdict import Trial
-from opconform.conformance.judge.weighted import Weighted
 from opconform.conformance.workers.client import MEMORY_LIMIT
 from opconform.oracle import Tensor
 from opconform.oracle.tensor import unravel
@@ -154,9 +153,13 @@ class _Script:
         name = verdict.result or first
         match self.kind:
             case "shape":
-                yield f"assert tuple({name}.shape) == {case.shape_of(name)}, {name}.shape"
+                shapes = [case.shape_of(name), *(each.output.shape for each in case.plan.readings)]
+                test = f"in {shapes}" if shapes[1:] else f"== {shapes[0]}"
+                yield f"assert tuple({name}.shape) {test}, {name}.shape"
             case "dtype" if name == case.op.index_result:
                 yield f'assert "int" in str({name}.dtype), {name}.dtype'
+            case "dtype" if (dtype := case.op.dtype_of(name, case.dtype)) is not case.dtype:
+                yield f'assert str({name}.dtype).endswith("{dtype}"), {name}.dtype'
             case "dtype":
                 yield f"assert {name}.dtype == {case.op.tensors[0]}.dtype, {name}.dtype"
             case "malformed":
@@ -197,17 +200,18 @@ class _Script:
         if isinstance(answer, Exact):
             yield f"assert repr(got) == repr(expected), {complaint}  # repr tells -0 from +0, and matches NaN"
             return
-        if isinstance(answer, OneOf):
+        if isinstance(answer, OneOf) and (answer.free is None or not answer.free.any()):
             options = [answer.options(k) for k in chosen]
             legal = [python_values(Tensor(answer.dtype, each.shape, each.tobytes())) for each in options]
             yield f"for x, legal in zip(got, {self.literals.number(legal)}):"
             yield f"    assert repr(x) in map(repr, legal), {complaint}"
             return
-        assert isinstance(answer, Sums | Weighted)
         precision = self.backend.standard.precision_for(self.case)
-        ranges = [list(map(list, lane)) for k in chosen for lane in answer.allowed(k, precision)]
-        accumulator = precision.accumulator(answer.dtype)
-        yield f"allowed = {self.literals.number(ranges)}  # by any legal arithmetic in {accumulator}"
+        ranges = [list(map(list, lane)) for k in chosen for lane in allowed(answer, k, precision)]
+        why = f"  # by any legal arithmetic in {precision.accumulator(answer.dtype)}" * (
+            self.case.weighs or self.case.op.sums
+        )
+        yield f"allowed = {self.literals.number(ranges)}{why}"
         parts = "[part for z in got for part in (z.real, z.imag)]" if answer.dtype.kind == "complex" else "got"
         yield f"for x, ranges in zip({parts}, allowed):"
         yield f"    assert any(low <= x <= high or (x != x and low != low) for low, high in ranges), {complaint}"

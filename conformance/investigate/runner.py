@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
-from opconform.conformance.judge.verdict import Trial, judge
+from opconform.conformance.judge.verdict import Trial, tried
 from opconform.conformance.workers.attempts import attempt_one, needs_restart
 from opconform.conformance.workers.client import Worker, WorkerDied
 
@@ -55,7 +55,7 @@ class CaseRunner:
             outcome = lost.outcome
         if needs_restart(case, outcome) or case.giant:
             worker.end_child()
-        return Trial(case, outcome, judge(case, outcome, self.backend.standard))
+        return tried(case, outcome, self.backend.standard)
 
     def on_each_route(self, case: Case) -> list[Trial]:
         support = self.backend.capabilities.ops[case.op]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,7 @@ def _plain_values(trial: Trial) -> Iterator[Case | None]:
 
 
 def _single_slices(trial: Trial) -> Iterator[Case | None]:
-    """The cheapest great gains, before any effort goes on an axis that shrinks by ones."""
+    """These shrink a case most, so they come before any effort goes on an axis that shrinks by ones."""
     case, spot = trial.case, _failing_place(trial)
     for axis in (axis for axis, n in enumerate(case.shape) if n > 1):
         yield reshaped(case, with_size(case.shape, axis, 1), case.forward_params, {axis: spot[axis]})
@@ -167,11 +168,17 @@ def _simpler_parameters(trial: Trial) -> Iterator[Case | None]:
     case = trial.case
     params = case.forward_params
     for parameter in case.op.parameters:
-        optional = parameter.kind in ("flag", "choice", "number") or parameter.default is None
+        optional = parameter.kind in ("flag", "choice", "number", "real") or parameter.default is None
         if optional and parameter.default is not REQUIRED and params[parameter.name] != parameter.default:
             yield reshaped(case, case.shape, params | {parameter.name: parameter.default})
             if parameter.kind == "number" and params[parameter.name] != 1:
                 yield reshaped(case, case.shape, params | {parameter.name: 1})
+    if (scales := case.op.parameter("scale")) and scales.length is None and (given := params[scales.name]):
+        for k, scale in enumerate(given):
+            plainer = takewhile(scale.__ne__, (1.0, 2.0, 0.5))
+            yield from (
+                reshaped(case, case.shape, params | {scales.name: [*given[:k], x, *given[k + 1 :]]}) for x in plainer
+            )
     yield from (
         reshaped(case, case.shape, fewer) for fewer in (*_without_an_entry(case.op, params), *_lowered(case.op, params))
     )
@@ -263,14 +270,20 @@ def _lowered(op: Op, params: Params) -> Iterator[Params]:
 
 def _without_an_entry(op: Op, params: Params) -> Iterator[Params]:
     """For ops of any rank: the parameters with one axis fewer. A lone list of integers holds flat pairs."""
-    lists = {
-        each.name: params[each.name]
+    lists = [
+        each
         for each in op.forward_op.parameters
-        if each.kind in ("integers", "pairs") and each.length is None and params[each.name] is not None
-    }
-    width = 2 if len(lists) == 1 else 1
-    for k in range(0, min(map(len, lists.values()), default=0), width):
-        yield params | {name: value[:k] + value[k + width :] for name, value in lists.items()}
+        if each.kind in ("integers", "pairs", "scales", "reals") and each.length is None and params[each.name]
+    ]
+    width = 1 + (len(lists) == 1 and lists[0].kind == "integers" and lists[0].role == "pad" and not lists[0].halves)
+    counts = [len(params[each.name]) // (1 + each.halves) for each in lists]
+    for k in range(0, min(counts, default=0), width):
+        # Lists that are longer than the shortest also cover the batch and the channels.
+        gone = [range(k + count - min(counts), k + count - min(counts) + width) for count in counts]
+        yield params | {
+            each.name: [entry for at, entry in enumerate(params[each.name]) if at % max(count, 1) not in span]
+            for each, count, span in zip(lists, counts, gone, strict=True)
+        }
 
 
 _PROPOSERS = (

@@ -4,6 +4,7 @@ import ast
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.reference import ADAPTERS, BackendRef
@@ -20,9 +21,9 @@ class Source(NamedTuple):
 def source_of(session: Session, case: Case) -> Iterator[Source]:
     """Of a built-in backend. Runs in a worker."""
     source, backend = Source([], [], ""), session.backend
-    names = [
-        _copy(function, source) for function in (backend.wrapper, backend.function(case.op, case.route)) if function
-    ]
+    own = backend.function(case.op, case.route)
+    chain = (backend.wrapper, *((own.func, *own.args) if isinstance(own, partial) else (own,)))
+    names = [_copy(function, source) for function in chain if function]
     yield source._replace(callee=f"{names[0]}({''.join(f'{name}, ' for name in names[1:])}")
 
 

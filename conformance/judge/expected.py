@@ -1,111 +1,43 @@
-"""The right answer to a case, in a form that can say which elements of a result are wrong."""
+"""The right answer to a case."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, is_nan, parts, raw, raw_type, with_raw
+from opconform.conformance.core.arrays import Array, raw, raw_type
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.sampling import check_coordinates
+from opconform.conformance.judge.answers import Exact, Expected, ExpectedResults, OneOf
+from opconform.conformance.judge.choices import among_options, leaves_a_choice
+from opconform.conformance.judge.finishing import finished
+from opconform.conformance.judge.integers import rounded
 from opconform.conformance.judge.sums import Sums
 from opconform.conformance.judge.weighted import Weighted
-from opconform.oracle import DType, Plan, Precision, Shape, Tensor
+from opconform.oracle import Plan, Shape, Tensor
 from opconform.oracle.dtypes import INT64
-from opconform.oracle.plan import NOWHERE, Linear, Selection, Transposed
-
-
-class Expected(Protocol):
-    """What one result may hold. Elements are counted among those that are judged."""
-
-    @property
-    def dtype(self) -> DType: ...
-
-    @property
-    def shape(self) -> Shape: ...
-
-    def bits(self, k: int) -> int:
-        """The oracle's own answer for one element."""
-
-    def typical(self) -> Array:
-        """The raw elements of one result that is right."""
-
-    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
-        """Marks the wrong elements, and counts the undecided ones."""
-
-
-ExpectedResults = dict[str, Expected]
-
-
-@dataclass(frozen=True)
-class Exact:
-    """Elements that must match bit for bit, except that any NaN matches any NaN."""
-
-    dtype: DType
-    shape: Shape
-    elements: Array  # raw and flat
-    free: Array | None = None  # marks the elements on which a fault model is silent
-
-    @classmethod
-    def of(cls, tensor: Tensor) -> "Exact":
-        return cls(tensor.dtype, tensor.shape, raw(tensor))
-
-    def bits(self, k: int) -> int:
-        return int.from_bytes(self.elements[k : k + 1].tobytes(), "little")
-
-    def typical(self) -> Array:
-        return self.elements
-
-    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
-        if got.data == self.elements.tobytes():
-            return np.zeros(len(self.elements), bool), 0
-        part = self.dtype.part
-        ours, theirs = parts(self.elements, self.dtype), parts(raw(got), self.dtype)
-        wrong = (ours != theirs) & ~(is_nan(ours, part) & is_nan(theirs, part))
-        wrong = wrong.reshape(len(self.elements), self.dtype.size // part.size).any(axis=1)
-        return wrong if self.free is None else wrong & ~self.free, 0
-
-
-@dataclass(frozen=True)
-class OneOf:
-    """Each element is one of those that arrive at it, or zero if none does."""
-
-    dtype: DType
-    shape: Shape
-    count: int
-    targets: Array  # the element that each candidate arrives at
-    candidates: Array  # raw
-
-    def options(self, k: int) -> Array:
-        arriving: Array = self.candidates[self.targets == k]
-        return arriving if len(arriving) else np.zeros(1, arriving.dtype)
-
-    def bits(self, k: int) -> int:
-        return int.from_bytes(self.options(k)[-1:].tobytes(), "little")
-
-    def typical(self) -> Array:
-        elements = np.zeros(self.count, self.candidates.dtype)
-        elements.put(self.targets, self.candidates)
-        return elements
-
-    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
-        wrong = Exact(self.dtype, self.shape, self.typical()).check(got, precision)[0]
-        at_targets = with_raw(got, raw(got)[self.targets])
-        lost = Exact(self.dtype, self.shape, self.candidates).check(at_targets, precision)[0]
-        wrong[self.targets[~lost]] = False
-        return wrong, len(np.unique(self.targets[lost & ~wrong[self.targets]]))
+from opconform.oracle.integers import Rounded
+from opconform.oracle.plan import NOWHERE, Linear, Max, Selection, Transposed
 
 
 def expected(case: Case, positions: Sequence[int] | None = None) -> ExpectedResults:
     """The oracle's answers; with `positions`, for those elements of each result alone."""
     if isinstance(case.base, Linear):
-        return weighted(case, case.base, positions)
-    return following(case, case.base, case.sources) if positions is None else _sampled(case, positions)
+        results = weighted(case, case.base, positions)
+    else:
+        results = selected(case, case.base, case.sources) if positions is None else _sampled(case, positions)
+    return finished(case.base, results, positions)
+
+
+def selected(case: Case, base: Plan, sources: Array) -> ExpectedResults:
+    """As `following`, with any choice that the plan leaves open."""
+    results = following(case, base, sources)
+    return among_options(case, base, results, sources) if leaves_a_choice(base) else results
 
 
 def weighted(case: Case, base: Linear, positions: Sequence[int] | None = None) -> ExpectedResults:
     """The results that follow if `base` were the case's."""
+    if isinstance(base, Rounded):
+        return {case.op.results[0]: rounded(base, case.operands, positions)}
     check_coordinates(case)
     first, results = case.plan if base is case.base else base.transposed() if case.transposed else base, {}
     for name in case.op.results:
@@ -136,8 +68,8 @@ def as_tensor(answer: Expected) -> Tensor:
 
 def _gathered(case: Case, plan: Plan, moved: Array, sources: Array) -> ExpectedResults:
     results: ExpectedResults = {case.op.results[0]: Exact(case.dtype, plan.output.shape, moved)}
-    if name := case.op.index_result:
-        results[name] = Exact(INT64, plan.output.shape, (sources % plan.plane).view(np.uint64))
+    if isinstance(plan, Max) and (name := case.op.index_result):
+        results[name] = Exact(INT64, plan.output.shape, plan.index(sources).view(np.uint64))
     return results
 
 
@@ -157,8 +89,9 @@ def _sampled(case: Case, positions: Sequence[int]) -> ExpectedResults:
         return raw(Tensor.from_bits(case.dtype, (len(bits),), bits))
 
     if isinstance(plan, Selection):
-        sources = [plan.source(position, operands) for position in positions]
-        return _gathered(case, plan, packed(sources), np.array(sources, np.int64))
+        sources = np.array([plan.source(position, operands) for position in positions], np.int64)
+        results = _gathered(case, plan, packed(sources.tolist()), sources)
+        return among_options(case, plan, results, sources, positions) if leaves_a_choice(plan) else results
     reads = [plan.reads(position, operands) for position in positions]
     targets = np.repeat(np.arange(len(reads)), list(map(len, reads)))
     return _scattered(case, plan.output.shape, len(reads), targets, packed([k for each in reads for k in each]))

@@ -9,7 +9,8 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, comparable
 from opconform.conformance.core.case import Case
-from opconform.conformance.judge.expected import Expected, expected
+from opconform.conformance.judge.answers import Expected
+from opconform.conformance.judge.expected import expected
 from opconform.oracle import DType, Op, Precision, Tensor
 from opconform.oracle.precision import DEFAULT_PRECISION
 
@@ -121,6 +122,7 @@ def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
     if not outcome.results:
         return Verdict("fails", outcome.error_kind, outcome.message)
 
+    case = case.as_answered(outcome.results)
     right = expected(case, outcome.positions)
     verdict = _compare(case, right, outcome.results, standard)
     if verdict.fails:
@@ -136,6 +138,11 @@ def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
     if outcome.kept_format is False and "memory-format" in standard.required:
         return Verdict("fails", "format", KINDS["format"])
     return _against_file(case, right, standard) or verdict
+
+
+def tried(case: Case, outcome: Outcome, standard: Standard) -> Trial:
+    case = case.as_answered(outcome.results)
+    return Trial(case, outcome, judge(case, outcome, standard))
 
 
 def _compare(case: Case, right: Mapping[str, Expected], results: Mapping[str, Tensor], standard: Standard) -> Verdict:

@@ -39,7 +39,7 @@ class Weighted:
         return self.plan.output.shape
 
     def terms_of(self, k: int, precision: Precision) -> list[Term]:
-        return self.plan.terms(self._position(k), self.operands, roundoffs(self.assumed or precision, self.dtype))
+        return self.plan.terms(self._position(k), self.operands, roundoffs(self._held_to(precision), self.dtype))
 
     def bits(self, k: int) -> int:
         return weighted_bits(self.plan, self._position(k), self.operands)
@@ -57,7 +57,7 @@ class Weighted:
             return raw(cast(from_numpy(mid.astype(np.float64)), self.dtype))
 
     def allowed(self, k: int, precision: Precision) -> list[list[tuple[float, float]]]:
-        rules = self.terms_of(k, precision), self.plan.scheme, self.dtype, self.assumed or precision
+        rules = self.terms_of(k, precision), self.plan.scheme, self.dtype, self._held_to(precision)
         others, required = bounds.not_finite(*rules)
         if self.positions is None and not any(map(isnan, others)) and self._in_wild_plane()[k]:
             others.append(np.nan)
@@ -65,7 +65,7 @@ class Weighted:
 
     def intervals_off(self, k: int, got: float, precision: Precision) -> float | None:
         """The distance from the legal interval, in widths of it. None unless both are finite."""
-        terms, precision = self.terms_of(k, precision), self.assumed or precision
+        terms, precision = self.terms_of(k, precision), self._held_to(precision)
         low, high = bounds.legal_range(terms, self.plan.scheme, self.dtype, precision, self._clipping(precision))
         if not all(map(isfinite, (low, high, got))) or not all(term.is_finite for term in terms) or not (low or high):
             return None
@@ -74,7 +74,7 @@ class Weighted:
         return off if isfinite(off) else None
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
-        precision, values = self.assumed or precision, numbers(raw(got), self.dtype)
+        precision, values = self._held_to(precision), numbers(raw(got), self.dtype)
         if self._is_plainly_right(values, precision):
             return np.zeros(len(values), bool), 0
         if self.positions is not None or not len(values):
@@ -96,7 +96,7 @@ class Weighted:
 
     def interval(self, precision: Precision) -> tuple[Array, Array]:
         """The middle and the radius of each element's finite terms, before the result is stored."""
-        totals, precision = self._summed(precision)[0], self.assumed or precision
+        totals, precision = self._summed(precision)[0], self._held_to(precision)
         radius = bounds.radius(totals, self.plan.scheme, self.dtype, precision, real_for(self.dtype))
         return totals.mid, radius + float(self._clipping(precision)) if precision.intermediates else radius
 
@@ -124,6 +124,10 @@ class Weighted:
         reach = self._summed(DEFAULT_PRECISION)[0].reach
         return self._in_wild_plane(reach > bounds.overflow_from(self.plan.scheme, self.dtype, DEFAULT_PRECISION))
 
+    def _held_to(self, precision: Precision) -> Precision:
+        precision = self.assumed or precision
+        return precision._replace(store="truncate") if getattr(self.plan, "may_truncate", False) else precision
+
     def _position(self, k: int) -> int:
         return k if self.positions is None else self.positions[k]
 
@@ -135,7 +139,7 @@ class Weighted:
 
     def _summed(self, precision: Precision) -> tuple[Totals, Array | None]:
         """Over the finite terms, and over the others if there are any."""
-        u = roundoffs(self.assumed or precision, self.dtype, real_for(self.dtype))
+        u = roundoffs(self._held_to(precision), self.dtype, real_for(self.dtype))
         if u not in self._totals:
             finite = []
 

@@ -42,13 +42,13 @@ def record_onnx(path: Path, shapes: Sequence[Shape]) -> Recording:
     import onnx
     import onnxruntime
 
-    from opconform.conformance.formats.onnx_nodes import NODE_TYPES, Inexpressible, case_from_node
+    from opconform.conformance.formats.onnx_nodes import Inexpressible, case_from_node, is_spatial, opset_of
 
     model = onnx.load(path)
     graph = model.graph
     values: dict[str, Any] = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
     feeds = _random_feeds([each for each in graph.input if each.name not in values], shapes)
-    nodes = [node for node in graph.node if node.op_type in NODE_TYPES]
+    nodes = [node for node in graph.node if is_spatial(node)]
     values |= feeds
     if wanted := sorted({name for node in nodes for name in node.input if name and name not in values}):
         present = {each.name for each in graph.output}
@@ -60,9 +60,9 @@ def record_onnx(path: Path, shapes: Sequence[Shape]) -> Recording:
         layer = node.name or node.output[0]
         if any(each.type == onnx.AttributeProto.GRAPH for each in node.attribute):
             recording._passed_over[layer] = f"the branches of {node.op_type} are not looked into"
-        elif node.op_type in NODE_TYPES:
+        elif is_spatial(node):
             try:
-                recording._add(case_from_node(node, values), layer)
+                recording._add(case_from_node(node, values, opset_of(model)), layer)
             except Inexpressible as reason:
                 recording._passed_over[layer] = str(reason)
     return recording

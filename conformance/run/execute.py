@@ -10,7 +10,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.generate.coverage import classes_met
 from opconform.conformance.generate.specs import CaseSpec
 from opconform.conformance.generate.streams import Stream
-from opconform.conformance.judge.verdict import FATAL, SHORT_OF_MEMORY, Outcome, Trial, judge, without_figures
+from opconform.conformance.judge.verdict import FATAL, SHORT_OF_MEMORY, Outcome, Trial, tried, without_figures
 from opconform.conformance.run.batches import GIVEN, REPLAYED, Batch, Cursor
 from opconform.conformance.run.counts import MOST_PASSES, Counts, Event, Failure, Pass
 from opconform.conformance.workers.attempts import needs_restart, watched_attempt
@@ -49,7 +49,7 @@ def execute(
                 break
         mark_fresh_memory(False)
         judged = [
-            (number, spec, [Trial(*each, judge(*each, backend.standard)) for each in outcomes])
+            (number, spec, [tried(*each, backend.standard) for each in outcomes])
             for number, spec, outcomes in attempted
         ]
         for number, spec, trials in judged:

@@ -23,13 +23,15 @@ from opconform.conformance.generate.streams import Stream
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.run.batches import Batch, Cursor
 from opconform.conformance.run.settings import Settings
+from opconform.conformance.tools.c_header import header
+from opconform.conformance.tools.onnx_vectors import write_onnx
 from opconform.oracle import Precision, Tensor
 from opconform.oracle.dtypes import INT64
 from opconform.reports.model import listed, plural
 from opconform.reports.ownership import is_ours, not_ours
 from opconform.reports.write import write_atomically
 
-MANIFEST = "cases.json"
+MANIFEST, HEADER = "cases.json", "opconform_vectors.h"
 _DEFAULT_EXAMPLES, _LARGEST = 50, 5000
 
 
@@ -73,6 +75,8 @@ def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -
             model = folder / "onnx" / name / "model.onnx"
             if not is_ours(model, b"opconform"):
                 raise not_ours(model.parent)
+    if "c" in formats and (folder / HEADER).exists() and not is_ours(folder / HEADER, b"opconform"):
+        raise not_ours(folder / HEADER)
     written = Counter(json=len(cases))
     for case in cases:
         if "npz" in formats:
@@ -85,7 +89,10 @@ def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -
             write_atomically(folder / "npz" / f"{case.notes['id']}.npz", buffer.getvalue())
             written["npz"] += 1
         if "onnx" in formats:
-            written["onnx"] += _write_onnx(case, folder / "onnx" / case.notes["id"])
+            written["onnx"] += write_onnx(case, folder / "onnx" / case.notes["id"])
+    if "c" in formats:
+        write_atomically(folder / HEADER, header(cases))
+        written["c"] = len(cases)
     write_atomically(folder / MANIFEST, cases_text(cases, whole=True))
     return written
 
@@ -106,28 +113,6 @@ def _saveable(tensor: Tensor) -> Any:
     return (
         to_numpy(tensor) if numpy_type(tensor.dtype).type.__module__ == "numpy" else raw(tensor).reshape(tensor.shape)
     )
-
-
-def _write_onnx(case: Case, folder: Path) -> bool:
-    try:
-        from onnx.numpy_helper import from_array
-
-        from opconform.conformance.formats.onnx_nodes import Inexpressible, model_for
-    except ImportError:
-        raise UsageError("--format onnx needs onnx: install the `onnxruntime` extra") from None
-    try:
-        model, results = model_for(case)
-    except Inexpressible:
-        return False
-    write_atomically(folder / "model.onnx", model.SerializeToString())
-    tensors = {"input_0": from_array(to_numpy(case.primary), "input")}
-    tensors |= {
-        f"output_{k}": from_array(array, name)
-        for k, (name, array) in enumerate(zip(case.op.results, results, strict=True))
-    }
-    for name, proto in tensors.items():
-        write_atomically(folder / "test_data_set_0" / f"{name}.pb", proto.SerializeToString())
-    return True
 
 
 def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian: bool) -> dict[str, Any]:
@@ -194,7 +179,7 @@ def _returned(case: Case, stem: Path, big_endian: bool) -> Iterator[tuple[str, T
 
 def within_planes(case: Case, indices: Tensor) -> Tensor:
     """ONNX's indices count across the whole tensor. Those of a wrong shape or type are left for the verdict."""
-    if (indices.shape, indices.dtype) != (case.result_shape, INT64) or not indices.count:
+    if (indices.shape, indices.dtype) != (case.result_shape, INT64) or not indices.count or case.op.dialect == "onnx":
         return indices
     starts = np.arange(0, case.plan.inputs, case.plan.plane)
     return replace(indices, data=(to_numpy(indices).reshape(len(starts), -1) - starts[:, None]).tobytes())

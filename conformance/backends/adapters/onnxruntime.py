@@ -1,5 +1,6 @@
 """ONNX Runtime: one node per case, with graph optimisations off."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -8,6 +9,8 @@ import onnx
 import onnxruntime
 
 from opconform.conformance.backends.adapters.fill import fill_array
+from opconform.conformance.backends.adapters.onnx_graph import *  # noqa: F403 - they are this backend's ops
+from opconform.conformance.backends.adapters.onnx_graph import Call, max_pool_without_indices, one_node
 from opconform.conformance.backends.capabilities import NATIVE
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.errors import unknown
@@ -20,18 +23,19 @@ VERSIONS = {"onnxruntime": onnxruntime.__version__, "onnx": onnx.__version__}
 PROVIDER = "CPUExecutionProvider"
 HAS_STRIDES = False  # so it has no memory format to keep
 BUDGET = 0.4
-UNSUPPORTED = {"*_backward": "ONNX has no gradient ops", "*_to_*": "ONNX has no space-to-batch"}
-UNSUPPORTED_ERRORS = r"NOT_IMPLEMENTED|Type Error: Type '.*' of input parameter"
+UNSUPPORTED = {"*_backward": "ONNX has no gradient ops", "*batch*": "ONNX has no space-to-batch"}
+UNSUPPORTED_ERRORS = r"NOT_IMPLEMENTED|Type Error: Type '.*' of input parameter|till opset \d+"
 # Of the oracle's constraints, ONNX shares only that a window has to fit.
 DOMAIN = {
     "constraint": ["", "C5"],
     "elements": {"max": 2**26},
     "adaptive_*": {"output_size": 1},
     "upsample_bicubic2d": {"dtype": {"not": "uint8"}},
-    **{glob: {"invalid": False} for glob in ("avg_*", "col2im")},
+    **{glob: {"invalid": False} for glob in ("avg_*", "col2im", "onnx_*")},
 }
 PRECISION = {
     "upsample_bilinear2d": {"uint8": {"store": "truncate"}},
+    "onnx_resize": {each: {"fixed_point": 22, "intermediates": "storage"} for each in ("int8", "uint8")},
     "upsample_*_aa": {"uint8": {"fixed_point": 22, "intermediates": "storage"}},
 }
 
@@ -43,24 +47,30 @@ def configure(provider: str) -> None:
     PROVIDER = provider
 
 
-def _run(kind: str, input: Array, constants: list[Array | None], outputs: int = 1, **attributes: Any) -> list[Array]:
-    names = ["" if constant is None else f"c{k}" for k, constant in enumerate(constants)]
-    results = ["y", "indices"][:outputs]
-    graph = onnx.helper.make_graph(
-        [onnx.helper.make_node(kind, ["x", *names], results, **attributes)],
-        kind,
-        [onnx.helper.make_tensor_value_info("x", onnx.helper.np_dtype_to_tensor_dtype(input.dtype), input.shape)],
-        [onnx.helper.make_empty_tensor_value_info(name) for name in results],
-        [onnx.numpy_helper.from_array(value, name) for name, value in zip(names, constants, strict=True) if name],
-    )
-    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 19)], ir_version=9)
+def in_a_session(function: Callable[..., Any], *arrays: Array, **params: Any) -> Any:
+    result = function(*arrays, **params)
+    return _results(result) if isinstance(result, dict) else result
+
+
+def _results(call: Call) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if PROVIDER != "CPUExecutionProvider":
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=[PROVIDER])
-    return list(session.run(None, {"x": input.copy()}))
+    session = onnxruntime.InferenceSession(call["model"].SerializeToString(), options, providers=[PROVIDER])
+    results = session.run(None, call["feeds"])
+    return results if len(results) > 1 else results[0]
+
+
+WRAPPER = in_a_session
+
+# The functions below ask what ONNX Runtime makes of PyTorch's ops, when they are translated as an exporter would.
+
+
+def _run(kind: str, input: Array, constants: list[Array | None], outputs: int = 1, **attributes: Any) -> list[Array]:
+    results = _results(one_node(kind, {"input": input}, *constants, indices=outputs > 1, opset=19, **attributes))
+    return results if outputs > 1 else [results]
 
 
 def _pad(input: Array, pad: Ints, mode: str, fill: Array | None = None) -> Array:
@@ -195,4 +205,7 @@ replication_pad1d = replication_pad2d = replication_pad3d = replication_pad
 reflection_pad1d = reflection_pad2d = reflection_pad3d = reflection_pad
 circular_pad1d = circular_pad2d = circular_pad3d = circular_pad
 max_pool1d = max_pool2d = max_pool3d = max_pool
-ROUTES = {f"max_pool{rank}d": {"values only": max_pool_values, NATIVE: max_pool_native} for rank in (1, 2, 3)}
+ROUTES: dict[str, Any] = {
+    f"max_pool{rank}d": {"values only": max_pool_values, NATIVE: max_pool_native} for rank in (1, 2, 3)
+}
+ROUTES["onnx_max_pool"] = {"values only": max_pool_without_indices}

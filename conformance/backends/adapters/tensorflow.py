@@ -1,4 +1,4 @@
-"""TensorFlow's own kernels, run eagerly. Its images are NHWC, so NumPy transposes on the way in and out."""
+"""TensorFlow's own kernels, run eagerly. For PyTorch's ops, NumPy transposes on the way in and out."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ import tensorflow as tf
 from opconform.conformance.backends.adapters.fill import fill_array
 from opconform.conformance.backends.capabilities import NATIVE
 from opconform.conformance.core.arrays import Array
-from opconform.oracle.dtypes import PLAIN
+from opconform.oracle.dtypes import FLOATS, PLAIN
 
 Ints = list[int]
 Pairs = list[Ints]
@@ -25,9 +25,11 @@ UNSUPPORTED_ERRORS = r"Could not find device for node|No registered '\w+' OpKern
 # The constraints of space-to-batch are TensorFlow's own. The others are PyTorch's.
 DOMAIN = {
     "elements": {"max": 2**26},
-    **{glob: {"invalid": False} for glob in ("*pad*", "up*", "*pool*", "roll", "*_backward")},
+    **{glob: {"invalid": False} for glob in ("*pad*", "up*", "*pool*", "roll", "*_backward", "tf_*")},
+    # On integers these two mean what LiteRT computes.
+    **{name: {"dtype": [each.name for each in FLOATS]} for name in ("tf_avg_pool", "tf_resize_bilinear")},
 }
-PRECISION = {"avg_pool2d": {"accumulate": "storage", "subnormals": "flush"}, "upsample_bi*": {"subnormals": "flush"}}
+PRECISION = {"*avg_pool*": {"accumulate": "storage", "subnormals": "flush"}, "*_bi*": {"subnormals": "flush"}}
 
 
 def _copied(result: Any) -> Array:
@@ -152,8 +154,8 @@ def _nchw(tensor: Any, rank: int) -> Array:
     return np.asarray(planes if rank > 3 else planes[0])
 
 
-def _window(kernel_size: Ints, stride: Ints) -> dict[str, Any]:
-    return {"ksize": [1, *kernel_size, 1], "strides": [1, *stride, 1], "padding": "VALID"}
+def _window(kernel_size: Ints, stride: Ints, padding: str = "VALID") -> dict[str, Any]:
+    return {"ksize": [1, *kernel_size, 1], "strides": [1, *stride, 1], "padding": padding}
 
 
 def _channel_numbers(shape: Any) -> Array:
@@ -216,6 +218,46 @@ def space_to_batch_backward(grad_output: Array, input_shape: Ints, block_size: i
 
 def batch_to_space_backward(grad_output: Array, input_shape: Ints, block_size: int, crops: Pairs) -> Any:
     return _gradient(batch_to_space, grad_output, input_shape, block_size, crops)
+
+
+def _clamped(pooled: Any, clamp: list[float] | None) -> Any:
+    if clamp is None:
+        return pooled
+    ends = np.clip(clamp, pooled.dtype.min, pooled.dtype.max) if pooled.dtype.is_integer else np.array(clamp)
+    return tf.clip_by_value(pooled, *ends.astype(pooled.dtype.as_numpy_dtype))
+
+
+def tf_max_pool(input: Array, ksize: Ints, strides: Ints, padding: str, clamp: list[float] | None) -> Any:
+    return _clamped(tf.raw_ops.MaxPool(input=tf.constant(input), **_window(ksize, strides, padding)), clamp)
+
+
+def tf_avg_pool(input: Array, ksize: Ints, strides: Ints, padding: str, clamp: list[float] | None) -> Any:
+    return _clamped(tf.raw_ops.AvgPool(value=tf.constant(input), **_window(ksize, strides, padding)), clamp)
+
+
+def tf_resize_nearest(input: Array, **resize: Any) -> Any:
+    return tf.raw_ops.ResizeNearestNeighbor(images=tf.constant(input), **resize)
+
+
+def tf_resize_bilinear(input: Array, **resize: Any) -> Any:
+    return tf.raw_ops.ResizeBilinear(images=tf.constant(input), **resize)
+
+
+def tf_pad(input: Array, paddings: Pairs, constant_values: complex) -> Any:
+    fill = tf.constant(fill_array(constant_values, input.dtype))
+    return tf.raw_ops.PadV2(input=tf.constant(input), paddings=_table(paddings), constant_values=fill)
+
+
+def tf_mirror_pad(input: Array, paddings: Pairs, mode: str) -> Any:
+    return tf.raw_ops.MirrorPad(input=tf.constant(input), paddings=_table(paddings), mode=mode)
+
+
+def tf_depth_to_space(input: Array, block_size: int) -> Any:
+    return tf.raw_ops.DepthToSpace(input=tf.constant(input), block_size=block_size)
+
+
+def tf_space_to_depth(input: Array, block_size: int) -> Any:
+    return tf.raw_ops.SpaceToDepth(input=tf.constant(input), block_size=block_size)
 
 
 reflection_pad1d = reflection_pad2d = reflection_pad3d = reflection_pad

@@ -1,5 +1,6 @@
 """Faults of average and adaptive pooling, and of any weighted sum: its divisor, its window and its terms."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -9,18 +10,29 @@ from opconform.conformance.core.arrays import Array, numbers
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.weights import Taps
-from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, family
+from opconform.conformance.diagnose.fault_models.model import (
+    FaultModel,
+    Predictor,
+    by_plan,
+    changed_axes,
+    family,
+    window_along,
+)
 from opconform.conformance.diagnose.fault_models.reweighting import from_interval, keeping, stored, with_axes
-from opconform.conformance.judge.expected import ExpectedResults
+from opconform.conformance.judge.answers import ExpectedResults
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import Op
 from opconform.oracle.axes import Axis, Mean, averaged, windows
 
-_pools, _adapts = family("avg_pool"), family("adaptive_pool")
+_adapts = family("adaptive_pool")
+
+
+def _pools(op: Op) -> bool:
+    return op.weighs and op.parameter("window") is not None
 
 
 def _averages(op: Op) -> bool:
-    return op.weighs and (_pools(op) or _adapts(op))
+    return op.weighs and (_pools(op) or _adapts(op) or op.family == "global_pool")
 
 
 def _dividing(divisor: Callable[[Case, int, Axis, int], int]) -> Predictor:
@@ -33,25 +45,27 @@ def _dividing(divisor: Callable[[Case, int, Axis, int], int]) -> Predictor:
 
 
 def _whole_window(case: Case, k: int, axis: Axis, o: int) -> int:
-    return int(case.params["kernel_size"][k])
+    return window_along(case, k).kernel
 
 
 def _if_padding_counts(predict: Predictor) -> Predictor:
-    return lambda case: predict(case) if case.params["count_include_pad"] else None
+    return lambda case: predict(case) if case.params.get("count_include_pad") else None
 
 
 def _one_side_of_the_padding(leading: bool) -> Predictor:
     def divisor(case: Case, k: int, axis: Axis, o: int) -> int:
-        size, step, pad = (case.params[name][k] for name in ("kernel_size", "stride", "padding"))
-        start = o * step - pad
-        return int(min(start + size, axis.size + pad * (not leading)) - max(start, -pad * leading))
+        size, step, before, after, gap = window_along(case, k)
+        taps = range(o * step - before, o * step - before + size * gap, gap)
+        return bisect_left(taps, axis.size + after * (not leading)) - bisect_left(taps, -before * leading)
 
     return _dividing(divisor)
 
 
 def _unpadded(case: Case, k: int, axis: Axis) -> Axis | None:
-    size, step, pad = (case.params[name][k] for name in ("kernel_size", "stride", "padding"))
-    return axis._replace(reads=windows(axis.size, axis.length, size, step, 0).reads) if pad else None
+    window = window_along(case, k)
+    return (
+        axis._replace(reads=windows(axis.size, axis.length, window._replace(before=0)).reads) if window.before else None
+    )
 
 
 def _windows(bounds: Callable[[int, int, int], tuple[int, int]]) -> Predictor:
@@ -124,7 +138,13 @@ FAULT_MODELS = [
         "divisor-counts-overhang",
         "the divisor is always the whole window, even what ceil_mode adds past the padding",
         [_if_padding_counts(_dividing(_whole_window)), _dividing(_whole_window)],
-        _pools,
+        lambda op: _pools(op) and op.dialect != "tf",
+    ),
+    FaultModel(
+        "divisor-counts-padding",
+        "the divisor counts the padding",
+        [_dividing(_whole_window)],
+        lambda op: _pools(op) and op.dialect == "tf",
     ),
     FaultModel(
         "divisor-counts-one-side",
@@ -154,7 +174,7 @@ FAULT_MODELS = [
         "the divisor counts along one axis only",
         [
             with_axes(lambda case, k, axis: averaged(axis, lambda o: 1) if k else None),
-            with_axes(lambda case, k, axis: averaged(axis, lambda o: 1) if k + 1 < (case.op.rank or 0) else None),
+            with_axes(lambda case, k, axis: averaged(axis, lambda o: 1) if k + 1 < len(changed_axes(case)) else None),
         ],
         _averages,
     ),

@@ -12,7 +12,7 @@ from opconform.conformance.core.weights import Taps, filtered, taps_of
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, family
 from opconform.conformance.diagnose.fault_models.reweighting import with_axes, with_filter, with_taps
 from opconform.conformance.diagnose.fault_models.sampling import with_cubic
-from opconform.conformance.judge.expected import ExpectedResults
+from opconform.conformance.judge.answers import ExpectedResults
 from opconform.oracle import Op
 from opconform.oracle.axes import Axis
 from opconform.oracle.ball import Ball
@@ -21,6 +21,11 @@ from opconform.oracle.precision import Roundoffs
 
 _resizes = family("interpolate")
 _ONE = Fraction(1)
+
+
+def _filters(op: Op) -> bool:
+    """The other dialects' modes are models by themselves, so only some of these rules add anything to them."""
+    return _resizes(op) or (op.family == "resize" and op.weighs)
 
 
 def _antialiases(op: Op) -> bool:
@@ -38,16 +43,22 @@ def _is_cubic(op: Op) -> bool:
 def _stepping(step_of: Callable[[Filter, Axis], Fraction]) -> Predictor:
     def change(f: Filter, axis: Axis) -> Filter:
         step = step_of(f, axis)
-        centred, stretch = f.start == (f.step - 1) * HALF, max(step, _ONE) if f.edge == "normalize" else _ONE
+        centred, stretch = f.start == (f.step - 1) * HALF, max(step, _ONE) if f.normalizes else _ONE
         return replace(f, step=step, start=(step - 1) * HALF * centred, stretch=stretch, dyadic=False)
 
     return with_filter(change)
 
 
+def _is_half_pixel(case: Case) -> bool:
+    if "coordinate_transformation_mode" in case.params:
+        return "half_pixel" in case.params["coordinate_transformation_mode"]
+    return bool(case.params.get("half_pixel_centers", not case.params["align_corners"]))
+
+
 def _starting(start_of: Callable[[Filter, Axis], Fraction]) -> list[Predictor]:
     """Whether or not the corners are aligned, or only where they are not."""
     everywhere = with_filter(lambda f, axis: replace(f, start=start_of(f, axis)))
-    return [lambda case: None if case.params["align_corners"] else everywhere(case), everywhere]
+    return [lambda case: everywhere(case) if _is_half_pixel(case) else None, everywhere]
 
 
 def _scale_applied(only_if_others_change: bool) -> Predictor:
@@ -63,7 +74,7 @@ def _scale_applied(only_if_others_change: bool) -> Predictor:
         ):
             return None
         step = 1 / Fraction(scales[k])
-        stretch = max(step, _ONE) if f.edge == "normalize" else _ONE
+        stretch = max(step, _ONE) if f.normalizes else _ONE
         return axis._replace(weighting=replace(f, step=step, start=(step - 1) * HALF, stretch=stretch, dyadic=False))
 
     return with_axes(change)
@@ -81,7 +92,7 @@ _copies_axis = with_filter(
 def _unclamped(axis: Axis, u: Roundoffs) -> Taps:
     """The taps as if the input went on, before anything is done about its edges."""
     assert isinstance(axis.weighting, Filter)
-    f = replace(axis.weighting, edge="normalize" if axis.weighting.edge == "normalize" else "repeat")
+    f = replace(axis.weighting, edge="normalize" if axis.weighting.normalizes else "repeat")
     margin = int(2 * f.stretch + abs(f.start)) + 3
     wider = axis._replace(size=axis.size + 2 * margin)
     x = f.sample(wider, np.arange(axis.length, dtype=type(u.arithmetic)), u)
@@ -92,7 +103,9 @@ def _unclamped(axis: Axis, u: Roundoffs) -> Taps:
 def _edges(inputs_of: Callable[[Array, int], Array]) -> Predictor:
     """A tap that `inputs_of` leaves outside counts as 0."""
 
-    def change(axis: Axis, u: Roundoffs) -> Taps:
+    def change(axis: Axis, u: Roundoffs) -> Taps | None:
+        if not isinstance(axis.weighting, Filter):
+            return None
         taps = _unclamped(axis, u)
         taps = taps._replace(inputs=inputs_of(taps.inputs, axis.size))
         return taps.where((taps.inputs >= 0) & (taps.inputs < axis.size))
@@ -137,10 +150,12 @@ def at_samples(moved: Callable[[Filter, Axis, Ball], Ball | None]) -> Predictor:
     return with_taps(change)
 
 
-def _extrapolating(axis: Axis, u: Roundoffs) -> Taps:
+def _extrapolating(axis: Axis, u: Roundoffs) -> Taps | None:
     """A sample before the first input is truncated to it, and keeps its negative fraction."""
-    f, taps = axis.weighting, taps_of(axis, u)
-    assert isinstance(f, Filter)
+    if not isinstance(axis.weighting, Filter) or axis.weighting.overshoots:
+        return None
+    f = replace(axis.weighting, edge="stop")
+    taps = taps_of(axis._replace(weighting=f), u)
     x = replace(f, edge="repeat").sample(axis, np.arange(axis.length, dtype=type(u.arithmetic)), u)
     before = np.minimum(x.mid, 0)[taps.outputs] * (axis.size > 1)
     mid = taps.weight.mid + before * np.where(taps.inputs == 0, -1, taps.inputs == 1)
@@ -161,12 +176,12 @@ def _stuck(along: int) -> Predictor:
 
 
 def _coefficient(a: Fraction) -> FaultModel:
-    other = with_filter(lambda f, axis: replace(f, kernel=Kernel(a)))
+    other = with_filter(lambda f, axis: replace(f, kernel=Kernel(a)) if f.kernel.cubic else None)
     return FaultModel(
         f"cubic-coefficient-{-float(a):g}",
         f"the cubic's coefficient is {float(a):g}",
         [other, with_cubic(a)],
-        lambda op: _is_cubic(op) or op.family == "grid_sample",
+        lambda op: _is_cubic(op) or op.family == "grid_sample" or (op.dialect, op.family) == ("onnx", "resize"),
     )
 
 
@@ -184,6 +199,7 @@ FAULT_MODELS = [
         "half-pixel-not-subtracted",
         "half a pixel is added before scaling, and not subtracted after it",
         *_starting(lambda f, axis: f.step * HALF),
+        applies=_filters,
     ),
     _rule(
         "half-pixel-with-corners",
@@ -204,16 +220,19 @@ FAULT_MODELS = [
         "step-upside-down",
         "the step is out / in, not in / out",
         _stepping(lambda f, axis: 1 / f.step if f.step else f.step),
+        applies=_filters,
     ),
     _rule(
         "step-in-integers",
         "the step is found by integer division",
         _stepping(lambda f, axis: Fraction(int(f.step))),
+        applies=_filters,
     ),
     _rule(
         "step-from-sizes",
         "the step is in / out although the corners are aligned",
         _stepping(lambda f, axis: f.step if f.start else Fraction(axis.size, axis.length)),
+        applies=_filters,
     ),
     _rule(
         "scale-on-equal-sizes",
@@ -225,6 +244,7 @@ FAULT_MODELS = [
         "where the sizes stay the same, the input is copied and a given scale is ignored",
         _copies_whole,
         _copies_axis,
+        applies=_filters,
     ),
     _rule(
         "first-sample-for-all",
@@ -242,7 +262,7 @@ FAULT_MODELS = [
         "fractions-swapped",
         "the weights of the two sides are swapped: `t` stands where `1 - t` should",
         at_samples(_swapped),
-        applies=_plain,
+        applies=lambda op: _filters(op) and not _antialiases(op),
     ),
     _rule(
         "sample-held-inside",
@@ -255,13 +275,14 @@ FAULT_MODELS = [
         "extrapolates",
         "a sample before the first input is not held there, and extrapolates",
         with_taps(_extrapolating),
-        applies=lambda op: _plain(op) and not _is_cubic(op),
+        applies=lambda op: _filters(op) and not _antialiases(op) and not _is_cubic(op),
     ),
     _rule(
         "edge-taps-zero",
         "taps outside the input count as 0",
         _edges(lambda i, n: i),
         _edges(lambda i, n: np.maximum(i, 0)),
+        applies=_filters,
     ),
     _rule(
         "edge-taps-mirrored", "taps outside the input are mirrored into it", _edges(_mirrored(0)), _edges(_mirrored(1))

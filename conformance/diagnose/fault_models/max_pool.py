@@ -3,22 +3,35 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, is_nan, is_subnormal, numbers, raw, raw_element
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.facts import by_role
 from opconform.conformance.core.vectorized import last_true, picked
-from opconform.conformance.diagnose.fault_models.model import Alteration, FaultModel, Predictor, family, remaps
+from opconform.conformance.diagnose.fault_models.model import (
+    Alteration,
+    FaultModel,
+    Predictor,
+    before_finishing,
+    changed_axes,
+    remaps,
+    window_along,
+)
 from opconform.conformance.diagnose.fault_models.numeric import flushed, through
 from opconform.conformance.diagnose.fault_models.windows import Choice, Windows, maximal, real_nans, winners
-from opconform.conformance.judge.expected import Exact, ExpectedResults, following
+from opconform.conformance.judge.answers import Exact, ExpectedResults, OneOf
+from opconform.conformance.judge.expected import following, selected
 from opconform.oracle import DType, Op
 from opconform.oracle.axes import Axis
 from opconform.oracle.dtypes import INT64
 from opconform.oracle.plan import Max
+
+
+def _rank(case: Case) -> int:
+    return len(changed_axes(case))
 
 
 def _chooses(choice: Choice) -> Predictor:
@@ -65,8 +78,8 @@ def _minimum(values: Array, real: Array) -> Array:
 
 
 def _column_major(case: Case) -> ExpectedResults:
-    windows, spatial = Windows.of(case), case.shape[-(case.op.rank or 0) :]
-    ranks = np.ravel_multi_index(np.unravel_index(windows.taps % case.base.plane, spatial), spatial, order="F")
+    windows, spatial = Windows.of(case), case.shape[-_rank(case) :]
+    ranks = np.ravel_multi_index(np.unravel_index(windows.taps % prod(spatial), spatial), spatial, order="F")
     order = np.argsort(np.asarray(ranks), axis=1, kind="stable")
     values, real = (np.take_along_axis(each, order, 1) for each in (windows.values, windows.real))
     return windows.results(picked(order, winners(values, real)))
@@ -111,15 +124,18 @@ def _competitor(
         best, rival = picked(windows.values, columns), numbers(bits, case.dtype)[0]
         wins = ((best <= rival) if choice is winners else ~(best > rival)) & present(windows)
         results = windows.results(columns)
-        output, indices = results["output"], results["indices"]
-        results["output"] = replace(
-            output, elements=np.where(wins, bits, output.elements), free=wins & (best == 0) & (rival == 0)
-        )
+        output, indices = results["output"], results.get("indices")
+        free = wins & (best == 0) & (rival == 0)
+        if getattr(case.base, "any_winner", False):  # the op leaves ties and NaN open, and so does this
+            free |= _has_nan(windows) | (output.free & ~wins)
+        results["output"] = replace(output, elements=np.where(wins, bits, output.elements), free=free)
+        if indices is None:
+            return results
         if index is None:
-            return results | {"indices": replace(indices, free=wins)}
-        return results | {
-            "indices": replace(indices, elements=np.where(wins, np.uint64(index % 2**64), indices.elements))
-        }
+            return results | {"indices": replace(indices, free=wins if indices.free is None else wins | indices.free)}
+        stuck = np.where(wins, np.uint64(index % 2**64), indices.elements)
+        free = None if indices.free is None else (indices.free & ~wins) | _has_nan(windows)
+        return results | {"indices": replace(indices, elements=stuck, free=free)}
 
     return predict
 
@@ -170,26 +186,24 @@ def _depth_left_out(case: Case) -> ExpectedResults:
 
 
 def _overhangs(windows: Windows) -> Array:
-    result: Array = windows.real.sum(axis=1) < prod(windows.case.params["kernel_size"])
+    result: Array = windows.real.sum(axis=1) < prod(by_role(windows.case, "window"))
     return result
 
 
 def _overhangs_padding(windows: Windows) -> Array:
     """As `_overhangs`, but not counting what `ceil_mode` adds past the padding."""
     case, touches = windows.case, np.zeros(windows.case.base.output.shape, bool)
-    for k in range(-(case.op.rank or 0), 0):
-        size, step, pad, gap = _window(case, k)
-        taps = np.arange(touches.shape[k])[:, None] * step - pad + np.arange(size) * gap
-        touches |= (
-            ((taps < 0) | ((case.shape[k] <= taps) & (taps < case.shape[k] + pad)))
-            .any(axis=1)
-            .reshape(-1, *[1] * (-1 - k))
-        )
+    for k, axis in enumerate(changed_axes(case)):
+        (size, step, before, after, gap), n = window_along(case, k), case.shape[axis]
+        taps = np.arange(touches.shape[axis])[:, None] * step - before + np.arange(size) * gap
+        outside = (taps < 0) | ((n <= taps) & (taps < n + after))
+        touches |= outside.any(axis=1).reshape(-1, *[1] * (touches.ndim - 1 - axis))
     return touches.ravel()
 
 
 def _window(case: Case, k: int) -> Sequence[int]:
-    return [case.params[name][k] for name in ("kernel_size", "stride", "padding", "dilation")]
+    size, step, before, _, gap = window_along(case, k)
+    return size, step, before, gap
 
 
 def _taps(taps: Callable[[int, int, int], range]) -> Predictor:
@@ -203,27 +217,14 @@ def _taps(taps: Callable[[int, int, int], range]) -> Predictor:
 
 
 def _runs_into_next_row(case: Case) -> ExpectedResults | None:
-    (size, step, pad, gap), plan = _window(case, -1), case.base
-    inner = plan.axes[-1]._replace(
+    (size, step, pad, gap), axes, last = _window(case, -1), list(case.base.axes), changed_axes(case)[-1]
+    axes[last] = axes[last]._replace(
         reads=lambda o: [i for i in range(o * step - pad, o * step - pad + size * gap, gap) if i >= 0]
     )
-    taps = vectorized.taps(replace(plan, axes=[*plan.axes[:-1], inner]))
-    taps = np.where(taps // plan.plane == taps[:, :1] // plan.plane, taps, -1)
+    taps, plane = vectorized.taps(replace(case.base, axes=axes)), prod(case.shape[changed_axes(case)[0] :])
+    taps = np.where(taps // plane == taps[:, :1] // plane, taps, -1)
     windows = Windows(case, taps, numbers(raw(case.primary), case.dtype)[taps], taps >= 0)
     return windows.results(winners(windows.values, windows.real))
-
-
-def _extra_window(case: Case) -> ExpectedResults | None:
-    axes, rank = list(case.base.axes), case.op.rank or 0
-    for k in range(-rank, 0):
-        size, step, pad, gap = _window(case, k)
-        axes[k] = axes[k]._replace(length=-(-(axes[k].size + 2 * pad - gap * (size - 1) - 1) // step) + 1)
-    plan = Max.of(axes, plane=case.base.plane)
-    if not case.params["ceil_mode"] or plan.output == case.base.output:
-        return None
-    sources = vectorized.sources(plan, case.operands)
-    results: dict[str, Any] = following(case, plan, sources)
-    return {name: replace(moves, free=sources < 0) for name, moves in results.items()}
 
 
 Frame = Callable[[Case, Array, list[Array]], Array]  # from the planes' numbers and the winners' coordinates
@@ -231,20 +232,27 @@ Frame = Callable[[Case, Array, list[Array]], Array]  # from the planes' numbers 
 
 def _numbered(frame: Frame) -> Predictor:
     def predict(case: Case) -> ExpectedResults:
-        plan, sources = case.base, case.sources
-        coordinates = list(np.unravel_index(sources % plan.plane, _spatial(case)))
-        indices = frame(case, sources // plan.plane, coordinates).astype(np.int64)
-        return following(case, plan, sources) | {"indices": Exact(INT64, plan.output.shape, indices.view(np.uint64))}
+        def numbered(sources: Array) -> Array:
+            planes, at = np.divmod(sources, prod(_spatial(case)))
+            return frame(case, planes, list(np.unravel_index(at, _spatial(case)))).astype(np.int64).view(np.uint64)
+
+        plan = case.base
+        assert isinstance(plan, Max)
+        results = selected(case, replace(plan, numbering=None, plane=max(plan.inputs, 1)), case.sources)
+        indices = results["indices"]
+        if isinstance(indices, OneOf) and frame is not _in_window:
+            return results | {"indices": replace(indices, candidates=numbered(indices.candidates.view(np.int64)))}
+        return results | {"indices": Exact(INT64, plan.output.shape, numbered(case.sources))}
 
     return predict
 
 
 def _spatial(case: Case) -> Sequence[int]:
-    return case.shape[-(case.op.rank or 0) :]
+    return case.shape[-_rank(case) :]
 
 
 def _channels(case: Case) -> int:
-    return case.shape[-(case.op.rank or 0) - 1]
+    return case.shape[-_rank(case) - 1]
 
 
 def _flat(coordinates: Sequence[Array], sizes: Sequence[int]) -> Array:
@@ -256,10 +264,10 @@ def _in_plane(case: Case, coordinates: Sequence[Array]) -> Array:
 
 
 def _in_padded(case: Case, planes: Array, coordinates: list[Array]) -> Array:
-    pads = case.params["padding"]
+    windows = [window_along(case, k) for k in range(len(coordinates))]
     return _flat(
-        [each + pad for each, pad in zip(coordinates, pads, strict=True)],
-        [n + 2 * pad for n, pad in zip(_spatial(case), pads, strict=True)],
+        [each + window.before for each, window in zip(coordinates, windows, strict=True)],
+        [window.before + n + window.after for n, window in zip(_spatial(case), windows, strict=True)],
     )
 
 
@@ -269,36 +277,39 @@ def _in_window(case: Case, planes: Array, coordinates: list[Array]) -> Array:
     taps = [
         (i - (o * step - pad)) // gap for i, o, (_, step, pad, gap) in zip(coordinates, outputs, windows, strict=True)
     ]
-    return _flat(taps, case.params["kernel_size"])
+    return _flat(taps, by_role(case, "window"))
 
 
 def _narrow(code: str) -> Predictor:
     return _numbered(lambda case, planes, at: _in_plane(case, at).astype(code))
 
 
+def _into_own_plane(case: Case, sources: Array) -> Array:
+    area = prod(case.result_shape[2:])
+    return np.asarray(np.arange(len(sources)) // prod(case.shape[2:]) * area + sources % area)
+
+
 def _scatters(target: Callable[[Case, Array], Array]) -> Predictor:
     return lambda case: following(case, case.base, target(case, case.sources))
 
 
-def _takes_maxima(op: Op) -> bool:
-    return op.combines == "max"
-
-
-_has_windows = family("max_pool", direction="forward")
 # These go by a kernel size, which an adaptive pool lacks.
 _OF_WINDOWS = {"padding-is-zero", "padding-wins", "dilation-off-grid", "window-shifted", "last-tap-dropped"}
-_OF_WINDOWS |= {"window-runs-on", "extra-ceil-window", "index-in-window", "index-in-padded"}
+_OF_WINDOWS |= {"window-runs-on", "index-in-window", "index-in-padded"}
+# Only PyTorch says which tap wins.
+_OF_PYTORCH = {"nan-ignored", "nan-only-first", "first-nan-wins", "nan-overwritten", "last-tie-wins", "plus-zero-wins"}
+_OF_PYTORCH |= {"any-zero-wins", "column-major-scan", "index-starts-without-depth", "index-whole-tensor"}
 
 
 def _rule(id: str, description: str, *variants: Predictor, per_element: bool = False, local: bool = True) -> FaultModel:
-    return FaultModel(
-        id,
-        description,
-        variants,
-        _has_windows if id in _OF_WINDOWS else _takes_maxima,
-        per_element=per_element,
-        local=local,
-    )
+    def applies(op: Op) -> bool:
+        if op.combines != "max" or (id.startswith("index-") and not op.index_result):
+            return False
+        in_dialect = id != "index-per-plane" if op.dialect == "torch" else id not in _OF_PYTORCH
+        return in_dialect and (id not in _OF_WINDOWS or op.parameter("window") is not None)
+
+    predictors = list(map(before_finishing, variants))
+    return FaultModel(id, description, predictors, applies, per_element=per_element, local=local)
 
 
 FAULT_MODELS = [
@@ -347,7 +358,9 @@ FAULT_MODELS = [
             _competitor(lambda dtype: 0, _has_negatives),
             _competitor(lambda dtype: 0, _has_negatives, _skipping_nan),
         ),
-        loose=_competitor(lambda dtype: 0),  # without negative values, only the index of a window of zeros shows it
+        loose=before_finishing(
+            _competitor(lambda dtype: 0)
+        ),  # without negative values, only the index of a window of zeros shows it
     ),
     _rule(
         "starts-at-smallest-normal",
@@ -391,23 +404,33 @@ FAULT_MODELS = [
         _taps(lambda start, size, gap: range(start, start + max(size - 1, 1) * gap, gap)),
     ),
     _rule("window-runs-on", "a window that overhangs a row reads on into the next", _runs_into_next_row),
-    _rule("extra-ceil-window", "ceil_mode keeps a last window that starts past the input", _extra_window),
     _rule(
         "index-whole-tensor",
         "indices count across the whole tensor",
-        _numbered(lambda case, planes, at: planes * case.base.plane + _in_plane(case, at)),
+        _numbered(lambda case, planes, at: planes * prod(_spatial(case)) + _in_plane(case, at)),
         local=False,
     ),
     _rule(
         "index-per-sample",
         "indices count across the channels of a sample",
-        _numbered(lambda case, planes, at: planes % _channels(case) * case.base.plane + _in_plane(case, at)),
+        _numbered(lambda case, planes, at: planes % _channels(case) * prod(_spatial(case)) + _in_plane(case, at)),
         local=False,
     ),
     _rule(
         "index-channels-last",
         "indices count in NHWC order, channels included",
         _numbered(lambda case, planes, at: _in_plane(case, at) * _channels(case) + planes % _channels(case)),
+        local=False,
+    ),
+    _rule(
+        "index-per-plane",
+        "indices count within one plane, as in PyTorch",
+        _numbered(lambda case, planes, at: _in_plane(case, at)),
+        _numbered(
+            lambda case, planes, at: (
+                _flat(at[::-1], _spatial(case)[::-1]) if case.params.get("storage_order") else _in_plane(case, at)
+            )
+        ),
         local=False,
     ),
     _rule("index-in-window", "indices count within the window", _numbered(_in_window)),
@@ -423,10 +446,17 @@ FAULT_MODELS = [
         *map(_narrow, ("i1", "u1", "i2", "u2")),
     ),
     FaultModel(
+        "indices-read-per-plane",
+        "indices are read as counting within one plane, as in PyTorch",
+        [_scatters(_into_own_plane)],
+        lambda op: op.index_operand is not None and op.dialect == "onnx",
+        local=False,
+    ),
+    FaultModel(
         "indices-read-as-global",
         "indices are read as counting across the whole tensor, so every gradient lands in the first plane",
         [_scatters(lambda case, sources: sources % case.base.plane)],
-        lambda op: op.index_operand is not None and op.combines != "copy",
+        lambda op: op.index_operand is not None and op.combines != "copy" and op.dialect == "torch",
         local=False,
     ),
 ]

@@ -12,7 +12,8 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, alters_input, family
 from opconform.conformance.generate.sizes import GRID_LIMIT
-from opconform.conformance.judge.expected import Exact, Expected, ExpectedResults, expected, following
+from opconform.conformance.judge.answers import Exact, Expected, ExpectedResults
+from opconform.conformance.judge.expected import expected, following
 from opconform.oracle import DType, Precision, Shape, Tensor
 
 
@@ -261,7 +262,7 @@ FAULT_MODELS = [
         "input-not-copied",
         "the fill is written, and the input is never copied: zeros stand in its place",
         [alters_input(lambda elements, dtype: np.zeros_like(elements))],
-        family("constant_pad", direction="forward"),
+        family("constant_pad", "pad", direction="forward"),
         entire=True,
     ),
     FaultModel("unwritten", "part of the result is never written", [_all(UNWRITTEN)], per_element=True),

@@ -3,16 +3,18 @@ its results."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, raw, with_raw
 from opconform.conformance.core.case import Case, forward_call
-from opconform.conformance.judge.expected import Exact, ExpectedResults, expected, following, weighted
+from opconform.conformance.core.facts import spatial_axes
+from opconform.conformance.judge.answers import Exact, ExpectedResults, OneOf
+from opconform.conformance.judge.expected import expected, selected, weighted
+from opconform.conformance.judge.finishing import finished
 from opconform.oracle import OPS, DType, InvalidCase, Op, Params, Plan, Precision, Tensor
-from opconform.oracle.axes import Axis, itself
+from opconform.oracle.axes import Axis, Window, itself
 from opconform.oracle.plan import Linear, Max
 from opconform.oracle.precision import DEFAULT_PRECISION
 
@@ -90,11 +92,36 @@ def by_plan(case: Case, base: Plan) -> ExpectedResults | None:
     if too_large or (base.output if case.transposed else base.input).shape != case.primary.shape:
         return None
     if isinstance(base, Linear):
-        return weighted(case, base)
+        return finished(base, weighted(case, base))
     if isinstance(base, Max) and not all(all(map(a.reads, (0, a.length - 1))) for a in base.axes if a.length):
         return None
     sources = vectorized.sources(base, case.operands)
-    return following(case, base, sources) if sources.max(initial=-1) < base.inputs else None
+    return finished(base, selected(case, base, sources)) if sources.max(initial=-1) < base.inputs else None
+
+
+def before_finishing(predict: Predictor) -> Predictor:
+    """For a fault in what comes before a plan's fill or clamp."""
+
+    def predict_all(case: Case) -> ExpectedResults | None:
+        if not (case.base.clamp or case.base.inside):
+            return predict(case)
+        results = predict(case.with_plan(replace(case.base, clamp=None, inside=None)))
+        return results and finished(case.base, results)
+
+    return predict_all
+
+
+def changed_axes(case: Case) -> Sequence[int]:
+    """Those along which the op works: the spatial ones, or for a pad of any rank those that it pads."""
+    if case.op.rank is None and case.op.parameter("pad") and not case.op.parameter("window"):
+        return [k for k, axis in enumerate(case.base.axes) if axis.form]
+    return spatial_axes(case.op, len(case.base.axes))
+
+
+def window_along(case: Case, k: int) -> Window:
+    window = case.base.axes[changed_axes(case)[k]].form
+    assert isinstance(window, Window)
+    return window
 
 
 def plan_with(case: Case, params: Params, op: Op | None = None) -> Plan:
@@ -120,7 +147,12 @@ def misreads(change: Callable[[Params], Params]) -> list[Predictor]:
         plan = other_plan(case)
         if plan is None or plan.output.shape == case.base.output.shape or plan.input != case.base.input:
             return None
-        if case.op.coordinates_operand or case.op.family == "im2col":  # their axes mean nothing in another shape
+        if case.op.coordinates_operand or case.op.family in (
+            "im2col",
+            "col2im",
+        ):  # their axes mean nothing in another shape
+            return None
+        if type(plan) is not type(case.base) or plan.inside:
             return None
         axes = [
             _within(right._replace(reads=wrong.reads, weighting=wrong.weighting))
@@ -147,14 +179,12 @@ def as_op(name: Callable[[str], str]) -> Predictor:
 
 
 def remaps(reads: Callable[[Case, int, Axis], Callable[[int], Sequence[int]]]) -> Predictor:
-    """Other reads along each spatial axis, which `reads` is given with its number among them."""
+    """Other reads along each of the changed axes, which `reads` is given with its number among them."""
 
     def predict(case: Case) -> ExpectedResults | None:
-        first = len(case.base.axes) - (case.op.rank or 0)
-        axes = [
-            axis if k < first else _within(axis._replace(reads=reads(case, k - first, axis)))
-            for k, axis in enumerate(case.base.axes)
-        ]
+        axes = list(case.base.axes)
+        for k, place in enumerate(changed_axes(case)):
+            axes[place] = _within(axes[place]._replace(reads=reads(case, k, axes[place])))
         return by_plan(case, replace(case.base, axes=axes))
 
     return predict
@@ -175,10 +205,17 @@ def alters_input(change: Alteration) -> Predictor:
 
 def alters_output(change: Alteration) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
-        if change(raw(case.primary)[:0], case.dtype) is None or case.op.combines not in ("move", "copy", "max"):
+        if (
+            change(raw(case.primary)[:0], case.dtype) is None
+            or case.op.combines in ("sum", "any")
+            or isinstance(case.base, Linear)
+        ):
             return None
-        right: dict[str, Any] = expected(case)
-        moves: Exact = right[case.op.results[0]]
-        return right | {case.op.results[0]: replace(moves, elements=np.asarray(change(moves.elements, case.dtype)))}
+        right, name = expected(case), case.op.results[0]
+        moves = right[name]
+        if isinstance(moves, OneOf):
+            return right | {name: replace(moves, candidates=np.asarray(change(moves.candidates, case.dtype)))}
+        assert isinstance(moves, Exact)
+        return right | {name: replace(moves, elements=np.asarray(change(moves.elements, case.dtype)))}
 
-    return predict
+    return before_finishing(predict)

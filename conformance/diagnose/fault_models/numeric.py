@@ -34,7 +34,8 @@ from opconform.conformance.diagnose.fault_models.precision import (
     TRUNCATED,
 )
 from opconform.conformance.diagnose.fault_models.reweighting import assuming, from_interval, stored
-from opconform.conformance.judge.expected import Exact, ExpectedResults, expected
+from opconform.conformance.judge.answers import Exact, ExpectedResults
+from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.sums import Sums
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DTYPES, DType, Op, Precision, Tensor

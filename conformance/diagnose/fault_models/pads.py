@@ -6,22 +6,35 @@ from dataclasses import replace
 from functools import partial
 
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.facts import by_role
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, family, remaps
-from opconform.conformance.judge.expected import ExpectedResults
-from opconform.oracle import DTYPES, DType
+from opconform.conformance.judge.answers import ExpectedResults
+from opconform.oracle import DTYPES, DType, Op
+from opconform.oracle.axes import Axis
 from opconform.oracle.dtypes import f32
-from opconform.oracle.ops.torch.constant_pad import fill
-from opconform.oracle.ops.torch.spelling import pairs
+from opconform.oracle.fill import fill
 
 _edges = family("edge_pad")
-_fills = family("constant_pad", direction="forward")
+
+
+def _mirrors(op: Op) -> bool:
+    """ONNX's Pad has modes, which are models by themselves."""
+    return _edges(op) or (op.family == "pad" and not op.parameter("fill"))
+
+
+def _is_onnx_pad(op: Op) -> bool:
+    return (op.dialect, op.family) == ("onnx", "pad")
+
+
+def _fills(op: Op) -> bool:
+    return op.family in ("constant_pad", "pad") and not op.is_backward and op.parameter("fill") is not None
 
 
 def _beyond(read: Callable[[int, int], int]) -> Predictor:
     """`read(i, n)` gives the source of a position `i` that lies outside an axis of `n`."""
 
-    def reads(case: Case, k: int, axis: object) -> Callable[[int], list[int]]:
-        before, n = pairs(case.params["padding"])[k][0], case.shape[k - (case.op.rank or 0)]
+    def reads(case: Case, k: int, axis: Axis) -> Callable[[int], list[int]]:
+        before, n = axis.form.before if axis.form else 0, axis.size
         return lambda o: [o - before if 0 <= o - before < n else read(o - before, n)]
 
     return remaps(reads)
@@ -32,8 +45,13 @@ def _mirrored(i: int, n: int, repeats_edge: bool) -> int:
     return i % period if i % period < n else period - i % period - repeats_edge
 
 
-def _cropped_first(case: Case, k: int, axis: object) -> Callable[[int], list[int]]:
-    (before, after), n = pairs(case.params["padding"])[k], case.shape[k - (case.op.rank or 0)]
+def _in_mode(**predictors: Predictor) -> Predictor:
+    return lambda case: predictors[mode](case) if (mode := case.params["mode"]) in predictors else None
+
+
+def _cropped_first(case: Case, k: int, axis: Axis) -> Callable[[int], list[int]]:
+    assert axis.form is not None
+    before, after, n = axis.form.before, axis.form.after, axis.size
     start = max(-before, 0)
     left = max(n - start - max(-after, 0), 1)
     return lambda o: [start + _mirrored(o - max(before, 0), left, False)]
@@ -42,7 +60,7 @@ def _cropped_first(case: Case, k: int, axis: object) -> Callable[[int], list[int
 def _fill_is(bits: Callable[[Case, DType, complex], int | None]) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         try:
-            other = bits(case, case.dtype, case.params["value"])
+            other = bits(case, case.dtype, by_role(case, "fill"))
         except ValueError:  # NaN has no integer
             return None
         return None if other in (None, case.base.fill) else by_plan(case, replace(case.base, fill=other or 0))
@@ -88,9 +106,9 @@ FAULT_MODELS = [
         "pads-with-zeros",
         "the padding is zeros; in the backward, its gradients are dropped",
         [_beyond(lambda i, n: -1)],
-        _edges,
+        _mirrors,
     ),
-    FaultModel("replicates", "this is replication padding", [_beyond(lambda i, n: min(max(i, 0), n - 1))], _edges),
+    FaultModel("replicates", "this is replication padding", [_beyond(lambda i, n: min(max(i, 0), n - 1))], _mirrors),
     FaultModel("reflects", "this is reflection padding", [_beyond(lambda i, n: _mirrored(i, n, False))], _edges),
     FaultModel(
         "mirrors",
@@ -98,7 +116,19 @@ FAULT_MODELS = [
         [_beyond(lambda i, n: _mirrored(i, n, True))],
         _edges,
     ),
-    FaultModel("wraps", "this is circular padding, over the whole axis", [_beyond(lambda i, n: i % n)], _edges),
+    FaultModel("wraps", "this is circular padding, over the whole axis", [_beyond(lambda i, n: i % n)], _mirrors),
+    FaultModel(
+        "reflect-repeats-edge",
+        "`reflect` repeats the edge, as NumPy's `symmetric` does",
+        [_in_mode(reflect=_beyond(lambda i, n: _mirrored(i, n, True)))],
+        _is_onnx_pad,
+    ),
+    FaultModel(
+        "pads-before-cropping",
+        "an axis is padded whole and then cropped, as in PyTorch, so its padding may come from what is cropped",
+        [_in_mode(reflect=_beyond(lambda i, n: _mirrored(i, n, False)), wrap=_beyond(lambda i, n: i % n))],
+        _is_onnx_pad,
+    ),
     FaultModel(
         "crops-before-reflecting",
         "negative pads crop first, and what is left is reflected",

@@ -1,34 +1,49 @@
 """Parameters that are misread."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import starmap
 from typing import Any
 
+from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, family, misreads
+from opconform.conformance.judge.answers import ExpectedResults
 from opconform.oracle import OPS, Op, Params
-from opconform.oracle.parameters import Parameter
 
-_PER_AXIS = ("kernel_size", "stride", "padding", "dilation", "output_size", "scales", "block_shape")
-_PAIRED = ("pad", "padding", "paddings", "crops")
-_padded = family("edge_pad", "constant_pad", "space_batch")
+_PER_AXIS: tuple[str, ...] = ("kernel_size", "stride", "padding", "dilation", "output_size", "scales", "block_shape")
+_PER_AXIS += ("kernel_shape", "ksize", "strides", "dilations", "size")
+_PADS = ("edge_pad", "constant_pad", "pad")
+Pairs = list[list[int]]
+
+
+def _padded(op: Op) -> bool:
+    return op.family in (*_PADS, "space_batch") or any(each.halves and each.role == "pad" for each in op.parameters)
 
 
 def _per_axis(op: Op) -> bool:
-    return op.family not in ("edge_pad", "constant_pad") and any(each.name in _PER_AXIS for each in op.parameters)
+    whole_shape = (op.dialect, op.family) == ("onnx", "resize")
+    return op.family not in _PADS and not whole_shape and any(each.name in _PER_AXIS for each in op.parameters)
 
 
 def _each_and_all(change: Callable[[list[Any]], list[Any]]) -> list[Predictor]:
     def changing(*names: str) -> list[Predictor]:
-        return misreads(lambda params: {name: change(params[name]) for name in names if params.get(name)})
+        return misreads(
+            lambda params: {name: change(params[name]) for name in names if isinstance(params.get(name), list)}
+        )
 
     return [variant for names in (_PER_AXIS, *([name] for name in _PER_AXIS)) for variant in changing(*names)]
 
 
-def _pairs(change: Callable[[list[list[int]]], list[list[int]]]) -> list[Predictor]:
+def _pairs(change: Callable[[Pairs], Pairs]) -> list[Predictor]:
     def changed(params: Params) -> Params:
-        name = next(name for name in _PAIRED if name in params)
+        name = next(name for name in ("pad", "padding", "paddings", "crops", "pads") if name in params)
         given = params[name]
         if name in ("paddings", "crops"):
             return {name: change(given)}
+        if name == "pads":
+            pairs = change([given[k :: len(given) // 2] for k in range(len(given) // 2)])
+            return {name: [pair[side] for side in (0, 1) for pair in pairs]}
         return {name: [n for pair in change([given[k : k + 2] for k in range(0, len(given), 2)]) for n in pair]}
 
     return misreads(changed)
@@ -41,38 +56,81 @@ def _wrapped(bits: int, signed: bool) -> list[Predictor]:
         half = 2 ** (bits - 1) * signed
         return (value + half) % 2**bits - half if type(value) is int and abs(value) > 127 else value
 
-    return misreads(lambda params: {name: wrap(value) for name, value in params.items() if name != "value"})
+    return misreads(lambda params: {name: wrap(value) for name, value in params.items() if "value" not in name})
 
 
 def _ignored(name: str, description: str, instead: Callable[[Params], Any]) -> FaultModel:
     def applies(op: Op) -> bool:
-        return any(each.name == name and each.kind != "integers" for each in op.parameters)
+        kinds = [each.kind for each in op.parameters if each.name == name]
+        return bool(kinds) and (name == "ceil_mode" or (op.dialect == "torch" and kinds != ["integers"]))
 
     return FaultModel(
         f"{name.replace('_', '-')}-ignored", description, misreads(lambda params: {name: instead(params)}), applies
     )
 
 
-def _other_values() -> Iterator[FaultModel]:
+def _at_default(name: str) -> FaultModel:
+    """Of one of ONNX's attributes."""
+
+    def predict(variant: int) -> Predictor:
+        return lambda case: misreads(lambda params: case.op.normalize(params | {name: None}))[variant](case)
+
+    def applies(op: Op) -> bool:
+        return op.dialect == "onnx" and op.family != "max_unpool" and any(each.name == name for each in op.parameters)
+
+    return FaultModel(f"{name.replace('_', '-')}-ignored", f"`{name}` is ignored", [predict(0), predict(1)], applies)
+
+
+def other_values(ops: Iterable[Op]) -> Iterator[FaultModel]:
     """Each value of each flag and choice is a model of a kernel that always behaves so."""
-    modes = {each.name: each for op in OPS.values() for each in op.parameters if each.kind in ("flag", "choice")}
-    del modes["ceil_mode"]  # which has a model of its own
-    for name, parameter in modes.items():
-        yield from (_behaves_as(parameter, name, value) for value in parameter.options)
+    modes = [
+        each for op in ops for each in op.parameters if each.kind in ("flag", "choice") and each.name != "ceil_mode"
+    ]
+    pairs = [(each.name, value) for each in modes for value in each.options]
+    distinct = {
+        (name, str(value).lower()): (name, value)
+        for name, value in sorted(pairs, key=lambda pair: not str(pair[1]).isupper())
+    }
+    return starmap(_behaves_as, distinct.values())
 
 
-def _behaves_as(parameter: Parameter, name: str, value: Any) -> FaultModel:
-    id = f"as-{name}-{value}".lower().replace("_", "-")
-    return FaultModel(
-        id,
-        f"it behaves as with {name}={value}",
-        misreads(lambda params: {name: value}),
-        lambda op: parameter in op.parameters,
-    )
+def _behaves_as(name: str, value: Any) -> FaultModel:
+    id = re.sub(r"[^a-z0-9.]+", "-", f"as-{name}-{value}".lower())
+
+    def applies(op: Op) -> bool:
+        return any(each.name == name and str(value).lower() in _lowered(each.options) for each in op.parameters)
+
+    def changed(case: Case, variant: int) -> ExpectedResults | None:
+        options = next(each.options for each in case.op.parameters if each.name == name)
+        own = options[_lowered(options).index(str(value).lower())]
+        # A kernel that has only one mode is not bothered by what would contradict it.
+        cleared = {key: False for key in _EXCLUDED.get((name, own), ()) if key in case.params}
+        return misreads(lambda params: cleared | {name: own})[variant](case)
+
+    return FaultModel(id, f"it behaves as with {name}={value}", [partial(changed, variant=k) for k in (0, 1)], applies)
+
+
+def _lowered(options: Sequence[Any]) -> list[str]:
+    """One model serves for the dialects' spellings of a mode."""
+    return [str(each).lower() for each in options]
+
+
+_EXCLUDED: dict[tuple[str, Any], list[str]] = {
+    ("align_corners", True): ["half_pixel_centers"],
+    ("half_pixel_centers", True): ["align_corners"],
+    ("mode", "nearest"): ["antialias"],
+}
 
 
 FAULT_MODELS = [
-    *_other_values(),
+    *other_values(OPS.values()),
+    *map(_at_default, ("dilations", "strides", "axes")),
+    FaultModel(
+        "pads-read-as-pairs",
+        "`pads` is read as a (start, end) pair for each axis, and not as all the starts and then all the ends",
+        misreads(lambda params: {"pads": params["pads"][::2] + params["pads"][1::2]}),
+        lambda op: _padded(op) and op.dialect == "onnx",
+    ),
     _ignored("divisor_override", "divisor_override is ignored", lambda params: None),
     FaultModel(
         "pad-pairs-reversed",
@@ -96,7 +154,7 @@ FAULT_MODELS = [
         "negative-pad-ignored",
         "a negative pad is taken as 0, and crops nothing",
         _pairs(lambda pairs: [[max(n, 0) for n in pair] for pair in pairs]),
-        family("edge_pad", "constant_pad"),
+        family(*_PADS),
     ),
     FaultModel(
         "leading-margin-ignored",

@@ -11,7 +11,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.core.weights import Taps, filtered, taps_of
 from opconform.conformance.diagnose.fault_models.interpolation import at_samples
-from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, family, narrower
+from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, before_finishing, family, narrower
 from opconform.conformance.diagnose.fault_models.reweighting import (
     Between,
     assuming,
@@ -20,7 +20,8 @@ from opconform.conformance.diagnose.fault_models.reweighting import (
     usual_roundoffs,
     with_taps,
 )
-from opconform.conformance.judge.expected import ExpectedResults, expected
+from opconform.conformance.judge.answers import ExpectedResults
+from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DTYPES, DType, Op, Precision, Tensor
 from opconform.oracle.axes import Axis, Mean, kept
@@ -145,7 +146,7 @@ def _in_passes(between: Callable[[DType], DType | None], step: int) -> Predictor
             )
         }
 
-    return predict
+    return before_finishing(predict)
 
 
 def _one_pass(case: Case, k: int, x: Ball) -> Ball:
@@ -162,7 +163,13 @@ def _added_in_storage(order: str, rounds_terms: bool, divides_last: bool) -> Pre
     """Term by term, with a rounding after each addition."""
 
     def predict(case: Case) -> ExpectedResults | None:
-        if case.dtype not in _HALVES or not case.size or not _by_axes(case.op):
+        if (
+            case.dtype not in _HALVES
+            or not case.weighs
+            or case.op.result_dtype
+            or not case.size
+            or not _by_axes(case.op)
+        ):
             return None
         answer = expected(case)[case.op.results[0]]
         assert isinstance(answer, Weighted)
@@ -183,7 +190,7 @@ def _added_in_storage(order: str, rounds_terms: bool, divides_last: bool) -> Pre
             )
         }
 
-    return predict
+    return before_finishing(predict)
 
 
 def _terms(case: Case, order: str) -> tuple[Array, Array, Array]:
@@ -224,9 +231,10 @@ def _through(name: str) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         narrow = DTYPES[name]
         if (
-            not case.op.weighs
+            not case.weighs
             or not case.dtype.inexact
             or narrow is case.dtype
+            or case.operands.data.dtype is not case.dtype
             or narrow.size > case.dtype.size
             or not case.size
         ):
@@ -243,7 +251,7 @@ def _through(name: str) -> Predictor:
             results[result] = _Narrow(case.dtype, right.shape, low, high, answer.is_wild(), narrow)
         return dict(results)
 
-    return predict
+    return before_finishing(predict)
 
 
 @dataclass(frozen=True)
@@ -290,12 +298,12 @@ ANY_SUMS_IN_STORAGE = assuming(lambda dtype: Precision(STORAGE) if dtype in _HAL
 _ANYTHING_NARROW = assuming(lambda dtype: Precision(name, name, name) if (name := narrower(dtype)) else None)
 FAULT_MODELS = [
     *_in_half("weights-in", "the weights are rounded to {}", _half_weights, _by_axes),
-    *_in_half("coordinates-in", "the coordinates are worked out in {}", _coordinates, family("interpolate")),
+    *_in_half("coordinates-in", "the coordinates are worked out in {}", _coordinates, family("interpolate", "resize")),
     FaultModel(
         "coordinate-drifts",
         "the coordinate is found by adding up steps, and drifts along the row",
         [at_samples(_drifting)],
-        family("interpolate"),
+        family("interpolate", "resize"),
     ),
     FaultModel(
         "weights-in-fixed-point",

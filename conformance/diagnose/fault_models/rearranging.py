@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, family, misreads
-from opconform.conformance.judge.expected import ExpectedResults
+from opconform.conformance.judge.answers import ExpectedResults
 from opconform.oracle.plan import AxisStride
 
 Places = list[AxisStride]
@@ -37,8 +37,19 @@ def _depth_first(places: Places) -> Places:
 
 
 def _block_transposed(places: Places) -> Places:
-    *leading, h, w = places
-    return [*leading, h._replace(block_stride=w.block_stride), w._replace(block_stride=h.block_stride)]
+    if len(blocked := [k for k, place in enumerate(places) if place.block > 1]) == 2:
+        h, w = (places[k] for k in blocked)
+        places[blocked[0]], places[blocked[1]] = (
+            h._replace(block_stride=w.block_stride),
+            w._replace(block_stride=h.block_stride),
+        )
+    return places
+
+
+def _channels_first(places: Places) -> Places:
+    """Of NHWC."""
+    n, h, w, c = places
+    return [n, h._replace(block_stride=w.block), w._replace(block_stride=1), c._replace(stride=h.block * w.block)]
 
 
 def _channels_innermost(places: Places) -> Places:
@@ -68,7 +79,13 @@ FAULT_MODELS = [
         "block-transposed",
         "the row and the column within a block are swapped",
         [_placed(_block_transposed)],
-        family("shuffle"),
+        family("shuffle", "depth"),
+    ),
+    FaultModel(
+        "blocks-innermost",
+        "the block offsets lie inside the channels, as in PyTorch and ONNX's CRD mode",
+        [_placed(_channels_first)],
+        lambda op: (op.dialect, op.family) == ("tf", "depth"),
     ),
     FaultModel(
         "shuffle-inverted",

@@ -8,8 +8,9 @@ import numpy as np
 from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.weights import Listed, Taps, real_for, taps_of
-from opconform.conformance.diagnose.fault_models.model import Predictor
-from opconform.conformance.judge.expected import Exact, ExpectedResults, expected, weighted
+from opconform.conformance.diagnose.fault_models.model import Predictor, before_finishing
+from opconform.conformance.judge.answers import Exact, ExpectedResults
+from opconform.conformance.judge.expected import expected, weighted
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DType, Precision, Shape, Tensor
 from opconform.oracle.axes import Axis
@@ -34,7 +35,7 @@ def with_axes(change: Callable[[Case, int, Axis], Axis | None]) -> Predictor:
         changed = any(a is not b for a, b in zip(axes, base.axes, strict=True))
         return weighted(case, replace(base, axes=axes)) if changed and isinstance(base, Linear) and case.size else None
 
-    return predict
+    return before_finishing(predict)
 
 
 def with_filter(change: Callable[[Filter, Axis], Filter | None]) -> Predictor:
@@ -67,11 +68,7 @@ def keeping(kept: Callable[[Taps], Array]) -> Predictor:
 def assuming(precision_for: Callable[[DType], Precision | None]) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         precision = precision_for(case.dtype)
-        if (
-            precision is None
-            or not case.op.weighs
-            or max(case.shape[2:], default=0) > precision.longest_axis(case.dtype)
-        ):
+        if precision is None or not case.weighs or max(case.shape[2:], default=0) > precision.longest_axis(case.dtype):
             return None
         return {
             name: replace(each, assumed=precision)
@@ -79,7 +76,7 @@ def assuming(precision_for: Callable[[DType], Precision | None]) -> Predictor:
             if isinstance(each, Weighted)
         }
 
-    return predict
+    return before_finishing(predict)
 
 
 def stored(values: Array, dtype: DType) -> Array:
@@ -118,7 +115,7 @@ def from_interval(change: Callable[[Case, Weighted, Array, Array], tuple[Array, 
     """`change` turns the middle and the radius of the first result into its least and greatest stored values."""
 
     def predict(case: Case) -> ExpectedResults | None:
-        if not case.op.weighs:
+        if not case.weighs:
             return None
         results = expected(case)
         answer = results[case.op.results[0]]
@@ -127,4 +124,4 @@ def from_interval(change: Callable[[Case, Weighted, Array, Array], tuple[Array, 
         ends = change(case, answer, *answer.interval(DEFAULT_PRECISION))
         return ends and results | {case.op.results[0]: Between(answer.dtype, answer.shape, *ends, answer.is_wild())}
 
-    return predict
+    return before_finishing(predict)

@@ -11,7 +11,8 @@ from opconform.conformance.core.arrays import raw, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, family
 from opconform.conformance.diagnose.fault_models.reweighting import assuming
-from opconform.conformance.judge.expected import ExpectedResults, expected, weighted
+from opconform.conformance.judge.answers import ExpectedResults
+from opconform.conformance.judge.expected import expected, weighted
 from opconform.oracle import Precision
 from opconform.oracle.ball import Ball, Number
 from opconform.oracle.filters import HALF, Kernel
@@ -30,7 +31,7 @@ class _Altered(Sampler):
 def _samplers(change: Callable[[Sampler], Sampler]) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         assert isinstance(case.base, Sampled)
-        samplers = change(case.base.samplers[0]), change(case.base.samplers[1])
+        samplers = tuple(map(change, case.base.samplers))
         return None if samplers == case.base.samplers else weighted(case, replace(case.base, samplers=samplers))
 
     return predict
@@ -73,7 +74,9 @@ def _other_mirror(own: Sampler, g: Number, u: Roundoffs) -> tuple[Ball, Ball]:
 def _swapped(case: Case) -> ExpectedResults | None:
     name = case.op.coordinates_operand or ""
     grid = case.inputs[name]
-    return expected(case.with_inputs({**case.inputs, name: with_raw(grid, np.flip(raw(grid).reshape(-1, 2), 1))}))
+    return expected(
+        case.with_inputs({**case.inputs, name: with_raw(grid, np.flip(raw(grid).reshape(-1, grid.shape[-1]), 1))})
+    )
 
 
 def with_cubic(a: Fraction) -> Predictor:

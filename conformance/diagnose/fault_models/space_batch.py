@@ -8,7 +8,8 @@ import numpy as np
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, family
-from opconform.conformance.judge.expected import ExpectedResults, following
+from opconform.conformance.judge.answers import ExpectedResults
+from opconform.conformance.judge.expected import following
 from opconform.oracle import Plan
 from opconform.oracle.plan import AxisStride
 

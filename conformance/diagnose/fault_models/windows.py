@@ -1,6 +1,7 @@
 """A pooling case's windows as rows, for rules that choose another winner. `real` marks the taps that count."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,18 @@ class Windows(NamedTuple):
         )
 
     def results(self, columns: Array) -> dict[str, Any]:
-        return following(self.case, self.case.base, vectorized.picked(self.taps, columns))
+        sources = vectorized.picked(self.taps, columns)
+        results: dict[str, Any] = following(self.case, self.case.base, sources)
+        if not getattr(self.case.base, "any_winner", False):
+            return results
+        # The op leaves ties and NaN open, so a rule is silent on them.
+        best = vectorized.picked(self.values, columns)
+        tied = np.count_nonzero(self.real & (self.values == best[:, None]), axis=1) > 1
+        wild = real_nans(self.values, self.real).any(axis=1) | (best == -np.inf)
+        return {
+            name: replace(each, free=wild | (tied & ((best == 0) | (name == self.case.op.index_result))))
+            for name, each in results.items()
+        }
 
 
 def winners(values: Array, real: Array) -> Array:

@@ -11,13 +11,14 @@ import numpy as np
 
 from opconform.conformance.core.arrays import cast, from_numpy
 from opconform.conformance.core.case import Case
+from opconform.conformance.formats.respelling import respelt
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import geometry
 from opconform.conformance.generate.values import filled
 from opconform.conformance.generate.variations import retyped
-from opconform.oracle import Op
+from opconform.oracle import OPS, Op
 from opconform.oracle.dtypes import FLOAT32, FLOATS
 
 _OPINFO_NAMES: tuple[str, ...] = (
@@ -77,20 +78,27 @@ def _opinfo_cases(ops: Sequence[Op]) -> list[Case]:
 
 
 def onnx_node_tests() -> Iterator[tuple[str, Case, list[Any]]]:
-    """Those of ONNX's node tests that mean one of our ops, each with its name and its stated outputs."""
+    """ONNX's node tests of the operators that we have, each with its name and its stated outputs."""
     from onnx.backend.test.case import node
 
-    from opconform.conformance.formats.onnx_nodes import Inexpressible, case_from_node
+    from opconform.conformance.formats.onnx_nodes import case_from_node, is_spatial, opset_of
 
+    modules = [name.removeprefix("onnx_").replace("_", "") for name, op in OPS.items() if op.dialect == "onnx"]
     with warnings.catch_warnings(action="ignore"):
-        for module in ("pad", "maxpool", "resize", "upsample"):
+        for module in (*modules, "upsample"):
             importlib.import_module(f"{node.__name__}.{module}")  # which registers its tests
     for test in node._NodeTestCases:
-        if len(test.model.graph.node) == 1:
-            (inputs, outputs), graph = test.data_sets[0], test.model.graph
-            with contextlib.suppress(Inexpressible):
-                values = {each.name: np.asarray(value) for each, value in zip(graph.input, inputs, strict=True)}
-                yield test.name, case_from_node(graph.node[0], values), outputs
+        (inputs, outputs), graph = test.data_sets[0], test.model.graph
+        if len(graph.node) == 1 and is_spatial(graph.node[0]):
+            values = {each.name: np.asarray(value) for each, value in zip(graph.input, inputs, strict=True)}
+            yield test.name, case_from_node(graph.node[0], values, opset_of(test.model)), outputs
+
+
+def _onnx_cases(ops: Sequence[Op]) -> list[Case]:
+    """Each test as it is, and in the other dialects wherever one of their calls means the same."""
+    own = [case for _, case, _ in onnx_node_tests()]
+    others = [found.case for case in own for dialect in ("torch", "tf") if (found := respelt(case, dialect))]
+    return [case for case in own + others if case.op in ops]
 
 
 def _randn_cases(ops: Sequence[Op]) -> list[Case]:
@@ -117,8 +125,6 @@ _DEFAULTS = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.
 BASELINES = {
     "opinfo": Baseline(_opinfo_cases, _DEFAULTS),
     "assert_close": Baseline(_assert_close_cases, _DEFAULTS),
-    "onnx": Baseline(
-        lambda ops: [case for _, case, _ in onnx_node_tests() if case.op in ops], {"float32": (1e-3, 1e-7)}
-    ),
+    "onnx": Baseline(_onnx_cases, {"float32": (1e-3, 1e-7)}),
     "randn": Baseline(_randn_cases, {"float32": (1e-5, 1e-8)}),
 }

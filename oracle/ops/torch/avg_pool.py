@@ -5,13 +5,14 @@ from functools import lru_cache
 from operator import le
 from typing import Any
 
-from opconform.oracle.axes import Axis, averaged, kept, windows
+from opconform.oracle.axes import Axis, averaged, kept
 from opconform.oracle.dtypes import FLOATS
 from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, image, require, require_batch
-from opconform.oracle.ops.torch.spelling import CEIL_MODE, HALF_PADDING, SOME_WINDOW, pool_window, window_count
+from opconform.oracle.ops.torch.spelling import CEIL_MODE, HALF_PADDING, pool_window, pool_windows
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Linear, Plan
 from opconform.oracle.tensor import Tensor
+from opconform.oracle.windows import SOME_WINDOW
 
 
 @constrained(
@@ -56,7 +57,7 @@ def avg_pool3d(input: Tensor, kernel_size: Sequence[int], **others: Any) -> Plan
 
 @lru_cache(maxsize=4096)
 def _axis(n: int, k: int, s: int, p: int, divisor: int | None, ceil_mode: bool, count_include_pad: bool) -> Axis:
-    axis = windows(n, window_count(n, k, s, p, 1, ceil_mode), k, s, p)
+    axis = pool_windows(n, k, s, p, 1, ceil_mode)
     if divisor is not None:
         return averaged(axis, lambda o: divisor)
     return averaged(axis, (lambda o: min(k, n + 2 * p - o * s)) if count_include_pad else None)

@@ -1,15 +1,15 @@
-"""Constant pad, and how a Python number becomes the fill."""
+"""Constant pad."""
 
-import math
 from collections.abc import Sequence
 
 from opconform.oracle.axes import kept, shifted
-from opconform.oracle.dtypes import DTYPES, DType, f32
+from opconform.oracle.dtypes import DTYPES
+from opconform.oracle.fill import fill
 from opconform.oracle.op import Constraint, Op, Operand, constrained, require
 from opconform.oracle.ops.torch.spelling import pairs
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Copy, Plan
-from opconform.oracle.tensor import Quantization, Tensor
+from opconform.oracle.tensor import Tensor
 
 
 @constrained(
@@ -38,32 +38,6 @@ def constant_pad(input: Tensor, pad: Sequence[int], value: complex) -> Plan:
         require(before + n + after < 2**63, "C4", before + n + after)
         axes.append(shifted(n, before, after))
     return Copy.of(axes, fill=fill(input, value) if any(amount > 0 for amount in pad) else 0, once=True)
-
-
-def fill(like: Tensor, value: complex) -> int:
-    dtype = like.dtype
-    if dtype.kind == "bool":
-        return int(value != 0)
-    if dtype.kind == "complex":
-        return dtype.join(_real_fill(dtype.part, value.real), _real_fill(dtype.part, value.imag))
-    require(value.imag == 0, "C3", f"{value} for {dtype}")
-    if like.quantization:
-        return _quantized_fill(dtype, value.real, like.quantization)
-    return _real_fill(dtype, value.real)
-
-
-def _real_fill(dtype: DType, value: float) -> int:
-    lowest = -dtype.largest if dtype.kind == "uint" and isinstance(value, int) else dtype.lowest
-    special = dtype.kind == "float" and (value != value or (abs(value) == math.inf and dtype.has_infinity))
-    require(special or lowest <= value <= dtype.largest, "C3", f"{value} for {dtype}")
-    return dtype.encode(f32(value) if dtype.kind == "float" and dtype.width < 32 else value)
-
-
-def _quantized_fill(dtype: DType, value: float, quantization: Quantization) -> int:
-    require(value == value, "C3", f"{value} for {dtype}")
-    steps = f32(f32(value) * f32(1 / f32(quantization.scale)))
-    level = f32(quantization.zero_point + steps)
-    return dtype.encode(round(min(max(level, dtype.lowest), dtype.largest)))
 
 
 _PARAMETERS = (Parameter("pad", "integers", "pad"), Parameter("value", "number", "fill", default=0))

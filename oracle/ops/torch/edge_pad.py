@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from opconform.oracle.axes import Axis, kept
+from opconform.oracle.axes import Axis, Margins, continued, kept
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, image, require, require_batch
 from opconform.oracle.ops.torch.spelling import pairs
@@ -67,11 +67,10 @@ def circular_pad(input: Tensor, padding: Sequence[int]) -> Plan:
     """
 
     def axis(n: int, before: int, after: int) -> Axis:
-        first, lead = max(-before, 0), max(before, 0)
-        left = n - first - max(-after, 0)
+        left = n - max(-before, 0) - max(-after, 0)
         require(left >= 0, "C2", f"crops of {n - left} on a size of {n}")
         require(max(before, after) <= left, "C3", f"a pad of {max(before, after)} with {left} left")
-        return Axis(n, before + n + after, lambda o: (first + (o - lead) % left,))
+        return continued(n, before, after, "wrap")
 
     require(len(input.shape) - len(padding) // 2 in (1, 2), "C1", input.shape)
     return _padded(input, padding, axis)
@@ -79,7 +78,8 @@ def circular_pad(input: Tensor, padding: Sequence[int]) -> Plan:
 
 def _padded(input: Tensor, padding: Sequence[int], axis: Callable[[int, int, int], Axis]) -> Plan:
     rank = len(padding) // 2
-    spatial = [axis(n, *pair) for n, pair in zip(input.shape[-rank:], pairs(padding), strict=True)]
+    along = zip(input.shape[-rank:], pairs(padding), strict=True)
+    spatial = [axis(n, *pair)._replace(form=Margins(*pair)) for n, pair in along]
     return Copy.of(kept(input.shape[:-rank]) + spatial)
 
 

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from opconform.oracle.dtypes import FLOATS
+from opconform.oracle.filters import CUBIC, LINEAR
 from opconform.oracle.op import Op, Operand, constrained, image, require
-from opconform.oracle.ops.torch.interpolate import CUBIC, LINEAR
 from opconform.oracle.ops.torch.spelling import ALIGN_CORNERS
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Plan

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from math import prod
 
-from opconform.oracle.axes import Axis, kept
+from opconform.oracle.axes import Window
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, Operand, constrained, image, require, require_batch
-from opconform.oracle.ops.torch.spelling import POSITIVE_WINDOW, SOME_WINDOW, dilation, output_size
+from opconform.oracle.ops.torch.spelling import dilation, output_size
 from opconform.oracle.parameters import Parameter, Params
-from opconform.oracle.plan import AxisStride, Copy, IndexMap, Plan
-from opconform.oracle.tensor import Shape, Tensor, row_major_strides
+from opconform.oracle.plan import Plan
+from opconform.oracle.tensor import Shape, Tensor
+from opconform.oracle.windows import NO_NEGATIVE_PADDING, POSITIVE_WINDOW, SOME_WINDOW, columns
 
 Ints = Sequence[int]
 
 
-@constrained(C1=BATCHED, C2=NOT_EMPTY, C3=POSITIVE_WINDOW, C4="No padding is negative.", C5=SOME_WINDOW)
+@constrained(C1=BATCHED, C2=NOT_EMPTY, C3=POSITIVE_WINDOW, C4=NO_NEGATIVE_PADDING, C5=SOME_WINDOW)
 def im2col(input: Tensor, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Plan:
     """Lays each window of `[N, C, H, W]` out as a column of `[N, C * kh * kw, L]`. The padding is zeros.
 
@@ -22,20 +23,14 @@ def im2col(input: Tensor, kernel_size: Ints, dilation: Ints, padding: Ints, stri
     `(n + 2p - d(k - 1) - 1) // s + 1` windows. `[[[1, 2, 3]]]` with a kernel of `[1, 2]` is `[[1, 2], [2, 3]]`.
     """
     require_batch(input.shape, 2)
-    leading = input.shape[:-2]
-    axes = list(map(_taps_by_windows, input.shape[-2:], kernel_size, dilation, padding, stride))
-    counts = [axis.length // k for axis, k in zip(axes, kernel_size, strict=True)]
-    strides = row_major_strides((*leading, *kernel_size, *counts))
-    places = [*map(AxisStride, leading, strides), *map(AxisStride, kernel_size, strides[-4:], counts, strides[-2:])]
-    shape = (*leading[:-1], leading[-1] * prod(kernel_size), prod(counts))
-    return Copy(kept(leading) + axes, IndexMap(input.shape), IndexMap(shape, places))
+    return columns(input.shape, list(map(Window, kernel_size, stride, padding, padding, dilation)))
 
 
 @constrained(
     C1="The input is `[C * kh * kw, L]` or `[N, C * kh * kw, L]`.",
     C2="No input axis but `N` is empty, and each output size is at least 1.",
     C3=POSITIVE_WINDOW,
-    C4="No padding is negative.",
+    C4=NO_NEGATIVE_PADDING,
     C5=SOME_WINDOW,
     C6="The rows divide by `kh * kw`, and `L` is the number of windows.",
 )
@@ -57,15 +52,6 @@ def _columns(shape: Shape, params: Params) -> Shape:
     for n, k, d, p, s in zip(*(params[each.name] for each in _FOLDING), strict=True):
         windows *= max((n + 2 * p - d * (k - 1) - 1) // max(s, 1) + 1, 0)
     return (*shape[:-2], max(shape[-2] // taps, 1) * taps, windows) if len(shape) > 1 and taps > 0 else shape
-
-
-def _taps_by_windows(n: int, k: int, d: int, p: int, s: int) -> Axis:
-    """Position `j * count + o` is tap `j` of window `o`."""
-    require(min(k, s, d) >= 1, "C3", f"kernel size {k}, stride {s} and dilation {d}")
-    require(p >= 0, "C4", p)
-    count = (n + 2 * p - d * (k - 1) - 1) // s + 1
-    require(count >= 1, "C5", f"a size of {n} with padding {p} for a window that spans {d * (k - 1) + 1}")
-    return Axis(n, k * count, lambda at: (i,) if 0 <= (i := at % count * s - p + at // count * d) < n else ())
 
 
 _WINDOW = (

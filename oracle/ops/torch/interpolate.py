@@ -6,14 +6,14 @@ from functools import lru_cache
 
 from opconform.oracle.axes import Axis, kept
 from opconform.oracle.dtypes import DTYPES, FLOATS
-from opconform.oracle.filters import HALF, Filter, Kernel, is_dyadic
+from opconform.oracle.filters import CUBIC, HALF, LINEAR, Filter, Kernel, is_dyadic
 from opconform.oracle.op import Op, constrained, image
 from opconform.oracle.ops.torch.spelling import ALIGN_CORNERS, RESIZE, output_size, require_resize, scales
 from opconform.oracle.plan import Linear, Plan
 from opconform.oracle.tensor import Tensor
 
 Scales = Sequence[float] | None
-LINEAR, CUBIC, ANTIALIASED_CUBIC = Kernel(), Kernel(Fraction(-3, 4)), Kernel(Fraction(-1, 2))
+ANTIALIASED_CUBIC = Kernel(Fraction(-1, 2))
 
 
 @constrained(**RESIZE)

@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from math import prod
 
-from opconform.oracle.axes import Axis, kept, windows
+from opconform.oracle.axes import Axis, has_no_empty_window, kept
 from opconform.oracle.dtypes import ORDERED
 from opconform.oracle.op import BATCHED, INDICES, NOT_EMPTY, OUTPUT, Op, constrained, image, require, require_batch
 from opconform.oracle.ops.torch.spelling import (
     CEIL_MODE,
     HALF_PADDING,
-    POSITIVE_WINDOW,
-    SOME_WINDOW,
     dilation,
     pool_window,
-    window_count,
+    pool_windows,
 )
 from opconform.oracle.plan import Max, Plan
 from opconform.oracle.tensor import Tensor
+from opconform.oracle.windows import POSITIVE_WINDOW, SOME_WINDOW
 
 
 @constrained(
@@ -46,9 +45,8 @@ def max_pool(
     """
 
     def axis(n: int, k: int, s: int, p: int, d: int) -> Axis:
-        along = windows(n, window_count(n, k, s, p, d, ceil_mode), k, s, p, d)
-        # Only a dilation greater than the axis can step over it, and taps repeat within d windows.
-        require(d <= n or all(map(along.reads, range(min(along.length, d)))), "C6", f"dilation {d} on a size of {n}")
+        along = pool_windows(n, k, s, p, d, ceil_mode)
+        require(has_no_empty_window(along), "C6", f"dilation {d} on a size of {n}")
         return along
 
     rank = len(kernel_size)

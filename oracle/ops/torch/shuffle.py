@@ -1,11 +1,12 @@
 """Between channels and pixels, and among channels."""
 
 from opconform.oracle.axes import Axis, kept
+from opconform.oracle.blocks import rounded_to_multiple, to_channels, to_pixels
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.op import Op, Operand, constrained, image, require
 from opconform.oracle.parameters import Parameter, Params
-from opconform.oracle.plan import AxisStride, Copy, IndexMap, Plan
-from opconform.oracle.tensor import Shape, Tensor, row_major_strides
+from opconform.oracle.plan import Copy, Plan
+from opconform.oracle.tensor import Shape, Tensor
 
 _THREE_AXES, _POSITIVE = "The input has at least 3 axes.", "The factor is at least 1."
 
@@ -20,7 +21,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Plan:
     *leading, channels, height, width = input.shape
     require(channels % r**2 == 0, "C3", f"{channels} channels for a factor of {r}")
     pixels = (*leading, channels // r**2, height * r, width * r)
-    return Copy(kept(pixels), _in_channels(pixels, r), IndexMap(pixels), once=True)
+    return to_pixels(pixels, r, blocks_first=False)
 
 
 @constrained(C1=_THREE_AXES, C2=_POSITIVE, C3="The height and the width divide by the factor.")
@@ -28,7 +29,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Plan:
     """The inverse of `pixel_shuffle`."""
     r = _factor(input.shape, downscale_factor)
     require(input.shape[-2] % r == input.shape[-1] % r == 0, "C3", f"{input.shape} for a factor of {r}")
-    return Copy(kept(input.shape), IndexMap(input.shape), _in_channels(input.shape, r), once=True)
+    return to_channels(input.shape, r, blocks_first=False)
 
 
 @constrained(C1=_THREE_AXES, C2="`groups` is at least 1.", C3="The channels divide by `groups`.")
@@ -50,31 +51,16 @@ def _factor(shape: Shape, factor: int) -> int:
     return factor
 
 
-def _in_channels(pixels: Shape, r: int) -> IndexMap:
-    """The tensor `[..., C, r, r, H / r, W / r]`, with those first three axes merged into one."""
-    *leading, channels, height, width = pixels
-    blocks = height // r, width // r
-    strides = row_major_strides((*leading, channels, r, r, *blocks))
-    places = [*map(AxisStride, pixels[:-2], strides), *map(AxisStride, blocks, strides[-2:], (r, r), strides[-4:])]
-    return IndexMap((*leading, channels * r**2, *blocks), places)
-
-
-def _multiple(shape: Shape, axes: tuple[int, ...], step: int) -> Shape:
-    """With some sizes, counted from the last, rounded to a multiple of a step."""
-    chosen = [step > 0 and k - len(shape) in axes for k in range(len(shape))]
-    return tuple(max(n // step, n > 0) * step if each else n for n, each in zip(shape, chosen, strict=True))
-
-
 def _for_shuffle(shape: Shape, params: Params) -> Shape:
-    return _multiple(shape, (-3,), params["upscale_factor"] ** 2)
+    return rounded_to_multiple(shape, (-3,), params["upscale_factor"] ** 2)
 
 
 def _for_unshuffle(shape: Shape, params: Params) -> Shape:
-    return _multiple(shape, (-2, -1), params["downscale_factor"])
+    return rounded_to_multiple(shape, (-2, -1), params["downscale_factor"])
 
 
 def _for_groups(shape: Shape, params: Params) -> Shape:
-    return _multiple(shape, (1 - len(shape),), params["groups"])
+    return rounded_to_multiple(shape, (1 - len(shape),), params["groups"])
 
 
 OPS = [

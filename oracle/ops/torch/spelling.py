@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from opconform.oracle.axes import Axis, Window
 from opconform.oracle.op import NOT_EMPTY, require, require_batch
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.tensor import Shape
+from opconform.oracle.windows import some_windows
 
-POSITIVE_WINDOW = "Each kernel size, stride and dilation is at least 1."
 HALF_PADDING = "Each padding is between 0 and half its kernel size."
-SOME_WINDOW = "Each axis has at least one window."
 CEIL_MODE = Parameter("ceil_mode", "flag", "mode", default=False)
 ALIGN_CORNERS = Parameter("align_corners", "flag", "mode", default=False)
 RESIZE = {"C1": "The input is `[N, C, spatial...]`.", "C2": NOT_EMPTY, "C3": "Each output size is at least 1."}
@@ -19,15 +19,11 @@ def pairs(flat: Sequence[int]) -> list[tuple[int, int]]:
     return [(flat[k - 2], flat[k - 1]) for k in range(len(flat), 0, -2)]
 
 
-def window_count(n: int, k: int, s: int, p: int, d: int, ceil_mode: bool) -> int:
+def pool_windows(n: int, k: int, s: int, p: int, d: int, ceil_mode: bool) -> Axis:
     """Of a pool whose C3, C4 and C5 are the three constraints above."""
     require(min(k, s, d) >= 1, "C3", f"kernel size {k}, stride {s} and dilation {d}")
     require(0 <= p <= k // 2, "C4", f"padding {p} for kernel size {k}")
-    count = (n + 2 * p - d * (k - 1) - 1 + (s - 1 if ceil_mode else 0)) // s + 1
-    if ceil_mode and (count - 1) * s >= n + p:
-        count -= 1
-    require(count >= 1, "C5", f"a size of {n} with padding {p} for a window that spans {d * (k - 1) + 1}")
-    return count
+    return some_windows(n, Window(k, s, p, p, d), ceil_mode)
 
 
 def pool_window(rank: int) -> tuple[Parameter, ...]:

@@ -15,7 +15,7 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle
     rank = len(shape)
     if style == "trap" and rank and draw.chance(0.4):  # the result is the fill alone, which may take a scalar path
         shape[:] = [1] * rank
-        return {"pad": draw.shuffled([-1, 1]), "value": draw.choice(_fills(dtype))}
+        return {"pad": draw.shuffled([-1, 1]), "value": draw.choice(fills(dtype))}
     count = min(rank, 2) if style == "usual" else draw.integer(min(rank, 0 if draw.chance(0.05) else 1), rank)
     wide = draw.integer(1, count) if count and style in ("wide", "vast") else 0
     pad = []
@@ -36,18 +36,18 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle
         before = max(pair[0], -n)
         pad += [before, max(pair[1], -n - min(before, 0))]
     plain = draw.chance(0.6 if style == "usual" else 0.15)
-    return {"pad": pad, "value": 0 if plain else draw.choice(_fills(dtype))}
+    return {"pad": pad, "value": 0 if plain else draw.choice(fills(dtype))}
 
 
 @cache
-def _fills(dtype: DType) -> Sequence[complex]:
+def fills(dtype: DType) -> Sequence[complex]:
     """Fills in range, most of them at an edge of the dtype or of a conversion on the way to it."""
     if dtype.kind == "bool":
         return True, False, 1, 2, 256, -1, 0.5
     if dtype.quantized:
         return 1, -1, 2.0, 0.3, -7.3, 1000, -1000  # none on a tie, where builds of PyTorch differ
     if dtype.kind == "complex":
-        return *_fills(dtype.part)[:8], 1 + 2j, -0.1j, complex(math.inf, math.nan), complex(-0.0, -0.0)
+        return *fills(dtype.part)[:8], 1 + 2j, -0.1j, complex(math.inf, math.nan), complex(-0.0, -0.0)
     if dtype.kind == "float":
         tie = 1 + 2.0**-dtype.precision
         edges = [dtype.largest, dtype.lowest, 2.0**dtype.least_exponent, tie, tie + 2.0**-40, 1e-50]

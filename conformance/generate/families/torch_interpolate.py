@@ -1,5 +1,5 @@
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.families import upsample
+from opconform.conformance.generate.families import torch_upsample as upsample
 from opconform.conformance.generate.sizes import ParamStyle, Sweep
 from opconform.oracle import DType, Op, Params, Shape
 

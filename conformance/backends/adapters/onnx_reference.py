@@ -1,0 +1,31 @@
+"""ONNX's own reference evaluator, which is NumPy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import onnx
+from onnx.reference import ReferenceEvaluator
+
+from opconform.conformance.backends.adapters.onnx_graph import *  # noqa: F403 - they are this backend's ops
+from opconform.conformance.backends.adapters.onnx_graph import Call, max_pool_without_indices
+from opconform.conformance.core.arrays import Array
+from opconform.oracle.dtypes import PLAIN
+
+ARRAYS = "numpy"
+DTYPES = [dtype.name for dtype in PLAIN]
+VERSIONS = {"onnx": onnx.__version__}
+HAS_STRIDES = False  # so it has no memory format to keep
+BUDGET = 0.25
+TIMEOUT = 30
+# ONNX does not ask an engine to refuse anything, and the evaluator loops over elements in Python.
+DOMAIN = {"invalid": False, "elements": {"max": 2000}, "onnx_grid_sample": {"elements": {"max": 300}}}
+ROUTES = {"onnx_max_pool": {"values only": max_pool_without_indices}}
+
+
+def evaluated(function: Callable[..., Call], *arrays: Array, **params: Any) -> Any:
+    call = function(*arrays, **params)
+    results = ReferenceEvaluator(call["model"]).run(None, call["feeds"])
+    return results if len(results) > 1 else results[0]
+
+
+WRAPPER = evaluated

@@ -1,0 +1,71 @@
+"""OpenVINO: the `onnx_` ops through its ONNX front end, and space-to-batch through its own operations."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # or each worker would report its import
+
+import openvino
+import openvino.opset15 as opset
+
+from opconform.conformance.backends.adapters.onnx_graph import *  # noqa: F403 - they are this backend's ops
+from opconform.conformance.backends.adapters.onnx_graph import Call, max_pool_without_indices
+from opconform.conformance.core.arrays import Array
+from opconform.conformance.core.errors import unknown
+
+Ints = list[int]
+
+ARRAYS = "numpy"
+DTYPES = ["float32", "int8", "uint8", "int32"]  # it converts the others to these
+VERSIONS = {"openvino": openvino.__version__.partition("-")[0]}
+TARGET = "CPU"
+HAS_STRIDES = False  # so it has no memory format to keep
+BUDGET = 0.2
+TIMEOUT = 30
+DOMAIN = {"invalid": False, "elements": {"max": 2**26}}
+UNSUPPORTED_ERRORS = r"No conversion rule found|[Uu]nsupported|not supported|[Oo]nly supports?|supports? only"
+ROUTES = {"onnx_max_pool": {"values only": max_pool_without_indices}}
+_CORE = openvino.Core()
+
+
+def configure(device: str) -> None:
+    global TARGET
+    if device not in _CORE.available_devices:
+        raise unknown("OpenVINO device", device, _CORE.available_devices)
+    TARGET = device
+
+
+def compiled(function: Callable[..., Call], *arrays: Array, **params: Any) -> Any:
+    call = function(*arrays, **params)
+    model = call["model"]
+    try:
+        model = model if isinstance(model, openvino.Model) else _CORE.read_model(model.SerializeToString())
+        settings = {"INFERENCE_PRECISION_HINT": "f32"} | ({"INFERENCE_NUM_THREADS": "1"} if TARGET == "CPU" else {})
+        results = list(_CORE.compile_model(model, TARGET, settings)(list(call["feeds"].values())).values())
+    except Exception as error:  # its first lines say only where in its source the error was raised
+        lines = [line.strip(" -") for line in str(error).splitlines() if line.strip(" -=") and " src/" not in line]
+        raise RuntimeError(" ".join(lines) or str(error)) from None
+    return results if len(results) > 1 else results[0]
+
+
+WRAPPER = compiled
+
+
+def _blocks(operation: Callable[..., Any], input: Array, block_shape: Ints, margins: list[Ints]) -> Call:
+    """OpenVINO takes a block size and a pair for every axis."""
+    rest = input.ndim - 1 - len(block_shape)
+    sides = np.array([[0, 0], *margins, *[[0, 0]] * rest], np.int64).T.copy()
+    parameter = opset.parameter(input.shape, input.dtype)
+    node = operation(parameter, np.array([1, *block_shape, *[1] * rest], np.int64), *sides)
+    return {"model": openvino.Model([node], [parameter]), "feeds": {"input": input.copy()}}
+
+
+def space_to_batch_nd(input: Array, block_shape: Ints, paddings: list[Ints]) -> Call:
+    return _blocks(opset.space_to_batch, input, block_shape, paddings)
+
+
+def batch_to_space_nd(input: Array, block_shape: Ints, crops: list[Ints]) -> Call:
+    return _blocks(opset.batch_to_space, input, block_shape, crops)

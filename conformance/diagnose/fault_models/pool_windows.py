@@ -1,0 +1,149 @@
+"""Faults in where a pool's windows lie, in any dialect."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from opconform.conformance.core import vectorized
+from opconform.conformance.core.case import Case
+from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, changed_axes
+from opconform.conformance.judge.answers import Exact, ExpectedResults, OneOf
+from opconform.conformance.judge.expected import selected
+from opconform.oracle import Op
+from opconform.oracle.axes import Axis, Window, averaged, windows
+from opconform.oracle.plan import IndexMap, Max, Plan
+
+Change = Callable[[Window, Axis], tuple[Window, int]]  # to another window, and the number of them
+
+
+def _replanned(case: Case, change: Change) -> Plan | None:
+    axes = list(case.base.axes)
+    for k in changed_axes(case):
+        old = axes[k].form
+        assert isinstance(old, Window)
+        window, count = change(old, axes[k])
+        if (window, count) != (old, axes[k].length):
+            axes[k] = _like(case, windows(axes[k].size, max(count, 0), window), window)
+    if axes == list(case.base.axes):
+        return None
+    return replace(case.base, axes=axes, output=IndexMap(tuple(axis.length for axis in axes)))
+
+
+def _like(case: Case, axis: Axis, window: Window) -> Axis:
+    if not case.op.weighs:
+        return axis
+    counts_padding = case.params.get("count_include_pad")
+    return averaged(axis, lambda o: max(window.padded_taps(axis.size, o) if counts_padding else len(axis.reads(o)), 1))
+
+
+def _moved(change: Change, applies: Callable[[Case], bool] = lambda case: True) -> Predictor:
+    def predict(case: Case) -> ExpectedResults | None:
+        plan = _replanned(case, change) if applies(case) else None
+        return by_plan(case, plan) if plan else None
+
+    return predict
+
+
+def _automatic(*modes: str) -> Callable[[Case], bool]:
+    return lambda case: str(case.params.get("auto_pad", case.params.get("padding"))).startswith(modes)
+
+
+def _rounded_up(window: Window, axis: Axis) -> tuple[Window, int]:
+    return window, -((window.span - window.before - axis.size - window.after) // window.stride) + 1
+
+
+def _extra_window(case: Case) -> ExpectedResults | None:
+    """What the extra window holds is open, since it has no tap."""
+    plan = _replanned(case, _rounded_up) if case.params.get("ceil_mode") else None
+    if not isinstance(plan, Max) or not prod(plan.output.shape):
+        return by_plan(case, plan) if plan else None
+    sources = vectorized.sources(plan, case.operands)
+    answers = selected(case, plan, sources)
+    return {
+        name: replace(each, free=(sources < 0) | (np.False_ if each.free is None else each.free))
+        for name, each in answers.items()
+        if isinstance(each, Exact | OneOf)
+    }
+
+
+def _undilated(window: Window, axis: Axis) -> tuple[Window, int]:
+    padded = (
+        window._replace(dilation=1).same(axis.size, window.before > window.after)._replace(dilation=window.dilation)
+    )
+    return padded, padded.count(axis.size)
+
+
+def _negative_total(first: bool) -> Change:
+    def change(window: Window, axis: Axis) -> tuple[Window, int]:
+        total = (axis.length - 1) * window.stride + window.span - axis.size
+        return window._replace(before=int((total + first) / 2)) if total < 0 else window, axis.length
+
+    return change
+
+
+def _has_same(op: Op) -> bool:
+    return op.family == "pool"
+
+
+_SAME = _automatic("SAME")
+FAULT_MODELS = [
+    FaultModel(
+        "extra-ceil-window",
+        "ceil_mode keeps a last window that starts past the input",
+        [_extra_window],
+        lambda op: op.family in ("max_pool", "pool") and not op.is_backward and op.dialect != "tf",
+    ),
+    FaultModel(
+        "same-odd-pad-misplaced",
+        "SAME puts its odd pad at the wrong end",
+        [_moved(lambda w, axis: (w._replace(before=w.after, after=w.before), axis.length), _SAME)],
+        _has_same,
+    ),
+    FaultModel(
+        "same-pads-half-the-kernel",
+        "SAME pads half the kernel at the start, whatever the size and the stride",
+        [_moved(lambda w, axis, k=k: (w._replace(before=(w.span - k) // 2), axis.length), _SAME) for k in (1, 0)],  # type: ignore[misc]
+        _has_same,
+    ),
+    FaultModel(
+        "same-pads-only-the-end",
+        "SAME puts all of its padding at the end",
+        [_moved(lambda w, axis: (w._replace(before=0, after=w.before + w.after), axis.length), _SAME)],
+        _has_same,
+    ),
+    FaultModel(
+        "same-ignores-dilation",
+        "SAME works out its padding as if there were no dilation",
+        [
+            _moved(_undilated, _SAME),
+            _moved(lambda w, axis: (_undilated(w, axis)[0], axis.length), _SAME),
+        ],
+        lambda op: _has_same(op) and op.dialect == "onnx",
+    ),
+    FaultModel(
+        "same-pads-negative",
+        "where the stride is longer than the window, SAME's padding goes below 0 and crops the start",
+        [_moved(_negative_total(False), _SAME), _moved(_negative_total(True), _SAME)],
+        _has_same,
+    ),
+    FaultModel(
+        "same-size-rounded-down",
+        "SAME gives `n / stride` windows rounded down, not up",
+        [_moved(lambda w, axis: (w, max(axis.size // w.stride, 1)), _SAME)],
+        _has_same,
+    ),
+    FaultModel(
+        "valid-size-rounded-up",
+        "VALID keeps a last window that does not fit, as ceil_mode would",
+        [
+            _moved(lambda w, axis: (w, w.count(axis.size, True)), applies)
+            for applies in (
+                _automatic("VALID"),
+                lambda case: _automatic("VALID")(case) and case.params.get("ceil_mode", False),
+            )
+        ],
+        _has_same,
+    ),
+]

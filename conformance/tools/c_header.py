@@ -1,0 +1,92 @@
+"""Test vectors as one C header, for a board that has no Python."""
+
+import json
+from collections.abc import Iterator, Sequence
+from math import inf, isnan
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, parts, raw
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.facts import entries
+from opconform.conformance.judge.answers import Exact, Expected, Ranges, allowed
+from opconform.conformance.judge.expected import expected
+from opconform.oracle import DType, Tensor
+from opconform.oracle.precision import DEFAULT_PRECISION
+
+
+def header(cases: Sequence[Case]) -> str:
+    source = Path(__file__).with_name("vectors.h.jinja").read_text()
+    template = jinja2.Template(source, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
+    return template.render(cases=[_case(case) for case in cases])
+
+
+def _case(case: Case) -> dict[str, object]:
+    answers = expected(case)
+    return {
+        "id": json.dumps(case.notes["id"]),
+        "op": json.dumps(case.op.name),
+        "inputs": [_tensor(name, each) for name, each in case.inputs.items()],
+        "results": [_tensor(name, each) | _bounds(answers[name]) for name, each in case.expected.items()],
+        "params": [_parameter(name, value) for name, value in case.params.items() if value is not None],
+    }
+
+
+def _tensor(name: str, tensor: Tensor) -> dict[str, object]:
+    part, elements = tensor.dtype.part, parts(raw(tensor), tensor.dtype)
+    return {
+        "name": json.dumps(name),
+        "dtype": tensor.dtype.name,
+        "shape": tensor.shape,
+        "width": part.width,
+        "kind": {"float": "f", "int": "i"}.get(part.kind, "u"),
+        "nan_above": hex(part.largest_bits + part.has_infinity if part.kind == "float" else 0),
+        "count": len(elements),
+        "data": _listed(elements),
+    }
+
+
+def _listed(elements: Array) -> str:
+    """C has no empty array."""
+    return ", ".join(map(hex, elements.tolist())) or "0"
+
+
+def _bounds(answer: Expected) -> dict[str, object]:
+    if isinstance(answer, Exact):
+        return {}
+    count = int(np.prod(answer.shape))
+    lanes = [ranges for k in range(count) for ranges in allowed(answer, k, DEFAULT_PRECISION)]
+    ends = np.array([list(_ends(ranges, answer.dtype.part)) for ranges in lanes], np.uint64).reshape(-1, 2)
+    return {"low": _listed(ends[:, 0]), "high": _listed(ends[:, 1])}
+
+
+def _ends(ranges: Ranges, part: DType) -> Iterator[int]:
+    """Of the legal values if they are one range, and otherwise a high end below the low one, which means no check."""
+    distinct = {(low, high) if low == low else (inf, -inf) for low, high in ranges}
+    one = len(distinct) == 1 and (
+        part.has_infinity or not any(abs(end) == inf for end in ranges[0]) or isnan(ranges[0][0])
+    )
+    return map(part.encode, ranges[0] if one else (1, 0))
+
+
+def _parameter(name: str, value: object) -> dict[str, object]:
+    numbers = [] if isinstance(value, str) else entries(value)
+    numbers = [part for each in numbers for part in ((each.real, each.imag) if isinstance(each, complex) else (each,))]
+    return {
+        "name": json.dumps(name),
+        "text": json.dumps(value) if isinstance(value, str) else "NULL",
+        "count": len(numbers),
+        "reals": ", ".join(map(_real, numbers)) or "0",
+        "integers": ", ".join(map(_integer, numbers)) or "0",
+    }
+
+
+def _real(number: float) -> str:
+    return repr(float(number)).replace("inf", "INFINITY").replace("nan", "NAN")
+
+
+def _integer(number: float) -> str:
+    whole = int(max(min(number, 2**63 - 1), -(2**63))) if number == number else 0
+    return "INT64_MIN" if whole == -(2**63) else str(whole)

@@ -1,0 +1,49 @@
+"""DepthToSpace and SpaceToDepth."""
+
+from opconform.oracle.blocks import rounded_to_multiple, to_channels, to_pixels
+from opconform.oracle.dtypes import PLAIN
+from opconform.oracle.op import constrained, image, require
+from opconform.oracle.ops.onnx.spelling import onnx_op
+from opconform.oracle.parameters import Parameter
+from opconform.oracle.plan import Plan
+from opconform.oracle.tensor import Shape, Tensor
+
+_CONSTRAINTS = {"C1": "The input is `[N, C, H, W]`.", "C2": "`blocksize` is at least 1."}
+
+
+@constrained(**_CONSTRAINTS, C3="The channels divide by `blocksize` squared.")
+def onnx_depth_to_space(input: Tensor, blocksize: int, mode: str) -> Plan:
+    """`output[n, c, y * r + i, x * r + j]` is at `[n, (i * r + j) * C + c, y, x]` in `DCR` mode, for a block of `r`.
+
+    In `CRD` mode the channel is `(c * r + i) * r + j`, as for `pixel_shuffle`.
+    """
+    batch, channels, height, width = _checked(input.shape, blocksize)
+    require(channels % blocksize**2 == 0, "C3", f"{channels} channels for a block of {blocksize}")
+    return to_pixels((batch, channels // blocksize**2, height * blocksize, width * blocksize), blocksize, mode == "DCR")
+
+
+@constrained(**_CONSTRAINTS, C3="The height and the width divide by `blocksize`.")
+def onnx_space_to_depth(input: Tensor, blocksize: int, mode: str) -> Plan:
+    """The inverse of `onnx_depth_to_space`. Before opset 28 it has no `mode`, and is `DCR`."""
+    _, _, height, width = _checked(input.shape, blocksize)
+    require(height % blocksize == width % blocksize == 0, "C3", f"{input.shape} for a block of {blocksize}")
+    return to_channels(input.shape, blocksize, mode == "DCR")
+
+
+def _checked(shape: Shape, blocksize: int) -> Shape:
+    require(len(shape) == 4, "C1", shape)
+    require(blocksize >= 1, "C2", blocksize)
+    return shape
+
+
+_PARAMETERS = (
+    Parameter("blocksize", "integer", "block", values=(1, 2, 3, 4, 2, 2, 3, 5)),
+    Parameter("mode", "choice", "mode", default="DCR", values=("DCR", "CRD")),
+)
+OPS = [
+    onnx_op(each, _PARAMETERS, PLAIN, "move", operands=(image(2, "N"),), suited=suited)
+    for each, suited in (
+        (onnx_depth_to_space, lambda shape, params: rounded_to_multiple(shape, (-3,), params["blocksize"] ** 2)),
+        (onnx_space_to_depth, lambda shape, params: rounded_to_multiple(shape, (-2, -1), params["blocksize"])),
+    )
+]

@@ -1,0 +1,40 @@
+"""GlobalMaxPool and GlobalAveragePool."""
+
+from functools import lru_cache
+
+from opconform.oracle.axes import Axis, adaptive, averaged, kept
+from opconform.oracle.dtypes import FLOATS
+from opconform.oracle.op import NOT_EMPTY, constrained, require
+from opconform.oracle.ops.onnx.spelling import onnx_op
+from opconform.oracle.plan import Linear, Max, Plan
+from opconform.oracle.tensor import Shape, Tensor
+
+_CONSTRAINTS = {"C1": "The input is `[N, C, spatial...]`, with at least one spatial axis.", "C2": NOT_EMPTY}
+
+
+@constrained(**_CONSTRAINTS)
+def onnx_global_max_pool(input: Tensor) -> Plan:
+    """The maximum of each plane, in `[N, C, 1, ...]`. Ties and NaN are as open as in `onnx_max_pool`."""
+    pooled = [adaptive(n, 1) for n in _spatial(input.shape)]
+    return Max.of(kept(input.shape[:2]) + pooled, plane=max(input.count, 1), any_winner=True)
+
+
+@constrained(**_CONSTRAINTS)
+def onnx_global_average_pool(input: Tensor) -> Plan:
+    """The mean of each plane, in `[N, C, 1, ...]`."""
+    pooled = list(map(_mean, _spatial(input.shape)))
+    return Linear.of(kept(input.shape[:2]) + pooled)
+
+
+@lru_cache(maxsize=4096)
+def _mean(n: int) -> Axis:
+    return averaged(adaptive(n, 1))
+
+
+def _spatial(shape: Shape) -> Shape:
+    require(len(shape) >= 3, "C1", shape)
+    require(all(shape[1:]), "C2", shape)
+    return shape[2:]
+
+
+OPS = [onnx_op(onnx_global_max_pool, (), FLOATS, "max"), onnx_op(onnx_global_average_pool, (), FLOATS, "weighted")]

@@ -1,0 +1,46 @@
+"""GridSample."""
+
+from typing import Literal
+
+from opconform.oracle.dtypes import FLOATS
+from opconform.oracle.filters import CUBIC, LINEAR
+from opconform.oracle.op import Operand, constrained, require
+from opconform.oracle.ops.onnx.spelling import INPUT, onnx_op
+from opconform.oracle.parameters import Parameter
+from opconform.oracle.plan import Plan
+from opconform.oracle.sampling import Sampled, Sampler
+from opconform.oracle.tensor import Tensor
+
+_KERNELS = {"linear": LINEAR, "nearest": None, "cubic": CUBIC}
+
+
+@constrained(
+    C1="The input is `[N, C, spatial...]`, with at least one spatial axis.",
+    C2="No spatial axis of the input is empty.",
+    C3="The grid is `[N, points..., r]`, with as many axes of points as the input's `r` spatial ones.",
+)
+def onnx_grid_sample(
+    input: Tensor, grid: Tensor, mode: str, padding_mode: Literal["zeros", "border", "reflection"], align_corners: bool
+) -> Plan:
+    """As `grid_sample2d`, for any number of spatial axes. Each point lists its coordinates last axis first.
+
+    For `cubic` outside the input, the text does not say whether the sample or each tap is padded. Here it is each
+    tap, as in PyTorch, from which ONNX took the operator. The grid has the input's dtype.
+    """
+    rank = len(input.shape) - 2
+    require(rank >= 1, "C1", input.shape)
+    require(all(input.shape[2:]), "C2", input.shape)
+    shaped = len(grid.shape) == rank + 2 and (grid.shape[0], grid.shape[-1]) == (input.shape[0], rank)
+    require(shaped, "C3", f"{grid.shape} for {input.shape}")
+    samplers = tuple(Sampler(n, _KERNELS[mode], padding_mode, align_corners) for n in input.shape[2:])
+    return Sampled.at(input.shape[0], input.shape[1], grid.shape[1:-1], samplers)
+
+
+_PARAMETERS = (
+    Parameter("mode", "choice", "mode", default="linear", values=tuple(_KERNELS)),
+    Parameter("padding_mode", "choice", "mode", default="zeros", values=("zeros", "border", "reflection")),
+    Parameter("align_corners", "flag", "mode", default=False),
+)
+OPS = [
+    onnx_op(onnx_grid_sample, _PARAMETERS, FLOATS, "weighted", operands=(INPUT, Operand("grid", "coordinates", "N*C")))
+]

@@ -1,0 +1,49 @@
+"""What several of ONNX's operators spell alike."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from opconform.oracle.axes import Window
+from opconform.oracle.dtypes import DType
+from opconform.oracle.op import Combination, Definition, Op, Operand, require
+from opconform.oracle.parameters import Parameter
+
+Ints = Sequence[int]
+INPUT = Operand("input", "data", "NC*")
+AXES = Parameter("axes", "integers", "axis", default=None)
+DISTINCT_AXES = "Each of `axes` is an axis of the input, and none is repeated."
+
+
+def onnx_op(
+    definition: Definition, parameters: Sequence[Parameter], dtypes: Sequence[DType], combines: Combination, **more: Any
+) -> Op:
+    op = Op(definition.plan.__name__, definition, (INPUT,), tuple(parameters), tuple(dtypes), combines)
+    return replace(op, has_backward=False, **more)
+
+
+def chosen_axes(axes: Ints | None, rank: int, constraint: str) -> list[int]:
+    """Checks DISTINCT_AXES. A negative axis counts from the last."""
+    if axes is None:
+        return list(range(rank))
+    inside = all(-rank <= axis < rank for axis in axes)
+    require(inside and len({axis % rank for axis in axes}) == len(axes), constraint, f"{axes} for rank {rank}")
+    return [axis % rank for axis in axes]
+
+
+def window_parameters(kernel: str) -> dict[str, Parameter]:
+    """The kernel's sizes go by this name, and the others have an entry, or two, for each of them."""
+    each = (
+        Parameter(kernel, "integers", "window"),
+        Parameter("strides", "integers", "stride", default=lambda params: [1] * len(params[kernel])),
+        Parameter("pads", "integers", "pad", default=lambda params: [0] * 2 * len(params[kernel]), halves=True),
+        Parameter("dilations", "integers", "dilation", default=lambda params: [1] * len(params[kernel])),
+    )
+    return {parameter.role: parameter for parameter in each}
+
+
+def windows_of(rank: int, kernel: Ints, strides: Ints, pads: Ints, dilations: Ints) -> list[Window]:
+    """Checks, as C1, that each list is for `rank` axes."""
+    lengths = len(kernel), len(strides), len(pads) / 2, len(dilations)
+    require(rank >= 1 and set(lengths) == {rank}, "C1", f"{kernel}, {strides}, {pads} and {dilations} for {rank} axes")
+    return list(map(Window, kernel, strides, pads[:rank], pads[rank:], dilations))

@@ -1,0 +1,79 @@
+"""Max and average pooling."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from opconform.oracle.axes import Axis, Window, averaged, kept
+from opconform.oracle.dtypes import DType
+from opconform.oracle.integers import Rounded
+from opconform.oracle.op import constrained, require
+from opconform.oracle.ops.tf.spelling import NHWC, NUMBERS, require_nhwc, tf_op
+from opconform.oracle.parameters import Parameter
+from opconform.oracle.plan import Linear, Max, Plan
+from opconform.oracle.tensor import Shape, Tensor
+from opconform.oracle.windows import SOME_WINDOW, require_window, some_windows
+
+Ints = Sequence[int]
+Clamp = Sequence[float] | None
+_CONSTRAINTS = {
+    **NHWC,
+    "C3": "Each kernel size and stride is at least 1.",
+    "C4": "`clamp` is in order, and for an integer input holds whole numbers or infinities.",
+    "C5": SOME_WINDOW,
+}
+
+
+@constrained(**_CONSTRAINTS)
+def tf_max_pool(input: Tensor, ksize: Ints, strides: Ints, padding: str, clamp: Clamp) -> Plan:
+    """The maximum of each window, held within `clamp`, which is a fused activation's `[low, high]`.
+
+    `VALID` pads nothing. `SAME` pads just enough for `ceil(n / stride)` windows, with an odd pad at the end, and the
+    padding never wins. A row `[1, 3, 2]` with a kernel of 2 and `SAME` is `[3, 3, 2]`.
+
+    TensorFlow does not speak of NaN or of the two zeros, so those are as open as in `onnx_max_pool`. Its maximum
+    starts at the lowest finite value, which may therefore stand for `-inf`.
+    """
+    axes, bounds = _windows(input.shape, ksize, strides, padding), _bounds(input.dtype, clamp)
+    return Max.of(axes, plane=max(input.count, 1), clamp=bounds, any_winner=True, finite_floor=True)
+
+
+@constrained(**_CONSTRAINTS)
+def tf_avg_pool(input: Tensor, ksize: Ints, strides: Ints, padding: str, clamp: Clamp) -> Plan:
+    """The mean of each window of `tf_max_pool`, held within `clamp`. The padding is never counted.
+
+    An integer mean is rounded to the nearest, and a tie away from zero: `[-1, -2]` gives -2, and `[1, 2]` gives 2.
+    """
+    axes = [_averaged(axis) if axis.form else axis for axis in _windows(input.shape, ksize, strides, padding)]
+    return (Linear if input.dtype.inexact else Rounded).of(axes, clamp=_bounds(input.dtype, clamp))
+
+
+def _windows(shape: Shape, ksize: Ints, strides: Ints, padding: str) -> list[Axis]:
+    require_nhwc(shape)
+    return [*kept(shape[:1]), *map(_axis, shape[1:3], ksize, strides, [padding == "SAME"] * 2), *kept(shape[3:])]
+
+
+@lru_cache(maxsize=4096)
+def _axis(n: int, kernel: int, stride: int, same: bool) -> Axis:
+    window = require_window(Window(kernel, stride, 0, 0))
+    return some_windows(n, window.same(n) if same else window)
+
+
+_averaged = lru_cache(maxsize=4096)(averaged)
+
+
+def _bounds(dtype: DType, clamp: Clamp) -> tuple[float, float] | None:
+    if clamp is None:
+        return None
+    require(clamp[0] <= clamp[1] and (dtype.inexact or not any(end % 1 > 0 for end in clamp)), "C4", clamp)
+    held = clamp if dtype.inexact else [min(max(end, dtype.lowest), dtype.largest) for end in clamp]
+    low, high = (dtype.decode(dtype.encode(end)) for end in held)
+    return low, high
+
+
+_PARAMETERS = (
+    Parameter("ksize", "per_axis", "window", 2, values=range(1, 6)),
+    Parameter("strides", "per_axis", "stride", 2, values=range(1, 4)),
+    Parameter("padding", "choice", "mode", values=("VALID", "SAME")),
+    Parameter("clamp", "reals", "clamp", 2, default=None),
+)
+OPS = [tf_op(tf_max_pool, _PARAMETERS, NUMBERS, "max"), tf_op(tf_avg_pool, _PARAMETERS, NUMBERS, "weighted")]
