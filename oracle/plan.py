@@ -84,7 +84,7 @@ class Plan:
     plane: int = 0  # indices, where an op has them, count positions modulo this
     inside: Sequence[Inside] | None = None  # an output element that is outside along any axis is the fill
     clamp: tuple[float, float] | None = None  # values of the dtype, between which the result is held last of all
-    readings: Sequence["Plan"] = ()  # other legal plans, where the specification leaves the output's shape open
+    readings: Sequence["Plan"] = ()  # other legal plans, where the specification can be read in several ways
 
     @classmethod
     def of(cls, axes: Sequence[Axis], **fields: Any) -> Self:

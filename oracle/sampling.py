@@ -36,6 +36,12 @@ class Sampler:
     kernel: Kernel | None  # None takes the nearest element, and of two the even one
     outside: Literal["zeros", "border", "reflection"]
     corners: bool  # -1 and 1 are the centres of the outermost elements, and not their far edges
+    rounds_first: bool = False  # `nearest` chooses its element, and then pads that
+
+    @property
+    def pads_each_tap(self) -> bool:
+        """The others pad the sample."""
+        return self.kernel.cubic is not None if self.kernel else self.rounds_first
 
     @property
     def extent(self) -> int:
@@ -50,7 +56,7 @@ class Sampler:
         radius = inexact * u.coordinates * (reach * 3 / 2 + 1)
         x = Ball((g * self.extent + self.size - 1) / 2, radius)
         speed = Ball(u.real(Fraction(self.extent, 2)), u.coordinates * self.extent * (u.coordinates > 2.0**-24))
-        if self.outside == "zeros" or (self.kernel and self.kernel.cubic is not None):
+        if self.outside == "zeros" or self.pads_each_tap:
             return x, speed
         if self.outside == "reflection":
             x, direction = self.reflected(Ball(x.mid, radius + inexact * u.coordinates * (reach + 4 * self.size)), u)
@@ -85,8 +91,7 @@ class Sampler:
         return [tap for offset in self.offsets(x.radius) if (tap := self.tap(x, speed, offset, u)).live]
 
     def _padded(self, i: Number, u: Roundoffs) -> Number:
-        """A cubic pads each tap, where the others have padded the sample."""
-        if self.outside == "zeros" or not self.kernel or self.kernel.cubic is None:
+        if self.outside == "zeros" or not self.pads_each_tap:
             return i
         return clamp(self.reflected(Ball(i), u)[0].mid if self.outside == "reflection" else i, 0, self.size - 1)
 

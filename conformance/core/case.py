@@ -154,12 +154,10 @@ class Case:
         """The same call of a forward op, read another way."""
         return self._sibling(("base", "sources", "result_shape", "size"), plan=plan, violation=None)
 
-    def as_answered(self, results: Mapping[str, Tensor]) -> "Case":
-        """Where the op leaves the result's shape open, the reading that these results have taken."""
-        first = results.get(self.op.results[0])
-        if first is None or self.violation or not self.plan.readings:
-            return self
-        return next((self.with_plan(each) for each in self.plan.readings if each.output.shape == first.shape), self)
+    @property
+    def readings(self) -> list["Case"]:
+        """Itself, and the other ways in which its op lets it be read."""
+        return [self, *map(self.with_plan, () if self.violation else self.plan.readings)]
 
     def routed(self, route: str) -> "Case":
         return self._sibling((), route=route)

@@ -21,7 +21,7 @@ _U = roundoffs(DEFAULT_PRECISION, FLOAT32, float)
 
 class Likeness(IntEnum):
     DIFFERENT = 0
-    ROUNDING = 1  # alike, unless a coordinate that lies on a boundary is rounded across it
+    OPEN = 1  # the same in one legal reading, such as one way of rounding a coordinate that lies on a boundary
     SAME = 2
 
 
@@ -36,6 +36,11 @@ def axis_order(case: Case, like: Case) -> list[int]:
 def likeness(one: Case, other: Case, order: Sequence[int] | None = None) -> Likeness:
     """Of two valid forward calls. `order` has, for each axis of `one`, that of `other`."""
     order = axis_order(other, one) if order is None else order
+    each = {_likeness(a, b, order) for a in one.readings for b in other.readings}
+    return each.pop() if len(each) == 1 else Likeness.OPEN
+
+
+def _likeness(one: Case, other: Case, order: Sequence[int]) -> Likeness:
     a, b = one.base, other.base
     shapes = [(one.shape, other.shape), (one.result_shape, other.result_shape)]
     if one.transposed != other.transposed or any(ours != _permuted(theirs, order) for ours, theirs in shapes):
@@ -98,7 +103,7 @@ def _of_reads(one: Axis, other: Axis, either: bool) -> Likeness:
         return Likeness.SAME
     pairs = [(set(one.reads(o)), set(other.reads(o))) for o in range(one.length)]
     if either and any(len(a) > 1 or len(b) > 1 for a, b in pairs):
-        return Likeness.ROUNDING if all(a & b for a, b in pairs) else Likeness.DIFFERENT
+        return Likeness.OPEN if all(a & b for a, b in pairs) else Likeness.DIFFERENT
     return _same_if(all(a == b for a, b in pairs))
 
 

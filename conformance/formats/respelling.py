@@ -33,7 +33,7 @@ def respellings(case: Case, dialect: str) -> Iterator[Respelt]:
 
 
 def respelt(case: Case, dialect: str) -> Respelt | None:
-    """The first that is the same, or else the first that is so up to rounding."""
+    """The first that is the same, or else the first that is so in one reading."""
     found = None
     for each in respellings(case, dialect):
         if each.likeness is Likeness.SAME:

@@ -154,6 +154,7 @@ class _Script:
         match self.kind:
             case "shape":
                 shapes = [case.shape_of(name), *(each.output.shape for each in case.plan.readings)]
+                shapes = list(dict.fromkeys(shapes))
                 test = f"in {shapes}" if shapes[1:] else f"== {shapes[0]}"
                 yield f"assert tuple({name}.shape) {test}, {name}.shape"
             case "dtype" if name == case.op.index_result:
@@ -194,8 +195,8 @@ class _Script:
             places = [unravel(sampled[k] if sampled else k, answer.shape) for k in chosen]
             stored = f"{name}.int_repr()" if self.case.dtype.quantized else name
             yield f"got = [{stored}[at].item() for at in {places}]"
-        expected = python_values(Tensor.from_bits(answer.dtype, (), [answer.bits(k) for k in chosen]))
-        yield f"expected = {self.literals.number(expected)}"
+        right = python_values(Tensor.from_bits(answer.dtype, (), [answer.bits(k) for k in chosen]))
+        yield f"expected = {self.literals.number(right)}"
         complaint = f'f"{name} is {{got}}, expected {{expected}}"'
         if isinstance(answer, Exact):
             yield f"assert repr(got) == repr(expected), {complaint}  # repr tells -0 from +0, and matches NaN"
@@ -207,7 +208,13 @@ class _Script:
             yield f"    assert repr(x) in map(repr, legal), {complaint}"
             return
         precision = self.backend.standard.precision_for(self.case)
-        ranges = [list(map(list, lane)) for k in chosen for lane in allowed(answer, k, precision)]
+        # A kernel that is mended may take any reading of the case.
+        readings = Case(self.case.op, self.case.params, self.case.inputs).readings
+        others = [
+            expected(each, sampled)[name] for each in readings[1:] and readings if each.result_shape == answer.shape
+        ]
+        lanes = [[lane for k in chosen for lane in allowed(each, k, precision)] for each in others or [answer]]
+        ranges = [[list(span) for lane in each for span in lane] for each in zip(*lanes, strict=True)]
         why = f"  # by any legal arithmetic in {precision.accumulator(answer.dtype)}" * (
             self.case.weighs or self.case.op.sums
         )

@@ -32,12 +32,12 @@ def among_options(
         rows, options = np.repeat(np.arange(len(lists)), list(map(len, lists))), np.concatenate(lists)
         elements = raw(Tensor.from_bits(case.dtype, (), list(map(case.primary.at, options.tolist()))))
     name, count = case.op.results[0], len(sources)
-    others, only_nan = [(rows, elements)], np.zeros(count, bool)
+    others, has_nan = [(rows, elements)], np.zeros(count, bool)
     if isinstance(plan, Max) and case.dtype.inexact:
         values = numbers(elements, case.dtype)
-        only_nan = np.bincount(rows, values == values, count) == 0
-        lowest = (np.bincount(rows, values > -np.inf, count) == 0) & (only_nan | plan.finite_floor)
-        for where, value in ((only_nan, -np.inf), (lowest, case.dtype.lowest)):
+        has_nan = np.bincount(rows, values != values, count) > 0
+        lowest = has_nan | ((np.bincount(rows, values > -np.inf, count) == 0) & plan.finite_floor)
+        for where, value in ((has_nan, -np.inf), (lowest, case.dtype.lowest)):
             at = np.flatnonzero(where)
             others.append((at, np.repeat(raw_element(case.dtype.encode(value), case.dtype), len(at))))
     if sum(len(at) for at, _ in others) == count:
@@ -46,7 +46,7 @@ def among_options(
     results: ExpectedResults = {name: OneOf(case.dtype, plan.output.shape, count, targets, candidates)}
     if isinstance(plan, Max) and (name := case.op.index_result or ""):
         indices = plan.index(np.concatenate([options, sources])).view(np.uint64)
-        results[name] = OneOf(INT64, plan.output.shape, count, np.append(rows, np.arange(count)), indices, only_nan)
+        results[name] = OneOf(INT64, plan.output.shape, count, np.append(rows, np.arange(count)), indices, has_nan)
     return results
 
 

@@ -1,5 +1,6 @@
 """What a backend did with a case, and whether that conforms."""
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -122,7 +123,7 @@ def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
     if not outcome.results:
         return Verdict("fails", outcome.error_kind, outcome.message)
 
-    case = case.as_answered(outcome.results)
+    case = _as_read(case, outcome, standard)
     right = expected(case, outcome.positions)
     verdict = _compare(case, right, outcome.results, standard)
     if verdict.fails:
@@ -141,8 +142,21 @@ def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
 
 
 def tried(case: Case, outcome: Outcome, standard: Standard) -> Trial:
-    case = case.as_answered(outcome.results)
+    """The trial's case is the reading that the backend has taken."""
+    case = _as_read(case, outcome, standard)
     return Trial(case, outcome, judge(case, outcome, standard))
+
+
+def _as_read(case: Case, outcome: Outcome, standard: Standard) -> Case:
+    """Where a case has several readings, the one that its results come nearest to."""
+    if case.violation or not case.plan.readings or not outcome.results:
+        return case
+
+    def distance(reading: Case) -> float:
+        verdict = _compare(reading, expected(reading, outcome.positions), outcome.results, standard)
+        return len(verdict.wrong) if verdict.wrong is not None else math.inf if verdict.fails else 0
+
+    return min(case.readings, key=distance)
 
 
 def _compare(case: Case, right: Mapping[str, Expected], results: Mapping[str, Tensor], standard: Standard) -> Verdict:

@@ -44,4 +44,6 @@ def _as_node(case: Case) -> Case | None:
     if case.op.channels_last or case.dtype.kind == "complex" or case.dtype.name.startswith(("float8", "bfloat")):
         return None
     found = respelt(replace(case, expected={}), "onnx")
-    return found.case if found and found.case.op.results == case.op.results else None
+    if found is None or found.case.plan.readings:
+        return None
+    return found.case if found.case.op.results == case.op.results else None

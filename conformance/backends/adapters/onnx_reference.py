@@ -19,6 +19,8 @@ BUDGET = 0.25
 TIMEOUT = 30
 # ONNX does not ask an engine to refuse anything, and the evaluator loops over elements in Python.
 DOMAIN = {"invalid": False, "elements": {"max": 2000}, "onnx_grid_sample": {"elements": {"max": 300}}}
+PRECISION = {"onnx_*average_pool": {"accumulate": "storage"}, "onnx_col2im": {"accumulate": "storage"}}
+PRECISION["onnx_grid_sample"] = dict.fromkeys(("accumulate", "coordinates", "weights", "intermediates"), "storage")
 ROUTES = {"onnx_max_pool": {"values only": max_pool_without_indices}}
 
 

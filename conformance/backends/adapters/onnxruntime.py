@@ -24,7 +24,10 @@ PROVIDER = "CPUExecutionProvider"
 HAS_STRIDES = False  # so it has no memory format to keep
 BUDGET = 0.4
 UNSUPPORTED = {"*_backward": "ONNX has no gradient ops", "*batch*": "ONNX has no space-to-batch"}
-UNSUPPORTED_ERRORS = r"NOT_IMPLEMENTED|Type Error: Type '.*' of input parameter|till opset \d+"
+UNSUPPORTED_ERRORS = (
+    r"NOT_IMPLEMENTED|Type Error: Type '.*' of input parameter|till opset \d+"
+    r"|mode only supports|Only support GridSample|input_dims.NumDimensions\(\) == 4"
+)
 # Of the oracle's constraints, ONNX shares only that a window has to fit.
 DOMAIN = {
     "constraint": ["", "C5"],

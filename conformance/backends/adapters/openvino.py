@@ -1,4 +1,4 @@
-"""OpenVINO: the `onnx_` ops through its ONNX front end, and space-to-batch through its own operations."""
+"""OpenVINO: the `onnx_` ops through its ONNX front end, and space-to-batch and edge pads through its own operations."""
 
 import sys
 from collections.abc import Callable
@@ -25,8 +25,8 @@ TARGET = "CPU"
 HAS_STRIDES = False  # so it has no memory format to keep
 BUDGET = 0.2
 TIMEOUT = 30
-DOMAIN = {"invalid": False, "elements": {"max": 2**26}}
-UNSUPPORTED_ERRORS = r"No conversion rule found|[Uu]nsupported|not supported|[Oo]nly supports?|supports? only"
+DOMAIN = {"invalid": False, "elements": {"max": 2**26}, "*_nd": {"rank": {"min": 2}}}
+UNSUPPORTED_ERRORS = r"[Uu]nsupported|not supported|only supports|must have size 2|Batch size is zero"
 ROUTES = {"onnx_max_pool": {"values only": max_pool_without_indices}}
 _CORE = openvino.Core()
 
@@ -69,3 +69,14 @@ def space_to_batch_nd(input: Array, block_shape: Ints, paddings: list[Ints]) -> 
 
 def batch_to_space_nd(input: Array, block_shape: Ints, crops: list[Ints]) -> Call:
     return _blocks(opset.batch_to_space, input, block_shape, crops)
+
+
+def replication_pad(input: Array, padding: Ints) -> Call:
+    """Its Pad takes any negative amount, as PyTorch's does."""
+    sides = np.array(padding + [0] * (2 * input.ndim - len(padding)), np.int64).reshape(-1, 2)[::-1].T.copy()
+    parameter = opset.parameter(input.shape, input.dtype)
+    node = opset.pad(parameter, *sides, "edge")
+    return {"model": openvino.Model([node], [parameter]), "feeds": {"input": input.copy()}}
+
+
+replication_pad1d = replication_pad2d = replication_pad3d = replication_pad

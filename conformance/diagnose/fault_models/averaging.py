@@ -138,7 +138,7 @@ FAULT_MODELS = [
         "divisor-counts-overhang",
         "the divisor is always the whole window, even what ceil_mode adds past the padding",
         [_if_padding_counts(_dividing(_whole_window)), _dividing(_whole_window)],
-        lambda op: _pools(op) and op.dialect != "tf",
+        lambda op: _pools(op) and op.dialect == "torch",
     ),
     FaultModel(
         "divisor-counts-padding",

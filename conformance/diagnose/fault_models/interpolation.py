@@ -244,7 +244,6 @@ FAULT_MODELS = [
         "where the sizes stay the same, the input is copied and a given scale is ignored",
         _copies_whole,
         _copies_axis,
-        applies=_filters,
     ),
     _rule(
         "first-sample-for-all",

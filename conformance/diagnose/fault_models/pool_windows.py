@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import prod
+from functools import partial
+from math import floor, prod
 
 import numpy as np
 
@@ -68,19 +69,19 @@ def _extra_window(case: Case) -> ExpectedResults | None:
     }
 
 
-def _undilated(window: Window, axis: Axis) -> tuple[Window, int]:
-    padded = (
-        window._replace(dilation=1).same(axis.size, window.before > window.after)._replace(dilation=window.dilation)
-    )
-    return padded, padded.count(axis.size)
+def _same(
+    case: Case, dilates: bool, crops: bool, recounts: bool, rounded: Callable[[float], int] = int
+) -> ExpectedResults | None:
+    """SAME, with or without regard to the dilation, and with or without a floor of 0 on its padding."""
 
-
-def _negative_total(first: bool) -> Change:
     def change(window: Window, axis: Axis) -> tuple[Window, int]:
-        total = (axis.length - 1) * window.stride + window.span - axis.size
-        return window._replace(before=int((total + first) / 2)) if total < 0 else window, axis.length
+        total = (axis.length - 1) * window.stride + (window.span if dilates else window.kernel) - axis.size
+        total = total if crops else max(total, 0)
+        before = rounded((total + (case.params.get("auto_pad") == "SAME_LOWER")) / 2)
+        padded = window._replace(before=before, after=total - before)
+        return padded, padded.count(axis.size, case.params.get("ceil_mode", False)) if recounts else axis.length
 
-    return change
+    return _moved(change, _SAME)(case)
 
 
 def _has_same(op: Op) -> bool:
@@ -117,15 +118,16 @@ FAULT_MODELS = [
         "same-ignores-dilation",
         "SAME works out its padding as if there were no dilation",
         [
-            _moved(_undilated, _SAME),
-            _moved(lambda w, axis: (_undilated(w, axis)[0], axis.length), _SAME),
+            partial(_same, dilates=False, crops=crops, recounts=recounts)
+            for crops in (True, False)
+            for recounts in (True, False)
         ],
         lambda op: _has_same(op) and op.dialect == "onnx",
     ),
     FaultModel(
         "same-pads-negative",
         "where the stride is longer than the window, SAME's padding goes below 0 and crops the start",
-        [_moved(_negative_total(False), _SAME), _moved(_negative_total(True), _SAME)],
+        [partial(_same, dilates=True, crops=True, recounts=False, rounded=each) for each in (int, floor)],
         _has_same,
     ),
     FaultModel(

@@ -14,7 +14,8 @@ from opconform.conformance.diagnose.fault_models.model import FaultModel, Predic
 from opconform.conformance.diagnose.fault_models.reweighting import with_axes
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.conformance.judge.integers import SLACK, as_integers, unrounded
-from opconform.oracle import Op
+from opconform.conformance.judge.weighted import Weighted
+from opconform.oracle import Op, Precision
 from opconform.oracle.axes import Axis, Mean
 from opconform.oracle.filters import HALF, LINEAR, Filter
 from opconform.oracle.plan import Linear
@@ -62,7 +63,13 @@ def _unrounded_step(case: Case, k: int, axis: Axis) -> Axis:
 def _in_floating_point(case: Case) -> ExpectedResults | None:
     if not case.rounds:
         return None
-    return with_axes(_unrounded_step)(case.with_plan(Linear.of(case.base.axes)))
+    real = with_axes(_unrounded_step)(case.with_plan(Linear.of(case.base.axes)))
+    # Eleven bits are the fewest that the kernels in use keep of a weight.
+    return real and {
+        name: replace(each, assumed=Precision(fixed_point=11))
+        for name, each in real.items()
+        if isinstance(each, Weighted)
+    }
 
 
 def _clamping(change: Callable[[float, float], tuple[float, float] | None]) -> Predictor:
@@ -79,6 +86,8 @@ def _clamping(change: Callable[[float, float], tuple[float, float] | None]) -> P
 
 
 def _finite_clamp(case: Case) -> ExpectedResults | None:
+    if case.base.inside:
+        return before_finishing(_finite_clamp)(case)
     (low, high), dtype = case.base.clamp or (-inf, inf), case.operands.data.dtype
     return by_plan(case, replace(case.base, clamp=(max(low, dtype.lowest), min(high, dtype.largest))))
 
@@ -112,7 +121,7 @@ FAULT_MODELS = [
     ),
     FaultModel(
         "integer-resize-unrounded",
-        "the result is that of real arithmetic, rounded, and not what the reference kernel's own rounding gives",
+        "the result is near to that of real arithmetic, and not what the reference kernel's own rounding gives",
         [_in_floating_point],
         lambda op: _rounds(op) and op.family == "resize",
         vague=True,
@@ -125,9 +134,9 @@ FAULT_MODELS = [
         "clamp-high-ignored", "the clamp's high end is ignored", [_clamping(lambda low, high: (low, inf))], _clamps
     ),
     FaultModel(
-        "clamp-always-finite",
-        "with no clamp, infinities still become the largest finite value",
+        "result-saturates",
+        "an infinite result becomes the largest finite value",
         [_finite_clamp],
-        _clamps,
+        lambda op: not op.has_backward and (op.weighs or op.selects),
     ),
 ]

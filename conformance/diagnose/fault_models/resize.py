@@ -2,8 +2,13 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
+
+from opconform.conformance.core.arrays import raw_element
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.facts import fact
 from opconform.conformance.diagnose.fault_models.model import (
     FaultModel,
     Predictor,
@@ -12,10 +17,13 @@ from opconform.conformance.diagnose.fault_models.model import (
     plan_with,
     remaps,
 )
-from opconform.conformance.judge.answers import ExpectedResults
+from opconform.conformance.judge.answers import Exact, ExpectedResults
+from opconform.conformance.judge.expected import expected
 from opconform.oracle import Op
-from opconform.oracle.axes import Axis
+from opconform.oracle.axes import Axis, shifted
 from opconform.oracle.dtypes import f32
+from opconform.oracle.integers import TwoTaps
+from opconform.oracle.plan import Either, Inside
 
 
 def _at(position: Callable[[float], float], only_corners: bool | None = None, in_double: bool = False) -> Predictor:
@@ -50,6 +58,46 @@ def _size_rounded(rounded: Callable[[float], int]) -> Predictor:
         return by_plan(case, plan_with(case, case.params | {"scales": None, "sizes": sizes})) if sizes else None
 
     return predict
+
+
+def _copying(copied: Callable[[Case, int], bool]) -> Predictor:
+    """Some axes are left as they are, whatever their scale and their region."""
+
+    def predict(case: Case) -> ExpectedResults | None:
+        base = case.base
+        axes, inside = list(base.axes), list(base.inside or ())
+        for k, axis in enumerate(base.axes):
+            if axis.size == axis.length and copied(case, k):
+                axes[k] = shifted(axis.size, 0, 0)
+                inside[k : k + 1] = [Inside(*[range(axis.size)] * 3)] * bool(inside)
+        return by_plan(case, replace(base, axes=axes, inside=inside or None)) if axes != list(base.axes) else None
+
+    return predict
+
+
+def _has_unit_scale(case: Case, k: int) -> bool:
+    axes = [axis % len(case.shape) for axis in case.params["axes"] or range(len(case.shape))]
+    return not case.params["scales"] or k not in axes or case.params["scales"][axes.index(k)] == 1
+
+
+def _past_the_end(case: Case) -> ExpectedResults | None:
+    """Marks the outputs whose fixed-point sample has run past the last input."""
+    right = expected(case)[case.op.results[0]]
+    if not isinstance(right, Exact) or case.dtype.kind != "int":
+        return None
+    free = np.zeros(right.shape, bool)
+    for k, axis in enumerate(case.base.axes):
+        if isinstance(axis.weighting, TwoTaps):
+            past = np.array([axis.weighting.pair(o)[1][1] >= 1 for o in range(axis.length)])
+            free |= past.reshape(-1, *[1] * (free.ndim - 1 - k))
+    return {case.op.results[0]: replace(right, free=free.ravel())} if free.any() else None
+
+
+def _all_nan(case: Case) -> ExpectedResults | None:
+    if not isinstance(case.base, Either) or not (fact(case, "nan") or fact(case, "infinity")):
+        return None
+    nans = np.repeat(raw_element(case.dtype.encode(math.nan), case.dtype), case.base.outputs)
+    return {case.op.results[0]: Exact(case.dtype, case.result_shape, nans)}
 
 
 def _of_tensorflow(op: Op) -> bool:
@@ -87,6 +135,42 @@ FAULT_MODELS = [
         "the scale is derived from the sizes, and the given one only sets those",
         [_scale_from_sizes],
         _of_onnx,
+    ),
+    FaultModel(
+        "same-size-copied",
+        "where a size stays the same the input is copied, whatever the scale and `roi`",
+        [
+            _copying(lambda case, k: case.shape == case.result_shape),
+            _copying(_has_unit_scale),
+            _copying(lambda case, k: True),
+        ],
+        _of_onnx,
+    ),
+    FaultModel(
+        "step-runs-past-the-end",
+        "only the outputs differ whose sample, by a step that was rounded up, lies past the last input",
+        [_past_the_end],
+        lambda op: (op.dialect, op.family, op.weighs) == ("tf", "resize", True),
+        vague=True,
+    ),
+    FaultModel(
+        "filter-flags-ignored",
+        "antialias and exclude_outside are both ignored",
+        misreads(
+            lambda params: (
+                {"antialias": False, "exclude_outside": False}
+                if params["antialias"] and params["exclude_outside"]
+                else {}
+            )
+        )[:1],
+        _of_onnx,
+    ),
+    FaultModel(
+        "neighbour-times-zero",
+        "`nearest` multiplies the other neighbour by 0, which makes NaN of an infinity or a NaN there",
+        [_all_nan],
+        _of_onnx,
+        per_element=True,
     ),
     FaultModel(
         "size-not-floored",

@@ -1,5 +1,6 @@
 """GridSample."""
 
+from dataclasses import replace
 from typing import Literal
 
 from opconform.oracle.dtypes import FLOATS
@@ -25,7 +26,8 @@ def onnx_grid_sample(
     """As `grid_sample2d`, for any number of spatial axes. Each point lists its coordinates last axis first.
 
     For `cubic` outside the input, the text does not say whether the sample or each tap is padded. Here it is each
-    tap, as in PyTorch, from which ONNX took the operator. The grid has the input's dtype.
+    tap, as in PyTorch and the reference code. Nor does it say whether `nearest` reflects first, as PyTorch does, or
+    rounds first, as the reference code does. That shows at a tie, and either is right. The grid has the input's dtype.
     """
     rank = len(input.shape) - 2
     require(rank >= 1, "C1", input.shape)
@@ -33,7 +35,12 @@ def onnx_grid_sample(
     shaped = len(grid.shape) == rank + 2 and (grid.shape[0], grid.shape[-1]) == (input.shape[0], rank)
     require(shaped, "C3", f"{grid.shape} for {input.shape}")
     samplers = tuple(Sampler(n, _KERNELS[mode], padding_mode, align_corners) for n in input.shape[2:])
-    return Sampled.at(input.shape[0], input.shape[1], grid.shape[1:-1], samplers)
+    plan = Sampled.at(input.shape[0], input.shape[1], grid.shape[1:-1], samplers)
+    if (mode, padding_mode) != ("nearest", "reflection"):
+        return plan
+    return replace(
+        plan, readings=[replace(plan, samplers=tuple(replace(each, rounds_first=True) for each in samplers))]
+    )
 
 
 _PARAMETERS = (

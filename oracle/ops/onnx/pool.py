@@ -31,9 +31,9 @@ def onnx_max_pool(input: Tensor, storage_order: bool, **window: Any) -> Plan:
     `VALID` pads nothing. By the text's formulas `ceil_mode` has no effect on these three, though shape inference
     applies it to `VALID`. With `storage_order`, the spatial part of an index is column-major.
 
-    ONNX does not speak of ties or NaN. So any of equal values may win, and any element of a window that holds a NaN.
-    A window of only NaN may also give `-inf` or the lowest finite value, at any index. `[1, 3, 2]` with a kernel of 2
-    and `SAME_UPPER` is `[3, 3, 2]`.
+    ONNX does not speak of ties or NaN. So any of equal values may win. A window that holds a NaN may give any of its
+    elements, `-inf` or the lowest finite value, at any index. `[1, 3, 2]` with a kernel of 2 and `SAME_UPPER` is
+    `[3, 3, 2]`.
     """
     pooled = _windows(input.shape, **window)
     require(all(map(has_no_empty_window, pooled)), "C7", [tuple(axis.form or ()) for axis in pooled])
@@ -50,14 +50,20 @@ def onnx_max_pool(input: Tensor, storage_order: bool, **window: Any) -> Plan:
 def onnx_average_pool(input: Tensor, count_include_pad: bool, **window: Any) -> Plan:
     """The mean of each window of `onnx_max_pool`.
 
-    The divisor counts the taps inside the input and, with `count_include_pad`, those in the padding, whether given or
-    automatic. The text does not say whether what `ceil_mode` adds past the padding counts; in the node tests it does
-    not. `[2, 4, 6]` with a kernel of 2 and `SAME_LOWER` is `[2, 3, 5]`, and with `count_include_pad` `[1, 3, 5]`.
+    The divisor counts the taps inside the input or, with `count_include_pad`, the whole window. `[2, 4, 6]` with a
+    kernel of 2 and `SAME_LOWER` is `[2, 3, 5]`, and with `count_include_pad` `[1, 3, 5]`.
+
+    The text does not say whether `count_include_pad` takes in what `ceil_mode` adds past the padding. It does in the
+    reference code and one node test, and does not in PyTorch and ONNX Runtime. Either reading is right.
     """
     pooled = _windows(input.shape, **window)
     filled = count_include_pad or all(map(has_no_empty_window, pooled))
     require(filled, "C7", [tuple(axis.form or ()) for axis in pooled])
-    return Linear.of(kept(input.shape[:2]) + [_averaged(axis, count_include_pad) for axis in pooled])
+    readings = [
+        kept(input.shape[:2]) + [_averaged(axis, count_include_pad, whole) for axis in pooled]
+        for whole in (True, False)
+    ]
+    return Linear.of(readings[0], readings=[Linear.of(readings[1])] if readings[0] != readings[1] else ())
 
 
 def _windows(
@@ -77,9 +83,17 @@ def _axis(n: int, window: Window, auto_pad: str, ceil_mode: bool) -> Axis:
 
 
 @lru_cache(maxsize=4096)
-def _averaged(axis: Axis, count_include_pad: bool) -> Axis:
-    assert isinstance(axis.form, Window)
-    return averaged(axis, partial(axis.form.padded_taps, axis.size) if count_include_pad else None)
+def _averaged(axis: Axis, count_include_pad: bool, whole: bool) -> Axis:
+    window = axis.form
+    assert isinstance(window, Window)
+    if whole:
+        return averaged(axis, (lambda o: window.kernel) if count_include_pad else None)
+    overhangs = count_include_pad and window.padded_taps(axis.size, axis.length - 1) < window.kernel
+    return (
+        averaged(axis, partial(window.padded_taps, axis.size))
+        if overhangs
+        else _averaged(axis, count_include_pad, True)
+    )
 
 
 _WINDOW = (

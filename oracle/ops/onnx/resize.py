@@ -127,8 +127,9 @@ def _plan(
     coordinates = [_coordinates(each, coordinate_transformation_mode) for each in along]
     axes = []
     for k, (each, x) in enumerate(zip(along, coordinates, strict=True)):
-        # A kernel may filter along a spatial axis that stays as it is, and so make NaN of an infinity there.
-        untouched = each == _Resized(each.n, each.n, _ONE) and (k < 2 < len(along) or mode == "nearest")
+        # A kernel may filter along an axis that stays as it is, and so make NaN of an infinity there. Only
+        # the batch and the channels of images and volumes are never filtered.
+        untouched = each == _Resized(each.n, each.n, _ONE) and (k < 2 < len(along) - 1 or mode == "nearest")
         axes.append(shifted(each.n, 0, 0) if untouched else _axis(each, x, mode, **filter))
     inside = [x.inside(each.n, each.size) for each, x in zip(along, coordinates, strict=True)]
     fields = {"fill": fill, "inside": inside} if coordinate_transformation_mode == CROP else {}
