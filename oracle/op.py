@@ -82,8 +82,7 @@ class Op:
     in_release_1_0: bool = False  # a function of this name in a user's file can only mean the op
     has_backward: bool = True
     result_dtype: Callable[[DType], DType] | None = None  # where that is not the input's; the input is converted first
-    origin: object = None  # of a user's op: its file, which registers it in any process that unpickles it
-    most_elements: int | None = None  # past which its plan would take too long to find
+    origin: Callable[[], None] | None = None  # of a user's op: it registers the op in any process that unpickles it
     transposes: "Op | None" = None  # set on a backward op
 
     def __repr__(self) -> str:
@@ -102,11 +101,11 @@ class Op:
 
     @cached_property
     def family(self) -> str:
-        return self.definition.plan.__module__.rpartition(".")[2]
+        return "spec" if self.origin else self.definition.plan.__module__.rpartition(".")[2]
 
     @cached_property
     def dialect(self) -> str:
-        return self.definition.plan.__module__.rpartition(".")[0].rpartition(".")[2]
+        return "own" if self.origin else self.definition.plan.__module__.rpartition(".")[0].rpartition(".")[2]
 
     @cached_property
     def constraints(self) -> Mapping[str, Constraint]:
@@ -246,7 +245,9 @@ class Op:
         return forward.transposed()
 
 
-def _named(name: str, origin: object) -> Op:
+def _named(name: str, origin: Callable[[], None] | None) -> Op:
     from opconform.oracle.registry import OPS
 
+    if origin:
+        origin()
     return OPS[name]

@@ -35,6 +35,7 @@ Role = Literal[
     "region",  # of the input
     "clamp",
     "coefficient",
+    "amount",  # of a user's op, for whatever purpose
 ]
 
 

@@ -19,11 +19,17 @@ TOPICS = {
     ),
     "sampling": ("torch.grid_sample", "onnx.grid_sample"),
 }
+DIALECTS = {"torch": "PyTorch", "onnx": "ONNX", "tf": "TensorFlow and LiteRT"}
 _TOPIC_OF = {family: topic for topic, families in TOPICS.items() for family in families}
 
 
 def topic_of(op: Op) -> str:
     return _TOPIC_OF.get(f"{op.dialect}.{op.family}", "your own")
+
+
+def group_of(op: Op) -> str:
+    """Its topic and its dialect, as a heading."""
+    return f"{topic_of(op).capitalize()}: {DIALECTS[op.dialect]}" if op.dialect in DIALECTS else "Your own"
 
 
 def register(forward: Op) -> None:

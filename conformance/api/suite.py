@@ -15,6 +15,7 @@ from opconform.conformance.api import pytest_plugin
 from opconform.conformance.backends.capabilities import Capabilities
 from opconform.conformance.backends.reference import BackendRef, backend_named
 from opconform.conformance.backends.under_test import BackendUnderTest
+from opconform.conformance.core import own_ops
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.names import dtype_named, ops_matching
 from opconform.conformance.run import tasks
@@ -45,14 +46,16 @@ def suite(
     `backend` is as for `--backend`; a relative file is looked for beside the caller first. `ops` are names or globs.
     `examples` is for each test. The project's configuration supplies the domain and the known divergences.
     """
+    if own_ops.loading:  # a worker is running the test file, only for the ops that it defines
+        return lambda: None
     caller = inspect.stack(0)[1]
+    root = pytest_plugin.rootdirs[-1] if pytest_plugin.rootdirs else Path.cwd()
+    settings = load_config(starts=[root, Path()] if Path.cwd().is_relative_to(root) else [root])
     beside = Path(caller.filename).parent / backend
     ref = backend_named(str(beside) if beside.is_file() else os.fspath(backend))
     # What pytest has added to the path, such as its `pythonpath`, is for the backend too.
     added = [folder for folder in sys.path if folder and not folder.startswith((sys.prefix, sys.base_prefix))]
     ref = replace(ref, label=Path(ref.label).name, search_path=tuple(added))
-    root = pytest_plugin.rootdirs[-1] if pytest_plugin.rootdirs else Path.cwd()
-    settings = load_config(starts=[root, Path()] if Path.cwd().is_relative_to(root) else [root])
     if ops:
         asked = [ops] if isinstance(ops, str) else ops
         settings = replace(settings, asked_ops=asked, ops=ops_matching(asked))

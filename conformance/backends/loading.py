@@ -57,6 +57,8 @@ class Backend:
 def load(ref: BackendRef) -> Backend:
     """Raises UsageError with one line on why the backend cannot run."""
     try:
+        for register in ref.specs:
+            register()
         watcher = None if ref.built_in else CodeWatcher(ref.folder)
         search_path = [] if ref.built_in else [str(ref.folder), *ref.search_path]
         module = imported(Path(ref.path) if ref.path else ref.module, search_path)

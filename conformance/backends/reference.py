@@ -4,11 +4,12 @@ import importlib.util
 import re
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
 
 from opconform.conformance.core.errors import UsageError, unknown
+from opconform.conformance.core.own_ops import SpecFile, spec_files
 
 ADAPTERS = "opconform.conformance.backends.adapters"
 _TORCH = ("torch", "torch.fx.experimental.symbolic_shapes")  # autograd imports the second on first use
@@ -43,6 +44,7 @@ class BackendRef:
     files: tuple[tuple[str, bytes], ...] = ()  # the file and its siblings, for a machine that lacks them
     relative: str = ""  # where a repro looks for the file first, from its working directory
     search_path: tuple[str, ...] = ()  # more folders to import from
+    specs: tuple[SpecFile, ...] = field(default_factory=spec_files, repr=False)  # of the user's own ops
 
     @property
     def built_in(self) -> bool:

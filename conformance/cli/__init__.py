@@ -40,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         arguments = _parsed(words)
+        _load_specs(arguments)
         status = int(_command(arguments.command).main(arguments))
         sys.stdout.flush()
         return status
@@ -59,6 +60,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         for each, handler in previous.items():
             signal.signal(each, handler)
+
+
+def _load_specs(arguments: argparse.Namespace) -> None:
+    from opconform.conformance.core.own_ops import load_spec
+    from opconform.conformance.run.config import configured_specs
+
+    for path in (*configured_specs(vars(arguments).get("config")), *(arguments.spec or ())):
+        load_spec(path)
 
 
 def _command(name: str) -> ModuleType:

@@ -36,7 +36,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return subparsers.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
+        own = subparsers.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
+        _add_settings(own, "every")
+        return own
 
     run = command("run", "check backends against the oracle, and write a report")
     _add_settings(run, "backend", "selection", "run")
@@ -138,7 +140,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     bench.add_argument("--out", type=Path, default=Path("opconform-bench"), metavar="DIR")
 
     init = command("init", "write a backend file and a configuration to start from")
-    init.add_argument("--arrays", choices=("numpy", "torch"), default="numpy", help="(default: numpy)")
+    language = init.add_mutually_exclusive_group()
+    language.add_argument("--arrays", choices=("numpy", "torch"), default="numpy", help="(default: numpy)")
+    language.add_argument("--c", action="store_true", help="an NHWC int8 kernel in C, and a backend that builds it")
 
     accept = command("accept", "record a run's findings as known divergences")
     accept.add_argument("results", nargs="?", type=Path, metavar="RESULTS.json", help="(default: the last run's)")

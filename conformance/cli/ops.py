@@ -1,22 +1,24 @@
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
-from tabulate import tabulate
-
 from opconform.conformance.core.names import ops_matching
 from opconform.oracle import OPS, Op
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.parameters import REQUIRED, Parameter
+from opconform.oracle.registry import group_of
 from opconform.reports.verdict import Exit
 
 _INTRODUCTION = """# The ops
 
 Generated from the oracle by `opconform ops --markdown`.
 
-Tensors are positional and parameters are keywords. Each op has a backward, named with `_backward`. It takes
-`grad_output`, any `indices` that the forward takes or returns, `input_shape` and the forward's parameters, and is the
-transpose of the forward: each gradient goes to the input elements that its output read, with the same weights. It is
-defined for the floating and complex dtypes among the forward's, under the forward's constraints and these:
+The ops come in three *dialects*, each with its own specification: PyTorch's, ONNX's (`onnx_*`), and that of
+TensorFlow and LiteRT (`tf_*`). Tensors are positional and parameters are keywords.
+
+Each op whose name has neither prefix has a backward, named with `_backward`. It takes `grad_output`, any `indices`
+that the forward takes or returns, `input_shape` and the forward's parameters. It is the transpose of the forward: each
+gradient goes to the input elements that its output read, with the same weights. It is defined for the floating and
+complex dtypes among the forward's, under the forward's constraints and these:
 """
 
 
@@ -27,16 +29,27 @@ def main(arguments: Namespace) -> Exit:
     elif arguments.names:
         print("\n\n".join(_sections(op.forward_op for op in ops)))
     else:
-        print(
-            tabulate([[op.name, _arguments(op), ", ".join(op.results)] for op in ops], ["op", "arguments", "returns"])
-        )
+        print("\n\n".join(f"{title}\n{_listing(group)}" for title, group in _groups(ops).items()))
     return Exit.CONFORMS
 
 
 def specification() -> str:
     backward = {rule: text for op in OPS.values() for rule, text in op.constraints.items() if rule.startswith("G")}
-    rules = "\n".join(f"- {rule}: {each.text}" for rule, each in backward.items())
-    return "\n\n".join([f"{_INTRODUCTION}\n{rules}", *_sections(op for op in OPS.values() if not op.is_backward)])
+    parts = [_INTRODUCTION + "".join(f"\n- {rule}: {each.text}" for rule, each in backward.items())]
+    for title, group in _groups(op for op in OPS.values() if not op.is_backward).items():
+        parts += [f"## {title}", *_sections(group)]
+    return "\n\n".join(parts)
+
+
+def _groups(ops: Iterable[Op]) -> dict[str, list[Op]]:
+    groups: dict[str, list[Op]] = {}
+    for op in ops:
+        groups.setdefault(group_of(op), []).append(op)
+    return groups
+
+
+def _listing(ops: Iterable[Op]) -> str:
+    return "\n".join(f"  {op.name}({_arguments(op)}) -> {', '.join(op.results)}" for op in ops)
 
 
 def _sections(ops: Iterable[Op]) -> Iterator[str]:
@@ -46,7 +59,7 @@ def _sections(ops: Iterable[Op]) -> Iterator[str]:
     for first, *rest in groups.values():
         own, dtypes = [op for op in (first, *rest) if op.dtypes != first.dtypes], _dtypes(first)
         dtypes += "".join(f"; for {op.name}, {_dtypes(op)}" for op in own)
-        yield f"## {', '.join(op.name for op in (first, *rest))}"
+        yield f"### {', '.join(op.name for op in (first, *rest))}"
         yield f"`({_arguments((first, *rest)[-1])}) -> {', '.join(first.results)}`. Dtypes: {dtypes}."
         yield (first, *rest)[-1].specification
 

@@ -112,7 +112,7 @@ def _same_weights(axes: Sequence[tuple[Axis, Axis]], plans: Sequence[Plan]) -> b
     changed = [pair for pair in axes if not all(axis.reads is itself for axis in pair)]
     if all(isinstance(axis.weighting, Mean) or axis.reads is itself for pair in changed for axis in pair):
         divisors = [reduce(np.multiply.outer, [_divisors(pair[k]) for pair in changed], np.ones(1)) for k in (0, 1)]
-        return np.array_equal(*divisors) and all(_of_reads(*pair, False) for pair in changed)
+        return np.array_equal(divisors[0], divisors[1]) and all(_of_reads(*pair, False) for pair in changed)
     if any(isinstance(plan, Either) for plan in plans):  # an output is one of its reads, and not their sum
         changed = [(_first_read(x, plans[0]), _first_read(y, plans[1])) for x, y in changed]
     return all(_overlap(*pair) for pair in changed)

@@ -26,6 +26,7 @@ _FLAGS = {
     "empty",
     "scaled",
     "clamped",
+    "cropped_away",
     "spatial_only",
     "invalid",
     "nan",

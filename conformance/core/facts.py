@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from opconform.conformance.core import vectorized
-from opconform.conformance.core.arrays import is_nan, is_subnormal, numbers, parts, raw
+from opconform.conformance.core.arrays import Array, is_nan, is_subnormal, numbers, parts, raw
 from opconform.conformance.core.buffers import Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.layout import Layout, kinds_among
 from opconform.oracle import OPS, Op
+from opconform.oracle.axes import Margins
 from opconform.oracle.parameters import Parameter, Role
 
 
@@ -70,8 +71,17 @@ def _channels_innermost(case: Case) -> bool:
 def _lowest_window(case: Case) -> bool:
     if case.violation or case.giant or case.op.is_backward or not case.op.selects or not case.plan.outputs:
         return False
+    return bool(lowest_windows(case).any())
+
+
+def lowest_windows(case: Case) -> Array:
     lowest = numbers(raw(case.primary), case.dtype) == (-np.inf if case.dtype.has_infinity else case.dtype.lowest)
-    return bool(np.append(lowest, True)[vectorized.taps(case.plan)].all(axis=1).any())
+    return np.asarray(np.append(lowest, True)[vectorized.taps(case.plan)].all(axis=1))
+
+
+def _cropped_away(case: Case) -> bool:
+    axes = () if case.violation else case.base.axes
+    return any(isinstance(axis.form, Margins) and -min(axis.form) >= max(axis.size, 1) for axis in axes)
 
 
 def _fill(case: Case) -> str:
@@ -146,6 +156,7 @@ OF_GEOMETRY: dict[str, tuple[Callable[[Case], Any], str]] = {
     ),
     "scaled": (lambda case: by_role(case, "scale") is not None, "`scales` is given"),
     "spatial_only": (_spatial_only, "the output has the input's batch and channels"),
+    "cropped_away": (_cropped_away, "a negative pad is as long as its axis"),
     "clamped": (lambda case: by_role(case, "clamp") is not None, "`clamp` is given"),
     "fill": (_fill, "the Python type of `value`: `integer`, `float` or `complex`"),
     "fill_class": (

@@ -7,20 +7,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from opconform.conformance.core.errors import first_line
+from opconform.conformance.core.errors import UsageError, first_line
 
 
-def imported(source: str | Path, search_path: Sequence[str]) -> ModuleType:
-    """A path is a file, and a text the name of a module."""
+def imported(source: str | Path, search_path: Sequence[str], content: bytes | None = None) -> ModuleType:
+    """A path is a file, whose content may be given, and a text is the name of a module."""
     sys.path[:0] = [*search_path[:1], *(folder for folder in search_path[1:] if folder not in sys.path)]
     if isinstance(source, str):
         return importlib.import_module(source)
     name = source.stem if source.stem not in sys.modules else f"{source.stem}_under_test"
     spec = importlib.util.spec_from_file_location(name, source)
-    assert spec is not None
+    if spec is None:
+        raise UsageError("its name has to end in .py")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     # Not through the bytecode cache, which misses an edit of the same length within the same second.
-    exec(compile(source.read_bytes(), source, "exec"), module.__dict__)
+    exec(compile(source.read_bytes() if content is None else content, source, "exec"), module.__dict__)
     return module
 
 

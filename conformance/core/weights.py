@@ -1,5 +1,6 @@
 """A weighted plan in NumPy: the oracle's sums over the terms of an element, for every element at once."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -42,7 +43,7 @@ def values_of(tensor: Tensor, u: Roundoffs) -> Array:
 def summed(plan: Plan, operands: Operands, u: Roundoffs, layers: Layers) -> Array:
     """A row for each layer, with a column for each element of the plan's output."""
     transposed, totals = plan is not plan.base, layers(values_of(operands.data, u))
-    shape = list(plan.input.shape)
+    shape = [axis.length if transposed else axis.size for axis in plan.axes]
     # The axis that shrinks most goes first, which leaves the least to do.
     weighted = [(k, axis) for k, axis in enumerate(plan.axes) if axis.reads is not itself]
     for k, axis in sorted(weighted, key=lambda each: (each[1].length > each[1].size) != transposed):
@@ -71,10 +72,21 @@ class Taps(NamedTuple):
         return Taps(self.outputs[kept], self.inputs[kept], Ball(self.weight.mid[kept], radius[kept]))
 
 
-@dataclass(frozen=True, eq=False)
-class Listed(Weighting):
+class Tabulated(Weighting):
     """Weights that come from a table, and from no formula."""
 
+    @abstractmethod
+    def table_for(self, u: Roundoffs) -> Taps: ...
+
+    def taps(self, axis: Axis, position: int, u: Roundoffs) -> list[tuple[int, Ball]]:
+        table = self.table_for(Roundoffs(float, *map(float, u[1:])))
+        _, inputs, (mids, radii) = table.where(table.outputs == position)
+        exact = [[u.real(Fraction(*x.as_integer_ratio())) for x in each.astype(mids.dtype)] for each in (mids, radii)]
+        return list(zip(inputs.tolist(), map(Ball, *exact), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Listed(Tabulated):
     table: Taps
     replaces: Weighting | None = None
 
@@ -82,10 +94,8 @@ class Listed(Weighting):
     def interpolates(self) -> bool:
         return self.replaces is not None and self.replaces.interpolates
 
-    def taps(self, axis: Axis, position: int, u: Roundoffs) -> list[tuple[int, Ball]]:
-        _, inputs, (mids, radii) = self.table.where(self.table.outputs == position)
-        exact = [[u.real(Fraction(*x.as_integer_ratio())) for x in each.astype(mids.dtype)] for each in (mids, radii)]
-        return list(zip(inputs.tolist(), map(Ball, *exact), strict=True))
+    def table_for(self, u: Roundoffs) -> Taps:
+        return self.table
 
 
 class _Dense(NamedTuple):
@@ -131,8 +141,8 @@ _cached_matrix = lru_cache(maxsize=512)(_matrix.__wrapped__)
 
 def taps_of(axis: Axis, u: Roundoffs) -> Taps:
     real, positions, weighting = type(u.arithmetic), range(axis.length), axis.weighting
-    if isinstance(weighting, Listed):
-        return weighting.table
+    if isinstance(weighting, Tabulated):
+        return weighting.table_for(u)
     if isinstance(weighting, Filter):
         taps = filtered(weighting, axis, weighting.sample(axis, np.arange(axis.length, dtype=real), u), u)
         return taps._replace(inputs=np.clip(taps.inputs, 0, axis.size - 1))

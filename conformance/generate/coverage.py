@@ -9,6 +9,7 @@ from opconform.conformance.core.facts import axis_names
 from opconform.conformance.core.layout import KINDS, kinds_among
 from opconform.conformance.generate.family import family_of
 from opconform.conformance.generate.giants import POWERS, has_giants, has_long_axes
+from opconform.conformance.generate.invalid import constraint_cycle
 from opconform.conformance.generate.patterns import Pattern, patterns_for
 from opconform.conformance.generate.sizes import GRID_LIMIT, THRESHOLDS
 from opconform.conformance.generate.specs import CaseSpec
@@ -61,7 +62,7 @@ def classes_of(op: Op) -> list[Class]:
         *(("values", each.name) for each in patterns),
         *(("layout", kind) for kind in (*KINDS, "out")),
         ("strided_out",),
-        *(("invalid", constraint) for constraint in op.constraints),
+        *(("invalid", constraint) for constraint in dict.fromkeys(constraint_cycle(op))),
         ("repeated",),
         ("after_another",),
         SWEPT,

@@ -9,7 +9,7 @@ from itertools import islice
 from opconform.conformance.core.case import Case, copied, forward_call, geometry_parameters
 from opconform.conformance.generate.boundaries import just_past, some_entry
 from opconform.conformance.generate.default import breaking
-from opconform.conformance.generate.draw import Draw
+from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.family import family_of
 from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import ParamStyle, SizeClass
@@ -26,6 +26,8 @@ _LARGEST = 20_000
 @cache
 def constraint_cycle(op: Op) -> list[str]:
     """The constraints to break in turn. One that depends on the dtype takes half of the turns, to meet every dtype."""
+    if op.origin:  # a user's definition may refuse nothing
+        return [name for name in op.constraints if invalid_case(Seeded(name), op, op.dtypes[0], name, 1)]
     by_dtype = [name for name in op.constraints if depends_on_dtype(op, name)]
     return [*op.constraints, *by_dtype * (len(op.constraints) - 1)]
 

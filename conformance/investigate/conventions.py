@@ -1,14 +1,16 @@
 """Measures a backend's conventions: small probes, each read through fault models."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.capabilities import NATIVE
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.fault_models import FAULT_MODELS, upsample
+from opconform.conformance.core.layout import Layout
+from opconform.conformance.diagnose.fault_models import FAULT_MODELS, FaultModel, upsample
 from opconform.conformance.diagnose.observation import Fit, Observation
 from opconform.conformance.formats.cases import case_from
+from opconform.conformance.investigate.readings import Question, questions
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import WRONG_RESULT, Trial
 
@@ -24,22 +26,30 @@ _NEAREST = tuple(rule.id for rule in upsample.FAULT_MODELS)
 class Probe(NamedTuple):
     topic: str
     models: Sequence[str]  # a probe is too small to tell all fault models apart, so it is read through these
-    case: Case
+    cases: Sequence[Case]  # one for each of a kernel's likely paths
     agrees: str  # the oracle's convention
     agrees_without_indices: str = ""
 
 
-def _case(op: str, shape: Sequence[int], data: Sequence[Any], dtype: str = "float32", **params: Any) -> Case:
+def _case(op: str, shape: Sequence[int], data: Sequence[Any], dtype: str = "float32", /, **params: Any) -> list[Case]:
     tensor = {"dtype": dtype, "shape": list(shape), "data": list(data), "repeat": True}
-    return case_from(
-        {"op": op, "params": params, "inputs": {"grad_output" if "input_shape" in params else "input": tensor}}
-    )
+    inputs = {"grad_output" if "input_shape" in params else "input": tensor}
+    return [case_from({"op": op, "params": params, "inputs": inputs})]
 
 
-def _rows(*rows: Sequence[Any]) -> Case:
-    return _case(
-        "max_pool2d", [1, 1, len(rows), len(rows[0])], [x for row in rows for x in row], kernel_size=[1, len(rows[0])]
-    )
+def _rows(*rows: Sequence[Any]) -> list[Case]:
+    """Each row as a window; and the same values under the windows that kernels have their own paths for."""
+    values, width = [x for row in rows for x in row], len(rows[0])
+    windows = [
+        {"kernel_size": k, "stride": s, "padding": p} for k, s, p in ((2, 2, 0), (2, 1, 0), (3, 2, 1), (3, 1, 1))
+    ]
+    small = [case for each in windows for case in _case("max_pool2d", [1, 1, 2, 2], values[:4], **each)]
+    cases = _case("max_pool2d", [1, 1, len(rows), width], values, kernel_size=[1, width])
+    cases += [
+        case for each in windows for case in _case("max_pool2d", [1, 9, 2 * width + 1, 6 * width], values, **each)
+    ]
+    cases += [case.with_layouts({"input": Layout.of_kind("channels_last", 4)}, ()) for case in cases[1:]]
+    return cases + small
 
 
 @cache
@@ -56,11 +66,17 @@ def probes() -> list[Probe]:
         Probe(
             "ties",
             _TIES,
-            _rows([5, 5, 1], [1, 5, 5], [0.0, -0.0, -1], [-0.0, 0.0, -1]),
+            _rows([0.0, -0.0, -0.0], [-0.0, 0.0, -1], [5, 5, 1], [1, 5, 5]),
             "the first wins",
             "the first wins",
         ),
-        Probe("all -inf windows", _LOWEST, _rows([1, 2], [low, low], [low, low]), "-inf, at the first tap", "-inf"),
+        Probe(
+            "all -inf windows",
+            _LOWEST,
+            _rows([low, low], [low, low], [1, 2], *[[low, low]] * 20),
+            "-inf, at the first tap",
+            "-inf",
+        ),
         Probe("subnormals in a window", _FLUSHING, _rows([1e-45, 3e-45], [-3e-45, -1e-45]), "kept", "kept"),
         Probe(
             "index frame",
@@ -113,23 +129,47 @@ def probes() -> list[Probe]:
 def conventions_of(runner: CaseRunner) -> dict[str, str]:
     backend, found = runner.backend, {}
     for probe in probes():
-        if backend.takes(probe.case):
-            native = probe.models is _FRAMES and backend.capabilities.native
-            trials = runner.on_each_route(probe.case.routed(NATIVE) if native else probe.case)
-            said = [(trial.case.route, _described(probe, trial)) for trial in trials]
-            others = [f"{route}: {text}" for route, text in said[1:] if text != said[0][1] and "no indices" not in text]
-            found[probe.topic] = "; ".join([said[0][1], *others])
-    return found
+        native = probe.models is _FRAMES and backend.capabilities.native
+        cases = [case.routed(NATIVE) if native else case for case in probe.cases if backend.takes(case)]
+        found[probe.topic] = _on_every_route(runner, cases, partial(_described, probe))
+    for question in questions():
+        cases = list(filter(backend.takes, question.cases))
+        found[question.topic] = _on_every_route(runner, cases, partial(_answered, question))
+    return {topic: said for topic, said in found.items() if said}
 
 
-def _described(probe: Probe, trial: Trial) -> str:
-    verdict, case = trial.verdict, trial.case
-    if verdict.status == "conforms":
-        lacks_indices = case.op.selects and "indices" not in trial.outcome.results
+def _on_every_route(runner: CaseRunner, cases: Sequence[Case], describe: Callable[[list[Trial]], str]) -> str:
+    """A backend that compiles for each shape is asked only once."""
+    by_route: dict[str, list[Trial]] = {}
+    for case in cases[: 1 if runner.backend.relative_cost > 1 or runner.backend.capabilities.shapes else None]:
+        for trial in runner.on_each_route(case):
+            by_route.setdefault(trial.case.route, []).append(trial)
+    said = [(route, describe([each for each in own if each.verdict.judged] or own)) for route, own in by_route.items()]
+    others = [f"{route}: {text}" for route, text in said[1:] if text not in (said[0][1], "no indices")]
+    return "; ".join([text for _, text in said[:1]] + others)
+
+
+def _answered(question: Question, trials: Sequence[Trial]) -> str:
+    answers = set(map(question.answer, trials))
+    return answers.pop() if len(answers) == 1 else "varies"
+
+
+def _described(probe: Probe, trials: Sequence[Trial]) -> str:
+    """The oracle's convention, or the rules that give every result; or else that it varies."""
+    case, failing = trials[0].case, [each for each in trials if each.verdict.status != "conforms"]
+    if not failing:
+        lacks_indices = case.op.selects and "indices" not in trials[0].outcome.results
         return probe.agrees_without_indices if lacks_indices else probe.agrees
-    if verdict.kind not in WRONG_RESULT:
-        return {"": "unsupported", "refused": "refused"}.get(verdict.kind, verdict.kind)
-    seen = Observation(case, trial.outcome.results, loose=False)
+    if (kind := failing[0].verdict.kind) not in WRONG_RESULT:
+        return (kind or "unsupported") if len(failing) == len(trials) else f"varies: some calls are {kind}"
+    seen = [Observation(each.case, each.outcome.results, loose=False) for each in trials if each.outcome.results]
     rules = [FAULT_MODELS[name] for name in probe.models]
-    fitting = [rule.said_of(case.dtype) for rule in rules if seen.fit(rule) is Fit.WHOLE]
-    return ", or ".join(fitting) or "differs, by no one rule"
+    if always := [rule for rule in rules if all(_follows(each, rule) for each in seen)]:
+        return ", or ".join(rule.said_of(case.dtype) for rule in always)
+    wrong = [each for each in seen if each.wrong.any()]
+    sometimes = next((rule for rule in rules if all(each.explained_by([rule]) for each in wrong)), None)
+    return f"varies: on some paths, {sometimes.said_of(case.dtype)}" if sometimes else "varies, by no one rule"
+
+
+def _follows(seen: Observation, rule: FaultModel) -> bool:
+    return seen.fit(rule) is Fit.WHOLE if seen.wrong.any() else not rule.changes(seen.case)

@@ -139,10 +139,11 @@ def _counts(op: Op, capabilities: Capabilities, settings: Settings, dtypes: int)
     total = settings.examples or max(round(profile.examples * budget), 1)
     takes_large = support.allows("elements", 2**16 + 1)
     turns = len(constraint_cycle(op))
-    one_in = 18 if turns == len(op.constraints) else 7  # more where a constraint is to be broken in each dtype
+    takes_invalid = turns and support.allows("invalid", True)
+    one_in = 18 if turns <= len(op.constraints) else 7  # more where a constraint is to be broken in each dtype
     counts = {
         Stream.LARGE: min(total // 100, 90) * takes_large,
-        Stream.INVALID: min(max(total // one_in, turns), 400) if total >= 40 and support.allows("invalid", True) else 0,
+        Stream.INVALID: min(max(total // one_in, turns), 400) if total >= 40 and takes_invalid else 0,
     }
     usual, large_products = max(usual_count(op) * dtypes, profile.usual), len(products(op)) * takes_large
     if settings.examples:

@@ -8,6 +8,7 @@ from typing import Any
 from opconform.conformance.backends.capabilities import parse_domain
 from opconform.conformance.core.errors import UsageError, at
 from opconform.conformance.core.names import ops_matching
+from opconform.conformance.core.own_ops import load_spec
 from opconform.conformance.diagnose.known.files import read_divergences
 from opconform.conformance.formats.schema import TABLE, VERSION, table, validated
 from opconform.conformance.formats.text import read_bytes, read_document
@@ -36,6 +37,16 @@ def report_folder(given: Path | None) -> Path:
         return path.parent / str(validated(document, TABLE).get("out", Settings.out))
     except UsageError:
         return Settings.out
+
+
+def configured_specs(given: Path | None) -> Sequence[Path]:
+    """For the commands that have no other use for the configuration, and so do not complain of it."""
+    try:
+        path, document = next(_candidates(given, Path()), (Path(), {}))
+        kind = OPTIONS["specs"].kind
+        return list(kind.read(validated(validated(document, TABLE).get("specs", []), kind.schema), path.parent))
+    except UsageError:
+        return ()
 
 
 def _candidates(given: Path | None, start: Path) -> Iterator[tuple[Path, Any]]:
@@ -70,6 +81,8 @@ def _settings_from(document: Any, folder: Path) -> Settings:
     source = validated({key.replace("-", "_"): value for key, value in validated(document, TABLE).items()}, _SCHEMA)
     given = {name: each.kind.read(source[each.key], folder) for name, each in OPTIONS.items() if each.key in source}
     settings = Settings(**{"out": folder / Settings.out, **given}, folder=folder, domains=_domains(source))
+    for spec in settings.specs:
+        load_spec(spec)
     files = settings.known_files or [path for path in [folder / KNOWN_FILE] if path.exists()]
     known = [entry for path in files for entry in read_divergences(path)]
     return replace(settings, known_files=files, known=known, ops=ops_matching(settings.asked_ops or ["*"]))

@@ -44,6 +44,9 @@ class Settings:
     backends: Sequence[str] = _setting(
         (), "--backend", "backends", options.BACKENDS, "add :OPTION, or @PYTHON for another environment", "backend"
     )
+    specs: Sequence[Path] = _setting(
+        (), "--spec", "specs", options.several(options.path("FILE.py")), "defines ops of your own", "every"
+    )
     asked_ops: Sequence[str] = _setting((), "--op", "ops", options.names("NAME|GLOB"), "(default: all)", "selection")
     dtypes: Sequence[DType] = _setting((), "--dtype", "dtypes", options.DTYPES, "(default: all)", "selection")
     case_files: Sequence[Path] = _setting(
@@ -110,6 +113,7 @@ class Settings:
     @property
     def fingerprint(self) -> str:
         """The same for runs that are given the same work, shards aside."""
+        from opconform.conformance.core.own_ops import spec_files
         from opconform.conformance.generate.streams import GENERATOR
 
         cases = (
@@ -120,7 +124,8 @@ class Settings:
         known = [(entry.id, entry.when, entry.causes, entry.kinds, entry.symptoms, entry.gives) for entry in self.known]
         work = (self.backends, self.ops, self.dtypes, self.seed, self.profile, self.examples, self.shapes, cases)
         rules = (self.strict, self.require, known, self.domains, opconform.__version__, GENERATOR)
-        return hashlib.sha256(repr((work, rules)).encode()).hexdigest()[:16]
+        definitions = b"".join(each.source for each in spec_files())
+        return hashlib.sha256(repr((work, rules)).encode() + definitions).hexdigest()[:16]
 
 
 OPTIONS: Mapping[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings) if each.metadata}

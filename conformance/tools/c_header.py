@@ -20,7 +20,7 @@ from opconform.oracle.precision import DEFAULT_PRECISION
 def header(cases: Sequence[Case]) -> str:
     source = Path(__file__).with_name("vectors.h.jinja").read_text()
     template = jinja2.Template(source, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
-    return template.render(cases=[_case(case) for case in cases])
+    return str(template.render(cases=[_case(case) for case in cases]))
 
 
 def _case(case: Case) -> dict[str, object]:

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from opconform import gpu_impl
-    from opconform.conformance.api import strategies
+    from opconform.conformance.api import spec, strategies
     from opconform.conformance.api.calls import assert_conforms, evaluate
     from opconform.conformance.api.suite import suite
     from opconform.conformance.models.pytorch import record
     from opconform.oracle import InvalidCase
 
 __version__ = "1.0.0"
-__all__ = ["InvalidCase", "assert_conforms", "evaluate", "gpu_impl", "record", "strategies", "suite"]
+__all__ = ["InvalidCase", "assert_conforms", "evaluate", "gpu_impl", "record", "spec", "strategies", "suite"]
 
-_MODULES = {"gpu_impl": "gpu_impl", "strategies": "conformance.api.strategies"}
+_MODULES = {"gpu_impl": "gpu_impl", "spec": "conformance.api.spec", "strategies": "conformance.api.strategies"}
 _HOMES = {
     "InvalidCase": "oracle",
     "assert_conforms": "conformance.api.calls",

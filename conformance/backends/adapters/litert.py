@@ -78,7 +78,7 @@ def _call(operator: str, table: str, *tensors: Array, **options: Any) -> Call:
 
 def _pool(operator: str, input: Array, ksize: Ints, strides: Ints, padding: str, clamp: list[float] | None) -> Call:
     """An integer clamp is a RELU6, with the zero point and the scale that put 0 and 6 at its ends."""
-    activations = {(0, 6): "RELU6", (0, np.inf): "RELU", (-1, 1): "RELU_N1_TO_1"}
+    activations: dict[tuple[float, float], str] = {(0, 6): "RELU6", (0, np.inf): "RELU", (-1, 1): "RELU_N1_TO_1"}
     activation, quantization = "NONE", (1.0, 0)
     if clamp and input.dtype.kind != "f":
         low, high = np.clip(clamp, np.iinfo(input.dtype).min, np.iinfo(input.dtype).max).astype(int).tolist()

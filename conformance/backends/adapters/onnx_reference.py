@@ -19,8 +19,9 @@ BUDGET = 0.25
 TIMEOUT = 30
 # ONNX does not ask an engine to refuse anything, and the evaluator loops over elements in Python.
 DOMAIN = {"invalid": False, "elements": {"max": 2000}, "onnx_grid_sample": {"elements": {"max": 300}}}
-PRECISION = {"onnx_*average_pool": {"accumulate": "storage"}, "onnx_col2im": {"accumulate": "storage"}}
-PRECISION["onnx_grid_sample"] = dict.fromkeys(("accumulate", "coordinates", "weights", "intermediates"), "storage")
+PRECISION: dict[str, Any] = {"onnx_*average_pool": {"accumulate": "storage"}, "onnx_col2im": {"accumulate": "storage"}}
+_NARROW = dict.fromkeys(("accumulate", "coordinates", "weights", "intermediates"), "storage")
+PRECISION["onnx_grid_sample"] = {"float16": _NARROW, "bfloat16": _NARROW, "float64": {"weights": "float32"}}
 ROUTES = {"onnx_max_pool": {"values only": max_pool_without_indices}}
 
 

@@ -26,7 +26,7 @@ HAS_STRIDES = False  # so it has no memory format to keep
 BUDGET = 0.2
 TIMEOUT = 30
 DOMAIN = {"invalid": False, "elements": {"max": 2**26}, "*_nd": {"rank": {"min": 2}}}
-UNSUPPORTED_ERRORS = r"[Uu]nsupported|not supported|only supports|must have size 2|Batch size is zero"
+UNSUPPORTED_ERRORS = r"[Uu]nsupported|not supported|only support|must have size .2|Batch size is zero"
 ROUTES = {"onnx_max_pool": {"values only": max_pool_without_indices}}
 _CORE = openvino.Core()
 

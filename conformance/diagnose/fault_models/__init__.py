@@ -3,6 +3,7 @@
 from opconform.conformance.diagnose.fault_models import (
     averaging,
     interpolation,
+    marks,
     max_pool,
     memory,
     numeric,
@@ -18,6 +19,7 @@ from opconform.conformance.diagnose.fault_models import (
     upsample,
 )
 from opconform.conformance.diagnose.fault_models.model import FaultModel
+from opconform.oracle import Op
 
 __all__ = ["CAUSES", "FAULT_MODELS", "FaultModel"]
 
@@ -40,9 +42,18 @@ FAULT_MODELS = {
         numeric,
         memory,
         precision,
+        marks,
     )
     for rule in module.FAULT_MODELS
 }
 
 
 CAUSES = [rule for rule in FAULT_MODELS.values() if rule.nameable]
+
+
+def add_models_of(op: Op) -> None:
+    """Those that follow from the parameters of a user's op."""
+    for model in (*parameters.other_values([op]), *parameters.other_amounts(op)):
+        if model.id not in FAULT_MODELS:
+            FAULT_MODELS[model.id] = model
+            CAUSES.append(model)

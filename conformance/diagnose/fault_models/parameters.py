@@ -23,7 +23,9 @@ def _padded(op: Op) -> bool:
 
 def _per_axis(op: Op) -> bool:
     whole_shape = (op.dialect, op.family) == ("onnx", "resize")
-    return op.family not in _PADS and not whole_shape and any(each.name in _PER_AXIS for each in op.parameters)
+    return (
+        op.family not in (*_PADS, "spec") and not whole_shape and any(each.name in _PER_AXIS for each in op.parameters)
+    )
 
 
 def _each_and_all(change: Callable[[list[Any]], list[Any]]) -> list[Predictor]:
@@ -92,6 +94,36 @@ def other_values(ops: Iterable[Op]) -> Iterator[FaultModel]:
         for name, value in sorted(pairs, key=lambda pair: not str(pair[1]).isupper())
     }
     return starmap(_behaves_as, distinct.values())
+
+
+def other_amounts(op: Op) -> Iterator[FaultModel]:
+    """The usual slips with a number whose purpose is not known."""
+    slips: dict[str, tuple[str, Callable[[int], int]]] = {
+        "negated": ("has the other sign", lambda n: -n),
+        "sign-lost": ("loses its sign", abs),
+        "as-zero": ("is taken as 0", lambda n: 0),
+        "one-more": ("is taken as one more", lambda n: n + 1),
+        "one-less": ("is taken as one less", lambda n: n - 1),
+    }
+    for each in (each for each in op.parameters if each.role == "amount"):
+        for id, (said, slip) in slips.items():
+            yield _misreading(each.name, id, said, partial(_on_each_entry, slip))
+        if each.length:
+            yield _misreading(each.name, "reversed", "is read in reverse order", lambda value: value[::-1])
+
+
+def _on_each_entry(slip: Callable[[int], int], value: Any) -> Any:
+    return list(map(slip, value)) if isinstance(value, list) else slip(value)
+
+
+def _misreading(name: str, id: str, said: str, change: Callable[[Any], Any]) -> FaultModel:
+    def applies(op: Op) -> bool:
+        return any(
+            (each.name, each.role) == (name, "amount") and (each.length or id != "reversed") for each in op.parameters
+        )
+
+    predict = misreads(lambda params: {name: change(params[name])})[:1]
+    return FaultModel(f"{name.replace('_', '-')}-{id}", f"`{name}` {said}", predict, applies)
 
 
 def _behaves_as(name: str, value: Any) -> FaultModel:

@@ -26,7 +26,9 @@ def _replanned(case: Case, change: Change) -> Plan | None:
         assert isinstance(old, Window)
         window, count = change(old, axes[k])
         if (window, count) != (old, axes[k].length):
-            axes[k] = _like(case, windows(axes[k].size, max(count, 0), window), window)
+            size = axes[k].size
+            read = size + min(window.after, 0) * case.op.weighs  # a mean stops where its padding does
+            axes[k] = _like(case, windows(read, max(count, 0), window)._replace(size=size), window)
     if axes == list(case.base.axes):
         return None
     return replace(case.base, axes=axes, output=IndexMap(tuple(axis.length for axis in axes)))
@@ -84,6 +86,17 @@ def _same(
     return _moved(change, _SAME)(case)
 
 
+def _lower_floors(window: Window, axis: Axis) -> tuple[Window, int]:
+    count = axis.size // window.stride
+    total = (count - 1) * window.stride + window.span - axis.size
+    return window._replace(before=total // 2, after=total - total // 2), count
+
+
+def _overhang_shared(window: Window, axis: Axis) -> tuple[Window, int]:
+    overhang = max((axis.length - 1) * window.stride + window.span - window.before - axis.size - window.after, 0)
+    return window._replace(before=window.before + overhang // 2, after=window.after + overhang), axis.length
+
+
 def _has_same(op: Op) -> bool:
     return op.family == "pool"
 
@@ -134,6 +147,18 @@ FAULT_MODELS = [
         "same-size-rounded-down",
         "SAME gives `n / stride` windows rounded down, not up",
         [_moved(lambda w, axis: (w, max(axis.size // w.stride, 1)), _SAME)],
+        _has_same,
+    ),
+    FaultModel(
+        "same-lower-floors",
+        "SAME_LOWER rounds the number of windows down, and then pads as SAME_UPPER does",
+        [_moved(_lower_floors, _automatic("SAME_LOWER"))],
+        lambda op: _has_same(op) and op.dialect == "onnx",
+    ),
+    FaultModel(
+        "overhang-at-both-ends",
+        "what ceil_mode adds is shared between the two ends of an axis",
+        [_moved(_overhang_shared, lambda case: case.params.get("ceil_mode", False))],
         _has_same,
     ),
     FaultModel(

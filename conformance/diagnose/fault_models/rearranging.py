@@ -2,10 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import prod
+
+import numpy as np
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, family, misreads
 from opconform.conformance.judge.answers import ExpectedResults
+from opconform.conformance.judge.expected import following
+from opconform.oracle.axes import Window
 from opconform.oracle.plan import AxisStride
 
 Places = list[AxisStride]
@@ -63,6 +68,19 @@ def _taps_transposed(places: Places) -> Places:
     return [*leading, h._replace(stride=w.stride), w._replace(stride=w.stride * h.extent)]
 
 
+def _rows_by_span(case: Case) -> ExpectedResults | None:
+    """Of Col2Im: a row's number is taken apart by the spans of the dilated block."""
+    image, windows = case.result_shape, [axis.form for axis in case.base.axes if isinstance(axis.form, Window)]
+    spans, counts = [each.span for each in windows], [w.count(n) for w, n in zip(windows, image[2:], strict=True)]
+    batch, rows, columns = np.indices(case.shape).reshape(3, -1)
+    targets, inside = batch * image[1] + rows // prod(spans), np.ones(len(rows), bool)
+    places = np.unravel_index(rows % prod(spans), spans), np.unravel_index(columns, counts)
+    for window, n, tap, o in zip(windows, image[2:], *places, strict=True):
+        i = o * window.stride - window.before + tap * window.dilation
+        targets, inside = targets * n + i, inside & (i >= 0) & (i < n)
+    return following(case, case.base, np.where(inside, targets, -1))
+
+
 def _other_groups(case: Case) -> ExpectedResults | None:
     groups = case.params.get("groups")
     return misreads(lambda params: {"groups": max(case.shape[1] // groups, 1)})[0](case) if groups else None
@@ -105,6 +123,13 @@ FAULT_MODELS = [
         "the taps of a window are in column-major order",
         [_placed(_taps_transposed)],
         family("im2col"),
+    ),
+    FaultModel(
+        "rows-by-dilated-block",
+        "a row is split into its channel and its tap by the size of the dilated block, not of the block",
+        [_rows_by_span],
+        family("col2im"),
+        local=False,
     ),
     FaultModel(
         "rolls-backwards",

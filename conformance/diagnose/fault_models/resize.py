@@ -19,11 +19,11 @@ from opconform.conformance.diagnose.fault_models.model import (
 )
 from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import expected
-from opconform.oracle import Op
+from opconform.oracle import Op, Params
 from opconform.oracle.axes import Axis, shifted
 from opconform.oracle.dtypes import f32
 from opconform.oracle.integers import TwoTaps
-from opconform.oracle.plan import Either, Inside
+from opconform.oracle.plan import Either, IndexMap, Inside
 
 
 def _at(position: Callable[[float], float], only_corners: bool | None = None, in_double: bool = False) -> Predictor:
@@ -39,6 +39,11 @@ def _at(position: Callable[[float], float], only_corners: bool | None = None, in
         return lambda o: [min(max(int(position(rounded((o + centre) * step) + shift)), 0), axis.size - 1)]
 
     return remaps(reads)
+
+
+def _in_fixed_point(case: Case, k: int, axis: Axis) -> Callable[[int], list[int]]:
+    step = (axis.size << 16) // axis.length + 1
+    return lambda o: [min(o * step >> 16, axis.size - 1)]
 
 
 def _scale_from_sizes(case: Case) -> ExpectedResults | None:
@@ -73,6 +78,23 @@ def _copying(copied: Callable[[Case, int], bool]) -> Predictor:
         return by_plan(case, replace(base, axes=axes, inside=inside or None)) if axes != list(base.axes) else None
 
     return predict
+
+
+def _negative_axes_kept(case: Case) -> ExpectedResults | None:
+    negative = [axis % len(case.shape) for axis in case.params["axes"] or () if axis < 0]
+    axes = [shifted(axis.size, 0, 0) if k in negative else axis for k, axis in enumerate(case.base.axes)]
+    inside = case.base.inside and [
+        Inside(*[range(case.shape[k])] * 3) if k in negative else each for k, each in enumerate(case.base.inside)
+    ]
+    output = IndexMap(tuple(axis.length for axis in axes))
+    return by_plan(case, replace(case.base, axes=axes, output=output, inside=inside)) if negative else None
+
+
+def _without_negative_axes(params: Params) -> Params:
+    axes = params["axes"] or ()
+    kept = [k for k, axis in enumerate(axes) if axis >= 0]
+    places = {"axes": kept, "sizes": kept, "scales": kept, "roi": kept + [k + len(axes) for k in kept]}
+    return {name: [params[name][k] for k in at] for name, at in places.items() if params[name] and kept}
 
 
 def _has_unit_scale(case: Case, k: int) -> bool:
@@ -131,6 +153,12 @@ FAULT_MODELS = [
         _of_tensorflow,
     ),
     FaultModel(
+        "step-in-fixed-point",
+        "the step is rounded up to 16 bits of fraction",
+        [remaps(_in_fixed_point)],
+        _of_tensorflow,
+    ),
+    FaultModel(
         "scale-from-sizes",
         "the scale is derived from the sizes, and the given one only sets those",
         [_scale_from_sizes],
@@ -144,6 +172,12 @@ FAULT_MODELS = [
             _copying(_has_unit_scale),
             _copying(lambda case, k: True),
         ],
+        _of_onnx,
+    ),
+    FaultModel(
+        "negative-axes-ignored",
+        "an axis that is given by a negative number is not resized",
+        [_negative_axes_kept, misreads(_without_negative_axes)[0]],
         _of_onnx,
     ),
     FaultModel(

@@ -38,7 +38,7 @@ def _samplers(change: Callable[[Sampler], Sampler]) -> Predictor:
 
 
 def _sampling(altered: Callable[[Sampler, Number, Roundoffs], tuple[Ball, Ball]], **only: Any) -> Predictor:
-    predict = _samplers(lambda each: _Altered(each.size, each.kernel, each.outside, each.corners, altered))
+    predict = _samplers(lambda each: _Altered(each.size, each.kernel, each.outside, each.corners, altered=altered))
     return lambda case: predict(case) if only.items() <= case.params.items() else None
 
 
@@ -50,6 +50,12 @@ def _nudged(shift: Callable[[Number], Number]) -> Predictor:
         return Ball(x.mid + shift(x.mid) * u.real(Fraction(1, 2**30)), x.radius), speed
 
     return _sampling(altered, mode="nearest")
+
+
+def _clamped_outside(own: Sampler, g: Number, u: Roundoffs) -> tuple[Ball, Ball]:
+    x, speed = own.sample(g, u)
+    outside = abs(g) > 1
+    return Ball(x.mid + outside * (x.clamped(0, own.size - 1).mid - x.mid), x.radius), speed
 
 
 def _at_speed(speed_of: Callable[[Sampler, Number, Roundoffs], Ball]) -> Predictor:
@@ -106,6 +112,12 @@ FAULT_MODELS = [
         "reflects-at-other-edge",
         "reflection is about the other of the edge pixel's centre and its border",
         _sampling(_other_mirror, padding_mode="reflection"),
+    ),
+    _rule(
+        "cubic-sample-clamped",
+        "a cubic sample outside the input is moved to the border, where each of its taps should be",
+        *(_sampling(_clamped_outside, mode=mode, padding_mode="border") for mode in ("cubic", "bicubic")),
+        direction="forward",
     ),
     _rule(
         "grid-gradient-unscaled",

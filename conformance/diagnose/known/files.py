@@ -7,7 +7,7 @@ from typing import Any
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from opconform.conformance.core.conditions import holds, parse_condition
-from opconform.conformance.core.errors import UsageError, at
+from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.names import ops_matching
 from opconform.conformance.diagnose.fault_models import FAULT_MODELS
 from opconform.conformance.diagnose.known import NATURES, Divergence
@@ -23,7 +23,7 @@ _LISTS: dict[str, Schema] = {
     "backends": TEXT,
     "ops": TEXT,
     "kinds": {"enum": list(KINDS)},
-    "causes": {"enum": list(FAULT_MODELS)},
+    "causes": TEXT,
     "symptoms": TEXT,
 }
 _ENTRY = table(
@@ -64,6 +64,9 @@ def divergence_from(document: Any) -> Divergence:
     given: dict[str, Any] = {key: as_list(source.get(key, [])) for key in _LISTS}
     given |= {key: " ".join(source.get(key, "").split()) for key in _TEXTS}
     entry = Divergence(case=case, when=when, nature=source.get("nature", NATURES[0]), **given)
+    for cause in entry.causes:
+        if cause not in FAULT_MODELS:  # which a user's op adds to
+            raise unknown("cause", cause, FAULT_MODELS)
     for symptom in entry.symptoms:
         if not is_symptom(symptom):
             raise UsageError(f"unknown symptom {symptom!r:.60}")

@@ -26,7 +26,7 @@ def onnx_grid_sample(
     """As `grid_sample2d`, for any number of spatial axes. Each point lists its coordinates last axis first.
 
     For `cubic` outside the input, the text does not say whether the sample or each tap is padded. Here it is each
-    tap, as in PyTorch and the reference code. Nor does it say whether `nearest` reflects first, as PyTorch does, or
+    tap, as in PyTorch and the node tests. Nor does it say whether `nearest` reflects first, as PyTorch does, or
     rounds first, as the reference code does. That shows at a tie, and either is right. The grid has the input's dtype.
     """
     rank = len(input.shape) - 2

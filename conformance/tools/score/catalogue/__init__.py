@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from . import weighted_entries  # noqa: F401 - it adds to the catalogue
+from . import dialect_entries, weighted_entries  # noqa: F401 - they add to the catalogue
+from .dialect_kernels import DialectSteps, run_dialect
 from .entries import CATALOGUE, Entry
 from .kernels import run
-from .steps import Array
+from .steps import Array, Steps
 from .weighted_kernels import run_weighted
 from .weighted_steps import WeightedSteps
 
 __all__ = ["CATALOGUE", "DTYPES", "Entry", "backend"]
 
 DTYPES = ["float32", "float16", "bfloat16", "float64", "complex64", "bool", "int8", "uint8", "int32", "int64"]
+_KERNELS = {Steps: run, WeightedSteps: run_weighted, DialectSteps: run_dialect}
 
 
 def backend(name: str, *, fixed: bool = False) -> dict[str, Any]:
@@ -29,7 +31,7 @@ def _function(entry: Entry, op: str) -> Any:
     def function(*tensors: Array, out: Any = None, **params: Any) -> Any:
         steps = entry.steps if entry.path is None or entry.path(tensors[0], params) else type(entry.steps)()
         with np.errstate(all="ignore"):
-            kernel: Any = run_weighted if isinstance(steps, WeightedSteps) else run
+            kernel: Any = _KERNELS[type(steps)]
             returned = steps.around(partial(kernel, steps, op), *tensors, **params)
             first, *rest = returned if isinstance(returned, tuple) else (returned,)
             results = [steps.finish(np.asarray(first), tensors[0]), *(each for each in rest if each is not None)]

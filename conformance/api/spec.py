@@ -1,0 +1,110 @@
+"""Defines an op of your own by a plain NumPy function, which raises ValueError on an invalid case."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from opconform.conformance.core.facts import forget_parameters
+from opconform.conformance.core.measured import REFUSED, Planner
+from opconform.conformance.core.own_ops import DefinitionError, SpecFile, file_at
+from opconform.conformance.diagnose.fault_models import add_models_of
+from opconform.oracle import OPS, Op
+from opconform.oracle.dtypes import FLOATS, PLAIN
+from opconform.oracle.op import INPUT_SHAPE, Constraint, Definition, Operand
+from opconform.oracle.parameters import Parameter
+from opconform.oracle.registry import register
+
+__all__ = ["choice", "flag", "integer", "integers", "moves", "weights"]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_MOST_RANK, _MOST_VALUES = 8, 2**16
+_AXES = {3: "NCW", 4: "NCHW", 5: "NCDHW"}
+
+
+def moves(*, rank: int, **parameters: Parameter) -> Callable[[Function], Function]:
+    """Marks the definition of an op whose every output is one input element, or 0. It is judged bit for bit."""
+    return lambda function: _define(function, rank, parameters, weighs=False)
+
+
+def weights(*, rank: int, **parameters: Parameter) -> Callable[[Function], Function]:
+    """Marks the definition of an op whose every output is a weighted sum of inputs. It is judged by an interval."""
+    return lambda function: _define(function, rank, parameters, weighs=True)
+
+
+def integer(low: int, high: int) -> Parameter:
+    """A parameter that is a whole number from `low` to `high`, both included."""
+    whole = type(low) is int and type(high) is int
+    _require(
+        whole and 0 <= high - low < _MOST_VALUES, f"a range needs 1 to {_MOST_VALUES:,} integers, got {low} to {high}"
+    )
+    return Parameter("", "integer", "amount", values=range(low, high + 1))
+
+
+def integers(count: int, low: int, high: int) -> Parameter:
+    """A parameter that is a list of `count` whole numbers, each from `low` to `high`."""
+    _require(
+        type(count) is int and 0 < count <= 2 * _MOST_RANK, f"count must be from 1 to {2 * _MOST_RANK}, got {count}"
+    )
+    return replace(integer(low, high), kind="integers", length=count)
+
+
+def choice(*values: str | float) -> Parameter:
+    """A parameter that is one of some texts or numbers."""
+    plain = all(isinstance(each, str | int | float) for each in values)
+    _require(bool(values) and plain, f"a choice needs one or more texts or numbers, got {values}")
+    return Parameter("", "choice", "mode", values=values)
+
+
+def flag() -> Parameter:
+    """A parameter that is true or false."""
+    return Parameter("", "flag", "mode")
+
+
+def _require(holds: bool, complaint: str) -> None:
+    if not holds:
+        raise DefinitionError(complaint)
+
+
+def _define(function: Function, rank: int, given: Mapping[str, Parameter], weighs: bool) -> Function:
+    _require(inspect.isfunction(function), "a definition must be a plain function")
+    name, file = function.__name__, file_at(function.__code__.co_filename)
+    _require(name.isidentifier() and name.islower(), f"an op's name must be in lower case, got {name}")
+    _require(type(rank) is int and 0 < rank <= _MOST_RANK, f"rank must be from 1 to {_MOST_RANK}, got {rank}")
+    parameters = tuple(_parameters(function, given))
+    planner = Planner(function, rank, parameters, weighs)
+    vars(planner)["__doc__"] = inspect.getdoc(function) or f"As its function in {file.path} defines it."
+    op = Op(
+        name,
+        Definition(planner, {REFUSED: Constraint("The definition raises no `ValueError`.")}),
+        (Operand("input", "data", _AXES.get(rank, "NC*")),),
+        parameters,
+        FLOATS if weighs else PLAIN,
+        "weighted" if weighs else "copy",
+        origin=file,
+    )
+    for each in (name, f"{name}_backward"):  # a file that is run again replaces its ops
+        if each in OPS and isinstance(origin := OPS[each].origin, SpecFile) and origin.path == file.path:
+            del OPS[each]
+        _require(each not in OPS, f"there is an op named {each} already")
+    register(op)
+    forget_parameters()
+    add_models_of(op)
+    return function
+
+
+def _parameters(function: Callable[..., Any], given: Mapping[str, Parameter]) -> list[Parameter]:
+    """Named, and with the function's own defaults."""
+    signature = inspect.signature(function)
+    try:
+        signature.bind(None, **given)
+    except TypeError as error:
+        raise DefinitionError(f"{function.__name__} must take the input and then {list(given)}: {error}") from None
+    named = []
+    for name, each in given.items():
+        _require(isinstance(each, Parameter), f"{name} must be a spec.integer, spec.integers, spec.choice or spec.flag")
+        _require(name not in ("input", "out", "backend", "result", INPUT_SHAPE.name), f"the name {name} is reserved")
+        own = signature.parameters.get(name)
+        optional = own is not None and own.default not in (own.empty, None)
+        named.append(replace(each, name=name, default=own.default if own and optional else each.default))
+    return named
