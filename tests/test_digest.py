@@ -7,11 +7,13 @@ import hashlib
 import json
 from collections import Counter
 from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from conftest import ROOT, everything
 
+from opconform.conformance.core import weights
 from opconform.conformance.formats.cases import case_to
 from opconform.conformance.generate.streams import GENERATOR
 from opconform.conformance.judge.expected import expected
@@ -43,7 +45,9 @@ def _verdicts(case):
         yield verdict.status, verdict.kind, verdict.message, verdict.undecided
 
 
+@patch.multiple(weights, _MOST_DENSE=0, _MOST_CACHED=0, _matrix=weights._matrix.__wrapped__)
 def digests(op):
+    """Without BLAS, whose order of addition depends on the processor, and moves a right result that is a tie."""
     cases, verdicts = hashlib.sha256(), hashlib.sha256()
     for case in _cases(op):
         described = case_to(case) if case.size < 300 else (case.shape, case.params, case.dtype)
@@ -53,6 +57,6 @@ def digests(op):
     return {"cases": cases.hexdigest()[:12], "verdicts": verdicts.hexdigest()[:12]}
 
 
-@pytest.mark.parametrize("name", PINNED["ops"])
+@pytest.mark.parametrize("name", OPS)
 def test_cases_and_verdicts_are_as_pinned(name):
     assert (GENERATOR, digests(OPS[name])) == (PINNED["generator"], PINNED["ops"][name])

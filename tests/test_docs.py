@@ -72,3 +72,7 @@ def test_a_wheel_built_from_the_sdist_runs_outside_the_checkout(project):
         == 5
     )
     assert "my_kernels.py" in project("init", env=environment)
+    own = [ROOT / "examples" / name for name in ("own_op.py", "own_op_kernel.py")]
+    said = project("run", "--spec", own[0], "--backend", own[1], "--examples", 30, env=environment, status=1)
+    assert "`shift` has the other sign" in said
+    assert sum(len(path.read_text().splitlines()) for path in own) < 30

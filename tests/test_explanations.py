@@ -13,14 +13,15 @@ from opconform.conformance.tools.score.catalogue import CATALOGUE
 
 # One fault of each kind that is explained in its own way.
 SAMPLE = """nan-ignored-in-vectors fill-through-double pad-unwritten out-strides-ignored result-overwritten crash.empty
-weighted.divisor-counts-one-side""".split()  # noqa: SIM905
+weighted.divisor-counts-one-side tf.integer-ties-up""".split()  # noqa: SIM905
 
 
 def test_the_catalogue_s_size():
     faults = [entry for entry in CATALOGUE.values() if entry.causes]
     assert (len(faults) >= 100, len(CATALOGUE) - len(faults) >= 10) == (True, True)
     assert sum(entry.name.startswith("weighted.") for entry in faults) >= 80
-    assert 2 * sum(entry.path is not None for entry in faults) >= len(faults)
+    assert sum(entry.name.startswith(("onnx.", "tf.")) for entry in faults) >= 40
+    assert sum(entry.path is not None for entry in faults) >= 140
 
 
 def test_case_generation_knows_nothing_of_the_catalogue():
@@ -50,7 +51,7 @@ def test_faults_of_every_family_are_caught(project):
 def test_no_alarm_on_kernels_that_differ_in_legal_ways(project):
     project("score", "--suite", "quick", "--out", "score", "--fault", "correct.*")
     kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
-    assert [each["catches"]["quick"] for each in kernels.values()] == [[None]] * 27
+    assert [each["catches"]["quick"] for each in kernels.values()] == [[None]] * 28
 
 
 def test_a_baseline_misses_what_its_values_never_show(project):

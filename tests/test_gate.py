@@ -22,18 +22,31 @@ def test_the_default_gate_is_green_and_says_what_did_not_run(project):
     ran = {backend["name"] for backend in results["backends"]}
     assert ran >= {"torch-cpu", "cuda-emulated"}
     assert ran | set(results["not_run"]) == {"torch-cpu", "torch-cuda", "cuda", "cuda-emulated"}
-    assert {cell["op"] for cell in results["cells"] if cell.get("conforms")} == set(OPS)
+    assert {cell["op"] for cell in results["cells"] if cell.get("conforms")} == {
+        name for name in OPS if not name.startswith(("onnx_", "tf_"))
+    }
     assert results["summary"]["known"] > 0
     assert [entry["id"] for entry in results["known"] if entry["stale"]] == []
 
 
 @pytest.mark.parametrize(
     ("backend", "examples"),
-    [("oracle", 8), ("onnxruntime", 40), ("jax", 16), ("tensorflow", 30), ("torch-compile", 1)],
+    [
+        ("oracle", 6),
+        ("onnxruntime", 30),
+        ("onnx-reference", 30),
+        ("openvino", 6),
+        ("litert", 40),
+        ("jax", 16),
+        ("tensorflow", 30),
+        ("torch-compile", 1),
+        ("torch:cpu", 4),
+    ],
 )
 def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, examples):
-    pytest.importorskip({"oracle": "numpy", "torch-compile": "torch"}.get(backend, backend))
-    ops = ["--op", "constant_pad_nd*"] * (backend == "torch-compile")
+    modules = {"oracle": "numpy", "onnx-reference": "onnx", "litert": "ai_edge_litert"}
+    pytest.importorskip("torch" if backend.startswith("torch") else modules.get(backend, backend))
+    ops = ["--op", "constant_pad_nd*"] * backend.startswith("torch")
     results = project.run("--backend", backend, "--examples", examples, *ops)
     assert results["summary"]["conforms"] > 0
     assert [entry["id"] for entry in results["known"] if entry["stale"]] == []

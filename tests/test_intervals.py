@@ -79,7 +79,9 @@ def test_either_of_two_unpooled_elements_may_stay_and_no_other():
             assert_conforms(*call, result=np.float32([[wrong]]), output_size=[1, 2])
 
 
-WEIGHTED = st.sampled_from([name for name, op in OPS.items() if op.weighs]).flatmap(lambda name: _cases(name, None))
+WEIGHTED = st.sampled_from([name for name, op in OPS.items() if op.weighs and op.has_backward]).flatmap(
+    lambda name: _cases(name, None)
+)
 DECLARED = [
     *[Precision()] * 4,
     Precision(accumulate="storage"),

@@ -9,6 +9,7 @@ import pytest
 import opconform
 from opconform.conformance.core.arrays import to_numpy
 from opconform.conformance.tools.score.baselines import onnx_node_tests, opinfo_samples
+from opconform.oracle import OPS
 
 
 def test_pytorch_s_opinfo_samples():
@@ -49,11 +50,19 @@ def test_pytorch_s_opinfo_samples():
     ), checked
 
 
+# These state their outputs to four digits, so they are held to ONNX's own tolerance.
+ROUNDED_BY_HAND = {"test_averagepool_2d_ceil_last_window_starts_on_pad", "test_gridsample_bicubic"}
+
+
 def test_onnx_s_node_tests():
     pytest.importorskip("onnx")
     checked = Counter()
     for name, case, outputs in onnx_node_tests():
-        ours = opconform.evaluate(case.op.name, to_numpy(case.primary), **case.params)
-        np.testing.assert_array_equal(ours[0] if case.op.selects else ours, outputs[0], name)
-        checked[case.op.family] += 1
-    assert all(checked[family] >= 3 for family in ("edge_pad", "constant_pad", "upsample", "max_pool")), checked
+        call = case.op.name, *map(to_numpy, case.inputs.values())
+        if name in ROUNDED_BY_HAND:
+            np.testing.assert_allclose(opconform.evaluate(*call, **case.params), outputs[0], 1e-3, 1e-7)
+        else:
+            opconform.assert_conforms(*call, result=tuple(outputs), **case.params)
+        checked[case.op.name] += 1
+    assert set(checked) == {name for name, op in OPS.items() if op.dialect == "onnx"}
+    assert checked.total() >= 130

@@ -34,7 +34,7 @@ def giant_case(op: Op, dtype: DType, power: int, seed: int) -> Case:
     bases = (_base(op, dtype, number) for number in range(80))
     base = min(bases, key=lambda case: abs(prod(case.output_shape) / prod(case.shape) - ratio) // 0.09)
     sizes = (prod(base.shape), prod(base.output_shape))
-    copies = (2**power + 2**24) // (max(sizes) if ratio < 1 else min(sizes)) + 1
+    copies = (2**power + 2**24) // (min(sizes) if ratio > 1 and max(sizes) < 1.9 * min(sizes) else max(sizes)) + 1
     return with_repeating_values(_in_batch_of(base.shape[0] * copies, base), plainest(op), seed)
 
 

@@ -159,7 +159,8 @@ class Weighted:
 
     def _in_wild_plane(self, overflowing: Array | bool = False) -> Array:
         """A kernel that multiplies matrices gives every element of a plane a weight, and 0 times infinity is NaN."""
-        along = tuple(k for k, axis in enumerate(self.plan.axes) if axis.reads is not itself)
+        mixed = tuple(k for k, axis in enumerate(self.plan.axes) if axis.reads is not itself)
+        along = None if self.plan.input.blocked else mixed  # a plan over flat positions has one plane
         wild = np.broadcast_to(overflowing, prod(self.shape)).reshape(self.shape).any(along, keepdims=True)
         for tensor in (self.operands.data, self.operands.primal)[: 1 + self.plan.scheme.multiplies]:
             assert tensor is not None

@@ -8,10 +8,11 @@ from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, numbers, raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.facts import lowest_windows
-from opconform.conformance.diagnose.fault_models.model import FaultModel
+from opconform.conformance.diagnose.fault_models.model import FaultModel, plan_with
 from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import expected
 from opconform.oracle import Op
+from opconform.oracle.filters import Filter
 
 
 def _marking(id: str, description: str, marks: Callable[[Case], Array]) -> FaultModel:
@@ -38,7 +39,23 @@ def _reads_a_negative(case: Case) -> Array:
     return np.asarray(negative[vectorized.taps(case.plan)].any(axis=1))
 
 
+def _on_an_element(case: Case) -> Array:
+    """Of ONNX's Resize: along some axis that is not exact in floating point, the sample is a whole number."""
+    if (case.op.dialect, case.op.family) != ("onnx", "resize"):
+        raise ValueError("it has no samples")
+    plan = plan_with(case, case.params | {"mode": "linear"})
+    marks = np.zeros(plan.output.shape, bool)
+    for k, axis in enumerate(plan.axes):
+        if isinstance(filter := axis.weighting, Filter) and not filter.dyadic:
+            samples = float(filter.start) + float(filter.step) * np.arange(axis.length)
+            marks |= (abs(samples - np.rint(samples)) < 1e-9).reshape(-1, *[1] * (marks.ndim - 1 - k))
+    if marks.shape != case.result_shape:
+        raise ValueError("it is read with another size")
+    return marks.ravel()
+
+
 FAULT_MODELS = [
+    _marking("whole-samples", "only the elements differ whose sample lies just on an input", _on_an_element),
     _marking("nan-results", "only the elements differ that should be NaN", _gives_nan),
     _marking("negative-taps", "only the elements differ that read a negative one", _reads_a_negative),
     _marking("lowest-windows", "only the windows differ that hold nothing but the lowest value", lowest_windows),

@@ -114,7 +114,7 @@ def _pool(steps: DialectSteps, x: Array, takes_max: bool, **params: Any) -> Any:
             np.take_along_axis(np.broadcast_to(a, values.shape), winners, -1)[..., 0] for a in (values, flat)
         )
         if params.get("storage_order"):
-            within = np.ravel_multi_index(np.unravel_index(within, x.shape[2:]), x.shape[2:], order="F")
+            within = np.arange(prod(x.shape[2:])).reshape(x.shape[:1:-1]).T.ravel()[within]
         return best, steps.index(np.arange(prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * rank), within, x.shape)
     divisor = np.maximum(steps.divisor(inside.sum(-1), padded.sum(-1), params.get("count_include_pad")), 1)
     values = np.where(inside, values, np.zeros((), x.dtype))
