@@ -53,7 +53,7 @@ def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -
         yield f"{'' if k else 'weights':<10}" + "{at}: {measured:.6g} measured, {expected:.6g} expected".format(**each)
     if finding["grids"] and not brief:
         legend = ["[read by the first wrong element]  *wrong*"] if finding["elements"] else []
-        yield from ("", *_grids(finding["grids"]), *legend, "")
+        yield from ("", *drawn(finding["grids"]), *legend, "")
     if peers := {name: said for name, said in finding.get("peers", {}).items() if said != "unsupported"}:
         yield f"others    {'; '.join(f'{name}: {said}' for name, said in peers.items())}"
     yield from (f"{key:<10}{finding[key]}" for key in ("note", "hint") if finding.get(key))
@@ -61,7 +61,7 @@ def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -
         yield from (f"{key:<10}{folder}/{finding[key]}" for key in ("case", "repro"))
 
 
-def _grids(grids: Sequence[Mapping[str, Any]]) -> list[str]:
+def drawn(grids: Sequence[Mapping[str, Any]]) -> list[str]:
     blocks = []
     for grid in grids:
         cells = [[_BRACKETS[cell["mark"]].format(cell["text"]) for cell in row] for row in grid["rows"]]

@@ -19,14 +19,16 @@ _DETAIL_BUDGET = 1_100_000  # characters; past it, findings lose their grids and
 
 
 def html_report(results: Results) -> str:
-    script, style = ((_PAGE / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
-    template = Environment(loader=FileSystemLoader(_PAGE), autoescape=True).get_template("report.html")
-    template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     state, _, line = verdict(results)
-    return template.render(
-        data=_shown(_page_data(results)), script=script, style=style, digest=digest, state=state, verdict=visible(line)
-    )
+    script = (_PAGE / "report.js").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return rendered("report.html", script, data=_page_data(results), digest=digest, state=state, verdict=line)
+
+
+def rendered(name: str, script: str = "", **texts: Any) -> str:
+    template = Environment(loader=FileSystemLoader(_PAGE), autoescape=True, trim_blocks=True).get_template(name)
+    template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return template.render(script=script, style=(_PAGE / "report.css").read_text(encoding="utf-8"), **_shown(texts))
 
 
 def _page_data(results: Results) -> dict[str, Any]:

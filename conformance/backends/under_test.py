@@ -6,7 +6,9 @@ from opconform.conformance.backends.capabilities import Capabilities
 from opconform.conformance.backends.reference import BackendRef
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.known import Divergence, match_known
+from opconform.conformance.formats.respelling import respelt
 from opconform.conformance.judge.verdict import Outcome, Standard, Trial, Verdict
+from opconform.oracle.registry import DIALECTS
 
 _GIANT_SECONDS = 600
 
@@ -40,3 +42,12 @@ class BackendUnderTest:
     def takes(self, case: Case) -> bool:
         support = self.capabilities.ops.get(case.op)
         return support is not None and not support.excludes(case) and support.fitted(case) is case
+
+    def in_its_dialect(self, case: Case) -> Case | None:
+        """The call as it is, or else one that means the same in a dialect that the backend has."""
+        if case.op in self.capabilities.ops:
+            return case
+        others = (
+            found.case for dialect in DIALECTS if dialect != case.op.dialect and (found := respelt(case, dialect))
+        )
+        return next(filter(self.takes, others), None)

@@ -7,7 +7,7 @@ from opconform.conformance.core.errors import UsageError, first_line
 from opconform.conformance.core.names import dtype_named
 from opconform.conformance.formats import limits
 from opconform.conformance.formats.cases import refuse_to_replace_cases
-from opconform.conformance.models.running import record_onnx, record_pytorch
+from opconform.conformance.models.running import record_file, record_pytorch
 from opconform.reports.audit import audit_report
 from opconform.reports.verdict import Exit
 
@@ -21,8 +21,8 @@ def main(arguments: Namespace) -> Exit:
         refuse_to_replace_cases(arguments.save, lambda case: {"layer", "values"} <= set(case.notes))
     dtype = dtype_named(arguments.dtype or "float32")
     try:
-        if arguments.model.lower().endswith(".onnx"):
-            recording = record_onnx(Path(arguments.model), shapes)
+        if arguments.model.lower().endswith((".onnx", ".tflite")):
+            recording = record_file(Path(arguments.model), shapes)
         else:
             recording = record_pytorch(arguments.model, shapes, dtype, arguments.channels_last)
     except UsageError:

@@ -97,8 +97,23 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     diff.add_argument("old", type=Path, metavar="OLD.json")
     diff.add_argument("new", type=Path, metavar="NEW.json")
 
+    verify = command("verify", "find where an exported model goes wrong, and why")
+    add = verify.add_argument
+    add(
+        "source",
+        metavar="SOURCE",
+        help="FILE.py:FACTORY, which returns a PyTorch or a Keras model; or a .pt2 or .onnx file",
+    )
+    add("export", type=Path, metavar="EXPORT", help="an .onnx or a .tflite file")
+    add("--input", action="append", metavar="X.npy", help="one for each of the source's inputs (default: random)")
+    add("--input-shape", action="append", metavar="N,C,H,W", help="of each random input, if the models leave it open")
+    add("--backend", action="append", metavar="NAME|FILE.py", help="another runtime, or kernels for the spatial nodes")
+    add("--fix", type=Path, metavar="FILE.onnx", help="write a repaired copy of the export, and verify it")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--out", type=Path, metavar="DIR", help="write a page with the error along the graph, and any repro")
+
     audit = command("audit", "check the calls that a real model makes")
-    audit.add_argument("model", metavar="MODULE:FACTORY|FILE.py:FACTORY|FILE.onnx")
+    audit.add_argument("model", metavar="MODULE:FACTORY|FILE.py:FACTORY|FILE.onnx|FILE.tflite")
     audit.add_argument("--input-shape", action="append", metavar="N,C,H,W", help="one for each of the model's inputs")
     audit.add_argument("--dtype", help="of a PyTorch model and its inputs (default: float32)")
     audit.add_argument("--channels-last", action="store_true", help="of a PyTorch model and its inputs")

@@ -11,6 +11,10 @@ class UsageError(ValueError):
     pass
 
 
+class Inexpressible(Exception):
+    """A model's node means nothing that one of our ops does."""
+
+
 def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:
     options = list(choices)
     near = difflib.get_close_matches(str(name).lower()[:100], options, n=1)

@@ -1,6 +1,6 @@
 """Where the wrong elements should have come from and where they did, as sentences and as grids."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from opconform.oracle.precision import DEFAULT_PRECISION, roundoffs
 from opconform.oracle.tensor import row_major_strides, unravel
 
 _MOST_ELEMENTS, _MOST_READS = 3, 6
-_ROWS, _COLUMNS = 6, 10
 
 
 def call_text(case: Case) -> str:
@@ -45,7 +44,7 @@ def provenance(trial: Trial, precision: Precision) -> dict[str, Any]:
     case, verdict = trial.case, trial.verdict
     if verdict.wrong is None:
         drawn = case.primary.count and not case.giant
-        return {"elements": [], "grids": [_grid(case.op.tensors[0], case.primary, 0, (), "")] if drawn else []}
+        return {"elements": [], "grids": [grid_around(case.op.tensors[0], case.primary, 0, (), "")] if drawn else []}
     name, sampled = verdict.result, trial.outcome.positions
     got, answer = trial.got, expected(case, sampled)[name]
     first = [int(k) for k in verdict.wrong[:_MOST_ELEMENTS]]
@@ -59,8 +58,11 @@ def provenance(trial: Trial, precision: Precision) -> dict[str, Any]:
         return {"elements": elements, "grids": []}
     wrong = set(verdict.wrong[:100_000].tolist())
     around = reads[0][0] if reads[0] else 0
-    grids = [_grid(case.op.tensors[0], case.primary, around, reads[0], "read")] if case.primary.count else []
-    grids += [_grid(f"expected {name}", answer, first[0], wrong, "wrong"), _grid("got", got, first[0], wrong, "wrong")]
+    grids = [grid_around(case.op.tensors[0], case.primary, around, reads[0], "read")] if case.primary.count else []
+    grids += [
+        grid_around(f"expected {name}", answer, first[0], wrong, "wrong"),
+        grid_around("got", got, first[0], wrong, "wrong"),
+    ]
     return {"elements": elements, "grids": grids}
 
 
@@ -157,13 +159,20 @@ def _with_bits(bits: int, dtype: DType) -> str:
     return shown(bits, dtype) + (f" (0x{bits:0{2 * dtype.size}x})" if dtype.inexact or bits >= 2**31 else "")
 
 
-def _grid(title: str, source: Tensor | Expected, around: int, marked: Collection[int], mark: str) -> dict[str, Any]:
+def grid_around(
+    title: str,
+    source: Tensor | Expected,
+    around: int,
+    marked: Container[int],
+    mark: str,
+    extent: tuple[int, int] = (6, 10),
+) -> dict[str, Any]:
     """The part of a tensor around one element, along the last two axes that have any extent."""
     shape, strides = source.shape, row_major_strides(source.shape)
     centre = unravel(around, shape)
     axes = [axis for axis, n in enumerate(shape) if n > 1][-2:]
     spans = {}
-    for axis, most in zip(axes[::-1], (_COLUMNS, _ROWS), strict=False):
+    for axis, most in zip(axes[::-1], extent[::-1], strict=False):
         start = max(min(centre[axis] - most // 2, shape[axis] - most), 0)
         spans[axis] = range(start, min(start + most, shape[axis]))
 

@@ -9,7 +9,7 @@ import onnx
 
 from opconform.conformance.core.arrays import Array, from_numpy
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.errors import Inexpressible, UsageError
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.oracle import OPS, InvalidCase, Params
 
@@ -25,11 +25,7 @@ _INPUTS = {
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), ("input",)),
 }
 _OLD_NAMES = {"paddings": "pads", "value": "constant_value"}
-_OLD_MODES = {"bilinear": "linear", "bicubic": "cubic"}
-
-
-class Inexpressible(Exception):
-    """The node means nothing that one of our ops does."""
+OLD_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 
 
 def is_spatial(node: Any) -> bool:
@@ -56,8 +52,8 @@ def case_from_node(node: Any, values: Mapping[str, Array], opset: int) -> Case:
     op = OPS["onnx_" + re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind).lower()]
     params = {_OLD_NAMES.get(name, name): value for name, value in attributes_of(node).items()}
     params |= {name: values[each] for name, each in zip(input_names(node, opset), node.input, strict=False) if each}
-    if params.get("mode") in _OLD_MODES:
-        params["mode"] = _OLD_MODES[params["mode"]]
+    if params.get("mode") in OLD_MODES:
+        params["mode"] = OLD_MODES[params["mode"]]
     if np.size(params.get("constant_value", ())) == 1:
         params["constant_value"] = np.asarray(params["constant_value"]).item()
     if kind == "Resize":

@@ -1,1 +1,1 @@
-"""Records the calls that a real model makes, and checks them."""
+"""Records what a real model computes: to check its calls, or to hold it against its export."""

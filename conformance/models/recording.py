@@ -13,6 +13,7 @@ from opconform.conformance.core.arrays import raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.provenance import call_text
 from opconform.conformance.formats.cases import SAVED_PERIOD, cases_text
+from opconform.conformance.formats.respelling import respelt
 from opconform.conformance.generate.patterns import patterns_for
 from opconform.conformance.generate.values import periodic
 from opconform.conformance.generate.variations import revalued
@@ -24,9 +25,8 @@ from opconform.conformance.run.backends import load_backends
 from opconform.conformance.run.scheduler import Scheduler
 from opconform.conformance.run.settings import Settings
 from opconform.conformance.workers.pool import Pool
+from opconform.reports.audit import REAL
 from opconform.reports.write import write_atomically
-
-REAL = "real activations"
 
 
 class Seen(NamedTuple):
@@ -49,7 +49,7 @@ class Recording:
         cases = [
             replace(case, notes={"layer": ", ".join(seen.layers), "values": pattern})
             for seen in self._valid()
-            for pattern, case in _hostile(seen.case)
+            for pattern, case in _hostile(_as_pytorch_has_it(seen.case))
         ]
         write_atomically(Path(path), cases_text(cases))
 
@@ -99,6 +99,12 @@ class Recording:
         }
 
 
+def _as_pytorch_has_it(case: Case) -> Case:
+    """Where it has, since most backends and the benchmark have only its ops."""
+    found = respelt(case, "torch") if case.op.dialect == "onnx" else None
+    return found.case if found else case
+
+
 def _hostile(case: Case) -> Iterator[tuple[str, Case]]:
     for pattern in dict.fromkeys(patterns_for(case.op, case.dtype)):
         if (values := periodic(case.dtype, pattern, SAVED_PERIOD)) is not None:
@@ -112,7 +118,8 @@ def _examine(pool: Pool, backend: BackendUnderTest, real: Case) -> dict[str, Any
     suspects: list[tuple[str, Suspect]] = []
     with pool.borrow(backend.ref) as worker:
         runner = CaseRunner(backend, worker)
-        for values, case in ((REAL, real), *_hostile(real)):
+        own = backend.in_its_dialect(real)
+        for values, case in ((REAL, own), *_hostile(own)) if own else ():
             trials: list[Trial] = runner.on_each_route(case) if backend.takes(case) else []
             judged += any(trial.verdict.judged for trial in trials)
             for trial in (trial for trial in trials if trial.verdict.fails):

@@ -1,29 +1,25 @@
 """Runs the model that `opconform audit` is given, on random input, and records its calls."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from opconform.conformance.core.errors import UsageError
-from opconform.conformance.core.user_code import imported
+from opconform.conformance.core.errors import Inexpressible, UsageError
+from opconform.conformance.models.calls import recorded_call
 from opconform.conformance.models.recording import Recording
+from opconform.conformance.models.sources import built_model, open_export, seeded_inputs
 from opconform.oracle import DType, Shape
 
 
 def record_pytorch(spec: str, shapes: Sequence[Shape], dtype: DType, channels_last: bool) -> Recording:
-    source, _, factory = spec.rpartition(":")
-    if not source or not shapes:
-        raise UsageError("a PyTorch model is given as MODULE:FACTORY, with --input-shape")
+    if ":" not in spec or not shapes:
+        raise UsageError(
+            "a model is an .onnx or a .tflite file; or a PyTorch one, as FILE.py:FACTORY with --input-shape"
+        )
     import torch
 
     from opconform.conformance.models.pytorch import record
 
-    file = Path(source).resolve() if source.endswith(".py") else None
-    torch.manual_seed(0)
-    model = getattr(imported(file or source, [str(file.parent) if file else os.getcwd()]), factory)()
+    model = built_model(spec)
     inputs = [torch.randn(shape).to(getattr(torch, dtype.name)) for shape in shapes]
     if isinstance(model, torch.nn.Module):
         model = model.eval().to(inputs[0].dtype)
@@ -37,46 +33,20 @@ def record_pytorch(spec: str, shapes: Sequence[Shape], dtype: DType, channels_la
     return recording
 
 
-def record_onnx(path: Path, shapes: Sequence[Shape]) -> Recording:
-    """ONNX Runtime computes the activations that reach each of our nodes."""
-    import onnx
-    import onnxruntime
-
-    from opconform.conformance.formats.onnx_nodes import Inexpressible, case_from_node, is_spatial, opset_of
-
-    model = onnx.load(path)
-    graph = model.graph
-    values: dict[str, Any] = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
-    feeds = _random_feeds([each for each in graph.input if each.name not in values], shapes)
-    nodes = [node for node in graph.node if is_spatial(node)]
-    values |= feeds
-    if wanted := sorted({name for node in nodes for name in node.input if name and name not in values}):
-        present = {each.name for each in graph.output}
-        graph.output.extend(onnx.helper.make_empty_tensor_value_info(name) for name in wanted if name not in present)
-        session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
-        values |= dict(zip(wanted, session.run(wanted, feeds), strict=True))
-    recording = Recording()
-    for node in graph.node:
-        layer = node.name or node.output[0]
-        if any(each.type == onnx.AttributeProto.GRAPH for each in node.attribute):
-            recording._passed_over[layer] = f"the branches of {node.op_type} are not looked into"
-        elif is_spatial(node):
+def record_file(path: Path, shapes: Sequence[Shape]) -> Recording:
+    """The file's usual runtime computes what reaches each spatial node, and the size of its result."""
+    export, recording = open_export(path), Recording()
+    graph, names = export.graph, [each.name for each in export.declared]
+    given = dict(zip(names, seeded_inputs(export.declared, shapes), strict=True))
+    computed, failed = export.record(graph.steps, given)
+    values = graph.values | given | computed
+    for step in graph.steps:
+        if step.closed or step in failed:
+            why = f"it is {step.closed}, and is not looked into" if step.closed else f"it does not run: {failed[step]}"
+            recording._passed_over[step.name] = why
+        elif step.call:
             try:
-                recording._add(case_from_node(node, values, opset_of(model)), layer)
+                recording._add(recorded_call(step, values, computed.get(step.outputs[0])), step.name)
             except Inexpressible as reason:
-                recording._passed_over[layer] = str(reason)
+                recording._passed_over[step.name] = str(reason)
     return recording
-
-
-def _random_feeds(inputs: Sequence[Any], shapes: Sequence[Shape]) -> dict[str, Any]:
-    from onnx.helper import tensor_dtype_to_np_dtype
-
-    feeds, random = {}, np.random.default_rng(0)
-    for k, each in enumerate(inputs):
-        stated = [dim.dim_value or (axis == 0) for axis, dim in enumerate(each.type.tensor_type.shape.dim)]
-        if k >= len(shapes) and not all(stated):
-            raise UsageError(f"the input {each.name} has sizes that the model leaves open; give --input-shape")
-        dtype = tensor_dtype_to_np_dtype(each.type.tensor_type.elem_type)
-        values = np.asarray(random.standard_normal(shapes[k] if k < len(shapes) else [*map(int, stated)]))
-        feeds[each.name] = (values if dtype.kind == "f" else np.abs(values)).astype(dtype)
-    return feeds

@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from opconform.conformance.api import spec, strategies
     from opconform.conformance.api.calls import assert_conforms, evaluate
     from opconform.conformance.api.suite import suite
+    from opconform.conformance.api.verify import verify
     from opconform.conformance.models.pytorch import record
     from opconform.oracle import InvalidCase
 
 __version__ = "1.0.0"
-__all__ = ["InvalidCase", "assert_conforms", "evaluate", "gpu_impl", "record", "spec", "strategies", "suite"]
+__all__ = ["InvalidCase", "assert_conforms", "evaluate", "gpu_impl", "record", "spec", "strategies", "suite", "verify"]
 
 _MODULES = {"gpu_impl": "gpu_impl", "spec": "conformance.api.spec", "strategies": "conformance.api.strategies"}
 _HOMES = {
@@ -24,6 +25,7 @@ _HOMES = {
     "evaluate": "conformance.api.calls",
     "record": "conformance.models.pytorch",
     "suite": "conformance.api.suite",
+    "verify": "conformance.api.verify",
 }
 
 if not TYPE_CHECKING:

@@ -38,16 +38,19 @@ def configure(device: str) -> None:
     TARGET = device
 
 
-def compiled(function: Callable[..., Call], *arrays: Array, **params: Any) -> Any:
-    call = function(*arrays, **params)
-    model = call["model"]
+def results_of(model: Any, feeds: dict[str, Array]) -> list[Array]:
+    """Of a model of OpenVINO's, an ONNX model or the path of one."""
     try:
-        model = model if isinstance(model, openvino.Model) else _CORE.read_model(model.SerializeToString())
+        model = model if isinstance(model, openvino.Model | str) else _CORE.read_model(model.SerializeToString())
         settings = {"INFERENCE_PRECISION_HINT": "f32"} | ({"INFERENCE_NUM_THREADS": "1"} if TARGET == "CPU" else {})
-        results = list(_CORE.compile_model(model, TARGET, settings)(list(call["feeds"].values())).values())
+        return list(_CORE.compile_model(model, TARGET, settings)(list(feeds.values())).to_tuple())
     except Exception as error:  # its first lines say only where in its source the error was raised
         lines = [line.strip(" -") for line in str(error).splitlines() if line.strip(" -=") and " src/" not in line]
         raise RuntimeError(" ".join(lines) or str(error)) from None
+
+
+def compiled(function: Callable[..., Call], *arrays: Array, **params: Any) -> Any:
+    results = results_of(**function(*arrays, **params))
     return results if len(results) > 1 else results[0]
 
 

@@ -1,0 +1,131 @@
+"""A model as a list of steps, in the same form whichever framework it comes from."""
+
+import re
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array
+from opconform.conformance.core.case import Case
+
+Values = Mapping[str, Array]
+
+# What the frameworks' ops have in common, by their names in lower case without underscores.
+_KINDS = {
+    "copy": r"identity|reshape|(unsafe)?view|flatten|(un)?squeeze|expanddims|transpose|permute|t|cast(like)?|tocopy"
+    r"|clone|detach|alias|dropout|(de)?quantize(linear)?|asstrided|readvariableop|liftfresh(copy)?|stopgradient",
+    "shape": r"shape|size",
+    "convolution": r".*conv.*",
+    "matmul": r"(q)?gemm|(qlinear|batch)?matmul.*|(add|b)?mm|linear|fullyconnected",
+    "normalization": r".*(batch|layer|group|instance)norm.*",
+    "relu": r"relu",
+    "clip": r"clip|clamp.*|hardtanh|relu6|relun1to1",
+    "sigmoid": r"sigmoid|logistic",
+    "softmax": r"(safe)?softmax",
+    "concatenation": r"cat|concat.*",
+    "add": r"add(v2)?|biasadd",
+    "mul": r"mul|(real|true)?div",
+    "mean": r"(reduce)?mean|globalaveragepool",
+}
+
+
+@dataclass(eq=False)
+class Step:
+    name: str
+    op: str  # as its framework spells it
+    inputs: Sequence[str]  # the names of values
+    outputs: Sequence[str]
+    attributes: Mapping[str, Any] = field(default_factory=dict)  # those that have a name in ONNX, by that name
+    call: Callable[[Values], Case] | None = None  # if it is one of our ops; it may raise Inexpressible
+    line: str = ""  # of the user's code
+    closed: str = ""  # why its inside is not looked into
+    native: Any = None
+
+    @cached_property
+    def kind(self) -> str:
+        plain = self.op.lower().replace("_", "")
+        return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, plain)), plain)
+
+
+class Grid(NamedTuple):
+    """Of a quantized value, in which a stored `q` stands for `(q - zero_point) * scale`."""
+
+    scale: float
+    zero_point: int
+    dtype: np.dtype[Any]
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        limits = np.iinfo(self.dtype)
+        return (limits.min - self.zero_point) * self.scale, (limits.max - self.zero_point) * self.scale
+
+    def real(self, stored: Array) -> Array:
+        return np.asarray((stored.astype(np.float32) - self.zero_point) * np.float32(self.scale))
+
+    def stored(self, real: Array) -> Array:
+        return np.asarray(np.rint(np.clip(real, *self.ends) / self.scale) + self.zero_point).astype(self.dtype)
+
+
+@dataclass(eq=False)
+class Graph:
+    steps: Sequence[Step]  # in an order in which they can run
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    values: dict[str, Array]  # its constants, and whatever has been recorded
+    grids: dict[str, Grid] = field(default_factory=dict)
+
+    @cached_property
+    def producers(self) -> dict[str, Step]:
+        return {name: step for step in self.steps for name in step.outputs}
+
+    @cached_property
+    def consumers(self) -> dict[str, list[Step]]:
+        found: dict[str, list[Step]] = {}
+        for step in self.steps:
+            for name in step.inputs:
+                found.setdefault(name, []).append(step)
+        return found
+
+    @cached_property
+    def order(self) -> dict[Step, int]:
+        return {step: k for k, step in enumerate(self.steps)}
+
+    @cached_property
+    def activations(self) -> set[str]:
+        """The values that depend on the elements of the inputs, and not only on their shapes."""
+        found = set(self.inputs)
+        for step in self.steps:
+            if step.kind != "shape" and not found.isdisjoint(step.inputs):
+                found.update(step.outputs)
+        return found
+
+    def real(self, name: str) -> Array:
+        array = self.values[name]
+        if array.dtype.kind in "iu" and name in self.grids:
+            return self.grids[name].real(array)
+        return array if array.dtype.name in ("float32", "float64") else array.astype(np.float32)
+
+    def steps_for(self, targets: Iterable[str], given: Container[str] = ()) -> list[Step]:
+        """Those that compute the targets from the given values. A target is computed even if it is given."""
+        found: set[Step] = set()
+        waiting = list(targets)
+        while waiting:
+            if (step := self.producers.get(waiting.pop())) and step not in found:
+                found.add(step)
+                waiting += [name for name in step.inputs if name not in given]
+        return sorted(found, key=self.order.__getitem__)
+
+    def pruned(self) -> "Graph":
+        """Without the steps that lead to no output."""
+        return Graph(self.steps_for(self.outputs), self.inputs, self.outputs, self.values, self.grids)
+
+    def active(self, steps: Iterable[Step]) -> list[Step]:
+        """Without those that only work out constants and shapes."""
+        return [step for step in steps if not self.activations.isdisjoint(step.outputs)]
+
+
+def is_real(array: object) -> bool:
+    return isinstance(array, np.ndarray) and "float" in array.dtype.name

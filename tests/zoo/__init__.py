@@ -1,0 +1,1 @@
+"""Small models of real architectures, their exports, and ways to break those."""
