@@ -287,3 +287,43 @@ def test_audit_of_an_onnx_file(project):
         "audit", "v/onnx/max_pool2d-0001/model.onnx", "--backend", ROOT / "examples" / "buggy_pool.py", status=1
     )
     assert "AT RISK with NaN and infinities: NaN is ignored" in said
+
+
+def test_compare_says_when_an_output_is_right_up_to_noise(project):
+    noisy = X + np.random.default_rng(1).uniform(-1e-6, 1e-6, X.shape).astype("f")
+    output, indices = evaluate("max_pool2d", noisy, **POOL)
+    np.savez(project.path / "all.npz", input=X, output=output, indices=indices)
+    dumps = ("--input", "all.npz", "--output", "all.npz")
+    assert "right up to noise of 1e-06 in the input" in _compare(project, *dumps, status=1)["cause"]
+    assert _compare(project, *dumps, "--noise", "2e-6")["conforms"]
+    assert not _compare(project, *dumps, "--noise", "5e-7", status=1)["conforms"]
+
+
+RGB, GROWN = X[:1, :3, :8, :10].copy(), {"output_size": [13, 15]}
+
+
+@pytest.mark.parametrize(
+    ("op", "params", "output", "said"),
+    [
+        ("max_pool2d", POOL, evaluate("max_pool2d", RGB[:, ::-1], **POOL)[0], "BGR"),
+        (
+            "max_pool2d",
+            POOL,
+            evaluate("max_pool2d", RGB.reshape(1, 8, 10, 3).transpose(0, 3, 1, 2), **POOL)[0],
+            "the input's memory is NHWC",
+        ),
+        (
+            "max_pool2d",
+            POOL,
+            evaluate("onnx_max_pool", RGB, kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER")[0],
+            "SAME",
+        ),
+        ("upsample_bilinear2d", GROWN, evaluate("upsample_bicubic2d", RGB, **GROWN), "cubic"),
+        ("upsample_bilinear2d", GROWN, evaluate("upsample_nearest2d", RGB, **GROWN), "nearest"),
+    ],
+    ids=range(5),
+)
+def test_compare_knows_the_usual_slips_even_under_noise(project, op, params, output, said):
+    np.savez(project.path / "all.npz", input=RGB + np.float32(1e-6), output=output)
+    dumps = ("--input", "all.npz", "--output", "all.npz")
+    assert said in project("compare", "--op", op, "--params", json.dumps(params), *dumps, status=1).splitlines()[0]

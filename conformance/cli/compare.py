@@ -12,6 +12,9 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError, at
 from opconform.conformance.core.names import dtype_named, op_named
 from opconform.conformance.diagnose.assess import assess
+from opconform.conformance.diagnose.cause import IN_PART
+from opconform.conformance.diagnose.fault_models import FAULT_MODELS
+from opconform.conformance.diagnose.slips import input_noise, slip
 from opconform.conformance.formats import limits
 from opconform.conformance.formats.cases import params_from
 from opconform.conformance.formats.dumps import Hints, read_beside, read_dump
@@ -19,7 +22,7 @@ from opconform.conformance.formats.text import parse_document, read_document
 from opconform.conformance.judge.verdict import Outcome, Standard, judge
 from opconform.conformance.tools.vectors import judge_outputs, within_planes
 from opconform.oracle import Op, Params, Precision, Shape, Tensor
-from opconform.reports.explanation import explanation
+from opconform.reports.explanation import explanation, headline
 from opconform.reports.text import one_line
 from opconform.reports.verdict import Exit
 
@@ -28,19 +31,27 @@ def main(arguments: Namespace) -> Exit:
     needed = ["output"] if arguments.vectors else ["op", "input", "output"]
     if missing := [f"--{name}" for name in needed if not getattr(arguments, name)]:
         raise UsageError(f"compare needs {' and '.join(missing)}")
+    if arguments.noise is not None and (arguments.vectors or not 0 <= arguments.noise < 1e30):
+        raise UsageError("--noise takes a size such as 1e-6, and is for one dump")
     if arguments.vectors:
         return _directory(arguments)
     verdict = _verdict(arguments)
     if arguments.json:
         print(json.dumps(verdict))
     else:
-        print(f"conforms: {verdict['call']}" if verdict["conforms"] else explanation(verdict))
+        noise = f", up to noise of {verdict['noise']:.1g} in the input" if "noise" in verdict else ""
+        print(f"conforms{noise}: {verdict['call']}" if verdict["conforms"] else _explanation(verdict))
         for name in verdict["not_judged"]:
             if name == op_named(arguments.op).index_result:
                 print("warning: no indices were given, so only the values were judged; give them with --indices")
             else:
                 print(f"warning: {name} was not judged; give it with --tensor {name}=FILE")
     return Exit.CONFORMS if verdict["conforms"] else Exit.FINDINGS
+
+
+def _explanation(verdict: dict[str, Any]) -> str:
+    """A count of wrong elements would only alarm, where each is off by noise."""
+    return headline(verdict) if verdict["cause_id"] == "input-noise" else explanation(verdict)
 
 
 def _precision(arguments: Namespace) -> Precision:
@@ -72,9 +83,18 @@ def _verdict(arguments: Namespace) -> dict[str, Any]:
         mixed_up = _layout_mix_up(arguments, op, params, layout)
         raise UsageError(f"{error} It seems that {mixed_up}." if mixed_up else str(error)) from None
     verdict = assess(case, results, _precision(arguments), source=arguments.output)
-    unclear = verdict.get("kind") == "shape" or verdict.get("cause_id") in ("unknown", "result-layout")
+    if verdict["conforms"]:
+        return verdict
+    if arguments.noise and (noise := input_noise(case, results)) <= arguments.noise:
+        return {key: verdict[key] for key in ("op", "call", "not_judged")} | {"conforms": True, "noise": noise}
+    unclear = verdict["kind"] == "shape" or verdict["cause_id"] in ("unknown", "result-layout")
     if unclear and (mixed_up := _layout_mix_up(arguments, op, params, layout)):
         return verdict | {"cause": mixed_up, "cause_id": "other-layout", "alternatives": []}
+    model = FAULT_MODELS.get(verdict["cause_id"])
+    if (unclear or not model or model.vague or IN_PART in verdict["cause"]) and (
+        found := slip(case, results, arguments.noise or 0)
+    ):
+        return verdict | {"cause": found.sentence, "cause_id": found.id, "alternatives": [], "note": ""}
     return verdict
 
 

@@ -86,6 +86,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     add("--byte-order", choices=("little", "big"), default="little", help="of raw bytes (default: little)")
     add("--accumulate", choices=("float32", "storage"), default="float32", help="how precisely gradients were summed")
     add("--precision", metavar="JSON", help='narrower arithmetic that is meant, as in {"intermediates": "float16"}')
+    add(
+        "--noise", type=float, metavar="SIZE", help="accept an output that is right for an input this far from the dump"
+    )
     add("--tensor", action="append", metavar="NAME=FILE[:KEY]", help="another operand or result, such as a grid")
     add("--json", action="store_true", help="print one JSON object")
 

@@ -2,13 +2,14 @@
 
 from functools import cache
 from itertools import chain, zip_longest
+from math import prod
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array, numbers, raw
 from opconform.oracle import Plan
-from opconform.oracle.axes import Axis, itself
+from opconform.oracle.axes import Axis, Window, itself
 from opconform.oracle.plan import NOWHERE, AxisStride, Copy, Either, Max, Operands, Selection, only_read
 
 _ABSENT = -(2**31)  # stays negative whatever the other axes add
@@ -43,6 +44,12 @@ def taps(plan: Plan) -> Array:
         reads = _TAPS[plan] = np.maximum(reads, NOWHERE)
         reads.flags.writeable = False
     return reads
+
+
+def window_taps(plan: Plan) -> int:
+    """About how many taps a pool's windows have between them. With automatic padding, a small case may have billions."""
+    windows = [min(axis.form.kernel, axis.size) for axis in plan.axes if isinstance(axis.form, Window)]
+    return plan.outputs * prod(windows) if windows and not isinstance(plan, Copy) else 0
 
 
 def maxima(taps: Array, values: Array) -> Array:

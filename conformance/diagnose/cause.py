@@ -9,7 +9,7 @@ from opconform.conformance.judge.verdict import KINDS, WRONG_RESULT, Trial, Verd
 
 UNKNOWN, WRONG_SHAPE, INTERMITTENT, STATEFUL = "unknown", "wrong-shape", "intermittent", "state-left-over"
 MARKED = ("gradient-not-cleared", "unwritten", "reads-outside")
-_IN_PART = ", on some elements only, as when a vector body and a scalar tail follow different rules"
+IN_PART = ", on some elements only, as when a vector body and a scalar tail follow different rules"
 _IDS = {
     "refused": "refuses-valid",
     "accepted": "accepts-invalid",
@@ -34,7 +34,7 @@ def cause_from(rules: Sequence[FaultModel], case: Case, confirmations: int = 0, 
     sentences = [rule.said_of(case.dtype) for rule in rules]
     sentence = sentences[0] if len(rules) == 1 else "one of these, which fit alike: " + "; or ".join(sentences)
     return Cause(
-        rules[0].id, sentence + ("" if whole or rules[0].per_element else _IN_PART), rules, confirmations, whole
+        rules[0].id, sentence + ("" if whole or rules[0].per_element else IN_PART), rules, confirmations, whole
     )
 
 

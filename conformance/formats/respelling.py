@@ -1,6 +1,6 @@
 """A call in another dialect's words. Candidates are only guessed here: it is their plans that say which are right."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from opconform.conformance.core.facts import by_role, spatial_axes
 from opconform.oracle import OPS, InvalidCase, Op, Params, Shape, Tensor
 from opconform.oracle.axes import Margins, Window
 from opconform.oracle.ops.onnx.resize import TRANSFORMATIONS
-from opconform.oracle.registry import topic_of
+from opconform.oracle.registry import DIALECTS, topic_of
 
 Guess = tuple[str, Params]
 
@@ -24,12 +24,15 @@ class Respelt(NamedTuple):
 
 def respellings(case: Case, dialect: str) -> Iterator[Respelt]:
     """The calls of a dialect that mean what a valid forward call does, on its tensors, the plainest first."""
-    if case.op.is_backward:
-        return
-    for name, params in _GUESSES.get(topic_of(case.op), lambda case: iter(()))(case):
-        other = _call(case, OPS[name], params) if name in OPS and OPS[name].dialect == dialect else None
-        if other and (alike := likeness(case, other)):
-            yield Respelt(other, alike)
+    return (Respelt(other, alike) for other in relatives(case, [dialect]) if (alike := likeness(case, other)))
+
+
+def relatives(case: Case, dialects: Container[str] = DIALECTS) -> Iterator[Case]:
+    """Valid calls of the same sort as a forward one. They may mean the same, or be easy to mix up with it."""
+    guesses = None if case.op.is_backward else _GUESSES.get(topic_of(case.op))
+    for name, params in guesses(case) if guesses else ():
+        if other := name in OPS and OPS[name].dialect in dialects and _call(case, OPS[name], params):
+            yield other
 
 
 def respelt(case: Case, dialect: str) -> Respelt | None:
@@ -153,7 +156,7 @@ def _pools(case: Case) -> Iterator[Guess]:
         yield f"{kind}_pool{len(sizes)}d", own | ({} if case.op.weighs else {"dilation": dilation})
         attributes = {"kernel_shape": kernel, "strides": stride, "pads": before + after, "dilations": dilation}
         yield f"onnx_{name}_pool", {**attributes, "ceil_mode": ceil_mode, **counts}
-        if not ceil_mode and not counts.get("count_include_pad"):
+        if not ceil_mode and not counts.get("count_include_pad") and max(dilation) == 1:
             for padding in ("VALID", "SAME"):
                 yield f"tf_{kind}_pool", {"ksize": kernel, "strides": stride, "padding": padding}
     yield f"adaptive_{kind}_pool{len(sizes)}d", {"output_size": sizes}

@@ -10,6 +10,7 @@ from opconform.conformance.core.arrays import Array, cast, raw, with_raw
 from opconform.conformance.core.buffers import broadcast_inputs
 from opconform.conformance.core.case import Case, case_without_values, copied, following_shape, geometry_parameters
 from opconform.conformance.core.layout import Layout
+from opconform.conformance.core.vectorized import window_taps
 from opconform.conformance.generate.values import counting, winning_indices
 from opconform.oracle import DType, Op, Params, Shape, Tensor
 
@@ -38,6 +39,8 @@ def reshaped(
     if case.violation:
         inputs = {name: _recounted(case, name, each.shape) for name, each in other.inputs.items()}
         return Case(op, other.params, inputs, route=case.route)
+    if window_taps(other.base) > _LARGEST_GROWTH * window_taps(case.base) + 2**22:
+        return None
     if any(each.count and not case.inputs[name].count for name, each in other.inputs.items()):
         return None
     inputs = {name: _cut_operand(case, other, name, starts, dropped) for name in op.tensors}

@@ -119,6 +119,10 @@ class Weighted:
             rounding = _rounding(dtype, got[unclear], mid[unclear], precision)
             return bool((error[unclear] < room[unclear] * 0.999 + rounding).all() and np.isfinite(magnitude).all())
 
+    def absolute_sums(self) -> Array:
+        """Of each element's finite terms."""
+        return np.asarray(self._summed(DEFAULT_PRECISION)[0][1], float)
+
     def is_wild(self) -> Array:
         """Marks the elements that something other than rounding may change: an infinity, NaN or an overflow."""
         reach = self._summed(DEFAULT_PRECISION)[0].reach

@@ -24,7 +24,12 @@ from opconform.oracle.registry import topic_of
 MOST_FAULTS = 8
 _MOST_ROUNDS = 200
 _MOST_LOST, _MOST_CANDIDATES, _MOST_TRIALS, _TRIAL_STEPS = 24, 10, 80, 60  # of the search for one fault
-_GROWTH, _FARTHEST = 8, 0.4  # of the error from one pair to the next, and of any that is taken for a match
+_GROWTH, _FARTHEST = 3, 0.4  # of the error from one pair to the next, and of any that is taken for a match
+
+
+# Why two values are paired: by their elements; by their ops, or a trial in which the next values matched once this one
+# was replaced; likewise, but inside a stretch that has been measured; or by a guess.
+Basis = Literal["input", "data", "trial", "inside", "guess"]
 
 
 class Measure(NamedTuple):
@@ -45,10 +50,8 @@ class Measure(NamedTuple):
 @dataclass
 class Pair:
     view: View
-    # By its elements; by a trial, in which the next values matched once it was replaced; by its op; or by a guess.
-    basis: Literal["input", "data", "trial", "structure", "guess"]
+    basis: Basis
     measure: Measure | None = None
-    drift: float | None = None  # its error when it was paired, as a share of its size
 
     @property
     def fails(self) -> bool:
@@ -62,6 +65,8 @@ class Alignment:
         self.given: dict[str, Array] = {}  # what the readers of each paired value get
         self.origins: Counter[str] = Counter()  # how many pairs each of the source's values is in
         self.failed: dict[Step, str] = {}
+        self._fresh: set[Step] = set()  # those that have run since values were last matched
+        self._looked_into: set[tuple[str, frozenset[str]]] = set()
         self._refuted: set[tuple[str, str]] = set()
         declared = {each.name: each.dtype for each in export.declared}
         for name, each in zip(source.inputs, inputs, strict=True):
@@ -72,12 +77,12 @@ class Alignment:
         self._compute(self.graph.outputs)
         self.unaided = {name: self.graph.real(name) for name in self.graph.outputs if name in self.graph.values}
         for _ in range(_MOST_ROUNDS):
-            lost = self.lost()
-            if matches := self._matches(lost):
-                for name, (view, drift) in matches.items():
-                    self._pair(name, view, "data").drift = drift
-            elif not lost or len(self.faulty()) >= MOST_FAULTS or not self._locate(lost):
+            if matches := self._matches(self.graph.active(sorted(self._fresh, key=self.graph.order.__getitem__))):
+                for name, view in matches.items():
+                    self._pair(name, view, "data")
+            elif len(self.faulty()) >= MOST_FAULTS or not (self._locate(self.lost()) or self._look_inside()):
                 break
+            self._fresh.clear()
             self._measure()
 
     def lost(self) -> list[Step]:
@@ -104,11 +109,10 @@ class Alignment:
             return []
         return self.source.active(self.source.steps_for([pair.view.name], _Paired(self, pair.view.name)))
 
-    def _pair(self, name: str, view: View, basis: str) -> Pair:
+    def _pair(self, name: str, view: View, basis: Basis) -> None:
         self.given[name] = self._stored(name, view)
         self.origins[self.matcher.origin(view.name)] += 1
-        self.pairs[name] = Pair(view, basis)  # type: ignore[arg-type]
-        return self.pairs[name]
+        self.pairs[name] = Pair(view, basis)
 
     def _stored(self, name: str, view: View, real: Array | None = None) -> Array:
         own, theirs = self.graph.values.get(name), self.source.values[view.name]
@@ -128,15 +132,16 @@ class Alignment:
         values, failed = self.export.record(steps, self.given)
         self.graph.values |= values
         self.failed |= failed
+        self._fresh.update(steps)
 
-    def _matches(self, steps: Sequence[Step], graph: Graph | None = None) -> dict[str, tuple[View, float]]:
+    def _matches(self, steps: Sequence[Step], graph: Graph | None = None) -> dict[str, View]:
         """The values that are no further from one of the source's than what they were computed from would explain."""
         graph = graph or self.graph
         nearest = {name: found for step in steps for name in step.outputs if (found := self._nearest(graph, name))}
-        best: dict[str, float] = {}
+        origin, best = self.matcher.origin, dict[str, float]()
         for name, (view, drift) in nearest.items():
             if graph.producers[name].kind != "copy":
-                best[view.name] = min(best.get(view.name, drift), drift)
+                best[origin(view.name)] = min(best.get(origin(view.name), drift), drift)
         matches, inherited, roundoffs = {}, dict[str, float](), dict[str, float]()
         for step in steps:
             before = max((inherited.get(name, 0) for name in step.inputs), default=0)
@@ -144,13 +149,14 @@ class Alignment:
             own = noise.roundoff_of(graph, [*step.inputs, *step.outputs, *(n for each in weights for n in each.inputs)])
             roundoff = max([own, *(roundoffs.get(name, 0) for name in step.inputs)])
             for name in step.outputs:
-                inherited[name], roundoffs[name] = before, roundoff
+                inherited[name], roundoffs[name] = (0, 0) if name in self.pairs else (before, roundoff)
                 if name in nearest:
                     view, drift = nearest[name]
-                    mutual = step.kind == "copy" or drift <= best[view.name] or name in graph.outputs
+                    nearer = 0 if self.origins[origin(view.name)] else best.get(origin(view.name), drift)
+                    mutual = step.kind == "copy" or drift <= max(nearer, 2 * roundoff) or name in graph.outputs
                     roundoff = max(roundoff, noise.roundoff_of(self.source, [view.name]))
                     if mutual and drift <= min(noise.margin(roundoff) * roundoff + _GROWTH * before, _FARTHEST):
-                        matches[name], inherited[name], roundoffs[name] = nearest[name], drift, 0
+                        matches[name], inherited[name], roundoffs[name] = view, drift, 0
         return matches
 
     def _nearest(self, graph: Graph, name: str) -> tuple[View, float] | None:
@@ -190,7 +196,7 @@ class Alignment:
             false = [
                 name
                 for name in spoiling
-                if self.pairs[name].basis == "data"
+                if self.pairs[name].basis in ("data", "inside")
                 and name not in self.graph.outputs
                 and any(name in starts for starts in failing.values())
             ]
@@ -245,21 +251,40 @@ class Alignment:
 
     def _locate(self, lost: Sequence[Step]) -> bool:
         """Pairs one of the first values that match nothing."""
-        first = [step for step in lost if step.outputs[0] in self.graph.values or step in self.failed][:_MOST_LOST]
-        options = [(step, view) for step in first for view in self._counterparts(step)]
+        options = self._options(lost)
         for step, view in islice(options, _MOST_TRIALS):
             name = step.outputs[0]
             if name in self.graph.outputs:
-                basis = "trial" if step is first[0] or not self._has_a_guess(options) else ""
+                confirmed = step is options[0][0] or len(dict(self._guesses(options))) < 2
             else:
-                basis = "structure" if self._are_alike(step, view) else "trial" * self._helps(name, view, lost)
-            if basis:
-                self._pair(name, view, basis)
+                confirmed = self._are_alike(step, view) or self._helps(name, view, lost)
+            if confirmed:
+                self._pair(name, view, "trial")
                 return True
         guesses = self._guesses(options) or [each for each in options if each[0].outputs[0] in self.graph.outputs]
         for step, view in guesses[:1]:
             self._pair(step.outputs[0], view, "guess")
         return bool(guesses)
+
+    def _look_inside(self) -> bool:
+        """The later nodes of a long stretch may damp a fault, even so much that the stretch passes."""
+        for name, pair in self.pairs.items():
+            if not pair.measure or (name, pair.measure.starts) in self._looked_into:
+                continue
+            inside = self.graph.active(pair.measure.steps)[:-1]
+            sides = inside, inside and self.source_steps(name)[:-1]
+            if all(sum(1 + bool(step.call) for step in steps if step.kind != "copy") > 1 for steps in sides):
+                for step, view in self._options(inside)[:_MOST_LOST]:
+                    if self._are_alike(step, view) or self._helps(step.outputs[0], view, inside):
+                        self._pair(step.outputs[0], view, "inside")
+                        return True
+            self._looked_into.add((name, pair.measure.starts))
+        return False
+
+    def _options(self, steps: Sequence[Step]) -> list[tuple[Step, View]]:
+        first = [step for step in steps if step.outputs[0] in self.graph.values or step in self.failed][:_MOST_LOST]
+        options = ((step, view) for step in first for view in self._counterparts(step))
+        return [(step, view) for step, view in options if (step.outputs[0], view.name) not in self._refuted]
 
     def _guesses(self, options: Sequence[tuple[Step, View]]) -> list[tuple[Step, View]]:
         """With two faults side by side, no trial helps. Then a step is taken for one of its kind."""
@@ -269,9 +294,6 @@ class Alignment:
             if step.kind in ("convolution", "matmul")
             and any(each.kind == step.kind for each in self.source.steps_for([view.name], _Paired(self)))
         ]
-
-    def _has_a_guess(self, options: Sequence[tuple[Step, View]]) -> bool:
-        return len({step for step, _ in self._guesses(options)}) > 1
 
     def _counterparts(self, step: Step) -> list[View]:
         """The source's values that come soon after what the step is computed from, the nearest in elements first."""
@@ -362,7 +384,7 @@ class Alignment:
         origin, paired = self.matcher.origin(view.name), _Paired(self)
         return any(
             each in self.graph.outputs or (self.matcher.origin(found.name) != origin and found.name not in paired)
-            for each, (found, _) in self._matches(later, other).items()
+            for each, found in self._matches(later, other).items()
         )
 
 

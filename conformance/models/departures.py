@@ -1,5 +1,6 @@
 """Why a stretch with no oracle departs from the source. These are measurements, and not proofs."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -84,7 +85,9 @@ class _Stretch:
     def does_not_run(self) -> Fault | None:
         if step := next((step for step in self.measure.steps if step in self.alignment.failed), None):
             cause = f"the runtime cannot run it on the source's values: {self.alignment.failed[step]}"
-            return self.fault(cause, "if a size was fixed by tracing, export with dynamic shapes or at this size", step)
+            traced = re.search("shape|dimension|broadcast", cause, re.IGNORECASE)
+            remedy = "if tracing fixed a size, export with dynamic shapes" if traced else "avoid this op in this dtype"
+            return self.fault(cause, remedy, step)
         return None
 
     def wired_otherwise(self) -> Fault | None:
@@ -152,7 +155,8 @@ class _Stretch:
 
     def rearranged(self) -> Fault | None:
         got, right = self.got, self.right
-        if got.size != right.size or distance(np.sort(got, None), np.sort(right, None)) > self.measure.allowed:
+        limit = min(self.measure.allowed, self.measure.error / 20)
+        if got.size != right.size or distance(np.sort(got, None), np.sort(right, None)) > limit:
             return None
         active = self.graph.active(self.measure.steps)
         step = next((each for each in active if each.kind == "concatenation" or "perm" in each.attributes), None)
@@ -183,6 +187,11 @@ class _Stretch:
         if ours and theirs and (extra or missing) and len(ours) == len(theirs) == 1:
             cause = f"it computes {ours[0].op}, but the source computes {theirs[0].op}"
             return self.fault(cause, f"replace it by what {theirs[0].op} exports to", ours[0], theirs[0])
+        earlier = [self.graph.producers.get(name) for name in self.measure.starts]
+        fusing = next((step for step in earlier if step and step.attributes.get("activation") == "NONE"), None)
+        if fusing and missing and missing[0] is self.theirs[0] and missing[0].kind in ("relu", "clip"):
+            cause = f"the source has a {missing[0].op} after it, which the export lacks"
+            return self.fault(cause, "set its fused activation", fusing, missing[0])
         if missing and not ours and not (missing[0].call and any(step.attributes.get("pads") for step in self.ours)):
             where = (
                 "before"

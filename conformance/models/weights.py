@@ -27,7 +27,7 @@ def weight_difference(ours: Array, theirs: Array, roundoff: float) -> tuple[str,
         return "its weights have been rounded to float16", "keep them in float32, or convert the whole model"
     changed = np.count_nonzero(abs(ours - nearest) > 10 * limit * rms(ours))
     some = f"{changed:,} of its {ours.size:,} weights differ" if 0 < 2 * changed < ours.size else "its weights differ"
-    return f"{some} from the source's, by {100 * misfit:.2g}% of their size", ""
+    return f"{some} from the source's, by {misfit:.2g} of their size", ""
 
 
 def _arrangements(weights: Array, shape: tuple[int, ...]) -> Iterator[tuple[str, Array]]:

@@ -89,6 +89,7 @@ def family(*names: str, direction: str = "") -> Callable[[Op], bool]:
 def by_plan(case: Case, base: Plan) -> ExpectedResults | None:
     """What follows if the case had another base plan. What a transposed plan scatters cannot change its shape."""
     too_large = max(base.inputs, base.outputs) > 50 * case.size + 10_000
+    too_large |= vectorized.window_taps(base) > 50 * vectorized.window_taps(case.base) + 2**22
     if too_large or (base.output if case.transposed else base.input).shape != case.primary.shape:
         return None
     if isinstance(base, Linear):
