@@ -43,7 +43,7 @@ def verdict_line(result: Verification) -> str:
         where = f", first at {faults[0]['node']}" if faults[0]["node"] else ""
         return f"FAILED: {export} differs from its source in {plural(len(faults), 'place')}{where}"
     if result["conforms"]:
-        return f"PASSED: {export} computes what its source does, on {result['runtime']}"
+        return f"PASSED: on these inputs, {export} computes what its source does, in {result['runtime']}"
     return f"NOT CHECKED: nothing differs in what could be run, but part of {export} could not be"
 
 
@@ -95,10 +95,8 @@ def _wrapped(label: str, text: str, indent: int = 0) -> list[str]:
 
 def _summary(result: Verification) -> Iterator[str]:
     yield (
-        "{nodes:,} nodes: {judged:,} judged by their specification, {measured:,} measured against the source, ".format(
-            **result
-        )
-        + f"{result['not_reached']:,} not reached."
+        f"{plural(result['nodes'], 'node')}: {result['judged']:,} judged by their specification,"
+        f" {result['measured']:,} measured against the source, {result['not_reached']:,} not reached."
     )
     errors = [each["error"] for each in result["outputs"]]
     if None in errors:

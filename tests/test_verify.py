@@ -220,7 +220,7 @@ def max_pool2d(input, *, kernel_size, stride, padding):
 
 
 def test_a_wrong_kernel_gets_a_smallest_case_and_a_repro(project):
-    proto = export(net(lambda m, x: F.max_pool2d(x, 3, 2, 1)), [X])
+    proto = export(net(lambda m, x: F.max_pool2d(x - 1, 3, 2, 1)), [X])
     onnx.save(proto, project.path / "model.onnx")
     kernel = project.write("kernel.py", WRONG_KERNEL)
     said = project("verify", "model.onnx", "model.onnx", "--backend", kernel, "--out", "out", status=1)

@@ -47,7 +47,7 @@ def taps(plan: Plan) -> Array:
 
 
 def window_taps(plan: Plan) -> int:
-    """About how many taps a pool's windows have between them. With automatic padding, a small case may have billions."""
+    """About how many taps a pool's windows have in all. With automatic padding, a small case may have billions."""
     windows = [min(axis.form.kernel, axis.size) for axis in plan.axes if isinstance(axis.form, Window)]
     return plan.outputs * prod(windows) if windows and not isinstance(plan, Copy) else 0
 

@@ -45,6 +45,8 @@ class Weighted:
         return weighted_bits(self.plan, self._position(k), self.operands)
 
     def typical(self) -> Array:
+        if self.positions is not None:
+            return raw(Tensor.from_bits(self.dtype, (), list(map(self.bits, range(len(self.positions))))))
         with np.errstate(all="ignore"):
             totals, wild = self._summed(DEFAULT_PRECISION)
             mid = totals.mid

@@ -370,7 +370,7 @@ class Alignment:
 
     def _helps(self, name: str, view: View, lost: Sequence[Step]) -> bool:
         """Whether some later value matches, once this one is replaced."""
-        reached, later = {name}, []
+        reached, later = {name}, list[Step]()
         for step in lost:
             if not reached.isdisjoint(step.inputs) and len(later) < _TRIAL_STEPS:
                 reached.update(step.outputs)

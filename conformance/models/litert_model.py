@@ -145,7 +145,7 @@ def _text(name: Any) -> str:
 
 
 def _dtype(tensor: Any) -> np.dtype[Any]:
-    return np.dtype(_TYPES[tensor.type].lower())
+    return np.dtype(str(_TYPES[tensor.type]).lower())
 
 
 def _shape(tensor: Any) -> list[int | None]:

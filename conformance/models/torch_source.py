@@ -155,7 +155,11 @@ def _attributes(op: str, given: Mapping[str, Any]) -> dict[str, Any]:
         rank = given["weight"].dim() - 2
         found |= {name: (list(found[name]) * rank)[:rank] for name in ("strides", "dilations")}
         found |= {"pads": (list(given["padding"]) * rank)[:rank] * 2, "auto_pad": "NOTSET"}
-    return found | {"hardsigmoid": {"alpha": 1 / 6, "beta": 0.5}, "elu": {"alpha": given.get("alpha")}}.get(op, {})
+    own: dict[str, dict[str, Any]] = {
+        "hardsigmoid": {"alpha": 1 / 6, "beta": 0.5},
+        "elu": {"alpha": given.get("alpha")},
+    }
+    return found | own.get(op, {})
 
 
 def _user_s_line() -> str:

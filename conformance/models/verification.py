@@ -88,7 +88,7 @@ class _Verification:
     ) -> None:
         self._arguments = source, inputs, kernels, settings
         self.alignment = alignment = Alignment(source, export, inputs)
-        self.graph, self.runtime = export.graph, kernels or export.backend
+        self.graph, self.kernels = export.graph, kernels
         self.judged = {each.step: each for each in judge_kernels(alignment, kernels, settings)}
         self.outputs, self.refusal = untouched_run(alignment)
         self.notes: list[str] = []
@@ -181,7 +181,7 @@ class _Verification:
 
     def _with_its_layer(self, fault: Fault) -> Fault:
         pair = self.alignment.pairs.get(fault.step.outputs[0]) if fault.step else None
-        return replace(fault, source=pair and self.alignment.source.producers.get(pair.view.name))
+        return replace(fault, source=self.alignment.source.producers.get(pair.view.name) if pair else None)
 
     def document(self) -> dict[str, Any]:
         alignment, graph = self.alignment, self.graph
@@ -189,11 +189,11 @@ class _Verification:
         measured -= alignment.failed.keys()
         judged = {step for step, each in self.judged.items() if not each.passed_over}
         faults = [each.document() for each in self.faults]
-        complete = not alignment.lost() and not alignment.failed
+        complete = not alignment.lost() and not alignment.failed and bool(judged or not self.kernels)
         return {
             "conforms": complete and not faults,
             "complete": complete,
-            "runtime": self.runtime,
+            "runtime": alignment.export.backend + f", with the spatial kernels of {self.kernels}" * bool(self.kernels),
             "nodes": len(graph.steps),
             "judged": len(judged),
             "measured": len(measured - judged),
