@@ -247,5 +247,7 @@ def _rounding(dtype: DType, got: Array, mid: Array, precision: Precision) -> Arr
     """How far from `got`, on the side of `mid`, a number may lie and be stored as `got`."""
     size = np.abs(got).astype(np.float64)
     outward = (mid * np.sign(got) > size) | (size == 0)
+    if not dtype.inexact:
+        outward |= mid > got  # a shift truncates an integer downward, and a division toward zero
     step = spacing(dtype, np.where(outward, size, np.nextafter(size, 0))) if dtype.inexact else np.ones(len(got))
     return np.asarray(np.where(outward, step, step / 2) if precision.store == "truncate" else step / 2)
