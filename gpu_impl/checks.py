@@ -7,6 +7,8 @@ from typing import Any
 from opconform.gpu_impl.job import FLOATS, Operand
 
 Ints = Sequence[int]
+PerAxis = int | Ints
+Scales = Sequence[float] | None
 
 
 def check(holds: object, message: str) -> None:
@@ -40,3 +42,14 @@ def check_gradient(gradient: Operand, input_shape: Ints, output_shape: Ints) -> 
     check(all(n >= 0 for n in input_shape), "input_shape must not be negative")
     if gradient.shape != tuple(output_shape):
         raise ValueError(f"grad_output has shape {gradient.shape}, but the output has {tuple(output_shape)}")
+
+
+def resized_sizes(shape: Ints, rank: int, output_size: PerAxis, scales: Scales) -> tuple[int, ...]:
+    sizes = per_axis("output_size", output_size, rank)
+    check(len(shape) == rank + 2, f"the input must have {rank + 2} axes")
+    check_planes(shape, rank)
+    check(all(size > 0 for size in sizes), "output_size must be positive")
+    if scales is not None:
+        listed = isinstance(scales, list | tuple) and len(scales) == rank
+        check(listed and all(1e-30 < s < 1e30 for s in scales), f"scales must be a list of {rank} positive numbers")
+    return sizes

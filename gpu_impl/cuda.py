@@ -14,6 +14,8 @@ from opconform.gpu_impl import nvrtc
 from opconform.gpu_impl.job import BLOCK, Job, Kernel, Launch, Operand, ceil_div
 from opconform.gpu_impl.runtime import Launcher, strided_operand
 
+_in_graphs: dict[int, Any] = {}  # tables that a CUDA graph may read at any time, and so are never freed
+
 
 class CupyRuntime:
     def identify(self, array: Any) -> tuple[int, Hashable]:
@@ -85,26 +87,30 @@ class TorchRuntime:
 def _launcher(launch: Launch, device: int, stream: Callable[[], int]) -> Launcher:
     function, context = _loaded(launch.kernel, device)
     handle, blocks = function.ptr, ceil_div(launch.threads, BLOCK)
-    geometry = word_array("B", launch.geometry)
+    geometry, table = word_array("B", launch.geometry), _uploaded(launch.table, device) if launch.table else None
 
     spare: list[tuple[Any, int]] = []  # a launch releases the GIL, so each thread that is launching needs its own
 
     def arguments() -> tuple[Any, int]:
         """The Buffers struct, then the pointers to it and to the geometry; and the address of those two."""
-        words = word_array("Q", (0, 0, 0, 0, geometry.buffer_info()[0]))
-        words[3] = words.buffer_info()[0]
-        return words, words[3] + 3 * words.itemsize
+        buffers = (0, 0, 0, 0, table.ptr if table else 0, *launch.streamed)
+        words = word_array("Q", (*buffers, 0, geometry.buffer_info()[0]))
+        words[-2] = words.buffer_info()[0]
+        return words, words[-2] + len(buffers) * words.itemsize
 
     def run(addresses: Sequence[int]) -> None:
         try:
             words, pointers = spare.pop()
         except IndexError:
             words, pointers = arguments()
-        words[0], words[1], words[2] = addresses[0], addresses[1], addresses[-1]
+        for k, address in enumerate(addresses):
+            words[k] = address
         previous = driver.ctxGetCurrent()
         if previous != context:
             driver.ctxSetCurrent(context)
         try:
+            if table and stream() and cupy.cuda.runtime.streamIsCapturing(stream()):
+                _in_graphs[table.ptr] = table
             driver.launchKernel(handle, blocks, 1, 1, BLOCK, 1, 1, 0, stream(), pointers, 0)
         finally:
             spare.append((words, pointers))
@@ -112,6 +118,16 @@ def _launcher(launch: Launch, device: int, stream: Callable[[], int]) -> Launche
                 driver.ctxSetCurrent(previous)
 
     return run
+
+
+def _uploaded(table: bytes, device: int) -> Any:
+    """In memory of its own, whose release waits for the kernels that read it."""
+    with cupy.cuda.Device(device):
+        memory, source = cupy.cuda.Memory(len(table)), word_array("B", table)
+        runtime = cupy.cuda.runtime
+        runtime.memcpy(memory.ptr, source.buffer_info()[0], len(table), runtime.memcpyHostToDevice)
+        runtime.streamSynchronize(0)  # the copy may still be under way, and another stream would not wait for it
+    return memory
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from opconform.gpu_impl.checks import check
 from opconform.gpu_impl.copy import copy_into
-from opconform.gpu_impl.job import ITEMSIZES, Job, Operand
+from opconform.gpu_impl.job import ITEMSIZES, Job, Launch, Operand
 from opconform.gpu_impl.runtime import Launcher, Runtime
 
 _MOST_PREPARED = 8192
@@ -57,12 +57,12 @@ def call(planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, 
         )
         return call(planner, imported, params, given)
 
-    # Spelt out for one or two tensors, and below for one or two results: this is the path of every warm call.
+    # Spelt out for the first tensor, and below for one or two results: this is the path of every warm call.
     address, layouts = runtime.identify(arrays[0])
     addresses: tuple[int, ...] = (address,)
-    if len(arrays) == 2:
-        second, layout = runtime.identify(arrays[1])
-        addresses, layouts = (address, second), (layouts, layout)
+    for other in arrays[1:]:
+        address, layout = runtime.identify(other)
+        addresses, layouts = (*addresses, address), (layouts, layout)
     try:
         prepared = _prepared[planner, marshal.dumps(params, _MARSHAL_VERSION), layouts]
     except (KeyError, ValueError):
@@ -104,8 +104,25 @@ def _prepare(runtime: Runtime, planner: Callable[..., Job], arrays: Sequence[Any
     job = planner(*operands, *params)
     dtypes = [operands[0].dtype, "int64"] if job.indices else [operands[0].dtype]
     allocators = [runtime.allocator(job, dtype, devices[0]) for dtype in dtypes]
-    run = runtime.launcher(job.launch(), devices[0]) if prod(job.shape) else lambda addresses: None
+    run = _launcher(runtime, job, devices[0]) if prod(job.shape) else lambda addresses: None
     return Prepared(job, [*map(_extent, operands)], devices[0], dtypes, allocators, run, {})
+
+
+def _launcher(runtime: Runtime, job: Job, device: int) -> Launcher:
+    work = job.launch()
+    if isinstance(work, Launch):
+        return runtime.launcher(work, device)
+    launchers = [(runtime.launcher(launch, device), buffers) for launch, buffers in work.launches]
+    allocators = [runtime.allocator(job._replace(shape=(size,), order=(0,)), "uint8", device) for size in work.scratch]
+
+    def run(addresses: Sequence[int]) -> None:
+        # The libraries reuse memory in the order of the stream, so the scratch may be dropped before the kernels end.
+        scratch = [allocate() for allocate in allocators]
+        every = [*addresses, *(address for _, address in scratch)]
+        for launch, buffers in launchers:
+            launch([every[k] for k in buffers])
+
+    return run
 
 
 def _run_into(runtime: Runtime, prepared: Prepared, addresses: tuple[int, ...], out: Any) -> Any:

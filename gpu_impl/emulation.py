@@ -48,10 +48,12 @@ class HostRuntime:
         return allocate
 
     def launcher(self, launch: Launch, device: int) -> Launcher:
-        function = _loaded(launch.kernel)
+        function, table = _loaded(launch.kernel), np.frombuffer(launch.table, np.uint8).copy()
 
         def run(addresses: Sequence[int]) -> None:
-            function((ctypes.c_void_p * 3)(*addresses), launch.geometry)
+            buffers = (ctypes.c_void_p * 5)(*addresses)
+            buffers[4] = table.ctypes.data
+            function(buffers, launch.geometry)
 
         return run
 

@@ -1,10 +1,22 @@
 """Launches gather.cuh: merges the axes that an op leaves alone, widens the words, and picks the period."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from opconform.gpu_impl.job import BLOCK, TUNED_FROM, WORDS, Bits, Divisor, Field, Launch, Operand, ceil_div, launch
+from opconform.gpu_impl.job import (
+    BLOCK,
+    TUNED_FROM,
+    WORDS,
+    Bits,
+    Divisor,
+    Field,
+    Launch,
+    Operand,
+    Steps,
+    ceil_div,
+    launch,
+)
 
 
 class Axis(NamedTuple):
@@ -36,22 +48,23 @@ def gather(
         merged.insert(0, Axis(1, 1, 0))
     planes, plane = merged[0], prod(axis.length for axis in merged[1:])
     length = planes.length * plane
-    vector = 16 // word if phases == 1 or length * word % 16 == 0 else 1
+    vector = 16 // word
     group = vector // gcd(plane, vector)
     short_rows = vector > 1 and (merged[-1].length < vector or length < TUNED_FROM)
     paired = word == input.itemsize == 2 and vector == 8 and not short_rows and _lies_in_whole_pairs(input)
     if paired and group * planes.stride % 2:
         group *= 2
     period = group * plane
-    period_axes = [planes._replace(length=group), *merged[1:]] if group > 1 else merged[1:]
+    # The chunks of a phase that starts misaligned reach into the next period.
+    spanned = 2 * group if phases > 1 and length % vector else group
+    period_axes = [planes._replace(length=spanned), *merged[1:]] if spanned > 1 else merged[1:]
 
     chunks = ceil_div(min(period, length), vector)
     interleaved = merged[-1].mapped or merged[-1].length * word < 128
     tile = 1 if phases == 1 else min(chunks, 16 if interleaved else BLOCK)
     tiles, periods = ceil_div(chunks, tile), ceil_div(length, period)
     per_period = tiles * phases * tile
-    # More periods share the cost of locating a chunk; fewer keep a block's accesses close together in DRAM.
-    most = 2 if vector == 1 else 8 if short_rows or paired else 4
+    most = _periods_per_thread(vector, short_rows or paired or map == "Unfold")
     batches = ceil_div(periods, most)
 
     capacity = 5 if len(period_axes) <= 5 else 32
@@ -77,7 +90,21 @@ def gather(
         [map, WORDS[word], vector, "InPairs" if paired else "Singly", int(short_rows), capacity],
         fields,
         reach,
-    )
+    ).streaming(*[input] * (phases * length * word >= 0.9 * prod(input.shape) * input.itemsize))
+
+
+def packed(input: Operand, then: Callable[[Operand], Launch]) -> Launch | Steps:
+    """Gives `then` the input in row-major order, through a copy if it lies otherwise."""
+    dense = Operand.dense(input.dtype, input.shape, range(len(input.shape)))
+    if all(a == b or n == 1 for n, a, b in zip(input.shape, input.strides, dense.strides, strict=True)):
+        return then(dense._replace(misalignment=input.misalignment))
+    copy = gather("rearrange.cu", "Rotate", input, kept_axes(input))
+    return Steps([(copy, (0, 2)), (then(dense), (2, 1))], [prod(input.shape) * input.itemsize])
+
+
+def _periods_per_thread(vector: int, costly: bool) -> int:
+    """More periods share the cost of locating a chunk. Fewer keep a block's accesses close together in DRAM."""
+    return 2 if vector == 1 else 8 if costly else 4
 
 
 def _lies_in_whole_pairs(input: Operand) -> bool:

@@ -2,12 +2,14 @@
 
 import struct
 from collections.abc import Callable, Iterable, Sequence
+from math import prod
 from typing import NamedTuple
 
 BLOCK = 128
 TUNED_FROM = 2048  # elements; a smaller tensor is not worth compiling a specialised kernel for
 # With every size, offset and parameter below this, a kernel's sums of a few of them fit in 32 bits.
 NARROW_LIMIT = 2**29
+LEAD = 2**21  # bytes by which a prefetch runs ahead of the blocks that read
 
 ITEMSIZES = {
     **dict.fromkeys(["bool", "int8", "uint8", "float8_e4m3fn", "float8_e5m2"], 1),
@@ -24,6 +26,7 @@ FLOATS = {
     "float32": "float",
     "float64": "double",
 }
+PARTS = {"complex64": "float", "complex128": "double"}
 WORDS = {1: "u8", 2: "u16", 4: "u32", 8: "u64", 16: "Pack<u64,2>"}
 
 
@@ -32,6 +35,10 @@ class Operand(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in elements
     misalignment: int = 0  # the address, modulo 16
+
+    @classmethod
+    def dense(cls, dtype: str, shape: tuple[int, ...], order: Sequence[int]) -> "Operand":
+        return cls(dtype, shape, _dense_strides(shape, order))
 
     @property
     def itemsize(self) -> int:
@@ -72,6 +79,25 @@ class Launch(NamedTuple):
     kernel: Kernel
     threads: int
     geometry: bytes
+    table: bytes = b""
+    streamed: tuple[int, ...] = (0,) * 6  # see Buffers in common.cuh
+
+    def streaming(self, *inputs: Operand) -> "Launch":
+        """Prefetches these inputs, if they lie in memory with no gaps."""
+        words = []
+        for each in inputs:
+            size = prod(each.shape) * each.itemsize
+            if size < 2**23 or each.misalignment or each.reach + 1 != prod(each.shape) or min(each.strides) < 0:
+                return self
+            words += [size // 16 * 16, ceil_div(size, 16 * ceil_div(self.threads, BLOCK)) * 16, LEAD]
+        return self._replace(streamed=(*words, *self.streamed[len(words) :]))
+
+
+class Steps(NamedTuple):
+    """Launches in order, each with its buffers. Those are numbered through the inputs, the results and the scratch."""
+
+    launches: Sequence[tuple[Launch, tuple[int, ...]]]
+    scratch: Sequence[int] = ()  # bytes
 
 
 class Job(NamedTuple):
@@ -79,16 +105,20 @@ class Job(NamedTuple):
 
     shape: tuple[int, ...]
     order: tuple[int, ...]
-    launch: Callable[[], Launch]
+    launch: Callable[[], Launch | Steps]
     indices: bool = False
 
     @property
     def strides(self) -> tuple[int, ...]:
-        strides, stride = [0] * len(self.shape), 1
-        for axis in reversed(self.order):
-            strides[axis] = stride
-            stride *= self.shape[axis]
-        return tuple(strides)
+        return _dense_strides(self.shape, self.order)
+
+
+def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis] = stride
+        stride *= shape[axis]
+    return tuple(strides)
 
 
 class Divisor(NamedTuple):
@@ -115,6 +145,14 @@ def launch(source: str, template: str, arguments: Iterable[object], fields: Sequ
     expression = f"{template}<{','.join(map(str, [f'i{width}', *arguments]))}>"
     assert isinstance(fields[0], int)
     return Launch(Kernel(source, expression, len(geometry)), fields[0], geometry)
+
+
+def zeros(size: int) -> Launch:
+    return launch("copy.cu", "Zero", [], [ceil_div(size, 16), size], size)
+
+
+def number_type(dtype: str) -> str:
+    return FLOATS.get(dtype) or f"{'i' if dtype.startswith('int') else 'u'}{8 * ITEMSIZES[dtype]}"
 
 
 def _packed(field: Field, width: int) -> bytes:

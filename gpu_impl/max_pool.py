@@ -1,144 +1,164 @@
 """Max pooling. Chooses between the kernels for any window and those compiled for one."""
 
 from collections.abc import Sequence
+from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from opconform.gpu_impl.checks import Ints, check, check_gradient, check_planes, integers, per_axis
-from opconform.gpu_impl.job import FLOATS, TUNED_FROM, Divisor, Field, Job, Launch, Operand, ceil_div, launch
-from opconform.gpu_impl.planes import Planes, planes_of
+from opconform.gpu_impl.checks import Ints, check, check_gradient, integers
+from opconform.gpu_impl.job import (
+    FLOATS,
+    TUNED_FROM,
+    Divisor,
+    Field,
+    Job,
+    Launch,
+    Operand,
+    ceil_div,
+    launch,
+    number_type,
+)
+from opconform.gpu_impl.planes import Planes, Strides, planes_of
+from opconform.gpu_impl.windows import Window, adaptive_windows, pool_windows, pooled_shape
 
-PerAxis = int | Ints
+
+class Pooling(NamedTuple):
+    """A call as windows.cuh sees it."""
+
+    operands: Sequence[Operand]
+    planes: Planes
+    windows: Sequence[Window]
+    weights: Ints  # what a step along each axis adds to an index
 
 
-class Window(NamedTuple):
-    inputs: int = 1
-    outputs: int = 1
-    taps: int = 1
-    step: int = 1
-    padding: int = 0
-    dilation: int = 1
-
-
-def forward(input: Operand, rank: int, *pooling: PerAxis | None) -> Job:
+def forward(input: Operand, rank: int, indices: bool, *params: Any) -> Job:
     check(not input.dtype.startswith("complex"), "complex numbers have no maximum")
-    d, h, w = windows = _windows(input.shape, rank, *pooling)
-
-    def build() -> Launch:
-        planes = planes_of([input], rank, _most_lanes(input))
-        if not _suits_fixed_windows(input.shape, windows):
-            return _launch("Pool", [], [input], planes, windows, [d.outputs, h.outputs, w.outputs])
-        rows = _strip_rows(d, h, planes.lanes)
-        threads = [d.outputs, ceil_div(h.outputs, rows), w.outputs]
-        return _launch("PoolStrip", [d.taps, h.taps, w.taps, h.step, rows], [input], planes, windows, threads)
-
-    return Job(_pooled(input.shape, rank, windows), input.order(rank), build, indices=True)
+    windows = _windows(input.shape, rank, params)
+    shape = pooled_shape(input.shape, rank, windows)
+    return Job(shape, input.order(rank), lambda: _forward(input, rank, windows, int(indices)), indices)
 
 
-def backward(gradient: Operand, indices: Operand, rank: int, input_shape: Ints, *pooling: PerAxis | None) -> Job:
+def backward(gradient: Operand, indices: Operand, rank: int, input_shape: Ints, *params: Any) -> Job:
     shape = integers("input_shape", input_shape)
-    d, h, w = windows = _windows(shape, rank, *pooling)
-    check_gradient(gradient, shape, _pooled(shape, rank, windows))
+    windows = _windows(shape, rank, params)
+    check_gradient(gradient, shape, pooled_shape(shape, rank, windows))
     check(gradient.dtype in FLOATS, "complex numbers have no maximum")
     check(indices.dtype == "int64" and indices.shape == gradient.shape, "indices must be int64, shaped as grad_output")
+    return Job(shape, gradient.order(rank), lambda: _backward([gradient, indices], rank, windows, prod(shape)))
 
-    def build() -> Launch:
-        operands = [gradient, indices]
-        planes = planes_of(operands, rank, _most_lanes(gradient))
-        if not _suits_fixed_windows(shape, windows):
-            return _launch("Unpool", [], operands, planes, windows, [d.inputs, h.inputs, w.inputs])
-        steps = ceil_div(8 if planes.lanes == 1 else 4 if planes.lanes == 2 or gradient.itemsize < 4 else 2, h.step)
+
+def _windows(shape: Ints, rank: int, params: Sequence[Any]) -> list[Window]:
+    """An adaptive pool has one parameter."""
+    return adaptive_windows(shape, rank, *params) if len(params) == 1 else pool_windows(shape, rank, *params)
+
+
+def _forward(input: Operand, rank: int, windows: Sequence[Window], indices: int) -> Launch:
+    pooling = _pooling([input], rank, windows, _most_lanes(input))
+    (d, h, w), lanes, tuned = pooling.windows, pooling.planes.lanes, prod(input.shape) >= TUNED_FROM
+    if tuned and _suits_strips(d, h, w):
+        rows = _strip_rows(d, h, w, pooling.planes)
+        constants = [lanes, indices, d.taps, h.taps, w.taps, h.step, rows]
+        return _launch("PoolStrip", constants, pooling, [d.outputs, ceil_div(h.outputs, rows), w.outputs])
+    if tuned and d == Window() and all(0 < each.taps <= 16 and each.dilation == 1 for each in (h, w)):
+        lanes, rows, columns = _block(h, w, pooling.planes)
+        constants = [lanes, indices, h.taps, h.step, rows, w.taps, w.step, columns]
+        threads = [1, ceil_div(h.outputs, rows), ceil_div(w.outputs, columns)]
+        return _launch("PoolBlock", constants, _pooling([input], rank, windows, lanes), threads)
+    return _launch("Pool", [lanes, indices], pooling, [d.outputs, h.outputs, w.outputs])
+
+
+def _backward(operands: Sequence[Operand], rank: int, windows: Sequence[Window], count: int) -> Launch:
+    pooling = _pooling(operands, rank, windows, _most_lanes(operands[0]))
+    (d, h, w), planes = pooling.windows, pooling.planes
+    if count >= TUNED_FROM and _suits_tiles(d, h, w):
+        steps = _tile_steps(h, planes, operands[0].itemsize)
         threads = [d.inputs, ceil_div(h.inputs, steps * h.step), ceil_div(w.inputs, w.step)]
         pairs = w.step == 2 and planes.lanes == planes.inner == 1
-        rows = f"Tile<{h.taps},{h.step},{h.padding},{steps},0>"
-        columns = f"Tile<{w.taps},{w.step},{w.padding},1,{int(pairs and w.inputs % 2)}>"
-        return _launch(
-            "UnpoolTile", [int(d != Window()), int(pairs), rows, columns], operands, planes, windows, threads
-        )
-
-    return Job(shape, gradient.order(rank), build)
-
-
-def _windows(shape: Ints, rank: int, *pooling: PerAxis | None) -> list[Window]:
-    """Depth, height and width, with trivial windows for the axes that a lower rank lacks."""
-    kernel_size, stride, padding, dilation, ceil_mode = pooling
-    check_planes(shape, rank)
-    given = {
-        "kernel_size": kernel_size,
-        "stride": kernel_size if stride in (None, (), []) else stride,
-        "padding": padding,
-        "dilation": dilation,
-    }
-    windows = [Window()] * (3 - rank)
-    for n, taps, step, pad, gap in zip(
-        shape[-rank:], *(per_axis(name, value or 0, rank) for name, value in given.items()), strict=True
-    ):
-        check(taps > 0 and step > 0 and gap > 0, "kernel_size, stride and dilation must be positive")
-        check(pad >= 0 and 2 * pad <= taps, "padding must be between 0 and half the kernel size")
-        slack = n + 2 * pad - gap * (taps - 1) - 1
-        last = min(ceil_div(slack, step), (n + pad - 1) // step) if ceil_mode else slack // step
-        check(last >= 0, "the window is larger than the padded input")
-        if gap > 1 and gap > n:
-            overhanging = range(-pad, min(last * step - pad + 1, 0), step)
-            check(all(start % gap < n for start in overhanging), "a dilated window misses the input")
-        windows.append(Window(n, last + 1, taps, step, pad, gap))
-    return windows
+        tile_rows = f"Tile<{h.taps},{h.step},{h.padding},{steps},0>"
+        tile_columns = f"Tile<{w.taps},{w.step},{w.padding},1,{int(pairs and w.inputs % 2)}>"
+        constants = [planes.lanes, int(d != Window()), int(pairs), tile_rows, tile_columns]
+        return _launch("UnpoolTile", constants, pooling, threads)
+    rows, columns = _patch(h, w, planes) if count >= TUNED_FROM else (2, 2)
+    threads = [d.inputs, ceil_div(h.inputs, rows), ceil_div(w.inputs, columns)]
+    return _launch("Unpool", [rows, columns], _pooling(operands, rank, windows, 1), threads)
 
 
-def _pooled(shape: Ints, rank: int, windows: Sequence[Window]) -> tuple[int, ...]:
-    return (*shape[:-rank], *(window.outputs for window in windows[-rank:]))
+def _pooling(operands: Sequence[Operand], rank: int, windows: Sequence[Window], most_lanes: int) -> Pooling:
+    planes, (d, h, w) = planes_of(operands, rank, most_lanes), windows
+    if rank > 1 or planes.middle > 1:
+        return Pooling(operands, planes, windows, [h.inputs * w.inputs, w.inputs, 1])
+    # Signals are pooled as the rows of one plane, so that a thread can take several.
+    strides = [Strides(0, 0, each.inner, [0, each.outer, each.spatial[2]]) for each in planes.strides]
+    signals = Window(planes.outer, planes.outer)
+    return Pooling(operands, planes._replace(outer=1, strides=strides), [d, signals, w], [0, 0, 1])
 
 
 def _most_lanes(operand: Operand) -> int:
     return min(4, 16 // operand.itemsize) if prod(operand.shape) >= TUNED_FROM // 8 else 1
 
 
-def _strip_rows(d: Window, h: Window, lanes: int) -> int:
+def _is_small(d: Window, h: Window, w: Window) -> bool:
+    plain = all(axis.taps and axis.dilation == 1 for axis in (d, h, w))
+    return plain and d.taps * h.taps * w.taps <= 49 and max(h.taps, w.taps) <= 7
+
+
+def _suits_strips(d: Window, h: Window, w: Window) -> bool:
+    return _is_small(d, h, w) and h.step <= h.taps and (d != Window() or h.taps <= 5)
+
+
+def _suits_tiles(d: Window, h: Window, w: Window) -> bool:
+    over = ceil_div(h.taps, h.step) * ceil_div(w.taps, w.step)
+    return _is_small(d, h, w) and all(axis.step <= min(axis.taps, 4) for axis in (h, w)) and over <= 16
+
+
+def _strip_rows(d: Window, h: Window, w: Window, planes: Planes) -> int:
     """Longer strips share more rows between overlapping windows, and cost registers."""
-    if h.taps == h.step or lanes > 1:
+    if h.taps == 1:
+        return 4
+    if h.taps == h.step or planes.lanes > 1:
         return 1 if d.taps > 1 else 2
     if h.taps <= 2 * h.step:
         return 4
-    return min((8, 10, 12), key=lambda rows: ceil_div(h.outputs, rows) * (rows * h.step + h.taps))
+    return min((7, 8, 10, 12), key=lambda rows: ceil_div(h.outputs, rows) * (rows * h.step + h.taps))
 
 
-def _suits_fixed_windows(shape: Ints, windows: Sequence[Window]) -> bool:
-    d, h, w = windows
-    small = (
-        d.taps * h.taps * w.taps <= 49
-        and max(h.taps, w.taps) <= 7
-        and all(axis.step <= min(axis.taps, 3) for axis in (h, w))
-    )
-    return small and d.dilation == h.dilation == w.dilation == 1 and h.outputs > 2 and prod(shape) >= TUNED_FROM
+def _tile_steps(h: Window, planes: Planes, itemsize: int) -> int:
+    return ceil_div(8 if planes.lanes == 1 else 4 if planes.lanes == 2 or itemsize < 4 else 2, h.step)
 
 
-def _launch(
-    template: str,
-    constants: Sequence[object],
-    operands: Sequence[Operand],
-    planes: Planes,
-    windows: Sequence[Window],
-    threads: Ints,
-) -> Launch:
-    first = operands[0]
+def _block(h: Window, w: Window, planes: Planes) -> tuple[int, int, int]:
+    """The lanes, rows and columns of a thread's outputs that load the fewest taps."""
+    widest = 2 if planes.inner * planes.lanes == 1 else 4
+    blocks = product(range(1, ceil_div(h.taps, h.step) + 1), range(1, min(ceil_div(w.taps, w.step), widest) + 1))
+
+    def loads(block: tuple[int, int]) -> int:
+        along = zip((h, w), block, strict=True)
+        return prod(ceil_div(axis.outputs, n) * ((n - 1) * axis.step + axis.taps) for axis, n in along)
+
+    rows, columns = min((block for block in blocks if prod(block) <= 32), key=loads)
+    return planes.lanes if rows * columns <= 8 else 1, rows, columns
+
+
+def _patch(h: Window, w: Window, planes: Planes) -> tuple[int, int]:
+    """The rows and columns of a thread's inputs. Neighbouring threads should still read neighbouring windows."""
+    columns = 4 if planes.inner * planes.lanes >= 8 else 2
+    return ceil_div(h.inputs, ceil_div(h.inputs, 40 // columns)), columns
+
+
+def _launch(template: str, constants: Sequence[object], pooling: Pooling, threads: Ints) -> Launch:
+    operands, planes, windows, weights = pooling
     values, indices = planes.strides[0], planes.strides[-1]
     count = planes.outer * planes.middle * planes.inner
     fields: list[Field] = [count * prod(threads), Divisor(planes.inner), Divisor(planes.middle)]
-    for strides in (values, indices):
-        fields += [strides.outer, strides.middle, strides.inner]
-    for window, along, stride, index_stride in zip(windows, threads, values.spatial, indices.spatial, strict=True):
-        fields += [Divisor(along), Divisor(window.step), window.inputs, window.outputs, window.taps]
-        fields += [window.padding, window.dilation, stride, index_stride]
+    fields += [*values[:3], *indices[:3]]
+    for k, window in enumerate(windows):
+        fields += [Divisor(threads[k]), Divisor(window.step), window.inputs, window.outputs, window.taps]
+        fields += [window.padding, window.dilation, values.spatial[k], indices.spatial[k], weights[k]]
     reach = max(
         count * prod(max(window.inputs, window.outputs) for window in windows),
         *(window.taps * window.dilation for window in windows),
         *(operand.reach for operand in operands),
     )
-    number = FLOATS.get(first.dtype) or f"{'i' if first.dtype.startswith('int') else 'u'}{8 * first.itemsize}"
-    return launch(
-        "max_pool.cu" if len(operands) == 1 else "max_unpool.cu",
-        template,
-        [number, planes.lanes, *constants],
-        fields,
-        reach,
-    )
+    source = "max_pool.cu" if len(operands) == 1 else "max_pool_backward.cu"
+    fields.append(Divisor(windows[2].inputs))
+    return launch(source, template, [number_type(operands[0].dtype), *constants], fields, reach).streaming(*operands)

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from math import gcd, prod
 
 from opconform.gpu_impl.gather import Axis
-from opconform.gpu_impl.job import FLOATS, TUNED_FROM, Divisor, Field, Launch, Operand, ceil_div, launch
+from opconform.gpu_impl.job import FLOATS, PARTS, TUNED_FROM, Divisor, Field, Launch, Operand, ceil_div, launch
 from opconform.gpu_impl.planes import planes_of
-
-_PARTS = {"complex64": "float", "complex128": "double"}
 
 
 def sum_readers(source: str, map: str, gradient: Operand, spatial: Sequence[Axis]) -> Launch:
@@ -42,7 +40,7 @@ def sum_readers(source: str, map: str, gradient: Operand, spatial: Sequence[Axis
     ]
     for axis in axes:
         fields += axis.fields()
-    number = _PARTS.get(gradient.dtype) or FLOATS[gradient.dtype]
-    lanes = planes.lanes * (2 if gradient.dtype in _PARTS else 1)
+    number = PARTS.get(gradient.dtype) or FLOATS[gradient.dtype]
+    lanes = planes.lanes * (2 if gradient.dtype in PARTS else 1)
     reach = max(gradient.reach, plane * planes.outer)
-    return launch(source, "Sum", [map, number, lanes, vector, per_thread, together], fields, reach)
+    return launch(source, "Sum", [map, number, lanes, vector, per_thread, together], fields, reach).streaming(gradient)

@@ -2,52 +2,58 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
 from opconform import gpu_impl
 from opconform.gpu_impl.dispatch import Traced
-from opconform.gpu_impl.job import Operand
+from opconform.gpu_impl.job import Job, Operand
 
+_TENSORS = ("input", "grad_output", "indices", "grid")
 _TYPES = {
-    **dict.fromkeys(["input", "grad_output", "indices"], "Tensor"),
+    **dict.fromkeys(_TENSORS, "Tensor"),
     **dict.fromkeys(["input_shape", "output_size"], "SymInt[]"),
     **dict.fromkeys(["paddings", "crops"], "int[][]"),
-    "block_size": "int",
-    "ceil_mode": "bool",
+    **dict.fromkeys(["block_size", "upscale_factor", "downscale_factor", "groups"], "int"),
+    **dict.fromkeys(["ceil_mode", "count_include_pad", "align_corners"], "bool"),
+    **dict.fromkeys(["mode", "padding_mode"], "str"),
+    "divisor_override": "int?",
     "scales": "float[]?",
     "value": "Scalar",
 }
-_POOLING = ("kernel_size", "stride", "padding", "dilation")
+_WINDOW = ("kernel_size", "stride", "padding", "dilation")
 
 
-def _schema(name: str, function: Callable[..., Any]) -> str:
-    pooling = name.startswith("max_pool")
-    arguments = []
-    for parameter in inspect.signature(function).parameters.values():
-        if parameter.name != "out":
-            kind = f"int[{name[8]}]" if pooling and parameter.name in _POOLING else _TYPES.get(parameter.name, "int[]")
-            default = "[]" if parameter.name == "stride" else parameter.default
-            arguments.append(f"{kind} {parameter.name}" + ("" if default is parameter.empty else f"={default}"))
-    returns = "(Tensor, Tensor)" if pooling and not name.endswith("_backward") else "Tensor"
-    return f"({', '.join(arguments)}) -> {returns}"
+def _schema(name: str, function: Callable[..., Any], results: int) -> str:
+    parameters, arguments = inspect.signature(function).parameters, []
+    rank = next((digit for digit in "13" if f"{digit}d" in name), "2")
+    for each in parameters.values():
+        if each.kind is not each.KEYWORD_ONLY:
+            kind = (
+                f"int[{rank}]"
+                if "kernel_size" in parameters and each.name in _WINDOW
+                else _TYPES.get(each.name, "int[]")
+            )
+            default = [] if kind.startswith("int[") and each.default in (None, ()) else each.default
+            arguments.append(f"{kind} {each.name}" + ("" if default is each.empty else f"={default!r}"))
+    return f"({', '.join(arguments)}) -> {'(Tensor, Tensor)' if results == 2 else 'Tensor'}"
 
 
-def _define(name: str) -> Any:
-    function = getattr(gpu_impl, name)
-
-    def real(first: Any, *rest: Any) -> Any:
-        return function(first.resolve_conj().resolve_neg(), *rest)
+def _define(name: str, function: Callable[..., Any], results: int) -> Any:
+    def real(*arguments: Any) -> Any:
+        return function(*(a.resolve_conj().resolve_neg() if isinstance(a, torch.Tensor) else a for a in arguments))
 
     def fake(*arguments: Any) -> Any:
-        job = function(*(_traced(a) if isinstance(a, torch.Tensor) else a for a in arguments))
-        output = arguments[0].new_empty_strided(job.shape, job.strides)
-        return (output, torch.empty_like(output, dtype=torch.int64)) if job.indices else output
+        planned = function(*(_traced(a) if isinstance(a, torch.Tensor) else a for a in arguments))
+        if not isinstance(planned, Job):
+            return tuple(arguments[0].new_empty_strided(job.shape, job.strides) for job in planned)
+        output = arguments[0].new_empty_strided(planned.shape, planned.strides)
+        return (output, torch.empty_like(output, dtype=torch.int64)) if planned.indices else output
 
-    op = torch.library.custom_op(
-        f"opconform::{name}", real, mutates_args=(), device_types="cuda", schema=_schema(name, function)
-    )
+    schema = _schema(name, function, results)
+    op = torch.library.custom_op(f"opconform::{name}", real, mutates_args=(), device_types="cuda", schema=schema)
     op.register_fake(fake)
     return op
 
@@ -57,18 +63,24 @@ def _traced(tensor: Any) -> Traced:
 
 
 def _register(name: str) -> None:
-    forward, backward = _define(name), _define(f"{name}_backward")
+    function, selects, samples = getattr(gpu_impl, name), "max_pool" in name, name == "grid_sample2d"
+    forward = _define(name, function, 1 + selects)
+    backward = _define(f"{name}_backward", getattr(gpu_impl, f"{name}_backward"), 1 + samples)
+    if selects:
+        _define(f"{name}_values", partial(function, return_indices=False), 1)
+    tensors = sum(each in _TENSORS for each in inspect.signature(function).parameters)
 
     def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.input_shape, ctx.params = inputs[0].shape, inputs[1:]
-        if isinstance(output, tuple):
-            ctx.save_for_backward(output[1])
+        ctx.params = inputs[tensors:] if samples else (inputs[0].shape, *inputs[tensors:])
+        ctx.save_for_backward(*(output[1:] if selects else inputs[0 if samples else 1 : tensors]))
+        if selects:
             ctx.mark_non_differentiable(output[1])
 
     def differentiate(ctx: Any, gradient: Any, *_: Any) -> tuple[Any, ...]:
-        grad_input = backward(gradient, *ctx.saved_tensors, ctx.input_shape, *ctx.params)
+        found = backward(gradient, *ctx.saved_tensors, *ctx.params)
+        gradients = found if samples else (found,)
         # Autograd takes an empty list for a list of tensors, and wants one back.
-        return grad_input, *([] if needs == [] else None for needs in ctx.needs_input_grad[1:])
+        return *gradients, *([] if needs == [] else None for needs in ctx.needs_input_grad[len(gradients) :])
 
     forward.register_autograd(differentiate, setup_context=remember)
 

@@ -10,6 +10,7 @@ from tabulate import tabulate
 from opconform.reports.text import one_line
 
 _STEADY = 0.05
+_POOR = 0.4
 
 
 def bench_report(bench: Mapping[str, Any]) -> str:
@@ -41,9 +42,25 @@ def _means(bench: Mapping[str, Any]) -> Iterator[str]:
     for name in others:
         if ratios := [row[name]["seconds"] / row[ours]["seconds"] for row in timed[name] if "share" in row[ours]]:
             yield f"{ours} against {name}: {geometric_mean(ratios):.2f}x by geometric mean, least {min(ratios):.2f}x"
+    for group in dict.fromkeys(row["group"] for row in bench["rows"] if row.get("group")):
+        if results := [
+            row["results"] for row in bench["rows"] if row["group"] == group and "share" in row["results"][ours]
+        ]:
+            yield f"{group}: {_standing(results, ours)}"
     if timed[ours]:
         host, first = (max(row[ours][key] for row in timed[ours]) for key in ("host_seconds", "first_call_seconds"))
         yield f"{ours}: a warm call takes the host at most {host * 1e6:.0f} µs, and a first call at most {first:.2f} s"
+
+
+def _standing(rows: list[Mapping[str, Any]], ours: str) -> str:
+    shares = [row[ours]["share"] for row in rows]
+    said = f"geometric mean {geometric_mean(shares):.1%} over {len(rows)} rows, least {min(shares):.0%}"
+    said += f", {sum(share < _POOR for share in shares)} under {_POOR:.0%}"
+    peers = [max((each.get("share", 0) for name, each in row.items() if name != ours), default=0) for row in rows]
+    if ratios := [share / peer for share, peer in zip(shares, peers, strict=True) if peer]:
+        slower = sum(1 / ratio > 1 + _STEADY for ratio in ratios)
+        said += f"; {geometric_mean(ratios):.2f}x the best peer, and over 5% slower in {slower} of {len(ratios)} rows"
+    return said
 
 
 def bench_chart(bench: Mapping[str, Any]) -> bytes:

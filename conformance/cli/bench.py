@@ -8,6 +8,7 @@ from opconform.conformance.backends.reference import backend_named
 from opconform.conformance.core.errors import UsageError, unknown
 from opconform.conformance.core.names import dtype_named
 from opconform.conformance.diagnose.provenance import call_text
+from opconform.conformance.tools.bench.distribution import random_workloads
 from opconform.conformance.tools.bench.workloads import BUILT_IN, perturbed, read_workloads
 from opconform.reports.bench import bench_chart, bench_report
 from opconform.reports.ownership import refuse_to_overwrite
@@ -17,12 +18,18 @@ from opconform.reports.verdict import Exit
 from opconform.reports.write import write_atomically
 
 _FILES = {"bench.json": rb'\A\{\s*"version": 1,\s*"hardware"', "bench.png": rb"Software\x00Matplotlib"}
+_MOST_RANDOM = 10_000
 _RIVALS = {"torch-eager": "torch-cuda", "torch-compile": "torch-compile:cuda"}
 
 
 def main(arguments: Namespace) -> Exit:
     dtypes = [dtype_named(name) for name in arguments.dtype or ("float32", "bfloat16")]
-    every = read_workloads(arguments.workloads or BUILT_IN, dtypes)
+    if arguments.random is None:
+        every = read_workloads(arguments.workloads or BUILT_IN, dtypes)
+    elif arguments.workloads or arguments.dtype or not 0 < arguments.random <= _MOST_RANDOM:
+        raise UsageError(f"--random takes a count from 1 to {_MOST_RANDOM:,}, and draws its own workloads and dtypes")
+    else:
+        every = random_workloads(arguments.random, arguments.seed)
     workloads = [each for each in every if any(fnmatchcase(each.name, glob) for glob in arguments.name or ["*"])]
     if not workloads:
         raise unknown("workload", (arguments.name or [""])[0], [each.name for each in every])
@@ -41,6 +48,7 @@ def main(arguments: Namespace) -> Exit:
             rows.append(
                 {
                     "name": workload.name,
+                    "group": workload.group,
                     "dtype": case.dtype.name,
                     "call": call_text(case),
                     "bytes": workload.least_bytes,

@@ -152,6 +152,8 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
         "--without", action="append", choices=("torch-eager", "torch-compile"), default=[], help="leave one out"
     )
     bench.add_argument("--workloads", type=Path, metavar="FILE", help="a list of workloads, or a case file")
+    bench.add_argument("--random", type=int, metavar="N", help="draw N workloads as models have them")
+    bench.add_argument("--seed", type=int, default=0, metavar="S", help="of that draw (default: 0)")
     bench.add_argument("--name", action="append", metavar="GLOB", help="only these workloads")
     bench.add_argument("--dtype", action="append", metavar="NAME", help="(default: float32 and bfloat16)")
     bench.add_argument("--perturb", type=int, metavar="SEED", help="change each spatial size by a few elements")

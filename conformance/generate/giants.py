@@ -15,6 +15,7 @@ from opconform.oracle import DType, Op
 POWERS = (31, 32)
 _PERIOD = 65_521
 _SAMPLES = 600
+_LARGE_SAMPLE = 2**16
 
 
 def has_giants(op: Op) -> bool:
@@ -50,7 +51,9 @@ def with_repeating_values(case: Case, pattern: Pattern, seed: int) -> Case:
     assert values is not None
     inputs = {case.op.tensors[0]: replace(case.primary, data=values.tobytes())}
     if name := case.op.index_operand:  # those of one sample serve for all
-        sample = case_without_values(case.op, case.dtype, (1, *case.shape[1:]), case.forward_params)
+        rank = case.op.rank if prod(case.shape[1:]) > _LARGE_SAMPLE else None  # or those of one plane
+        shape = (1, 1, *case.shape[-rank:]) if rank else (1, *case.shape[1:])
+        sample = case_without_values(case.op, case.dtype, shape, case.forward_params)
         inputs[name] = replace(case.inputs[name], data=filled(sample, Pattern.TIES, seed | 1).inputs[name].data)
     return case.with_inputs(inputs)
 

@@ -31,4 +31,5 @@ struct Progression {
 struct PlainMap {
   static constexpr bool FILLS = false;   // some outputs read nothing
   static constexpr bool PHASED = false;  // the output is several tensors, one per offset within a block
+  static constexpr bool JOINT = false;   // the axes cannot be mapped one by one, so it has `read_jointly`
 };

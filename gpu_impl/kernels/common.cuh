@@ -1,5 +1,5 @@
 // Shared by every kernel. A kernel is a struct with a `Geometry`, which its launcher fills field by field,
-// and a `run` for one thread. No kernel uses shared memory, barriers or atomics.
+// and a `run` for one thread. No thread waits for another, so the host can run them one after the other.
 #pragma once
 
 #ifdef __CUDACC__
@@ -17,10 +17,17 @@ using i16 = short;
 using i32 = int;
 using i64 = long long;
 
-// The addresses of a call's inputs, then of its results.
 struct Buffers {
-  void* at[3];
+  void* at[4];        // the inputs, then the results
+  const char* table;  // what the launcher worked out beforehand
+  struct {
+    i64 bytes, per_block, lead;
+  } streamed[2];  // the first inputs, if the blocks read them from end to end in their own order
 };
+
+// The most that each thread of a kernel may use. With this many, half of a multiprocessor's threads fit.
+template <class Kernel>
+constexpr int REGISTERS = 64;
 
 // N adjacent elements, moved by one instruction of up to 16 bytes.
 template <class T, int N>

@@ -40,7 +40,7 @@ struct Gather {
     return total;
   }
 
-  static DEVICE void locate(const Geometry& g, Index first, Index phase, Read<Index> (&reads)[V]) {
+  static DEVICE void locate_by_axes(const Geometry& g, Index first, Index phase, Read<Index> (&reads)[V]) {
     const Axis<Index>& inner = g.axes[0];
     const Index inner_phase = Map::PHASED ? inner.block.peel(phase) : 0;
     Index row = first, x = inner.length.peel(row);
@@ -58,23 +58,45 @@ struct Gather {
     }
   }
 
+  static DEVICE void locate(const Geometry& g, Index first, Index phase, Read<Index> (&reads)[V]) {
+    if constexpr (Map::JOINT) {
+#pragma unroll
+      for (int j = 0; j < V; ++j) reads[j] = Map::read_jointly(g.axes, g.rank, first + j);
+    } else {
+      locate_by_axes(g, first, phase, reads);
+    }
+  }
+
+  // Copies what there is of a chunk at either end of the tensor.
+  static DEVICE void copy_part(Word* output, const Word* input, const Read<Index> (&reads)[V], Index count, Word fill) {
+#pragma unroll
+    for (int j = 0; j < V; ++j)
+      if (j < count) output[j] = reads[j].inside ? input[reads[j].offset] : fill;
+  }
+
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
     // Phases read interleaved elements, so neighbouring threads take different phases and share cache lines.
     const Index within = Map::PHASED ? g.tile.peel(thread) : 0;
     const Index phase = Map::PHASED ? g.phases.peel(thread) : 0;
-    const Index first = (g.tiles.peel(thread) * (Map::PHASED ? g.tile.value : 1) + within) * V;
-    if (first >= g.period) return;
+    const Index chunk = g.tiles.peel(thread) * (Map::PHASED ? g.tile.value : 1) + within;
+    if (chunk * V >= g.period) return;
+    // A phase may start anywhere. Its chunks start at the first aligned word, and its first thread copies the head.
+    const Index head = Map::PHASED ? -(phase * g.phase_length) & (V - 1) : 0, first = chunk * V + head;
 
-    Read<Index> reads[V];
-    locate(g, first, phase, reads);
     Word fill;
     memcpy(&fill, g.fill, sizeof(Word));
     const Word* input = static_cast<const Word*>(buffers.at[0]);
     Word* output = static_cast<Word*>(buffers.at[1]) + phase * g.phase_length + first;
+    Read<Index> reads[V];
+    if (head && chunk == 0 && thread == 0) {
+      locate(g, 0, phase, reads);
+      copy_part(output - head, input, reads, lesser(head, g.phase_length), fill);
+    }
+    locate(g, first, phase, reads);
     const Fetch<Index, Word, V> fetch(reads, fill);
 
-    const Index begin = thread * g.periods_per_thread;
-    const Index end = lesser<Index>(begin + g.periods_per_thread, g.whole_periods + (first + V <= g.leftover));
+    const Index whole = g.whole_periods + (first + V <= g.leftover) - (Map::PHASED && first + V > g.period + g.leftover);
+    const Index begin = thread * g.periods_per_thread, end = lesser<Index>(begin + g.periods_per_thread, whole);
 #pragma unroll 1
     for (Index t = begin; t < end; t += IN_FLIGHT) {
       typename Fetch<Index, Word, V>::Pending pending[IN_FLIGHT];
@@ -86,13 +108,8 @@ struct Gather {
         if (t + u < end) *reinterpret_cast<Chunk*>(element(output, (t + u) * g.period)) = fetch.assemble(pending[u]);
     }
 
-    // The tensor may end within a chunk.
-    const Index last = g.whole_periods, left = g.leftover - first;
-    if (0 < left && left < V && begin <= last && last < begin + g.periods_per_thread) {
-#pragma unroll
-      for (int j = 0; j < V; ++j)
-        if (j < left)
-          output[last * g.period + j] = reads[j].inside ? input[last * g.period_stride + reads[j].offset] : fill;
-    }
+    const Index left = g.phase_length - whole * g.period - first;
+    if (0 < left && left < V && begin <= whole && whole < begin + g.periods_per_thread)
+      copy_part(output + whole * g.period, input + whole * g.period_stride, reads, left, fill);
   }
 };

@@ -16,3 +16,12 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   for (int k = 0; k < 4; ++k) result |= unsigned(bytes >> 8 * (selector >> 4 * k & 7) & 0xff) << 8 * k;
   return result;
 }
+inline void atomicAdd(double* sum, double term) { *sum += term; }
+inline double fabs(double x) { return __builtin_fabs(x); }
+inline double rint(double x) { return fabs(x) < 0x1p52 ? __builtin_copysign(fabs(x) + 0x1p52 - 0x1p52, x) : x; }
+inline double floor(double x) { return rint(x) - (rint(x) > x); }
+inline float rintf(float x) { return rint(x); }
+
+// The GPU rounds these once, and the host twice. Both are within the interval.
+inline float __fmaf_rn(float a, float b, float c) { return a * b + c; }
+inline double __fma_rn(double a, double b, double c) { return a * b + c; }

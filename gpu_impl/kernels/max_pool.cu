@@ -1,5 +1,5 @@
-// Max pooling. `Pool` takes any window. `PoolStrip` takes a small undilated one, fixed at compile time: a thread
-// owns ROWS outputs in a column, and reduces each input row that they share once.
+// Max pooling, with or without INDICES. `Pool` takes any window. The others take an undilated one, fixed at compile
+// time, and reduce each input row once for all the outputs of a thread.
 #include "windows.cuh"
 
 // The running maximum of each lane. Its rule is associative, so rows can be reduced first, then joined.
@@ -30,17 +30,18 @@ struct Best {
     return both;
   }
 
+  template <bool INDICES>
   DEVICE void store(const Buffers& buffers, Index at) const {
     Pack<T, LANES> values;
     Pack<i64, LANES> indices;
 #pragma unroll
     for (int l = 0; l < LANES; ++l) narrow(value[l], values.lane[l]), indices.lane[l] = sizeof(Index) == 4 ? u32(index[l]) : u64(index[l]);
     *element(static_cast<Pack<T, LANES>*>(buffers.at[1]), at) = values;
-    *element(static_cast<Pack<i64, LANES>*>(buffers.at[2]), at) = indices;
+    if (INDICES) *element(static_cast<Pack<i64, LANES>*>(buffers.at[2]), at) = indices;
   }
 };
 
-template <class Index, class T, int LANES>
+template <class Index, class T, int LANES, bool INDICES>
 struct Pool {
   using Geometry = PoolGeometry<Index>;
   using Running = Best<Index, T, LANES>;
@@ -49,19 +50,22 @@ struct Pool {
     const Site<Index> site(thread, g);
     const auto* plane = static_cast<const Pack<T, LANES>*>(buffers.at[0]) + g.planes.offset(g.middle, site.plane, site.channel);
     const auto tap = [&](Index z, Index y, Index x) {
-      return Running::of(plane[z * g.d.stride + y * g.h.stride + x * g.w.stride], (z * g.h.inputs + y) * g.w.inputs + x);
+      return Running::of(plane[z * g.d.stride + y * g.h.stride + x * g.w.stride], z * g.d.weight + y * g.h.weight + x);
     };
     const Index z0 = g.d.first_tap(site.z), y0 = g.h.first_tap(site.y), x0 = g.w.first_tap(site.x);
     Running best = tap(z0, y0, x0);
-    for (Index z = z0; z < g.d.end_of_taps(site.z); z += g.d.dilation)
-      for (Index y = y0; y < g.h.end_of_taps(site.y); y += g.h.dilation)
-        for (Index x = x0; x < g.w.end_of_taps(site.x); x += g.w.dilation) best.consider(tap(z, y, x));
-    best.store(buffers, thread);
+    const Index z1 = g.d.end_of_taps(site.z), y1 = g.h.end_of_taps(site.y), x1 = g.w.end_of_taps(site.x);
+    for (Index z = z0; z < z1; z += g.d.dilation)
+      for (Index y = y0; y < y1; y += g.h.dilation)
+#pragma unroll 4
+        for (Index x = x0; x < x1; x += g.w.dilation) best.consider(tap(z, y, x));
+    best.template store<INDICES>(buffers, thread);
   }
 };
 
-// A tap in the padding is clamped onto the edge. Seeing an element twice changes nothing, so nothing branches.
-template <class Index, class T, int LANES, int DEPTH, int HEIGHT, int WIDTH, int STEP, int ROWS>
+// For small windows. A thread owns ROWS outputs in a column. A tap in the padding is clamped onto the edge: seeing
+// an element twice changes nothing, so nothing branches.
+template <class Index, class T, int LANES, bool INDICES, int DEPTH, int HEIGHT, int WIDTH, int STEP, int ROWS>
 struct PoolStrip {
   using Geometry = PoolGeometry<Index>;
   using Running = Best<Index, T, LANES>;
@@ -101,7 +105,7 @@ struct PoolStrip {
 #pragma unroll
         for (int c = 1; c < WIDTH; ++c) rows[r].consider(Running::of(load(values, columns[c] + line), xs[c]));
 #pragma unroll
-        for (int l = 0; l < LANES; ++l) rows[r].index[l] += (z * g.h.inputs + y) * g.w.inputs;
+        for (int l = 0; l < LANES; ++l) rows[r].index[l] += z * g.d.weight + y * g.h.weight;
       }
 #pragma unroll
       for (int t = 0; t < ROWS; ++t) best[t] = layer == 0 ? join(rows, t * STEP) : best[t].then(join(rows, t * STEP));
@@ -110,6 +114,75 @@ struct PoolStrip {
     const Index at = site.result(g, g.d.outputs, g.h.outputs, g.w.outputs, top, site.x);
 #pragma unroll
     for (int t = 0; t < ROWS; ++t)
-      if (top + t < g.h.outputs) best[t].store(buffers, at + t * g.w.outputs * g.inner.value);
+      if (top + t < g.h.outputs) best[t].template store<INDICES>(buffers, at + t * g.w.outputs * g.inner.value);
   }
 };
+
+// The maxima of COUNT windows that all overlap, in three joins each whatever their length (van Herk, 1992): a
+// window is the end of what lies before the common part, that part, and the start of what lies after it.
+template <int TAPS, int STEP, int COUNT, class Running, class Get>
+DEVICE void slide(Running (&best)[COUNT], Get get) {
+#pragma unroll
+  for (int i = 0; i < TAPS; ++i) {
+    const int t = i / STEP < COUNT ? i / STEP : COUNT - 1;
+    best[t] = i == t * STEP ? get(i) : best[t].then(get(i));
+  }
+#pragma unroll
+  for (int t = COUNT - 2; t >= 0; --t) best[t] = best[t].then(best[t + 1]);
+  Running after;
+#pragma unroll
+  for (int i = 0; i < (COUNT - 1) * STEP; ++i) {
+    after = i == 0 ? get(TAPS) : after.then(get(TAPS + i));
+    if ((i + 1) % STEP == 0) best[(i + 1) / STEP] = best[(i + 1) / STEP].then(after);
+  }
+}
+
+// For large windows in one or two dimensions. A thread owns ROWS by COLUMNS outputs.
+template <class Index, class T, int LANES, bool INDICES, int HEIGHT, int DOWN, int ROWS, int WIDTH, int ACROSS, int COLUMNS>
+struct PoolBlock {
+  using Geometry = PoolGeometry<Index>;
+  using Running = Best<Index, T, LANES>;
+
+  struct Row {
+    Running column[COLUMNS];
+
+    DEVICE Row then(const Row& later) const {
+      Row both = *this;
+#pragma unroll
+      for (int c = 0; c < COLUMNS; ++c) both.column[c].consider(later.column[c]);
+      return both;
+    }
+  };
+
+  static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
+    const Site<Index> site(thread, g);
+    const auto* values = static_cast<const Pack<T, LANES>*>(buffers.at[0]);
+    const Index plane = g.planes.offset(g.middle, site.plane, site.channel), top = site.y * ROWS, left = site.x * COLUMNS;
+    Row best[ROWS];
+    slide<HEIGHT, DOWN>(best, [&](int r) {
+      const Index y = g.h.clamped(g.h.start(top) + r);
+      const auto* line = element(values, plane + y * g.h.stride);
+      Row row;
+      slide<WIDTH, ACROSS>(row.column, [&](int c) {
+        const Index x = g.w.clamped(g.w.start(left) + c);
+        return Running::of(load(line, x * g.w.stride), x);
+      });
+#pragma unroll
+      for (int c = 0; c < COLUMNS; ++c)
+#pragma unroll
+        for (int l = 0; l < LANES; ++l) row.column[c].index[l] += y * g.h.weight;
+      return row;
+    });
+
+    const Index at = site.result(g, 1, g.h.outputs, g.w.outputs, top, left);
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r)
+#pragma unroll
+      for (int c = 0; c < COLUMNS; ++c)
+        if (top + r < g.h.outputs && left + c < g.w.outputs)
+          best[r].column[c].template store<INDICES>(buffers, at + (r * g.w.outputs + c) * g.inner.value);
+  }
+};
+
+template <class Index, class T, int LANES, bool INDICES, int... SIZES>
+constexpr int REGISTERS<PoolBlock<Index, T, LANES, INDICES, SIZES...>> = 128;

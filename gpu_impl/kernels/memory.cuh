@@ -46,3 +46,17 @@ DEVICE T load(const T* address) { return *address; }
 
 template <class T, class Index>
 DEVICE T load(const T* base, Index offset) { return load(element(base, offset)); }
+
+// An array of one thread's own. Unlike registers, it can be indexed by data.
+template <class T, int N>
+struct Scratchpad {
+#ifdef __CUDA_ARCH__
+  DEVICE T& operator[](int k) {
+    __shared__ T slots[N][BLOCK];
+    return slots[k][threadIdx.x];
+  }
+#else
+  T slots[N];
+  T& operator[](int k) { return slots[k]; }
+#endif
+};

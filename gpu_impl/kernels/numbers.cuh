@@ -65,3 +65,12 @@ DEVICE void narrow(float value, bf16& stored) { asm("cvt.rn.bf16.f32 %0, %1;" : 
 
 template <class T>
 using Wide = decltype(widen(T()));
+
+// What a weighted sum of T is worked out in.
+template <class T>
+using Real = decltype(widen(T()) * 1.0f);
+
+DEVICE void narrow(float value, u8& stored) { stored = u8(clamp(rintf(value), 0.0f, 255.0f)); }
+
+DEVICE float multiply_add(float a, float b, float c) { return __fmaf_rn(a, b, c); }
+DEVICE double multiply_add(double a, double b, double c) { return __fma_rn(a, b, c); }

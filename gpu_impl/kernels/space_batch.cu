@@ -1,7 +1,7 @@
 // Space to batch and batch to space. Each is the other's backward.
 #include "gather.cuh"
 
-struct ToBatch {
+struct ToBatch : PlainMap {
   static constexpr bool FILLS = true, PHASED = true;
 
   template <class Index>

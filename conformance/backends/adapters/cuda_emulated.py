@@ -1,6 +1,7 @@
 """Our kernels' source, compiled for the host."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import opconform
@@ -32,3 +33,8 @@ def emulated(function: Callable[..., Any], *arrays: Any, out: Any = None, **para
 
 WRAPPER = emulated
 globals().update({name: getattr(gpu_impl, name) for name in gpu_impl.__all__})
+ROUTES = {
+    name: {"values only": partial(getattr(gpu_impl, name), return_indices=False)}
+    for name in gpu_impl.__all__
+    if "max_pool" in name and not name.endswith("_backward")
+}

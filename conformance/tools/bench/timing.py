@@ -1,9 +1,8 @@
-"""Times calls on the GPU with CUDA events, after checking what they return."""
+"""Times calls inside a CUDA graph, so that no host time counts, after checking what they return."""
 
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import cycle, pairwise
 from math import prod
@@ -17,9 +16,8 @@ from opconform.conformance.backends.loading import Backend
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import first_line
 from opconform.conformance.generate.giants import sample_positions
-from opconform.conformance.judge.verdict import Outcome, judge
+from opconform.conformance.judge.verdict import Outcome, Standard, judge
 from opconform.conformance.tools.bench.workloads import Workload
-from opconform.oracle import Precision
 from opconform.oracle.precision import STORAGE
 
 _CALLS, _REPEATS = 8, 7  # calls between two events, and such batches
@@ -27,10 +25,19 @@ _COPY_BYTES = 2**30
 _MOST_COPIES = 64
 
 
+_COPY = cupy.RawKernel(
+    """extern "C" __global__ void copy(const uint4* source, uint4* target) {
+  const unsigned k = blockIdx.x * blockDim.x + threadIdx.x;
+  target[k] = source[k];
+}""",
+    "copy",
+)
+
+
 def copy_bandwidth() -> float:
-    """Bytes read and written a second."""
+    """Bytes read and written a second by a kernel. In a graph, the library's own copy becomes a slower copy node."""
     source, target = cupy.arange(_COPY_BYTES // 4, dtype=cupy.uint32), cupy.empty(_COPY_BYTES, cupy.uint8)
-    return 2 * _COPY_BYTES / _timed(lambda: target.data.copy_from_device_async(source.data, _COPY_BYTES))[0]
+    return 2 * _COPY_BYTES / _in_graph(lambda: _COPY((_COPY_BYTES // 16 // 256,), (256,), (source, target)), "cupy")
 
 
 def measure(backend: Backend, workload: Workload, case: Case, bandwidth: float) -> dict[str, Any]:
@@ -57,7 +64,9 @@ def measure(backend: Backend, workload: Workload, case: Case, bandwidth: float) 
         # Results are kept for a while, so that the allocator rotates their buffers too.
         kept: deque[Any] = deque(maxlen=copies)
         calls = cycle([partial(function, *each) for each in inputs])
-        seconds, host = _timed(lambda: kept.append(next(calls)()))
+        host = _on_host(lambda: kept.append(next(calls)()))
+        kept.clear()
+        seconds = _in_graph(lambda: kept.append(next(calls)()), getattr(backend.module, "ARRAYS", "torch"))
     except Exception as error:
         return {"problem": "unsupported" if isinstance(error, NotImplementedError) else first_line(error)}
     return {
@@ -71,30 +80,64 @@ def measure(backend: Backend, workload: Workload, case: Case, bandwidth: float) 
 def _problem(backend: Backend, case: Case, arrays: Sequence[Any]) -> str:
     """Sums in the storage dtype pass here, since PyTorch has no other kind to be timed."""
     positions = sample_positions(prod(case.result_shape), case.primary.count)
+    if case.op.weighs:  # each takes exact arithmetic over a whole window
+        window = max(prod(case.shape), prod(case.output_shape)) // prod(case.result_shape)
+        positions = positions[:: min(16 + window, len(positions) // 2)]
     results = {
         name: backend.library.sample(array, positions) for name, array in zip(case.op.results, arrays, strict=False)
     }
     standard = backend.capabilities.standard()
     if backend.module.__name__.rpartition(".")[2].startswith("pytorch"):
-        standard = replace(standard, precision=Precision(accumulate=STORAGE))
+        standard = Standard(precision=standard.precision_for(case)._replace(accumulate=STORAGE))
     verdict = judge(case, Outcome(results, positions=positions), standard)
     if len(results) < len(case.op.results):
         return "returns no indices, which the limit counts"
     return f"wrong: {verdict.message}" if verdict.fails else ""
 
 
-def _timed(call: Callable[[], object]) -> tuple[float, float]:
-    """The medians of one call's time on the device and on the host."""
+def _on_host(call: Callable[[], object]) -> float:
+    times = []
     for _ in range(_CALLS):
+        started = time.perf_counter()
         call()
-    events, host = [cupy.cuda.Event() for _ in range(_REPEATS + 1)], []
+        times.append(time.perf_counter() - started)
+    return median(times)
+
+
+def _in_graph(call: Callable[[], object], library: str) -> float:
+    """The median time of one call on the device."""
+    cupy.cuda.runtime.deviceSynchronize()
+    replay = (_torch_graph if library == "torch" else _cupy_graph)(lambda: [call() for _ in range(_CALLS)])
+    replay()
+    events = [cupy.cuda.Event() for _ in range(_REPEATS + 1)]
     events[0].record()
     for event in events[1:]:
-        started = time.perf_counter()
-        for _ in range(_CALLS):
-            call()
-        host.append(time.perf_counter() - started)
+        replay()
         event.record()
     cupy.cuda.runtime.deviceSynchronize()
-    device = [cupy.cuda.get_elapsed_time(a, b) / 1000 for a, b in pairwise(events)]
-    return median(device) / _CALLS, median(host) / _CALLS
+    return float(median(cupy.cuda.get_elapsed_time(a, b) for a, b in pairwise(events))) / 1000 / _CALLS
+
+
+def _cupy_graph(work: Callable[[], object]) -> Callable[[], object]:
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        work()  # fills this stream's memory pool
+        stream.synchronize()
+        stream.begin_capture()
+        try:
+            work()
+        finally:
+            graph = stream.end_capture()
+    return partial(graph.launch, cupy.cuda.Stream.null)
+
+
+def _torch_graph(work: Callable[[], object]) -> Callable[[], object]:
+    import torch
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        graph.capture_begin()
+        try:
+            work()
+        finally:
+            graph.capture_end()
+    return partial(graph.replay)

@@ -20,6 +20,7 @@ from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.giants import with_repeating_values
 from opconform.conformance.generate.patterns import Pattern
 from opconform.oracle import DType
+from opconform.oracle.axes import Axis, itself
 
 BUILT_IN = Path(__file__).with_name("workloads.json")
 _WORKLOAD = table(("op", "shape"), version=VERSION, name=TEXT, op={}, shape=SIZES, params={}, layout={})
@@ -28,6 +29,7 @@ _WORKLOAD = table(("op", "shape"), version=VERSION, name=TEXT, op={}, shape=SIZE
 class Workload(NamedTuple):
     name: str
     case: Case  # without values
+    group: str = ""  # whose mean is reported apart
 
     def with_values(self) -> Case:
         return with_repeating_values(self.case, Pattern.ORDINARY, 0)
@@ -40,8 +42,12 @@ class Workload(NamedTuple):
         if case.transposed:
             read = prod(sum(bool(axis.reads(o)) for o in range(axis.length)) for axis in plan.axes)
         else:
-            read = prod(len({i for o in range(axis.length) for i in axis.reads(o)}) for axis in plan.axes)
+            read = prod(_inputs_read(axis) for axis in plan.axes)
         return (read + prod(case.result_shape)) * case.dtype.size + index_bytes
+
+
+def _inputs_read(axis: Axis) -> int:
+    return axis.size if axis.reads is itself else len({i for o in range(axis.length) for i in axis.reads(o)})
 
 
 def read_workloads(path: Path, dtypes: Sequence[DType]) -> list[Workload]:

@@ -1,0 +1,52 @@
+"""The weights of average pooling."""
+
+import numpy as np
+
+from opconform.gpu_impl.checks import Ints, PerAxis, check
+from opconform.gpu_impl.separable import Separable, planners
+from opconform.gpu_impl.taps import Array, Weights
+from opconform.gpu_impl.windows import Window, adaptive_windows, pool_windows
+
+
+def average(
+    shape: Ints,
+    rank: int,
+    kernel_size: PerAxis,
+    stride: PerAxis | None,
+    padding: PerAxis,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+) -> Separable:
+    windows = pool_windows(shape, rank, kernel_size, stride, padding, 1, ceil_mode)[-rank:]
+    check(divisor_override != 0, "divisor_override must not be 0")
+    check(rank < 3 or all(each.taps <= each.inputs for each in windows), "the kernel is larger than the input")
+
+    def along(window: Window, divisor: int | None) -> Weights:
+        starts = np.arange(window.outputs) * window.step - window.padding
+        ends = np.minimum(starts + window.taps, window.inputs + window.padding)
+        first, end = np.maximum(starts, 0), np.minimum(ends, window.inputs)
+        return _means(window.inputs, first, end, divisor or (ends - starts if count_include_pad else end - first))
+
+    divisors = [divisor_override and 1] * (rank - 1) + [divisor_override]
+    return Separable([each.outputs for each in windows], lambda: list(map(along, windows, divisors)))
+
+
+def adaptive_average(shape: Ints, rank: int, output_size: PerAxis) -> Separable:
+    windows = adaptive_windows(shape, rank, output_size, allow_empty=True)[-rank:]
+
+    def along(window: Window) -> Weights:
+        edges = np.arange(window.outputs + 1) * window.inputs
+        first, end = edges[:-1] // window.outputs, -(-edges[1:] // window.outputs)
+        return _means(window.inputs, first, end, end - first)
+
+    return Separable([each.outputs for each in windows], lambda: list(map(along, windows)))
+
+
+def _means(inputs: int, first: Array, end: Array, divisors: Array | int) -> Weights:
+    positions = first[:, None] + np.arange((end - first).max())
+    return Weights.of(inputs, positions, (positions < end[:, None]) / np.reshape(divisors, (-1, 1)))
+
+
+forward, backward = planners(average)
+adaptive_forward, adaptive_backward = planners(adaptive_average)

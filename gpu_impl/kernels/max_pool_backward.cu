@@ -1,0 +1,185 @@
+// The backward of max pooling, as a gather: each input adds up the windows over it that chose it.
+#include "windows.cuh"
+
+template <class Index, class T, int LANES>
+struct Vote {
+  Wide<T> gradient[LANES];
+  Index index[LANES];
+
+  // One that is not `real` is loaded all the same, from a clamped place, so that no load waits on a branch.
+  static DEVICE Vote read(const Pack<T, LANES>* gradients, const Pack<i64, LANES>* indices, bool real) {
+    const Pack<T, LANES> stored = load(gradients);
+    Vote vote;
+    if constexpr (LANES == 1) {
+      vote.index[0] = load(reinterpret_cast<const Index*>(indices));  // the low half is enough for a narrow Index
+    } else {
+      const Pack<i64, LANES> chosen = load(indices);
+#pragma unroll
+      for (int l = 0; l < LANES; ++l) vote.index[l] = Index(chosen.lane[l]);
+    }
+#pragma unroll
+    for (int l = 0; l < LANES; ++l) vote.gradient[l] = real ? widen(stored.lane[l]) : 0;
+    return vote;
+  }
+};
+
+template <class Index, class T, int LANES>
+struct Total {
+  Wide<T> lane[LANES] = {};
+
+  DEVICE void count(const Vote<Index, T, LANES>& vote, Index me) {
+#pragma unroll
+    for (int l = 0; l < LANES; ++l)
+      if (vote.index[l] == me) lane[l] += vote.gradient[l];
+  }
+
+  DEVICE Pack<T, LANES> stored() const {
+    Pack<T, LANES> result;
+#pragma unroll
+    for (int l = 0; l < LANES; ++l) narrow(lane[l], result.lane[l]);
+    return result;
+  }
+};
+
+// For any window. A thread owns ROWS by COLUMNS inputs, and adds each window over them to the sum that it chose.
+// So a window costs one step, and not one for each input under it.
+template <class Index, class T, int ROWS, int COLUMNS>
+struct Unpool {
+  using Geometry = PoolGeometry<Index>;
+  static constexpr int TOGETHER = 4;
+
+  static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
+    const Site<Index> site(thread, g);
+    const auto* gradients = static_cast<const Pack<T, 1>*>(buffers.at[0]) + g.planes.offset(g.middle, site.plane, site.channel);
+    const auto* indices = static_cast<const Pack<i64, 1>*>(buffers.at[1]) + g.index_planes.offset(g.middle, site.plane, site.channel);
+    const Index top = site.y * ROWS, rows = lesser<Index>(ROWS, g.h.inputs - top);
+    const Index left = site.x * COLUMNS, columns = lesser<Index>(COLUMNS, g.w.inputs - left);
+    const Index corner = site.z * g.d.weight + top * g.h.weight + left;
+    Scratchpad<Wide<T>, ROWS * COLUMNS> totals;
+#pragma unroll
+    for (int k = 0; k < ROWS * COLUMNS; ++k) totals[k] = 0;
+
+    const Index z1 = g.d.last_over(site.z), y0 = g.h.first_over(top), y1 = g.h.last_over(top + rows - 1);
+    const Index x0 = g.w.first_over(left), x1 = g.w.last_over(left + columns - 1);
+    for (Index z = g.d.first_over(site.z); z <= z1; ++z)
+      for (Index y = y0; y <= y1; ++y)
+#pragma unroll 1
+        for (Index first = x0; first <= x1; first += TOGETHER) {
+          Vote<Index, T, 1> votes[TOGETHER];
+#pragma unroll
+          for (int k = 0; k < TOGETHER; ++k) {
+            const Index x = lesser<Index>(first + k, x1);
+            votes[k] = Vote<Index, T, 1>::read(element(gradients, z * g.d.stride + y * g.h.stride + x * g.w.stride),
+                                               element(indices, z * g.d.index_stride + y * g.h.index_stride + x * g.w.index_stride), true);
+          }
+#pragma unroll
+          for (int k = 0; k < TOGETHER; ++k) {
+            Index row = Index(u64(votes[k].index[0]) - u64(corner));
+            if (first + k > x1 || u64(row) >= u64(rows * g.w.inputs)) continue;
+            const Index column = g.width.peel(row);
+            if (column < columns) totals[int(g.h.weight ? row : y - top) * COLUMNS + int(column)] += votes[k].gradient[0];
+          }
+        }
+
+    T* output = static_cast<T*>(buffers.at[2]) + site.result(g, g.d.inputs, g.h.inputs, g.w.inputs, top, left);
+    for (int r = 0; r < rows; ++r)
+#pragma unroll
+      for (int c = 0; c < COLUMNS; ++c)
+        if (c < columns) narrow(totals[r * COLUMNS + c], output[(r * g.w.inputs + c) * g.inner.value]);
+  }
+};
+
+// One axis of a tile of inputs under undilated windows. Tile `t` starts at input `t * PITCH`, and lies under the
+// windows `t * STEPS + k`, for `k` from FIRST to LAST. It overlaps the next tile by EXTRA inputs.
+template <int TAPS, int STEP, int PADDING, int STEPS_, int EXTRA>
+struct Tile {
+  static constexpr int STEPS = STEPS_, PITCH = STEPS * STEP, LENGTH = PITCH + EXTRA;
+  static constexpr int FIRST = -((TAPS - 1 - PADDING) / STEP), LAST = (LENGTH - 1 + PADDING) / STEP;
+  static constexpr int WINDOWS = LAST - FIRST + 1;
+  static DEVICE bool covers(int window, int i) {
+    const int start = (FIRST + window) * STEP - PADDING;
+    return start <= i && i < start + TAPS;
+  }
+};
+
+// A thread owns a tile of inputs. It loads each window over the tile once, and which of its inputs a window can
+// have chosen is known at compile time.
+template <class Index, class T, int LANES, bool DEEP, bool PAIRS, class Rows, class Columns>
+struct UnpoolTile {
+  using Geometry = PoolGeometry<Index>;
+  using Element = Pack<T, LANES>;
+  using Totals = Total<Index, T, LANES>[Rows::LENGTH][Columns::LENGTH];
+
+  static DEVICE void add_layer(Totals& totals, const Buffers& buffers, const Geometry& g, const Site<Index>& site, Index z) {
+    const Index plane = g.planes.offset(g.middle, site.plane, site.channel) + z * g.d.stride;
+    const Index index_plane = g.index_planes.offset(g.middle, site.plane, site.channel) + z * g.d.index_stride;
+    const auto* gradients = static_cast<const Element*>(buffers.at[0]);
+    const auto* indices = static_cast<const Pack<i64, LANES>*>(buffers.at[1]);
+    Vote<Index, T, LANES> votes[Rows::WINDOWS][Columns::WINDOWS];
+#pragma unroll
+    for (int b = 0; b < Columns::WINDOWS; ++b) {
+      const Index column = site.x * Columns::STEPS + Columns::FIRST + b, x = clamp<Index>(column, 0, g.w.outputs - 1);
+      const Index at = plane + x * g.w.stride, index_at = index_plane + x * g.w.index_stride;
+#pragma unroll
+      for (int a = 0; a < Rows::WINDOWS; ++a) {
+        const Index row = site.y * Rows::STEPS + Rows::FIRST + a, y = clamp<Index>(row, 0, g.h.outputs - 1);
+        votes[a][b] = Vote<Index, T, LANES>::read(element(gradients, at + y * g.h.stride),
+                                                  element(indices, index_at + y * g.h.index_stride), x == column && y == row);
+      }
+    }
+
+    const Index corner = site.z * g.d.weight + site.y * Rows::PITCH * g.h.weight + site.x * Columns::PITCH;
+#pragma unroll
+    for (int r = 0; r < Rows::LENGTH; ++r)
+#pragma unroll
+      for (int c = 0; c < Columns::LENGTH; ++c)
+#pragma unroll
+        for (int a = 0; a < Rows::WINDOWS; ++a)
+#pragma unroll
+          for (int b = 0; b < Columns::WINDOWS; ++b)
+            if (Rows::covers(a, r) && Columns::covers(b, c)) totals[r][c].count(votes[a][b], corner + r * g.h.weight + c);
+  }
+
+  // Two stores of half a sector each cost L2 twice what one whole one does. With an odd width, every other row
+  // is misaligned: there a thread stores its second column with the next thread's first, which it has too.
+  static DEVICE void store_pair(Element* output, Index at, const Total<Index, T, LANES> (&row)[Columns::LENGTH], bool first, bool last) {
+    constexpr int END = Columns::LENGTH - 1;
+    constexpr bool ODD_WIDTH = END == 2;
+    const bool shifted = ODD_WIDTH && at % 2;
+    if (ODD_WIDTH && (shifted ? first : last)) *element(output, at) = row[0].stored();
+    if (ODD_WIDTH && last) return;
+    Total<Index, T, LANES> a, b;
+    a.lane[0] = shifted ? row[1].lane[0] : row[0].lane[0];
+    b.lane[0] = shifted ? row[END].lane[0] : row[1].lane[0];
+    const Pack<Element, 2> pair = {a.stored(), b.stored()};
+    *reinterpret_cast<Pack<Element, 2>*>(element(output, at + shifted)) = pair;
+  }
+
+  static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
+    const Site<Index> site(thread, g);
+    Totals totals;
+    if constexpr (DEEP) {
+      const Index last = g.d.last_over(site.z);
+#pragma unroll 1
+      for (Index z = g.d.first_over(site.z); z <= last; ++z) add_layer(totals, buffers, g, site, z);
+    } else {
+      add_layer(totals, buffers, g, site, 0);
+    }
+
+    const Index top = site.y * Rows::PITCH, left = site.x * Columns::PITCH;
+    const Index corner = site.result(g, g.d.inputs, g.h.inputs, g.w.inputs, top, left);
+    Element* output = static_cast<Element*>(buffers.at[2]);
+#pragma unroll
+    for (int r = 0; r < Rows::LENGTH; ++r) {
+      if (top + r >= g.h.inputs) break;
+      const Index at = corner + r * g.w.inputs * g.inner.value;
+      if constexpr (PAIRS) {
+        store_pair(output, at, totals[r], left == 0, left + 1 == g.w.inputs);
+      } else {
+#pragma unroll
+        for (int c = 0; c < Columns::LENGTH; ++c)
+          if (left + c < g.w.inputs) *element(output, at + c * g.inner.value) = totals[r][c].stored();
+      }
+    }
+  }
+};

@@ -1,0 +1,143 @@
+"""Launches filter.cu: all axes at once if the windows are small, and otherwise one after the other."""
+
+from collections.abc import Callable, Sequence
+from math import gcd, prod
+from typing import NamedTuple
+
+from opconform.gpu_impl.checks import Ints, check, check_gradient, integers
+from opconform.gpu_impl.job import (
+    TUNED_FROM,
+    Divisor,
+    Field,
+    Job,
+    Launch,
+    Operand,
+    Steps,
+    ceil_div,
+    launch,
+    number_type,
+    zeros,
+)
+from opconform.gpu_impl.planes import planes_of
+from opconform.gpu_impl.taps import IDENTITY, Table, Weights, tabulated
+
+SOURCE = "filter.cu"
+_DTYPES = ("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2", "uint8")
+_MOST_TAPS = 16
+
+
+class Separable(NamedTuple):
+    """The spatial sizes of an op's output, and its weights along each of those axes."""
+
+    sizes: Ints
+    weights: Callable[[], Sequence[Weights]]
+
+
+def planners(describe: Callable[..., Separable]) -> tuple[Callable[..., Job], Callable[..., Job]]:
+    """The forward and the backward of an op. `describe` takes the input's shape, then the op's parameters."""
+
+    def forward(input: Operand, *params: object) -> Job:
+        sizes, weights = describe(input.shape, *params)
+        return _job(input, (*input.shape[: -len(sizes)], *sizes), len(sizes), weights)
+
+    def backward(gradient: Operand, input_shape: Ints, *params: object) -> Job:
+        shape = integers("input_shape", input_shape)
+        sizes, weights = describe(shape, *params)
+        check_gradient(gradient, shape, (*shape[: -len(sizes)], *sizes))
+        return _job(gradient, shape, len(sizes), lambda: [each.transposed() for each in weights()])
+
+    return forward, backward
+
+
+def _job(input: Operand, shape: tuple[int, ...], rank: int, weights: Callable[[], Sequence[Weights]]) -> Job:
+    check(input.dtype in _DTYPES, f"{input.dtype} cannot be averaged or interpolated")
+    order = input.order(rank)
+
+    def build() -> Launch | Steps:
+        if 0 in input.shape:
+            return Steps([(zeros(prod(shape) * input.itemsize), (1,))])
+        tables = [tabulated(each, _real(input.dtype)) for each in weights()]
+        taps = [table.taps for table in tables]
+        small = max(taps) <= _MOST_TAPS and prod(taps[::2] if rank == 3 else [1]) <= 4 * _MOST_TAPS
+        if small and min(prod(input.shape), prod(shape) * 16) >= TUNED_FROM:
+            return _at_once(input, tables)
+        return _axis_by_axis(input, order, tables)
+
+    return Job(shape, order, build)
+
+
+def _real(dtype: str) -> str:
+    return "float64" if dtype == "float64" else "float32"
+
+
+class Share(NamedTuple):
+    """What one thread takes on."""
+
+    most_lanes: int
+    sums: int  # lanes times planes
+    strip: int
+    slides: bool
+
+
+def _share(input: Operand, d: Table, h: Table, w: Table, channels_last: bool) -> Share:
+    reuse = h.outputs * h.taps / h.inputs
+    slides = reuse > 1.6 and (channels_last or w.outputs >= 16 or reuse > 4)
+    sums = 8 if max(w.taps, h.taps * slides) <= 4 else 4 if max(w.taps, h.taps * slides) <= 8 else 2
+    strip = ceil_div(h.outputs, ceil_div(h.outputs, 8 + 4 * h.taps)) if slides else 1
+    return Share(min(16 // input.itemsize, sums), sums, strip, slides)
+
+
+def _at_once(input: Operand, tables: Sequence[Table]) -> Launch:
+    rank = len(tables)
+    d, h, w = [tabulated(IDENTITY, _real(input.dtype))] * (3 - rank) + list(tables)
+    share = _share(input, d, h, w, input.order(rank)[-1] == 1 and len(input.shape) > 2)
+    planes = planes_of([input], rank, share.most_lanes)
+    together = share.sums // planes.lanes if planes.outer >= share.sums else 1
+    strides, strips = planes.strides[0], ceil_div(h.outputs, share.strip)
+    lengths = planes.inner, w.outputs, strips, d.outputs, planes.middle
+    period = prod(lengths) // strips * h.outputs
+    fields: list[Field] = [prod(lengths) * ceil_div(planes.outer, together), *map(Divisor, lengths), *strides[:3]]
+    fields += [planes.outer, h.outputs, share.strip, period, *strides.spatial, len(w.data), len(w.data + h.data)]
+    taps = d.taps * (rank == 3), h.taps, w.taps
+    constants = [
+        number_type(input.dtype),
+        planes.lanes,
+        together,
+        *taps,
+        int(share.slides),
+        int(strides.spatial[2] == 1),
+    ]
+    table = w.data + h.data + d.data
+    made = launch(SOURCE, "Filter", constants, fields, max(input.reach, period * planes.outer, len(table)))
+    return made._replace(table=table).streaming(*[input] * all(t.outputs * t.taps >= t.inputs for t in (d, h)))
+
+
+def _axis_by_axis(input: Operand, order: tuple[int, ...], tables: Sequence[Table]) -> Steps:
+    """Outer axes shrink first and grow last, since neighbouring threads read them side by side."""
+    axes = dict(enumerate(tables, len(input.shape) - len(tables)))
+    sequence = sorted(axes, key=lambda k: (1, -k) if axes[k].outputs > axes[k].inputs else (0, k))
+    launches, scratch, source, dtype = [], list[int](), 0, input.dtype
+    for k in sequence:
+        last = k == sequence[-1]
+        shape = (*input.shape[:k], axes[k].outputs, *input.shape[k + 1 :])
+        result = Operand.dense(dtype if last else _real(dtype), shape, order)
+        target = 1 if last else 2 + len(scratch)
+        launches.append((_one_axis(input, result, order, k, axes[k]), (source, target)))
+        scratch += [prod(shape) * result.itemsize] * (not last)
+        input, source = result, target
+    return Steps(launches, scratch)
+
+
+def _one_axis(input: Operand, result: Operand, order: tuple[int, ...], filtered: int, table: Table) -> Launch:
+    inner, lanes = order[-1], 1
+    # Wider loads make fewer threads, which a large window leaves too few of as it is.
+    if inner != filtered and input.strides[inner] == 1 and prod(result.shape) >= 256 * TUNED_FROM:
+        others = [input.strides[k] for k in order[:-1]]
+        lanes = gcd(4, 16 // input.itemsize, input.misalignment // input.itemsize, input.shape[inner], *others)
+    axes = [(result.shape[inner] // lanes, input.strides[inner])]
+    axes += [(result.shape[k], input.strides[k] // lanes) for k in order[-2::-1]]
+    fields: list[Field] = [prod(result.shape) // lanes, order[::-1].index(filtered), table.taps, table.row_words]
+    for length, stride in axes + [(1, 0)] * (5 - len(axes)):
+        fields += [Divisor(length), stride]
+    constants = [number_type(input.dtype), number_type(result.dtype), lanes]
+    return launch(SOURCE, "FilterAxis", constants, fields, input.reach)._replace(table=table.data)

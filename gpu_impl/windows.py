@@ -1,0 +1,53 @@
+"""The windows of a pool along depth, height and width. The axes that a lower rank lacks get trivial ones."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opconform.gpu_impl.checks import Ints, PerAxis, check, check_planes, per_axis
+from opconform.gpu_impl.job import ceil_div
+
+
+class Window(NamedTuple):
+    inputs: int = 1
+    outputs: int = 1
+    taps: int = 1  # 0 if the windows are adaptive
+    step: int = 1
+    padding: int = 0
+    dilation: int = 1
+
+
+def pool_windows(shape: Ints, rank: int, *pooling: PerAxis | None) -> list[Window]:
+    kernel_size, stride, padding, dilation, ceil_mode = pooling
+    check_planes(shape, rank)
+    given = {
+        "kernel_size": kernel_size,
+        "stride": kernel_size if stride in (None, (), []) else stride,
+        "padding": padding,
+        "dilation": dilation,
+    }
+    windows = [Window()] * (3 - rank)
+    for n, taps, step, pad, gap in zip(
+        shape[-rank:], *(per_axis(name, value or 0, rank) for name, value in given.items()), strict=True
+    ):
+        check(taps > 0 and step > 0 and gap > 0, "kernel_size, stride and dilation must be positive")
+        check(pad >= 0 and 2 * pad <= taps, "padding must be between 0 and half the kernel size")
+        slack = n + 2 * pad - gap * (taps - 1) - 1
+        last = min(ceil_div(slack, step), (n + pad - 1) // step) if ceil_mode else slack // step
+        check(last >= 0, "the window is larger than the padded input")
+        if gap > 1 and gap > n:
+            overhanging = range(-pad, min(last * step - pad + 1, 0), step)
+            check(all(start % gap < n for start in overhanging), "a dilated window misses the input")
+        windows.append(Window(n, last + 1, taps, step, pad, gap))
+    return windows
+
+
+def adaptive_windows(shape: Ints, rank: int, output_size: PerAxis, *, allow_empty: bool = False) -> list[Window]:
+    sizes = per_axis("output_size", output_size, rank)
+    check_planes(shape, rank, allow_empty=allow_empty)
+    check(all(n > 0 for n in shape[-rank:]), "no spatial axis may be empty")
+    check(all(size >= 0 for size in sizes), "output_size must not be negative")
+    return [Window()] * (3 - rank) + [Window(n, size, 0) for n, size in zip(shape[-rank:], sizes, strict=True)]
+
+
+def pooled_shape(shape: Ints, rank: int, windows: Sequence[Window]) -> tuple[int, ...]:
+    return (*shape[:-rank], *(window.outputs for window in windows[-rank:]))
