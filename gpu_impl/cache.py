@@ -22,6 +22,7 @@ def definitions(kernel: Kernel) -> list[str]:
         "ENTRY": kernel.entry,
         "GEOMETRY_BYTES": kernel.geometry_bytes,
         "BLOCK": BLOCK,
+        "REGISTERS": kernel.registers,
     }
     return [f"-D{name}={value}" for name, value in names.items()]
 

@@ -1,9 +1,9 @@
-"""im2col and col2im. Each is the other's backward. Results are row-major."""
+"""im2col and col2im. Each is the other's backward. Columns of a channels-last image lie window by window."""
 
 from math import prod
 
 from opconform.gpu_impl.checks import Ints, PerAxis, check, check_gradient, check_planes, integers, per_axis
-from opconform.gpu_impl.gather import Axis, gather, kept_axes, packed
+from opconform.gpu_impl.gather import Axis, gather, kept_axes
 from opconform.gpu_impl.job import FLOATS, PARTS, TUNED_FROM, Divisor, Field, Job, Launch, Operand, ceil_div, launch
 from opconform.gpu_impl.windows import Window
 
@@ -11,18 +11,22 @@ from opconform.gpu_impl.windows import Window
 def unfold(input: Operand, *params: PerAxis) -> Job:
     h, w = _windows(input.shape, *params)
 
-    def from_dense(image: Operand) -> Launch:
-        *planes, rows, columns = kept_axes(image)
-        taps = [Axis(each.taps, 0, 0, True, 0, each.dilation) for each in (h, w)]
-        places = [
-            Axis(each.outputs, each.inputs, axis.stride, True, each.padding, each.step)
-            for each, axis in ((h, rows), (w, columns))
-        ]
-        return gather("rearrange.cu", "Unfold", image, [*planes, *taps, *places])
+    shape, last = _columns_shape(input.shape, h, w), input.order(2)[-1] == 1
 
-    shape = _columns_shape(input.shape, h, w)
-    # Each element is read once for each tap, so it pays to put the rows of a channels-last image together first.
-    return Job(shape, tuple(range(len(shape))), lambda: packed(input, from_dense))
+    def build() -> Launch:
+        *planes, rows, columns = kept_axes(input)
+        sides = (h, rows.stride, 2), (w, columns.stride, 1)
+        taps = [Axis(each.taps, each.inputs, stride, side, 0, each.dilation) for each, stride, side in sides]
+        places = [
+            Axis(each.outputs, each.inputs, stride, side, each.padding, each.step) for each, stride, side in sides
+        ]
+        axes = [planes[0], *places, planes[1], *taps] if last else [*planes, *taps, *places]
+        reach = max(each.taps * each.dilation + each.outputs * each.step + each.padding for each in (h, w))
+        return gather(
+            "rearrange.cu", "Unfold", input, axes, reach=2 * reach * max(abs(rows.stride), abs(columns.stride))
+        )
+
+    return Job(shape, (0, 2, 1) if last else tuple(range(len(shape))), build)
 
 
 def fold(input: Operand, output_size: PerAxis, *params: PerAxis) -> Job:
@@ -41,7 +45,7 @@ def fold(input: Operand, output_size: PerAxis, *params: PerAxis) -> Job:
             fields += [column_stride * inner.outputs, row_stride * inner.taps]
         constants = [PARTS.get(input.dtype) or FLOATS[input.dtype], 1 + (input.dtype in PARTS), together]
         reach = max(input.reach, prod(shape), h.taps * h.dilation, w.taps * w.dilation)
-        return launch("col2im.cu", "Fold", constants, fields, reach).streaming(input)
+        return launch("col2im.cu", "Fold", constants, fields, reach)
 
     return Job(shape, tuple(range(len(shape))), build)
 

@@ -93,7 +93,7 @@ def _launcher(launch: Launch, device: int, stream: Callable[[], int]) -> Launche
 
     def arguments() -> tuple[Any, int]:
         """The Buffers struct, then the pointers to it and to the geometry; and the address of those two."""
-        buffers = (0, 0, 0, 0, table.ptr if table else 0, *launch.streamed)
+        buffers = (0, 0, 0, 0, table.ptr if table else 0)
         words = word_array("Q", (*buffers, 0, geometry.buffer_info()[0]))
         words[-2] = words.buffer_info()[0]
         return words, words[-2] + len(buffers) * words.itemsize

@@ -25,7 +25,7 @@ class Axis(NamedTuple):
     length: int
     size: int
     stride: int
-    mapped: bool = False
+    mapped: int = False
     before: int = 0
     detail: int | Bits = 0
     block: int | Bits = 1
@@ -40,9 +40,9 @@ def kept_axes(operand: Operand) -> list[Axis]:
 
 
 def gather(
-    source: str, map: str, input: Operand, axes: Sequence[Axis], *, fill: bytes = b"", phases: int = 1
+    source: str, map: str, input: Operand, axes: Sequence[Axis], *, fill: bytes = b"", phases: int = 1, reach: int = 0
 ) -> Launch:
-    """`axes` are the output's, in memory order, outermost first."""
+    """`axes` are the output's, in memory order, outermost first. `reach` bounds any offset outside the input."""
     merged, word = _widened(_merged(axes), input)
     if merged[0].mapped or len(merged) == 1:
         merged.insert(0, Axis(1, 1, 0))
@@ -67,7 +67,7 @@ def gather(
     most = _periods_per_thread(vector, short_rows or paired or map == "Unfold")
     batches = ceil_div(periods, most)
 
-    capacity = 5 if len(period_axes) <= 5 else 32
+    capacity = 6 if len(period_axes) <= 6 else 32
     if len(period_axes) > capacity:
         raise NotImplementedError(f"more than {capacity} axes")
     fields: list[Field] = [
@@ -83,14 +83,14 @@ def gather(
     ]
     for axis in period_axes[::-1] + [Axis(1, 1, 0)] * (capacity - len(period_axes)):
         fields += axis.fields()
-    reach = max(input.reach, phases * length)
+    reach = max(reach, input.reach, phases * length)
     return launch(
         source,
         "Gather",
         [map, WORDS[word], vector, "InPairs" if paired else "Singly", int(short_rows), capacity],
         fields,
         reach,
-    ).streaming(*[input] * (phases * length * word >= 0.9 * prod(input.shape) * input.itemsize))
+    )
 
 
 def packed(input: Operand, then: Callable[[Operand], Launch]) -> Launch | Steps:

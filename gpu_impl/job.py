@@ -2,14 +2,12 @@
 
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from math import prod
 from typing import NamedTuple
 
 BLOCK = 128
 TUNED_FROM = 2048  # elements; a smaller tensor is not worth compiling a specialised kernel for
 # With every size, offset and parameter below this, a kernel's sums of a few of them fit in 32 bits.
 NARROW_LIMIT = 2**29
-LEAD = 2**21  # bytes by which a prefetch runs ahead of the blocks that read
 
 ITEMSIZES = {
     **dict.fromkeys(["bool", "int8", "uint8", "float8_e4m3fn", "float8_e5m2"], 1),
@@ -65,6 +63,7 @@ class Kernel(NamedTuple):
     source: str
     expression: str
     geometry_bytes: int
+    registers: int = 64  # the most for one thread; with 64, half of a multiprocessor's threads fit
 
     @property
     def name(self) -> str:
@@ -80,17 +79,6 @@ class Launch(NamedTuple):
     threads: int
     geometry: bytes
     table: bytes = b""
-    streamed: tuple[int, ...] = (0,) * 6  # see Buffers in common.cuh
-
-    def streaming(self, *inputs: Operand) -> "Launch":
-        """Prefetches these inputs, if they lie in memory with no gaps."""
-        words = []
-        for each in inputs:
-            size = prod(each.shape) * each.itemsize
-            if size < 2**23 or each.misalignment or each.reach + 1 != prod(each.shape) or min(each.strides) < 0:
-                return self
-            words += [size // 16 * 16, ceil_div(size, 16 * ceil_div(self.threads, BLOCK)) * 16, LEAD]
-        return self._replace(streamed=(*words, *self.streamed[len(words) :]))
 
 
 class Steps(NamedTuple):
@@ -134,7 +122,9 @@ class Bits(NamedTuple):
 Field = int | Divisor | Bits | bytes
 
 
-def launch(source: str, template: str, arguments: Iterable[object], fields: Sequence[Field], reach: int) -> Launch:
+def launch(
+    source: str, template: str, arguments: Iterable[object], fields: Sequence[Field], reach: int, registers: int = 64
+) -> Launch:
     """Packs a kernel's Geometry, whose first field is its thread count, with the narrowest Index that serves."""
     numbers = [field.value if isinstance(field, Divisor) else field for field in fields]
     largest = max(reach, *(abs(number) for number in numbers if isinstance(number, int)))
@@ -144,7 +134,7 @@ def launch(source: str, template: str, arguments: Iterable[object], fields: Sequ
     geometry = b"".join(_packed(field, width) for field in fields)
     expression = f"{template}<{','.join(map(str, [f'i{width}', *arguments]))}>"
     assert isinstance(fields[0], int)
-    return Launch(Kernel(source, expression, len(geometry)), fields[0], geometry)
+    return Launch(Kernel(source, expression, len(geometry), registers), fields[0], geometry)
 
 
 def zeros(size: int) -> Launch:

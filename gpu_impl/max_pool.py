@@ -78,9 +78,24 @@ def _backward(operands: Sequence[Operand], rank: int, windows: Sequence[Window],
         tile_columns = f"Tile<{w.taps},{w.step},{w.padding},1,{int(pairs and w.inputs % 2)}>"
         constants = [planes.lanes, int(d != Window()), int(pairs), tile_rows, tile_columns]
         return _launch("UnpoolTile", constants, pooling, threads)
-    rows, columns = _patch(h, w, planes) if count >= TUNED_FROM else (2, 2)
-    threads = [d.inputs, ceil_div(h.inputs, rows), ceil_div(w.inputs, columns)]
-    return _launch("Unpool", [rows, columns], _pooling(operands, rank, windows, 1), threads)
+    if count >= TUNED_FROM and _suits_patches(d, h, w):
+        rows, columns, together = _patch(h, w, planes)
+        threads = [d.inputs, ceil_div(h.inputs, rows), ceil_div(w.inputs, columns)]
+        return _launch("Unpool", [rows, columns, together], _pooling(operands, rank, windows, 1), threads)
+    planes = planes_of(operands, rank, _most_lanes(operands[0]))
+    together, groups = _point_planes(planes) if count >= TUNED_FROM else (1, 1)
+    pooling = Pooling(operands, planes, windows, [windows[1].inputs * w.inputs, w.inputs, 1])
+    threads = [each.inputs for each in windows]
+    return _launch("UnpoolPoint", [planes.lanes, together], pooling, threads, together * groups, [planes.outer, groups])
+
+
+def _suits_patches(d: Window, h: Window, w: Window) -> bool:
+    return h.taps * w.taps > 4 * h.step * w.step
+
+
+def _point_planes(planes: Planes) -> tuple[int, int]:
+    together = 8 // planes.lanes
+    return together if planes.outer >= together else 1, 2
 
 
 def _pooling(operands: Sequence[Operand], rank: int, windows: Sequence[Window], most_lanes: int) -> Pooling:
@@ -139,17 +154,28 @@ def _block(h: Window, w: Window, planes: Planes) -> tuple[int, int, int]:
     return planes.lanes if rows * columns <= 8 else 1, rows, columns
 
 
-def _patch(h: Window, w: Window, planes: Planes) -> tuple[int, int]:
+def _patch(h: Window, w: Window, planes: Planes) -> tuple[int, int, int]:
     """The rows and columns of a thread's inputs. Neighbouring threads should still read neighbouring windows."""
-    columns = 4 if planes.inner * planes.lanes >= 8 else 2
-    return ceil_div(h.inputs, ceil_div(h.inputs, 40 // columns)), columns
+    windows = (w.taps + 2) // w.step + 1
+    return ceil_div(h.inputs, ceil_div(h.inputs, 8 if h.taps < 9 else 12)), 4, ceil_div(windows, ceil_div(windows, 8))
 
 
-def _launch(template: str, constants: Sequence[object], pooling: Pooling, threads: Ints) -> Launch:
+def _registers(template: str) -> int:
+    return 128 if template == "PoolBlock" else 64
+
+
+def _launch(
+    template: str, constants: Sequence[object], pooling: Pooling, threads: Ints, planes_each: int = 1, more: Ints = ()
+) -> Launch:
     operands, planes, windows, weights = pooling
     values, indices = planes.strides[0], planes.strides[-1]
     count = planes.outer * planes.middle * planes.inner
-    fields: list[Field] = [count * prod(threads), Divisor(planes.inner), Divisor(planes.middle)]
+    channels = planes.channel_fields(operands[0].itemsize, any(each.taps > each.step for each in windows))
+    fields: list[Field] = [
+        count // planes.outer * ceil_div(planes.outer, planes_each) * prod(threads),
+        *channels,
+        Divisor(planes.middle),
+    ]
     fields += [*values[:3], *indices[:3]]
     for k, window in enumerate(windows):
         fields += [Divisor(threads[k]), Divisor(window.step), window.inputs, window.outputs, window.taps]
@@ -160,5 +186,5 @@ def _launch(template: str, constants: Sequence[object], pooling: Pooling, thread
         *(operand.reach for operand in operands),
     )
     source = "max_pool.cu" if len(operands) == 1 else "max_pool_backward.cu"
-    fields.append(Divisor(windows[2].inputs))
-    return launch(source, template, [number_type(operands[0].dtype), *constants], fields, reach).streaming(*operands)
+    fields += [Divisor(windows[2].inputs), *more]
+    return launch(source, template, [number_type(operands[0].dtype), *constants], fields, reach, _registers(template))

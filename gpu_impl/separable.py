@@ -75,8 +75,9 @@ class Share(NamedTuple):
 
     most_lanes: int
     sums: int  # lanes times planes
-    strip: int
-    slides: bool
+    strip: int  # of rows; it slides if there are several
+    groups: int  # of planes, if it does not
+    registers: int
 
 
 def _share(input: Operand, d: Table, h: Table, w: Table, channels_last: bool) -> Share:
@@ -84,7 +85,7 @@ def _share(input: Operand, d: Table, h: Table, w: Table, channels_last: bool) ->
     slides = reuse > 1.6 and (channels_last or w.outputs >= 16 or reuse > 4)
     sums = 8 if max(w.taps, h.taps * slides) <= 4 else 4 if max(w.taps, h.taps * slides) <= 8 else 2
     strip = ceil_div(h.outputs, ceil_div(h.outputs, 8 + 4 * h.taps)) if slides else 1
-    return Share(min(16 // input.itemsize, sums), sums, strip, slides)
+    return Share(min(16 // input.itemsize, sums), sums, strip, 4, 128 if slides else 64)
 
 
 def _at_once(input: Operand, tables: Sequence[Table]) -> Launch:
@@ -92,24 +93,38 @@ def _at_once(input: Operand, tables: Sequence[Table]) -> Launch:
     d, h, w = [tabulated(IDENTITY, _real(input.dtype))] * (3 - rank) + list(tables)
     share = _share(input, d, h, w, input.order(rank)[-1] == 1 and len(input.shape) > 2)
     planes = planes_of([input], rank, share.most_lanes)
-    together = share.sums // planes.lanes if planes.outer >= share.sums else 1
-    strides, strips = planes.strides[0], ceil_div(h.outputs, share.strip)
-    lengths = planes.inner, w.outputs, strips, d.outputs, planes.middle
-    period = prod(lengths) // strips * h.outputs
-    fields: list[Field] = [prod(lengths) * ceil_div(planes.outer, together), *map(Divisor, lengths), *strides[:3]]
-    fields += [planes.outer, h.outputs, share.strip, period, *strides.spatial, len(w.data), len(w.data + h.data)]
-    taps = d.taps * (rank == 3), h.taps, w.taps
+    together = max(share.sums // planes.lanes, 1)
+    together = together if planes.outer >= together else 1
+    groups = share.groups if share.strip == 1 else 1
+    strides, lengths = planes.strides[0], (w.outputs, ceil_div(h.outputs, share.strip), d.outputs, planes.middle)
+    period = planes.inner * w.outputs * h.outputs * d.outputs * planes.middle
+    fields: list[Field] = [planes.inner * prod(lengths) * ceil_div(planes.outer, together * groups)]
+    fields += [
+        *planes.channel_fields(input.itemsize, h.outputs * h.taps > h.inputs),
+        *map(Divisor, lengths),
+        *strides[:3],
+    ]
+    fields += [
+        planes.outer,
+        groups,
+        h.outputs,
+        share.strip,
+        period,
+        *strides.spatial,
+        len(w.data),
+        len(w.data + h.data),
+    ]
+    taps, table = (d.taps * (rank == 3), h.taps, w.taps), w.data + h.data + d.data
     constants = [
         number_type(input.dtype),
         planes.lanes,
         together,
         *taps,
-        int(share.slides),
+        int(share.strip > 1),
         int(strides.spatial[2] == 1),
     ]
-    table = w.data + h.data + d.data
-    made = launch(SOURCE, "Filter", constants, fields, max(input.reach, period * planes.outer, len(table)))
-    return made._replace(table=table).streaming(*[input] * all(t.outputs * t.taps >= t.inputs for t in (d, h)))
+    reach = max(input.reach, period * planes.outer, len(table))
+    return launch(SOURCE, "Filter", constants, fields, reach, share.registers)._replace(table=table)
 
 
 def _axis_by_axis(input: Operand, order: tuple[int, ...], tables: Sequence[Table]) -> Steps:

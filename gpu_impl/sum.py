@@ -5,7 +5,9 @@ from math import gcd, prod
 
 from opconform.gpu_impl.gather import Axis
 from opconform.gpu_impl.job import FLOATS, PARTS, TUNED_FROM, Divisor, Field, Launch, Operand, ceil_div, launch
-from opconform.gpu_impl.planes import planes_of
+from opconform.gpu_impl.planes import Planes, planes_of
+
+_REGISTERS = 64
 
 
 def sum_readers(source: str, map: str, gradient: Operand, spatial: Sequence[Axis]) -> Launch:
@@ -17,11 +19,7 @@ def sum_readers(source: str, map: str, gradient: Operand, spatial: Sequence[Axis
     axes = [axis._replace(stride=stride) for axis, stride in zip(padded, strides.spatial, strict=True)]
     plane = planes.middle * prod(axis.length for axis in axes) * planes.inner
 
-    # More periods share the cost of finding the terms, and cost registers.
-    most = 3 if planes.lanes > 1 or gradient.itemsize > 8 else 8 if gradient.itemsize > 2 else 12
-    # With periods to spare, a thread also loads a row's terms together, or else owns two elements.
-    ample = tuned and planes.outer >= 2 * most and planes.inner == planes.lanes == 1
-    together = min(max(round(axes[-1].size / axes[-1].length), 1), 3) if ample else 1
+    most, together, ample = _share(gradient, planes, axes[-1], tuned)
     vector = gcd(2, plane * planes.outer) if ample and together == 1 and gradient.itemsize <= 4 else 1
     group = vector // gcd(plane, vector)
     periods = planes.outer // group
@@ -43,4 +41,12 @@ def sum_readers(source: str, map: str, gradient: Operand, spatial: Sequence[Axis
     number = PARTS.get(gradient.dtype) or FLOATS[gradient.dtype]
     lanes = planes.lanes * (2 if gradient.dtype in PARTS else 1)
     reach = max(gradient.reach, plane * planes.outer)
-    return launch(source, "Sum", [map, number, lanes, vector, per_thread, together], fields, reach).streaming(gradient)
+    return launch(source, "Sum", [map, number, lanes, vector, per_thread, together], fields, reach, _REGISTERS)
+
+
+def _share(gradient: Operand, planes: Planes, width: Axis, tuned: bool) -> tuple[int, int, bool]:
+    # More periods share the cost of finding the terms, and cost registers.
+    most = 3 if planes.lanes > 1 or gradient.itemsize > 8 else 8 if gradient.itemsize > 2 else 12
+    # With periods to spare, a thread also loads a row's terms together, or else owns two elements.
+    ample = tuned and planes.outer >= 2 * most and planes.inner == planes.lanes == 1
+    return most, min(max(round(width.size / width.length), 1), 3) if ample else 1, ample

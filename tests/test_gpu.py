@@ -24,12 +24,59 @@ def registered():
     return torch.ops.opconform
 
 
-@pytest.mark.parametrize("name", [name for name, op in OPS.items() if op.in_release_1_0 and not op.is_backward])
+@pytest.mark.parametrize("name", [name for name in gpu_impl.__all__ if not name.endswith("_backward")])
 def test_opcheck(registered, name):
     call = _call(example(OPS[name], DTYPES["float32"]))
-    x = torch.tensor(call.tensors[0], device="cuda", requires_grad=True)
-    outcome = torch.library.opcheck(getattr(registered, name).default, (x, *call.params.values()))
+    tensors = [torch.tensor(x, device="cuda", requires_grad=x.dtype.kind == "f") for x in call.tensors]
+    outcome = torch.library.opcheck(getattr(registered, name).default, (*tensors, *call.params.values()))
     assert set(outcome.values()) == {"SUCCESS"}
+
+
+def _unpooled(x):
+    return F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)
+
+
+nn, F = torch.nn, torch.nn.functional
+LAYERS = [
+    nn.MaxPool2d(3, 2, 1),
+    nn.AvgPool2d(3, count_include_pad=False, padding=1),
+    nn.AdaptiveAvgPool2d((None, 5)),
+    nn.AdaptiveMaxPool2d(3),
+    nn.MaxPool3d((2, 3, 3)),
+    nn.Upsample(scale_factor=1.7, mode="bicubic"),
+    nn.Upsample(size=17, mode="nearest-exact"),
+    nn.UpsamplingBilinear2d(scale_factor=2),
+    nn.ReflectionPad2d(2),
+    nn.ConstantPad2d(1, 3.5),
+    nn.PixelShuffle(2),
+    nn.PixelUnshuffle(2),
+    nn.ChannelShuffle(2),
+    nn.Sequential(nn.Unfold(3, padding=1), nn.Fold((12, 14), 3, padding=1)),
+    lambda x: F.interpolate(x, (5, 6), mode="bilinear", antialias=True),
+    lambda x: F.interpolate(x, (5, 6), mode="area"),
+    lambda x: F.avg_pool1d(x[0], 2),
+    lambda x: F.grid_sample(x, x[:, :2].movedim(1, -1).clone(), align_corners=False),
+    lambda x: x.roll((1, -2), (2, 3)),
+    _unpooled,
+]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_swapped_model_runs_our_kernels_and_agrees(layer):
+    from opconform.gpu_impl.swap import swap_kernels
+
+    model = nn.Module()
+    model.forward = layer
+    swap_kernels(model)
+    x = torch.randn(2, 8, 12, 14, device="cuda", requires_grad=True)
+    ours, theirs = model(x), layer(x)
+    assert "opconform" in ours.grad_fn.name()
+    gradient = torch.randn_like(theirs)
+    with torch.no_grad():
+        assert torch.equal(model(x), ours)
+        assert torch.equal(model(x.cpu()), layer(x.cpu()))
+    results = [(y, *torch.autograd.grad(y, x, gradient)) for y in (ours, theirs)]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
 def test_compiled_and_in_a_cuda_graph(registered):
@@ -73,6 +120,12 @@ def test_backward_gives_the_same_bits_20_times(dtype):
         "reflection_pad2d": {"padding": [30] * 4},
         "upsample_nearest2d": {"output_size": [200, 190]},
         "max_pool2d": {"kernel_size": 5, "stride": 1, "padding": 2},
+        "avg_pool2d": {"kernel_size": 5, "stride": 1, "padding": 2},
+        "adaptive_avg_pool2d": {"output_size": 7},
+        "adaptive_max_pool2d": {"output_size": 50},
+        "upsample_bilinear2d": {"output_size": [130, 122]},
+        "upsample_bicubic2d_aa": {"output_size": [40, 90]},
+        "im2col": {"kernel_size": 3},
     }
     for name, params in calls.items():
         y = getattr(gpu_impl, name)(x, **params)

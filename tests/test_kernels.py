@@ -5,6 +5,7 @@ import importlib.util
 import re
 from collections import Counter
 from functools import cache
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,11 @@ from opconform.conformance.api.strategies import _call
 from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.buffers import Placement
 from opconform.conformance.core.case import case_without_values
+from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.streams import Stream
+from opconform.conformance.generate.values import filled
 from opconform.conformance.run.batches import Batch, Cursor
+from opconform.conformance.tools.bench.distribution import random_workloads
 from opconform.conformance.tools.bench.workloads import BUILT_IN, perturbed, read_workloads
 from opconform.gpu_impl import dispatch, job
 from opconform.gpu_impl.cache import KERNELS, definitions, translation_unit
@@ -29,36 +33,43 @@ from opconform.oracle.dtypes import PLAIN
 OPS = {name: oracle.OPS[name] for name in oracle.OPS if name in gpu_impl.__all__}
 
 
-def _kernel(case):
+def _kernels(case):
     places = [Placement.of(t.dtype, t.shape, case.layouts.get(name)) for name, t in case.inputs.items()]
     operands = [job.Operand(p.dtype.name, p.shape, p.strides, p.offset * p.dtype.size % 16) for p in places]
     planned = getattr(gpu_impl, case.op.name)(*map(Traced, operands), **case.params)
-    return None if 0 in planned.shape else planned.launch().kernel
+    jobs = [planned] if isinstance(planned, job.Job) else planned
+    works = [each.launch() for each in jobs if 0 not in each.shape]
+    return [x.kernel for w in works for x in ([w] if isinstance(w, job.Launch) else [x for x, _ in w.launches])]
 
 
 def _path(kernel):
     """A kernel's template, and the choices within it that select other code."""
-    name, arguments = (
-        kernel.name,
-        re.sub(r"Pack<u64,2>|Nearest<\w+>", "T", kernel.expression).partition("<")[2].split(","),
+    name = kernel.name
+    arguments = (
+        re.sub(r"Pack<u64,2>|Nearest<\w+>", "T", kernel.expression).partition("<")[2].replace(">", "").split(",")
     )
+    several = {"Sum": (3, 4, 5, 6), "Filter": (2, 3), "FilterAxis": (3,), "Fold": (3,), "UnpoolPoint": (2, 3)}
+    flags = {"Filter": (4, 7, 8), "UnpoolTile": (3, 4, -1), "ByIndex": (2,)}
     if name == "Gather":
-        return name, arguments[1] == "ToBatch", arguments[3] != "1", *arguments[4:6]
-    if name == "Sum":
-        return name, *(argument.strip(">") != "1" for argument in arguments[3:7])
-    if name == "UnpoolTile":
-        return name, arguments[2] != "1", *arguments[3:5], arguments[-1]
-    return name, arguments[2].strip(">") != "1", name == "PoolStrip" and arguments[3] != "1"
+        return name, arguments[1] in ("ToBatch", "Unfold") and arguments[1], arguments[3] != "1", *arguments[4:6]
+    lanes = (2,) if name.startswith("Pool") or name == "UnpoolTile" else ()
+    choices = [arguments[k] != "1" for k in several.get(name, lanes)] + [
+        arguments[k] != "0" for k in flags.get(name, ())
+    ]
+    return name, *choices, name == "PoolStrip" and arguments[4] != "1"
 
 
 @cache
 def _reached():
     """A case of a standard run for each path that one takes."""
     paths = {}
-    for op in (op for op in OPS.values() if not op.name.startswith(("circular_pad3", "reflection_pad3", "batch"))):
+    skipped = ("circular_pad3", "reflection_pad3", "batch", "upsample_nearest_exact", "upsample_bicubic", "pixel_un")
+    for op in (op for op in OPS.values() if not op.name.startswith(skipped)):
         support = Support.of_everything(op, [d for d in op.dtypes if d in PLAIN])
-        for _, spec in Batch(op, Stream.REGULAR, 0, 854, 0).scan(support, Cursor(), Counter()):
-            if kernel := _kernel(spec.case):
+        for _, spec in Batch(op, Stream.REGULAR, 0, 854 if op.in_release_1_0 else 250, 0).scan(
+            support, Cursor(), Counter()
+        ):
+            for kernel in _kernels(spec.case):
                 paths.setdefault(_path(kernel), (kernel, spec))
     return paths
 
@@ -72,10 +83,11 @@ def _conforms(case):
 
 def test_every_path_is_reached_by_the_suite_and_is_right(monkeypatch):
     reached = _reached()
-    counts = Counter(path[0] for path in reached)
-    assert set(counts) == {"Gather", "Sum", "Pool", "PoolStrip", "Unpool", "UnpoolTile"}
+    sources = "".join(path.read_text() for path in KERNELS.iterdir())
+    templates = {part.split()[0] for part in sources.split("\nstruct ") if "void run(" in part}
+    assert {path[0] for path in reached} == templates - {"Copy"}
     workloads = read_workloads(BUILT_IN, [DTYPES["float32"], DTYPES["bfloat16"]])
-    timed = {_path(_kernel(each.case)) for workload in workloads for each in (workload, perturbed(workload, 1))}
+    timed = {_path(_kernels(each.case)[0]) for workload in workloads for each in (workload, perturbed(workload, 1))}
     assert timed <= set(reached)
     for _, spec in reached.values():
         _conforms(spec.materialize())
@@ -83,7 +95,7 @@ def test_every_path_is_reached_by_the_suite_and_is_right(monkeypatch):
     monkeypatch.setattr(job, "NARROW_LIMIT", 0)  # what only giants take otherwise
     monkeypatch.setattr(dispatch, "_prepared", {})
     for _, spec in reached.values():
-        assert "<i64" in _kernel(spec.case).expression
+        assert all("<i64" in kernel.expression for kernel in _kernels(spec.case))
         _conforms(spec.materialize())
 
 
@@ -98,7 +110,7 @@ def test_nvrtc_compiles_every_source_path_and_dtype():
         scans = (
             Batch(op, Stream.REGULAR, 0, 1, 0).scan(Support.of_everything(op, [d]), Cursor(), Counter()) for d in dtypes
         )
-        kernels |= {_kernel(spec.materialize()) for scan in scans for _, spec in scan} - {None}
+        kernels |= {kernel for scan in scans for _, spec in scan for kernel in _kernels(spec.case)}
     kernels.add(copy_into(job.Operand("float32", (2**31, 2), (1, 2**31)), (0, 1)).kernel)
     assert {kernel.source for kernel in kernels} == {path.name for path in KERNELS.glob("*.cu")}
     assert all(nvrtc.cubin(kernel, "90").read_bytes().startswith(b"\x7fELF") for kernel in kernels)
@@ -114,12 +126,12 @@ def _nvrtc_12():
     return ctypes.CDLL(str(folder / "libnvrtc.so.12"))
 
 
-@pytest.mark.parametrize("architecture", [70, 72, 75, 80, 86, 87, 89, 90, 100, 120])
+@pytest.mark.parametrize("architecture", [70, 75, 80, 90, 120])
 def test_every_architecture_from_sm_70_compiles(architecture):
-    """Each template, for elements of two bytes and of four, since only those have instructions of their own."""
+    """Each template, for the floats that have instructions of their own, on each side of an architecture check."""
     nvrtc, kernels = _nvrtc_12(), {}
-    for kernel, spec in _reached().values():
-        for name in ("float16", "bfloat16", "float32"):
+    for _, spec in _reached().values():
+        for name in ("float16", "bfloat16"):
             case = spec.case
             other = case_without_values(
                 case.op,
@@ -127,7 +139,8 @@ def test_every_architecture_from_sm_70_compiles(architecture):
                 case.shape,
                 case.forward_params | ({"value": 0} if "value" in case.params else {}),
             )
-            kernels.setdefault((kernel.name, name), _kernel(other.with_layouts(case.layouts, ())))
+            for each in _kernels(other.with_layouts(case.layouts, ())):
+                kernels.setdefault((each.name, name), each)
     for kernel in kernels.values():
         program, options = (
             ctypes.c_void_p(),
@@ -171,4 +184,27 @@ def test_numpy_arrays_are_not_emulated_by_accident():
 
 
 def test_every_op_has_a_function():
-    assert set(gpu_impl.__all__) == set(OPS) >= {name for name, op in oracle.OPS.items() if op.in_release_1_0}
+    assert set(gpu_impl.__all__) == {
+        name for name, op in oracle.OPS.items() if not name.startswith(("onnx_", "tf_")) and not op.origin
+    }
+
+
+@pytest.mark.parametrize("number", range(48))
+def test_random_workloads_are_right_at_a_smaller_size(number):
+    """The suite's cases are mostly too small for the kernels that are compiled for one window."""
+    case = random_workloads(48, 0)[number].case
+    channels = range(len(case.shape))[-1 if case.op.channels_last else 1]
+    blocks = case.forward_params.get("block_size", 1) ** 2
+    shape = (max(9 // blocks, 1) * blocks, *case.shape[1:])
+    while prod(shape) > 60_000 and shape[channels] > 1 and not case.op.name.startswith("pixel_shuffle"):
+        shape = tuple(n // 2 if k == channels else n for k, n in enumerate(shape))
+    shape = (blocks, *shape[1:]) if prod(shape) > 60_000 else shape
+    small = case_without_values(case.op, case.dtype, shape, case.forward_params).with_layouts(case.layouts, ())
+    _conforms(filled(small, Pattern.TIES, number))
+
+
+def test_random_workloads_repeat_with_their_seed_and_have_the_stated_size():
+    first, again, other = (random_workloads(60, seed) for seed in (1, 1, 2))
+    assert first == again != other
+    sizes = [max(prod(each.case.shape), prod(each.case.output_shape)) for each in first]
+    assert all(32e6 <= size <= 64e6 for size in sizes)

@@ -20,14 +20,7 @@ using i64 = long long;
 struct Buffers {
   void* at[4];        // the inputs, then the results
   const char* table;  // what the launcher worked out beforehand
-  struct {
-    i64 bytes, per_block, lead;
-  } streamed[2];  // the first inputs, if the blocks read them from end to end in their own order
 };
-
-// The most that each thread of a kernel may use. With this many, half of a multiprocessor's threads fit.
-template <class Kernel>
-constexpr int REGISTERS = 64;
 
 // N adjacent elements, moved by one instruction of up to 16 bytes.
 template <class T, int N>
@@ -39,6 +32,8 @@ template <class T> DEVICE T lesser(T a, T b) { return a < b ? a : b; }
 template <class T> DEVICE T greater(T a, T b) { return a > b ? a : b; }
 template <class T> DEVICE T clamp(T x, T low, T high) { return lesser(greater(x, low), high); }
 
+DEVICE u32 as_unsigned(i32 n) { return n; }
+DEVICE u64 as_unsigned(i64 n) { return n; }
 DEVICE u32 high_half(i32 a, i32 b) { return __umulhi(u32(a), u32(b)); }
 DEVICE u64 high_half(i64 a, i64 b) { return __umul64hi(u64(a), u64(b)); }
 

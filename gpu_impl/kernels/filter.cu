@@ -26,9 +26,10 @@ struct Sums {
   }
 };
 
-// All axes at once. A thread owns a strip of one output column, in LANES adjacent channels of PLANES planes. It
-// sums each input row along the width, and then those sums along the height. If it SLIDES, it keeps the sums
-// that the next output needs too, so that the work grows with a window's side and not with its area.
+// All axes at once, in LANES adjacent channels of PLANES planes. Each input row is summed along the width, and then
+// those sums along the height. A thread that SLIDES walks down a strip of one output column, and keeps the sums that
+// the next output needs too, so that the work grows with a window's side and not with its area. Any other keeps to
+// one output position, whose weights it uses for several groups of planes.
 template <class Index, class T, int LANES, int PLANES, int DEPTH, int HEIGHT, int WIDTH, bool SLIDES, bool DENSE>
 struct Filter {
   using R = Real<T>;
@@ -37,9 +38,10 @@ struct Filter {
 
   struct Geometry {
     Index threads;
-    Divisor<Index> inner, width, strips, depth, middle;
+    Channels<Index> inner;
+    Divisor<Index> width, strips, depth, middle;
     PlaneStrides<Index> planes;
-    Index outer, height, strip, period;
+    Index outer, groups, height, strip, period;
     Index depth_stride, height_stride, width_stride;
     Index height_table, depth_table;  // where each starts, in bytes; that of the width is first
   };
@@ -52,11 +54,11 @@ struct Filter {
   static DEVICE Total sum_row(const Element* row, const Taps<R, WIDTH>& across, const Geometry& g) {
     Total terms[WIDTH], total;
 #pragma unroll
-    for (int p = 0; p < PLANES; ++p) {
-      const Element* start = element(row, p * g.planes.outer);
+    for (int p = 0; p < PLANES; ++p, row = element(row, g.planes.outer)) {
+      const Element* tap = row;
 #pragma unroll
-      for (int k = 0; k < WIDTH; ++k) {
-        const Element stored = DENSE ? load(start + k) : load(start, k * g.width_stride);
+      for (int k = 0; k < WIDTH; ++k, tap = DENSE ? tap + 1 : element(tap, g.width_stride)) {
+        const Element stored = load(tap);
 #pragma unroll
         for (int l = 0; l < LANES; ++l) terms[k].lane[p * LANES + l] = widen(stored.lane[l]);
       }
@@ -68,55 +70,68 @@ struct Filter {
 
   static DEVICE void store(Element* output, const Total& total, const Geometry& g) {
 #pragma unroll
-    for (int p = 0; p < PLANES; ++p) {
+    for (int p = 0; p < PLANES; ++p, output = element(output, g.period)) {
       Element result;
 #pragma unroll
       for (int l = 0; l < LANES; ++l) narrow(total.lane[p * LANES + l], result.lane[l]);
-      *element(output, p * g.period) = result;
+      *output = result;
     }
   }
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
-    const Index channel = g.inner.peel(thread), x = g.width.peel(thread), top = g.strips.peel(thread) * g.strip;
-    const Index z = DEPTH ? g.depth.peel(thread) : 0, middle = g.middle.peel(thread);
-    // The last group of planes overlaps the one before, and stores the same sums again.
-    const Index outer = lesser<Index>(thread * PLANES, g.outer - PLANES);
+    Index channel = g.inner.slab.peel(thread);
+    const Index x = g.width.peel(thread), y = g.strips.peel(thread) * g.strip, z = DEPTH ? g.depth.peel(thread) : 0;
+    channel += g.inner.slabs.peel(thread) * g.inner.slab.value;
+    const Index middle = g.middle.peel(thread), pitch = g.width.value * g.inner.count;
+
     const auto across = taps_of<WIDTH>(buffers, 0, x);
+    auto down = taps_of<HEIGHT>(buffers, g.height_table, y);
     Taps<R, DEPTH + !DEPTH> through{};
     if constexpr (DEPTH > 0) through = taps_of<DEPTH>(buffers, g.depth_table, z);
-    const Element* corner = element(static_cast<const Element*>(buffers.at[0]),
-                                    outer * g.planes.outer + middle * g.planes.middle + channel * g.planes.inner +
-                                        through.first * g.depth_stride + across.first * g.width_stride);
-    const auto sum_layers = [&](Index y) {
-      if constexpr (DEPTH == 0) return sum_row(element(corner, y * g.height_stride), across, g);
+    const Index from = g.planes.at(0, middle, channel) + through.first * g.depth_stride + across.first * g.width_stride;
+    const Index to = ((middle * g.depth.value + z) * g.height + y) * pitch + x * g.inner.count + channel;
+
+    const auto sum_layers = [&](Index outer, Index row) {
+      const Element* start = element(static_cast<const Element*>(buffers.at[0]), from + outer * g.planes.outer + row * g.height_stride);
+      if constexpr (DEPTH == 0) return sum_row(start, across, g);
       Total total;
 #pragma unroll
-      for (int k = 0; k < DEPTH; ++k)
-        total.add(through.weight[k], sum_row(element(corner, y * g.height_stride + k * g.depth_stride), across, g));
+      for (int k = 0; k < DEPTH; ++k, start = element(start, g.depth_stride)) total.add(through.weight[k], sum_row(start, across, g));
       return total;
     };
+    Element* const output = element(static_cast<Element*>(buffers.at[1]), to);
 
-    const Index pitch = g.width.value * g.inner.value, end = lesser<Index>(top + g.strip, g.height);
-    Element* column = element(static_cast<Element*>(buffers.at[1]),
-                              outer * g.period + (middle * g.depth.value + z) * g.height * pitch + x * g.inner.value + channel);
-    Total rows[HEIGHT];  // the sums of the rows before `next`
-    Index next = -1;
+    // The last group of planes overlaps the one before, and stores the same sums again.
+    if constexpr (SLIDES) {
+      const Index outer = lesser<Index>(thread * PLANES, g.outer - PLANES), count = lesser<Index>(g.strip, g.height - y);
+      Total rows[HEIGHT];  // the sums of the rows before `next`
+      Index next = -1;
 #pragma unroll 1
-    for (Index y = top; y < end; ++y) {
-      const auto down = taps_of<HEIGHT>(buffers, g.height_table, y);
-      if constexpr (SLIDES) {
+      for (Index r = 0; r < count; ++r) {
+        const auto coming = taps_of<HEIGHT>(buffers, g.height_table, y + lesser<Index>(r + 1, count - 1));
         if (next < down.first || next > down.first + HEIGHT) next = down.first;
 #pragma unroll 1
         for (; next < down.first + HEIGHT; ++next) {
 #pragma unroll
           for (int k = 1; k < HEIGHT; ++k) rows[k - 1] = rows[k];
-          rows[HEIGHT - 1] = sum_layers(next);
+          rows[HEIGHT - 1] = sum_layers(outer, next);
         }
-      }
-      Total total;
+        Total total;
 #pragma unroll
-      for (int k = 0; k < HEIGHT; ++k) total.add(down.weight[k], SLIDES ? rows[k] : sum_layers(down.first + k));
-      store(element(column, y * pitch), total, g);
+        for (int k = 0; k < HEIGHT; ++k) total.add(down.weight[k], rows[k]);
+        store(element(output, outer * g.period + r * pitch), total, g);
+        down = coming;
+      }
+    } else {
+      const Index begin = thread * g.groups * PLANES, end = lesser<Index>(begin + g.groups * PLANES, g.outer);
+#pragma unroll 1
+      for (Index group = begin; group < end; group += PLANES) {
+        const Index outer = lesser<Index>(group, g.outer - PLANES);
+        Total total;
+#pragma unroll
+        for (int k = 0; k < HEIGHT; ++k) total.add(down.weight[k], sum_layers(outer, down.first + k));
+        store(element(output, outer * g.period), total, g);
+      }
     }
   }
 };

@@ -61,7 +61,7 @@ struct Gather {
   static DEVICE void locate(const Geometry& g, Index first, Index phase, Read<Index> (&reads)[V]) {
     if constexpr (Map::JOINT) {
 #pragma unroll
-      for (int j = 0; j < V; ++j) reads[j] = Map::read_jointly(g.axes, g.rank, first + j);
+      for (int j = 0; j < V; ++j) reads[j] = Map::read_jointly(g.axes, first + j);
     } else {
       locate_by_axes(g, first, phase, reads);
     }

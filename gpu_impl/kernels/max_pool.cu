@@ -90,7 +90,7 @@ struct PoolStrip {
 #pragma unroll
     for (int c = 0; c < WIDTH; ++c) {
       xs[c] = g.w.clamped(g.w.start(site.x) + c);
-      columns[c] = plane + xs[c] * g.w.stride;
+      columns[c] = xs[c] * g.w.stride;
     }
 
     Running best[ROWS];
@@ -100,10 +100,11 @@ struct PoolStrip {
       Running rows[SPAN];
 #pragma unroll
       for (int r = 0; r < SPAN; ++r) {
-        const Index y = g.h.clamped(g.h.start(top) + r), line = z * g.d.stride + y * g.h.stride;
-        rows[r] = Running::of(load(values, columns[0] + line), xs[0]);
+        const Index y = g.h.clamped(g.h.start(top) + r);
+        const auto* line = element(values, plane + z * g.d.stride + y * g.h.stride);
+        rows[r] = Running::of(load(line, columns[0]), xs[0]);
 #pragma unroll
-        for (int c = 1; c < WIDTH; ++c) rows[r].consider(Running::of(load(values, columns[c] + line), xs[c]));
+        for (int c = 1; c < WIDTH; ++c) rows[r].consider(Running::of(load(line, columns[c]), xs[c]));
 #pragma unroll
         for (int l = 0; l < LANES; ++l) rows[r].index[l] += z * g.d.weight + y * g.h.weight;
       }
@@ -114,7 +115,7 @@ struct PoolStrip {
     const Index at = site.result(g, g.d.outputs, g.h.outputs, g.w.outputs, top, site.x);
 #pragma unroll
     for (int t = 0; t < ROWS; ++t)
-      if (top + t < g.h.outputs) best[t].template store<INDICES>(buffers, at + t * g.w.outputs * g.inner.value);
+      if (top + t < g.h.outputs) best[t].template store<INDICES>(buffers, at + t * g.w.outputs * g.inner.count);
   }
 };
 
@@ -180,9 +181,6 @@ struct PoolBlock {
 #pragma unroll
       for (int c = 0; c < COLUMNS; ++c)
         if (top + r < g.h.outputs && left + c < g.w.outputs)
-          best[r].column[c].template store<INDICES>(buffers, at + (r * g.w.outputs + c) * g.inner.value);
+          best[r].column[c].template store<INDICES>(buffers, at + (r * g.w.outputs + c) * g.inner.count);
   }
 };
-
-template <class Index, class T, int LANES, bool INDICES, int... SIZES>
-constexpr int REGISTERS<PoolBlock<Index, T, LANES, INDICES, SIZES...>> = 128;

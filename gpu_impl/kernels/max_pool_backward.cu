@@ -41,12 +41,59 @@ struct Total {
   }
 };
 
-// For any window. A thread owns ROWS by COLUMNS inputs, and adds each window over them to the sum that it chose.
+// For windows that overlap little. A thread owns one input in each of several planes, which share its windows.
+template <class Index, class T, int LANES, int PLANES>
+struct UnpoolPoint {
+  struct Geometry : PoolGeometry<Index> {
+    Index outer, groups;  // the planes, and how many groups of them a thread takes in turn
+  };
+
+  static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
+    Site<Index> site(thread, g);
+    const Index me = site.z * g.d.weight + site.y * g.h.weight + site.x, middle = g.middle.peel(site.plane);
+    const Index z0 = g.d.first_over(site.z), y0 = g.h.first_over(site.y), x0 = g.w.first_over(site.x);
+    const Index z1 = g.d.last_over(site.z), y1 = g.h.last_over(site.y), x1 = g.w.last_over(site.x);
+    const Index period = g.middle.value * g.d.inputs * g.h.inputs * g.w.inputs * g.inner.count;
+    const Index begin = site.plane * g.groups * PLANES, end = lesser<Index>(begin + g.groups * PLANES, g.outer);
+    site.plane = middle;
+    const Index place = site.result(g, g.d.inputs, g.h.inputs, g.w.inputs, site.y, site.x);
+#pragma unroll 1
+    for (Index group = begin; group < end; group += PLANES) {
+      // The last group overlaps the one before, and stores the same sums again.
+      const Index outer = lesser<Index>(group, g.outer - PLANES);
+      const Index plane = g.planes.at(outer, middle, site.channel), index_plane = g.index_planes.at(outer, middle, site.channel);
+      Total<Index, T, LANES> totals[PLANES];
+#pragma unroll 1
+      for (Index z = z0; z <= z1; ++z)
+#pragma unroll 1
+        for (Index y = y0; y <= y1; ++y)
+#pragma unroll 1
+          for (Index x = x0; x <= x1; ++x) {
+            const auto* gradient = element(static_cast<const Pack<T, LANES>*>(buffers.at[0]),
+                                           plane + z * g.d.stride + y * g.h.stride + x * g.w.stride);
+            const auto* index = element(static_cast<const Pack<i64, LANES>*>(buffers.at[1]),
+                                        index_plane + z * g.d.index_stride + y * g.h.index_stride + x * g.w.index_stride);
+            Vote<Index, T, LANES> votes[PLANES];
+#pragma unroll
+            for (int p = 0; p < PLANES; ++p) {
+              votes[p] = Vote<Index, T, LANES>::read(gradient, index, true);
+              gradient = element(gradient, g.planes.outer), index = element(index, g.index_planes.outer);
+            }
+#pragma unroll
+            for (int p = 0; p < PLANES; ++p) totals[p].count(votes[p], me);
+          }
+      auto* output = element(static_cast<Pack<T, LANES>*>(buffers.at[2]), outer * period + place);
+#pragma unroll
+      for (int p = 0; p < PLANES; ++p, output = element(output, period)) *output = totals[p].stored();
+    }
+  }
+};
+
+// For large windows. A thread owns ROWS by COLUMNS inputs, and adds each window over them to the sum that it chose.
 // So a window costs one step, and not one for each input under it.
-template <class Index, class T, int ROWS, int COLUMNS>
+template <class Index, class T, int ROWS, int COLUMNS, int TOGETHER>
 struct Unpool {
   using Geometry = PoolGeometry<Index>;
-  static constexpr int TOGETHER = 4;
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
     const Site<Index> site(thread, g);
@@ -62,30 +109,34 @@ struct Unpool {
     const Index z1 = g.d.last_over(site.z), y0 = g.h.first_over(top), y1 = g.h.last_over(top + rows - 1);
     const Index x0 = g.w.first_over(left), x1 = g.w.last_over(left + columns - 1);
     for (Index z = g.d.first_over(site.z); z <= z1; ++z)
-      for (Index y = y0; y <= y1; ++y)
+      for (Index y = y0; y <= y1; ++y) {
+        const auto* line = element(gradients, z * g.d.stride + y * g.h.stride);
+        const auto* index_line = element(indices, z * g.d.index_stride + y * g.h.index_stride);
 #pragma unroll 1
         for (Index first = x0; first <= x1; first += TOGETHER) {
           Vote<Index, T, 1> votes[TOGETHER];
 #pragma unroll
           for (int k = 0; k < TOGETHER; ++k) {
             const Index x = lesser<Index>(first + k, x1);
-            votes[k] = Vote<Index, T, 1>::read(element(gradients, z * g.d.stride + y * g.h.stride + x * g.w.stride),
-                                               element(indices, z * g.d.index_stride + y * g.h.index_stride + x * g.w.index_stride), true);
+            votes[k] = Vote<Index, T, 1>::read(element(line, x * g.w.stride), element(index_line, x * g.w.index_stride), true);
           }
 #pragma unroll
           for (int k = 0; k < TOGETHER; ++k) {
-            Index row = Index(u64(votes[k].index[0]) - u64(corner));
-            if (first + k > x1 || u64(row) >= u64(rows * g.w.inputs)) continue;
+            // An index outside the patch goes to the row past its last, which costs less than a branch.
+            Index row = Index(lesser(as_unsigned(votes[k].index[0]) - as_unsigned(corner), as_unsigned(rows * g.w.inputs)));
             const Index column = g.width.peel(row);
-            if (column < columns) totals[int(g.h.weight ? row : y - top) * COLUMNS + int(column)] += votes[k].gradient[0];
+            if (first + k <= x1 && column < columns && row < rows)
+              totals[int(g.h.weight ? row : y - top) * COLUMNS + int(column)] += votes[k].gradient[0];
           }
         }
+      }
 
     T* output = static_cast<T*>(buffers.at[2]) + site.result(g, g.d.inputs, g.h.inputs, g.w.inputs, top, left);
-    for (int r = 0; r < rows; ++r)
+#pragma unroll 1
+    for (int r = 0; r < rows; ++r, output = element(output, g.w.inputs * g.inner.count))
 #pragma unroll
       for (int c = 0; c < COLUMNS; ++c)
-        if (c < columns) narrow(totals[r * COLUMNS + c], output[(r * g.w.inputs + c) * g.inner.value]);
+        if (c < columns) narrow(totals[r * COLUMNS + c], *element(output, c * g.inner.count));
   }
 };
 
@@ -172,13 +223,13 @@ struct UnpoolTile {
 #pragma unroll
     for (int r = 0; r < Rows::LENGTH; ++r) {
       if (top + r >= g.h.inputs) break;
-      const Index at = corner + r * g.w.inputs * g.inner.value;
+      const Index at = corner + r * g.w.inputs * g.inner.count;
       if constexpr (PAIRS) {
         store_pair(output, at, totals[r], left == 0, left + 1 == g.w.inputs);
       } else {
 #pragma unroll
         for (int c = 0; c < Columns::LENGTH; ++c)
-          if (left + c < g.w.inputs) *element(output, at + c * g.inner.value) = totals[r][c].stored();
+          if (left + c < g.w.inputs) *element(output, at + c * g.inner.count) = totals[r][c].stored();
       }
     }
   }

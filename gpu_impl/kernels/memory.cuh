@@ -1,5 +1,5 @@
 // Loads and addresses. Left alone, the compiler spreads each offset over 64-bit pointer arithmetic (five
-// instructions for two) and sinks loads into the branches that use them, where they wait for memory in turn.
+// instructions for one) and sinks loads into the branches that use them, where they wait for memory in turn.
 #pragma once
 #include "common.cuh"
 
@@ -13,10 +13,15 @@ DEVICE T* element(T* base, i64 offset) { return base + offset; }
 #define PREFETCH ""  // older architectures have no such hint
 #endif
 
+// A size that the assembler cannot see through keeps an address to one multiply-add.
+template <int N>
+__constant__ int OPAQUE = N;
+
 template <class T>
 DEVICE T* element(T* base, i32 offset) {
-  asm("" : "+r"(offset));
-  return base + offset;
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(base) : "r"(offset), "r"(OPAQUE<sizeof(T)>));
+  __builtin_assume(__isGlobal(base));
+  return base;
 }
 
 template <class T>

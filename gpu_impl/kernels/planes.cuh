@@ -7,8 +7,17 @@ template <class Index>
 struct PlaneStrides {
   Index outer, middle, inner;
 
+  DEVICE Index at(Index o, Index m, Index channel) const { return o * outer + m * middle + channel * inner; }
+
   DEVICE Index offset(const Divisor<Index>& middles, Index plane, Index channel) const {
     const Index m = middles.peel(plane);
-    return plane * outer + m * middle + channel * inner;
+    return at(plane, m, channel);
   }
+};
+
+// Threads take a slab of the channels at many pixels before the next slab, so that neighbouring windows meet in L1.
+template <class Index>
+struct Channels {
+  Divisor<Index> slab, slabs;
+  Index count;
 };

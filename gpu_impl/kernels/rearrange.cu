@@ -9,18 +9,23 @@ struct Rotate : PlainMap {
   }
 };
 
-// The four innermost axes are the window's column and row, then the tap's. `detail` is the stride of a window, or
-// the dilation of a tap. Whether an element is padding depends on two axes together.
+// A window and a tap each have a column and a row, which are mapped as 1 and 2. `detail` is the stride of a window,
+// or the dilation of a tap. Whether an element is padding depends on both together.
 struct Unfold : PlainMap {
   static constexpr bool FILLS = true, JOINT = true;
 
   template <class Index, int RANK>
-  static DEVICE Read<Index> read_jointly(const Axis<Index> (&axes)[RANK], Index rank, Index position) {
-    Index at[2] = {-axes[0].before, -axes[1].before}, offset = 0;
+  static DEVICE Read<Index> read_jointly(const Axis<Index> (&axes)[RANK], Index position) {
+    Index x = 0, y = 0, width = 0, height = 0, offset = 0;
 #pragma unroll
-    for (int a = 0; a < 4; ++a) at[a % 2] += axes[a].length.peel(position) * axes[a].detail;
-    for (int a = 4; a < rank; ++a) offset += axes[a].length.peel(position) * axes[a].stride;
-    const bool inside = 0 <= at[0] && at[0] < axes[0].size && 0 <= at[1] && at[1] < axes[1].size;
-    return {inside ? offset + at[0] * axes[0].stride + at[1] * axes[1].stride : 0, inside};
+    for (int a = 0; a < 6; ++a) {
+      const Axis<Index>& axis = axes[a];
+      const Index i = axis.length.peel(position), at = axis.mapped ? i * axis.detail - axis.before : i;
+      if (axis.mapped == 1) x += at, width = axis.size;
+      if (axis.mapped == 2) y += at, height = axis.size;
+      offset += at * axis.stride;
+    }
+    const bool inside = as_unsigned(x) < as_unsigned(width) && as_unsigned(y) < as_unsigned(height);
+    return {inside ? offset : 0, inside};
   }
 };

@@ -41,7 +41,8 @@ struct Window {
 template <class Index>
 struct PoolGeometry {
   Index threads;
-  Divisor<Index> inner, middle;
+  Channels<Index> inner;
+  Divisor<Index> middle;
   PlaneStrides<Index> planes, index_planes;
   Window<Index> d, h, w;
   Divisor<Index> width;
@@ -52,11 +53,13 @@ struct Site {
   Index channel, x, y, z, plane;
 
   DEVICE Site(Index thread, const PoolGeometry<Index>& g)
-      : channel(g.inner.peel(thread)), x(g.w.threads.peel(thread)), y(g.h.threads.peel(thread)),
-        z(g.d.threads.peel(thread)), plane(thread) {}
+      : channel(g.inner.slab.peel(thread)), x(g.w.threads.peel(thread)), y(g.h.threads.peel(thread)),
+        z(g.d.threads.peel(thread)), plane(thread) {
+    if (g.inner.slabs.value > 1) channel += g.inner.slabs.peel(plane) * g.inner.slab.value;
+  }
 
   // The place of an element of this site's plane in a dense result of the given sizes.
   DEVICE Index result(const PoolGeometry<Index>& g, Index depth, Index height, Index width, Index row, Index column) const {
-    return (((plane * depth + z) * height + row) * width + column) * g.inner.value + channel;
+    return (((plane * depth + z) * height + row) * width + column) * g.inner.count + channel;
   }
 };
