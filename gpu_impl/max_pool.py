@@ -54,48 +54,53 @@ def _windows(shape: Ints, rank: int, params: Sequence[Any]) -> list[Window]:
 
 def _forward(input: Operand, rank: int, windows: Sequence[Window], indices: int) -> Launch:
     pooling = _pooling([input], rank, windows, _most_lanes(input))
-    (d, h, w), lanes, tuned = pooling.windows, pooling.planes.lanes, prod(input.shape) >= TUNED_FROM
-    if tuned and _suits_strips(d, h, w):
-        rows = _strip_rows(d, h, w, pooling.planes)
-        constants = [lanes, indices, d.taps, h.taps, w.taps, h.step, rows]
-        return _launch("PoolStrip", constants, pooling, [d.outputs, ceil_div(h.outputs, rows), w.outputs])
-    if tuned and d == Window() and all(0 < each.taps <= 16 and each.dilation == 1 for each in (h, w)):
-        lanes, rows, columns = _block(h, w, pooling.planes)
+    (d, h, w), planes = pooling.windows, pooling.planes
+    tuned = prod(input.shape) >= TUNED_FROM and all(0 < each.taps <= 16 and each.dilation == 1 for each in (d, h, w))
+    if tuned and _suits_strips(d, h, w, planes):
+        lanes, rows = _strip(d, h, planes)
+        pooling, threads = _pooling([input], rank, windows, lanes), [d.outputs, ceil_div(h.outputs, rows), w.outputs]
+        return _launch("PoolStrip", [lanes, indices, d.taps, h.taps, w.taps, h.step, rows], pooling, threads)
+    if tuned and d == Window():
+        lanes, rows, columns = _block(h, w, planes)
         constants = [lanes, indices, h.taps, h.step, rows, w.taps, w.step, columns]
         threads = [1, ceil_div(h.outputs, rows), ceil_div(w.outputs, columns)]
-        return _launch("PoolBlock", constants, _pooling([input], rank, windows, lanes), threads)
-    return _launch("Pool", [lanes, indices], pooling, [d.outputs, h.outputs, w.outputs])
+        registers = 128 if columns <= 2 else 168
+        return _launch("PoolBlock", constants, _pooling([input], rank, windows, lanes), threads, registers)
+    return _launch("Pool", [planes.lanes, indices], pooling, [d.outputs, h.outputs, w.outputs])
 
 
 def _backward(operands: Sequence[Operand], rank: int, windows: Sequence[Window], count: int) -> Launch:
-    pooling = _pooling(operands, rank, windows, _most_lanes(operands[0]))
-    (d, h, w), planes = pooling.windows, pooling.planes
-    if count >= TUNED_FROM and _suits_tiles(d, h, w):
-        steps = _tile_steps(h, planes, operands[0].itemsize)
-        threads = [d.inputs, ceil_div(h.inputs, steps * h.step), ceil_div(w.inputs, w.step)]
-        pairs = w.step == 2 and planes.lanes == planes.inner == 1
-        tile_rows = f"Tile<{h.taps},{h.step},{h.padding},{steps},0>"
-        tile_columns = f"Tile<{w.taps},{w.step},{w.padding},1,{int(pairs and w.inputs % 2)}>"
-        constants = [planes.lanes, int(d != Window()), int(pairs), tile_rows, tile_columns]
-        return _launch("UnpoolTile", constants, pooling, threads)
-    if count >= TUNED_FROM and _suits_patches(d, h, w):
-        rows, columns, together = _patch(h, w, planes)
-        threads = [d.inputs, ceil_div(h.inputs, rows), ceil_div(w.inputs, columns)]
-        return _launch("Unpool", [rows, columns, together], _pooling(operands, rank, windows, 1), threads)
-    planes = planes_of(operands, rank, _most_lanes(operands[0]))
-    together, groups = _point_planes(planes) if count >= TUNED_FROM else (1, 1)
-    pooling = Pooling(operands, planes, windows, [windows[1].inputs * w.inputs, w.inputs, 1])
-    threads = [each.inputs for each in windows]
-    return _launch("UnpoolPoint", [planes.lanes, together], pooling, threads, together * groups, [planes.outer, groups])
+    planes, tuned = planes_of(operands, rank, _most_lanes(operands[0])), count >= TUNED_FROM
+    if tuned and _suits_tiles(windows, planes):
+        return _in_tiles(operands, rank, windows, planes)
+    if tuned and rank > 1 and prod(ceil_div(each.taps, each.step) for each in windows) > 9:
+        return _in_patches(_pooling(operands, rank, windows, 1))
+    together = 8 // planes.lanes if tuned and planes.outer >= 8 else 1
+    pooling = Pooling(operands, planes, windows, [windows[1].inputs * windows[2].inputs, windows[2].inputs, 1])
+    groups, threads = 4, [each.inputs for each in windows]
+    pooling = pooling._replace(planes=planes._replace(outer=ceil_div(planes.outer, together * groups)))
+    size = 2 * count
+    return _launch("UnpoolPoint", [planes.lanes, together], pooling, threads, more=[planes.outer, groups], reach=size)
 
 
-def _suits_patches(d: Window, h: Window, w: Window) -> bool:
-    return h.taps * w.taps > 4 * h.step * w.step
+def _in_tiles(operands: Sequence[Operand], rank: int, windows: Sequence[Window], planes: Planes) -> Launch:
+    lanes, steps = _tile(windows[2], planes)
+    pooling = _pooling(operands, rank, windows, lanes)
+    d, h, w = pooling.windows
+    threads = [d.inputs, ceil_div(h.inputs, steps * h.step), ceil_div(w.inputs, w.step)]
+    pairs = w.step == 2 and planes.channels == 1
+    rows = f"Tile<{h.taps},{h.step},{h.padding},{steps},0>"
+    columns = f"Tile<{w.taps},{w.step},{w.padding},1,{int(pairs and w.inputs % 2)}>"
+    constants = [lanes, int(d != Window()), int(pairs), rows, columns]
+    return _launch("UnpoolTile", constants, pooling, threads, 64 if w.step <= 2 and lanes == 1 else 96)
 
 
-def _point_planes(planes: Planes) -> tuple[int, int]:
-    together = 8 // planes.lanes
-    return together if planes.outer >= together else 1, 2
+def _in_patches(pooling: Pooling) -> Launch:
+    d, h, w = pooling.windows
+    rows, columns = ceil_div(h.inputs, ceil_div(h.inputs, 16 if h.taps > 3 else 8)), 4
+    across = (w.taps + columns - 2) // w.step + 1
+    threads = [d.inputs, ceil_div(h.inputs, rows), ceil_div(w.inputs, columns)]
+    return _launch("Unpool", [rows, columns, ceil_div(across, ceil_div(across, 8))], pooling, threads)
 
 
 def _pooling(operands: Sequence[Operand], rank: int, windows: Sequence[Window], most_lanes: int) -> Pooling:
@@ -112,38 +117,43 @@ def _most_lanes(operand: Operand) -> int:
     return min(4, 16 // operand.itemsize) if prod(operand.shape) >= TUNED_FROM // 8 else 1
 
 
-def _is_small(d: Window, h: Window, w: Window) -> bool:
-    plain = all(axis.taps and axis.dilation == 1 for axis in (d, h, w))
-    return plain and d.taps * h.taps * w.taps <= 49 and max(h.taps, w.taps) <= 7
+def _suits_strips(d: Window, h: Window, w: Window, planes: Planes) -> bool:
+    most = 7 if d != Window() else 5 if planes.channels < 8 else 4
+    return d.taps * h.taps * w.taps <= 49 and h.step <= h.taps <= most
 
 
-def _suits_strips(d: Window, h: Window, w: Window) -> bool:
-    return _is_small(d, h, w) and h.step <= h.taps and (d != Window() or h.taps <= 5)
+def _strip(d: Window, h: Window, planes: Planes) -> tuple[int, int]:
+    """A thread's lanes and rows. Longer strips share more rows between overlapping windows, and cost registers."""
+    if h.taps == h.step:
+        return planes.lanes, 4 if h.taps == 1 else 1 if d.taps > 1 or h.outputs < 8 else 2
+    if planes.lanes > 1:
+        return (planes.lanes, 2) if h.step > 1 and d.taps == 1 else (2, 4)
+    if h.step > 1:
+        return 1, 4 if h.outputs > 7 or d.taps > 1 else 2
+    return 1, min((7, 8, 10, 12), key=lambda rows: ceil_div(h.outputs, rows) * (rows + h.taps))
 
 
-def _suits_tiles(d: Window, h: Window, w: Window) -> bool:
-    over = ceil_div(h.taps, h.step) * ceil_div(w.taps, w.step)
-    return _is_small(d, h, w) and all(axis.step <= min(axis.taps, 4) for axis in (h, w)) and over <= 16
+def _suits_tiles(windows: Sequence[Window], planes: Planes) -> bool:
+    d, h, w = windows
+    plain = all(each.dilation == 1 and each.step <= each.taps <= 7 and each.step <= 4 for each in (d, h, w))
+    over = prod(ceil_div(each.taps, each.step) for each in (d, h, w))
+    if not plain or over > (9 if planes.channels > 1 else 27 if d.taps > 1 else 16):
+        return False
+    # Along a dense row, the stores of wide tiles, or of tiles on a small plane, fill a part of each sector.
+    dense = planes.channels == 1 and planes.outer >= 8
+    return not dense or (h.inputs * w.inputs > 100 and (w.taps == 2 or (h.inputs > 1 and (w.step <= 2 or over > 1))))
 
 
-def _strip_rows(d: Window, h: Window, w: Window, planes: Planes) -> int:
-    """Longer strips share more rows between overlapping windows, and cost registers."""
-    if h.taps == 1:
-        return 4
-    if h.taps == h.step or planes.lanes > 1:
-        return 1 if d.taps > 1 else 2
-    if h.taps <= 2 * h.step:
-        return 4
-    return min((7, 8, 10, 12), key=lambda rows: ceil_div(h.outputs, rows) * (rows * h.step + h.taps))
-
-
-def _tile_steps(h: Window, planes: Planes, itemsize: int) -> int:
-    return ceil_div(8 if planes.lanes == 1 else 4 if planes.lanes == 2 or itemsize < 4 else 2, h.step)
+def _tile(w: Window, planes: Planes) -> tuple[int, int]:
+    """A thread's lanes, and the steps that it takes down."""
+    if planes.lanes == 1 or w.step == 1:
+        return 1, ceil_div(8, w.step) if planes.channels == 1 else 4 if w.step < 3 else 2
+    return (planes.lanes, 1) if w.taps == w.step else (2, 2)
 
 
 def _block(h: Window, w: Window, planes: Planes) -> tuple[int, int, int]:
     """The lanes, rows and columns of a thread's outputs that load the fewest taps."""
-    widest = 2 if planes.inner * planes.lanes == 1 else 4
+    widest = 2 if planes.channels < 8 else 4
     blocks = product(range(1, ceil_div(h.taps, h.step) + 1), range(1, min(ceil_div(w.taps, w.step), widest) + 1))
 
     def loads(block: tuple[int, int]) -> int:
@@ -154,37 +164,30 @@ def _block(h: Window, w: Window, planes: Planes) -> tuple[int, int, int]:
     return planes.lanes if rows * columns <= 8 else 1, rows, columns
 
 
-def _patch(h: Window, w: Window, planes: Planes) -> tuple[int, int, int]:
-    """The rows and columns of a thread's inputs. Neighbouring threads should still read neighbouring windows."""
-    windows = (w.taps + 2) // w.step + 1
-    return ceil_div(h.inputs, ceil_div(h.inputs, 8 if h.taps < 9 else 12)), 4, ceil_div(windows, ceil_div(windows, 8))
-
-
-def _registers(template: str) -> int:
-    return 128 if template == "PoolBlock" else 64
-
-
 def _launch(
-    template: str, constants: Sequence[object], pooling: Pooling, threads: Ints, planes_each: int = 1, more: Ints = ()
+    template: str,
+    constants: Sequence[object],
+    pooling: Pooling,
+    threads: Ints,
+    registers: int = 64,
+    *,
+    more: Ints = (),
+    reach: int = 0,
 ) -> Launch:
     operands, planes, windows, weights = pooling
     values, indices = planes.strides[0], planes.strides[-1]
     count = planes.outer * planes.middle * planes.inner
-    channels = planes.channel_fields(operands[0].itemsize, any(each.taps > each.step for each in windows))
-    fields: list[Field] = [
-        count // planes.outer * ceil_div(planes.outer, planes_each) * prod(threads),
-        *channels,
-        Divisor(planes.middle),
-    ]
+    fields: list[Field] = [count * prod(threads), Divisor(planes.inner), Divisor(planes.middle)]
     fields += [*values[:3], *indices[:3]]
     for k, window in enumerate(windows):
         fields += [Divisor(threads[k]), Divisor(window.step), window.inputs, window.outputs, window.taps]
         fields += [window.padding, window.dilation, values.spatial[k], indices.spatial[k], weights[k]]
     reach = max(
+        reach,
         count * prod(max(window.inputs, window.outputs) for window in windows),
         *(window.taps * window.dilation for window in windows),
         *(operand.reach for operand in operands),
     )
     source = "max_pool.cu" if len(operands) == 1 else "max_pool_backward.cu"
     fields += [Divisor(windows[2].inputs), *more]
-    return launch(source, template, [number_type(operands[0].dtype), *constants], fields, reach, _registers(template))
+    return launch(source, template, [number_type(operands[0].dtype), *constants], fields, reach, registers)

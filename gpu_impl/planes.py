@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from math import gcd
 from typing import NamedTuple
 
-from opconform.gpu_impl.job import Divisor, Field, Operand, ceil_div
-
-_SLAB_BYTES = 64
+from opconform.gpu_impl.job import Operand
 
 
 class Strides(NamedTuple):
@@ -25,12 +23,10 @@ class Planes(NamedTuple):
     lanes: int
     strides: list[Strides]  # for each operand
 
-    def channel_fields(self, itemsize: int, overlapping: bool) -> list[Field]:
-        """See Channels in planes.cuh. A slab is the fewest channels that fill whole cache lines."""
-        least = ceil_div(_SLAB_BYTES, itemsize * self.lanes)
-        whole = overlapping and self.inner % least == 0
-        slab = least if whole else self.inner
-        return [Divisor(slab), Divisor(self.inner // slab), self.inner]
+    @property
+    def channels(self) -> int:
+        """How many lie next to each other."""
+        return self.inner * self.lanes
 
 
 def planes_of(operands: Sequence[Operand], rank: int, most_lanes: int) -> Planes:

@@ -73,26 +73,32 @@ def _real(dtype: str) -> str:
 class Share(NamedTuple):
     """What one thread takes on."""
 
-    most_lanes: int
     sums: int  # lanes times planes
     strip: int  # of rows; it slides if there are several
     groups: int  # of planes, if it does not
     registers: int
 
 
-def _share(input: Operand, d: Table, h: Table, w: Table, channels_last: bool) -> Share:
-    reuse = h.outputs * h.taps / h.inputs
-    slides = reuse > 1.6 and (channels_last or w.outputs >= 16 or reuse > 4)
-    sums = 8 if max(w.taps, h.taps * slides) <= 4 else 4 if max(w.taps, h.taps * slides) <= 8 else 2
-    strip = ceil_div(h.outputs, ceil_div(h.outputs, 8 + 4 * h.taps)) if slides else 1
-    return Share(min(16 // input.itemsize, sums), sums, strip, 4, 128 if slides else 64)
+def _share(h: Table, w: Table, vectors: bool) -> Share:
+    """Larger windows leave registers for fewer sums. Sliding pays where it saves loads, on rows that fill a warp."""
+    if vectors:
+        slides, sums = (
+            h.outputs * h.taps > 2.25 * h.inputs and h.taps > 1,
+            8 if h.taps <= 6 else 4 if h.taps <= 9 else 2,
+        )
+    else:
+        slides = h.taps > 1 and w.outputs >= (64 if h.taps <= 3 else 14 if h.taps <= 5 else 0)
+        sums = 8 if h.taps <= 3 else 4 if h.taps <= 5 else 2
+    strip = ceil_div(h.outputs, ceil_div(h.outputs, 4 + 2 * h.taps if h.taps <= 6 else 8 + 4 * h.taps)) if slides else 1
+    return Share(sums, strip, 1 if vectors else 4 if h.taps == 1 else 2, 128 if slides or h.taps > 2 else 64)
 
 
 def _at_once(input: Operand, tables: Sequence[Table]) -> Launch:
     rank = len(tables)
     d, h, w = [tabulated(IDENTITY, _real(input.dtype))] * (3 - rank) + list(tables)
-    share = _share(input, d, h, w, input.order(rank)[-1] == 1 and len(input.shape) > 2)
-    planes = planes_of([input], rank, share.most_lanes)
+    most_lanes = 16 // input.itemsize
+    share = _share(h, w, planes_of([input], rank, most_lanes).lanes >= 4)
+    planes = planes_of([input], rank, min(most_lanes, share.sums))
     together = max(share.sums // planes.lanes, 1)
     together = together if planes.outer >= together else 1
     groups = share.groups if share.strip == 1 else 1
@@ -100,7 +106,7 @@ def _at_once(input: Operand, tables: Sequence[Table]) -> Launch:
     period = planes.inner * w.outputs * h.outputs * d.outputs * planes.middle
     fields: list[Field] = [planes.inner * prod(lengths) * ceil_div(planes.outer, together * groups)]
     fields += [
-        *planes.channel_fields(input.itemsize, h.outputs * h.taps > h.inputs),
+        Divisor(planes.inner),
         *map(Divisor, lengths),
         *strides[:3],
     ]

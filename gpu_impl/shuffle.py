@@ -65,7 +65,7 @@ def roll(input: Operand, shifts: Ints, dims: Ints, sign: int = 1) -> Job:
 def _backward(there: Callable[..., Job], back: Callable[..., Job], gradient: Operand, shape: Ints, *params: Any) -> Job:
     shape = integers("input_shape", shape)
     check_gradient(gradient, shape, there(Operand(gradient.dtype, shape, (0,) * len(shape)), *params).shape)
-    return back(gradient, *params)
+    return back(gradient, *params)._replace(shape=shape)
 
 
 to_pixels_backward = partial(_backward, to_pixels, to_channels)

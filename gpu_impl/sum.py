@@ -7,8 +7,6 @@ from opconform.gpu_impl.gather import Axis
 from opconform.gpu_impl.job import FLOATS, PARTS, TUNED_FROM, Divisor, Field, Launch, Operand, ceil_div, launch
 from opconform.gpu_impl.planes import Planes, planes_of
 
-_REGISTERS = 64
-
 
 def sum_readers(source: str, map: str, gradient: Operand, spatial: Sequence[Axis]) -> Launch:
     """Each of `spatial` has the input's size as its `length`, and the gradient's as its `size`."""
@@ -23,7 +21,7 @@ def sum_readers(source: str, map: str, gradient: Operand, spatial: Sequence[Axis
     vector = gcd(2, plane * planes.outer) if ample and together == 1 and gradient.itemsize <= 4 else 1
     group = vector // gcd(plane, vector)
     periods = planes.outer // group
-    per_thread = next(n for n in (most, 3, 1) if n <= periods) if tuned else 1
+    per_thread = next(n for n in (most, 3, 1) if n <= min(periods, most)) if tuned else 1
 
     chunks = group * plane // vector
     fields: list[Field] = [
@@ -41,12 +39,16 @@ def sum_readers(source: str, map: str, gradient: Operand, spatial: Sequence[Axis
     number = PARTS.get(gradient.dtype) or FLOATS[gradient.dtype]
     lanes = planes.lanes * (2 if gradient.dtype in PARTS else 1)
     reach = max(gradient.reach, plane * planes.outer)
-    return launch(source, "Sum", [map, number, lanes, vector, per_thread, together], fields, reach, _REGISTERS)
+    return launch(source, "Sum", [map, number, lanes, vector, per_thread, together], fields, reach)
 
 
 def _share(gradient: Operand, planes: Planes, width: Axis, tuned: bool) -> tuple[int, int, bool]:
-    # More periods share the cost of finding the terms, and cost registers.
-    most = 3 if planes.lanes > 1 or gradient.itemsize > 8 else 8 if gradient.itemsize > 2 else 12
-    # With periods to spare, a thread also loads a row's terms together, or else owns two elements.
-    ample = tuned and planes.outer >= 2 * most and planes.inner == planes.lanes == 1
-    return most, min(max(round(width.size / width.length), 1), 3) if ample else 1, ample
+    """A thread's periods, the terms of a row that it loads together, and whether it may own two elements instead.
+
+    More periods share the cost of finding the terms, and cost registers.
+    """
+    terms = min(max(round(width.size / width.length), 1), 4) if tuned else 1
+    if planes.lanes * gradient.itemsize > 4 and planes.lanes > 1 or gradient.itemsize > 8:
+        return 2 if terms > 1 else 3, terms, False
+    most = 8 if gradient.itemsize * planes.lanes > 2 or terms > 3 else 12
+    return most, terms, tuned and planes.outer >= 2 * most and planes.channels == 1

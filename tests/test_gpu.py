@@ -66,7 +66,7 @@ def test_a_swapped_model_runs_our_kernels_and_agrees(layer):
     from opconform.gpu_impl.swap import swap_kernels
 
     model = nn.Module()
-    model.forward = layer
+    model.forward = layer.__call__
     swap_kernels(model)
     x = torch.randn(2, 8, 12, 14, device="cuda", requires_grad=True)
     ours, theirs = model(x), layer(x)

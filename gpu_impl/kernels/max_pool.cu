@@ -90,7 +90,7 @@ struct PoolStrip {
 #pragma unroll
     for (int c = 0; c < WIDTH; ++c) {
       xs[c] = g.w.clamped(g.w.start(site.x) + c);
-      columns[c] = xs[c] * g.w.stride;
+      columns[c] = plane + xs[c] * g.w.stride;
     }
 
     Running best[ROWS];
@@ -100,11 +100,10 @@ struct PoolStrip {
       Running rows[SPAN];
 #pragma unroll
       for (int r = 0; r < SPAN; ++r) {
-        const Index y = g.h.clamped(g.h.start(top) + r);
-        const auto* line = element(values, plane + z * g.d.stride + y * g.h.stride);
-        rows[r] = Running::of(load(line, columns[0]), xs[0]);
+        const Index y = g.h.clamped(g.h.start(top) + r), line = z * g.d.stride + y * g.h.stride;
+        rows[r] = Running::of(load(values, columns[0] + line), xs[0]);
 #pragma unroll
-        for (int c = 1; c < WIDTH; ++c) rows[r].consider(Running::of(load(line, columns[c]), xs[c]));
+        for (int c = 1; c < WIDTH; ++c) rows[r].consider(Running::of(load(values, columns[c] + line), xs[c]));
 #pragma unroll
         for (int l = 0; l < LANES; ++l) rows[r].index[l] += z * g.d.weight + y * g.h.weight;
       }
@@ -115,7 +114,7 @@ struct PoolStrip {
     const Index at = site.result(g, g.d.outputs, g.h.outputs, g.w.outputs, top, site.x);
 #pragma unroll
     for (int t = 0; t < ROWS; ++t)
-      if (top + t < g.h.outputs) best[t].template store<INDICES>(buffers, at + t * g.w.outputs * g.inner.count);
+      if (top + t < g.h.outputs) best[t].template store<INDICES>(buffers, at + t * g.w.outputs * g.inner.value);
   }
 };
 
@@ -162,11 +161,11 @@ struct PoolBlock {
     Row best[ROWS];
     slide<HEIGHT, DOWN>(best, [&](int r) {
       const Index y = g.h.clamped(g.h.start(top) + r);
-      const auto* line = element(values, plane + y * g.h.stride);
+      const auto* line = advanced(values, plane + y * g.h.stride);
       Row row;
       slide<WIDTH, ACROSS>(row.column, [&](int c) {
         const Index x = g.w.clamped(g.w.start(left) + c);
-        return Running::of(load(line, x * g.w.stride), x);
+        return Running::of(load(advanced(line, x * g.w.stride)), x);
       });
 #pragma unroll
       for (int c = 0; c < COLUMNS; ++c)
@@ -181,6 +180,6 @@ struct PoolBlock {
 #pragma unroll
       for (int c = 0; c < COLUMNS; ++c)
         if (top + r < g.h.outputs && left + c < g.w.outputs)
-          best[r].column[c].template store<INDICES>(buffers, at + (r * g.w.outputs + c) * g.inner.count);
+          best[r].column[c].template store<INDICES>(buffers, at + (r * g.w.outputs + c) * g.inner.value);
   }
 };

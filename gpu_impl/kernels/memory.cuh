@@ -1,10 +1,13 @@
 // Loads and addresses. Left alone, the compiler spreads each offset over 64-bit pointer arithmetic (five
-// instructions for one) and sinks loads into the branches that use them, where they wait for memory in turn.
+// instructions for two) and sinks loads into the branches that use them, where they wait for memory in turn.
 #pragma once
 #include "common.cuh"
 
 template <class T>
 DEVICE T* element(T* base, i64 offset) { return base + offset; }
+
+template <class T>
+DEVICE T* advanced(T* base, i64 offset) { return base + offset; }
 
 #ifdef __CUDA_ARCH__
 #if __CUDA_ARCH__ >= 800
@@ -13,12 +16,19 @@ DEVICE T* element(T* base, i64 offset) { return base + offset; }
 #define PREFETCH ""  // older architectures have no such hint
 #endif
 
-// A size that the assembler cannot see through keeps an address to one multiply-add.
+template <class T>
+DEVICE T* element(T* base, i32 offset) {
+  asm("" : "+r"(offset));
+  return base + offset;
+}
+
+// For loops that load far more than they store. A size that the assembler cannot see through keeps each address
+// to one multiply-add.
 template <int N>
 __constant__ int OPAQUE = N;
 
 template <class T>
-DEVICE T* element(T* base, i32 offset) {
+DEVICE T* advanced(T* base, i32 offset) {
   asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(base) : "r"(offset), "r"(OPAQUE<sizeof(T)>));
   __builtin_assume(__isGlobal(base));
   return base;

@@ -14,10 +14,3 @@ struct PlaneStrides {
     return at(plane, m, channel);
   }
 };
-
-// Threads take a slab of the channels at many pixels before the next slab, so that neighbouring windows meet in L1.
-template <class Index>
-struct Channels {
-  Divisor<Index> slab, slabs;
-  Index count;
-};

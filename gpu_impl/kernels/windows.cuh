@@ -41,8 +41,7 @@ struct Window {
 template <class Index>
 struct PoolGeometry {
   Index threads;
-  Channels<Index> inner;
-  Divisor<Index> middle;
+  Divisor<Index> inner, middle;
   PlaneStrides<Index> planes, index_planes;
   Window<Index> d, h, w;
   Divisor<Index> width;
@@ -53,13 +52,11 @@ struct Site {
   Index channel, x, y, z, plane;
 
   DEVICE Site(Index thread, const PoolGeometry<Index>& g)
-      : channel(g.inner.slab.peel(thread)), x(g.w.threads.peel(thread)), y(g.h.threads.peel(thread)),
-        z(g.d.threads.peel(thread)), plane(thread) {
-    if (g.inner.slabs.value > 1) channel += g.inner.slabs.peel(plane) * g.inner.slab.value;
-  }
+      : channel(g.inner.peel(thread)), x(g.w.threads.peel(thread)), y(g.h.threads.peel(thread)),
+        z(g.d.threads.peel(thread)), plane(thread) {}
 
   // The place of an element of this site's plane in a dense result of the given sizes.
   DEVICE Index result(const PoolGeometry<Index>& g, Index depth, Index height, Index width, Index row, Index column) const {
-    return (((plane * depth + z) * height + row) * width + column) * g.inner.count + channel;
+    return (((plane * depth + z) * height + row) * width + column) * g.inner.value + channel;
   }
 };
