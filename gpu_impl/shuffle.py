@@ -15,8 +15,9 @@ def to_pixels(input: Operand, factor: int) -> Job:
     *leading, c, h, w = kept_axes(input)
     check(c.length % factor**2 == 0, "the channels must divide by the factor squared")
     channels = _kept(c.length // factor**2, c.stride * factor**2)
-    rows = Axis(h.length * factor, h.size, h.stride, True, 0, c.stride * factor * (factor > 1), factor)
-    columns = Axis(w.length * factor, w.size, w.stride, True, 0, c.stride * (factor > 1), factor)
+    phase = c.stride if factor > 1 else 0
+    rows = Axis(h.length * factor, h.size, h.stride, True, 0, phase * factor, factor)
+    columns = Axis(w.length * factor, w.size, w.stride, True, 0, phase, factor)
     return _job(input, [[axis] for axis in (*leading, channels, rows, columns)], input.order(2))
 
 
@@ -46,7 +47,7 @@ def roll(input: Operand, shifts: Ints, dims: Ints, sign: int = 1) -> Job:
     shifts, dims, rank = integers("shifts", shifts), integers("dims", dims), len(input.shape)
     check(len(shifts) == max(len(dims), 1), "there must be a shift for each of dims, or one if there are no dims")
     check(all(-rank <= dim < rank for dim in dims), "each of dims must be an axis of the input")
-    order = input.order() if dims else tuple(range(rank))
+    order = input.order() if dims else tuple(range(rank))  # a flat roll is row-major
 
     def along_axes() -> Launch:
         axes = kept_axes(input)

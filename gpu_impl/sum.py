@@ -48,7 +48,7 @@ def _share(gradient: Operand, planes: Planes, width: Axis, tuned: bool) -> tuple
     More periods share the cost of finding the terms, and cost registers.
     """
     terms = min(max(round(width.size / width.length), 1), 4) if tuned else 1
-    if planes.lanes * gradient.itemsize > 4 and planes.lanes > 1 or gradient.itemsize > 8:
+    if planes.lanes * gradient.itemsize > (4 if planes.lanes > 1 else 8):
         return 2 if terms > 1 else 3, terms, False
     most = 8 if gradient.itemsize * planes.lanes > 2 or terms > 3 else 12
     return most, terms, tuned and planes.outer >= 2 * most and planes.channels == 1

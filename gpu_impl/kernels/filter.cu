@@ -53,10 +53,10 @@ struct Filter {
   static DEVICE Total sum_row(const Element* row, const Taps<R, WIDTH>& across, const Geometry& g) {
     Total terms[WIDTH], total;
 #pragma unroll
-    for (int p = 0; p < PLANES; ++p, row = advanced(row, g.planes.outer)) {
+    for (int p = 0; p < PLANES; ++p, row = element(row, g.planes.outer)) {
       const Element* tap = row;
 #pragma unroll
-      for (int k = 0; k < WIDTH; ++k, tap = DENSE ? tap + 1 : advanced(tap, g.width_stride)) {
+      for (int k = 0; k < WIDTH; ++k, tap = DENSE ? tap + 1 : element(tap, g.width_stride)) {
         const Element stored = load(tap);
 #pragma unroll
         for (int l = 0; l < LANES; ++l) terms[k].lane[p * LANES + l] = widen(stored.lane[l]);
@@ -69,7 +69,7 @@ struct Filter {
 
   static DEVICE void store(Element* output, const Total& total, const Geometry& g) {
 #pragma unroll
-    for (int p = 0; p < PLANES; ++p, output = advanced(output, g.period)) {
+    for (int p = 0; p < PLANES; ++p, output = element(output, g.period)) {
       Element result;
 #pragma unroll
       for (int l = 0; l < LANES; ++l) narrow(total.lane[p * LANES + l], result.lane[l]);
@@ -90,14 +90,14 @@ struct Filter {
     const Index to = ((middle * g.depth.value + z) * g.height + y) * pitch + x * g.inner.value + channel;
 
     const auto sum_layers = [&](Index outer, Index row) {
-      const Element* start = advanced(static_cast<const Element*>(buffers.at[0]), from + outer * g.planes.outer + row * g.height_stride);
+      const Element* start = element(static_cast<const Element*>(buffers.at[0]), from + outer * g.planes.outer + row * g.height_stride);
       if constexpr (DEPTH == 0) return sum_row(start, across, g);
       Total total;
 #pragma unroll
-      for (int k = 0; k < DEPTH; ++k, start = advanced(start, g.depth_stride)) total.add(through.weight[k], sum_row(start, across, g));
+      for (int k = 0; k < DEPTH; ++k, start = element(start, g.depth_stride)) total.add(through.weight[k], sum_row(start, across, g));
       return total;
     };
-    Element* const output = advanced(static_cast<Element*>(buffers.at[1]), to);
+    Element* const output = element(static_cast<Element*>(buffers.at[1]), to);
 
     // The last group of planes overlaps the one before, and stores the same sums again.
     if constexpr (SLIDES) {
@@ -117,7 +117,7 @@ struct Filter {
         Total total;
 #pragma unroll
         for (int k = 0; k < HEIGHT; ++k) total.add(down.weight[k], rows[k]);
-        store(advanced(output, outer * g.period + r * pitch), total, g);
+        store(element(output, outer * g.period + r * pitch), total, g);
         down = coming;
       }
     } else {
@@ -128,7 +128,7 @@ struct Filter {
         Total total;
 #pragma unroll
         for (int k = 0; k < HEIGHT; ++k) total.add(down.weight[k], sum_layers(outer, down.first + k));
-        store(advanced(output, outer * g.period), total, g);
+        store(element(output, outer * g.period), total, g);
       }
     }
   }

@@ -161,11 +161,11 @@ struct PoolBlock {
     Row best[ROWS];
     slide<HEIGHT, DOWN>(best, [&](int r) {
       const Index y = g.h.clamped(g.h.start(top) + r);
-      const auto* line = advanced(values, plane + y * g.h.stride);
+      const auto* line = element(values, plane + y * g.h.stride);
       Row row;
       slide<WIDTH, ACROSS>(row.column, [&](int c) {
         const Index x = g.w.clamped(g.w.start(left) + c);
-        return Running::of(load(advanced(line, x * g.w.stride)), x);
+        return Running::of(load(line, x * g.w.stride), x);
       });
 #pragma unroll
       for (int c = 0; c < COLUMNS; ++c)

@@ -69,22 +69,22 @@ struct UnpoolPoint {
         for (Index y = y0; y <= y1; ++y)
 #pragma unroll 1
           for (Index x = x0; x <= x1; ++x) {
-            const auto* gradient = advanced(static_cast<const Pack<T, LANES>*>(buffers.at[0]),
+            const auto* gradient = element(static_cast<const Pack<T, LANES>*>(buffers.at[0]),
                                            plane + z * g.d.stride + y * g.h.stride + x * g.w.stride);
-            const auto* index = advanced(static_cast<const Pack<i64, LANES>*>(buffers.at[1]),
+            const auto* index = element(static_cast<const Pack<i64, LANES>*>(buffers.at[1]),
                                         index_plane + z * g.d.index_stride + y * g.h.index_stride + x * g.w.index_stride);
             Vote<Index, T, LANES> votes[PLANES];
 #pragma unroll
             for (int p = 0; p < PLANES; ++p) {
               votes[p] = Vote<Index, T, LANES>::read(gradient, index, true);
-              gradient = advanced(gradient, g.planes.outer), index = advanced(index, g.index_planes.outer);
+              gradient = element(gradient, g.planes.outer), index = element(index, g.index_planes.outer);
             }
 #pragma unroll
             for (int p = 0; p < PLANES; ++p) totals[p].count(votes[p], me);
           }
-      auto* output = advanced(static_cast<Pack<T, LANES>*>(buffers.at[2]), outer * period + place);
+      auto* output = element(static_cast<Pack<T, LANES>*>(buffers.at[2]), outer * period + place);
 #pragma unroll
-      for (int p = 0; p < PLANES; ++p, output = advanced(output, period)) *output = totals[p].stored();
+      for (int p = 0; p < PLANES; ++p, output = element(output, period)) *output = totals[p].stored();
     }
   }
 };
@@ -110,15 +110,15 @@ struct Unpool {
     const Index x0 = g.w.first_over(left), x1 = g.w.last_over(left + columns - 1);
     for (Index z = g.d.first_over(site.z); z <= z1; ++z)
       for (Index y = y0; y <= y1; ++y) {
-        const auto* line = advanced(gradients, z * g.d.stride + y * g.h.stride);
-        const auto* index_line = advanced(indices, z * g.d.index_stride + y * g.h.index_stride);
+        const auto* line = element(gradients, z * g.d.stride + y * g.h.stride);
+        const auto* index_line = element(indices, z * g.d.index_stride + y * g.h.index_stride);
 #pragma unroll 1
         for (Index first = x0; first <= x1; first += TOGETHER) {
           Vote<Index, T, 1> votes[TOGETHER];
 #pragma unroll
           for (int k = 0; k < TOGETHER; ++k) {
             const Index x = lesser<Index>(first + k, x1);
-            votes[k] = Vote<Index, T, 1>::read(advanced(line, x * g.w.stride), advanced(index_line, x * g.w.index_stride), true);
+            votes[k] = Vote<Index, T, 1>::read(element(line, x * g.w.stride), element(index_line, x * g.w.index_stride), true);
           }
 #pragma unroll
           for (int k = 0; k < TOGETHER; ++k) {
@@ -133,10 +133,10 @@ struct Unpool {
 
     T* output = static_cast<T*>(buffers.at[2]) + site.result(g, g.d.inputs, g.h.inputs, g.w.inputs, top, left);
 #pragma unroll 1
-    for (int r = 0; r < rows; ++r, output = advanced(output, g.w.inputs * g.inner.value))
+    for (int r = 0; r < rows; ++r, output = element(output, g.w.inputs * g.inner.value))
 #pragma unroll
       for (int c = 0; c < COLUMNS; ++c)
-        if (c < columns) narrow(totals[r * COLUMNS + c], *advanced(output, c * g.inner.value));
+        if (c < columns) narrow(totals[r * COLUMNS + c], *element(output, c * g.inner.value));
   }
 };
 

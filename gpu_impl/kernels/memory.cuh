@@ -6,9 +6,6 @@
 template <class T>
 DEVICE T* element(T* base, i64 offset) { return base + offset; }
 
-template <class T>
-DEVICE T* advanced(T* base, i64 offset) { return base + offset; }
-
 #ifdef __CUDA_ARCH__
 #if __CUDA_ARCH__ >= 800
 #define PREFETCH ".L2::256B"
@@ -20,18 +17,6 @@ template <class T>
 DEVICE T* element(T* base, i32 offset) {
   asm("" : "+r"(offset));
   return base + offset;
-}
-
-// For loops that load far more than they store. A size that the assembler cannot see through keeps each address
-// to one multiply-add.
-template <int N>
-__constant__ int OPAQUE = N;
-
-template <class T>
-DEVICE T* advanced(T* base, i32 offset) {
-  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(base) : "r"(offset), "r"(OPAQUE<sizeof(T)>));
-  __builtin_assume(__isGlobal(base));
-  return base;
 }
 
 template <class T>
