@@ -79,16 +79,16 @@ class Share(NamedTuple):
     registers: int
 
 
-def _share(h: Table, w: Table, vectors: bool) -> Share:
+def _share(d: Table, h: Table, w: Table, vectors: bool) -> Share:
     """Larger windows leave registers for fewer sums. Sliding pays where it saves loads, on rows that fill a warp."""
     if vectors:
         slides, sums = (
-            h.outputs * h.taps > 2.25 * h.inputs and h.taps > 1,
+            h.taps > 4 or (h.taps > 1 and h.outputs * h.taps > 2.25 * h.inputs),
             8 if h.taps <= 6 else 4 if h.taps <= 9 else 2,
         )
     else:
         slides = h.taps > 1 and w.outputs >= (64 if h.taps <= 3 else 14 if h.taps <= 5 else 0)
-        sums = 8 if h.taps <= 3 else 4 if h.taps <= 5 else 2
+        sums = 8 if h.taps * d.taps <= 3 else 4 if h.taps <= 5 else 2
     strip = ceil_div(h.outputs, ceil_div(h.outputs, 4 + 2 * h.taps if h.taps <= 6 else 8 + 4 * h.taps)) if slides else 1
     return Share(sums, strip, 1 if vectors else 4 if h.taps == 1 else 2, 128 if slides or h.taps > 2 else 64)
 
@@ -97,7 +97,7 @@ def _at_once(input: Operand, tables: Sequence[Table]) -> Launch:
     rank = len(tables)
     d, h, w = [tabulated(IDENTITY, _real(input.dtype))] * (3 - rank) + list(tables)
     most_lanes = 16 // input.itemsize
-    share = _share(h, w, planes_of([input], rank, most_lanes).lanes >= 4)
+    share = _share(d, h, w, planes_of([input], rank, most_lanes).lanes >= 4)
     planes = planes_of([input], rank, min(most_lanes, share.sums))
     together = max(share.sums // planes.lanes, 1)
     together = together if planes.outer >= together else 1

@@ -68,10 +68,10 @@ struct Gather {
   }
 
   // Copies what there is of a chunk at either end of the tensor.
-  static DEVICE void copy_part(Word* output, const Word* input, const Read<Index> (&reads)[V], Index count, Word fill) {
+  static DEVICE void copy_part(Word* output, const Word* input, Index period, const Read<Index> (&reads)[V], Index count, Word fill) {
 #pragma unroll
     for (int j = 0; j < V; ++j)
-      if (j < count) output[j] = reads[j].inside ? input[reads[j].offset] : fill;
+      if (j < count) output[j] = reads[j].inside ? input[period + reads[j].offset] : fill;
   }
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
@@ -90,7 +90,7 @@ struct Gather {
     Read<Index> reads[V];
     if (head && chunk == 0 && thread == 0) {
       locate(g, 0, phase, reads);
-      copy_part(output - head, input, reads, lesser(head, g.phase_length), fill);
+      copy_part(output - head, input, 0, reads, lesser(head, g.phase_length), fill);
     }
     locate(g, first, phase, reads);
     const Fetch<Index, Word, V> fetch(reads, fill);
@@ -108,8 +108,8 @@ struct Gather {
         if (t + u < end) *reinterpret_cast<Chunk*>(element(output, (t + u) * g.period)) = fetch.assemble(pending[u]);
     }
 
-    const Index left = g.phase_length - whole * g.period - first;
-    if (0 < left && left < V && begin <= whole && whole < begin + g.periods_per_thread)
-      copy_part(output + whole * g.period, input + whole * g.period_stride, reads, left, fill);
+    const Index last = g.whole_periods - (Map::PHASED && first >= g.leftover), left = g.leftover - first + (last < g.whole_periods) * g.period;
+    if (0 < left && left < V && begin <= last && last < begin + g.periods_per_thread)
+      copy_part(output + last * g.period, input, last * g.period_stride, reads, left, fill);
   }
 };
