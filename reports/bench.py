@@ -11,6 +11,7 @@ from opconform.reports.text import one_line
 
 _STEADY = 0.05
 _POOR = 0.4
+_MOST_LABELLED = 60
 
 
 def bench_report(bench: Mapping[str, Any]) -> str:
@@ -67,14 +68,20 @@ def bench_chart(bench: Mapping[str, Any]) -> bytes:
     from matplotlib.figure import Figure
 
     rows, names = bench["rows"], bench["contestants"]
-    figure = Figure((8, 1.5 + 0.2 * len(rows)), layout="constrained")
+    labelled = len(rows) <= _MOST_LABELLED
+    if not labelled:
+        rows = sorted(rows, key=lambda row: -row["results"][names[0]].get("share", 0))
+    figure = Figure((8, 1.5 + 0.2 * len(rows) if labelled else 5), layout="constrained")
     axes = figure.subplots()
     for k, name in enumerate(names):
         shares = [100 * row["results"][name].get("share", float("nan")) for row in rows]
-        axes.plot(shares, range(len(rows)), "os^Dv"[k % 5], label=one_line(name).replace("$", r"\$"))
-    axes.set_yticks(
-        range(len(rows)), [one_line(f"{row['name']} {row['dtype']}") for row in rows], fontsize=8, parse_math=False
-    )
+        label = one_line(name).replace("$", r"\$")
+        axes.plot(shares, range(len(rows)), "os^Dv"[k % 5], label=label, markersize=6 if labelled else 3)
+    if labelled:
+        labels = [one_line(f"{row['name']} {row['dtype']}") for row in rows]
+        axes.set_yticks(range(len(rows)), labels, fontsize=8, parse_math=False)
+    else:
+        axes.set_ylabel(f"workloads, from the best to the worst of {names[0]}")
     axes.set(xlim=(0, None), ylim=(len(rows), -1), xlabel=f"% of the copy bandwidth of {bench['hardware']}")
     axes.axvline(100, color="gray", linewidth=1)
     axes.grid(alpha=0.3)

@@ -19,8 +19,13 @@ def escaped(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&~#!$@]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)", r"\\\g<0>", one_line(text))
 
 
+def _link(address: str) -> str:
+    """Only a plain web address becomes a link."""
+    return f"<{address}>" if re.fullmatch(r"https?://[\w./#?=%&+~-]+", address) else escaped(address)
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    cells = [[*map(escaped, row)] for row in rows]
+    cells = [[_link(cell) for cell in row] for row in rows]
     return tabulate(cells, [*map(escaped, headers)], "github", disable_numparse=True, stralign=None)  # unpadded
 
 
@@ -54,11 +59,16 @@ def _sections(results: Results) -> Iterator[str]:
                 each["id"],
                 "stale" if each["stale"] else each["nature"],
                 f"{each['count']:,}",
-                f"{each['reason']} {each['link']}".strip(),
+                each["reason"],
+                each.get("workaround", ""),
+                each["link"],
             ]
             for each in known
         )
-        yield from ("### Known divergences", table(["backend", "id", "nature", "cases", "reason"], rows))
+        yield from (
+            "### Known divergences",
+            table(["backend", "id", "nature", "cases", "reason", "workaround", "link"], rows),
+        )
     commands = [f"$ {run['command']}" for run in results["runs"]]
     notes = [line for line in remarks(results) if not line.startswith("  known")]
     yield from ("### Runs", fenced("\n".join(map(one_line, [*commands, "", *notes]))))

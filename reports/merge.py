@@ -33,6 +33,7 @@ def merge(documents: Sequence[Results]) -> Results:
             "runs": runs,
             "missing_shards": missing_shards,
             "ops": ops,
+            "groups": {op: group for part in parts for op, group in part.get("groups", {}).items()},
             "backends": backends,
             "not_run": {name: why for part in parts for name, why in part["not_run"].items() if name not in names},
             "cells": [_cell(group) for group in _grouped(parts, "cells", "backend", "op", "dtype")],
@@ -156,9 +157,18 @@ def _finding(group: Sequence[Item]) -> Item:
 
 def _known(group: Sequence[Item]) -> Item:
     best = next((each for each in group if each["example"]), group[0])
+    tables = [each.get("applies", {}) for each in group]
     return best | {
         "count": sum(each["count"] for each in group),
         "cells": dict(sorted(_summed(group, "cells").items())),
+        "applies": {op: _applies([each[op] for each in tables if op in each]) for table in tables for op in table},
+    }
+
+
+def _applies(group: Sequence[Item]) -> Item:
+    return group[0] | {
+        "dtypes": list(dict.fromkeys(dtype for each in group for dtype in each["dtypes"])),
+        "examples": {dtype: example for each in group[::-1] for dtype, example in each["examples"].items()},
     }
 
 

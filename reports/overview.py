@@ -38,6 +38,29 @@ def _cell(counts: Counter[str], backend: Mapping[str, Any], op: str) -> str:
     return SYMBOLS[status] + (f" {notable:,} of {cases:,}" if notable else f" {cases:,}" if cases else "")
 
 
+def summaries(results: Results) -> Iterator[str]:
+    """A line for each backend, and for what the reader has to act on."""
+    counts = by_op(results)
+    for backend in results["backends"]:
+        name = backend["name"]
+        own = [each for op in backend["ops"] if judged(each := counts[name, op])]
+        total = sum(own, Counter[str]())
+        version = " ".join(next(iter(backend["versions"].items()), ()))
+        notable = {"failed": total["differs"] + total["crashes"], "known divergences": total["known"]}
+        notable |= {"unsupported": over_ops(backend, "unsupported").total()}
+        notable |= {"skipped": over_ops(backend, "skipped").total()}
+        said = [f"{plural(judged(total), 'case')} of {plural(len(own), 'op')}"]
+        said += [f"{count:,} {what}" for what, count in notable.items() if count]
+        yield f"{name}{f' ({version})' * bool(version)}: {', '.join(said)}"
+        yield from [f"  {backend['note']}"] * bool(backend["note"])
+        yield from (f"  {_stale(each)}" for each in results["known"] if each["backend"] == name and each["stale"])
+    yield from (f"{name} did not run: {why}" for name, why in results["not_run"].items())
+
+
+def _stale(entry: Mapping[str, Any]) -> str:
+    return f"STALE known divergence {entry['id']}: its pinned case {entry['stale']}"
+
+
 def remarks(results: Results) -> Iterator[str]:
     """What did not run, what was left out, and what was excused."""
     yield from (f"{name} did not run: {why}" for name, why in results["not_run"].items())
@@ -100,6 +123,6 @@ def _about(backend: Mapping[str, Any], known: list[Mapping[str, Any]]) -> Iterat
         yield f"undecided: {plural(undecided, 'element')}, where legal kernels differ by more than rounding"
     for entry in known:
         if entry["stale"]:
-            yield f"STALE known divergence {entry['id']}: its pinned case {entry['stale']}"
+            yield _stale(entry)
         elif entry["count"]:
             yield f"known divergence {entry['id']}: {plural(entry['count'], 'case')}"

@@ -7,25 +7,28 @@ from contextlib import contextmanager
 from tabulate import tabulate
 
 from opconform.reports.explanation import explanation
-from opconform.reports.model import Results
-from opconform.reports.overview import LEGEND, matrix, remarks, warnings
+from opconform.reports.model import Results, plural
+from opconform.reports.overview import LEGEND, matrix, remarks, summaries, warnings
 from opconform.reports.text import one_line
 from opconform.reports.verdict import verdict
 
-_MOST_FINDINGS = 40
+_MOST_FINDINGS, _MOST_WARNINGS = 40, 6
 
 
-def terminal_report(results: Results, folder: str = "", advice: str = "") -> str:
-    """The last line is the verdict."""
-    headers = ["op", *(one_line(backend["name"]) for backend in results["backends"])]
-    rows = [[one_line(cell) for cell in row] for row in matrix(results)]
-    findings = results["findings"]
-    parts = [f"{tabulate(rows, headers, disable_numparse=True)}\n{LEGEND}"] if rows else []
-    parts.append("\n".join(map(one_line, remarks(results))))
-    parts += [explanation(finding, brief=len(findings) > 1, folder=folder) for finding in findings[:_MOST_FINDINGS]]
+def terminal_report(results: Results, folder: str = "", advice: str = "", *, verbose: bool = False) -> str:
+    """The findings come first, and the last line is the verdict."""
+    findings, warned = results["findings"], [one_line(f"warning: {line}") for line in warnings(results)]
+    brief = len(findings) > 1 and not verbose
+    parts = [explanation(finding, brief=brief, folder=folder) for finding in findings[:_MOST_FINDINGS]]
     if len(findings) > _MOST_FINDINGS:
         parts.append(f"{len(findings) - _MOST_FINDINGS} more findings are in the report.")
-    parts += ["\n".join(one_line(f"warning: {line}") for line in warnings(results)), advice]
+    if verbose:
+        headers = ["op", *(one_line(backend["name"]) for backend in results["backends"])]
+        rows = [[one_line(cell) for cell in row] for row in matrix(results)]
+        parts += [f"{tabulate(rows, headers, disable_numparse=True)}\n{LEGEND}"] if rows else []
+    elif (hidden := len(warned) - _MOST_WARNINGS) > 1:
+        warned[_MOST_WARNINGS:] = [f"--verbose shows {plural(hidden, 'more warning')}."]
+    parts += ["\n".join([*map(one_line, (remarks if verbose else summaries)(results)), *warned]), advice]
     seeds = ", ".join(dict.fromkeys(str(run["seed"]) for run in results["runs"]))
     link = f". Report: {folder}/report.html" if folder else ""
     parts.append(one_line(f"{verdict(results).line} (seed {seeds}){link}"))

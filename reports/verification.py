@@ -11,6 +11,7 @@ from opconform.reports.explanation import details, drawn
 from opconform.reports.html import rendered
 from opconform.reports.model import plural
 from opconform.reports.ownership import refuse_to_overwrite
+from opconform.reports.publishing import each_text, without_paths
 from opconform.reports.text import one_line, visible
 from opconform.reports.verdict import Exit
 from opconform.reports.write import case_text, write_atomically
@@ -136,11 +137,14 @@ def _page(result: Verification) -> str:
         return 100 if share is None else round(100 * min(max(math.log10(share or 1e-99) / _DECADES + 1, 0.01), 1), 1)
 
     faults = [
-        each | {"title": _title(each), "origin": _origin(each), "basis": _BASES[each["kind"]]}
+        each
+        | {"title": _title(each), "origin": _origin(each), "basis": _BASES[each["kind"]]}
+        | each_text({key: each[key] for key in ("finding",) if key in each}, without_paths)
         for each in _faults(result)
     ]
     return rendered(
         "verify.html",
+        ("dom", "verify"),
         state={Exit.CONFORMS: "passed", Exit.FINDINGS: "failed"}.get(status_of(result), "unchecked"),
         verdict=visible(verdict_line(result)),
         faults=faults,

@@ -12,6 +12,7 @@ from typing import Any
 
 from opconform.reports.model import Results
 from opconform.reports.ownership import PREVIOUS, REPORT_FILES, is_ours, refuse_to_overwrite
+from opconform.reports.publishing import publishable
 from opconform.reports.verdict import summarised
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -75,7 +76,8 @@ def write_report(results: Results, folder: Path) -> Results:
     refuse_to_overwrite(folder, REPORT_FILES)
     # Results with no backend say only why a run did not start, and do not replace those of the last one that did.
     earlier = {PREVIOUS, *_saved_files(folder)} if results["backends"] else set()
-    pages = dict(zip(_PAGES, (html_report(results), markdown_report(results), junit_report(results)), strict=True))
+    public = publishable(results)
+    pages = dict(zip(_PAGES, (html_report(public), markdown_report(public), junit_report(public)), strict=True))
     try:
         _publish(folder, _finding_files(results) | pages | {"results.json": _json(results)})
     except OSError as error:
@@ -143,7 +145,7 @@ def _without_absent_ops(results: Results) -> Results:
     backends = [
         each | {"lacks": {op: why for op, why in each["lacks"].items() if op in ops}} for each in results["backends"]
     ]
-    return results | {"ops": ops, "backends": backends}
+    return results | {"ops": ops, "groups": {}, "backends": backends}
 
 
 def _saved_files(folder: Path) -> set[str]:

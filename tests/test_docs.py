@@ -1,5 +1,6 @@
 """The manual's commands and code are run, and its generated parts are current."""
 
+import json
 import os
 import re
 import shlex
@@ -14,6 +15,8 @@ from conftest import ROOT
 
 from opconform.conformance.cli.grammar import build_parser
 from opconform.conformance.cli.ops import specification
+from opconform.conformance.tools.equivalents import equivalents
+from opconform.reports.html import EQUIVALENTS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -51,6 +54,10 @@ def test_links_lead_somewhere_and_commands_parse(page):
 
 def test_the_specification_is_current():
     assert (ROOT / "docs" / "ops.md").read_text() == specification() + "\n"
+
+
+def test_the_table_of_equivalents_is_what_the_plans_give():
+    assert json.loads(EQUIVALENTS.read_text()) == json.loads(json.dumps(equivalents()))
 
 
 def test_a_wheel_built_from_the_sdist_runs_outside_the_checkout(project):

@@ -26,12 +26,25 @@ MISBEHAVIOURS = {
 }
 
 
+@pytest.fixture(params=["fork", "spawn"])
+def either_start(request, monkeypatch):
+    monkeypatch.setenv("OPCONFORM_START_METHOD", request.param)
+
+
+def test_a_worker_starts_as_it_is_told_to(project, either_start):
+    """A forked child has its server's command line."""
+    kernel = project.backend("open('how', 'w').write(sys.orig_argv[4])")
+    project.run("--backend", kernel, "--examples", 3)
+    how = {"fork": "serve", "spawn": "work_alone"}[os.environ["OPCONFORM_START_METHOD"]]
+    assert (project.path / "how").read_text() == how
+
+
 def _cases(*widths):
     return list(map(pad_case, widths))
 
 
 @pytest.mark.parametrize("name", MISBEHAVIOURS)
-def test_misbehaviour_costs_one_case(project, name):
+def test_misbehaviour_costs_one_case(project, either_start, name):
     code, kind, said = MISBEHAVIOURS[name]
     kernel = project.backend(f"if n == 2: {code}", "TIMEOUT = 0.5")
     results = project.run("--backend", kernel, "--cases", project.write("cases.json", _cases(1, 2, 3, 4)), status=1)
@@ -39,7 +52,7 @@ def test_misbehaviour_costs_one_case(project, name):
     assert (results["summary"]["conforms"], finding["kind"], said in finding["cause"]) == (3, kind, True)
 
 
-def test_eating_memory_costs_one_case(project):
+def test_eating_memory_costs_one_case(project, either_start):
     kernel = project.backend(
         "if n == 2: hoard = [bytearray(b'x') * 2**24 for _ in range(60)]; time.sleep(9)", "TIMEOUT = 20"
     )
@@ -59,12 +72,12 @@ def test_a_giant_that_the_system_kills_for_its_memory_is_skipped(project, signal
     assert (results["summary"]["conforms"], results["summary"]["skipped"]) == (1, status == 5)
 
 
-def test_a_slow_first_call_is_no_hang(project):
+def test_a_slow_first_call_is_no_hang(project, either_start):
     kernel = project.backend("if not os.environ.get('WARM'): os.environ['WARM'] = '1'; time.sleep(1.5)", "TIMEOUT = 1")
     assert project.run("--backend", kernel, "--examples", 10)["summary"]["conforms"] == 10
 
 
-def test_a_hang_that_does_not_recur_is_not_called_one(project):
+def test_a_hang_that_does_not_recur_is_not_called_one(project, either_start):
     stall = "if len(os.listdir('stalls')) < 2: open(f'stalls/{os.getpid()}', 'w'); time.sleep(99)"
     kernel = project.backend(f"{stall}\ntime.sleep(0.2)", "TIMEOUT = 0.8")
     (project.path / "stalls").mkdir()

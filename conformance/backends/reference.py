@@ -1,6 +1,7 @@
 """Names a backend, and says how to load it: `NAME[:OPTION][@PYTHON]`, where NAME may be a file or a module."""
 
 import importlib.util
+import os
 import re
 import shutil
 import sys
@@ -78,6 +79,14 @@ def backend_named(spec: str) -> BackendRef:
     if name != "torch" and re.fullmatch(r"\w+(\.\w+)*", name) and (python or _importable(name.partition(".")[0])):
         return BackendRef(label, name, name, "", option, python)
     raise unknown("backend", name, [*BUILT_IN, *plugins()])
+
+
+def start_method() -> str:
+    """How a worker gets a fresh process. Only on Linux is it safe to fork once a framework has been loaded."""
+    chosen = os.environ.get("OPCONFORM_START_METHOD") or ("fork" if sys.platform == "linux" else "spawn")
+    if chosen not in ("fork", "spawn"):
+        raise unknown("OPCONFORM_START_METHOD", chosen, ("fork", "spawn"))
+    return chosen
 
 
 def plugins() -> dict[str, str]:

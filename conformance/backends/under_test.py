@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opconform.conformance.backends.capabilities import Capabilities
-from opconform.conformance.backends.reference import BackendRef
+from opconform.conformance.backends.reference import BackendRef, start_method
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.known import Divergence, match_known
 from opconform.conformance.formats.respelling import respelt
@@ -20,6 +20,7 @@ class BackendUnderTest:
     standard: Standard
     known: tuple[Divergence, ...] = ()
     void: tuple[Divergence, ...] = ()  # entries that excuse nothing, since their pinned case now does otherwise
+    noted: tuple[Divergence, ...] = ()  # entries that are counted, though a strict run lets them excuse nothing
 
     def match_known(self, case: Case, outcome: Outcome, verdict: Verdict) -> Divergence | None:
         return match_known(self.known, Trial(case, outcome, verdict), self.standard)
@@ -36,8 +37,8 @@ class BackendUnderTest:
 
     @property
     def restart_cost(self) -> int:
-        """What a fresh worker costs, in the same units. On a GPU it needs a context, which takes seconds."""
-        return 0 if self.capabilities.device == "cpu" else 100
+        """What a fresh worker costs, in those units. A GPU's context takes seconds, as do a spawned one's imports."""
+        return 0 if self.capabilities.device == "cpu" and start_method() == "fork" else 100
 
     def takes(self, case: Case) -> bool:
         support = self.capabilities.ops.get(case.op)

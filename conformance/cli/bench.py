@@ -1,3 +1,4 @@
+import contextlib
 import json
 from argparse import Namespace
 from fnmatch import fnmatchcase
@@ -7,7 +8,6 @@ from opconform.conformance.backends.loading import Backend, load
 from opconform.conformance.backends.reference import backend_named
 from opconform.conformance.core.errors import UsageError, unknown
 from opconform.conformance.core.names import dtype_named
-from opconform.conformance.diagnose.provenance import call_text
 from opconform.conformance.tools.bench.distribution import random_workloads
 from opconform.conformance.tools.bench.workloads import BUILT_IN, perturbed, read_workloads
 from opconform.reports.bench import bench_chart, bench_report
@@ -37,27 +37,13 @@ def main(arguments: Namespace) -> Exit:
         workloads = [perturbed(each, arguments.perturb) for each in workloads]
     refuse_to_overwrite(arguments.out, _FILES)
     contestants = _contestants(arguments)
-    from opconform.conformance.tools.bench.timing import copy_bandwidth, measure
+    from opconform.conformance.tools.bench.timing import copy_bandwidth, timed_row
 
     bandwidth, rows = copy_bandwidth(), list[dict[str, Any]]()
-    with progress_bar() as progress:
+    with progress_bar() as progress, contextlib.suppress(KeyboardInterrupt):  # the rows so far are still reported
         for workload in workloads:
             progress(workload.name, len(rows), len(workloads))
-            case = workload.with_values()
-            results = {name: measure(backend, workload, case, bandwidth) for name, backend in contestants.items()}
-            rows.append(
-                {
-                    "name": workload.name,
-                    "group": workload.group,
-                    "dtype": case.dtype.name,
-                    "call": call_text(case),
-                    "bytes": workload.least_bytes,
-                    "results": results,
-                    "bandwidth_after": copy_bandwidth(),
-                }
-            )
-            for backend in contestants.values():
-                backend.library.free_memory()  # each library keeps its own pool
+            rows.append(timed_row(workload, contestants, bandwidth))
     versions = {
         name: version for backend in contestants.values() for name, version in backend.capabilities.versions.items()
     }
@@ -76,6 +62,9 @@ def main(arguments: Namespace) -> Exit:
         write_atomically(arguments.out / "bench.png", bench_chart(bench))
     except ImportError:
         print("No chart was drawn: install the `charts` extra.")
+    if len(rows) < len(workloads):
+        print(f"INCOMPLETE (interrupted): {len(rows)} of {len(workloads)} workloads were timed")
+        return Exit.INTERRUPTED
     problems = {each.get("problem") for row in rows for name, each in row["results"].items() if name not in _RIVALS}
     return Exit.FINDINGS if problems - {None, "unsupported"} else Exit.CONFORMS
 

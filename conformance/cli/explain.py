@@ -2,7 +2,6 @@ import json
 from argparse import Namespace
 from dataclasses import replace
 
-from opconform.conformance.backends.reference import backend_named
 from opconform.conformance.cli.options import settings_from
 from opconform.conformance.cli.run import supersede
 from opconform.conformance.core.errors import UsageError
@@ -21,10 +20,8 @@ def main(arguments: Namespace) -> Exit:
     if not settings.backends:
         raise UsageError("say which backend to explain it on, with --backend")
     # A known divergence is explained like any failure, and then named.
-    results = run(replace(settings, cases=cases, strict=True))
-    may_be_known = settings.known or any(backend_named(name).built_in for name in settings.backends)
-    excusing = results["findings"] and may_be_known and not settings.strict
-    known = run(replace(settings, cases=cases, peers=False))["known"] if excusing else []
+    results = run(replace(settings, cases=cases, strict=True, names_known=not settings.strict))
+    known = results["known"]
     if arguments.out:
         write_report(results, arguments.out)
     status, findings = verdict(results).status, results["findings"]

@@ -10,6 +10,7 @@ from opconform.conformance.run.options import JOBS, positive
 from opconform.conformance.run.settings import OPTIONS, Settings
 
 _EPILOG = "Exit status: 0 conforms, 1 findings, 2 bad input, 3 internal error, 5 nothing checked, 130 interrupted."
+_VERBOSE = "also print the matrix, the coverage, the known divergences and every finding in full"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,6 +44,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     run = command("run", "check backends against the oracle, and write a report")
     _add_settings(run, "backend", "selection", "run")
     run.add_argument("--resume", action="store_true", help="go on from where a run into the same folder stopped")
+    run.add_argument("--verbose", "-v", action="store_true", help=_VERBOSE)
 
     explain = command("explain", "shrink a failing case, and name its cause")
     explain.add_argument("case", type=Path, metavar="CASE.json")
@@ -95,6 +97,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     report = command("report", "merge results, then render them")
     report.add_argument("results", nargs="+", type=Path, metavar="RESULTS.json", help="results, and benchmarks")
     report.add_argument("--out", type=Path, metavar="DIR", required=True)
+    report.add_argument("--verbose", "-v", action="store_true", help=_VERBOSE)
 
     diff = command("diff", "list what broke, was fixed or is no longer covered")
     diff.add_argument("old", type=Path, metavar="OLD.json")
@@ -172,6 +175,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     ops = command("ops", "list the ops, or print the specification of some")
     ops.add_argument("names", nargs="*", metavar="NAME|GLOB")
     ops.add_argument("--markdown", action="store_true", help="the whole specification")
+    ops.add_argument("--equivalents", action="store_true", help="PyTorch's calls in ONNX and TensorFlow, as JSON")
     command("backends", "list the backends, and whether each can run here")
     return parser, dict(subparsers.choices)
 

@@ -1,3 +1,4 @@
+import json
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
@@ -24,7 +25,11 @@ complex dtypes among the forward's, under the forward's constraints and these:
 
 def main(arguments: Namespace) -> Exit:
     ops = ops_matching(arguments.names or ["*"])
-    if arguments.markdown:
+    if arguments.equivalents:
+        from opconform.conformance.tools.equivalents import equivalents
+
+        print(json.dumps(equivalents(), indent=1))
+    elif arguments.markdown:
         print(specification())
     elif arguments.names:
         print("\n\n".join(_sections(op.forward_op for op in ops)))

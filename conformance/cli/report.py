@@ -20,7 +20,7 @@ def main(arguments: Namespace) -> Exit:
         raise UsageError(f"cannot merge: {error}") from None
     results["benchmarks"] += [each for each in documents if "runs" not in each]
     results = write_report(results, arguments.out)
-    print(terminal_report(results, str(arguments.out)))
+    print(terminal_report(results, str(arguments.out), verbose=arguments.verbose))
     return verdict(results).status
 
 

@@ -40,7 +40,9 @@ def main(arguments: Namespace) -> Exit:
     if results["complete"]:
         journal.end()
     advice = "" if results["complete"] else "To go on from here, run the same command with --resume."
-    print(terminal_report(results, str(out) if (out / "report.html").exists() else "", advice))
+    print(
+        terminal_report(results, str(out) if (out / "report.html").exists() else "", advice, verbose=arguments.verbose)
+    )
     return verdict(results).status
 
 

@@ -15,7 +15,7 @@ from opconform.conformance.core.errors import UsageError, unknown
 from opconform.conformance.core.facts import FACTS, OF_VALUES, entries, fact, is_fact, parameters_named
 from opconform.conformance.core.layout import KINDS
 from opconform.conformance.core.names import dtype_named
-from opconform.oracle import OPS
+from opconform.oracle import OPS, DType
 
 Condition = Mapping[str, Any]
 _NUMERIC: dict[str, Callable[[Any, Any], bool]] = {"min": ge, "max": le, "multiple_of": lambda n, step: n % step == 0}
@@ -38,6 +38,7 @@ _FLAGS = {
     "negative_zero",
 }
 _TEXTS = {"constraint", "route", "fill", "fill_class", "strides", "index_strides", "out_strides"}
+_OF_FLOATS = ("nan", "infinity", "subnormal", "negative_zero")  # what no tensor of integers holds
 EITHER = "either"
 
 
@@ -51,6 +52,14 @@ def unmet(condition: Condition, case: Case) -> str | None:
 
 def holds(condition: Condition, case: Case) -> bool:
     return unmet(condition, case) is None
+
+
+def may_hold_for(condition: Condition, dtype: DType) -> bool:
+    needs_floats = any(condition.get(name) is True for name in _OF_FLOATS)
+    possible = passes(condition.get("dtype", {}), dtype.name) and (dtype.inexact or not needs_floats)
+    return (
+        possible and any(may_hold_for(each, dtype) for each in condition[EITHER]) if EITHER in condition else possible
+    )
 
 
 def about_values(condition: Condition) -> bool:

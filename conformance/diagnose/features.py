@@ -1,14 +1,12 @@
-"""The facts that a region may speak of, and a region in words."""
+"""The facts that a region may speak of."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from math import isfinite
 from typing import Any
 
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.conditions import EITHER, Condition
-from opconform.conformance.core.facts import FACTS, OF_VALUES, entries, fact, parameters_named
+from opconform.conformance.core.facts import OF_VALUES, entries, fact, parameters_named
 from opconform.conformance.diagnose.region import Uniform
 from opconform.oracle import Op
 
@@ -19,22 +17,6 @@ _OF_EVERY_CASE = {
     **dict.fromkeys(["rank", "aligned", "out_strides", "index_strides"], _USUAL),
     **dict.fromkeys(["channels_innermost", "layout", "elements"], _RARE),
 }
-_FLAG_WORDS = {
-    "nan": ("NaN", "no NaN"),
-    "infinity": ("an infinity", "no infinity"),
-    "subnormal": ("subnormals", "no subnormal"),
-    "negative_zero": ("-0", "no -0"),
-    "negative": ("negative values", "no negative value"),
-    "lowest_window": ("a window of only the lowest value", "no window of only the lowest value"),
-    "empty": ("an empty tensor", "no empty tensor"),
-    "aligned": ("16-byte alignment", "no 16-byte alignment"),
-    "channels_innermost": ("the channels innermost", "the channels not innermost"),
-    "out": ("`out`", "no `out`"),
-    "clamped": ("a clamp", "no clamp"),
-    "spatial_only": ("the batch and channels kept", "the batch or channels changed"),
-    "scaled": ("scales given", "no scales given"),
-}
-_COMPARISONS = {"min": ">=", "max": "<="}
 
 
 def facts_for(cases: Sequence[Case]) -> dict[str, float]:
@@ -113,70 +95,3 @@ def _list_facts(name: str, length: int) -> Iterator[tuple[str, float]]:
     if length > 2:
         pairs = [(k, k + 1) for k in range(length - 1)] + [(k, k + 2) for k in range(min(length - 2, 4))]
         yield from ((f"equal({name}[{a}],{name}[{b}])", _RARE - 1) for a, b in pairs)
-
-
-def phrases(op: Op, condition: Condition) -> list[str]:
-    return [
-        "either " + " or ".join(f"({', '.join(phrases(op, branch))})" for branch in test)
-        if name == EITHER
-        else _phrase(op, name, test)
-        for name, test in condition.items()
-    ]
-
-
-def _phrase(op: Op, name: str, test: Any) -> str:
-    if isinstance(test, bool):
-        if match := re.fullmatch(r"equal\((.+),(.+)\)", name):
-            return f"{_noun(op, match[1])} {'=' if test else '!='} {_noun(op, match[2])}"
-        if name.startswith("equal("):
-            return (
-                f"{'equal' if test else 'unequal'} {'spatial sizes' if 'spatial' in name else name[6:-1] + ' entries'}"
-            )
-        return _FLAG_WORDS.get(name, (name, f"no {name}"))[not test]
-    noun = _noun(op, name)
-    if not isinstance(test, dict):
-        return _equals(op, name, noun, entries(test))
-    return " and ".join(_operator_phrase(noun, operator, operand) for operator, operand in test.items())
-
-
-def _equals(op: Op, name: str, noun: str, values: Sequence[Any]) -> str:
-    said = " or ".join(map(str, values))
-    if name == "dtype":
-        return said
-    if name == "route":
-        return "the route " + " or ".join(repr(each) if each else "of the main function" for each in values)
-    if name == "constraint":
-        return f"{said} broken" if said else "a valid call"
-    parameter = next((each for each in op.parameters if each.name == name and name not in FACTS), None)
-    if parameter and parameter.kind == "per_axis":
-        return f"{name} {'x'.join([said] * (parameter.length or 1))}"
-    if parameter and parameter.kind in ("integers", "pairs", "scales", "reals"):
-        return f"every {name} entry {said}"
-    return f"{noun} {said}" if isinstance(values[0], str) else f"{noun} = {said}"
-
-
-def _operator_phrase(noun: str, operator: str, operand: Any) -> str:
-    match operator, operand:
-        case "multiple_of", step:
-            return f"even {noun}" if step == 2 else f"{noun} a multiple of {step}"
-        case "not", {"multiple_of": step}:
-            return f"odd {noun}" if step == 2 else f"{noun} no multiple of {step}"
-        case "any", kind:
-            return f"a {kind} {noun}"
-        case "not", {"any": kind}:
-            return f"no {kind} {noun}"
-        case "not", values:
-            return f"{noun} not {' or '.join(str(each) or 'the default' for each in values)}"
-    return f"{noun} {_COMPARISONS[operator]} {operand}"
-
-
-def _noun(op: Op, name: str) -> str:
-    if match := re.fullmatch(r"(.+)%(\d+)", name):
-        return f"{_noun(op, match[1])} % {match[2]}"
-    letters = list(op.axes.upper()) if op.rank else []
-    if letters and (match := re.fullmatch(r"(output_)?shape\[(-\d)]", name)):
-        return ("output " if match[1] else "") + letters[int(match[2])]
-    if letters and (match := re.fullmatch(r"prod\((output_)?shape\[(-\d)?:(-\d)?]\)", name)):
-        span = letters[int(match[2] or 0) : int(match[3] or len(letters))]
-        return ("output " if match[1] else "") + " * ".join(span)
-    return {"batch": "N", "channels": "C", "fill_class": "a fill that is", "fill": "a fill of type"}.get(name, name)

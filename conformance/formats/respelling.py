@@ -29,10 +29,14 @@ def respellings(case: Case, dialect: str) -> Iterator[Respelt]:
 
 def relatives(case: Case, dialects: Container[str] = DIALECTS) -> Iterator[Case]:
     """Valid calls of the same sort as a forward one. They may mean the same, or be easy to mix up with it."""
-    guesses = None if case.op.is_backward else _GUESSES.get(topic_of(case.op))
-    for name, params in guesses(case) if guesses else ():
-        if other := name in OPS and OPS[name].dialect in dialects and _call(case, OPS[name], params):
-            yield other
+    return filter(None, (call_on(case, op, params) for op, params in guesses(case, dialects)))
+
+
+def guesses(case: Case, dialects: Container[str]) -> Iterator[tuple[Op, Params]]:
+    """What `relatives` tries, valid or not."""
+    guess = None if case.op.is_backward else _GUESSES.get(topic_of(case.op))
+    named = guess(case) if guess else ()
+    return ((OPS[name], params) for name, params in named if name in OPS and OPS[name].dialect in dialects)
 
 
 def respelt(case: Case, dialect: str) -> Respelt | None:
@@ -45,7 +49,8 @@ def respelt(case: Case, dialect: str) -> Respelt | None:
     return found
 
 
-def _call(case: Case, op: Op, params: Params) -> Case | None:
+def call_on(case: Case, op: Op, params: Params) -> Case | None:
+    """Another op's call on the same tensors, if it is valid."""
     if op.tensors != case.op.tensors or case.dtype not in op.dtypes:
         return None
     inputs = dict(case.inputs)
@@ -115,9 +120,10 @@ def _resizes(case: Case) -> Iterator[Guess]:
 def _onnx_samplings(weighs: bool) -> Iterator[Params]:
     name = "coordinate_transformation_mode"
     if not weighs:
-        yield from ({name: "asymmetric", "nearest_mode": "floor"}, {"nearest_mode": "round_prefer_ceil"})
         roundings = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
-        yield from ({name: each, "nearest_mode": way} for each, way in product(TRANSFORMATIONS[:-1], roundings))
+        usual = [("asymmetric", "floor"), ("half_pixel", "round_prefer_ceil")]
+        for each, way in dict.fromkeys([*usual, *product(TRANSFORMATIONS[:-1], roundings)]):
+            yield {"mode": "nearest", name: each, "nearest_mode": way}
         return
     cubics: list[Params] = [{"mode": "cubic", "cubic_coeff_a": a} for a in (-0.75, -0.5)]
     edges: list[Params] = [

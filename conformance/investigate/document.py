@@ -3,10 +3,10 @@
 from typing import Any
 
 from opconform.conformance.diagnose.cause import INTERMITTENT, STATEFUL, UNKNOWN, WRONG_SHAPE, Cause, unknown_cause
-from opconform.conformance.diagnose.features import phrases
 from opconform.conformance.diagnose.finding import RegionEvidence, StatedFinding
 from opconform.conformance.diagnose.hint import hint
 from opconform.conformance.diagnose.known import result_digest
+from opconform.conformance.diagnose.phrases import phrases
 from opconform.conformance.diagnose.symptoms import PASSES_ALONE, described
 from opconform.conformance.investigate.exploration import Explored
 from opconform.conformance.investigate.investigation import Finding, written_up

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.diagnose.finding import StatedFinding, WriteUp
 from opconform.conformance.run.batches import Batch
 from opconform.conformance.run.counts import Counts, Event
+from opconform.conformance.run.tasks import Sorted
 from opconform.oracle import Op
 
 _ENOUGH_TO_GIVE_UP = 3  # ops
@@ -20,6 +22,7 @@ class BackendResults:
     finished: set[str] = field(default_factory=set)  # the keys of batches
     findings: list[StatedFinding] = field(default_factory=list)
     pinned: dict[str, WriteUp | str | None] = field(default_factory=dict)  # by divergence
+    examples: dict[Op, dict[tuple[str, str], dict[str, Any]]] = field(default_factory=dict)  # by dtype and divergence
     conventions: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -37,6 +40,10 @@ class BackendResults:
     @property
     def changed_files(self) -> list[str]:
         return sorted(name for name, count in Counter(name for name, _ in self.code).items() if count > 1)
+
+    def add_findings(self, op: Op, outcome: Sorted) -> None:
+        self.findings += outcome.findings
+        self.counts[op].add(outcome.correction)
 
     def gave_up_on(self, op: Op) -> bool:
         return (

@@ -44,6 +44,8 @@ def try_backends(
         without(each, [entry for entry in each.known if not holding.get((k, entry.id), True)])
         for k, each in enumerate(backends)
     ]
+    if settings.strict:
+        backends = [replace(each, known=(), void=(), noted=each.known) for each in backends]
     return backends, {each.label: described[each] for each in refs if isinstance(described[each], str)}
 
 
@@ -61,7 +63,7 @@ def under_test(ref: BackendRef, capabilities: Capabilities, settings: Settings) 
     )
     ours = [entry for entry in shipped() if ref.built_in and entry.names(ref.base)]
     theirs = [entry for entry in settings.known if entry.names(ref.base) and entry.covers(capabilities.version)]
-    known = () if settings.strict else (*ours, *theirs)
+    known = () if settings.strict and not settings.names_known else (*ours, *theirs)
     return BackendUnderTest(ref, capabilities, capabilities.standard(settings.require), known)
 
 

@@ -48,6 +48,16 @@ class Pass(NamedTuple):
     route: str
 
 
+class Sighting(NamedTuple):
+    """A case that a known divergence excused. The smallest sort first."""
+
+    size: int
+    stream: int
+    chunk: int
+    number: int
+    route: str
+
+
 @dataclass
 class Counts:
     cells: Counter[tuple[str, str]] = field(default_factory=Counter)  # by dtype and status
@@ -61,16 +71,22 @@ class Counts:
     given: Counter[int] = field(default_factory=Counter)  # the numbers of the given cases that were judged
     code: Counter[tuple[str, str]] = field(default_factory=Counter)  # by file and digest
     route_reasons: dict[str, str] = field(default_factory=dict)  # one reason for which each was unsupported
+    sightings: dict[tuple[str, str], Sighting] = field(default_factory=dict)  # the smallest, keyed as `known` is
     failures: list[Failure] = field(default_factory=list)
     passes: list[Pass] = field(default_factory=list)  # some, to learn where a failure does not occur
 
     def total(self, *statuses: str) -> int:
         return sum(count for (_, status), count in self.cells.items() if status in statuses)
 
+    def sighted(self, key: tuple[str, str], sighting: Sighting) -> None:
+        self.sightings[key] = min(sighting, self.sightings.get(key, sighting))
+
     def add(self, other: "Counts") -> None:
         for name in _COUNTERS:
             getattr(self, name).update(getattr(other, name))
         self.route_reasons = other.route_reasons | self.route_reasons
+        for key, sighting in other.sightings.items():
+            self.sighted(key, sighting)
         self.passes = sorted(self.passes + other.passes)[:MOST_PASSES]
         for reason, count in self.unsupported.most_common()[_MOST_REASONS:]:
             del self.unsupported[reason]
@@ -83,7 +99,8 @@ class Counts:
 
     def to_json(self) -> dict[str, Any]:
         counters = {name: list(getattr(self, name).items()) for name in _COUNTERS}
-        return counters | {"route_reasons": self.route_reasons, "failures": self.failures, "passes": self.passes}
+        cases = {"sightings": list(self.sightings.items()), "failures": self.failures, "passes": self.passes}
+        return counters | cases | {"route_reasons": self.route_reasons}
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Counts":
@@ -94,6 +111,7 @@ class Counts:
         return cls(
             **counters,
             route_reasons=dict(document["route_reasons"]),
+            sightings={(dtype, id): Sighting(*each) for (dtype, id), each in document.get("sightings", ())},
             failures=[Failure(*each) for each in document["failures"]],
             passes=[Pass(*each) for each in document["passes"]],
         )

@@ -4,6 +4,8 @@ import hashlib
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from operator import setitem
 from typing import Any
 
 from opconform.conformance.backends.code import digest_of
@@ -94,14 +96,8 @@ class _Run:
 
     def investigate(self) -> None:
         calls = [call for own in self.per_backend for call in self._inquiries(own)]
-        for done, ((own, topic), result) in enumerate(self.scheduler.map(calls), 1):
-            if topic is None:
-                own.conventions = result
-            elif isinstance(topic, str):
-                own.pinned[topic] = result
-            else:
-                own.findings += result.findings
-                own.counts[topic].add(result.correction)
+        for done, (keep, result) in enumerate(self.scheduler.map(calls), 1):
+            keep(result)
             self.progress("explaining", done, len(calls))
 
     def consult_peers(self) -> None:
@@ -174,21 +170,29 @@ class _Run:
         if self.journal:
             self.journal.add(own.label, batch.key, result.counts)
 
-    def _inquiries(self, own: BackendResults) -> Iterator[tuple[tuple[BackendResults, Any], Call]]:
+    def _inquiries(self, own: BackendResults) -> Iterator[tuple[Callable[[Any], None], Call]]:
+        """Each call, after the function that keeps its result."""
         backend, generated = own.backend, self.settings.cases is None
+        batches = {op: [batch for batch in own.batches if batch.op is op] for op in own.counts}
         failing = [op for op in self.settings.ops if op in own.counts and own.counts[op].failures]
         for op in failing[:1] if own.dead else failing:
-            batches = [batch for batch in own.batches if batch.op is op]
-            yield (own, op), (tasks.sort_failures, backend, own.counts[op], batches)
+            yield partial(own.add_findings, op), (tasks.sort_failures, backend, own.counts[op], batches[op])
         if own.dead:
             return
         met = {entry for counts in own.counts.values() for _, entry in counts.known}
         for entry in (*backend.known, *backend.void):
             if entry.id in met or ((generated or entry in backend.void) and any(map(entry.concerns, own.counts))):
-                yield (own, entry.id), (tasks.check_pinned, backend, entry)
-        hangs = any(each.kind == "hang" for counts in own.counts.values() for each in counts.failures)
-        if generated and not hangs:
-            yield (own, None), (tasks.measure_conventions, backend)
+                yield partial(setitem, own.pinned, entry.id), (tasks.check_pinned, backend, entry)
+        if not generated:
+            return
+        for op, counts in own.counts.items():
+            if any(entry.concerns(op) for entry in backend.known):
+                yield (
+                    partial(setitem, own.examples, op),
+                    (tasks.illustrate, backend, op, counts.sightings.copy(), batches[op]),
+                )
+        if not any(each.kind == "hang" for counts in own.counts.values() for each in counts.failures):
+            yield own.conventions.update, (tasks.measure_conventions, backend)
 
 
 def _turn(batch: Batch) -> float:

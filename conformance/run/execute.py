@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
+from opconform.conformance.diagnose.known import match_known
 from opconform.conformance.generate.coverage import classes_met
 from opconform.conformance.generate.specs import CaseSpec
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.judge.verdict import FATAL, SHORT_OF_MEMORY, Outcome, Trial, tried, without_figures
 from opconform.conformance.run.batches import GIVEN, REPLAYED, Batch, Cursor
-from opconform.conformance.run.counts import MOST_PASSES, Counts, Event, Failure, Pass
+from opconform.conformance.run.counts import MOST_PASSES, Counts, Event, Failure, Pass, Sighting
 from opconform.conformance.workers.attempts import needs_restart, watched_attempt
 from opconform.conformance.workers.server import Session, mark_fresh_memory
 
@@ -92,7 +93,11 @@ def record(
 ) -> None:
     """Counts a case once, by the worst that any of its routes did."""
     case, message = trials[0].case, trials[0].verdict.message
-    status = min((_record_route(counts, backend, batch, number, trial) for trial in trials), key=_WORST_FIRST.index)
+    met: set[str] = set()
+    statuses = [_record_route(counts, backend, batch, number, trial, met) for trial in trials]
+    status = min(statuses, key=_WORST_FIRST.index)
+    for id in met:
+        counts.known[case.dtype.name, id] += batch.stream != REPLAYED
     if batch.stream == REPLAYED:
         counts.events[Event.REPLAYED] += 1
     elif status == "skipped":
@@ -111,7 +116,10 @@ def record(
             counts.given[number] = 1
 
 
-def _record_route(counts: Counts, backend: BackendUnderTest, batch: Batch, number: int, trial: Trial) -> str:
+def _record_route(
+    counts: Counts, backend: BackendUnderTest, batch: Batch, number: int, trial: Trial, met: set[str]
+) -> str:
+    """Adds to `met` the known divergence that the trial shows."""
     case, verdict = trial.case, trial.verdict
     counts.routes[case.route] += verdict.judged
     if verdict.status == "unsupported":
@@ -120,10 +128,14 @@ def _record_route(counts: Counts, backend: BackendUnderTest, batch: Batch, numbe
         counts.passes.append(Pass(number, batch.chunk, int(batch.stream), case.route))
     if not verdict.fails:
         return verdict.status
-    if entry := backend.match_known(*trial):
-        counts.known[case.dtype.name, entry.id] += batch.stream != REPLAYED
-        return "known"
     place = (int(batch.stream), batch.chunk, number, case.route)
+    if entry := backend.match_known(*trial):
+        met.add(entry.id)
+        if batch.stream != REPLAYED and not case.giant:
+            counts.sighted((case.dtype.name, entry.id), Sighting(case.size, *place))
+        return "known"
+    if entry := match_known(backend.noted, trial, backend.standard):
+        met.add(entry.id)
     counts.failures.append(Failure(batch.stream == REPLAYED, case.size, *place, verdict.kind, verdict.message))
     return "crashes" if verdict.kind in FATAL else "differs"
 

@@ -10,8 +10,11 @@ from typing import Any
 
 import opconform
 from opconform.conformance.backends.precision import declared_precisions
+from opconform.conformance.core.conditions import may_hold_for, passes
 from opconform.conformance.core.names import ops_matching
 from opconform.conformance.diagnose.finding import StatedFinding, WriteUp
+from opconform.conformance.diagnose.known import Divergence
+from opconform.conformance.diagnose.phrases import phrases
 from opconform.conformance.generate.coverage import SWEPT, classes_of, in_words
 from opconform.conformance.generate.streams import GENERATOR
 from opconform.conformance.generate.sweeps import sweep_statement
@@ -21,6 +24,7 @@ from opconform.conformance.run.counts import MOST_FAILURES, Counts, Event
 from opconform.conformance.run.given import given_cases
 from opconform.conformance.run.settings import Settings
 from opconform.oracle import OPS, Op
+from opconform.oracle.registry import group_of
 from opconform.reports.model import STATUSES, plural
 from opconform.reports.verdict import summarised
 
@@ -69,6 +73,7 @@ def results_of(
                 op.name: [dtype.name for dtype in op.dtypes if not settings.dtypes or dtype in settings.dtypes]
                 for op in ops
             },
+            "groups": {op.name: group_of(op) for op in ops},
             "backends": [_backend(own, ops, settings) for own in per_backend],
             "not_run": dict(absent),
             "cells": [cell for own in per_backend for cell in _cells(own, ops)],
@@ -181,20 +186,23 @@ def _findings(own: BackendResults) -> Iterator[dict[str, Any]]:
 
 
 def _known(own: BackendResults) -> Iterator[dict[str, Any]]:
-    for entry in (*own.backend.known, *own.backend.void):
+    backend = own.backend
+    for entry in (*backend.known, *backend.void, *backend.noted):
+        ops = [op for op in OPS.values() if op in own.counts]
         hits = {
             f"{op} {dtype}": count
-            for op in OPS.values()
-            for (dtype, name), count in (+own.counts[op].known if op in own.counts else {}).items()
+            for op in ops
+            for (dtype, name), count in (+own.counts[op].known).items()
             if name == entry.id
         }
         pinned = own.pinned.get(entry.id)
-        if hits or pinned:
+        if hits or pinned or (entry.id in own.pinned and any(map(entry.concerns, ops))):
             yield {
                 "id": entry.id,
                 "backend": own.label,
                 "nature": entry.nature,
                 "reason": entry.reason,
+                "workaround": entry.workaround,
                 "link": entry.link,
                 "ops": [op.name for op in OPS.values() if entry.concerns(op)],
                 "kinds": list(entry.kinds),
@@ -203,4 +211,18 @@ def _known(own: BackendResults) -> Iterator[dict[str, Any]]:
                 "cells": dict(sorted(hits.items())),
                 "stale": pinned if isinstance(pinned, str) else "",
                 "example": pinned.document() if isinstance(pinned, WriteUp) else None,
+                "applies": {op.name: _applies(own, entry, op) for op in ops if entry.concerns(op)},
             }
+
+
+def _applies(own: BackendResults, entry: Divergence, op: Op) -> dict[str, Any]:
+    """A known divergence as it concerns one op."""
+    support, examples = own.backend.capabilities.ops[op], own.examples.get(op, {})
+    when = {name: test for name, test in entry.when.items() if name not in ("dtype", "constraint")}
+    rules = [name for name in op.constraints if passes(entry.when.get("constraint", []), name)]
+    return {
+        "when": phrases(op, when),
+        "breaks": [op.constraints[name].text for name in rules],
+        "dtypes": [dtype.name for dtype in op.dtypes if support.has(dtype) and may_hold_for(entry.when, dtype)],
+        "examples": {dtype: example for (dtype, id), example in examples.items() if id == entry.id},
+    }

@@ -89,6 +89,7 @@ class Settings:
     ops: Sequence[Op] = field(default_factory=lambda: tuple(OPS.values()))
     cases: "Sequence[Case] | None" = None
     known: "Sequence[Divergence]" = ()  # besides those that ship
+    names_known: bool = False  # a strict run still says which known divergences its failures are
     domains: "Mapping[str, Domain]" = field(default_factory=dict)  # by a glob of backends
     folder: Path | None = None  # the project's
     command: str = ""

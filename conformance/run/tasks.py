@@ -2,15 +2,16 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import takewhile
-from typing import NamedTuple
+from itertools import product, takewhile
+from typing import Any, NamedTuple
 
 from opconform.conformance.backends.capabilities import Capabilities
 from opconform.conformance.backends.reference import BackendRef
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.conditions import may_hold_for
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.diagnose.cause import Cause
 from opconform.conformance.diagnose.finding import StatedFinding, WriteUp
@@ -19,15 +20,17 @@ from opconform.conformance.generate.specs import CaseSpec
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.investigate.conventions import conventions_of
 from opconform.conformance.investigate.document import stated
+from opconform.conformance.investigate.examples import candidates, example_of
 from opconform.conformance.investigate.investigation import written_up
 from opconform.conformance.investigate.runner import LONGER_TIMEOUT, CaseRunner
 from opconform.conformance.investigate.triage import Suspect, Triaged, triage
 from opconform.conformance.judge.verdict import FATAL, Trial, Verdict, judge
 from opconform.conformance.run.batches import Batch, Cursor
-from opconform.conformance.run.counts import Counts, Event
+from opconform.conformance.run.counts import Counts, Event, Sighting
 from opconform.conformance.run.execute import Progress, execute, record
 from opconform.conformance.workers.client import Stopped, Worker, WorkerDied
 from opconform.conformance.workers.pool import Pool
+from opconform.oracle import Op
 from opconform.reports.verdict import OUT_OF_TIME
 
 _MOST_HISTORY = 1000
@@ -191,6 +194,28 @@ def check_pinned(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> Wr
             return written_up(runner, failing[0], Cause(entry.id, entry.reason))
         verdict = trials[0].verdict
         return "now conforms" if verdict.status == "conforms" else f"now gives: {verdict.message}"
+
+
+def illustrate(
+    pool: Pool,
+    backend: BackendUnderTest,
+    op: Op,
+    sightings: Mapping[tuple[str, str], Sighting],
+    batches: Sequence[Batch],
+) -> dict[tuple[str, str], dict[str, Any]]:
+    """An example of each known divergence of an op, by dtype and id, wherever one can be had."""
+    support, by_place = backend.capabilities.ops[op], {(batch.stream, batch.chunk): batch for batch in batches}
+    found = {}
+    with pool.borrow(backend.ref) as worker:
+        runner = CaseRunner(backend, worker)
+        for entry, dtype in product(backend.known, filter(support.has, op.dtypes)):
+            if not entry.concerns(op) or not may_hold_for(entry.when, dtype) or "hang" in entry.kinds:
+                continue
+            seen = sightings.get((dtype.name, entry.id))
+            sighted = by_place[seen.stream, seen.chunk].case(seen.number, support).routed(seen.route) if seen else None
+            if example := example_of(runner, entry, candidates(backend, entry, op, dtype, sighted)):
+                found[dtype.name, entry.id] = example
+    return found
 
 
 def still_holds(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> bool:

@@ -1,4 +1,4 @@
-"""Starts a fork server. Run as a script, in any Python that has NumPy, whether or not it has opconform."""
+"""Starts a server or a spawned child. Run as a script, in any Python that has NumPy, with or without opconform."""
 
 import importlib.util
 import sys
@@ -14,6 +14,6 @@ if __name__ == "__main__":
     sys.modules["opconform"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["opconform"])
 
-    from opconform.conformance.workers.server import serve
+    from opconform.conformance.workers import server
 
-    serve(int(sys.argv[2]), int(sys.argv[3]))
+    getattr(server, sys.argv[2])(*map(int, sys.argv[3:]))

@@ -19,7 +19,7 @@ import psutil
 
 import opconform
 from opconform.conformance.backends.capabilities import Capabilities
-from opconform.conformance.backends.reference import BackendRef
+from opconform.conformance.backends.reference import BackendRef, start_method
 from opconform.conformance.core.errors import UsageError, first_line
 from opconform.conformance.judge.verdict import Killer, Outcome
 from opconform.conformance.workers import heartbeat
@@ -56,7 +56,7 @@ class Stopped(Exception):
 
 
 class Worker:
-    """A fork server, and at most one child of it."""
+    """A server, and at most one child of it."""
 
     def __init__(
         self, ref: BackendRef, environment: Mapping[str, str], stop: threading.Event, preload: Sequence[str]
@@ -64,7 +64,7 @@ class Worker:
         self.ref, self._stop, self._preload = ref, stop, preload
         self.timeout_factor = 1.0  # multiplies timeouts, once the backend has proved slow rather than hung
         self.has_hung = False
-        self._environment = environment
+        self._environment, self._forks = environment, start_method() == "fork"
         self._cleanup = contextlib.ExitStack()
         self._channel: Connection | None = None
         self._server: subprocess.Popen[bytes] | None = None
@@ -138,7 +138,7 @@ class Worker:
         with theirs:
             descriptors = (theirs.fileno(), shared.fileno())
             self._server = subprocess.Popen(
-                [self.ref.python or sys.executable, "-P", str(boot), str(package), *map(str, descriptors)],
+                [self.ref.python or sys.executable, "-P", str(boot), str(package), "serve", *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
                 stdout=self._errors,
                 stderr=self._errors,
@@ -146,7 +146,8 @@ class Worker:
                 env={**_ENVIRONMENT, **os.environ, **self._environment},
                 start_new_session=True,  # Ctrl-C is for the run to handle
             )
-        self._control.send((self._unpacked(), self._preload))
+        self._local_ref = self._unpacked()
+        self._control.send((self._forks, (*self._preload, *self.ref.preload)))
 
     def _unpacked(self) -> BackendRef:
         """On a cluster, the backend's files come with it."""
@@ -178,6 +179,8 @@ class Worker:
             channel = self._channel = Connection(ours.detach())
         started = time.monotonic()
         self._heartbeat.beat(-1, 0, IMPORT_SECONDS)
+        with contextlib.suppress(ConnectionError):  # a dead child is noticed below
+            channel.send(self._local_ref)
         try:
             (capabilities,) = self._replies(channel)
         except WorkerDied as lost:

@@ -1,8 +1,8 @@
-"""The fork server and its children.
+"""A worker's server and its children.
 
-The server imports the libraries once, and never runs a backend or starts CUDA. So it can fork a clean child in
-milliseconds, and kill it whatever state it is in. If the run dies, the server sees its socket close, and takes
-the child with it.
+The server never runs a backend or starts CUDA, so it can kill a child whatever state that is in. If the run dies, the
+server sees its socket close, and takes the child with it. Where forking is safe, the server imports the libraries
+once, and forks a clean child in milliseconds. Elsewhere it spawns each child, which imports them for itself.
 """
 
 import contextlib
@@ -13,15 +13,15 @@ import os
 import resource
 import signal
 import socket
+import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.loading import Backend, load
-from opconform.conformance.backends.reference import BackendRef
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.generate.family import family_of
@@ -45,33 +45,52 @@ Task = Callable[..., Iterator[Any]]
 
 def serve(control_descriptor: int, heartbeat_descriptor: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    warnings.simplefilter("ignore")
-    control, heartbeat = Connection(control_descriptor), Heartbeat(heartbeat_descriptor)
-    passing = socket.socket(fileno=os.dup(control_descriptor))
+    control, passing = Connection(control_descriptor), socket.socket(fileno=os.dup(control_descriptor))
+    os.set_inheritable(control_descriptor, False)
     with contextlib.suppress(EOFError, ConnectionError):
-        ref, preload = control.recv()
-        for module in (*preload, *ref.preload):
-            with contextlib.suppress(Exception):  # the child meets the same error, and reports it
-                importlib.import_module(module)
-        for op in OPS.values():
-            family_of(op)
-        if _mallopt:  # freed memory is kept, since faulting it in again costs more than most cases
-            _mallopt(_M_MMAP_THRESHOLD, 2**25)
-            _mallopt(_M_TRIM_THRESHOLD, 2**28)
-        gc.freeze()  # or each child's first collection would copy every page
-        gc.set_threshold(20_000)
+        forks, preload = control.recv()
+        if forks:
+            _prepare(preload)
         while passed := socket.recv_fds(passing, 1, 1)[1]:
             (channel,) = passed
             output, sink = os.pipe()
-            child = os.fork()
+            child = os.fork() if forks else _spawn(channel, heartbeat_descriptor, sink)
             if not child:
                 control.close()
                 passing.close()
                 os.close(output)
-                _work(ref, Connection(channel), heartbeat, sink)
+                _work(channel, heartbeat_descriptor, sink)
             os.close(channel)
             os.close(sink)
             _supervise(control, child, output)
+
+
+def _spawn(*descriptors: int) -> int:
+    for each in descriptors:
+        os.set_inheritable(each, True)
+    _, boot, package = sys.orig_argv[1:4]
+    command = [sys.executable, "-P", boot, package, work_alone.__name__, *map(str, descriptors)]
+    return os.posix_spawn(sys.executable, command, os.environ)
+
+
+def work_alone(channel_descriptor: int, heartbeat_descriptor: int, sink: int) -> None:
+    """Where a spawned child starts."""
+    _prepare(())
+    _work(channel_descriptor, heartbeat_descriptor, sink)
+
+
+def _prepare(preload: Iterable[str]) -> None:
+    warnings.simplefilter("ignore")
+    for module in preload:
+        with contextlib.suppress(Exception):  # the child meets the same error, and reports it
+            importlib.import_module(module)
+    for op in OPS.values():
+        family_of(op)
+    if _mallopt:  # freed memory is kept, since faulting it in again costs more than most cases
+        _mallopt(_M_MMAP_THRESHOLD, 2**25)
+        _mallopt(_M_TRIM_THRESHOLD, 2**28)
+    gc.freeze()  # or each forked child's first collection would copy every page
+    gc.set_threshold(20_000)
 
 
 def _supervise(control: Connection, child: int, output: int) -> None:
@@ -96,14 +115,15 @@ def _supervise(control: Connection, child: int, output: int) -> None:
     control.send((status, tail.decode(errors="replace")))
 
 
-def _work(ref: BackendRef, channel: Connection, heartbeat: Heartbeat, sink: int) -> None:
+def _work(channel_descriptor: int, heartbeat_descriptor: int, sink: int) -> None:
+    channel = Connection(channel_descriptor)
     try:
         os.setpgid(0, 0)
         os.set_inheritable(channel.fileno(), False)
         os.dup2(sink, 1)
         os.dup2(sink, 2)
         try:
-            session = Session(load(ref), heartbeat)
+            session = Session(load(channel.recv()), Heartbeat(heartbeat_descriptor))
         except UsageError as error:
             channel.send(("unavailable", str(error)))
             return

@@ -43,6 +43,7 @@ class Divergence:
     versions: str = ""
     link: str = ""
     nature: str = "bug"  # one of NATURES
+    workaround: str = ""
 
     def concerns(self, op: Op) -> bool:
         return any(fnmatchcase(op.name, glob) for glob in self.ops)

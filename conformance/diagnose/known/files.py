@@ -18,7 +18,7 @@ from opconform.conformance.formats.text import parse_document, read_document
 from opconform.conformance.judge.verdict import KINDS
 
 _FILE = table(version=VERSION, divergence=LIST)
-_TEXTS = ("id", "reason", "gives", "message", "versions", "link")
+_TEXTS = ("id", "reason", "gives", "message", "versions", "link", "workaround")
 _LISTS: dict[str, Schema] = {
     "backends": TEXT,
     "ops": TEXT,

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import cycle, pairwise
 from math import prod
@@ -15,6 +15,7 @@ from opconform.conformance.backends.harness import bound_function
 from opconform.conformance.backends.loading import Backend
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import first_line
+from opconform.conformance.diagnose.provenance import call_text
 from opconform.conformance.generate.giants import sample_positions
 from opconform.conformance.judge.verdict import Outcome, Standard, judge
 from opconform.conformance.tools.bench.workloads import Workload
@@ -38,6 +39,22 @@ def copy_bandwidth() -> float:
     """Bytes read and written a second by a kernel. In a graph, the library's own copy becomes a slower copy node."""
     source, target = cupy.arange(_COPY_BYTES // 4, dtype=cupy.uint32), cupy.empty(_COPY_BYTES, cupy.uint8)
     return 2 * _COPY_BYTES / _in_graph(lambda: _COPY((_COPY_BYTES // 16 // 256,), (256,), (source, target)), "cupy")
+
+
+def timed_row(workload: Workload, contestants: Mapping[str, Backend], bandwidth: float) -> dict[str, Any]:
+    case = workload.with_values()
+    row = {
+        "name": workload.name,
+        "group": workload.group,
+        "dtype": case.dtype.name,
+        "call": call_text(case),
+        "bytes": workload.least_bytes,
+        "results": {name: measure(backend, workload, case, bandwidth) for name, backend in contestants.items()},
+        "bandwidth_after": copy_bandwidth(),
+    }
+    for backend in contestants.values():
+        backend.library.free_memory()  # each library keeps its own pool
+    return row
 
 
 def measure(backend: Backend, workload: Workload, case: Case, bandwidth: float) -> dict[str, Any]:

@@ -1,0 +1,85 @@
+// Findings and known divergences, each with its example.
+
+function grid({ title, rows }) {
+  const meaning = { read: "read by the first wrong element", wrong: "wrong" };
+  const body = rows.map((row) => el("tr", {}, row.map(({ text, mark }) => el("td", { class: mark, title: meaning[mark] }, text))));
+  return el("table", { class: "grid" }, el("caption", {}, title), body);
+}
+
+const withoutBits = (text) => text.replace(/ \(0x[0-9a-f]+\)$/, "");
+
+function whatWentWrong(example) {
+  const [wrong] = example.elements;
+  if (!wrong) return sentence(example.message);
+  const [got, expected] = [wrong.got, wrong.expected].map(withoutBits);
+  const shown = got === expected ? [wrong.got, wrong.expected] : [got, expected];
+  return [code(wrong.at), ` is ${shown[0]}, and should be ${shown[1]}. `, sentence(wrong.reads.replace("the oracle", "the definition"))];
+}
+
+function exampleFacts(example, label) {
+  const inputs = Object.entries(example.smallest?.inputs ?? {});
+  const values = inputs.map(([name, tensor]) => el("div", {}, code(`${name} = ${JSON.stringify(tensor.data).replaceAll('"', "").replaceAll(",", ", ")}`)));
+  return [[label, [code(example.call), example.route && ` by the route “${example.route}”`, values]], ["Result", whatWentWrong(example)]];
+}
+
+function exampleExtras(example) {
+  const marked = example.grids?.some(({ rows }) => rows.flat().some((cell) => cell.mark));
+  return [
+    marked && el("div", { class: "grids", tabindex: 0 }, example.grids.map(grid)),
+    marked && aside("Underlined: what the first wrong element should come from. Boxed: wrong."),
+    example.script && [copyButton("Copy repro", () => example.script), folded("The repro, a script that needs only the backend", el("pre", { tabindex: 0 }, example.script))],
+    example.smallest && copyButton("Copy as a case file", () => JSON.stringify(example.smallest)),
+  ];
+}
+
+function findingCard(finding) {
+  const peers = Object.entries(finding.peers).filter(([, said]) => said !== "unsupported");
+  const cell = { backend: backendNamed(finding.backend), op: finding.op };
+  return el(
+    "article", { class: "card", "data-state": "fails" },
+    heading(3, link(addressOfCell(cell), `${finding.op} on ${finding.backend}`), `: ${finding.cause}`),
+    facts([
+      ["Fails", finding.fails],
+      ...exampleFacts(finding, "Smallest case"),
+      ["Hint", finding.hint && withCode(finding.hint)],
+      ["Other backends", peers.map((pair) => pair.join(": ")).join("; ")],
+      ["Saved as", [code(finding.repro), " and ", code(finding.case)]],
+    ]),
+    exampleExtras(finding),
+  );
+}
+
+const NATURES = {
+  bug: "known bug",
+  convention: "differs by convention: the backend documents this",
+  unspecified: "differs by convention: the documentation leaves this open",
+};
+
+function conditionOf({ applies, invalid }) {
+  const rules = applies.breaks.map((rule) => `“${rule}”`).join(" or ");
+  const parts = present([invalid && `an invalid call, which breaks the rule ${rules}`, applies.when]);
+  return parts.length ? withCode(`Only with ${parts.join(", and with ")}`) : "";
+}
+
+function upstream(entry) {
+  return /^https?:\/\//.test(entry.link) ? el("a", { href: entry.link, rel: "noreferrer" }, entry.link) : entry.link;
+}
+
+function divergenceCard(divergence, cell) {
+  const { entry, example, count, dtypes } = divergence;
+  return el(
+    "article", { class: "card", "data-state": stateOfEntry(entry) },
+    heading(4, withCode(entry.reason)),
+    p(badge(stateOfEntry(entry), NATURES[entry.nature])),
+    facts([
+      ["When", conditionOf(divergence)],
+      ["Dtypes", !cell.dtype && dtypes.join(", ")],
+      ["How often", count && `${number(Math.min(count, cell.judged))} of the ${plural(cell.judged, "case")} tried, which aim at such edges`],
+      ...(example ? exampleFacts(example, "Example") : []),
+      ["Workaround", withCode(entry.workaround || "None is recorded.")],
+      ["Upstream", upstream(entry)],
+      ["Recorded as", code(entry.id)],
+    ]),
+    example && exampleExtras(example),
+  );
+}

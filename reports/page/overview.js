@@ -1,0 +1,74 @@
+// The first screen: what failed and what to do about it, and then the matrix.
+
+const MOST_CARDS = 5;
+
+function attention() {
+  const [first, rest] = [data.findings.slice(0, MOST_CARDS), data.findings.slice(MOST_CARDS)];
+  const rows = rest.map((each) => [link(addressOfCell({ backend: backendNamed(each.backend), op: each.op }), each.op), each.backend, each.cause]);
+  const steps = data.steps.length && el("section", { class: "next" }, heading(2, "What to do next"), list(data.steps.map(withCode)));
+  const stale = data.known.filter((entry) => entry.stale).map((entry) => `${entry.backend}: the known divergence ${entry.id} is stale. Its example ${entry.stale}.`);
+  const warnings = [...data.warnings, ...stale];
+  return [
+    steps,
+    first.length && [heading(2, "What failed, and why"), first.map(findingCard)],
+    rest.length && [heading(3, plural(rest.length, "more finding")), table(["op", "backend", "cause"], rows)],
+    warnings.length && el("details", { open: warnings.length <= MOST_CARDS ? "" : undefined }, el("summary", {}, plural(warnings.length, "warning")), list(warnings)),
+  ];
+}
+
+function overviewControls({ dtype, backend, state }) {
+  const states = Object.entries(STATES).map(([name, { word }]) => [name, word]);
+  return [
+    attention(),
+    OPS.length && [
+      heading(2, "Will my op match?"),
+      aside("Each op was run on each backend, and judged against its exact definition. Choose a cell to read when it does not match."),
+      controls(
+        search("Op", "max_pool2d, resize…"),
+        select("Dtype", "dtype", asOptions(DTYPES, "all"), dtype),
+        select("Backend", "backend", backendOptions("all"), backend),
+        select("Result", "state", [["", "any"], ...states], state),
+      ),
+      el("ul", { class: "key", "aria-label": "Key" }, Object.entries(STATES).map(([name, { meaning }]) => el("li", {}, badge(name), " ", meaning))),
+    ],
+  ];
+}
+
+function matrixCell(cell) {
+  const { symbol, word } = STATES[cell.state];
+  const affected = cell.state === "fails" ? cell.n.crashes + cell.n.differs : cell.n.known;
+  const count = affected ? `${number(affected)} of ${number(cell.judged)}` : cell.state === "conforms" ? number(cell.judged) : "";
+  const label = `${cell.op} on ${cell.backend.name}: ${word}${count && `, ${count} cases`}`;
+  return el("td", {}, el("a", { href: addressOf(addressOfCell(cell)), class: cell.state, "aria-label": label, title: label, tabindex: -1 }, `${symbol} ${count || (cell.seen.length ? "example" : "")}`));
+}
+
+function matrix({ dtype, backend, state }) {
+  const backends = data.backends.filter((each) => !backend || each.name === backend);
+  const ops = OPS.filter((op) => matchesSearch(op, data.groups?.[op]) && (!dtype || data.ops[op].includes(dtype)));
+  const cells = new Map(ops.map((op) => [op, backends.map((each) => cellOf(each, op, dtype))]));
+  const shown = ops.filter((op) => !state || cells.get(op).some((cell) => cell.state === state));
+  if (!shown.length) return OPS.length && el("p", { role: "status" }, "No op fits these filters.");
+  const head = backends.map((each) => el("th", { scope: "col" }, each.name, el("small", { class: "quiet" }, Object.values(each.versions)[0])));
+  const bodies = inGroups(shown).map(([title, group]) => el(
+    "tbody", {},
+    el("tr", { class: "group" }, el("th", { scope: "rowgroup", colspan: backends.length + 1 }, el("span", {}, title))),
+    group.map((op) => el("tr", { class: "op" }, el("th", { scope: "row" }, op), cells.get(op).map(matrixCell))),
+  ));
+  const whole = el("table", { id: "matrix", onkeydown: moveInMatrix }, el("thead", {}, el("tr", {}, el("th", { scope: "col" }, "op"), head)), bodies);
+  whole.querySelector("a").tabIndex = 0;
+  const said = `${plural(shown.length, "op")}. A cell gives the cases that differ, out of those tried. Arrow keys move between cells.`;
+  return [el("p", { class: "quiet", role: "status" }, said), el("div", { class: "scroll tall" }, whole)];
+}
+
+// The matrix is one tab stop, and the arrow keys move within it.
+function moveInMatrix(event) {
+  const step = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[event.key];
+  if (!step || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  const [cell, rows] = [event.target.closest("td"), [...event.currentTarget.querySelectorAll(".op")]];
+  const next = rows[rows.indexOf(cell.parentElement) + step[0]]?.cells[cell.cellIndex + step[1]]?.querySelector("a");
+  if (!next) return;
+  event.target.tabIndex = -1;
+  next.tabIndex = 0;
+  next.focus();
+}
