@@ -15,7 +15,6 @@ from opconform.conformance.formats.results import read_results
 from opconform.reports.html import html_report
 from opconform.reports.verdict import INTERRUPTED, summarised
 
-pytestmark = pytest.mark.xdist_group("browser")
 RELEASED = read_results(ROOT / "tests" / "formats" / "v1" / "results.json")
 HOSTILE = "</script><script>alert(1)</script> | ]]> ``` \x1b[31m\x00 [a](b) <img src=x>"
 POOL_ON_ORT = "#view=op&op=max_pool2d&dtype=float32&backend=onnxruntime"

@@ -118,7 +118,7 @@ LONG = ("--examples", 4000, "--jobs", 1)
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_run_leaves_no_process_and_can_be_resumed(project, how):
+def test_a_stopped_run_leaves_no_process_and_can_be_resumed(project, either_start, how):
     arguments = ("--backend", project.backend(RARELY), *LONG)
     process, children = _started(project, *arguments)
     process.send_signal(how)

@@ -1,7 +1,7 @@
 // One op, dtype and backend: whether it matches, and exactly when not.
 
 function askedCell({ op, dtype, backend }) {
-  return cellOf(backendNamed(backend) ?? data.backends[0], op in data.ops ? op : OPS[0], dtype);
+  return cellOf(backendNamed(backend) ?? data.backends[0], Object.hasOwn(data.ops, op ?? "") ? op : OPS[0], dtype);
 }
 
 function answerControls(state) {
