@@ -65,7 +65,7 @@ def drawn(grids: Sequence[Mapping[str, Any]]) -> list[str]:
     blocks = []
     for grid in grids:
         cells = [[_BRACKETS[cell["mark"]].format(cell["text"]) for cell in row] for row in grid["rows"]]
-        width = max(len(cell) for row in cells for cell in row)
+        width = max(len(cell) for row in cells for cell in row) + 1
         blocks.append([grid["title"], *("".join(cell.rjust(width) for cell in row) for row in cells)])
     widths = [max(map(len, block)) + 4 for block in blocks]
     if sum(widths) > _WIDTH:

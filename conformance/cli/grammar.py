@@ -163,9 +163,10 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     bench.add_argument("--out", type=Path, default=Path("opconform-bench"), metavar="DIR")
 
     init = command("init", "write a backend file and a configuration to start from")
-    language = init.add_mutually_exclusive_group()
-    language.add_argument("--arrays", choices=("numpy", "torch"), default="numpy", help="(default: numpy)")
-    language.add_argument("--c", action="store_true", help="an NHWC int8 kernel in C, and a backend that builds it")
+    starter = init.add_mutually_exclusive_group()
+    starter.add_argument("--arrays", choices=("numpy", "torch"), default="numpy", help="(default: numpy)")
+    starter.add_argument("--c", action="store_true", help="an NHWC int8 kernel in C, and a backend that builds it")
+    starter.add_argument("--model", action="store_true", help="instead, a PyTorch model and its export, for `verify`")
 
     accept = command("accept", "record a run's findings as known divergences")
     accept.add_argument("results", nargs="?", type=Path, metavar="RESULTS.json", help="(default: the last run's)")
