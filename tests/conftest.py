@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -20,6 +21,9 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+# NumPy's idle threads spin when it loads, which each of a thousand processes would pay for.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 ROOT = Path(__file__).parent.parent
 # A correct backend. A test's own code goes at the start of its function.
@@ -92,3 +96,9 @@ def project(tmp_path):
 @pytest.fixture(autouse=True, scope="session")
 def _kernel_cache(tmp_path_factory):
     os.environ.setdefault("OPCONFORM_CACHE", str(tmp_path_factory.getbasetemp().parent / "opconform-cache"))
+
+
+def pytest_collection_finish():
+    """The frameworks that the tests import hold millions of objects, which no collection needs to walk again."""
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -170,6 +170,9 @@ def test_accepted_failures_stay_accepted_until_the_fault_changes(project):
     project.run("--backend", kernel, "--examples", 50, "--strict", status=1)
     project.run("--backend", project.backend(f"{SWAPPED}\n{WIDE_IS_WRONG}"), "--examples", 200, status=1)
     assert project.run("--backend", project.backend(), "--examples", 20)["summary"]["stale"] == 1
+    known = project.path / "opconform-known.toml"
+    known.write_text(known.read_text().replace("\nid = ", "\nintermittent = true\nid = "))
+    assert project.run("--backend", "kernel.py", "--examples", 20)["summary"]["stale"] == 0
 
 
 def test_a_new_fault_beside_an_accepted_one_is_one_finding(project):

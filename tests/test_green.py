@@ -173,7 +173,7 @@ def replication_pad1d(input, *, padding):
         assert project.run("--backend", project.write("kernel.py", domain), "--examples", 100)["summary"]["conforms"]
 
 
-@pytest.mark.parametrize("victim", ["judge", "classes_met", "Progress"])
+@pytest.mark.parametrize("victim", ["tried", "classes_met", "Progress"])
 def test_damage_inside_a_worker_is_a_verdict_on_the_kernel(project, victim):
     """A stray write may land anywhere in our code's own memory."""
     damage = f"if n == 3: vars(next(m for k, m in sys.modules.items() if k.endswith('.execute')))[{victim!r}] = None"

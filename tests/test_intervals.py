@@ -252,7 +252,7 @@ def test_a_backend_s_precision_is_hinted_at_heeded_and_reported(project):
     (finding,) = project.run("--backend", kernel, "--examples", 200, status=1)["findings"]
     assert finding["cause_id"] == "sums-in-storage"
     project.write("kernel.py", POOL.format(declarations=finding["hint"].partition("declare it: ")[2], **narrow))
-    said = project("run", "--backend", kernel, "--examples", 200, "--out", "out")
+    said = project("run", "--backend", kernel, "--examples", 200, "--out", "out", "--verbose")
     assert "declared precision: accumulate = storage; for float16 in avg_pool1d" in said
     assert "accumulate = storage" in (project.path / "out" / "report.md").read_text()
 

@@ -61,7 +61,7 @@ def under_test(ref: BackendRef, capabilities: Capabilities, settings: Settings) 
     capabilities = replace(
         capabilities, timeout=settings.timeout or capabilities.timeout, shapes=settings.shapes or capabilities.shapes
     )
-    ours = [entry for entry in shipped() if ref.built_in and entry.names(ref.base)]
+    ours = shipped(ref.base) if ref.built_in else ()
     theirs = [entry for entry in settings.known if entry.names(ref.base) and entry.covers(capabilities.version)]
     known = () if settings.strict and not settings.names_known else (*ours, *theirs)
     return BackendUnderTest(ref, capabilities, capabilities.standard(settings.require), known)

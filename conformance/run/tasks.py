@@ -180,7 +180,7 @@ def sort_failures(pool: Pool, backend: BackendUnderTest, counts: Counts, batches
 
 
 def check_pinned(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> WriteUp | str | None:
-    """The pinned case written up; what it does instead, if the entry is stale; or None if it cannot be tried."""
+    """The pinned case written up; what it does instead, if the entry is stale; or None if that is not known."""
     if not backend.takes(entry.case):
         return None
     with pool.borrow(backend.ref) as worker:
@@ -192,6 +192,8 @@ def check_pinned(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> Wr
             if any(entry.id == each.id for each in backend.void):
                 return "now gives another wrong result, so the entry excuses nothing"
             return written_up(runner, failing[0], Cause(entry.id, entry.reason))
+        if entry.intermittent:
+            return None
         verdict = trials[0].verdict
         return "now conforms" if verdict.status == "conforms" else f"now gives: {verdict.message}"
 

@@ -44,6 +44,7 @@ class Divergence:
     link: str = ""
     nature: str = "bug"  # one of NATURES
     workaround: str = ""
+    intermittent: bool = False  # it shows only on some processors or in some runs, so it is never stale
 
     def concerns(self, op: Op) -> bool:
         return any(fnmatchcase(op.name, glob) for glob in self.ops)

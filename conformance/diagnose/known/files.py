@@ -31,14 +31,17 @@ _ENTRY = table(
     **dict.fromkeys(_TEXTS, TEXT),
     **{key: one_or_more(item) for key, item in _LISTS.items()},
     nature={"enum": list(NATURES)},
+    intermittent={"type": "boolean"},
     when={},
     case={},
 )
 
 
 @cache
-def shipped() -> tuple[Divergence, ...]:
-    return tuple(entry for path in sorted(Path(__file__).parent.glob("*.toml")) for entry in read_divergences(path))
+def shipped(backend: str) -> tuple[Divergence, ...]:
+    """Only this backend's entries are built, since their pinned cases take a while."""
+    files = map(read_document, sorted(Path(__file__).parent.glob("*.toml")))
+    return tuple(divergence_from(each) for file in files for each in file["divergence"] if backend in each["backends"])
 
 
 def read_divergences(path: Path) -> list[Divergence]:
@@ -63,7 +66,8 @@ def divergence_from(document: Any) -> Divergence:
         case = case_from(parse_document(source["case"]) if isinstance(source["case"], str) else source["case"])
     given: dict[str, Any] = {key: as_list(source.get(key, [])) for key in _LISTS}
     given |= {key: " ".join(source.get(key, "").split()) for key in _TEXTS}
-    entry = Divergence(case=case, when=when, nature=source.get("nature", NATURES[0]), **given)
+    given |= {key: source[key] for key in ("nature", "intermittent") if key in source}
+    entry = Divergence(case=case, when=when, **given)
     for cause in entry.causes:
         if cause not in FAULT_MODELS:  # which a user's op adds to
             raise unknown("cause", cause, FAULT_MODELS)
