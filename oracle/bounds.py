@@ -1,6 +1,7 @@
 """The interval in which a weighted sum must lie, and the ruling on a result. docs/intervals.md derives it."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -93,10 +94,19 @@ def overflow_from(scheme: Scheme, dtype: DType, precision: Precision) -> float:
 def totals_of(terms: Sequence[Term]) -> Totals:
     rows = []
     for weight, value, factor in (term for term in terms if term.is_finite):
-        x = Fraction(value) * Fraction(1 if factor is None else factor)
-        reach = max(abs(x), abs(Fraction(value)), abs(Fraction(factor or 0)))
-        rows.append((weight.mid * x, abs(weight.mid * x), weight.magnitude * abs(x), x != 0, reach))
-    return Totals(*(sum((row[k] for row in rows), Fraction(0)) for k in range(len(Totals._fields))))
+        x = Fraction(value) if factor is None else Fraction(value) * Fraction(factor)
+        product = weight.mid * x
+        rows.append((product, abs(product), weight.magnitude * abs(x), x != 0))
+    mid, size, magnitude, count = (sum((row[k] for row in rows), Fraction(0)) for k in range(4))
+    return Totals(mid, size, magnitude, count, _reach(terms))
+
+
+def _reach(terms: Sequence[Term]) -> Fraction:
+    sizes = (
+        abs(value) if factor is None else max(abs(Fraction(value) * Fraction(factor)), abs(value), abs(factor))
+        for _, value, factor in (term for term in terms if term.is_finite)
+    )
+    return sum((Fraction(size) * times for size, times in Counter(sizes).items()), Fraction(0))
 
 
 def stored_range(dtype: DType, low: Fraction, high: Fraction, precision: Precision) -> tuple[float, float]:
@@ -131,7 +141,7 @@ def not_finite(terms: Sequence[Term], scheme: Scheme, dtype: DType, precision: P
     certain = [_sign(w.mid) * x for w, x in wild if abs(w.mid) > w.radius]
     if any(map(math.isnan, certain)) or (not scheme.interpolates and math.isnan(sum(certain))):
         return [math.nan], True
-    if totals_of(terms).reach > overflow_from(scheme, dtype, precision):
+    if _reach(terms) > overflow_from(scheme, dtype, precision):
         return [math.nan, math.inf, -math.inf], bool(certain)
     ends = {_sign(w.mid + step) * x for w, x in wild for step in (-w.radius, w.radius)}
     nan = any(map(math.isnan, ends)) or (bool(wild) and (scheme.interpolates or {math.inf, -math.inf} <= ends))
