@@ -7,6 +7,7 @@ import textwrap
 from dataclasses import replace
 from pathlib import Path
 
+import forked
 import hypothesis
 import pytest
 
@@ -72,9 +73,13 @@ class Project:
         )
 
     def __call__(self, *arguments, status=0, **options):
-        process = self.start(*arguments, **options)
-        out, err = process.communicate(timeout=400)
-        assert process.returncode == status, out + err
+        if options:
+            process = self.start(*arguments, **options)
+            out, err = process.communicate(timeout=400)
+            ended = process.returncode
+        else:
+            ended, out, err = forked.opconform(list(map(str, arguments)), self.path, timeout=400)
+        assert ended == status, out + err
         assert "Traceback" not in err
         return out + err
 
