@@ -51,6 +51,8 @@ def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, ex
     assert results["summary"]["conforms"] > 0
     assert [entry["id"] for entry in results["known"] if entry["stale"]] == []
     assert results["backends"][0]["conventions"]
+    if backend == "jax":  # it loses a NaN only in a large tensor
+        assert results["backends"][0]["conventions"]["NaN in a window"].startswith("varies")
     if backend in ("onnxruntime", "tensorflow", "jax"):
         assert "memory format" not in traits(results["backends"][0])
 

@@ -45,6 +45,7 @@ def _rows(*rows: Sequence[Any]) -> list[Case]:
     ]
     small = [case for each in windows for case in _case("max_pool2d", [1, 1, 2, 2], values[:4], **each)]
     cases = _case("max_pool2d", [1, 1, len(rows), width], values, kernel_size=[1, width])
+    cases += _case("max_pool2d", [8, 8, 9, 9], values, kernel_size=2)  # large enough for another library to take over
     cases += [
         case for each in windows for case in _case("max_pool2d", [1, 9, 2 * width + 1, 6 * width], values, **each)
     ]
@@ -139,14 +140,16 @@ def conventions_of(runner: CaseRunner) -> dict[str, str]:
 
 
 def _on_every_route(runner: CaseRunner, cases: Sequence[Case], describe: Callable[[list[Trial]], str]) -> str:
-    """A backend that compiles for each shape is asked only once."""
+    """A backend that compiles for each shape is asked only twice, and the answer says so."""
+    asked = cases[: 2 if runner.backend.relative_cost > 1 or runner.backend.capabilities.shapes else None]
     by_route: dict[str, list[Trial]] = {}
-    for case in cases[: 1 if runner.backend.relative_cost > 1 or runner.backend.capabilities.shapes else None]:
+    for case in asked:
         for trial in runner.on_each_route(case):
             by_route.setdefault(trial.case.route, []).append(trial)
     said = [(route, describe([each for each in own if each.verdict.judged] or own)) for route, own in by_route.items()]
     others = [f"{route}: {text}" for route, text in said[1:] if text not in (said[0][1], "no indices")]
-    return "; ".join([text for _, text in said[:1]] + others)
+    answer = "; ".join([text for _, text in said[:1]] + others)
+    return f"{answer} (only two shapes were tried)" if answer and len(asked) < len(cases) else answer
 
 
 def _answered(question: Question, trials: Sequence[Trial]) -> str:
