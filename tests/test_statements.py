@@ -10,6 +10,8 @@ from opconform import assert_conforms
 from opconform.conformance.core.conditions import holds, parse_condition
 from opconform.conformance.diagnose.region import learn
 from opconform.conformance.formats.cases import case_from
+from opconform.conformance.tools.score.catalogue import CATALOGUE
+from opconform.conformance.tools.score.scoring import write_kernels
 
 SHARED = ROOT.parent / "shared" / "faults"
 SPOIL = "if output.size and {}: output.flat[-1] = 12345"
@@ -133,6 +135,14 @@ def test_one_fault_is_one_finding_with_its_cause_or_none(project, index, cause):
 def test_kinds_of_fault(project, fault, cause):
     findings = project.run("--backend", project.backend(fault), status=1)["findings"]
     assert [each["cause_id"] for each in findings] == [cause]
+
+
+@pytest.mark.parametrize("fault", ["onnx.pad-reads-pairs", "onnx.ceil-mode-ignored", "onnx.size-not-floored"])
+def test_a_fault_that_makes_some_calls_invalid_is_named(project, fault):
+    (kernel,) = write_kernels(project.path / "faulty", [CATALOGUE[fault]]).values()
+    findings = project.run("--backend", kernel, "--examples", 60, status=1)["findings"]
+    causes = [each["cause_id"] for each in findings]
+    assert (CATALOGUE[fault].causes[0] in causes, "refuses-valid" in causes) == (True, False)
 
 
 def test_indices_left_at_zero_are_no_stray_read():

@@ -55,7 +55,7 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
     """`others` are failures that may share the cause."""
     observed = partial(observation_of, backend=backend)
     first = observed(smallest)
-    candidates = [rule for rule in CAUSES if rule.id not in MARKED and first.fit(rule)]
+    candidates = [rule for rule in CAUSES if rule.id not in MARKED and (first.fit(rule) or _invalid(first, rule))]
     near, far = (
         [*filter(None, map(attempt, islice(cases(smallest.case), 200 // backend.relative_cost)))]
         for cases in (_nearby_cases, _unrelated_cases)
@@ -75,6 +75,12 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
         if some and (cause := _best_of(some, smallest, failing, (trials, far), attempt, backend, unnamed)):
             return cause
     return unnamed
+
+
+def _invalid(failure: Observation, rule: FaultModel) -> bool:
+    """Whether a misshapen result is from a call that the fault makes invalid. It is then no evidence either way."""
+    case = failure.case
+    return any(got.shape != case.shape_of(name) for name, got in failure.results.items()) and rule.refuses(case)
 
 
 def _as_followed(rule: FaultModel, failing: Sequence[Observation]) -> FaultModel | None:
@@ -108,7 +114,8 @@ def _best_of(
     strongest = max(map(support, candidates), key=sum)
     best = [rule for rule in candidates if support(rule) == strongest]
     misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
-    if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], misfits, len(failing) // 12):
+    against = [each for each in misfits if not _invalid(each, best[0])]
+    if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], against, len(failing) // 12):
         return None
     marker = FAULT_MODELS.get(unnamed.id)
     imitated = [each for each in misfits if marker and _marked_in_place_of(best[0], marker, each)]

@@ -106,8 +106,10 @@ def _dtype_class(trial: Trial) -> str:
 def explained(trial: Trial, findings: Sequence[Finding], backend: BackendUnderTest) -> Finding | None:
     """The finding whose rule gives this wrong result. Where it takes several rules, the first of their findings."""
     named = [finding for finding in findings if finding.cause.rules]
+    # Of a call that a fault makes invalid, a kernel without checks may return anything.
+    refusing = (each for each in named if each.cause.rules[0].refuses(trial.case))
     if trial.verdict.kind == "refused":
-        return next((each for each in named if each.cause.rules[0].refuses(trial.case)), None)
+        return next(refusing, None)
     if not named or trial.verdict.kind not in WRONG_RESULT or trial.case.giant:
         return None
     seen = observation_of(trial, backend)
@@ -120,7 +122,7 @@ def explained(trial: Trial, findings: Sequence[Finding], backend: BackendUnderTe
         if entry.admits(trial.case, trial.verdict)
         for name in entry.causes
     ]
-    return named[0] if (known or len(named) > 1) and seen.explained_by(rules + known) else None
+    return named[0] if (known or len(named) > 1) and seen.explained_by(rules + known) else next(refusing, None)
 
 
 def investigate(runner: CaseRunner, failure: Trial, found: Sequence[Finding]) -> Finding:

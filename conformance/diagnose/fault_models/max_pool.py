@@ -263,6 +263,15 @@ def _in_plane(case: Case, coordinates: Sequence[Array]) -> Array:
     return _flat(coordinates, _spatial(case))
 
 
+def _in_storage_order(case: Case, coordinates: Sequence[Array]) -> Array:
+    step = -1 if case.params.get("storage_order") else 1
+    return _flat(coordinates[::step], _spatial(case)[::step])
+
+
+def _in_sample(within: Callable[[Case, Sequence[Array]], Array]) -> Predictor:
+    return _numbered(lambda case, planes, at: planes % _channels(case) * prod(_spatial(case)) + within(case, at))
+
+
 def _in_padded(case: Case, planes: Array, coordinates: list[Array]) -> Array:
     windows = [window_along(case, k) for k in range(len(coordinates))]
     return _flat(
@@ -413,7 +422,8 @@ FAULT_MODELS = [
     _rule(
         "index-per-sample",
         "indices count across the channels of a sample",
-        _numbered(lambda case, planes, at: planes % _channels(case) * prod(_spatial(case)) + _in_plane(case, at)),
+        _in_sample(_in_plane),
+        _in_sample(_in_storage_order),
         local=False,
     ),
     _rule(
@@ -426,11 +436,7 @@ FAULT_MODELS = [
         "index-per-plane",
         "indices count within one plane, as in PyTorch",
         _numbered(lambda case, planes, at: _in_plane(case, at)),
-        _numbered(
-            lambda case, planes, at: (
-                _flat(at[::-1], _spatial(case)[::-1]) if case.params.get("storage_order") else _in_plane(case, at)
-            )
-        ),
+        _numbered(lambda case, planes, at: _in_storage_order(case, at)),
         local=False,
     ),
     _rule("index-in-window", "indices count within the window", _numbered(_in_window)),

@@ -86,6 +86,17 @@ def _same(
     return _moved(change, _SAME)(case)
 
 
+def _undilated_start(case: Case) -> ExpectedResults | None:
+    """Only the leading pad is wrong, so a divisor that counts padding is still the whole kernel."""
+
+    def change(window: Window, axis: Axis) -> tuple[Window, int]:
+        total = max((axis.length - 1) * window.stride + window.kernel - axis.size, 0)
+        before = (total + (case.params["auto_pad"] == "SAME_LOWER")) // 2
+        return window._replace(before=before, after=window.before + window.after - before), axis.length
+
+    return _moved(change, _SAME)(case)
+
+
 def _lower_floors(window: Window, axis: Axis) -> tuple[Window, int]:
     count = axis.size // window.stride
     total = (count - 1) * window.stride + window.span - axis.size
@@ -131,9 +142,8 @@ FAULT_MODELS = [
         "same-ignores-dilation",
         "SAME works out its padding as if there were no dilation",
         [
-            partial(_same, dilates=False, crops=crops, recounts=recounts)
-            for crops in (True, False)
-            for recounts in (True, False)
+            *(partial(_same, dilates=False, crops=a, recounts=b) for a in (True, False) for b in (True, False)),
+            _undilated_start,
         ],
         lambda op: _has_same(op) and op.dialect == "onnx",
     ),

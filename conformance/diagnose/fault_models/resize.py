@@ -57,10 +57,16 @@ def _scale_from_sizes(case: Case) -> ExpectedResults | None:
 
 
 def _size_rounded(rounded: Callable[[float], int]) -> Predictor:
+    """It says nothing of the values, for which a kernel may use either scale."""
+
     def predict(case: Case) -> ExpectedResults | None:
-        olds = [case.shape[axis] for axis in case.params["axes"] or range(len(case.shape))]
-        sizes = [rounded(f32(n * scale)) for n, scale in zip(olds, case.params["scales"] or (), strict=False)]
-        return by_plan(case, plan_with(case, case.params | {"scales": None, "sizes": sizes})) if sizes else None
+        shape = list(case.shape)
+        for axis, scale in zip(case.params["axes"] or range(len(shape)), case.params["scales"] or (), strict=False):
+            shape[axis] = rounded(shape[axis] * scale)
+        if not case.params["scales"] or tuple(shape) == case.result_shape:
+            return None
+        anything = np.repeat(raw_element(0, case.dtype), math.prod(shape))
+        return {case.op.results[0]: Exact(case.dtype, tuple(shape), anything, free=np.ones(len(anything), bool))}
 
     return predict
 
@@ -209,7 +215,7 @@ FAULT_MODELS = [
     FaultModel(
         "size-not-floored",
         "the output's size is rounded to the nearest, or up, and not down",
-        [_size_rounded(lambda x: int(x + 0.5)), _size_rounded(math.ceil)],
+        [_size_rounded(each) for each in (math.ceil, lambda x: math.ceil(f32(x)), lambda x: int(f32(x) + 0.5))],
         _of_onnx,
     ),
     FaultModel(

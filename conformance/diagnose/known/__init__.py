@@ -94,10 +94,11 @@ def match_known(entries: Sequence[Divergence], trial: Trial, standard: Standard)
         shown = symptoms_of(case, outcome, verdict)
         admitting = [entry for entry in admitting if shown.issuperset(entry.symptoms)]
     ruled = [entry for entry in admitting if entry.causes]
-    if verdict.kind == "refused":
-        ruled = [entry for entry in ruled if any(FAULT_MODELS[cause].refuses(case) for cause in entry.causes)]
-        if ruled:
-            return ruled[0]
+    # A call that a fault makes invalid is refused, or by a kernel without checks given some other shape.
+    if verdict.kind in ("refused", "shape") and (
+        entry := next((each for each in ruled if any(FAULT_MODELS[name].refuses(case) for name in each.causes)), None)
+    ):
+        return entry
     if ruled and verdict.kind in WRONG_RESULT and not case.giant:
         precision = standard.precision_for(case)
         seen = Observation(case, outcome.results, precision)

@@ -76,7 +76,7 @@ fault("same-pads-only-the-end", AVERAGE, same_pads=lambda *window: (0, sum(same_
 fault(
     "same-size-rounded-down", MAX, count=lambda count, n, stride, mode: max(n // stride, 1) if mode == "SAME" else count
 )
-fault("padding-wins", MAX, "int8", padding_value=lambda dtype: 0)
+fault("padding-wins", MAX, "int8", cause="padding-is-zero", padding_value=lambda dtype: 0)
 fault("divisor-counts-padding", AVERAGE, divisor=lambda inside, padded, counts_padding: padded)
 fault("integer-truncated", AVERAGE, integer_quotient=lambda total, count: np.sign(total) * (abs(total) // count))
 fault("integer-floored", AVERAGE, "int8", integer_quotient=lambda total, count: total // count)
@@ -137,7 +137,9 @@ fault(
 )
 fault("scale-from-sizes", RESIZE, scale=lambda n, size, given: size / n)
 fault("size-not-floored", RESIZE, length=lambda n, scale: ceil(n * scale))
-fault("cubic-coefficient", RESIZE, params=lambda params: params | {"cubic_coeff_a": -0.5})
+fault(
+    "cubic-coefficient", RESIZE, cause="cubic-coefficient-0.5", params=lambda params: params | {"cubic_coeff_a": -0.5}
+)
 fault("pad-reads-pairs", PAD, cause="pads-read-as-pairs", sides=lambda pads: np.reshape(pads, (-1, 2)))
 fault("negative-pad-ignored", PAD, pairs=lambda pairs: np.maximum(pairs, 0))
 always("onnx_depth_to_space", "mode", "DCR")
