@@ -17,6 +17,12 @@ from opconform.reports.verdict import INTERRUPTED, summarised
 
 RELEASED = read_results(ROOT / "tests" / "formats" / "v1" / "results.json")
 HOSTILE = "</script><script>alert(1)</script> | ]]> ``` \x1b[31m\x00 [a](b) <img src=x>"
+FIRST_TAP = """
+ARRAYS, DTYPES, DOMAIN = "numpy", ["float32"], {"invalid": False}
+def max_pool2d(input, *, kernel_size, stride):
+    (h, w), (kh, kw) = input.shape[-2:], kernel_size
+    return input[..., : h - kh + 1 : stride[0], : w - kw + 1 : stride[1]].copy()
+"""
 POOL_ON_ORT = "#view=op&op=max_pool2d&dtype=float32&backend=onnxruntime"
 VIEWS = ["#", POOL_ON_ORT, *(f"#view={name}" for name in ("move", "equivalents", "known", "conventions", "runs"))]
 
@@ -185,6 +191,21 @@ def test_results_of_release_1_0_and_an_incomplete_run(tmp_path, open_page):
     assert f"{RELEASED['runs'][0]['command']} --resume" in page.inner_text(".next")
     page.click("#matrix .fails")
     assert page.locator(".grid .wrong").count() == 2
+
+
+def test_the_page_of_verify_leads_with_the_wrong_node_and_copies_its_repro(project, open_page):
+    onnx = pytest.importorskip("onnx")
+    graph = "g (float[1, 1, 4, 4] x) => (float[1, 1, 2, 2] y) { y = MaxPool <kernel_shape=[2, 2], strides=[2, 2]> (x) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'), project.path / "model.onnx")
+    project.write("kernel.py", FIRST_TAP)
+    project("verify", "model.onnx", "model.onnx", "--backend", "kernel.py", "--out", "out", status=1)
+    page = open_page(project.path / "out" / "verify.html", scheme="dark", width=400)
+    assert page.get_by_text("First wrong node").bounding_box()["y"] < 400
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+    assert str(project.path) not in page.content()
+    project.write("repro.py", _copied(page, "Copy repro"))
+    done = subprocess.run([sys.executable, "repro.py"], cwd=project.path, capture_output=True, text=True)
+    assert "AssertionError: output is" in done.stderr
 
 
 def test_users_text_stays_text(project, open_page):
