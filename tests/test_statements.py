@@ -137,7 +137,7 @@ def test_kinds_of_fault(project, fault, cause):
     assert [each["cause_id"] for each in findings] == [cause]
 
 
-@pytest.mark.parametrize("fault", ["onnx.pad-reads-pairs", "onnx.ceil-mode-ignored", "onnx.size-not-floored"])
+@pytest.mark.parametrize("fault", ["onnx.pad-reads-pairs", "onnx.ceil-mode-ignored", "extra-ceil-window"])
 def test_a_fault_that_makes_some_calls_invalid_is_named(project, fault):
     (kernel,) = write_kernels(project.path / "faulty", [CATALOGUE[fault]]).values()
     findings = project.run("--backend", kernel, "--examples", 60, status=1)["findings"]

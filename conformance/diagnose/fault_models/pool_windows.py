@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from math import floor, prod
+from math import floor
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def _rounded_up(window: Window, axis: Axis) -> tuple[Window, int]:
 def _extra_window(case: Case) -> ExpectedResults | None:
     """What the extra window holds is open, since it has no tap."""
     plan = _replanned(case, _rounded_up) if case.params.get("ceil_mode") else None
-    if not isinstance(plan, Max) or not prod(plan.output.shape):
+    if not isinstance(plan, Max):
         return by_plan(case, plan) if plan else None
     sources = vectorized.sources(plan, case.operands)
     answers = selected(case, plan, sources)
