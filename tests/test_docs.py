@@ -22,7 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A command that the manual says takes minutes is run on a small part of its work.
 SMALL_PART = {
     "opconform run": "--op onnx_depth_to_space --examples 2",
-    "opconform score": "--fault onnx.depth-to-space-as-mode-dcr --suite quick --seeds 1 --no-explain",
+    "opconform score": "--fault onnx.depth-to-space-as-mode-dcr --no-explain",
 }
 
 
