@@ -102,11 +102,12 @@ def totals_of(terms: Sequence[Term]) -> Totals:
 
 
 def _reach(terms: Sequence[Term]) -> Fraction:
-    sizes = (
-        abs(value) if factor is None else max(abs(Fraction(value) * Fraction(factor)), abs(value), abs(factor))
-        for _, value, factor in (term for term in terms if term.is_finite)
-    )
-    return sum((Fraction(size) * times for size, times in Counter(sizes).items()), Fraction(0))
+    def size(value: float, factor: float | None) -> Fraction:
+        x = abs(Fraction(value))
+        return x if factor is None else max(x * abs(Fraction(factor)), x, abs(Fraction(factor)))
+
+    operands = Counter((term.value, term.factor) for term in terms if term.is_finite)
+    return sum((size(*each) * times for each, times in operands.items()), Fraction(0))
 
 
 def stored_range(dtype: DType, low: Fraction, high: Fraction, precision: Precision) -> tuple[float, float]:
