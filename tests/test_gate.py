@@ -219,7 +219,8 @@ def test_a_backend_in_another_interpreter_and_from_an_entry_point(project):
     (project.path / "plugged-1.dist-info").mkdir()
     project.write("plugged-1.dist-info/METADATA", "Name: plugged\nVersion: 1\n")
     project.write("plugged-1.dist-info/entry_points.txt", "[opconform.backends]\nmine = plugged\n")
-    results = project.run("--backend", "mine", "--backend", f"plugged.py@{sys.executable}", "--examples", 10)
+    backends = ("--backend", "mine", "--backend", f"plugged.py@{sys.executable}")
+    results = project.run(*backends, "--examples", 10, env=os.environ | {"PYTHONPATH": str(project.path)})
     assert results["summary"]["conforms"] == 20
 
 

@@ -39,7 +39,7 @@ def onnx_col2im(
 def _columns(shape: Shape, params: Params) -> Shape:
     image, block, pads = params["image_shape"], params["block_shape"], params["pads"]
     along = list(map(Window, block, params["strides"], pads, pads[len(image) :], params["dilations"]))
-    if len(shape) != 3 or len(along) != len(image) or min(*block, *params["strides"], 1) < 1:
+    if len(shape) != 3 or len(along) != len(image) or min([*block, *params["strides"], 1]) < 1:
         return shape
     count = prod(max(window.count(n), 0) for n, window in zip(image, along, strict=True))
     return shape[0], max(shape[1] // prod(block), 1) * prod(block), count
