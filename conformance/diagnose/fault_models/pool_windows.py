@@ -142,7 +142,11 @@ FAULT_MODELS = [
         "same-ignores-dilation",
         "SAME works out its padding as if there were no dilation",
         [
-            *(partial(_same, dilates=False, crops=a, recounts=b) for a in (True, False) for b in (True, False)),
+            *(
+                partial(_same, dilates=False, crops=crops, recounts=recounts)
+                for crops in (True, False)
+                for recounts in (True, False)
+            ),
             _undilated_start,
         ],
         lambda op: _has_same(op) and op.dialect == "onnx",

@@ -1,5 +1,6 @@
 """Files of known divergences: the ones that ship here, and a team's own."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -39,16 +40,18 @@ _ENTRY = table(
 
 @cache
 def shipped(backend: str) -> tuple[Divergence, ...]:
-    """Only this backend's entries are built, since their pinned cases take a while."""
-    files = map(read_document, sorted(Path(__file__).parent.glob("*.toml")))
-    return tuple(divergence_from(each) for file in files for each in file["divergence"] if backend in each["backends"])
+    paths = sorted(Path(__file__).parent.glob("*.toml"))
+    return tuple(entry for path in paths for entry in read_divergences(path, lambda each: backend in each["backends"]))
 
 
-def read_divergences(path: Path) -> list[Divergence]:
+def read_divergences(path: Path, wanted: Callable[[Any], bool] = lambda each: True) -> list[Divergence]:
+    """Only the entries that are `wanted` are built, since their pinned cases take a while."""
     document = read_document(path)
     entries: list[Divergence] = []
     with at(path):
         for number, each in enumerate(validated(document, _FILE).get("divergence", []), 1):
+            if not wanted(each):
+                continue
             with at(f"divergence {number}"):
                 entry = divergence_from(each)
                 if any(entry.id == other.id for other in entries):
