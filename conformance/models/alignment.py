@@ -7,7 +7,7 @@ along the graph, and a fault has no consequences: what departs later has a fault
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import combinations, islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from opconform.conformance.core.arrays import Array
 from opconform.conformance.models import noise
 from opconform.conformance.models.calls import geometry
 from opconform.conformance.models.exported import Exported
-from opconform.conformance.models.graph import Graph, Step, is_real
+from opconform.conformance.models.graph import WEIGHTED, Graph, Step, count_weighted, is_real
 from opconform.conformance.models.inputs import Input
 from opconform.conformance.models.matching import LEAST_ELEMENTS, Matcher, View, distance, layouts, rms
 from opconform.oracle.registry import topic_of
@@ -107,14 +107,23 @@ class Alignment:
         starts = {origin(self.pairs[each].view.name) for each in pair.measure.starts}
         if origin(pair.view.name) in starts:
             return []
-        return self.source.active(self.source.steps_for([pair.view.name], _Paired(self, pair.view.name)))
+        return self.source_steps_to(pair.view.name)
+
+    def source_constant_steps(self, name: str) -> list[Step]:
+        """Those that work out the constants of the source's side."""
+        read = [each for step in self.source_steps(name) for each in self.source.constants(step)]
+        return self.source.passive(self.source.steps_for(read, self.source.activations))
+
+    def source_steps_to(self, name: str) -> list[Step]:
+        """From the paired values before one of the source's."""
+        return self.source.active(self.source.steps_for([name], _Paired(self, name)))
 
     def _pair(self, name: str, view: View, basis: Basis) -> None:
-        self.given[name] = self._stored(name, view)
+        self.given[name] = self.stored(name, view)
         self.origins[self.matcher.origin(view.name)] += 1
         self.pairs[name] = Pair(view, basis)
 
-    def _stored(self, name: str, view: View, real: Array | None = None) -> Array:
+    def stored(self, name: str, view: View, real: Array | None = None) -> Array:
         own, theirs = self.graph.values.get(name), self.source.values[view.name]
         dtype, grid = (theirs if own is None else own).dtype, self.graph.grids.get(name)
         if not is_real(theirs) and view.name not in self.source.grids:
@@ -191,15 +200,7 @@ class Alignment:
             for name, (steps, starts) in stale.items():
                 self.pairs[name].measure = self._measured(name, steps, starts)
             self._allow_for_conditioning([name for name in stale if self.pairs[name].fails])
-            failing = {name: pair.measure.starts for name, pair in self.pairs.items() if pair.measure and pair.fails}
-            spoiling = [name for name, starts in failing.items() if starts.isdisjoint(failing)]
-            false = [
-                name
-                for name in spoiling
-                if self.pairs[name].basis in ("data", "inside")
-                and name not in self.graph.outputs
-                and any(name in starts for starts in failing.values())
-            ]
+            false = self._spoiling() or self._too_early()
             if not false:
                 return
             for name in false:
@@ -207,6 +208,28 @@ class Alignment:
                 self._refuted.add((name, theirs))
                 self.origins[self.matcher.origin(theirs)] -= 1
                 del self.given[name]
+
+    def _spoiling(self) -> list[str]:
+        """Matches whose stretch departs, as does the next one."""
+        failing = {name: pair.measure.starts for name, pair in self.pairs.items() if pair.measure and pair.fails}
+        return [
+            name
+            for name, starts in failing.items()
+            if starts.isdisjoint(failing)
+            and self.pairs[name].basis in ("data", "inside")
+            and name not in self.graph.outputs
+            and any(name in later for later in failing.values())
+        ]
+
+    def _too_early(self) -> list[str]:
+        """One step of the source may be several nodes. If two of those stand for it and depart, only the last does."""
+        origins = {name: self.matcher.origin(pair.view.name) for name, pair in self.pairs.items()}
+        for first, last in combinations(self.faulty(), 2):
+            if origins[first] == origins[last]:
+                between = [name for step in self.graph.steps_for([last])[:-1] for name in step.outputs]
+                if first in between and first not in self.graph.outputs:
+                    return [name for name in between if origins.get(name) == origins[last]]
+        return []
 
     def _stretch(self, name: str) -> tuple[list[Step], frozenset[str]]:
         steps = self.graph.steps_for([name], self.pairs)
@@ -236,7 +259,7 @@ class Alignment:
         for start in sorted(roundoffs):
             view, grid = self.pairs[start].view, self.graph.grids.get(start)
             shaken = noise.shaken(view.of(self.source), roundoffs[start], grid.scale if grid else 0, random)
-            given[start] = self._stored(start, view, shaken)
+            given[start] = self.stored(start, view, shaken)
         other = self._beside(self.export.record(self.graph.steps_for(measures, given), given)[0])
         for name, each in measures.items():
             moved = distance(other.real(name), self.graph.real(name))
@@ -284,15 +307,31 @@ class Alignment:
     def _options(self, steps: Sequence[Step]) -> list[tuple[Step, View]]:
         first = [step for step in steps if step.outputs[0] in self.graph.values or step in self.failed][:_MOST_LOST]
         options = ((step, view) for step in first for view in self._counterparts(step))
-        return [(step, view) for step, view in options if (step.outputs[0], view.name) not in self._refuted]
+        open_ = [(step, view) for step, view in options if (step.outputs[0], view.name) not in self._refuted]
+        ranks = {each: self._unlikeness(*each) for each in open_}
+        return sorted(open_, key=lambda each: (ranks[each][0], self.graph.order[each[0]], ranks[each][1]))
+
+    def _unlikeness(self, step: Step, view: View) -> tuple[bool, bool]:
+        """Whether the two sides differ in how many ops with weights lie on any path, and in how many they have in all.
+
+        Elements that are all wrong are no nearer to the right counterpart than to any other, so the ops decide.
+        """
+        ours = self.graph.active(self._stretch(step.outputs[0])[0])
+        theirs = [] if view.name in _Paired(self) else self.source_steps_to(view.name)
+        return self.graph.depths(ours).isdisjoint(self.source.depths(theirs)), count_weighted(ours) != count_weighted(
+            theirs
+        )
 
     def _guesses(self, options: Sequence[tuple[Step, View]]) -> list[tuple[Step, View]]:
         """With two faults side by side, no trial helps. Then a step is taken for one of its kind."""
         return [
             (step, view)
             for step, view in options
-            if step.kind in ("convolution", "matmul")
-            and any(each.kind == step.kind for each in self.source.steps_for([view.name], _Paired(self)))
+            if step.kind in WEIGHTED
+            and any(
+                each.kind == step.kind and self.source.weight_count(each) == self.graph.weight_count(step)
+                for each in self.source.steps_for([view.name], _Paired(self))
+            )
         ]
 
     def _counterparts(self, step: Step) -> list[View]:
@@ -302,7 +341,7 @@ class Alignment:
         taken = {self.pairs[each].view.name for each in self.graph.outputs if each in self.pairs}
         free = [each for each in self._outputs_for(name) if each not in taken] if name in self.graph.outputs else []
         names = free if name in self.graph.outputs else list(dict.fromkeys(self._following(starts)))
-        if step.kind in ("convolution", "matmul") and not free:  # it is not an extra step, but may be wired wrongly
+        if step.kind in WEIGHTED and not free:  # it is not an extra step, but may be wired wrongly
             names = [each for each in dict.fromkeys([*names, *self._frontier()]) if each not in _Paired(self)]
         got = self.graph.real(name) if name in self.graph.values else None
         if (
@@ -375,7 +414,7 @@ class Alignment:
             if not reached.isdisjoint(step.inputs) and len(later) < _TRIAL_STEPS:
                 reached.update(step.outputs)
                 later.append(step)
-        given = self.given | {name: self._stored(name, view)}
+        given = self.given | {name: self.stored(name, view)}
         needed = {each for step in later for each in step.inputs if each in self.graph.activations} - reached
         given = {each: self.graph.values[each] for each in needed if each in self.graph.values} | given
         values = self.export.record(self.graph.steps_for(reached - {name}, given), given)[0]

@@ -24,6 +24,7 @@ class Fault:
     seen: str = ""
     grids: list[dict[str, Any]] = field(default_factory=list)
     finding: dict[str, Any] | None = None  # of a kernel, with its smallest case and its repro
+    lacks_source: bool = False  # the export has nothing for the source's step, which every reader of it then misses
 
     def document(self) -> dict[str, Any]:
         return {

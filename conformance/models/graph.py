@@ -13,6 +13,8 @@ from opconform.conformance.core.case import Case
 
 Values = Mapping[str, Array]
 
+WEIGHTED = ("convolution", "matmul")
+
 # What the frameworks' ops have in common, by their names in lower case without underscores.
 _KINDS = {
     "copy": r"identity|reshape|(unsafe)?view|flatten|(un)?squeeze|expanddims|transpose|permute|t|cast(like)?|tocopy"
@@ -125,6 +127,30 @@ class Graph:
     def active(self, steps: Iterable[Step]) -> list[Step]:
         """Without those that only work out constants and shapes."""
         return [step for step in steps if not self.activations.isdisjoint(step.outputs)]
+
+    def passive(self, steps: Iterable[Step]) -> list[Step]:
+        """Those that work out real constants."""
+        constant = [step for step in steps if self.activations.isdisjoint(step.outputs)]
+        return [step for step in constant if step.kind != "copy" and is_real(self.values.get(step.outputs[0]))]
+
+    def constants(self, step: Step) -> list[str]:
+        return [name for name in step.inputs if name not in self.activations and name in self.values]
+
+    def weight_count(self, step: Step) -> int:
+        return max((self.values[name].size for name in self.constants(step)), default=0)
+
+    def depths(self, steps: Sequence[Step]) -> set[int]:
+        """How many steps with weights lie on each path to the last of some steps."""
+        found, last = dict[str, set[int]](), {0}
+        for step in steps:
+            before = {n for name in step.inputs if name in self.activations for n in found.get(name, {0})}
+            last = {n + (step.kind in WEIGHTED) for n in before}
+            found |= dict.fromkeys(step.outputs, last)
+        return last
+
+
+def count_weighted(steps: Iterable[Step]) -> int:
+    return sum(step.kind in WEIGHTED for step in steps)
 
 
 def is_real(array: object) -> bool:

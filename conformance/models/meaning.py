@@ -46,6 +46,8 @@ def meaning_fault(alignment: Alignment, name: str) -> Fault | None:
     """Of the stretch that ends in a value. A difference counts even if the recorded input hides it."""
     pair = alignment.pairs[name]
     assert pair.measure is not None
+    if pair.fails and (fault := _fault_on_constants(alignment, name, pair.measure.steps)):
+        return fault
     ours = [step for step in alignment.graph.active(pair.measure.steps) if step.call]
     steps = alignment.source_steps(name) if ours else []
     theirs = [step for step in steps if step.call] or _idle_steps(alignment, name, ours)
@@ -60,6 +62,16 @@ def meaning_fault(alignment: Alignment, name: str) -> Fault | None:
             return _different(alignment, twins, hidden=not pair.fails)
         if twins.likeness is Likeness.OPEN and pair.fails and (fault := _open(alignment, twins)):
             return fault
+    return None
+
+
+def _fault_on_constants(alignment: Alignment, name: str, steps: Sequence[Step]) -> Fault | None:
+    """Weights may pass through a spatial op too, as a transformer's position embedding does through a resize."""
+    ours = [step for step in alignment.graph.passive(steps) if step.call]
+    theirs = [step for step in alignment.source_constant_steps(name) if step.call]
+    for both in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
+        if (twins := _twins(alignment, *both)) and twins.likeness is Likeness.DIFFERENT:
+            return _different(alignment, twins, hidden=False)
     return None
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
@@ -56,7 +57,13 @@ class TorchSource:
         try:
             for each in training:
                 each.training = False
-            with torch.no_grad(), recorder.layers.followed(), Composites(recorder.note), Watcher(recorder.make):
+            with (
+                torch.no_grad(),
+                sdpa_kernel(SDPBackend.MATH),  # a fused attention would hide the values that an export has
+                recorder.layers.followed(),
+                Composites(recorder.note),
+                Watcher(recorder.make),
+            ):
                 returned = _Interpreter(model, recorder).run(*tensors) if self.is_program else model(*tensors)
         finally:
             for each in training:

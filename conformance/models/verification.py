@@ -100,9 +100,9 @@ class _Verification:
 
     def _faults(self) -> list[Fault]:
         alignment, found = self.alignment, dict[Step | None, Fault]()
-        for name, pair in alignment.pairs.items():
-            if pair.measure and (fault := self._fault_of(name)):
-                found.setdefault(fault.step, fault)
+        measured = [name for step in self.graph.steps for name in step.outputs if name in alignment.pairs]
+        for fault in filter(None, map(self._fault_of, measured)):
+            found.setdefault(fault.source if fault.lacks_source else fault.step, fault)
         for step, each in self.judged.items():
             if each.fault and not each.known:
                 found.setdefault(step, self._with_its_layer(each.fault))
