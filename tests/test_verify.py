@@ -64,6 +64,83 @@ def test_the_first_wrong_node_and_its_cause_are_named_and_no_consequence(verify,
     assert result["fix"].get("conforms", False) == bool(result["first"]["changes"])
 
 
+def blocks():
+    def forward(self, x):
+        for block in self["blocks"]:
+            x = block(x) + x
+        return self["conv"](x)
+
+    torch.manual_seed(0)
+    return net(forward, blocks=torch.nn.ModuleList(torch.nn.Sequential(z.conv(3, 3), z.conv(3, 3)) for _ in range(3)))
+
+
+@pytest.mark.parametrize("kept", [0, 1], ids=["the branch", "the shortcut"])
+@pytest.mark.parametrize("as_identity", [False, True])
+def test_a_lost_residual_is_one_fault_however_many_nodes_miss_it(verify, kept, as_identity):
+    model = export(source := blocks(), [X])
+    shortcuts = [each for each in model.graph.node if each.op_type == "Add" and "Relu" in each.input[0]]
+    add = shortcuts[1]
+    for node in [] if as_identity else model.graph.node:
+        node.input[:] = [add.input[kept] if name == add.output[0] else name for name in node.input]
+    add.op_type, add.input[:] = "Identity", [add.input[kept]]
+    result = verify(source, model)
+    ((node, cause),) = faults(result)
+    assert "the source has an add" in cause
+    assert (node == add.name, result["first"]["source_op"]) == (as_identity, "add")
+
+
+def attention():
+    def forward(self, x):
+        embedding = F.interpolate(self["embedding"].weight.view(1, 3, 4, 4), x.shape[2:], mode="bicubic")
+        tokens = (self["conv"](x) + embedding).flatten(2).transpose(1, 2)
+        heads = (self[name](tokens).view(1, -1, 2, 4).transpose(1, 2) for name in "qkv")
+        return F.scaled_dot_product_attention(*heads)
+
+    torch.manual_seed(0)
+    return net(forward, embedding=torch.nn.Embedding(3, 16), **{name: torch.nn.Linear(3, 8) for name in "qkv"})
+
+
+@pytest.mark.parametrize(
+    ("op", "number", "change", "said"),
+    [
+        ("Softmax", 0, attributes(axis=2), "axis=2"),
+        ("MatMul", 2, exports.constant(1, lambda w: w[::-1]), "weights"),
+        ("Add", 2, exports.constant(0, lambda bias: bias + 1), "its bias differs"),
+        ("Resize", 0, attributes(cubic_coeff_a=-0.5), "cubic_coeff_a=-0.5"),
+    ],
+)
+def test_faults_inside_attention_and_on_the_way_of_a_constant(verify, op, number, change, said):
+    model = export(source := attention(), [X])
+    change(model, broken := node_of(model, op, number))
+    ((node, cause),) = faults(verify(source, model))
+    assert node == broken.name
+    assert said in cause
+
+
+def test_a_resize_that_was_folded_into_a_wrong_constant(verify):
+    model = export(source := attention(), [X])
+    node_of(model, "Add").input[1] = "folded"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones_like(X), "folded"))
+    ((node, cause),) = faults(verify(source, model))
+    assert node == node_of(model, "Add").name
+    assert "the source gets it from upsample_bicubic2d" in cause
+
+
+def test_int8_weights_that_saturate(verify, tmp_path):
+    from onnxruntime import InferenceSession
+    from onnxruntime.quantization import quantize_dynamic
+
+    source, x = torch.nn.Linear(64, 8, bias=False), abs(X).ravel()[:256].reshape(4, 64).clip(1, 1.2)
+    source.weight.data.uniform_(0.9, 1)
+    quantize_dynamic(export(source, [x]), path := tmp_path / "int8.onnx")
+    session = InferenceSession(path)
+    (got,) = session.run(None, {session.get_inputs()[0].name: x})
+    if np.allclose(got, source(torch.from_numpy(x)).detach(), rtol=0.05):
+        pytest.skip("this CPU's kernel does not saturate")
+    ((_, cause),) = faults(verify(source, onnx.load(path), [x]))
+    assert "saturates on int8 weights" in cause
+
+
 def test_a_fault_that_later_layers_damp_is_found_in_float16(verify):
     broken = next(each for each in BREAKS if each.factory is z.unet)
     model = exported(z.unet)

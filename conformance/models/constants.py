@@ -13,6 +13,10 @@ from opconform.conformance.models.stretch import SAME_CHECKPOINT, Stretch, is_cl
 from opconform.conformance.models.weights import weight_difference
 
 _MOST_TRIALS = 12
+# The places of the weights and of their zero point.
+_INTEGER_WEIGHTS = {"MatMulInteger": (1, 3), "ConvInteger": (1, 3)} | dict.fromkeys(
+    ("QLinearConv", "QLinearMatMul", "QGemm"), (3, 5)
+)
 
 
 def other_weights(stretch: Stretch) -> Fault | None:
@@ -44,7 +48,7 @@ def mended_by_a_constant(stretch: Stretch) -> Fault | None:
         ours, right = stretch.graph.values[name], stretch.source.values[theirs]
         if not stretch.passes_with({name: right.reshape(ours.shape).astype(ours.dtype)}):
             continue
-        is_bias = other.kind in WEIGHTED and right.ndim == 1
+        is_bias = other.kind in (*WEIGHTED, "add") and right.ndim == 1
         what = "bias differs" if is_bias else "weights differ" if other.kind in WEIGHTED else "constant differs"
         share = distance(ours.ravel(), right.ravel()) / (max(rms(ours), rms(right)) or 1)
         cause = f"its {what} from the source's, by {share:.2g} of the size"
@@ -53,6 +57,23 @@ def mended_by_a_constant(stretch: Stretch) -> Fault | None:
             remedy = f"check how the exporter works out the {spatial.op}, and that the weights are the same"
             return stretch.fault(f"{cause}; the source gets it from {spatial.op}", remedy, step, spatial)
         return stretch.fault(cause, SAME_CHECKPOINT, step, other)
+    return None
+
+
+def mended_by_unsigned_weights(stretch: Stretch) -> Fault | None:
+    """Without VNNI, x86 adds pairs of uint8 by int8 products in 16 bits. Weights in uint8 take another kernel."""
+    for step in stretch.ours:
+        names = [step.inputs[k] for k in _INTEGER_WEIGHTS.get(step.op, ()) if k < len(step.inputs)]
+        signed = {
+            name: each
+            for name in names
+            if (each := stretch.graph.values.get(name)) is not None and each.dtype == np.int8
+        }
+        if len(signed) == 2 and stretch.passes_with(
+            {name: each.view(np.uint8) ^ 0x80 for name, each in signed.items()}
+        ):
+            cause = "the kernel saturates on int8 weights on this CPU; with the same weights in uint8 it is right"
+            return stretch.fault(cause, "quantize with reduce_range=True, or with uint8 weights", step)
     return None
 
 
@@ -71,8 +92,7 @@ def _unequal_constants(stretch: Stretch) -> Iterator[tuple[Step, str, Step, str]
 
 def _weights(graph: Graph, step: Step) -> Array | None:
     """Of a quantized one, only the integers are needed, since a scale for each channel is allowed for."""
-    names = [name for name in graph.constants(step) if graph.values[name].ndim > 1]
-    return graph.real(max(names, key=lambda name: graph.values[name].size)) if names else None
+    return graph.real(name) if (name := graph.weights(step)) else None
 
 
 def _numbers(graph: Graph, step: Step) -> list[float]:

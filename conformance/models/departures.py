@@ -8,7 +8,12 @@ import numpy as np
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.models.alignment import Alignment
 from opconform.conformance.models.attributes import mended_by_an_attribute, other_attributes
-from opconform.conformance.models.constants import mended_by_a_constant, other_constants, other_weights
+from opconform.conformance.models.constants import (
+    mended_by_a_constant,
+    mended_by_unsigned_weights,
+    other_constants,
+    other_weights,
+)
 from opconform.conformance.models.fault import Fault
 from opconform.conformance.models.graph import WEIGHTED, is_real
 from opconform.conformance.models.matching import distance, rms
@@ -37,6 +42,7 @@ def departure(alignment: Alignment, name: str) -> Fault:
         skips_a_step,
         wired_otherwise,
         mended_by_an_attribute,
+        mended_by_unsigned_weights,
         other_weights,
         _rearranged,
         _other_steps,
@@ -138,7 +144,7 @@ def _off_by_channel(stretch: Stretch) -> Fault | None:
     )
     if (counts.max() < 8 and stretch.main.kind not in WEIGHTED) or not seen.any():
         return None
-    limit = stretch.measure.allowed
+    limit = min(stretch.measure.allowed, stretch.measure.error / 4)  # a fit has to explain most of the error
     if rms(ours - theirs) <= limit:
         what = "bias" if stretch.main.kind in (*WEIGHTED, "normalization") else "constant"
         sure = "its weights agree, but " * (stretch.main.kind in WEIGHTED)

@@ -136,8 +136,13 @@ class Graph:
     def constants(self, step: Step) -> list[str]:
         return [name for name in step.inputs if name not in self.activations and name in self.values]
 
+    def weights(self, step: Step) -> str | None:
+        """The name of its largest constant of two or more axes."""
+        names = [name for name in self.constants(step) if self.values[name].ndim > 1]
+        return max(names, key=lambda name: self.values[name].size, default=None)
+
     def weight_count(self, step: Step) -> int:
-        return max((self.values[name].size for name in self.constants(step)), default=0)
+        return self.values[name].size if (name := self.weights(step)) else 0
 
     def depths(self, steps: Sequence[Step]) -> set[int]:
         """How many steps with weights lie on each path to the last of some steps."""

@@ -11,7 +11,6 @@ import numpy as np
 from opconform.conformance.backends.reference import backend_named
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.errors import UsageError, first_line
-from opconform.conformance.models.alignment import MOST_FAULTS, Alignment
 from opconform.conformance.models.departures import departure
 from opconform.conformance.models.exported import Exported
 from opconform.conformance.models.fault import Fault, picture
@@ -22,6 +21,7 @@ from opconform.conformance.models.matching import distance, rms
 from opconform.conformance.models.meaning import meaning_fault
 from opconform.conformance.models.optimizer import optimizer_fault, untouched_run
 from opconform.conformance.models.repair import refuse_to_replace, write_repaired
+from opconform.conformance.models.search import MOST_FAULTS, aligned
 from opconform.conformance.models.sources import blamed_on, open_export, open_source
 from opconform.conformance.run.settings import Settings
 from opconform.oracle import Shape
@@ -87,7 +87,7 @@ class _Verification:
         self, source: Graph, export: Exported, inputs: Sequence[Input], kernels: str, settings: Settings
     ) -> None:
         self._arguments = source, inputs, kernels, settings
-        self.alignment = alignment = Alignment(source, export, inputs)
+        self.alignment = alignment = aligned(source, export, inputs)
         self.graph, self.kernels = export.graph, kernels
         self.judged = {each.step: each for each in judge_kernels(alignment, kernels, settings)}
         self.outputs, self.refusal = untouched_run(alignment)

@@ -1,13 +1,13 @@
 """Compares the weights of a convolution or a matrix product with the source's, in whatever layout they are."""
 
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.models.matching import rms
-from opconform.conformance.models.noise import BYTE, SINGLE
+from opconform.conformance.models.noise import BYTE, HALF, SINGLE
 
 
 def weight_difference(ours: Array, theirs: Array, roundoff: float) -> tuple[str, str] | None:
@@ -28,6 +28,17 @@ def weight_difference(ours: Array, theirs: Array, roundoff: float) -> tuple[str,
     changed = np.count_nonzero(abs(ours - nearest) > 10 * limit * rms(ours))
     some = f"{changed:,} of its {ours.size:,} weights differ" if 0 < 2 * changed < ours.size else "its weights differ"
     return f"{some} from the source's, by {misfit:.2g} of their size", ""
+
+
+def look_alike(ours: Array, theirs: Array) -> bool:
+    """A quick test on one channel, which holds in any layout and with a normalization folded in."""
+
+    def profiles(weights: Array) -> list[Array]:
+        channels = (np.sort(abs(each.astype(float)), None) for each in (weights[0], weights[..., 0]))
+        return [each / each[-1] for each in channels if each.size > 3 and each[0] < each[-1]]
+
+    pairs = product(profiles(ours), profiles(theirs)) if ours.size == theirs.size > 0 else ()
+    return any(a.size == b.size and np.allclose(a, b, rtol=0, atol=2 * HALF) for a, b in pairs)
 
 
 def _arrangements(weights: Array, shape: tuple[int, ...]) -> Iterator[tuple[str, Array]]:

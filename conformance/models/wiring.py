@@ -24,7 +24,8 @@ def skips_a_step(stretch: Stretch) -> Fault | None:
 def _later_values(stretch: Stretch) -> Iterator[tuple[str, Step, View]]:
     """What the source computes within the stretch, the last first, laid out as each start that it may replace."""
     alignment, values = stretch.alignment, stretch.source.values
-    for step, start in product(stretch.theirs[:-1][::-1], sorted(stretch.measure.starts)):
+    changing = [step for step in stretch.theirs[:-1] if alignment.matcher.origin(step.outputs[0]) == step.outputs[0]]
+    for step, start in product(changing[::-1], sorted(stretch.measure.starts)):
         name, view = step.outputs[0], alignment.pairs[start].view
         array, own = values[name], values[view.name]
         if array.shape == own.shape:
@@ -34,7 +35,7 @@ def _later_values(stretch: Stretch) -> Iterator[tuple[str, Step, View]]:
 
 
 def _lacking(stretch: Stretch, start: str, step: Step) -> Fault:
-    before, op = stretch.graph.producers.get(start), f"{'an' if step.op[0] in 'aeio' else 'a'} {step.op}"
+    before, op = stretch.graph.producers.get(start), f"{'an' if step.op[0] in 'aeiou' else 'a'} {step.op}"
     if before and before.attributes.get("activation") == "NONE" and step.kind in ("relu", "clip"):
         cause = f"the source has {op} after it, which the export lacks"
         return stretch.fault(cause, "set its fused activation", before)
