@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -139,6 +140,30 @@ def test_int8_weights_that_saturate(verify, tmp_path):
         pytest.skip("this CPU's kernel does not saturate")
     ((_, cause),) = faults(verify(source, onnx.load(path), [x]))
     assert "saturates on int8 weights" in cause
+
+
+def quantized(model, x, path, **options):
+    from onnxruntime.quantization import quantize_static
+
+    feeds = iter([{model.graph.input[0].name: x}])
+    quantize_static(model, path, SimpleNamespace(get_next=lambda: next(feeds, None)), **options)
+    return onnx.load(path)
+
+
+def test_a_clipped_input_is_noted_and_is_no_fault_of_its_reader(verify, tmp_path):
+    from onnxruntime.quantization import QuantFormat, QuantType
+
+    source = net(lambda self, x: self["conv"](x))
+    options = {"quant_format": QuantFormat.QOperator, "activation_type": QuantType.QUInt8, "reduce_range": True}
+    result = verify(source, quantized(export(source, [X]), X.clip(-1.2, 1.2), tmp_path / "int8.onnx", **options))
+    assert faults(result) == []
+    assert "clips the source's values" in result["notes"][0]
+
+
+def test_a_step_that_is_smaller_than_the_noise_is_no_fault(verify, tmp_path):
+    source = net(lambda self, x: (self["conv"](x).square().mean(1) + 1e-5).rsqrt())
+    model = quantized(export(source, [X]), X, tmp_path / "int8.onnx", op_types_to_quantize=["Conv"])
+    assert faults(verify(source, model)) == []
 
 
 def test_a_fault_that_later_layers_damp_is_found_in_float16(verify):

@@ -5,9 +5,8 @@ along the graph, and a fault has no consequences: what departs later has a fault
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -76,6 +75,7 @@ class Alignment:
         matches = self.matches(self.graph.active(sorted(self._fresh, key=self.graph.order.__getitem__)))
         for name, view in matches.items():
             self.pair(name, view, "data")
+        self._fresh.clear()
         return bool(matches)
 
     def lost(self) -> list[Step]:
@@ -180,64 +180,25 @@ class Alignment:
         place, outputs = list(self.graph.outputs).index(name), self.source.outputs
         return list(dict.fromkeys([*outputs[place : place + 1], *outputs]))
 
-    def measure(self) -> None:
-        """Measures each stretch that is new or has new starts. A match that spoils the next one is given up."""
-        self._fresh.clear()
-        while True:
-            stretches = {name: self.stretch(name) for name, pair in self.pairs.items() if pair.basis != "input"}
-            stale = {
-                name: each
-                for name, each in stretches.items()
-                if (old := self.pairs[name].measure) is None or old.starts != each[1]
-            }
-            self._compute([*stale, *(name for name in self.graph.outputs if name not in self.pairs)])
-            for name, (steps, starts) in stale.items():
-                self.pairs[name].measure = self._measured(name, steps, starts)
-            self._allow_for_conditioning([name for name in stale if self.pairs[name].fails])
-            false = self._mistaken(stale) or self._spoiling() or self._too_early()
-            if not false:
-                return
-            for name in false:
-                theirs = self.pairs.pop(name).view.name
-                self.refuted.add((name, theirs))
-                self.origins[self.matcher.origin(theirs)] -= 1
-                del self.given[name]
+    def measure(self) -> list[str]:
+        """Measures each stretch that is new or has new starts. Returns the ends of those that depart."""
+        stretches = {name: self.stretch(name) for name, pair in self.pairs.items() if pair.basis != "input"}
+        stale = {
+            name: each
+            for name, each in stretches.items()
+            if (old := self.pairs[name].measure) is None or old.starts != each[1]
+        }
+        self._compute([*stale, *(name for name in self.graph.outputs if name not in self.pairs)])
+        for name, (steps, starts) in stale.items():
+            self.pairs[name].measure = self._measured(name, steps, starts)
+        self._allow_for_conditioning([name for name in stale if self.pairs[name].fails])
+        return [name for name in stale if self.pairs[name].fails]
 
-    def _mistaken(self, names: Iterable[str]) -> list[str]:
-        """Matches that, free of the noise of earlier nodes, turn out to be another of the source's values."""
-        return [
-            name
-            for name in names
-            if (pair := self.pairs[name]).basis == "data"
-            and pair.measure
-            and pair.fails
-            and name in self.graph.values
-            and name not in self.graph.outputs
-            and (nearest := self.matcher.nearest(self.graph.real(name)))
-            and nearest[1] <= pair.measure.allowed
-        ]
-
-    def _spoiling(self) -> list[str]:
-        """Matches whose stretch departs, as does the next one."""
-        failing = {name: pair.measure.starts for name, pair in self.pairs.items() if pair.measure and pair.fails}
-        return [
-            name
-            for name, starts in failing.items()
-            if starts.isdisjoint(failing)
-            and self.pairs[name].basis in ("data", "inside")
-            and name not in self.graph.outputs
-            and any(name in later for later in failing.values())
-        ]
-
-    def _too_early(self) -> list[str]:
-        """One step of the source may be several nodes. If two of those stand for it and depart, only the last does."""
-        origins = {name: self.matcher.origin(pair.view.name) for name, pair in self.pairs.items()}
-        for first, last in combinations(self.faulty(), 2):
-            if origins[first] == origins[last]:
-                between = [name for step in self.graph.steps_for([last])[:-1] for name in step.outputs]
-                if first in between and first not in self.graph.outputs:
-                    return [name for name in between if origins.get(name) == origins[last]]
-        return []
+    def give_up(self, name: str) -> None:
+        theirs = self.pairs.pop(name).view.name
+        self.refuted.add((name, theirs))
+        self.origins[self.matcher.origin(theirs)] -= 1
+        del self.given[name]
 
     def stretch(self, name: str) -> tuple[list[Step], frozenset[str]]:
         steps = self.graph.steps_for([name], self.pairs)
@@ -266,7 +227,9 @@ class Alignment:
         given, random = dict(self.given), np.random.default_rng(0)
         for start in sorted(roundoffs):
             view, grid = self.pairs[start].view, self.graph.grids.get(start)
-            shaken = noise.shaken(view.of(self.source), roundoffs[start], grid.scale if grid else 0, random)
+            # What its range has clipped off cannot be put back, but taking it off once more has as large an effect.
+            real = 2 * self.right(start) - view.of(self.source) if grid else view.of(self.source)
+            shaken = noise.shaken(real, roundoffs[start], grid.scale if grid else 0, random)
             given[start] = self.stored(start, view, shaken)
         other = self.beside(self.export.record(self.graph.steps_for(measures, given), given)[0])
         for name, each in measures.items():

@@ -17,6 +17,7 @@ from opconform.conformance.models.constants import (
 from opconform.conformance.models.fault import Fault
 from opconform.conformance.models.graph import WEIGHTED, is_real
 from opconform.conformance.models.matching import distance, rms
+from opconform.conformance.models.noise import BYTE
 from opconform.conformance.models.stretch import SAME_CHECKPOINT, Stretch
 from opconform.conformance.models.wiring import skips_a_step, wired_otherwise
 from opconform.reports.model import listed
@@ -142,7 +143,9 @@ def _off_by_channel(stretch: Stretch) -> Fault | None:
     ours, theirs = (
         np.where(seen, each - (each * seen).sum(axis=1, keepdims=True) / counts, 0) for each in (got, right)
     )
-    if (counts.max() < 8 and stretch.main.kind not in WEIGHTED) or not seen.any():
+    # Any error fits so few elements. But with exact and equal weights, only the bias is left.
+    only_the_bias = stretch.main.kind in WEIGHTED and stretch.measure.roundoff < BYTE
+    if (counts.max() < 8 and not only_the_bias) or not seen.any():
         return None
     limit = min(stretch.measure.allowed, stretch.measure.error / 4)  # a fit has to explain most of the error
     if rms(ours - theirs) <= limit:

@@ -9,6 +9,7 @@ from opconform.conformance.core.arrays import Array
 from opconform.conformance.models.alignment import Alignment, Paired
 from opconform.conformance.models.calls import geometry
 from opconform.conformance.models.exported import Exported
+from opconform.conformance.models.false_pairs import false_pairs
 from opconform.conformance.models.graph import WEIGHTED, Graph, Step, count_weighted, is_real
 from opconform.conformance.models.inputs import Input
 from opconform.conformance.models.matching import View, layouts, rms
@@ -27,7 +28,9 @@ def aligned(source: Graph, export: Exported, inputs: Sequence[Input]) -> Alignme
     for _ in range(_MOST_ROUNDS):
         if not (alignment.match() or search.pairs_one()):
             break
-        alignment.measure()
+        while false := false_pairs(alignment, alignment.measure()):
+            for name in false:
+                alignment.give_up(name)
     return alignment
 
 
