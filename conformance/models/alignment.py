@@ -60,7 +60,7 @@ class Alignment:
         self.origins: Counter[str] = Counter()  # how many pairs each of the source's values is in
         self.failed: dict[Step, str] = {}
         self._fresh: set[Step] = set()  # those that have run since values were last matched
-        self.refuted: set[tuple[str, str]] = set()
+        self.refuted: set[tuple[str, str, Basis]] = set()  # pairs that were given up, and why they had been made
         declared = {each.name: each.dtype for each in export.declared}
         for name, each in zip(source.inputs, inputs, strict=True):
             self.graph.values[each.name] = np.zeros((), declared[each.name])
@@ -169,7 +169,7 @@ class Alignment:
             return None
         real = graph.real(name)
         found = self.matcher.nearest(real, self.outputs_for(name) if is_output else None)
-        if not found or (name, found[0].name) in self.refuted or not ((size := rms(real)) or is_output):
+        if not found or (name, found[0].name, "data") in self.refuted or not ((size := rms(real)) or is_output):
             return None
         if grid := graph.grids.get(name):
             return found[0], distance(real, np.clip(found[0].of(self.source), *grid.ends)) / (size or 1)
@@ -195,9 +195,9 @@ class Alignment:
         return [name for name in stale if self.pairs[name].fails]
 
     def give_up(self, name: str) -> None:
-        theirs = self.pairs.pop(name).view.name
-        self.refuted.add((name, theirs))
-        self.origins[self.matcher.origin(theirs)] -= 1
+        pair = self.pairs.pop(name)
+        self.refuted |= {(name, pair.view.name, basis) for basis in ("data", pair.basis)}
+        self.origins[self.matcher.origin(pair.view.name)] -= 1
         del self.given[name]
 
     def stretch(self, name: str) -> tuple[list[Step], frozenset[str]]:

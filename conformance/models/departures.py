@@ -161,22 +161,26 @@ def _off_by_channel(stretch: Stretch) -> Fault | None:
     if not any(
         step.kind == "normalization" or "norm" in step.name.lower() for step in (*stretch.ours, *stretch.theirs)
     ):
-        return stretch.fault(f"it is the source's result times {_span(live)}: a scale differs", SAME_CHECKPOINT)
+        cause = f"it is the source's result times {_span(live)}: a scale differs"
+        return stretch.fault(cause + _suspects(stretch), SAME_CHECKPOINT)
     cause = f"each channel is scaled, by {_span(live)}: the normalization's statistics, scale or epsilon differ"
     return stretch.fault(cause, f"{SAME_CHECKPOINT}, and check the epsilon")
 
 
 def _unexplained(stretch: Stretch) -> Fault:
     got, right = stretch.got, stretch.right
-    others = f"; the fault may lie in any of {listed((step.name for step in stretch.ours), 5)}" * (
-        len(stretch.ours) > 1
-    )
+    others = _suspects(stretch)
     if got.shape != right.shape:
         cause = f"its result has the shape {list(got.shape)}, but the source's has {list(right.shape)}"
         return stretch.fault(cause + others, "check its sizes and its padding against the source")
     return stretch.fault(
         f"it departs from the source, for an unknown cause{others}", "compare it with the source's layer"
     )
+
+
+def _suspects(stretch: Stretch) -> str:
+    names = [step.name for step in stretch.ours]
+    return f"; the fault may lie in any of {listed(names, 5)}" if len(names) > 1 else ""
 
 
 def _is_wild(array: Array | None) -> bool:

@@ -6,6 +6,8 @@ from itertools import combinations
 from opconform.conformance.models.alignment import Alignment
 from opconform.conformance.models.matching import distance
 
+_FAR = 0.2  # of a value's size
+
 
 def false_pairs(alignment: Alignment, departing: Sequence[str]) -> set[str]:
     """Those of the first sort that has any, since giving them up may clear the others."""
@@ -14,12 +16,12 @@ def false_pairs(alignment: Alignment, departing: Sequence[str]) -> set[str]:
 
 
 def _mistaken(alignment: Alignment, departing: Sequence[str]) -> Iterator[str]:
-    """Matches that, free of the noise of earlier nodes, turn out to be another of the source's values."""
+    """Matches that, free of the noise of earlier nodes, turn out to be far off, or another of the source's values."""
     for name in departing:
         pair = alignment.pairs[name]
         if pair.basis == "data" and pair.measure and name in alignment.graph.values:
             nearest = alignment.matcher.nearest(alignment.graph.real(name))
-            if nearest and nearest[1] <= pair.measure.allowed:
+            if pair.measure.error > _FAR * pair.measure.size or (nearest and nearest[1] <= pair.measure.allowed):
                 yield name
 
 

@@ -81,7 +81,8 @@ class _Search:
             :_MOST_LOST
         ]
         options = ((step, view) for step in first for view in self._counterparts(step))
-        open_ = [(step, view) for step, view in options if (step.outputs[0], view.name) not in self.alignment.refuted]
+        refuted = {(ours, theirs) for ours, theirs, basis in self.alignment.refuted if basis != "data"}
+        open_ = [(step, view) for step, view in options if (step.outputs[0], view.name) not in refuted]
         ranks = {each: self._unlikeness(*each) for each in open_}
         return sorted(open_, key=lambda each: (ranks[each][0], self.graph.order[each[0]], ranks[each][1]))
 
