@@ -60,7 +60,7 @@ class Alignment:
         self.origins: Counter[str] = Counter()  # how many pairs each of the source's values is in
         self.failed: dict[Step, str] = {}
         self._fresh: set[Step] = set()  # those that have run since values were last matched
-        self.refuted: set[tuple[str, str, Basis]] = set()  # pairs that were given up, and why they had been made
+        self.refuted: dict[tuple[str, str], Basis] = {}  # pairs that were given up, and why they had been made
         declared = {each.name: each.dtype for each in export.declared}
         for name, each in zip(source.inputs, inputs, strict=True):
             self.graph.values[each.name] = np.zeros((), declared[each.name])
@@ -88,6 +88,10 @@ class Alignment:
         names = [name for name, pair in self.pairs.items() if pair.fails]
         return sorted(names, key=lambda name: self.graph.order[self.graph.producers[name]])
 
+    def origin_of(self, name: str) -> str:
+        """The first of the source's values that has the elements of a paired one."""
+        return self.matcher.origin(self.pairs[name].view.name)
+
     def right(self, name: str) -> Array:
         """The source's elements, within the range that the export can hold."""
         array, grid = self.pairs[name].view.of(self.source), self.graph.grids.get(name)
@@ -95,10 +99,9 @@ class Alignment:
 
     def source_steps(self, name: str) -> list[Step]:
         """The source's side of a stretch."""
-        origin, pair = self.matcher.origin, self.pairs[name]
+        pair = self.pairs[name]
         assert pair.measure is not None
-        starts = {origin(self.pairs[each].view.name) for each in pair.measure.starts}
-        if origin(pair.view.name) in starts:
+        if self.origin_of(name) in map(self.origin_of, pair.measure.starts):
             return []
         return self.source_steps_to(pair.view.name)
 
@@ -169,7 +172,7 @@ class Alignment:
             return None
         real = graph.real(name)
         found = self.matcher.nearest(real, self.outputs_for(name) if is_output else None)
-        if not found or (name, found[0].name, "data") in self.refuted or not ((size := rms(real)) or is_output):
+        if not found or (name, found[0].name) in self.refuted or not ((size := rms(real)) or is_output):
             return None
         if grid := graph.grids.get(name):
             return found[0], distance(real, np.clip(found[0].of(self.source), *grid.ends)) / (size or 1)
@@ -196,7 +199,7 @@ class Alignment:
 
     def give_up(self, name: str) -> None:
         pair = self.pairs.pop(name)
-        self.refuted |= {(name, pair.view.name, basis) for basis in ("data", pair.basis)}
+        self.refuted[name, pair.view.name] = pair.basis
         self.origins[self.matcher.origin(pair.view.name)] -= 1
         del self.given[name]
 

@@ -84,10 +84,10 @@ def _other_steps(stretch: Stretch) -> Fault | None:
     fused = [step.attributes.get("activation", "NONE") for step in stretch.ours]
     ours = [step for step in stretch.ours if step not in dict(stretch.twins)]
     theirs = [step for step in stretch.theirs if step not in dict(stretch.twins).values()]
-    if stretch.theirs and not stretch.weighs_as_often:
-        return None
     if not stretch.theirs:
         return stretch.fault("the source has no such step here", "remove it", stretch.ours[0])
+    if not stretch.weighs_as_often:
+        return None
     extra, missing = ([step for step in steps if step.kind in _ACTIVATIONS or step.call] for steps in (ours, theirs))
     own = next((each for each in fused if each != "NONE"), "")
     if own and not any(step.kind in ("relu", "clip") for step in stretch.theirs):

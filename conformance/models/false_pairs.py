@@ -27,23 +27,18 @@ def _mistaken(alignment: Alignment, departing: Sequence[str]) -> Iterator[str]:
 
 def _blurred(alignment: Alignment, departing: Sequence[str]) -> Iterator[str]:
     """Starts whose noise is larger than what the source's step before or after them changes."""
-    pairs, source, origin = alignment.pairs, alignment.source, alignment.matcher.origin
+    pairs, source, origin_of = alignment.pairs, alignment.source, alignment.origin_of
     for name in departing:
-        inside = alignment.source_steps(name)[:-1]
-        for start in alignment.stretch(name)[1]:
+        measure, inside = pairs[name].measure, alignment.source_steps(name)[:-1]
+        assert measure is not None
+        for start in (each for each in measure.starts if pairs[each].basis == "data"):
             own = pairs[start].view.name
-            near = [step.outputs[0] for step in inside if own in step.inputs]
-            near += [
-                each
-                for step in source.steps_for([own], source.values)
-                for each in step.inputs
-                if each in source.activations
-            ]
-            if pairs[start].basis == "data":
-                copies = [each.measure for each in pairs.values() if origin(each.view.name) == origin(own)]
-                noise = max((each.error for each in copies if each and not each.fails), default=0)
-                if any(0 < distance(source.real(each), source.real(own)) < 2 * noise for each in near):
-                    yield start
+            before = source.producers[own].inputs if own in source.producers else ()
+            near = source.activations.intersection(before) | {step.outputs[0] for step in inside if own in step.inputs}
+            copies = [pair.measure for each, pair in pairs.items() if origin_of(each) == origin_of(start)]
+            noise = max((each.error for each in copies if each and not each.fails), default=0)
+            if any(0 < distance(source.real(each), source.real(own)) < 2 * noise for each in near):
+                yield start
 
 
 def _spoiling(alignment: Alignment) -> Iterator[str]:
@@ -57,9 +52,10 @@ def _spoiling(alignment: Alignment) -> Iterator[str]:
 
 def _too_early(alignment: Alignment) -> Iterator[str]:
     """One step of the source may be several nodes. If two of those stand for it and depart, only the last does."""
-    origins = {name: alignment.matcher.origin(pair.view.name) for name, pair in alignment.pairs.items()}
+    origin_of = alignment.origin_of
     for first, last in combinations(alignment.faulty(), 2):
-        if origins[first] == origins[last]:
-            before = [name for step in alignment.graph.steps_for([last])[:-1] for name in step.outputs]
+        if origin_of(first) == origin_of(last):
+            steps = alignment.graph.steps_for([last])[:-1]
+            before = [name for step in steps for name in step.outputs if name in alignment.pairs]
             if first in before:
-                yield from (name for name in before if origins.get(name) == origins[last])
+                yield from (name for name in before if origin_of(name) == origin_of(last))

@@ -78,7 +78,7 @@ def _fault_on_constants(alignment: Alignment, name: str, steps: Sequence[Step]) 
 def _idle_steps(alignment: Alignment, name: str, ours: Sequence[Step]) -> list[Step]:
     """An op that changed nothing on this input lies outside the stretch."""
     origin, source = alignment.matcher.origin, alignment.source
-    own = origin(alignment.pairs[name].view.name)
+    own = alignment.origin_of(name)
     idle = [step for step in source.steps if step.call and origin(step.inputs[0]) == origin(step.outputs[0]) == own]
     return idle[:1] if len(ours) == 1 and not alignment.pairs[name].fails else []
 

@@ -81,7 +81,8 @@ class _Search:
             :_MOST_LOST
         ]
         options = ((step, view) for step in first for view in self._counterparts(step))
-        refuted = {(ours, theirs) for ours, theirs, basis in self.alignment.refuted if basis != "data"}
+        # A pair that its elements did not bear out may still be made by a trial.
+        refuted = {pair for pair, basis in self.alignment.refuted.items() if basis != "data"}
         open_ = [(step, view) for step, view in options if (step.outputs[0], view.name) not in refuted]
         ranks = {each: self._unlikeness(*each) for each in open_}
         return sorted(open_, key=lambda each: (ranks[each][0], self.graph.order[each[0]], ranks[each][1]))
@@ -96,7 +97,7 @@ class _Search:
         ours = self.graph.active(steps)
         theirs = [] if view.name in self.paired else self.alignment.source_steps_to(view.name)
         read = {origin(name) for each in theirs for name in each.inputs} | {origin(view.name)}
-        ignores = any(origin(self.pairs[name].view.name) not in read for name in starts)
+        ignores = any(self.alignment.origin_of(name) not in read for name in starts)
         unlikely = ignores or self.graph.depths(ours).isdisjoint(self.source.depths(theirs))
         return unlikely, count_weighted(ours) != count_weighted(theirs)
 
@@ -159,22 +160,23 @@ class _Search:
 
     def _after_its_weights(self, step: Step) -> Iterator[str]:
         """The results of the source's steps that have this one's weights, and of what may be fused with them."""
-        graph, source = self.graph, self.source
-        for other in source.active(source.steps) if (ours := graph.weights(step)) else ():
-            theirs = other.kind == step.kind and other.outputs[0] not in self.paired and source.weights(other)
-            if ours and theirs and look_alike(graph.values[ours], source.values[theirs]):
-                later: Step | None = other
-                for _ in range(_MOST_FUSED):
-                    if later and is_real(source.values.get(name := later.outputs[0])) and name not in self.paired:
-                        yield name
-                        later = next(
-                            (each for each in source.consumers.get(name, ()) if each.kind not in WEIGHTED), None
-                        )
+        if not (ours := self.graph.weights(step)):
+            return
+        for other in self.source.active(self.source.steps):
+            theirs = other.kind == step.kind and other.outputs[0] not in self.paired and self.source.weights(other)
+            if theirs and look_alike(self.graph.values[ours], self.source.values[theirs]):
+                yield from islice(self._up_to_the_next_weights(other), _MOST_FUSED)
+
+    def _up_to_the_next_weights(self, step: Step | None) -> Iterator[str]:
+        """The unpaired values along one path of the source."""
+        while step and is_real(self.source.values.get(name := step.outputs[0])) and name not in self.paired:
+            yield name
+            step = next((each for each in self.source.consumers.get(name, ()) if each.kind not in WEIGHTED), None)
 
     def _following(self, starts: Sequence[str]) -> Iterator[str]:
         """The starts' own values, and the unpaired ones that the source computes next from those."""
         paired, source = self.paired, self.source
-        waiting = list(dict.fromkeys(self.origin(self.pairs[each].view.name) for each in starts))
+        waiting = list(dict.fromkeys(self.alignment.origin_of(each) for each in starts))
         own, count = set(waiting), 0
         for name in waiting:
             if is_real(source.values.get(name)):
@@ -200,12 +202,11 @@ class _Search:
         theirs = self.source.producers.get(view.name)
         if not (step.call and theirs and theirs.call and step.inputs[0] in self.pairs) or view.name in self.paired:
             return False
-        origin = self.origin
         cases = (
             geometry(self.graph, step, self.graph.values | self.alignment.given),
             geometry(self.source, theirs, self.source.values),
         )
-        same_input = origin(self.pairs[step.inputs[0]].view.name) == origin(theirs.inputs[0])
+        same_input = self.alignment.origin_of(step.inputs[0]) == self.origin(theirs.inputs[0])
         return bool(same_input and cases[0] and cases[1] and topic_of(cases[0].op) == topic_of(cases[1].op))
 
     def _helps(self, name: str, view: View, lost: Sequence[Step]) -> bool:

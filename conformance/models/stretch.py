@@ -12,6 +12,7 @@ from opconform.conformance.models.alignment import Alignment
 from opconform.conformance.models.fault import Fault
 from opconform.conformance.models.graph import WEIGHTED, Step, count_weighted
 from opconform.conformance.models.matching import distance
+from opconform.conformance.models.noise import SINGLE
 
 SAME_CHECKPOINT = "export again from the same weights, with the model in eval mode"
 
@@ -72,7 +73,7 @@ def _main(steps: Sequence[Step]) -> Step:
     return min(steps, key=lambda step: (step.kind not in WEIGHTED, not step.call))
 
 
-def is_close(ours: Any, theirs: Any, roundoff: float = 2.0**-24) -> bool:
+def is_close(ours: Any, theirs: Any, roundoff: float = SINGLE) -> bool:
     if isinstance(ours, str) or isinstance(theirs, str) or np.shape(ours) != np.shape(theirs):
         return bool(np.array_equal(ours, theirs))
     return bool(np.allclose(ours, theirs, rtol=4 * roundoff, atol=0))

@@ -52,7 +52,7 @@ def _lacking(stretch: Stretch, start: str, step: Step) -> Fault:
 
 def wired_otherwise(stretch: Stretch) -> Fault | None:
     origin, source = stretch.alignment.matcher.origin, stretch.source
-    ours = {origin(stretch.alignment.pairs[each].view.name) for each in stretch.measure.starts}
+    ours = set(map(stretch.alignment.origin_of, stretch.measure.starts))
     made = {origin(name) for step in stretch.alignment.source_steps(stretch.name) for name in step.outputs}
     theirs = {origin(name) for step in stretch.theirs for name in step.inputs if name in source.activations} - made
     if not (missing := sorted(theirs - ours)):
