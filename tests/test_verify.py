@@ -127,6 +127,22 @@ def test_a_resize_that_was_folded_into_a_wrong_constant(verify):
     assert "the source gets it from upsample_bicubic2d" in cause
 
 
+@pytest.mark.parametrize("rows", [1, 20], ids=["one row", "equal rows"])
+@pytest.mark.parametrize("fault", ["no bias", "alpha", "merged wrongly"])
+def test_the_bias_is_blamed_only_if_it_accounts_for_the_error(verify, fault, rows):
+    torch.manual_seed(0)
+    x = np.tile(X.ravel()[:16], (rows, 1))
+    source, broken = torch.nn.Linear(16, 12), torch.nn.Linear(16, 12, bias=fault != "no bias")
+    broken.load_state_dict(source.state_dict(), strict=False)
+    model = export(broken, [x])
+    if fault == "alpha":
+        attributes(alpha=2.0)(model, node_of(model, "Gemm"))
+    if fault == "merged wrongly":
+        source = torch.nn.Sequential(torch.nn.Linear(16, 16), source)
+    ((_, cause),) = faults(verify(source, model, [x]))
+    assert ("the bias differs" in cause) == (fault == "no bias")
+
+
 def test_int8_weights_that_saturate(verify, tmp_path):
     from onnxruntime import InferenceSession
     from onnxruntime.quantization import quantize_dynamic

@@ -8,6 +8,7 @@ import numpy as np
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.models.alignment import Alignment
 from opconform.conformance.models.attributes import mended_by_an_attribute, other_attributes
+from opconform.conformance.models.channels import off_by_channel
 from opconform.conformance.models.constants import (
     mended_by_a_constant,
     mended_by_unsigned_weights,
@@ -15,12 +16,10 @@ from opconform.conformance.models.constants import (
     other_weights,
 )
 from opconform.conformance.models.fault import Fault
-from opconform.conformance.models.graph import WEIGHTED, is_real
-from opconform.conformance.models.matching import distance, rms
-from opconform.conformance.models.noise import BYTE
-from opconform.conformance.models.stretch import SAME_CHECKPOINT, Stretch
+from opconform.conformance.models.graph import is_real
+from opconform.conformance.models.matching import distance
+from opconform.conformance.models.stretch import Stretch
 from opconform.conformance.models.wiring import skips_a_step, wired_otherwise
-from opconform.reports.model import listed
 
 _ACTIVATIONS = (
     "relu",
@@ -51,7 +50,7 @@ def departure(alignment: Alignment, name: str) -> Fault:
         other_constants,
         mended_by_a_constant,
         _overflows,
-        _off_by_channel,
+        off_by_channel,
     )
     return next(filter(None, (check(stretch) for check in checks)), None) or _unexplained(stretch)
 
@@ -130,46 +129,9 @@ def _overflows(stretch: Stretch) -> Fault | None:
     return None
 
 
-def _off_by_channel(stretch: Stretch) -> Fault | None:
-    """Where an activation hides some elements, the others are fitted."""
-    if stretch.got.shape != stretch.right.shape or stretch.got.ndim < 2:
-        return None
-    axis = -1 if stretch.alignment.export.dialect == "tf" or stretch.main.kind == "matmul" else 1
-    got, right = (
-        np.moveaxis(each, axis, 0).reshape(each.shape[axis], -1).astype(float) for each in (stretch.got, stretch.right)
-    )
-    seen = (got != 0) & (right != 0)
-    counts = np.maximum(seen.sum(axis=1, keepdims=True), 1)
-    ours, theirs = (
-        np.where(seen, each - (each * seen).sum(axis=1, keepdims=True) / counts, 0) for each in (got, right)
-    )
-    # Any error fits so few elements. But with exact and equal weights, only the bias is left.
-    only_the_bias = stretch.main.kind in WEIGHTED and stretch.measure.roundoff < BYTE
-    if (counts.max() < 8 and not only_the_bias) or not seen.any():
-        return None
-    limit = min(stretch.measure.allowed, stretch.measure.error / 4)  # a fit has to explain most of the error
-    if rms(ours - theirs) <= limit:
-        what = "bias" if stretch.main.kind in (*WEIGHTED, "normalization") else "constant"
-        sure = "its weights agree, but " * (stretch.main.kind in WEIGHTED)
-        return stretch.fault(f"{sure}each channel is off by a constant: the {what} differs", SAME_CHECKPOINT)
-    slopes = (ours * theirs).sum(axis=1, keepdims=True) / np.maximum(
-        np.square(theirs).sum(axis=1, keepdims=True), 1e-300
-    )
-    if rms(ours - slopes * theirs) > limit:
-        return None
-    live = slopes[seen.sum(axis=1) > 1]
-    if not any(
-        step.kind == "normalization" or "norm" in step.name.lower() for step in (*stretch.ours, *stretch.theirs)
-    ):
-        cause = f"it is the source's result times {_span(live)}: a scale differs"
-        return stretch.fault(cause + _suspects(stretch), SAME_CHECKPOINT)
-    cause = f"each channel is scaled, by {_span(live)}: the normalization's statistics, scale or epsilon differ"
-    return stretch.fault(cause, f"{SAME_CHECKPOINT}, and check the epsilon")
-
-
 def _unexplained(stretch: Stretch) -> Fault:
     got, right = stretch.got, stretch.right
-    others = _suspects(stretch)
+    others = stretch.suspects
     if got.shape != right.shape:
         cause = f"its result has the shape {list(got.shape)}, but the source's has {list(right.shape)}"
         return stretch.fault(cause + others, "check its sizes and its padding against the source")
@@ -178,15 +140,5 @@ def _unexplained(stretch: Stretch) -> Fault:
     )
 
 
-def _suspects(stretch: Stretch) -> str:
-    names = [step.name for step in stretch.ours]
-    return f"; the fault may lie in any of {listed(names, 5)}" if len(names) > 1 else ""
-
-
 def _is_wild(array: Array | None) -> bool:
     return array is not None and is_real(array) and not np.isfinite(array).all()
-
-
-def _span(factors: Array) -> str:
-    ends = (f"{each:.5g}" for each in (factors.min(initial=np.inf), factors.max(initial=-np.inf)))
-    return " to ".join(dict.fromkeys(ends))

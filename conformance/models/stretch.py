@@ -13,6 +13,7 @@ from opconform.conformance.models.fault import Fault
 from opconform.conformance.models.graph import WEIGHTED, Step, count_weighted
 from opconform.conformance.models.matching import distance
 from opconform.conformance.models.noise import SINGLE
+from opconform.reports.model import listed
 
 SAME_CHECKPOINT = "export again from the same weights, with the model in eval mode"
 
@@ -45,6 +46,12 @@ class Stretch:
     def weighs_as_often(self) -> bool:
         """If not, there is no telling which of the source's convolutions or products a node stands for."""
         return count_weighted(self.ours) == count_weighted(self.theirs)
+
+    @property
+    def suspects(self) -> str:
+        """The end of a cause that does not single out one node."""
+        names = [step.name for step in self.ours]
+        return f"; the fault may lie in any of {listed(names, 5)}" if len(names) > 1 else ""
 
     def passes_with(self, values: Mapping[str, Array], steps: Sequence[Step] = ()) -> bool:
         """Runs it again, on other values or with other steps."""
