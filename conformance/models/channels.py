@@ -6,7 +6,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.models.fault import Fault
-from opconform.conformance.models.graph import WEIGHTED, Graph, Step, is_real
+from opconform.conformance.models.graph import WEIGHTED, Graph, Step
 from opconform.conformance.models.matching import rms
 from opconform.conformance.models.stretch import SAME_CHECKPOINT, Stretch
 
@@ -42,8 +42,8 @@ def off_by_channel(stretch: Stretch) -> Fault | None:
 
 def _bias(graph: Graph, steps: Sequence[Step], channels: int) -> Array:
     """What the steps add to each channel, as a column."""
-    added = (graph.values[name] for step in steps if step.kind in (*WEIGHTED, "add") for name in graph.constants(step))
-    return sum((each[:, None] for each in added if is_real(each) and each.shape == (channels,)), np.zeros((1, 1)))
+    added = (graph.values[name] for step, name in graph.real_constants(steps) if step.kind in (*WEIGHTED, "add"))
+    return sum((each[:, None] for each in added if each.shape == (channels,)), np.zeros((1, 1)))
 
 
 def _offset(stretch: Stretch) -> Fault:

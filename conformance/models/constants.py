@@ -1,6 +1,6 @@
 """Finds the weights, the bias or the constant of a node that differ from the source's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice, product
 
 import numpy as np
@@ -79,12 +79,8 @@ def mended_by_unsigned_weights(stretch: Stretch) -> Fault | None:
 
 def _unequal_constants(stretch: Stretch) -> Iterator[tuple[Step, str, Step, str]]:
     """Each of the export's, with each of the source's that has as many elements. Both come with their readers."""
-
-    def constants(graph: Graph, steps: Sequence[Step]) -> list[tuple[Step, str]]:
-        return [(step, name) for step in steps for name in graph.constants(step) if is_real(graph.values[name])]
-
-    ours = constants(stretch.graph, stretch.ours) if stretch.alignment.export.dialect == "onnx" else []
-    for (step, name), (other, theirs) in product(ours, constants(stretch.source, stretch.theirs)):
+    ours = stretch.graph.real_constants(stretch.ours) if stretch.alignment.export.dialect == "onnx" else []
+    for (step, name), (other, theirs) in product(ours, stretch.source.real_constants(stretch.theirs)):
         got, right = stretch.graph.values[name].ravel(), stretch.source.values[theirs].ravel()
         if got.size == right.size and not np.array_equal(got, right.astype(got.dtype)):
             yield step, name, other, theirs

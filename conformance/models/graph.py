@@ -136,6 +136,10 @@ class Graph:
     def constants(self, step: Step) -> list[str]:
         return [name for name in step.inputs if name not in self.activations and name in self.values]
 
+    def real_constants(self, steps: Sequence[Step]) -> list[tuple[Step, str]]:
+        """Each with the step that reads it."""
+        return [(step, name) for step in steps for name in self.constants(step) if is_real(self.values[name])]
+
     def weights(self, step: Step) -> str | None:
         """The name of its largest constant of two or more axes."""
         names = [name for name in self.constants(step) if self.values[name].ndim > 1]
