@@ -1,10 +1,13 @@
 """The weights of average pooling."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from opconform.gpu_impl.checks import Ints, PerAxis, check
+from opconform.gpu_impl.job import Array
 from opconform.gpu_impl.separable import Separable, planners
-from opconform.gpu_impl.taps import Array, Weights
+from opconform.gpu_impl.taps import Weights
 from opconform.gpu_impl.windows import Window, adaptive_windows, pool_windows
 
 
@@ -26,7 +29,9 @@ def average(
         starts = np.arange(window.outputs) * window.step - window.padding
         ends = np.minimum(starts + window.taps, window.inputs + window.padding)
         first, end = np.maximum(starts, 0), np.minimum(ends, window.inputs)
-        return _means(window.inputs, first, end, divisor or (ends - starts if count_include_pad else end - first))
+        counts = divisor or (ends - starts if count_include_pad else end - first)
+        means = _means(window.inputs, first, end, counts, window.step)
+        return means if np.ptp(counts) else replace(means, window=window)
 
     divisors = [divisor_override and 1] * (rank - 1) + [divisor_override]
     return Separable([each.outputs for each in windows], lambda: list(map(along, windows, divisors)))
@@ -38,14 +43,14 @@ def adaptive_average(shape: Ints, rank: int, output_size: PerAxis) -> Separable:
     def along(window: Window) -> Weights:
         edges = np.arange(window.outputs + 1) * window.inputs
         first, end = edges[:-1] // window.outputs, -(-edges[1:] // window.outputs)
-        return _means(window.inputs, first, end, end - first)
+        return _means(window.inputs, first, end, end - first, window.inputs / window.outputs)
 
     return Separable([each.outputs for each in windows], lambda: list(map(along, windows)))
 
 
-def _means(inputs: int, first: Array, end: Array, divisors: Array | int) -> Weights:
+def _means(inputs: int, first: Array, end: Array, divisors: Array | int, step: float) -> Weights:
     positions = first[:, None] + np.arange((end - first).max())
-    return Weights.of(inputs, positions, (positions < end[:, None]) / np.reshape(divisors, (-1, 1)))
+    return Weights.of(inputs, positions, (positions < end[:, None]) / np.reshape(divisors, (-1, 1)), step)
 
 
 forward, backward = planners(average)

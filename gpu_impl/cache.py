@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from opconform.gpu_impl.job import BLOCK, Kernel
+from opconform.gpu_impl.job import Kernel
 
 KERNELS = Path(__file__).resolve().parent / "kernels"
 
@@ -21,15 +21,18 @@ def definitions(kernel: Kernel) -> list[str]:
         "KERNEL": kernel.expression,
         "ENTRY": kernel.entry,
         "GEOMETRY_BYTES": kernel.geometry_bytes,
-        "BLOCK": BLOCK,
+        "BLOCK": kernel.block,
         "REGISTERS": kernel.registers,
+        "TILED": int(kernel.tiled),
     }
+    if kernel.geometry:
+        names["GEOMETRY"] = ",".join(f"{word}u" for word in memoryview(kernel.geometry).cast("I"))
     return [f"-D{name}={value}" for name, value in names.items()]
 
 
 def built(kernel: Kernel, toolchain: Sequence[str], suffix: str, build: Callable[[Path], None]) -> Path:
     """The file for this kernel. If it is absent, `build` writes it under another name first."""
-    key = hashlib.sha256(repr((_sources(), kernel, BLOCK, toolchain)).encode()).hexdigest()[:32]
+    key = hashlib.sha256(repr((_sources(), kernel, toolchain)).encode()).hexdigest()[:32]
     path = _folder() / f"{key}{suffix}"
     if not path.exists() or not path.stat().st_size:
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:

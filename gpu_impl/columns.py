@@ -4,7 +4,18 @@ from math import prod
 
 from opconform.gpu_impl.checks import Ints, PerAxis, check, check_gradient, check_planes, integers, per_axis
 from opconform.gpu_impl.gather import Axis, gather, kept_axes
-from opconform.gpu_impl.job import FLOATS, PARTS, TUNED_FROM, Divisor, Field, Job, Launch, Operand, ceil_div, launch
+from opconform.gpu_impl.job import (
+    FLOATS,
+    PARTS,
+    TUNED_FROM,
+    Divisor,
+    Field,
+    Job,
+    Launch,
+    Operand,
+    ceil_div,
+    launch,
+)
 from opconform.gpu_impl.windows import Window
 
 
@@ -37,13 +48,15 @@ def fold(input: Operand, output_size: PerAxis, *params: PerAxis) -> Job:
     def build() -> Launch:
         batch_stride, row_stride, column_stride = (0, *input.strides)[-3:]
         planes = prod(shape[:-2])
-        together = 8 if planes >= 8 and prod(shape) >= TUNED_FROM and input.itemsize <= 4 else 1
+        tuned = planes >= 8 and prod(shape) >= TUNED_FROM and input.itemsize <= 4
+        taps = min(w.over_an_input, 8) if tuned else 1
+        together = 1 if not tuned else 4 if taps > 2 else 8
         fields: list[Field] = [ceil_div(planes, together) * h.inputs * w.inputs, Divisor(shape[-3])]
         fields += [planes, batch_stride, row_stride * h.taps * w.taps]
         for side, inner in ((h, w), (w, Window())):
             fields += [*map(Divisor, (side.inputs, side.step, side.dilation)), side.outputs, side.taps, side.padding]
             fields += [column_stride * inner.outputs, row_stride * inner.taps]
-        constants = [PARTS.get(input.dtype) or FLOATS[input.dtype], 1 + (input.dtype in PARTS), together]
+        constants = [PARTS.get(input.dtype) or FLOATS[input.dtype], 1 + (input.dtype in PARTS), together, taps]
         reach = max(input.reach, prod(shape), h.taps * h.dilation, w.taps * w.dilation)
         return launch("col2im.cu", "Fold", constants, fields, reach)
 

@@ -11,7 +11,7 @@ import cupy
 from cupy.cuda import driver
 
 from opconform.gpu_impl import nvrtc
-from opconform.gpu_impl.job import BLOCK, Job, Kernel, Launch, Operand, ceil_div
+from opconform.gpu_impl.job import Job, Kernel, Launch, Operand
 from opconform.gpu_impl.runtime import Launcher, strided_operand
 
 _in_graphs: dict[int, Any] = {}  # tables that a CUDA graph may read at any time, and so are never freed
@@ -86,7 +86,7 @@ class TorchRuntime:
 
 def _launcher(launch: Launch, device: int, stream: Callable[[], int]) -> Launcher:
     function, context = _loaded(launch.kernel, device)
-    handle, blocks = function.ptr, ceil_div(launch.threads, BLOCK)
+    handle, blocks, block, shared = function.ptr, launch.blocks, launch.kernel.block, launch.shared
     geometry, table = word_array("B", launch.geometry), _uploaded(launch.table, device) if launch.table else None
 
     spare: list[tuple[Any, int]] = []  # a launch releases the GIL, so each thread that is launching needs its own
@@ -111,7 +111,7 @@ def _launcher(launch: Launch, device: int, stream: Callable[[], int]) -> Launche
         try:
             if table and stream() and cupy.cuda.runtime.streamIsCapturing(stream()):
                 _in_graphs[table.ptr] = table
-            driver.launchKernel(handle, blocks, 1, 1, BLOCK, 1, 1, 0, stream(), pointers, 0)
+            driver.launchKernel(handle, blocks, 1, 1, block, 1, 1, shared, stream(), pointers, 0)
         finally:
             spare.append((words, pointers))
             if previous and previous != context:

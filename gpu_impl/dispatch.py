@@ -2,6 +2,7 @@
 
 import contextlib
 import marshal
+import os
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from math import prod
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 from opconform.gpu_impl.checks import check
 from opconform.gpu_impl.copy import copy_into
-from opconform.gpu_impl.job import ITEMSIZES, Job, Launch, Operand
+from opconform.gpu_impl.job import ITEMSIZES, SPECIALISED_FROM, Job, Launch, Operand
 from opconform.gpu_impl.runtime import Launcher, Runtime
 
 _MOST_PREPARED = 8192
@@ -104,15 +105,20 @@ def _prepare(runtime: Runtime, planner: Callable[..., Job], arrays: Sequence[Any
     job = planner(*operands, *params)
     dtypes = [operands[0].dtype, "int64"] if job.indices else [operands[0].dtype]
     allocators = [runtime.allocator(job, dtype, devices[0]) for dtype in dtypes]
-    run = _launcher(runtime, job, devices[0]) if prod(job.shape) else lambda addresses: None
+    large = max(prod(job.shape), prod(operands[0].shape)) >= SPECIALISED_FROM
+    specialised = large and not os.environ.get("OPCONFORM_DYNAMIC_SHAPES")
+    run = _launcher(runtime, job, devices[0], specialised) if prod(job.shape) else lambda addresses: None
     return Prepared(job, [*map(_extent, operands)], devices[0], dtypes, allocators, run, {})
 
 
-def _launcher(runtime: Runtime, job: Job, device: int) -> Launcher:
+def _launcher(runtime: Runtime, job: Job, device: int, specialised: bool) -> Launcher:
+    def ready(launch: Launch) -> Launcher:
+        return runtime.launcher(launch.specialised() if specialised else launch, device)
+
     work = job.launch()
     if isinstance(work, Launch):
-        return runtime.launcher(work, device)
-    launchers = [(runtime.launcher(launch, device), buffers) for launch, buffers in work.launches]
+        return ready(work)
+    launchers = [(ready(launch), buffers) for launch, buffers in work.launches]
     allocators = [runtime.allocator(job._replace(shape=(size,), order=(0,)), "uint8", device) for size in work.scratch]
 
     def run(addresses: Sequence[int]) -> None:

@@ -23,6 +23,7 @@ from opconform.gpu_impl.runtime import Launcher, strided_operand
 _OPTIONS = ["-std=c++17", "-O0", "-shared", "-fPIC", "-pipe", "-w", "-ffp-contract=off", "-fno-strict-aliasing"]
 _LEAN = ["-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fvisibility-inlines-hidden", "-nostdlib"]
 _TRAPS = ["-fsanitize=alignment,signed-integer-overflow,bounds", "-fsanitize-undefined-trap-on-error"]
+_GUARD = 1024  # bytes
 
 
 class HostArray:
@@ -48,12 +49,17 @@ class HostRuntime:
         return allocate
 
     def launcher(self, launch: Launch, device: int) -> Launcher:
-        function, table = _loaded(launch.kernel), np.frombuffer(launch.table, np.uint8).copy()
+        function = _loaded(launch.kernel._replace(geometry=b""))  # sizes are compiled in for speed alone
+        table = np.frombuffer(launch.table, np.uint8).copy()
 
         def run(addresses: Sequence[int]) -> None:
             buffers = (ctypes.c_void_p * 5)(*addresses)
             buffers[4] = table.ctypes.data
-            function(buffers, launch.geometry)
+            # Shared memory starts as NaN, and its end is watched.
+            shared = np.full(launch.shared + _GUARD, 0xFF, np.uint8)
+            function(buffers, launch.geometry, ctypes.c_void_p(shared.ctypes.data))
+            if (shared[launch.shared :] != 0xFF).any():
+                raise RuntimeError(f"{launch.kernel.expression} wrote past its shared memory")
 
         return run
 

@@ -64,7 +64,7 @@ def gather(
     tile = 1 if phases == 1 else min(chunks, 16 if interleaved else BLOCK)
     tiles, periods = ceil_div(chunks, tile), ceil_div(length, period)
     per_period = tiles * phases * tile
-    most = _periods_per_thread(vector, short_rows or paired or map == "Unfold")
+    most = _periods_per_thread(vector)
     batches = ceil_div(periods, most)
 
     capacity = 6 if len(period_axes) <= 6 else 32
@@ -96,15 +96,15 @@ def gather(
 def packed(input: Operand, then: Callable[[Operand], Launch]) -> Launch | Steps:
     """Gives `then` the input in row-major order, through a copy if it lies otherwise."""
     dense = Operand.dense(input.dtype, input.shape, range(len(input.shape)))
-    if all(a == b or n == 1 for n, a, b in zip(input.shape, input.strides, dense.strides, strict=True)):
+    if input.is_dense(range(len(input.shape))):
         return then(dense._replace(misalignment=input.misalignment))
     copy = gather("rearrange.cu", "Rotate", input, kept_axes(input))
     return Steps([(copy, (0, 2)), (then(dense), (2, 1))], [prod(input.shape) * input.itemsize])
 
 
-def _periods_per_thread(vector: int, costly: bool) -> int:
+def _periods_per_thread(vector: int) -> int:
     """More periods share the cost of locating a chunk. Fewer keep a block's accesses close together in DRAM."""
-    return 2 if vector == 1 else 8 if costly else 4
+    return max(vector // 2, 2)
 
 
 def _lies_in_whole_pairs(input: Operand) -> bool:

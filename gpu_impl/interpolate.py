@@ -5,8 +5,9 @@ from math import ceil
 import numpy as np
 
 from opconform.gpu_impl.checks import Ints, PerAxis, Scales, resized_sizes
+from opconform.gpu_impl.job import Array
 from opconform.gpu_impl.separable import Separable, planners
-from opconform.gpu_impl.taps import Array, Weights
+from opconform.gpu_impl.taps import Weights
 
 
 def resize(
@@ -20,24 +21,25 @@ def resize(
         else:
             step = (n - 1) / max(size - 1, 1) * (size > 1) if corners else 1 / scale if scale else n / size
         samples = np.arange(size) * step + (0 if corners and not antialias else (step - 1) / 2)
-        return _antialiased(n, samples, max(step, 1), cubic) if antialias else _plain(n, samples, cubic)
+        return _antialiased(n, samples, step, cubic) if antialias else _plain(n, samples, step, cubic)
 
     return Separable(sizes, lambda: list(map(along, shape[2:], sizes, scales or [0] * rank)))
 
 
-def _plain(n: int, samples: Array, cubic: bool) -> Weights:
+def _plain(n: int, samples: Array, step: float, cubic: bool) -> Weights:
     samples = (samples if cubic else np.clip(samples, 0, n - 1))[:, None]
     positions = np.floor(samples) + (np.arange(-1, 3) if cubic else np.arange(2))
-    return Weights.of(n, positions, _keys(samples - positions, -0.75) if cubic else _tent(samples - positions))
+    return Weights.of(n, positions, _keys(samples - positions, -0.75) if cubic else _tent(samples - positions), step)
 
 
-def _antialiased(n: int, samples: Array, stretch: float, cubic: bool) -> Weights:
+def _antialiased(n: int, samples: Array, step: float, cubic: bool) -> Weights:
+    stretch = max(step, 1)
     reach = stretch * (2 if cubic else 1)
     positions = np.maximum(np.floor(samples - reach) + 1, 0)[:, None] + np.arange(min(ceil(2 * reach), n))
     distances = (samples[:, None] - positions) / stretch
     weights = (_keys(distances, -0.5) if cubic else _tent(distances)) * (positions < n)
     totals = weights.sum(1, keepdims=True)
-    return Weights.of(n, positions, weights / np.where(totals == 0, 1, totals))
+    return Weights.of(n, positions, weights / np.where(totals == 0, 1, totals), step)
 
 
 def _tent(distances: Array) -> Array:

@@ -2,10 +2,17 @@
 
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
 
 BLOCK = 128
 TUNED_FROM = 2048  # elements; a smaller tensor is not worth compiling a specialised kernel for
+TILED_FROM = 2**14  # nor a smaller one worth cutting into tiles
+SPECIALISED_FROM = 2**22  # nor a smaller one worth compiling its very sizes into a kernel
 # With every size, offset and parameter below this, a kernel's sums of a few of them fit in 32 bits.
 NARROW_LIMIT = 2**29
 
@@ -42,6 +49,10 @@ class Operand(NamedTuple):
     def itemsize(self) -> int:
         return ITEMSIZES[self.dtype]
 
+    def is_dense(self, order: Sequence[int]) -> bool:
+        steps = zip(self.shape, self.strides, _dense_strides(self.shape, order), strict=True)
+        return all(got == dense or n == 1 for n, got, dense in steps)
+
     @property
     def reach(self) -> int:
         """The furthest that an element lies from the first."""
@@ -64,6 +75,9 @@ class Kernel(NamedTuple):
     expression: str
     geometry_bytes: int
     registers: int = 64  # the most for one thread; with 64, half of a multiprocessor's threads fit
+    block: int = BLOCK
+    tiled: bool = False  # whether a block works on one tile together, and not each thread on its own
+    geometry: bytes = b""  # if it is compiled in
 
     @property
     def name(self) -> str:
@@ -76,9 +90,20 @@ class Kernel(NamedTuple):
 
 class Launch(NamedTuple):
     kernel: Kernel
-    threads: int
+    workers: int  # threads, or tiles
     geometry: bytes
     table: bytes = b""
+    shared: int = 0  # bytes
+
+    @property
+    def blocks(self) -> int:
+        return self.workers if self.kernel.tiled else ceil_div(self.workers, self.kernel.block)
+
+    def in_tiles(self, block: int, shared: int) -> "Launch":
+        return self._replace(kernel=self.kernel._replace(block=block, tiled=True), shared=shared)
+
+    def specialised(self) -> "Launch":
+        return self._replace(kernel=self.kernel._replace(geometry=self.geometry))
 
 
 class Steps(NamedTuple):
@@ -118,6 +143,10 @@ class Bits(NamedTuple):
 
     value: int
 
+    @classmethod
+    def of(cls, number: float | np.floating) -> "Bits":
+        return cls(int(np.float32(number).view(np.uint32)))
+
 
 Field = int | Divisor | Bits | bytes
 
@@ -125,7 +154,7 @@ Field = int | Divisor | Bits | bytes
 def launch(
     source: str, template: str, arguments: Iterable[object], fields: Sequence[Field], reach: int, registers: int = 64
 ) -> Launch:
-    """Packs a kernel's Geometry, whose first field is its thread count, with the narrowest Index that serves."""
+    """Packs a kernel's Geometry, whose first field is its count of workers, with the narrowest Index that serves."""
     numbers = [field.value if isinstance(field, Divisor) else field for field in fields]
     largest = max(reach, *(abs(number) for number in numbers if isinstance(number, int)))
     if largest >= 2**61:
@@ -134,7 +163,11 @@ def launch(
     geometry = b"".join(_packed(field, width) for field in fields)
     expression = f"{template}<{','.join(map(str, [f'i{width}', *arguments]))}>"
     assert isinstance(fields[0], int)
-    return Launch(Kernel(source, expression, len(geometry), registers), fields[0], geometry)
+    return Launch(
+        Kernel(source, expression, len(geometry), registers),
+        fields[0],
+        geometry,
+    )
 
 
 def zeros(size: int) -> Launch:

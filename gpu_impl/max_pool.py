@@ -1,120 +1,78 @@
-"""Max pooling. Chooses between the kernels for any window and those compiled for one."""
+"""Max pooling. Chooses between the kernel for any window and those compiled for one."""
 
 from collections.abc import Sequence
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
-from opconform.gpu_impl.checks import Ints, check, check_gradient, integers
-from opconform.gpu_impl.job import (
-    FLOATS,
-    TUNED_FROM,
-    Divisor,
-    Field,
-    Job,
-    Launch,
-    Operand,
-    ceil_div,
-    launch,
-    number_type,
-)
-from opconform.gpu_impl.planes import Planes, Strides, planes_of
-from opconform.gpu_impl.windows import Window, adaptive_windows, pool_windows, pooled_shape
+from opconform.gpu_impl.checks import check
+from opconform.gpu_impl.job import TILED_FROM, TUNED_FROM, Job, Launch, Operand, Steps, ceil_div
+from opconform.gpu_impl.max_pool_tiles import pool_in_tiles
+from opconform.gpu_impl.planes import Planes
+from opconform.gpu_impl.pooling import most_lanes, pool_launch, pooling_of, windows_of
+from opconform.gpu_impl.windows import Window, pooled_shape
 
-
-class Pooling(NamedTuple):
-    """A call as windows.cuh sees it."""
-
-    operands: Sequence[Operand]
-    planes: Planes
-    windows: Sequence[Window]
-    weights: Ints  # what a step along each axis adds to an index
+_HUGE = 144  # inputs for each output, from which a thread for each output leaves the GPU idle
 
 
 def forward(input: Operand, rank: int, indices: bool, *params: Any) -> Job:
     check(not input.dtype.startswith("complex"), "complex numbers have no maximum")
-    windows = _windows(input.shape, rank, params)
+    windows = windows_of(input.shape, rank, params)
     shape = pooled_shape(input.shape, rank, windows)
     return Job(shape, input.order(rank), lambda: _forward(input, rank, windows, int(indices)), indices)
 
 
-def backward(gradient: Operand, indices: Operand, rank: int, input_shape: Ints, *params: Any) -> Job:
-    shape = integers("input_shape", input_shape)
-    windows = _windows(shape, rank, params)
-    check_gradient(gradient, shape, pooled_shape(shape, rank, windows))
-    check(gradient.dtype in FLOATS, "complex numbers have no maximum")
-    check(indices.dtype == "int64" and indices.shape == gradient.shape, "indices must be int64, shaped as grad_output")
-    return Job(shape, gradient.order(rank), lambda: _backward([gradient, indices], rank, windows, prod(shape)))
-
-
-def _windows(shape: Ints, rank: int, params: Sequence[Any]) -> list[Window]:
-    """An adaptive pool has one parameter."""
-    return adaptive_windows(shape, rank, *params) if len(params) == 1 else pool_windows(shape, rank, *params)
-
-
-def _forward(input: Operand, rank: int, windows: Sequence[Window], indices: int) -> Launch:
-    pooling = _pooling([input], rank, windows, _most_lanes(input))
+def _forward(input: Operand, rank: int, windows: Sequence[Window], indices: int) -> Launch | Steps:
+    pooling, count = pooling_of([input], rank, windows, most_lanes(input)), prod(input.shape)
     (d, h, w), planes = pooling.windows, pooling.planes
-    tuned = prod(input.shape) >= TUNED_FROM and all(0 < each.taps <= 16 and each.dilation == 1 for each in (d, h, w))
+    undilated = all(each.dilation == 1 for each in windows)
+    tuned = count >= TUNED_FROM and undilated and all(0 < each.taps <= 16 and each.step <= 16 for each in windows)
+    swept = tuned and count >= TILED_FROM and _suits_sweeps(input, windows[-rank:], planes)
+    if swept and (made := pool_in_tiles(input, windows[-rank:], indices)):
+        return made
     if tuned and _suits_strips(d, h, w, planes):
         lanes, rows = _strip(d, h, planes)
-        pooling, threads = _pooling([input], rank, windows, lanes), [d.outputs, ceil_div(h.outputs, rows), w.outputs]
-        return _launch("PoolStrip", [lanes, indices, d.taps, h.taps, w.taps, h.step, rows], pooling, threads)
+        constants = [lanes, indices, d.taps, h.taps, w.taps, h.step, rows]
+        threads = [d.outputs, ceil_div(h.outputs, rows), w.outputs]
+        registers = 96 if d.taps > d.step and planes.channels > 1 else 64
+        return pool_launch("PoolStrip", constants, pooling_of([input], rank, windows, lanes), threads, registers)
     if tuned and d == Window():
         lanes, rows, columns = _block(h, w, planes)
         constants = [lanes, indices, h.taps, h.step, rows, w.taps, w.step, columns]
         threads = [1, ceil_div(h.outputs, rows), ceil_div(w.outputs, columns)]
         registers = 128 if columns <= 2 else 168
-        return _launch("PoolBlock", constants, _pooling([input], rank, windows, lanes), threads, registers)
-    return _launch("Pool", [planes.lanes, indices], pooling, [d.outputs, h.outputs, w.outputs])
+        return pool_launch("PoolBlock", constants, pooling_of([input], rank, windows, lanes), threads, registers)
+    huge = rank == 2 and undilated and h.inputs * w.inputs >= _HUGE * h.outputs * w.outputs
+    if huge and input.is_dense(input.order(2)):
+        return _columns_first(input, planes, h, w, indices)
+    return pool_launch("Pool", [planes.lanes, indices], pooling, [d.outputs, h.outputs, w.outputs])
 
 
-def _backward(operands: Sequence[Operand], rank: int, windows: Sequence[Window], count: int) -> Launch:
-    planes, tuned = planes_of(operands, rank, _most_lanes(operands[0])), count >= TUNED_FROM
-    if tuned and _suits_tiles(windows, planes):
-        return _in_tiles(operands, rank, windows, planes)
-    if tuned and rank > 1 and prod(ceil_div(each.taps, each.step) for each in windows) > 9:
-        return _in_patches(_pooling(operands, rank, windows, 1))
-    together = 8 // planes.lanes if tuned and planes.outer >= 8 else 1
-    pooling = Pooling(operands, planes, windows, [windows[1].inputs * windows[2].inputs, windows[2].inputs, 1])
-    groups, threads = 4, [each.inputs for each in windows]
-    pooling = pooling._replace(planes=planes._replace(outer=ceil_div(planes.outer, together * groups)))
-    size = 2 * count
-    return _launch("UnpoolPoint", [planes.lanes, together], pooling, threads, more=[planes.outer, groups], reach=size)
+def _columns_first(input: Operand, planes: Planes, h: Window, w: Window, indices: int) -> Steps:
+    """A row of the input serves as the channels of a pool along its height."""
+    batch, channels = prod(input.shape[:-2]) // planes.channels, planes.channels
+    rows = Operand.dense(input.dtype, (batch, w.inputs * channels, h.inputs), (0, 2, 1))
+    rows = rows._replace(misalignment=input.misalignment)
+    pooling = pooling_of([rows], 1, [Window(), Window(), h], most_lanes(rows))
+    first = pool_launch("Pool", [pooling.planes.lanes, 1], pooling, [each.outputs for each in pooling.windows])
+    maxima = Operand.dense(input.dtype, (batch, channels, h.outputs, w.inputs), (0, 2, 3, 1))
+    pooling = pooling_of([maxima], 2, [Window(), Window(h.outputs, h.outputs), w], 1)
+    second = pool_launch("PoolColumns", [indices], pooling, [1, h.outputs, w.outputs], reach=h.inputs * w.inputs)
+    values, count = 2 + indices, prod(maxima.shape)
+    steps = [(first, (0, values, values + 1)), (second, (values, 1, 1 + indices, values + 1))]
+    return Steps(steps, [count * input.itemsize, count * 8])
 
 
-def _in_tiles(operands: Sequence[Operand], rank: int, windows: Sequence[Window], planes: Planes) -> Launch:
-    lanes, steps = _tile(windows[2], planes)
-    pooling = _pooling(operands, rank, windows, lanes)
-    d, h, w = pooling.windows
-    threads = [d.inputs, ceil_div(h.inputs, steps * h.step), ceil_div(w.inputs, w.step)]
-    pairs = w.step == 2 and planes.channels == 1
-    rows = f"Tile<{h.taps},{h.step},{h.padding},{steps},0>"
-    columns = f"Tile<{w.taps},{w.step},{w.padding},1,{int(pairs and w.inputs % 2)}>"
-    constants = [lanes, int(d != Window()), int(pairs), rows, columns]
-    return _launch("UnpoolTile", constants, pooling, threads, 64 if w.step <= 2 and lanes == 1 else 96)
-
-
-def _in_patches(pooling: Pooling) -> Launch:
-    d, h, w = pooling.windows
-    rows, columns = ceil_div(h.inputs, ceil_div(h.inputs, 16 if h.taps > 3 else 8)), 4
-    across = (w.taps + columns - 2) // w.step + 1
-    threads = [d.inputs, ceil_div(h.inputs, rows), ceil_div(w.inputs, columns)]
-    return _launch("Unpool", [rows, columns, ceil_div(across, ceil_div(across, 8))], pooling, threads)
-
-
-def _pooling(operands: Sequence[Operand], rank: int, windows: Sequence[Window], most_lanes: int) -> Pooling:
-    planes, (d, h, w) = planes_of(operands, rank, most_lanes), windows
-    if rank > 1 or planes.middle > 1:
-        return Pooling(operands, planes, windows, [h.inputs * w.inputs, w.inputs, 1])
-    # Signals are pooled as the rows of one plane, so that a thread can take several.
-    strides = [Strides(0, 0, each.inner, [0, each.outer, each.spatial[2]]) for each in planes.strides]
-    signals = Window(planes.outer, planes.outer)
-    return Pooling(operands, planes._replace(outer=1, strides=strides), [d, signals, w], [0, 0, 1])
-
-
-def _most_lanes(operand: Operand) -> int:
-    return min(4, 16 // operand.itemsize) if prod(operand.shape) >= TUNED_FROM // 8 else 1
+def _suits_sweeps(input: Operand, windows: Sequence[Window], planes: Planes) -> bool:
+    """Shared memory pays where threads would load narrow elements many times, or far apart."""
+    taps, step = windows[-1].taps, windows[-1].step
+    if len(windows) == 1:
+        return planes.channels == 1 and (input.itemsize < 4 or taps > step + 1)
+    if input.itemsize >= 4:
+        return planes.channels == 1 and (taps > 5 or (taps == 5 and step > 1))
+    if len(windows) == 3:
+        return planes.channels == 1 and taps > step and windows[-1].inputs <= 64
+    return taps > 4 or (planes.lanes == 1 and (taps > step or windows[-1].inputs >= 16))
 
 
 def _suits_strips(d: Window, h: Window, w: Window, planes: Planes) -> bool:
@@ -125,30 +83,12 @@ def _suits_strips(d: Window, h: Window, w: Window, planes: Planes) -> bool:
 def _strip(d: Window, h: Window, planes: Planes) -> tuple[int, int]:
     """A thread's lanes and rows. Longer strips share more rows between overlapping windows, and cost registers."""
     if h.taps == h.step:
-        return planes.lanes, 4 if h.taps == 1 else 1 if d.taps > 1 or h.outputs < 8 else 2
+        return min(planes.lanes, 4 if d.taps > 1 else 2), 4 if h.taps == 1 else 1 if d.taps > 1 or h.outputs < 8 else 2
     if planes.lanes > 1:
-        return (planes.lanes, 2) if h.step > 1 and d.taps == 1 else (2, 4)
+        return (2, 4) if h.step == 1 else (2 if d.taps == 1 else planes.lanes, 2)
     if h.step > 1:
         return 1, 4 if h.outputs > 7 or d.taps > 1 else 2
     return 1, min((7, 8, 10, 12), key=lambda rows: ceil_div(h.outputs, rows) * (rows + h.taps))
-
-
-def _suits_tiles(windows: Sequence[Window], planes: Planes) -> bool:
-    d, h, w = windows
-    plain = all(each.dilation == 1 and each.step <= each.taps <= 7 and each.step <= 4 for each in (d, h, w))
-    over = prod(ceil_div(each.taps, each.step) for each in (d, h, w))
-    if not plain or over > (9 if planes.channels > 1 else 27 if d.taps > 1 else 16):
-        return False
-    # Along a dense row, the stores of wide tiles, or of tiles on a small plane, fill a part of each sector.
-    dense = planes.channels == 1 and planes.outer >= 8
-    return not dense or (h.inputs * w.inputs > 100 and (w.taps == 2 or (h.inputs > 1 and (w.step <= 2 or over > 1))))
-
-
-def _tile(w: Window, planes: Planes) -> tuple[int, int]:
-    """A thread's lanes, and the steps that it takes down."""
-    if planes.lanes == 1 or w.step == 1:
-        return 1, ceil_div(8, w.step) if planes.channels == 1 else 4 if w.step < 3 else 2
-    return (planes.lanes, 1) if w.taps == w.step else (2, 2)
 
 
 def _block(h: Window, w: Window, planes: Planes) -> tuple[int, int, int]:
@@ -162,32 +102,3 @@ def _block(h: Window, w: Window, planes: Planes) -> tuple[int, int, int]:
 
     rows, columns = min((block for block in blocks if prod(block) <= 32), key=loads)
     return planes.lanes if rows * columns <= 8 else 1, rows, columns
-
-
-def _launch(
-    template: str,
-    constants: Sequence[object],
-    pooling: Pooling,
-    threads: Ints,
-    registers: int = 64,
-    *,
-    more: Ints = (),
-    reach: int = 0,
-) -> Launch:
-    operands, planes, windows, weights = pooling
-    values, indices = planes.strides[0], planes.strides[-1]
-    count = planes.outer * planes.middle * planes.inner
-    fields: list[Field] = [count * prod(threads), Divisor(planes.inner), Divisor(planes.middle)]
-    fields += [*values[:3], *indices[:3]]
-    for k, window in enumerate(windows):
-        fields += [Divisor(threads[k]), Divisor(window.step), window.inputs, window.outputs, window.taps]
-        fields += [window.padding, window.dilation, values.spatial[k], indices.spatial[k], weights[k]]
-    reach = max(
-        reach,
-        count * prod(max(window.inputs, window.outputs) for window in windows),
-        *(window.taps * window.dilation for window in windows),
-        *(operand.reach for operand in operands),
-    )
-    source = "max_pool.cu" if len(operands) == 1 else "max_pool_backward.cu"
-    fields += [Divisor(windows[2].inputs), *more]
-    return launch(source, template, [number_type(operands[0].dtype), *constants], fields, reach, registers)

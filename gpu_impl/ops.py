@@ -10,6 +10,7 @@ from opconform.gpu_impl import (
     grid_sample,
     interpolate,
     max_pool,
+    max_pool_backward,
     max_unpool,
     shuffle,
     space_batch,
@@ -81,7 +82,7 @@ def max_pools(rank: int) -> tuple[Function, Function]:
         out: Array = None,
     ) -> Array:
         params = (rank, input_shape, kernel_size, stride, padding, dilation, ceil_mode)
-        return call(max_pool.backward, (grad_output, indices), params, out)
+        return call(max_pool_backward.backward, (grad_output, indices), params, out)
 
     return _named(f"max_pool{rank}d", forward, backward)
 
@@ -93,7 +94,7 @@ def adaptive_max_pools(rank: int) -> tuple[Function, Function]:
     def backward(
         grad_output: Array, indices: Array, input_shape: Ints, output_size: PerAxis, *, out: Array = None
     ) -> Array:
-        return call(max_pool.backward, (grad_output, indices), (rank, input_shape, output_size), out)
+        return call(max_pool_backward.backward, (grad_output, indices), (rank, input_shape, output_size), out)
 
     return _named(f"adaptive_max_pool{rank}d", forward, backward)
 

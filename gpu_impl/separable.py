@@ -1,11 +1,13 @@
-"""Launches filter.cu: all axes at once if the windows are small, and otherwise one after the other."""
+"""Chooses a kernel for a weighted op, and launches filter.cu: all axes at once, or one by one if windows are huge."""
 
 from collections.abc import Callable, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
 from opconform.gpu_impl.checks import Ints, check, check_gradient, integers
+from opconform.gpu_impl.filter_tiles import filter_in_tiles
 from opconform.gpu_impl.job import (
+    TILED_FROM,
     TUNED_FROM,
     Divisor,
     Field,
@@ -56,14 +58,28 @@ def _job(input: Operand, shape: tuple[int, ...], rank: int, weights: Callable[[]
     def build() -> Launch | Steps:
         if 0 in input.shape:
             return Steps([(zeros(prod(shape) * input.itemsize), (1,))])
-        tables = [tabulated(each, _real(input.dtype)) for each in weights()]
+        matrices, real = weights(), _real(input.dtype)
+        if _suits_tiles(input, matrices) and (made := filter_in_tiles(input, matrices, real)):
+            return made
+        tables = [tabulated(each, real) for each in matrices]
         taps = [table.taps for table in tables]
         small = max(taps) <= _MOST_TAPS and prod(taps[::2] if rank == 3 else [1]) <= 4 * _MOST_TAPS
-        if small and min(prod(input.shape), prod(shape) * 16) >= TUNED_FROM:
+        if small and (min(prod(input.shape), prod(shape) * 16) >= TUNED_FROM or prod(shape) >= TILED_FROM):
             return _at_once(input, tables)
         return _axis_by_axis(input, order, tables)
 
     return Job(shape, order, build)
+
+
+def _suits_tiles(input: Operand, weights: Sequence[Weights]) -> bool:
+    """Shared memory pays where threads cannot load whole packs of channels, or load each many times."""
+    planes, taps = planes_of([input], len(weights), 4), max(each.taps for each in weights)
+    size = max(prod(input.shape), prod(input.shape[: -len(weights)]) * prod(each.outputs for each in weights))
+    if size < TILED_FROM:
+        return False
+    if planes.channels < 8:
+        return planes.channels == 1 or taps >= 4
+    return 5 < taps <= _MOST_TAPS and (input.itemsize < 4 or weights[-1].step < taps / 2)
 
 
 def _real(dtype: str) -> str:

@@ -50,5 +50,7 @@ def _share(gradient: Operand, planes: Planes, width: Axis, tuned: bool) -> tuple
     terms = min(max(round(width.size / width.length), 1), 4) if tuned else 1
     if planes.lanes * gradient.itemsize > (4 if planes.lanes > 1 else 8):
         return 2 if terms > 1 else 3, terms, False
-    most = 8 if gradient.itemsize * planes.lanes > 2 or terms > 3 else 12
+    wide = gradient.itemsize * planes.lanes > 2
+    copies = terms == 1 and planes.lanes == 1 and width.size >= width.length  # as nearly all of a pad's do
+    most = 4 if wide and copies else 8 if wide or terms > 3 else 12
     return most, terms, tuned and planes.outer >= 2 * most and planes.channels == 1

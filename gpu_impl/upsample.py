@@ -17,7 +17,7 @@ def forward(input: Operand, map: str, rank: int, output_size: int | Ints, scales
     def launch() -> Launch:
         axes = kept_axes(input)
         for k, step in enumerate(_steps(input.shape, sizes, scales), 2):
-            axes[k] = Axis(sizes[k - 2], input.shape[k], input.strides[k], True, detail=_bits(step))
+            axes[k] = Axis(sizes[k - 2], input.shape[k], input.strides[k], True, detail=Bits.of(step))
         return gather(SOURCE, map, input, [axes[k] for k in order])
 
     return Job((*input.shape[:2], *sizes), order, launch)
@@ -30,7 +30,7 @@ def backward(gradient: Operand, map: str, rank: int, input_shape: Ints, output_s
 
     def launch() -> Launch:
         axes = [
-            Axis(n, size, 0, True, detail=_bits(step), block=_bits(1 / step))
+            Axis(n, size, 0, True, detail=Bits.of(step), block=Bits.of(1 / step))
             for n, size, step in zip(shape[2:], sizes, _steps(shape, sizes, scales), strict=True)
         ]
         return sum_readers(SOURCE, map, gradient, axes)
@@ -42,7 +42,3 @@ def _steps(shape: Ints, sizes: Ints, scales: Scales) -> list[np.float32]:
     if scales is not None:
         return [np.float32(1 / float(scale)) for scale in scales]
     return [np.float32(n) / np.float32(size) for n, size in zip(shape[2:], sizes, strict=True)]
-
-
-def _bits(number: np.floating) -> Bits:
-    return Bits(int(np.float32(number).view(np.uint32)))

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from opconform.gpu_impl.checks import Ints, PerAxis, check, check_planes, per_axis
-from opconform.gpu_impl.job import ceil_div
+from opconform.gpu_impl.job import Array, ceil_div
 
 
 class Window(NamedTuple):
@@ -14,6 +16,44 @@ class Window(NamedTuple):
     step: int = 1
     padding: int = 0
     dilation: int = 1
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    @property
+    def per_input(self) -> float:
+        """How many windows start at each input, on average."""
+        return 1 / self.step if self.taps else self.outputs / self.inputs
+
+    @property
+    def over_an_input(self) -> int:
+        """The most windows whose spans hold one input."""
+        if self.taps:
+            return ceil_div(self.span, self.step)
+        return ceil_div(self.outputs, self.inputs) + (self.inputs % self.outputs > 0)
+
+    def transposed(self) -> "Window | None":
+        """The windows over each input, if they too are a sliding window."""
+        if self.step > 1:
+            return None
+        return self._replace(inputs=self.outputs, outputs=self.inputs, padding=self.span - 1 - self.padding)
+
+    def first_input(self, outputs: Array) -> Array:
+        return np.asarray(outputs * self.step - self.padding)
+
+    def last_input(self, outputs: Array) -> Array:
+        return np.asarray(self.first_input(outputs) + self.span - 1)
+
+    def first_over(self, inputs: Array) -> Array:
+        if self.taps:
+            return np.asarray((inputs + self.padding - self.span) // self.step + 1)
+        return np.asarray(inputs * self.outputs // self.inputs)
+
+    def last_over(self, inputs: Array) -> Array:
+        if self.taps:
+            return np.asarray((inputs + self.padding) // self.step)
+        return np.asarray(((inputs + 1) * self.outputs - 1) // self.inputs)
 
 
 def pool_windows(shape: Ints, rank: int, *pooling: PerAxis | None) -> list[Window]:

@@ -33,13 +33,17 @@ from opconform.oracle.dtypes import PLAIN
 OPS = {name: oracle.OPS[name] for name in oracle.OPS if name in gpu_impl.__all__}
 
 
-def _kernels(case):
+def _launches(case):
     places = [Placement.of(t.dtype, t.shape, case.layouts.get(name)) for name, t in case.inputs.items()]
     operands = [job.Operand(p.dtype.name, p.shape, p.strides, p.offset * p.dtype.size % 16) for p in places]
     planned = getattr(gpu_impl, case.op.name)(*map(Traced, operands), **case.params)
     jobs = [planned] if isinstance(planned, job.Job) else planned
     works = [each.launch() for each in jobs if 0 not in each.shape]
-    return [x.kernel for w in works for x in ([w] if isinstance(w, job.Launch) else [x for x, _ in w.launches])]
+    return [x for w in works for x in ([w] if isinstance(w, job.Launch) else [x for x, _ in w.launches])]
+
+
+def _kernels(case):
+    return [launch.kernel for launch in _launches(case)]
 
 
 def _path(kernel):
@@ -49,10 +53,12 @@ def _path(kernel):
         re.sub(r"Pack<u64,2>|Nearest<\w+>", "T", kernel.expression).partition("<")[2].replace(">", "").split(",")
     )
     several = {"Sum": (3, 4, 5, 6), "Filter": (2, 3), "FilterAxis": (3,), "Fold": (3,), "UnpoolPoint": (2, 3)}
-    flags = {"Filter": (4, 7, 8), "UnpoolTile": (3, 4, -1), "ByIndex": (2,)}
+    flags = {"Filter": (4, 7, 8), "UnpoolPatch": (3, 4, -1), "ByIndex": (2,)}
     if name == "Gather":
         return name, arguments[1] in ("ToBatch", "Unfold") and arguments[1], arguments[3] != "1", *arguments[4:6]
-    lanes = (2,) if name.startswith("Pool") or name == "UnpoolTile" else ()
+    if kernel.tiled:
+        return name, "Average" in kernel.expression
+    lanes = (2,) if name in ("Pool", "PoolStrip", "PoolBlock", "UnpoolPatch") else ()
     choices = [arguments[k] != "1" for k in several.get(name, lanes)] + [
         arguments[k] != "0" for k in flags.get(name, ())
     ]
@@ -114,6 +120,18 @@ def test_nvrtc_compiles_every_source_path_and_dtype():
     kernels.add(copy_into(job.Operand("float32", (2**31, 2), (1, 2**31)), (0, 1)).kernel)
     assert {kernel.source for kernel in kernels} == {path.name for path in KERNELS.glob("*.cu")}
     assert all(nvrtc.cubin(kernel, "90").read_bytes().startswith(b"\x7fELF") for kernel in kernels)
+
+
+def test_nvrtc_compiles_each_template_with_its_sizes_in():
+    pytest.importorskip("cupy")
+    from opconform.gpu_impl import nvrtc
+
+    launches = {each.kernel.name: each for _, spec in _reached().values() for each in _launches(spec.case)}
+    # The rings of this one are the most that any kernel asks of static shared memory.
+    wide = [job.Operand.dense(dtype, (1, 8, 99, 99), (0, 2, 3, 1)) for dtype in ("float64", "int64")]
+    launches["rings"] = gpu_impl.max_pool2d_backward(*map(Traced, wide), (1, 8, 114, 114), 16, 1).launch()
+    for launch in launches.values():
+        assert nvrtc.cubin(launch.specialised().kernel, "90").read_bytes().startswith(b"\x7fELF")
 
 
 def _nvrtc_12():

@@ -2,7 +2,7 @@
 #include "memory.cuh"
 #include "numbers.cuh"
 
-template <class Index, class T, int PARTS, int PLANES>
+template <class Index, class T, int PARTS, int PLANES, int TOGETHER>
 struct Fold {
   using Element = Pack<T, PARTS>;
 
@@ -25,7 +25,7 @@ struct Fold {
   };
 
   struct Geometry {
-    Index threads;
+    Index workers;
     Divisor<Index> channels;
     Index planes, batch_stride, channel_stride;
     Side h, w;
@@ -45,15 +45,22 @@ struct Fold {
     Wide<T> totals[PLANES][PARTS] = {};
     for (Index a = g.h.last_over(y); a >= g.h.first_over(y); --a) {
       if (!g.h.locate(y, a, row)) continue;
-      for (Index b = g.w.last_over(x); b >= g.w.first_over(x); --b) {
-        if (!g.w.locate(x, b, column)) continue;
-        Element terms[PLANES];
+      // TOGETHER taps are loaded before any is added, so that they wait for memory at once.
+      for (Index b = g.w.last_over(x); b >= g.w.first_over(x); b -= TOGETHER) {
+        Element terms[TOGETHER][PLANES] = {};
 #pragma unroll
-        for (int p = 0; p < PLANES; ++p) terms[p] = load(static_cast<const Element*>(buffers.at[0]), planes[p] + row + column);
+        for (int k = 0; k < TOGETHER; ++k) {
+          const bool hit = b - k >= g.w.first_over(x) && g.w.locate(x, b - k, column);
 #pragma unroll
-        for (int p = 0; p < PLANES; ++p)
+          for (int p = 0; p < PLANES; ++p)
+            if (hit) terms[k][p] = load(static_cast<const Element*>(buffers.at[0]), planes[p] + row + column);
+        }
 #pragma unroll
-          for (int l = 0; l < PARTS; ++l) totals[p][l] += widen(terms[p].lane[l]);
+        for (int k = 0; k < TOGETHER; ++k)
+#pragma unroll
+          for (int p = 0; p < PLANES; ++p)
+#pragma unroll
+            for (int l = 0; l < PARTS; ++l) totals[p][l] += widen(terms[k][p].lane[l]);
       }
     }
 #pragma unroll

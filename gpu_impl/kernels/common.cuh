@@ -1,5 +1,6 @@
 // Shared by every kernel. A kernel is a struct with a `Geometry`, which its launcher fills field by field,
-// and a `run` for one thread. No thread waits for another, so the host can run them one after the other.
+// and a `run` for one worker: a thread, or a block that owns a tile (see tile.cuh). No worker waits for another, so
+// the host can run them one after the other.
 #pragma once
 
 #ifdef __CUDACC__
@@ -42,7 +43,11 @@ template <class Index>
 struct Divisor {
   Index value, magic, shift;
 
+#ifdef GEOMETRY
+  DEVICE Index quotient(Index n) const { return Index(as_unsigned(n) / as_unsigned(value)); }  // by a constant
+#else
   DEVICE Index quotient(Index n) const { return Index((high_half(n, magic) + n) >> u32(shift)); }
+#endif
 
   // Takes the lowest digit off a mixed-radix number.
   DEVICE Index peel(Index& n) const {

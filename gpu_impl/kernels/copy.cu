@@ -4,7 +4,7 @@
 template <class Index, class Word, int MAX_RANK>
 struct Copy {
   struct Geometry {
-    Index threads, rank;
+    Index workers, rank;
     struct {
       Divisor<Index> length;
       Index stride;
@@ -21,7 +21,7 @@ struct Copy {
 template <class Index>
 struct Zero {
   struct Geometry {
-    Index threads, bytes;
+    Index workers, bytes;
   };
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {

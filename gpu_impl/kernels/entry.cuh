@@ -1,17 +1,35 @@
 // Makes the struct that KERNEL names into the function ENTRY: a CUDA kernel, or a loop on the host.
 using Kernel = KERNEL;
 using Geometry = Kernel::Geometry;
-using Thread = decltype(Geometry::threads);
+using Worker = decltype(Geometry::workers);
 static_assert(sizeof(Geometry) == GEOMETRY_BYTES, "the launcher packs another Geometry");
 
 #ifdef __CUDACC__
 extern "C" __global__ void __launch_bounds__(BLOCK, 65536 / REGISTERS / BLOCK)
-    ENTRY(const __grid_constant__ Buffers buffers, const __grid_constant__ Geometry geometry) {
-  const Thread thread = Thread(blockIdx.x) * BLOCK + threadIdx.x;
-  if (thread < geometry.threads) Kernel::run(thread, buffers, geometry);
+    ENTRY(const __grid_constant__ Buffers buffers, const __grid_constant__ Geometry given) {
+#ifdef GEOMETRY
+  // With every size a constant, loops unroll and most of the index arithmetic folds away.
+  const u32 words[] = {GEOMETRY};
+  Geometry geometry;
+  memcpy(&geometry, words, sizeof(geometry));
+#else
+  const Geometry& geometry = given;
+#endif
+#if TILED
+  extern __shared__ Pack<char, 16> shared[];
+  Kernel::run(Worker(blockIdx.x), buffers, geometry, reinterpret_cast<char*>(shared));
+#else
+  const Worker thread = Worker(blockIdx.x) * BLOCK + threadIdx.x;
+  if (thread < geometry.workers) Kernel::run(thread, buffers, geometry);
+#endif
 }
 #else
-extern "C" void ENTRY(const Buffers* buffers, const Geometry* geometry) {
-  for (Thread thread = 0; thread < geometry->threads; ++thread) Kernel::run(thread, *buffers, *geometry);
+extern "C" void ENTRY(const Buffers* buffers, const Geometry* geometry, char* shared) {
+  for (Worker worker = 0; worker < geometry->workers; ++worker)
+#if TILED
+    Kernel::run(worker, *buffers, *geometry, shared);
+#else
+    Kernel::run(worker, *buffers, *geometry);
+#endif
 }
 #endif

@@ -37,7 +37,7 @@ struct Filter {
   using Total = Sums<R, PLANES * LANES>;
 
   struct Geometry {
-    Index threads;
+    Index workers;
     Divisor<Index> inner, width, strips, depth, middle;
     PlaneStrides<Index> planes;
     Index outer, groups, height, strip, period;
@@ -138,10 +138,10 @@ struct Filter {
 template <class Index, class In, class Out, int LANES>
 struct FilterAxis {
   using R = Real<In>;
-  static constexpr int TOGETHER = LANES > 2 ? 4 : 8;
+  static constexpr int TOGETHER = LANES > 2 ? 8 : 16;
 
   struct Geometry {
-    Index threads;
+    Index workers;
     Index filtered, taps, row_words;
     struct {
       Divisor<Index> length;

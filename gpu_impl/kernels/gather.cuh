@@ -10,11 +10,11 @@
 template <class Index, class Map, class Word, int V, template <class, class, int> class Fetch, bool SHORT_ROWS,
           int MAX_RANK>
 struct Gather {
-  static constexpr int IN_FLIGHT = V == 1 || V == 16 ? 2 : 4;
+  static constexpr int IN_FLIGHT = V == 8 ? 4 : 2;
   using Chunk = Pack<Word, V>;
 
   struct Geometry {
-    Index threads;
+    Index workers;
     Divisor<Index> tile, phases, tiles;  // a thread is (batch of periods, tile, phase, chunk of the tile)
     Index phase_length;
     Index period, period_stride;  // in the output, and in the input

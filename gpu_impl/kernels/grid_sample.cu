@@ -47,7 +47,7 @@ struct Strides {
 
 template <class Index>
 struct SampleGeometry {
-  Index threads;
+  Index workers;
   Divisor<Index> columns, rows;
   Index channels, height, width, padding, corners;
   Strides<Index> image, samples, grid;  // the grid's channels are x and y
@@ -113,7 +113,7 @@ struct Spread {
 template <class Index, class T>
 struct Round {
   struct Geometry {
-    Index threads;
+    Index workers;
   };
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry&) {

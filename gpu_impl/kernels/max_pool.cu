@@ -1,45 +1,8 @@
 // Max pooling, with or without INDICES. `Pool` takes any window. The others take an undilated one, fixed at compile
 // time, and reduce each input row once for all the outputs of a thread.
+#include "best.cuh"
+#include "slide.cuh"
 #include "windows.cuh"
-
-// The running maximum of each lane. Its rule is associative, so rows can be reduced first, then joined.
-template <class Index, class T, int LANES>
-struct Best {
-  Wide<T> value[LANES];
-  Index index[LANES];
-
-  static DEVICE Best of(const Pack<T, LANES> tap, Index at) {
-    Best best;
-#pragma unroll
-    for (int l = 0; l < LANES; ++l) best.value[l] = widen(tap.lane[l]), best.index[l] = at;
-    return best;
-  }
-
-  DEVICE void consider(const Best& later) {
-#pragma unroll
-    for (int l = 0; l < LANES; ++l) {
-      const bool wins = (later.value[l] > value[l]) | (later.value[l] != later.value[l]);
-      value[l] = wins ? later.value[l] : value[l];
-      index[l] = wins ? later.index[l] : index[l];
-    }
-  }
-
-  DEVICE Best then(const Best& later) const {
-    Best both = *this;
-    both.consider(later);
-    return both;
-  }
-
-  template <bool INDICES>
-  DEVICE void store(const Buffers& buffers, Index at) const {
-    Pack<T, LANES> values;
-    Pack<i64, LANES> indices;
-#pragma unroll
-    for (int l = 0; l < LANES; ++l) narrow(value[l], values.lane[l]), indices.lane[l] = sizeof(Index) == 4 ? u32(index[l]) : u64(index[l]);
-    *element(static_cast<Pack<T, LANES>*>(buffers.at[1]), at) = values;
-    if (INDICES) *element(static_cast<Pack<i64, LANES>*>(buffers.at[2]), at) = indices;
-  }
-};
 
 template <class Index, class T, int LANES, bool INDICES>
 struct Pool {
@@ -57,8 +20,36 @@ struct Pool {
     const Index z1 = g.d.end_of_taps(site.z), y1 = g.h.end_of_taps(site.y), x1 = g.w.end_of_taps(site.x);
     for (Index z = z0; z < z1; z += g.d.dilation)
       for (Index y = y0; y < y1; y += g.h.dilation)
-#pragma unroll 4
+#pragma unroll 8
         for (Index x = x0; x < x1; x += g.w.dilation) best.consider(tap(z, y, x));
+    best.template store<INDICES>(buffers, thread);
+  }
+};
+
+// For huge windows, too few to keep the GPU busy, once `Pool` has found the maximum of each of their columns. Those
+// are not met in the order of their indices, so the indices decide ties.
+template <class Index, class T, bool INDICES>
+struct PoolColumns {
+  using Geometry = PoolGeometry<Index>;
+  using Running = Best<Index, T, 1>;
+  static constexpr int TOGETHER = 16;
+
+  static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
+    const Site<Index> site(thread, g);
+    const Index line = g.planes.offset(g.middle, site.plane, site.channel) + site.y * g.h.stride;
+    const auto column = [&](Index x) {
+      const Index at = line + x * g.w.stride, y = load(reinterpret_cast<const Index*>(element(static_cast<const i64*>(buffers.at[3]), at)));
+      return Running::of(load(static_cast<const Pack<T, 1>*>(buffers.at[0]), at), y * g.w.inputs + x);
+    };
+    const Index first = g.w.first_tap(site.x), end = g.w.end_of_taps(site.x);
+    Running best = column(first);
+    for (Index x = first + 1; x < end; x += TOGETHER) {
+      Running others[TOGETHER];
+#pragma unroll
+      for (int k = 0; k < TOGETHER; ++k) others[k] = column(lesser<Index>(x + k, end - 1));
+#pragma unroll
+      for (int k = 0; k < TOGETHER; ++k) best = others[k].index[0] > best.index[0] ? best.then(others[k]) : others[k].then(best);
+    }
     best.template store<INDICES>(buffers, thread);
   }
 };
@@ -117,25 +108,6 @@ struct PoolStrip {
       if (top + t < g.h.outputs) best[t].template store<INDICES>(buffers, at + t * g.w.outputs * g.inner.value);
   }
 };
-
-// The maxima of COUNT windows that all overlap, in three joins each whatever their length (van Herk, 1992): a
-// window is the end of what lies before the common part, that part, and the start of what lies after it.
-template <int TAPS, int STEP, int COUNT, class Running, class Get>
-DEVICE void slide(Running (&best)[COUNT], Get get) {
-#pragma unroll
-  for (int i = 0; i < TAPS; ++i) {
-    const int t = i / STEP < COUNT ? i / STEP : COUNT - 1;
-    best[t] = i == t * STEP ? get(i) : best[t].then(get(i));
-  }
-#pragma unroll
-  for (int t = COUNT - 2; t >= 0; --t) best[t] = best[t].then(best[t + 1]);
-  Running after;
-#pragma unroll
-  for (int i = 0; i < (COUNT - 1) * STEP; ++i) {
-    after = i == 0 ? get(TAPS) : after.then(get(TAPS + i));
-    if ((i + 1) % STEP == 0) best[(i + 1) / STEP] = best[(i + 1) / STEP].then(after);
-  }
-}
 
 // For large windows in one or two dimensions. A thread owns ROWS by COLUMNS outputs.
 template <class Index, class T, int LANES, bool INDICES, int HEIGHT, int DOWN, int ROWS, int WIDTH, int ACROSS, int COLUMNS>

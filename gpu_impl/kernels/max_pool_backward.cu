@@ -89,61 +89,68 @@ struct UnpoolPoint {
   }
 };
 
-// For large windows. A thread owns ROWS by COLUMNS inputs, and adds each window over them to the sum that it chose.
-// So a window costs one step, and not one for each input under it.
+// For large windows over many channels. A thread walks down a strip of COLUMNS inputs, and adds each window over it
+// to the sum that it chose. So a window costs one step, and not one for each input under it. Only the ROWS rows
+// under a window are unfinished at a time, and their sums lie in a ring.
 template <class Index, class T, int ROWS, int COLUMNS, int TOGETHER>
-struct Unpool {
-  using Geometry = PoolGeometry<Index>;
+struct UnpoolStrip {
+  struct Geometry : PoolGeometry<Index> {
+    Index strip;
+  };
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
     const Site<Index> site(thread, g);
     const auto* gradients = static_cast<const Pack<T, 1>*>(buffers.at[0]) + g.planes.offset(g.middle, site.plane, site.channel);
     const auto* indices = static_cast<const Pack<i64, 1>*>(buffers.at[1]) + g.index_planes.offset(g.middle, site.plane, site.channel);
-    const Index top = site.y * ROWS, rows = lesser<Index>(ROWS, g.h.inputs - top);
     const Index left = site.x * COLUMNS, columns = lesser<Index>(COLUMNS, g.w.inputs - left);
-    const Index corner = site.z * g.d.weight + top * g.h.weight + left;
+    Index top = site.y * g.strip;
+    const Index bottom = lesser<Index>(top + g.strip, g.h.inputs), y1 = g.h.last_over(bottom - 1);
+    const Index x0 = g.w.first_over(left), x1 = g.w.last_over(left + columns - 1);
+    T* output = static_cast<T*>(buffers.at[2]) + site.result(g, g.d.inputs, g.h.inputs, g.w.inputs, top, left);
     Scratchpad<Wide<T>, ROWS * COLUMNS> totals;
 #pragma unroll
     for (int k = 0; k < ROWS * COLUMNS; ++k) totals[k] = 0;
 
-    const Index z1 = g.d.last_over(site.z), y0 = g.h.first_over(top), y1 = g.h.last_over(top + rows - 1);
-    const Index x0 = g.w.first_over(left), x1 = g.w.last_over(left + columns - 1);
-    for (Index z = g.d.first_over(site.z); z <= z1; ++z)
-      for (Index y = y0; y <= y1; ++y) {
-        const auto* line = element(gradients, z * g.d.stride + y * g.h.stride);
-        const auto* index_line = element(indices, z * g.d.index_stride + y * g.h.index_stride);
+    u32 head = 0;  // the place of row `top` in the ring
+    for (Index y = g.h.first_over(top);; ++y) {
 #pragma unroll 1
-        for (Index first = x0; first <= x1; first += TOGETHER) {
-          Vote<Index, T, 1> votes[TOGETHER];
+      for (; top < bottom && (y > y1 || top < g.h.start(y)); ++top, head = head + 1 < ROWS ? head + 1 : 0) {
 #pragma unroll
-          for (int k = 0; k < TOGETHER; ++k) {
-            const Index x = lesser<Index>(first + k, x1);
-            votes[k] = Vote<Index, T, 1>::read(element(line, x * g.w.stride), element(index_line, x * g.w.index_stride), true);
-          }
+        for (int c = 0; c < COLUMNS; ++c) {
+          if (c < columns) narrow(totals[head * COLUMNS + c], *element(output, c * g.inner.value));
+          totals[head * COLUMNS + c] = 0;
+        }
+        output = element(output, g.w.inputs * g.inner.value);
+      }
+      if (y > y1) return;
+      const Index corner = site.z * g.d.weight + top * g.h.weight + left;
+      for (Index z = g.d.first_over(site.z); z <= g.d.last_over(site.z); ++z)
+#pragma unroll 1
+      for (Index first = x0; first <= x1; first += TOGETHER) {
+        // The last few end at the end of the row, so that their places are constants from the first.
+        const Index start = lesser<Index>(first, g.w.outputs - TOGETHER);
+        const auto* gradient = element(gradients, z * g.d.stride + y * g.h.stride + start * g.w.stride);
+        const auto* index = element(indices, z * g.d.index_stride + y * g.h.index_stride + start * g.w.index_stride);
+        Vote<Index, T, 1> votes[TOGETHER];
 #pragma unroll
-          for (int k = 0; k < TOGETHER; ++k) {
-            // An index outside the patch goes to the row past its last, which costs less than a branch.
-            Index row = Index(lesser(as_unsigned(votes[k].index[0]) - as_unsigned(corner), as_unsigned(rows * g.w.inputs)));
-            const Index column = g.width.peel(row);
-            if (first + k <= x1 && column < columns && row < rows)
-              totals[int(g.h.weight ? row : y - top) * COLUMNS + int(column)] += votes[k].gradient[0];
-          }
+        for (int k = 0; k < TOGETHER; ++k)
+          votes[k] = Vote<Index, T, 1>::read(element(gradient, k * g.w.stride), element(index, k * g.w.index_stride), start + k >= first);
+#pragma unroll
+        for (int k = 0; k < TOGETHER; ++k) {
+          // An index outside the ring goes to the row past its last, which costs less than a branch.
+          Index row = Index(lesser(as_unsigned(votes[k].index[0]) - as_unsigned(corner), as_unsigned(ROWS * g.w.inputs)));
+          const Index column = g.width.peel(row);
+          if (column < COLUMNS && row < ROWS) totals[lesser<u32>(head + row, head + row - ROWS) * COLUMNS + int(column)] += votes[k].gradient[0];
         }
       }
-
-    T* output = static_cast<T*>(buffers.at[2]) + site.result(g, g.d.inputs, g.h.inputs, g.w.inputs, top, left);
-#pragma unroll 1
-    for (int r = 0; r < rows; ++r, output = element(output, g.w.inputs * g.inner.value))
-#pragma unroll
-      for (int c = 0; c < COLUMNS; ++c)
-        if (c < columns) narrow(totals[r * COLUMNS + c], *element(output, c * g.inner.value));
+    }
   }
 };
 
-// One axis of a tile of inputs under undilated windows. Tile `t` starts at input `t * PITCH`, and lies under the
-// windows `t * STEPS + k`, for `k` from FIRST to LAST. It overlaps the next tile by EXTRA inputs.
+// One axis of a patch of inputs under undilated windows. Patch `t` starts at input `t * PITCH`, and lies under the
+// windows `t * STEPS + k`, for `k` from FIRST to LAST. It overlaps the next patch by EXTRA inputs.
 template <int TAPS, int STEP, int PADDING, int STEPS_, int EXTRA>
-struct Tile {
+struct Patch {
   static constexpr int STEPS = STEPS_, PITCH = STEPS * STEP, LENGTH = PITCH + EXTRA;
   static constexpr int FIRST = -((TAPS - 1 - PADDING) / STEP), LAST = (LENGTH - 1 + PADDING) / STEP;
   static constexpr int WINDOWS = LAST - FIRST + 1;
@@ -153,10 +160,10 @@ struct Tile {
   }
 };
 
-// A thread owns a tile of inputs. It loads each window over the tile once, and which of its inputs a window can
+// A thread owns a patch of inputs. It loads each window over the patch once, and which of its inputs a window can
 // have chosen is known at compile time.
 template <class Index, class T, int LANES, bool DEEP, bool PAIRS, class Rows, class Columns>
-struct UnpoolTile {
+struct UnpoolPatch {
   using Geometry = PoolGeometry<Index>;
   using Element = Pack<T, LANES>;
   using Totals = Total<Index, T, LANES>[Rows::LENGTH][Columns::LENGTH];

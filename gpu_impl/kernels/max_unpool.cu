@@ -4,7 +4,7 @@
 template <class Index, class Word, bool SCATTERS>
 struct ByIndex {
   struct Geometry {
-    Index threads, area;
+    Index workers, area;
     struct {
       Divisor<Index> length;
       Index small_stride, index_stride, plane_stride;

@@ -15,7 +15,9 @@ DEVICE T* element(T* base, i64 offset) { return base + offset; }
 
 template <class T>
 DEVICE T* element(T* base, i32 offset) {
+#ifndef GEOMETRY  // constant offsets are better left to fold into the load
   asm("" : "+r"(offset));
+#endif
   return base + offset;
 }
 
@@ -46,6 +48,14 @@ DEVICE T load(const T* address) { return *address; }
 
 template <class T, class Index>
 DEVICE T load(const T* base, Index offset) { return load(element(base, offset)); }
+
+// With one instruction, which the compiler would otherwise split where a branch next to it stores single lanes.
+template <class T, int N>
+DEVICE void store_whole(T* address, const Pack<T, N>& chunk) {
+  Pack<u32, 4> words;
+  memcpy(&words, &chunk, 16);
+  *reinterpret_cast<Pack<u32, 4>*>(address) = words;
+}
 
 // An array of one thread's own. Unlike registers, it can be indexed by data.
 template <class T, int N>

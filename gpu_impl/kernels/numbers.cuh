@@ -74,3 +74,11 @@ DEVICE void narrow(float value, u8& stored) { stored = u8(clamp(rintf(value), 0.
 
 DEVICE float multiply_add(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 DEVICE double multiply_add(double a, double b, double c) { return __fma_rn(a, b, c); }
+
+template <class T, class R, int N>
+DEVICE Pack<T, N> narrowed(const R (&values)[N]) {
+  Pack<T, N> stored;
+#pragma unroll
+  for (int l = 0; l < N; ++l) narrow(values[l], stored.lane[l]);
+  return stored;
+}

@@ -16,7 +16,7 @@ struct Sum {
   using Readers = decltype(Map::readers(Axis<Index>(), Index()));
 
   struct Geometry {
-    Index threads;
+    Index workers;
     Divisor<Index> chunks, inner, middle;
     PlaneStrides<Index> planes;
     Index period, period_stride, periods;

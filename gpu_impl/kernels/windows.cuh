@@ -40,7 +40,7 @@ struct Window {
 
 template <class Index>
 struct PoolGeometry {
-  Index threads;
+  Index workers;
   Divisor<Index> inner, middle;
   PlaneStrides<Index> planes, index_planes;
   Window<Index> d, h, w;
