@@ -1,4 +1,7 @@
-"""Runs the CUDA source on the host, thread by thread, under a C++ compiler. It checks logic, not hardware."""
+"""Runs the CUDA source on the host, one worker after the other, under a C++ compiler.
+
+It checks logic, not hardware.
+"""
 
 import ctypes
 import os

@@ -3,14 +3,20 @@
 import shutil
 import subprocess
 import sys
+from itertools import islice
 
 import pytest
 from conftest import ROOT
+from test_kernels import _reached
+from test_tiles import TILED, tiled_cases, tiny_tiles
 
 import opconform
 from opconform import gpu_impl
 from opconform.conformance.api.strategies import _call
+from opconform.conformance.core.arrays import numpy_type
+from opconform.conformance.core.buffers import Placement
 from opconform.conformance.generate.specs import example
+from opconform.gpu_impl import dispatch
 from opconform.oracle import DTYPES, OPS
 
 torch = pytest.importorskip("torch")
@@ -112,15 +118,16 @@ def test_work_goes_on_the_caller_s_stream():
         assert result.sum().item() == 66
 
 
+@pytest.mark.parametrize("layout", ["contiguous_format", "channels_last"])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_backward_gives_the_same_bits_20_times(dtype):
-    x = torch.randn(4, 16, 61, 61, device="cuda", dtype=getattr(torch, dtype))
+def test_forward_and_backward_give_the_same_bits_20_times(dtype, layout):
+    x = torch.randn(4, 16, 61, 61, device="cuda").to(getattr(torch, dtype), memory_format=getattr(torch, layout))
     calls = {
         "replication_pad2d": {"padding": [30] * 4},
         "reflection_pad2d": {"padding": [30] * 4},
         "upsample_nearest2d": {"output_size": [200, 190]},
         "max_pool2d": {"kernel_size": 5, "stride": 1, "padding": 2},
-        "avg_pool2d": {"kernel_size": 5, "stride": 1, "padding": 2},
+        "avg_pool2d": {"kernel_size": 7, "stride": 1, "padding": 3},
         "adaptive_avg_pool2d": {"output_size": 7},
         "adaptive_max_pool2d": {"output_size": 50},
         "upsample_bilinear2d": {"output_size": [130, 122]},
@@ -128,45 +135,82 @@ def test_backward_gives_the_same_bits_20_times(dtype):
         "im2col": {"kernel_size": 3},
     }
     for name, params in calls.items():
-        y = getattr(gpu_impl, name)(x, **params)
-        y, *indices = y if isinstance(y, tuple) else (y,)
+        results = (getattr(gpu_impl, name)(x, **params) for _ in range(20))
+        (y, *indices), *rest = (each if isinstance(each, tuple) else (each,) for each in results)
+        assert all(torch.equal(y, other) for other, *_ in rest)
         tensors = (torch.randn_like(y), *indices)
         first, *rest = (getattr(gpu_impl, f"{name}_backward")(*tensors, x.shape, **params) for _ in range(20))
         assert all(torch.equal(first, other) for other in rest)
         opconform.assert_conforms(f"{name}_backward", *tensors, result=first, input_shape=x.shape, **params)
 
 
-# Each buffer is an allocation of its own, of its exact size, so that any stray access is outside one.
-SANITIZED = """
-import cupy, numpy as np, test_kernels
-from opconform import gpu_impl
-from opconform.conformance.core.arrays import numpy_type
-from opconform.conformance.generate.streams import Index
-from opconform.conformance.generate.streams import spec_at
-from opconform.conformance.core.buffers import Placement
-cupy.cuda.set_allocator(None)
-specs = [spec for _, spec in test_kernels._reached().values()]
-specs += [spec_at(0, op, Index(0, 0, k)) for op in test_kernels.OPS.values() for k in range(12)]
-cases = [spec.materialize() for spec in specs if not spec.case.dtype.quantized]
-for case in cases:
+def on_device(case):
+    """The results of a case. Each buffer has its exact size."""
+    import cupy
+
     arrays = []
     for name, tensor in case.inputs.items():
         place = Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name))
-        memory = cupy.asarray(place.storage(place.holding(tensor)).view(np.uint8)).data
+        memory = cupy.asarray(place.storage(place.holding(tensor)).view("uint8")).data
         start = memory + place.offset * place.dtype.size
         arrays.append(cupy.ndarray(place.shape, numpy_type(place.dtype), start, place.byte_strides))
-    getattr(gpu_impl, case.op.name)(*arrays, **case.params)
+    results = getattr(gpu_impl, case.op.name)(*arrays, **case.params)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _bits(case):
+    import cupy
+
+    flat = (cupy.ndarray(each.nbytes, "uint8", each.data) for each in on_device(case))
+    return [each.get().tobytes() for each in flat]
+
+
+@pytest.mark.parametrize("name", TILED)
+def test_tiles_give_the_same_bits_with_their_sizes_compiled_in(name, monkeypatch):
+    """Only large tensors get such kernels, and the suite has few of those."""
+    with tiny_tiles():
+        cases = list(islice(tiled_cases(name), 8))
+        plain = list(map(_bits, cases))
+    monkeypatch.setattr(dispatch, "SPECIALISED_FROM", 0)
+    with tiny_tiles():
+        assert list(map(_bits, cases)) == plain
+
+
+def test_every_path_gives_the_same_bits_with_its_sizes_compiled_in(monkeypatch):
+    cases = [spec.materialize() for _, spec in _reached().values()]
+    cases = [case for case in cases if not case.op.name.startswith(("grid_sample2d_backward", "max_unpool"))]
+    plain = list(map(_bits, cases))
+    monkeypatch.setattr(dispatch, "SPECIALISED_FROM", 0)
+    monkeypatch.setattr(dispatch, "_prepared", {})
+    assert list(map(_bits, cases)) == plain
+
+
+# Each buffer is an allocation of its own, so that any stray access is outside one.
+SANITIZED = """
+import sys
+from itertools import islice
+import cupy, test_kernels, test_tiles
+from opconform.conformance.generate.streams import Index, spec_at
+from test_gpu import on_device
+cupy.cuda.set_allocator(None)
+specs = [spec for _, spec in test_kernels._reached().values()]
+if sys.argv[1] == "memcheck":
+    specs += [spec_at(0, op, Index(0, 0, k)) for op in test_kernels.OPS.values() for k in range(12)]
+results = [on_device(spec.materialize()) for spec in specs if not spec.case.dtype.quantized]
+with test_tiles.tiny_tiles():
+    results += [on_device(case) for name in test_tiles.TILED for case in islice(test_tiles.tiled_cases(name), 8)]
 cupy.cuda.runtime.deviceSynchronize()
-print(len(cases), "cases")
+print(len(results), "cases")
 """
 
 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="compute-sanitizer is not installed")
-def test_compute_sanitizer_finds_nothing():
-    command = ["compute-sanitizer", "--error-exitcode", "1", sys.executable, "-c", SANITIZED]
+@pytest.mark.parametrize(("tool", "clean"), [("memcheck", "ERROR SUMMARY: 0 errors"), ("racecheck", " 0 hazards")])
+def test_compute_sanitizer_finds_nothing(tool, clean):
+    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", sys.executable, "-c", SANITIZED, tool]
     done = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True, check=False)
     print(done.stdout)
-    assert (done.returncode, "ERROR SUMMARY: 0 errors" in done.stdout) == (0, True), done.stdout + done.stderr
+    assert (done.returncode, clean in done.stdout) == (0, True), done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("example", ["cupy_kernel.py", "triton_kernel.py"])

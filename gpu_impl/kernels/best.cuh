@@ -36,7 +36,8 @@ struct Best {
     Pack<T, LANES> values;
     Pack<i64, LANES> indices;
 #pragma unroll
-    for (int l = 0; l < LANES; ++l) narrow(value[l], values.lane[l]), indices.lane[l] = sizeof(Index) == 4 ? u32(index[l]) : u64(index[l]);
+    for (int l = 0; l < LANES; ++l)
+      narrow(value[l], values.lane[l]), indices.lane[l] = sizeof(Index) == 4 ? u32(index[l]) : u64(index[l]);
     *element(static_cast<Pack<T, LANES>*>(buffers.at[1]), at) = values;
     if (INDICES) *element(static_cast<Pack<i64, LANES>*>(buffers.at[2]), at) = indices;
   }

@@ -90,18 +90,21 @@ struct Filter {
     const Index to = ((middle * g.depth.value + z) * g.height + y) * pitch + x * g.inner.value + channel;
 
     const auto sum_layers = [&](Index outer, Index row) {
-      const Element* start = element(static_cast<const Element*>(buffers.at[0]), from + outer * g.planes.outer + row * g.height_stride);
+      const Element* start =
+          element(static_cast<const Element*>(buffers.at[0]), from + outer * g.planes.outer + row * g.height_stride);
       if constexpr (DEPTH == 0) return sum_row(start, across, g);
       Total total;
 #pragma unroll
-      for (int k = 0; k < DEPTH; ++k, start = element(start, g.depth_stride)) total.add(through.weight[k], sum_row(start, across, g));
+      for (int k = 0; k < DEPTH; ++k, start = element(start, g.depth_stride))
+        total.add(through.weight[k], sum_row(start, across, g));
       return total;
     };
     Element* const output = element(static_cast<Element*>(buffers.at[1]), to);
 
     // The last group of planes overlaps the one before, and stores the same sums again.
     if constexpr (SLIDES) {
-      const Index outer = lesser<Index>(thread * PLANES, g.outer - PLANES), count = lesser<Index>(g.strip, g.height - y);
+      const Index outer = lesser<Index>(thread * PLANES, g.outer - PLANES),
+                  count = lesser<Index>(g.strip, g.height - y);
       Total rows[HEIGHT];  // the sums of the rows before `next`
       Index next = -1;
 #pragma unroll 1
@@ -167,7 +170,8 @@ struct FilterAxis {
       Pack<In, LANES> stored[TOGETHER];
 #pragma unroll
       for (int k = 0; k < TOGETHER; ++k)
-        stored[k] = load(static_cast<const Pack<In, LANES>*>(buffers.at[0]), offset + lesser<Index>(first + k, g.taps - 1) * stride);
+        stored[k] = load(static_cast<const Pack<In, LANES>*>(buffers.at[0]),
+                         offset + lesser<Index>(first + k, g.taps - 1) * stride);
 #pragma unroll
       for (int k = 0; k < TOGETHER; ++k) {
         Sums<R, LANES> terms;

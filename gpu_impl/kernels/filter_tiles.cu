@@ -1,4 +1,4 @@
-// The weighted sums of filter.cu, in shared memory.
+// The weighted sums of filter.cu, in shared memory. Between two sweeps, the sums stay in float32 or wider.
 #include "slide.cuh"
 #include "sweep.cuh"
 
@@ -17,7 +17,8 @@ struct Weigh {
   template <class Index>
   DEVICE Weigh(const Sweep<Index>& s, const Tile<Index>& tile, const Buffers& buffers, Index run) {
     constexpr int PARTS = sizeof(Row) / 16;
-    const auto* start = element(reinterpret_cast<const Pack<u32, 4>*>(buffers.table + s.detail), s.of(tile.number) * PARTS * s.runs.value + run);
+    const auto* start = element(reinterpret_cast<const Pack<u32, 4>*>(buffers.table + s.detail),
+                                s.of(tile.number) * PARTS * s.runs.value + run);
     Pack<u32, 4> parts[PARTS];
 #pragma unroll
     for (int k = 0; k < PARTS; ++k) parts[k] = load(start + k * s.runs.value);
@@ -26,7 +27,8 @@ struct Weigh {
   }
 
   template <class Index, class In, class Out>
-  DEVICE void operator()(const Pack<In, LANES> (&span)[SPAN], const Index (&)[SPAN], Pack<Out, LANES> (&results)[RUN]) const {
+  DEVICE void operator()(const Pack<In, LANES> (&span)[SPAN], const Index (&)[SPAN],
+                         Pack<Out, LANES> (&results)[RUN]) const {
     R sums[RUN][LANES];
     const auto add_up = [&](bool careful) {
       const int offsets[] = {OFFSETS...};
@@ -38,7 +40,8 @@ struct Weigh {
           R sum = 0;
 #pragma unroll
           for (int k = 0; k < TAPS; ++k)
-            if (!careful || row.weight[r][k] != 0) sum = multiply_add(row.weight[r][k], R(widen(span[offsets[r] + k].lane[l])), sum);
+            if (!careful || row.weight[r][k] != 0)
+              sum = multiply_add(row.weight[r][k], R(widen(span[offsets[r] + k].lane[l])), sum);
           sums[r][l] = sum, any_nan |= sum != sum;
         }
       return any_nan;
@@ -73,12 +76,14 @@ struct Average {
       : first(s.window(tile, run * RUN, STEP, PADDING)), weight(__uint_as_float(u32(s.detail))) {}
 
   template <class Index, class In, class Out>
-  DEVICE void operator()(const Pack<In, LANES> (&span)[SPAN], const Index (&places)[SPAN], Pack<Out, LANES> (&results)[RUN]) const {
+  DEVICE void operator()(const Pack<In, LANES> (&span)[SPAN], const Index (&places)[SPAN],
+                         Pack<Out, LANES> (&results)[RUN]) const {
     Sums sums[RUN];
     slide<TAPS, STEP>(sums, [&](int k) {
       Sums terms;
 #pragma unroll
-      for (int l = 0; l < LANES; ++l) terms.lane[l] = places[k] == first + k ? multiply_add(weight, float(widen(span[k].lane[l])), 0.0f) : 0;
+      for (int l = 0; l < LANES; ++l)
+        terms.lane[l] = places[k] == first + k ? multiply_add(weight, float(widen(span[k].lane[l])), 0.0f) : 0;
       return terms;
     });
 #pragma unroll
@@ -95,7 +100,8 @@ struct FilterTiles {
     const Tile<Index> tile(number, g.cuts);
     const T* source = LOADS ? g.source.template load<T>(buffers.at[0], tile.source, shared)
                             : element(static_cast<const T*>(buffers.at[0]), g.source.offset(tile.source));
-    T* sums = STORES ? g.template last_room<T, T>(tile, shared) : element(static_cast<T*>(buffers.at[1]), g.result.offset(tile.start));
+    T* sums = STORES ? g.template last_room<T, T>(tile, shared)
+                     : element(static_cast<T*>(buffers.at[1]), g.result.offset(tile.start));
     sweep_all<Real<T>, STORES, 0, Reducers...>(g, tile, buffers, shared, source, sums);
     if constexpr (STORES) {
       barrier();

@@ -68,7 +68,8 @@ struct Gather {
   }
 
   // Copies what there is of a chunk at either end of the tensor.
-  static DEVICE void copy_part(Word* output, const Word* input, Index period, const Read<Index> (&reads)[V], Index count, Word fill) {
+  static DEVICE void copy_part(Word* output, const Word* input, Index period, const Read<Index> (&reads)[V],
+                               Index count, Word fill) {
 #pragma unroll
     for (int j = 0; j < V; ++j)
       if (j < count) output[j] = reads[j].inside ? input[period + reads[j].offset] : fill;
@@ -95,7 +96,8 @@ struct Gather {
     locate(g, first, phase, reads);
     const Fetch<Index, Word, V> fetch(reads, fill);
 
-    const Index whole = g.whole_periods + (first + V <= g.leftover) - (Map::PHASED && first + V > g.period + g.leftover);
+    const Index whole =
+        g.whole_periods + (first + V <= g.leftover) - (Map::PHASED && first + V > g.period + g.leftover);
     const Index begin = thread * g.periods_per_thread, end = lesser<Index>(begin + g.periods_per_thread, whole);
 #pragma unroll 1
     for (Index t = begin; t < end; t += IN_FLIGHT) {
@@ -108,7 +110,8 @@ struct Gather {
         if (t + u < end) *reinterpret_cast<Chunk*>(element(output, (t + u) * g.period)) = fetch.assemble(pending[u]);
     }
 
-    const Index last = g.whole_periods - (Map::PHASED && first >= g.leftover), left = g.leftover - first + (last < g.whole_periods) * g.period;
+    const Index last = g.whole_periods - (Map::PHASED && first >= g.leftover),
+                left = g.leftover - first + (last < g.whole_periods) * g.period;
     if (0 < left && left < V && begin <= last && last < begin + g.periods_per_thread)
       copy_part(output + last * g.period, input, last * g.period_stride, reads, left, fill);
   }

@@ -19,7 +19,10 @@ struct Neighbours {
     for (int k = 0; k < K; ++k) {
       const double d = fabs(x - base - k), away = 2 * k < K ? speed : -speed;
       const bool near = k == 1 || k == 2;
-      weight[k] = K == 1 ? 1 : K == 2 ? 1 - d : near ? (1.25 * d - 2.25) * d * d + 1 : -0.75 * (d - 1) * (d - 2) * (d - 2);
+      weight[k] = K == 1   ? 1
+                  : K == 2 ? 1 - d
+                  : near   ? (1.25 * d - 2.25) * d * d + 1
+                           : -0.75 * (d - 1) * (d - 2) * (d - 2);
       slope[k] = away * (K == 1 ? 0 : K == 2 ? -1 : near ? (3.75 * d - 4.5) * d : -0.75 * (3 * d - 4) * (d - 2));
       double i = base + k, unused = 0;
       if (K == 4) pad(i, unused, size, padding, corners);
@@ -86,9 +89,11 @@ struct Sample {
     for (Index c = 0; c < g.channels; ++c) {
       Wide<T> total = K == 1 ? -0.0f : 0.0f;  // adding to -0 keeps the sign of a zero
       point.each_tap(c, [&](Index at, int a, int b) {
-        total += Wide<T>(point.down.weight[a] * point.across.weight[b]) * widen(static_cast<const T*>(buffers.at[0])[at]);
+        total +=
+            Wide<T>(point.down.weight[a] * point.across.weight[b]) * widen(static_cast<const T*>(buffers.at[0])[at]);
       });
-      narrow(point.down.at[0] < 0 || point.across.at[0] < 0 ? total + 0 : total, static_cast<T*>(buffers.at[2])[point.sample(c)]);
+      narrow(point.down.at[0] < 0 || point.across.at[0] < 0 ? total + 0 : total,
+             static_cast<T*>(buffers.at[2])[point.sample(c)]);
     }
   }
 };

@@ -1,5 +1,5 @@
-// Max pooling, with or without INDICES. `Pool` takes any window. The others take an undilated one, fixed at compile
-// time, and reduce each input row once for all the outputs of a thread.
+// Max pooling, with or without INDICES. `Pool` takes any window. `PoolStrip` and `PoolBlock` take an undilated one,
+// fixed at compile time, and reduce each input row once for all the outputs of a thread.
 #include "best.cuh"
 #include "slide.cuh"
 #include "windows.cuh"
@@ -11,7 +11,8 @@ struct Pool {
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
     const Site<Index> site(thread, g);
-    const auto* plane = static_cast<const Pack<T, LANES>*>(buffers.at[0]) + g.planes.offset(g.middle, site.plane, site.channel);
+    const auto* plane =
+        static_cast<const Pack<T, LANES>*>(buffers.at[0]) + g.planes.offset(g.middle, site.plane, site.channel);
     const auto tap = [&](Index z, Index y, Index x) {
       return Running::of(plane[z * g.d.stride + y * g.h.stride + x * g.w.stride], z * g.d.weight + y * g.h.weight + x);
     };
@@ -38,7 +39,8 @@ struct PoolColumns {
     const Site<Index> site(thread, g);
     const Index line = g.planes.offset(g.middle, site.plane, site.channel) + site.y * g.h.stride;
     const auto column = [&](Index x) {
-      const Index at = line + x * g.w.stride, y = load(reinterpret_cast<const Index*>(element(static_cast<const i64*>(buffers.at[3]), at)));
+      const Index at = line + x * g.w.stride,
+                  y = load(reinterpret_cast<const Index*>(element(static_cast<const i64*>(buffers.at[3]), at)));
       return Running::of(load(static_cast<const Pack<T, 1>*>(buffers.at[0]), at), y * g.w.inputs + x);
     };
     const Index first = g.w.first_tap(site.x), end = g.w.end_of_taps(site.x);
@@ -48,7 +50,8 @@ struct PoolColumns {
 #pragma unroll
       for (int k = 0; k < TOGETHER; ++k) others[k] = column(lesser<Index>(x + k, end - 1));
 #pragma unroll
-      for (int k = 0; k < TOGETHER; ++k) best = others[k].index[0] > best.index[0] ? best.then(others[k]) : others[k].then(best);
+      for (int k = 0; k < TOGETHER; ++k)
+        best = others[k].index[0] > best.index[0] ? best.then(others[k]) : others[k].then(best);
     }
     best.template store<INDICES>(buffers, thread);
   }
@@ -110,7 +113,8 @@ struct PoolStrip {
 };
 
 // For large windows in one or two dimensions. A thread owns ROWS by COLUMNS outputs.
-template <class Index, class T, int LANES, bool INDICES, int HEIGHT, int DOWN, int ROWS, int WIDTH, int ACROSS, int COLUMNS>
+template <class Index, class T, int LANES, bool INDICES, int HEIGHT, int DOWN, int ROWS, int WIDTH, int ACROSS,
+          int COLUMNS>
 struct PoolBlock {
   using Geometry = PoolGeometry<Index>;
   using Running = Best<Index, T, LANES>;
@@ -129,7 +133,8 @@ struct PoolBlock {
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
     const Site<Index> site(thread, g);
     const auto* values = static_cast<const Pack<T, LANES>*>(buffers.at[0]);
-    const Index plane = g.planes.offset(g.middle, site.plane, site.channel), top = site.y * ROWS, left = site.x * COLUMNS;
+    const Index plane = g.planes.offset(g.middle, site.plane, site.channel), top = site.y * ROWS,
+                left = site.x * COLUMNS;
     Row best[ROWS];
     slide<HEIGHT, DOWN>(best, [&](int r) {
       const Index y = g.h.clamped(g.h.start(top) + r);

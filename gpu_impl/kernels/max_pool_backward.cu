@@ -61,7 +61,8 @@ struct UnpoolPoint {
     for (Index group = begin; group < end; group += PLANES) {
       // The last group overlaps the one before, and stores the same sums again.
       const Index outer = lesser<Index>(group, g.outer - PLANES);
-      const Index plane = g.planes.at(outer, middle, site.channel), index_plane = g.index_planes.at(outer, middle, site.channel);
+      const Index plane = g.planes.at(outer, middle, site.channel),
+                  index_plane = g.index_planes.at(outer, middle, site.channel);
       Total<Index, T, LANES> totals[PLANES];
 #pragma unroll 1
       for (Index z = z0; z <= z1; ++z)
@@ -71,8 +72,9 @@ struct UnpoolPoint {
           for (Index x = x0; x <= x1; ++x) {
             const auto* gradient = element(static_cast<const Pack<T, LANES>*>(buffers.at[0]),
                                            plane + z * g.d.stride + y * g.h.stride + x * g.w.stride);
-            const auto* index = element(static_cast<const Pack<i64, LANES>*>(buffers.at[1]),
-                                        index_plane + z * g.d.index_stride + y * g.h.index_stride + x * g.w.index_stride);
+            const auto* index =
+                element(static_cast<const Pack<i64, LANES>*>(buffers.at[1]),
+                        index_plane + z * g.d.index_stride + y * g.h.index_stride + x * g.w.index_stride);
             Vote<Index, T, LANES> votes[PLANES];
 #pragma unroll
             for (int p = 0; p < PLANES; ++p) {
@@ -100,8 +102,10 @@ struct UnpoolStrip {
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
     const Site<Index> site(thread, g);
-    const auto* gradients = static_cast<const Pack<T, 1>*>(buffers.at[0]) + g.planes.offset(g.middle, site.plane, site.channel);
-    const auto* indices = static_cast<const Pack<i64, 1>*>(buffers.at[1]) + g.index_planes.offset(g.middle, site.plane, site.channel);
+    const auto* gradients =
+        static_cast<const Pack<T, 1>*>(buffers.at[0]) + g.planes.offset(g.middle, site.plane, site.channel);
+    const auto* indices =
+        static_cast<const Pack<i64, 1>*>(buffers.at[1]) + g.index_planes.offset(g.middle, site.plane, site.channel);
     const Index left = site.x * COLUMNS, columns = lesser<Index>(COLUMNS, g.w.inputs - left);
     Index top = site.y * g.strip;
     const Index bottom = lesser<Index>(top + g.strip, g.h.inputs), y1 = g.h.last_over(bottom - 1);
@@ -126,23 +130,26 @@ struct UnpoolStrip {
       const Index corner = site.z * g.d.weight + top * g.h.weight + left;
       for (Index z = g.d.first_over(site.z); z <= g.d.last_over(site.z); ++z)
 #pragma unroll 1
-      for (Index first = x0; first <= x1; first += TOGETHER) {
-        // The last few end at the end of the row, so that their places are constants from the first.
-        const Index start = lesser<Index>(first, g.w.outputs - TOGETHER);
-        const auto* gradient = element(gradients, z * g.d.stride + y * g.h.stride + start * g.w.stride);
-        const auto* index = element(indices, z * g.d.index_stride + y * g.h.index_stride + start * g.w.index_stride);
-        Vote<Index, T, 1> votes[TOGETHER];
+        for (Index first = x0; first <= x1; first += TOGETHER) {
+          // The last few end at the end of the row, so that their places are constants from the first.
+          const Index start = lesser<Index>(first, g.w.outputs - TOGETHER);
+          const auto* gradient = element(gradients, z * g.d.stride + y * g.h.stride + start * g.w.stride);
+          const auto* index = element(indices, z * g.d.index_stride + y * g.h.index_stride + start * g.w.index_stride);
+          Vote<Index, T, 1> votes[TOGETHER];
 #pragma unroll
-        for (int k = 0; k < TOGETHER; ++k)
-          votes[k] = Vote<Index, T, 1>::read(element(gradient, k * g.w.stride), element(index, k * g.w.index_stride), start + k >= first);
+          for (int k = 0; k < TOGETHER; ++k)
+            votes[k] = Vote<Index, T, 1>::read(element(gradient, k * g.w.stride), element(index, k * g.w.index_stride),
+                                               start + k >= first);
 #pragma unroll
-        for (int k = 0; k < TOGETHER; ++k) {
-          // An index outside the ring goes to the row past its last, which costs less than a branch.
-          Index row = Index(lesser(as_unsigned(votes[k].index[0]) - as_unsigned(corner), as_unsigned(ROWS * g.w.inputs)));
-          const Index column = g.width.peel(row);
-          if (column < COLUMNS && row < ROWS) totals[lesser<u32>(head + row, head + row - ROWS) * COLUMNS + int(column)] += votes[k].gradient[0];
+          for (int k = 0; k < TOGETHER; ++k) {
+            // An index outside the ring goes to the row past its last, which costs less than a branch.
+            Index row =
+                Index(lesser(as_unsigned(votes[k].index[0]) - as_unsigned(corner), as_unsigned(ROWS * g.w.inputs)));
+            const Index column = g.width.peel(row);
+            if (column < COLUMNS && row < ROWS)
+              totals[lesser<u32>(head + row, head + row - ROWS) * COLUMNS + int(column)] += votes[k].gradient[0];
+          }
         }
-      }
     }
   }
 };
@@ -168,7 +175,8 @@ struct UnpoolPatch {
   using Element = Pack<T, LANES>;
   using Totals = Total<Index, T, LANES>[Rows::LENGTH][Columns::LENGTH];
 
-  static DEVICE void add_layer(Totals& totals, const Buffers& buffers, const Geometry& g, const Site<Index>& site, Index z) {
+  static DEVICE void add_layer(Totals& totals, const Buffers& buffers, const Geometry& g, const Site<Index>& site,
+                               Index z) {
     const Index plane = g.planes.offset(g.middle, site.plane, site.channel) + z * g.d.stride;
     const Index index_plane = g.index_planes.offset(g.middle, site.plane, site.channel) + z * g.d.index_stride;
     const auto* gradients = static_cast<const Element*>(buffers.at[0]);
@@ -181,8 +189,9 @@ struct UnpoolPatch {
 #pragma unroll
       for (int a = 0; a < Rows::WINDOWS; ++a) {
         const Index row = site.y * Rows::STEPS + Rows::FIRST + a, y = clamp<Index>(row, 0, g.h.outputs - 1);
-        votes[a][b] = Vote<Index, T, LANES>::read(element(gradients, at + y * g.h.stride),
-                                                  element(indices, index_at + y * g.h.index_stride), x == column && y == row);
+        votes[a][b] =
+            Vote<Index, T, LANES>::read(element(gradients, at + y * g.h.stride),
+                                        element(indices, index_at + y * g.h.index_stride), x == column && y == row);
       }
     }
 
@@ -195,12 +204,14 @@ struct UnpoolPatch {
         for (int a = 0; a < Rows::WINDOWS; ++a)
 #pragma unroll
           for (int b = 0; b < Columns::WINDOWS; ++b)
-            if (Rows::covers(a, r) && Columns::covers(b, c)) totals[r][c].count(votes[a][b], corner + r * g.h.weight + c);
+            if (Rows::covers(a, r) && Columns::covers(b, c))
+              totals[r][c].count(votes[a][b], corner + r * g.h.weight + c);
   }
 
   // Two stores of half a sector each cost L2 twice what one whole one does. With an odd width, every other row
   // is misaligned: there a thread stores its second column with the next thread's first, which it has too.
-  static DEVICE void store_pair(Element* output, Index at, const Total<Index, T, LANES> (&row)[Columns::LENGTH], bool first, bool last) {
+  static DEVICE void store_pair(Element* output, Index at, const Total<Index, T, LANES> (&row)[Columns::LENGTH],
+                                bool first, bool last) {
     constexpr int END = Columns::LENGTH - 1;
     constexpr bool ODD_WIDTH = END == 2;
     const bool shifted = ODD_WIDTH && at % 2;

@@ -16,7 +16,9 @@ template <class T> DEVICE int place_of(T) { return 0; }
 template <class T> DEVICE void put(Wide<T> value, int, T& plain) { narrow(value, plain); }
 template <class T, class Place> DEVICE T value_of(Placed<T, Place> placed) { return placed.value; }
 template <class T, class Place> DEVICE int place_of(Placed<T, Place> placed) { return placed.place; }
-template <class T, class Place> DEVICE void put(Wide<T> value, int place, Placed<T, Place>& placed) { narrow(value, placed.value), placed.place = Place(place); }
+template <class T, class Place> DEVICE void put(Wide<T> value, int place, Placed<T, Place>& placed) {
+  narrow(value, placed.value), placed.place = Place(place);
+}
 
 // `detail` is what a step along the axis adds to an index. A tap in the padding is clamped onto the edge: seeing an
 // element twice changes nothing.
@@ -31,13 +33,15 @@ struct Maximize {
       : first(s.window(tile, run * RUN, STEP, PADDING)), weight(s.detail) {}
 
   template <class Index, class In, class Out>
-  DEVICE void operator()(const Pack<In, LANES> (&span)[SPAN], const Index (&places)[SPAN], Pack<Out, LANES> (&results)[RUN]) const {
+  DEVICE void operator()(const Pack<In, LANES> (&span)[SPAN], const Index (&places)[SPAN],
+                         Pack<Out, LANES> (&results)[RUN]) const {
     Running best[RUN];
     slide<TAPS, STEP>(best, [&](int k) {
       Running tap;
 #pragma unroll
       for (int l = 0; l < LANES; ++l)
-        tap.value[l] = widen(value_of(span[k].lane[l])), tap.index[l] = place_of(span[k].lane[l]) + int(places[k]) * weight;
+        tap.value[l] = widen(value_of(span[k].lane[l])),
+        tap.index[l] = place_of(span[k].lane[l]) + int(places[k]) * weight;
       return tap;
     });
 #pragma unroll
@@ -64,7 +68,8 @@ struct PoolTiles {
     g.result.template store<T>(buffers.at[1], tile, maxima, [](Found found) { return value_of(found); });
     if constexpr (sizeof(Found) > sizeof(T)) {
       const Index corner = tile.source[3] * g.area + tile.source[2] * g.width + tile.source[1];
-      g.indices.template store<u64>(buffers.at[2], tile, maxima, [&](Found found) { return as_unsigned(corner) + u32(found.place); });
+      g.indices.template store<u64>(buffers.at[2], tile, maxima,
+                                    [&](Found found) { return as_unsigned(corner) + u32(found.place); });
     }
   }
 };

@@ -52,7 +52,8 @@ struct Sum {
 #pragma unroll
         for (int u = 0; u < PERIODS; ++u)
 #pragma unroll
-          for (int l = 0; l < LANES; ++l) totals[u][l] += k == 0 || c + k < columns.count ? widen(terms[k][u].lane[l]) : 0;
+          for (int l = 0; l < LANES; ++l)
+            totals[u][l] += k == 0 || c + k < columns.count ? widen(terms[k][u].lane[l]) : 0;
     }
   }
 

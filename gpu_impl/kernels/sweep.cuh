@@ -6,10 +6,10 @@
 template <class Index>
 struct Sweep {
   Index axis, inputs, outputs;
-  Index lead, trail;         // how many of the first and the last inputs of a span can lie outside the box
-  Index from_step, to_step;  // along the axis, in packs of lanes
-  Index room;                // where its result goes, in bytes
-  Index lines, groups;       // a thread takes every `groups`th line
+  Index lead, trail;           // how many of the first and the last inputs of a span can lie outside the box
+  Index from_step, to_step;    // along the axis, in packs of lanes
+  Index room;                  // where its result goes, in bytes
+  Index lines, groups;         // a thread takes every `groups`th line
   Radix<Index> abreast, runs;  // neighbouring threads take so many lines, and then the next run
   struct {
     Radix<Index> count;
@@ -21,7 +21,9 @@ struct Sweep {
   DEVICE Index of(const Index (&each)[AXES]) const { return axis == 1 ? each[1] : axis == 2 ? each[2] : each[3]; }
 
   // Where in the box the window of output `o` of the tile starts.
-  DEVICE Index window(const Tile<Index>& tile, Index o, int step, int padding) const { return (of(tile.start) + o) * step - padding - of(tile.source); }
+  DEVICE Index window(const Tile<Index>& tile, Index o, int step, int padding) const {
+    return (of(tile.start) + o) * step - padding - of(tile.source);
+  }
 };
 
 // A Reducer is made for one run. It has `first`, where its span starts in the box, and maps SPAN inputs to RUN outputs.
@@ -53,7 +55,8 @@ DEVICE void sweep(const Sweep<Index>& s, const Tile<Index>& tile, const Buffers&
       Pack<In, LANES> span[SPAN];
       Pack<Out, LANES> results[RUN];
 #pragma unroll
-      for (int k = 0; k < SPAN; ++k) span[k] = reinterpret_cast<const Pack<In, LANES>*>(from)[source + places[k] * s.from_step];
+      for (int k = 0; k < SPAN; ++k)
+        span[k] = reinterpret_cast<const Pack<In, LANES>*>(from)[source + places[k] * s.from_step];
       reducer(span, places, results);
 #pragma unroll
       for (int r = 0; r < RUN; ++r) {
@@ -81,8 +84,10 @@ struct SweptGeometry {
 
 // Does the sweeps from the Nth on. They hand each other Between, and the last one writes to `result`, which is in
 // shared memory if it is STAGED.
-template <class Between, bool STAGED, int N, class Reducer, class... Later, class Geometry, class Index, class In, class Out>
-DEVICE void sweep_all(const Geometry& g, const Tile<Index>& tile, const Buffers& buffers, char* shared, const In* from, Out* result) {
+template <class Between, bool STAGED, int N, class Reducer, class... Later, class Geometry, class Index, class In,
+          class Out>
+DEVICE void sweep_all(const Geometry& g, const Tile<Index>& tile, const Buffers& buffers, char* shared, const In* from,
+                      Out* result) {
   if constexpr (sizeof...(Later) == 0) {
     sweep<Reducer>(g.sweeps[N], tile, buffers, from, result, STAGED ? nullptr : &g.result);
   } else {

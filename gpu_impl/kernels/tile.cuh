@@ -41,7 +41,9 @@ DEVICE void barrier() {
 // Starts to copy 16 bytes to shared memory, of which only the first `bytes` exist.
 DEVICE void start_copy(void* to, const void* from, int bytes) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(u32(__cvta_generic_to_shared(to))), "l"(from), "r"(bytes) : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(u32(__cvta_generic_to_shared(to))), "l"(from),
+               "r"(bytes)
+               : "memory");
 #else
   if (bytes == 16) *static_cast<Pack<u64, 2>*>(to) = *static_cast<const Pack<u64, 2>*>(from);
   else memcpy(to, from, bytes);
@@ -59,7 +61,7 @@ DEVICE void finish_copies() {
 template <class Index>
 struct Cut {
   Divisor<Index> tiles;
-  Index extent, last;             // of a tile, and where the last one starts
+  Index extent, last;              // of a tile, and where the last one starts
   Index ratio, back, last_source;  // the box of a tile at `o` starts at `o * ratio / 2**16 - back`
 };
 
@@ -73,9 +75,12 @@ struct Tile {
     for (int a = 0; a < AXES; ++a) {
       const Cut<Index>& cut = cuts[a];
       number[a] = cut.tiles.peel(tile);
-      start[a] = cut.tiles.value * cut.extent == cut.last + cut.extent ? number[a] * cut.extent : lesser<Index>(number[a] * cut.extent, cut.last);
+      // Known when the sizes are compiled in, and then all that deals with repeats folds away.
+      const bool even = cut.tiles.value * cut.extent == cut.last + cut.extent;
+      start[a] = even ? number[a] * cut.extent : lesser<Index>(number[a] * cut.extent, cut.last);
       repeated[a] = number[a] * cut.extent - start[a];
-      source[a] = a == 0 || a == AXES - 1 ? start[a] : clamp<Index>(Index(i64(start[a]) * cut.ratio >> 16) - cut.back, 0, cut.last_source);
+      const Index scaled = Index(i64(start[a]) * cut.ratio >> 16);
+      source[a] = a == 0 || a == AXES - 1 ? start[a] : clamp<Index>(scaled - cut.back, 0, cut.last_source);
     }
   }
 };
@@ -105,11 +110,12 @@ struct Box {
     bool found = false;
 #pragma unroll
     for (int a = 1; a < AXES - 1; ++a)
-      if (a != ignored && tile.repeated[a]) found |= as_unsigned(offset) % as_unsigned(axes[a + 1].stride) < as_unsigned(tile.repeated[a] * axes[a].stride);
+      if (a != ignored && tile.repeated[a])
+        found |= as_unsigned(offset) % as_unsigned(axes[a + 1].stride) < as_unsigned(tile.repeated[a] * axes[a].stride);
     return found;
   }
 
-  // Where the box starts in its room.
+  // How far the box starts from an aligned place, in the tensor and so in its room.
   template <class T>
   DEVICE Index shift(const Index (&corner)[AXES]) const { return offset(corner) & (16 / sizeof(T) - 1) & -grain; }
 
@@ -130,7 +136,8 @@ struct Box {
         if (a > line_axis) wanted &= i >= skipped[a];
       }
       const Index along = chunk * V - (far & (V - 1) & -grain);
-      if (wanted && (grain >= V || along < line) && (!begin || along + V > begin)) move(far + along, near + along, begin - along, line - along);
+      if (wanted && (grain >= V || along < line) && (!begin || along + V > begin))
+        move(far + along, near + along, begin - along, line - along);
     });
   }
 

@@ -19,16 +19,18 @@ struct UnpoolTiles {
     Cut<Index> cuts[AXES];
     Box<Index> result;
     Divisor<Index> width, height;
-    Index inputs;  // from the first of a tile to its last, as indices count them
+    Index inputs;                           // from the first of a tile to its last, as indices count them
     Index windows, rounds, voters, ballot;  // each of a round's TOGETHER ballots has a vote of each voter
-    Index votes, bytes;                      // where the votes start, and where they end
+    Index votes, bytes;                     // where the votes start, and where they end
     struct {
       Radix<Index> windows, apart;
       Index stride, round_pitch, voter_pitch;
     } axes[AXES];
   };
 
-  static DEVICE void collect(const Buffers& buffers, const Geometry& g, const Tile<Index>& tile, Index first_slot, Vote<T>* votes) {
+  // Loads the windows over the tile, and files the vote of each under its round.
+  static DEVICE void collect(const Buffers& buffers, const Geometry& g, const Tile<Index>& tile, Index first_slot,
+                             Vote<T>* votes) {
     Index corner = 0;
 #pragma unroll
     for (int a = 0; a < AXES; ++a) corner += tile.source[a] * g.axes[a].stride;
@@ -58,7 +60,8 @@ struct UnpoolTiles {
       for (int k = 0; k < LOADS; ++k) {
         // An input to the left of the tile seems to lie far to the right, a row higher.
         const auto from_corner = as_unsigned(chosen[k]) - as_unsigned(first_input);
-        bool inside = from_corner < as_unsigned(g.inputs) && ((k + 1) * threads <= g.windows || item + k * threads < g.windows);
+        bool inside =
+            from_corner < as_unsigned(g.inputs) && ((k + 1) * threads <= g.windows || item + k * threads < g.windows);
         Index rest = Index(lesser(from_corner, as_unsigned(g.inputs)));
 #pragma unroll
         for (int a = 1; a < AXES - 1; ++a) {
@@ -96,7 +99,7 @@ struct UnpoolTiles {
     const Tile<Index> tile(number, g.cuts);
     Total* totals = reinterpret_cast<Total*>(shared);
     Vote<T>* votes = reinterpret_cast<Vote<T>*>(shared + g.votes);
-    const Index first_slot = 16 + g.result.template shift<T>(tile.start);
+    const Index first_slot = 16 + g.result.template shift<T>(tile.start);  // past slot 0, and as aligned
     share(g.bytes / 16, [&](Index k) { reinterpret_cast<Pack<u64, 2>*>(shared)[k] = {}; });
     barrier();
     collect(buffers, g, tile, first_slot, votes);

@@ -56,7 +56,8 @@ struct Site {
         z(g.d.threads.peel(thread)), plane(thread) {}
 
   // The place of an element of this site's plane in a dense result of the given sizes.
-  DEVICE Index result(const PoolGeometry<Index>& g, Index depth, Index height, Index width, Index row, Index column) const {
+  DEVICE Index result(const PoolGeometry<Index>& g, Index depth, Index height, Index width, Index row,
+                      Index column) const {
     return (((plane * depth + z) * height + row) * width + column) * g.inner.value + channel;
   }
 };
