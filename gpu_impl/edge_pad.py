@@ -1,9 +1,16 @@
 """Replication, reflection and circular pads."""
 
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
 from opconform.gpu_impl.checks import Ints, check, check_gradient, check_planes, integers
+from opconform.gpu_impl.filter_tiles import filter_in_tiles
 from opconform.gpu_impl.gather import Axis, gather, kept_axes
-from opconform.gpu_impl.job import Job, Operand
+from opconform.gpu_impl.job import TILED_FROM, Job, Launch, Operand
 from opconform.gpu_impl.sum import sum_readers
+from opconform.gpu_impl.taps import Weights
 
 SOURCE = "edge_pad.cu"
 
@@ -23,7 +30,27 @@ def backward(gradient: Operand, map: str, rank: int, input_shape: Ints, padding:
     axes = _padded_axes(shape, map, rank, padding)
     check_gradient(gradient, shape, [*shape[:-rank], *(axis.length for axis in axes)])
     transposed = [axis._replace(length=axis.size, size=axis.length) for axis in axes]
-    return Job(shape, gradient.order(rank), lambda: sum_readers(SOURCE, map, gradient, transposed))
+
+    def build() -> Launch:
+        if map == "Replicate" and _has_wide_edges(gradient, axes):
+            made = filter_in_tiles(gradient, [_replicated(axis).transposed() for axis in axes], "float32")
+            if made:
+                return made
+        return sum_readers(SOURCE, map, gradient, transposed)
+
+    return Job(shape, gradient.order(rank), build)
+
+
+def _has_wide_edges(gradient: Operand, axes: Sequence[Axis]) -> bool:
+    """A thread on an edge adds up a whole pad, while the rest of its warp waits. Short rows put one in every warp."""
+    width, row_major = axes[-1], gradient.order(len(axes))[-1] != 1
+    narrow = gradient.dtype in ("float16", "bfloat16") and prod(gradient.shape) >= TILED_FROM
+    return narrow and row_major and len(axes) > 1 and width.size <= 128 and width.length - width.size >= 5
+
+
+def _replicated(axis: Axis) -> Weights:
+    positions = np.arange(axis.length)[:, None] - axis.before
+    return Weights.of(axis.size, positions, np.ones(positions.shape), 1)
 
 
 def _padded_axes(shape: Ints, map: str, rank: int, padding: Ints) -> list[Axis]:

@@ -28,8 +28,7 @@ def filter_in_tiles(input: Operand, weights: Sequence[Weights], real: str) -> La
     order = sorted(along, key=lambda a: (1, a) if axes[a].outputs > axes[a].inputs else (0, -a))
     # A warp reads and writes many channels in whole sectors, so staging those would only take up room.
     loads = channels < 16 or prod(each.inputs for each in weights) <= 256 or len(order) == 1
-    stores = channels == 1 or (channels < 8 and order[-1] == 1)
-    chain = Chain(order, np.dtype(real).itemsize, input.itemsize, loads, stores)
+    chain = Chain(order, np.dtype(real).itemsize, input.itemsize, loads, stores=channels < 8)
     tiling = tiled(axes, input.itemsize, chain.room, 24)
     if tiling is None:
         return None

@@ -67,7 +67,7 @@ def _suits_sweeps(input: Operand, windows: Sequence[Window], planes: Planes) -> 
     """Shared memory pays where threads would load narrow elements many times, or far apart."""
     taps, step = windows[-1].taps, windows[-1].step
     if len(windows) == 1:
-        return planes.channels == 1 and (input.itemsize < 4 or taps > step + 1)
+        return planes.channels == 1
     if input.itemsize >= 4:
         return planes.channels == 1 and (taps > 5 or (taps == 5 and step > 1))
     if len(windows) == 3:

@@ -38,15 +38,13 @@ DEVICE void barrier() {
 #endif
 }
 
-// Starts to copy 16 bytes to shared memory, of which only the first `bytes` exist.
-DEVICE void start_copy(void* to, const void* from, int bytes) {
+// Starts to copy 16 bytes to shared memory.
+DEVICE void start_copy(void* to, const void* from) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(u32(__cvta_generic_to_shared(to))), "l"(from),
-               "r"(bytes)
-               : "memory");
+  const u32 place = u32(__cvta_generic_to_shared(to));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(from) : "memory");
 #else
-  if (bytes == 16) *static_cast<Pack<u64, 2>*>(to) = *static_cast<const Pack<u64, 2>*>(from);
-  else memcpy(to, from, bytes);
+  *static_cast<Pack<u64, 2>*>(to) = *static_cast<const Pack<u64, 2>*>(from);
 #endif
 }
 
@@ -146,8 +144,10 @@ struct Box {
     constexpr int V = 16 / sizeof(T);
     T* staged = reinterpret_cast<T*>(room) + shift<T>(corner);
     each_chunk<V>(corner, {}, [&](Index far, Index near, Index, Index) {
-      const Index count = elements % V ? lesser<Index>(elements - far, V) : V;
-      start_copy(staged + near, element(static_cast<const T*>(tensor), far), int(count * sizeof(T)));
+      const T* from = element(static_cast<const T*>(tensor), far);
+      if (elements % V == 0 || far + V <= elements) return start_copy(staged + near, from);
+#pragma unroll 1
+      for (Index j = 0; j < elements % V; ++j) staged[near + j] = from[j];  // the end of the tensor
     });
     finish_copies();
     return staged;
