@@ -2,7 +2,6 @@
 
 import contextlib
 import marshal
-import os
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from math import prod
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 
 from opconform.gpu_impl.checks import check
 from opconform.gpu_impl.copy import copy_into
-from opconform.gpu_impl.job import ITEMSIZES, SPECIALISED_FROM, Job, Launch, Operand
+from opconform.gpu_impl.job import ITEMSIZES, SPECIALISED_FROM, Job, Launch, Operand, shapes_vary
 from opconform.gpu_impl.runtime import Launcher, Runtime
 
 _MOST_PREPARED = 8192
@@ -106,7 +105,7 @@ def _prepare(runtime: Runtime, planner: Callable[..., Job], arrays: Sequence[Any
     dtypes = [operands[0].dtype, "int64"] if job.indices else [operands[0].dtype]
     allocators = [runtime.allocator(job, dtype, devices[0]) for dtype in dtypes]
     large = max(prod(job.shape), prod(operands[0].shape)) >= SPECIALISED_FROM
-    specialised = large and not os.environ.get("OPCONFORM_DYNAMIC_SHAPES")
+    specialised = large and not shapes_vary()
     run = _launcher(runtime, job, devices[0], specialised) if prod(job.shape) else lambda addresses: None
     return Prepared(job, [*map(_extent, operands)], devices[0], dtypes, allocators, run, {})
 

@@ -45,7 +45,7 @@ def _has_wide_edges(gradient: Operand, axes: Sequence[Axis]) -> bool:
     """A thread on an edge adds up a whole pad, while the rest of its warp waits. Short rows put one in every warp."""
     width, row_major = axes[-1], gradient.order(len(axes))[-1] != 1
     narrow = gradient.dtype in ("float16", "bfloat16") and prod(gradient.shape) >= TILED_FROM
-    return narrow and row_major and len(axes) > 1 and width.size <= 128 and width.length - width.size >= 5
+    return narrow and row_major and len(axes) > 1 and width.size <= 16 and 2 * width.length >= 3 * width.size + 4
 
 
 def _replicated(axis: Axis) -> Weights:

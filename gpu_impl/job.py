@@ -1,5 +1,6 @@
 """What a launcher is given, and what it returns. Launchers see sizes and strides, never memory."""
 
+import os
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -168,6 +169,11 @@ def launch(
         fields[0],
         geometry,
     )
+
+
+def shapes_vary() -> bool:
+    """Whether the user expects too many shapes to compile a kernel for each."""
+    return os.environ.get("OPCONFORM_DYNAMIC_SHAPES", "") not in ("", "0")
 
 
 def zeros(size: int) -> Launch:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opconform.gpu_impl.checks import Ints
-from opconform.gpu_impl.job import Array, Divisor, Field, Operand, ceil_div
+from opconform.gpu_impl.job import Array, Divisor, Field, Operand, ceil_div, shapes_vary
 
 MOST_ITEMS = 2**15  # of one phase
 _MOST_PIECES = 2**12  # of one axis; each has its own rows in a table
@@ -151,10 +151,13 @@ def dense(sizes: Ints) -> list[int]:
 
 
 def reaches(operand: Operand, spatial: Sequence[Reach]) -> list[Reach] | None:
-    """All five, from those of the spatial axes, outermost first. None unless the operand is dense and aligned."""
+    """All five, from those of the spatial axes, outermost first.
+
+    None if tiles cannot serve: they need a dense and aligned operand, and are planned for one shape.
+    """
     rank = len(spatial)
     order = operand.order(rank)
-    if operand.misalignment or not operand.is_dense(order):
+    if operand.misalignment or not operand.is_dense(order) or shapes_vary():
         return None
     channels = operand.shape[1] if order[-1] != len(order) - 1 else 1
     planes = prod(operand.shape[:-rank]) // channels

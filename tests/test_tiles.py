@@ -9,8 +9,11 @@ import pytest
 from test_kernels import OPS, _conforms, _kernels
 
 from opconform import gpu_impl
+from opconform.conformance.core.case import case_without_values
 from opconform.conformance.core.layout import Layout
+from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.streams import Index, Stream, spec_at
+from opconform.conformance.generate.values import filled
 from opconform.gpu_impl import (
     dispatch,
     filter_tiles,
@@ -24,6 +27,7 @@ from opconform.gpu_impl import (
 )
 from opconform.gpu_impl.dispatch import Traced
 from opconform.gpu_impl.emulation import HostArray
+from opconform.oracle import DTYPES
 
 TILED = [
     "max_pool1d",
@@ -79,6 +83,26 @@ def test_cases_cut_into_many_tiles_are_right(name):
     with tiny_tiles():
         for case in islice(tiled_cases(name), 4):
             _conforms(case)
+
+
+@pytest.mark.parametrize("padding", [[4, 4, 3, 5], [9, -2, -3, 6], [2, 6, 0, 0, 1, 3]])
+def test_wide_replicated_edges_are_summed_in_tiles(padding):
+    rank = len(padding) // 2
+    op, shape = OPS[f"replication_pad{rank}d_backward"], (9, 23, *(2, 7, 6)[-rank:])
+    case = filled(case_without_values(op, DTYPES["bfloat16"], shape, {"padding": padding}), Pattern.SPECIALS, 0)
+    assert [kernel.name for kernel in _kernels(case)] == ["FilterTiles"]
+    _conforms(case)
+
+
+def test_no_tiles_are_planned_where_shapes_vary(monkeypatch):
+    def kernel():
+        return (
+            gpu_impl.max_pool2d(Traced(job.Operand.dense("float16", (8, 64, 20, 20), range(4))), 9, 1).launch().kernel
+        )
+
+    assert kernel().tiled
+    monkeypatch.setenv("OPCONFORM_DYNAMIC_SHAPES", "1")
+    assert not kernel().tiled
 
 
 def _channels_last(x):
