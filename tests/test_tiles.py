@@ -96,9 +96,8 @@ def test_wide_replicated_edges_are_summed_in_tiles(padding):
 
 def test_no_tiles_are_planned_where_shapes_vary(monkeypatch):
     def kernel():
-        return (
-            gpu_impl.max_pool2d(Traced(job.Operand.dense("float16", (8, 64, 20, 20), range(4))), 9, 1).launch().kernel
-        )
+        x = Traced(job.Operand.dense("float16", (8, 64, 20, 20), range(4)))
+        return gpu_impl.max_pool2d(x, 9, 1).launch().kernel
 
     assert kernel().tiled
     monkeypatch.setenv("OPCONFORM_DYNAMIC_SHAPES", "1")
