@@ -164,11 +164,7 @@ def launch(
     geometry = b"".join(_packed(field, width) for field in fields)
     expression = f"{template}<{','.join(map(str, [f'i{width}', *arguments]))}>"
     assert isinstance(fields[0], int)
-    return Launch(
-        Kernel(source, expression, len(geometry), registers),
-        fields[0],
-        geometry,
-    )
+    return Launch(Kernel(source, expression, len(geometry), registers), fields[0], geometry)
 
 
 def shapes_vary() -> bool:

@@ -146,7 +146,10 @@ def _nvrtc_12():
 
 @pytest.mark.parametrize("architecture", [70, 75, 80, 90, 120])
 def test_every_architecture_from_sm_70_compiles(architecture):
-    """Each template, for the floats that have instructions of their own, on each side of an architecture check."""
+    """Each template, for the floats that have instructions of their own, on each side of an architecture check.
+
+    In one of the two, the sizes are compiled in.
+    """
     nvrtc, kernels = _nvrtc_12(), {}
     for _, spec in _reached().values():
         for name in ("float16", "bfloat16"):
@@ -157,8 +160,9 @@ def test_every_architecture_from_sm_70_compiles(architecture):
                 case.shape,
                 case.forward_params | ({"value": 0} if "value" in case.params else {}),
             )
-            for each in _kernels(other.with_layouts(case.layouts, ())):
-                kernels.setdefault((each.name, name), each)
+            for each in _launches(other.with_layouts(case.layouts, ())):
+                kernel = each.specialised().kernel if name == "bfloat16" else each.kernel
+                kernels.setdefault((kernel.name, name), kernel)
     for kernel in kernels.values():
         program, options = (
             ctypes.c_void_p(),
