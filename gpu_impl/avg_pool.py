@@ -26,7 +26,7 @@ def average(
     check(rank < 3 or all(each.taps <= each.inputs for each in windows), "the kernel is larger than the input")
 
     def along(window: Window, divisor: int | None) -> Weights:
-        starts = np.arange(window.outputs) * window.step - window.padding
+        starts = window.first_input(np.arange(window.outputs))
         ends = np.minimum(starts + window.taps, window.inputs + window.padding)
         first, end = np.maximum(starts, 0), np.minimum(ends, window.inputs)
         counts = divisor or (ends - starts if count_include_pad else end - first)

@@ -4,18 +4,7 @@ from math import prod
 
 from opconform.gpu_impl.checks import Ints, PerAxis, check, check_gradient, check_planes, integers, per_axis
 from opconform.gpu_impl.gather import Axis, gather, kept_axes
-from opconform.gpu_impl.job import (
-    FLOATS,
-    PARTS,
-    TUNED_FROM,
-    Divisor,
-    Field,
-    Job,
-    Launch,
-    Operand,
-    ceil_div,
-    launch,
-)
+from opconform.gpu_impl.job import FLOATS, PARTS, TUNED_FROM, Divisor, Field, Job, Launch, Operand, ceil_div, launch
 from opconform.gpu_impl.windows import Window
 
 

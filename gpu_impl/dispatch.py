@@ -163,9 +163,8 @@ def _destination(runtime: Runtime, prepared: Prepared, dtype: str, array: Any) -
     copy = cache(lambda: runtime.launcher(copy_into(out, job.order), device))
     if 0 in job.shape:
         return Destination(True, (0, 0), copy)
-    steps = [(got, dense) for n, got, dense in zip(job.shape, out.strides, job.strides, strict=True) if n > 1]
-    check(all(got for got, _ in steps), "out must not be broadcast")
-    return Destination(not out.misalignment and all(got == dense for got, dense in steps), _extent(out), copy)
+    check(all(stride or n == 1 for n, stride in zip(out.shape, out.strides, strict=True)), "out must not be broadcast")
+    return Destination(not out.misalignment and out.is_dense(job.order), _extent(out), copy)
 
 
 def _extent(operand: Operand) -> Extent:

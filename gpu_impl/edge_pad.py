@@ -32,11 +32,10 @@ def backward(gradient: Operand, map: str, rank: int, input_shape: Ints, padding:
     transposed = [axis._replace(length=axis.size, size=axis.length) for axis in axes]
 
     def build() -> Launch:
+        tiled = None
         if map == "Replicate" and _has_wide_edges(gradient, axes):
-            made = filter_in_tiles(gradient, [_replicated(axis).transposed() for axis in axes], "float32")
-            if made:
-                return made
-        return sum_readers(SOURCE, map, gradient, transposed)
+            tiled = filter_in_tiles(gradient, [_replicated(axis).transposed() for axis in axes], "float32")
+        return tiled or sum_readers(SOURCE, map, gradient, transposed)
 
     return Job(shape, gradient.order(rank), build)
 

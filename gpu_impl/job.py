@@ -11,7 +11,7 @@ import numpy.typing as npt
 Array = npt.NDArray[Any]
 
 BLOCK = 128
-TUNED_FROM = 2048  # elements; a smaller tensor is not worth compiling a specialised kernel for
+TUNED_FROM = 2048  # elements; a smaller tensor is not worth compiling a kernel for its window or its layout
 TILED_FROM = 2**14  # nor a smaller one worth cutting into tiles
 SPECIALISED_FROM = 2**22  # nor a smaller one worth compiling its very sizes into a kernel
 # With every size, offset and parameter below this, a kernel's sums of a few of them fit in 32 bits.
@@ -193,3 +193,8 @@ def _packed(field: Field, width: int) -> bytes:
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
+
+
+def even_share(count: int, most: int) -> int:
+    """The size of each part when `count` is cut, as evenly as can be, into the fewest parts of at most `most`."""
+    return ceil_div(count, ceil_div(count, most))

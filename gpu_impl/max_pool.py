@@ -94,7 +94,7 @@ def _strip(d: Window, h: Window, planes: Planes) -> tuple[int, int]:
 def _block(h: Window, w: Window, planes: Planes) -> tuple[int, int, int]:
     """The lanes, rows and columns of a thread's outputs that load the fewest taps."""
     widest = 2 if planes.channels < 8 else 4
-    blocks = product(range(1, ceil_div(h.taps, h.step) + 1), range(1, min(ceil_div(w.taps, w.step), widest) + 1))
+    blocks = product(range(1, h.over_an_input + 1), range(1, min(w.over_an_input, widest) + 1))
 
     def loads(block: tuple[int, int]) -> int:
         along = zip((h, w), block, strict=True)

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 from opconform.gpu_impl.checks import Ints, check, check_gradient, integers
-from opconform.gpu_impl.job import FLOATS, TILED_FROM, TUNED_FROM, Job, Launch, Operand, ceil_div
+from opconform.gpu_impl.job import FLOATS, TILED_FROM, TUNED_FROM, Job, Launch, Operand, ceil_div, even_share
 from opconform.gpu_impl.planes import Planes, planes_of
 from opconform.gpu_impl.pooling import Pooling, most_lanes, pool_launch, pooling_of, windows_of
 from opconform.gpu_impl.unpool_tiles import unpool_in_tiles
@@ -85,9 +85,9 @@ def _patch(w: Window, planes: Planes) -> tuple[int, int]:
 
 def _in_strips(pooling: Pooling) -> Launch:
     d, h, w = pooling.windows
-    strip = ceil_div(h.inputs, ceil_div(h.inputs, 96))
+    strip = even_share(h.inputs, 96)
     columns = min(w.inputs, 4 if pooling.operands[0].itemsize <= 4 else 2)  # a block has 48 KiB for its rings
     across = min((w.span + columns - 2) // w.step + 1, w.outputs)
-    constants = [h.span, columns, ceil_div(across, ceil_div(across, 32))]
+    constants = [h.span, columns, even_share(across, 32)]
     threads = [d.inputs, ceil_div(h.inputs, strip), ceil_div(w.inputs, columns)]
     return pool_launch("UnpoolStrip", constants, pooling, threads, 128, more=[strip])

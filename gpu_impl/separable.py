@@ -16,6 +16,7 @@ from opconform.gpu_impl.job import (
     Operand,
     Steps,
     ceil_div,
+    even_share,
     launch,
     number_type,
     zeros,
@@ -59,7 +60,7 @@ def _job(input: Operand, shape: tuple[int, ...], rank: int, weights: Callable[[]
         if 0 in input.shape:
             return Steps([(zeros(prod(shape) * input.itemsize), (1,))])
         matrices, real = weights(), _real(input.dtype)
-        if _suits_tiles(input, matrices) and (made := filter_in_tiles(input, matrices, real)):
+        if _suits_tiles(input, shape, matrices) and (made := filter_in_tiles(input, matrices, real)):
             return made
         tables = [tabulated(each, real) for each in matrices]
         taps = [table.taps for table in tables]
@@ -71,12 +72,11 @@ def _job(input: Operand, shape: tuple[int, ...], rank: int, weights: Callable[[]
     return Job(shape, order, build)
 
 
-def _suits_tiles(input: Operand, weights: Sequence[Weights]) -> bool:
+def _suits_tiles(input: Operand, shape: Ints, weights: Sequence[Weights]) -> bool:
     """Shared memory pays where threads cannot load whole packs of channels, or load each many times."""
-    planes, taps = planes_of([input], len(weights), 4), max(each.taps for each in weights)
-    size = max(prod(input.shape), prod(input.shape[: -len(weights)]) * prod(each.outputs for each in weights))
-    if size < TILED_FROM:
+    if max(prod(input.shape), prod(shape)) < TILED_FROM:
         return False
+    planes, taps = planes_of([input], len(weights), 4), max(each.taps for each in weights)
     if planes.channels < 8:
         return planes.channels == 1 or taps >= 4
     return 5 < taps <= _MOST_TAPS and (input.itemsize < 4 or weights[-1].step < taps / 2)
@@ -105,7 +105,7 @@ def _share(d: Table, h: Table, w: Table, vectors: bool) -> Share:
     else:
         slides = h.taps > 1 and w.outputs >= (64 if h.taps <= 3 else 14 if h.taps <= 5 else 0)
         sums = 8 if h.taps * d.taps <= 3 else 4 if h.taps <= 5 else 2
-    strip = ceil_div(h.outputs, ceil_div(h.outputs, 4 + 2 * h.taps if h.taps <= 6 else 8 + 4 * h.taps)) if slides else 1
+    strip = even_share(h.outputs, 4 + 2 * h.taps if h.taps <= 6 else 8 + 4 * h.taps) if slides else 1
     return Share(sums, strip, 1 if vectors else 4 if h.taps == 1 else 2, 128 if slides or h.taps > 2 else 64)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opconform.gpu_impl.checks import Ints
-from opconform.gpu_impl.job import Array, Divisor, Field, Operand, ceil_div, shapes_vary
+from opconform.gpu_impl.job import Array, Divisor, Field, Operand, ceil_div, even_share, shapes_vary
 
 MOST_ITEMS = 2**15  # of one phase
 _MOST_PIECES = 2**12  # of one axis; each has its own rows in a table
@@ -177,7 +177,7 @@ def tiled(axes: Sequence[Reach], itemsize: int, room: Callable[[Tiling], int], k
     together = min(most // room(best), planes)
     while together > 1 and room(stacked(together)) > most:
         together = together * 15 // 16
-    return stacked(ceil_div(planes, ceil_div(planes, together)))
+    return stacked(even_share(planes, together))
 
 
 def _cuts_of_a_plane(axes: Sequence[Reach], itemsize: int, room: Callable[[Tiling], int], most: int) -> list[Tiling]:
@@ -208,5 +208,5 @@ def _extents(outputs: int, unit: int) -> list[int]:
         longest = min(found[-1] * 7 // 8, MOST_ITEMS) // unit * unit
         if outputs > longest * _MOST_PIECES:
             break
-        found.append(ceil_div(outputs, ceil_div(outputs, longest) * unit) * unit)
+        found.append(even_share(outputs // unit, longest // unit) * unit)
     return found[::-1]

@@ -65,9 +65,7 @@ struct Fold {
     }
 #pragma unroll
     for (int p = 0; p < PLANES; ++p) {
-      Element result;
-#pragma unroll
-      for (int l = 0; l < PARTS; ++l) narrow(totals[p][l], result.lane[l]);
+      const Element result = narrowed<T>(totals[p]);
       static_cast<Element*>(buffers.at[1])[((first + p) * g.h.pixels.value + y) * g.w.pixels.value + x] = result;
     }
   }

@@ -180,9 +180,6 @@ struct FilterAxis {
         total.add(first + k < g.taps ? row[1 + first + k] : 0, terms);
       }
     }
-    Pack<Out, LANES> result;
-#pragma unroll
-    for (int l = 0; l < LANES; ++l) narrow(total.lane[l], result.lane[l]);
-    static_cast<Pack<Out, LANES>*>(buffers.at[1])[thread] = result;
+    static_cast<Pack<Out, LANES>*>(buffers.at[1])[thread] = narrowed<Out>(total.lane);
   }
 };

@@ -9,9 +9,9 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
-inline float __ll2float_ru(long long n) {
+inline float __ll2float_ru(long long n) {  // n >= 0
   return __uint_as_float(__float_as_uint(float(n)) + ((long long)float(n) < n));
-}  // n >= 0
+}
 inline float __int2float_ru(int n) { return __ll2float_ru(n); }
 inline void memcpy(void* to, const void* from, unsigned long bytes) { __builtin_memcpy(to, from, bytes); }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {

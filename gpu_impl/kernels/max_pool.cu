@@ -39,8 +39,8 @@ struct PoolColumns {
     const Site<Index> site(thread, g);
     const Index line = g.planes.offset(g.middle, site.plane, site.channel) + site.y * g.h.stride;
     const auto column = [&](Index x) {
-      const Index at = line + x * g.w.stride,
-                  y = load(reinterpret_cast<const Index*>(element(static_cast<const i64*>(buffers.at[3]), at)));
+      const Index at = line + x * g.w.stride;
+      const Index y = load_index<Index>(element(static_cast<const i64*>(buffers.at[3]), at));
       return Running::of(load(static_cast<const Pack<T, 1>*>(buffers.at[0]), at), y * g.w.inputs + x);
     };
     const Index first = g.w.first_tap(site.x), end = g.w.end_of_taps(site.x);

@@ -49,6 +49,10 @@ DEVICE T load(const T* address) { return *address; }
 template <class T, class Index>
 DEVICE T load(const T* base, Index offset) { return load(element(base, offset)); }
 
+// An index of max pooling. The low half is enough for a narrow Index.
+template <class Index>
+DEVICE Index load_index(const i64* address) { return load(reinterpret_cast<const Index*>(address)); }
+
 // With one instruction, which the compiler would otherwise split where a branch next to it stores single lanes.
 template <class T, int N>
 DEVICE void store_whole(T* address, const Pack<T, N>& chunk) {

@@ -53,8 +53,7 @@ struct UnpoolTiles {
           places[k] += i * g.axes[a].voter_pitch;
         }
         gradients[k] = load(static_cast<const T*>(buffers.at[0]), at);
-        // The low half is enough for a narrow Index.
-        chosen[k] = load(reinterpret_cast<const Index*>(element(static_cast<const i64*>(buffers.at[1]), at)));
+        chosen[k] = load_index<Index>(element(static_cast<const i64*>(buffers.at[1]), at));
       }
 #pragma unroll
       for (int k = 0; k < LOADS; ++k) {
