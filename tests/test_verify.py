@@ -270,7 +270,7 @@ def test_zeros_padded_before_a_max_pool(verify, hidden):
 
 
 def test_a_fault_of_the_optimizer_shows_in_the_untouched_run(verify, monkeypatch):
-    from opconform.conformance.models import onnx_model
+    from opconform.conformance.verify.load import onnx_model
 
     def fusing_wrongly(runtime, provider, model, feeds, fused):
         model = onnx.load(model) if isinstance(model, str) else onnx.ModelProto.FromString(model.SerializeToString())

@@ -7,8 +7,8 @@ from typing import Any
 
 from opconform.conformance.core.arrays import to_numpy
 from opconform.conformance.core.interop import tensor_and_layout
-from opconform.conformance.models.verification import verification
 from opconform.conformance.run.settings import Settings
+from opconform.conformance.verify.verification import verification
 
 
 def verify(

@@ -7,7 +7,7 @@ from opconform.conformance.core.errors import UsageError, first_line
 from opconform.conformance.core.names import dtype_named
 from opconform.conformance.formats import limits
 from opconform.conformance.formats.cases import refuse_to_replace_cases
-from opconform.conformance.models.running import record_file, record_pytorch
+from opconform.conformance.verify.audit.running import record_file, record_pytorch
 from opconform.reports.audit import audit_report
 from opconform.reports.verdict import Exit
 

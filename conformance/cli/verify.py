@@ -8,7 +8,7 @@ from opconform.conformance.cli.options import settings_from, shape_from
 from opconform.conformance.core.arrays import to_numpy
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.formats.dumps import Hints, read_dump
-from opconform.conformance.models.verification import verification
+from opconform.conformance.verify.verification import verification
 from opconform.reports.verdict import Exit
 from opconform.reports.verification import refuse_to_replace, status_of, verification_report, write_verification
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from opconform.conformance.api.calls import assert_conforms, evaluate
     from opconform.conformance.api.suite import suite
     from opconform.conformance.api.verify import verify
-    from opconform.conformance.models.pytorch import record
+    from opconform.conformance.verify.audit.pytorch import record
     from opconform.oracle import InvalidCase
 
 __version__ = "1.0.0"
@@ -23,7 +23,7 @@ _HOMES = {
     "InvalidCase": "oracle",
     "assert_conforms": "conformance.api.calls",
     "evaluate": "conformance.api.calls",
-    "record": "conformance.models.pytorch",
+    "record": "conformance.verify.audit.pytorch",
     "suite": "conformance.api.suite",
     "verify": "conformance.api.verify",
 }

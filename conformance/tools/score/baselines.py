@@ -59,7 +59,7 @@ def opinfo_samples(thinning: Mapping[str, int]) -> Iterator[tuple[Any, Any]]:
 def _opinfo_cases(ops: Sequence[Op]) -> list[Case]:
     import torch
 
-    from opconform.conformance.models.pytorch import record
+    from opconform.conformance.verify.audit.pytorch import record
 
     samples = list(opinfo_samples(_OPINFO_THINNING))
     with record() as recording, warnings.catch_warnings(action="ignore"):

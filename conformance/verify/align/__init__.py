@@ -1,0 +1,1 @@
+"""Pairs an export's values with the source's."""

@@ -1,0 +1,1 @@
+"""Records the calls that a real model makes, for `audit` and `record`."""

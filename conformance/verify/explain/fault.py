@@ -1,0 +1,71 @@
+"""What is wrong with one node of an export."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, from_numpy
+from opconform.conformance.diagnose.provenance import grid_around
+from opconform.conformance.verify.load.graph import Step
+
+_DIGITS = 4
+
+
+@dataclass(frozen=True)
+class Fault:
+    step: Step | None  # in the export; none where it cannot be pinned on one
+    kind: Literal["meaning", "kernel", "measured", "optimizer"]
+    cause: str
+    remedy: str
+    source: Step | None = None
+    changes: Mapping[str, Any] = field(default_factory=dict)  # to an ONNX node's attributes and inputs, that mend it
+    seen: str = ""
+    grids: list[dict[str, Any]] = field(default_factory=list)
+    finding: dict[str, Any] | None = None  # of a kernel, with its smallest case and its repro
+    lacks_source: bool = False  # the export has nothing for the source's step, which every reader of it then misses
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "node": self.step.name if self.step else "",
+            "op": self.step.op if self.step else "",
+            "cause": self.cause,
+            "remedy": self.remedy,
+            "kind": self.kind,
+            "layer": self.source.name if self.source else "",
+            "source_op": self.source.op if self.source else "",
+            "line": self.source.line if self.source else "",
+            "changes": dict(self.changes),
+            "seen": self.seen,
+            "grids": self.grids,
+            **({"finding": self.finding} if self.finding else {}),
+        }
+
+
+def picture(right: Array, got: Array, allowed: float, channels_last: bool = False) -> list[dict[str, Any]]:
+    """Both results around the first element that is far off."""
+    if right.shape != got.shape or not right.size:
+        return []
+    if channels_last and right.ndim > 2:
+        right, got = np.moveaxis(right, -1, 1), np.moveaxis(got, -1, 1)
+    with np.errstate(all="ignore"):
+        errors = np.nan_to_num(np.where(np.isnan(got) == np.isnan(right), abs(got - right), np.inf), nan=0).ravel()
+    around = int(np.argmax(errors >= errors.max() / 2))
+    marked = _Above(errors, min(3 * allowed, errors.max() / 2))
+    grids = [
+        grid_around(title, from_numpy(each), around, marked, "wrong", (4, 5))
+        for title, each in (("source", right), ("export", got))
+    ]
+    for cell in (cell for grid in grids for row in grid["rows"] for cell in row):
+        cell["text"] = f"{float(cell['text']):.{_DIGITS}g}"
+    return grids
+
+
+@dataclass(frozen=True)
+class _Above:
+    errors: Array
+    limit: float
+
+    def __contains__(self, position: Any) -> bool:
+        return bool(self.errors[position] > self.limit)

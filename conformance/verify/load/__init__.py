@@ -1,0 +1,1 @@
+"""Opens a source and its export, and runs them."""

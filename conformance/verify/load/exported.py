@@ -1,0 +1,65 @@
+"""An exported model, any part of which can be run on any values."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array
+from opconform.conformance.core.errors import first_line
+from opconform.conformance.verify.load.graph import Graph, Step, Values
+
+
+class Declared(NamedTuple):
+    """An input, as its model describes it."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: Sequence[int | None]
+
+
+class Exported(ABC):
+    dialect: str
+    backend: str  # the built-in backend that has the kernels of its runtime, and their known divergences
+    route: str = ""
+    graph: Graph
+    declared: Sequence[Declared]
+
+    @abstractmethod
+    def run(self, steps: Sequence[Step], given: Values, wanted: Sequence[str], fused: bool = False) -> dict[str, Array]:
+        """A step reads a given value even if another of the steps computes it. With `fused` the runtime optimizes."""
+
+    @abstractmethod
+    def run_untouched(self, inputs: Values) -> dict[str, Array]:
+        """The file itself, as an application would run it."""
+
+    def record(self, steps: Sequence[Step], given: Values) -> tuple[dict[str, Array], Mapping[Step, str]]:
+        """Every value that can be computed, and why each step that cannot run does not."""
+        failed: dict[Step, str] = {}
+        while isinstance(result := self._attempt(steps, given), str):
+            count = self._first_failing(steps, given)
+            failed[steps[count]] = str(self._attempt(steps[: count + 1], given))
+            steps = _without(steps, steps[count], given)
+        return result, failed
+
+    def _first_failing(self, steps: Sequence[Step], given: Values) -> int:
+        counts = range(1, len(steps))
+        return bisect_left(counts, True, key=lambda count: isinstance(self._attempt(steps[:count], given), str))
+
+    def _attempt(self, steps: Sequence[Step], given: Values) -> dict[str, Array] | str:
+        try:
+            return self.run(steps, given, [name for step in steps for name in step.outputs]) if steps else {}
+        except Exception as error:  # each runtime has errors of its own
+            return first_line(error)
+
+
+def _without(steps: Sequence[Step], failing: Step, given: Values) -> list[Step]:
+    kept, missing = [], set[str]()
+    for step in steps:
+        if step is failing or not missing.isdisjoint(step.inputs):
+            missing.update(name for name in step.outputs if name not in given)
+        else:
+            kept.append(step)
+    return kept

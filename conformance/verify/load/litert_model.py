@@ -1,0 +1,165 @@
+"""A .tflite file, run by LiteRT."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.tools import flatbuffer_utils
+
+from opconform.conformance.core.arrays import Array
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.errors import Inexpressible, UsageError
+from opconform.conformance.verify.load.calls import valid_call
+from opconform.conformance.verify.load.exported import Declared, Exported
+from opconform.conformance.verify.load.graph import Graph, Grid, Step, Values
+
+_OPERATORS, _TYPES, _ACTIVATIONS = (
+    {number: name for name, number in vars(each).items() if name.isupper()}
+    for each in (schema.BuiltinOperator, schema.TensorType, schema.ActivationFunctionType)
+)
+_CLAMPS = {"RELU": (0, inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+# Each operator's op, and the parameters that its further inputs are.
+_OPS = {
+    "MAX_POOL_2D": ("tf_max_pool",),
+    "AVERAGE_POOL_2D": ("tf_avg_pool",),
+    "RESIZE_NEAREST_NEIGHBOR": ("tf_resize_nearest", "size"),
+    "RESIZE_BILINEAR": ("tf_resize_bilinear", "size"),
+    "PAD": ("tf_pad", "paddings"),
+    "PADV2": ("tf_pad", "paddings", "constant_values"),
+    "MIRROR_PAD": ("tf_mirror_pad", "paddings"),
+    "DEPTH_TO_SPACE": ("tf_depth_to_space",),
+    "SPACE_TO_DEPTH": ("tf_space_to_depth",),
+    "SPACE_TO_BATCH_ND": ("space_to_batch_nd", "block_shape", "paddings"),
+    "BATCH_TO_SPACE_ND": ("batch_to_space_nd", "block_shape", "crops"),
+}
+_OPTIONS = {"alignCorners": "align_corners", "halfPixelCenters": "half_pixel_centers", "blockSize": "block_size"}
+
+
+class LiteRtModel(Exported):
+    dialect, backend, route = "tf", "litert", "optimized"
+
+    def __init__(self, path: Path) -> None:
+        content = path.read_bytes()
+        if content[4:8] != b"TFL3":
+            raise UsageError("it is no LiteRT model")
+        self.path, self.model = path, flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+        self.main = self.model.subgraphs[0]
+        self.names = [f"{_text(each.name)}#{k}" for k, each in enumerate(self.main.tensors)]
+        self.places = {name: k for k, name in enumerate(self.names)}
+        tensors = dict(zip(self.names, self.main.tensors, strict=True))
+        values = {name: array for name, each in tensors.items() if (array := self._constant(each)) is not None}
+        grids = {name: grid for name, each in tensors.items() if (grid := _grid(each))}
+        inputs, outputs = ([self.names[k] for k in each] for each in (self.main.inputs, self.main.outputs))
+        self.graph = Graph(list(map(self._step, self.main.operators)), inputs, outputs, values, grids)
+        self.declared = [Declared(name, _dtype(tensors[name]), _shape(tensors[name])) for name in inputs]
+
+    def run(self, steps: Sequence[Step], given: Values, wanted: Sequence[str], fused: bool = False) -> dict[str, Array]:
+        model, graph = copy.copy(self.model), copy.copy(self.main)
+        graph.tensors, graph.operators, feeds = list(graph.tensors), [], {}
+        places = dict(self.places)
+        for name in dict.fromkeys(name for step in steps for name in step.inputs if name in given):
+            tensor = copy.copy(graph.tensors[places[name]])
+            tensor.shape, tensor.shapeSignature, tensor.buffer = list(given[name].shape), None, 0
+            places[name], feeds[len(graph.tensors)] = len(graph.tensors), given[name]
+            graph.tensors.append(tensor)
+        for step in steps:
+            graph.operators.append(operator := copy.copy(step.native))
+            operator.inputs = [k if k < 0 else places[self.names[k]] for k in operator.inputs]
+        graph.inputs, graph.outputs = list(feeds), [self.places[name] for name in wanted]
+        model.subgraphs, model.signatureDefs = [graph, *model.subgraphs[1:]], None
+        content = bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+        return dict(zip(wanted, _interpreted(feeds, fused, model_content=content), strict=True))
+
+    def run_untouched(self, inputs: Values) -> dict[str, Array]:
+        feeds = {self.places[name]: array for name, array in inputs.items()}
+        return dict(zip(self.graph.outputs, _interpreted(feeds, True, model_path=str(self.path)), strict=True))
+
+    def _constant(self, tensor: Any) -> Array | None:
+        data = self.model.buffers[tensor.buffer].data
+        if data is None or tensor.sparsity or not hasattr(np, _TYPES[tensor.type].lower()):
+            return None
+        return np.frombuffer(bytes(data), _dtype(tensor)).reshape([] if tensor.shape is None else list(tensor.shape))
+
+    def _step(self, operator: Any) -> Step:
+        code = self.model.operatorCodes[operator.opcodeIndex]
+        op = _text(code.customCode) or _OPERATORS[flatbuffer_utils.get_builtin_code_from_operator_code(code)]
+        inputs, outputs = ([self.names[k] for k in each if k >= 0] for each in (operator.inputs, operator.outputs))
+        options = vars(operator.builtinOptions) if operator.builtinOptions else {}
+        closed = "a custom op" if code.customCode else "control flow" if op in ("IF", "WHILE") else ""
+        call = partial(self._call, op, options, inputs, outputs[0]) if op in _OPS else None
+        name = outputs[0].rpartition("#")[0] if outputs else op
+        return Step(name, op, inputs, outputs, _attributes(options), call, closed=closed, native=operator)
+
+    def _call(self, op: str, options: dict[str, Any], inputs: Sequence[str], output: str, values: Values) -> Case:
+        (name, *others), grid = _OPS[op], self.graph.grids.get(inputs[0])
+        if grid != self.graph.grids.get(output):
+            raise Inexpressible("its input and its output are quantized differently")
+        params = {ours: options[theirs] for theirs, ours in _OPTIONS.items() if theirs in options}
+        if op == "PAD":
+            params["constant_values"] = grid.zero_point if grid else 0
+        elif op == "MIRROR_PAD":
+            params["mode"] = ("REFLECT", "SYMMETRIC")[options["mode"]]
+        elif "POOL" in op:
+            clamp = _CLAMPS.get(_ACTIVATIONS[options["fusedActivationFunction"]])
+            params |= {
+                "ksize": [options["filterHeight"], options["filterWidth"]],
+                "strides": [options["strideH"], options["strideW"]],
+                "padding": ("SAME", "VALID")[options["padding"]],
+                "clamp": grid.stored(np.array(clamp, float)) if grid and clamp else clamp,
+            }
+        params |= {key: values[each] for key, each in zip(others, inputs[1:], strict=True)}
+        return valid_call(name, [values[inputs[0]]], params)
+
+
+def _interpreted(feeds: dict[int, Array], fused: bool, **model: Any) -> list[Array]:
+    resolver = OpResolverType.AUTO if fused else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    with warnings.catch_warnings(action="ignore"):
+        interpreter = Interpreter(**model, experimental_op_resolver_type=resolver)
+    for each in interpreter.get_input_details():
+        if tuple(each["shape"]) != feeds[each["index"]].shape:
+            interpreter.resize_tensor_input(each["index"], feeds[each["index"]].shape)
+    interpreter.allocate_tensors()
+    for place, array in feeds.items():
+        interpreter.set_tensor(place, np.asarray(array, order="C"))
+    interpreter.invoke()
+    return [np.asarray(interpreter.get_tensor(each["index"])) for each in interpreter.get_output_details()]
+
+
+def _attributes(options: dict[str, Any]) -> dict[str, Any]:
+    found = {"alpha": options.get("alpha"), "activation": _ACTIVATIONS.get(options.get("fusedActivationFunction", -1))}
+    for name, key in (("strides", "stride{}"), ("dilations", "dilation{}Factor")):
+        found[name] = [options[key.format(axis)] for axis in "HW"] if key.format("H") in options else None
+    found["auto_pad"] = ("SAME_UPPER", "VALID")[options["padding"]] if "padding" in options else None
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _text(name: Any) -> str:
+    return bytes(name or b"").decode(errors="replace")
+
+
+def _dtype(tensor: Any) -> np.dtype[Any]:
+    return np.dtype(str(_TYPES[tensor.type]).lower())
+
+
+def _shape(tensor: Any) -> list[int | None]:
+    sizes = tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature
+    return [int(n) if n > 0 else None for n in (() if sizes is None else sizes)]
+
+
+def _grid(tensor: Any) -> Grid | None:
+    own = tensor.quantization
+    if (
+        own is None
+        or own.scale is None
+        or len(own.scale) != 1
+        or _TYPES[tensor.type] not in ("INT8", "UINT8", "INT16", "INT32")
+    ):
+        return None
+    return Grid(float(own.scale[0]), int(own.zeroPoint[0]), _dtype(tensor))

@@ -1,0 +1,132 @@
+"""Opens a model and its export, and chooses the inputs to run both on."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array
+from opconform.conformance.core.errors import UsageError, at, unknown
+from opconform.conformance.core.user_code import described, imported
+from opconform.conformance.formats import limits
+from opconform.conformance.verify.load.exported import Declared, Exported
+from opconform.conformance.verify.load.graph import Graph
+from opconform.oracle import Shape
+
+_SOURCES = "FILE.py:FACTORY, a .pt2 file or an .onnx file"
+
+
+class Source(Protocol):
+    channels_last: bool
+    declared: Any  # its inputs, where it says what they are
+
+    def record(self, inputs: Sequence[Array]) -> Graph: ...
+
+
+@contextlib.contextmanager
+def blamed_on(what: object, doing: str, file: str = "") -> Iterator[None]:
+    """For the user's code, and for the frameworks that read and run their files."""
+    try:
+        with at(what):
+            yield
+    except UsageError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"{what} {doing}: {described(error, file)}") from None
+
+
+def open_export(path: Path, engine: str = "") -> Exported:
+    suffix = path.suffix.lower()
+    if suffix not in (".onnx", ".tflite"):
+        raise UsageError(f"{path}: an export is an .onnx or a .tflite file")
+    if not path.is_file():
+        raise UsageError(f"{path}: no such file")
+    with blamed_on(path, "cannot be read"):
+        if suffix == ".tflite":
+            from opconform.conformance.verify.load.litert_model import LiteRtModel
+
+            return LiteRtModel(path)
+        from opconform.conformance.verify.load.onnx_model import OnnxModel
+
+        return OnnxModel(path, engine or "onnxruntime")
+
+
+def open_source(source: Any) -> Source:
+    """`source` is a model, or says where to find one."""
+    if isinstance(source, str | os.PathLike):
+        text, suffix = os.fspath(source), Path(source).suffix.lower()
+        if suffix == ".onnx":
+            return OnnxSource(open_export(Path(text)))
+        if suffix == ".pt2":
+            if not Path(text).is_file():
+                raise UsageError(f"{text}: no such file")
+            with blamed_on(text, "cannot be read"):
+                from opconform.conformance.verify.load.torch_source import TorchSource
+
+                return TorchSource.of_program(Path(text))
+        source = built_model(text)
+    libraries = {each.__module__.partition(".")[0] for each in type(source).__mro__}
+    if libraries & {"keras", "tf_keras"} and "torch" not in libraries:
+        from opconform.conformance.verify.load.keras_source import KerasSource
+
+        return KerasSource(source)
+    if "torch" not in libraries:
+        raise UsageError(f"the source is a {type(source).__name__}, and not a PyTorch or a Keras model")
+    from opconform.conformance.verify.load.torch_source import TorchSource
+
+    return TorchSource(source)
+
+
+def built_model(spec: str) -> Any:
+    """From `FILE.py:FACTORY` or `MODULE:FACTORY`. Its framework is seeded with 0 first."""
+    place, _, factory = spec.rpartition(":")
+    if not place:
+        advice = (
+            f"say which function builds the model, as in {spec}:build" if spec.endswith(".py") else f"give {_SOURCES}"
+        )
+        raise UsageError(f"{spec}: {advice}")
+    file = Path(place).resolve() if place.endswith(".py") else None
+    if file and not file.is_file():
+        raise UsageError(f"{place}: no such file")
+    with blamed_on(spec, "does not run", str(file)):
+        module = imported(file or place, [str(file.parent) if file else os.getcwd()])
+        if not callable(getattr(module, factory, None)):
+            raise unknown("function", factory, [name for name, each in vars(module).items() if callable(each)])
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(0)
+        if keras := sys.modules.get("keras"):
+            keras.utils.set_random_seed(0)
+        return getattr(module, factory)()
+
+
+class OnnxSource:
+    channels_last = False
+
+    def __init__(self, model: Exported) -> None:
+        self.model, self.declared = model, model.declared
+
+    def record(self, inputs: Sequence[Array]) -> Graph:
+        graph = self.model.graph
+        given = {each.name: array.astype(each.dtype) for each, array in zip(self.declared, inputs, strict=True)}
+        graph.values |= given | self.model.run(graph.steps, given, list(graph.producers))
+        return graph
+
+
+def seeded_inputs(declared: Sequence[Declared], shapes: Sequence[Shape] = ()) -> list[Array]:
+    """Reals from a normal distribution, pixels for 8 bits, and small counts for other integers. An open batch is 1."""
+    if len(shapes) > len(declared) > 0:
+        raise UsageError(f"{len(shapes)} shapes were given, for a model with {len(declared)} inputs")
+    arrays, random = [], np.random.default_rng(0)
+    for k, (name, dtype, stated) in enumerate(declared):
+        if k >= len(shapes) and None in stated[1:]:
+            raise UsageError(f"the input {name} has sizes that the model leaves open; give --input-shape")
+        shape = shapes[k] if k < len(shapes) else [n or 1 for n in stated]
+        limits.check_shape(shape)
+        values = np.asarray(random.standard_normal(shape))
+        whole = random.integers(0, 128, shape) if dtype.name.endswith("int8") else np.abs(values)
+        arrays.append(np.asarray(values if "float" in dtype.name else whole).astype(dtype))
+    return arrays

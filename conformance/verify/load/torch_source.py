@@ -1,0 +1,186 @@
+"""Runs a PyTorch model, and records each of ATen's calls as a step."""
+
+import re
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakIdKeyDictionary
+
+from opconform.conformance.core.arrays import Array, to_numpy
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.interop import torch_tensor
+from opconform.conformance.verify.load.aten import (
+    AtenCall,
+    Composites,
+    Layers,
+    Watcher,
+    arguments_of,
+    name_of,
+    our_call,
+)
+from opconform.conformance.verify.load.calls import valid_call
+from opconform.conformance.verify.load.exported import Declared
+from opconform.conformance.verify.load.graph import Graph, Step, Values
+
+_ONNX_NAMES = {"stride": "strides", "dilation": "dilations", "groups": "group", "eps": "epsilon", "dim": "axis"}
+_ONNX_NAMES |= {"negative_slope": "alpha", "approximate": "approximate"}
+_NUMBERS = ("other", "exponent", "min", "max", "min_val", "max_val")  # arguments that an export holds as constants
+_NOT_THE_USER_S = (str(Path(torch.__file__).parent), str(Path(__file__).parent), "<")
+
+
+class TorchSource:
+    channels_last = False
+
+    def __init__(self, model: Any) -> None:
+        self.is_program = isinstance(model, torch.export.ExportedProgram)
+        examples = tree_leaves(model.example_inputs) if self.is_program else []
+        self.declared = [
+            Declared("", _array(each).dtype, each.shape) for each in examples if isinstance(each, torch.Tensor)
+        ]
+        self.model = model.module() if self.is_program else model
+
+    @classmethod
+    def of_program(cls, path: Path) -> "TorchSource":
+        with warnings.catch_warnings(action="ignore"):
+            return cls(torch.export.load(path))
+
+    def record(self, inputs: Sequence[Array]) -> Graph:
+        """In eval mode, as exporters run it. Each module then gets its own mode back."""
+        recorder, model = _Recorder(), self.model
+        modules = list(model.modules()) if isinstance(model, torch.nn.Module) and not self.is_program else []
+        like = next((each for each in model.parameters() if each.is_floating_point()), None) if modules else None
+        tensors = [torch.from_numpy(np.array(each)) for each in inputs]
+        if like is not None:
+            tensors = [each.to(like) if each.is_floating_point() else each.to(like.device) for each in tensors]
+        names, training = [recorder.added(each) for each in tensors], [each for each in modules if each.training]
+        try:
+            for each in training:
+                each.training = False
+            with (
+                torch.no_grad(),
+                sdpa_kernel(SDPBackend.MATH),  # a fused attention would hide the values that an export has
+                recorder.layers.followed(),
+                Composites(recorder.note),
+                Watcher(recorder.make),
+            ):
+                returned = _Interpreter(model, recorder).run(*tensors) if self.is_program else model(*tensors)
+        finally:
+            for each in training:
+                each.training = True
+        outputs = [recorder.name(each) for each in tree_leaves(_unpacked(returned)) if isinstance(each, torch.Tensor)]
+        return Graph(recorder.steps, names, outputs, recorder.values).pruned()
+
+
+def _unpacked(returned: Any) -> Any:
+    """A mapping or a dataclass of a library's own is one leaf to PyTorch."""
+    if isinstance(returned, Mapping):
+        return list(returned.values())
+    return list(vars(returned).values()) if hasattr(returned, "__dataclass_fields__") else returned
+
+
+class _Recorder:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.values: dict[str, Array] = {}
+        self.layers = Layers()
+        self.place: tuple[str, str] | None = None  # the layer and the line, where a program states them
+        self._names = WeakIdKeyDictionary()
+
+    def added(self, tensor: Any, copied: bool = True) -> str:
+        """A later op may overwrite it in place."""
+        name = self._names[tensor] = str(len(self.values))
+        self.values[name] = _array(tensor).copy() if copied else _array(tensor)
+        return name
+
+    def name(self, tensor: Any) -> str:
+        return str(self._names.get(tensor) or self.added(tensor, copied=False))
+
+    def make(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        given, op = arguments_of(function, args, kwargs), name_of(function).rstrip("_")
+        read = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        inputs = [*map(self.name, read), *(self._number(given[key]) for key in _NUMBERS if _is_number(given.get(key)))]
+        call = self._case_maker(our_call(function, args, kwargs))
+        result = function(*args, **kwargs)
+        results = [each for each in tree_leaves(result) if isinstance(each, torch.Tensor)]
+        # Writing to a view changes the tensor that it is a view of.
+        bases = [each._base for each in results if function._schema.is_mutable and each._base is not None]
+        inputs += map(self.name, bases)
+        if results:
+            self._step(op, inputs, list(map(self.added, results + bases)), _attributes(op, given), call)
+        return result
+
+    def note(self, call: AtenCall, result: Any) -> None:
+        """One step takes the place of a composite's parts, which then lead to no output."""
+        inputs, maker = [self.name(call.tensors[0])], self._case_maker(call)
+        self._step(call.op.name, inputs, [self.added(result)], {}, maker)
+
+    def _step(self, op: str, inputs: list[str], outputs: list[str], attributes: dict[str, Any], call: Any) -> None:
+        layer, line = self.place or (self.layers.current, _user_s_line())
+        self.steps.append(Step(layer, op, inputs, outputs, attributes, call, line))
+
+    def _number(self, number: float) -> str:
+        self.values[name := str(len(self.values))] = np.array(number, float)
+        return name
+
+    def _case_maker(self, call: AtenCall | None) -> Any:
+        return call and partial(_case, call.op.name, list(map(self.name, call.tensors)), call.params)
+
+
+class _Interpreter(torch.fx.Interpreter):  # type: ignore[misc]
+    """An exported program has no modules left, but each of its nodes says where it came from."""
+
+    def __init__(self, module: Any, recorder: _Recorder) -> None:
+        super().__init__(module)
+        self.recorder = recorder
+
+    def run_node(self, node: Any) -> Any:
+        layers = [name or kind.rpartition(".")[2] for name, kind in node.meta.get("nn_module_stack", {}).values()]
+        frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+        lines = [f"{Path(file).name}:{line}" for file, line in frames if "/torch/" not in file]
+        self.recorder.place = [node.name, *layers][-1], ["", *lines][-1]
+        return super().run_node(node)
+
+
+def _case(op: str, names: Sequence[str], params: Mapping[str, Any], values: Values) -> Case:
+    return valid_call(op, [values[name] for name in names], params)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float)
+
+
+def _array(tensor: Any) -> Array:
+    with _disable_current_modes():
+        plain = tensor.dequantize() if tensor.is_quantized else tensor
+        return np.asarray(plain.numpy(force=True)) if plain.dtype != torch.bfloat16 else to_numpy(torch_tensor(plain))
+
+
+def _attributes(op: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    found = {theirs: given[ours] for ours, theirs in _ONNX_NAMES.items() if ours in given}
+    if op == "convolution":
+        rank = given["weight"].dim() - 2
+        found |= {name: (list(found[name]) * rank)[:rank] for name in ("strides", "dilations")}
+        found |= {"pads": (list(given["padding"]) * rank)[:rank] * 2, "auto_pad": "NOTSET"}
+    own: dict[str, dict[str, Any]] = {
+        "hardsigmoid": {"alpha": 1 / 6, "beta": 0.5},
+        "elu": {"alpha": given.get("alpha")},
+    }
+    return found | own.get(op, {})
+
+
+def _user_s_line() -> str:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code is not TorchSource.record.__code__:
+        if not frame.f_code.co_filename.startswith(_NOT_THE_USER_S):
+            return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+        frame = frame.f_back
+    return ""
