@@ -8,6 +8,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from pathlib import Path
@@ -24,7 +25,9 @@ from opconform.gpu_impl.runtime import Launcher, strided_operand
 # Cases are small, so compiling costs more than running. A misaligned access or a signed overflow, which x86
 # would let pass, traps.
 _OPTIONS = ["-std=c++17", "-O0", "-shared", "-fPIC", "-pipe", "-w", "-ffp-contract=off", "-fno-strict-aliasing"]
-_LEAN = ["-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fvisibility-inlines-hidden", "-nostdlib"]
+_LEAN = ["-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fvisibility-inlines-hidden"]
+if sys.platform == "linux":  # Apple's linker refuses a library that is not linked with the system's.
+    _LEAN.append("-nostdlib")
 _TRAPS = ["-fsanitize=alignment,signed-integer-overflow,bounds", "-fsanitize-undefined-trap-on-error"]
 _GUARD = 1024  # bytes
 

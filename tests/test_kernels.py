@@ -136,7 +136,7 @@ def test_nvrtc_compiles_each_template_with_its_sizes_in():
 
 def _nvrtc_12():
     """CUDA 13 has dropped sm_70, so the older compiler is called directly."""
-    found = importlib.util.find_spec("nvidia.cuda_nvrtc")
+    found = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cuda_nvrtc")
     if found is None:
         pytest.skip("NVRTC 12 is not installed")
     folder = Path(found.submodule_search_locations[0]) / "lib"
