@@ -12,6 +12,8 @@ from opconform.conformance.core.errors import UsageError, first_line
 
 def imported(source: str | Path, search_path: Sequence[str], content: bytes | None = None) -> ModuleType:
     """A path is a file, whose content may be given, and a text is the name of a module."""
+    # OpenVINO reports each import of itself, unless it cannot import this.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     sys.path[:0] = [*search_path[:1], *(folder for folder in search_path[1:] if folder not in sys.path)]
     if isinstance(source, str):
         return importlib.import_module(source)

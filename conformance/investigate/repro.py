@@ -25,6 +25,12 @@ if child := os.fork():
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     sys.exit(0 if status == {_FINISHED} else f"the process ended early, with status {{status}}")"""
 
+# What switches off each library's telemetry. It has to run before the library is imported.
+_WITHOUT_TELEMETRY = {
+    "onnxruntime": ["import os", 'os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")'],
+    "openvino": ["import sys", 'sys.modules.setdefault("openvino_telemetry", None)'],
+}
+
 
 def repro(backend: BackendUnderTest, trial: Trial, source: Source, cause: str) -> str:
     capabilities = backend.capabilities
@@ -43,6 +49,8 @@ def repro(backend: BackendUnderTest, trial: Trial, source: Source, cause: str) -
         f"# {line}"
         for line in textwrap.wrap("".join(c if c.isprintable() else " " for c in said).replace("coding", "Coding"), 108)
     ]
+    libraries = {*capabilities.versions, *(name.removeprefix("package:") for name in capabilities.code)}
+    heading += [line for name, lines in _WITHOUT_TELEMETRY.items() if name in libraries for line in lines]
     imports = sorted({*script.literals.imports, *source.imports}, key=lambda line: (line.startswith("from"), line))
     setup += ['jax.config.update("jax_enable_x64", True)'] if capabilities.arrays == "jax" else []
     return (

@@ -3,6 +3,7 @@
 The names in `__all__` are the public API. Each loads on first use, so that importing the package is free.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 
 __version__ = "1.0.0"
 __all__ = ["InvalidCase", "assert_conforms", "evaluate", "gpu_impl", "record", "spec", "strategies", "suite", "verify"]
+
+# ONNX Runtime uploads telemetry unless it finds this when it loads. Every process of ours starts with this import.
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or "1"
 
 _MODULES = {"gpu_impl": "gpu_impl", "spec": "conformance.api.spec", "strategies": "conformance.api.strategies"}
 _HOMES = {
