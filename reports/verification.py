@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from opconform.reports.explanation import details, drawn
+from opconform.reports.folder import OutputFolder
 from opconform.reports.html import rendered
 from opconform.reports.model import plural
 from opconform.reports.ownership import refuse_to_overwrite
 from opconform.reports.publishing import each_text, without_paths
 from opconform.reports.text import one_line, visible
 from opconform.reports.verdict import Exit
-from opconform.reports.write import case_text, write_atomically
+from opconform.reports.write import case_text
 
 Verification = Mapping[str, Any]
 
@@ -125,11 +126,9 @@ def write_verification(result: Verification, folder: Path) -> None:
     if finding := next((each["finding"] for each in _faults(result) if "finding" in each), None):
         files |= {"verify-repro.py": finding["script"], "verify-case.json": case_text(finding["smallest"])}
     refuse_to_replace(folder)
-    for name in _FILES:
-        if name in files:
-            write_atomically(folder / name, files[name])
-        else:
-            (folder / name).unlink(missing_ok=True)
+    output = OutputFolder(folder, lambda name: True)
+    output.write(files)
+    output.remove_unedited(_FILES.keys() - files.keys())
 
 
 def _page(result: Verification) -> str:

@@ -3,13 +3,12 @@
 import contextlib
 import errno
 import json
-import os
 import re
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from opconform.reports.folder import OutputFolder, staged
 from opconform.reports.model import Results
 from opconform.reports.ownership import PREVIOUS, REPORT_FILES, is_ours, refuse_to_overwrite
 from opconform.reports.publishing import publishable
@@ -22,21 +21,7 @@ _PAGES = ("report.html", "report.md", "junit.xml")
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    _staged(path, content).replace(path)
-
-
-def _staged(path: Path, content: str | bytes) -> Path:
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
-    try:
-        with scratch.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-    except BaseException:
-        scratch.unlink(missing_ok=True)
-        raise
-    return scratch
+    staged(path, content.encode() if isinstance(content, str) else content).replace(path)
 
 
 def prepare(folder: Path) -> None:
@@ -58,12 +43,17 @@ def withdraw(folder: Path) -> bool:
 
     Its results are kept under another name until the next report is written. Returns whether there was one.
     """
-    ours = [name for name in ("results.json", *_PAGES) if is_ours(folder / name, REPORT_FILES[name])]
-    if "results.json" in ours and _document(folder / "results.json").get("backends"):
-        refuse_to_overwrite(folder, {PREVIOUS: REPORT_FILES[PREVIOUS]})
-        (folder / "results.json").replace(folder / PREVIOUS)
+    output = _report_folder(folder)
+    present = [name for name in ("results.json", *_PAGES) if (folder / name).is_file()]
+    ours = [name for name in present if name in output.digests or is_ours(folder / name, REPORT_FILES[name])]
     for name in ours:
-        (folder / name).unlink(missing_ok=True)
+        if output.holds_users_work(name):
+            output.set_aside(name)
+        elif name == "results.json" and _document(folder / name).get("backends"):
+            refuse_to_overwrite(folder, {PREVIOUS: REPORT_FILES[PREVIOUS]})
+            output.rename(name, PREVIOUS)
+        else:
+            (folder / name).unlink()
     return bool(ours)
 
 
@@ -75,11 +65,13 @@ def write_report(results: Results, folder: Path) -> Results:
 
     refuse_to_overwrite(folder, REPORT_FILES)
     # Results with no backend say only why a run did not start, and do not replace those of the last one that did.
-    earlier = {PREVIOUS, *_saved_files(folder)} if results["backends"] else set()
+    output = _report_folder(folder)
+    saved = filter(_SAVED.fullmatch, [*output.digests, *_saved_files(folder)])
+    earlier = {PREVIOUS, *saved} if results["backends"] else set()
     public = publishable(results)
     pages = dict(zip(_PAGES, (html_report(public), markdown_report(public), junit_report(public)), strict=True))
     try:
-        _publish(folder, _finding_files(results) | pages | {"results.json": _json(results)})
+        output.write(_finding_files(results) | pages | {"results.json": _json(results)})
     except OSError as error:
         if error.errno not in DISK_FULL:
             raise
@@ -88,27 +80,24 @@ def write_report(results: Results, folder: Path) -> Results:
         results = summarised(
             results | {"runs": [run | {"stopped": run["stopped"] or stopped} for run in results["runs"]]}
         )
-        _publish(folder, {"results.json": _json(_without_absent_ops(results), indent=None)})
+        output.write({"results.json": _json(_without_absent_ops(results), indent=None)})
         earlier = earlier - {PREVIOUS} | set(_PAGES)  # the pages are of the earlier results
     finally:
         release(folder)
-    for name in earlier - set(_finding_files(results)):
-        (folder / name).unlink(missing_ok=True)
+    output.remove_unedited(earlier - set(_finding_files(results)))
     return results
 
 
-def _publish(folder: Path, files: Mapping[str, str]) -> None:
-    """Stages every file before it replaces any."""
-    staged: dict[Path, Path] = {}
-    try:
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            staged[folder / name] = _staged(folder / name, content)
-        for path, scratch in staged.items():
-            scratch.replace(path)
-    finally:
-        for scratch in staged.values():
-            scratch.unlink(missing_ok=True)
+def _report_folder(folder: Path) -> OutputFolder:
+    """Without a ledger, a case or a repro is unedited if it is what the folder's results say that it is."""
+    saved = _saved_files(folder)
+
+    def recognises(name: str) -> bool:
+        if name in REPORT_FILES:
+            return is_ours(folder / name, REPORT_FILES[name])
+        return name in saved and (folder / name).read_bytes() == saved[name].encode()
+
+    return OutputFolder(folder, recognises)
 
 
 def _finding_files(results: Results) -> dict[str, str]:
@@ -148,10 +137,13 @@ def _without_absent_ops(results: Results) -> Results:
     return results | {"ops": ops, "groups": {}, "backends": backends}
 
 
-def _saved_files(folder: Path) -> set[str]:
-    """The cases and repros of the results that are about to be replaced."""
-    findings = [each for name in ("results.json", PREVIOUS) for each in _document(folder / name).get("findings", ())]
-    return {each[key] for each in findings for key in ("case", "repro") if _SAVED.fullmatch(str(each.get(key)))}
+def _saved_files(folder: Path) -> dict[str, str]:
+    """Returns the cases and repros of the results that are about to be replaced, as they were written."""
+    files: dict[str, str] = {}
+    for name in (PREVIOUS, "results.json"):
+        with contextlib.suppress(KeyError, TypeError, AttributeError):  # these results are absent or damaged
+            files |= _finding_files(_document(folder / name))
+    return {name: text for name, text in files.items() if isinstance(name, str) and isinstance(text, str)}
 
 
 def _document(path: Path) -> Results:

@@ -221,7 +221,7 @@ def test_earlier_results_survive_a_disk_with_no_room_at_all(project, monkeypatch
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(write.os, "fsync", full)
+    monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
         write.write_report(json.loads(json.dumps(results)) | {"findings": []}, project.path / "out")
     assert {path: path.read_bytes() for path in (project.path / "out").rglob("*.*")} == before

@@ -11,11 +11,11 @@ from opconform.conformance.core.names import dtype_named
 from opconform.conformance.tools.bench.distribution import random_workloads
 from opconform.conformance.tools.bench.workloads import BUILT_IN, perturbed, read_workloads
 from opconform.reports.bench import bench_chart, bench_report
+from opconform.reports.folder import write_output
 from opconform.reports.ownership import refuse_to_overwrite
 from opconform.reports.terminal import progress_bar
 from opconform.reports.text import one_line
 from opconform.reports.verdict import Exit
-from opconform.reports.write import write_atomically
 
 _FILES = {"bench.json": rb'\A\{\s*"version": 1,\s*"hardware"', "bench.png": rb"Software\x00Matplotlib"}
 _MOST_RANDOM = 10_000
@@ -56,10 +56,10 @@ def main(arguments: Namespace) -> Exit:
         "contestants": list(contestants),
         "rows": rows,
     }
-    write_atomically(arguments.out / "bench.json", json.dumps(bench, indent=1))
+    write_output(arguments.out / "bench.json", json.dumps(bench, indent=1))
     print(bench_report(bench))
     try:
-        write_atomically(arguments.out / "bench.png", bench_chart(bench))
+        write_output(arguments.out / "bench.png", bench_chart(bench))
     except ImportError:
         print("No chart was drawn: install the `charts` extra.")
     if len(rows) < len(workloads):

@@ -9,6 +9,7 @@ from opconform.conformance.formats.cases import read_cases
 from opconform.conformance.run.engine import run
 from opconform.reports.explanation import explanation
 from opconform.reports.model import Results, listed, over_ops, plural
+from opconform.reports.ownership import claimed
 from opconform.reports.text import one_line, visible
 from opconform.reports.verdict import Exit, unchecked, verdict
 from opconform.reports.write import write_report
@@ -23,7 +24,8 @@ def main(arguments: Namespace) -> Exit:
     results = run(replace(settings, cases=cases, strict=True, names_known=not settings.strict))
     known = results["known"]
     if arguments.out:
-        write_report(results, arguments.out)
+        with claimed(arguments.out):
+            write_report(results, arguments.out)
     status, findings = verdict(results).status, results["findings"]
     if arguments.json:
         answer = {"conforms": status == Exit.CONFORMS, **(findings[0] if findings else {})}

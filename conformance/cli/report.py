@@ -4,6 +4,7 @@ from opconform.conformance.cli.run import supersede
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.formats.results import read_results
 from opconform.reports.merge import MergeError, merge
+from opconform.reports.ownership import claimed
 from opconform.reports.terminal import terminal_report
 from opconform.reports.verdict import Exit, verdict
 from opconform.reports.write import write_report
@@ -19,7 +20,8 @@ def main(arguments: Namespace) -> Exit:
     except MergeError as error:
         raise UsageError(f"cannot merge: {error}") from None
     results["benchmarks"] += [each for each in documents if "runs" not in each]
-    results = write_report(results, arguments.out)
+    with claimed(arguments.out):
+        results = write_report(results, arguments.out)
     print(terminal_report(results, str(arguments.out), verbose=arguments.verbose))
     return verdict(results).status
 

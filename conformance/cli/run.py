@@ -10,7 +10,7 @@ from opconform.conformance.run.engine import run
 from opconform.conformance.run.journal import Journal
 from opconform.conformance.run.results import results_of
 from opconform.conformance.run.settings import Settings
-from opconform.reports.ownership import REPORT_FILES, refuse_to_overwrite
+from opconform.reports.ownership import REPORT_FILES, claimed, refuse_to_overwrite
 from opconform.reports.terminal import progress_bar, terminal_report
 from opconform.reports.verdict import Exit, verdict
 from opconform.reports.write import prepare, release, withdraw, write_report
@@ -18,12 +18,17 @@ from opconform.reports.write import prepare, release, withdraw, write_report
 
 def main(arguments: Namespace) -> Exit:
     settings = settings_from(arguments)
-    out = settings.out
     for name in settings.backends:
         backend_named(name)  # a misspelt one is refused before a folder is made
+    with claimed(settings.out):
+        return _run_and_report(settings, arguments)
+
+
+def _run_and_report(settings: Settings, arguments: Namespace) -> Exit:
+    out = settings.out
     journal = Journal(out, resume=arguments.resume)
     refuse_to_overwrite(out, REPORT_FILES)
-    supersede(out, "the run has not finished")  # in case it is killed
+    _replace_report(out, "the run has not finished")  # in case it is killed
     prepare(out)
     try:
         with progress_bar() as progress:
@@ -52,6 +57,12 @@ def abandon(arguments: Namespace, reason: str) -> None:
 
 def supersede(folder: Path, reason: str) -> None:
     """Replaces an earlier report, if there is one, by one that says why there is no verdict."""
+    if folder.is_dir():
+        with contextlib.suppress(OSError), claimed(folder):  # a run that is under way keeps its folder
+            _replace_report(folder, reason)
+
+
+def _replace_report(folder: Path, reason: str) -> None:
     with contextlib.suppress(OSError):  # the reason is on the terminal too
         if withdraw(folder):
             write_report(results_of(Settings(ops=()), [], {}, reason, 0), folder)

@@ -9,11 +9,11 @@ from opconform.conformance.run.options import all_cores
 from opconform.conformance.tools.score.baselines import BASELINES
 from opconform.conformance.tools.score.catalogue import CATALOGUE
 from opconform.conformance.tools.score.scoring import SUITES, score
+from opconform.reports.folder import write_output
 from opconform.reports.ownership import not_ours, refuse_to_overwrite
 from opconform.reports.score import score_report
 from opconform.reports.terminal import progress_bar
 from opconform.reports.verdict import Exit
-from opconform.reports.write import write_atomically
 
 
 def main(arguments: Namespace) -> Exit:
@@ -28,7 +28,7 @@ def main(arguments: Namespace) -> Exit:
         scores = score(
             entries, suites, arguments.seeds, not arguments.no_explain, arguments.jobs or all_cores(), folder, progress
         )
-        write_atomically(folder / "score.json", json.dumps(scores, indent=1))
+        write_output(folder / "score.json", json.dumps(scores, indent=1))
     print(score_report(scores))
     return Exit.CONFORMS if scores["suites"] else Exit.NOTHING_CHECKED
 

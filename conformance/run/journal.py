@@ -9,11 +9,13 @@ from opconform.conformance.run.counts import Counts
 from opconform.reports.ownership import refuse_to_overwrite
 
 NAME = "journal.jsonl"
+# A journal that was deleted during its run starts again without its first line.
+_MARK = rb'\A\{"version": 1, "run": |\A\{"backend": ".*", "batch": '
 
 
 class Journal:
     def __init__(self, folder: Path, *, resume: bool) -> None:
-        refuse_to_overwrite(folder, {NAME: rb'\A\{"version": 1, "run": '})
+        refuse_to_overwrite(folder, {NAME: _MARK})
         self.path, self._resume = folder / NAME, resume
 
     def begin(self, identity: str) -> Iterator[tuple[str, str, Counts]]:

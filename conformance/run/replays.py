@@ -10,6 +10,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.formats.cases import read_cases
 from opconform.oracle import Op
+from opconform.reports.folder import write_output
 from opconform.reports.write import case_text, write_atomically
 
 
@@ -25,10 +26,10 @@ def remember(folder: Path, findings: Iterable[Mapping[str, Any]]) -> None:
     with contextlib.suppress(OSError):  # a read-only checkout still gets its verdict
         for finding in findings:
             if finding["kind"] != "expected":
-                write_atomically(folder / ".gitignore", "*\n")
-                write_atomically(
-                    _shelf(folder, finding["backend"]) / f"{finding['id']}.json", case_text(finding["smallest"]) + "\n"
-                )
+                if not (folder / ".gitignore").exists():
+                    write_atomically(folder / ".gitignore", "*\n")
+                path = _shelf(folder, finding["backend"]) / f"{finding['id']}.json"
+                write_output(path, case_text(finding["smallest"]) + "\n")
 
 
 def _shelf(folder: Path, backend: str) -> Path:

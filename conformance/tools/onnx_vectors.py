@@ -1,18 +1,16 @@
 """Test vectors in the layout of ONNX's own node tests."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from opconform.conformance.core.arrays import to_numpy
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.formats.respelling import respelt
 from opconform.conformance.judge.expected import as_tensor, expected
-from opconform.reports.write import write_atomically
 
 
-def write_onnx(case: Case, folder: Path) -> bool:
-    """False if ONNX has no node that means the same, on the same tensors."""
+def onnx_files(case: Case) -> dict[str, bytes]:
+    """Returns the files of a case's folder, or none if ONNX has no node that means the same, on the same tensors."""
     try:
         import onnx
 
@@ -21,7 +19,7 @@ def write_onnx(case: Case, folder: Path) -> bool:
         raise UsageError("--format onnx needs onnx: install the `onnxruntime` extra") from None
     node = _as_node(case)
     if node is None:
-        return False
+        return {}
     call = getattr(onnx_graph, node.op.name)(*map(to_numpy, node.inputs.values()), **node.params)
     model, answers = call["model"], expected(node)
     # Where ONNX leaves a choice that the case's own op does not, the vector holds that op's answer.
@@ -29,13 +27,13 @@ def write_onnx(case: Case, folder: Path) -> bool:
     model.producer_name = "opconform"
     for output, array in zip(model.graph.output, results, strict=True):
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, output.type.tensor_type.elem_type, array.shape))
-    write_atomically(folder / "model.onnx", model.SerializeToString())
+    files = {"model.onnx": model.SerializeToString()}
     outputs = {each.name: array for each, array in zip(model.graph.output, results, strict=True)}
     for kind, arrays in (("input", call["feeds"]), ("output", outputs)):
         for k, (name, array) in enumerate(arrays.items()):
             proto = onnx.numpy_helper.from_array(array, name)
-            write_atomically(folder / "test_data_set_0" / f"{kind}_{k}.pb", proto.SerializeToString())
-    return True
+            files[f"test_data_set_0/{kind}_{k}.pb"] = proto.SerializeToString()
+    return files
 
 
 def _as_node(case: Case) -> Case | None:

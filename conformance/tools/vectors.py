@@ -3,10 +3,10 @@
 import io
 import json
 import re
-import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +24,12 @@ from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.run.batches import Batch, Cursor
 from opconform.conformance.run.settings import Settings
 from opconform.conformance.tools.c_header import header
-from opconform.conformance.tools.onnx_vectors import write_onnx
+from opconform.conformance.tools.onnx_vectors import onnx_files
 from opconform.oracle import Precision, Tensor
 from opconform.oracle.dtypes import INT64
+from opconform.reports.folder import OutputFolder
 from opconform.reports.model import listed, plural
 from opconform.reports.ownership import is_ours, not_ours
-from opconform.reports.write import write_atomically
 
 MANIFEST, HEADER = "cases.json", "opconform_vectors.h"
 _DEFAULT_EXAMPLES, _LARGEST = 50, 5000
@@ -67,45 +67,51 @@ def _generated(settings: Settings) -> Iterator[Case]:
 
 def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -> Counter[str]:
     """How many cases each format holds. The JSON is always written, and last, since `compare` goes by it."""
-    earlier = {case.notes["id"] for case in refuse_to_replace_cases(folder / MANIFEST, _is_exported)}
-    for name in (case.notes["id"] for case in cases if case.notes["id"] not in earlier):
-        if "npz" in formats and (path := folder / "npz" / f"{name}.npz").exists() and not _has_our_description(path):
-            raise not_ours(path)
-        if "onnx" in formats and (folder / "onnx" / name).exists():
-            model = folder / "onnx" / name / "model.onnx"
-            if not is_ours(model, b"opconform"):
-                raise not_ours(model.parent)
-    if "c" in formats and (folder / HEADER).exists() and not is_ours(folder / HEADER, b"opconform"):
-        raise not_ours(folder / HEADER)
-    written = Counter(json=len(cases))
-    for case in cases:
-        if "npz" in formats:
-            arrays = {name: _saveable(each) for name, each in {**case.inputs, **case.expected}.items()}
-            description = {key: value for key, value in case_to(case).items() if key in ("version", "op", "params")} | {
-                "dtype": case.dtype.name
-            }
-            buffer = io.BytesIO()
-            np.savez(buffer, **arrays, case=np.frombuffer(json.dumps(description).encode(), np.uint8))
-            write_atomically(folder / "npz" / f"{case.notes['id']}.npz", buffer.getvalue())
-            written["npz"] += 1
-        if "onnx" in formats:
-            written["onnx"] += write_onnx(case, folder / "onnx" / case.notes["id"])
+    earlier = {case.notes["id"]: case for case in refuse_to_replace_cases(folder / MANIFEST, _is_exported)}
+    written, files = Counter(json=len(cases)), dict[str, bytes]()
+    for format in (each for each in ("npz", "onnx") if each in formats):
+        for case in cases:
+            own = _files_of(case, format)
+            files |= own
+            written[format] += bool(own)
     if "c" in formats:
-        write_atomically(folder / HEADER, header(cases))
-        written["c"] = len(cases)
-    write_atomically(folder / MANIFEST, cases_text(cases, whole=True))
+        files[HEADER], written["c"] = header(cases).encode(), len(cases)
+    files[MANIFEST] = cases_text(cases, whole=True).encode()
+
+    output = OutputFolder(folder, partial(_was_exported, folder, earlier))
+    # A returned result is not set aside, or `compare` would pass the oracle's answer that took its place.
+    for name, content in files.items():
+        if output.would_lose(name, content):
+            raise not_ours(folder / name)
+    output.write(files)
     return written
+
+
+def _files_of(case: Case, format: str) -> dict[str, bytes]:
+    stem = f"{format}/{case.notes['id']}"
+    if format == "onnx":
+        return {f"{stem}/{name}": content for name, content in onnx_files(case).items()}
+    arrays = {name: _saveable(each) for name, each in {**case.inputs, **case.expected}.items()}
+    description = {key: value for key, value in case_to(case).items() if key in ("version", "op", "params")}
+    text = json.dumps(description | {"dtype": case.dtype.name})
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays, case=np.frombuffer(text.encode(), np.uint8))
+    return {f"{stem}.npz": buffer.getvalue()}
+
+
+def _was_exported(folder: Path, earlier: Mapping[str, Case], name: str) -> bool:
+    """Tells a file of ours without a ledger. One that holds tensors must be what the earlier manifest gives."""
+    if name == MANIFEST:
+        return True
+    if name == HEADER or name.endswith(".onnx"):
+        return is_ours(folder / name, b"opconform")
+    format, entry, *_ = name.split("/")
+    case = earlier.get(entry.removesuffix(".npz"))
+    return case is not None and _files_of(case, format).get(name) == (folder / name).read_bytes()
 
 
 def _is_exported(case: Case) -> bool:
     return bool(case.expected) and re.fullmatch(rf"{case.op.name}-\d{{4,}}", str(case.notes.get("id"))) is not None
-
-
-def _has_our_description(path: Path) -> bool:
-    if not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return "case.npy" in archive.namelist()
 
 
 def _saveable(tensor: Tensor) -> Any:

@@ -1,7 +1,6 @@
 """Scores each suite on the catalogue, and our explanations of what we catch."""
 
 import re
-import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import replace
@@ -22,6 +21,7 @@ from opconform.conformance.tools.score.catalogue import CATALOGUE, Entry
 from opconform.conformance.tools.score.statements import hides, statements
 from opconform.conformance.workers.pool import Pool
 from opconform.oracle import OPS
+from opconform.reports.folder import OutputFolder
 
 SUITES = {name: Settings(profile=name) for name in PROFILES} | {"per-shape": Settings(shapes=60)}
 _OTHER_FAULTS = 2  # of the same op, that are tried under each accepted one
@@ -44,16 +44,13 @@ def _with_own_pool(task: Callable[..., Any], *arguments: Any) -> Any:
 
 def write_kernels(folder: Path, entries: Sequence[Entry], *, fixed: bool = False) -> dict[str, Path]:
     """A backend file for each entry, beside a copy of the catalogue."""
-    shutil.copytree(
-        Path(catalogue.__file__).parent,
-        folder / "catalogue",
-        dirs_exist_ok=True,
-        ignore=shutil.ignore_patterns("__pycache__"),
-    )
+    sources = Path(catalogue.__file__).parent.glob("*.py")
+    files = {f"catalogue/{each.name}": each.read_text() for each in sources}
     paths = {entry.name: folder / (re.sub(r"\W", "_", entry.name) + ".py") for entry in entries}
     for name, path in paths.items():
         functions = f"globals().update(backend({name!r}, fixed={fixed}))"
-        path.write_text(f"from catalogue import backend\n\nDTYPES = {catalogue.DTYPES}\n{functions}\n")
+        files[path.name] = f"from catalogue import backend\n\nDTYPES = {catalogue.DTYPES}\n{functions}\n"
+    OutputFolder(folder, lambda name: True).write(files)
     return paths
 
 

@@ -18,6 +18,7 @@ from opconform.conformance.workers.attempts import watched_attempt
 from opconform.conformance.workers.client import WorkerDied
 from opconform.conformance.workers.pool import Pool
 from opconform.conformance.workers.server import Session
+from opconform.reports.folder import write_output
 
 Tolerances = Mapping[str, tuple[float, float]]
 _WITHOUT_OPCONFORM = (
@@ -75,7 +76,7 @@ def first_catch(
 def repro_works(script: str, faulty: Path, mended: Path) -> bool:
     """It has to fail on the faulty kernel, and pass on the one in the folder `mended`."""
     path = faulty.parent.with_name("repros") / faulty.name
-    path.write_text(script)
+    write_output(path, script)
     codes = [
         subprocess.run(
             [sys.executable, "-c", _WITHOUT_OPCONFORM, str(path)], cwd=folder, capture_output=True, check=False

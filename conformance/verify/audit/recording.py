@@ -26,7 +26,7 @@ from opconform.conformance.run.scheduler import Scheduler
 from opconform.conformance.run.settings import Settings
 from opconform.conformance.workers.pool import Pool
 from opconform.reports.audit import REAL
-from opconform.reports.write import write_atomically
+from opconform.reports.folder import OutputFolder
 
 
 class Seen(NamedTuple):
@@ -51,7 +51,7 @@ class Recording:
             for seen in self._valid()
             for pattern, case in _hostile(_as_pytorch_has_it(seen.case))
         ]
-        write_atomically(Path(path), cases_text(cases))
+        OutputFolder(Path(path).parent, lambda name: False).write({Path(path).name: cases_text(cases)})
 
     def check(self, *backends: str, strict: bool = False) -> dict[str, Any]:
         """Tries each call on the backends, as `opconform audit` does, and returns what its `--json` prints."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from opconform.conformance.verify.load.exported import Exported
 from opconform.conformance.verify.load.graph import Step
+from opconform.reports.folder import write_output
 from opconform.reports.ownership import not_ours
-from opconform.reports.write import write_atomically
 
 _MARK = "repaired_by"
 # The first opset in which an operator can say these. Anything else it has always had.
@@ -99,4 +99,4 @@ def write_repaired(export: Any, mends: Sequence[tuple[Step, Mapping[str, Any]]],
         del model.graph.node[:]
         model.graph.node.extend(node for step in export.graph.steps for node in changed.get(step, [step.native]))
     onnx.helper.set_model_props(model, {each.key: each.value for each in model.metadata_props} | {_MARK: "opconform"})
-    write_atomically(path, model.SerializeToString())
+    write_output(path, model.SerializeToString())
