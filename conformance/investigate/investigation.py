@@ -7,6 +7,7 @@ from typing import Any
 
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.messages import without_figures
 from opconform.conformance.diagnose.cause import INTERMITTENT, UNKNOWN, Cause, cause_from, evident_cause
 from opconform.conformance.diagnose.fault_models import FAULT_MODELS
 from opconform.conformance.diagnose.finding import WriteUp
@@ -29,7 +30,7 @@ from opconform.conformance.investigate.repro import repro
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.investigate.shrink import shrink
 from opconform.conformance.investigate.source import source_of, users_source
-from opconform.conformance.judge.verdict import WRONG_RESULT, Outcome, Trial, Verdict, without_figures
+from opconform.conformance.judge.verdict import WRONG_RESULT, Outcome, Trial, Verdict
 
 HANG_PROBE = 0.12  # seconds; what comes of shrinking with it is confirmed with a longer wait
 _MOST_OBSERVED = 20

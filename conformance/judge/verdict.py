@@ -1,7 +1,6 @@
 """What a backend did with a case, and whether that conforms."""
 
 import math
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, comparable
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.messages import without_figures
 from opconform.conformance.judge.answers import Expected
 from opconform.conformance.judge.expected import expected
 from opconform.oracle import DType, Op, Precision, Tensor
@@ -102,10 +102,6 @@ class Trial(NamedTuple):
     def got(self) -> Tensor:
         """The result that the verdict is about."""
         return comparable(self.case.op, self.verdict.result, self.outcome.results[self.verdict.result])
-
-
-def without_figures(message: str) -> str:
-    return re.sub(r"[\[(][^\])]*[\])]|-?\d[\w.+-]*", "#", message)[:300]
 
 
 def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.messages import without_figures
 from opconform.conformance.diagnose.known import match_known
 from opconform.conformance.generate.coverage import classes_met
 from opconform.conformance.generate.specs import CaseSpec
 from opconform.conformance.generate.streams import Stream
-from opconform.conformance.judge.verdict import FATAL, SHORT_OF_MEMORY, Outcome, Trial, tried, without_figures
+from opconform.conformance.judge.verdict import FATAL, SHORT_OF_MEMORY, Outcome, Trial, tried
 from opconform.conformance.run.batches import GIVEN, REPLAYED, Batch, Cursor
 from opconform.conformance.run.counts import MOST_PASSES, Counts, Event, Failure, Pass, Sighting
 from opconform.conformance.workers.attempts import needs_restart, watched_attempt

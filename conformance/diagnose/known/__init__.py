@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.conditions import Condition, holds
+from opconform.conformance.core.messages import mentions
 from opconform.conformance.diagnose.fault_models import FAULT_MODELS
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.symptoms import symptoms_of
@@ -18,7 +19,6 @@ from opconform.conformance.judge.verdict import (
     Trial,
     Verdict,
     judge,
-    without_figures,
 )
 from opconform.oracle import Op
 from opconform.oracle.precision import STORAGE
@@ -70,7 +70,7 @@ class Divergence:
 
     def admits(self, case: Case, verdict: Verdict) -> bool:
         """Everything but the causes and the symptoms. A worker may have died in one of the earlier calls."""
-        said = self.message in verdict.message or self.message in without_figures(verdict.message)
+        said = mentions(verdict.message, self.message)
         calls = (case, *(each.routed(case.route) for each in case.prior_calls)) if verdict.kind in FATAL else (case,)
         return verdict.kind in self.kinds and said and any(self.concerns(c.op) and holds(self.when, c) for c in calls)
 

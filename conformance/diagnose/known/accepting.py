@@ -5,8 +5,9 @@ from typing import Any
 
 from opconform.conformance.core.conditions import holds, parse_condition
 from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.messages import without_figures
 from opconform.conformance.formats.cases import case_from
-from opconform.conformance.judge.verdict import WRONG_RESULT, without_figures
+from opconform.conformance.judge.verdict import WRONG_RESULT
 from opconform.reports.text import one_line
 
 
