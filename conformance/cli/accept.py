@@ -1,15 +1,18 @@
 import json
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 import tomlkit
+from tomlkit.items import Array
 
 from opconform.conformance.core.errors import UsageError, at
+from opconform.conformance.core.messages import mentions
 from opconform.conformance.diagnose.known.accepting import entry_for
-from opconform.conformance.diagnose.known.files import read_divergences
+from opconform.conformance.diagnose.known.files import divergence_from, read_divergences
 from opconform.conformance.formats.results import read_results
-from opconform.conformance.formats.text import read_document, read_text
+from opconform.conformance.formats.text import parse_document, read_document, read_text
 from opconform.conformance.run.config import KNOWN_FILE, load_config
 from opconform.reports.model import plural
 from opconform.reports.text import one_line
@@ -27,7 +30,7 @@ def main(arguments: Namespace) -> Exit:
         raise UsageError("those results are incomplete, so not every failure in them has been investigated")
     taken = {entry.id for entry in read_divergences(path)} if path.exists() else set()
     bases = {backend["name"]: backend["base"] for backend in results["backends"]}
-    entries = []
+    entries, accepted = [], []
     for finding in results["findings"]:
         if finding["kind"] == "expected":
             print(one_line(f"not accepted, since the case file is what is wrong: {finding['op']}: {finding['cause']}"))
@@ -38,30 +41,73 @@ def main(arguments: Namespace) -> Exit:
         entry["id"] = next(name for name in names if name not in taken)
         taken.add(entry["id"])
         entries.append(entry)
-        print(one_line(f"accepted {entry['id']}: {entry['reason']}"))
+        accepted.append(finding)
     if entries:
-        write_atomically(path, _appended(path, entries))
+        text = _appended(path, entries)
+        with at(f"{path} was not changed"):
+            _check_read_back(text, _is_toml(path), accepted, bases)
+        write_atomically(path.resolve(), text)
+    for entry in entries:
+        print(one_line(f"accepted {entry['id']}: {entry['reason']}"))
     print(f"{plural(len(entries), 'known divergence')} added to {path}")
     return Exit.CONFORMS
 
 
+def _is_toml(path: Path) -> bool:
+    return path.suffix.lower() == ".toml"
+
+
+def _check_read_back(text: str, toml: bool, findings: list[dict[str, Any]], bases: dict[str, str]) -> None:
+    """Refuses a file that a run could not read, or whose last entries would not match their findings."""
+    stored = parse_document(text, toml=toml)["divergence"][-len(findings) :]
+    for document, finding in zip(stored, findings, strict=True):
+        with at(f"finding {finding['id']}"):
+            entry = divergence_from(document)
+            if not entry.names(bases[finding["backend"]]) or not mentions(finding["message"], entry.message):
+                raise UsageError("its entry would not match it")
+
+
 def _appended(path: Path, entries: list[dict[str, Any]]) -> str:
-    """TOML is added to as text, so that its comments stay."""
-    if path.suffix.lower() != ".toml":
+    if not _is_toml(path):
         document: dict[str, Any] = read_document(path) if path.exists() else {"version": 1}
         return json.dumps(document | {"divergence": document.get("divergence", []) + entries}, indent=1) + "\n"
-    blocks = [(read_text(path) if path.exists() else _HEADER).rstrip() + "\n"]
+    text = _appended_toml(read_text(path) if path.exists() else _HEADER, entries)
+    if re.search("[\ud800-\udfff]", text):
+        raise UsageError(f"{path} was not changed: TOML cannot hold a name that is not UTF-8; give --to FILE.json")
+    return text
+
+
+def _appended_toml(text: str, entries: list[dict[str, Any]]) -> str:
+    """The file keeps its comments, and its list keeps its form unless it is empty."""
+    document = tomlkit.parse(text)
+    listed = document.get("divergence")
+    if isinstance(listed, Array) and listed:
+        listed.extend(_toml_value(_fields(entry) | {"case": json.dumps(entry["case"])}) for entry in entries)
+        return document.as_string()
+    if isinstance(listed, Array):
+        text = re.sub(r"""(?m)^\s*["']?divergence["']?\s*=\s*\[((?:\s|#.*\n)*)\]""", r"\1", text, count=1)
+    blocks = [text.rstrip() + "\n"]
     for entry in entries:
-        fields = {key: _inline(value) for key, value in entry.items() if key != "case" and value}
+        fields = {key: _toml_value(value) for key, value in _fields(entry).items()}
         pinned = tomlkit.string("\n" + case_text(entry["case"]).replace("'", "\\u0027"), literal=True, multiline=True)
         blocks.append(tomlkit.dumps({"divergence": [fields | {"case": pinned}]}))
     return "\n".join(blocks)
 
 
-def _inline(value: Any) -> Any:
-    """A condition is easiest to read on one line."""
-    if not isinstance(value, dict):
-        return value
-    table = tomlkit.inline_table()
-    table.update(value)
-    return table
+def _fields(entry: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key != "case" and value}
+
+
+def _toml_value(value: Any) -> Any:
+    """A table goes on one line, where a condition is easiest to read."""
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _toml_value(each) for key, each in value.items()})
+        return table
+    if isinstance(value, list):
+        array = tomlkit.array()
+        array.extend(map(_toml_value, value))
+        return array
+    if isinstance(value, str) and "\x1b" in value:  # tomlkit would write an escape that only TOML 1.1 has
+        return tomlkit.value(json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f"))
+    return value
