@@ -1,7 +1,11 @@
 from argparse import Namespace
 from pathlib import Path
 
+import tomlkit
+
 from opconform.conformance.core.errors import UsageError
+from opconform.conformance.formats.text import read_text
+from opconform.conformance.run.config import config_file_here
 from opconform.reports.verdict import Exit
 from opconform.reports.write import write_atomically
 
@@ -11,8 +15,8 @@ _TEMPLATES = Path(__file__).with_name("templates")
 def main(arguments: Namespace) -> Exit:
     if arguments.model:
         return _start_a_model(Path("my_model.py"))
-    backend, config, shared = Path("my_kernels.py"), Path("opconform.toml"), Path("pyproject.toml")
-    configured = config.exists() or (shared.is_file() and b"[tool.opconform" in shared.read_bytes())
+    backend, config = Path("my_kernels.py"), Path("opconform.toml")
+    configured = config_file_here()
     if backend.exists() and (configured or arguments.c):
         raise UsageError(
             f"{backend}{' and a configuration are' if configured else ' is'} here already; nothing was changed"
@@ -21,12 +25,31 @@ def main(arguments: Namespace) -> Exit:
     kernels = list(files)[-1]
     if arguments.c and kernels.exists():
         raise UsageError(f"{kernels} is here already; nothing was changed")
+    amended = _with_backend(configured, backend) if configured else None
     for path, template in (files | ({} if configured else {config: "config"})).items():
         if not path.exists():
             write_atomically(path, (_TEMPLATES / f"{template}.txt").read_text())
             print(f"wrote {path}")
+    if configured and amended:
+        write_atomically(configured.resolve(), amended)
+        print(f"added {backend} to the backends in {configured}")
     print(f"Put your kernels in {kernels}, then run: opconform run")
     return Exit.CONFORMS
+
+
+def _with_backend(config: Path, backend: Path) -> str | None:
+    """Returns the configuration with the backend added, or None if it names that backend already."""
+    document = tomlkit.parse(read_text(config))
+    settings = document.get("tool", {}).get("opconform", document)
+    listed = settings.get("backends", []) if isinstance(settings, dict) else None
+    if not isinstance(listed, str | list):
+        raise UsageError(f"{config} has no list of backends to add to; nothing was changed")
+    names = [listed] if isinstance(listed, str) else listed
+    if any(Path(str(name)) == backend for name in names):
+        return None
+    names.append(str(backend))
+    settings["backends"] = names
+    return document.as_string()
 
 
 def _start_a_model(path: Path) -> Exit:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,11 @@ def report_folder(given: Path | None) -> Path:
         return path.parent / str(validated(document, TABLE).get("out", Settings.out))
     except UsageError:
         return Settings.out
+
+
+def config_file_here() -> Path | None:
+    """Returns the file that configures the working directory, unless there is none or it lies above."""
+    return next((path for path, _ in islice(_candidates(None, Path()), 1) if path.parent == Path()), None)
 
 
 def configured_specs(given: Path | None) -> Sequence[Path]:
