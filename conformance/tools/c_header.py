@@ -1,6 +1,5 @@
 """Test vectors as one C header, for a board that has no Python."""
 
-import json
 from collections.abc import Iterator, Sequence
 from math import inf, isnan
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, parts, raw
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.facts import entries
 from opconform.conformance.judge.answers import Exact, Expected, Ranges, allowed
 from opconform.conformance.judge.expected import expected
@@ -26,8 +26,8 @@ def header(cases: Sequence[Case]) -> str:
 def _case(case: Case) -> dict[str, object]:
     answers = expected(case)
     return {
-        "id": json.dumps(case.notes["id"]),
-        "op": json.dumps(case.op.name),
+        "id": _string(case.notes["id"]),
+        "op": _string(case.op.name),
         "inputs": [_tensor(name, each) for name, each in case.inputs.items()],
         "results": [_tensor(name, each) | _bounds(answers[name]) for name, each in case.expected.items()],
         "params": [_parameter(name, value) for name, value in case.params.items() if value is not None],
@@ -37,7 +37,7 @@ def _case(case: Case) -> dict[str, object]:
 def _tensor(name: str, tensor: Tensor) -> dict[str, object]:
     part, elements = tensor.dtype.part, parts(raw(tensor), tensor.dtype)
     return {
-        "name": json.dumps(name),
+        "name": _string(name),
         "dtype": tensor.dtype.name,
         "shape": tensor.shape,
         "width": part.width,
@@ -75,12 +75,21 @@ def _parameter(name: str, value: object) -> dict[str, object]:
     numbers = [] if isinstance(value, str) else entries(value)
     numbers = [part for each in numbers for part in ((each.real, each.imag) if isinstance(each, complex) else (each,))]
     return {
-        "name": json.dumps(name),
-        "text": json.dumps(value) if isinstance(value, str) else "NULL",
+        "name": _string(name),
+        "text": _string(value) if isinstance(value, str) else "NULL",
         "count": len(numbers),
         "reals": ", ".join(map(_real, numbers)) or "0",
         "integers": ", ".join(map(_integer, numbers)) or "0",
     }
+
+
+def _string(text: str) -> str:
+    """Returns a C literal of the text's UTF-8. An octal escape ends after three digits, and makes no trigraph."""
+    if "\0" in text:
+        raise UsageError(f"a C string cannot hold {text!r:.60}, which has a null character")
+    content = text.encode(errors="surrogatepass")
+    escaped = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}" for byte in content)
+    return f'"{"".join(escaped)}"'
 
 
 def _real(number: float) -> str:
