@@ -3,20 +3,22 @@
 import contextlib
 import hashlib
 import os
+import shlex
 import site
 import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from opconform.conformance.backends.includes import SOURCES, sources_of_command, with_headers
 from opconform.conformance.backends.libraries import LIBRARIES
 
-_SOURCES = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".ptx", ".cubin", ".cl", ".metal")
+_FLAGS = ("-D", "-U", "-O", "-f", "-m", "-std=")  # that change what a compiler makes of a source
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages(), *map(sysconfig.get_path, ("stdlib", "platstdlib")))
 _SCRATCH = (tempfile.gettempdir(), str(Path.home() / ".cache"), "/usr/", "/lib")
 _VERSIONED = (*LIBRARIES, "ml_dtypes", "opconform")  # results state the version of these instead
@@ -35,6 +37,8 @@ class CodeWatcher:
         self._project = (str(folder), os.getcwd())
         self._modules = set(sys.modules)
         self._opened: list[str] = []
+        self._commands: list[tuple[list[str], Path]] = []  # each with the folder in which it ran
+        self._loading = True
         self._digests: dict[str, str] = {}
         sys.addaudithook(self._note)
 
@@ -51,23 +55,55 @@ class CodeWatcher:
             with contextlib.suppress(OSError):
                 if path.stat().st_mtime < self._started:  # a later one was built by the backend, from sources
                     self._digests.setdefault(os.path.relpath(path, self._folder), digest_of(path))
+        if self._loading:  # a later build may be for one shape, with flags of its own
+            self._add_flags()
+        self._loading = False
         self._opened.clear()
+        self._commands.clear()
         return dict(self._digests)
 
+    def _add_flags(self) -> None:
+        flags: dict[str, set[str]] = {}
+        for words, folder in self._commands:
+            # A flag that holds a path, such as that of a temporary folder, may differ while the code does not.
+            own = {word for word in words if word.startswith(_FLAGS) and "/" not in word}
+            for source in (folder / word for word in words if word.endswith(SOURCES)):
+                if (name := os.path.relpath(source, self._folder)) in self._digests:
+                    flags.setdefault(name, set()).update(own)
+        for name, own in flags.items():
+            self._digests[f"the flags of {name}"] = hashlib.sha256(repr(sorted(own)).encode()).hexdigest()[:16]
+
     def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "ctypes.dlopen":
+        if event == "ctypes.dlopen" or (event == "open" and str(arguments[0]).endswith(SOURCES)):
             self._opened.append(str(arguments[0]))
-        elif event in ("open", "subprocess.Popen"):
-            words = arguments[:1] if event == "open" else arguments[1]
-            self._opened += [str(word) for word in words if str(word).endswith(_SOURCES)]
+        elif event == "subprocess.Popen":
+            self._commands.append((_words_of(arguments[1]), Path(os.fsdecode(arguments[2] or ".")).absolute()))
+        elif event == "os.system":
+            self._commands.append((_words_of(["sh", "-c", arguments[0]]), Path.cwd()))
 
     def _new_files(self) -> Iterator[Path]:
         fresh, self._modules = set(sys.modules) - self._modules, set(sys.modules)
         imported = (getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in fresh if _is_theirs(name))
-        for name in map(os.path.abspath, [*filter(None, imported), *self._opened]):
-            generated = name.startswith(_SCRATCH) and not name.startswith(self._project) and not name.endswith(".py")
-            if not name.startswith(_INSTALLED) and not generated:
-                yield Path(name)
+        paths = {Path(os.path.abspath(name)) for name in [*filter(None, imported), *self._opened]}
+        paths |= with_headers(path for path in paths if path.name.endswith(SOURCES) and self._is_users(path))
+        for words, folder in self._commands:
+            paths |= sources_of_command(words, folder, self._is_users)
+        return filter(self._is_users, paths)
+
+    def _is_users(self, path: Path) -> bool:
+        """Whether a file is neither installed nor generated."""
+        name = os.path.abspath(path)
+        generated = name.startswith(_SCRATCH) and not name.startswith(self._project) and not name.endswith(".py")
+        return not name.startswith(_INSTALLED) and not generated and "__pycache__" not in path.parts
+
+
+def _words_of(command: Iterable[Any]) -> list[str]:
+    """Returns the words of a command, or of the line that it gives to a shell."""
+    words = [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in command]
+    if len(words) == 3 and words[0].endswith("sh") and words[1] == "-c":
+        with contextlib.suppress(ValueError):
+            return shlex.split(words[2])
+    return words
 
 
 def _is_theirs(module: str) -> bool:
