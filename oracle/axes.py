@@ -22,6 +22,11 @@ class Weighting(ABC):
         """Whether some of its weights are negative."""
         return False
 
+    @property
+    def gain(self) -> int:
+        """A bound on the size of its weights, where that is above about 1."""
+        return 1
+
     @abstractmethod
     def taps(self, axis: "Axis", position: int, u: Roundoffs) -> Sequence[tuple[int, Ball]]:
         """The input positions that a legal kernel may read for an output position, each with its weight."""

@@ -236,7 +236,8 @@ class Linear(Plan):
     def scheme(self) -> Scheme:
         weightings = [axis.weighting for axis in self.axes if axis.weighting]
         interpolates = any(each.interpolates for each in weightings)
-        return Scheme(len(weightings), interpolates, any(each.overshoots for each in weightings))
+        overshoots = any(each.overshoots for each in weightings)
+        return Scheme(len(weightings), interpolates, overshoots, prod(each.gain for each in weightings))
 
     def weights(self, position: int, operands: Operands, u: Roundoffs) -> Weights:
         places = zip(self.axes, self.input.places, self.output.places, strict=True)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import prod
+from math import ceil, prod
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.case import copied
+from opconform.conformance.core.combs import MOST_IMPULSES, Function, Weights, measure_weights, samples
 from opconform.conformance.core.facts import entries
 from opconform.conformance.core.own_ops import DefinitionError
 from opconform.conformance.core.user_code import described
@@ -27,11 +28,9 @@ from opconform.oracle.plan import AxisStride, Copy, IndexMap, Linear
 from opconform.oracle.precision import Roundoffs
 
 REFUSED = "C1"  # the one constraint that a kernel has to check
-_PERIODS = (7, 31, 127, 509)  # of the combs of impulses that are tried before single ones
-_MOST_IMPULSES = 2**14
-_NOISE = 2.0**-40  # of float64 arithmetic, as a share of the largest weight
 _WEIGHT_ROUNDINGS = 4  # that a kernel may spend on working out a weight
 _MOST_KEPT = 32
+_KEEP_THE_DTYPE = "It is given float64: make its arrays with `input.dtype`, and do not convert them"
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,70 +89,71 @@ class _Call(Tabulated):
                 raise InvalidCase(said, REFUSED if self._is_deliberate(error) else "definition") from None
             raise self._fault(f"raises {said}") from None
 
+    @property
+    def interpolates(self) -> bool:
+        """Terms that cancel make NaN of an infinity, as `a + t * (b - a)` does."""
+        return bool(self._table.hidden.any())
+
+    @property
+    def gain(self) -> int:
+        return ceil(np.maximum(abs(self._table.values), self._table.hidden).max(initial=1))
+
     def table_for(self, u: Roundoffs) -> Taps:
-        outputs, inputs, (weights, _) = self._table
-        mid = weights.astype(type(u.arithmetic))
-        radius = abs(mid) * (_WEIGHT_ROUNDINGS * u.arithmetic + u.weights) + u.weight_step
-        return Taps(outputs, inputs, Ball(mid, radius))
+        outputs, inputs, values, hidden = self._table
+        mid = values.astype(type(u.arithmetic))
+        share = _WEIGHT_ROUNDINGS * u.arithmetic + u.weights
+        # The interval counts the additions of the taps that it sees, and not those of the terms that cancel.
+        additions = 2 * np.bincount(outputs).max(initial=0) * u.arithmetic
+        return Taps(outputs, inputs, Ball(mid, abs(mid) * share + hidden * (share + additions) + u.weight_step))
 
     @cached_property
     def _sources(self) -> list[int]:
         labels = self._run(np.arange(1.0, self.inputs + 1))
         if np.all((labels == np.rint(labels)) & (labels >= 0) & (labels <= self.inputs)):
             sources = labels.astype(np.int64) - 1
-            if all(np.array_equal(self._run(x), np.append(x, 0)[sources]) for x in self._samples()):
+            # A copy into a float32 array is a move too, so these are values that it can hold.
+            inputs = [x.astype(np.float32).astype(float) for x in samples(self.inputs)]
+            exact_labels = self.inputs <= 2**24 or self._dtype == np.float64
+            if exact_labels and all(np.array_equal(self._run(x), np.append(x, 0)[sources]) for x in inputs):
                 return list(sources.tolist())
+        self._require_float64()
         raise self._fault(
             "is no move: some output is not a copy of one fixed input, or 0. For a weighted sum, use spec.weights"
         )
 
     @cached_property
-    def _table(self) -> Taps:
-        for period in (*(each for each in _PERIODS if 2 * each < self.inputs), max(self.inputs, 1)):
-            if period > _MOST_IMPULSES:
-                raise self._fault(f"is not linear, or mixes too many elements to be measured past {_MOST_IMPULSES:,}")
-            table = self._combed(period)
-            if all(self._explains(table, x) for x in self._samples()):
-                return table
+    def _table(self) -> Weights:
+        self._require_float64()
+        with np.errstate(all="ignore"):
+            weights = measure_weights(Function(self._run, self.inputs, self.outputs))
+        if weights is not None:
+            return weights
+        x, y = samples(self.inputs)[0], samples(self.inputs)[0][::-1]
+        whole = self._run(x + y)
+        if 2**-40 < abs(whole - self._run(x) - self._run(y)).max() / (abs(whole).max() or 1) < 2**-18:
+            raise self._fault(f"is linear only to about the precision of float32. {_KEEP_THE_DTYPE}")
+        if self.inputs > MOST_IMPULSES:
+            raise self._fault(f"is not linear, or mixes too many elements to be measured past {MOST_IMPULSES:,}")
         raise self._fault("is not linear: some output is not a sum of inputs with fixed weights, in float64")
 
-    def _combed(self, period: int) -> Taps:
-        """Right if no output reads two teeth of one comb. A second comb, of labels, says which tooth it read."""
-        found = []
-        for first in range(period):
-            comb = np.zeros(self.inputs)
-            comb[first::period] = 1
-            weights = self._run(comb)
-            outputs = np.flatnonzero(abs(weights) > _NOISE * abs(weights).max(initial=0))
-            teeth, count = np.zeros(len(outputs), np.int64), len(comb[first::period])
-            if count > 1:
-                comb[first::period] = np.arange(count)
-                teeth = np.clip(np.rint(self._run(comb)[outputs] / weights[outputs]), 0, count - 1).astype(np.int64)
-            found.append((outputs, first + period * teeth, weights[outputs]))
-        outputs, inputs, weights = map(np.concatenate, zip(*found, strict=True))
-        order = np.lexsort((inputs, outputs))
-        return Taps(outputs[order], inputs[order], Ball(weights[order]))
+    @cached_property
+    def _dtype(self) -> np.dtype[Any]:
+        return self._returned(np.ones(self.inputs)).dtype
 
-    def _explains(self, table: Taps, x: Array) -> bool:
-        terms = table.weight.mid * x[table.inputs] if self.inputs else np.zeros(len(table.outputs))
-        sums, sizes = (np.bincount(table.outputs, each, self.outputs) for each in (terms, abs(terms)))
-        return bool(np.all(abs(self._run(x) - sums) <= 16 * _NOISE * sizes.max(initial=0)))
+    def _require_float64(self) -> None:
+        if self.inputs and self.outputs and (self._dtype.kind != "f" or self._dtype.itemsize < 8):
+            raise self._fault(f"returns {self._dtype}, in which it cannot be measured. {_KEEP_THE_DTYPE}")
 
     def _weighted_reads(self, position: int) -> Sequence[int]:
         start, end = np.searchsorted(self._table.outputs, [position, position + 1])
         return list(self._table.inputs[start:end].tolist())
-
-    def _samples(self) -> list[Array]:
-        """Of both signs and of three sizes, so that a threshold or a clamp shows."""
-        random = np.random.default_rng(0)
-        return [random.standard_normal(self.inputs) * scale for scale in (1, 1e6, -1e-6)]
 
     def _returned(self, values: Array) -> Array:
         with warnings.catch_warnings(action="ignore"):
             result = self.function(values.reshape(self.shape).copy(), **copied(self.params))
         if not isinstance(result, np.ndarray | np.generic) or result.dtype.kind not in "fiu":
             raise self._fault(f"returns {getattr(result, 'dtype', type(result).__name__)}, and not one array of reals")
-        return np.asarray(result, float)
+        return np.asarray(result)
 
     def _run(self, values: Array) -> Array:
         try:
@@ -164,7 +164,7 @@ class _Call(Tabulated):
             raise self._fault(f"raises {described(error, self.function.__code__.co_filename)}") from None
         if result.shape != self.output_shape:
             raise self._fault("gives a shape that depends on the values")
-        return result.ravel()
+        return result.astype(float, copy=False).ravel()
 
     def _is_deliberate(self, error: Exception) -> bool:
         """Whether it comes from a `raise` in the user's own file."""
