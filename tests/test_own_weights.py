@@ -51,6 +51,16 @@ def test_terms_that_cancel_may_be_rounded_and_no_more(taps, mode, shape):
             assert_conforms("mine", x, result=y)
 
 
+def test_terms_that_read_one_input_may_each_be_rounded():
+    taps = np.full((7, 7), 1 / 49)
+    _define(lambda x: _filtered(x, taps, "edge"))
+    for x in np.random.default_rng(0).standard_normal((30, 1, 1)).astype("f"):
+        y = _filtered(x, taps, "edge")
+        assert_conforms("mine", x, result=y)
+    with pytest.raises(AssertionError, match=r"output\[0, 0\]"):
+        assert_conforms("mine", x, result=y * np.float32(1 + 2**-16))
+
+
 def _assert_not_wrong(x, y):
     try:
         assert_conforms("mine", x, result=y)

@@ -30,6 +30,8 @@ from opconform.oracle.precision import Roundoffs
 REFUSED = "C1"  # the one constraint that a kernel has to check
 _WEIGHT_ROUNDINGS = 4  # that a kernel may spend on working out a weight
 _MOST_KEPT = 32
+_ROOMY_SIDE, _MOST_ROOMY = 12, 25_000  # elements along an axis, and in all
+_MOST_MERGED = 128  # terms
 _KEEP_THE_DTYPE = "It is given float64: make its arrays with `input.dtype`, and do not convert them"
 
 
@@ -96,15 +98,31 @@ class _Call(Tabulated):
 
     @property
     def gain(self) -> int:
-        return ceil(np.maximum(abs(self._table.values), self._table.hidden).max(initial=1))
+        return ceil(float(np.maximum(abs(self._table.values), self._table.hidden).max(initial=1)))
 
     def table_for(self, u: Roundoffs) -> Taps:
         outputs, inputs, values, hidden = self._table
         mid = values.astype(type(u.arithmetic))
         share = _WEIGHT_ROUNDINGS * u.arithmetic + u.weights
-        # The interval counts the additions of the taps that it sees, and not those of the terms that cancel.
-        additions = 2 * np.bincount(outputs).max(initial=0) * u.arithmetic
-        return Taps(outputs, inputs, Ball(mid, abs(mid) * share + hidden * (share + additions) + u.weight_step))
+        # The interval counts an addition for each tap. At an edge, one tap may be the sum of several terms.
+        taps = np.bincount(outputs)[outputs]
+        terms = max(taps.max(initial=0), self._terms_away_from_edges)
+        radius = abs(mid) * (share + (terms - taps) * u.arithmetic) + hidden * (share + terms * u.arithmetic)
+        return Taps(outputs, inputs, Ball(mid, radius + u.weight_step))
+
+    @cached_property
+    def _terms_away_from_edges(self) -> int:
+        """Counts the terms of an output in a larger tensor, since in a small one every output is at an edge."""
+        side = min(_ROOMY_SIDE, int(_MOST_ROOMY ** (1 / len(self.shape))))
+        if min(self.shape) >= side:
+            return 0
+        impulse = np.zeros((side,) * len(self.shape))
+        impulse[(side // 2,) * impulse.ndim] = 1
+        try:
+            response = _Call(self.function, impulse.shape, self.params)._run(impulse)
+        except (InvalidCase, DefinitionError):
+            return 0
+        return min(int(np.count_nonzero(response)) * impulse.size // max(response.size, 1), _MOST_MERGED)
 
     @cached_property
     def _sources(self) -> list[int]:
