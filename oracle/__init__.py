@@ -5,10 +5,11 @@ from opconform.oracle.op import Op
 from opconform.oracle.parameters import InvalidCase, Params
 from opconform.oracle.plan import Plan
 from opconform.oracle.precision import Precision
-from opconform.oracle.registry import OPS
+from opconform.oracle.registry import BUILT_IN_OPS, OPS
 from opconform.oracle.tensor import Quantization, Shape, Tensor
 
 __all__ = [
+    "BUILT_IN_OPS",
     "DTYPES",
     "OPS",
     "DType",

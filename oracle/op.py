@@ -246,8 +246,9 @@ class Op:
 
 
 def _named(name: str, origin: Callable[[], None] | None) -> Op:
-    from opconform.oracle.registry import OPS
+    from opconform.oracle.registry import BUILT_IN_OPS, OPS
 
-    if origin:
-        origin()
+    if origin is None:
+        return BUILT_IN_OPS[name]
+    origin()
     return OPS[name]

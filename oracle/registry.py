@@ -4,7 +4,7 @@ from importlib import import_module
 
 from opconform.oracle.op import Op
 
-OPS: dict[str, Op] = {}
+OPS: dict[str, Op] = {}  # as the user means the names: an op of their own takes the place of a built-in one
 # The families of each topic, which are the files of ops/.
 TOPICS = {
     "padding": ("torch.edge_pad", "torch.constant_pad", "onnx.pad", "tf.pad"),
@@ -43,3 +43,4 @@ def register(forward: Op) -> None:
 for _family in _TOPIC_OF:
     for _op in import_module(f"opconform.oracle.ops.{_family}").OPS:
         register(_op)
+BUILT_IN_OPS = dict(OPS)  # as opconform's own code and data mean the names

@@ -95,7 +95,6 @@ def test_a_definition_that_is_not_what_it_claims_is_refused(kind, function, said
     ("source", "said"),
     [
         ("x = 1", "defines no op"),
-        (BLUR.replace("def blur", "def roll"), "an op named roll already (line 5)"),
         (BLUR.replace("wide=spec.flag()", "wide=True"), "wide must be a spec.integer"),
         (BLUR.replace("*, wide", "*, broad"), "must take the input and then ['wide']"),
         (
@@ -105,7 +104,7 @@ def test_a_definition_that_is_not_what_it_claims_is_refused(kind, function, said
         (BLUR.replace("< len(taps)", ">= 0"), "the last: blur breaks C1"),
         (BLUR.replace("return np", "return 1 + np"), "is not linear"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_a_fault_in_the_definition_is_never_the_kernel_s(project, source, said):
     kernel = project.write("kernel.py", KERNEL.format(wide="wide"))

@@ -83,10 +83,12 @@ def _define(function: Function, rank: int, given: Mapping[str, Parameter], weigh
         "weighted" if weighs else "copy",
         origin=file,
     )
-    for each in (name, f"{name}_backward"):  # a file that is run again replaces its ops
-        if each in OPS and isinstance(origin := OPS[each].origin, SpecFile) and origin.path == file.path:
-            del OPS[each]
-        _require(each not in OPS, f"there is an op named {each} already")
+    taken = [OPS[each] for each in (name, f"{name}_backward") if each in OPS]
+    for other in taken:  # it takes the place of a built-in op, and of its own self if the file is run again
+        if isinstance(other.origin, SpecFile) and other.origin.path != file.path:
+            raise DefinitionError(f"{other.origin.path} defines an op named {other.name} already")
+    for other in taken:
+        del OPS[other.name]
     register(op)
     forget_parameters()
     add_models_of(op)

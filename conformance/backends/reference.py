@@ -70,10 +70,13 @@ def backend_named(spec: str) -> BackendRef:
         return _file(label, Path(name), python)
     name, _, option = name.partition(":")
     if name == "torch" and option:
-        return BackendRef(label, f"torch-{option.partition(':')[0]}", f"{ADAPTERS}.pytorch", "", option, python, _TORCH)
+        base = f"torch-{option.partition(':')[0]}"
+        return BackendRef(label, base, f"{ADAPTERS}.pytorch", "", option, python, _TORCH, specs=())
     if name in BUILT_IN:
         adapter, default, preload = BUILT_IN[name]
-        return BackendRef(label, name, f"{ADAPTERS}.{adapter}", "", option or default, python, preload)
+        # An engine is not told of the user's ops, or its function of the same name would be taken for one.
+        specs = spec_files() if name == "oracle" else ()
+        return BackendRef(label, name, f"{ADAPTERS}.{adapter}", "", option or default, python, preload, specs=specs)
     if name in plugins():
         return BackendRef(label, name, plugins()[name], "", option, python)
     if name != "torch" and re.fullmatch(r"\w+(\.\w+)*", name) and (python or _importable(name.partition(".")[0])):

@@ -66,6 +66,8 @@ def _load_specs(arguments: argparse.Namespace) -> None:
     from opconform.conformance.core.own_ops import load_spec
     from opconform.conformance.run.config import configured_specs
 
+    if arguments.command == "score" or (arguments.command == "bench" and not arguments.workloads):
+        return  # they name only built-in ops
     for path in (*configured_specs(vars(arguments).get("config")), *(arguments.spec or ())):
         load_spec(path)
 

@@ -15,7 +15,7 @@ from opconform.conformance.core.arrays import Array, is_nan, is_subnormal, numbe
 from opconform.conformance.core.buffers import Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.layout import Layout, kinds_among
-from opconform.oracle import OPS, Op
+from opconform.oracle import BUILT_IN_OPS, OPS, Op
 from opconform.oracle.axes import Margins
 from opconform.oracle.parameters import Parameter, Role
 
@@ -204,8 +204,13 @@ _FOLDS: dict[str, Callable[[list[Any]], Any]] = {
 _FOLDED = r"(min|max|prod|len|equal)\((\w+)(?:\[(-?\d{1,3})?:(-?\d{1,3})?])?\)"
 
 
+def _every_op() -> list[Op]:
+    """Returns the ops that a condition may be about, among them the built-in ones whose names a user has taken."""
+    return list(dict.fromkeys([*OPS.values(), *BUILT_IN_OPS.values()]))
+
+
 def parameters_named(name: str) -> list[Parameter]:
-    return [each for op in OPS.values() for each in op.parameters if each.name == name]
+    return [each for op in _every_op() for each in op.parameters if each.name == name]
 
 
 def forget_parameters() -> None:

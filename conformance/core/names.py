@@ -1,7 +1,7 @@
 """Ops and dtypes by the names that people type."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from opconform.conformance.core.errors import unknown
@@ -33,9 +33,9 @@ def dtype_named(name: object) -> DType:
     return found
 
 
-def op_named(name: object) -> Op:
-    if (found := OPS.get(str(name).strip().lower())) is None:
-        raise unknown("op", name, OPS)
+def op_named(name: object, ops: Mapping[str, Op] = OPS) -> Op:
+    if (found := ops.get(str(name).strip().lower())) is None:
+        raise unknown("op", name, ops)
     return found
 
 

@@ -32,7 +32,7 @@ from opconform.conformance.formats.schema import (
 )
 from opconform.conformance.formats.text import read_document
 from opconform.conformance.generate.values import COUNTING_PERIOD
-from opconform.oracle import Op, Params, Quantization, Shape, Tensor
+from opconform.oracle import OPS, Op, Params, Quantization, Shape, Tensor
 from opconform.reports.ownership import not_ours
 from opconform.reports.write import case_text
 
@@ -71,9 +71,9 @@ def read_cases(path: Path) -> list[Case]:
         return cases
 
 
-def case_from(document: Any) -> Case:
+def case_from(document: Any, ops: Mapping[str, Op] = OPS) -> Case:
     source, notes = _with_notes(document, _CASE)
-    op = op_named(source["op"])
+    op = op_named(source["op"], ops)
     with at("params"):
         params = params_from(op, source.get("params") or {})
     inputs, layouts = {}, {}
@@ -98,7 +98,7 @@ def case_from(document: Any) -> Case:
     )
     if len({tensor.repeats for tensor in inputs.values()}) > 1:
         raise UsageError("its tensors differ in shape")
-    case = replace(case, expected=_expected_from(case, source.get("expected")), prior_calls=_before_from(source))
+    case = replace(case, expected=_expected_from(case, source.get("expected")), prior_calls=_before_from(source, ops))
     if source.get("out") is not None:
         with at("out"):
             out = _layout_from(source["out"], case.result_shape)
@@ -136,11 +136,11 @@ def _with_notes(document: Any, schema: Schema) -> tuple[dict[str, Any], dict[str
     return validated({key: value for key, value in items if key in known} if notes else document, schema), notes
 
 
-def _before_from(source: Mapping[str, Any]) -> tuple[Case, ...]:
+def _before_from(source: Mapping[str, Any], ops: Mapping[str, Op]) -> tuple[Case, ...]:
     cases = []
     for number, each in enumerate(source.get("before", []), 1):
         with at(f"before {number}"):
-            cases.append(case_from(each))
+            cases.append(case_from(each, ops))
     return tuple(cases)
 
 

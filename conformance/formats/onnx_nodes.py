@@ -11,7 +11,7 @@ from opconform.conformance.core.arrays import Array, from_numpy
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import Inexpressible, UsageError
 from opconform.conformance.core.sampling import check_coordinates
-from opconform.oracle import OPS, InvalidCase, Params
+from opconform.oracle import BUILT_IN_OPS, InvalidCase, Params
 
 # Each operator's inputs, by the names that they have here.
 _INPUTS = {
@@ -49,7 +49,7 @@ def case_from_node(node: Any, values: Mapping[str, Array], opset: int) -> Case:
     if not is_spatial(node):
         raise Inexpressible(f"{node.op_type} is not one of our ops")
     kind = "Resize" if node.op_type == "Upsample" else node.op_type
-    op = OPS["onnx_" + re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind).lower()]
+    op = BUILT_IN_OPS["onnx_" + re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind).lower()]
     params = {_OLD_NAMES.get(name, name): value for name, value in attributes_of(node).items()}
     params |= {name: values[each] for name, each in zip(input_names(node, opset), node.input, strict=False) if each}
     if params.get("mode") in OLD_MODES:

@@ -9,7 +9,7 @@ from opconform.conformance.core.arrays import raw, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.comparison import Likeness, likeness
 from opconform.conformance.core.facts import by_role, spatial_axes
-from opconform.oracle import OPS, InvalidCase, Op, Params, Shape, Tensor
+from opconform.oracle import BUILT_IN_OPS, InvalidCase, Op, Params, Shape, Tensor
 from opconform.oracle.axes import Margins, Window
 from opconform.oracle.ops.onnx.resize import TRANSFORMATIONS
 from opconform.oracle.registry import DIALECTS, topic_of
@@ -36,7 +36,7 @@ def guesses(case: Case, dialects: Container[str]) -> Iterator[tuple[Op, Params]]
     """What `relatives` tries, valid or not."""
     guess = None if case.op.is_backward else _GUESSES.get(topic_of(case.op))
     named = guess(case) if guess else ()
-    return ((OPS[name], params) for name, params in named if name in OPS and OPS[name].dialect in dialects)
+    return ((op, params) for name, params in named if (op := BUILT_IN_OPS.get(name)) and op.dialect in dialects)
 
 
 def respelt(case: Case, dialect: str) -> Respelt | None:

@@ -13,6 +13,7 @@ from opconform.conformance.formats.cases import case_from
 from opconform.conformance.investigate.readings import Question, questions
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import WRONG_RESULT, Trial
+from opconform.oracle import BUILT_IN_OPS
 
 _NAN = ("first-nan-wins", "nan-only-first", "nan-ignored", "nan-overwritten")
 _TIES = ("plus-zero-wins", "last-tie-wins", "any-zero-wins")
@@ -34,7 +35,7 @@ class Probe(NamedTuple):
 def _case(op: str, shape: Sequence[int], data: Sequence[Any], dtype: str = "float32", /, **params: Any) -> list[Case]:
     tensor = {"dtype": dtype, "shape": list(shape), "data": list(data), "repeat": True}
     inputs = {"grad_output" if "input_shape" in params else "input": tensor}
-    return [case_from({"op": op, "params": params, "inputs": inputs})]
+    return [case_from({"op": op, "params": params, "inputs": inputs}, BUILT_IN_OPS)]
 
 
 def _rows(*rows: Sequence[Any]) -> list[Case]:

@@ -10,7 +10,7 @@ from opconform.conformance.core.arrays import to_numpy
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.interop import case_of
 from opconform.conformance.judge.verdict import Trial
-from opconform.oracle import OPS
+from opconform.oracle import BUILT_IN_OPS
 
 nan = float("nan")
 
@@ -39,8 +39,8 @@ def _seen(case: Case, result: Any, indices: bool) -> list[str]:
 def _calls(op: str, rows: Sequence[Sequence[float]], dtype: str = "float32", /, **params: Any) -> list[Case]:
     """With one channel, and with enough of them for a vector loop."""
     images = [np.tile(np.array(rows, dtype), (1, channels, 1, 1)) for channels in (1, 19)]
-    images = [np.moveaxis(each, 1, -1).copy() if OPS[op].channels_last else each for each in images]
-    return [case_of(OPS[op], [each], params) for each in images]
+    images = [np.moveaxis(each, 1, -1).copy() if BUILT_IN_OPS[op].channels_last else each for each in images]
+    return [case_of(BUILT_IN_OPS[op], [each], params) for each in images]
 
 
 @cache

@@ -14,7 +14,7 @@ from opconform.conformance.core.comparison import Likeness, likeness
 from opconform.conformance.core.facts import by_role
 from opconform.conformance.diagnose.provenance import call_text
 from opconform.conformance.formats.respelling import call_on, guesses
-from opconform.oracle import OPS, Op, Params
+from opconform.oracle import BUILT_IN_OPS, Op, Params
 from opconform.oracle.dtypes import FLOAT32
 
 Spelling = tuple[str, ...]  # an op, and then its attributes
@@ -65,7 +65,7 @@ def _written(function: str, *arguments: str, **keywords: Any) -> str:
 
 
 def _resizes() -> Iterator[Call]:
-    for mode, op in ((mode, OPS[f"upsample_{name}"]) for mode, names in _MODES.items() for name in names):
+    for mode, op in ((mode, BUILT_IN_OPS[f"upsample_{name}"]) for mode, names in _MODES.items() for name in names):
         rank = op.rank or 0
         for flags in _flag_settings(op):
             said = {"mode": mode, **flags, **({"antialias": True} if op.name.endswith("_aa") else {})}
@@ -77,7 +77,7 @@ def _resizes() -> Iterator[Call]:
 
 def _pools() -> Iterator[Call]:
     for kind, rank in product(("max", "avg"), (1, 2, 3)):
-        op, names = OPS[f"{kind}_pool{rank}d"], ("kernel_size", "stride", "padding")
+        op, names = BUILT_IN_OPS[f"{kind}_pool{rank}d"], ("kernel_size", "stride", "padding")
         extras: list[Params] = [{}, *({each: 2} for each in ("dilation", "divisor_override") if _has(op, each))]
         for extra, flags in product(extras, _flag_settings(op)):
             calls = [
@@ -92,7 +92,7 @@ def _has(op: Op, parameter: str) -> bool:
 
 def _adaptive_pools() -> Iterator[Call]:
     for kind, rank in product(("max", "avg"), (1, 2, 3)):
-        op = OPS[f"adaptive_{kind}_pool{rank}d"]
+        op = BUILT_IN_OPS[f"adaptive_{kind}_pool{rank}d"]
         yield Call(_written(op.name, "1"), _cases(op, [(n, {"output_size": 1}) for n in _LENGTHS]))
         yield Call(_written(op.name, "size"), _cases(op, [(n, {"output_size": m}) for n, m in _SIZES]))
 

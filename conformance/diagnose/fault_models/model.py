@@ -13,7 +13,7 @@ from opconform.conformance.core.facts import spatial_axes
 from opconform.conformance.judge.answers import Exact, ExpectedResults, OneOf
 from opconform.conformance.judge.expected import expected, selected, weighted
 from opconform.conformance.judge.finishing import finished
-from opconform.oracle import OPS, DType, InvalidCase, Op, Params, Plan, Precision, Tensor
+from opconform.oracle import BUILT_IN_OPS, DType, InvalidCase, Op, Params, Plan, Precision, Tensor
 from opconform.oracle.axes import Axis, Window, itself
 from opconform.oracle.plan import Linear, Max
 from opconform.oracle.precision import DEFAULT_PRECISION
@@ -173,7 +173,7 @@ def _within(axis: Axis) -> Axis:
 def as_op(name: Callable[[str], str]) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         own = case.op.forward_op
-        other = OPS[name(own.name)]
+        other = BUILT_IN_OPS[name(own.name)]
         return None if other is own else by_plan(case, plan_with(case, case.forward_params, other))
 
     return predict

@@ -1,6 +1,6 @@
 """Files of known divergences: the ones that ship here, and a team's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from opconform.conformance.formats.cases import case_from
 from opconform.conformance.formats.schema import LIST, TEXT, VERSION, Schema, as_list, one_or_more, table, validated
 from opconform.conformance.formats.text import parse_document, read_document
 from opconform.conformance.judge.verdict import KINDS
+from opconform.oracle import BUILT_IN_OPS, OPS, Op
 
 _FILE = table(version=VERSION, divergence=LIST)
 _TEXTS = ("id", "reason", "gives", "message", "versions", "link", "workaround")
@@ -41,10 +42,13 @@ _ENTRY = table(
 @cache
 def shipped(backend: str) -> tuple[Divergence, ...]:
     paths = sorted(Path(__file__).parent.glob("*.toml"))
-    return tuple(entry for path in paths for entry in read_divergences(path, lambda each: backend in each["backends"]))
+    files = (read_divergences(path, lambda each: backend in each["backends"], BUILT_IN_OPS) for path in paths)
+    return tuple(entry for entries in files for entry in entries)
 
 
-def read_divergences(path: Path, wanted: Callable[[Any], bool] = lambda each: True) -> list[Divergence]:
+def read_divergences(
+    path: Path, wanted: Callable[[Any], bool] = lambda each: True, ops: Mapping[str, Op] = OPS
+) -> list[Divergence]:
     """Only the entries that are `wanted` are built, since their pinned cases take a while."""
     document = read_document(path)
     entries: list[Divergence] = []
@@ -53,20 +57,20 @@ def read_divergences(path: Path, wanted: Callable[[Any], bool] = lambda each: Tr
             if not wanted(each):
                 continue
             with at(f"divergence {number}"):
-                entry = divergence_from(each)
+                entry = divergence_from(each, ops)
                 if any(entry.id == other.id for other in entries):
                     raise UsageError(f"the id {entry.id!r} is taken")
                 entries.append(entry)
     return entries
 
 
-def divergence_from(document: Any) -> Divergence:
+def divergence_from(document: Any, ops: Mapping[str, Op] = OPS) -> Divergence:
     source = validated(document, _ENTRY)
     ops_matching(as_list(source["ops"]))
     with at("when"):
         when = parse_condition(source.get("when", {}))
     with at("case"):
-        case = case_from(parse_document(source["case"]) if isinstance(source["case"], str) else source["case"])
+        case = case_from(parse_document(source["case"]) if isinstance(source["case"], str) else source["case"], ops)
     given: dict[str, Any] = {key: as_list(source.get(key, [])) for key in _LISTS}
     given |= {key: " ".join(source.get(key, "").split()) for key in _TEXTS}
     given |= {key: source[key] for key in ("nature", "intermittent") if key in source}

@@ -6,9 +6,9 @@ from opconform.conformance.generate import default
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.families.windows import not_empty
 from opconform.conformance.generate.sizes import ParamStyle, Sweep
-from opconform.oracle import OPS, DType, Op, Params, Shape
+from opconform.oracle import BUILT_IN_OPS, DType, Op, Params, Shape
 
-_IN_2D = OPS["grid_sample2d"]
+_IN_2D = BUILT_IN_OPS["grid_sample2d"]
 
 
 def ranks(op: Op) -> Sequence[int]:

@@ -6,11 +6,11 @@ from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.families import torch_upsample
 from opconform.conformance.generate.families.windows import not_empty
 from opconform.conformance.generate.sizes import ParamStyle, Sweep
-from opconform.oracle import OPS, DType, Op, Params, Shape
+from opconform.oracle import BUILT_IN_OPS, DType, Op, Params, Shape
 from opconform.oracle.dtypes import f32
 from opconform.oracle.ops.onnx.resize import CROP, TRANSFORMATIONS
 
-_LIKE = OPS["upsample_nearest2d"]
+_LIKE = BUILT_IN_OPS["upsample_nearest2d"]
 _TRANSFORMATIONS = (*TRANSFORMATIONS, "half_pixel", "half_pixel", "asymmetric", "align_corners")
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_floor", "floor", "floor", "round_prefer_ceil", "ceil")
 _REGIONS = ((0.0, 1.0), (0.25, 0.75), (0.4, 0.9), (0.0, 0.5), (-0.3, 1.2), (0.5, 1.5), (0.9, 0.1))

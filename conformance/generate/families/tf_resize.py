@@ -4,14 +4,16 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.family import family_of
 from opconform.conformance.generate.sizes import ParamStyle, Sweep
-from opconform.oracle import OPS, DType, Op, Params, Shape
+from opconform.oracle import BUILT_IN_OPS, DType, Op, Params, Shape
 
 _MODES = ((False, False), (False, True), (True, False))
 
 
 def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
     corners, centres = draw.choice(_MODES)
-    like = OPS["upsample_bilinear2d" if op.weighs else "upsample_nearest_exact2d" if centres else "upsample_nearest2d"]
+    like = BUILT_IN_OPS[
+        "upsample_bilinear2d" if op.weighs else "upsample_nearest_exact2d" if centres else "upsample_nearest2d"
+    ]
     planes = [shape[0], shape[3], shape[1], shape[2]]
     size = family_of(like).params(draw, like, dtype, planes, style)["output_size"]
     shape[:] = planes[0], planes[2], planes[3], planes[1]

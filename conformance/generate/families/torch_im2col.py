@@ -4,9 +4,9 @@ from opconform.conformance.core.case import case_without_values
 from opconform.conformance.generate import default
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.sizes import ParamStyle, Sweep
-from opconform.oracle import OPS, DType, Op, Params, Shape
+from opconform.oracle import BUILT_IN_OPS, DType, Op, Params, Shape
 
-_UNFOLD = OPS["im2col"]
+_UNFOLD = BUILT_IN_OPS["im2col"]
 
 
 def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle) -> Params:

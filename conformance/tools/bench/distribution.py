@@ -8,7 +8,7 @@ from opconform.conformance.core.case import case_without_values
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.tools.bench.workloads import Workload
-from opconform.oracle import DTYPES, OPS
+from opconform.oracle import BUILT_IN_OPS, DTYPES
 
 ELEMENTS = 48_000_000  # in the larger of the input and the output
 GROUPS = ("pads, nearest, max pools, space/batch", "averages, interpolation, shuffles, im2col")
@@ -47,10 +47,10 @@ def _workload(draw: Seeded, number: int) -> Workload:
     dtype, backward = DTYPES[draw.choice(("float32", "bfloat16", "float16"))], draw.choice((False, True))
     while True:
         name, channels, sizes, given = family(draw)
-        op = OPS[name + "_backward" * backward]
+        op = BUILT_IN_OPS[name + "_backward" * backward]
         sample = (*sizes, channels) if op.channels_last else (channels, *sizes)
         unit = given["block_size"] ** 2 if name == "batch_to_space" else 1
-        params = OPS[name].normalize(given)
+        params = BUILT_IN_OPS[name].normalize(given)
         one = case_without_values(op, dtype, (unit, *sample), params)
         if not one.violation and 0 < (size := max(prod(one.shape), prod(one.output_shape))) <= ELEMENTS:
             break

@@ -11,7 +11,7 @@ from opconform.conformance.core.interop import case_of
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.verify.audit.recording import Recording
 from opconform.conformance.verify.load.aten import LOOKALIKE, AtenCall, Composites, Layers, Watcher, name_of, our_call
-from opconform.oracle import OPS, InvalidCase
+from opconform.oracle import BUILT_IN_OPS, InvalidCase
 from opconform.oracle.op import INPUT_SHAPE
 
 
@@ -39,7 +39,9 @@ class _Recorder:
         self.note(call)
         params = {INPUT_SHAPE.name: list(call.tensors[0].shape), **call.params}
         if result.requires_grad:
-            result.register_hook(lambda gradient: self.note(AtenCall(OPS[f"{call.op}_backward"], [gradient], params)))
+            result.register_hook(
+                lambda gradient: self.note(AtenCall(BUILT_IN_OPS[f"{call.op}_backward"], [gradient], params))
+            )
 
     def note(self, call: AtenCall) -> None:
         layer = self.layers.current

@@ -20,7 +20,7 @@ from opconform.conformance.verify.explain.fault import Fault, picture
 from opconform.conformance.verify.explain.repair import opset_for
 from opconform.conformance.verify.load.calls import geometry
 from opconform.conformance.verify.load.graph import Step
-from opconform.oracle import OPS, Params, Tensor
+from opconform.oracle import BUILT_IN_OPS, Params, Tensor
 from opconform.oracle.plan import Either
 from opconform.oracle.registry import topic_of
 
@@ -100,7 +100,7 @@ def _twins(alignment: Alignment, step: Step, other: Step) -> Twins | None:
 
 def _lowered(case: Case) -> Case:
     """PyTorch runs a 1d pool as a 2d one of one row."""
-    op = OPS.get(case.op.name.replace("2d", "1d"))
+    op = BUILT_IN_OPS.get(case.op.name.replace("2d", "1d"))
     if op is None or op is case.op or case.shape[-2] != 1:
         return case
     params = {

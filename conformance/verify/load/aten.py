@@ -9,7 +9,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from opconform.oracle import OPS, Op
+from opconform.oracle import BUILT_IN_OPS, Op
 
 LOOKALIKE = re.compile(r"upsample_|_pool|max_unpool|grid_sampler")
 _SAMPLING = {
@@ -43,8 +43,8 @@ def arguments_of(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
 
 
 def our_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> AtenCall | None:
-    op = OPS.get(name_of(function))
-    if op is None or op.origin:
+    op = BUILT_IN_OPS.get(name_of(function))
+    if op is None:
         return None
     given = arguments_of(function, args, kwargs)
     if op.parameter("scale"):
@@ -64,9 +64,9 @@ def composite_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     """By the time that ATen sees them, a circular pad has become copies, and a global average a mean."""
     given = dict(zip(("input", "pad", "mode"), args, strict=False)) | dict(kwargs)
     if function in (torch.nn.functional.pad, torch.ops.aten.pad.default) and given.get("mode") == "circular":
-        return AtenCall.of(OPS[f"circular_pad{len(given['pad']) // 2}d"], given | {"padding": given["pad"]})
+        return AtenCall.of(BUILT_IN_OPS[f"circular_pad{len(given['pad']) // 2}d"], given | {"padding": given["pad"]})
     if (rank := _ADAPTIVE.get(function)) and max(result.shape[-rank:]) == 1:
-        return AtenCall.of(OPS[f"adaptive_avg_pool{rank}d"], given | {"output_size": [1] * rank})
+        return AtenCall.of(BUILT_IN_OPS[f"adaptive_avg_pool{rank}d"], given | {"output_size": [1] * rank})
     return None
 
 

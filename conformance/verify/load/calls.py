@@ -12,13 +12,13 @@ from opconform.conformance.core.errors import Inexpressible, UsageError
 from opconform.conformance.core.interop import case_of
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.verify.load.graph import Graph, Step, Values
-from opconform.oracle import OPS, InvalidCase, Tensor
+from opconform.oracle import BUILT_IN_OPS, InvalidCase, Tensor
 from opconform.oracle.dtypes import FLOAT32
 
 
 def valid_call(name: str, tensors: Sequence[Array], params: Mapping[str, Any]) -> Case:
     """Raises Inexpressible."""
-    op = OPS[name]
+    op = BUILT_IN_OPS[name]
     numbers = {each.name for each in op.parameters if each.kind == "number"}
     try:
         case = case_of(

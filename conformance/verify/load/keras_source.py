@@ -13,7 +13,7 @@ from opconform.conformance.core.errors import Inexpressible
 from opconform.conformance.verify.load.calls import valid_call
 from opconform.conformance.verify.load.exported import Declared
 from opconform.conformance.verify.load.graph import Graph, Step, Values
-from opconform.oracle import OPS
+from opconform.oracle import BUILT_IN_OPS
 
 # Each op's name here, and the parameters that its further inputs are.
 _OPS = {
@@ -79,7 +79,7 @@ def _case(op: str, given: dict[str, Any], inputs: Sequence[str], values: Values)
     if given.get("data_format", "NHWC") != "NHWC":
         raise Inexpressible("it is not NHWC")
     name, *others = _OPS[op]
-    params = {each.name: given.get(each.name) for each in OPS[name].parameters}
+    params = {each.name: given.get(each.name) for each in BUILT_IN_OPS[name].parameters}
     return valid_call(
         name, [values[inputs[0]]], params | {k: values[x] for k, x in zip(others, inputs[1:], strict=True)}
     )
