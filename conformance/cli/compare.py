@@ -19,6 +19,7 @@ from opconform.conformance.formats import limits
 from opconform.conformance.formats.cases import params_from
 from opconform.conformance.formats.dumps import Hints, read_beside, read_dump
 from opconform.conformance.formats.text import parse_document, read_document
+from opconform.conformance.formats.text_dumps import refuse_rounded_text
 from opconform.conformance.judge.verdict import Outcome, Standard, judge
 from opconform.conformance.tools.vectors import judge_outputs, within_planes
 from opconform.oracle import Op, Params, Precision, Shape, Tensor
@@ -87,6 +88,7 @@ def _verdict(arguments: Namespace) -> dict[str, Any]:
         return verdict
     if arguments.noise and (noise := input_noise(case, results)) <= arguments.noise:
         return {key: verdict[key] for key in ("op", "call", "not_judged")} | {"conforms": True, "noise": noise}
+    refuse_rounded_text([arguments.input, arguments.output, *_named_dumps(arguments, op).values()], case.dtype)
     unclear = verdict["kind"] == "shape" or verdict["cause_id"] in ("unknown", "result-layout")
     if unclear and (mixed_up := _layout_mix_up(arguments, op, params, layout)):
         return verdict | {"cause": mixed_up, "cause_id": "other-layout", "alternatives": []}

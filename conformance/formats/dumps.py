@@ -1,4 +1,4 @@
-"""Tensors that were dumped elsewhere: .npy, .npz, safetensors, .pt, ONNX's .pb, or raw bytes. Nothing is unpickled."""
+"""Tensors dumped elsewhere: .npy, .npz, safetensors, .pt, ONNX's .pb, text or raw bytes. None is unpickled."""
 
 import io
 import re
@@ -16,12 +16,19 @@ from opconform.conformance.core.interop import torch_tensor
 from opconform.conformance.core.names import dtype_named
 from opconform.conformance.formats import limits
 from opconform.conformance.formats.text import read_bytes
+from opconform.conformance.formats.text_dumps import SUFFIXES, read_text_dump
 from opconform.oracle import DType, Shape, Tensor
 
 T = TypeVar("T")
 _MOST_BYTES = 16 * limits.MOST_ELEMENTS
 _LONGEST_HEADER = 2**14
 _VOIDS = {2: dtype_named("bfloat16")}  # the only type of 2 bytes that NumPy saves as void
+# How text starts, and the files of NumPy, zip, gzip, HDF5, MATLAB, PNG and pickle.
+_NOT_RAW = re.compile(
+    rb"(\xef\xbb\xbf)?(?=.*\d)(?=.*[\s,;])[\s -~]+\Z|\xff\xfe([\s -~]\0)+\Z"
+    rb"|\x93NUMPY|PK\x03\x04|\x1f\x8b\x08|\x89HDF|MATLAB |\x89PNG|\x80[\x04\x05]\x95",
+    re.DOTALL,
+)
 
 
 class _NoSuchTensor(UsageError):
@@ -47,7 +54,7 @@ def read_dump(spec: str, role: str, hints: Hints) -> Tensor:
     with at(path):
         try:
             return _reinterpreted(reader(path, key or role, bool(key), hints), hints)
-        except UsageError:
+        except (UsageError, MemoryError):
             raise
         except ImportError as error:
             raise UsageError(f"reading it needs {error.name}, which is not installed") from None
@@ -165,11 +172,18 @@ def _raw(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
         raise UsageError("raw bytes need --dtype and --shape")
     data, dtype = read_bytes(path, _MOST_BYTES), hints.dtype
     count, spare = divmod(len(data), dtype.size)
+    # The size of a file of another format says nothing about the kernel.
+    if len(data) != prod(hints.shape) * dtype.size and _NOT_RAW.match(data[:4096]):
+        raise UsageError(f"it does not seem to be raw bytes; end its name as its format is: {', '.join(_READERS)}")
     if spare:
         raise UsageError(f"its {len(data):,} bytes are not a whole number of {dtype} elements")
     if hints.big_endian:
         data = np.frombuffer(data, raw_type(dtype.part)).byteswap().tobytes()
     return Tensor(dtype, hints.shape if count == prod(hints.shape) else (count,), data)
+
+
+def _text(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+    return read_text_dump(path, hints.dtype, hints.shape)
 
 
 _READERS: dict[str, Callable[[Path, str, bool, Hints], Tensor]] = {
@@ -179,4 +193,5 @@ _READERS: dict[str, Callable[[Path, str, bool, Hints], Tensor]] = {
     ".pt": _pt,
     ".pth": _pt,
     ".pb": _pb,
+    **dict.fromkeys(SUFFIXES, _text),
 }

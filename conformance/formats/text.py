@@ -25,7 +25,7 @@ def read_bytes(path: Path, limit: int = MOST_BYTES) -> bytes:
 def read_text(path: Path) -> str:
     content = read_bytes(path)
     with at(path):
-        return _decoded(content)
+        return decoded(content)
 
 
 def read_document(path: Path) -> Any:
@@ -56,7 +56,7 @@ def parse_document(text: str, *, toml: bool = False) -> Any:
     return document
 
 
-def _decoded(content: bytes) -> str:
+def decoded(content: bytes) -> str:
     encoding = json.detect_encoding(content)  # by BOM, or by where the zero bytes are
     try:
         text = content.decode(encoding)
