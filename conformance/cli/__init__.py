@@ -46,6 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status
     except UsageError as error:
         return _complain(words, str(error))
+    except MemoryError as error:
+        error.__traceback__ = None  # its frames hold the arrays
+        detail = f" ({error})" if str(error) else ""
+        return _complain(words, f"out of memory{detail}; try smaller tensors, or a machine with more")
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
     except BrokenPipeError:

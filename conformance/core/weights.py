@@ -21,6 +21,7 @@ from opconform.oracle.plan import Operands
 from opconform.oracle.precision import Roundoffs
 
 _MOST_DENSE = 8192  # entries of an axis's matrix, past which only its taps are held
+_MOST_PRODUCTS = 2**20  # that are held at once
 _MOST_CACHED = 2048  # positions
 
 # Makes up to five layers of some values. Like the oracle's Totals, they meet w, |w|, |w| + radius, 1 and 1.
@@ -113,9 +114,15 @@ class _Sparse(NamedTuple):
     entries: Array  # [layer, tap]
 
     def times(self, values: Array) -> Array:
-        products = values.take(self.columns, axis=2)
-        products *= self.entries[: len(values), None, :, None]
-        return np.asarray(np.add.reduceat(products, self.starts, axis=2))
+        """Works on a few rows at a time, since there are several products for each element of the result."""
+        layers, rows, _, columns = values.shape
+        sums = np.empty((layers, rows, len(self.starts), columns), values.dtype)
+        step = max(_MOST_PRODUCTS // max(layers * len(self.columns) * columns, 1), 1)
+        for first in range(0, rows, step):
+            products = values[:, first : first + step].take(self.columns, axis=2)
+            products *= self.entries[:layers, None, :, None]
+            np.add.reduceat(products, self.starts, axis=2, out=sums[:, first : first + step])
+        return sums
 
 
 @lru_cache(maxsize=2)

@@ -5,6 +5,7 @@ from math import prod
 from typing import Any
 
 from opconform.conformance.core.arrays import raw, with_raw
+from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.case import Case, case_without_values, following_shape
 from opconform.conformance.diagnose.cause import Cause, cause_from, evident_cause, unknown_cause
 from opconform.conformance.diagnose.fault_models import CAUSES, FaultModel
@@ -58,11 +59,15 @@ def _cause(trial: Trial, precision: Precision) -> Cause:
     # Rules are sifted on one plane, and only the few that are left are tried on the whole.
     plane = Observation(*_plane_of(trial), precision, loose=False)
     likely = [rule for rule in rules if rule.local and plane.fit(rule)]
-    return (
-        _fitting(trial, likely, precision)
-        or _fitting(trial, [rule for rule in rules if not rule.local], precision)
-        or unknown_cause(verdict)
-    )
+    wide = [rule for rule in rules if not rule.local and (not rule.unwritten or _may_be_unwritten(trial))]
+    return _fitting(trial, likely, precision) or _fitting(trial, wide, precision) or unknown_cause(verdict)
+
+
+def _may_be_unwritten(trial: Trial) -> bool:
+    """Whether the first wrong element is all zeros, or all the marker of fresh memory."""
+    if trial.verdict.wrong is None:
+        return True
+    return set(raw(trial.outcome.results[trial.verdict.result])[trial.verdict.wrong[:1]].tobytes()) <= {0, UNWRITTEN}
 
 
 def _fitting(trial: Trial, rules: list[FaultModel], precision: Precision) -> Cause | None:

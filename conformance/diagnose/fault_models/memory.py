@@ -216,6 +216,7 @@ FAULT_MODELS = [
             for filler in (UNWRITTEN, 0)
         ],
         local=False,
+        unwritten=True,
     ),
     FaultModel(
         "block-capped",
@@ -227,6 +228,7 @@ FAULT_MODELS = [
             for filler in (UNWRITTEN, 0)
         ],
         local=False,
+        unwritten=True,
         entire=True,
     ),
     FaultModel(

@@ -30,6 +30,7 @@ class FaultModel:
     loose: Predictor | None = None  # allows a range of results, so it counts only where fresh cases can check it
     per_element: bool = False  # by its nature it affects only some elements, each of which may follow another variant
     local: bool = True  # it shows within one plane
+    unwritten: bool = False  # each element that it gets wrong is 0, or holds the marker of fresh memory
     nameable: bool = True  # false if it only marks out elements, for a known divergence, and is no cause
     entire: bool = False  # it says nothing unless it gives every element
     vague: bool = False  # it only bounds the errors, so it is named only where no other model fits
