@@ -7,13 +7,14 @@ same, and their plans are compared.
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product, takewhile
 from math import floor
+from operator import le, mod
 from typing import Any, NamedTuple
 
 from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.core.comparison import Likeness, likeness
 from opconform.conformance.core.facts import by_role
 from opconform.conformance.diagnose.provenance import call_text
-from opconform.conformance.formats.respelling import call_on, guesses
+from opconform.conformance.formats.respelling import call_on, guesses, scales_of_resized_axes
 from opconform.oracle import BUILT_IN_OPS, Op, Params
 from opconform.oracle.dtypes import FLOAT32
 
@@ -22,8 +23,12 @@ Guess = tuple[Op, Params]
 
 _SIZES = [(5, 7), (7, 3), (14, 46), *product((1, 4, 5, 12, 21), (1, 2, 3, 4, 5, 12, 25))]  # of the input and the output
 _SCALES = list(product((11, 4, 5, 8, 20, 23), (1.7, 0.7, 0.25, 0.5, 1.25, 1.5, 2.0, 3.0)))
+# With these an axis keeps its size, or ends with one element. Some definitions treat such an axis apart.
+_SCALES += [(7, 1.1), (14, 1.1), (1, 1.7), (1, 2.0), (5, 1.0), (3, 0.5), (2, 0.5)]
+_OBLONG = (7, 14, 9)  # sizes of which a scale of 1.1 changes only one
 _WINDOWS = ((3, 2, 1), (2, 2, 0), (3, 1, 1), (5, 1, 2), (3, 2, 0), (2, 1, 1), (2, 3, 1), (3, 3, 0), (5, 3, 2))
 _LENGTHS = (7, 8, 9, 12)
+_UNLESS_KEPT = "[1, 1, *(1 if floor(n * s) == n else s for n, s in zip(input_size, scale))]"
 _MODES = {
     "nearest": ("nearest1d", "nearest2d", "nearest3d"),
     "nearest-exact": ("nearest_exact1d", "nearest_exact2d", "nearest_exact3d"),
@@ -71,8 +76,15 @@ def _resizes() -> Iterator[Call]:
             said = {"mode": mode, **flags, **({"antialias": True} if op.name.endswith("_aa") else {})}
             sized = [(n, {"output_size": [m] * rank, **flags}) for n, m in _SIZES]
             scaled = [(n, {"output_size": [floor(n * s)] * rank, "scales": [s] * rank, **flags}) for n, s in _SCALES]
-            yield Call(_written("interpolate", "size", **said), _cases(op, sized))
-            yield Call(_written("interpolate", "scale_factor=scale", **said), _cases(op, scaled))
+            yield Call(_written("interpolate", "size", **said), [*_cases(op, sized), _oblong(op, flags, scaled=False)])
+            cases = [*_cases(op, scaled), _oblong(op, flags, scaled=True)]
+            yield Call(_written("interpolate", "scale_factor=scale", **said), cases)
+
+
+def _oblong(op: Op, flags: Params, *, scaled: bool) -> Case:
+    sizes = _OBLONG[: op.rank]
+    params = {"output_size": [floor(n * 1.1) for n in sizes], "scales": [1.1] * len(sizes) if scaled else None}
+    return case_without_values(op, FLOAT32, (1, 2, *sizes), op.normalize(params | flags))
 
 
 def _pools() -> Iterator[Call]:
@@ -98,12 +110,12 @@ def _adaptive_pools() -> Iterator[Call]:
 
 
 def _resizes_up(case: Case) -> bool:
-    return case.op.parameter("scale") is not None and case.shape[-1] <= case.result_shape[-1]
+    return case.op.parameter("scale") is not None and all(map(le, case.shape, case.result_shape))
 
 
 def _is_whole(case: Case) -> bool:
     scales = by_role(case, "scale")
-    return bool(scales) and case.shape[-1] * scales[-1] % 1 == 0
+    return bool(scales) and all(n * scale % 1 == 0 for n, scale in zip(case.shape[2:], scales, strict=True))
 
 
 def _keeps_its_size(case: Case) -> bool:
@@ -111,7 +123,7 @@ def _keeps_its_size(case: Case) -> bool:
 
 
 def _divides(case: Case) -> bool:
-    return case.op.parameter("size") is not None and case.shape[-1] % case.result_shape[-1] == 0
+    return case.op.parameter("size") is not None and not any(map(mod, case.shape, case.result_shape))
 
 
 # Where a spelling that does not always agree may still do so.
@@ -175,6 +187,11 @@ def _names(case: Case) -> dict[str, list[Any]]:
         return lists | {"[*padding, *padding]": 2 * lists["padding"]}
     if scale := by_role(case, "scale"):
         scaled = "floor(input_size * scale)"
-        return {"[1, 1, *scale]": [1, 1, *scale], f"[N, C, *{scaled}]": whole, scaled: size}
+        return {
+            "[1, 1, *scale]": [1, 1, *scale],
+            _UNLESS_KEPT: [1, 1, *scales_of_resized_axes(case, scale)],
+            f"[N, C, *{scaled}]": whole,
+            scaled: size,
+        }
     step = [n // m for n, m in zip(case.shape[2:], size, strict=True)]
     return {"size": size, "[N, C, *size]": whole, "input_size // size": step, "[0, ...]": [0, 0] * len(size)}

@@ -72,6 +72,7 @@ function spelling({ op, attributes, only_if, open }) {
     only_if && el("strong", {}, `Only if ${only_if}: `),
     OPS.includes(op) ? link({ q: op }, operator) : operator,
     attributes.map((each) => el("div", {}, code(each))),
+    attributes.includes("scales=[1, 1, *scale]") && aside("Some kernels ignore the scale of an axis that keeps its size, such as 7 at 1.1. Give 1 for that axis on both sides."),
     open && aside("At some sizes the specification also allows another result, as for ", code(open), "."),
   );
 }
