@@ -19,6 +19,7 @@ from opconform.oracle.op import INPUT_SHAPE
 from opconform.oracle.tensor import unravel
 
 _SMALL = 5000  # elements, up to which every rule is tried on the whole case
+_MOST_WEIGHED = 2**22  # elements of a weighted sum, past which each rule that is tried on the whole takes seconds
 _LEAST_EVIDENCE = 8  # wrong elements, for a rule that fits only in part
 
 
@@ -59,7 +60,10 @@ def _cause(trial: Trial, precision: Precision) -> Cause:
     # Rules are sifted on one plane, and only the few that are left are tried on the whole.
     plane = Observation(*_plane_of(trial), precision, loose=False)
     likely = [rule for rule in rules if rule.local and plane.fit(rule)]
-    wide = [rule for rule in rules if not rule.local and (not rule.unwritten or _may_be_unwritten(trial))]
+    wide = [rule for rule in rules if not rule.local]
+    if not _may_be_unwritten(trial):
+        costly = case.weighs and case.size > _MOST_WEIGHED
+        wide = [] if costly else [rule for rule in wide if not rule.unwritten]
     return _fitting(trial, likely, precision) or _fitting(trial, wide, precision) or unknown_cause(verdict)
 
 

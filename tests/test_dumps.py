@@ -1,4 +1,4 @@
-"""Dumps as text are read as they were meant, or refused. Their faults are never put down to the kernel."""
+"""Dumps that are text, or large: each is judged as it was meant, or refused with the cause."""
 
 import io
 import pickle
@@ -6,7 +6,9 @@ import pickle
 import numpy as np
 import pytest
 
+from opconform import assert_conforms
 from opconform.conformance import cli
+from opconform.conformance.core import weights
 from opconform.conformance.core.arrays import to_numpy
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.formats import dumps
@@ -94,3 +96,13 @@ def test_running_out_of_memory_is_one_line(tmp_path, capsys, monkeypatch):
     assert _compare(tmp_path, "x.npy") == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "out of memory (Unable to allocate 1.00 EiB" in line
+
+
+def test_a_resize_that_is_summed_in_parts_is_judged_in_every_part(monkeypatch):
+    monkeypatch.setattr(weights, "_MOST_PRODUCTS", 1)
+    x = np.random.default_rng(0).standard_normal((1, 3, 200)).astype("f")
+    y = (x[..., ::2] + x[..., 1::2]) / 2
+    assert_conforms("upsample_linear1d", x, result=y, output_size=[100])
+    y[0, 2, 99] += 0.01
+    with pytest.raises(AssertionError, match=r"output\[0, 2, 99\]"):
+        assert_conforms("upsample_linear1d", x, result=y, output_size=[100])
