@@ -61,6 +61,9 @@ def _results(call: Call) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if PROVIDER != "CPUExecutionProvider":
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    (opset,) = call["model"].opset_import
+    if opset.version == 22 and onnxruntime.__version__.startswith("1.20."):  # it has the same operators up to 21
+        opset.version = 21
     session = onnxruntime.InferenceSession(call["model"].SerializeToString(), options, providers=[PROVIDER])
     results = session.run(None, call["feeds"])
     return results if len(results) > 1 else results[0]

@@ -20,7 +20,9 @@ DEVICE = "cpu"
 DTYPES = list(ALL_DTYPES)
 BUDGET = 0.7
 NOTE = "PyTorch has no space-to-batch: those ops are composed from pad, reshape and permute."
-UNSUPPORTED_ERRORS = r"not implemented for '|Could not run 'aten::|can not be handled with current algorithm"
+UNSUPPORTED_ERRORS = (
+    r"not implemented for ('|Half|BFloat16)|Could not run 'aten::|can not be handled with current algorithm"
+)
 
 aten = torch.ops.aten
 
