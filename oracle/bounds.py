@@ -26,6 +26,10 @@ class Term(NamedTuple):
         return self.value if self.factor is None else self.value * self.factor
 
     @property
+    def has_nan(self) -> bool:
+        return math.isnan(self.value) or math.isnan(self.factor or 0)
+
+    @property
     def is_finite(self) -> bool:
         return math.isfinite(self.value) and math.isfinite(self.factor or 0)
 
@@ -137,12 +141,12 @@ def legal_range(
 def not_finite(terms: Sequence[Term], scheme: Scheme, dtype: DType, precision: Precision) -> tuple[list[float], bool]:
     """The results that are legal and not finite, and whether the result has to be one of them."""
     wild = [(term.weight, term.product) for term in terms if not term.is_finite]
-    if wild and scheme.multiplies:
-        return [math.nan, math.inf, -math.inf], False
     certain = [_sign(w.mid) * x for w, x in wild if abs(w.mid) > w.radius]
-    if any(map(math.isnan, certain)) or (not scheme.interpolates and math.isnan(sum(certain))):
+    # A product of 0 and an infinity need not be NaN, since a kernel may add before it multiplies.
+    reads_nan = any(term.has_nan and abs(term.weight.mid) > term.weight.radius for term in terms if not term.is_finite)
+    if reads_nan or (math.isnan(sum(certain)) and not (scheme.interpolates or scheme.multiplies)):
         return [math.nan], True
-    if _reach(terms) > overflow_from(scheme, dtype, precision):
+    if (wild and scheme.multiplies) or _reach(terms) > overflow_from(scheme, dtype, precision):
         return [math.nan, math.inf, -math.inf], bool(certain)
     ends = {_sign(w.mid + step) * x for w, x in wild for step in (-w.radius, w.radius)}
     nan = any(map(math.isnan, ends)) or (bool(wild) and (scheme.interpolates or {math.inf, -math.inf} <= ends))

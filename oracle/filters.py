@@ -114,6 +114,9 @@ class Filter(Weighting):
         """The first and the last tap, which a legal kernel may read even where their weight is 0."""
         reach = u.real(self.kernel.support * self.stretch) + x.radius
         first, last = -((reach - x.mid) // 1), (x.mid + reach) // 1
+        if self.kernel.cubic is None and self.stretch == 1:
+            # Just outside the input, a tent gives what it would at the end, where it reads the next element too.
+            first, last = first - (first == axis.size - 1), last + (last == 0)
         return (first, last) if "repeat" in self.edge else (clamp(first, 0, axis.size), clamp(last, -1, axis.size - 1))
 
     def weight(self, x: Ball, i: Number, u: Roundoffs) -> Ball:

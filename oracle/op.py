@@ -79,7 +79,6 @@ class Op:
     returns: tuple[Operand, ...] = (OUTPUT,)
     # For a default generator, where few shapes are valid: one near a drawn one, that suits the parameters.
     suited: Callable[[Shape, Params], Shape] | None = None
-    in_release_1_0: bool = False  # a function of this name in a user's file can only mean the op
     has_backward: bool = True
     result_dtype: Callable[[DType], DType] | None = None  # where that is not the input's; the input is converted first
     origin: Callable[[], None] | None = None  # of a user's op: it registers the op in any process that unpickles it

@@ -1,6 +1,5 @@
-"""How precisely a kernel computes. By default that is in float32 or wider, and float64 is added in float64."""
+"""How precisely a kernel computes. By default that is in float32 or wider, and float64 is worked on in float64."""
 
-import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
@@ -22,18 +21,13 @@ class Precision(NamedTuple):
     fixed_point: int = 0  # the fraction bits of each axis's weights, if they are integers
     store: Literal["nearest", "truncate"] = "nearest"
     subnormals: Literal["keep", "flush"] = "keep"
+    non_finite: Literal["read", "plane"] = "read"  # the outputs that an infinity or NaN may reach
 
     def accumulator(self, dtype: DType) -> DType:
         return _float_named(self.accumulate, dtype)
 
     def coordinate(self, dtype: DType) -> DType:
-        """It is float32 by default even for float64, in which many kernels keep only their sums."""
-        return min(_float_named(self.coordinates, dtype), FLOAT32, key=lambda each: each.width)
-
-    def longest_axis(self, dtype: DType) -> float:
-        """Narrow coordinates are off by whole elements on a longer one, where any result would do."""
-        format = self.coordinate(dtype)
-        return math.inf if format is FLOAT32 else 2 ** (format.precision - 3)
+        return _float_named(self.coordinates, dtype)
 
     def intermediate(self, dtype: DType) -> DType | None:
         return dtype if self.intermediates == STORAGE else DTYPES.get(self.intermediates)

@@ -67,19 +67,23 @@ class Sampler:
         return x.clamped(0, last), speed.times(moves)
 
     def tap(self, x: Ball, speed: Ball, offset: Number, u: Roundoffs) -> Tap:
-        """The tap that lies `offset` from the element nearest to a sample."""
+        """The tap that lies `offset` from the element nearest to a sample.
+
+        One in the padding has no weight, and lies on the edge: a kernel may read that, and multiply it by 0.
+        """
         i = (x.mid + u.real(HALF)) // 1 + offset
         distance = Ball(x.mid - i, x.radius)
         d, position = abs(distance.mid), self._padded(i, u)
-        inside = (position >= 0) & (position < self.size)
+        inside, position = (position >= 0) & (position < self.size), clamp(position, 0, self.size - 1)
         if self.kernel is None:
             tied = (abs(2 * d - 1) <= 2 * x.radius) & (x.radius > 0)
             chosen = ((2 * d < 1) | ((2 * d == 1) & (i % 2 == 0))) * (1 - tied)
             weight = Ball((2 * chosen + tied) * u.real(HALF), tied * u.real(HALF))
-            return Tap(position, inside & (weight.mid > 0), weight, Ball(0 * d, 0 * d))
+            return Tap(position, weight.mid > 0, _only_if(inside, weight), Ball(0 * d, 0 * d))
         inexact = (x.radius > 0) | (u.coordinates > 2.0**-24)
         weight, slope = self.kernel.weight(distance, u, inexact), self.kernel.slope(distance, u, inexact)
-        return Tap(position, inside & (d <= self.kernel.support + x.radius), weight, slope.times(speed))
+        live = d <= self.kernel.support + x.radius
+        return Tap(position, live, _only_if(inside, weight), _only_if(inside, slope.times(speed)))
 
     def offsets(self, radius: Number) -> range:
         """Of every tap that may be live, if no sample has a larger radius."""
@@ -104,6 +108,10 @@ class Sampler:
         folded = self.extent - abs(self.extent - turn)
         at_fold = (folded <= x.radius) | (self.extent - folded <= x.radius)
         return Ball(low + folded, x.radius), Ball(((turn < self.extent) * 2 - 1) * (1 - at_fold), 1 * at_fold)
+
+
+def _only_if(holds: Number, weight: Ball) -> Ball:
+    return Ball(weight.mid * holds, weight.radius * holds)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,21 +20,36 @@ def count_of(finding: Mapping[str, Any]) -> str:
 
 
 def fails_line(finding: Mapping[str, Any]) -> str:
-    """Where a finding occurs, with the counts that show it. They cover the run's cases and fresh ones."""
+    """Says how often a finding occurred in the run, and where it does once diagnosis has added cases of its own."""
     region, where = finding.get("region"), ", ".join(finding["where"])
-    if region is None:  # results of release 1.0 have phrases alone
+    if region is None or finding.get("cut"):
         return count_of(finding) + (f": {where}" if where else "")
     if not region["confirmed"]:
         return f"{count_of(finding)}; {where or 'fresh cases confirmed no region'}"
-    inside = "{:,} of {:,}".format(*region["inside"])
+    inside, tried = (
+        "{:,} of {:,}".format(*region["inside"]),
+        f"{count_of(finding)} of the run. With those tried to diagnose it",
+    )
     if not where:
-        return f"{inside} cases tried, with no condition that sets them apart"
-    return f"{inside} with {where}; " + "{:,} of {:,} others".format(*region["outside"])
+        return f"{tried}, {inside}, and no condition sets them apart"
+    return f"{tried}, {inside} with {where}; " + "{:,} of {:,} others".format(*region["outside"])
 
 
 def explanation(finding: Mapping[str, Any], *, brief: bool = False, folder: str = "") -> str:
     """`brief` leaves out the grids and all but the first wrong element. `folder` is where its files were saved."""
     return "\n".join([headline(finding), *(f"  {one_line(line)}".rstrip() for line in details(finding, brief, folder))])
+
+
+def lone_verdict(assessed: Mapping[str, Any]) -> str:
+    """Says what came of judging one call's results."""
+    if assessed["verdict"] == "inconclusive":
+        return one_line(f"INCONCLUSIVE: nothing is wrong, but {assessed['cause']}: {assessed['call']}")
+    if assessed["verdict"] == "failed":
+        # A count of wrong elements would only alarm, where each is off by noise.
+        return headline(assessed) if assessed["cause_id"] == "input-noise" else explanation(assessed)
+    noise = f", up to noise of {assessed['noise']:.1g} in the input" if "noise" in assessed else ""
+    undecided = f", with {plural(count, 'undecided element')}" if (count := assessed.get("undecided")) else ""
+    return f"conforms{noise}{undecided}: {assessed['call']}"
 
 
 def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -> Iterator[str]:
@@ -56,7 +71,7 @@ def details(finding: Mapping[str, Any], brief: bool = False, folder: str = "") -
         yield from ("", *drawn(finding["grids"]), *legend, "")
     if peers := {name: said for name, said in finding.get("peers", {}).items() if said != "unsupported"}:
         yield f"others    {'; '.join(f'{name}: {said}' for name, said in peers.items())}"
-    yield from (f"{key:<10}{finding[key]}" for key in ("note", "hint") if finding.get(key))
+    yield from (f"{key:<10}{finding[key]}" for key in ("note", "cut", "hint") if finding.get(key))
     if folder:
         yield from (f"{key:<10}{folder}/{finding[key]}" for key in ("case", "repro"))
 

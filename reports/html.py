@@ -8,6 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
+from opconform.reports.evidence import decided_dtypes
 from opconform.reports.explanation import fails_line
 from opconform.reports.model import STATUSES, Results, traits
 from opconform.reports.next_steps import next_steps
@@ -62,7 +63,7 @@ def _page_data(results: Results) -> dict[str, Any]:
         | {
             "findings": [slim(finding) for finding in results["findings"]],
             "known": [entry | {"example": entry["example"] and slim(entry["example"])} for entry in results["known"]],
-            "backends": [each | {"conventions": each["conventions"] | traits(each)} for each in results["backends"]],
+            "backends": list(map(_page_backend, results["backends"])),
             "cells": cells,
             "statuses": STATUSES,
             "warnings": list(warnings(results)),
@@ -70,6 +71,15 @@ def _page_data(results: Results) -> dict[str, Any]:
             "equivalents": json.loads(EQUIVALENTS.read_bytes()),
         }
     )
+
+
+def _page_backend(backend: dict[str, Any]) -> dict[str, Any]:
+    ops = backend["ops"].items()
+    return backend | {
+        "conventions": backend["conventions"] | traits(backend),
+        "ops": {op: {key: value for key, value in about.items() if key != "evidence"} for op, about in ops},
+        "decided": {op: [] if about["evidence"]["withheld"] else decided_dtypes(about) for op, about in ops},
+    }
 
 
 def _pooled(document: dict[str, Any]) -> dict[str, Any]:

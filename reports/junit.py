@@ -3,13 +3,14 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from opconform.reports.evidence import lack_of_evidence
 from opconform.reports.explanation import explanation
 from opconform.reports.model import Results, by_op, judged
 from opconform.reports.text import one_line, visible
 from opconform.reports.verdict import verdict
 
 # Verdicts that no op's test shows. Without a test of their own, a server would show plain green.
-_OF_THE_RUN = {"incomplete": "error", "unchecked": "error", "partial": "skipped"}
+_OF_THE_RUN = {"incomplete": "error", "inconclusive": "error", "partial": "skipped"}
 
 
 def junit_report(results: Results) -> str:
@@ -37,6 +38,8 @@ def junit_report(results: Results) -> str:
                 failure.text = visible("\n\n".join(explanation(each, folder=".") for each in findings))
             elif not judged(own):
                 SubElement(test, "skipped", message="no case was judged")
+            elif why := lack_of_evidence(backend["ops"][op], own):
+                SubElement(test, "skipped", message=one_line(why))
     state, _, line = verdict(results)
     if state in _OF_THE_RUN:
         suite = SubElement(root, "testsuite", name="opconform")

@@ -180,7 +180,8 @@ def _backend(group: Sequence[Item]) -> Item:
         key: {name: text for each in group for name, text in each[key].items()} for key in ("lacks", "conventions")
     }
     warnings = list(dict.fromkeys(warning for each in group for warning in each.get("warnings", ())))
-    return group[0] | united | {"ops": ops, "warnings": warnings}
+    readings = list(dict.fromkeys(topic for each in group for topic in each.get("readings", ())))
+    return group[0] | united | {"ops": ops, "warnings": warnings, "readings": readings}
 
 
 def _op(group: Sequence[Item]) -> Item:
@@ -191,10 +192,22 @@ def _op(group: Sequence[Item]) -> Item:
         | {
             "dtypes": list(dict.fromkeys(dtype for each in group for dtype in each["dtypes"])),
             "missed": [name for name in covering[0]["missed"] if all(name in each["missed"] for each in covering)],
+            "evidence": _evidence([each["evidence"] for each in group]),
             "routes": _routes([each.get("routes", {}) for each in group]),
             "sweep": next((each["sweep"] for each in group if each["sweep"]), ""),
         }
     )
+
+
+def _evidence(group: Sequence[Item]) -> Item:
+    names = dict.fromkeys(name for each in group for name in each["decided"])
+    return group[0] | {
+        "needed": any(each["needed"] for each in group),
+        "decided": {
+            name: sorted({dtype for each in group for dtype in each["decided"].get(name, ())}) for name in names
+        },
+        "withheld": _summed(group, "withheld"),
+    }
 
 
 def _routes(tables: Sequence[Item]) -> Item:

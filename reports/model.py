@@ -7,7 +7,15 @@ from typing import Any
 Results = dict[str, Any]
 STATUSES = ("crashes", "differs", "known", "conforms", "unsupported")  # the worst first
 JUDGED = STATUSES[:-1]
-SYMBOLS = {"crashes": "‼", "differs": "✗", "known": "≈", "conforms": "✓", "unsupported": "∅", "not run": "·"}
+SYMBOLS = {
+    "crashes": "‼",
+    "differs": "✗",
+    "known": "≈",
+    "conforms": "✓",
+    "inconclusive": "?",
+    "unsupported": "∅",
+    "not run": "·",
+}
 WORDS = {status: status for status in SYMBOLS} | {"known": "known divergence"}
 # For each: the events that speak for it and against it, and what to say without and with any against.
 _TRAITS = {
@@ -69,9 +77,9 @@ def traits(backend: Mapping[str, Any]) -> dict[str, str]:
     return found
 
 
-def listed(names: Iterable[str], most: int = 3) -> str:
+def listed(names: Iterable[str], most: int = 3, separator: str = ", ") -> str:
     items = list(names)
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+    return separator.join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
 def plural(count: int, noun: str) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from opconform.reports.model import Results
-from opconform.reports.verdict import verdict
+from opconform.reports.model import Results, over_ops
+from opconform.reports.verdict import OUT_OF_TIME, verdict
 
 
 def next_steps(results: Results) -> Iterator[str]:
@@ -13,8 +13,13 @@ def next_steps(results: Results) -> Iterator[str]:
     elif state == "failed":
         yield "Run a finding's repro with Python. It fails while the fault is there, and passes once that is fixed."
         yield "To live with these findings for now, run `opconform accept`. Any other fault will still fail the run."
-    elif state == "unchecked":
-        yield "Look for a misspelt op, or a domain that leaves every case out. `opconform backends` says what can run."
+    elif state == "inconclusive":
+        yield "Look for a kernel that declines its cases, a misspelt op, or a domain that leaves every case out."
+        yield "`OPS` and `RESULTS` in a backend file say what is not to be checked."
+    if state != "incomplete" and OUT_OF_TIME in (
+        why for each in results["backends"] for why in over_ops(each, "skipped")
+    ):
+        yield "Time ran out before every case was tried. Give a longer `--max-time` to try them all."
 
 
 def _to_finish(results: Results) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from opconform.reports.evidence import gaps, lack_of_evidence
 from opconform.reports.model import (
     SYMBOLS,
     WORDS,
@@ -16,12 +17,12 @@ from opconform.reports.model import (
     status_of,
     traits,
 )
-from opconform.reports.verdict import unchecked
+from opconform.reports.verdict import doubts, unchecked
 
 _MOST_UNCHECKED = 12
 LEGEND = "  ".join(
     f"{SYMBOLS[status]} {WORDS[status]}"
-    for status in ("conforms", "known", "differs", "crashes", "unsupported", "not run")
+    for status in ("conforms", "known", "differs", "crashes", "inconclusive", "unsupported", "not run")
 )
 
 
@@ -34,6 +35,8 @@ def matrix(results: Results) -> list[list[str]]:
 
 def _cell(counts: Counter[str], backend: Mapping[str, Any], op: str) -> str:
     status, cases = status_of(counts, backend, op), judged(counts)
+    if status == "conforms" and lack_of_evidence(backend["ops"][op], counts):
+        status = "inconclusive"
     notable = counts["known"] if status == "known" else counts["differs"] + counts["crashes"]
     return SYMBOLS[status] + (f" {notable:,} of {cases:,}" if notable else f" {cases:,}" if cases else "")
 
@@ -53,8 +56,16 @@ def summaries(results: Results) -> Iterator[str]:
         said += [f"{count:,} {what}" for what, count in notable.items() if count]
         yield f"{name}{f' ({version})' * bool(version)}: {', '.join(said)}"
         yield from [f"  {backend['note']}"] * bool(backend["note"])
+        yield from (f"  {line}" for line in _readings(backend))
         yield from (f"  {_stale(each)}" for each in results["known"] if each["backend"] == name and each["stale"])
     yield from (f"{name} did not run: {why}" for name, why in results["not_run"].items())
+
+
+def _readings(backend: Mapping[str, Any]) -> Iterator[str]:
+    """Yields the reading that a backend takes, wherever a specification allows several."""
+    for topic, reading in backend["conventions"].items():
+        if topic in backend.get("readings", ()):
+            yield f"legal reading of {topic}: {reading}"
 
 
 def _stale(entry: Mapping[str, Any]) -> str:
@@ -82,7 +93,11 @@ def warnings(results: Results) -> Iterator[str]:
                 if not tried["judged"]:
                     what = f"the route {route!r} of {op}" if route else op
                     yield f"{name}: {what} was unsupported on every case: {tried['reason']}"
-    missing = list(unchecked(results)) if results["complete"] else []
+    yield from (f"--max-time left no time for {what}" for run in results["runs"] for what in run.get("cut", ()))
+    if not results["complete"]:
+        return
+    yield from gaps(results)
+    missing = [*unchecked(results), *doubts(results)]
     yield from (f"not checked: {each}" for each in missing[:_MOST_UNCHECKED])
     if len(missing) > _MOST_UNCHECKED:
         yield f"not checked: {len(missing) - _MOST_UNCHECKED:,} more"
@@ -101,6 +116,7 @@ def _about(backend: Mapping[str, Any], known: list[Mapping[str, Any]]) -> Iterat
     ops = backend["ops"].values()
     if backend["note"]:
         yield backend["note"]
+    yield from _readings(backend)
     if shapes := backend.get("shapes"):
         yield f"per-shape plan: at most {plural(shapes, 'distinct shape')} an op, each with many kinds of values"
     if classes := sum(op["classes"] for op in ops):

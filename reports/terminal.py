@@ -35,6 +35,14 @@ def terminal_report(results: Results, folder: str = "", advice: str = "", *, ver
     return "\n\n".join(filter(None, parts))
 
 
+def failures_so_far(results: Results) -> str:
+    """Lists the failing calls that are about to be diagnosed."""
+    lines = [f"  {each['backend']}: {each['call']}: {each['message']}" for each in results["findings"]]
+    if len(lines) > _MOST_FINDINGS:
+        lines[_MOST_FINDINGS:] = [f"  and {len(lines) - _MOST_FINDINGS:,} more"]
+    return "\n".join(["These calls failed, and are saved in the report. Diagnosing them...", *map(one_line, lines), ""])
+
+
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """Draws on standard error, and only if that is a terminal."""

@@ -1,13 +1,15 @@
-"""The verdict on a run. The exit status, the last line and every report file take it from here."""
+"""The verdict. Every command, the pytest suite, `assert_conforms` and every report file take it from here."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
+from opconform.reports.evidence import lack_of_evidence, undeclared_results
 from opconform.reports.model import STATUSES, Results, by_op, judged, listed, over_ops, plural, total
 
 INTERRUPTED = "interrupted"
+UNFINISHED = "the run has not finished"
 OUT_OF_TIME = "--max-time ran out"
 _ENOUGH_TO_TELL = 20  # cases of a partial run, all unsupported, after which the rest are not expected to differ
 
@@ -21,8 +23,27 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+State = Literal["passed", "partial", "failed", "inconclusive", "incomplete"]
+STATUS: dict[State, Exit] = {
+    "passed": Exit.CONFORMS,
+    "partial": Exit.CONFORMS,
+    "failed": Exit.FINDINGS,
+    "inconclusive": Exit.NOTHING_CHECKED,
+    "incomplete": Exit.USAGE,
+}
+
+
+def conclude(*, failures: int, evidence: int, doubts: Collection[str], shortfalls: Collection[str] = ()) -> State:
+    """Turns counts into a verdict. A pass takes some evidence, and no doubt about anything that had to be checked."""
+    if failures:
+        return "failed"
+    if doubts or not evidence:
+        return "inconclusive"
+    return "partial" if shortfalls else "passed"
+
+
 class RunVerdict(NamedTuple):
-    state: Literal["passed", "partial", "failed", "unchecked", "incomplete"]
+    state: State
     status: Exit
     line: str
 
@@ -54,19 +75,53 @@ def verdict(results: Results) -> RunVerdict:
         status = Exit.INTERRUPTED if INTERRUPTED in results["incomplete"] else Exit.USAGE
         line = f"INCOMPLETE ({'; '.join(results['incomplete'])}): {cases} judged, {failed:,} failed"
         return RunVerdict("incomplete", status, line)
-    if results["findings"] or failed:
-        line = f"FAILED: {plural(summary['findings'], 'finding')}; {failed:,} of {cases} failed"
-        return RunVerdict("failed", Exit.FINDINGS, line)
-    if not summary["cases"]:
-        return RunVerdict("unchecked", Exit.NOTHING_CHECKED, "NOTHING WAS CHECKED: no case was judged")
+    missing, reasons, shortfalls = list(unchecked(results)), list(doubts(results)), list(_shortfalls(results))
+    failures = failed + summary["findings"]
+    state = conclude(failures=failures, evidence=summary["cases"], doubts=missing + reasons, shortfalls=shortfalls)
     known = f", {summary['known']:,} of them known divergences" if summary["known"] else ""
-    if missing := list(unchecked(results)):
-        return RunVerdict("unchecked", Exit.NOTHING_CHECKED, f"NOT CHECKED: {listed(missing)}; {cases} judged{known}")
-    if shortfalls := list(_shortfalls(results)):
+    left_out = f"; not checked, as declared: {listed(names)}" if (names := undeclared_results(results)) else ""
+    if state == "failed":
+        part = f", in a partial run ({'; '.join(shortfalls)})" if shortfalls else ""
+        line = f"FAILED: {plural(summary['findings'], 'finding')}; {failed:,} of {cases} failed{part}"
+    elif state == "inconclusive":
+        why = listed(reasons, 2, "; ")
+        if not summary["cases"]:
+            line = f"NOTHING WAS CHECKED, so the run is INCONCLUSIVE: {why or 'no case was judged'}"
+        elif missing:
+            line = f"NOT CHECKED: {listed(missing)}; {cases} judged{known}. The run is INCONCLUSIVE"
+            line += f": {why}" if why else ""
+        else:
+            line = f"INCONCLUSIVE: {why}. In all, {cases} judged{known}"
+    elif state == "partial":
         planned = f"{summary['cases']:,} of {summary['cases'] + summary['skipped']:,} cases"
-        done = planned if summary["skipped"] else cases
-        return RunVerdict("partial", Exit.CONFORMS, f"PARTIAL ({'; '.join(shortfalls)}): {done} judged{known}")
-    return RunVerdict("passed", Exit.CONFORMS, f"PASSED: {cases}{known}")
+        line = f"PARTIAL ({'; '.join(shortfalls)}): {planned if summary['skipped'] else cases} judged{known}{left_out}"
+    else:
+        line = f"PASSED: {cases}{known}{left_out}"
+    return RunVerdict(state, STATUS[state], line)
+
+
+def doubts(results: Results) -> Iterator[str]:
+    """Yields each op that needs evidence and lacks it, with the reason.
+
+    Each op of a user's file needs it. So does some op of each backend and of each glob that was asked for.
+    """
+    if _is_lone_shard(results) and results["summary"]["cases"]:  # the merge is judged
+        return
+    counts = by_op(results)
+    ops = {(backend["name"], op): about for backend in results["backends"] for op, about in backend["ops"].items()}
+    lacking = {pair: why for pair, about in ops.items() if (why := lack_of_evidence(about, counts[pair]))}
+    needed = {pair for pair, about in ops.items() if about["evidence"]["needed"]}
+    groups = [[pair for pair in ops if pair[0] == name] for name in _asked_backends(results)]
+    groups += [[pair for pair in ops if pair[1] in names] for names in _asked_ops(results).values()]
+    for group in (list(ops), *groups):
+        if all(pair in lacking for pair in group):
+            needed.update(group)
+    for (name, op), why in lacking.items():
+        about, tried = ops[name, op], counts[name, op].total()
+        ran_out = OUT_OF_TIME in about["skipped"] and tried < _ENOUGH_TO_TELL and not about["evidence"]["withheld"]
+        failed = counts[name, op]["differs"] or counts[name, op]["crashes"]
+        if (name, op) in needed and not failed and not (ran_out and results["summary"]["cases"]):
+            yield f"{op} on {name}: {why}"
 
 
 def unchecked(results: Results) -> Iterator[str]:
@@ -79,16 +134,25 @@ def unchecked(results: Results) -> Iterator[str]:
         return not judged(tried) and not (partial and pairs and tried["unsupported"] < _ENOUGH_TO_TELL)
 
     available = [(each["name"], op) for each in backends for op, about in each["ops"].items() if about["dtypes"]]
-    for name in dict.fromkeys(name for run in runs if run.get("asked_backends") for name in run["backends"]):
+    for name in _asked_backends(results):
         if went_unchecked([pair for pair in available if pair[0] == name]):
             yield f"backend {name}"
-    for pattern, ops in {key: ops for run in runs for key, ops in run.get("asked_ops", {}).items()}.items():
+    for pattern, ops in _asked_ops(results).items():
         if went_unchecked([pair for pair in available if pair[1] in ops]):
             yield f"op {pattern}"
     if OUT_OF_TIME not in _skipped(results):
         checked = {digest for run in runs for digest in run.get("cases_checked", ())}
         missed = {digest: why for run in runs for digest, why in run.get("cases_unchecked", {}).items()}
         yield from (why for digest, why in missed.items() if digest not in checked)
+
+
+def _asked_backends(results: Results) -> list[str]:
+    return list(dict.fromkeys(name for run in results["runs"] if run["asked_backends"] for name in run["backends"]))
+
+
+def _asked_ops(results: Results) -> dict[str, list[str]]:
+    """Returns the ops that each given name or glob selected."""
+    return {pattern: ops for run in results["runs"] for pattern, ops in run.get("asked_ops", {}).items()}
 
 
 def _shortfalls(results: Results) -> Iterator[str]:

@@ -57,8 +57,11 @@ def withdraw(folder: Path) -> bool:
     return bool(ours)
 
 
-def write_report(results: Results, folder: Path) -> Results:
-    """Returns the results as they were written: marked incomplete, and alone, if there was no room for the rest."""
+def write_report(results: Results, folder: Path, *, interim: bool = False) -> Results:
+    """Returns the results as they were written: marked incomplete, and alone, if there was no room for the rest.
+
+    An `interim` report, of a run that is still under way, leaves the last run's results and findings in place.
+    """
     from opconform.reports.html import html_report
     from opconform.reports.junit import junit_report
     from opconform.reports.markdown import markdown_report
@@ -67,7 +70,7 @@ def write_report(results: Results, folder: Path) -> Results:
     # Results with no backend say only why a run did not start, and do not replace those of the last one that did.
     output = _report_folder(folder)
     saved = filter(_SAVED.fullmatch, [*output.digests, *_saved_files(folder)])
-    earlier = {PREVIOUS, *saved} if results["backends"] else set()
+    earlier = {PREVIOUS, *saved} if results["backends"] and not interim else set()
     public = publishable(results)
     pages = dict(zip(_PAGES, (html_report(public), markdown_report(public), junit_report(public)), strict=True))
     try:

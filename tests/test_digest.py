@@ -23,7 +23,7 @@ from opconform.conformance.run.settings import Settings
 from opconform.oracle import OPS, Tensor
 
 PINNED = json.loads((ROOT / "tests" / "digests.json").read_text())
-EACH_STREAM = (60, 2, 8, 12, 2, 12, 1, 1)
+EACH_STREAM = (60, 2, 8, 12, 2, 40, 40, 12, 1, 1)
 
 
 def _cases(op):

@@ -31,6 +31,7 @@ from opconform.oracle import DTYPES
 from opconform.oracle.dtypes import PLAIN
 
 OPS = {name: oracle.OPS[name] for name in oracle.OPS if name in gpu_impl.__all__}
+TUNED_LONGEST = ("max_pool", "constant_pad", "edge_pad", "upsample", "space_batch")  # so they have the most paths
 
 
 def _launches(case):
@@ -72,7 +73,7 @@ def _reached():
     skipped = ("circular_pad3", "reflection_pad3", "batch", "upsample_nearest_exact", "upsample_bicubic", "pixel_un")
     for op in (op for op in OPS.values() if not op.name.startswith(skipped)):
         support = Support.of_everything(op, [d for d in op.dtypes if d in PLAIN])
-        for _, spec in Batch(op, Stream.REGULAR, 0, 854 if op.in_release_1_0 else 250, 0).scan(
+        for _, spec in Batch(op, Stream.REGULAR, 0, 854 if op.family in TUNED_LONGEST else 250, 0).scan(
             support, Cursor(), Counter()
         ):
             for kernel in _kernels(spec.case):

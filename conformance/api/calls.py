@@ -43,23 +43,32 @@ def assert_conforms(
     """Raises AssertionError, with the cause and the first wrong elements, unless `result` is right for the call.
 
     Tensors may be NumPy's, torch's, CuPy's or JAX's. For pooling, `result` is the output or `(output, indices)`.
+    A dict gives results by name, and leaves the others out on purpose. It also raises, saying INCONCLUSIVE, where a
+    wrong result would have passed too.
     `precision` declares narrower arithmetic, as in `{"intermediates": "float16"}`.
     """
     from opconform.conformance.diagnose.assess import assess
-    from opconform.reports.explanation import explanation
+    from opconform.reports.explanation import lone_verdict
 
     __tracebackhide__ = True
     with at("accumulate"):
         declared = accumulating(accumulate)
     declared = precision_from(precision or {}, declared)
     case = _case(op_named(op), tensors, params)
-    arrays = result if isinstance(result, tuple) else (result,)
-    if not 1 <= len(arrays) <= len(case.op.results):
-        raise TypeError(f"{op} returns {' and '.join(case.op.results)}, got {len(arrays)} results")
-    results = {name: tensor_and_layout(array)[0] for name, array in zip(case.op.results, arrays, strict=False)}
-    verdict = assess(case, results, declared)
+    results = {name: tensor_and_layout(array)[0] for name, array in _by_name(case.op, result).items()}
+    verdict = assess(case, results, declared, only=list(result) if isinstance(result, Mapping) else ())
     if not verdict["conforms"]:
-        raise AssertionError(explanation(verdict))
+        raise AssertionError(lone_verdict(verdict))
+
+
+def _by_name(op: Op, result: Any) -> dict[str, Any]:
+    """Returns the results that are there, in the op's order."""
+    arrays = result if isinstance(result, tuple) else (result,)
+    given = result if isinstance(result, Mapping) else dict(zip(op.results, arrays, strict=False))
+    if not given or len(arrays) > len(op.results) or not set(given) <= set(op.results):
+        got = list(given) if isinstance(result, Mapping) else f"{len(arrays)} results"
+        raise TypeError(f"{op} returns {' and '.join(op.results)}, got {got}")
+    return {name: given[name] for name in op.results if given.get(name) is not None}
 
 
 def _case(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:

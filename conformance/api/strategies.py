@@ -13,6 +13,7 @@ from opconform.conformance.core.names import dtype_named, ops_matching
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.sizes import REGULAR
 from opconform.conformance.generate.specs import draw_spec
+from opconform.conformance.judge.evidence import is_conclusive
 
 __all__ = ["Call", "calls"]
 
@@ -31,8 +32,11 @@ class Call(NamedTuple):
 
 
 def calls(op: str = "*", *, dtypes: Sequence[Any] | None = None) -> st.SearchStrategy[Call]:
-    """Valid calls of the ops that a name or a glob selects, in the given dtypes or in all that each op has."""
-    return _cases(op, dtypes).map(_call)
+    """Valid calls of the ops that a name or a glob selects, in the given dtypes or in all that each op has.
+
+    Each is one on which `assert_conforms` can tell a right result from a wrong one.
+    """
+    return _cases(op, dtypes).filter(is_conclusive).map(_call)
 
 
 class _Hypothesis(Draw):

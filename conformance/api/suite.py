@@ -19,16 +19,19 @@ from opconform.conformance.core import own_ops
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.names import dtype_named, ops_matching
 from opconform.conformance.run import tasks
+from opconform.conformance.run.backend_results import BackendResults
 from opconform.conformance.run.backends import doubted, under_test, without
-from opconform.conformance.run.batches import Batch, batches_for
+from opconform.conformance.run.batches import batches_for
 from opconform.conformance.run.config import load_config
-from opconform.conformance.run.counts import Counts, Event
+from opconform.conformance.run.counts import Event
+from opconform.conformance.run.results import results_of
 from opconform.conformance.run.scheduler import shared_pool
 from opconform.conformance.run.settings import Settings
 from opconform.oracle import DType, Op
 from opconform.reports.explanation import explanation
-from opconform.reports.model import JUDGED
+from opconform.reports.model import Results
 from opconform.reports.text import visible
+from opconform.reports.verdict import verdict
 
 _EXAMPLES = 320  # enough to meet every size class once
 
@@ -48,6 +51,11 @@ def suite(
     """
     if own_ops.loading:  # a worker is running the test file, only for the ops that it defines
         return lambda: None
+    if not isinstance(backend, str | os.PathLike):
+        raise UsageError(
+            f"suite takes a backend's name, or the path of its file, and not a {type(backend).__name__}: "
+            "kernels run in a worker process, which has to import them"
+        )
     caller = inspect.stack(0)[1]
     root = pytest_plugin.rootdirs[-1] if pytest_plugin.rootdirs else Path.cwd()
     settings = load_config(starts=[root, Path()] if Path.cwd().is_relative_to(root) else [root])
@@ -71,6 +79,9 @@ def suite(
     for name in [ops] if isinstance(ops, str) else ops:
         if not {op for op, _ in pairs} & set(ops_matching([name])):
             raise UsageError(f"backend {ref.label} has no {name} in those dtypes, so it would not be checked")
+    # An op of a user's file that has no dtype gets a test too, which says so.
+    bare = [op for op in settings.ops if op in supports and not any(map(supports[op].has, op.dtypes))]
+    pairs += [] if ref.built_in or settings.dtypes else [(op, op.dtypes[0]) for op in bare]
     for warning in capabilities.warnings:
         warnings.warn(f"{ref.label}: {warning}", stacklevel=2)
 
@@ -92,18 +103,23 @@ def _check(ref: BackendRef, capabilities: Capabilities, dtype: DType, settings: 
     backend = without(
         backend, [each for each in doubted(backend, settings) if not tasks.still_holds(pool, whole, each)]
     )
-    counts, batches = _judged(backend, op, settings)
-    findings, correction = tasks.sort_failures(pool, backend, counts, batches) if counts.failures else ([], Counts())
-    counts.add(correction)
-    if findings or counts.total("differs", "crashes") > 0:
-        text = "\n\n".join(f"{explanation(each.document())}\n\n{visible(each.example.script)}" for each in findings)
-        pytest.fail(f"{text or counts.failures[0].message}\n(seed {settings.seed})", pytrace=False)
-    if not counts.total(*JUDGED):
-        why = f"no case was judged: {', '.join(counts.unsupported) or 'all are outside the domain'}"
-        in_any_dtype = under_test(ref, capabilities, settings)
-        if op.name in settings.asked_ops and not _judged(in_any_dtype, op, settings)[0].total(*JUDGED):
-            pytest.fail(f"{op} was asked for by name, and {why}", pytrace=False)
-        pytest.skip(why)
+    own = _judged(backend, op, settings)
+    if own.counts[op].failures:
+        own.add_findings(op, tasks.sort_failures(pool, backend, own.counts[op], own.batches))
+    results = _results(own, replace(settings, dtypes=[dtype]))
+    state, _, line = verdict(results)
+    if state == "failed":
+        text = "\n\n".join(f"{explanation(each)}\n\n{visible(each['script'])}" for each in results["findings"])
+        pytest.fail(f"{text or line}\n(seed {settings.seed})", pytrace=False)
+    if state == "inconclusive":
+        # One dtype without evidence is a gap, as it is in a run. An op without any is not.
+        in_any_dtype = _judged(under_test(ref, capabilities, settings), op, settings)
+        whole_op = verdict(_results(in_any_dtype, settings))
+        needed = not ref.built_in or op.name in settings.asked_ops
+        if own.counts[op].withheld or (whole_op.state == "inconclusive" and needed):
+            pytest.fail(line, pytrace=False)
+        pytest.skip(line)
+    counts = own.counts[op]
     for route, reason in counts.route_reasons.items():
         if not counts.routes[route]:
             warnings.warn(f"the route {route!r} of {op} was unsupported on every case: {reason}", stacklevel=1)
@@ -111,9 +127,15 @@ def _check(ref: BackendRef, capabilities: Capabilities, dtype: DType, settings: 
         warnings.warn(f"the known divergence {entry.id} may hide other faults", stacklevel=1)
 
 
-def _judged(backend: BackendUnderTest, op: Op, settings: Settings) -> tuple[Counts, list[Batch]]:
-    counts, batches = Counts(), list(batches_for(op, backend.capabilities, settings))
-    for batch in batches:
+def _judged(backend: BackendUnderTest, op: Op, settings: Settings) -> BackendResults:
+    own = BackendResults(backend, list(batches_for(op, backend.capabilities, settings)))
+    counts = own.counts[op]
+    for batch in own.batches:
         if not counts.events[Event.GAVE_UP]:
-            counts.add(tasks.run_batch(shared_pool(), backend, batch, None).counts)
-    return counts, batches
+            counts.add(tasks.run_batch(shared_pool(), backend, batch, None, counts.decided).counts)
+    return own
+
+
+def _results(own: BackendResults, settings: Settings) -> Results:
+    """Returns the results of one test, which answers for no other op that was asked for."""
+    return results_of(replace(settings, asked_ops=(), backends=()), [own], {}, "", 0)

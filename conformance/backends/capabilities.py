@@ -33,9 +33,14 @@ class Support:
     routes: tuple[str, ...] = ("",)
     conditions: tuple[Condition, ...] = ()
     precisions: Mapping[DType, Precision] = field(default_factory=dict)  # where it has declared one
+    results: tuple[str, ...] = ()  # those that it returns, if it has declared them
 
     def allows(self, fact: str, value: object) -> bool:
         return all(passes(each[fact], value) for each in self.conditions if fact in each)
+
+    def results_due(self, op: Op) -> tuple[str, ...]:
+        """Returns the results that have to come back. Pooling indices do only if they are declared."""
+        return self.results or tuple(name for name in op.results if name != op.index_result)
 
     def has(self, dtype: DType) -> bool:
         return dtype in self._allowed_dtypes
@@ -64,9 +69,6 @@ class Support:
                 given, default = case.params[parameter.name], parameter.default_among(case.params)
                 if given != default or (parameter.kind == "number" and repr(given) != repr(default)):
                     return parameter.name
-        declared = self.precisions.get(case.dtype)
-        if declared and max(case.shape[2:], default=0) > declared.longest_axis(case.dtype):
-            return "spatial"
         for condition in self.conditions:
             if not values and self.looks_at_values:
                 condition = {name: test for name, test in condition.items() if not about_values({name: test})}

@@ -1,7 +1,7 @@
 """Puts one case to a loaded backend, and records what it returned and what else it did."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from opconform.conformance.backends.loading import Backend
 from opconform.conformance.core.buffers import UNWRITTEN, Placement
 from opconform.conformance.core.case import Case, copied
-from opconform.conformance.core.errors import first_line
+from opconform.conformance.core.errors import UsageError, first_line
 from opconform.conformance.generate.giants import sample_positions
 from opconform.conformance.generate.specs import example
 from opconform.conformance.judge.verdict import SHORT_OF_MEMORY, Outcome
@@ -31,7 +31,7 @@ class Staged(NamedTuple):
 
 class Call(NamedTuple):
     outcome: Outcome
-    arrays: Sequence[Any] = ()
+    arrays: Mapping[str, Any] | None = None  # the results, as the backend returned them
 
 
 def attempt(backend: Backend, case: Case) -> Outcome:
@@ -46,15 +46,16 @@ def attempt(backend: Backend, case: Case) -> Outcome:
         if outcome.error_kind == "refused" and earlier and not earlier[-1].outcome.results:
             return Outcome(error_kind="unsupported", message="it refuses the valid sibling of an invalid case too")
         return outcome
-    if outcome.results and not outcome.error_kind:
-        if any(call.arrays and _read(backend, case, call.arrays) != call.outcome.results for call in earlier):
-            outcome.error_kind, outcome.message = "clobbered", "the result of an earlier call has changed"
-        elif case.repeat:
-            second = _call(backend, case).outcome
-            outcome.again, outcome.error_kind = second.results or None, second.error_kind
-            outcome.message = second.message
-            if second.error_kind in ("refused", "malformed", "unsupported"):
-                outcome.error_kind = "unrepeatable"
+    if not outcome.results:
+        return outcome
+    if any(call.arrays and _read(backend, call.arrays) != call.outcome.results for call in earlier):
+        outcome.side_effects["clobbered"] = "the result of an earlier call has changed"
+    elif case.repeat:
+        second = _call(backend, case).outcome
+        outcome.again, outcome.error_kind, outcome.message = second.results or None, second.error_kind, second.message
+        outcome.side_effects = second.side_effects | outcome.side_effects
+        if second.error_kind in ("refused", "malformed", "unsupported"):
+            outcome.error_kind = "unrepeatable"
     return outcome
 
 
@@ -88,13 +89,19 @@ def _invoke(backend: Backend, case: Case, arrays: Sequence[Any], **extra: Any) -
 
 def _call(backend: Backend, case: Case) -> Call:
     library, support = backend.library, backend.capabilities.ops[case.op]
+    try:
+        inputs = [] if case.giant else [_stage_input(backend, case, name) for name in case.op.tensors]
+        arrays = [each.array for each in inputs] or [library.tiled(case.inputs[name]) for name in case.op.tensors]
+    except Exception as error:
+        outcome = _raised(backend, case, error)
+        if outcome.error_kind == "refused":  # which the backend has had no chance to do
+            raise UsageError(
+                f"opconform cannot make the {case.dtype} tensors of {case.op}: {outcome.message}"
+            ) from None
+        return Call(outcome)
+
     outs: list[Staged] = []
     try:
-        if case.giant:
-            inputs, arrays = [], [library.tiled(case.inputs[name]) for name in case.op.tensors]
-        else:
-            inputs = [_stage_input(backend, case, name) for name in case.op.tensors]
-            arrays = [each.array for each in inputs]
         if support.needs_out or ("out" in case.layouts and support.takes_out and library.mutable):
             outs = _stage_outs(backend, case, arrays)
             out = tuple(each.array for each in outs) if len(outs) > 1 else outs[0].array
@@ -106,26 +113,39 @@ def _call(backend: Backend, case: Case) -> Call:
             returned = _invoke(backend, case, arrays)
         library.synchronize()
     except BaseException as error:
-        return Call(_raised(backend, case, error))
-    if case.violation:
-        return Call(Outcome())
+        call = Call(_raised(backend, case, error))
+    else:
+        call = Call(Outcome()) if case.violation else _collected(backend, case, returned)
 
-    results = list(returned) if isinstance(returned, tuple | list) else [returned]
+    if library.mutable and not (case.violation or case.giant or call.outcome.error_kind == "crash"):
+        call.outcome.side_effects = dict(_side_effects(backend, inputs, outs, call))
+        call.outcome.kept_format = None if outs else _kept_format(backend, case, call)
+    return call
+
+
+def _collected(backend: Backend, case: Case, returned: Any) -> Call:
+    """Reads what a valid call has returned."""
     try:
-        if not 1 <= len(results) <= len(case.op.results):
-            raise TypeError(f"expected {' and '.join(case.op.results)}, got {len(results)} results")
-        if case.giant:
-            positions = sample_positions(prod(case.result_shape), case.primary.count)
-            sampled = [library.sample(array, positions) for array in results]
-            return Call(Outcome(dict(zip(case.op.results, sampled, strict=False)), positions=positions))
-        outcome = Outcome(_read(backend, case, results))
+        arrays = _by_name(backend, case, returned)
+        if not case.giant:
+            return Call(Outcome(_read(backend, arrays)), arrays)
+        positions = sample_positions(prod(case.result_shape), case.primary.count)
+        sampled = {name: backend.library.sample(array, positions) for name, array in arrays.items()}
+        return Call(Outcome(sampled, positions=positions))
     except Exception as error:
         raised = _raised(backend, case, error)
         return Call(replace(raised, error_kind="malformed") if raised.error_kind == "refused" else raised)
-    if library.mutable:
-        outcome.error_kind, outcome.message = _side_effect(backend, inputs, outs, results, outcome)
-        outcome.kept_format = None if outs else _kept_format(backend, case, results[0], outcome)
-    return Call(outcome, results)
+
+
+def _by_name(backend: Backend, case: Case, returned: Any) -> dict[str, Any]:
+    """A kernel returns all of its op's results, or those that it declares. None stands for one that it leaves out."""
+    arrays = list(returned) if isinstance(returned, tuple | list) else [returned]
+    if not 1 <= len(arrays) <= len(case.op.results):
+        raise TypeError(f"expected {' and '.join(case.op.results)}, got {len(arrays)} results")
+    declared = backend.capabilities.ops[case.op].results
+    names = declared if len(arrays) == len(declared) else case.op.results
+    given = {name: array for name, array in zip(names, arrays, strict=False) if array is not None}
+    return given or {names[0]: None}  # which then cannot be read
 
 
 def _stage_input(backend: Backend, case: Case, name: str) -> Staged:
@@ -144,7 +164,7 @@ def valid_like(case: Case) -> Case:
 
 
 def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Staged]:
-    names = case.op.results
+    names = backend.capabilities.ops[case.op].results or case.op.results
     if len(names) > 1 and not backend.capabilities.ops[case.op].needs_out:
         spare = arrays if case.giant else [_stage_input(backend, case, name).array for name in case.op.tensors]
         names = names if isinstance(_invoke(backend, case, spare), tuple | list) else names[:1]
@@ -157,8 +177,8 @@ def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Sta
     return staged
 
 
-def _read(backend: Backend, case: Case, arrays: Sequence[Any]) -> dict[str, Tensor]:
-    return dict(zip(case.op.results, map(backend.library.read, arrays), strict=False))
+def _read(backend: Backend, arrays: Mapping[str, Any]) -> dict[str, Tensor]:
+    return {name: backend.library.read(array) for name, array in arrays.items()}
 
 
 def _raised(backend: Backend, case: Case, error: BaseException) -> Outcome:
@@ -180,33 +200,35 @@ def _raised(backend: Backend, case: Case, error: BaseException) -> Outcome:
     return Outcome(error_kind="refused", message=message)
 
 
-def _side_effect(
-    backend: Backend, inputs: Sequence[Staged], outs: Sequence[Staged], results: Sequence[Any], outcome: Outcome
-) -> tuple[str, str]:
+def _side_effects(
+    backend: Backend, inputs: Sequence[Staged], outs: Sequence[Staged], call: Call
+) -> Iterator[tuple[str, str]]:
+    """Yields each kind with its message. A call that has raised may have had them too."""
     library = backend.library
     for each in outs:
         after = bytearray(library.download(each.storage))
         each.place.elements(after)[...] = each.place.elements(each.original)
         if stray := len(after) - after.count(UNWRITTEN):
-            return "overrun", f"{stray} bytes around the elements of `out` have changed"
-    located = [library.locate(array) for array, got in zip(results, outcome.results.values(), strict=True) if got.data]
+            yield "overrun", f"{stray} bytes around the elements of `out` have changed"
+    located = [library.locate(array) for name, array in (call.arrays or {}).items() if call.outcome.results[name].data]
     for each in inputs:
         if library.download(each.storage) != each.original:
-            return "mutated", f"the buffer of {each.name} has changed"
+            yield "mutated", f"the buffer of {each.name} has changed"
         start = library.address(each.storage)
-        for found in located:
-            if found and 0 <= found[0] - start < len(each.original):
-                return "aliased", f"the result is a view of {each.name}"
-    return "", ""
+        if any(found and 0 <= found[0] - start < len(each.original) for found in located):
+            yield "aliased", f"the result is a view of {each.name}"
 
 
-def _kept_format(backend: Backend, case: Case, array: Any, outcome: Outcome) -> bool | None:
+def _kept_format(backend: Backend, case: Case, call: Call) -> bool | None:
     """Only where there is a format to keep, and the shapes show it."""
     layout = case.layouts.get(case.op.tensors[0]) if backend.has_strides else None
     if layout is None or layout.kinds != ("channels_last",) or case.op.channels_last:
         return None
-    shapes = [case.primary.shape, outcome.results[case.op.results[0]].shape]
+    first = case.op.results[0]
+    if not call.arrays or first not in call.arrays:
+        return None
+    shapes = [case.primary.shape, call.outcome.results[first].shape]
     if any(len(shape) not in (4, 5) or min(shape[1:]) < 2 or not shape[0] for shape in shapes):
         return None
-    found = backend.library.locate(array)
+    found = backend.library.locate(call.arrays[first])
     return found[1][1] < found[1][-1] if found and len(shapes[0]) == (case.op.rank or len(shapes[0]) - 2) + 2 else None

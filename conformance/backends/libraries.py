@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, from_numpy, numpy_type, raw_type
+from opconform.conformance.core.arrays import Array, from_numpy, needs_ml_dtypes, numpy_type, raw_type
 from opconform.conformance.core.buffers import GUARD, UNWRITTEN, Placement, address_of, aligned
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.interop import torch_tensor, torch_types
@@ -34,8 +34,7 @@ class Library:
 
     def has(self, dtype: DType, *, by_default: bool) -> bool:
         """NumPy has bfloat16 and float8 only through ml_dtypes, so a backend has to ask for those."""
-        extension = dtype.kind == "float" and dtype.size < 4 and dtype.name != "float16"
-        return not dtype.quantized and not (extension and by_default)
+        return not dtype.quantized and not (needs_ml_dtypes(dtype) and by_default)
 
     def upload(self, buffer: bytes | bytearray) -> Any:
         return aligned(buffer)

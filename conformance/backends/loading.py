@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import platform
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -26,9 +27,7 @@ DEFAULT_TIMEOUT = 5.0
 
 
 class _OtherSignature(UsageError):
-    def __init__(self, op: Op, remedy: str) -> None:
-        super().__init__(f"{op.name} {remedy}")
-        self.remedy = remedy
+    """A function has an op's name, and cannot be called as that op."""
 
 
 @dataclass
@@ -92,16 +91,20 @@ def _declared(module: ModuleType, arrays: str, library: Library, hidden: Sequenc
     with at("PRECISION"):
         check_precisions(precisions := getattr(module, "PRECISION", {}))
     _check_routes(getattr(module, "ROUTES", {}))
-    ops, helpers = {}, []
-    for op in (op for op in OPS.values() if callable(getattr(module, op.name, None))):
+    with at("RESULTS"):
+        results = _declared_results(getattr(module, "RESULTS", {}))
+    ops, helpers, listed = {}, [], _lists_ops(module)
+    for op in _candidates(module):
         try:
             support = _support(module, op, library, hidden)
         except _OtherSignature as error:
-            if op.in_release_1_0:
-                raise
-            helpers.append(f"{op.name} is taken for a helper, and not checked: to be the op, it {error.remedy}")
+            if listed or _is_defined_in(module, op.name):
+                advice = "" if listed else "; if it is a helper, list the kernels in OPS"
+                raise UsageError(f"{op.name} {error}{advice}") from None
+            helpers.append(f"the imported {op.name} is taken for a helper, and not checked: to be the op, it {error}")
         else:
-            ops[op] = replace(support, precisions=precisions_of(precisions, precision, op, support.dtypes))
+            declared = precisions_of(precisions, precision, op, support.dtypes)
+            ops[op] = replace(support, precisions=declared, results=results.get(op, ()))
     if helpers and not ops:
         raise UsageError(f"it defines no op: {helpers[0]}")
     if not ops:
@@ -135,6 +138,51 @@ def _declared(module: ModuleType, arrays: str, library: Library, hidden: Sequenc
     return capabilities.narrowed(parse_domain(getattr(module, "DOMAIN", {})))
 
 
+def _lists_ops(module: ModuleType) -> bool:
+    return isinstance(getattr(module, "OPS", None), list | tuple | set | str)
+
+
+def _candidates(module: ModuleType) -> list[Op]:
+    """Returns the ops that the file lists as its kernels, or else those whose names it has."""
+    named = [op for op in OPS.values() if callable(getattr(module, op.name, None))]
+    if not _lists_ops(module):
+        for name in (name for name in OPS if getattr(module, name, True) is None):
+            raise UsageError(f"{name} is None, so it cannot be checked; if that is meant, list the kernels in OPS")
+        return named
+    with at("OPS"):
+        for glob in (globs := _names(module.OPS)):
+            if not set(ops_matching([glob])) & set(named):
+                raise UsageError(f"there is no function {glob}")
+        return [op for op in named if op in ops_matching(globs)]
+
+
+def _is_defined_in(module: ModuleType, name: str) -> bool:
+    """Whether the file itself makes the function, by `def`, a decorator, `partial` or a factory, and no import."""
+    function = getattr(module, name)
+    home = sys.modules.get(getattr(function, "__module__", None) or "", module)
+    return home is module or not any(function is each for each in vars(home).values())
+
+
+def _declared_results(table: Any) -> dict[Op, tuple[str, ...]]:
+    if not isinstance(table, Mapping):
+        raise UsageError(f'it is a table such as {{"grid_sample2d_backward": ["grad_input"]}}, got {table!r:.60}')
+    declared = {}
+    for glob, names in table.items():
+        for op in ops_matching([glob]):
+            for name in _names(names):
+                if name not in op.results:
+                    raise unknown(f"result of {op}:", name, op.results)
+            declared[op] = tuple(name for name in op.results if name in _names(names))
+    return declared
+
+
+def _names(given: Any) -> list[str]:
+    names = list(given) if isinstance(given, list | tuple | set) else [given]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise UsageError(f"expected a list of names, got {given!r:.60}")
+    return names
+
+
 def _support(module: ModuleType, op: Op, library: Library, hidden: Sequence[str]) -> Support:
     names = {parameter.name for parameter in op.parameters}
     routes = ("", *(route for route in _routes(module, op) if route not in hidden))
@@ -146,16 +194,16 @@ def _support(module: ModuleType, op: Op, library: Library, hidden: Sequence[str]
     keywords = names if any(each.kind is each.VAR_KEYWORD for each in accepted.values()) else names & set(accepted)
     for parameter in op.parameters:
         if parameter.default is REQUIRED and parameter.name not in keywords and parameter.role != "shape":
-            raise _OtherSignature(op, f"must take the keyword {parameter.name!r}")
+            raise _OtherSignature(f"must take the keyword {parameter.name!r}")
     tensors, rest = list(accepted.values())[: len(op.tensors)], list(accepted.values())[len(op.tensors) :]
     for each in rest:
         variadic = each.kind in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
         if each.default is each.empty and not variadic and each.name not in {*names, "out"}:
-            raise _OtherSignature(op, f"must not need an {unknown('parameter', each.name, sorted(names))}")
-    if not op.in_release_1_0 and not any(each.kind is each.VAR_POSITIONAL for each in tensors):
+            raise _OtherSignature(f"must not need an {unknown('parameter', each.name, sorted(names))}")
+    if not any(each.kind is each.VAR_POSITIONAL for each in tensors):
         positional = [each for each in tensors if each.kind < each.VAR_POSITIONAL and each.name not in names]
         if len(positional) < len(op.tensors):
-            raise _OtherSignature(op, f"must take {' and '.join(op.tensors)} by position")
+            raise _OtherSignature(f"must take {' and '.join(op.tensors)} by position")
     out = accepted.get("out")
     return Support(dtypes, frozenset(keywords), out is not None, out is not None and out.default is out.empty, routes)
 
@@ -199,7 +247,7 @@ def _slips(module: ModuleType, defined: Sequence[Op]) -> Iterator[str]:
     declared = vars(module)
     used = [getattr(module, op.name) for op in defined] + [f for op in defined for f in _routes(module, op).values()]
     missing = [name for name, op in OPS.items() if op not in defined]
-    for name, value in declared.items():
+    for name, value in () if _lists_ops(module) else declared.items():
         if callable(value) and name[0] != "_" and name not in OPS and all(value is not each for each in used):
             for near in difflib.get_close_matches(name.lower(), OPS, n=1, cutoff=0.85):
                 if near in missing:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from opconform.conformance.core.errors import UsageError, unknown
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from opconform.conformance.backends.capabilities import Support
 
 _FORMATS = ("accumulate", "intermediates", "weights", "coordinates")
-_CHOICES = {"store": ("nearest", "truncate"), "subnormals": ("keep", "flush")}
+_CHOICES = {"store": ("nearest", "truncate"), "subnormals": ("keep", "flush"), "non_finite": ("read", "plane")}
 _MOST_FRACTION_BITS = 40
 
 
@@ -76,6 +77,7 @@ def _by_dtype(declared: Any) -> Mapping[Any, Any]:
     return declared if nested else {"*": declared}
 
 
+@cache  # a failed look-up searches for a near name, and each fresh worker asks this for every op
 def _is_dtype(name: Any) -> bool:
     try:
         return bool(dtype_named(name))

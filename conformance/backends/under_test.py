@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from opconform.conformance.backends.capabilities import Capabilities
 from opconform.conformance.backends.reference import BackendRef, start_method
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.known import Divergence, match_known
+from opconform.conformance.diagnose.known import Divergence, excuses_for, match_known
 from opconform.conformance.formats.respelling import respelt
-from opconform.conformance.judge.verdict import Outcome, Standard, Trial, Verdict
+from opconform.conformance.judge.verdict import Outcome, Standard, Trial, Verdict, tried
 from opconform.oracle.registry import DIALECTS
 
 _GIANT_SECONDS = 600
@@ -24,6 +24,15 @@ class BackendUnderTest:
 
     def match_known(self, case: Case, outcome: Outcome, verdict: Verdict) -> Divergence | None:
         return match_known(self.known, Trial(case, outcome, verdict), self.standard)
+
+    def tried(self, case: Case, outcome: Outcome, about: str = "") -> Trial:
+        """Judges an outcome. The verdict is about a check that no entry excuses: of the kind `about`, if one is."""
+        trial = tried(case, outcome, self.standard)
+        if not trial.verdict.others:
+            return trial
+        excuses = excuses_for(self.known, trial, self.standard)
+        ranked = sorted(excuses, key=lambda each: (each[1] is not None, each[0].kind != about))
+        return trial._replace(verdict=Verdict.of_checks([check for check, _ in ranked]))
 
     def timeout(self, case: Case) -> float:
         if case.giant:

@@ -9,23 +9,23 @@ from opconform.conformance.backends.precision import accumulating, precision_fro
 from opconform.conformance.cli.options import shape_from
 from opconform.conformance.core.arrays import as_indices, comparable, raw, with_raw
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.errors import UsageError, at
+from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.names import dtype_named, op_named
-from opconform.conformance.diagnose.assess import assess
+from opconform.conformance.diagnose.assess import assess, concluded
 from opconform.conformance.diagnose.cause import IN_PART
 from opconform.conformance.diagnose.fault_models import FAULT_MODELS
-from opconform.conformance.diagnose.slips import input_noise, slip
+from opconform.conformance.diagnose.slips import gains, input_noise, slip
 from opconform.conformance.formats import limits
 from opconform.conformance.formats.cases import params_from
 from opconform.conformance.formats.dumps import Hints, read_beside, read_dump
 from opconform.conformance.formats.text import parse_document, read_document
 from opconform.conformance.formats.text_dumps import refuse_rounded_text
-from opconform.conformance.judge.verdict import Outcome, Standard, judge
+from opconform.conformance.judge.verdict import CONFORMS, Outcome, Standard, Trial, judge
 from opconform.conformance.tools.vectors import judge_outputs, within_planes
 from opconform.oracle import Op, Params, Precision, Shape, Tensor
-from opconform.reports.explanation import explanation, headline
+from opconform.reports.explanation import explanation, lone_verdict
 from opconform.reports.text import one_line
-from opconform.reports.verdict import Exit
+from opconform.reports.verdict import STATUS, Exit
 
 
 def main(arguments: Namespace) -> Exit:
@@ -40,19 +40,15 @@ def main(arguments: Namespace) -> Exit:
     if arguments.json:
         print(json.dumps(verdict))
     else:
-        noise = f", up to noise of {verdict['noise']:.1g} in the input" if "noise" in verdict else ""
-        print(f"conforms{noise}: {verdict['call']}" if verdict["conforms"] else _explanation(verdict))
+        print(lone_verdict(verdict))
         for name in verdict["not_judged"]:
-            if name == op_named(arguments.op).index_result:
+            if arguments.only and name not in arguments.only:
+                print(f"not checked, as --only says: {name}")
+            elif name == op_named(arguments.op).index_result:
                 print("warning: no indices were given, so only the values were judged; give them with --indices")
             else:
-                print(f"warning: {name} was not judged; give it with --tensor {name}=FILE")
-    return Exit.CONFORMS if verdict["conforms"] else Exit.FINDINGS
-
-
-def _explanation(verdict: dict[str, Any]) -> str:
-    """A count of wrong elements would only alarm, where each is off by noise."""
-    return headline(verdict) if verdict["cause_id"] == "input-noise" else explanation(verdict)
+                print(f"warning: {name} was not judged; give it with --tensor {name}=FILE, or leave it out with --only")
+    return STATUS[verdict["verdict"]]
 
 
 def _precision(arguments: Namespace) -> Precision:
@@ -70,7 +66,7 @@ def _directory(arguments: Namespace) -> Exit:
         print(
             *(explanation(each, brief=True) for each in verdict["findings"]), one_line(verdict["summary"]), sep="\n\n"
         )
-    return Exit.CONFORMS if verdict["conforms"] else Exit.FINDINGS if verdict["judged"] else Exit.NOTHING_CHECKED
+    return STATUS[verdict["verdict"]]
 
 
 def _verdict(arguments: Namespace) -> dict[str, Any]:
@@ -83,11 +79,16 @@ def _verdict(arguments: Namespace) -> dict[str, Any]:
     except UsageError as error:
         mixed_up = _layout_mix_up(arguments, op, params, layout)
         raise UsageError(f"{error} It seems that {mixed_up}." if mixed_up else str(error)) from None
-    verdict = assess(case, results, _precision(arguments), source=arguments.output)
-    if verdict["conforms"]:
+    precision, only = _precision(arguments), arguments.only or ()
+    for name in (name for name in only if name not in op.results):
+        raise unknown(f"result of {op}:", name, op.results)
+    verdict = assess(case, results, precision, source=arguments.output, only=only)
+    if verdict["verdict"] != "failed":
         return verdict
     if arguments.noise and (noise := input_noise(case, results)) <= arguments.noise:
-        return {key: verdict[key] for key in ("op", "call", "not_judged")} | {"conforms": True, "noise": noise}
+        allowance = {op.results[0]: arguments.noise * gains(case)}
+        within = concluded(Trial(case, Outcome(results), CONFORMS), precision, only, allowance)
+        return {key: verdict[key] for key in ("op", "call", "not_judged")} | within | {"noise": noise}
     refuse_rounded_text([arguments.input, arguments.output, *_named_dumps(arguments, op).values()], case.dtype)
     unclear = verdict["kind"] == "shape" or verdict["cause_id"] in ("unknown", "result-layout")
     if unclear and (mixed_up := _layout_mix_up(arguments, op, params, layout)):

@@ -2,18 +2,24 @@ from argparse import Namespace
 
 from opconform.conformance.formats.results import read_results
 from opconform.reports.diff import diff
+from opconform.reports.model import listed
 from opconform.reports.text import one_line
-from opconform.reports.verdict import Exit, verdict
+from opconform.reports.verdict import STATUS, Exit, conclude, doubts, unchecked, verdict
 
 
 def main(arguments: Namespace) -> Exit:
     old, new = read_results(arguments.old), read_results(arguments.new)
     difference = diff(old, new)
     print(difference)
-    if difference.broke:
-        return Exit.FINDINGS
     state, status, line = verdict(new)
-    if state in ("incomplete", "unchecked", "partial"):  # the absence of a regression proves less
+    reasons = [*difference.unclear, *doubts(new), *unchecked(new)]
+    concluded = conclude(failures=len(difference.broke), evidence=new["summary"]["cases"], doubts=reasons)
+    if concluded == "failed":
+        return STATUS[concluded]
+    if state in ("incomplete", "inconclusive", "partial"):  # the absence of a regression proves less
         print(one_line(f"The new results: {line}"))
-        return status
-    return Exit.CONFORMS
+    elif difference.unclear:
+        print("INCONCLUSIVE: these results cannot tell an old fault from a new one; compare two runs of one seed")
+    elif reasons:
+        print(one_line(f"INCONCLUSIVE: {listed(reasons, 2, '; ')}"))
+    return status if state == "incomplete" else STATUS[concluded]

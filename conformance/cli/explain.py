@@ -55,7 +55,8 @@ def abandon(arguments: Namespace, reason: str) -> None:
 
 def _why_unchecked(results: Results) -> str:
     if results["complete"] and results["summary"]["cases"]:
-        return f"not checked: {listed(unchecked(results))}"
+        missing = listed(unchecked(results))
+        return f"not checked: {missing}" if missing else verdict(results).line
     reasons = list(results["incomplete"])
     for backend in results["backends"]:
         reasons += [f"{op}: {why}" for op, why in backend["lacks"].items()] + list(over_ops(backend, "unsupported"))

@@ -91,6 +91,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     add(
         "--noise", type=float, metavar="SIZE", help="accept an output that is right for an input this far from the dump"
     )
+    add("--only", action="append", metavar="RESULT", help="a result that is due, where the others are left out")
     add("--tensor", action="append", metavar="NAME=FILE[:KEY]", help="another operand or result, such as a grid")
     add("--json", action="store_true", help="print one JSON object")
 

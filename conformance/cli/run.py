@@ -1,6 +1,8 @@
 import contextlib
 import signal
+import sys
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from opconform.conformance.backends.reference import backend_named
@@ -10,9 +12,10 @@ from opconform.conformance.run.engine import run
 from opconform.conformance.run.journal import Journal
 from opconform.conformance.run.results import results_of
 from opconform.conformance.run.settings import Settings
+from opconform.reports.model import Results
 from opconform.reports.ownership import REPORT_FILES, claimed, refuse_to_overwrite
-from opconform.reports.terminal import progress_bar, terminal_report
-from opconform.reports.verdict import Exit, verdict
+from opconform.reports.terminal import failures_so_far, progress_bar, terminal_report
+from opconform.reports.verdict import UNFINISHED, Exit, verdict
 from opconform.reports.write import prepare, release, withdraw, write_report
 
 
@@ -28,11 +31,11 @@ def _run_and_report(settings: Settings, arguments: Namespace) -> Exit:
     out = settings.out
     journal = Journal(out, resume=arguments.resume)
     refuse_to_overwrite(out, REPORT_FILES)
-    _replace_report(out, "the run has not finished")  # in case it is killed
+    _replace_report(out, UNFINISHED)  # in case it is killed
     prepare(out)
     try:
         with progress_bar() as progress:
-            results = run(settings, progress, journal)
+            results = run(settings, progress, journal, partial(_save_failures, out))
         # From here a second Ctrl-C would only lose the results.
         handlers = {each: signal.signal(each, signal.SIG_IGN) for each in (signal.SIGINT, signal.SIGTERM)}
         try:
@@ -49,6 +52,13 @@ def _run_and_report(settings: Settings, arguments: Namespace) -> Exit:
         terminal_report(results, str(out) if (out / "report.html").exists() else "", advice, verbose=arguments.verbose)
     )
     return verdict(results).status
+
+
+def _save_failures(out: Path, results: Results) -> None:
+    """Saves and prints the failures before they are diagnosed, so that a run that is killed then has lost none."""
+    write_report(results, out, interim=True)
+    prepare(out)
+    print(failures_so_far(results), file=sys.stderr, flush=True)
 
 
 def abandon(arguments: Namespace, reason: str) -> None:

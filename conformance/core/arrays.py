@@ -72,9 +72,13 @@ def is_subnormal(bits: Array, part: DType) -> Array:
     return np.asarray((size > 0) & (size < bits.dtype.type(1 << (part.precision - 1))))
 
 
+def needs_ml_dtypes(dtype: DType) -> bool:
+    return dtype.name == "bfloat16" or dtype.name.startswith("float8")
+
+
 @cache
 def numpy_type(dtype: DType) -> np.dtype[Any]:
-    if dtype.name == "bfloat16" or dtype.name.startswith("float8"):
+    if needs_ml_dtypes(dtype):
         import ml_dtypes
 
         scalar: type[np.generic] = getattr(ml_dtypes, dtype.name)
@@ -97,14 +101,27 @@ def _dtype_of(dtype: np.dtype[Any]) -> DType:
 
 
 def cast(tensor: Tensor, dtype: DType) -> Tensor:
-    """The nearest values in another dtype, as NumPy converts them."""
-    values = to_numpy(tensor)
-    if tensor.dtype.kind == "complex" and dtype.kind != "complex":
+    """The nearest values in another dtype, as NumPy converts them. A worker can do this without ml_dtypes."""
+    source = tensor.dtype
+    values = numbers(raw(tensor), source) if source.kind == "float" else to_numpy(tensor)
+    if source.kind == "complex" and dtype.kind != "complex":
         values = values.real
-    elif tensor.dtype.kind == "float" and tensor.dtype.size < 4:
-        values = values.astype(np.float32)
     with np.errstate(all="ignore"):
-        return Tensor(dtype, tensor.shape, values.astype(numpy_type(dtype)).tobytes())
+        converted = _rounded_bits(values, dtype) if needs_ml_dtypes(dtype) else values.astype(numpy_type(dtype))
+    return Tensor(dtype, tensor.shape, converted.tobytes())
+
+
+def _rounded_bits(values: Array, dtype: DType) -> Array:
+    """Returns the raw bfloat16 or float8 elements that are nearest to the values."""
+    wide = values.astype(np.float64)
+    step = spacing(dtype, np.abs(wide))
+    rounded = np.rint(wide / step) * step
+    if dtype.size == 2:
+        bits = rounded.astype(np.float32).view(np.uint32) >> 16
+    else:  # past the largest value comes the infinity, or else NaN
+        bits = np.searchsorted(_float8_values(dtype)[: dtype.largest_bits + 1], np.abs(rounded))
+    signs = np.signbit(wide) * dtype.sign_bit
+    return np.asarray(np.where(wide == wide, bits, dtype.encode(np.nan)) | signs, raw_type(dtype))
 
 
 def spacing(dtype: DType, size: Array) -> Array:

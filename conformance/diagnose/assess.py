@@ -1,10 +1,10 @@
 """Judges and explains results that were computed elsewhere, with no backend to try anything on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from math import prod
 from typing import Any
 
-from opconform.conformance.core.arrays import raw, with_raw
+from opconform.conformance.core.arrays import Array, raw, with_raw
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.case import Case, case_without_values, following_shape
 from opconform.conformance.diagnose.cause import Cause, cause_from, evident_cause, unknown_cause
@@ -12,11 +12,13 @@ from opconform.conformance.diagnose.fault_models import CAUSES, FaultModel
 from opconform.conformance.diagnose.fault_models.model import most_telling
 from opconform.conformance.diagnose.observation import Fit, Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
+from opconform.conformance.judge.evidence import evidence_of
 from opconform.conformance.judge.verdict import Outcome, Standard, Trial, tried
 from opconform.oracle import Params, Precision, Shape, Tensor
 from opconform.oracle.axes import itself
 from opconform.oracle.op import INPUT_SHAPE
 from opconform.oracle.tensor import unravel
+from opconform.reports.verdict import conclude
 
 _SMALL = 5000  # elements, up to which every rule is tried on the whole case
 _MOST_WEIGHED = 2**22  # elements of a weighted sum, past which each rule that is tried on the whole takes seconds
@@ -24,15 +26,22 @@ _LEAST_EVIDENCE = 8  # wrong elements, for a rule that fits only in part
 
 
 def assess(
-    case: Case, results: Mapping[str, Tensor], precision: Precision, *, source: str = "the given result"
+    case: Case,
+    results: Mapping[str, Tensor],
+    precision: Precision,
+    *,
+    source: str = "the given result",
+    only: Collection[str] = (),
 ) -> dict[str, Any]:
+    """`only` names the results that are due, if the others are left out on purpose."""
     trial = tried(case, Outcome(dict(results)), Standard(precision))
     call = {"op": case.op.name, "call": call_text(case), "not_judged": [n for n in case.op.results if n not in results]}
     if not trial.verdict.fails:
-        return {"conforms": True, **call, "undecided": trial.verdict.undecided}
+        return {**call, **concluded(trial, precision, only), "undecided": trial.verdict.undecided}
     cause = evident_cause(trial) or _cause(trial, precision)
     return {
         "conforms": False,
+        "verdict": "failed",
         **call,
         "backend": source,
         "kind": trial.verdict.kind,
@@ -44,6 +53,18 @@ def assess(
         "message": trial.verdict.message,
         **provenance(trial, precision),
     }
+
+
+def concluded(
+    trial: Trial, precision: Precision, only: Collection[str], noise: Mapping[str, Array] | None = None
+) -> dict[str, Any]:
+    """Returns the verdict on results that were not found wrong, with the reason if it is no pass."""
+    op, given = trial.case.op, trial.outcome.results
+    due = only or [name for name in op.results if name != op.index_result]
+    doubts = [f"{name} was not given, so it could be anything" for name in due if name not in given]
+    doubts += [str(each) for each in evidence_of(trial, precision, noise) if not each.conclusive]
+    state = conclude(failures=0, evidence=len(given), doubts=doubts)
+    return {"conforms": state == "passed", "verdict": state} | ({"cause": "; ".join(doubts)} if doubts else {})
 
 
 def _cause(trial: Trial, precision: Precision) -> Cause:

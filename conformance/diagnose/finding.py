@@ -49,6 +49,7 @@ class StatedFinding:
     dtypes: list[str]
     hint: str
     narrowest: dict[str, Any]  # the known divergence that would excuse it
+    cut: str = ""  # what its diagnosis had no time for
     peers: dict[str, str] = field(default_factory=dict)  # what each other backend makes of the example
 
     def document(self) -> dict[str, Any]:

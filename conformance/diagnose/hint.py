@@ -49,6 +49,8 @@ def _declaration(cause: str, dtype: DType) -> dict[str, Any]:
         return {"accumulate" if part == "sums" else part: format}
     return {
         "subnormals-flushed": {"subnormals": "flush"},
+        "non-finite-spreads": {"non_finite": "plane"},
+        "coordinates-in-float32": {"coordinates": "float32"},
         "sums-truncated": {"store": "truncate"},
         "narrow-arithmetic": dict.fromkeys(("accumulate", "intermediates", "weights"), narrower(dtype)),
         "narrow-coordinates": dict.fromkeys(("accumulate", "coordinates"), STORAGE),

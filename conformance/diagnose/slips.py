@@ -36,7 +36,7 @@ def input_noise(case: Case, results: Mapping[str, Tensor]) -> float:
     with np.errstate(all="ignore"):
         ours, theirs = _reals(as_tensor(right[name])), _reals(got)
         errors = np.where((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)), 0, abs(ours - theirs))
-        noise = np.nan_to_num(np.where(errors == 0, 0, errors / _gains(case)), nan=np.inf, posinf=np.inf).max(initial=0)
+        noise = np.nan_to_num(np.where(errors == 0, 0, errors / gains(case)), nan=np.inf, posinf=np.inf).max(initial=0)
     return float(max(noise, _of_the_others(case, results)))
 
 
@@ -132,7 +132,7 @@ def _reals(tensor: Tensor) -> Array:
     return numbers(raw(tensor), tensor.dtype).astype(float)
 
 
-def _gains(case: Case) -> Array:
+def gains(case: Case) -> Array:
     """By how much each element of the first result moves, at most, if every input element moves by 1."""
     if case.weighs:
         ones = from_numpy(np.ones(case.primary.shape, np.float32))

@@ -10,22 +10,25 @@ from math import prod
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, comparable, numbers, raw
+from opconform.conformance.core.arrays import Array, comparable, numbers, raw, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.facts import axis_names
+from opconform.conformance.judge.answers import Expected
 from opconform.conformance.judge.expected import expected
-from opconform.conformance.judge.verdict import Outcome, Verdict
-from opconform.oracle import Shape
+from opconform.conformance.judge.verdict import Trial
+from opconform.oracle import Precision, Shape, Tensor
 from opconform.oracle.plan import Selection
 
 PASSES_ALONE = "passes_alone"  # only trying the case again can show this one
 _WORDS = {
     PASSES_ALONE: "alone in a fresh process, the call is right",
     "in": "",
+    "partly": "",
     "rank": "it has the wrong rank",
     "longer": "it is too long",
     "shorter": "it is too short",
     "by_one": "by one",
+    "overlap_right": "the elements that both shapes have are right",
     "along": "only along {}",
     "first": "only the first position along {} is wrong",
     "last": "only the last position along {} is wrong",
@@ -43,16 +46,24 @@ def is_symptom(text: str) -> bool:
     return _parsed(text)[0] in _WORDS
 
 
-def symptoms_of(case: Case, outcome: Outcome, verdict: Verdict) -> set[str]:
+def symptoms_of(trial: Trial, precision: Precision, *, with_margin: bool = False) -> set[str]:
+    """`with_margin` keeps only those that other failures of the same fault will have too."""
+    case, outcome, verdict = trial
     if verdict.result not in outcome.results or verdict.kind == "dtype":
         return set()
     got = comparable(case.op, verdict.result, outcome.results[verdict.result])
     found = {f"in({verdict.result})"}
     if verdict.kind == "shape":
-        return found | set(_of_shape(got.shape, case.shape_of(verdict.result)))
+        found |= set(_of_shape(got.shape, case.shape_of(verdict.result)))
+        if "rank" not in found and not case.giant and _overlap_is_right(expected(case)[verdict.result], got, precision):
+            found.add("overlap_right")
+        return found
     if verdict.wrong is None or case.giant:
         return found
     found |= set(_of_places(verdict.wrong, got.shape))
+    few_elements, most_wrong = (4, 0.5) if with_margin else (16, 0.9)
+    if got.count < few_elements or len(verdict.wrong) <= most_wrong * got.count:
+        found.add("partly")
     if got.dtype.kind == "complex":
         return found
     with np.errstate(all="ignore"):
@@ -100,6 +111,13 @@ def _of_shape(got: Shape, right: Shape) -> Iterator[str]:
             yield "by_one"
     if len(gaps) == 1:
         yield f"along({min(gaps)})"
+
+
+def _overlap_is_right(answer: Expected, got: Tensor, precision: Precision) -> bool:
+    overlap = tuple(slice(min(a, b)) for a, b in zip(answer.shape, got.shape, strict=True))
+    completed = answer.typical().reshape(answer.shape).copy()
+    completed[overlap] = raw(got).reshape(got.shape)[overlap]
+    return not answer.check(with_raw(got, completed, answer.shape), precision)[0].any()
 
 
 def _of_places(wrong: Array, shape: Shape) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from opconform import reports
 from opconform.conformance.core.errors import UsageError, at
+from opconform.conformance.formats.migration import migrate
 from opconform.conformance.formats.schema import TABLE, VERSION, validated
 from opconform.conformance.formats.text import read_document
 from opconform.reports.model import Results
@@ -29,8 +30,7 @@ def read_results(path: Path, *, or_benchmark: bool = False) -> Results:
                     raise UsageError(
                         f"it has results of {item['op']} on {item['backend']}, but does not list them both"
                     )
-            for run in document["runs"]:  # release 1.0 has this only in its command
-                run.setdefault("asked_backends", "--backend" in run["command"].split())
+            migrate(document)
     return dict(document)
 
 

@@ -11,6 +11,7 @@ from opconform.conformance.generate.boundaries import just_past, some_entry
 from opconform.conformance.generate.default import breaking
 from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.fills import fills_out_of_range
 from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import ParamStyle, SizeClass
 from opconform.conformance.generate.specs import geometry
@@ -43,9 +44,14 @@ def invalid_case(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -
     """
     for base, case in _attempts(draw, op, dtype, constraint, turn):
         if case.violation and case.violation.constraint == constraint and math.prod(case.shape) < _LARGEST:
-            inputs = {name: _with_values(op.roles[name], tensor) for name, tensor in case.inputs.items()}
-            return Case(op, case.params, inputs, prior_calls=(filled(base, Pattern.ORDINARY, 1),))
+            return completed(case, base)
     return None
+
+
+def completed(case: Case, base: Case) -> Case:
+    """Returns an invalid case with values, after the valid call that it was made from."""
+    inputs = {name: _with_values(case.op.roles[name], tensor) for name, tensor in case.inputs.items()}
+    return Case(case.op, case.params, inputs, prior_calls=(filled(base, Pattern.ORDINARY, 1),))
 
 
 def _attempts(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> Iterator[tuple[Case, Case]]:
@@ -59,14 +65,14 @@ def _attempts(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> I
         return
     if family_of(op).breaking is not breaking:
         for base in islice(bases, 2):
-            yield base, _changed(base, base.shape, base.forward_params | family_of(op).breaking(base, constraint))
+            yield base, changed(base, base.shape, base.forward_params | family_of(op).breaking(base, constraint))
     if turn % 2 == 0 and not by_dtype:
         some = list(islice(bases, _WALKED_BASES))
         if found := some and just_past(draw, some, constraint, turn // 2):
-            yield found[0], _changed(found[0], found[0].shape, found[1])
+            yield found[0], changed(found[0], found[0].shape, found[1])
     for base in bases:
         if turn % 4 == 1 and op.parameter("dilation"):
-            yield base, _overflowing(base)
+            yield base, overflowing(base)
         yield from ((base, _damaged(draw, base)) for _ in range(_TRIES))
 
 
@@ -87,12 +93,14 @@ def _misshapen(draw: Draw, base: Case, constraint: str, turn: int) -> Case:
     )
 
 
-def _overflowing(base: Case) -> Case:
+def overflowing(base: Case) -> Case:
     """The last axis's window spans 2**64 + 1 elements, which wraps to 1: too short to have any padding."""
-    last, params = {"window": 5, "dilation": 2**62, "pad": 0}, copied(base.forward_params)
-    for each in (each for each in base.op.parameters if each.role in last and params[each.name]):
+    op, params, wrapped = base.op, copied(base.forward_params), copied(base.forward_params)
+    last = {"window": 5, "dilation": 2**62, "pad": 0}
+    for each in (each for each in op.parameters if each.role in last and params[each.name]):
         params[each.name][-1] = last[each.role]
-    return _changed(base, base.shape, params)
+        wrapped[each.name][-1] = 0 if each.role == "dilation" else last[each.role]
+    return changed(base, op.suited(base.shape, wrapped) if op.suited else base.shape, params)
 
 
 def _damaged(draw: Draw, base: Case) -> Case:
@@ -108,7 +116,7 @@ def _damaged(draw: Draw, base: Case) -> Case:
         shape = _resized(draw, shape)
     else:
         _damage_parameter(draw, op, base.dtype, params, max(shape, default=1))
-    return _changed(base, tuple(shape), params)
+    return changed(base, tuple(shape), params)
 
 
 def _resized(draw: Draw, shape: list[int]) -> list[int]:
@@ -117,7 +125,7 @@ def _resized(draw: Draw, shape: list[int]) -> list[int]:
     return shape
 
 
-def _changed(base: Case, shape: Shape, params: Params) -> Case:
+def changed(base: Case, shape: Shape, params: Params) -> Case:
     """With another input shape and other forward parameters. A backward keeps its gradient."""
     forward, params = forward_call(base.op, base.dtype, shape, params)
     inputs = {name: replace(each, shape=forward.get(name, each).shape) for name, each in base.inputs.items()}
@@ -132,11 +140,7 @@ def _damage_parameter(draw: Draw, op: Op, dtype: DType, params: Params, size: in
     parameter = draw.choice(_damageable(op))
     key = parameter.name
     if parameter.kind == "number":
-        top = dtype.part.largest
-        beyond = [top + 1, -top - 2, math.nan, math.inf] if dtype.part.kind != "float" else [2 * top, -2 * top]
-        params[key] = draw.choice(
-            [value for value in beyond if not isinstance(value, int) or -(2**63) <= value < 2**64]
-        )
+        params[key] = draw.choice(fills_out_of_range(dtype))
         return
     if params[key] is None and parameter.kind == "integers":
         params[key] = []

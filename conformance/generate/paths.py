@@ -15,36 +15,42 @@ from opconform.oracle import DType, Op, Shape
 
 LONG_AXES = 3
 _LONG = 2**24  # past which a float32 no longer holds every integer
-_KINDS_AND_PARITIES = list(product(("contiguous", "channels_last"), (1, 0)))
+# A layout, whether the sizes are odd, and whether the channels leave a tail after the last whole vector.
+USUAL_VARIANTS = list(product(("contiguous", "channels_last"), (True, False), (True, False)))
 
 
 @cache
 def usual_count(op: Op) -> int:
     """For each dtype."""
     shape = (8,) * family_of(op).ranks(op)[0]
-    return len(family_of(op).usual(op, shape)) * len(_KINDS_AND_PARITIES)
+    return len(family_of(op).usual(op, shape)) * len(USUAL_VARIANTS)
 
 
 def usual_spec(draw: Draw, op: Op, dtype: DType, number: int) -> CaseSpec:
-    """Each call that models make, in each of the two dense layouts, on odd and on even sizes."""
+    """Each call that models make, in both dense layouts, on odd and even sizes, with and without a channel tail."""
     turn, place = divmod(number, usual_count(op))
-    kind, odd = _KINDS_AND_PARITIES[place % 4]
-    rank = family_of(op).ranks(op)[0]
-    # Rows are long enough for a vector loop to have a body and a tail. After the first turn, parities mix.
-    shape = [4 + (odd if not turn or draw.chance(0.6) else 1 - odd)] * rank
-    last = rank - 1 - (op.channels_last)
-    shape[last] = 2 * draw.integer(4, 9 if rank > 4 else 18) + odd
-    shape[0], shape[channel_axis(op, rank) or 0] = (
-        draw.choice((1, 1, 2)),
-        draw.choice((3, 4, 8) if rank > 4 else (3, 4, 8, 16)),
-    )
-    calls = family_of(op).usual(op, tuple(shape))
-    case = quantized(draw, case_without_values(op, dtype, *calls[place // 4 % len(calls)]))
+    call, variant = divmod(place, len(USUAL_VARIANTS))
+    kind, odd, tail = USUAL_VARIANTS[variant]
+    calls = family_of(op).usual(op, _usual_shape(draw, op, kind, odd, tail, first_turn=not turn))
+    case = quantized(draw, case_without_values(op, dtype, *calls[call % len(calls)]))
     images = [name for name in op.tensors if kind != "contiguous" and name != op.coordinates_operand]
     layouts = {name: Layout.of_kind(kind, len(case.inputs[name].shape)) for name in images}
     pattern = plainest(op) if op.sums or op.weighs else Pattern.PATCHWORK
     pattern = draw.choice(patterns_for(op, dtype)) if turn and draw.chance(0.5) else pattern
     return CaseSpec(case.with_layouts(layouts, ()), pattern, draw.integer(0, 2**31), "usual")
+
+
+def _usual_shape(draw: Draw, op: Op, kind: str, odd: bool, tail: bool, *, first_turn: bool) -> Shape:
+    """The innermost axis is long enough for a vector loop to have a body and a tail. Later turns mix the parities."""
+    rank = family_of(op).ranks(op)[0]
+    shape = [4 + (odd if first_turn or draw.chance(0.6) else not odd)] * rank
+    channels_innermost = op.channels_last or kind == "channels_last"
+    short_rows = channels_innermost or rank > 4
+    shape[rank - 1 - op.channels_last] = 2 * draw.integer(*((4, 6) if short_rows else (8, 17))) + odd
+    vector = (32 if channels_innermost else 8) // (2 if rank > 4 and channels_innermost else 1)
+    shape[0] = 1 if first_turn and (channels_innermost or rank > 4) else draw.choice((1, 1, 2))
+    shape[channel_axis(op, rank) or 0] = vector + 3 * tail if first_turn else draw.choice((3, 4, 8, 16, 19))
+    return tuple(shape)
 
 
 @cache

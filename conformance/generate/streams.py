@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from opconform.conformance.generate.draw import Seeded
+from opconform.conformance.generate.edges import edge_at, edge_spec
 from opconform.conformance.generate.giants import POWERS, giant_case
 from opconform.conformance.generate.invalid import constraint_cycle, invalid_case
 from opconform.conformance.generate.paths import long_case, product_spec, products, usual_count, usual_spec
@@ -18,7 +19,7 @@ from opconform.conformance.generate.specs import CaseSpec, draw_spec
 from opconform.conformance.generate.sweeps import swept
 from opconform.oracle import DType, Op
 
-GENERATOR = 2  # goes up whenever a seed gives other cases than before; results record it
+GENERATOR = 3  # goes up whenever a seed gives other cases than before; results record it
 
 
 class Stream(IntEnum):
@@ -27,9 +28,11 @@ class Stream(IntEnum):
     INVALID = 2
     USUAL = 3  # the parameters that models use, in every dtype
     PRODUCTS = 4  # from here on, the chunk is the dtype's place among the op's
-    SWEEP = 5
-    LONG = 6  # an axis past 2**24
-    GIANT = 7
+    EDGES = 5  # empty axes, same-size shortcuts, and the last valid value of each parameter
+    INVALID_EDGES = 6
+    SWEEP = 7
+    LONG = 8  # an axis past 2**24
+    GIANT = 9
 
 
 class Index(NamedTuple):
@@ -81,6 +84,8 @@ def spec_at(seed: int, op: Op, index: Index) -> CaseSpec | None:
             return usual_spec(draw, op, dtype, _shuffled(seed, usual_count(op), index.number // len(op.dtypes), dtype))
         case Stream.PRODUCTS:
             return product_spec(draw, op, dtype, _shuffled(seed, len(products(op)), index.number, dtype))
+        case Stream.EDGES | Stream.INVALID_EDGES:
+            return edge_spec(draw, edge_at(op, dtype, index.number, valid=index.stream == Stream.EDGES))
         case Stream.LONG:
             return CaseSpec(long_case(draw, op, dtype, index.number))
         case Stream.INVALID:

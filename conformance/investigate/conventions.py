@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.capabilities import NATIVE
@@ -144,7 +145,7 @@ def _on_every_route(runner: CaseRunner, cases: Sequence[Case], describe: Callabl
     """A backend that compiles for each shape is asked only twice, and the answer says so."""
     asked = cases[: 2 if runner.backend.relative_cost > 1 or runner.backend.capabilities.shapes else None]
     by_route: dict[str, list[Trial]] = {}
-    for case in asked:
+    for case in takewhile(lambda _: not runner.is_late(), asked):
         for trial in runner.on_each_route(case):
             by_route.setdefault(trial.case.route, []).append(trial)
     said = [(route, describe([each for each in own if each.verdict.judged] or own)) for route, own in by_route.items()]

@@ -16,6 +16,7 @@ from opconform.conformance.judge.verdict import WRONG_RESULT
 _PRECISE = 0.75  # the share of a region that has to fail for it to be stated without reference to the cause
 _EXACT = 0.97
 _LEAST_FOR_SYMPTOMS = 12  # failures
+_CUT = "time ran out, so a smaller case may fail, and some of these failures may have another cause"
 
 
 def stated(runner: CaseRunner, finding: Finding) -> StatedFinding:
@@ -24,8 +25,11 @@ def stated(runner: CaseRunner, finding: Finding) -> StatedFinding:
     where = phrases(trial.case.op, region.condition) if region and confirmed else []
     symptoms = _symptoms(finding)
     condition = dict(region.condition) if region and confirmed else {}
+    cause = _cause(finding, symptoms)
+    if runner.cut and cause.id == UNKNOWN:
+        cause = Cause(UNKNOWN, f"{trial.verdict.message}; no cause was found in the time allowed")
     return StatedFinding(
-        example=written_up(runner, trial, _cause(finding, symptoms)),
+        example=written_up(runner, trial, cause),
         key=repr(finding.key),
         origin=list(finding.origin),
         count=max(finding.count, 1),
@@ -34,7 +38,8 @@ def stated(runner: CaseRunner, finding: Finding) -> StatedFinding:
         region=RegionEvidence(confirmed, *map(list, (region.inside, region.outside) if region else ((0, 0), (0, 0)))),
         dtypes=sorted({case.dtype.name for case in finding.members} | {trial.case.dtype.name}),
         hint=hint(trial, condition, finding.cause.id),
-        narrowest=_narrowest(runner, finding, symptoms),
+        narrowest={} if runner.cut else _narrowest(runner, finding, symptoms),
+        cut=_CUT if runner.cut else "",
     )
 
 
@@ -71,6 +76,8 @@ def _narrowest(runner: CaseRunner, finding: Finding, symptoms: list[str]) -> dic
         "kinds": sorted(finding.kinds | set(WRONG_RESULT if rules else ())),
         "causes": [rule.id for rule in rules],
         "symptoms": symptoms,
+        "may_be": [] if rules and all(rule.is_exact and not rule.loose for rule in rules) else sorted(finding.spoilers),
+        "also_wrong": [] if rules else sorted(finding.later_results),
         "when": dict(region.condition) if region else {},
     }
     if rules and region and not (region.confirmed and region.rate >= _EXACT and not region.outside[0]):

@@ -15,7 +15,7 @@ from opconform.conformance.diagnose.known import Divergence, match_known
 from opconform.conformance.diagnose.provenance import call_text, provenance
 from opconform.conformance.formats.cases import case_from, case_to
 from opconform.conformance.generate.draw import Seeded
-from opconform.conformance.generate.paths import usual_count, usual_spec
+from opconform.conformance.generate.paths import USUAL_VARIANTS, usual_count, usual_spec
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import FATAL
 from opconform.oracle import DType, Op
@@ -40,7 +40,7 @@ def candidates(
         yield sighted
     if pinned and entry.causes and pinned.primary.count and dtype in (FLOAT32, entry.case.dtype):
         # A kernel may go wrong only on a path of its own, which the calls that models make are likely to take.
-        for number in range(0, min(usual_count(op), _MOST_USUAL * 4), 4):
+        for number in range(0, min(usual_count(op), _MOST_USUAL * len(USUAL_VARIANTS)), len(USUAL_VARIANTS)):
             case = usual_spec(Seeded(f"example/{number}"), op, dtype, number).materialize()
             values = with_raw(case.primary, np.resize(raw(pinned.primary), case.primary.count))
             yield case.with_inputs({**case.inputs, op.tensors[0]: values})

@@ -13,6 +13,7 @@ from opconform.conformance.diagnose.fault_models import FAULT_MODELS
 from opconform.conformance.diagnose.finding import WriteUp
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
+from opconform.conformance.diagnose.spoilers import spoilers_of
 from opconform.conformance.diagnose.symptoms import symptoms_of
 from opconform.conformance.formats.cases import case_to
 from opconform.conformance.generate.giants import miniature
@@ -45,6 +46,8 @@ class Finding:
     count: int = 0
     origin: Sequence[int] = ()
     symptoms: set[str] | None = None  # those that every wrong result so far has had
+    spoilers: set[str] = field(default_factory=set)  # those that some wrong result has been, at least in part
+    later_results: set[str] = field(default_factory=set)  # those that were wrong along with an earlier one
     kinds: set[str] = field(default_factory=set)  # of its failures
     messages: set[str] = field(default_factory=set)  # of its crashes and refusals, without figures
     observations: list[Observation] = field(default_factory=list)  # of some of its wrong results
@@ -67,8 +70,12 @@ class Finding:
             self.messages.add(without_figures(verdict.message))
         elif trial.outcome.results:
             if not self.cause.rules:
-                own = symptoms_of(*trial)
+                own = symptoms_of(trial, backend.standard.precision_for(trial.case), with_margin=True)
                 self.symptoms = own if self.symptoms is None else self.symptoms & own
+            later = [each for each in verdict.others if each.kind in WRONG_RESULT]
+            self.later_results.update(each.result for each in later)
+            for check in (verdict, *later):
+                self.spoilers |= spoilers_of(trial._replace(verdict=check), in_part=True)
             if not trial.case.giant:
                 self._observe(trial, backend)
 

@@ -79,7 +79,7 @@ def _unname(runner: CaseRunner, finding: Finding, findings: list[Finding]) -> No
     ):
         _absorb(unnamed, finding, findings)
     for case in members:
-        if (trial := runner.trial(case)).verdict.fails:
+        if not runner.is_late() and (trial := runner.trial(case)).verdict.fails:
             (unnamed or finding).note(trial, runner.backend)
 
 

@@ -55,6 +55,7 @@ def questions() -> list[Question]:
     of_zeros = {"0 -0": "the first wins", "-0 0": "the last wins", "0 0": "+0 wins", "-0 -0": "-0 wins"}
     in_onnx, in_tf = {"kernel_shape": [1, 3]}, {"ksize": [1, 3], "strides": [1, 1], "padding": "VALID"}
     floored = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    mirrored = {"mode": "nearest", "padding_mode": "reflection"}
     overhanging = {"kernel_shape": [1, 2], "strides": [1, 2], "ceil_mode": True, "count_include_pad": True}
     return [
         Question("ONNX MaxPool: NaN", _calls("onnx_max_pool", nans, **in_onnx), of_nan),
@@ -87,6 +88,17 @@ def questions() -> list[Question]:
             "ONNX Resize: integer results",
             _calls("onnx_resize", [[0, 3]], "uint8", scales=[1, 1, 1, 2], mode="linear"),
             {"0 1 2 3": "rounded", "0 0 2 3": "truncated"},
+        ),
+        Question(
+            "ONNX GridSample: nearest, a reflected tie",
+            [
+                case_of(
+                    BUILT_IN_OPS["onnx_grid_sample"],
+                    [np.array([[[[0, 1, 2, 3]]]], "f"), np.array([[[[1.5, 0]]]], "f")],
+                    mirrored,
+                )
+            ],
+            {"2": "reflected first", "3": "rounded first"},
         ),
         Question("TensorFlow max pool: NaN", _calls("tf_max_pool", nans, **in_tf), of_nan),
         Question("TensorFlow max pool: +0 and -0", _calls("tf_max_pool", zeros, **in_tf), of_zeros),

@@ -13,7 +13,7 @@ from opconform.conformance.investigate.literals import Literals
 from opconform.conformance.investigate.source import Source
 from opconform.conformance.judge.answers import Exact, Expected, OneOf, allowed
 from opconform.conformance.judge.expected import expected
-from opconform.conformance.judge.verdict import Trial
+from opconform.conformance.judge.verdict import SIDE_EFFECTS, Trial
 from opconform.conformance.workers.client import MEMORY_LIMIT
 from opconform.oracle import Tensor
 from opconform.oracle.tensor import unravel
@@ -93,7 +93,12 @@ class _Script:
             return
         if kind in ("mutated", "aliased"):
             yield f"before = {self._watched()}"
-        yield from self._main_call()
+        if kind in SIDE_EFFECTS and not self.returned:  # the call may go on to raise, which is not the fault
+            self.literals.imports.add("import contextlib")
+            *staging, call = self._main_call()
+            yield from (*staging, "with contextlib.suppress(Exception):", f"    {call}")
+        else:
+            yield from self._main_call()
         yield from self._checks()
 
     def _inputs(self, case: Case) -> Iterator[str]:
@@ -129,9 +134,22 @@ class _Script:
     def _earlier(self) -> str:
         return self._values("earlier[0]" if len(self.returned) > 1 else "earlier")
 
+    def _out_names(self) -> Sequence[str]:
+        support = self.backend.capabilities.ops[self.case.op]
+        return self.returned or support.results or self.case.op.results
+
+    def _unpacked(self, call: str) -> Iterator[str]:
+        """Yields the call, with its results bound to their names. A kernel may give None for one that it leaves out."""
+        if len(self.returned) in (0, len(self.case.op.results)):
+            yield f"{', '.join(self.returned) or 'result'} = {call}"
+            return
+        yield f"result = {call}"
+        yield "results = result if isinstance(result, tuple | list) else [result]"
+        yield f"{', '.join(self.returned)}, *_ = [each for each in results if each is not None]"
+
     def _main_call(self) -> Iterator[str]:
         case, support = self.case, self.backend.capabilities.ops[self.case.op]
-        names = self.returned or list(case.op.results)
+        names = self._out_names()
         if support.needs_out or "out" in case.layouts:
             yield from self._outs(names)
             yield self._call(case, _out_keyword(names))
@@ -139,11 +157,12 @@ class _Script:
         marked = any(UNWRITTEN in got.data or UNWRITTEN + 1 in got.data for got in self.trial.outcome.results.values())
         if marked and not case.giant:
             yield from self._dirty()
-        call = f"{', '.join(self.returned) or 'result'} = {self._call(case)}"
         if self.kind == "nondeterministic":
             first = self._call(case) + ("[0]" if len(self.returned) > 1 else "")
             yield f'assert len({{repr({self._values(first)}) for _ in range(50)}}) == 1, "the bits differ"'
-        yield from [call] * (2 if case.repeat else 1)
+        if case.repeat and self.returned:
+            yield self._call(case)
+        yield from self._unpacked(self._call(case))
 
     def _dirty(self) -> Iterator[str]:
         size = math.prod(self.case.result_shape) * self.case.dtype.size
@@ -157,7 +176,7 @@ class _Script:
         yield f"[{full} for _ in range(8)]"
 
     def _checks(self) -> Iterator[str]:
-        case, verdict, first = self.case, self.trial.verdict, self.case.op.results[0]
+        case, verdict, first = self.case, self.trial.verdict, self._out_names()[0]
         name = verdict.result or first
         match self.kind:
             case "shape":
@@ -182,7 +201,7 @@ class _Script:
             case "clobbered":
                 yield f'assert repr({self._earlier()}) == before, "the earlier result has changed"'
             case "overrun":
-                for each in self.returned:
+                for each in self._out_names():
                     yield f"{each}[...] = {each}_buffer[0]"
                     yield f'assert len(set({self._values(f"{each}_buffer")})) == 1, "memory around out has changed"'
             case "format":

@@ -1,5 +1,6 @@
 """Sorts one op's failures into findings: one for each cause, with a count."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from opconform.conformance.investigate.confirm import observation_of
 from opconform.conformance.investigate.investigation import HANG_PROBE, Finding, explained, investigate, unreproduced
 from opconform.conformance.investigate.mapping import map_findings
 from opconform.conformance.investigate.runner import CaseRunner
-from opconform.conformance.judge.verdict import WRONG_RESULT, Outcome, Trial, Verdict
+from opconform.conformance.judge.verdict import SIDE_EFFECTS, WRONG_RESULT, Outcome, Trial, Verdict
 
 _MOST_INVESTIGATIONS = 8  # for each kind of failure
 _MOST_SECOND_LOOKS = 25
@@ -33,24 +34,45 @@ class Suspect(NamedTuple):
 class Triaged(NamedTuple):
     findings: list[Finding]
     excused: list[tuple[Suspect, Divergence]]  # failures that, tried again, turned out to be known
+    unsorted: list[Suspect]  # failures of a kind that there was no time for
 
 
 def triage(runner: CaseRunner, suspects: Iterable[Suspect], passes: Sequence[Case] = ()) -> Triaged:
     """`passes` are cases of the same op that the backend got right."""
     # Refusals come last, since the cause of a wrong shape may account for some of them.
-    sorter, failures = _Sorter(runner), sorted(suspects, key=lambda each: each.verdict.kind == "refused")
+    failures = sorted(suspects, key=lambda each: each.verdict.kind == "refused")
     runner.has_compiled([*passes, *(suspect.case for suspect in failures)])
-    excused = []
+    # Each side effect is looked into by itself, since another failure of the same call would hide it.
+    groups: defaultdict[str, list[Suspect]] = defaultdict(list)
     for suspect in failures:
-        found = sorter.sort(suspect)
-        if isinstance(found, Divergence):
-            excused.append((suspect, found))
-        else:
-            found.members.append(suspect.case)
-            found.count += suspect.counts
-            found.origin = found.origin or suspect.origin
-    map_findings(runner, sorter.findings, passes)
-    return Triaged(sorter.findings, excused)
+        groups[suspect.verdict.kind if suspect.verdict.kind in SIDE_EFFECTS else ""].append(suspect)
+    triaged = Triaged([], [], [])
+    for done, (kind, group) in enumerate(groups.items()):
+        runner.about = kind
+        with runner.spending_time(1 / (len(groups) - done)):
+            findings = _findings_of(runner, group, triaged)
+            map_findings(runner, findings, passes)
+        keys = {each.key for each in triaged.findings}
+        triaged.findings.extend([each for each in findings if each.key not in keys])
+    runner.about = ""
+    return triaged
+
+
+def _findings_of(runner: CaseRunner, suspects: Sequence[Suspect], triaged: Triaged) -> list[Finding]:
+    """Adds to `triaged` the suspects that belong to no finding."""
+    sorter = _Sorter(runner)
+    with runner.spending_time(0.7):
+        for suspect in suspects:
+            found = sorter.guess(suspect) if runner.is_late() else sorter.sort(suspect)
+            if found is None:
+                triaged.unsorted.append(suspect)
+            elif isinstance(found, Divergence):
+                triaged.excused.append((suspect, found))
+            else:
+                found.members.append(suspect.case)
+                found.count += suspect.counts
+                found.origin = found.origin or suspect.origin
+    return sorter.findings
 
 
 class _Sorter:
@@ -71,6 +93,11 @@ class _Sorter:
         if isinstance(found, Finding):
             found.note(again if again.verdict.fails else reported, self.backend)
         return found
+
+    def guess(self, suspect: Suspect) -> Finding | None:
+        """Returns a finding of the same kind, without trying the case again."""
+        reported = Trial(suspect.case, Outcome(), suspect.verdict)
+        return next((each for each in self.findings if each.resembles(reported)), None)
 
     def _excused_if_right_alone(self, suspect: Suspect) -> Divergence | None:
         case = suspect.case

@@ -61,6 +61,22 @@ class Sums:
                 undecided += ruling is Ruling.UNDECIDED
         return wrong if lanes == 1 else wrong[::2] | wrong[1::2], undecided
 
+    def interval(self, precision: Precision) -> tuple[Array, Array]:
+        """Returns the middle and the radius of each element's finite terms. A complex one goes by its real part."""
+        roundoff, terms = 2.0 ** -precision.accumulator(self.dtype).precision, self._finite_terms()
+        size = self.absolute_sums()
+        whole = np.bincount(self.targets, terms != np.rint(terms), self.count) == 0
+        additions = np.maximum(np.bincount(self.targets, terms != 0, self.count) - 1, 0)
+        radius = np.where(whole & (size <= 1 / roundoff), 0, additions * roundoff * size)
+        return np.bincount(self.targets, terms, self.count), radius
+
+    def absolute_sums(self) -> Array:
+        return np.bincount(self.targets, np.abs(self._finite_terms()), self.count)
+
+    def _finite_terms(self) -> Array:
+        terms = numbers(self.terms, self.dtype)[:: self.dtype.size // self.dtype.part.size].astype(np.float64)
+        return np.where(np.isfinite(terms), terms, 0)
+
     @cached_property
     def _grouped(self) -> tuple[Array, Array]:
         order = np.argsort(self.targets, kind="stable")

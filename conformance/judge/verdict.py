@@ -1,8 +1,8 @@
 """What a backend did with a case, and whether that conforms."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ KINDS = {
     "format": "a channels-last input does not give a channels-last result",
 }
 FATAL = ("crash", "hang")
+SIDE_EFFECTS = ("overrun", "mutated", "aliased", "clobbered")
 SHORT_OF_MEMORY = "too little free memory"
 WRONG_RESULT = ("value", "index", "shape")  # what fault models can explain
 Killer = Literal["", "memory-limit", "system", "exit"]  # what ended a worker, if no fault did
@@ -46,6 +47,7 @@ class Outcome:
     error_kind: str = ""  # a kind of failure that needs no oracle to see, "unsupported" or "skipped"
     message: str = ""
     killer: Killer = ""
+    side_effects: dict[str, str] = field(default_factory=dict)  # a message for each of SIDE_EFFECTS that it had
     again: dict[str, Tensor] | None = None  # the results of the repeated call
     kept_format: bool | None = None
     positions: Sequence[int] | None = None  # for a giant: the elements that `results` hold
@@ -71,6 +73,16 @@ class Verdict:
     result: str = ""  # the result that holds the wrong elements
     wrong: Array | None = None  # their positions
     undecided: int = 0
+    others: tuple["Verdict", ...] = ()  # the trial's other failed checks
+
+    @classmethod
+    def of_checks(cls, failed: Sequence["Verdict"]) -> "Verdict":
+        """Returns a verdict that is about the first of the failed checks, and carries the others."""
+        return replace(failed[0], others=tuple(failed[1:])) if failed[1:] else failed[0]
+
+    @property
+    def failed_checks(self) -> list["Verdict"]:
+        return [replace(self, others=()), *self.others] if self.others else [self] * self.fails
 
     @property
     def fails(self) -> bool:
@@ -105,36 +117,51 @@ class Trial(NamedTuple):
 
 
 def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
-    """Checks the call, then each result's dtype, shape and elements, then what happened around them."""
-    if outcome.error_kind == "unsupported":
-        return Verdict("unsupported", message=outcome.message)
-    if case.violation and outcome.killer == "memory-limit":  # its sizes may well be absurd
-        return Verdict("unsupported", message="out of memory")
-    if outcome.error_kind == "skipped" or (case.giant and outcome.killer in ("memory-limit", "system")):
-        return Verdict("skipped", message=SHORT_OF_MEMORY)
-    if outcome.error_kind in FATAL:
-        return Verdict("fails", outcome.error_kind, outcome.message)
-    if case.violation:
-        return CONFORMS if outcome.error_kind == "refused" else Verdict("fails", "accepted", str(case.violation))
-    if not outcome.results:
-        return Verdict("fails", outcome.error_kind, outcome.message)
+    """Checks the call, each result's dtype, shape and elements, and what happened around them.
 
-    case = _as_read(case, outcome, standard)
+    Every check runs, whichever others fail, so that an excuse for one cannot hide another.
+    """
+    verdicts = list(_checks(case, outcome, standard))
+    verdicts += [Verdict("fails", kind, message) for kind, message in outcome.side_effects.items()]
+    if failed := [each for each in verdicts if each.fails]:
+        return Verdict.of_checks(failed)
+    undecided = sum(each.undecided for each in verdicts)
+    return Verdict("conforms", undecided=undecided) if undecided else verdicts[0]
+
+
+def _checks(case: Case, outcome: Outcome, standard: Standard) -> Iterator[Verdict]:
+    if outcome.error_kind == "unsupported":
+        yield Verdict("unsupported", message=outcome.message)
+    elif case.violation and outcome.killer == "memory-limit":  # its sizes may well be absurd
+        yield Verdict("unsupported", message="out of memory")
+    elif outcome.error_kind == "skipped" or (case.giant and outcome.killer in ("memory-limit", "system")):
+        yield Verdict("skipped", message=SHORT_OF_MEMORY)
+    elif outcome.error_kind in FATAL:
+        yield Verdict("fails", outcome.error_kind, outcome.message)
+    elif case.violation:
+        yield CONFORMS if outcome.error_kind == "refused" else Verdict("fails", "accepted", str(case.violation))
+    elif not outcome.results:
+        yield Verdict("fails", outcome.error_kind, outcome.message)
+    else:
+        yield from _checks_of_results(_as_read(case, outcome, standard), outcome, standard)
+
+
+def _checks_of_results(case: Case, outcome: Outcome, standard: Standard) -> Iterator[Verdict]:
     right = expected(case, outcome.positions)
-    verdict = _compare(case, right, outcome.results, standard)
-    if verdict.fails:
-        return verdict
+    compared = [_compare(case, right, name, result, standard) for name, result in outcome.results.items()]
+    yield from compared
     if outcome.error_kind:
-        return Verdict("fails", outcome.error_kind, outcome.message)
+        yield Verdict("fails", outcome.error_kind, outcome.message)
     if outcome.again is not None and outcome.again != outcome.results:
-        second = _compare(case, right, outcome.again, standard)
-        if second.fails:
-            return Verdict("fails", "unrepeatable", f"the second time, {second.message}")
-        if "deterministic" in standard.required:
-            return Verdict("fails", "nondeterministic", "both answers are legal, but they differ")
+        if second := _first_failure(case, right, outcome.again, standard):
+            yield Verdict("fails", "unrepeatable", f"the second time, {second.message}")
+        elif "deterministic" in standard.required:
+            yield Verdict("fails", "nondeterministic", "both answers are legal, but they differ")
     if outcome.kept_format is False and "memory-format" in standard.required:
-        return Verdict("fails", "format", KINDS["format"])
-    return _against_file(case, right, standard) or verdict
+        yield Verdict("fails", "format", KINDS["format"])
+    # Where the backend agrees with the oracle, a stated result is met if it is one that the oracle allows.
+    if not any(each.fails for each in compared) and (stated := _first_failure(case, right, case.expected, standard)):
+        yield Verdict("fails", "expected", f"the oracle and the backend agree, but in the file {stated.message}")
 
 
 def tried(case: Case, outcome: Outcome, standard: Standard) -> Trial:
@@ -149,34 +176,30 @@ def _as_read(case: Case, outcome: Outcome, standard: Standard) -> Case:
         return case
 
     def distance(reading: Case) -> float:
-        verdict = _compare(reading, expected(reading, outcome.positions), outcome.results, standard)
-        return len(verdict.wrong) if verdict.wrong is not None else math.inf if verdict.fails else 0
+        verdict = _first_failure(reading, expected(reading, outcome.positions), outcome.results, standard)
+        return 0 if verdict is None else math.inf if verdict.wrong is None else len(verdict.wrong)
 
     return min(case.readings, key=distance)
 
 
-def _compare(case: Case, right: Mapping[str, Expected], results: Mapping[str, Tensor], standard: Standard) -> Verdict:
-    undecided = 0
-    for name, returned in results.items():
-        got, answer = comparable(case.op, name, returned), right[name]
-        if got.dtype is not answer.dtype:
-            return Verdict("fails", "dtype", f"{name} is {got.dtype}, not {answer.dtype}", name)
-        if got.quantization != case.primary.quantization:
-            return Verdict("fails", "dtype", f"{name} has {got.quantization}, not {case.primary.quantization}", name)
-        if got.shape != answer.shape:
-            return Verdict("fails", "shape", f"{name} has shape {list(got.shape)}, not {list(answer.shape)}", name)
-        wrong, open_ = answer.check(got, standard.precision_for(case))
-        undecided += open_
-        if np.count_nonzero(wrong):
-            positions = np.flatnonzero(wrong)
-            message = f"{len(positions):,} of {len(wrong):,} elements of {name} wrong"
-            return Verdict("fails", "index" if name == case.op.index_result else "value", message, name, positions)
+def _first_failure(
+    case: Case, right: Mapping[str, Expected], results: Mapping[str, Tensor], standard: Standard
+) -> Verdict | None:
+    verdicts = (_compare(case, right, name, result, standard) for name, result in results.items())
+    return next((each for each in verdicts if each.fails), None)
+
+
+def _compare(case: Case, right: Mapping[str, Expected], name: str, result: Tensor, standard: Standard) -> Verdict:
+    got, answer = comparable(case.op, name, result), right[name]
+    if got.dtype is not answer.dtype:
+        return Verdict("fails", "dtype", f"{name} is {got.dtype}, not {answer.dtype}", name)
+    if got.quantization != case.primary.quantization:
+        return Verdict("fails", "dtype", f"{name} has {got.quantization}, not {case.primary.quantization}", name)
+    if got.shape != answer.shape:
+        return Verdict("fails", "shape", f"{name} has shape {list(got.shape)}, not {list(answer.shape)}", name)
+    wrong, undecided = answer.check(got, standard.precision_for(case))
+    if np.count_nonzero(wrong):
+        positions = np.flatnonzero(wrong)
+        message = f"{len(positions):,} of {len(wrong):,} elements of {name} wrong"
+        return Verdict("fails", "index" if name == case.op.index_result else "value", message, name, positions)
     return Verdict("conforms", undecided=undecided) if undecided else CONFORMS
-
-
-def _against_file(case: Case, right: Mapping[str, Expected], standard: Standard) -> Verdict | None:
-    """The backend agrees with the oracle by now, so a stated result is met if it is one that the oracle allows."""
-    stated = _compare(case, right, case.expected, standard) if case.expected else None
-    if stated is None or not stated.fails:
-        return None
-    return Verdict("fails", "expected", f"the oracle and the backend agree, but in the file {stated.message}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from math import isfinite, isnan, prod
+from math import isfinite, prod
 
 import numpy as np
 
@@ -14,11 +14,13 @@ from opconform.oracle import DType, Precision, Shape, Tensor, bounds
 from opconform.oracle.axes import itself
 from opconform.oracle.bounds import Term, Totals
 from opconform.oracle.evaluate import weighted_bits
+from opconform.oracle.filters import Filter
 from opconform.oracle.plan import Linear, Operands, Transposed
 from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
 from opconform.oracle.sums import Ruling
 
 _MOST_RULINGS = 8  # once the result is known to be wrong; the elements that are left then count as right
+_MOST_COORDINATE_ERROR = 8  # elements, by one rounding
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ class Weighted:
     def allowed(self, k: int, precision: Precision) -> list[list[tuple[float, float]]]:
         rules = self.terms_of(k, precision), self.plan.scheme, self.dtype, self._held_to(precision)
         others, required = bounds.not_finite(*rules)
-        if self.positions is None and not any(map(isnan, others)) and self._in_wild_plane()[k]:
-            others.append(np.nan)
+        if self.positions is None and self._held_to(precision).non_finite == "plane" and self.is_wild()[k]:
+            others = [np.nan, np.inf, -np.inf]
         return [[bounds.legal_range(*rules, self._clipping(precision))] * (not required) + [(x, x) for x in others]]
 
     def intervals_off(self, k: int, got: float, precision: Precision) -> float | None:
@@ -77,6 +79,8 @@ class Weighted:
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
         precision, values = self._held_to(precision), numbers(raw(got), self.dtype)
+        if self.is_unbounded(precision):
+            return np.zeros(len(values), bool), len(values)
         if self._is_plainly_right(values, precision):
             return np.zeros(len(values), bool), 0
         if self.positions is not None or not len(values):
@@ -96,6 +100,19 @@ class Weighted:
             undecided += ruling is Ruling.UNDECIDED
         return wrong, undecided
 
+    def is_unbounded(self, precision: Precision) -> bool:
+        """Whether the declared coordinates are off by dozens of elements, so that any value is legal."""
+        coordinates = precision.coordinate(self.dtype)
+        return (
+            coordinates.width < 32 and self.longest_sampled_axis() > _MOST_COORDINATE_ERROR * 2**coordinates.precision
+        )
+
+    def longest_sampled_axis(self) -> int:
+        """Returns the size of the longest input axis along which coordinates are worked out, or 0 if there is none."""
+        if self.operands.coordinates:
+            return max((self.operands.primal or self.plan.base.input).shape[2:])
+        return max((axis.size for axis in self.plan.axes if isinstance(axis.weighting, Filter)), default=0)
+
     def interval(self, precision: Precision) -> tuple[Array, Array]:
         """The middle and the radius of each element's finite terms, before the result is stored."""
         totals, precision = self._summed(precision)[0], self._held_to(precision)
@@ -107,7 +124,7 @@ class Weighted:
         scheme, dtype = self.plan.scheme, self.dtype
         if self.positions is not None or self.operands.coordinates or not scheme.interpolates or not len(got):
             return False
-        if self.assumed or not self.operands.data.count:
+        if self.assumed or not self.operands.data.count or precision.coordinate(dtype).size == 8:
             return False
         with np.errstate(all="ignore"):
             u = roundoffs(precision, dtype, float)
@@ -164,7 +181,7 @@ class Weighted:
         return self._totals[u]
 
     def _in_wild_plane(self, overflowing: Array | bool = False) -> Array:
-        """A kernel that multiplies matrices gives every element of a plane a weight, and 0 times infinity is NaN."""
+        """Marks the elements whose plane holds an infinity, a NaN or one of the `overflowing` elements."""
         mixed = tuple(k for k, axis in enumerate(self.plan.axes) if axis.reads is not itself)
         along = None if self.plan.input.blocked else mixed  # a plan over flat positions has one plane
         wild = np.broadcast_to(overflowing, prod(self.shape)).reshape(self.shape).any(along, keepdims=True)
@@ -199,7 +216,9 @@ class Weighted:
         wrong = np.where(strange, (reach < 0.999) & ~(mid * np.sign(got) + radius * (1 + doubt) > limit * 0.999), wrong)
         open_ = strange & (reach > 1.001)
         if wild is not None and scheme.multiplies:
-            open_ |= strange & (wild[4] > 0)
+            open_ = (open_ | (strange & (wild[4] > 0))) & ((got != got) | (wild[3] == 0))
+            right &= wild[1] == 0
+            wrong = np.where(strange, wrong & (wild[4] == 0), wrong | (2 * wild[1] > 1.001 * wild[2]))
         elif wild is not None:
             touched, (rising, falling), nans = wild[4] > 0, _infinities(wild), wild[3] > 0
             opposed = rising & falling & (not scheme.interpolates)
@@ -208,8 +227,8 @@ class Weighted:
             right = np.where(strange, np.where(got != got, as_nan, as_infinity), False) | (right & (wild[1] == 0))
             wrong = np.where(strange, wrong & ~touched, wrong | (2 * wild[1] > 1.001 * wild[2]))
             open_ = (open_ & ((got != got) | ~(nans | opposed))) | (right & touched & ~nans & scheme.interpolates)
-        if np.count_nonzero(nans := (got != got) & ~right):
-            open_ |= nans & self._in_wild_plane(reach > 0.999)
+        if precision.non_finite == "plane" and np.count_nonzero(spread := strange & ~right):
+            open_ |= spread & self._in_wild_plane(reach > 0.999)
         right |= open_
         return wrong & ~right, np.flatnonzero(~(right | wrong)).tolist(), int(np.count_nonzero(open_))
 

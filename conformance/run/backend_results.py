@@ -9,7 +9,8 @@ from opconform.conformance.diagnose.finding import StatedFinding, WriteUp
 from opconform.conformance.run.batches import Batch
 from opconform.conformance.run.counts import Counts, Event
 from opconform.conformance.run.tasks import Sorted
-from opconform.oracle import Op
+from opconform.conformance.run.undiagnosed import undiagnosed
+from opconform.oracle import OPS, Op
 
 _ENOUGH_TO_GIVE_UP = 3  # ops
 
@@ -21,6 +22,7 @@ class BackendResults:
     counts: defaultdict[Op, Counts] = field(default_factory=lambda: defaultdict(Counts))
     finished: set[str] = field(default_factory=set)  # the keys of batches
     findings: list[StatedFinding] = field(default_factory=list)
+    diagnosed: set[Op] = field(default_factory=set)  # the ops whose failures are among the findings
     pinned: dict[str, WriteUp | str | None] = field(default_factory=dict)  # by divergence
     examples: dict[Op, dict[tuple[str, str], dict[str, Any]]] = field(default_factory=dict)  # by dtype and divergence
     conventions: dict[str, str] = field(default_factory=dict)
@@ -44,6 +46,22 @@ class BackendResults:
     def add_findings(self, op: Op, outcome: Sorted) -> None:
         self.findings += outcome.findings
         self.counts[op].add(outcome.correction)
+        self.diagnosed.add(op)
+
+    def batches_of(self, op: Op) -> list[Batch]:
+        return [batch for batch in self.batches if batch.op is op]
+
+    def failing_ops(self) -> list[Op]:
+        """Returns the ops whose failures need a finding. For a backend that always dies, one stands for all."""
+        failing = [op for op in OPS.values() if op in self.counts and self.counts[op].failures]
+        return failing[:1] if self.dead else failing
+
+    def all_findings(self) -> list[StatedFinding]:
+        """Returns the findings, and the failures that have not been diagnosed."""
+        left = [op for op in self.failing_ops() if op not in self.diagnosed]
+        return self.findings + [
+            each for op in left for each in undiagnosed(self.backend, self.counts[op].failures, self.batches_of(op))
+        ]
 
     def gave_up_on(self, op: Op) -> bool:
         return (

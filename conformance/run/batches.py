@@ -1,13 +1,16 @@
 """A run's work, cut into batches. What a batch holds does not depend on who runs it, or when."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 from opconform.conformance.backends.capabilities import MOST_SHAPES, Capabilities, Support
 from opconform.conformance.core.case import Case
+from opconform.conformance.generate.edges import edge_count
 from opconform.conformance.generate.giants import POWERS, has_giants, has_long_axes
 from opconform.conformance.generate.invalid import constraint_cycle
 from opconform.conformance.generate.paths import LONG_AXES, products, usual_count
@@ -16,11 +19,12 @@ from opconform.conformance.generate.specs import CaseSpec
 from opconform.conformance.generate.streams import Index, Stream, dtype_at, spec_at
 from opconform.conformance.generate.sweeps import sweep_size
 from opconform.conformance.run.settings import PROFILES, Settings
-from opconform.oracle import DTYPES, Op
+from opconform.oracle import DTYPES, DType, Op
 
 GIVEN, REPLAYED, PER_SHAPE = -1, -2, -3  # streams that list their cases, or their shapes
 _CHUNK, _SHAPES_PER_CHUNK = 1000, 15
 _CANDIDATES_PER_SHAPE, _LEAST_CANDIDATES = 12, 320
+_LEAST_FOR_CONSTRUCTED = 200  # examples, from which some of them are made by construction
 _MOST_PASSED_OVER = 60  # for each case taken; past this a narrow domain gets fewer cases
 
 
@@ -52,7 +56,7 @@ class Batch:
 
     def scan(self, support: Support, cursor: Cursor, left_out: Counter[str]) -> Iterator[tuple[Cursor, CaseSpec]]:
         """This shard's specs from `cursor` on, each with the cursor that points at it."""
-        fixed = self.stream in (GIVEN, REPLAYED, PER_SHAPE, Stream.SWEEP, Stream.LONG, Stream.GIANT)
+        fixed = self.stream < 0 or self.stream >= Stream.EDGES
         end = self.count if fixed else (self.count + 9) * _MOST_PASSED_OVER * (4 if self.stream else 20)
         taken, drawn = cursor.taken, 0
         for number in range(cursor.number, end):
@@ -118,10 +122,12 @@ def batches_for(op: Op, capabilities: Capabilities, settings: Settings) -> Itera
         yield from _per_shape_batches(op, support, settings, shapes)
         return
     first, counts = op.dtypes.index(dtypes[0]), _counts(op, capabilities, settings, len(dtypes))
-    regular = counts.pop(Stream.REGULAR)
+    edges = list(_edge_batches(op, support, settings, dtypes))
+    regular = counts.pop(Stream.REGULAR) - (sum(_cases_in(each, support) for each in edges) if settings.examples else 0)
     for chunk, done in enumerate(range(0, regular, _CHUNK)):
         yield batch(Stream.REGULAR, chunk, min(regular - done, _CHUNK))
     yield from (batch(stream, first * (stream == Stream.PRODUCTS), n) for stream, n in counts.items() if n)
+    yield from edges
     if PROFILES[settings.profile].exhaustive and capabilities.budget >= 0.1:
         yield batch(Stream.SWEEP, first, sweep_size(op))
         if has_long_axes(op):
@@ -147,12 +153,29 @@ def _counts(op: Op, capabilities: Capabilities, settings: Settings, dtypes: int)
     }
     usual, large_products = max(usual_count(op) * dtypes, profile.usual), len(products(op)) * takes_large
     if settings.examples:
-        counts[Stream.USUAL] = min(usual, total // 4) * (total >= 200)
+        counts[Stream.USUAL] = min(usual, total // 4) * (total >= _LEAST_FOR_CONSTRUCTED)
         counts[Stream.PRODUCTS] = min(large_products, total // 40) * (total >= 900)
         return {Stream.REGULAR: total - sum(counts.values()), **counts}
     share = min(budget, 1) * bool(profile.usual)
     constructed = {Stream.USUAL: int(usual * share), Stream.PRODUCTS: int(large_products * share)}
     return {Stream.REGULAR: total - sum(counts.values()), **counts, **constructed}
+
+
+def _edge_batches(op: Op, support: Support, settings: Settings, dtypes: Sequence[DType]) -> Iterator[Batch]:
+    """A backend's budget does not thin these. With `examples`, they take up to a quarter of that number."""
+    wanted = settings.examples >= _LEAST_FOR_CONSTRUCTED if settings.examples else PROFILES[settings.profile].usual
+    room = settings.examples // 4 if settings.examples else sys.maxsize
+    streams = [Stream.EDGES, Stream.INVALID_EDGES] if support.allows("invalid", True) else [Stream.EDGES]
+    for dtype, stream in product(dtypes if wanted else (), streams):
+        count = edge_count(op, dtype, valid=stream == Stream.EDGES, fills_only=dtype is not dtypes[0])
+        if count := min(count, room):
+            room -= count
+            yield Batch(op, stream, op.dtypes.index(dtype), count, settings.seed, settings.shard)
+
+
+def _cases_in(batch: Batch, support: Support) -> int:
+    """Returns how many of a batch's cases lie in the domain, over all shards."""
+    return sum(1 for _ in replace(batch, shard=(1, 1)).scan(support, Cursor(), Counter()))
 
 
 def _per_shape_batches(op: Op, support: Support, settings: Settings, shapes: int) -> Iterator[Batch]:

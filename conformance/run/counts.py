@@ -1,6 +1,7 @@
 """What came of some cases of one op on one backend. Its size does not grow with their number."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from itertools import chain, groupby, islice
@@ -15,6 +16,7 @@ class Event(StrEnum):
     """Each with its name in the results, where some of them go."""
 
     UNDECIDED = "undecided"  # elements
+    BLUNT = "blunt"  # given cases that were not found wrong, and on which a wrong result would have passed too
     REPLAYED = "replayed"
     REPEAT_SAME = "repeat same"
     REPEAT_DIFFERS = "repeat differs"
@@ -37,6 +39,9 @@ class Failure(NamedTuple):
     route: str
     kind: str
     message: str
+    returned: Sequence[str] = ()  # the names of the results that came back
+    result: str = ""  # the one that is wrong
+    wrong: Sequence[int] = ()  # the first of its wrong elements
 
 
 class Pass(NamedTuple):
@@ -62,6 +67,8 @@ class Sighting(NamedTuple):
 class Counts:
     cells: Counter[tuple[str, str]] = field(default_factory=Counter)  # by dtype and status
     known: Counter[tuple[str, str]] = field(default_factory=Counter)  # by dtype and divergence
+    decided: Counter[tuple[str, str]] = field(default_factory=Counter)  # each dtype and result that has evidence
+    withheld: Counter[str] = field(default_factory=Counter)  # the cases in which a result did not come back
     met: Counter[tuple[str, ...]] = field(default_factory=Counter)  # coverage classes
     left_out: Counter[str] = field(default_factory=Counter)  # by the fact that put a case outside the domain
     unsupported: Counter[str] = field(default_factory=Counter)  # by reason, as is the next

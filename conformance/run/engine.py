@@ -3,8 +3,9 @@
 import hashlib
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from operator import setitem
 from typing import Any
 
@@ -24,21 +25,33 @@ from opconform.conformance.run.journal import Journal
 from opconform.conformance.run.results import results_of
 from opconform.conformance.run.scheduler import Call, Scheduler
 from opconform.conformance.run.settings import Settings
-from opconform.oracle import OPS
-from opconform.reports.model import listed
-from opconform.reports.verdict import INTERRUPTED, OUT_OF_TIME
+from opconform.oracle import OPS, Op
+from opconform.reports.model import Results, listed
+from opconform.reports.verdict import INTERRUPTED, OUT_OF_TIME, UNFINISHED
 from opconform.reports.write import DISK_FULL
 
 Progress = Callable[[str, int, int], None]  # a stage, and how much of it is done out of how much
+Inquiry = tuple[Callable[[Any], None], Call]  # a call, after the function that keeps its result
+_LEAST_FOR_DIAGNOSIS, _FOR_DIAGNOSIS = 0.1, 0.35  # of --max-time
 
 
-def run(settings: Settings, progress: Progress = lambda *_: None, journal: Journal | None = None) -> dict[str, Any]:
-    """An interrupt, or a disk that fills, gives results that are marked incomplete."""
+def run(
+    settings: Settings,
+    progress: Progress = lambda *_: None,
+    journal: Journal | None = None,
+    on_failures: Callable[[Results], None] | None = None,
+) -> Results:
+    """An interrupt, or a disk that fills, gives results that are marked incomplete.
+
+    If cases fail, `on_failures` is given the results so far before any of them is diagnosed.
+    """
     state = _Run(settings, progress, journal)
     stopped = ""
     try:
         state.load()
         state.judge()
+        if on_failures and state.has_failures():
+            on_failures(state.results(UNFINISHED))
         state.investigate()
         state.consult_peers()
     except KeyboardInterrupt:
@@ -53,7 +66,7 @@ def run(settings: Settings, progress: Progress = lambda *_: None, journal: Journ
         state.close()
     if changed := [name for own in state.per_backend for name in own.changed_files]:
         stopped = stopped or f"{listed(changed)} changed during the run"
-    results = results_of(settings, state.per_backend, state.absent, stopped, time.monotonic() - state.started)
+    results = state.results(stopped)
     if settings.replays:
         replays.remember(settings.replays, results["findings"])
     return results
@@ -67,6 +80,15 @@ class _Run:
         self.per_backend: list[BackendResults] = []
         self.absent: dict[str, str] = {}
         self.left = 0  # batches that have not started
+        self.cut: dict[str, None] = {}  # what --max-time left no time for, besides cases
+        self.deadline = self.started + (settings.max_time or math.inf)
+
+    def results(self, stopped: str) -> Results:
+        seconds = time.monotonic() - self.started
+        return results_of(self.settings, self.per_backend, self.absent, stopped, seconds, list(self.cut))
+
+    def has_failures(self) -> bool:
+        return any(counts.failures for own in self.per_backend for counts in own.counts.values())
 
     def load(self) -> None:
         self.progress("starting", 0, 1)
@@ -95,16 +117,21 @@ class _Run:
                 self.progress(own.label, done, total)
 
     def investigate(self) -> None:
-        calls = [call for own in self.per_backend for call in self._inquiries(own)]
-        for done, (keep, result) in enumerate(self.scheduler.map(calls), 1):
+        # Start-up or a slow case may have overrun the budget, and the failures still get a share of it.
+        self.deadline = max(self.deadline, time.monotonic() + _LEAST_FOR_DIAGNOSIS * (self.settings.max_time or 0))
+        failing = [(own, op) for own in self.per_backend for op in own.failing_ops()]
+        inquiries = (each for own in self.per_backend if not own.dead for each in self._inquiries(own))
+        for done, (keep, result) in enumerate(self.scheduler.map(chain(self._diagnoses(failing), inquiries)), 1):
             keep(result)
-            self.progress("explaining", done, len(calls))
+            self.progress("explaining", min(done, len(failing)), len(failing))
 
     def consult_peers(self) -> None:
         findings = [finding for own in self.per_backend for finding in own.findings]
+        if not findings or not self._has_time_for("asking other backends about the findings"):
+            return
         peers = [own.backend for own in self.per_backend if not own.dead]
         wanted = [name for name in DEFAULTS if name not in self.absent and all(name != each.ref.base for each in peers)]
-        if findings and self.settings.peers and wanted:
+        if self.settings.peers and wanted:
             peers += try_backends(self.scheduler, self.settings, wanted)[0]
         asked = [(peer, [each for each in findings if each.example.backend != peer.ref.label]) for peer in peers]
         calls = [
@@ -154,13 +181,18 @@ class _Run:
                 own.counts[batch.op].skipped[OUT_OF_TIME if late else tasks.GAVE_UP] += batch.share
                 own.counts[batch.op].events[Event.UNSWEPT] += batch.stream == Stream.SWEEP
             else:
-                yield (own, batch), (tasks.run_batch, own.backend, batch, seconds)
+                decided = list(own.counts[batch.op].decided) if batch.op in own.counts else []
+                yield (own, batch), (tasks.run_batch, own.backend, batch, seconds, decided)
 
     def _time_for_a_batch(self) -> float | None:
-        """Its share of what is left of --max-time, a tenth of which is kept for explaining."""
+        """Its share of what is left of --max-time. Some is kept for diagnosis, and more once a case has failed."""
         if not self.settings.max_time:
             return None
-        remaining = 0.9 * self.settings.max_time - (time.monotonic() - self.started)
+        kept = _FOR_DIAGNOSIS if self.has_failures() else _LEAST_FOR_DIAGNOSIS
+        remaining = self._seconds_left() - kept * self.settings.max_time
+        done = sum(len(own.finished) for own in self.per_backend)
+        if done and 2 * self.left * (time.monotonic() - self.started) / done < remaining:
+            return remaining / 2  # at this pace every batch fits, so a slow one need not be cut short
         ops = sum(len(own.backend.capabilities.ops) for own in self.per_backend)
         return min(remaining, remaining * self.scheduler.jobs / min(self.left, 3 * ops))
 
@@ -170,31 +202,44 @@ class _Run:
         if self.journal:
             self.journal.add(own.label, batch.key, result.counts)
 
-    def _inquiries(self, own: BackendResults) -> Iterator[tuple[Callable[[Any], None], Call]]:
-        """Each call, after the function that keeps its result."""
+    def _seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def _has_time_for(self, what: str) -> bool:
+        """Notes what there is no time for."""
+        if self._seconds_left() <= 0:
+            self.cut[what] = None
+        return self._seconds_left() > 0
+
+    def _diagnoses(self, failing: Sequence[tuple[BackendResults, Op]]) -> Iterator[Inquiry]:
+        for done, (own, op) in enumerate(failing):
+            if self._has_time_for("diagnosing some failures"):
+                share = min(self.scheduler.jobs / (len(failing) - done), 1)
+                seconds = share * self._seconds_left() if self.settings.max_time else tasks.DIAGNOSIS_SECONDS
+                call = tasks.sort_failures, own.backend, own.counts[op], own.batches_of(op), seconds
+                yield partial(own.add_findings, op), call
+
+    def _inquiries(self, own: BackendResults) -> Iterator[Inquiry]:
+        """Checks and illustrates the known divergences, and measures the conventions."""
         backend, generated = own.backend, self.settings.cases is None
-        batches = {op: [batch for batch in own.batches if batch.op is op] for op in own.counts}
-        failing = [op for op in self.settings.ops if op in own.counts and own.counts[op].failures]
-        for op in failing[:1] if own.dead else failing:
-            yield partial(own.add_findings, op), (tasks.sort_failures, backend, own.counts[op], batches[op])
-        if own.dead:
-            return
         met = {entry for counts in own.counts.values() for _, entry in counts.known}
         for entry in (*backend.known, *backend.void):
-            if entry.id in met or ((generated or entry in backend.void) and any(map(entry.concerns, own.counts))):
+            due = entry.id in met or ((generated or entry in backend.void) and any(map(entry.concerns, own.counts)))
+            if due and self._has_time_for("looking for stale known divergences"):
                 yield partial(setitem, own.pinned, entry.id), (tasks.check_pinned, backend, entry)
-        if not generated:
+        if not generated or not self.settings.illustrates:
             return
-        for op, counts in own.counts.items():
-            if any(entry.concerns(op) for entry in backend.known):
-                yield (
-                    partial(setitem, own.examples, op),
-                    (tasks.illustrate, backend, op, counts.sightings.copy(), batches[op]),
-                )
-        if not any(each.kind == "hang" for counts in own.counts.values() for each in counts.failures):
-            yield own.conventions.update, (tasks.measure_conventions, backend)
+        for op, counts in list(own.counts.items()):
+            if any(entry.concerns(op) for entry in backend.known) and self._has_time_for("examples for the report"):
+                call = tasks.illustrate, backend, op, counts.sightings.copy(), own.batches_of(op), self._seconds_left()
+                yield partial(setitem, own.examples, op), call
+        hangs = any(each.kind == "hang" for counts in own.counts.values() for each in counts.failures)
+        if not hangs and self._has_time_for("measuring conventions"):
+            yield own.conventions.update, (tasks.measure_conventions, backend, self._seconds_left())
 
 
 def _turn(batch: Batch) -> float:
     """When a batch is due under a time budget."""
-    return 0 if batch.stream == Stream.PRODUCTS else batch.chunk if batch.stream < Stream.SWEEP else math.inf
+    if batch.stream >= Stream.SWEEP:
+        return math.inf
+    return batch.chunk if batch.stream < Stream.PRODUCTS else 0

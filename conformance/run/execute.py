@@ -1,25 +1,29 @@
 """Runs a batch, inside a worker. Counts go back as it goes, so that a crash loses only a few cases' work."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice, starmap
 from typing import NamedTuple
 
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.messages import without_figures
-from opconform.conformance.diagnose.known import match_known
+from opconform.conformance.diagnose.known import excuses_for, match_known
 from opconform.conformance.generate.coverage import classes_met
 from opconform.conformance.generate.specs import CaseSpec
 from opconform.conformance.generate.streams import Stream
-from opconform.conformance.judge.verdict import FATAL, SHORT_OF_MEMORY, Outcome, Trial, tried
+from opconform.conformance.judge.evidence import evidence_of
+from opconform.conformance.judge.verdict import FATAL, SHORT_OF_MEMORY, SIDE_EFFECTS, Outcome, Trial
 from opconform.conformance.run.batches import GIVEN, REPLAYED, Batch, Cursor
 from opconform.conformance.run.counts import MOST_PASSES, Counts, Event, Failure, Pass, Sighting
 from opconform.conformance.workers.attempts import needs_restart, watched_attempt
 from opconform.conformance.workers.server import Session, mark_fresh_memory
 
 _REPORT_EVERY = 0.1  # seconds
-_GROUP_CASES, _GROUP_ELEMENTS = 96, 300_000
+GROUP_CASES, _GROUP_ELEMENTS = 96, 300_000
+_WRONG_KEPT = 8  # elements of a failure
 _WORST_FIRST = ("crashes", "differs", "known", "conforms", "skipped", "unsupported")
 
 
@@ -35,9 +39,13 @@ def execute(
     cursor: Cursor,
     done: Collection[int],
     timeout_factor: float,
+    decided: Counter[tuple[str, str]],
 ) -> Iterator[Progress]:
-    """`done` holds the cases that have killed a worker. It stops early after a case that may have tainted this one."""
-    counts = Counts()
+    """`done` holds the cases that have killed a worker. It stops early after a case that may have tainted this one.
+
+    `decided` holds the dtypes and results that need no more evidence.
+    """
+    counts = Counts(decided=decided)
     left_out, specs = counts.left_out, batch.scan(backend.capabilities.ops[batch.op], cursor, counts.left_out)
     most, reported = 1, 0.0  # the first case is reported at once
     while group := list(_group(specs, most)):
@@ -47,24 +55,21 @@ def execute(
             outcomes = [] if at.number in done else _attempts(session, backend, case, at.number, timeout_factor)
             if outcomes:
                 attempted.append((at.number, spec, outcomes))
-            if tainted := case.giant or any(starmap(needs_restart, outcomes)):
+            if tainted := case.giant or any(needs_restart(*each, backend.capabilities.device) for each in outcomes):
                 break
         mark_fresh_memory(False)
-        judged = [
-            (number, spec, [tried(*each, backend.standard) for each in outcomes])
-            for number, spec, outcomes in attempted
-        ]
+        judged = [(number, spec, [backend.tried(*each) for each in outcomes]) for number, spec, outcomes in attempted]
         for number, spec, trials in judged:
             record(counts, backend, batch, number, spec, trials)
         now = time.monotonic()
-        most = min(2 * most, _GROUP_CASES) if now - started < _REPORT_EVERY else 1
+        most = min(2 * most, GROUP_CASES) if now - started < _REPORT_EVERY else 1
         if tainted or now - reported > _REPORT_EVERY:
             counts.code.update(session.backend.code().items())
             yield Progress(counts, Cursor(at.number + 1, at.taken + 1))
             if tainted:
                 return
             left_out.clear()
-            counts, reported = Counts(left_out=left_out), now
+            counts, reported = Counts(left_out=left_out, decided=decided), now
     counts.code.update(session.backend.code().items())
     yield Progress(counts, None)
 
@@ -113,6 +118,7 @@ def record(
         counts.events[Event.SWEPT] += batch.stream == Stream.SWEEP
         counts.events[Event.UNDECIDED] += trials[0].verdict.undecided
         _note_traits(counts, trials[0].outcome)
+        _note_evidence(counts, backend, trials[0], given=batch.stream == GIVEN)
         if batch.stream == GIVEN:
             counts.given[number] = 1
 
@@ -137,8 +143,33 @@ def _record_route(
         return "known"
     if entry := match_known(backend.noted, trial, backend.standard):
         met.add(entry.id)
-    counts.failures.append(Failure(batch.stream == REPLAYED, case.size, *place, verdict.kind, verdict.message))
+    # A side effect is a fault of its own, whatever else is wrong.
+    effects = [each for each in verdict.others if each.kind in SIDE_EFFECTS]
+    for check in [verdict, *(each for each in effects if not backend.match_known(case, trial.outcome, each))]:
+        wrong: list[int] = [] if check.wrong is None else check.wrong[:_WRONG_KEPT].tolist()
+        failure = Failure(batch.stream == REPLAYED, case.size, *place, check.kind, check.message)
+        counts.failures.append(failure._replace(returned=list(trial.outcome.results), result=check.result, wrong=wrong))
     return "crashes" if verdict.kind in FATAL else "differs"
+
+
+def _note_evidence(counts: Counts, backend: BackendUnderTest, trial: Trial, *, given: bool) -> None:
+    """A generated case has to tell a kernel from a trivial one. A given case has only to be conclusive itself."""
+    case, outcome, verdict = trial
+    dtype, due = case.dtype.name, backend.capabilities.ops[case.op].results_due(case.op)
+    if case.violation and given:
+        counts.decided.update((dtype, name) for name in due)
+    if case.violation or not outcome.results:
+        return
+    counts.withheld.update(name for name in due if name not in outcome.results)
+    if not given and (case.giant or all((dtype, name) in counts.decided for name in outcome.results)):
+        return
+    # A wrong result is evidence only if a known cause says what its elements hold.
+    excuses = excuses_for(backend.known, trial, backend.standard) if verdict.fails else ()
+    unexplained = {check.result for check, entry in excuses if check.wrong is None or entry is None or not entry.causes}
+    judged = replace(outcome, results={name: each for name, each in outcome.results.items() if name not in unexplained})
+    found = list(evidence_of(trial._replace(outcome=judged), backend.standard.precision_for(case)))
+    counts.decided.update((dtype, each.name) for each in found if each.conclusive and (given or not each.trivial))
+    counts.events[Event.BLUNT] += given and not all(each.conclusive for each in found)
 
 
 def _reason(message: str) -> str:
@@ -150,3 +181,15 @@ def _note_traits(counts: Counts, outcome: Outcome) -> None:
         counts.events[Event.REPEAT_SAME if outcome.again == outcome.results else Event.REPEAT_DIFFERS] += 1
     if outcome.kept_format is not None:
         counts.events[Event.FORMAT_KEPT if outcome.kept_format else Event.FORMAT_LOST] += 1
+
+
+def rehearse(
+    session: Session, backend: BackendUnderTest, batch: Batch, cursor: Cursor, outcomes: Mapping[int, Sequence[Outcome]]
+) -> Iterator[None]:
+    """Makes and judges cases without calling the backend, so that any error here is opconform's own."""
+    support = backend.capabilities.ops[batch.op]
+    for at, spec in islice(batch.scan(support, cursor, Counter()), len(outcomes)):
+        routed = zip(support.on_each_route(spec.materialize()), outcomes[at.number], strict=False)
+        if trials := list(starmap(backend.tried, routed)):
+            record(Counts(), backend, batch, at.number, spec, trials)
+    yield None

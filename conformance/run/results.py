@@ -18,6 +18,7 @@ from opconform.conformance.diagnose.phrases import phrases
 from opconform.conformance.generate.coverage import SWEPT, classes_of, in_words
 from opconform.conformance.generate.streams import GENERATOR
 from opconform.conformance.generate.sweeps import sweep_statement
+from opconform.conformance.investigate.readings import questions
 from opconform.conformance.run.backend_results import BackendResults
 from opconform.conformance.run.batches import shapes_for
 from opconform.conformance.run.counts import MOST_FAILURES, Counts, Event
@@ -42,7 +43,12 @@ def _short_digest(*parts: object) -> str:
 
 
 def results_of(
-    settings: Settings, per_backend: Sequence[BackendResults], absent: Mapping[str, str], stopped: str, seconds: float
+    settings: Settings,
+    per_backend: Sequence[BackendResults],
+    absent: Mapping[str, str],
+    stopped: str,
+    seconds: float,
+    cut: Sequence[str] = (),
 ) -> dict[str, Any]:
     ops = [op for op in settings.ops if settings.cases is None or any(case.op is op for case in settings.cases)]
     run = {
@@ -63,6 +69,7 @@ def results_of(
         "platform": f"{platform.system()} {platform.machine()}",
         "versions": {"opconform": opconform.__version__, "python": platform.python_version()},
         "stopped": stopped,
+        "cut": list(cut),
     }
     return summarised(
         {
@@ -105,6 +112,7 @@ def _backend(own: BackendResults, ops: Sequence[Op], settings: Settings) -> dict
             for op in lacking
         },
         "conventions": own.conventions,
+        "readings": [each.topic for each in questions() if each.topic in own.conventions and each.cases[0].op in ops],
         "ops": {
             op.name: _op(own, op, own.counts.get(op) or Counts(), settings) for op in ops if op in capabilities.ops
         },
@@ -157,6 +165,25 @@ def _op(own: BackendResults, op: Op, counts: Counts, settings: Settings) -> dict
         "classes": len(classes),
         "missed": [in_words(each) for each in classes if each not in met],
         "sweep": sweep_statement(op) if swept else "",
+        "evidence": _evidence(own, op, counts, settings),
+    }
+
+
+def _evidence(own: BackendResults, op: Op, counts: Counts, settings: Settings) -> dict[str, Any]:
+    """An op needs evidence if a user's file defines it, unless the run has left out all of its dtypes or cases."""
+    support = own.backend.capabilities.ops[op]
+    due = support.results_due(op)
+    selected = bool(support.dtypes) or not settings.dtypes
+    if settings.cases is not None:
+        selected = bool(counts.given)  # another backend may be there for the cases that this one does not take
+    return {
+        "needed": selected and not own.backend.ref.built_in,
+        "due": list(due),
+        "decided": {
+            name: [dtype.name for dtype in op.dtypes if (dtype.name, name) in counts.decided] for name in op.results
+        },
+        "withheld": dict(+counts.withheld),
+        "undeclared": [name for name in op.results if support.results and name not in due],
     }
 
 
@@ -172,7 +199,7 @@ def _cells(own: BackendResults, ops: Sequence[Op]) -> Iterator[dict[str, Any]]:
 
 def _findings(own: BackendResults) -> Iterator[dict[str, Any]]:
     order = list(OPS)
-    for finding in sorted(own.findings, key=lambda each: (order.index(each.example.op), each.origin)):
+    for finding in sorted(own.all_findings(), key=lambda each: (order.index(each.example.op), each.origin)):
         counts = own.counts[OPS[finding.example.op]]
         capped = (
             max(Counter(each.kind for each in counts.failures).values()) >= MOST_FAILURES

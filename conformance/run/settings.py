@@ -75,7 +75,7 @@ class Settings:
         None, "--timeout", "timeout", options.SECONDS, "after which a small case counts as hung", "backend"
     )
     max_time: float | None = _setting(
-        None, "--max-time", "max_time", options.SECONDS, "a budget for judging cases, spread over the ops"
+        None, "--max-time", "max_time", options.SECONDS, "a budget for judging cases and diagnosing failures"
     )
     jobs: int = _setting(options.all_cores(), "--jobs", "jobs", options.JOBS, "workers, one per core", "backend")
     scheduler: str = _setting("", "--scheduler", "", options.text("ADDRESS"), "run on a Dask cluster")
@@ -90,6 +90,7 @@ class Settings:
     cases: "Sequence[Case] | None" = None
     known: "Sequence[Divergence]" = ()  # besides those that ship
     names_known: bool = False  # a strict run still says which known divergences its failures are
+    illustrates: bool = True  # it gathers examples and conventions for the report, which no verdict depends on
     domains: "Mapping[str, Domain]" = field(default_factory=dict)  # by a glob of backends
     folder: Path | None = None  # the project's
     command: str = ""
@@ -122,7 +123,10 @@ class Settings:
             if self.cases is None
             else [(case.op, case.params, dict(case.inputs), dict(case.layouts)) for case in self.cases]
         )
-        known = [(entry.id, entry.when, entry.causes, entry.kinds, entry.symptoms, entry.gives) for entry in self.known]
+        known = [
+            (each.id, each.when, each.causes, each.kinds, each.symptoms, each.may_be, each.also_wrong, each.gives)
+            for each in self.known
+        ]
         work = (self.backends, self.ops, self.dtypes, self.seed, self.profile, self.examples, self.shapes, cases)
         rules = (self.strict, self.require, known, self.domains, opconform.__version__, GENERATOR)
         definitions = b"".join(each.source for each in spec_files())

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product, takewhile
 from typing import Any, NamedTuple
@@ -24,16 +24,18 @@ from opconform.conformance.investigate.examples import candidates, example_of
 from opconform.conformance.investigate.investigation import written_up
 from opconform.conformance.investigate.runner import LONGER_TIMEOUT, CaseRunner
 from opconform.conformance.investigate.triage import Suspect, Triaged, triage
-from opconform.conformance.judge.verdict import FATAL, Trial, Verdict, judge
+from opconform.conformance.judge.verdict import FATAL, Outcome, Trial, Verdict, judge
 from opconform.conformance.run.batches import Batch, Cursor
 from opconform.conformance.run.counts import Counts, Event, Sighting
-from opconform.conformance.run.execute import Progress, execute, record
-from opconform.conformance.workers.client import Stopped, Worker, WorkerDied
+from opconform.conformance.run.execute import GROUP_CASES, Progress, execute, record, rehearse
+from opconform.conformance.run.undiagnosed import undiagnosed
+from opconform.conformance.workers.client import DAMAGED, Stopped, Worker, WorkerDied
 from opconform.conformance.workers.pool import Pool
 from opconform.oracle import Op
 from opconform.reports.verdict import OUT_OF_TIME
 
 _MOST_HISTORY = 1000
+DIAGNOSIS_SECONDS = 300  # for one op, unless the run has a budget of its own
 GAVE_UP = "given up after repeated crashes or hangs"
 
 
@@ -56,12 +58,17 @@ def describe(pool: Pool, ref: BackendRef) -> Capabilities | str:
         return str(error)
 
 
-def run_batch(pool: Pool, backend: BackendUnderTest, batch: Batch, seconds: float | None) -> Done:
-    counts, started = Counts(), time.monotonic()
+def run_batch(
+    pool: Pool, backend: BackendUnderTest, batch: Batch, seconds: float | None, decided: Iterable[tuple[str, str]] = ()
+) -> Done:
+    """`decided` holds the dtypes and results that earlier batches have found evidence for."""
+    counts, started = Counts(decided=Counter(decided)), time.monotonic()
     try:
         with pool.borrow(backend.ref) as worker:
-            invalid = batch.stream == Stream.INVALID or any(case.violation for case in batch.cases)
-            follows = batch.stream in (Stream.LARGE, Stream.USUAL, Stream.PRODUCTS)
+            invalid = batch.stream in (Stream.INVALID, Stream.INVALID_EDGES) or any(
+                case.violation for case in batch.cases
+            )
+            follows = batch.stream in (Stream.LARGE, Stream.USUAL, Stream.PRODUCTS, Stream.EDGES)
             worker.prepare("" if follows else batch.op.name, invalid=invalid)
             _drive(worker, backend, batch, counts, seconds)
     except Stopped:
@@ -88,7 +95,9 @@ def _drive(worker: Worker, backend: BackendUnderTest, batch: Batch, counts: Coun
             for progress in (
                 _execute_here(CaseRunner(backend, worker), batch, cursor, done, damage)
                 if damage
-                else worker.stream(execute, backend, batch, cursor, done, worker.timeout_factor)
+                else worker.stream(
+                    execute, backend, batch, cursor, done, worker.timeout_factor, Counter(set(counts.decided))
+                )
             ):
                 counts.add(progress.counts)
                 cursor = progress.cursor
@@ -99,6 +108,7 @@ def _drive(worker: Worker, backend: BackendUnderTest, batch: Batch, counts: Coun
         except WorkerDied as lost:
             cursor = cursor or Cursor(2**62, batch.count)  # if it died after its last case, none is left
             if lost.damaged or lost.beat.number < cursor.number or lost.beat.number in done:
+                _rule_out_own_fault(CaseRunner(backend, worker), batch, cursor, done, lost)
                 damage = lost
             elif lost.kind == "hang" and not worker.has_hung and worker.timeout_factor == 1:
                 worker.timeout_factor, doubted = LONGER_TIMEOUT, lost.beat.number  # it may be compiling
@@ -107,6 +117,25 @@ def _drive(worker: Worker, backend: BackendUnderTest, batch: Batch, counts: Coun
                     worker.timeout_factor, worker.has_hung = 1, True
                 done.add(lost.beat.number)
                 _record_loss(counts, backend, batch, lost.beat.number, lost)
+
+
+def _rule_out_own_fault(runner: CaseRunner, batch: Batch, cursor: Cursor, done: set[int], damage: WorkerDied) -> None:
+    """Raises UsageError if our code fails again on these cases, in a fresh worker that never calls the backend."""
+    if not damage.damaged:
+        return
+    backend, outcomes, beyond = runner.backend, dict[int, list[Outcome]](), 0
+    for at, spec in batch.scan(backend.capabilities.ops[batch.op], cursor, Counter()):
+        attempted = at.number <= damage.beat.number and at.number not in done
+        outcomes[at.number] = [each.outcome for each in runner.on_each_route(spec.materialize())] if attempted else []
+        beyond += at.number > damage.beat.number  # the worker may have been making the next cases
+        if beyond == GROUP_CASES:
+            break
+    runner.worker.end_child()
+    try:
+        runner.worker.ask(rehearse, backend, batch, cursor, outcomes)
+    except WorkerDied as lost:
+        said = str(lost).removeprefix(DAMAGED)
+        raise UsageError(f"opconform's own code fails in the worker of {backend.ref.label}: {said}") from None
 
 
 def _execute_here(
@@ -163,12 +192,16 @@ def triaged(runner: CaseRunner, counts: Counts, batches: Sequence[Batch]) -> Tri
     return triage(runner, suspects(), passes)
 
 
-def sort_failures(pool: Pool, backend: BackendUnderTest, counts: Counts, batches: Sequence[Batch]) -> Sorted:
+def sort_failures(
+    pool: Pool, backend: BackendUnderTest, counts: Counts, batches: Sequence[Batch], seconds: float = DIAGNOSIS_SECONDS
+) -> Sorted:
     with pool.borrow(backend.ref) as worker:
-        runner = CaseRunner(backend, worker)
-        findings, excused = triaged(runner, counts, batches)
+        runner = CaseRunner(backend, worker, seconds)
+        findings, excused, unsorted = triaged(runner, counts, batches)
         statements = [stated(runner, finding) for finding in findings]
         worker.end_child()
+    left = {(*each.origin, each.verdict.kind) for each in unsorted}
+    statements += undiagnosed(backend, [each for each in counts.failures if (*each[:5], each.kind) in left], batches)
     correction = Counts()
     # A case is counted once, however many of its routes failed.
     for suspect, entry in {tuple(each[0].origin): each for each in excused if each[0].counts}.values():
@@ -204,14 +237,20 @@ def illustrate(
     op: Op,
     sightings: Mapping[tuple[str, str], Sighting],
     batches: Sequence[Batch],
+    seconds: float,
 ) -> dict[tuple[str, str], dict[str, Any]]:
     """An example of each known divergence of an op, by dtype and id, wherever one can be had."""
     support, by_place = backend.capabilities.ops[op], {(batch.stream, batch.chunk): batch for batch in batches}
     found = {}
     with pool.borrow(backend.ref) as worker:
-        runner = CaseRunner(backend, worker)
+        runner = CaseRunner(backend, worker, seconds)
         for entry, dtype in product(backend.known, filter(support.has, op.dtypes)):
-            if not entry.concerns(op) or not may_hold_for(entry.when, dtype) or "hang" in entry.kinds:
+            if (
+                not entry.concerns(op)
+                or not may_hold_for(entry.when, dtype)
+                or "hang" in entry.kinds
+                or runner.is_late()
+            ):
                 continue
             seen = sightings.get((dtype.name, entry.id))
             sighted = by_place[seen.stream, seen.chunk].case(seen.number, support).routed(seen.route) if seen else None
@@ -233,9 +272,12 @@ def still_holds(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> boo
     )
 
 
-def measure_conventions(pool: Pool, backend: BackendUnderTest) -> dict[str, str]:
+def measure_conventions(pool: Pool, backend: BackendUnderTest, seconds: float) -> dict[str, str]:
+    """Returns none unless there was time for all."""
     with pool.borrow(backend.ref) as worker:
-        return conventions_of(CaseRunner(backend, worker))
+        runner = CaseRunner(backend, worker, seconds)
+        measured = conventions_of(runner)
+    return {} if runner.cut else measured
 
 
 def second_opinions(pool: Pool, backend: BackendUnderTest, cases: Sequence[Case]) -> list[str]:

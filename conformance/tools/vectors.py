@@ -30,6 +30,7 @@ from opconform.oracle.dtypes import INT64
 from opconform.reports.folder import OutputFolder
 from opconform.reports.model import listed, plural
 from opconform.reports.ownership import is_ours, not_ours
+from opconform.reports.verdict import conclude
 
 MANIFEST, HEADER = "cases.json", "opconform_vectors.h"
 _DEFAULT_EXAMPLES, _LARGEST = 50, 5000
@@ -127,7 +128,7 @@ def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian:
     if not outputs.is_dir():
         raise UsageError(f"{outputs}: no such folder")
     findings: dict[tuple[str, str], dict[str, Any]] = {}
-    missing, without_indices = [], []
+    missing, without_indices, decided = [], [], dict[str, bool]()
     # Outputs in ONNX's layout are due only for the cases that were exported in it.
     as_onnx = folder / "onnx" if any(outputs.glob("*/test_data_set_0")) and (folder / "onnx").is_dir() else None
     not_exported = 0
@@ -143,7 +144,9 @@ def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian:
                 missing.append(name)
             continue
         without_indices += [name] * (len(results) < len(case.op.results))
-        if not (verdict := assess(replace(case, expected={}), results, precision, source=name))["conforms"]:
+        verdict = assess(replace(case, expected={}), results, precision, source=name)
+        decided[case.op.name] = decided.get(case.op.name, False) or verdict["conforms"]
+        if verdict["verdict"] == "failed":
             findings.setdefault((case.op.name, verdict["cause_id"]), verdict | {"count": 0})["count"] += 1
     judged, failed = len(cases) - len(missing) - not_exported, sum(each["count"] for each in findings.values())
     summary = f"{plural(judged, 'case')} judged, {failed:,} failed"
@@ -153,10 +156,15 @@ def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian:
         summary += f"; {not_exported:,} more were not exported to ONNX, and are not judged"
     if without_indices:
         summary += f"; warning: {len(without_indices):,} have no indices, so only their values were judged"
-    conforms = bool(judged) and not failed and not missing
+    doubts = [f"a wrong result would have passed each case of {op} too" for op, shown in decided.items() if not shown]
+    state = conclude(failures=failed + len(missing) * bool(judged), evidence=judged, doubts=doubts)
+    if state == "inconclusive":
+        summary = "; ".join([f"INCONCLUSIVE: {summary}", *doubts])
+    conforms = state == "passed"
     cause = {} if conforms else {"cause": next((each["cause"] for each in findings.values()), summary)}
     return {
         "conforms": conforms,
+        "verdict": state,
         **cause,
         "summary": summary,
         "judged": judged,

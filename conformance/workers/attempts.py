@@ -23,8 +23,11 @@ def attempt_one(session: Session, case: Case, seconds: float) -> Iterator[Outcom
     yield watched_attempt(session, case, seconds)
 
 
-def needs_restart(case: Case, outcome: Outcome) -> bool:
-    """An invalid case that was not refused may have corrupted memory."""
-    return outcome.error_kind == "crash" or (
-        case.violation is not None and outcome.error_kind not in ("refused", "unsupported")
-    )
+def needs_restart(case: Case, outcome: Outcome, device: str = "cpu") -> bool:
+    """An invalid case that was not refused may have corrupted memory.
+
+    That of an accelerator plays no part in refusing more invalid cases, and its worker takes seconds to start. So it
+    is kept until a valid case is due.
+    """
+    accepted = case.violation is not None and outcome.error_kind not in ("refused", "unsupported")
+    return outcome.error_kind == "crash" or (accepted and device == "cpu")

@@ -33,6 +33,7 @@ MEMORY_LIMIT = (
 _RESERVE = 2**30  # a giant may pass the limit, until the machine has only this much left
 _RECYCLE_MEMORY = 900 * 2**20
 _QUICK_START = 0.25
+DAMAGED = "the process is damaged: "
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -212,7 +213,7 @@ class Worker:
                     self.end_child()
                     if kind == "unavailable":
                         raise UsageError(item)
-                    raise WorkerDied("crash", f"the process is damaged: {_last_line(item)}", beat, damaged=True)
+                    raise WorkerDied("crash", DAMAGED + _last_line(item), beat, damaged=True)
                 yield item
                 continue
             beat = self._heartbeat.read()

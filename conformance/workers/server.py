@@ -122,11 +122,7 @@ def _work(channel_descriptor: int, heartbeat_descriptor: int, sink: int) -> None
         os.set_inheritable(channel.fileno(), False)
         os.dup2(sink, 1)
         os.dup2(sink, 2)
-        try:
-            session = Session(load(channel.recv()), Heartbeat(heartbeat_descriptor))
-        except UsageError as error:
-            channel.send(("unavailable", str(error)))
-            return
+        session = Session(load(channel.recv()), Heartbeat(heartbeat_descriptor))
         channel.send(("item", session.backend.capabilities))
         channel.send(("done", None))
         while True:
@@ -136,6 +132,10 @@ def _work(channel_descriptor: int, heartbeat_descriptor: int, sink: int) -> None
             channel.send(("done", None))
     except (EOFError, ConnectionError):
         pass
+    except UsageError as error:
+        channel.send(("unavailable", str(error)))
+    except ModuleNotFoundError as error:  # what a kernel raises is caught where it is called
+        channel.send(("unavailable", f"opconform needs {error.name} for these cases; install it for {sys.executable}"))
     except BaseException:
         channel.send(("internal", traceback.format_exc()))
     finally:

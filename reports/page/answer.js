@@ -23,14 +23,21 @@ function whyUnsupported({ backend, op, dtype, n }) {
   return `${backend.name} does not take ${dtype || "any of the chosen dtypes"} for this op.`;
 }
 
+function cutShort({ backend, op }) {
+  const skipped = counted(backend.ops[op]?.skipped);
+  if (!data.complete) return " The run did not finish, so more cases were planned.";
+  return skipped ? ` More cases were planned, and skipped: ${skipped}.` : "";
+}
+
 function inShort(cell) {
   const { state, n, judged, seen } = cell;
   const valid = seen.filter((each) => !each.invalid).length;
   if (state === "unsupported") return whyUnsupported(cell);
-  if (state === "not-run") return "Nothing is known: this report has no case of it.";
+  if (state === "not-run") return `Nothing is known: this report has no case of it.${cutShort(cell)}`;
   if (state === "fails") return `No. ${number(n.crashes + n.differs)} of ${plural(judged, "case")} failed, and no known divergence covers that.`;
+  if (!cell.decided) return `Not known. A wrong result would have passed the ${plural(judged, "case")} tried too.`;
   const unseen = cell.divergences.filter((each) => !each.seen && !each.invalid).length;
-  const caution = unseen ? ` But ${plural(unseen, "more condition")} on record may apply, which no case here showed.` : "";
+  const caution = (unseen ? ` But ${plural(unseen, "more condition")} on record may apply, which no case here showed.` : "") + cutShort(cell);
   if (state === "conforms") return `Yes, on all of the ${plural(judged, "case")} tried.${caution}`;
   if (seen.length && !valid) return `Yes, on every valid call that was tried. It does not refuse some invalid ones.${caution}`;
   return `Yes, except under the ${valid > 1 ? `${valid} conditions` : "condition"} below. Every other valid call that was tried was right.${caution}`;

@@ -41,6 +41,7 @@ function findingCard(finding) {
     facts([
       ["Fails", finding.fails],
       ...exampleFacts(finding, "Smallest case"),
+      ["Cut short", finding.cut && sentence(finding.cut)],
       ["Hint", finding.hint && withCode(finding.hint)],
       ["Other backends", peers.map((pair) => pair.join(": ")).join("; ")],
       ["Saved as", [code(finding.repro), " and ", code(finding.case)]],

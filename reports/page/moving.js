@@ -26,7 +26,7 @@ const departures = (cell) =>
 function side(cell, other) {
   const [own, theirs] = [departures(cell), departures(other)];
   const items = [...own].map(([text, state]) => [badge(state, ""), " ", withCode(text), theirs.has(text) && " (On both.)"]);
-  return [list(items) || p(cell.state === "fails" ? badge("fails") : badge("conforms", "every valid call tried is right")), link(addressOfCell(cell), "Details")];
+  return [list(items) || p(cell.state === "fails" ? badge("fails") : cell.decided ? badge("conforms", "every valid call tried is right") : badge("inconclusive")), link(addressOfCell(cell), "Details")];
 }
 
 function moving(state) {

@@ -17,6 +17,7 @@ const STATES = {
   bug: { symbol: "▲", word: "known bug", meaning: "Some calls go against the backend's own documentation." },
   convention: { symbol: "≈", word: "differs by convention", meaning: "Some calls differ, in a way that the backend documents or leaves open." },
   conforms: { symbol: "✓", word: "conforms", meaning: "Every case that was tried is right." },
+  inconclusive: { symbol: "?", word: "inconclusive", meaning: "Nothing was wrong, but a wrong result would have passed too." },
   unsupported: { symbol: "∅", word: "unsupported", meaning: "The backend lacks the op or the dtype." },
   "not-run": { symbol: "·", word: "not run", meaning: "No case was tried." },
 };
@@ -46,7 +47,6 @@ const entriesOf = groupBy(
 
 // A known divergence as it concerns one op, in one dtype or in any. It is `seen` if a case has shown it there.
 function divergenceAt(entry, op, dtype) {
-  // Results of release 1.0 hold neither conditions nor an example for each dtype.
   const applies = entry.applies?.[op] ?? { when: [], breaks: [], dtypes: data.ops[op] ?? [], examples: {} };
   const dtypes = applies.dtypes.filter((each) => !dtype || each === dtype);
   const count = dtypes.reduce((sum, each) => sum + (entry.cells[`${op} ${each}`] ?? 0), 0);
@@ -64,15 +64,17 @@ function cellOf(backend, op, dtype) {
   const divergences = (entriesOf.get(key) ?? []).map(({ entry }) => divergenceAt(entry, op, dtype)).filter((each) => each.dtypes.length);
   const seen = divergences.filter((each) => each.seen);
   const declared = backend.ops[op]?.dtypes;
+  const decided = (backend.decided[op] ?? []).some((each) => !dtype || each === dtype);
   const holds = {
     fails: n.crashes + n.differs || findings.length,
-    bug: seen.some((each) => each.entry.nature === "bug"),
-    convention: seen.length || n.known,
-    conforms: judged,
+    bug: judged && seen.some((each) => each.entry.nature === "bug"),
+    convention: judged && (seen.length || n.known),
+    conforms: judged && decided,
+    inconclusive: judged,
     unsupported: n.unsupported || op in backend.lacks || (declared && (dtype ? !declared.includes(dtype) : !declared.length)),
     "not-run": true,
   };
-  return { backend, op, dtype, n, judged, findings, divergences, seen, state: Object.keys(STATES).find((state) => holds[state]) };
+  return { backend, op, dtype, n, judged, decided, findings, divergences, seen, state: Object.keys(STATES).find((state) => holds[state]) };
 }
 
 const addressOfCell = ({ backend, op, dtype }) => ({ view: "op", op, dtype, backend: backend.name });

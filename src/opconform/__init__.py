@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from opconform.conformance.verify.audit.pytorch import record
     from opconform.oracle import InvalidCase
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 __all__ = ["InvalidCase", "assert_conforms", "evaluate", "gpu_impl", "record", "spec", "strategies", "suite", "verify"]
 
 # ONNX Runtime uploads telemetry unless it finds this when it loads. Every process of ours starts with this import.

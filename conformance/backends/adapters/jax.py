@@ -20,7 +20,10 @@ DOMAIN: dict[str, Any] = {"invalid": False, "elements": {"max": 2**26}}  # JAX's
 DOMAIN["*_pad?d*"] = {"padding": {"min": 0}}  # as for jnp.pad; a shape that is refused would be wasted
 # It resizes by multiplying with a whole matrix for each axis.
 DOMAIN["upsample_[blt]*"] = {"spatial": {"max": 2048}, "output_size": {"max": 2048}}
-PRECISION = {"upsample_*": {"weights": "storage", "intermediates": "storage", "subnormals": "flush"}}
+# jax.image.resize multiplies by a dense matrix of weights along each axis.
+PRECISION = {
+    "upsample_*": {"weights": "storage", "intermediates": "storage", "subnormals": "flush", "non_finite": "plane"}
+}
 UNSUPPORTED = {
     "*_to_*": "JAX has no space-to-batch",
     "upsample_nearest?d*": "jax.image.resize samples pixel centres, which is nearest-exact",

@@ -21,7 +21,12 @@ TIMEOUT = 30
 DOMAIN = {"invalid": False, "elements": {"max": 2000}, "onnx_grid_sample": {"elements": {"max": 300}}}
 PRECISION: dict[str, Any] = {"onnx_*average_pool": {"accumulate": "storage"}, "onnx_col2im": {"accumulate": "storage"}}
 _NARROW = dict.fromkeys(("accumulate", "coordinates", "weights", "intermediates"), "storage")
-PRECISION["onnx_grid_sample"] = {"float16": _NARROW, "bfloat16": _NARROW, "float64": {"weights": "float32"}}
+PRECISION["onnx_grid_sample"] = {
+    "float16": _NARROW,
+    "bfloat16": _NARROW,
+    "float64": dict.fromkeys(("weights", "coordinates"), "float32"),
+}
+PRECISION["onnx_resize"] = {"float64": {"coordinates": "float32"}}
 ROUTES = {"onnx_max_pool": {"values only": max_pool_without_indices}}
 
 

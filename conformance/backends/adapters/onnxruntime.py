@@ -33,6 +33,7 @@ DOMAIN = {
     "constraint": ["", "C5"],
     "elements": {"max": 2**26},
     "adaptive_*": {"output_size": 1},
+    "pixel_shuffle": {"rank": {"max": 4}},
     "upsample_bicubic2d": {"dtype": {"not": "uint8"}},
     **{glob: {"invalid": False} for glob in ("avg_*", "col2im", "onnx_*")},
 }

@@ -12,6 +12,7 @@ from opconform.conformance.diagnose.fault_models.model import FaultModel, plan_w
 from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import expected
 from opconform.oracle import Op
+from opconform.oracle.axes import itself
 from opconform.oracle.filters import Filter
 
 
@@ -54,7 +55,20 @@ def _on_an_element(case: Case) -> Array:
     return marks.ravel()
 
 
+def _starts_past_32_bits(case: Case) -> Array:
+    marks = np.zeros(case.result_shape, bool)
+    for k, axis in enumerate(case.plan.axes):
+        products = np.arange(1, axis.length + 1) * axis.size * (axis.reads is not itself)
+        marks |= (products >= 2**31).reshape(-1, *[1] * (marks.ndim - 1 - k))
+    return marks.ravel()
+
+
 FAULT_MODELS = [
+    _marking(
+        "windows-past-32-bits",
+        "only the outputs differ whose position, times the input's size, is past 32 bits",
+        _starts_past_32_bits,
+    ),
     _marking("whole-samples", "only the elements differ whose sample lies just on an input", _on_an_element),
     _marking("nan-results", "only the elements differ that should be NaN", _gives_nan),
     _marking("negative-taps", "only the elements differ that read a negative one", _reads_a_negative),

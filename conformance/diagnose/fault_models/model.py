@@ -35,6 +35,11 @@ class FaultModel:
     entire: bool = False  # it says nothing unless it gives every element
     vague: bool = False  # it only bounds the errors, so it is named only where no other model fits
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether it says what each wrong element holds."""
+        return self.nameable and not self.vague
+
     def said_of(self, dtype: DType) -> str:
         return self.description.format(dtype=dtype, narrower=narrower(dtype))
 

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, numpy_type, raw, spacing
+from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, numpy_type, raw, raw_element, spacing
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.core.weights import Taps, filtered, taps_of
@@ -20,10 +20,10 @@ from opconform.conformance.diagnose.fault_models.reweighting import (
     usual_roundoffs,
     with_taps,
 )
-from opconform.conformance.judge.answers import ExpectedResults
+from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.weighted import Weighted
-from opconform.oracle import DTYPES, DType, Op, Precision, Tensor
+from opconform.oracle import DTYPES, DType, Op, Precision, Shape, Tensor
 from opconform.oracle.axes import Axis, Mean, kept
 from opconform.oracle.ball import Ball
 from opconform.oracle.dtypes import FLOAT32
@@ -270,6 +270,39 @@ class _Narrow(Between):
         return super().check(got, precision)[0] | foreign, 0
 
 
+@before_finishing
+def _spreading(case: Case) -> ExpectedResults | None:
+    if not case.weighs or not case.dtype.inexact or not case.size:
+        return None
+    answers = {name: each for name, each in expected(case).items() if isinstance(each, Weighted)}
+    spread: ExpectedResults = {name: _Spread(each) for name, each in answers.items()}
+    return spread if any(each.is_wild().any() for each in answers.values()) else None
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """The right result, except that any element of a plane that holds an infinity or NaN may be one too."""
+
+    right: Weighted
+
+    @property
+    def dtype(self) -> DType:
+        return self.right.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.right.shape
+
+    def bits(self, k: int) -> int:
+        return Exact(self.dtype, self.shape, self.typical()).bits(k)
+
+    def typical(self) -> Array:
+        return np.where(self.right.is_wild(), raw_element(self.dtype.encode(np.nan), self.dtype), self.right.typical())
+
+    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
+        return self.right.check(got, precision._replace(non_finite="plane"))
+
+
 def _in_half(
     id: str, description: str, variants_for: Callable[[DType], list[Predictor]], applies: Callable[[Op], bool]
 ) -> list[FaultModel]:
@@ -295,7 +328,7 @@ SUMS_IN_STORAGE = [
     )
 ]
 ANY_SUMS_IN_STORAGE = assuming(lambda dtype: Precision(STORAGE) if dtype in _HALVES else None)
-_ANYTHING_NARROW = assuming(lambda dtype: Precision(name, name, name) if (name := narrower(dtype)) else None)
+_ANYTHING_NARROW = assuming(lambda dtype: Precision(name, name, name, "float32") if (name := narrower(dtype)) else None)
 FAULT_MODELS = [
     *_in_half("weights-in", "the weights are rounded to {}", _half_weights, _by_axes),
     *_in_half("coordinates-in", "the coordinates are worked out in {}", _coordinates, family("interpolate", "resize")),
@@ -333,6 +366,21 @@ FAULT_MODELS = [
         "what one axis gives is rounded to {} before the next is done",
         lambda half: [_in_passes(lambda dtype: half if dtype.size >= 4 else None, step) for step in (-1, 1)],
         _by_axes,
+    ),
+    FaultModel(
+        "non-finite-spreads",
+        "an infinity or NaN reaches outputs of its plane that do not read it",
+        [_spreading],
+        _weighs,
+        per_element=True,
+        vague=True,
+    ),
+    FaultModel(
+        "coordinates-in-float32",
+        "the errors are no larger than coordinates or weights in float32 would make",
+        [assuming(lambda dtype: Precision(coordinates="float32") if dtype.size == 8 else None)],
+        family("interpolate", "resize", "grid_sample"),
+        vague=True,
     ),
     FaultModel(
         "narrow-arithmetic",

@@ -68,13 +68,14 @@ def keeping(kept: Callable[[Taps], Array]) -> Predictor:
 def assuming(precision_for: Callable[[DType], Precision | None]) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         precision = precision_for(case.dtype)
-        if precision is None or not case.weighs or max(case.shape[2:], default=0) > precision.longest_axis(case.dtype):
+        if precision is None or not case.weighs:
             return None
-        return {
-            name: replace(each, assumed=precision)
-            for name, each in expected(case).items()
-            if isinstance(each, Weighted)
-        }
+        answers = {name: each for name, each in expected(case).items() if isinstance(each, Weighted)}
+        coordinates = precision.coordinate(case.dtype)
+        longest = max((each.longest_sampled_axis() for each in answers.values()), default=0)
+        if coordinates.width < 32 and longest > 2 ** (coordinates.precision - 3):  # then any result would fit
+            return None
+        return {name: replace(each, assumed=precision) for name, each in answers.items()}
 
     return before_finishing(predict)
 

@@ -109,6 +109,11 @@ FAULT_MODELS = [
         _nudged(lambda x: (1 - 2**29) * ((x >= 0) * 2 - 1)),
     ),
     _rule(
+        "rounds-before-reflecting",
+        "a sample is rounded to an element before it is reflected, which settles a tie the other way",
+        _samplers(lambda each: replace(each, rounds_first=each.kernel is None and each.outside == "reflection")),
+    ),
+    _rule(
         "reflects-at-other-edge",
         "reflection is about the other of the edge pixel's centre and its border",
         _sampling(_other_mirror, padding_mode="reflection"),

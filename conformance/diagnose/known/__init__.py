@@ -1,7 +1,7 @@
 """Known divergences: failures that are understood, each excused only within a narrow condition."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -10,6 +10,7 @@ from opconform.conformance.core.conditions import Condition, holds
 from opconform.conformance.core.messages import mentions
 from opconform.conformance.diagnose.fault_models import FAULT_MODELS
 from opconform.conformance.diagnose.observation import Observation
+from opconform.conformance.diagnose.spoilers import spoilers_among, spoilers_of
 from opconform.conformance.diagnose.symptoms import symptoms_of
 from opconform.conformance.judge.verdict import (
     FATAL,
@@ -38,6 +39,8 @@ class Divergence:
     when: Condition
     causes: Sequence[str] = ()  # rules, which between them must reproduce every wrong element
     symptoms: Sequence[str] = ()  # which a wrong result must all have
+    may_be: Sequence[str] = ()  # of SPOILERS, which an entry excuses only if it names them or a cause gives their bits
+    also_wrong: Sequence[str] = ()  # later results, which may be wrong along with the one that the entry is about
     gives: str = ""  # a digest of the pinned case's results; with other results, the entry excuses nothing
     message: str = ""  # must occur in the failure's message, figures aside
     versions: str = ""
@@ -68,6 +71,11 @@ class Divergence:
         any_crash = set(self.kinds) & set(FATAL) and "constraint" not in self.when and not (self.message and self.when)
         return not (self.causes or self.symptoms) and bool(set(self.kinds) & set(WRONG_RESULT) or any_crash)
 
+    @property
+    def spoilers(self) -> set[str]:
+        """Returns the spoilers that the entry names, in `may_be` or by a symptom."""
+        return {*self.may_be, *spoilers_among(self.symptoms)}
+
     def admits(self, case: Case, verdict: Verdict) -> bool:
         """Everything but the causes and the symptoms. A worker may have died in one of the earlier calls."""
         said = mentions(verdict.message, self.message)
@@ -83,33 +91,82 @@ def result_digest(outcome: Outcome) -> str:
 
 
 def match_known(entries: Sequence[Divergence], trial: Trial, standard: Standard) -> Divergence | None:
-    """The entry that covers a failure. Where it takes several entries' causes together, the first of them."""
+    """Returns the entry that excuses a trial's first failed check, provided that every failed check is excused."""
+    excuses = [entry for _, entry in excuses_for(entries, trial, standard)]
+    return excuses[0] if excuses and all(excuses) else None
+
+
+def excuses_for(
+    entries: Sequence[Divergence], trial: Trial, standard: Standard
+) -> Iterator[tuple[Verdict, Divergence | None]]:
+    """Yields each failed check of a trial, with the entry that excuses it if there is one."""
+    earlier: Divergence | None = None  # the excuse for an earlier wrong result
+    for check in trial.verdict.failed_checks:
+        alone = trial._replace(verdict=check)
+        entry = earlier if earlier and _extends_to(earlier, alone) else _excuse(entries, alone, standard)
+        if check.kind in WRONG_RESULT:
+            earlier = earlier or entry
+        yield check, entry
+
+
+def _extends_to(entry: Divergence, trial: Trial) -> bool:
+    """Causes have to reproduce every result at once. Without them, an entry has to name a later result."""
+    if trial.verdict.kind not in WRONG_RESULT:
+        return False
+    named = trial.verdict.result in entry.also_wrong and spoilers_of(trial) <= entry.spoilers
+    return bool(entry.causes) or named
+
+
+def _excuse(entries: Sequence[Divergence], trial: Trial, standard: Standard) -> Divergence | None:
+    """Returns the entry that excuses one failed check."""
     case, outcome, verdict = trial
-    if verdict.kind == "unrepeatable" and outcome.again:  # only the second answer is wrong, so it is the one to excuse
+    if verdict.kind == "unrepeatable" and outcome.again:  # it is the second answer that has to be excused
         second = Outcome(outcome.again)
         if entry := match_known(entries, Trial(case, second, judge(case, second, standard)), standard):
             return entry
     admitting = [entry for entry in entries if entry.admits(case, verdict)]
     if any(entry.symptoms for entry in admitting):
-        shown = symptoms_of(case, outcome, verdict)
+        shown = symptoms_of(trial, standard.precision_for(case))
         admitting = [entry for entry in admitting if shown.issuperset(entry.symptoms)]
-    ruled = [entry for entry in admitting if entry.causes]
-    # A call that a fault makes invalid is refused, or by a kernel without checks given some other shape.
-    if verdict.kind in ("refused", "shape") and (
-        entry := next((each for each in ruled if any(FAULT_MODELS[name].refuses(case) for name in each.causes)), None)
-    ):
+    if not admitting:
+        return None
+
+    spoilers = spoilers_of(trial)
+    naming = [entry for entry in admitting if spoilers <= entry.spoilers]
+    if entry := _by_causes([each for each in naming if each.causes], trial, standard):
         return entry
-    if ruled and verdict.kind in WRONG_RESULT and not case.giant:
-        precision = standard.precision_for(case)
-        seen = Observation(case, outcome.results, precision)
-        if entry := next(
-            (each for each in ruled if seen.explained_by(FAULT_MODELS[cause] for cause in each.causes)), None
-        ):
+    if spoilers and (entry := _by_exact_causes([each for each in admitting if each.causes], trial, standard)):
+        return entry
+    return next((entry for entry in naming if not entry.causes), None)
+
+
+def _by_causes(entries: Sequence[Divergence], trial: Trial, standard: Standard) -> Divergence | None:
+    """Where it takes several entries' causes together, returns the first of them."""
+    case, outcome, verdict = trial
+    # A call that a fault makes invalid is refused, or by a kernel without checks given some other shape.
+    refusing = (each for each in entries if any(FAULT_MODELS[name].refuses(case) for name in each.causes))
+    if verdict.kind in ("refused", "shape") and (entry := next(refusing, None)):
+        return entry
+    if not entries or verdict.kind not in WRONG_RESULT or case.giant:
+        return None
+    precision = standard.precision_for(case)
+    seen = Observation(case, outcome.results, precision)
+    for entry in entries:
+        if seen.explained_by(FAULT_MODELS[cause] for cause in entry.causes):
             return entry
-        # One element may suffer from two causes: the wrong terms, summed in the storage dtype.
-        causes = [cause for each in ruled for cause in each.causes]
-        narrow = precision._replace(accumulate=STORAGE) if "sums-in-storage" in causes else precision
-        together = Observation(case, outcome.results, narrow)
-        if len(ruled) > 1 and together.explained_by(FAULT_MODELS[cause] for cause in causes):
-            return ruled[0]
-    return next((entry for entry in admitting if not entry.causes), None)
+    if len(entries) == 1:
+        return None
+    # One element may suffer from two causes: the wrong terms, summed in the storage dtype.
+    causes = [cause for each in entries for cause in each.causes]
+    narrow = precision._replace(accumulate=STORAGE) if "sums-in-storage" in causes else precision
+    together = Observation(case, outcome.results, narrow)
+    return entries[0] if together.explained_by(FAULT_MODELS[cause] for cause in causes) else None
+
+
+def _by_exact_causes(entries: Sequence[Divergence], trial: Trial, standard: Standard) -> Divergence | None:
+    """Leaves out the causes that only bound an error or mark out elements, since a spoiled result may fit those."""
+    if not entries or trial.case.giant:
+        return None
+    seen = Observation(trial.case, trial.outcome.results, standard.precision_for(trial.case), loose=False)
+    models = [FAULT_MODELS[cause] for entry in entries for cause in entry.causes]
+    return entries[0] if seen.explained_by(each for each in models if each.is_exact) else None

@@ -12,6 +12,7 @@ from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.names import ops_matching
 from opconform.conformance.diagnose.fault_models import FAULT_MODELS
 from opconform.conformance.diagnose.known import NATURES, Divergence
+from opconform.conformance.diagnose.spoilers import SPOILERS
 from opconform.conformance.diagnose.symptoms import is_symptom
 from opconform.conformance.formats.cases import case_from
 from opconform.conformance.formats.schema import LIST, TEXT, VERSION, Schema, as_list, one_or_more, table, validated
@@ -27,6 +28,8 @@ _LISTS: dict[str, Schema] = {
     "kinds": {"enum": list(KINDS)},
     "causes": TEXT,
     "symptoms": TEXT,
+    "may_be": {"enum": list(SPOILERS)},
+    "also_wrong": TEXT,
 }
 _ENTRY = table(
     ("id", "backends", "ops", "kinds", "reason", "case"),

@@ -1,7 +1,7 @@
 """Pads for the dialects that pad any axis."""
 
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.families.torch_constant_pad import fills
+from opconform.conformance.generate.fills import fills
 from opconform.conformance.generate.sizes import ParamStyle, leaves_alone, wide_amount
 from opconform.oracle import DType, Op
 

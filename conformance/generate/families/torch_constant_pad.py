@@ -1,8 +1,7 @@
-import math
 from collections.abc import Sequence
-from functools import cache
 
 from opconform.conformance.generate.draw import Draw
+from opconform.conformance.generate.fills import fills
 from opconform.conformance.generate.sizes import ParamStyle, Sweep, leaves_alone, wide_amount
 from opconform.oracle import DType, Op, Params, Shape
 
@@ -37,26 +36,6 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle
         pad += [before, max(pair[1], -n - min(before, 0))]
     plain = draw.chance(0.6 if style == "usual" else 0.15)
     return {"pad": pad, "value": 0 if plain else draw.choice(fills(dtype))}
-
-
-@cache
-def fills(dtype: DType) -> Sequence[complex]:
-    """Fills in range, most of them at an edge of the dtype or of a conversion on the way to it."""
-    if dtype.kind == "bool":
-        return True, False, 1, 2, 256, -1, 0.5
-    if dtype.quantized:
-        return 1, -1, 2.0, 0.3, -7.3, 1000, -1000  # none on a tie, where builds of PyTorch differ
-    if dtype.kind == "complex":
-        return *fills(dtype.part)[:8], 1 + 2j, -0.1j, complex(math.inf, math.nan), complex(-0.0, -0.0)
-    if dtype.kind == "float":
-        tie = 1 + 2.0**-dtype.precision
-        edges = [dtype.largest, dtype.lowest, 2.0**dtype.least_exponent, tie, tie + 2.0**-40, 1e-50]
-        big = [2**24 + 1, 2**53 + 2**29 + 1] if dtype.largest > 2**60 else []
-        infinities = [math.inf, -math.inf] if dtype.has_infinity else []
-        return 1, -3, 0.1, -2.5, -0.0, math.nan, *edges, *big, *infinities
-    past_floats = [n for n in (2**24 + 1, 2**31, 2**53 + 1, -(2**53) - 1) if dtype.lowest <= n <= dtype.largest]
-    negative_fraction = [-2.7] if dtype.lowest < 0 else []
-    return 1, 7, 100, -1, -3, 2.7, 5.0, dtype.largest, dtype.largest - 1, dtype.lowest, *past_floats, *negative_fraction
 
 
 def usual(op: Op, shape: Shape) -> list[tuple[Shape, Params]]:

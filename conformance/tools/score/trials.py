@@ -12,7 +12,7 @@ from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.arrays import comparable, numbers, raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.judge.expected import expected
-from opconform.conformance.judge.verdict import Outcome, Verdict, judge
+from opconform.conformance.judge.verdict import Outcome, Verdict
 from opconform.conformance.run.batches import Batch, Cursor
 from opconform.conformance.workers.attempts import watched_attempt
 from opconform.conformance.workers.client import WorkerDied
@@ -38,7 +38,7 @@ def _hunt(
 ) -> Iterator[tuple[int, Verdict] | None]:
     for number, case in enumerate(_cases_of(backend, batches)):
         outcome = watched_attempt(session, case, backend.timeout(case), number)
-        verdict = judge(case, outcome, backend.standard)
+        case, _, verdict = backend.tried(case, outcome)
         if verdict.fails and backend.match_known(case, outcome, verdict):
             continue
         if verdict.fails and (tolerances is None or _noticed(case, outcome, verdict, tolerances)):

@@ -111,7 +111,7 @@ def _blocked(batch: int, blocks: Sequence[int], rest: Shape, block_shape: Sequen
 
 _SHAPE, _SIZE = Parameter("block_shape", "integers", "block"), Parameter("block_size", "integer", "block")
 OPS = [
-    Op(each.plan.__name__, each, (Operand("input", "data", "N*C"),), parameters, PLAIN, "move", in_release_1_0=True)
+    Op(each.plan.__name__, each, (Operand("input", "data", "N*C"),), parameters, PLAIN, "move")
     for each, parameters in (
         (space_to_batch_nd, (_SHAPE, Parameter("paddings", "pairs", "pad"))),
         (batch_to_space_nd, (_SHAPE, Parameter("crops", "pairs", "pad"))),

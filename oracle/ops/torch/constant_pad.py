@@ -42,4 +42,4 @@ def constant_pad(input: Tensor, pad: Sequence[int], value: complex) -> Plan:
 
 _PARAMETERS = (Parameter("pad", "integers", "pad"), Parameter("value", "number", "fill", default=0))
 _INPUT = Operand("input", "data", "NC*")
-OPS = [Op("constant_pad_nd", constant_pad, (_INPUT,), _PARAMETERS, tuple(DTYPES.values()), "move", in_release_1_0=True)]
+OPS = [Op("constant_pad_nd", constant_pad, (_INPUT,), _PARAMETERS, tuple(DTYPES.values()), "move")]

@@ -92,7 +92,6 @@ OPS = [
         (Parameter("padding", "integers", "pad", 2 * rank),),
         PLAIN,
         "copy",
-        in_release_1_0=True,
     )
     for mode, definition in _PADS.items()
     for rank in (1, 2, 3)

@@ -65,7 +65,6 @@ OPS = [
         ORDERED,
         "max",
         (OUTPUT, INDICES),
-        in_release_1_0=True,
     )
     for rank in (1, 2, 3)
 ]

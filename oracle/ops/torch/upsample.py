@@ -49,7 +49,6 @@ OPS = [
         (output_size(rank), scales(rank)),
         PLAIN,
         "copy",
-        in_release_1_0=rank == 2,
     )
     for each in (upsample_nearest, upsample_nearest_exact)
     for rank in (1, 2, 3)

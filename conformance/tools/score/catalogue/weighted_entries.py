@@ -42,18 +42,21 @@ _PATHS = PATHS | {
     "global": lambda x, params: max(params["output_size"]) == 1,
 }
 _TRUSTS = (("DOMAIN", {"invalid": False, "elements": {"max": 2**26}}),)
+_SPREADS = {"non_finite": "plane"}
+_PRECISION = {"*_aa*": _SPREADS}  # every output of these gets as many taps as the widest, and the rest weigh 0
 
 
 def fault(name: str, op: str, paths: str = "always", *, cause: str = "", **steps: Any) -> None:
+    declares = (*_TRUSTS, ("PRECISION", _PRECISION))
     for path in paths.split():
         full = f"weighted.{name}" + ("" if path == "always" else f".{path}")
         CATALOGUE[full] = Entry(
-            full, [op], WeightedSteps(**steps), (cause or name).split(), _PATHS.get(path), declares=_TRUSTS
+            full, [op], WeightedSteps(**steps), (cause or name).split(), _PATHS.get(path), declares=declares
         )
 
 
 def correct(name: str, ops: Sequence[str], precision: Any = None, **steps: Any) -> None:
-    declares = (*_TRUSTS, ("PRECISION", precision or {}))
+    declares = (*_TRUSTS, ("PRECISION", _PRECISION | {"*": precision or {}}))
     CATALOGUE[f"correct.{name}"] = Entry(f"correct.{name}", ops, WeightedSteps(**steps), declares=declares)
 
 
@@ -333,14 +336,19 @@ correct("lerps", [LINEAR, BILINEAR, TRILINEAR], mix=_lerped)
 correct("fuses", [BILINEAR, BICUBIC, GRID], mix=_fused)
 correct("first-axis-first", [TRILINEAR, BICUBIC, AA, BILINEAR + BACK], order=lambda axes: axes)
 correct("multiplies-weights", [BILINEAR, TRILINEAR, BICUBIC], all_axes=_by_products)
-correct("multiplies-matrices", [BILINEAR, BICUBIC, AA], all_axes=_by_matrices)
+correct("multiplies-matrices", [BILINEAR, BICUBIC, AA], _SPREADS, all_axes=_by_matrices)
 correct(
     "weighs-in-double",
     [BILINEAR, CUBIC_AA, AVERAGE, GRID + BACK],
     accumulator=lambda dtype: np.dtype(float),
     real=lambda dtype: np.float64,
 )
-correct("float32-coordinates", [BILINEAR, BICUBIC, CUBIC_AA, BILINEAR + BACK], real=lambda dtype: F32)
+correct(
+    "float32-coordinates",
+    [BILINEAR, BICUBIC, CUBIC_AA, BILINEAR + BACK],
+    {"coordinates": "float32"},
+    real=lambda dtype: F32,
+)
 correct(
     "offset-first", [LINEAR, BICUBIC, AA], sample=lambda o, step, centred, n: o * step + (0.5 * step - 0.5) * centred
 )
