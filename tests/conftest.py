@@ -107,3 +107,20 @@ def pytest_collection_finish():
     """The frameworks that the tests import hold millions of objects, which no collection needs to walk again."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@pytest.fixture
+def verify_onnx(tmp_path):
+    """Saves an ONNX model and verifies it. The source may be an ONNX model too."""
+    import onnx
+
+    import opconform
+
+    def verify(source, model, inputs, **options):
+        if isinstance(source, onnx.ModelProto):
+            onnx.save(source, tmp_path / "source.onnx")
+            source = tmp_path / "source.onnx"
+        onnx.save(model, tmp_path / "model.onnx")
+        return opconform.verify(source, tmp_path / "model.onnx", inputs, **options)
+
+    return verify

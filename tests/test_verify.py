@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,17 +18,17 @@ import torch.nn.functional as F  # noqa: E402
 from zoo import exports  # noqa: E402
 from zoo import models as z  # noqa: E402
 from zoo.exports import BREAKS, attributes, built, export, exported, inputs_of  # noqa: E402
+from zoo.graphs import faults, quantized  # noqa: E402
 
 X = np.random.default_rng(0).standard_normal((1, 3, 14, 14)).astype("f")
 
 
 @pytest.fixture
-def verify(tmp_path):
+def verify(verify_onnx):
     def verify(source, model, inputs=(X,), **options):
-        onnx.save(model, tmp_path / "model.onnx")
         if source in z.SHAPES:
             source, inputs = built(source), inputs_of(source)
-        return opconform.verify(source, tmp_path / "model.onnx", inputs, **options)
+        return verify_onnx(source, model, inputs, **options)
 
     return verify
 
@@ -37,10 +36,6 @@ def verify(tmp_path):
 def net(function, **layers):
     torch.manual_seed(0)
     return z.Net(function, conv=torch.nn.Conv2d(3, 3, 3, padding=1), **layers)
-
-
-def faults(result):
-    return [(each["node"], each["cause"]) for each in [result["first"], *result["later"]]] if "first" in result else []
 
 
 def node_of(model, op, number=0):
@@ -158,27 +153,22 @@ def test_int8_weights_that_saturate(verify, tmp_path):
     assert "saturates on int8 weights" in cause
 
 
-def quantized(model, x, path, **options):
-    from onnxruntime.quantization import quantize_static
-
-    feeds = iter([{model.graph.input[0].name: x}])
-    quantize_static(model, path, SimpleNamespace(get_next=lambda: next(feeds, None)), **options)
-    return onnx.load(path)
-
-
-def test_a_clipped_input_is_noted_and_is_no_fault_of_its_reader(verify, tmp_path):
+def test_a_clipped_input_is_named_and_is_no_fault_of_its_reader(verify, tmp_path):
     from onnxruntime.quantization import QuantFormat, QuantType
 
     source = net(lambda self, x: self["conv"](x))
     options = {"quant_format": QuantFormat.QOperator, "activation_type": QuantType.QUInt8, "reduce_range": True}
-    result = verify(source, quantized(export(source, [X]), X.clip(-1.2, 1.2), tmp_path / "int8.onnx", **options))
-    assert faults(result) == []
-    assert "clips the source's values" in result["notes"][0]
+    model = export(source, [X], input_names=["x"])
+    result = verify(source, quantized(model, [{"x": X.clip(-1.2, 1.2)}], tmp_path / "int8.onnx", **options))
+    ((_, cause),) = faults(result)
+    assert re.search("calibration does not fit.*the range of its input, -1.2.* saturates", cause)
 
 
 def test_a_step_that_is_smaller_than_the_noise_is_no_fault(verify, tmp_path):
     source = net(lambda self, x: (self["conv"](x).square().mean(1) + 1e-5).rsqrt())
-    model = quantized(export(source, [X]), X, tmp_path / "int8.onnx", op_types_to_quantize=["Conv"])
+    model = quantized(
+        export(source, [X], input_names=["x"]), [{"x": X}], tmp_path / "int8.onnx", op_types_to_quantize=["Conv"]
+    )
     assert faults(verify(source, model)) == []
 
 
@@ -270,16 +260,16 @@ def test_zeros_padded_before_a_max_pool(verify, hidden):
 
 
 def test_a_fault_of_the_optimizer_shows_in_the_untouched_run(verify, monkeypatch):
-    from opconform.conformance.verify.load import onnx_model
+    from opconform.conformance.verify.load import engines
 
-    def fusing_wrongly(runtime, provider, model, feeds, fused):
+    def fusing_wrongly(provider, model, fused):
         model = onnx.load(model) if isinstance(model, str) else onnx.ModelProto.FromString(model.SerializeToString())
         for node in (each for each in model.graph.node if fused and each.op_type == "LeakyRelu"):
             attributes(alpha=0.0)(model, node)
-        return run(runtime, provider, model, feeds, False)
+        return run(provider, model, False)
 
-    run = onnx_model._in_onnxruntime
-    monkeypatch.setattr(onnx_model, "_in_onnxruntime", fusing_wrongly)
+    run = engines._onnxruntime_session
+    monkeypatch.setattr(engines, "_onnxruntime_session", fusing_wrongly)
     first = verify(z.super_resolution, exported(z.super_resolution))["first"]
     assert (first["op"], first["kind"]) == ("LeakyRelu", "optimizer")
 
@@ -319,7 +309,13 @@ def test_litert_in_float_and_int8(tmp_path):
     path = tmp_path / "model.tflite"
     for factory, precision, operator, number, options, said in k.BREAKS:
         path.write_bytes(k.converted(factory, precision))
-        assert opconform.verify(factory(), path)["conforms"]
+        healthy = opconform.verify(factory(), path)
+        assert (faults(healthy), healthy["conforms"]) == ([], precision != "int8")
+        if precision == "int8":
+            assert "give real ones" in healthy["inconclusive"][0]
+            shapes = [(1, *each.shape[1:]) for each in factory().inputs]
+            like_the_calibration = [np.random.default_rng(n).standard_normal(each) for n, each in enumerate(shapes)]
+            assert opconform.verify(factory(), path, like_the_calibration)["conforms"]
         content, name = k.with_options(k.converted(factory, precision), operator, number, **options)
         path.write_bytes(content)
         ((node, cause),) = faults(opconform.verify(factory(), path))

@@ -1,29 +1,56 @@
 """The Python API for a model and its export."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from opconform.conformance.core.arrays import to_numpy
+from opconform.conformance.core.arrays import Array, to_numpy
 from opconform.conformance.core.interop import tensor_and_layout
-from opconform.conformance.run.settings import Settings
-from opconform.conformance.verify.verification import verification
+from opconform.conformance.verify.load.samples import Given, read_samples
+from opconform.conformance.verify.verification import Options, verification
 
 
 def verify(
     source: Any,
     export: str | os.PathLike[str],
-    inputs: Sequence[Any] = (),
+    inputs: Any = (),
     *,
     backend: str = "",
     fix: str | os.PathLike[str] | None = None,
+    max_error: float | None = None,
+    signature: str = "",
 ) -> dict[str, Any]:
     """Runs a model and its export, and returns what `opconform verify --json` prints.
 
     `source` is a PyTorch or a Keras model, an exported program, or a text as on the command line. `inputs` are the
-    source's, as arrays or tensors, and are drawn from a seed if there are none.
+    source's: a list of arrays or tensors, or a dict of them by name. A list of such dicts or lists is several samples,
+    and a path is read as `--input` reads it. Without inputs, they are drawn from a seed.
     """
-    given = [inputs] if hasattr(inputs, "shape") else inputs
-    arrays = [to_numpy(tensor_and_layout(each)[0]) for each in given]
-    return verification(source, Path(export), arrays, (), backend, Settings(), Path(fix) if fix else None)
+    options = Options(_samples(inputs), (), backend, max_error, signature, Path(fix) if fix else None)
+    return verification(source, Path(export), options)
+
+
+def _samples(inputs: Any) -> list[Given]:
+    if isinstance(inputs, str | os.PathLike):
+        return read_samples([os.fspath(inputs)])
+    if hasattr(inputs, "shape"):
+        return [_sample([inputs])]
+    given = inputs if isinstance(inputs, Mapping) else list(inputs or ())
+    if not isinstance(given, Mapping) and all(map(_is_a_sample, given)):
+        return list(map(_sample, given))
+    return [_sample(given)]
+
+
+def _is_a_sample(item: Any) -> bool:
+    return isinstance(item, Mapping) or (isinstance(item, Sequence) and all(hasattr(each, "shape") for each in item))
+
+
+def _sample(inputs: Any) -> Given:
+    if isinstance(inputs, Mapping):
+        return Given(named={name: _array(each) for name, each in inputs.items()})
+    return Given(list(map(_array, inputs)))
+
+
+def _array(tensor: Any) -> Array:
+    return to_numpy(tensor_and_layout(tensor)[0])

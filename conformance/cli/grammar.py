@@ -104,7 +104,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     diff.add_argument("old", type=Path, metavar="OLD.json")
     diff.add_argument("new", type=Path, metavar="NEW.json")
 
-    verify = command("verify", "find where an exported model goes wrong, and why")
+    verify = command("verify", "judge an exported model's outputs, and find where it goes wrong")
     add = verify.add_argument
     add(
         "source",
@@ -112,7 +112,14 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
         help="FILE.py:FACTORY, which returns a PyTorch or a Keras model; or a .pt2 or .onnx file",
     )
     add("export", type=Path, metavar="EXPORT", help="an .onnx or a .tflite file")
-    add("--input", action="append", metavar="X.npy", help="one for each of the source's inputs (default: random)")
+    add(
+        "--input",
+        action="append",
+        metavar="[NAME=]FILE",
+        help="one for each of the source's inputs; or an .npz of them, or a folder of samples (default: random)",
+    )
+    add("--max-error", type=float, metavar="E", help="the budget for each output's error (default: by its precision)")
+    add("--signature", default="", metavar="NAME", help="of a .tflite file that has several")
     add("--input-shape", action="append", metavar="N,C,H,W", help="of each random input, if the models leave it open")
     add("--backend", action="append", metavar="NAME|FILE.py", help="another runtime, or kernels for the spatial nodes")
     add("--fix", type=Path, metavar="FILE.onnx", help="write a repaired copy of the export, and verify it")

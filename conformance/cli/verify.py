@@ -5,10 +5,9 @@ import sys
 from argparse import Namespace
 
 from opconform.conformance.cli.options import settings_from, shape_from
-from opconform.conformance.core.arrays import to_numpy
 from opconform.conformance.core.errors import UsageError
-from opconform.conformance.formats.dumps import Hints, read_dump
-from opconform.conformance.verify.verification import verification
+from opconform.conformance.verify.load.samples import read_samples
+from opconform.conformance.verify.verification import Options, verification
 from opconform.reports.verdict import Exit
 from opconform.reports.verification import refuse_to_replace, status_of, verification_report, write_verification
 
@@ -19,14 +18,15 @@ def main(arguments: Namespace) -> Exit:
     if arguments.input and arguments.input_shape:
         raise UsageError("give --input or --input-shape, and not both")
     settings = settings_from(arguments, selects=False)
-    arrays = [to_numpy(read_dump(each, "input", Hints())) for each in arguments.input or ()]
+    samples = read_samples(arguments.input or ())
     shapes = [shape_from(text, "--input-shape") for text in arguments.input_shape or ()]
     if arguments.out:
         refuse_to_replace(arguments.out)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with contextlib.redirect_stdout(sys.stderr):  # what the user's model prints is no part of the result
         backend = (arguments.backend or [""])[0]
-        result = verification(arguments.source, arguments.export, arrays, shapes, backend, settings, arguments.fix)
+        options = Options(samples, shapes, backend, arguments.max_error, arguments.signature, arguments.fix, settings)
+        result = verification(arguments.source, arguments.export, options)
     if arguments.out:
         write_verification(result, arguments.out)
     print(json.dumps(result) if arguments.json else verification_report(result, arguments.out))

@@ -1,5 +1,6 @@
 """Tensors dumped elsewhere: .npy, .npz, safetensors, .pt, ONNX's .pb, text or raw bytes. None is unpickled."""
 
+import contextlib
 import io
 import re
 import zipfile
@@ -60,6 +61,15 @@ def read_dump(spec: str, role: str, hints: Hints) -> Tensor:
             raise UsageError(f"reading it needs {error.name}, which is not installed") from None
         except Exception as error:  # each library has its own ways to say that a file is damaged
             raise UsageError(f"cannot be read: {first_line(error)}") from None
+
+
+def keys_in(path: Path) -> list[str]:
+    """Returns the names of the tensors in an .npz file. Any other file, or a damaged one, has none."""
+    if path.suffix.lower() != ".npz" or not path.is_file():
+        return []
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist()]
+    return []
 
 
 def _chosen(entries: Mapping[str, T], key: str, exactly: bool) -> T:

@@ -63,6 +63,8 @@ class Alignment:
         self.refuted: dict[tuple[str, str], Basis] = {}  # pairs that were given up, and why they had been made
         declared = {each.name: each.dtype for each in export.declared}
         for name, each in zip(source.inputs, inputs, strict=True):
+            if not each.name:
+                continue
             self.graph.values[each.name] = np.zeros((), declared[each.name])
             self.pair(each.name, View(name, each.order, each.array.transpose(each.order).shape), "input")
         self.graph.values |= self.given

@@ -8,6 +8,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.verify.load.graph import Graph, is_real
+from opconform.conformance.verify.load.masks import SHALLOWEST_MASK, masked_elements
 from opconform.oracle import Shape
 
 LEAST_ELEMENTS = 4  # fewer may agree by chance
@@ -35,7 +36,13 @@ def layouts(rank: int) -> Sequence[tuple[int, ...]]:
 
 
 def rms(array: Array) -> float:
-    """Of the finite elements."""
+    """Of the finite elements that are not masked."""
+    size = _finite_rms(array)
+    masked = _masked(array) if size**2 * array.size >= 0.99 * SHALLOWEST_MASK**2 else None
+    return size if masked is None else _finite_rms(np.where(masked, 0, array))
+
+
+def _finite_rms(array: Array) -> float:
     flat = array.reshape(-1)
     with np.errstate(all="ignore"):
         total = float(np.dot(flat, flat))
@@ -49,10 +56,25 @@ def distance(got: Array, right: Array) -> float:
     """The root mean square of the differences. It is infinite unless the shapes, infinities and NaNs agree."""
     if got.shape != right.shape:
         return np.inf
+    if (masked := _masked(right)) is not None:
+        if not (got[masked] <= SHALLOWEST_MASK).all():
+            return np.inf
+        got, right = np.where(masked, 0, got), np.where(masked, 0, right)
     with np.errstate(all="ignore"):
         difference = np.asarray(got - right)
     odd = ~np.isfinite(difference)
-    return np.inf if odd.any() and not np.array_equal(got[odd], right[odd], equal_nan=True) else rms(difference)
+    if odd.any() and not np.array_equal(got[odd], right[odd], equal_nan=True):
+        return np.inf
+    return _finite_rms(difference)
+
+
+def _masked(array: Array) -> Array | None:
+    """Marks the elements that are minus infinity, or a mask such as -1e9. None if there are none."""
+    if not array.size or not np.fmin.reduce(array, None) <= SHALLOWEST_MASK:
+        return None
+    finite = masked_elements(np.atleast_1d(array))
+    masked = np.isneginf(array) if finite is None else (finite | np.isneginf(array)) & (array <= SHALLOWEST_MASK)
+    return masked.reshape(array.shape) if masked.any() else None
 
 
 class Matcher:
@@ -115,4 +137,4 @@ def _positions(size: int) -> Array:
 
 
 def _finite(samples: Array) -> Array:
-    return np.asarray(np.nan_to_num(samples.astype(float), nan=0, posinf=0, neginf=0))
+    return np.asarray(np.nan_to_num(np.where(samples <= SHALLOWEST_MASK, 0, samples).astype(float), nan=0, posinf=0))

@@ -6,35 +6,43 @@ from typing import Any
 
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.explain.meaning import spelt
-from opconform.conformance.verify.explain.repair import changed_node
 from opconform.conformance.verify.explain.stretch import Stretch, is_close
 from opconform.conformance.verify.load.graph import Step
 
 _COMPARED = ("strides", "dilations", "group", "pads", "auto_pad", "epsilon", "alpha", "beta", "axis", "approximate")
+# What an attribute may be, for a node that stands for more than one step of the source or for a part of one.
+_CHOICES: dict[str, dict[str, Sequence[Any]]] = {
+    "AveragePool": {"count_include_pad": (0, 1), "ceil_mode": (0, 1)},
+    "MaxPool": {"ceil_mode": (0, 1)},
+    "Pad": {"mode": ("constant", "reflect", "edge", "wrap")},
+    "DepthToSpace": {"mode": ("DCR", "CRD")},
+    "Resize": {
+        "coordinate_transformation_mode": ("half_pixel", "asymmetric", "align_corners"),
+        "nearest_mode": ("floor", "round_prefer_floor", "round_prefer_ceil", "ceil"),
+        "mode": ("nearest", "linear", "cubic"),
+    },
+    "Gemm": {"alpha": (1.0,), "beta": (1.0,)},
+}
 
 
 def mended_by_an_attribute(stretch: Stretch) -> Fault | None:
-    """The stretch is run again with the change, so this cause is confirmed."""
-    export: Any = stretch.alignment.export
-    twins = [*stretch.twins, *stretch.constant_twins] if export.dialect == "onnx" else []
-    for step, other, changes in _attribute_changes(twins):
+    is_onnx = stretch.alignment.export.dialect == "onnx"
+    for step, other, changes in _attribute_changes([*stretch.twins, *stretch.constant_twins]):
         for some in (changes, *({name: value} for name, value in changes.items() if len(changes) > 1))[::-1]:
-            nodes = changed_node(step.native, some, export.opset, None)
-            steps = [export.step_of(nodes[-1]) if each is step else each for each in stretch.measure.steps]
-            if stretch.passes_with({}, steps):
-                return replace(_attribute_fault(stretch, step, other, some), changes=some)
+            if stretch.passes_with({}, stretch.with_attributes(step, some)):
+                return replace(_attribute_fault(stretch, step, other, some), changes=some if is_onnx else {})
     return None
 
 
-def other_attributes(stretch: Stretch) -> Fault | None:
-    padded = any(step.call for step in (*stretch.ours, *stretch.theirs))
-    for step, other, changes in _attribute_changes(stretch.twins):
-        # A pad may have been folded in, and an axis may be counted in another layout.
-        doubtful = {"axis", *(("pads", "auto_pad") if padded or "pads" not in other.attributes else ())}
-        same_spelling = "pads" not in step.attributes and "pads" not in other.attributes and not padded
-        doubtful -= {"auto_pad"} if same_spelling else set()
-        if sure := {name: value for name, value in changes.items() if name not in doubtful}:
-            return _attribute_fault(stretch, step, other, sure)
+def mended_by_another_choice(stretch: Stretch) -> Fault | None:
+    for step in stretch.ours:
+        for name, choices in _CHOICES.get(step.op, {}).items():
+            for change in ({name: each} for each in choices if each != step.attributes.get(name, each)):
+                if stretch.passes_with({}, stretch.with_attributes(step, change)):
+                    source = " and ".join(dict.fromkeys(each.op for each in stretch.theirs))
+                    has = spelt({name: _short(step.attributes[name])})
+                    cause = f"it has {has}, but it takes {spelt(change)} to give the result of the source's {source}"
+                    return replace(stretch.fault(cause, f"set {spelt(change)}", step), changes=change)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Finds the weights, the bias or the constant of a node that differ from the source's."""
+"""Finds a constant that differs from the source's, by running the stretch again with another in its place."""
 
 from collections.abc import Iterator
 from itertools import islice, product
@@ -7,43 +7,30 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.verify.align.matching import distance, rms
-from opconform.conformance.verify.align.weights import weight_difference
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.explain.stretch import SAME_CHECKPOINT, Stretch, is_close
 from opconform.conformance.verify.load.graph import WEIGHTED, Graph, Step, is_real
 
-_MOST_TRIALS = 12
-# The places of the weights and of their zero point.
-_INTEGER_WEIGHTS = {"MatMulInteger": (1, 3), "ConvInteger": (1, 3)} | dict.fromkeys(
-    ("QLinearConv", "QLinearMatMul", "QGemm"), (3, 5)
-)
-
-
-def other_weights(stretch: Stretch) -> Fault | None:
-    for step, other in (each for each in stretch.twins if each[0].kind in WEIGHTED and stretch.weighs_as_often):
-        ours, theirs = _weights(stretch.graph, step), _weights(stretch.source, other)
-        if (
-            ours is not None
-            and theirs is not None
-            and (said := weight_difference(ours, theirs, stretch.measure.roundoff))
-        ):
-            return stretch.fault(said[0], said[1] or SAME_CHECKPOINT, step, other)
-    return None
+_MOST_TRIALS = 24
+_MOST_FITTED, _FITTING_STEPS = 8, 8
+_FEWEST_TO_FIT = 16  # Any error fits fewer elements.
 
 
 def other_constants(stretch: Stretch) -> Fault | None:
     for step, other in stretch.twins:
-        ours, theirs = _numbers(stretch.graph, step), _numbers(stretch.source, other)
+        names, theirs = _numbers(stretch.graph, step), _numbers(stretch.source, other)
+        ours, right = [stretch.graph.real(x).item() for x in names], [stretch.source.real(x).item() for x in theirs]
         if step.kind == "mul" and ("div" in step.op.lower()) != ("div" in other.op.lower()):
-            theirs = [1 / each for each in theirs if each]
-        if ours and len(ours) == len(theirs) and not is_close(ours, theirs, stretch.measure.roundoff):
-            has, needs = (" and ".join(f"{each:.6g}" for each in some) for some in (ours, theirs))
+            right = [1 / each for each in right if each]
+        if not ours or len(ours) != len(right) or is_close(ours, right, stretch.measure.roundoff):
+            continue
+        if stretch.passes_with({x: _stored(stretch.graph, x, each) for x, each in zip(names, right, strict=True)}):
+            has, needs = (" and ".join(f"{each:.6g}" for each in some) for some in (ours, right))
             return stretch.fault(f"its constant is {has}, but the source's is {needs}", f"use {needs}", step, other)
     return None
 
 
 def mended_by_a_constant(stretch: Stretch) -> Fault | None:
-    """The stretch is run again with one of the source's in its place, so this cause is confirmed."""
     for step, name, other, theirs in islice(_unequal_constants(stretch), _MOST_TRIALS):
         ours, right = stretch.graph.values[name], stretch.source.values[theirs]
         if not stretch.passes_with({name: right.reshape(ours.shape).astype(ours.dtype)}):
@@ -60,37 +47,57 @@ def mended_by_a_constant(stretch: Stretch) -> Fault | None:
     return None
 
 
-def mended_by_unsigned_weights(stretch: Stretch) -> Fault | None:
-    """Without VNNI, x86 adds pairs of uint8 by int8 products in 16 bits. Weights in uint8 take another kernel."""
-    for step in stretch.ours:
-        names = [step.inputs[k] for k in _INTEGER_WEIGHTS.get(step.op, ()) if k < len(step.inputs)]
-        signed = {
-            name: each
-            for name in names
-            if (each := stretch.graph.values.get(name)) is not None and each.dtype == np.int8
-        }
-        if len(signed) == 2 and stretch.passes_with(
-            {name: each.view(np.uint8) ^ 0x80 for name, each in signed.items()}
-        ):
-            cause = "the kernel saturates on int8 weights on this CPU; with the same weights in uint8 it is right"
-            return stretch.fault(cause, "quantize with reduce_range=True, or with uint8 weights", step)
-    return None
+def mended_by_a_fitted_number(stretch: Stretch) -> Fault | None:
+    """Where one op has become many nodes, the source has no constants to compare theirs with."""
+    graph = stretch.graph
+    if stretch.got.shape != stretch.right.shape or stretch.got.size < _FEWEST_TO_FIT or not stretch.theirs:
+        return None
+    numbers = [(step, x) for step in stretch.only_ours for x in _numbers(graph, step) if is_real(graph.values[x])]
+    fits = [(step, x, fit) for step, x in numbers[:_MOST_FITTED] if (fit := _fitted(stretch, x)) is not None]
+    if not fits:
+        return None
+    step, name, number = fits[0]
+    source = " and ".join(dict.fromkeys(each.op for each in stretch.theirs))
+    cause = f"its constant is {graph.real(name).item():.6g}, but it takes {number:.5g} to give the source's {source}"
+    others = "".join(f"; or else {each.name} takes {fit:.5g}" for each, _, fit in fits[1:])
+    return stretch.fault(cause + others, f"use {number:.5g}", step)
+
+
+def _fitted(stretch: Stretch, name: str) -> float | None:
+    """Returns a value of one constant with which the stretch passes, by the secant method on its residual."""
+    last, before = stretch.graph.real(name).item(), stretch.got.astype(float)
+    number = last * 0.9 or 0.01
+    for _ in range(_FITTING_STEPS):
+        result = stretch.result_with({name: _stored(stretch.graph, name, number)})
+        if result is None or result.shape != before.shape or not np.isfinite(result).all():
+            number = (number + last) / 2
+            continue
+        change = (result - before).ravel()
+        if not change.any():
+            break
+        step = (number - last) * float(change @ (stretch.right - result).ravel() / (change @ change))
+        last, before, number = number, result.astype(float), number + step
+        if not np.isfinite(number):
+            break
+    return last if stretch.is_right(before) else None
+
+
+def _stored(graph: Graph, name: str, number: float) -> Array:
+    own, grid = graph.values[name], graph.grids.get(name)
+    real = np.full(own.shape, number)
+    with np.errstate(over="ignore"):
+        return grid.stored(real) if grid and not is_real(own) else real.astype(own.dtype)
 
 
 def _unequal_constants(stretch: Stretch) -> Iterator[tuple[Step, str, Step, str]]:
     """Each of the export's, with each of the source's that has as many elements. Both come with their readers."""
-    ours = stretch.graph.real_constants(stretch.ours) if stretch.alignment.export.dialect == "onnx" else []
+    ours = stretch.graph.real_constants(stretch.ours)
     for (step, name), (other, theirs) in product(ours, stretch.source.real_constants(stretch.theirs)):
         got, right = stretch.graph.values[name].ravel(), stretch.source.values[theirs].ravel()
         if got.size == right.size and not np.array_equal(got, right.astype(got.dtype)):
             yield step, name, other, theirs
 
 
-def _weights(graph: Graph, step: Step) -> Array | None:
-    """Of a quantized one, only the integers are needed, since a scale for each channel is allowed for."""
-    return graph.real(name) if (name := graph.weights(step)) else None
-
-
-def _numbers(graph: Graph, step: Step) -> list[float]:
+def _numbers(graph: Graph, step: Step) -> list[str]:
     names = [name for name in graph.constants(step) if is_real(graph.values[name]) or name in graph.grids]
-    return [graph.real(name).item() for name in names if graph.values[name].size == 1 and step.kind not in WEIGHTED]
+    return [name for name in names if graph.values[name].size == 1 and step.kind not in WEIGHTED]

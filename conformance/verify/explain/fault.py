@@ -16,7 +16,7 @@ _DIGITS = 4
 @dataclass(frozen=True)
 class Fault:
     step: Step | None  # in the export; none where it cannot be pinned on one
-    kind: Literal["meaning", "kernel", "measured", "optimizer"]
+    kind: Literal["meaning", "kernel", "measured", "optimizer", "runtime", "output", "precision", "random"]
     cause: str
     remedy: str
     source: Step | None = None
@@ -24,6 +24,7 @@ class Fault:
     seen: str = ""
     grids: list[dict[str, Any]] = field(default_factory=list)
     finding: dict[str, Any] | None = None  # of a kernel, with its smallest case and its repro
+    confirmed: bool = True  # its cause is known, and not only its place
     lacks_source: bool = False  # the export has nothing for the source's step, which every reader of it then misses
 
     def document(self) -> dict[str, Any]:

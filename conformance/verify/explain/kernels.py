@@ -16,10 +16,10 @@ from opconform.conformance.judge.verdict import Outcome, Standard, Trial, tried
 from opconform.conformance.run.backends import under_test
 from opconform.conformance.run.scheduler import shared_pool
 from opconform.conformance.run.settings import Settings
-from opconform.conformance.verify.align.alignment import Alignment
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.load.calls import recorded_call
-from opconform.conformance.verify.load.graph import Step
+from opconform.conformance.verify.load.exported import Exported
+from opconform.conformance.verify.load.graph import Step, Values
 
 
 class Judged(NamedTuple):
@@ -29,17 +29,19 @@ class Judged(NamedTuple):
     passed_over: str = ""  # why it could not be judged
 
 
-def judge_kernels(alignment: Alignment, other_backend: str, settings: Settings) -> Iterator[Judged]:
-    """With another backend, that one runs the spatial nodes. It is started only if it is needed."""
-    graph, export = alignment.graph, alignment.export
-    values = graph.values | alignment.given
+def judge_kernels(export: Exported, paired: Values, other_backend: str, settings: Settings) -> Iterator[Judged]:
+    """With another backend, that one runs the spatial nodes. It is started only if it is needed.
+
+    The export's graph holds the values of a run. `paired` are those that their readers were given instead.
+    """
+    graph = export.graph
+    values = {**graph.values, **paired}
     steps = [step for step in graph.active(graph.steps) if step.call and step.outputs[0] in graph.values]
     steps = [step for step in steps if all(name in values for name in step.inputs)]
     # They run once more, alone, since a runtime may pass more bits from node to node than it hands out.
     given = {name: values[name] for step in steps for name in step.inputs if name in graph.activations}
-    results = export.record(
-        graph.steps_for([step.outputs[0] for step in steps], alignment.given | given), alignment.given | given
-    )[0]
+    given = {**paired, **given}
+    results = export.record(graph.steps_for([step.outputs[0] for step in steps], given), given)[0]
     explained: dict[object, Judged] = {}
     for step in steps:
         try:
@@ -57,9 +59,7 @@ def judge_kernels(alignment: Alignment, other_backend: str, settings: Settings) 
         if other_backend or tried(case, outcome, Standard()).verdict.fails:
             key = case.signature
             if other_backend or key not in explained:
-                explained[key] = _on_a_worker(
-                    step, case, outcome, alignment, other_backend, settings, explained.get(key)
-                )
+                explained[key] = _on_a_worker(step, case, outcome, export, other_backend, settings, explained.get(key))
             earlier = explained[key]
             yield earlier._replace(step=step, fault=earlier.fault and replace(earlier.fault, step=step))
         else:
@@ -70,12 +70,11 @@ def _on_a_worker(
     step: Step,
     case: Case,
     recorded: Outcome,
-    alignment: Alignment,
+    export: Exported,
     other: str,
     settings: Settings,
     earlier: Judged | None,
 ) -> Judged:
-    export = alignment.export
     ref = backend_named(other or export.backend)
     with shared_pool().borrow(ref) as worker:
         try:

@@ -9,10 +9,10 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.verify.align.alignment import Alignment
-from opconform.conformance.verify.align.matching import distance
+from opconform.conformance.verify.align.matching import distance, layouts
 from opconform.conformance.verify.align.noise import SINGLE
 from opconform.conformance.verify.explain.fault import Fault
-from opconform.conformance.verify.load.graph import WEIGHTED, Step, count_weighted
+from opconform.conformance.verify.load.graph import WEIGHTED, Step, is_real
 from opconform.reports.model import listed
 
 SAME_CHECKPOINT = "export again from the same weights, with the model in eval mode"
@@ -43,9 +43,12 @@ class Stretch:
         return _twins(self.graph.passive(self.measure.steps), self.alignment.source_constant_steps(self.name))
 
     @property
-    def weighs_as_often(self) -> bool:
-        """If not, there is no telling which of the source's convolutions or products a node stands for."""
-        return count_weighted(self.ours) == count_weighted(self.theirs)
+    def only_ours(self) -> list[Step]:
+        return [step for step in self.ours if step not in dict(self.twins)]
+
+    @property
+    def only_theirs(self) -> list[Step]:
+        return [step for step in self.theirs if step not in dict(self.twins).values()]
 
     @property
     def suspects(self) -> str:
@@ -53,11 +56,49 @@ class Stretch:
         names = [step.name for step in self.ours]
         return f"; the fault may lie in any of {listed(names, 5)}" if len(names) > 1 else ""
 
-    def passes_with(self, values: Mapping[str, Array], steps: Sequence[Step] = ()) -> bool:
+    @property
+    def limit(self) -> float:
+        """The most error that a remedy may leave. It has to remove most of it, and not just tip it over the line."""
+        return min(self.measure.allowed, self.measure.error / 2)
+
+    def is_right(self, result: Array | None) -> bool:
+        return result is not None and distance(result, self.right) <= self.limit
+
+    def value(self, name: str) -> Array:
+        """Returns what the stretch's nodes read under a name."""
+        return self.alignment.given[name] if name in self.measure.starts else self.graph.values[name]
+
+    def real(self, name: str) -> Array:
+        return self.alignment.right(name) if name in self.measure.starts else self.graph.real(name)
+
+    def laid_out(self, name: str) -> list[Array]:
+        """Returns a value of the source in each layout that the export may have it in."""
+        array = self.source.real(name)
+        return [array.transpose(order) for order in layouts(array.ndim)]
+
+    def result_with(self, values: Mapping[str, Array], steps: Sequence[Step] = ()) -> Array | None:
         """Runs it again, on other values or with other steps."""
-        results = self.alignment.export.record(steps or self.measure.steps, self.alignment.given | dict(values))[0]
-        graph = replace(self.graph, values=results)
-        return self.name in results and distance(graph.real(self.name), self.right) <= self.measure.allowed
+        given = {**self.alignment.given, **values}
+        try:
+            results = self.alignment.export.run(steps or self.measure.steps, given, [self.name])
+        except Exception:  # each runtime has errors of its own
+            return None
+        return replace(self.graph, values=results).real(self.name) if results else None
+
+    def passes_with(self, values: Mapping[str, Array], steps: Sequence[Step] = ()) -> bool:
+        return self.is_right(self.result_with(values, steps))
+
+    def passes_if_it_gives(self, step: Step, real: Array) -> bool:
+        name = step.outputs[0]
+        if name == self.name:
+            return self.is_right(real)
+        own, grid = self.graph.values[name], self.graph.grids.get(name)
+        return self.passes_with({name: grid.stored(real) if grid and not is_real(own) else real.astype(own.dtype)})
+
+    def with_attributes(self, step: Step, changes: Mapping[str, Any]) -> list[Step]:
+        """Returns its steps, with one of them changed."""
+        changed = self.alignment.export.with_attributes(step, changes)
+        return [changed if each is step else each for each in self.measure.steps]
 
     def fault(self, cause: str, remedy: str, step: Step | None = None, source: Step | None = None) -> Fault:
         step = step or self.main

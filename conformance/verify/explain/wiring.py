@@ -1,8 +1,8 @@
-"""Finds a node that reads another value than the source's step does."""
+"""Finds a node that reads another value than the source's step does, by running it again on that one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, product
+from itertools import islice, permutations, product
 
 from opconform.conformance.verify.align.matching import View, layouts
 from opconform.conformance.verify.explain.fault import Fault
@@ -10,11 +10,11 @@ from opconform.conformance.verify.explain.stretch import Stretch
 from opconform.conformance.verify.load.graph import Step
 from opconform.reports.model import listed, plural
 
-_MOST_TRIALS = 24
+_MOST_TRIALS, _MOST_INPUTS = 24, 4
+_ORDERED = ("concatenation", "sub", "mul", "matmul", "pow", "where")
 
 
 def skips_a_step(stretch: Stretch) -> Fault | None:
-    """The stretch is run again on a later value of the source's, so this cause is confirmed."""
     for start, step, view in islice(_later_values(stretch), _MOST_TRIALS):
         if stretch.passes_with({start: stretch.alignment.stored(start, view)}):
             return replace(_lacking(stretch, start, step), source=step, lacks_source=True)
@@ -23,15 +23,20 @@ def skips_a_step(stretch: Stretch) -> Fault | None:
 
 def _later_values(stretch: Stretch) -> Iterator[tuple[str, Step, View]]:
     """What the source computes within the stretch, the last first, laid out as each start that it may replace."""
-    alignment, values = stretch.alignment, stretch.source.values
+    alignment = stretch.alignment
     changing = [step for step in stretch.theirs[:-1] if alignment.matcher.origin(step.outputs[0]) == step.outputs[0]]
     for step, start in product(changing[::-1], sorted(stretch.measure.starts)):
-        name, view = step.outputs[0], alignment.pairs[start].view
-        array, own = values[name], values[view.name]
-        if array.shape == own.shape:
-            yield start, step, view._replace(name=name)
-        elif array.size == own.size:
-            yield from ((start, step, View(name, order, view.shape)) for order in layouts(array.ndim))
+        yield from ((start, step, view) for view in _views_for(stretch, start, step.outputs[0]))
+
+
+def _views_for(stretch: Stretch, start: str, name: str) -> Iterator[View]:
+    """Yields the ways in which a value of the source may take the place of a start."""
+    view = stretch.alignment.pairs[start].view
+    array, own = stretch.source.values[name], stretch.source.values[view.name]
+    if array.shape == own.shape:
+        yield view._replace(name=name)
+    elif array.size == own.size:
+        yield from (View(name, order, view.shape) for order in layouts(array.ndim))
 
 
 def _lacking(stretch: Stretch, start: str, step: Step) -> Fault:
@@ -61,8 +66,23 @@ def wired_otherwise(stretch: Stretch) -> Fault | None:
     def named(names: Sequence[str]) -> str:
         return listed(source.producers[each].name if each in source.producers else "an input" for each in names)
 
-    instead = f"it reads the result of {named(extra)}, where" if (extra := sorted(ours - theirs)) else "unlike it,"
-    step = next((step for step in stretch.ours[::-1] if len(stretch.graph.activations & {*step.inputs}) > 1), None)
-    return stretch.fault(
-        f"{instead} the source reads the result of {named(missing)}", "connect it as in the source", step
-    )
+    # Each start is tried with a value that only the source reads in its place.
+    alignment = stretch.alignment
+    for start, name in islice(product(sorted(stretch.measure.starts), missing), _MOST_TRIALS):
+        for view in _views_for(stretch, start, name):
+            if stretch.passes_with({start: alignment.stored(start, view)}):
+                own = named([alignment.origin_of(start)])
+                cause = f"it reads the result of {own}, where the source reads the result of {named([name])}"
+                step = next((each for each in stretch.ours if start in each.inputs), None)
+                return stretch.fault(cause, "connect it as in the source", step)
+    return None
+
+
+def has_its_inputs_in_another_order(stretch: Stretch) -> Fault | None:
+    for step in (each for each in stretch.ours if each.kind in _ORDERED and 1 < len(set(each.inputs)) <= _MOST_INPUTS):
+        for order in islice(permutations(step.inputs), 1, None):
+            if stretch.passes_with(dict(zip(step.inputs, map(stretch.value, order), strict=True))):
+                verb = "joins" if step.kind == "concatenation" else "reads"
+                cause = f"it {verb} the right tensors, but in another order"
+                return stretch.fault(cause, "order its inputs as the source does", step)
+    return None

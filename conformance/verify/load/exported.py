@@ -18,6 +18,11 @@ class Declared(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     shape: Sequence[int | None]
+    alias: str = ""  # what applications call it, where that is not its name in the graph
+
+    @property
+    def label(self) -> str:
+        return self.alias or self.name
 
 
 class Exported(ABC):
@@ -26,6 +31,9 @@ class Exported(ABC):
     route: str = ""
     graph: Graph
     declared: Sequence[Declared]
+    output_labels: Mapping[str, str]  # for each output in the graph, in order, what applications call it
+    signature: str = ""
+    other_signatures: Sequence[str] = ()
 
     @abstractmethod
     def run(self, steps: Sequence[Step], given: Values, wanted: Sequence[str], fused: bool = False) -> dict[str, Array]:
@@ -34,6 +42,18 @@ class Exported(ABC):
     @abstractmethod
     def run_untouched(self, inputs: Values) -> dict[str, Array]:
         """The file itself, as an application would run it."""
+
+    @abstractmethod
+    def on_a_second_runtime(self) -> "Exported":
+        """Returns the same model on kernels that were written apart from this runtime's."""
+
+    @abstractmethod
+    def with_attributes(self, step: Step, changes: Mapping[str, Any]) -> Step:
+        """Returns a copy of a step that can be run in its place. Attributes go by their names in ONNX."""
+
+    @abstractmethod
+    def narrow_types(self, steps: Sequence[Step]) -> set[str]:
+        """Returns the dtypes narrower than float32 in which these steps hold real numbers."""
 
     def record(self, steps: Sequence[Step], given: Values) -> tuple[dict[str, Array], Mapping[Step, str]]:
         """Every value that can be computed, and why each step that cannot run does not."""

@@ -45,6 +45,7 @@ class Step:
     line: str = ""  # of the user's code
     closed: str = ""  # why its inside is not looked into
     native: Any = None
+    inner_ops: Sequence[str] = ()  # those of its subgraphs
 
     @cached_property
     def kind(self) -> str:
@@ -78,6 +79,7 @@ class Graph:
     outputs: Sequence[str]
     values: dict[str, Array]  # its constants, and whatever has been recorded
     grids: dict[str, Grid] = field(default_factory=dict)
+    labels: Sequence[str] = ()  # of a source: what it calls each output, or an empty text
 
     @cached_property
     def producers(self) -> dict[str, Step]:
@@ -122,7 +124,7 @@ class Graph:
 
     def pruned(self) -> "Graph":
         """Without the steps that lead to no output."""
-        return Graph(self.steps_for(self.outputs), self.inputs, self.outputs, self.values, self.grids)
+        return Graph(self.steps_for(self.outputs), self.inputs, self.outputs, self.values, self.grids, self.labels)
 
     def active(self, steps: Iterable[Step]) -> list[Step]:
         """Without those that only work out constants and shapes."""

@@ -1,88 +1,200 @@
 """Gives a model and its export the same inputs, though they may differ in order, layout and dtype."""
 
-from collections.abc import Sequence
-from itertools import permutations
+import inspect
+from collections.abc import Iterator, Sequence
+from itertools import permutations, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array
-from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.verify.align.matching import layouts
 from opconform.conformance.verify.load.exported import Declared, Exported
 from opconform.conformance.verify.load.graph import Grid
+from opconform.conformance.verify.load.samples import Given
 from opconform.conformance.verify.load.sources import Source, seeded_inputs
 from opconform.oracle import Shape
+from opconform.reports.model import listed, plural
 
 _MOST_REORDERED = 5
+RANDOM_SAMPLES = 3
 
 
 class Input(NamedTuple):
     array: Array  # as the source takes it
-    name: str  # in the export
+    name: str  # in the export; empty if the export does not take it
     order: tuple[int, ...]  # for each of the export's axes, the source's
+    key: str = ""  # its name in the source, if it has one
 
 
-def inputs_for(source: Source, export: Exported, arrays: Sequence[Array], shapes: Sequence[Shape]) -> list[Input]:
-    """In the source's order. Given arrays and shapes are the source's."""
-    count = len(export.declared)
-    for what, given in (
-        ("the source takes", source.declared),
-        ("--input gives", arrays),
-        ("--input-shape gives", shapes),
-    ):
-        if len(given) not in (0, count):
-            raise UsageError(f"the export takes {count} input{'s' * (count != 1)}, but {what} {len(given)}")
-    seeded = not arrays
-    arrays = arrays or seeded_inputs(_declared(source, export), shapes)
+class Sample(NamedTuple):
+    inputs: Sequence[Input]  # in the source's order
+    label: str
+    resized: bool = False  # it was made from another sample, to try a second size
+
+
+class Slot(NamedTuple):
+    """One of the source's inputs, and the export's that gets the same elements."""
+
+    key: str
+    declared: Declared | None
+
+
+def samples_for(source: Source, export: Exported, given: Sequence[Given], shapes: Sequence[Shape]) -> list[Sample]:
+    """Given arrays and shapes are the source's. Without arrays, the samples are random."""
+    if not given:
+        return [_random_sample(source, export, shapes, seed) for seed in range(RANDOM_SAMPLES)]
+    samples = []
+    for number, each in enumerate(given):
+        label = each.origin or f"sample {number + 1}"
+        if len(given) == 1:
+            samples.append(Sample(_bound(source, export, each), label))
+        else:
+            with at(label):
+                samples.append(Sample(_bound(source, export, each), label))
+    return samples
+
+
+def feeds_for(export: Exported, inputs: Sequence[Input]) -> dict[str, Array]:
+    """Returns the inputs in the export's layout and dtypes."""
+    dtypes, feeds = {each.name: each.dtype for each in export.declared}, {}
+    for each in (each for each in inputs if each.name):
+        array, grid = each.array.transpose(each.order), export.graph.grids.get(each.name)
+        with np.errstate(over="ignore"):
+            stored = grid.stored(array) if grid and "float" in array.dtype.name else array
+            feeds[each.name] = stored.astype(dtypes[each.name], order="C")
+    return feeds
+
+
+def binding_notes(export: Exported, inputs: Sequence[Input]) -> Iterator[str]:
+    labels = {each.name: each.label for each in export.declared}
+    placed = [(place, each) for place, each in enumerate(inputs) if each.name and each.key != labels[each.name]]
+    if placed and len(inputs) > 1:
+        pairs = (f"{each.key or f'input {place + 1}'} to {labels[each.name]}" for place, each in placed)
+        yield f"Inputs are bound by position, since their names differ: {listed(pairs, 6)}."
+    for each in inputs:
+        if not each.name:
+            yield f"The export does not take the source's input {each.key}."
+        elif each.order != tuple(sorted(each.order)):
+            yield f"The input {labels[each.name]} is given to the export with its axes in the order {list(each.order)}."
+
+
+def _bound(source: Source, export: Exported, given: Given) -> list[Input]:
+    keys = [each.label for each in source.declared] or list(source.parameters)
+    known = {*keys, *(each.label for each in export.declared)}
+    named, positional = dict(given.named), []
+    for array, hint in zip_longest(given.positional, given.hints):
+        if hint in known and hint and hint not in named:
+            named[hint] = array
+        else:
+            positional.append(array)
+    if not _takes_any_keyword(source) and (strange := sorted(named.keys() - known)):
+        raise unknown("input", strange[0], sorted(known))
+    slots = _slots(source, export, [name for name in named if name in keys or name not in known])
+    arrays = []
+    for slot in slots:
+        names = [name for name in (slot.key, slot.declared and slot.declared.label) if name and name in named]
+        if names:
+            arrays.append(named.pop(names[0]))
+        elif positional:
+            arrays.append(positional.pop(0))
+        elif given.named:
+            raise UsageError(f"--input does not give {slot.declared.label if slot.declared else slot.key}")
+    if named:
+        raise UsageError(f"--input gives {min(named)}, which is no input of the source or is given twice")
+    if positional or len(arrays) < len(slots):
+        count = len(given.positional) + len(given.named)
+        raise UsageError(f"the export takes {plural(len(export.declared), 'input')}, but --input gives {count}")
+    return _inputs(source, export, _by_shape(source, export, slots, arrays), arrays)
+
+
+def _takes_any_keyword(source: Source) -> bool:
+    return source.variadic is inspect.Parameter.VAR_KEYWORD
+
+
+def _slots(source: Source, export: Exported, wanted: Sequence[str] = ()) -> list[Slot]:
+    """Names that agree are bound first, and the others in their order. `wanted` are names that the user gave."""
+    by_name = {each.label: each for each in export.declared}
+    if source.declared:
+        keys = [each.label for each in source.declared]
+    else:
+        # A module may have many optional parameters, and gets those that are named and then the first others.
+        named = {*by_name, *wanted}
+        spare = len(by_name) - len(named.intersection(source.parameters))
+        fill = [key for key in source.parameters if key not in named][: max(spare, 0)]
+        keys = [key for key in source.parameters if key in named or key in fill]
+        others = [name for name in dict.fromkeys([*wanted, *by_name]) if name not in keys]
+        missing = max(len(by_name) - len(keys), 0)
+        if _takes_any_keyword(source):
+            keys += others[:missing]
+        elif source.variadic is not None:
+            keys += [""] * missing
+    left = [each for each in export.declared if each.label not in keys]
+    unnamed = sum(key not in by_name for key in keys)
+    if left and len(left) != unnamed:
+        raise UsageError(f"the export takes {plural(len(by_name), 'input')}, but the source takes {len(keys)}")
+    return [Slot(key, by_name.get(key) or (left.pop(0) if left else None)) for key in keys]
+
+
+def _by_shape(source: Source, export: Exported, slots: Sequence[Slot], arrays: Sequence[Array]) -> Sequence[Slot]:
+    """TensorFlow's converter reorders the inputs, so those whose names say nothing are told apart by their shapes."""
+    declared = [each.declared for each in slots if each.declared]
+    if export.dialect != "tf" or not len(declared) == len(slots) <= _MOST_REORDERED:
+        return slots
+
+    def fit(order: Sequence[Declared]) -> tuple[int, int]:
+        shaped = sum(_order(source, export, *pair) is not None for pair in zip(arrays, order, strict=True))
+        return sum(slot.key == each.label for slot, each in zip(slots, order, strict=True)), shaped
+
+    return [Slot(slot.key, each) for slot, each in zip(slots, max(permutations(declared), key=fit), strict=True)]
+
+
+def _inputs(source: Source, export: Exported, slots: Sequence[Slot], arrays: Sequence[Array]) -> list[Input]:
     found = []
-    for array, each in zip(arrays, _in_the_source_s_order(source, export, arrays), strict=True):
-        order = _order(source, export, array, each)
-        if order is None:
-            wanted = [n or "any" for n in each.shape]
-            raise UsageError(f"the export's input {_plain(each)} has the shape {wanted}, not {list(array.shape)}")
-        if seeded and array.dtype.kind == "f" and (grid := _first_grid(export, each.name)):
-            array = grid.real(grid.stored(_spread(array, *grid.ends))).astype(array.dtype)
-        found.append(
-            Input(array.astype(np.float32) if array.dtype == np.float64 != each.dtype else array, each.name, order)
-        )
+    for (key, declared), array in zip(slots, arrays, strict=True):
+        if array.dtype == np.float64 and not (declared and declared.dtype == np.float64):
+            array = array.astype(np.float32)
+        if declared is None:
+            found.append(Input(array, "", tuple(range(array.ndim)), key))
+        elif (order := _order(source, export, array, declared)) is not None:
+            found.append(Input(array, declared.name, order, key))
+        else:
+            wanted = [n or "any" for n in declared.shape]
+            raise UsageError(f"the export's input {declared.label} has the shape {wanted}, not {list(array.shape)}")
     return found
 
 
-def _declared(source: Source, export: Exported) -> list[Declared]:
-    """The source's own account of its inputs, with the export's sizes for any that it leaves open."""
-    theirs = []
-    for name, dtype, shape in export.declared:
-        swaps = _is_channels_last(export, shape) and not source.channels_last
-        order = layouts(len(shape))[2] if swaps else range(len(shape))
+def _random_sample(source: Source, export: Exported, shapes: Sequence[Shape], seed: int) -> Sample:
+    slots = _slots(source, export)
+    if len(shapes) not in (0, len(slots)):
+        raise UsageError(f"the export takes {plural(len(slots), 'input')}, but --input-shape gives {len(shapes)}")
+    own = source.declared or [None] * len(slots)
+    declared = [_as_the_source_takes_it(source, export, *each) for each in zip(own, slots, strict=True)]
+    arrays = seeded_inputs(declared, shapes, seed)
+    inputs = _inputs(source, export, _by_shape(source, export, slots, arrays), arrays)
+    return Sample([_within_its_range(export, each) for each in inputs], f"random sample {seed + 1}")
+
+
+def _as_the_source_takes_it(source: Source, export: Exported, own: Declared | None, slot: Slot) -> Declared:
+    """Returns the source's own account of an input, with the export's sizes for any that it leaves open."""
+    if slot.declared is None:
+        assert own is not None
+        return own
+    name, dtype, shape = slot.declared[:3]
+    swaps = _is_channels_last(export, shape) and not source.channels_last
+    shape = [shape[k] for k in layouts(len(shape))[2]] if swaps else shape
+    if own is None:
         real = "float" in dtype.name or name in export.graph.grids
-        theirs.append(Declared(name, np.dtype(np.float32) if real else dtype, [shape[k] for k in order]))
-    if not source.declared:
-        return theirs
-    return [
-        own._replace(shape=[a or b for a, b in zip(own.shape, other.shape, strict=True)])
-        if len(own.shape) == len(other.shape)
-        else own
-        for own, other in zip(source.declared, theirs, strict=True)
-    ]
+        return Declared(slot.declared.label, np.dtype(np.float32) if real else dtype, shape)
+    if len(own.shape) != len(shape):
+        return own
+    return own._replace(shape=[a or b for a, b in zip(own.shape, shape, strict=True)])
 
 
 def _is_channels_last(export: Exported, shape: Sequence[int | None]) -> bool:
     """Some converters to LiteRT keep the source's layout."""
     return export.dialect == "tf" and len(shape) > 2 and (shape[-1] or np.inf) <= (shape[1] or np.inf)
-
-
-def _in_the_source_s_order(source: Source, export: Exported, arrays: Sequence[Array]) -> Sequence[Declared]:
-    """TensorFlow's converter reorders the inputs, but keeps their names."""
-    if export.dialect != "tf" or len(arrays) > _MOST_REORDERED:
-        return export.declared
-    names = [each.name for each in source.declared] or [""] * len(arrays)
-
-    def fit(declared: Sequence[Declared]) -> tuple[int, int]:
-        shaped = sum(_order(source, export, *pair) is not None for pair in zip(arrays, declared, strict=True))
-        return shaped, sum(f"_{name}:" in f"_{each.name}" for name, each in zip(names, declared, strict=True))
-
-    return max(permutations(sorted(export.declared, key=_plain)), key=fit)
 
 
 def _order(source: Source, export: Exported, array: Array, declared: Declared) -> tuple[int, ...] | None:
@@ -100,15 +212,16 @@ def _takes(stated: int | None, size: int) -> bool:
     return stated in (None, size)
 
 
-def _plain(declared: Declared) -> str:
-    return declared.name.partition("#")[0]
+def _within_its_range(export: Exported, input: Input) -> Input:
+    """A quantized model is right only on the range that it was calibrated for."""
+    grid = _first_grid(export, input.name)
+    if grid is None or input.array.dtype.kind != "f":
+        return input
+    low, high = grid.ends
+    spread = np.asarray((low + high) / 2 + input.array * (high - low) / 8)
+    return input._replace(array=grid.real(grid.stored(spread)).astype(input.array.dtype))
 
 
 def _first_grid(export: Exported, name: str) -> Grid | None:
     readers = [step.outputs[0] for step in export.graph.consumers.get(name, ()) if step.kind == "copy"]
     return next((export.graph.grids[each] for each in (name, *readers) if each in export.graph.grids), None)
-
-
-def _spread(normal: Array, low: float, high: float) -> Array:
-    """A quantized model is right only on the range that it was calibrated for."""
-    return np.asarray((low + high) / 2 + normal * (high - low) / 8)

@@ -1,6 +1,7 @@
 """Runs a Keras model, and records each op of its TensorFlow graph as a step."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -32,26 +33,37 @@ _OPS = {
 
 
 class KerasSource:
-    channels_last = True
+    channels_last, variadic = True, inspect.Parameter.VAR_POSITIONAL
+    parameters: Sequence[str] = ()
 
     def __init__(self, model: Any) -> None:
         self.model = model
         self._inputs = getattr(model, "inputs", None) or []
         self.declared = [Declared(each.name, np.dtype(each.dtype), each.shape) for each in self._inputs]
 
-    def record(self, inputs: Sequence[Array]) -> Graph:
+    def record(self, inputs: Sequence[Array], keys: Sequence[str]) -> Graph:
         steps: list[Step] = []
         ends: list[list[str]] = []
+        labels: list[str] = []
 
         def everything(*tensors: Any) -> dict[str, Any]:
-            returned = tf.nest.flatten(self.model(self._packed(tensors), training=False))
+            structure = self.model(self._packed(tensors), training=False)
+            returned = tf.nest.flatten(structure)
+            names = sorted(structure) if isinstance(structure, Mapping) else getattr(self.model, "output_names", None)
+            labels[:] = names if names and len(names) == len(returned) else [""] * len(returned)
             operations = tensors[0].graph.get_operations()
             steps[:] = [_step(each) for each in operations if each.outputs and each.type != "Placeholder"]
             ends[:] = [[each.name for each in some] for some in (tensors, returned)]
             return {x.name: x for each in operations for x in each.outputs if x.dtype not in (tf.resource, tf.variant)}
 
-        values = tf.function(everything, autograph=False)(*map(tf.constant, inputs))
-        return Graph(steps, ends[0], ends[1], {name: np.asarray(each) for name, each in values.items()}).pruned()
+        used_tf32 = tf.config.experimental.tensor_float_32_execution_enabled()
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        try:
+            results = tf.function(everything, autograph=False)(*map(tf.constant, inputs))
+        finally:
+            tf.config.experimental.enable_tensor_float_32_execution(used_tf32)
+        values = {name: np.asarray(each) for name, each in results.items()}
+        return Graph(steps, ends[0], ends[1], values, labels=labels).pruned()
 
     def _packed(self, tensors: Sequence[Any]) -> Any:
         structure = getattr(self.model, "_inputs_struct", None)

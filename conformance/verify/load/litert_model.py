@@ -1,8 +1,9 @@
 """A .tflite file, run by LiteRT."""
 
 import copy
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import inf
 from pathlib import Path
@@ -15,7 +16,7 @@ from ai_edge_litert.tools import flatbuffer_utils
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.errors import Inexpressible, UsageError
+from opconform.conformance.core.errors import Inexpressible, UsageError, unknown
 from opconform.conformance.verify.load.calls import valid_call
 from opconform.conformance.verify.load.exported import Declared, Exported
 from opconform.conformance.verify.load.graph import Graph, Grid, Step, Values
@@ -39,26 +40,49 @@ _OPS = {
     "SPACE_TO_BATCH_ND": ("space_to_batch_nd", "block_shape", "paddings"),
     "BATCH_TO_SPACE_ND": ("batch_to_space_nd", "block_shape", "crops"),
 }
+_DEFAULT = "serving_default"
+_PAIRS = {"strides": "stride{}", "dilations": "dilation{}Factor"}
 _OPTIONS = {"alignCorners": "align_corners", "halfPixelCenters": "half_pixel_centers", "blockSize": "block_size"}
 
 
 class LiteRtModel(Exported):
     dialect, backend, route = "tf", "litert", "optimized"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, signature: str = "") -> None:
         content = path.read_bytes()
         if content[4:8] != b"TFL3":
             raise UsageError("it is no LiteRT model")
         self.path, self.model = path, flatbuffer_utils.read_model_from_bytearray(bytearray(content))
-        self.main = self.model.subgraphs[0]
+        signatures = {_text(each.signatureKey): each for each in self.model.signatureDefs or ()}
+        if signature and signature not in signatures:
+            raise unknown("signature", signature, signatures)
+        self.signature = signature or (_DEFAULT if _DEFAULT in signatures else next(iter(signatures), ""))
+        self.other_signatures = [name for name in signatures if name != self.signature]
+        chosen = signatures.get(self.signature)
+        self.main = self.model.subgraphs[chosen.subgraphIndex if chosen else 0]
+        self._resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         self.names = [f"{_text(each.name)}#{k}" for k, each in enumerate(self.main.tensors)]
         self.places = {name: k for k, name in enumerate(self.names)}
         tensors = dict(zip(self.names, self.main.tensors, strict=True))
         values = {name: array for name, each in tensors.items() if (array := self._constant(each)) is not None}
         grids = {name: grid for name, each in tensors.items() if (grid := _grid(each))}
-        inputs, outputs = ([self.names[k] for k in each] for each in (self.main.inputs, self.main.outputs))
+        input_labels = self._labels(self.main.inputs, chosen and chosen.inputs)
+        self.output_labels = self._labels(self.main.outputs, chosen and chosen.outputs)
+        inputs, outputs = list(input_labels), list(self.output_labels)
         self.graph = Graph(list(map(self._step, self.main.operators)), inputs, outputs, values, grids)
-        self.declared = [Declared(name, _dtype(tensors[name]), _shape(tensors[name])) for name in inputs]
+        self.declared = [
+            Declared(name, _dtype(tensors[name]), _shape(tensors[name]), label) for name, label in input_labels.items()
+        ]
+
+    def _labels(self, places: Sequence[int], signed: Any) -> dict[str, str]:
+        """TensorFlow's converter shuffles inputs and outputs. Where it has numbered them, that gives their order."""
+        keys = {each.tensorIndex: _text(each.name) for each in signed or ()}
+        labels = {self.names[k]: keys.get(k) or _unprefixed(_text(self.main.tensors[k].name)) for k in places}
+        numbered = {name: re.fullmatch(r"(.*?)(?:[_:](\d+))?", label, re.DOTALL) for name, label in labels.items()}
+        keyed = {name: (each[1], int(each[2] or 0)) for name, each in numbered.items() if each}
+        if len({stem for stem, _ in keyed.values()}) == 1:
+            return {name: labels[name] for name in sorted(labels, key=keyed.__getitem__)}
+        return labels
 
     def run(self, steps: Sequence[Step], given: Values, wanted: Sequence[str], fused: bool = False) -> dict[str, Array]:
         model, graph = copy.copy(self.model), copy.copy(self.main)
@@ -75,11 +99,43 @@ class LiteRtModel(Exported):
         graph.inputs, graph.outputs = list(feeds), [self.places[name] for name in wanted]
         model.subgraphs, model.signatureDefs = [graph, *model.subgraphs[1:]], None
         content = bytes(flatbuffer_utils.convert_object_to_bytearray(model))
-        return dict(zip(wanted, _interpreted(feeds, fused, model_content=content), strict=True))
+        resolver = OpResolverType.AUTO if fused else self._resolver
+        return dict(zip(wanted, _interpreted(feeds, _interpreter(resolver, model_content=content)), strict=True))
 
     def run_untouched(self, inputs: Values) -> dict[str, Array]:
-        feeds = {self.places[name]: array for name, array in inputs.items()}
-        return dict(zip(self.graph.outputs, _interpreted(feeds, True, model_path=str(self.path)), strict=True))
+        interpreter = _interpreter(OpResolverType.AUTO, model_path=str(self.path))
+        if self.signature:
+            labels = {each.name: each.label for each in self.declared}
+            runner = interpreter.get_signature_runner(self.signature)
+            results = runner(**{labels[name]: array for name, array in inputs.items()})
+            return {name: np.asarray(results[label]) for name, label in self.output_labels.items()}
+        outputs = _interpreted({self.places[name]: array for name, array in inputs.items()}, interpreter)
+        return dict(zip((self.names[k] for k in self.main.outputs), outputs, strict=True))
+
+    def on_a_second_runtime(self) -> "LiteRtModel":
+        other = copy.copy(self)
+        other.backend, other._resolver = "litert's reference kernels", OpResolverType.BUILTIN_REF
+        return other
+
+    def with_attributes(self, step: Step, changes: Mapping[str, Any]) -> Step:
+        operator = copy.deepcopy(step.native)
+        options = vars(operator.builtinOptions)
+        for name, value in changes.items():
+            if name in _PAIRS:
+                options |= {_PAIRS[name].format(axis): n for axis, n in zip("HW", value, strict=False)}
+            elif name == "auto_pad":
+                options["padding"] = int(value != "SAME_UPPER")
+            elif name == "activation":
+                options["fusedActivationFunction"] = getattr(schema.ActivationFunctionType, value)
+            elif name in options:
+                options[name] = value
+        return self._step(operator)
+
+    def narrow_types(self, steps: Sequence[Step]) -> set[str]:
+        tensors = [self.main.tensors[self.places[name]] for step in steps for name in (*step.inputs, *step.outputs)]
+        quantized = (each for each in tensors if each.quantization and each.quantization.scale is not None)
+        found = {_TYPES[each.type].lower() for each in quantized} - {"int32", "int64", "float32"}
+        return found | ({_TYPES[each.type].lower() for each in tensors} & {"float16", "bfloat16"})
 
     def _constant(self, tensor: Any) -> Array | None:
         data = self.model.buffers[tensor.buffer].data
@@ -118,10 +174,17 @@ class LiteRtModel(Exported):
         return valid_call(name, [values[inputs[0]]], params)
 
 
-def _interpreted(feeds: dict[int, Array], fused: bool, **model: Any) -> list[Array]:
-    resolver = OpResolverType.AUTO if fused else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+def _unprefixed(name: str) -> str:
+    """Returns `x` for `serving_default_x:0`."""
+    return name.removeprefix(f"{_DEFAULT}_").removesuffix(":0") if name.startswith(_DEFAULT) else name
+
+
+def _interpreter(resolver: Any, **model: Any) -> Any:
     with warnings.catch_warnings(action="ignore"):
-        interpreter = Interpreter(**model, experimental_op_resolver_type=resolver)
+        return Interpreter(**model, experimental_op_resolver_type=resolver)
+
+
+def _interpreted(feeds: dict[int, Array], interpreter: Any) -> list[Array]:
     for each in interpreter.get_input_details():
         if tuple(each["shape"]) != feeds[each["index"]].shape:
             interpreter.resize_tensor_input(each["index"], feeds[each["index"]].shape)
@@ -134,7 +197,7 @@ def _interpreted(feeds: dict[int, Array], fused: bool, **model: Any) -> list[Arr
 
 def _attributes(options: dict[str, Any]) -> dict[str, Any]:
     found = {"alpha": options.get("alpha"), "activation": _ACTIVATIONS.get(options.get("fusedActivationFunction", -1))}
-    for name, key in (("strides", "stride{}"), ("dilations", "dilation{}Factor")):
+    for name, key in _PAIRS.items():
         found[name] = [options[key.format(axis)] for axis in "HW"] if key.format("H") in options else None
     found["auto_pad"] = ("SAME_UPPER", "VALID")[options["padding"]] if "padding" in options else None
     return {name: value for name, value in found.items() if value is not None}

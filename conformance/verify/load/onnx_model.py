@@ -1,22 +1,23 @@
-"""An ONNX file, and the engines that can run one."""
+"""An ONNX model, any part of which can be run."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from functools import partial
+import copy
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-import onnx.inliner
 
 from opconform.conformance.core.arrays import Array
-from opconform.conformance.core.errors import UsageError, unknown
+from opconform.conformance.core.errors import UsageError
 from opconform.conformance.formats.onnx_nodes import attributes_of, case_from_node, is_spatial, opset_of
+from opconform.conformance.verify.load.engines import Session, engine_named
 from opconform.conformance.verify.load.exported import Declared, Exported
 from opconform.conformance.verify.load.graph import Graph, Grid, Step, Values
+from opconform.conformance.verify.load.onnx_file import inner_nodes, names_read_by, read_model, subgraphs
 
-_MOST_BYTES = 2**31 - 2**24  # of a protocol buffer
 _COMPUTED = "/computed"  # ends the name of a value that is computed, though its readers are given another
 _OWN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 _PLACE_OF_THE_SCALE = {"QuantizeLinear": 1, "DequantizeLinear": 1, "QLinearConv": 6, "QLinearConcat": 0}
@@ -26,30 +27,31 @@ _KEEP_THE_GRID = ("MaxPool", "Resize", "Pad", "Relu", "Clip", "Slice", "Split", 
 class OnnxModel(Exported):
     dialect = "onnx"
 
-    def __init__(self, path: Path, backend: str) -> None:
-        self.path, self.backend, self.model = path, backend, read_model(path)
+    def __init__(self, file: Any, backend: str) -> None:
+        """`file` is a path, or a model that is in the form that `read_model` gives."""
+        self.file, self.backend = file, backend
+        self.model = read_model(file) if isinstance(file, Path) else file
         self.opset, graph = opset_of(self.model), self.model.graph
-        self._initializers = {each.name: each for each in graph.initializer}
+        self.initializers = {each.name: each for each in graph.initializer}
         values = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
         self.declared = [_declared(each) for each in graph.input if each.name not in values]
         steps = list(map(self.step_of, graph.node))
         for step in (step for step in steps if step.op == "Constant" and "value" in step.attributes):
             values[step.outputs[0]] = onnx.numpy_helper.to_array(step.attributes["value"])
+        self.constant_names = set(values)
         self.graph = Graph(steps, [each.name for each in self.declared], [each.name for each in graph.output], values)
-        self._check_order()
+        self.output_labels = {name: name for name in self.graph.outputs}
         for step in steps:
             self._note_grid(step)
-        self._engine = _engine(backend)
+        self.engine = engine_named(backend)
 
     def step_of(self, node: Any) -> Step:
-        inner, outputs = list(_subgraphs(node)), [name for name in node.output if name]
-        inputs = [name for name in (*node.input, *(name for each in inner for name in _outer_names(each))) if name]
+        inner, inputs, outputs = list(subgraphs(node)), list(names_read_by(node)), list(filter(None, node.output))
         closed = "control flow" if inner else "" if node.domain in _OWN_DOMAINS else f"a custom op of {node.domain}"
         call = partial(case_from_node, node, opset=self.opset) if is_spatial(node) else None
         attributes = _defaults(node, self.opset) | attributes_of(node)
-        return Step(
-            node.name or outputs[0], node.op_type, inputs, outputs, attributes, call, closed=closed, native=node
-        )
+        name, inner_ops = node.name or outputs[0], [each.op_type for each in inner_nodes(node)]
+        return Step(name, node.op_type, inputs, outputs, attributes, call, "", closed, node, inner_ops)
 
     def run(self, steps: Sequence[Step], given: Values, wanted: Sequence[str], fused: bool = False) -> dict[str, Array]:
         read = dict.fromkeys(name for step in steps for name in step.inputs)
@@ -61,25 +63,52 @@ class OnnxModel(Exported):
         for number, node in enumerate(graph.node):
             node.name, node.output[:] = f"node {number}", [name + _COMPUTED * (name in feeds) for name in node.output]
         graph.initializer.extend(
-            self._initializers[name] for name in read if name in self._initializers and name not in feeds
+            self.initializers[name] for name in read if name in self.initializers and name not in feeds
         )
         for name, array in feeds.items():
             graph.input.append(
                 helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
             )
         graph.output.extend(helper.make_empty_tensor_value_info(name + _COMPUTED * (name in feeds)) for name in wanted)
-        results = zip(wanted, self._engine(model, feeds, fused), strict=True)
+        results = zip(wanted, self.engine(model, fused)(feeds), strict=True)
         return {name: np.asarray(each) for name, each in results if isinstance(each, np.ndarray | np.generic)}
 
     def run_untouched(self, inputs: Values) -> dict[str, Array]:
-        return dict(zip(self.graph.outputs, self._engine(str(self.path), dict(inputs), True), strict=True))
+        results = self._untouched(dict(inputs))
+        return dict(zip((each.name for each in self.model.graph.output), results, strict=True))
 
-    def _check_order(self) -> None:
-        known = {*self.graph.inputs, *self._initializers}
-        for step in self.graph.steps:
-            if missing := [name for name in step.inputs if name not in known]:
-                raise UsageError(f"the node {step.name} reads {missing[0]}, which no earlier node gives")
-            known.update(step.outputs)
+    @cached_property
+    def _untouched(self) -> Session:
+        return self.engine(str(self.file) if isinstance(self.file, Path) else self.model, True)
+
+    def on_a_second_runtime(self) -> "OnnxModel":
+        other = copy.copy(self)
+        other.backend = "onnx-reference" if self.backend == "onnxruntime" else "onnxruntime"
+        other.engine = engine_named(other.backend)
+        return other
+
+    def with_attributes(self, step: Step, changes: Mapping[str, Any]) -> Step:
+        node = copy.deepcopy(step.native)
+        kept = [each for each in step.native.attribute if each.name not in changes]
+        explicit = changes.get("auto_pad", "NOTSET") == "NOTSET"
+        stated = {name: value for name, value in changes.items() if name != "pads" or explicit}
+        del node.attribute[:]
+        node.attribute.extend([*kept, *(onnx.helper.make_attribute(*each) for each in stated.items())])
+        return self.step_of(node)
+
+    def narrow_types(self, steps: Sequence[Step]) -> set[str]:
+        values, declared = self.graph.values, {each.name: each.dtype for each in self.declared}
+        read = {name for step in steps for name in step.inputs}
+        dtypes = [declared[name] for name in read & declared.keys()]
+        dtypes += [values[name].dtype for name in read & values.keys()]
+        nodes = [each for step in steps for each in (step.native, *inner_nodes(step.native))]
+        casts = {attributes_of(node)["to"] for node in nodes if node.op_type == "Cast"}
+        dtypes += map(onnx.helper.tensor_dtype_to_np_dtype, casts)
+        found = {each.name for each in dtypes if "float" in each.name and each.itemsize < 4}
+        found |= {self.graph.grids[name].dtype.name for name in read & self.graph.grids.keys()} - {"int32"}
+        for step in (step for step in steps if step.op == "DequantizeLinear" and step.inputs[0] in values):
+            found |= {values[step.inputs[0]].dtype.name} - {"int32"}
+        return found
 
     def _note_grid(self, step: Step) -> None:
         grids, values = self.graph.grids, self.graph.values
@@ -93,16 +122,6 @@ class OnnxModel(Exported):
             origin = self.graph.producers[step.inputs[0]]
             if origin.op != "DequantizeLinear":
                 grids[step.outputs[0]] = grids[step.inputs[0]]
-
-
-def read_model(path: Path) -> Any:
-    """With its external data, and with its local functions written out."""
-    model = onnx.load(path, format="protobuf")
-    if not model.graph.node or not model.graph.output:
-        raise UsageError("it holds no graph")
-    if sum(each.ByteSize() for each in model.graph.initializer) > _MOST_BYTES:
-        raise UsageError("its weights are past the limit of 2 GiB")
-    return onnx.inliner.inline_local_functions(model) if model.functions else model
 
 
 def _declared(input: Any) -> Declared:
@@ -119,46 +138,3 @@ def _defaults(node: Any, opset: int) -> dict[str, Any]:
         given = [each.default_value for each in schema.attributes.values() if each.default_value.type]
         return attributes_of(onnx.NodeProto(attribute=given))
     return {}
-
-
-def _subgraphs(node: Any) -> Iterator[Any]:
-    for each in node.attribute:
-        yield from [each.g] if each.type == onnx.AttributeProto.GRAPH else each.graphs
-
-
-def _outer_names(graph: Any) -> Iterator[str]:
-    """What a subgraph reads from around it."""
-    own = {each.name for each in (*graph.input, *graph.initializer)} | {
-        name for node in graph.node for name in node.output
-    }
-    for node in graph.node:
-        inner = (name for each in _subgraphs(node) for name in _outer_names(each))
-        yield from (name for name in (*node.input, *inner) if name not in own)
-
-
-def _engine(backend: str) -> Any:
-    """A function of a model or its path, the inputs, and whether to optimize."""
-    name, _, option = backend.partition(":")
-    if name == "onnx-reference":
-        from onnx.reference import ReferenceEvaluator
-
-        return lambda model, feeds, fused: ReferenceEvaluator(model).run(None, feeds)
-    if name == "openvino":
-        from opconform.conformance.backends.adapters import openvino
-
-        openvino.configure(option or openvino.TARGET)
-        return lambda model, feeds, fused: openvino.results_of(model, feeds)
-    import onnxruntime
-
-    if option and option not in onnxruntime.get_available_providers():
-        raise unknown("execution provider", option, onnxruntime.get_available_providers())
-    return partial(_in_onnxruntime, onnxruntime, option or "CPUExecutionProvider")
-
-
-def _in_onnxruntime(onnxruntime: Any, provider: str, model: Any, feeds: Values, fused: bool) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.enable_cpu_mem_arena = 4, False
-    if not fused:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    source = model if isinstance(model, str) else model.SerializeToString()
-    return onnxruntime.InferenceSession(source, options, providers=[provider], enable_fallback=0).run(None, feeds)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,7 +25,11 @@ class Source(Protocol):
     channels_last: bool
     declared: Any  # its inputs, where it says what they are
 
-    def record(self, inputs: Sequence[Array]) -> Graph: ...
+    parameters: Sequence[str]  # otherwise, the names that it takes them by
+    variadic: Any  # the kind of its *args or **kwargs, if it has either
+
+    def record(self, inputs: Sequence[Array], keys: Sequence[str]) -> Graph:
+        """Runs it on inputs in its own order. `keys` are their names, where they have any."""
 
 
 @contextlib.contextmanager
@@ -39,17 +44,19 @@ def blamed_on(what: object, doing: str, file: str = "") -> Iterator[None]:
         raise UsageError(f"{what} {doing}: {described(error, file)}") from None
 
 
-def open_export(path: Path, engine: str = "") -> Exported:
+def open_export(path: Path, engine: str = "", signature: str = "") -> Exported:
     suffix = path.suffix.lower()
     if suffix not in (".onnx", ".tflite"):
         raise UsageError(f"{path}: an export is an .onnx or a .tflite file")
     if not path.is_file():
         raise UsageError(f"{path}: no such file")
+    if signature and suffix != ".tflite":
+        raise UsageError("only a .tflite file has signatures")
     with blamed_on(path, "cannot be read"):
         if suffix == ".tflite":
             from opconform.conformance.verify.load.litert_model import LiteRtModel
 
-            return LiteRtModel(path)
+            return LiteRtModel(path, signature)
         from opconform.conformance.verify.load.onnx_model import OnnxModel
 
         return OnnxModel(path, engine or "onnxruntime")
@@ -104,29 +111,34 @@ def built_model(spec: str) -> Any:
 
 
 class OnnxSource:
-    channels_last = False
+    channels_last, variadic = False, None
+    parameters: Sequence[str] = ()
 
     def __init__(self, model: Exported) -> None:
         self.model, self.declared = model, model.declared
 
-    def record(self, inputs: Sequence[Array]) -> Graph:
+    def record(self, inputs: Sequence[Array], keys: Sequence[str]) -> Graph:
         graph = self.model.graph
         given = {each.name: array.astype(each.dtype) for each, array in zip(self.declared, inputs, strict=True)}
-        graph.values |= given | self.model.run(graph.steps, given, list(graph.producers))
-        return graph
+        values = graph.values | given | self.model.run(graph.steps, given, list(graph.producers))
+        outputs = [name for name in graph.outputs if name in values]
+        return replace(graph, values=values, outputs=outputs, labels=outputs)
 
 
-def seeded_inputs(declared: Sequence[Declared], shapes: Sequence[Shape] = ()) -> list[Array]:
+def seeded_inputs(declared: Sequence[Declared], shapes: Sequence[Shape] = (), seed: int = 0) -> list[Array]:
     """Reals from a normal distribution, pixels for 8 bits, and small counts for other integers. An open batch is 1."""
     if len(shapes) > len(declared) > 0:
         raise UsageError(f"{len(shapes)} shapes were given, for a model with {len(declared)} inputs")
-    arrays, random = [], np.random.default_rng(0)
-    for k, (name, dtype, stated) in enumerate(declared):
+    arrays, random = [], np.random.default_rng(seed)
+    for k, (name, dtype, stated, _) in enumerate(declared):
         if k >= len(shapes) and None in stated[1:]:
             raise UsageError(f"the input {name} has sizes that the model leaves open; give --input-shape")
         shape = shapes[k] if k < len(shapes) else [n or 1 for n in stated]
         limits.check_shape(shape)
         values = np.asarray(random.standard_normal(shape))
         whole = random.integers(0, 128, shape) if dtype.name.endswith("int8") else np.abs(values)
+        if "mask" in name.lower() and dtype.kind in "biu" and len(shape) == 2:
+            # An attention mask keeps a row's first tokens. Later seeds pad more.
+            whole = np.broadcast_to(np.arange(shape[1]) < max(shape[1] * (1 - seed / 4), 1), shape)
         arrays.append(np.asarray(values if "float" in dtype.name else whole).astype(dtype))
     return arrays

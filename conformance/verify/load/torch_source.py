@@ -1,9 +1,11 @@
 """Runs a PyTorch model, and records each of ATen's calls as a step."""
 
+import contextlib
+import inspect
 import re
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,8 +35,9 @@ from opconform.conformance.verify.load.graph import Graph, Step, Values
 
 _ONNX_NAMES = {"stride": "strides", "dilation": "dilations", "groups": "group", "eps": "epsilon", "dim": "axis"}
 _ONNX_NAMES |= {"negative_slope": "alpha", "approximate": "approximate"}
-_NUMBERS = ("other", "exponent", "min", "max", "min_val", "max_val")  # arguments that an export holds as constants
-_NOT_THE_USER_S = (str(Path(torch.__file__).parent), str(Path(__file__).parent), "<")
+# The arguments that an export holds as constants.
+_NUMBERS = ("other", "exponent", "min", "max", "min_val", "max_val", "value")
+_NOT_THE_USER_S = (str(Path(torch.__file__).parent), str(Path(__file__).parent.parent), "<")
 
 
 class TorchSource:
@@ -42,18 +45,41 @@ class TorchSource:
 
     def __init__(self, model: Any) -> None:
         self.is_program = isinstance(model, torch.export.ExportedProgram)
-        examples = tree_leaves(model.example_inputs) if self.is_program else []
-        self.declared = [
-            Declared("", _array(each).dtype, each.shape) for each in examples if isinstance(each, torch.Tensor)
-        ]
         self.model = model.module() if self.is_program else model
+        self.declared: list[Declared] = []
+        self.parameters: Sequence[str] = []
+        self.variadic: Any = None
+        if self.is_program:
+            self._note_placeholders(model)
+        else:
+            self._note_signature()
+
+    def _note_placeholders(self, program: Any) -> None:
+        """Arguments that are not tensors keep the values that the program was exported with."""
+        nodes = self.model.graph.find_nodes(op="placeholder")
+        examples = tree_leaves(program.example_inputs) if program.example_inputs else []
+        self._examples = examples if len(examples) == len(nodes) else [node.meta.get("val") for node in nodes]
+        for node, each in zip(nodes, self._examples, strict=True):
+            if isinstance(each, torch.Tensor):
+                shape = [n if isinstance(n, int) else None for n in each.shape]
+                self.declared.append(Declared(node.name, _array(torch.empty(0, dtype=each.dtype)).dtype, shape))
+
+    def _note_signature(self) -> None:
+        try:
+            found = list(inspect.signature(getattr(self.model, "forward", self.model)).parameters.values())
+        except ValueError:  # a traced module has none
+            found = [inspect.Parameter("inputs", inspect.Parameter.VAR_POSITIONAL)]
+        variadic = [each.kind for each in found if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+        self.parameters = [each.name for each in found if each.kind not in variadic]
+        self._positional = [each.name for each in found if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        self.variadic = min(variadic, default=None)
 
     @classmethod
     def of_program(cls, path: Path) -> "TorchSource":
         with warnings.catch_warnings(action="ignore"):
             return cls(torch.export.load(path))
 
-    def record(self, inputs: Sequence[Array]) -> Graph:
+    def record(self, inputs: Sequence[Array], keys: Sequence[str]) -> Graph:
         """In eval mode, as exporters run it. Each module then gets its own mode back."""
         recorder, model = _Recorder(), self.model
         modules = list(model.modules()) if isinstance(model, torch.nn.Module) and not self.is_program else []
@@ -67,24 +93,66 @@ class TorchSource:
                 each.training = False
             with (
                 torch.no_grad(),
+                _without_tf32(),
                 sdpa_kernel(SDPBackend.MATH),  # a fused attention would hide the values that an export has
                 recorder.layers.followed(),
                 Composites(recorder.note),
                 Watcher(recorder.make),
             ):
-                returned = _Interpreter(model, recorder).run(*tensors) if self.is_program else model(*tensors)
+                returned = self._interpreted(tensors, recorder) if self.is_program else self._called(tensors, keys)
         finally:
             for each in training:
                 each.training = True
-        outputs = [recorder.name(each) for each in tree_leaves(_unpacked(returned)) if isinstance(each, torch.Tensor)]
-        return Graph(recorder.steps, names, outputs, recorder.values).pruned()
+        labelled = list(_tensors_in(returned))
+        outputs, labels = [recorder.name(each) for _, each in labelled], [label for label, _ in labelled]
+        return Graph(recorder.steps, names, outputs, recorder.values, labels=labels).pruned()
+
+    def _called(self, tensors: Sequence[Any], keys: Sequence[str]) -> Any:
+        """Arguments go by position as long as they are the first parameters, and then by keyword."""
+        count = 0
+        while count < len(keys) and keys[count] in ("", *self._positional[count : count + 1]):
+            count += 1
+        return self.model(*tensors[:count], **dict(zip(keys[count:], tensors[count:], strict=True)))
+
+    def _interpreted(self, tensors: Sequence[Any], recorder: "_Recorder") -> Any:
+        left = iter(tensors)
+        arguments = [next(left) if isinstance(each, torch.Tensor) else each for each in self._examples]
+        results = _Interpreter(self.model, recorder).run(*arguments, enable_io_processing=False)
+        return self.model.graph.process_outputs(results)
 
 
-def _unpacked(returned: Any) -> Any:
-    """A mapping or a dataclass of a library's own is one leaf to PyTorch."""
+@contextlib.contextmanager
+def _without_tf32() -> Iterator[None]:
+    """By default a GPU keeps only 10 bits of a convolution's operands, and a healthy export would differ by that."""
+    backends = torch.backends
+    switches = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+    switches += [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+    reduced = [(each, each.fp32_precision) for each in switches if each.fp32_precision in ("tf32", "bf16")]
+    try:
+        for switch, _ in reduced:
+            switch.fp32_precision = "ieee"
+        yield
+    finally:
+        for switch, precision in reduced:
+            switch.fp32_precision = precision
+
+
+def _tensors_in(returned: Any, label: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields each tensor with its key or field, if it has one. The items of a list under a key are numbered."""
+    if isinstance(returned, torch.Tensor):
+        yield label, returned
+        return
+    if not isinstance(returned, Mapping) and hasattr(returned, "__dataclass_fields__"):
+        returned = vars(returned)
+    elif hasattr(returned, "_asdict"):
+        returned = returned._asdict()
     if isinstance(returned, Mapping):
-        return list(returned.values())
-    return list(vars(returned).values()) if hasattr(returned, "__dataclass_fields__") else returned
+        for key, each in returned.items():
+            yield from _tensors_in(each, f"{label}.{key}" if label else str(key))
+        return
+    items = returned if isinstance(returned, list | tuple) else [x for x in tree_leaves(returned) if x is not returned]
+    for number, each in enumerate(items):
+        yield from _tensors_in(each, label and f"{label}.{number}")
 
 
 class _Recorder:
@@ -170,6 +238,7 @@ def _attributes(op: str, given: Mapping[str, Any]) -> dict[str, Any]:
         rank = given["weight"].dim() - 2
         found |= {name: (list(found[name]) * rank)[:rank] for name in ("strides", "dilations")}
         found |= {"pads": (list(given["padding"]) * rank)[:rank] * 2, "auto_pad": "NOTSET"}
+        found["transposed"] = given["transposed"]
     own: dict[str, dict[str, Any]] = {
         "hardsigmoid": {"alpha": 1 / 6, "beta": 0.5},
         "elu": {"alpha": given.get("alpha")},

@@ -1,0 +1,245 @@
+"""Reaches the verdict on one export: by its outputs first, and then by its nodes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from opconform.conformance.run.settings import Settings
+from opconform.conformance.verify.explain.fault import Fault
+from opconform.conformance.verify.explain.kernels import judge_kernels
+from opconform.conformance.verify.explain.optimizer import optimizer_fault, untouched_run
+from opconform.conformance.verify.explain.randomness import dropout_fault, random_steps
+from opconform.conformance.verify.load.arithmetic import BUDGETS, arithmetic_of, is_quantized
+from opconform.conformance.verify.load.exported import Exported
+from opconform.conformance.verify.load.graph import Step
+from opconform.conformance.verify.load.inputs import binding_notes, feeds_for
+from opconform.conformance.verify.locate import Located
+from opconform.conformance.verify.outputs.binding import output_notes
+from opconform.conformance.verify.outputs.judge import Outcome, OutputJudge, vacuous_outputs
+from opconform.conformance.verify.outputs.reference import Reference
+from opconform.reports.model import listed
+
+if TYPE_CHECKING:  # They need ONNX, which an export for LiteRT does without.
+    from opconform.conformance.verify.load.onnx_model import OnnxModel
+    from opconform.conformance.verify.narrow import NarrowExport
+
+_STANDS_OUT = 10  # times the first sample's error, from which another sample is searched instead
+
+
+class Examination:
+    def __init__(
+        self, reference: Reference, export: Exported, max_error: float | None, kernels: str, settings: Settings
+    ) -> None:
+        self.reference, self.export, self.kernels, self.settings = reference, export, kernels, settings
+        self.arithmetic = arithmetic_of(export, reference.recorded(reference.trials[0].sample))
+        self.budget = BUDGETS[self.arithmetic.precision] if max_error is None else max_error
+        self.judge = OutputJudge(reference, export, self.budget)
+        self.notes: list[str] = []
+        self.doubts: list[str] = []  # why the evidence cannot decide, if nothing is wrong
+        self.advice: dict[str, Any] = {}
+        self.outcomes = [self.judge.outcome(each, export.run_untouched) for each in reference.trials]
+        self.searched = self._sample_to_search()
+        bound = [each for each in self.judge.bindings if each.name]
+        source = reference.recorded(self.searched.trial.sample)
+        self.source = replace(source, outputs=[source.outputs[each.place] for each in bound])
+        export.graph.outputs = [each.name for each in bound]
+        self._search()
+        self.faults = self._faults()
+        self._note_gaps()
+
+    def _sample_to_search(self) -> Outcome:
+        """Prefers the samples that were given to one of a second size, and the first to one that is much like it."""
+        first = self.outcomes[0]
+        worst = max((each for each in self.outcomes if not each.trial.sample.resized), key=lambda each: each.error)
+        if worst.error > self.budget:
+            # Only narrow arithmetic needs the worst sample. A wrong node shows on any that is off.
+            return first if first.error > self.budget and self.arithmetic.precision == "float32" else worst
+        worst = max(self.outcomes, key=lambda each: each.error)
+        return worst if worst.error > min(self.budget, _STANDS_OUT * first.error + 1e-5) else first
+
+    def _locate(self, export: Exported, kernels: str = "") -> Located:
+        return Located(self.source, export, self.searched.trial, self.judge, kernels, self.settings)
+
+    def _search(self) -> None:
+        self.narrow, located = self._as_a_narrow_export(), None
+        if self.narrow:
+            located = self.narrow.located(self._locate)
+        self.located = located or self._locate(self.export, self.kernels)
+        self.judged = self.located.judged
+        if located:
+            self.judged = {each.step: each for each in judge_kernels(self.export, {}, self.kernels, self.settings)}
+
+    def _as_a_narrow_export(self) -> "NarrowExport | None":
+        export = self.export
+        if export.dialect != "onnx" or not (export.narrow_types(export.graph.steps) or is_quantized(export.graph)):
+            return None
+        from opconform.conformance.verify.narrow import NarrowExport
+
+        feeds = feeds_for(export, self.searched.trial.sample.inputs)
+        values, failed = export.record(export.graph.steps_for(export.graph.outputs), feeds)
+        export.graph.values |= feeds | values
+        others = [each.trial for each in self.outcomes if each is not self.searched and not each.trial.sample.resized]
+        if failed:
+            return None
+        trials, off = [self.searched.trial, *others], self.searched.error > self.budget
+        return NarrowExport(cast("OnnxModel", export), self.source, self.judge, trials, off)
+
+    def _faults(self) -> list[Fault]:
+        """Returns nothing only if the outputs are within the budget, or if there is a doubt that says why not."""
+        faults = list(self.judge.binding_faults(self.searched))
+        if random := random_steps(self.export.graph):
+            return self._of_random_nodes(random) + faults
+        faults = self._of_nodes() + faults
+        off = self.searched.error > self.budget
+        if self.arithmetic.calibrated and self.reference.random:
+            self.doubts.append("its ranges were calibrated, so random inputs say little: give real ones with --input")
+            faults = [each for each in faults if each.confirmed and each.kind != "precision"]
+            off = bool(self.searched.refusal) or np.isinf(self.searched.error)
+        elif off and not faults and self._is_only_off_at_a_second_size():
+            off = False
+        if overflow := self._of_overflow():
+            return [*faults, overflow]
+        if off and self.narrow and not self.searched.refusal and (advice := self.narrow.advice()):
+            self.advice = advice.document
+            return [*faults, advice.fault]
+        return faults or self._of_the_whole(off)
+
+    def _of_nodes(self) -> list[Fault]:
+        faults = {each.step or each.cause: each for each in self.located.faults}
+        for step, each in self.judged.items():
+            if each.fault and not each.known:
+                faults.setdefault(step, each.fault)
+        return list(faults.values())
+
+    def _of_random_nodes(self, steps: Sequence[Step]) -> list[Fault]:
+        """Two runs of a random model cannot be compared, but a Dropout that the source does not have is a fault."""
+        names = listed(f"{step.name} ({step.op})" for step in steps)
+        self.doubts.append(f"it is random at run time, in {names}: make the random numbers an input of both models")
+        if random_steps(self.source):
+            return []
+        faults = [fault for step in steps if (fault := dropout_fault(self.export.graph, step))]
+        if not faults and self.searched.error > self.budget:
+            cause = "it is random at run time, and the source is not"
+            return [Fault(steps[0], "random", cause, "export with the model in eval mode, or remove the node")]
+        return faults
+
+    def _is_only_off_at_a_second_size(self) -> bool:
+        """Rounding on inputs that were cut or repeated says little about real ones. A wrong shape always counts."""
+        error, sample = self.searched.error, self.searched.trial.sample
+        if not sample.resized or self.arithmetic.precision == "float32" or np.isinf(error):
+            return False
+        said = f"at {sample.label}, on inputs that were cut or repeated, the error is {error:.2g}"
+        if error > 2 * max(self.budget, BUDGETS[self.arithmetic.precision]):
+            self.doubts.append(f"{said}: give real inputs of more than one size")
+        else:
+            self.notes.append(f"No node is wrong, but {said}.")
+        self.outcomes.remove(self.searched)
+        return True
+
+    def _of_overflow(self) -> Fault | None:
+        if "float16" not in self.export.narrow_types(self.export.graph.steps) or self.export.dialect != "onnx":
+            return None
+        from opconform.conformance.verify.narrow import limit_in_real_float16
+
+        error, advice = self.narrow.in_real_float16() if self.narrow else (None, None)
+        if error is None:
+            if not self.narrow or self.narrow.has_float16_values:
+                self.doubts.append("it could not be run with each float16 value rounded, so an overflow may be hidden")
+            return None
+        said = f"an error of {error:.2g}" if np.isfinite(error) else "infinities or NaN that the source does not have"
+        self.notes.append(f"With every float16 value rounded, which a CPU's runtime skips, the outputs have {said}.")
+        if advice:
+            self.advice = advice.document
+            return advice.fault
+        if error > limit_in_real_float16(self.budget) and self.searched.error <= self.budget:
+            return self._of_real_float16(said, error)
+        return None
+
+    def _of_real_float16(self, said: str, error: float) -> Fault | None:
+        """The runtime is within the budget only because it skips roundings, and other hardware may not."""
+        seen = f"with every float16 value rounded, the outputs have {said}"
+        self.doubts.append(f"{seen}: verify it on the runtime that it will ship on, with --backend")
+        if self.narrow and (advice := self.narrow.advice()):
+            self.advice = advice.document
+            return None if np.isfinite(error) else replace(advice.fault, seen=seen)
+        return None
+
+    def _of_the_whole(self, off: bool) -> list[Fault]:
+        """No node has been blamed."""
+        located, refusal = self.located, self.searched.refusal
+        if located.blocked and refusal:
+            self.doubts.append("nothing differs in what could be run, but part of it could not be")
+            return []
+        if off and located.export is not self.export:
+            located = self._locate(self.export)
+            if faults := [each for each in located.faults if each.kind in ("kernel", "runtime")]:
+                return faults
+        if refusal:
+            cause = f"no node is wrong by itself, but the runtime refuses the file as it is: {refusal}"
+            return [Fault(None, "optimizer", cause, "check the shapes and the types that the file declares")]
+        if located.export is self.export and not located.alignment.lost() and not located.alignment.failed:
+            exact = off or self.arithmetic.precision == "float32"
+            if exact and (fault := optimizer_fault(located.alignment, untouched_run(located.alignment)[0])):
+                return [fault]
+        if not off:
+            return []
+        binding = max(self.searched.errors, key=lambda each: self.searched.errors[each].error)
+        cause = f"the output {binding.label} is past its budget, and no node can be blamed for it"
+        remedy = "see each node's own error on the page that --out writes"
+        return [Fault(None, "output", cause, remedy, confirmed=False)]
+
+    def _note_gaps(self) -> None:
+        reference, export, bindings = self.reference, self.export, self.judge.bindings
+        if blank := vacuous_outputs(bindings, reference.trials):
+            self.doubts.append(f"the source's {listed(blank)} holds nothing to compare: give inputs on which it does")
+        if self.kernels and all(each.passed_over for each in self.judged.values()):
+            self.doubts.append(f"{self.kernels} could judge none of its nodes")
+        self.notes += self.located.notes
+        self.notes += [f"{x.step.name} was not judged: {x.passed_over}." for x in self.judged.values() if x.passed_over]
+        self.notes += binding_notes(export, reference.trials[0].sample.inputs)
+        self.notes += output_notes(bindings, reference.labels, export.output_labels)
+        self.notes += [*self.outcomes[0].notes, *reference.notes]
+        if len(reference.trials) - reference.trials[-1].sample.resized == 1:
+            self.notes.append("One sample is thin evidence. Give several, as a folder of .npz files.")
+
+    def document(self) -> dict[str, Any]:
+        faults, steps = [each.document() for each in self.faults], self.export.graph.steps
+        judged = {step for step, each in self.judged.items() if not each.passed_over}
+        not_reached = len(self._not_reached(judged))
+        return {
+            "conforms": not faults and not self.doubts,
+            "complete": not self.doubts and not self.located.blocked,
+            "inconclusive": [] if faults else self.doubts,
+            "runtime": self.export.backend + f", with the spatial kernels of {self.kernels}" * bool(self.kernels),
+            "precision": self.arithmetic.precision,
+            "samples": [each.trial.sample.label for each in self.outcomes],
+            "outputs": list(self.judge.documents(self.outcomes)),
+            "nodes": len(steps),
+            "judged": len(judged),
+            "measured": len(steps) - len(judged) - not_reached,
+            "not_reached": not_reached,
+            **({"first": faults[0]} if faults else {}),
+            "later": faults[1:],
+            **self.advice,
+            "not_entered": [{"node": step.name, "op": step.op, "reason": step.closed} for step in steps if step.closed],
+            "notes": list(self._notes(bool(faults))),
+            "errors": list(self.located.errors()),
+            "errors_in_float32": self.located.export is not self.export,
+        }
+
+    def _not_reached(self, judged: set[Step]) -> set[Step]:
+        graph, located = self.export.graph, self.located
+        if located.export is self.export:
+            return set(graph.steps) - located.measured - judged
+        missed = {step.name for step in located.graph.steps} - {step.name for step in located.measured}
+        reached = {step for step in graph.steps_for(graph.outputs) if step.name not in missed}
+        return set(graph.steps) - reached - judged
+
+    def _notes(self, failed: bool) -> Iterator[str]:
+        if failed and self.searched is not self.outcomes[0]:
+            yield f"The nodes were searched on {self.searched.trial.sample.label}."
+        yield from self.notes
+        if failed:
+            yield from (f"Besides, {each}." for each in self.doubts if "random at run time" not in each)

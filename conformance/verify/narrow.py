@@ -1,0 +1,97 @@
+"""Examines an ONNX export in float16 or 8 bits through its twin in float32.
+
+In the twin a wrong node stands out, with no noise to hide it or to be taken for it. What is left is the arithmetic.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from opconform.conformance.verify.align.originals import Originals
+from opconform.conformance.verify.explain.fault import Fault
+from opconform.conformance.verify.load.arithmetic import BUDGETS, is_quantized
+from opconform.conformance.verify.load.exported import Exported
+from opconform.conformance.verify.load.graph import Graph
+from opconform.conformance.verify.load.onnx_model import OnnxModel
+from opconform.conformance.verify.locate import Located
+from opconform.conformance.verify.outputs.judge import OutputJudge
+from opconform.conformance.verify.outputs.reference import Trial
+from opconform.conformance.verify.precision.analysis import Advice, Analysis, overflow_cause, step_of_unit
+from opconform.conformance.verify.precision.half import half_twin
+from opconform.conformance.verify.precision.quantized import quantized_twin
+from opconform.conformance.verify.precision.twin import Twin
+
+_MOST_GUESSES = 3  # rounds of taking back activations that were guessed wrongly
+
+
+class NarrowExport:
+    def __init__(
+        self, export: OnnxModel, source: Graph, judge: OutputJudge, trials: Sequence[Trial], off: bool
+    ) -> None:
+        """The export's graph holds the values of a run on the first trial, as does the source's."""
+        self.export, self.source, self.judge, self.trials = export, source, judge, trials
+        self.off = off  # whether the untouched file is past its budget
+        self._originals = Originals(source)
+        self._wrong_guesses: set[str] = set()
+        self.twin: Twin | None = self._quantized() if is_quantized(export.graph) else self._half
+
+    @cached_property
+    def _half(self) -> Twin | None:
+        twin = half_twin(self.export, self.export.graph, self._originals)
+        return twin if twin.sites else None
+
+    @property
+    def has_float16_values(self) -> bool:
+        """Weights alone cannot overflow at run time."""
+        return self._half is not None
+
+    def _quantized(self) -> Twin | None:
+        if is_quantized(self.source):  # The twin would lack the rounding that such a source has too.
+            return None
+        return quantized_twin(self.export, self.export.graph, self.source, self._originals, self._wrong_guesses)
+
+    def located(self, locate: Callable[[Exported], Located]) -> Located | None:
+        """Searches the twin, and names the export's own nodes in its faults. None if there is no twin that runs."""
+        for _ in range(_MOST_GUESSES):
+            if self.twin is None:
+                return None
+            found, guessed = locate(self.twin.in_float32()), self.twin.guessed
+            if found.alignment.failed:
+                self.twin = None
+                return None
+            wrong = {guessed[each.step.name] for each in found.faults if each.step and each.step.name in guessed}
+            if not wrong:
+                break
+            self._wrong_guesses |= wrong
+            self.twin = self._quantized()
+        own = {step.name: step for step in self.export.graph.steps}
+        found.faults = [
+            replace(each, step=own[each.step.name]) if each.step.name in own else replace(each, changes={})
+            for each in found.faults
+            if each.step and each.step.name not in guessed
+        ]
+        return found
+
+    def advice(self) -> Advice | None:
+        return Analysis(self.twin, self.judge, self.trials, self.off).advice() if self.twin else None
+
+    def in_real_float16(self) -> tuple[float | None, Advice | None]:
+        """A CPU computes float16 in float32. Returns the error with every value rounded, and advice on any overflow."""
+        if self._half is None:
+            return None, None
+        twin = self._half
+        run = twin.runner(twin.recipe(twin.switchable))
+        outcomes = sorted((self.judge.outcome(each, run) for each in self.trials), key=lambda each: -each.error)
+        if any(each.refusal for each in outcomes):
+            return None, None
+        analysis = Analysis(twin, self.judge, [each.trial for each in outcomes], self.off)
+        if not (found := analysis.overflows()):
+            return outcomes[0].error, None
+        step, cause = step_of_unit(twin, found[0].unit), overflow_cause(found[0])
+        fault = Fault(step, "precision", cause.text, "keep it and its readers in float32")
+        return outcomes[0].error, analysis.advice(found) or Advice(fault)
+
+
+def limit_in_real_float16(budget: float) -> float:
+    """The budgets were measured on a CPU, so the error with every value rounded gets twice as much."""
+    return 2 * max(budget, BUDGETS["float16"])

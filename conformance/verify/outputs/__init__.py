@@ -1,0 +1,1 @@
+"""Judges the outputs of an untouched export against the source's."""

@@ -1,0 +1,214 @@
+"""Makes the twin of a quantized export: static in either of ONNX Runtime's forms, dynamic, or of weights alone."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from opconform.conformance.core.arrays import Array
+from opconform.conformance.formats.onnx_nodes import attributes_of
+from opconform.conformance.verify.align.originals import Originals
+from opconform.conformance.verify.load.graph import Graph, Grid, is_real
+from opconform.conformance.verify.load.onnx_file import names_read_by
+from opconform.conformance.verify.load.onnx_model import OnnxModel
+from opconform.conformance.verify.precision.activations import put_activations_back
+from opconform.conformance.verify.precision.operators import in_qdq_form
+from opconform.conformance.verify.precision.twin import ROUNDED, Site, Twin, Unit, Weight, copied_node
+
+# ONNX Runtime's quantizer gives these their input's range, and quantizes nothing for their sake.
+_MOVING = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "MaxPool", "Resize", "Slice", "Split", "Gather"}
+_FOLLOWING = _MOVING | {"AveragePool", "Relu", "Clip"}
+_WEIGHTED = ("Conv", "ConvTranspose", "Gemm")
+_SUFFIX = re.compile(r"_(quant|Q\d)$")  # what the quantizers add to the name of a node that they replace
+
+
+def quantized_twin(
+    export: OnnxModel, recorded: Graph, source: Graph, originals: Originals, wrong_guesses: Collection[str]
+) -> Twin:
+    twin = _Lifter(export, originals).twin
+    put_activations_back(twin, recorded, source, wrong_guesses)
+    return twin
+
+
+class _Lifter:
+    """Takes the quantization out of the graph, node by node, and keeps it as sites and as narrow forms of units."""
+
+    def __init__(self, export: OnnxModel, originals: Originals) -> None:
+        self.export, self.originals = export, originals
+        self.constants = {name: export.graph.values[name] for name in export.constant_names}
+        self.twin = Twin(export, True, [], {}, {}, self.constants)
+        self.site_of: dict[str, str] = {}  # for each value of integers, the site that it stands for
+        self.rounded: dict[str, str] = {}  # for each dequantized value, its site
+        self.makers: dict[str, Any] = {}
+        self.replaced = {step.name for step in export.graph.steps if re.search("^Q|Integer|NBits", step.op)}
+        nodes = [node for node in in_qdq_form(export.graph, self.constants) if node.output[0] not in self.constants]
+        for node in nodes:
+            self.makers |= dict.fromkeys(node.output, node)
+            self._take(node)
+        for name in export.graph.outputs:
+            self._give_output(name)
+        self._choose_switchable()
+
+    def _take(self, node: Any) -> None:
+        first = node.input[0] if node.input else ""
+        if node.op_type == "QuantizeLinear" and first not in self.constants and (grid := self._grid(node)):
+            self._add_site(self.rounded.get(first, first), node.output[0], grid, node)
+        elif node.op_type == "DequantizeLinear" and self._undoes_its_site(node):
+            self.rounded[node.output[0]] = self.site_of[first]
+        elif node.op_type == "DequantizeLinear" and self._add_weight(node):
+            pass
+        elif node.op_type in _MOVING and first in self.site_of:
+            self._move_integers(node)
+        elif not self._add_integer_product(node) and not self._add_packed_product(node):
+            self._add_unit(node)
+
+    def _grid(self, node: Any) -> Grid | None:
+        scale = self.constants.get(node.input[1])
+        stated = len(node.input) > 2 and node.input[2]
+        zero = self.constants.get(node.input[2]) if stated else np.zeros((), np.uint8)
+        if scale is None or zero is None or scale.size > 1 or scale.dtype != np.float32 or zero.dtype.kind not in "iu":
+            return None
+        return Grid(float(scale.item()), int(zero.item()), zero.dtype)
+
+    def _undoes_its_site(self, node: Any) -> bool:
+        """A node that reads the integers with another scale is a fault, and has to stay in the twin."""
+        return node.input[0] in self.site_of and self._grid(node) == self.twin.sites[self.site_of[node.input[0]]].grid
+
+    def _add_site(self, name: str, integers: str, grid: Grid, like: Any) -> None:
+        if name in self.twin.sites and self.twin.sites[name].grid != grid:
+            copy = helper.make_node("Identity", [name], [f"{integers}/again"])
+            reads = [name] if like.input[0] in self.rounded else []
+            self.twin.units.append(Unit("", like.name, "Identity", [copy], reads=reads, passes_on=True))
+            name = copy.output[0]
+        self.constants |= grid_constants(name, grid)
+        parameters, stored = list(grid_constants(name, grid)), f"{name}/stored"
+        domain = like.domain if like.op_type == "QuantizeLinear" else ""
+        nodes = [
+            helper.make_node("QuantizeLinear", [name, *parameters], [stored], domain=domain),
+            helper.make_node("DequantizeLinear", [stored, *parameters], [name + ROUNDED], domain=domain),
+        ]
+        self.twin.sites[name], self.site_of[integers] = Site(nodes, grid), name
+
+    def _move_integers(self, node: Any) -> None:
+        site, outputs = self.site_of[node.input[0]], [f"{name}/real" for name in node.output[:1]]
+        outputs += [f"{name}/real" if node.op_type == "Split" else name for name in node.output[1:]]
+        self.rounded[f"{site}/read"] = site
+        self._add_unit(copied_node(node, [f"{site}/read", *node.input[1:]], outputs))
+        for name, real in zip(node.output, outputs, strict=True):
+            if name != real and (grid := self.twin.sites[site].grid):
+                self._add_site(real, name, grid, node)
+
+    def _add_unit(self, node: Any) -> None:
+        for name in names_read_by(node):
+            if name in self.site_of or (name in self.rounded and name not in node.input):
+                self._restore(name)
+        reads = [self.rounded[name] for name in node.input if name in self.rounded]
+        weights = [name for name in node.input if name in self.twin.weights]
+        own = copied_node(node, (self.rounded.get(name, name) for name in node.input))
+        name = _SUFFIX.sub("", node.name) if node.name in self.replaced else node.name
+        self.twin.units.append(Unit(name, node.name or node.output[0], node.op_type, [own], None, reads, weights))
+
+    def _restore(self, name: str) -> None:
+        """Gives a value that was taken out to a reader that cannot do without it."""
+        if name in self.site_of:
+            quantize = self.twin.sites[self.site_of[name]].nodes[0]
+            self.twin.units.append(Unit("", "", quantize.op_type, [copied_node(quantize, outputs=[name])]))
+        else:
+            site = self.rounded[name]
+            self.twin.units.append(Unit("", "", "Cast", [helper.make_node("Cast", [site], [name], to=1)], reads=[site]))
+
+    def _give_output(self, name: str) -> None:
+        if name in self.site_of or name in self.rounded:
+            self._restore(name)
+
+    def _add_weight(self, node: Any) -> bool:
+        before = self.makers.get(node.input[0])
+        nodes = [before, node] if before is not None and before.op_type == "QuantizeLinear" else [node]
+        stored = {name for each in nodes for name in each.input if name} - {each.output[0] for each in nodes}
+        if not stored <= self.constants.keys() or (scale := self.constants[node.input[1]]).dtype != np.float32:
+            return False
+        rounded = self._evaluated(nodes, {name: self.constants[name] for name in stored})
+        axis = attributes_of(node).get("axis", 1) % max(rounded.ndim, 1)
+        steps = scale.reshape([-1 if k == axis else 1 for k in range(rounded.ndim)]) if scale.ndim == 1 else scale.max()
+        exact = self.constants[nodes[0].input[0]] if len(nodes) == 2 else self.originals.original_of(rounded, steps)
+        self.twin.weights[node.output[0]] = Weight(rounded, exact, nodes, node.input[::2])
+        return True
+
+    def _evaluated(self, nodes: Sequence[Any], given: dict[str, Array]) -> Array:
+        steps, name = [self.export.step_of(each) for each in nodes], nodes[-1].output[0]
+        added = {key: each for key, each in given.items() if key not in self.export.initializers}
+        return self.export.run(steps, added, [name])[name]
+
+    def _add_integer_product(self, node: Any) -> bool:
+        """Dynamic quantization ends in `Cast(MatMulInteger(x, w)) * (x_scale * w_scale)`."""
+        cast, scales = (self.makers.get(name) for name in [*node.input, "", ""][:2])
+        if node.op_type != "Mul" or cast is None or scales is None or (cast.op_type, scales.op_type) != ("Cast", "Mul"):
+            return False
+        product = self.makers.get(cast.input[0])
+        if product is None or product.op_type not in ("MatMulInteger", "ConvInteger") or len(product.input) < 4:
+            return False
+        operands = [self._real_operand(product, place, scales.input) for place in (0, 1)]
+        if not all(operands):
+            return False
+        wide = helper.make_node(product.op_type.removesuffix("Integer"), operands, node.output, product.name)
+        wide.attribute.extend(product.attribute)
+        self._add_replaced(product, wide, node)
+        return True
+
+    def _real_operand(self, product: Any, place: int, scales: Sequence[str]) -> str:
+        integers, zero = product.input[place], product.input[place + 2]
+        if (maker := self.makers.get(integers)) is not None:
+            fits = maker.op_type == "DynamicQuantizeLinear" and maker.output[1] in scales and maker.output[2] == zero
+            return maker.input[0] if fits else ""
+        scale = next((name for name in scales if name in self.constants), "")
+        if not scale:
+            return ""
+        by_channel = self.constants[scale].size > 1
+        axis = {"axis": 0 if product.op_type == "ConvInteger" else -1} if by_channel else {}
+        node = helper.make_node("DequantizeLinear", [integers, scale, zero], [f"{integers}/real"], **axis)
+        return node.output[0] if node.output[0] in self.twin.weights or self._add_weight(node) else ""
+
+    def _add_packed_product(self, node: Any) -> bool:
+        """A product with weights of a few bits gives those weights when it is run on an identity matrix."""
+        stored = [name for name in node.input[1:] if name]
+        if node.op_type != "MatMulNBits" or any(node.input[4:]) or not all(name in self.constants for name in stored):
+            return False
+        if (scales := self.constants[node.input[2]]).dtype != np.float32:
+            return False
+        name = f"{node.output[0]}/weights"
+        given = {each: self.constants[each] for each in stored}
+        rounded = self._evaluated([node], given | {node.input[0]: np.eye(attributes_of(node)["K"], dtype=np.float32)})
+        exact = self.originals.original_of(rounded, float(np.abs(scales).max()) * 1.01)
+        if exact is None:
+            return False
+        self.twin.weights[name] = Weight(rounded, exact, [])
+        self._add_replaced(node, helper.make_node("MatMul", [node.input[0], name], node.output, node.name), node)
+        return True
+
+    def _add_replaced(self, product: Any, wide: Any, narrow: Any) -> None:
+        self._add_unit(wide)
+        unit = self.twin.units[-1]
+        unit.op, unit.narrow = product.op_type, [copied_node(narrow, (self.rounded.get(x, x) for x in narrow.input))]
+
+    def _choose_switchable(self) -> None:
+        """A unit was quantized if its weights were, or if all that it reads and writes is."""
+        twin = self.twin
+        for unit in (each for each in twin.units if each.narrow is None and each.node):
+            node = unit.wide[0]
+            enclosed = bool(unit.reads) and unit.writes[0] in twin.sites
+            float_weights = unit.op in _WEIGHTED and any(is_real(self.constants.get(name)) for name in node.input[1:2])
+            if not unit.weights and unit.op in _FOLLOWING | {"Identity"}:
+                unit.passes_on = True
+            elif unit.weights or (enclosed and not float_weights):
+                unit.narrow = list(unit.wide)
+        # Any other site was asked for by the node before it, or else by a reader.
+        for name in sorted(twin.sites.keys() - set(twin.recipe(twin.switchable).sites)):
+            beside = [each for each in twin.units if each.node and name in (*each.writes, *each.reads)]
+            for unit in beside[:1]:
+                unit.narrow = list(unit.wide)
+
+
+def grid_constants(site: str, grid: Grid) -> dict[str, Array]:
+    return {f"{site}/scale": np.array(grid.scale, np.float32), f"{site}/zero": np.array(grid.zero_point, grid.dtype)}

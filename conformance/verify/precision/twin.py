@@ -1,0 +1,185 @@
+"""A narrow ONNX export as a float32 model, in which each node's narrow arithmetic can be switched on again.
+
+A *unit* is a node of the model that was converted. A *site* is a value that is rounded on its way between nodes. As in
+ONNX Runtime's converters, a site is rounded as long as any unit beside it is narrow.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+from opconform.conformance.core.arrays import Array
+from opconform.conformance.verify.load.engines import Session
+from opconform.conformance.verify.load.graph import Grid, Values
+from opconform.conformance.verify.load.onnx_file import names_read_by
+from opconform.conformance.verify.load.onnx_model import OnnxModel
+
+ROUNDED = "/rounded"  # ends the name of a site's value after its rounding
+EXACT = "/exact"  # ends the name of a weight as the source has it
+DEQUANTIZED = "/dequantized"  # ends the name of a rounded weight in float32
+_MOST_INLINE_BYTES = 2**14  # Larger constants are fed, which saves copying them into each model.
+_REQUANTIZED = ("Conv", "ConvTranspose", "Gemm")  # ONNX Runtime quantizes their float weights between two sites.
+
+
+@dataclass(eq=False)
+class Unit:
+    name: str  # in the float32 model
+    node: str  # in the export
+    op: str
+    wide: list[Any]  # its nodes in float32
+    narrow: list[Any] | None = None  # None if it has no narrow arithmetic of its own
+    reads: list[str] = field(default_factory=list)  # the sites that it reads after their rounding
+    weights: list[str] = field(default_factory=list)
+    passes_on: bool = False  # it only moves elements, so its result is rounded if its input is
+
+    @property
+    def writes(self) -> list[str]:
+        return [name for name in self.wide[-1].output if name]
+
+
+class Weight(NamedTuple):
+    rounded: Array  # in float32
+    exact: Array | None  # None if the source has no such constant
+    nodes: Sequence[Any]  # those that give it from what the export stores
+    integers: Sequence[str] = ()  # the stored weights and their zero point
+    maker: str = ""  # the name of the Constant node that held it
+
+
+class Site(NamedTuple):
+    nodes: Sequence[Any]  # from the value to its rounded form
+    grid: Grid | None = None
+    is_float16: bool = False
+
+
+class Recipe(NamedTuple):
+    """What is narrow in one run. Everything else is in float32."""
+
+    narrow: Collection[Unit] = ()
+    sites: Collection[str] = ()
+    rounded: Collection[Unit] = ()  # These compute in float32, but with their rounded weights.
+    constants: Mapping[str, Array] = MappingProxyType({})
+    as_a_file: bool = False  # The runtime sees the weights as constants, as it would in a converted file.
+
+
+@dataclass(eq=False)
+class Twin:
+    export: OnnxModel
+    quantized: bool
+    units: list[Unit]
+    sites: dict[str, Site]
+    weights: dict[str, Weight]
+    constants: dict[str, Array]
+    guessed: dict[str, str] = field(default_factory=dict)  # for each activation that was put back, its site
+
+    @property
+    def switchable(self) -> list[Unit]:
+        return [each for each in self.units if each.narrow is not None]
+
+    def recipe(self, narrow: Iterable[Unit], as_a_file: bool = False) -> Recipe:
+        chosen, sites = set(narrow), set[str]()
+        for unit in self.units:
+            if unit in chosen:
+                sites.update(unit.reads, unit.writes)
+            elif unit.passes_on and sites.intersection(unit.reads[:1]):
+                sites.update(unit.writes)
+        return Recipe(chosen, sites & self.sites.keys(), as_a_file=as_a_file)
+
+    def runner(self, recipe: Recipe, wanted: Sequence[str] = ()) -> Callable[[Values], dict[str, Any]]:
+        """Returns a function from the export's inputs to its outputs, or to the `wanted` values before rounding."""
+        names = wanted or self.export.graph.outputs
+        ends = [name + ROUNDED * (name in recipe.sites and not wanted) for name in names]
+        nodes = _needed(self._nodes(recipe), ends)
+        constants = self._constants_read_by(nodes, recipe.constants)
+        requantized = {name for node in nodes if node.op_type in _REQUANTIZED for name in node.input}
+        fed = {
+            name: array
+            for name, array in constants.items()
+            if array.dtype == np.float32 and not (recipe.as_a_file and self.quantized and name in requantized)
+            if array.nbytes > _MOST_INLINE_BYTES or (name in requantized and name.endswith((EXACT, DEQUANTIZED)))
+        }
+        model = self._model(nodes, {name: each for name, each in constants.items() if name not in fed}, ends)
+        model.graph.input.extend(
+            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, each.shape) for name, each in fed.items()
+        )
+        order, sessions = [each.name for each in model.graph.input], list[Session]()
+
+        def run(feeds: Values) -> dict[str, Any]:
+            if not sessions:
+                # Fusions give the integer kernels that an application gets, but would skip a rounding to float16.
+                sessions.append(self.export.engine(model, self.quantized and not wanted))
+            given = {**feeds, **fed}
+            return dict(zip(names, sessions[0]({name: given[name] for name in order}), strict=True))
+
+        return run
+
+    def in_float32(self) -> OnnxModel:
+        """Weights that the source lacks stay as the export stores them, so that their rounding is allowed for."""
+        unmatched = {name for name, each in self.weights.items() if each.exact is None}
+        nodes = [node for name in sorted(unmatched) for node in self.weights[name].nodes]
+        for unit in self.units:
+            first, *others = _renamed(unit.wide, {name: name + EXACT for name in unit.weights if name not in unmatched})
+            nodes += [first := copied_node(first), *others]
+            first.name = unit.node
+        nodes = _needed(nodes, self.export.graph.outputs)
+        model = self._model(nodes, self._constants_read_by(nodes, {}), self.export.graph.outputs)
+        return OnnxModel(model, self.export.backend)
+
+    def _nodes(self, recipe: Recipe) -> list[Any]:
+        nodes = [node for each in self.weights.values() for node in each.nodes]
+        for name in (name for name in self.export.graph.inputs if name in recipe.sites):
+            nodes += self.sites[name].nodes
+        for unit in self.units:
+            names = {name: name + ROUNDED for name in unit.reads if name in recipe.sites}
+            narrow = unit.narrow if unit in recipe.narrow else None
+            if narrow is None or not self.quantized:
+                rounded = narrow is not None or unit in recipe.rounded
+                exact = [name for name in unit.weights if not rounded and self.weights[name].exact is not None]
+                names |= {name: name + (EXACT if name in exact else DEQUANTIZED) for name in unit.weights}
+            nodes += _renamed(narrow or unit.wide, names)
+            nodes += [node for name in unit.writes if name in recipe.sites for node in self.sites[name].nodes]
+        return nodes
+
+    def _constants_read_by(self, nodes: Sequence[Any], replaced: Mapping[str, Array]) -> dict[str, Array]:
+        known = self.constants | {name + DEQUANTIZED: each.rounded for name, each in self.weights.items()}
+        known |= {name + EXACT: each.exact for name, each in self.weights.items() if each.exact is not None}
+        known |= replaced
+        made = {name for node in nodes for name in node.output}
+        read = (name for node in nodes for name in names_read_by(node))
+        return {name: known[name] for name in read if name in known and name not in made}
+
+    def _model(self, nodes: Sequence[Any], constants: Mapping[str, Array], outputs: Sequence[str]) -> Any:
+        own = self.export.model
+        model = onnx.ModelProto(ir_version=max(own.ir_version, 4), opset_import=own.opset_import)
+        model.graph.name = "twin"
+        model.graph.node.extend(nodes)
+        model.graph.input.extend(each for each in own.graph.input if each.name in self.export.graph.inputs)
+        model.graph.initializer.extend(onnx.numpy_helper.from_array(each, name) for name, each in constants.items())
+        model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, outputs))
+        return model
+
+
+def copied_node(node: Any, inputs: Iterable[str] | None = None, outputs: Iterable[str] | None = None) -> Any:
+    new = onnx.NodeProto()
+    new.CopyFrom(node)
+    new.input[:] = node.input if inputs is None else list(inputs)
+    new.output[:] = node.output if outputs is None else list(outputs)
+    return new
+
+
+def _renamed(nodes: Sequence[Any], names: Mapping[str, str]) -> list[Any]:
+    return [copied_node(node, (names.get(each, each) for each in node.input)) if names else node for node in nodes]
+
+
+def _needed(nodes: Sequence[Any], outputs: Iterable[str]) -> list[Any]:
+    """Leaves out the nodes that lead to no output, and any second node that gives the same value."""
+    first = {name: place for place, node in reversed(list(enumerate(nodes))) for name in node.output}
+    wanted, kept = set(outputs), []
+    for place, node in reversed(list(enumerate(nodes))):
+        if any(name in wanted and first[name] == place for name in node.output):
+            kept.append(node)
+            wanted.update(names_read_by(node))
+    return kept[::-1]
