@@ -182,16 +182,17 @@ def test_configuration_in_pyproject(project):
     assert "pyproject.toml: unknown key 'exampels'; did you mean 'examples'" in project("run", status=2)
 
 
-def test_a_project_of_release_1_0_runs_as_it_did(project):
-    """Its backend file has helpers that bear the names of newer ops, with other signatures."""
+def test_a_project_of_release_1_0_runs_as_it_did_after_its_upgrade_step(project):
+    """Its backend file has helpers that bear the names of ops, with other signatures."""
     shutil.copytree(V1 / "project", project.path, dirs_exist_ok=True)
     before = project.results("report")
-    said = project("run", "--out", "out")
+    assert "list the kernels in OPS" in project("run", "--out", "out", status=2)
+    project.write("kernels.py", (project.path / "kernels.py").read_text() + 'OPS = ["replication_pad1d"]\n')
+    project("run", "--out", "out")
     after = project.results()
     assert {cell["op"] for cell in after["cells"]} == {cell["op"] for cell in before["cells"]}
     assert {entry["id"] for entry in after["known"] if entry["count"]} == {
         entry.id for entry in read_divergences(project.path / "opconform-known.toml")
     }
-    assert "im2col is taken for a helper, and not checked" in said
     assert "nothing broke" in project("diff", "report", "report").lower()
     assert " 0 failed" in project("compare", "vectors", "--output", "vectors/npz")
