@@ -193,6 +193,21 @@ def test_results_of_release_1_0_and_an_incomplete_run(tmp_path, open_page):
     assert page.locator(".grid .wrong").count() == 2
 
 
+def test_an_op_with_no_evidence_is_not_answered_with_yes(project, open_page):
+    project.backend("if input.size: raise NotImplementedError")
+    project.run("--backend", "kernel.py", "--examples", 200, status=5)
+    page = open_page(project.path / "out" / "report.html", "#view=op&op=replication_pad1d&backend=kernel.py")
+    answer = page.inner_text("#answer")
+    assert ("Yes" in answer, "wrong result would have passed" in answer) == (False, True)
+
+
+def test_the_page_says_that_a_red_shard_is_partial_and_that_time_ran_out(project, open_page):
+    project.backend("time.sleep(0.02); output[...] = 1")
+    project.run("--backend", "kernel.py", "--shard", "1/2", "--max-time", 2, status=1)
+    text = open_page(project.path / "out" / "report.html").inner_text("body")
+    assert ("shard 1/2" in text, "--max-time ran out" in text) == (True, True)
+
+
 def test_the_page_of_verify_leads_with_the_wrong_node_and_copies_its_repro(project, open_page):
     onnx = pytest.importorskip("onnx")
     graph = "g (float[1, 1, 4, 4] x) => (float[1, 1, 2, 2] y) { y = MaxPool <kernel_shape=[2, 2], strides=[2, 2]> (x) }"

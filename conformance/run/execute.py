@@ -165,7 +165,9 @@ def _note_evidence(counts: Counts, backend: BackendUnderTest, trial: Trial, *, g
         return
     # A wrong result is evidence only if a known cause says what its elements hold.
     excuses = excuses_for(backend.known, trial, backend.standard) if verdict.fails else ()
-    unexplained = {check.result for check, entry in excuses if check.wrong is None or entry is None or not entry.causes}
+    unexplained = {
+        check.result for check, entry in excuses if check.wrong is None or not (entry and entry.predicts_values)
+    }
     judged = replace(outcome, results={name: each for name, each in outcome.results.items() if name not in unexplained})
     found = list(evidence_of(trial._replace(outcome=judged), backend.standard.precision_for(case)))
     counts.decided.update((dtype, each.name) for each in found if each.conclusive and (given or not each.trivial))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from opconform.conformance.core import vectorized
-from opconform.conformance.core.arrays import Array, numbers, raw
+from opconform.conformance.core.arrays import Array, is_subnormal, numbers, raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.facts import lowest_windows
 from opconform.conformance.diagnose.fault_models.model import FaultModel, plan_with
@@ -16,16 +16,22 @@ from opconform.oracle.axes import itself
 from opconform.oracle.filters import Filter
 
 
-def _marking(id: str, description: str, marks: Callable[[Case], Array]) -> FaultModel:
+def _gathers(op: Op) -> bool:
+    return not (op.is_backward or op.sums or op.index_operand or op.coordinates_operand or op.origin)
+
+
+def _samples(op: Op) -> bool:
+    return bool(op.coordinates_operand) and not op.is_backward
+
+
+def _marking(
+    id: str, description: str, marks: Callable[[Case], Array], applies: Callable[[Op], bool] = _gathers
+) -> FaultModel:
     def predict(case: Case) -> ExpectedResults:
         free = marks(case)
         return {name: Exact(each.dtype, each.shape, each.typical(), free) for name, each in expected(case).items()}
 
-    return FaultModel(id, description, [predict], _gathers, nameable=False)
-
-
-def _gathers(op: Op) -> bool:
-    return not (op.is_backward or op.sums or op.index_operand or op.coordinates_operand or op.origin)
+    return FaultModel(id, description, [predict], applies, nameable=False)
 
 
 def _gives_nan(case: Case) -> Array:
@@ -33,11 +39,39 @@ def _gives_nan(case: Case) -> Array:
     return np.isnan(numbers(right.typical(), right.dtype))
 
 
-def _reads_a_negative(case: Case) -> Array:
+def _taps_among(case: Case, inputs: Array) -> Array:
+    """Returns, for each output, how many of the marked inputs it reads."""
     if any(side.blocked for side in (case.plan.input, case.plan.output)):
         raise ValueError("its taps are not in the order of its outputs")
-    negative = np.append(numbers(raw(case.primary), case.dtype) < 0, False)
-    return np.asarray(negative[vectorized.taps(case.plan)].any(axis=1))
+    return np.asarray(np.append(inputs, False)[vectorized.taps(case.plan)].sum(axis=1))
+
+
+def _reads_a_negative(case: Case) -> Array:
+    return _taps_among(case, numbers(raw(case.primary), case.dtype) < 0) > 0
+
+
+def _reads_a_subnormal(case: Case) -> Array:
+    return _taps_among(case, is_subnormal(raw(case.primary), case.dtype)) > 0
+
+
+def _has_uncountable_taps(case: Case) -> Array:
+    return np.asarray(_taps_among(case, np.ones(case.primary.count, bool)) > 2**case.dtype.precision)
+
+
+def _is_past_first_sample(case: Case) -> Array:
+    marks = np.ones(case.result_shape, bool)
+    marks[:1] = False
+    return marks.ravel()
+
+
+def _has_a_far_tap(case: Case) -> Array:
+    """Marks the samples with a tap so far out that the dtype cannot hold the halves of a reflection there."""
+    grid = next(each for name, each in case.inputs.items() if case.op.roles[name] == "coordinates")
+    coordinates = numbers(raw(grid), grid.dtype).astype(np.float64).reshape(grid.shape)
+    sizes = np.array(case.shape[:1:-1])
+    positions = (np.abs(coordinates) + 1) * sizes / 2 + 3
+    far = (np.maximum(positions, sizes) >= 2 ** (case.dtype.precision - 1)).any(axis=-1)
+    return np.broadcast_to(far[:, None], case.result_shape).ravel()
 
 
 def _on_an_element(case: Case) -> Array:
@@ -72,6 +106,10 @@ FAULT_MODELS = [
     _marking("whole-samples", "only the elements differ whose sample lies just on an input", _on_an_element),
     _marking("nan-results", "only the elements differ that should be NaN", _gives_nan),
     _marking("negative-taps", "only the elements differ that read a negative one", _reads_a_negative),
+    _marking("subnormal-taps", "only the elements differ that read a subnormal", _reads_a_subnormal),
+    _marking("long-windows", "only the windows differ whose taps the dtype cannot count", _has_uncountable_taps),
+    _marking("later-samples", "only the samples after the batch's first differ", _is_past_first_sample),
+    _marking("far-taps", "only the samples differ whose taps the dtype cannot number", _has_a_far_tap, _samples),
     _marking("lowest-windows", "only the windows differ that hold nothing but the lowest value", lowest_windows),
     _marking("padding-elements", "only the padding differs", lambda case: case.sources < 0),
 ]

@@ -72,6 +72,11 @@ class Divergence:
         return not (self.causes or self.symptoms) and bool(set(self.kinds) & set(WRONG_RESULT) or any_crash)
 
     @property
+    def predicts_values(self) -> bool:
+        """Whether its causes say what the wrong elements hold, and not just which they are."""
+        return bool(self.causes) and all(FAULT_MODELS[cause].nameable for cause in self.causes)
+
+    @property
     def spoilers(self) -> set[str]:
         """Returns the spoilers that the entry names, in `may_be` or by a symptom."""
         return {*self.may_be, *spoilers_among(self.symptoms)}
