@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from conftest import Project
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import opconform
@@ -134,7 +134,7 @@ def _lone_calls(seed):
     ]
 
 
-@settings(max_examples=3)
+@settings(max_examples=3, phases=[Phase.generate])
 @given(st.integers(0, 2**32))
 def test_no_excuse_hides_a_spoiler_from_a_lone_verdict(tmp_path_factory, seed):
     """A dump cannot show a stray write or a changed input, so those are for a run alone."""

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from opconform.conformance.core.arrays import raw, raw_element
+from opconform.conformance.core.arrays import Array, raw, raw_element
 from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN, Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.formats.elements import shown
 from opconform.conformance.judge.answers import Expected, allowed
-from opconform.conformance.judge.expected import expected
+from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.finishing import unfinished
 from opconform.conformance.judge.verdict import Trial
 from opconform.conformance.judge.weighted import Weighted
@@ -21,6 +21,7 @@ from opconform.oracle.precision import DEFAULT_PRECISION, roundoffs
 from opconform.oracle.tensor import row_major_strides, unravel
 
 _MOST_ELEMENTS, _MOST_READS = 3, 6
+_MOST_EXACT_TERMS = 4096  # of one element, past which exact fractions would take seconds
 
 
 def call_text(case: Case) -> str:
@@ -50,20 +51,36 @@ def provenance(trial: Trial, precision: Precision) -> dict[str, Any]:
     first = [int(k) for k in verdict.wrong[:_MOST_ELEMENTS]]
     positions = [sampled[k] for k in first] if sampled else first
     reads = [case.op.plan_of(name, case.plan).reads(position, case.operands) for position in positions]
-    elements = [
-        _element(case, name, answer, position, (k, got.at(k)), read, precision)
-        for k, position, read in zip(first, positions, reads, strict=True)
-    ]
+    right: Tensor | Expected = answer
+    if isinstance(answer, Weighted) and not sampled and max(map(len, reads)) > _MOST_EXACT_TERMS:
+        right = as_tensor(answer)
+        elements = [_long_sum(name, right, got, k, answer.interval(precision)) for k in first]
+    else:
+        elements = [
+            _element(case, name, answer, position, (k, got.at(k)), read, precision)
+            for k, position, read in zip(first, positions, reads, strict=True)
+        ]
     if case.giant:
         return {"elements": elements, "grids": []}
     wrong = set(verdict.wrong[:100_000].tolist())
     around = reads[0][0] if reads[0] else 0
     grids = [grid_around(case.op.tensors[0], case.primary, around, reads[0], "read")] if case.primary.count else []
     grids += [
-        grid_around(f"expected {name}", answer, first[0], wrong, "wrong"),
+        grid_around(f"expected {name}", right, first[0], wrong, "wrong"),
         grid_around("got", got, first[0], wrong, "wrong"),
     ]
     return {"elements": elements, "grids": grids}
+
+
+def _long_sum(name: str, right: Tensor, got: Tensor, k: int, interval: tuple[Array, Array]) -> dict[str, Any]:
+    mid, radius = (float(each[k]) for each in interval)
+    return {
+        "at": element_name(name, right.shape, k),
+        "expected": _with_bits(right.at(k), right.dtype),
+        "got": _with_bits(got.at(k), got.dtype),
+        "reads": f"the oracle adds more than {_MOST_EXACT_TERMS:,} terms",
+        "origin": f"for the finite ones, legal arithmetic gives {mid - radius:.6g} to {mid + radius:.6g}",
+    }
 
 
 def _element(

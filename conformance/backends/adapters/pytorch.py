@@ -61,6 +61,15 @@ def configure(device: str) -> None:
     if device == "cpu":
         BUDGET = 0.45  # so that the default gate, emulation included, takes two cores about a minute
         DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}  # a giant takes ten seconds or so, so one rank has to do
+        # A padded sample may lie past an axis whose last position the dtype rounds up. The backward writes there,
+        # and on a very long axis the forward reads far enough out to crash.
+        DOMAIN["grid_sample2d"] = _padded_in_half_up_to(bfloat16=2048, float16=16384)
+        DOMAIN["grid_sample2d_backward"] = _padded_in_half_up_to(bfloat16=259, float16=2051)
+
+
+def _padded_in_half_up_to(**longest_axis: int) -> dict[str, Any]:
+    short = [{"dtype": dtype, "spatial": {"max": size}} for dtype, size in longest_axis.items()]
+    return {"either": [{"padding_mode": "zeros"}, {"dtype": {"not": list(longest_axis)}}, *short]}
 
 
 def _input_for(gradient: Tensor, shape: Ints) -> Tensor:

@@ -1,6 +1,7 @@
 """Models that name no cause. They only mark out the elements that a known divergence may excuse."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from opconform.conformance.core.facts import lowest_windows
 from opconform.conformance.diagnose.fault_models.model import FaultModel, plan_with
 from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import expected
-from opconform.oracle import Op
+from opconform.oracle import Op, Precision
 from opconform.oracle.axes import itself
 from opconform.oracle.filters import Filter
+from opconform.oracle.precision import STORAGE, roundoffs
+from opconform.oracle.sampling import Sampled, Sampler
 
 
 def _gathers(op: Op) -> bool:
@@ -64,14 +67,32 @@ def _is_past_first_sample(case: Case) -> Array:
     return marks.ravel()
 
 
-def _has_a_far_tap(case: Case) -> Array:
-    """Marks the samples with a tap so far out that the dtype cannot hold the halves of a reflection there."""
+def _samples_along_each_axis(case: Case) -> Iterator[tuple[Sampler, Array]]:
+    """Yields each axis's sampler with the grid's coordinates along it, which broadcast to the result."""
+    assert isinstance(case.base, Sampled)
     grid = next(each for name, each in case.inputs.items() if case.op.roles[name] == "coordinates")
     coordinates = numbers(raw(grid), grid.dtype).astype(np.float64).reshape(grid.shape)
-    sizes = np.array(case.shape[:1:-1])
-    positions = (np.abs(coordinates) + 1) * sizes / 2 + 3
-    far = (np.maximum(positions, sizes) >= 2 ** (case.dtype.precision - 1)).any(axis=-1)
-    return np.broadcast_to(far[:, None], case.result_shape).ravel()
+    for k, sampler in enumerate(case.base.samplers[::-1]):
+        yield sampler, coordinates[:, None, ..., k]
+
+
+def _has_a_far_tap(case: Case) -> Array:
+    """Marks the samples with a tap so far out that the dtype cannot hold the halves of a reflection there."""
+    marks = np.zeros(case.result_shape, bool)
+    for sampler, coordinates in _samples_along_each_axis(case):
+        farthest = np.maximum((np.abs(coordinates) + 1) * sampler.size / 2 + 3, sampler.size)
+        marks |= farthest >= 2 ** (case.dtype.precision - 1)
+    return marks.ravel()
+
+
+def _may_reach_an_end(case: Case) -> Array:
+    """Marks the samples that may reach the end of an axis whose last position the dtype cannot hold."""
+    marks, u = np.zeros(case.result_shape, bool), roundoffs(Precision(coordinates=STORAGE), case.dtype, float)
+    for sampler, coordinates in _samples_along_each_axis(case):
+        if sampler.size - 1 > 2**case.dtype.precision:
+            x, _ = replace(sampler, kernel=None).sample(coordinates, u)
+            marks |= x.mid + x.radius + 3 >= sampler.size * (1 - 2 * u.coordinates)
+    return marks.ravel()
 
 
 def _on_an_element(case: Case) -> Array:
@@ -110,6 +131,7 @@ FAULT_MODELS = [
     _marking("long-windows", "only the windows differ whose taps the dtype cannot count", _has_uncountable_taps),
     _marking("later-samples", "only the samples after the batch's first differ", _is_past_first_sample),
     _marking("far-taps", "only the samples differ whose taps the dtype cannot number", _has_a_far_tap, _samples),
+    _marking("last-taps", "only the samples differ that may reach the end of a long axis", _may_reach_an_end, _samples),
     _marking("lowest-windows", "only the windows differ that hold nothing but the lowest value", lowest_windows),
     _marking("padding-elements", "only the padding differs", lambda case: case.sources < 0),
 ]
