@@ -49,7 +49,8 @@ def gaps(results: Results) -> Iterator[str]:
             if own["differs"] or own["crashes"] or not judged(own):
                 continue
             if not about["evidence"]["needed"]:
-                yield from [f"{name}: {op}: {why}"] if (why := lack_of_evidence(about, own)) else []
+                if why := lack_of_evidence(about, own):
+                    yield f"{name}: {op}: {why}"
             elif decided := decided_dtypes(about):
                 cells = (each for each in results["cells"] if (each["backend"], each["op"]) == (name, op))
                 if undecided := [each["dtype"] for each in cells if each["dtype"] not in decided]:

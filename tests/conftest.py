@@ -11,6 +11,7 @@ import forked
 import hypothesis
 import pytest
 
+import opconform
 from opconform.conformance.backends.capabilities import Capabilities, Support
 
 hypothesis.settings.register_profile(
@@ -50,6 +51,15 @@ def everything(op):
 def pad_case(width):
     input = {"dtype": "float32", "data": [list(range(width))]}
     return {"op": "replication_pad1d", "params": {"padding": [1, 0]}, "inputs": {"input": input}}
+
+
+def verdict_on(op, *tensors, **keywords):
+    """Returns what `assert_conforms` makes of a result: passed, inconclusive or failed."""
+    try:
+        opconform.assert_conforms(op, *tensors, **keywords)
+    except AssertionError as error:
+        return "inconclusive" if str(error).startswith("INCONCLUSIVE") else "failed"
+    return "passed"
 
 
 class Project:

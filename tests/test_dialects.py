@@ -7,8 +7,9 @@ import subprocess
 
 import numpy as np
 import pytest
+from conftest import verdict_on
 
-from opconform import InvalidCase, assert_conforms, evaluate
+from opconform import InvalidCase, evaluate
 from opconform.conformance.core.comparison import Likeness, likeness
 from opconform.conformance.core.interop import case_of
 from opconform.conformance.formats.respelling import respelt
@@ -106,11 +107,9 @@ def test_worked_examples(op, dtype, values, params, result):
     ],
 )
 def test_each_reading_is_accepted_and_nothing_else(op, dtype, values, params, right, wrong):
-    for result in right:
-        assert_conforms(op, row(op, values, dtype), result=row(op, result, dtype), **params)
-    for result in wrong:
-        with pytest.raises(AssertionError):
-            assert_conforms(op, row(op, values, dtype), result=row(op, result, dtype), **params)
+    for result in [*right, *wrong]:
+        state = verdict_on(op, row(op, values, dtype), result=row(op, result, dtype), **params)
+        assert (state == "failed") == any(result is each for each in wrong), result
 
 
 @pytest.mark.parametrize(

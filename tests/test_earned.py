@@ -77,7 +77,11 @@ EXCUSES = {
     "undecided plane": Excuse(
         "avg_pool1d", "not np.isfinite(x).all()", declarations='PRECISION = {"non_finite": "plane"}'
     ),
-    "reading": Excuse("onnx_average_pool", "case.plan.readings", declarations='DOMAIN["ceil_mode"] = True'),
+    "reading": Excuse(
+        "onnx_average_pool",
+        "case.plan.readings",
+        declarations='DOMAIN |= {"ceil_mode": True, "count_include_pad": True}',
+    ),
     "domain": Excuse("replication_pad1d", "True", declarations='DOMAIN["shape[-1]"] = {"max": 2}'),
     "declined case": Excuse("replication_pad1d", "x.shape[-1] > 4", "raise NotImplementedError", excuses=SPOILERS[:4]),
 }

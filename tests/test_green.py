@@ -27,18 +27,18 @@ def verdicts(project, said, out="out"):
 
 
 @pytest.mark.parametrize(
-    ("declarations", "warning"),
+    ("declarations", "warning", "status"),
     [
-        ("def reflection_pad_1d(input, *, padding): ...", "did you mean 'reflection_pad1d'"),
-        (UNSUPPORTED, "reflection_pad1d was unsupported on every case: no-such-kernel"),
+        ("def reflection_pad_1d(input, *, padding): ...", "did you mean 'reflection_pad1d'", 0),
+        (UNSUPPORTED, "reflection_pad1d was unsupported on every case: no-such-kernel", 5),
     ],
 )
-def test_an_op_that_is_not_checked_is_a_warning_and_fails_if_named(project, declarations, warning):
+def test_an_op_that_is_not_checked_is_a_warning_and_fails_if_named(project, declarations, warning, status):
     arguments = ("run", "--backend", project.backend("", declarations), "--out", "out", *QUICK)
-    assert warning in project(*arguments)
-    assert warning in project(*arguments, "--op", "re*_pad1d")
+    assert warning in project(*arguments, status=status)
+    assert warning in project(*arguments, "--op", "re*_pad1d", status=status)
     said = project(*arguments, "--op", "replication_pad1d,reflection_pad1d", status=5)
-    assert verdicts(project, said) == "NOT CHECKED: op reflection_pad1d; 30 cases judged"
+    assert verdicts(project, said).startswith("NOT CHECKED: op reflection_pad1d; 30 cases judged")
 
 
 @pytest.mark.parametrize(
@@ -48,11 +48,13 @@ def test_an_op_that_is_not_checked_is_a_warning_and_fails_if_named(project, decl
         ('"replication_pad*": {"fast": wrong}', 1, "FAILED"),
         ('"replication_pad_1d": {"fast": wrong}', 2, "ROUTES: unknown op"),
         ('"replication_pad2d": {"fast": wrong}', 0, "the routes of replication_pad2d are not checked"),
-        ('"replication_pad1d": {"fast": reflection_pad1d}', 0, "route 'fast' of replication_pad1d was unsupported"),
+        ('"replication_pad1d": {"fast": declines}', 0, "route 'fast' of replication_pad1d was unsupported"),
     ],
 )
 def test_no_route_is_dropped_in_silence(project, routes, status, said):
-    kernel = project.backend("", f"{WRONG}\n{UNSUPPORTED}\nROUTES = {{{routes}}}")
+    kernel = project.backend(
+        "", f"{WRONG}\n{UNSUPPORTED.replace('reflection_pad1d', 'declines')}\nROUTES = {{{routes}}}"
+    )
     assert said in project("run", "--backend", kernel, *QUICK, status=status)
 
 
@@ -173,7 +175,7 @@ def replication_pad1d(input, *, padding):
         assert project.run("--backend", project.write("kernel.py", domain), "--examples", 100)["summary"]["conforms"]
 
 
-@pytest.mark.parametrize("victim", ["tried", "classes_met", "Progress"])
+@pytest.mark.parametrize("victim", ["watched_attempt", "classes_met", "Progress"])
 def test_damage_inside_a_worker_is_a_verdict_on_the_kernel(project, victim):
     """A stray write may land anywhere in our code's own memory."""
     damage = f"if n == 3: vars(next(m for k, m in sys.modules.items() if k.endswith('.execute')))[{victim!r}] = None"

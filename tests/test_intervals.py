@@ -7,6 +7,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
+from conftest import verdict_on
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -186,21 +187,21 @@ def test_an_integer_image_rounds_to_the_nearest_and_its_ties_either_way(values, 
             assert_conforms("upsample_bilinear2d", np.uint8([[[values]]]), result=np.uint8([[[[got]]]]), **call)
 
 
-def test_a_zero_weight_on_an_infinity_is_undecided_within_its_plane_alone():
-    x = np.float32([[[1, 2, 3, inf], [1, 2, 3, 4]]])
-    assert_conforms("upsample_linear1d", x, result=np.float32([[[nan, 2, 3, inf], [1, 2, 3, 4]]]), output_size=4)
-    with pytest.raises(AssertionError):
-        assert_conforms("upsample_linear1d", x, result=np.float32([[[1, 2, 3, inf], [nan, 2, 3, 4]]]), output_size=4)
+def test_a_zero_weight_on_an_infinity_may_spread_only_if_declared_and_within_its_plane():
+    x, call = np.float32([[[1, 2, 3, inf], [1, 2, 3, 4]]]), {"output_size": 4, "precision": {"non_finite": "plane"}}
+    within, beyond = np.float32([[[nan, 2, 3, inf], x[0, 1]]]), np.float32([[x[0, 0], [nan, 2, 3, 4]]])
+    assert verdict_on("upsample_linear1d", x, result=within, output_size=4) == "failed"
+    assert verdict_on("upsample_linear1d", x, result=within, **call) == "passed"
+    assert verdict_on("upsample_linear1d", x, result=beyond, **call) == "failed"
 
 
 def test_at_a_kink_the_grid_s_gradient_may_be_either_slope():
     tensors = np.float32([[[[1]]]]), np.float32([[[[0, 1, 5]]]]), np.float32([[[[0, 0]]]])
     spread = np.float32([[[[0, 1, 0]]]])
     for slope in (1, 4):
-        assert_conforms(
-            "grid_sample2d_backward", *tensors, result=(spread, np.float32([[[[slope, 0]]]])), align_corners=True
-        )
-    with pytest.raises(AssertionError, match="grad_grid"):
+        result = spread, np.float32([[[[slope, 0]]]])
+        assert verdict_on("grid_sample2d_backward", *tensors, result=result, align_corners=True) == "inconclusive"
+    with pytest.raises(AssertionError, match=r"grad_grid\[0, 0, 0, 0\] is 9"):
         assert_conforms(
             "grid_sample2d_backward", *tensors, result=(spread, np.float32([[[[9, 0]]]])), align_corners=True
         )

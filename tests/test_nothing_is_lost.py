@@ -1,18 +1,18 @@
 """No command replaces or deletes a file that the user has edited or returned."""
 
-import json
 import shutil
 
 import numpy as np
 import pytest
 from conftest import ROOT, SWAPPED
 
+from opconform.conformance.formats.results import read_results
 from opconform.reports.folder import LEDGER, OutputFolder, write_output
 from opconform.reports.ownership import claimed
 from opconform.reports.write import withdraw, write_report
 
 RELEASED = ROOT / "tests" / "formats" / "v1" / "project"
-RESULTS = json.loads((RELEASED / "report" / "results.json").read_text())
+RESULTS = read_results(RELEASED / "report")
 MENDED = RESULTS | {"findings": []}
 NOTES = b"\n# my notes\n"
 EXPORT = ("export", "--op", "onnx_pad", "--dtype", "float32", "--examples", 1, "--out", "v")

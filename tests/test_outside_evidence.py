@@ -26,7 +26,10 @@ def test_pytorch_s_opinfo_samples():
             theirs = (gradient,) if case.op.is_backward else (output, *indices)
             if any(each.numel() != math.prod(case.result_shape) for each in theirs):
                 continue  # the sample is a composition, of which this call is one step
-            shaped = tuple(each.detach().reshape(case.result_shape) for each in theirs)
+            shaped = {
+                name: each.detach().reshape(case.result_shape)
+                for name, each in zip(case.op.results, theirs, strict=False)
+            }
             try:
                 opconform.assert_conforms(
                     case.op.name, *map(to_numpy, case.inputs.values()), result=shaped, **case.params

@@ -31,9 +31,9 @@ def _mended():
 
 
 def test_diff(project):
-    assert [len(lines) for lines in diff(RESULTS, _mended())] == [0, 1, 0, 0]
+    assert [len(lines) for lines in diff(RESULTS, _mended())] == [0, 1, 0, 0, 0]
     narrower = _mended() | {"cells": [cell for cell in _mended()["cells"] if cell["op"] != "max_pool2d"]}
-    assert [len(lines) for lines in diff(RESULTS, narrower)] == [0, 0, 1, 0]
+    assert [len(lines) for lines in diff(RESULTS, narrower)] == [0, 0, 1, 0, 0]
     old, new = project.write("old.json", _mended()), project.write("new.json", RESULTS)
     assert "Broke (1)" in project("diff", old, new, status=1)
     project("diff", new, old)

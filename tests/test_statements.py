@@ -76,7 +76,6 @@ CRASH = "if padding[0] < 0: os.abort()"
                 f"{UNNAMED}\n{SPOIL.format('n == 9')}",
             ],
         ),
-        ("output = output * 3 + 1", ["output = output * 3 + 2"]),
         (CRASH, ["os.abort()", f"{CRASH}\nif n > 100: os.abort()"]),
     ],
 )
@@ -90,6 +89,15 @@ def test_an_accepted_fault_with_no_name_hides_no_other(project, fault, others):
     for other in others:
         project.backend(other)
         project.run(*arguments, status=1)
+
+
+def test_an_op_that_is_all_under_an_entry_with_no_cause_is_inconclusive(project):
+    arguments = ("--backend", project.backend("output = output * 3 + 1"), "--examples", 100)
+    project.run(*arguments, status=1)
+    project("accept", "out")
+    assert project.run(*arguments, "--seed", 1, status=5)["summary"]["findings"] == 0
+    project.backend("output = output * 3 + 2")
+    project.run(*arguments, status=1)
 
 
 def test_a_wide_entry_of_an_earlier_release_loads_with_a_warning(project):

@@ -3,6 +3,7 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
+from conftest import verdict_on
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -142,6 +143,6 @@ def test_the_screen_at_its_edges(dtype, terms, got, wrong):
 def test_a_half_accumulator_is_named_unless_declared():
     ones, stalled = np.ones((1, 600), ml_dtypes.bfloat16), np.full((1, 1), 256, ml_dtypes.bfloat16)
     call = {"result": stalled, "input_shape": [1, 1], "padding": [599, 0]}
-    assert_conforms("replication_pad1d_backward", ones, accumulate="storage", **call)
+    assert verdict_on("replication_pad1d_backward", ones, accumulate="storage", **call) == "inconclusive"
     with pytest.raises(AssertionError, match="sums are kept in bfloat16"):
         assert_conforms("replication_pad1d_backward", ones, **call)

@@ -50,11 +50,11 @@ class Layout(NamedTuple):
                 continue
             if strides[axis] < span:
                 return None
-            if inner is None:
-                step[axis] = strides[axis]
+            if inner is None or strides[axis] % span == 0:
+                step[axis] = strides[axis] // span
             else:
-                gap[inner] = strides[axis] - span
-            span = strides[axis] * (shape[axis] - 1) + 1 if inner is None else strides[axis] * shape[axis]
+                gap[inner], span = strides[axis] - span, strides[axis]
+            span += strides[axis] * (shape[axis] - 1)
             inner = axis
         return cls(tuple(order), tuple(step), tuple(gap), offset)
 
