@@ -1,9 +1,11 @@
 """The weights of average pooling."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
+from opconform.gpu_impl.average_tiles import Averages
 from opconform.gpu_impl.checks import Ints, PerAxis, check
 from opconform.gpu_impl.job import Array
 from opconform.gpu_impl.separable import Separable, planners
@@ -30,11 +32,12 @@ def average(
         ends = np.minimum(starts + window.taps, window.inputs + window.padding)
         first, end = np.maximum(starts, 0), np.minimum(ends, window.inputs)
         counts = divisor or (ends - starts if count_include_pad else end - first)
-        means = _means(window.inputs, first, end, counts, window.step)
-        return means if np.ptp(counts) else replace(means, window=window)
+        return _means(window.inputs, first, end, counts, window.step)
 
     divisors = [divisor_override and 1] * (rank - 1) + [divisor_override]
-    return Separable([each.outputs for each in windows], lambda: list(map(along, windows, divisors)))
+    alike = all(each.step == 1 and (divisor_override or count_include_pad or not each.padding) for each in windows)
+    averages = Averages(windows, divisor_override or prod(each.taps for each in windows)) if alike else None
+    return Separable([each.outputs for each in windows], lambda: list(map(along, windows, divisors)), averages)
 
 
 def adaptive_average(shape: Ints, rank: int, output_size: PerAxis) -> Separable:
@@ -43,7 +46,8 @@ def adaptive_average(shape: Ints, rank: int, output_size: PerAxis) -> Separable:
     def along(window: Window) -> Weights:
         edges = np.arange(window.outputs + 1) * window.inputs
         first, end = edges[:-1] // window.outputs, -(-edges[1:] // window.outputs)
-        return _means(window.inputs, first, end, end - first, window.inputs / window.outputs)
+        means = _means(window.inputs, first, end, end - first, window.inputs / window.outputs)
+        return replace(means, adaptive=True)
 
     return Separable([each.outputs for each in windows], lambda: list(map(along, windows)))
 

@@ -1,5 +1,6 @@
 """Compiled kernels on disk, keyed by their source and options. Any number of processes can share it."""
 
+import contextlib
 import hashlib
 import os
 import tempfile
@@ -10,6 +11,8 @@ from pathlib import Path
 from opconform.gpu_impl.job import Kernel
 
 KERNELS = Path(__file__).resolve().parent / "kernels"
+MOST_BYTES = 2**28
+_PRUNED_EVERY = 32  # kernels, on average, since it lists the whole folder
 
 
 def translation_unit(kernel: Kernel) -> str:
@@ -31,14 +34,40 @@ def definitions(kernel: Kernel) -> list[str]:
 
 
 def built(kernel: Kernel, toolchain: Sequence[str], suffix: str, build: Callable[[Path], None]) -> Path:
-    """The file for this kernel. If it is absent, `build` writes it under another name first."""
-    key = hashlib.sha256(repr((_sources(), kernel, toolchain)).encode()).hexdigest()[:32]
+    return cached((_sources(), kernel, toolchain), suffix, build)
+
+
+def cached(inputs: object, suffix: str, build: Callable[[Path], None]) -> Path:
+    """Returns the file that is built from these inputs. If it is absent, `build` writes it under another name first."""
+    key = hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
     path = _folder() / f"{key}{suffix}"
-    if not path.exists() or not path.stat().st_size:
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            build(Path(scratch, path.name))
-            Path(scratch, path.name).replace(path)
+    with contextlib.suppress(FileNotFoundError):
+        if path.stat().st_size:
+            with contextlib.suppress(PermissionError):  # another user's file serves all the same
+                os.utime(path)
+            return path
+    if int(key, 16) % _PRUNED_EVERY == 0:
+        _prune(path.parent)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        build(Path(scratch, path.name))
+        Path(scratch, path.name).replace(path)
     return path
+
+
+def _prune(folder: Path) -> None:
+    """Removes the kernels that were used longest ago, until the rest fit in MOST_BYTES."""
+    files = []
+    for path in folder.iterdir():
+        with contextlib.suppress(OSError):  # another process may be pruning too
+            if path.suffix in (".cubin", ".so"):
+                status = path.stat()
+                files.append((status.st_mtime, status.st_size, path))
+    total = 0
+    for _, size, path in sorted(files, reverse=True):
+        total += size
+        if total > MOST_BYTES:
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 @cache

@@ -17,9 +17,11 @@ def check(holds: object, message: str) -> None:
 
 
 def integers(name: str, values: Ints, count: int | None = None) -> tuple[int, ...]:
-    check(hasattr(values, "__len__"), f"{name} must be a sequence of integers")
-    check(count is None or len(values) == count, f"{name} must have {count} entries")
-    return tuple(map(_integer, values))
+    if not hasattr(values, "__len__"):
+        raise ValueError(f"{name} must be a sequence of integers")
+    if count is not None and len(values) != count:
+        raise ValueError(f"{name} must have {count} entries")
+    return tuple([value if type(value) is int else _integer(value) for value in values])
 
 
 def _integer(value: Any) -> Any:
@@ -28,12 +30,13 @@ def _integer(value: Any) -> Any:
 
 
 def per_axis(name: str, value: int | Ints, rank: int) -> tuple[int, ...]:
-    values = integers(name, value if isinstance(value, Sequence) else [value])
-    return integers(name, values * rank if len(values) == 1 else values, rank)
+    values = value if isinstance(value, Sequence) else [value]
+    return integers(name, [*values] * rank if len(values) == 1 else values, rank)
 
 
 def check_planes(shape: Ints, rank: int, *, allow_empty: bool = False) -> None:
-    check(len(shape) in (rank + 1, rank + 2), f"the input must have {rank + 1} or {rank + 2} axes")
+    if len(shape) not in (rank + 1, rank + 2):
+        raise ValueError(f"the input must have {rank + 1} or {rank + 2} axes")
     check(allow_empty or all(n > 0 for n in shape[-rank - 1 :]), "only the batch axis may be empty")
 
 

@@ -1,9 +1,11 @@
 """CuPy arrays and torch tensors on a real GPU. Work goes on the owner's current stream, with no copy."""
 
+import contextlib
+import ctypes
 import sys
 from array import array as word_array
-from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache, lru_cache
 from math import prod
 from typing import Any
 
@@ -12,12 +14,22 @@ from cupy.cuda import driver
 
 from opconform.gpu_impl import nvrtc
 from opconform.gpu_impl.job import Job, Kernel, Launch, Operand
-from opconform.gpu_impl.runtime import Launcher, strided_operand
+from opconform.gpu_impl.runtime import Launcher, Loaded, strided_operand
 
-_in_graphs: dict[int, Any] = {}  # tables that a CUDA graph may read at any time, and so are never freed
+_in_graphs: dict[int, Loaded] = {}  # kernels and tables that a CUDA graph may use at any time, and so are never freed
 
 
-class CupyRuntime:
+class _OnGpu:
+    def load(self, launch: Launch, device: int) -> Loaded:
+        with cupy.cuda.Device(device), _even_during_a_capture():
+            function, context = _loaded(launch.kernel, device)
+            table = _uploaded(launch.table, device) if launch.table else None
+        geometry = word_array("B", launch.geometry)
+        kept = function, table, geometry
+        return Loaded(function.ptr, context, geometry.buffer_info()[0], table.ptr if table else 0, kept)
+
+
+class CupyRuntime(_OnGpu):
     def identify(self, array: Any) -> tuple[int, Hashable]:
         memory = array.data
         return memory.ptr, (array.shape, array.strides, array.dtype, memory.ptr & 15, memory.device_id)
@@ -43,10 +55,10 @@ class CupyRuntime:
         return allocate
 
     def launcher(self, launch: Launch, device: int) -> Launcher:
-        return _launcher(launch, device, lambda: cupy.cuda.get_current_stream(device).ptr)
+        return _launcher(launch, self.load(launch, device), lambda: cupy.cuda.get_current_stream(device).ptr)
 
 
-class TorchRuntime:
+class TorchRuntime(_OnGpu):
     """Reads pointers and strides off the tensor, which is quicker than a DLPack capsule and takes float8."""
 
     def __init__(self) -> None:
@@ -81,20 +93,19 @@ class TorchRuntime:
     def launcher(self, launch: Launch, device: int) -> Launcher:
         # The public route, torch.cuda.current_stream, builds a Stream object: microseconds on every call.
         current = self.torch._C._cuda_getCurrentRawStream
-        return _launcher(launch, device, lambda: current(device))
+        return _launcher(launch, self.load(launch, device), lambda: current(device))
 
 
-def _launcher(launch: Launch, device: int, stream: Callable[[], int]) -> Launcher:
-    function, context = _loaded(launch.kernel, device)
-    handle, blocks, block, shared = function.ptr, launch.blocks, launch.kernel.block, launch.shared
-    geometry, table = word_array("B", launch.geometry), _uploaded(launch.table, device) if launch.table else None
+def _launcher(launch: Launch, loaded: Loaded, current_stream: Callable[[], int]) -> Launcher:
+    handle, context, is_capturing = loaded.function, loaded.context, cupy.cuda.runtime.streamIsCapturing
+    blocks, block, shared = launch.blocks, launch.threads, launch.shared
 
     spare: list[tuple[Any, int]] = []  # a launch releases the GIL, so each thread that is launching needs its own
 
     def arguments() -> tuple[Any, int]:
         """The Buffers struct, then the pointers to it and to the geometry; and the address of those two."""
-        buffers = (0, 0, 0, 0, table.ptr if table else 0)
-        words = word_array("Q", (*buffers, 0, geometry.buffer_info()[0]))
+        buffers = (0, 0, 0, 0, loaded.table)
+        words = word_array("Q", (*buffers, 0, loaded.geometry))
         words[-2] = words.buffer_info()[0]
         return words, words[-2] + len(buffers) * words.itemsize
 
@@ -105,13 +116,13 @@ def _launcher(launch: Launch, device: int, stream: Callable[[], int]) -> Launche
             words, pointers = arguments()
         for k, address in enumerate(addresses):
             words[k] = address
-        previous = driver.ctxGetCurrent()
+        previous, stream = driver.ctxGetCurrent(), current_stream()
         if previous != context:
             driver.ctxSetCurrent(context)
         try:
-            if table and stream() and cupy.cuda.runtime.streamIsCapturing(stream()):
-                _in_graphs[table.ptr] = table
-            driver.launchKernel(handle, blocks, 1, 1, block, 1, 1, shared, stream(), pointers, 0)
+            if stream and is_capturing(stream):
+                _in_graphs[id(loaded)] = loaded
+            driver.launchKernel(handle, blocks, 1, 1, block, 1, 1, shared, stream, pointers, 0)
         finally:
             spare.append((words, pointers))
             if previous and previous != context:
@@ -120,19 +131,39 @@ def _launcher(launch: Launch, device: int, stream: Callable[[], int]) -> Launche
     return run
 
 
+@contextlib.contextmanager
+def _even_during_a_capture() -> Iterator[None]:
+    """While a CUDA graph is captured, a thread may allocate only if it says that this is no part of the graph."""
+    mode = ctypes.c_int(cupy.cuda.runtime.streamCaptureModeRelaxed)
+    driver_library().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        driver_library().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+
+
+@cache
+def driver_library() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
 def _uploaded(table: bytes, device: int) -> Any:
-    """In memory of its own, whose release waits for the kernels that read it."""
-    with cupy.cuda.Device(device):
-        memory, source = cupy.cuda.Memory(len(table)), word_array("B", table)
-        runtime = cupy.cuda.runtime
-        runtime.memcpy(memory.ptr, source.buffer_info()[0], len(table), runtime.memcpyHostToDevice)
-        runtime.streamSynchronize(0)  # the copy may still be under way, and another stream would not wait for it
+    """Returns memory whose release waits for the kernels that read it. The copy waits for none of the caller's."""
+    memory, source, stream = cupy.cuda.Memory(len(table)), word_array("B", table), _upload_stream(device)
+    runtime = cupy.cuda.runtime
+    runtime.memcpyAsync(memory.ptr, source.buffer_info()[0], len(table), runtime.memcpyHostToDevice, stream.ptr)
+    stream.synchronize()
     return memory
 
 
 @cache
+def _upload_stream(device: int) -> Any:
+    return cupy.cuda.Stream(non_blocking=True)
+
+
+@lru_cache(1024)
 def _loaded(kernel: Kernel, device: int) -> tuple[Any, int]:
-    with cupy.cuda.Device(device) as gpu:
-        module = cupy.cuda.function.Module()
-        module.load_file(str(nvrtc.cubin(kernel, gpu.compute_capability)))
-        return module.get_function(kernel.entry), driver.ctxGetCurrent()
+    """A kernel is unloaded once neither this cache, a prepared call nor a CUDA graph holds it."""
+    module = cupy.cuda.function.Module()
+    module.load_file(str(nvrtc.cubin(kernel, cupy.cuda.Device(device).compute_capability)))
+    return module.get_function(kernel.entry), driver.ctxGetCurrent()

@@ -4,16 +4,14 @@ import contextlib
 import marshal
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
-from math import prod
 from typing import Any, NamedTuple
 
 from opconform.gpu_impl.checks import check
 from opconform.gpu_impl.copy import copy_into
-from opconform.gpu_impl.job import ITEMSIZES, SPECIALISED_FROM, Job, Launch, Operand, shapes_vary
+from opconform.gpu_impl.job import ITEMSIZES, Job, Operand
+from opconform.gpu_impl.prepared import Prepared
+from opconform.gpu_impl.recent import Recent
 from opconform.gpu_impl.runtime import Launcher, Runtime
-
-_MOST_PREPARED = 8192
-_MARSHAL_VERSION = 2  # the last whose bytes do not depend on reference counts
 
 Extent = tuple[int, int]  # the bytes that a tensor spans, relative to its address
 
@@ -21,17 +19,8 @@ Extent = tuple[int, int]  # the bytes that a tensor spans, relative to its addre
 class Destination(NamedTuple):
     direct: bool
     extent: Extent
+    input_extents: list[Extent]
     copy: Callable[[], Launcher]
-
-
-class Prepared(NamedTuple):
-    job: Job
-    extents: list[Extent]
-    device: int
-    dtypes: list[str]
-    allocators: list[Callable[[], tuple[Any, int]]]
-    run: Launcher
-    outs: dict[Hashable, Destination]
 
 
 class Traced:
@@ -42,7 +31,8 @@ class Traced:
 
 
 _runtimes: dict[type, Runtime] = {}
-_prepared: dict[Hashable, Prepared] = {}
+_prepared: Recent[Hashable, Prepared] = Recent(8192)
+_destinations: Recent[Hashable, Destination] = Recent(1024)
 
 
 def call(planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, ...], out: Any) -> Any:
@@ -57,25 +47,27 @@ def call(planner: Callable[..., Job], arrays: Sequence[Any], params: tuple[Any, 
         )
         return call(planner, imported, params, given)
 
-    # Spelt out for the first tensor, and below for one or two results: this is the path of every warm call.
+    # Spelt out for the first tensor: this is the path of every warm call.
     address, layouts = runtime.identify(arrays[0])
     addresses: tuple[int, ...] = (address,)
     for other in arrays[1:]:
         address, layout = runtime.identify(other)
         addresses, layouts = (*addresses, address), (layouts, layout)
     try:
-        prepared = _prepared[planner, marshal.dumps(params, _MARSHAL_VERSION), layouts]
+        prepared = _prepared[planner, _spelling(params), layouts]
     except (KeyError, ValueError):
         prepared = _remembered(runtime, planner, arrays, params, layouts)
-    if out is not None:
-        return _run_into(runtime, prepared, addresses, out)
-    result, target = prepared.allocators[0]()
-    if not prepared.job.indices:
-        prepared.run((*addresses, target))
-        return result
-    indices, index_target = prepared.allocators[1]()
-    prepared.run((address, target, index_target))
-    return result, indices
+    return prepared.results(addresses) if out is None else _run_into(runtime, prepared, addresses, out)
+
+
+def forget_plans() -> None:
+    """Makes every later call plan afresh, and so read the environment again."""
+    _prepared.clear()
+
+
+def _spelling(params: tuple[Any, ...]) -> bytes:
+    """Returns a key for parameters of built-in types. Unlike them it hashes, and tells 0.0 from -0.0."""
+    return marshal.dumps(params, 2)  # the last version whose bytes do not depend on reference counts
 
 
 def _remembered(
@@ -85,14 +77,11 @@ def _remembered(
     key = (planner, repr(params), layouts)
     if prepared := _prepared.get(key):
         return prepared
-    if len(_prepared) >= _MOST_PREPARED:
-        _prepared.clear()
-    prepared = _prepared[key] = _prepare(runtime, planner, arrays, params)
+    prepared = _prepared.add(key, _prepare(runtime, planner, arrays, params))
     # marshal spells them several times faster than repr, but is faithful only to built-in types.
     with contextlib.suppress(ValueError):
-        spelling = marshal.dumps(params, _MARSHAL_VERSION)
-        if repr(marshal.loads(spelling)) == repr(params):
-            _prepared[planner, spelling, layouts] = prepared
+        if repr(marshal.loads(_spelling(params))) == repr(params):
+            _prepared.add((planner, _spelling(params), layouts), prepared)
     return prepared
 
 
@@ -101,33 +90,7 @@ def _prepare(runtime: Runtime, planner: Callable[..., Job], arrays: Sequence[Any
     check(len(set(devices)) == 1, "the tensors are on different devices")
     for operand in operands:
         check(operand.dtype in ITEMSIZES, f"{operand.dtype} is not a supported dtype")
-    job = planner(*operands, *params)
-    dtypes = [operands[0].dtype, "int64"] if job.indices else [operands[0].dtype]
-    allocators = [runtime.allocator(job, dtype, devices[0]) for dtype in dtypes]
-    large = max(prod(job.shape), prod(operands[0].shape)) >= SPECIALISED_FROM
-    specialised = large and not shapes_vary()
-    run = _launcher(runtime, job, devices[0], specialised) if prod(job.shape) else lambda addresses: None
-    return Prepared(job, [*map(_extent, operands)], devices[0], dtypes, allocators, run, {})
-
-
-def _launcher(runtime: Runtime, job: Job, device: int, specialised: bool) -> Launcher:
-    def ready(launch: Launch) -> Launcher:
-        return runtime.launcher(launch.specialised() if specialised else launch, device)
-
-    work = job.launch()
-    if isinstance(work, Launch):
-        return ready(work)
-    launchers = [(ready(launch), buffers) for launch, buffers in work.launches]
-    allocators = [runtime.allocator(job._replace(shape=(size,), order=(0,)), "uint8", device) for size in work.scratch]
-
-    def run(addresses: Sequence[int]) -> None:
-        # The libraries reuse memory in the order of the stream, so the scratch may be dropped before the kernels end.
-        scratch = [allocate() for allocate in allocators]
-        every = [*addresses, *(address for _, address in scratch)]
-        for launch, buffers in launchers:
-            launch([every[k] for k in buffers])
-
-    return run
+    return Prepared(runtime, planner(*operands, *params), operands, devices[0])
 
 
 def _run_into(runtime: Runtime, prepared: Prepared, addresses: tuple[int, ...], out: Any) -> Any:
@@ -138,10 +101,10 @@ def _run_into(runtime: Runtime, prepared: Prepared, addresses: tuple[int, ...], 
     targets, copies = [], []
     for slot, array in enumerate(outs):
         address, layout = runtime.identify(array)
-        if (slot, layout) not in prepared.outs:
-            prepared.outs[slot, layout] = _destination(runtime, prepared, prepared.dtypes[slot], array)
-        direct, (low, high), copy = prepared.outs[slot, layout]
-        for input, (start, end) in zip(addresses, prepared.extents, strict=True):
+        key = prepared, slot, layout
+        found = _destinations.get(key) or _destinations.add(key, _destination(prepared, prepared.dtypes[slot], array))
+        direct, (low, high), extents, copy = found
+        for input, (start, end) in zip(addresses, extents, strict=True):
             direct = direct and not (address + low < input + end and input + start < address + high)
         if direct:
             targets.append(address)
@@ -155,21 +118,28 @@ def _run_into(runtime: Runtime, prepared: Prepared, addresses: tuple[int, ...], 
     return outs if paired else out
 
 
-def _destination(runtime: Runtime, prepared: Prepared, dtype: str, array: Any) -> Destination:
-    job = prepared.job
+def _destination(prepared: Prepared, dtype: str, array: Any) -> Destination:
+    runtime, job, extents = prepared.runtime, prepared.job, [*map(_extent, prepared.operands)]
     out, device = runtime.describe(array)
     if (out.dtype, out.shape, device) != (dtype, job.shape, prepared.device):
         raise ValueError(f"out must be {dtype} with shape {job.shape}, on the input's device")
     copy = cache(lambda: runtime.launcher(copy_into(out, job.order), device))
     if 0 in job.shape:
-        return Destination(True, (0, 0), copy)
+        return Destination(True, (0, 0), extents, copy)
     check(all(stride or n == 1 for n, stride in zip(out.shape, out.strides, strict=True)), "out must not be broadcast")
-    return Destination(not out.misalignment and out.is_dense(job.order), _extent(out), copy)
+    return Destination(not out.misalignment and out.is_dense(job.order), _extent(out), extents, copy)
 
 
 def _extent(operand: Operand) -> Extent:
     below = sum((n - 1) * stride for n, stride in zip(operand.shape, operand.strides, strict=True) if stride < 0)
     return below * operand.itemsize, (below + operand.reach + 1) * operand.itemsize
+
+
+def runtime_of(array: Any) -> Runtime:
+    """Returns the runtime of an array of CuPy or of torch."""
+    runtime = _runtimes.get(type(array)) or _runtime_for(array)
+    assert runtime
+    return runtime
 
 
 def _runtime_for(array: Any) -> Runtime | None:

@@ -20,7 +20,7 @@ import numpy.typing as npt
 
 from opconform.gpu_impl.cache import KERNELS, built, definitions, translation_unit
 from opconform.gpu_impl.job import Job, Kernel, Launch, Operand
-from opconform.gpu_impl.runtime import Launcher, strided_operand
+from opconform.gpu_impl.runtime import Launcher, Loaded, strided_operand
 
 # Cases are small, so compiling costs more than running. A misaligned access or a signed overflow, which x86
 # would let pass, traps.
@@ -30,6 +30,8 @@ if sys.platform == "linux":  # Apple's linker refuses a library that is not link
     _LEAN.append("-nostdlib")
 _TRAPS = ["-fsanitize=alignment,signed-integer-overflow,bounds", "-fsanitize-undefined-trap-on-error"]
 _GUARD = 1024  # bytes
+
+Entry = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)  # takes the buffers, the geometry and the shared memory
 
 
 class HostArray:
@@ -54,16 +56,21 @@ class HostRuntime:
 
         return allocate
 
-    def launcher(self, launch: Launch, device: int) -> Launcher:
+    def load(self, launch: Launch, device: int) -> Loaded:
         function = _loaded(launch.kernel._replace(geometry=b""))  # sizes are compiled in for speed alone
-        table = np.frombuffer(launch.table, np.uint8).copy()
+        geometry, table = (np.frombuffer(each, np.uint8).copy() for each in (launch.geometry, launch.table))
+        address = ctypes.cast(function, ctypes.c_void_p).value or 0
+        return Loaded(address, 0, geometry.ctypes.data, table.ctypes.data, (geometry, table))
+
+    def launcher(self, launch: Launch, device: int) -> Launcher:
+        loaded = self.load(launch, device)
 
         def run(addresses: Sequence[int]) -> None:
             buffers = (ctypes.c_void_p * 5)(*addresses)
-            buffers[4] = table.ctypes.data
+            buffers[4] = loaded.table
             # Shared memory starts as NaN, and its end is watched.
             shared = np.full(launch.shared + _GUARD, 0xFF, np.uint8)
-            function(buffers, launch.geometry, ctypes.c_void_p(shared.ctypes.data))
+            Entry(loaded.function)(buffers, loaded.geometry, shared.ctypes.data)
             if (shared[launch.shared :] != 0xFF).any():
                 raise RuntimeError(f"{launch.kernel.expression} wrote past its shared memory")
 

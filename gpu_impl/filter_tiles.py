@@ -1,102 +1,106 @@
 """Launches filter_tiles.cu."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from math import prod
+from collections.abc import Sequence
+from math import gcd, prod
+from typing import NamedTuple
 
-import numpy as np
+from opconform.gpu_impl.checks import Ints
+from opconform.gpu_impl.job import Field, Launch, Operand, ceil_div, launch, number_type
+from opconform.gpu_impl.taps import Table, Weights, identity, most_taps, tabulated_alike
+from opconform.gpu_impl.tiles import (
+    MOST_ITEMS,
+    MOST_SHARED,
+    MOST_THREADS,
+    SECTOR,
+    Reach,
+    channels_of_a_tile,
+    dense,
+    radix,
+    reaches,
+    threads_for,
+    tiled,
+)
 
-from opconform.gpu_impl.job import BLOCK, Array, Bits, Launch, Operand, ceil_div, launch, number_type
-from opconform.gpu_impl.sweeps import Chain, Reducer, planned, slides
-from opconform.gpu_impl.taps import Weights
-from opconform.gpu_impl.tiles import Cut, Reach, reaches, tiled
-from opconform.gpu_impl.windows import Window
+_CHANNEL_BYTES = 64
 
-_MOST_TAPS = 32
-_LONGEST = 2**16  # outputs along an axis; the search for runs looks at each of them many times
+
+class Share(NamedTuple):
+    sums: int  # of a thread: its lanes times its planes
+    abreast: int  # the taps that one load takes, where the rows allow it
+    staged: bool  # whether results go through shared memory
+    kib: int
+    threads: int = 128  # strips are shortened until there is work for so many
 
 
 def filter_in_tiles(input: Operand, weights: Sequence[Weights], real: str) -> Launch | None:
-    """None if the input is not dense, if its windows or its axes are too long, or if no tile fits."""
-    if any(each.outputs > _LONGEST or max(each.taps, each.step) > _MOST_TAPS for each in weights):
-        return None
-    axes = reaches(input, [_reach(each) for each in weights])
+    """None if the input is not dense, or if no tile fits."""
+    rank = len(weights)
+    row_major = input.order(rank)[-1] == len(input.shape) - 1
+    share, adaptive = _share(input, weights, row_major), weights[0].adaptive
+    abreast = gcd(share.abreast, weights[-1].inputs, 16 // input.itemsize) if row_major and not adaptive else 1
+    tables = tabulated_alike(weights, real, abreast)
+    axes = reaches(input, [_reach(table, each.step) for table, each in zip(tables, weights, strict=True)])
     if axes is None:
         return None
-    along, channels = dict(enumerate(weights[::-1], 1)), axes[0].inputs
-    # Outer axes shrink first and grow last, since neighbouring threads read them side by side.
-    order = sorted(along, key=lambda a: (1, a) if axes[a].outputs > axes[a].inputs else (0, -a))
-    # A warp reads and writes many channels in whole sectors, so staging those would only take up room.
-    loads = channels < 16 or prod(each.inputs for each in weights) <= 256 or len(order) == 1
-    chain = Chain(order, np.dtype(real).itemsize, input.itemsize, loads, stores=channels < 8)
-    tiling = tiled(axes, input.itemsize, chain.room, 24)
+    channels = channels_of_a_tile(axes[0].inputs, input.itemsize, _CHANNEL_BYTES)
+    lanes = gcd(channels, share.sums, 16 // input.itemsize)
+    planes = share.sums // lanes if axes[4].inputs >= share.sums // lanes else 1
+
+    def room(extents: Ints, boxes: Ints) -> int:
+        return (prod(extents) * share.staged + prod(boxes)) * input.itemsize
+
+    def work(extents: Ints, boxes: Ints) -> float:
+        return prod(boxes) // boxes[1] * extents[1] * (tables[-1].taps + 1) * 0.6
+
+    # The signals of a tile share the cost of finding their weights.
+    stack = planes * min(axes[4].inputs // planes, 16 // planes) if rank == 1 else planes
+    tiling = tiled(axes, channels, input.itemsize, room, work, share.kib, stack)
     if tiling is None:
         return None
+    source, result, (_, columns, rows, layers, stacked) = tiling.source(), tiling.result(), tiling.extents
+    d, h, w = [identity(real)] * (3 - rank) + tables
+    both_pitches = source.pitches, result.pitches if share.staged else dense(result.sizes)
+    groups, pitches = stacked // planes, [each[2] for each in both_pitches]
+    if rank == 1:
+        rows, groups, pitches = groups, 1, [planes * each[4] for each in both_pitches]
+    walks = channels // lanes * columns * layers * groups
+    # Each strip sums the rows above it again, so it is a window and a half long at least.
+    shortest = ceil_div(3 * (h.taps - 1) * h.outputs, 2 * h.inputs) or 1
+    strip = ceil_div(rows, max(min(share.threads // walks, rows // shortest), 1))
+    items, shared = walks * ceil_div(rows, strip), (source.room + result.room * share.staged) * input.itemsize
+    if items > MOST_ITEMS or shared > MOST_SHARED:
+        return None
 
-    # Few taps leave a thread waiting more than adding, and then more threads help more than longer runs do.
-    few = max(each.taps for each in weights) <= 4
-    numbers, registers = (36, 64) if few else (56, 96)
-
-    def reducers(axis: int, cut: Cut) -> list[Reducer]:
-        window = along[axis].window if real == "float32" else None
-        found = list(_weighing(along[axis], cut, real, numbers))
-        return found + list(_averaging(window, along[axis].values[0], cut) if window else ())
-
-    plan = planned(chain, tiling, reducers, BLOCK)
-    constants = [number_type(input.dtype), int(chain.loads), int(chain.stores), *plan.reducers]
-    made = launch("filter_tiles.cu", "FilterTiles", constants, plan.fields, len(plan.table), registers)
-    return made.in_tiles(BLOCK, plan.shared)._replace(table=plan.table)
-
-
-def _reach(weights: Weights) -> Reach:
-    first, last = weights.bounds
-    first, last = np.minimum.accumulate(first[::-1])[::-1], np.maximum.accumulate(last)
-    return Reach(weights.inputs, weights.outputs, weights.step, first.take, last.take)
-
-
-def _averaging(window: Window, weight: float, cut: Cut) -> Iterator[Reducer]:
-    bits = Bits.of(weight)
-    for run, span, firsts, joins in slides(window, cut):
-        template = f"Average<{window.taps},{window.step},{window.padding},{run},{{lanes}}>"
-        yield Reducer(template, run, span, firsts, 15, joins + 3 * span, 64 // (span + run), lambda: bits)
+    threads = max(threads_for(items, MOST_THREADS), 64)
+    fields: list[Field] = [*tiling.fields(), *source.fields(threads), *result.fields(threads)]
+    fields += [int(share.staged), source.room * input.itemsize, items, rows, strip, *pitches]
+    fields += [*radix(columns), *radix(groups), *radix(layers)]
+    fields += [len(w.data), len(w.data) + len(h.data)]
+    taps, table = [0] * (3 - rank) + [each.taps for each in tables], w.data + h.data + d.data
+    constants = [number_type(input.dtype), channels, lanes, planes, *taps, abreast]
+    made = launch("filter_tiles.cu", "FilterTiles", constants, fields, len(table), 128)
+    return made.in_tiles(MOST_THREADS, shared, threads)._replace(table=table)
 
 
-def _weighing(weights: Weights, cut: Cut, real: str, numbers: int) -> Iterator[Reducer]:
-    """For each length of run whose weights and span are at most so many `numbers`."""
-    for run in range(1, min(cut.extent, 9) + 1):
-        phases = {tuple(int(r * weights.step + phase / 8 + 0.01) for r in range(run)) for phase in range(8)}
-        spans = {offsets: _spans(weights, cut, np.array(offsets)) for offsets in sorted(phases)}
-        offsets, (taps, firsts) = min(spans.items(), key=lambda item: item[1][0])
-        span = offsets[-1] + taps
-        if run > 1 and run * taps + span > numbers:
-            return
-        template = f"Weigh<{number_type(real)},{taps},{{lanes}},{','.join(map(str, offsets))}>"
-        most_lanes = max((numbers * 9 // 5 - run * taps) // (2 * span + run), 1)
-        table = partial(_table, weights, cut, np.array(offsets), taps, firsts, real)
-        yield Reducer(template, run, span, firsts, 20 + 2 * run * taps, run * (taps + 1) + span, most_lanes, table)
+def _reach(table: Table, step: float) -> Reach:
+    return Reach(table.inputs, table.outputs, step, table.taps, table.first.take, (table.first + table.taps - 1).take)
 
 
-def _outputs(cut: Cut, run: int) -> tuple[Array, Array]:
-    """For each tile, run and place in the run: its output, and whether there is one."""
-    within = np.arange(ceil_div(cut.extent, run) * run).reshape(-1, run)
-    return cut.starts[:, None, None] + np.minimum(within, cut.extent - 1), within < cut.extent
-
-
-def _spans(weights: Weights, cut: Cut, offsets: Array) -> tuple[int, Array]:
-    """The taps that outputs at these offsets need, and where in its box the span of each run starts."""
-    (first, last), (outputs, exists) = weights.bounds, _outputs(cut, len(offsets))
-    exists = exists & (first <= last)[outputs]
-    starts = np.where(exists, first[outputs] - offsets, weights.inputs).min(2)
-    starts = np.where(exists.any(2), starts, cut.sources[:, None])
-    taps = int(np.where(exists, last[outputs] - offsets - starts[..., None], 0).max()) + 1
-    return taps, starts - cut.sources[:, None]
-
-
-def _table(weights: Weights, cut: Cut, offsets: Array, taps: int, firsts: Array, real: str) -> bytes:
-    outputs, exists = _outputs(cut, len(offsets))
-    inputs = (firsts + cut.sources[:, None])[..., None, None] + offsets[:, None] + np.arange(taps)
-    values = weights.at(outputs[..., None], inputs) * exists[..., None]
-    rows = np.column_stack([firsts.ravel(), values.reshape(firsts.size, -1)]).astype(real)
-    part = 16 // rows.itemsize
-    rows = np.pad(rows, [(0, 0), (0, -rows.shape[1] % part)])
-    return rows.reshape(*firsts.shape, -1, part).swapaxes(1, 2).tobytes()
+def _share(input: Operand, weights: Sequence[Weights], row_major: bool) -> Share:
+    """Results are staged where storing them is most of the work, unless their rows are whole sectors."""
+    taps, step = most_taps(weights), weights[-1].step
+    grows, shrinks = step < 0.95, step > 1.2
+    if len(weights) == 1:
+        abreast = 1 if taps <= 2 else 2 if taps < 8 else 4
+        return Share(2, abreast, True, 26) if grows else Share(8 if taps <= 3 else 4, abreast, False, 12)
+    abreast = 2 if taps > 4 or (taps > 2 and shrinks) else 1
+    if grows:
+        row_bytes = weights[-1].outputs * input.itemsize * (1 if row_major else input.shape[1])
+        staged = row_bytes % SECTOR > 0
+        return Share(4 if taps <= 4 else 2, abreast, staged, 26 if staged or step > 0.6 else 18)
+    if taps <= 2:
+        return Share(4, abreast, True, 26) if input.itemsize > 2 else Share(4, abreast, False, 18)
+    if len(weights) == 3:
+        return Share(2, abreast, False, 36)
+    sums = 4 if taps <= 4 else 1 if taps >= 8 and shrinks and row_major else 2
+    return Share(sums, abreast, False, 26, 256)

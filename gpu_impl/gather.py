@@ -64,7 +64,7 @@ def gather(
     tile = 1 if phases == 1 else min(chunks, 16 if interleaved else BLOCK)
     tiles, periods = ceil_div(chunks, tile), ceil_div(length, period)
     per_period = tiles * phases * tile
-    most = _periods_per_thread(vector)
+    most = _periods_per_thread(vector, short_rows or map == "Unfold")
     batches = ceil_div(periods, most)
 
     capacity = 6 if len(period_axes) <= 6 else 32
@@ -90,6 +90,7 @@ def gather(
         [map, WORDS[word], vector, "InPairs" if paired else "Singly", int(short_rows), capacity],
         fields,
         reach,
+        96 if paired and map == "Unfold" else 64,  # with fewer registers, that one spills
     )
 
 
@@ -102,9 +103,9 @@ def packed(input: Operand, then: Callable[[Operand], Launch]) -> Launch | Steps:
     return Steps([(copy, (0, 2)), (then(dense), (2, 1))], [prod(input.shape) * input.itemsize])
 
 
-def _periods_per_thread(vector: int) -> int:
+def _periods_per_thread(vector: int, hard_to_locate: bool) -> int:
     """More periods share the cost of locating a chunk. Fewer keep a block's accesses close together in DRAM."""
-    return max(vector // 2, 2)
+    return max(vector // 2, 2) * (1 + hard_to_locate)
 
 
 def _lies_in_whole_pairs(input: Operand) -> bool:

@@ -27,7 +27,7 @@ def resize(
 
 
 def _plain(n: int, samples: Array, step: float, cubic: bool) -> Weights:
-    samples = (samples if cubic else np.clip(samples, 0, n - 1))[:, None]
+    samples = (samples if cubic else np.minimum(np.maximum(samples, 0), n - 1))[:, None]
     positions = np.floor(samples) + (np.arange(-1, 3) if cubic else np.arange(2))
     return Weights.of(n, positions, _keys(samples - positions, -0.75) if cubic else _tent(samples - positions), step)
 

@@ -1,7 +1,6 @@
 """What a launcher is given, and what it returns. Launchers see sizes and strides, never memory."""
 
-import os
-import struct
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ Array = npt.NDArray[Any]
 BLOCK = 128
 TUNED_FROM = 2048  # elements; a smaller tensor is not worth compiling a kernel for its window or its layout
 TILED_FROM = 2**14  # nor a smaller one worth cutting into tiles
-SPECIALISED_FROM = 2**22  # nor a smaller one worth compiling its very sizes into a kernel
 # With every size, offset and parameter below this, a kernel's sums of a few of them fit in 32 bits.
 NARROW_LIMIT = 2**29
 
@@ -51,8 +49,9 @@ class Operand(NamedTuple):
         return ITEMSIZES[self.dtype]
 
     def is_dense(self, order: Sequence[int]) -> bool:
-        steps = zip(self.shape, self.strides, _dense_strides(self.shape, order), strict=True)
-        return all(got == dense or n == 1 for n, got, dense in steps)
+        strides = _dense_strides(self.shape, order)
+        steps = zip(self.shape, self.strides, strides, strict=True)
+        return self.strides == strides or all(got == dense or n == 1 for n, got, dense in steps)
 
     @property
     def reach(self) -> int:
@@ -64,7 +63,7 @@ class Operand(NamedTuple):
         rank = len(self.shape)
         if rank >= 3 and spatial in (None, rank - 2) and self.shape[1] > 1:
             steps = [stride for n, stride in zip(self.shape[2:], self.strides[2:], strict=True) if n > 1]
-            if self.strides[1] > 0 and all(self.strides[1] < step for step in steps or self.strides[-1:]):
+            if 0 < self.strides[1] < min(steps or self.strides[-1:]):
                 return (0, *range(2, rank), 1)
         return tuple(range(rank))
 
@@ -95,16 +94,18 @@ class Launch(NamedTuple):
     geometry: bytes
     table: bytes = b""
     shared: int = 0  # bytes
+    threads: int = BLOCK  # of a block; tiles may have fewer than their kernel allows
 
     @property
     def blocks(self) -> int:
         return self.workers if self.kernel.tiled else ceil_div(self.workers, self.kernel.block)
 
-    def in_tiles(self, block: int, shared: int) -> "Launch":
-        return self._replace(kernel=self.kernel._replace(block=block, tiled=True), shared=shared)
+    def in_tiles(self, block: int, shared: int, threads: int = 0) -> "Launch":
+        kernel = self.kernel._replace(block=block, tiled=True)
+        return self._replace(kernel=kernel, shared=shared, threads=threads or block)
 
     def specialised(self) -> "Launch":
-        return self._replace(kernel=self.kernel._replace(geometry=self.geometry))
+        return self._replace(kernel=self.kernel._replace(block=self.threads, geometry=self.geometry))
 
 
 class Steps(NamedTuple):
@@ -112,6 +113,9 @@ class Steps(NamedTuple):
 
     launches: Sequence[tuple[Launch, tuple[int, ...]]]
     scratch: Sequence[int] = ()  # bytes
+
+    def specialised(self) -> "Steps":
+        return self._replace(launches=[(each.specialised(), buffers) for each, buffers in self.launches])
 
 
 class Job(NamedTuple):
@@ -156,20 +160,15 @@ def launch(
     source: str, template: str, arguments: Iterable[object], fields: Sequence[Field], reach: int, registers: int = 64
 ) -> Launch:
     """Packs a kernel's Geometry, whose first field is its count of workers, with the narrowest Index that serves."""
-    numbers = [field.value if isinstance(field, Divisor) else field for field in fields]
-    largest = max(reach, *(abs(number) for number in numbers if isinstance(number, int)))
+    numbers = [abs(field) for field in fields if type(field) is int]
+    largest = max(reach, *numbers, *[field.value for field in fields if type(field) is Divisor])
     if largest >= 2**61:
         raise ValueError(f"a size or parameter of {largest} is too large")
     width = 32 if largest < NARROW_LIMIT else 64
-    geometry = b"".join(_packed(field, width) for field in fields)
+    geometry = _packed(fields, width)
     expression = f"{template}<{','.join(map(str, [f'i{width}', *arguments]))}>"
     assert isinstance(fields[0], int)
     return Launch(Kernel(source, expression, len(geometry), registers), fields[0], geometry)
-
-
-def shapes_vary() -> bool:
-    """Whether the user expects too many shapes to compile a kernel for each."""
-    return os.environ.get("OPCONFORM_DYNAMIC_SHAPES", "") not in ("", "0")
 
 
 def zeros(size: int) -> Launch:
@@ -180,15 +179,20 @@ def number_type(dtype: str) -> str:
     return FLOATS.get(dtype) or f"{'i' if dtype.startswith('int') else 'u'}{8 * ITEMSIZES[dtype]}"
 
 
-def _packed(field: Field, width: int) -> bytes:
-    if isinstance(field, bytes):
-        return field
-    if isinstance(field, Divisor):
-        shift = (field.value - 1).bit_length()
-        words = [field.value, ((2**shift - field.value) << width) // field.value + 1, shift]
-    else:
-        words = [field.value if isinstance(field, Bits) else field]
-    return struct.pack(f"{len(words)}{'I' if width == 32 else 'Q'}", *(word % 2**width for word in words))
+def _packed(fields: Sequence[Field], width: int) -> bytes:
+    code, mask = "I" if width == 32 else "Q", 2**width - 1
+    words: list[int] = []
+    for field in fields:
+        if isinstance(field, int):
+            words.append(field & mask)
+        elif isinstance(field, Divisor):
+            shift = (field.value - 1).bit_length()
+            words += field.value, ((((1 << shift) - field.value) << width) // field.value + 1) & mask, shift
+        elif isinstance(field, Bits):
+            words.append(field.value)
+        else:
+            words += array(code, field)
+    return array(code, words).tobytes()
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -1,12 +1,11 @@
 """Max pooling. Chooses between the kernel for any window and those compiled for one."""
 
 from collections.abc import Sequence
-from itertools import product
 from math import prod
 from typing import Any
 
 from opconform.gpu_impl.checks import check
-from opconform.gpu_impl.job import TILED_FROM, TUNED_FROM, Job, Launch, Operand, Steps, ceil_div
+from opconform.gpu_impl.job import TUNED_FROM, Job, Launch, Operand, Steps, ceil_div
 from opconform.gpu_impl.max_pool_tiles import pool_in_tiles
 from opconform.gpu_impl.planes import Planes
 from opconform.gpu_impl.pooling import most_lanes, pool_launch, pooling_of, windows_of
@@ -27,8 +26,8 @@ def _forward(input: Operand, rank: int, windows: Sequence[Window], indices: int)
     (d, h, w), planes = pooling.windows, pooling.planes
     undilated = all(each.dilation == 1 for each in windows)
     tuned = count >= TUNED_FROM and undilated and all(0 < each.taps <= 16 and each.step <= 16 for each in windows)
-    swept = tuned and count >= TILED_FROM and _suits_sweeps(input, windows[-rank:], planes)
-    if swept and (made := pool_in_tiles(input, windows[-rank:], indices)):
+    in_tiles = tuned and _suits_tiles(input, windows[-rank:], planes)
+    if in_tiles and (made := pool_in_tiles(input, windows[-rank:], indices)):
         return made
     if tuned and _suits_strips(d, h, w, planes):
         lanes, rows = _strip(d, h, planes)
@@ -63,16 +62,14 @@ def _columns_first(input: Operand, planes: Planes, h: Window, w: Window, indices
     return Steps(steps, [count * input.itemsize, count * 8])
 
 
-def _suits_sweeps(input: Operand, windows: Sequence[Window], planes: Planes) -> bool:
-    """Shared memory pays where threads would load narrow elements many times, or far apart."""
+def _suits_tiles(input: Operand, windows: Sequence[Window], planes: Planes) -> bool:
+    """Shared memory pays where threads would load narrow elements many times."""
     taps, step = windows[-1].taps, windows[-1].step
-    if len(windows) == 1:
-        return planes.channels == 1
-    if input.itemsize >= 4:
-        return planes.channels == 1 and (taps > 5 or (taps == 5 and step > 1))
     if len(windows) == 3:
-        return planes.channels == 1 and taps > step and windows[-1].inputs <= 64
-    return taps > 4 or (planes.lanes == 1 and (taps > step or windows[-1].inputs >= 16))
+        return planes.channels == 1 and input.itemsize < 4 and step == 1 < taps
+    if planes.channels == 1:
+        return taps >= 5 and (len(windows) == 1 or input.itemsize < 4 or taps > 5)
+    return taps >= (5 if planes.channels < 24 else 7) and step == 1 and len(windows) == 2
 
 
 def _suits_strips(d: Window, h: Window, w: Window, planes: Planes) -> bool:
@@ -88,17 +85,11 @@ def _strip(d: Window, h: Window, planes: Planes) -> tuple[int, int]:
         return (2, 4) if h.step == 1 else (2 if d.taps == 1 else planes.lanes, 2)
     if h.step > 1:
         return 1, 4 if h.outputs > 7 or d.taps > 1 else 2
-    return 1, min((7, 8, 10, 12), key=lambda rows: ceil_div(h.outputs, rows) * (rows + h.taps))
+    return 1, min((7, 10), key=lambda rows: ceil_div(h.outputs, rows) * (rows + h.taps))
 
 
 def _block(h: Window, w: Window, planes: Planes) -> tuple[int, int, int]:
-    """The lanes, rows and columns of a thread's outputs that load the fewest taps."""
-    widest = 2 if planes.channels < 8 else 4
-    blocks = product(range(1, h.over_an_input + 1), range(1, min(w.over_an_input, widest) + 1))
-
-    def loads(block: tuple[int, int]) -> int:
-        along = zip((h, w), block, strict=True)
-        return prod(ceil_div(axis.outputs, n) * ((n - 1) * axis.step + axis.taps) for axis, n in along)
-
-    rows, columns = min((block for block in blocks if prod(block) <= 32), key=loads)
+    """A thread's lanes, rows and columns. It takes as many windows as overlap, so that they share their taps."""
+    columns = min(w.over_an_input, 2 if planes.channels < 8 else 4)
+    rows = min(h.over_an_input, 32 // columns)
     return planes.lanes if rows * columns <= 8 else 1, rows, columns

@@ -8,6 +8,7 @@ from opconform.gpu_impl.checks import Ints, check, check_gradient, integers
 from opconform.gpu_impl.job import FLOATS, TILED_FROM, TUNED_FROM, Job, Launch, Operand, ceil_div, even_share
 from opconform.gpu_impl.planes import Planes, planes_of
 from opconform.gpu_impl.pooling import Pooling, most_lanes, pool_launch, pooling_of, windows_of
+from opconform.gpu_impl.tiles import SECTOR
 from opconform.gpu_impl.unpool_tiles import unpool_in_tiles
 from opconform.gpu_impl.windows import Window, pooled_shape
 
@@ -23,7 +24,9 @@ def backward(gradient: Operand, indices: Operand, rank: int, input_shape: Ints, 
 
 def _backward(operands: Sequence[Operand], rank: int, windows: Sequence[Window], count: int) -> Launch:
     planes, tuned = planes_of(operands, rank, most_lanes(operands[0])), count >= TUNED_FROM
-    in_tiles = count >= TILED_FROM and 0 not in operands[0].shape and _suits_tiles(windows, planes)
+    in_tiles = (
+        count >= TILED_FROM and 0 not in operands[0].shape and _suits_tiles(windows, planes, operands[0].itemsize)
+    )
     if in_tiles and (made := unpool_in_tiles(operands[0], operands[1], windows[-rank:])):
         return made
     if tuned and _suits_patches(windows, planes):
@@ -43,15 +46,10 @@ def _overlap(windows: Sequence[Window]) -> int:
     return prod(ceil_div(each.taps, each.step) for each in windows)
 
 
-def _suits_tiles(windows: Sequence[Window], planes: Planes) -> bool:
-    """Many channels, and long rows under small windows, are stored in whole sectors without shared memory."""
-    d, h, w = windows
-    long_rows = w.inputs >= 64 and h.inputs > 1 and d.inputs == 1
-    if planes.channels == 1:
-        return not (long_rows and w.step == 2 and w.taps <= 3)
-    return planes.channels < 8 and not (
-        _suits_patches(windows, planes) and (planes.lanes > 1 or w.step == 1 or long_rows)
-    )
+def _suits_tiles(windows: Sequence[Window], planes: Planes, itemsize: int) -> bool:
+    """Many channels are stored in whole sectors without shared memory."""
+    narrow = planes.channels * itemsize < SECTOR
+    return planes.channels < 8 or (narrow and windows[0].inputs == 1 and _overlap(windows) == 1)
 
 
 def _suits_patches(windows: Sequence[Window], planes: Planes) -> bool:
@@ -88,6 +86,8 @@ def _in_strips(pooling: Pooling) -> Launch:
     strip = even_share(h.inputs, 96)
     columns = min(w.inputs, 4 if pooling.operands[0].itemsize <= 4 else 2)  # a block has 48 KiB for its rings
     across = min((w.span + columns - 2) // w.step + 1, w.outputs)
-    constants = [h.span, columns, even_share(across, 32)]
+    pixel = pooling.planes.channels
+    constant = 1 < pixel <= 2**16 and all(each.spatial[2] == pixel for each in pooling.planes.strides)
+    constants = [h.span, columns, even_share(across, 32), pixel * constant]
     threads = [d.inputs, ceil_div(h.inputs, strip), ceil_div(w.inputs, columns)]
     return pool_launch("UnpoolStrip", constants, pooling, threads, 128, more=[strip])

@@ -1,11 +1,21 @@
 """What the dispatcher needs from a kind of array."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from opconform.gpu_impl.job import Job, Launch, Operand
 
 Launcher = Callable[[Sequence[int]], None]  # takes the addresses of the inputs, then of the results
+
+
+class Loaded(NamedTuple):
+    """The addresses that a launch needs besides its buffers. They are valid for as long as this lives."""
+
+    function: int
+    context: int
+    geometry: int
+    table: int
+    kept: tuple[Any, ...]
 
 
 class Runtime(Protocol):
@@ -17,6 +27,8 @@ class Runtime(Protocol):
 
     def allocator(self, job: Job, dtype: str, device: int) -> Callable[[], tuple[Any, int]]:
         """A function that makes an uninitialised result, and returns it with its address."""
+
+    def load(self, launch: Launch, device: int) -> Loaded: ...
 
     def launcher(self, launch: Launch, device: int) -> Launcher: ...
 

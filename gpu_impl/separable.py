@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
+from opconform.gpu_impl.average_tiles import Averages, average_in_tiles
 from opconform.gpu_impl.checks import Ints, check, check_gradient, integers
 from opconform.gpu_impl.filter_tiles import filter_in_tiles
 from opconform.gpu_impl.job import (
@@ -22,7 +23,7 @@ from opconform.gpu_impl.job import (
     zeros,
 )
 from opconform.gpu_impl.planes import planes_of
-from opconform.gpu_impl.taps import IDENTITY, Table, Weights, tabulated
+from opconform.gpu_impl.taps import Table, Weights, identity, tabulated, tabulated_alike
 
 SOURCE = "filter.cu"
 _DTYPES = ("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2", "uint8")
@@ -34,52 +35,54 @@ class Separable(NamedTuple):
 
     sizes: Ints
     weights: Callable[[], Sequence[Weights]]
+    averages: Averages | None = None  # the same op, if it is that simple
 
 
 def planners(describe: Callable[..., Separable]) -> tuple[Callable[..., Job], Callable[..., Job]]:
     """The forward and the backward of an op. `describe` takes the input's shape, then the op's parameters."""
 
     def forward(input: Operand, *params: object) -> Job:
-        sizes, weights = describe(input.shape, *params)
-        return _job(input, (*input.shape[: -len(sizes)], *sizes), len(sizes), weights)
+        op = describe(input.shape, *params)
+        return _job(input, (*input.shape[: -len(op.sizes)], *op.sizes), op)
 
     def backward(gradient: Operand, input_shape: Ints, *params: object) -> Job:
         shape = integers("input_shape", input_shape)
-        sizes, weights = describe(shape, *params)
+        sizes, weights, averages = describe(shape, *params)
         check_gradient(gradient, shape, (*shape[: -len(sizes)], *sizes))
-        return _job(gradient, shape, len(sizes), lambda: [each.transposed() for each in weights()])
+        averages = averages.transposed() if averages else None
+        op = Separable(shape[-len(sizes) :], lambda: [each.transposed() for each in weights()], averages)
+        return _job(gradient, shape, op)
 
     return forward, backward
 
 
-def _job(input: Operand, shape: tuple[int, ...], rank: int, weights: Callable[[], Sequence[Weights]]) -> Job:
+def _job(input: Operand, shape: tuple[int, ...], op: Separable) -> Job:
     check(input.dtype in _DTYPES, f"{input.dtype} cannot be averaged or interpolated")
+    rank = len(op.sizes)
     order = input.order(rank)
 
     def build() -> Launch | Steps:
         if 0 in input.shape:
             return Steps([(zeros(prod(shape) * input.itemsize), (1,))])
-        matrices, real = weights(), _real(input.dtype)
-        if _suits_tiles(input, shape, matrices) and (made := filter_in_tiles(input, matrices, real)):
+        if op.averages and prod(input.shape) >= TUNED_FROM and (made := average_in_tiles(input, op.averages)):
             return made
-        tables = [tabulated(each, real) for each in matrices]
-        taps = [table.taps for table in tables]
+        matrices, real = op.weights(), _real(input.dtype)
+        taps = [each.taps for each in matrices]
         small = max(taps) <= _MOST_TAPS and prod(taps[::2] if rank == 3 else [1]) <= 4 * _MOST_TAPS
+        if small and _suits_tiles(input, shape, matrices) and (made := filter_in_tiles(input, matrices, real)):
+            return made
         if small and (min(prod(input.shape), prod(shape) * 16) >= TUNED_FROM or prod(shape) >= TILED_FROM):
-            return _at_once(input, tables)
-        return _axis_by_axis(input, order, tables)
+            return _at_once(input, tabulated_alike(matrices, real))
+        return _axis_by_axis(input, order, [tabulated(each, real) for each in matrices])
 
     return Job(shape, order, build)
 
 
 def _suits_tiles(input: Operand, shape: Ints, weights: Sequence[Weights]) -> bool:
-    """Shared memory pays where threads cannot load whole packs of channels, or load each many times."""
-    if max(prod(input.shape), prod(shape)) < TILED_FROM:
+    """Shared memory pays where threads cannot load whole packs of channels. Tiles read all of their boxes."""
+    if max(prod(input.shape), prod(shape)) < TILED_FROM or any(each.step > each.taps + 1 for each in weights):
         return False
-    planes, taps = planes_of([input], len(weights), 4), max(each.taps for each in weights)
-    if planes.channels < 8:
-        return planes.channels == 1 or taps >= 4
-    return 5 < taps <= _MOST_TAPS and (input.itemsize < 4 or weights[-1].step < taps / 2)
+    return input.order(len(weights))[-1] != 1 or input.shape[1] < 8
 
 
 def _real(dtype: str) -> str:
@@ -93,27 +96,37 @@ class Share(NamedTuple):
     strip: int  # of rows; it slides if there are several
     groups: int  # of planes, if it does not
     registers: int
+    ahead: int = 0  # how many rows ahead it prefetches, if it slides
 
 
-def _share(d: Table, h: Table, w: Table, vectors: bool) -> Share:
+def _share(d: Table, h: Table, itemsize: int, vectors: bool) -> Share:
     """Larger windows leave registers for fewer sums. Sliding pays where it saves loads, on rows that fill a warp."""
     if vectors:
-        slides, sums = (
-            h.taps > 4 or (h.taps > 1 and h.outputs * h.taps > 2.25 * h.inputs),
-            8 if h.taps <= 6 else 4 if h.taps <= 9 else 2,
-        )
+        slides = h.taps > 4 or h.outputs * h.taps > 1.75 * h.inputs
+        sums = 8 if h.taps <= 6 else 4
     else:
-        slides = h.taps > 1 and w.outputs >= (64 if h.taps <= 3 else 14 if h.taps <= 5 else 0)
+        slides = h.taps > 1
         sums = 8 if h.taps * d.taps <= 3 else 4 if h.taps <= 5 else 2
-    strip = even_share(h.outputs, 4 + 2 * h.taps if h.taps <= 6 else 8 + 4 * h.taps) if slides else 1
-    return Share(sums, strip, 1 if vectors else 4 if h.taps == 1 else 2, 128 if slides or h.taps > 2 else 64)
+    if not slides or h.outputs * h.taps * (1 + (h.taps > 4)) <= h.inputs:
+        return Share(sums, 1, 1 if vectors else 4 if h.taps == 1 else 2, 128 if h.taps > 2 else 64)
+    strip = even_share(h.outputs, _longest_strip(h, itemsize))
+    return Share(sums, strip, 1, 96 if h.taps * sums <= 32 else 128 if h.taps <= 9 else 168, 2 * vectors)
+
+
+def _longest_strip(h: Table, itemsize: int) -> int:
+    """A strip sums the rows that it shares with the one above again, but long strips leave too few threads."""
+    if h.taps <= 2:
+        return 8 if itemsize < 4 else 4
+    if h.taps > 8 or h.outputs <= 20:
+        return 24
+    return 8 if h.taps == 3 or h.inputs >= 3 * h.outputs else 12
 
 
 def _at_once(input: Operand, tables: Sequence[Table]) -> Launch:
     rank = len(tables)
-    d, h, w = [tabulated(IDENTITY, _real(input.dtype))] * (3 - rank) + list(tables)
+    d, h, w = [identity(_real(input.dtype))] * (3 - rank) + list(tables)
     most_lanes = 16 // input.itemsize
-    share = _share(d, h, w, planes_of([input], rank, most_lanes).lanes >= 4)
+    share = _share(d, h, input.itemsize, planes_of([input], rank, most_lanes).lanes >= 4)
     planes = planes_of([input], rank, min(most_lanes, share.sums))
     together = max(share.sums // planes.lanes, 1)
     together = together if planes.outer >= together else 1
@@ -133,6 +146,8 @@ def _at_once(input: Operand, tables: Sequence[Table]) -> Launch:
         share.strip,
         period,
         *strides.spatial,
+        share.ahead * strides.spatial[1] + w.taps // 2 * strides.spatial[2],
+        h.inputs - h.taps - share.ahead if share.ahead else -h.taps,
         len(w.data),
         len(w.data + h.data),
     ]
@@ -166,14 +181,19 @@ def _axis_by_axis(input: Operand, order: tuple[int, ...], tables: Sequence[Table
 
 
 def _one_axis(input: Operand, result: Operand, order: tuple[int, ...], filtered: int, table: Table) -> Launch:
-    inner, lanes = order[-1], 1
+    # Innermost first. Those inside the filtered one are merged where they are dense, so that wider loads fit.
+    axes = [(result.shape[k], input.strides[k]) for k in reversed(order)]
+    place = order[::-1].index(filtered)
+    while place > 1 and axes[1][1] == axes[0][0] * axes[0][1]:
+        axes[:2], place = [(axes[0][0] * axes[1][0], axes[0][1])], place - 1
+    (inner, step), *outer = axes
+    lanes = min(4, 16 // input.itemsize)
     # Wider loads make fewer threads, which a large window leaves too few of as it is.
-    if inner != filtered and input.strides[inner] == 1 and prod(result.shape) >= 256 * TUNED_FROM:
-        others = [input.strides[k] for k in order[:-1]]
-        lanes = gcd(4, 16 // input.itemsize, input.misalignment // input.itemsize, input.shape[inner], *others)
-    axes = [(result.shape[inner] // lanes, input.strides[inner])]
-    axes += [(result.shape[k], input.strides[k] // lanes) for k in order[-2::-1]]
-    fields: list[Field] = [prod(result.shape) // lanes, order[::-1].index(filtered), table.taps, table.row_words]
+    packs = place > 0 and step == 1 and prod(result.shape) >= 256 * TUNED_FROM
+    if not packs or gcd(lanes, input.misalignment // input.itemsize, inner, *(stride for _, stride in outer)) < lanes:
+        lanes = 1
+    axes = [(inner // lanes, step), *((length, stride // lanes) for length, stride in outer)]
+    fields: list[Field] = [prod(result.shape) // lanes, place, table.taps, table.row_words]
     for length, stride in axes + [(1, 0)] * (5 - len(axes)):
         fields += [Divisor(length), stride]
     constants = [number_type(input.dtype), number_type(result.dtype), lanes]

@@ -1,19 +1,29 @@
-"""Cuts a call into the tiles of tile.cuh. Every sequence here has five axes: channels, width, height, depth, planes."""
+"""Cuts a call into the tiles of tile.cuh. Every sequence here has five axes: channels, width, height, depth, planes.
+
+A model may see a new shape at every step, so a plan takes a few dozen estimates and no search.
+"""
 
 from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
-from math import gcd, prod
+from math import ceil, inf, prod
 from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 
 from opconform.gpu_impl.checks import Ints
-from opconform.gpu_impl.job import Array, Divisor, Field, Operand, ceil_div, even_share, shapes_vary
+from opconform.gpu_impl.job import Array, Divisor, Field, Operand, ceil_div, even_share
 
 MOST_ITEMS = 2**15  # of one phase
-_MOST_PIECES = 2**12  # of one axis; each has its own rows in a table
+MOST_SHARED = 48 * 1024  # bytes
+MOST_THREADS = 256  # of a block
+SECTOR = 32  # bytes; a store that fills a part of one costs as much as a whole one
+_LINE_COST = 128  # bytes; the ends of a line waste a part of a sector
+_FEWEST_MOVERS = 8  # of one line
+
+Work = Callable[[Ints, Ints], float]  # likewise what it does besides copying, as the bytes that would take as long
+Room = Callable[[Ints, Ints], int]  # the bytes that a tile needs, from its extents and those of its box
 
 
 class Reach(NamedTuple):
@@ -22,35 +32,41 @@ class Reach(NamedTuple):
     inputs: int
     outputs: int
     step: float = 1
+    span: int = 1  # the most inputs under one output
     first: Callable[[Array], Array] = np.asarray
     last: Callable[[Array], Array] = np.asarray
 
+    def estimated_box(self, extent: int) -> int:
+        return self.inputs if extent == self.outputs else min(ceil((extent - 1) * self.step) + self.span, self.inputs)
+
 
 class Cut(NamedTuple):
-    """One axis in tiles of `extent` outputs from `starts`, with boxes of `box` inputs from `sources`. See tile.cuh."""
+    """One axis in tiles of `extent` outputs, each with a box of `box` inputs. See tile.cuh."""
 
     reach: Reach
     extent: int
     box: int
-    starts: Array
-    sources: Array
-    ratio: int
-    back: int
+    ratio: int = 0
+    back: int = 0
 
     @classmethod
     def of(cls, reach: Reach, extent: int) -> "Cut":
+        if extent == reach.outputs or reach.first is np.asarray:
+            return cls(reach, extent, reach.estimated_box(extent), 2**16)
         starts = np.minimum(np.arange(0, reach.outputs, extent), reach.outputs - extent)
-        ratio = round(reach.step * 2**16) * (len(starts) > 1)
+        ratio = round(reach.step * 2**16)
         scaled = starts * ratio >> 16
         back = int((scaled - reach.first(starts)).max())
-        box = int(np.clip((reach.last(starts + extent - 1) - scaled).max() + back + 1, 1, reach.inputs))
-        if len(starts) == 1 and 8 * box >= 7 * reach.inputs:
-            box = reach.inputs  # whole rows merge into longer lines
-        return cls(reach, extent, box, starts, np.clip(scaled - back, 0, reach.inputs - box), ratio, back)
+        box = int((reach.last(starts + extent - 1) - scaled).max()) + back + 1
+        return cls(reach, extent, min(max(box, 1), reach.inputs), ratio, back)
+
+    @property
+    def tiles(self) -> int:
+        return ceil_div(self.reach.outputs, self.extent)
 
     def fields(self) -> list[Field]:
-        last = self.reach.outputs - self.extent
-        return [Divisor(len(self.starts)), self.extent, last, self.ratio, self.back, self.reach.inputs - self.box]
+        last, last_source = self.reach.outputs - self.extent, self.reach.inputs - self.box
+        return [Divisor(self.tiles), self.extent, last, self.box, self.ratio, self.back, last_source]
 
 
 class Box(NamedTuple):
@@ -59,50 +75,32 @@ class Box(NamedTuple):
     sizes: Ints
     extents: Ints
     line_axis: int
-    grain: int
     pitches: Ints
-    vector: int
+    itemsize: int
 
     @classmethod
-    def of(cls, sizes: Ints, extents: Ints, corners: Sequence[Array], itemsize: int) -> "Box":
-        strides, vector = dense(sizes), 16 // itemsize
-        axis = next((a for a in range(4) if extents[a] < sizes[a]), 4)
-        starts = int(np.gcd.reduce(corners[axis]))
-        outer = [strides[a] for a in range(axis + 1, 5) if sizes[a] > 1]
-        grain = gcd(vector, extents[axis] * strides[axis], starts * strides[axis], *outer)
-        # The gap after a line keeps the chunks at its ends clear of the next one.
-        pitches, least = strides[: axis + 1], extents[axis] * strides[axis] + vector - grain
+    def of(cls, sizes: Ints, extents: Ints, itemsize: int) -> "Box":
+        strides, vector, axis = dense(sizes), 16 // itemsize, _line_axis(sizes, extents)
+        # The gap after a line keeps the chunks at its ends clear of the next one. Channels are cut in whole chunks.
+        pitches, least = strides[: axis + 1], extents[axis] * strides[axis] + (vector - 1) * (axis > 0)
         for a in range(axis + 1, 5):
             pitches.append(least + (strides[a] - least) % vector)
             least = extents[a] * pitches[a]
-        return cls(sizes, extents, axis, grain, pitches, vector)
-
-    @property
-    def line(self) -> int:
-        return prod(self.extents[: self.line_axis + 1])
-
-    @property
-    def lines(self) -> int:
-        return prod(self.extents[self.line_axis + 1 :])
-
-    @property
-    def traffic(self) -> int:
-        """In elements. The ends of a line waste a part of a sector, and more if they are not aligned."""
-        return self.lines * (self.line + self.vector * (2 if self.grain == self.vector else 6))
+        return cls(sizes, extents, axis, pitches, itemsize)
 
     @property
     def room(self) -> int:
         """How many elements it can take up."""
-        last = sum((n - 1) * pitch for n, pitch in zip(self.extents, self.pitches, strict=True))
-        return ceil_div(last + 1 + self.vector - self.grain, self.vector) * self.vector
+        vector, last = 16 // self.itemsize, sum((n - 1) * p for n, p in zip(self.extents, self.pitches, strict=True))
+        return ceil_div(last + vector, vector) * vector
 
-    def fields(self) -> list[Field]:
-        chunks = ceil_div(self.line + max(self.vector - self.grain, 0), self.vector)
-        fields: list[Field] = [prod(self.sizes), self.grain, self.line, self.line_axis, chunks * self.lines]
-        first, *lines = radices([chunks, *(n if a > self.line_axis else 1 for a, n in enumerate(self.extents))])
-        fields += first
+    def fields(self, block: int) -> list[Field]:
+        line = prod(self.extents[: self.line_axis + 1])
+        lines = [n if a > self.line_axis else 1 for a, n in enumerate(self.extents)]
+        movers = min(max(block // prod(lines) // 8 * 8, _FEWEST_MOVERS), ceil_div(line * self.itemsize, 16))
+        fields: list[Field] = [prod(self.sizes), line, movers * prod(lines), *radix(movers)]
         for count, stride, pitch in zip(lines, dense(self.sizes), self.pitches, strict=True):
-            fields += [*count, stride, pitch]
+            fields += [*radix(count), stride, pitch]
         return fields
 
 
@@ -111,38 +109,27 @@ class Tiling(NamedTuple):
     itemsize: int
 
     @property
-    def tiles(self) -> int:
-        return prod(len(cut.starts) for cut in self.cuts)
+    def extents(self) -> list[int]:
+        return [cut.extent for cut in self.cuts]
 
     @property
+    def boxes(self) -> list[int]:
+        return [cut.box for cut in self.cuts]
+
     def source(self) -> Box:
-        sizes, extents, corners = zip(*((cut.reach.inputs, cut.box, cut.sources) for cut in self.cuts), strict=True)
-        return Box.of(sizes, extents, corners, self.itemsize)
+        return Box.of([cut.reach.inputs for cut in self.cuts], self.boxes, self.itemsize)
 
-    @property
     def result(self) -> Box:
-        sizes, extents, corners = zip(*((cut.reach.outputs, cut.extent, cut.starts) for cut in self.cuts), strict=True)
-        return Box.of(sizes, extents, corners, self.itemsize)
-
-    @property
-    def traffic(self) -> int:
-        return self.tiles * (self.source.traffic + self.result.traffic)
+        return Box.of([cut.reach.outputs for cut in self.cuts], self.extents, self.itemsize)
 
     def fields(self) -> list[Field]:
-        return [self.tiles, *(field for cut in self.cuts for field in cut.fields())]
+        return [prod(cut.tiles for cut in self.cuts), *(field for cut in self.cuts for field in cut.fields())]
 
 
-def radix(value: int, highest: bool = False) -> list[Field]:
+def radix(value: int) -> list[Field]:
     """See tile.cuh."""
-    shift = (value - 1).bit_length()
-    if highest or value == 2**shift:
-        return [value, int(not highest), shift]
-    return [value, ceil_div(2 ** (15 + shift), value), 15 + shift]
-
-
-def radices(values: Ints) -> list[list[Field]]:
-    """Of the digits of one number, lowest first."""
-    return [radix(value, prod(values[k + 1 :]) == 1) for k, value in enumerate(values)]
+    shift = 15 + (value - 1).bit_length()
+    return [value, ceil_div(1 << shift, value), shift]
 
 
 def dense(sizes: Ints) -> list[int]:
@@ -150,63 +137,98 @@ def dense(sizes: Ints) -> list[int]:
     return list(accumulate(sizes[:-1], mul, initial=1))
 
 
-def reaches(operand: Operand, spatial: Sequence[Reach]) -> list[Reach] | None:
-    """All five, from those of the spatial axes, outermost first.
+def threads_for(items: int, most: int) -> int:
+    """Returns the size of a block, in whole warps, whose threads all get about as many items."""
+    return even_share(ceil_div(items, 32), most // 32) * 32
 
-    None if tiles cannot serve: they need a dense and aligned operand, and are planned for one shape.
-    """
-    rank = len(spatial)
+
+def channels_side_by_side(operand: Operand, rank: int) -> int | None:
+    """None unless the operand is dense and aligned, as tiles need."""
     order = operand.order(rank)
-    if operand.misalignment or not operand.is_dense(order) or shapes_vary():
+    if operand.misalignment or not operand.is_dense(order):
         return None
-    channels = operand.shape[1] if order[-1] != len(order) - 1 else 1
+    return operand.shape[1] if order[-1] != len(order) - 1 else 1
+
+
+def reaches(operand: Operand, spatial: Sequence[Reach]) -> list[Reach] | None:
+    """Returns all five, from those of the spatial axes, outermost first. None if tiles cannot serve."""
+    rank = len(spatial)
+    channels = channels_side_by_side(operand, rank)
+    if channels is None:
+        return None
     planes = prod(operand.shape[:-rank]) // channels
     return [Reach(channels, channels), *spatial[::-1], *[Reach(1, 1)] * (3 - rank), Reach(planes, planes)]
 
 
-def tiled(axes: Sequence[Reach], itemsize: int, room: Callable[[Tiling], int], kib: int) -> Tiling | None:
-    """The tiles that move the fewest bytes, of those whose `room` in bytes is at most `kib` KiB. None if none fit."""
-    most, planes = kib * 1024, axes[4].outputs
-    best = min(_cuts_of_a_plane(axes, itemsize, room, most), key=lambda each: each.traffic, default=None)
-    if best is None:
-        return None
-
-    def stacked(count: int) -> Tiling:
-        return Tiling([*best.cuts[:4], Cut.of(axes[4], count)], itemsize)
-
-    together = min(most // room(best), planes)
-    while together > 1 and room(stacked(together)) > most:
-        together = together * 15 // 16
-    return stacked(even_share(planes, together))
+def channels_of_a_tile(channels: int, itemsize: int, most_bytes: int) -> int:
+    """Channels are cut only into whole chunks of 16 bytes. The sizes of the planes have no say."""
+    vector = 16 // itemsize
+    return channels if channels % vector else even_share(channels // vector, most_bytes // 16) * vector
 
 
-def _cuts_of_a_plane(axes: Sequence[Reach], itemsize: int, room: Callable[[Tiling], int], most: int) -> list[Tiling]:
-    """For each way to cut the inner axes, the outermost takes what room they leave."""
-    outermost = max(a for a in range(4) if a == 1 or axes[a].outputs > 1)
-    units = [16 // itemsize, 1, 1, 1]
-    options = [[Cut.of(axes[a], extent) for extent in _extents(axes[a].outputs, units[a])] for a in range(4)]
-    rest = [*(each[0] for each in options[outermost + 1 :]), Cut.of(Reach(2, 2), 1)]  # two planes stand for all
+def tiled(
+    axes: Sequence[Reach], channels: int, itemsize: int, room: Room, work: Work, kib: int, planes: int = 1
+) -> Tiling | None:
+    """Returns the tiles of about `kib` KiB that move the fewest bytes. Their planes are a multiple of `planes`."""
 
-    def fitting(inner: list[Cut]) -> list[Tiling]:
-        if len(inner) == outermost:
-            tilings = [Tiling([*inner, cut, *rest], itemsize) for cut in options[outermost]]
-            return [each for each in tilings[: bisect(tilings, most, key=room)][-2:] if room(each) <= most]
-        found: list[Tiling] = []
-        for cut in options[len(inner)][::-1]:
-            found += fitting([*inner, cut])
-            if found and all(len(each.starts) == 1 for each in found[-1].cuts[len(inner) + 1 : 4]):
-                break  # the outer axes are whole, so a narrower cut would only add tiles
-        return found
+    def boxes(extents: Ints) -> list[int]:
+        return list(map(Reach.estimated_box, axes, extents))
 
-    return fitting([])
+    def longest(axis: int, extents: list[int], unit: int = 1) -> list[int] | None:
+        def with_units(count: int) -> list[int]:
+            return [*extents[:axis], count * unit, *extents[axis + 1 :]]
+
+        counts = range(1, min(axes[axis].outputs // unit, kib * 1024) + 1)
+        fitting = bisect(counts, kib * 1024, key=lambda count: room(each := with_units(count), boxes(each)))
+        return with_units(even_share(ceil_div(axes[axis].outputs, unit), fitting)) if fitting else None
+
+    def traffic(extents: Ints | None) -> float:
+        if extents is None:
+            return inf
+        tiles = prod(ceil_div(axis.outputs, extent) for axis, extent in zip(axes, extents, strict=True))
+        box = boxes(extents)
+        lines = prod(box[_line_axis(inputs, box) + 1 :]) + prod(extents[_line_axis(outputs, extents) + 1 :])
+        return tiles * ((prod(box) + prod(extents)) * itemsize + lines * _LINE_COST + work(extents, box))
+
+    inputs, outputs = [axis.inputs for axis in axes], [axis.outputs for axis in axes]
+    width, height, depth = (axis.outputs for axis in axes[1:4])
+    whole = [channels, width, height, depth, planes]
+    if room(whole, boxes(whole)) <= kib * 1024:
+        best = longest(4, whole, planes)
+    elif height == depth == 1:
+        best = longest(1, whole)
+    elif depth == 1:
+        best = _first_minimum((longest(2, [channels, w, 0, 1, planes]) for w in _parts(width)), traffic)
+    else:
+        best = _first_minimum(
+            (
+                _first_minimum((longest(3, [channels, w, h, 0, planes]) for h in _parts(height)), traffic)
+                for w in _parts(width)
+            ),
+            traffic,
+        )
+    return None if best is None else Tiling(list(map(Cut.of, axes, best)), itemsize)
 
 
-def _extents(outputs: int, unit: int) -> list[int]:
-    """Those worth trying, shortest first: multiples of the unit, an eighth or more apart, that cut the axis evenly."""
-    found = [outputs]
-    while outputs % unit == 0:
-        longest = min(found[-1] * 7 // 8, MOST_ITEMS) // unit * unit
-        if outputs > longest * _MOST_PIECES:
+def _line_axis(sizes: Ints, extents: Ints) -> int:
+    """Returns the innermost axis that is cut. Up to it, a box is contiguous in its tensor."""
+    return next((a for a in range(4) if extents[a] < sizes[a]), 4)
+
+
+def _parts(length: int) -> Iterator[int]:
+    """Yields ever shorter extents that cut an axis evenly."""
+    parts = 1
+    while parts <= length:
+        yield ceil_div(length, parts)
+        parts += ceil_div(parts, 3)
+
+
+def _first_minimum(options: Iterator[list[int] | None], cost: Callable[[list[int] | None], float]) -> list[int] | None:
+    """Stops at the second option in a row that is no better, since whole rows make the cost uneven."""
+    best, least, worse = None, inf, 0
+    for option in options:
+        if (each := cost(option)) < least:
+            best, least, worse = option, each, 0
+        elif best and (worse := worse + 1) == 2:
             break
-        found.append(even_share(outputs // unit, longest // unit) * unit)
-    return found[::-1]
+    return best

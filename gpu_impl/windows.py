@@ -33,12 +33,6 @@ class Window(NamedTuple):
             return ceil_div(self.span, self.step)
         return ceil_div(self.outputs, self.inputs) + (self.inputs % self.outputs > 0)
 
-    def transposed(self) -> "Window | None":
-        """The windows over each input, if they too are a sliding window."""
-        if self.step > 1:
-            return None
-        return self._replace(inputs=self.outputs, outputs=self.inputs, padding=self.span - 1 - self.padding)
-
     def first_input(self, outputs: Array) -> Array:
         return np.asarray(outputs * self.step - self.padding)
 

@@ -9,6 +9,8 @@ from tabulate import tabulate
 
 from opconform.reports.text import one_line
 
+SHARED = "cuda-shared"  # ours too, with the kernels that shapes share
+
 _STEADY = 0.05
 _POOR = 0.4
 _MOST_LABELLED = 60
@@ -57,7 +59,10 @@ def _standing(rows: list[Mapping[str, Any]], ours: str) -> str:
     shares = [row[ours]["share"] for row in rows]
     said = f"geometric mean {geometric_mean(shares):.1%} over {len(rows)} rows, least {min(shares):.0%}"
     said += f", {sum(share < _POOR for share in shares)} under {_POOR:.0%}"
-    peers = [max((each.get("share", 0) for name, each in row.items() if name != ours), default=0) for row in rows]
+    peers = [
+        max((each.get("share", 0) for name, each in row.items() if name not in (ours, SHARED)), default=0)
+        for row in rows
+    ]
     if ratios := [share / peer for share, peer in zip(shares, peers, strict=True) if peer]:
         slower = sum(1 / ratio > 1 + _STEADY for ratio in ratios)
         said += f"; {geometric_mean(ratios):.2f}x the best peer, and over 5% slower in {slower} of {len(ratios)} rows"

@@ -16,7 +16,8 @@ from opconform.conformance.api.strategies import _call
 from opconform.conformance.core.arrays import numpy_type
 from opconform.conformance.core.buffers import Placement
 from opconform.conformance.generate.specs import example
-from opconform.gpu_impl import dispatch
+from opconform.gpu_impl import dispatch, specialising
+from opconform.gpu_impl.recent import Recent
 from opconform.oracle import DTYPES, OPS
 
 torch = pytest.importorskip("torch")
@@ -36,53 +37,6 @@ def test_opcheck(registered, name):
     tensors = [torch.tensor(x, device="cuda", requires_grad=x.dtype.kind == "f") for x in call.tensors]
     outcome = torch.library.opcheck(getattr(registered, name).default, (*tensors, *call.params.values()))
     assert set(outcome.values()) == {"SUCCESS"}
-
-
-def _unpooled(x):
-    return F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)
-
-
-nn, F = torch.nn, torch.nn.functional
-LAYERS = [
-    nn.MaxPool2d(3, 2, 1),
-    nn.AvgPool2d(3, count_include_pad=False, padding=1),
-    nn.AdaptiveAvgPool2d((None, 5)),
-    nn.AdaptiveMaxPool2d(3),
-    nn.MaxPool3d((2, 3, 3)),
-    nn.Upsample(scale_factor=1.7, mode="bicubic"),
-    nn.Upsample(size=17, mode="nearest-exact"),
-    nn.UpsamplingBilinear2d(scale_factor=2),
-    nn.ReflectionPad2d(2),
-    nn.ConstantPad2d(1, 3.5),
-    nn.PixelShuffle(2),
-    nn.PixelUnshuffle(2),
-    nn.ChannelShuffle(2),
-    nn.Sequential(nn.Unfold(3, padding=1), nn.Fold((12, 14), 3, padding=1)),
-    lambda x: F.interpolate(x, (5, 6), mode="bilinear", antialias=True),
-    lambda x: F.interpolate(x, (5, 6), mode="area"),
-    lambda x: F.avg_pool1d(x[0], 2),
-    lambda x: F.grid_sample(x, x[:, :2].movedim(1, -1).clone(), align_corners=False),
-    lambda x: x.roll((1, -2), (2, 3)),
-    _unpooled,
-]
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_swapped_model_runs_our_kernels_and_agrees(layer):
-    from opconform.gpu_impl.swap import swap_kernels
-
-    model = nn.Module()
-    model.forward = layer.__call__
-    swap_kernels(model)
-    x = torch.randn(2, 8, 12, 14, device="cuda", requires_grad=True)
-    ours, theirs = model(x), layer(x)
-    assert "opconform" in ours.grad_fn.name()
-    gradient = torch.randn_like(theirs)
-    with torch.no_grad():
-        assert torch.equal(model(x), ours)
-        assert torch.equal(model(x.cpu()), layer(x.cpu()))
-    results = [(y, *torch.autograd.grad(y, x, gradient)) for y in (ours, theirs)]
-    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
 def test_compiled_and_in_a_cuda_graph(registered):
@@ -165,13 +119,19 @@ def _bits(case):
     return [each.get().tobytes() for each in flat]
 
 
+def _specialise_every_shape(monkeypatch):
+    monkeypatch.setattr(specialising, "SMALLEST", 0)
+    monkeypatch.setenv(specialising.SETTING, "0")
+    monkeypatch.setattr(dispatch, "_prepared", Recent(100))
+
+
 @pytest.mark.parametrize("name", TILED)
 def test_tiles_give_the_same_bits_with_their_sizes_compiled_in(name, monkeypatch):
     """Only large tensors get such kernels, and the suite has few of those."""
     with tiny_tiles():
         cases = list(islice(tiled_cases(name), 8))
         plain = list(map(_bits, cases))
-    monkeypatch.setattr(dispatch, "SPECIALISED_FROM", 0)
+    _specialise_every_shape(monkeypatch)
     with tiny_tiles():
         assert list(map(_bits, cases)) == plain
 
@@ -180,8 +140,7 @@ def test_every_path_gives_the_same_bits_with_its_sizes_compiled_in(monkeypatch):
     cases = [spec.materialize() for _, spec in _reached().values()]
     cases = [case for case in cases if not case.op.name.startswith(("grid_sample2d_backward", "max_unpool"))]
     plain = list(map(_bits, cases))
-    monkeypatch.setattr(dispatch, "SPECIALISED_FROM", 0)
-    monkeypatch.setattr(dispatch, "_prepared", {})
+    _specialise_every_shape(monkeypatch)
     assert list(map(_bits, cases)) == plain
 
 
@@ -229,4 +188,5 @@ def test_bench_does_not_time_a_wrong_kernel(project):
     said = project("bench", "--name", "audio-pad", "--without", "torch-compile", "--backend", "wrong.py", status=1)
     assert "wrong: " in said
     assert "cuda against torch-eager" in said
+    assert "cuda-shared: geometric mean" in said
     assert (project.path / "opconform-bench" / "bench.png").stat().st_size

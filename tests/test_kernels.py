@@ -27,6 +27,7 @@ from opconform.gpu_impl import dispatch, job
 from opconform.gpu_impl.cache import KERNELS, definitions, translation_unit
 from opconform.gpu_impl.dispatch import Traced
 from opconform.gpu_impl.emulation import HostArray
+from opconform.gpu_impl.recent import Recent
 from opconform.oracle import DTYPES
 from opconform.oracle.dtypes import PLAIN
 
@@ -54,11 +55,11 @@ def _path(kernel):
         re.sub(r"Pack<u64,2>|Nearest<\w+>", "T", kernel.expression).partition("<")[2].replace(">", "").split(",")
     )
     several = {"Sum": (3, 4, 5, 6), "Filter": (2, 3), "FilterAxis": (3,), "Fold": (3,), "UnpoolPoint": (2, 3)}
-    flags = {"Filter": (4, 7, 8), "UnpoolPatch": (3, 4, -1), "ByIndex": (2,)}
+    several |= {"FilterTiles": (-1,), "AverageTiles": (3,)}
+    flags = {"Filter": (4, 7, 8), "UnpoolPatch": (3, 4, -1), "ByIndex": (2,), "UnpoolTiles": (-1,)}
+    flags |= {"AverageTiles": (4, 5)}
     if name == "Gather":
         return name, arguments[1] in ("ToBatch", "Unfold") and arguments[1], arguments[3] != "1", *arguments[4:6]
-    if kernel.tiled:
-        return name, "Average" in kernel.expression
     lanes = (2,) if name in ("Pool", "PoolStrip", "PoolBlock", "UnpoolPatch") else ()
     choices = [arguments[k] != "1" for k in several.get(name, lanes)] + [
         arguments[k] != "0" for k in flags.get(name, ())
@@ -100,7 +101,7 @@ def test_every_path_is_reached_by_the_suite_and_is_right(monkeypatch):
         _conforms(spec.materialize())
 
     monkeypatch.setattr(job, "NARROW_LIMIT", 0)  # what only giants take otherwise
-    monkeypatch.setattr(dispatch, "_prepared", {})
+    monkeypatch.setattr(dispatch, "_prepared", Recent(100))
     for _, spec in reached.values():
         assert all("<i64" in kernel.expression for kernel in _kernels(spec.case))
         _conforms(spec.materialize())

@@ -15,6 +15,7 @@ from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.streams import Index, Stream, spec_at
 from opconform.conformance.generate.values import filled
 from opconform.gpu_impl import (
+    average_tiles,
     dispatch,
     filter_tiles,
     job,
@@ -27,6 +28,7 @@ from opconform.gpu_impl import (
 )
 from opconform.gpu_impl.dispatch import Traced
 from opconform.gpu_impl.emulation import HostArray
+from opconform.gpu_impl.recent import Recent
 from opconform.oracle import DTYPES
 
 TILED = [
@@ -48,17 +50,21 @@ TILED = [
 
 @contextlib.contextmanager
 def tiny_tiles():
-    def tiled(axes, itemsize, room, kib):
-        return tiles.tiled(axes, itemsize, room, 1) or tiles.tiled(axes, itemsize, room, 4)
+    def tiled(axes, channels, itemsize, room, work, kib, planes=1):
+        return next(
+            filter(None, (tiles.tiled(axes, channels, itemsize, room, work, kib, planes) for kib in (1, 4))), None
+        )
 
+    share = average_tiles._share
     with contextlib.ExitStack() as stack:
         for modules, name, value in [
             ([filter_tiles, max_pool_tiles, unpool_tiles], "tiled", tiled),
-            ([max_pool, max_pool_backward], "TILED_FROM", 0),
+            ([average_tiles], "_share", lambda *given: share(*given)._replace(kib=2)),
+            ([max_pool_backward], "TILED_FROM", 0),
             ([max_pool], "TUNED_FROM", 0),
-            ([max_pool], "_suits_sweeps", lambda *_: True),
+            ([max_pool], "_suits_tiles", lambda *_: True),
             ([max_pool_backward, separable], "_suits_tiles", lambda *_: True),
-            ([dispatch], "_prepared", {}),
+            ([dispatch], "_prepared", Recent(100)),
         ]:
             for module in modules:
                 stack.enter_context(mock.patch.object(module, name, value))
@@ -94,43 +100,60 @@ def test_wide_replicated_edges_are_summed_in_tiles(padding):
     _conforms(case)
 
 
-def test_no_tiles_are_planned_where_shapes_vary(monkeypatch):
-    def kernel():
-        x = Traced(job.Operand.dense("float16", (8, 64, 20, 20), range(4)))
-        return gpu_impl.max_pool2d(x, 9, 1).launch().kernel
-
-    assert kernel().tiled
-    monkeypatch.setenv("OPCONFORM_DYNAMIC_SHAPES", "1")
-    assert not kernel().tiled
+@pytest.mark.parametrize(
+    ("name", "dtype", "shape", "window", "layout"),
+    [
+        ("avg_pool1d_backward", "float16", (3, 7, 120), [13], "contiguous"),
+        ("avg_pool2d", "bfloat16", (2, 2, 23, 41), [7, 8], "contiguous"),
+        ("avg_pool2d", "float16", (3, 3, 21, 11), [9, 9], "channels_last"),
+        ("avg_pool2d_backward", "bfloat16", (1, 32, 9, 16), [7, 8], "channels_last"),
+        ("avg_pool2d_backward", "float32", (2, 2, 24, 25), [5, 5], "contiguous"),
+    ],
+)
+def test_sliding_averages_share_their_sums(name, dtype, shape, window, layout):
+    params = {"kernel_size": window, "stride": [1] * len(window), "padding": [taps // 2 for taps in window]}
+    case = case_without_values(OPS[name], DTYPES[dtype], shape, OPS[name].forward_op.normalize(params))
+    case = case.with_layouts(dict.fromkeys(case.inputs, Layout.of_kind(layout, len(shape))), ())
+    with tiny_tiles():
+        assert [kernel.name for kernel in _kernels(case)] == ["AverageTiles"]
+        for pattern in (Pattern.ORDINARY, Pattern.PATCHWORK):
+            _conforms(filled(case, pattern, 0))
 
 
 def _channels_last(x):
     return np.moveaxis(np.ascontiguousarray(np.moveaxis(x, 1, -1)), -1, 1)
 
 
-def test_an_infinity_does_not_spread_past_its_windows():
-    """A run's span holds inputs that some of its outputs give a weight of 0."""
-    x = np.ones((2, 1, 101, 103), "float32")
-    x[:, :, 50, 50] = np.inf
+@pytest.mark.parametrize("special", [np.inf, np.nan])
+@pytest.mark.parametrize("channels", [1, 3, 8])
+def test_a_special_value_does_not_spread_past_its_windows(channels, special):
+    """A table fills its rows up with weights of 0, in tiles and without."""
+    x = _channels_last(np.ones((2, channels, 101, 103), "float32"))
+    x[:, 0, 50, 50] = special
     result = gpu_impl.upsample_bilinear2d(HostArray(x), [152, 155], False).array
-    assert not np.isnan(result).any()
-    assert np.isinf(result).sum() == 2 * 4 * 3  # four rows and three columns of samples lie within 1 of it
+    reached = result[~np.isfinite(result)]
+    np.testing.assert_array_equal(reached, [special] * 2 * 4 * 3)  # four rows and three columns lie within 1
 
 
-def test_no_output_is_stored_by_two_tiles():
-    """The last tile of an axis overlaps the one before, and may round differently. On a GPU they would race."""
-    x = _channels_last(np.random.default_rng(0).normal(size=(1, 16, 67, 71)).astype("float32"))
-    operand = job.Operand("float32", x.shape, tuple(stride // 4 for stride in x.strides))
-    launch = gpu_impl.avg_pool2d(Traced(operand), 9, 1, 4).launch()
-    assert launch.kernel.expression.startswith("FilterTiles<i32,float,0,0,Average")
-    runtime, before = dispatch._runtime_for(HostArray(x)), np.full(x.size, np.nan, "float32")
-    for workers in range(1, launch.workers + 1):
-        fewer = launch._replace(geometry=np.int32(workers).tobytes() + launch.geometry[4:])
-        after = np.full_like(before, np.nan)
-        runtime.launcher(fewer, 0)([x.ctypes.data, after.ctypes.data])
-        assert np.array_equal(after[~np.isnan(before)], before[~np.isnan(before)])
-        before = after
-    assert not np.isnan(before).any()
+@pytest.mark.parametrize("name", ["max_pool2d_backward", "upsample_bicubic2d", "avg_pool2d"])
+def test_no_result_depends_on_its_tile(name):
+    """The last tile of an axis overlaps the one before. If they rounded differently, they would race on a GPU."""
+    random, shape = np.random.default_rng(0), (2, 3, 53, 59)
+    x = random.normal(size=shape).astype("float32")
+    x.flat[::997] = np.inf
+    params = [[77, 71]] if "upsample" in name else [5, 1, 2] if "max" in name else [3, 1, 1]
+    arguments = [HostArray(x), *params]
+    if name.endswith("backward"):
+        _, indices = gpu_impl.max_pool2d(HostArray(random.normal(size=shape).astype("float32")), *params)
+        arguments = [HostArray(x), indices, shape, *params]
+    whole_planes = getattr(gpu_impl, name)(*arguments).array
+    with tiny_tiles():
+        traced = [
+            Traced(job.Operand.dense(str(a.array.dtype), shape, range(4))) for a in arguments[: 1 + ("max" in name)]
+        ]
+        launch = getattr(gpu_impl, name)(*traced, *arguments[len(traced) :]).launch()
+        assert launch.kernel.tiled and launch.workers > 12
+        assert getattr(gpu_impl, name)(*arguments).array.tobytes() == whole_planes.tobytes()
 
 
 def test_a_radix_divides_every_number_of_an_item():
@@ -139,24 +162,3 @@ def test_a_radix_divides_every_number_of_an_item():
         _, magic, shift = tiles.radix(value)
         assert np.array_equal(numbers * magic >> shift, numbers // value)
         assert numbers[-1] * magic < 2**31
-
-
-def test_only_large_tensors_get_their_sizes_compiled_in(monkeypatch):
-    class Recorder:
-        def describe(self, operand):
-            return operand, 0
-
-        def allocator(self, *_):
-            return None
-
-        def launcher(self, launch, device):
-            return launch
-
-    def specialised(length):
-        operand = job.Operand("float32", (1, length), (length, 1))
-        prepared = dispatch._prepare(Recorder(), max_pool.forward, [operand], (1, True, 2, 2, 0, 1, False))
-        return bool(prepared.run.kernel.geometry)
-
-    assert (specialised(2**22 - 1), specialised(2**22)) == (False, True)
-    monkeypatch.setenv("OPCONFORM_DYNAMIC_SHAPES", "1")
-    assert not specialised(2**22)

@@ -10,7 +10,7 @@ from opconform.conformance.core.errors import UsageError, unknown
 from opconform.conformance.core.names import dtype_named
 from opconform.conformance.tools.bench.distribution import random_workloads
 from opconform.conformance.tools.bench.workloads import BUILT_IN, perturbed, read_workloads
-from opconform.reports.bench import bench_chart, bench_report
+from opconform.reports.bench import SHARED, bench_chart, bench_report
 from opconform.reports.folder import write_output
 from opconform.reports.ownership import refuse_to_overwrite
 from opconform.reports.terminal import progress_bar
@@ -71,7 +71,12 @@ def main(arguments: Namespace) -> Exit:
 
 def _contestants(arguments: Namespace) -> dict[str, Backend]:
     """In this process, so that all share one GPU and one clock."""
-    names = {"cuda": "cuda", **_RIVALS, **{name: name for name in arguments.backend or () if name not in _RIVALS}}
+    names = {
+        "cuda": "cuda",
+        SHARED: "cuda",
+        **_RIVALS,
+        **{name: name for name in arguments.backend or () if name not in _RIVALS},
+    }
     loaded = {}
     for name in (name for name in names if name not in arguments.without):
         ref = backend_named(names[name])

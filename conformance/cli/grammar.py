@@ -160,7 +160,11 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     bench = command("bench", "time kernels against the GPU's copy bandwidth")
     bench.add_argument("--backend", action="append", metavar="FILE.py|MODULE", help="time these too")
     bench.add_argument(
-        "--without", action="append", choices=("torch-eager", "torch-compile"), default=[], help="leave one out"
+        "--without",
+        action="append",
+        choices=("cuda-shared", "torch-eager", "torch-compile"),
+        default=[],
+        help="leave one out",
     )
     bench.add_argument("--workloads", type=Path, metavar="FILE", help="a list of workloads, or a case file")
     bench.add_argument("--random", type=int, metavar="N", help="draw N workloads as models have them")

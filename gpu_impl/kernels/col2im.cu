@@ -65,7 +65,7 @@ struct Fold {
     }
 #pragma unroll
     for (int p = 0; p < PLANES; ++p) {
-      const Element result = narrowed<T>(totals[p]);
+      const Element result = narrowed<T, PARTS>(totals[p]);
       static_cast<Element*>(buffers.at[1])[((first + p) * g.h.pixels.value + y) * g.w.pixels.value + x] = result;
     }
   }

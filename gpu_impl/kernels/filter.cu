@@ -1,35 +1,10 @@
 // Weighted sums whose weights are a product of one for each axis: average pools, linear and cubic resizing, and
 // their backwards. The launcher works the weights out and hands them over as a table, so one kernel serves all.
-#include "memory.cuh"
-#include "numbers.cuh"
 #include "planes.cuh"
+#include "taps.cuh"
 
-// A row of the table: the weights of K adjacent inputs, all within their axis.
-template <class R, int K>
-struct alignas(16) Taps {
-  union {
-    i32 first;
-    R word;
-  };
-  R weight[K];
-};
-
-template <class R, int N>
-struct Sums {
-  R lane[N] = {};
-
-  // A weight of 0 only fills a row of the table up, and must not make NaN of an infinity.
-  DEVICE void add(R weight, const Sums& terms) {
-#pragma unroll
-    for (int n = 0; n < N; ++n)
-      if (weight != 0) lane[n] = multiply_add(weight, terms.lane[n], lane[n]);
-  }
-};
-
-// All axes at once, in LANES adjacent channels of PLANES planes. Each input row is summed along the width, and then
-// those sums along the height. A thread that SLIDES walks down a strip of one output column, and keeps the sums that
-// the next output needs too, so that the work grows with a window's side and not with its area. Any other keeps to
-// one output position, whose weights it uses for several groups of planes.
+// All axes at once, in LANES adjacent channels of PLANES planes. A thread that SLIDES walks down a strip of one output
+// column. Any other keeps to one output position, whose weights it uses for several groups of planes.
 template <class Index, class T, int LANES, int PLANES, int DEPTH, int HEIGHT, int WIDTH, bool SLIDES, bool DENSE>
 struct Filter {
   using R = Real<T>;
@@ -41,13 +16,13 @@ struct Filter {
     Divisor<Index> inner, width, strips, depth, middle;
     PlaneStrides<Index> planes;
     Index outer, groups, height, strip, period;
-    Index depth_stride, height_stride, width_stride;
+    Index depth_stride, height_stride, width_stride, ahead, last_prefetching;
     Index height_table, depth_table;  // where each starts, in bytes; that of the width is first
   };
 
-  template <int K>
-  static DEVICE Taps<R, K> taps_of(const Buffers& buffers, Index table, Index o) {
-    return load(reinterpret_cast<const Taps<R, K>*>(buffers.table + table), o);
+  // A thread that slides leaves a weight of 0 to `careful_sum`.
+  static DEVICE void add(Total& total, R weight, const Total& terms) {
+    SLIDES ? total.add(weight, terms) : total.add_unless_zero(weight, terms);
   }
 
   static DEVICE Total sum_row(const Element* row, const Taps<R, WIDTH>& across, const Geometry& g) {
@@ -56,25 +31,18 @@ struct Filter {
     for (int p = 0; p < PLANES; ++p, row = element(row, g.planes.outer)) {
       const Element* tap = row;
 #pragma unroll
-      for (int k = 0; k < WIDTH; ++k, tap = DENSE ? tap + 1 : element(tap, g.width_stride)) {
-        const Element stored = load(tap);
-#pragma unroll
-        for (int l = 0; l < LANES; ++l) terms[k].lane[p * LANES + l] = widen(stored.lane[l]);
-      }
+      for (int k = 0; k < WIDTH; ++k, tap = DENSE ? tap + 1 : element(tap, g.width_stride))
+        widen_into(terms[k].lane + p * LANES, load(tap));
     }
 #pragma unroll
-    for (int k = 0; k < WIDTH; ++k) total.add(across.weight[k], terms[k]);
+    for (int k = 0; k < WIDTH; ++k) add(total, across.weight[k], terms[k]);
     return total;
   }
 
   static DEVICE void store(Element* output, const Total& total, const Geometry& g) {
 #pragma unroll
-    for (int p = 0; p < PLANES; ++p, output = element(output, g.period)) {
-      Element result;
-#pragma unroll
-      for (int l = 0; l < LANES; ++l) narrow(total.lane[p * LANES + l], result.lane[l]);
-      *output = result;
-    }
+    for (int p = 0; p < PLANES; ++p, output = element(output, g.period))
+      *output = narrowed<T, LANES>(total.lane + p * LANES);
   }
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
@@ -82,55 +50,59 @@ struct Filter {
     const Index x = g.width.peel(thread), y = g.strips.peel(thread) * g.strip, z = DEPTH ? g.depth.peel(thread) : 0;
     const Index middle = g.middle.peel(thread), pitch = g.width.value * g.inner.value;
 
-    const auto across = taps_of<WIDTH>(buffers, 0, x);
-    auto down = taps_of<HEIGHT>(buffers, g.height_table, y);
-    Taps<R, DEPTH + !DEPTH> through{};
-    if constexpr (DEPTH > 0) through = taps_of<DEPTH>(buffers, g.depth_table, z);
-    const Index from = g.planes.at(0, middle, channel) + through.first * g.depth_stride + across.first * g.width_stride;
+    const Weights<R, WIDTH> columns(buffers, Index(0), x);
+    const Weights<R, HEIGHT> rows(buffers, g.height_table, y);
+    const Weights<R, DEPTH> layers(buffers, g.depth_table, z);
+    const auto across = columns.taps();
+    const auto through = layers.taps();
+    const Element* const input = element(static_cast<const Element*>(buffers.at[0]), g.planes.at(0, middle, channel));
+    const Index corner = through.first * g.depth_stride + across.first * g.width_stride;
     const Index to = ((middle * g.depth.value + z) * g.height + y) * pitch + x * g.inner.value + channel;
+    Element* const output = element(static_cast<Element*>(buffers.at[1]), to);
 
-    const auto sum_layers = [&](Index outer, Index row) {
-      const Element* start =
-          element(static_cast<const Element*>(buffers.at[0]), from + outer * g.planes.outer + row * g.height_stride);
+    const auto sum_layers = [&](const Element* start) {
       if constexpr (DEPTH == 0) return sum_row(start, across, g);
       Total total;
 #pragma unroll
       for (int k = 0; k < DEPTH; ++k, start = element(start, g.depth_stride))
-        total.add(through.weight[k], sum_row(start, across, g));
+        add(total, through.weight[k], sum_row(start, across, g));
       return total;
     };
-    Element* const output = element(static_cast<Element*>(buffers.at[1]), to);
 
     // The last group of planes overlaps the one before, and stores the same sums again.
     if constexpr (SLIDES) {
-      const Index outer = lesser<Index>(thread * PLANES, g.outer - PLANES),
-                  count = lesser<Index>(g.strip, g.height - y);
-      Total rows[HEIGHT];  // the sums of the rows before `next`
-      Index next = -1;
+      const Index outer = lesser<Index>(thread * PLANES, g.outer - PLANES);
+      const int count = int(lesser<Index>(g.strip, g.height - y));
+      Strip<R, HEIGHT, Total> strip(rows, count);
+      const Element* from = element(input, corner + outer * g.planes.outer + strip.down.first * g.height_stride);
+      Element* target = element(output, outer * g.period);
+      const auto next_row = [&] {
+        const Element* const row = from;
+        from = element(from, g.height_stride);
+        if (strip.row < g.last_prefetching) prefetch(element(row, g.ahead));
+        return sum_layers(row);
+      };
+      strip.walk(next_row, [&](const Total& total) { store(target, total, g), target = element(target, pitch); });
+      if (strip.alarm == strip.alarm) return;
 #pragma unroll 1
-      for (Index r = 0; r < count; ++r) {
-        const auto coming = taps_of<HEIGHT>(buffers, g.height_table, y + lesser<Index>(r + 1, count - 1));
-        if (next < down.first || next > down.first + HEIGHT) next = down.first;
-#pragma unroll 1
-        for (; next < down.first + HEIGHT; ++next) {
-#pragma unroll
-          for (int k = 1; k < HEIGHT; ++k) rows[k - 1] = rows[k];
-          rows[HEIGHT - 1] = sum_layers(outer, next);
-        }
-        Total total;
-#pragma unroll
-        for (int k = 0; k < HEIGHT; ++k) total.add(down.weight[k], rows[k]);
-        store(element(output, outer * g.period + r * pitch), total, g);
-        down = coming;
+      for (int n = 0; n < count * PLANES * LANES; ++n) {
+        const int l = n % LANES, p = n / LANES % PLANES, r = n / (LANES * PLANES);
+        const R sum = careful_sum(rows, r, layers, columns, [&](int k, int j, int i) {
+          const Index at = k * g.depth_stride + j * g.height_stride + i * g.width_stride;
+          return widen(input[(outer + p) * g.planes.outer + at].lane[l]);
+        });
+        narrow(sum, output[(outer + p) * g.period + r * pitch].lane[l]);
       }
     } else {
+      const auto down = rows.taps();
       const Index begin = thread * g.groups * PLANES, end = lesser<Index>(begin + g.groups * PLANES, g.outer);
 #pragma unroll 1
       for (Index group = begin; group < end; group += PLANES) {
-        const Index outer = lesser<Index>(group, g.outer - PLANES);
+        const Index outer = lesser<Index>(group, g.outer - PLANES), start = corner + outer * g.planes.outer;
         Total total;
 #pragma unroll
-        for (int k = 0; k < HEIGHT; ++k) total.add(down.weight[k], sum_layers(outer, down.first + k));
+        for (int k = 0; k < HEIGHT; ++k)
+          add(total, down.weight[k], sum_layers(element(input, start + (down.first + k) * g.height_stride)));
         store(element(output, outer * g.period), total, g);
       }
     }
@@ -177,9 +149,9 @@ struct FilterAxis {
         Sums<R, LANES> terms;
 #pragma unroll
         for (int l = 0; l < LANES; ++l) terms.lane[l] = widen(stored[k].lane[l]);
-        total.add(first + k < g.taps ? row[1 + first + k] : 0, terms);
+        total.add_unless_zero(first + k < g.taps ? row[1 + first + k] : 0, terms);
       }
     }
-    static_cast<Pack<Out, LANES>*>(buffers.at[1])[thread] = narrowed<Out>(total.lane);
+    static_cast<Pack<Out, LANES>*>(buffers.at[1])[thread] = narrowed<Out, LANES>(total.lane);
   }
 };

@@ -1,111 +1,128 @@
-// The weighted sums of filter.cu, in shared memory. Between two sweeps, the sums stay in float32 or wider.
-#include "slide.cuh"
-#include "sweep.cuh"
+// The weighted sums of filter.cu, from a box in shared memory. So memory is read 16 bytes at a time, however narrow the
+// elements are and wherever their rows start. Results go straight to their tensor, or are staged in a second box.
+#include "taps.cuh"
+#include "tile.cuh"
 
-// Each output of a run weighs TAPS adjacent inputs, from its own one of OFFSETS in the span on. The table has a row for
-// each run of each tile, and `detail` says where it starts.
-template <class R, int TAPS, int LANES_, int... OFFSETS>
-struct Weigh {
-  static constexpr int RUN = sizeof...(OFFSETS), LANES = LANES_, SPAN = (OFFSETS, ...) + TAPS;
+// A thread walks down a strip of one output column, in LANES adjacent channels of PLANES planes. A tile has CHANNELS
+// side by side. One load takes ABREAST taps of a row, which the table has aligned. Signals have no HEIGHT, and the
+// rows of a strip are then groups of planes.
+template <class Index, class T, int CHANNELS, int LANES, int PLANES, int DEPTH, int HEIGHT, int WIDTH, int ABREAST>
+struct FilterTiles {
+  using R = Real<T>;
+  using Total = Sums<R, PLANES * LANES>;
 
-  struct alignas(16) Row {
-    R first, weight[RUN][TAPS];
-  } row;
-  int first;
-
-  // The rows of a tile are interleaved, 16 bytes at a time, so that a warp reads them in few cache lines.
-  template <class Index>
-  DEVICE Weigh(const Sweep<Index>& s, const Tile<Index>& tile, const Buffers& buffers, Index run) {
-    constexpr int PARTS = sizeof(Row) / 16;
-    const auto* start = element(reinterpret_cast<const Pack<u32, 4>*>(buffers.table + s.detail),
-                                s.of(tile.number) * PARTS * s.runs.value + run);
-    Pack<u32, 4> parts[PARTS];
-#pragma unroll
-    for (int k = 0; k < PARTS; ++k) parts[k] = load(start + k * s.runs.value);
-    memcpy(&row, parts, sizeof(Row));
-    first = int(row.first);
-  }
-
-  template <class Index, class In, class Out>
-  DEVICE void operator()(const Pack<In, LANES> (&span)[SPAN], const Index (&)[SPAN],
-                         Pack<Out, LANES> (&results)[RUN]) const {
-    R sums[RUN][LANES];
-    const auto add_up = [&](bool careful) {
-      const int offsets[] = {OFFSETS...};
-      bool any_nan = false;
-#pragma unroll
-      for (int r = 0; r < RUN; ++r)
-#pragma unroll
-        for (int l = 0; l < LANES; ++l) {
-          R sum = 0;
-#pragma unroll
-          for (int k = 0; k < TAPS; ++k)
-            if (!careful || row.weight[r][k] != 0)
-              sum = multiply_add(row.weight[r][k], R(widen(span[offsets[r] + k].lane[l])), sum);
-          sums[r][l] = sum, any_nan |= sum != sum;
-        }
-      return any_nan;
-    };
-    // A weight of 0 only fills a row of the table up, and must not make NaN of an infinity. That is rare, so the
-    // weights are only looked at once there is a NaN.
-    if (__builtin_expect(add_up(false), 0)) add_up(true);
-#pragma unroll
-    for (int r = 0; r < RUN; ++r) results[r] = narrowed<Out>(sums[r]);
-  }
-};
-
-// For windows whose taps all have the weight whose bits are in `detail`. They share their partial sums.
-template <int TAPS, int STEP, int PADDING, int RUN_, int LANES_>
-struct Average {
-  static constexpr int RUN = RUN_, LANES = LANES_, SPAN = (RUN - 1) * STEP + TAPS;
-  int first;
-  float weight;
-
-  struct Sums {
-    float lane[LANES];
-
-    DEVICE Sums then(Sums later) const {
-#pragma unroll
-      for (int l = 0; l < LANES; ++l) later.lane[l] += lane[l];
-      return later;
-    }
+  struct Geometry {
+    Index workers;
+    Cut<Index> cuts[AXES];
+    Box<Index> source, result;
+    Index staged, result_room, items, rows, strip, source_pitch, result_pitch;
+    Radix<Index> columns, groups, layers;
+    Index height_table, depth_table;  // where each starts, in bytes; that of the width is first
   };
 
-  template <class Index>
-  DEVICE Average(const Sweep<Index>& s, const Tile<Index>& tile, const Buffers&, Index run)
-      : first(s.window(tile, run * RUN, STEP, PADDING)), weight(__uint_as_float(u32(s.detail))) {}
-
-  template <class Index, class In, class Out>
-  DEVICE void operator()(const Pack<In, LANES> (&span)[SPAN], const Index (&places)[SPAN],
-                         Pack<Out, LANES> (&results)[RUN]) const {
-    Sums sums[RUN];
-    slide<TAPS, STEP>(sums, [&](int k) {
-      Sums terms;
+  static DEVICE Total sum_row(const Cursor<T> (&planes)[PLANES], Index offset, const Taps<R, WIDTH>& across) {
+    Total total;
 #pragma unroll
-      for (int l = 0; l < LANES; ++l)
-        terms.lane[l] = places[k] == first + k ? multiply_add(weight, float(widen(span[k].lane[l])), 0.0f) : 0;
-      return terms;
-    });
+    for (int k = 0; k < WIDTH; k += ABREAST) {
+      Total terms[ABREAST];
 #pragma unroll
-    for (int r = 0; r < RUN; ++r) results[r] = narrowed<Out>(sums[r].lane);
+      for (int p = 0; p < PLANES; ++p) {
+        R loaded[LANES * ABREAST];
+        widen_into(loaded, planes[p].template load<LANES * ABREAST>(offset + k * CHANNELS));
+#pragma unroll
+        for (int l = 0; l < LANES * ABREAST; ++l) terms[l / LANES].lane[p * LANES + l % LANES] = loaded[l];
+      }
+#pragma unroll
+      for (int j = 0; j < ABREAST; ++j) total.add(across.weight[k + j], terms[j]);
+    }
+    return total;
   }
-};
 
-// Each tensor goes through shared memory only if the kernel LOADS it, or STORES it.
-template <class Index, class T, bool LOADS, bool STORES, class... Reducers>
-struct FilterTiles {
-  using Geometry = SweptGeometry<Index, sizeof...(Reducers)>;
+  template <bool STAGED>
+  static DEVICE void sum_strip(Index item, const Buffers& buffers, const Geometry& g, const Tile<Index>& tile,
+                               const T* source, T* result) {
+    const Index channel = as_unsigned(item) % (CHANNELS / LANES) * LANES;
+    item = as_unsigned(item) / (CHANNELS / LANES);
+    const Index x = g.columns.peel(item), plane = HEIGHT ? g.groups.peel(item) * PLANES : 0;
+    const Index z = DEPTH ? g.layers.peel(item) : 0, y = item * g.strip;
+    const int count = int(lesser<Index>(g.strip, g.rows - y));
+
+    const Weights<R, WIDTH> columns(buffers, Index(0), tile.start[1] + x);
+    const Weights<R, HEIGHT> rows(buffers, g.height_table, tile.start[2] + y);
+    const Weights<R, DEPTH> layers(buffers, g.depth_table, tile.start[3] + z);
+    const auto across = columns.taps();
+    const auto through = layers.taps();
+    const auto &from = g.source.axes, &to = g.result.axes;
+    const auto input = [&](int p, Index k, Index j, Index i) {
+      return source + channel + (i - tile.source[1]) * CHANNELS + (j - tile.source[2]) * g.source_pitch +
+             (k - tile.source[3]) * from[3].pitch + (plane + p) * from[4].pitch;
+    };
+    const auto output = [&](int p, int r) {
+      const auto pitch = [&](int a) { return STAGED ? to[a].pitch : to[a].stride; };
+      const Index column = x * (STAGED ? CHANNELS : to[1].stride);
+      return result + (channel + column + (y + r) * g.result_pitch + z * pitch(3) + (plane + p) * pitch(4));
+    };
+
+    Cursor<T> inputs[PLANES];
+    Cursor<T, STAGED> outputs[PLANES];
+    const auto start_at = [&](Index row) {
+#pragma unroll
+      for (int p = 0; p < PLANES; ++p)
+        inputs[p].point_at(input(p, through.first, row, across.first)), outputs[p].point_at(output(p, 0));
+    };
+    const auto next_row = [&] {
+      Total total;
+      if constexpr (DEPTH == 0) total = sum_row(inputs, 0, across);
+#pragma unroll
+      for (int k = 0; k < DEPTH; ++k) total.add(through.weight[k], sum_row(inputs, k * from[3].pitch, across));
+#pragma unroll
+      for (int p = 0; p < PLANES; ++p) inputs[p].advance(g.source_pitch);
+      return total;
+    };
+    const auto emit = [&](const Total& total) {
+#pragma unroll
+      for (int p = 0; p < PLANES; ++p) {
+        *reinterpret_cast<Pack<T, LANES>*>(outputs[p].place()) = narrowed<T, LANES>(total.lane + p * LANES);
+        outputs[p].advance(g.result_pitch);
+      }
+    };
+
+    R alarm = 0;
+    if constexpr (HEIGHT > 0) {
+      Strip<R, HEIGHT, Total> strip(rows, count);
+      start_at(strip.down.first);
+      strip.walk(next_row, emit);
+      alarm = strip.alarm;
+    } else {
+      start_at(y);
+#pragma unroll 1
+      for (int r = 0; r < count; ++r) {
+        const Total total = next_row();
+        total.watch(alarm);
+        emit(total);
+      }
+    }
+    if (alarm == alarm) return;
+#pragma unroll 1
+    for (int n = 0; n < count * PLANES * LANES; ++n) {
+      const int l = n % LANES, p = n / LANES % PLANES, r = n / (LANES * PLANES);
+      const auto term = [&](int k, int j, int i) { return widen(input(p, k, HEIGHT ? j : y + r, i)[l]); };
+      narrow(careful_sum(rows, r, layers, columns, term), output(p, r)[l]);
+    }
+  }
 
   static DEVICE void run(Index number, const Buffers& buffers, const Geometry& g, char* shared) {
     const Tile<Index> tile(number, g.cuts);
-    const T* source = LOADS ? g.source.template load<T>(buffers.at[0], tile.source, shared)
-                            : element(static_cast<const T*>(buffers.at[0]), g.source.offset(tile.source));
-    T* sums = STORES ? g.template last_room<T, T>(tile, shared)
-                     : element(static_cast<T*>(buffers.at[1]), g.result.offset(tile.start));
-    sweep_all<Real<T>, STORES, 0, Reducers...>(g, tile, buffers, shared, source, sums);
-    if constexpr (STORES) {
+    const T* const source = g.source.template load<T>(buffers.at[0], tile.source, shared);
+    // The choice depends on the sizes, so one kernel has both ways.
+    if (g.staged) {
+      T* const result = g.result.template in<T>(shared + g.result_room, tile.start);
+      share<1>(g.items, [&](Index item) { sum_strip<true>(item, buffers, g, tile, source, result); });
       barrier();
-      g.result.template store<T>(buffers.at[1], tile, sums, [](T sum) { return sum; });
+      g.result.template store<T>(buffers.at[1], tile.start, result, [](T sum) { return sum; });
+    } else {
+      T* const result = element(static_cast<T*>(buffers.at[1]), g.result.offset(tile.start));
+      share<1>(g.items, [&](Index item) { sum_strip<false>(item, buffers, g, tile, source, result); });
     }
   }
 };

@@ -93,8 +93,9 @@ struct UnpoolPoint {
 
 // For large windows over many channels. A thread walks down a strip of COLUMNS inputs, and adds each window over it
 // to the sum that it chose. So a window costs one step, and not one for each input under it. Only the ROWS rows
-// under a window are unfinished at a time, and their sums lie in a ring.
-template <class Index, class T, int ROWS, int COLUMNS, int TOGETHER>
+// under a window are unfinished at a time, and their sums lie in a ring. PIXEL is the stride along the width of both
+// tensors if they are channels-last, and otherwise 0.
+template <class Index, class T, int ROWS, int COLUMNS, int TOGETHER, int PIXEL>
 struct UnpoolStrip {
   struct Geometry : PoolGeometry<Index> {
     Index strip;
@@ -138,7 +139,8 @@ struct UnpoolStrip {
           Vote<Index, T, 1> votes[TOGETHER];
 #pragma unroll
           for (int k = 0; k < TOGETHER; ++k)
-            votes[k] = Vote<Index, T, 1>::read(element(gradient, k * g.w.stride), element(index, k * g.w.index_stride),
+            votes[k] = Vote<Index, T, 1>::read(PIXEL ? gradient + k * PIXEL : element(gradient, k * g.w.stride),
+                                               PIXEL ? index + k * PIXEL : element(index, k * g.w.index_stride),
                                                start + k >= first);
 #pragma unroll
           for (int k = 0; k < TOGETHER; ++k) {

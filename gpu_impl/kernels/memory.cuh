@@ -49,6 +49,13 @@ DEVICE T load(const T* address) { return *address; }
 template <class T, class Index>
 DEVICE T load(const T* base, Index offset) { return load(element(base, offset)); }
 
+// Starts to bring what a later load will need into the L2 cache.
+DEVICE void prefetch(const void* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 // An index of max pooling. The low half is enough for a narrow Index.
 template <class Index>
 DEVICE Index load_index(const i64* address) { return load(reinterpret_cast<const Index*>(address)); }

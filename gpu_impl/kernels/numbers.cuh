@@ -75,10 +75,25 @@ DEVICE void narrow(float value, u8& stored) { stored = u8(clamp(rintf(value), 0.
 DEVICE float multiply_add(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 DEVICE double multiply_add(double a, double b, double c) { return __fma_rn(a, b, c); }
 
-template <class T, class R, int N>
-DEVICE Pack<T, N> narrowed(const R (&values)[N]) {
+template <class T, int N, class R>
+DEVICE Pack<T, N> narrowed(const R* values) {
   Pack<T, N> stored;
 #pragma unroll
   for (int l = 0; l < N; ++l) narrow(values[l], stored.lane[l]);
   return stored;
+}
+
+template <class R, class T, int N>
+DEVICE void widen_into(R* values, const Pack<T, N>& stored) {
+#pragma unroll
+  for (int l = 0; l < N; ++l) values[l] = widen(stored.lane[l]);
+}
+
+// Takes one instruction for each number. Lane by lane, the upper of a pair would take two.
+template <int N>
+DEVICE void widen_into(float* values, const Pack<bf16, N>& stored) {
+  u32 pairs[(N + 1) / 2] = {stored.lane[0].bits};
+  if constexpr (N > 1) memcpy(pairs, &stored, sizeof(stored));
+#pragma unroll
+  for (int l = 0; l < N; ++l) values[l] = __uint_as_float(l % 2 ? pairs[l / 2] & 0xffff0000u : pairs[l / 2] << 16);
 }

@@ -9,10 +9,12 @@ struct alignas(sizeof(T) > 2 ? 2 * sizeof(T) : 4) Vote {
   u16 slot;  // of the chosen input among the totals; 0 if that is in another tile
 };
 
-// In a round, a thread takes TOGETHER windows that are adjacent along the width. It has LOADS in flight.
-template <class Index, class T, int TOGETHER, int LOADS>
+// In a round, a thread takes TOGETHER windows that are adjacent along the width. If that is 0, no two windows overlap,
+// and there are no rounds. CHANNELS says whether several lie side by side.
+template <class Index, class T, int RANK, bool CHANNELS, int TOGETHER>
 struct UnpoolTiles {
   using Total = Wide<T>;
+  static constexpr int LOADS = 8;  // in flight
 
   struct Geometry {
     Index workers;
@@ -24,32 +26,58 @@ struct UnpoolTiles {
     Index votes, bytes;                     // where the votes start, and where they end
     struct {
       Radix<Index> windows, apart;
-      Index stride, round_pitch, voter_pitch;
+      Index stride, voters, round_pitch, voter_pitch;
     } axes[AXES];
   };
 
-  // Loads the windows over the tile, and files the vote of each under its round.
-  static DEVICE void collect(const Buffers& buffers, const Geometry& g, const Tile<Index>& tile, Index first_slot,
-                             Vote<T>* votes) {
-    Index corner = 0;
+  static DEVICE constexpr bool is_spatial(int a) { return 1 <= a && a <= RANK; }
+
+  // Adds the place of a chosen input to `slot`, and returns whether the tile has that input.
+  static DEVICE bool locate(const Geometry& g, Index chosen, Index first_input, Index& slot) {
+    // An input to the left of the tile seems to lie far to the right, a row higher.
+    const auto from_corner = as_unsigned(chosen) - as_unsigned(first_input);
+    bool inside = from_corner < as_unsigned(g.inputs);
+    Index rest = Index(lesser(from_corner, as_unsigned(g.inputs)));
 #pragma unroll
-    for (int a = 0; a < AXES; ++a) corner += tile.source[a] * g.axes[a].stride;
+    for (int a = 1; a <= RANK; ++a) {
+      const Index i = a == RANK ? rest : (a == 1 ? g.width : g.height).peel(rest);
+      inside &= a == RANK || i < g.cuts[a].extent;
+      slot += i * g.result.axes[a].pitch;
+    }
+    return inside;
+  }
+
+  // Loads the windows over the tile, and files the vote of each under its round. Rounds are counted from the corner
+  // of the plane and not from that of the tile, so that every tile adds in the same order.
+  static DEVICE void collect(const Buffers& buffers, const Geometry& g, const Tile<Index>& tile, Index first_slot,
+                             Vote<T>* votes, Total* totals) {
+    Index corner = 0, phases[AXES];
+#pragma unroll
+    for (int a = 0; a < AXES; ++a) {
+      corner += tile.source[a] * g.axes[a].stride;
+      if (TOGETHER && is_spatial(a)) phases[a] = as_unsigned(tile.source[a]) % as_unsigned(g.axes[a].apart.value);
+    }
     const Index first_input = (tile.start[3] * g.height.value + tile.start[2]) * g.width.value + tile.start[1];
-    const Index threads = (g.windows + LOADS - 1) / LOADS;
-    share(threads, [&](Index item) {
+    const Index threads = (g.windows + BLOCK * LOADS - 1) / (BLOCK * LOADS) * BLOCK;
+    share<1>(threads, [&](Index item) {
       T gradients[LOADS];
       Index chosen[LOADS], places[LOADS], slots[LOADS];
 #pragma unroll
       for (int k = 0; k < LOADS; ++k) {
-        Index window = item + k * threads, at = corner;
-        if ((k + 1) * threads > g.windows) window = lesser<Index>(window, g.windows - 1);
+        if (k * threads >= g.windows) break;
+        Index window = lesser<Index>(item + k * threads, g.windows - 1), at = corner;
         places[k] = 0, slots[k] = first_slot;
 #pragma unroll
-        for (int a = 0; a < AXES; ++a) {
-          Index i = g.axes[a].windows.peel(window);
+        for (int a = !CHANNELS; a < AXES; ++a) {
+          if (a > RANK && a < AXES - 1) continue;
+          Index i = a < AXES - 1 ? g.axes[a].windows.peel(window) : window;
           at += i * g.axes[a].stride;
-          if (a == 0 || a == AXES - 1) slots[k] += i * g.result.axes[a].pitch;
-          places[k] += g.axes[a].apart.peel(i) * g.axes[a].round_pitch;
+          if (!is_spatial(a)) slots[k] += i * g.result.axes[a].pitch;
+          if (TOGETHER && is_spatial(a)) {
+            i += phases[a];
+            places[k] += g.axes[a].apart.peel(i) * g.axes[a].round_pitch;
+            if (i == g.axes[a].voters) i = 0;  // the first voter has no window in these rounds
+          }
           places[k] += i * g.axes[a].voter_pitch;
         }
         gradients[k] = load(static_cast<const T*>(buffers.at[0]), at);
@@ -57,20 +85,10 @@ struct UnpoolTiles {
       }
 #pragma unroll
       for (int k = 0; k < LOADS; ++k) {
-        // An input to the left of the tile seems to lie far to the right, a row higher.
-        const auto from_corner = as_unsigned(chosen[k]) - as_unsigned(first_input);
-        bool inside =
-            from_corner < as_unsigned(g.inputs) && ((k + 1) * threads <= g.windows || item + k * threads < g.windows);
-        Index rest = Index(lesser(from_corner, as_unsigned(g.inputs)));
-#pragma unroll
-        for (int a = 1; a < AXES - 1; ++a) {
-          const bool highest = a == 3 || g.cuts[3].extent * (a == 1 ? g.cuts[2].extent : 1) == 1;
-          const Index i = highest ? rest : (a == 1 ? g.width : g.height).peel(rest);
-          inside &= highest || !g.cuts[a].last || i < g.cuts[a].extent;
-          slots[k] += i * g.result.axes[a].pitch;
-          if (highest) break;
-        }
-        if (inside) votes[places[k]] = {gradients[k], u16(slots[k])};
+        if (k * threads >= g.windows) break;
+        if (!locate(g, chosen[k], first_input, slots[k]) || item + k * threads >= g.windows) continue;
+        if constexpr (TOGETHER) votes[places[k]] = {gradients[k], u16(slots[k])};
+        else totals[slots[k]] = Total(0) + widen(gradients[k]);
       }
     });
     barrier();
@@ -78,8 +96,8 @@ struct UnpoolTiles {
 
   // All the totals are read before any is written, so a later vote for the same input takes over the earlier sum.
   static DEVICE void count(const Vote<T>* votes, Index ballot, Total* totals) {
-    Vote<T> cast[TOGETHER];
-    Total sums[TOGETHER];
+    Vote<T> cast[TOGETHER + !TOGETHER];
+    Total sums[TOGETHER + !TOGETHER];
 #pragma unroll
     for (int k = 0; k < TOGETHER; ++k) cast[k] = votes[k * ballot];
 #pragma unroll
@@ -98,16 +116,18 @@ struct UnpoolTiles {
     const Tile<Index> tile(number, g.cuts);
     Total* totals = reinterpret_cast<Total*>(shared);
     Vote<T>* votes = reinterpret_cast<Vote<T>*>(shared + g.votes);
-    const Index first_slot = 16 + g.result.template shift<T>(tile.start);  // past slot 0, and as aligned
+    Total* const first = g.result.template in<T, Total>(shared, tile.start) + 16;  // past slot 0, and as aligned
     share(g.bytes / 16, [&](Index k) { reinterpret_cast<Pack<u64, 2>*>(shared)[k] = {}; });
     barrier();
-    collect(buffers, g, tile, first_slot, votes);
+    collect(buffers, g, tile, Index(first - totals), votes, totals);
+    if constexpr (TOGETHER > 0) {
 #pragma unroll 4
-    for (Index round = 0; round < g.rounds; ++round) {
-      share(g.voters, [&](Index voter) { count(votes + round * TOGETHER * g.ballot + voter, g.ballot, totals); });
-      barrier();
+      for (Index round = 0; round < g.rounds; ++round) {
+        share<4>(g.voters, [&](Index voter) { count(votes + round * TOGETHER * g.ballot + voter, g.ballot, totals); });
+        barrier();
+      }
     }
-    g.result.template store<T>(buffers.at[2], tile, totals + first_slot, [](Total total) {
+    g.result.template store<T>(buffers.at[2], tile.start, first, [](Total total) {
       T stored;
       narrow(total, stored);
       return stored;

@@ -1,8 +1,10 @@
 """Times calls inside a CUDA graph, so that no host time counts, after checking what they return."""
 
+import contextlib
+import os
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import cycle, pairwise
 from math import prod
@@ -19,7 +21,10 @@ from opconform.conformance.diagnose.provenance import call_text
 from opconform.conformance.generate.giants import sample_positions
 from opconform.conformance.judge.verdict import Outcome, Standard, judge
 from opconform.conformance.tools.bench.workloads import Workload
+from opconform.gpu_impl.dispatch import forget_plans
+from opconform.gpu_impl.specialising import SETTING
 from opconform.oracle.precision import STORAGE
+from opconform.reports.bench import SHARED
 
 _CALLS, _REPEATS = 8, 7  # calls between two events, and such batches
 _COPY_BYTES = 2**30
@@ -42,19 +47,34 @@ def copy_bandwidth() -> float:
 
 
 def timed_row(workload: Workload, contestants: Mapping[str, Backend], bandwidth: float) -> dict[str, Any]:
-    case = workload.with_values()
+    case, results = workload.with_values(), {}
+    for name, backend in contestants.items():
+        with _shapes_sharing_kernels(name == SHARED):
+            results[name] = measure(backend, workload, case, bandwidth)
     row = {
         "name": workload.name,
         "group": workload.group,
         "dtype": case.dtype.name,
         "call": call_text(case),
         "bytes": workload.least_bytes,
-        "results": {name: measure(backend, workload, case, bandwidth) for name, backend in contestants.items()},
+        "results": results,
         "bandwidth_after": copy_bandwidth(),
     }
     for backend in contestants.values():
         backend.library.free_memory()  # each library keeps its own pool
     return row
+
+
+@contextlib.contextmanager
+def _shapes_sharing_kernels(shared: bool) -> Iterator[None]:
+    """A benchmark is too short for a shape to be specialised in the usual way, so it says which kernel it wants."""
+    before = os.environ.get(SETTING, "")
+    os.environ[SETTING] = "1" if shared else before or "0"
+    forget_plans()
+    try:
+        yield
+    finally:
+        os.environ[SETTING] = before
 
 
 def measure(backend: Backend, workload: Workload, case: Case, bandwidth: float) -> dict[str, Any]:
