@@ -1,0 +1,68 @@
+"""Learns how PyTorch lays out the result of a call, by asking it once for each kind of call.
+
+Its rules differ from op to op and from release to release, and a program may depend on them through `view`.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from operator import mul
+from typing import Any
+
+import torch
+
+from opconform.gpu_impl.job import Job
+from opconform.gpu_impl.recent import Recent
+from opconform.gpu_impl.swap.aten import AtenOp, Declined
+
+_channels_last: Recent[Hashable, bool | None] = Recent(4096)
+
+
+def order_of(rank: int, channels_last: bool) -> tuple[int, ...]:
+    return (0, *range(2, rank), 1) if channels_last and rank > 2 else tuple(range(rank))
+
+
+def gives_channels_last(op: AtenOp, arguments: Sequence[Any], job: Job, pytorch: Callable[[], Any]) -> bool:
+    """Whether PyTorch's result is channels-last and not row-major. If PyTorch refuses the call, so does this."""
+    kind = op.name, tuple(map(_kind_of, arguments)), _coarse(job.shape)
+    if kind not in _channels_last:
+        _channels_last.add(kind, _observed(job, _in_any_order(pytorch) if op.atomic else pytorch()))
+    last = _channels_last.get(kind)
+    if last is None:
+        raise Declined("PyTorch gives another layout")
+    return last
+
+
+def _observed(job: Job, returned: Any) -> bool | None:
+    results = returned if isinstance(returned, tuple) else (returned,)
+    for last in (False, True):
+        strides = job._replace(order=order_of(len(job.shape), last)).strides
+        if all((each.shape, each.stride()) == (job.shape, strides) for each in results):
+            return last
+    return None
+
+
+def _in_any_order(pytorch: Callable[[], Any]) -> Any:
+    """Only the layout of this result is used, so it need not be deterministic."""
+    if not torch.are_deterministic_algorithms_enabled():
+        return pytorch()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch._C._set_deterministic_algorithms(False)
+    try:
+        return pytorch()
+    finally:
+        torch._C._set_deterministic_algorithms(True, warn_only=warn_only)
+
+
+def _kind_of(value: Any) -> Hashable:
+    """Keeps what PyTorch's rules look at: dtypes, signs, sizes of 1, and how the axes nest in memory."""
+    if isinstance(value, list):
+        return _coarse(value)
+    if isinstance(value, torch.Tensor):
+        shape, strides = value.shape, value.stride()
+        spans = list(map(mul, shape, strides))
+        nesting = tuple([(stride > span) - (stride < span) for stride in strides for span in spans])
+        return value.dtype, _coarse((*shape, *strides)), nesting
+    return _coarse([value]) if isinstance(value, int) else type(value).__name__
+
+
+def _coarse(numbers: Sequence[int]) -> tuple[int, ...]:
+    return tuple([2 if n > 1 else -1 if n < 0 else n for n in numbers])
