@@ -61,6 +61,8 @@ def configure(device: str) -> None:
     if device == "cpu":
         BUDGET = 0.45  # so that the default gate, emulation included, takes two cores about a minute
         DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}  # a giant takes ten seconds or so, so one rank has to do
+        # A padding that wraps round in 32 bits passes the shape check, and the kernel then walks billions of windows.
+        DOMAIN["col2im*"] = {"padding": {"max": 2**31 - 1}}
         # A padded sample may lie past an axis whose last position the dtype rounds up. The backward writes there,
         # and on a very long axis the forward reads far enough out to crash.
         DOMAIN["grid_sample2d"] = _padded_in_half_up_to(bfloat16=2048, float16=16384)
