@@ -8,12 +8,11 @@ import numpy as np
 from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, is_subnormal, numbers, raw
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.facts import lowest_windows
+from opconform.conformance.core.facts import lowest_windows, spatial_axes
 from opconform.conformance.diagnose.fault_models.model import FaultModel, plan_with
 from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import expected
 from opconform.oracle import Op, Precision
-from opconform.oracle.axes import itself
 from opconform.oracle.filters import Filter
 from opconform.oracle.precision import STORAGE, roundoffs
 from opconform.oracle.sampling import Sampled, Sampler
@@ -112,9 +111,10 @@ def _on_an_element(case: Case) -> Array:
 
 def _starts_past_32_bits(case: Case) -> Array:
     marks = np.zeros(case.result_shape, bool)
-    for k, axis in enumerate(case.plan.axes):
-        products = np.arange(1, axis.length + 1) * axis.size * (axis.reads is not itself)
-        marks |= (products >= 2**31).reshape(-1, *[1] * (marks.ndim - 1 - k))
+    for k in spatial_axes(case.op, marks.ndim):
+        size, length = case.shape[k], case.result_shape[k]
+        ends = np.arange(1, length + 1) * size + length - 1  # before the division that rounds them up
+        marks |= (ends >= 2**31).reshape(-1, *[1] * (marks.ndim - 1 - k))
     return marks.ravel()
 
 
