@@ -77,11 +77,12 @@ def _remembered(
     key = (planner, repr(params), layouts)
     if prepared := _prepared.get(key):
         return prepared
-    prepared = _prepared.add(key, _prepare(runtime, planner, arrays, params))
+    prepared = _prepare(runtime, planner, arrays, params)
+    _prepared.add(key, prepared, prepared.cache_weight)
     # marshal spells them several times faster than repr, but is faithful only to built-in types.
     with contextlib.suppress(ValueError):
         if repr(marshal.loads(_spelling(params))) == repr(params):
-            _prepared.add((planner, _spelling(params), layouts), prepared)
+            _prepared.add((planner, _spelling(params), layouts), prepared, prepared.cache_weight)
     return prepared
 
 
@@ -102,7 +103,9 @@ def _run_into(runtime: Runtime, prepared: Prepared, addresses: tuple[int, ...], 
     for slot, array in enumerate(outs):
         address, layout = runtime.identify(array)
         key = prepared, slot, layout
-        found = _destinations.get(key) or _destinations.add(key, _destination(prepared, prepared.dtypes[slot], array))
+        found = _destinations.get(key)
+        if found is None:
+            found = _destinations.add(key, _destination(prepared, prepared.dtypes[slot], array), prepared.cache_weight)
         direct, (low, high), extents, copy = found
         for input, (start, end) in zip(addresses, extents, strict=True):
             direct = direct and not (address + low < input + end and input + start < address + high)

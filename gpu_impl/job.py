@@ -100,6 +100,11 @@ class Launch(NamedTuple):
     def blocks(self) -> int:
         return self.workers if self.kernel.tiled else ceil_div(self.workers, self.kernel.block)
 
+    @property
+    def cache_weight(self) -> int:
+        """How many ordinary launches this counts as in a cache. The table of a long axis takes megabytes."""
+        return 1 + len(self.table) // 2**16
+
     def in_tiles(self, block: int, shared: int, threads: int = 0) -> "Launch":
         kernel = self.kernel._replace(block=block, tiled=True)
         return self._replace(kernel=kernel, shared=shared, threads=threads or block)
@@ -113,6 +118,10 @@ class Steps(NamedTuple):
 
     launches: Sequence[tuple[Launch, tuple[int, ...]]]
     scratch: Sequence[int] = ()  # bytes
+
+    @property
+    def cache_weight(self) -> int:
+        return sum(each.cache_weight for each, _ in self.launches) or 1
 
     def specialised(self) -> "Steps":
         return self._replace(launches=[(each.specialised(), buffers) for each, buffers in self.launches])

@@ -15,6 +15,7 @@ class Prepared:
         self.dtypes = [operands[0].dtype, "int64"] if job.indices else [operands[0].dtype]
         self.allocators = [runtime.allocator(job, dtype, device) for dtype in self.dtypes]
         self._work = job.launch() if prod(job.shape) else Steps([])
+        self.cache_weight = self._work.cache_weight
         self._calls, self._shared_calls = 0, shared_calls(job, operands[0])
         self._launch: Launcher | None = None
 

@@ -12,10 +12,17 @@ class Recent(dict[Key, Value]):
     def __init__(self, capacity: int) -> None:
         super().__init__()
         self.capacity = capacity
+        self._older: list[Key] = []
+        self._newer: list[Key] = []
+        self._newer_weight = 0
 
-    def add(self, key: Key, value: Value) -> Value:
-        if len(self) >= self.capacity:
-            for old in list(self)[: self.capacity // 2]:
+    def add(self, key: Key, value: Value, weight: int = 1) -> Value:
+        """A value takes up as much of the capacity as its weight."""
+        if 2 * self._newer_weight >= self.capacity:
+            forgotten, self._older, self._newer, self._newer_weight = self._older, self._newer, [], 0
+            for old in forgotten:
                 self.pop(old, None)
+        self._newer.append(key)
+        self._newer_weight += weight
         self[key] = value
         return value

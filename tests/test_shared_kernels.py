@@ -93,6 +93,14 @@ def test_the_disk_cache_keeps_the_kernels_that_were_used_last(tmp_path, monkeypa
     assert [number for number, path in enumerate(paths) if path.exists()] == [0, *range(20, 30)]
 
 
+def test_long_tables_fill_the_cache_of_plans_sooner(monkeypatch):
+    plans = Recent(64)
+    monkeypatch.setattr(gpu_impl.dispatch, "_prepared", plans)
+    for length in range(2**15, 2**15 + 20):
+        gpu_impl.upsample_linear1d(HostArray(np.ones((1, 1, 2**14), "float32")), [length], False)
+        assert 0 < len(set(plans.values())) <= 4  # each has half a MiB of weights
+
+
 def test_a_full_cache_of_plans_forgets_the_oldest(monkeypatch):
     plans, x = Recent(8), np.arange(40.0)
     monkeypatch.setattr(gpu_impl.dispatch, "_prepared", plans)

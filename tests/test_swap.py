@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -195,17 +196,25 @@ def test_a_shape_is_specialised_once_that_pays(monkeypatch):
     assert all(torch.equal(each, results[0]) for each in results)
 
 
-def test_the_routes_of_old_shapes_are_released(monkeypatch):
+@pytest.mark.parametrize("weight", [1, 100])
+def test_the_routes_of_old_shapes_are_released(weight, monkeypatch):
     class Watched(routing.Route):
         def __del__(self):
             released.append(self.call)
 
-    released = []
-    monkeypatch.setattr(interception, "route_of", lambda op, *_: Watched(Call(op.name, "pytorch")))
+    released, launches = [], [(SimpleNamespace(cache_weight=weight), None, ())]
+    monkeypatch.setattr(interception, "route_of", lambda op, *_: Watched(Call(op.name, "pytorch"), launches=launches))
     model, x = swap_kernels(Calling(torch.roll)), image(1)
-    for shift in range(7000):
+    for shift in range(7000 // weight):
         model(x, shift, 0)
-    assert 7000 - 4096 <= len(released) < 7000
+    assert 7000 - 4096 <= len(released) * weight < 7000
+
+
+def test_a_long_signal_is_planned_only_for_a_deterministic_backward():
+    model = swap_kernels(nn.Upsample(scale_factor=2, mode="linear"))
+    gradient(model, image(1, 16, 2**13 + 1))
+    declined = Call("upsample_linear1d", "pytorch", "too long to plan quickly")
+    assert set(kernel_calls(model)) == {declined, Call("upsample_linear1d_backward", "opconform")}
 
 
 def test_without_a_compiler_the_model_stays_on_pytorch(monkeypatch):

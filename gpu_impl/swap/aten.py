@@ -25,6 +25,11 @@ class AtenOp(NamedTuple):
     copies: bool = False  # whether PyTorch's kernel is one pass over any layout, so that two passes would lose
     reads_indices: bool = False  # which are then ATen's last argument
 
+    @property
+    def weighs(self) -> bool:
+        """Whether our kernel needs a table of weights for each axis."""
+        return any(word in self.name for word in ("avg", "linear", "cubic"))
+
 
 def _unchanged(*arguments: Any) -> Arguments:
     return arguments

@@ -25,6 +25,7 @@ struct State {
   std::mutex mutex;
   Driver driver;
   Routes recent, older;
+  size_t recent_weight = 0;
   std::unordered_set<std::shared_ptr<Route>> in_graphs;  // which may be replayed at any time
   std::unordered_map<Owner, std::vector<int64_t>> counts;
   std::vector<c10::RegistrationHandleRAII> registrations;
@@ -60,7 +61,10 @@ void describe(std::string& key, const c10::IValue& value) {
 
 std::shared_ptr<Route> known_route(const std::string& key) {
   const std::lock_guard lock(state.mutex);
-  if (auto old = state.older.extract(key)) state.recent.insert(std::move(old));
+  if (auto old = state.older.extract(key)) {
+    state.recent_weight += old.mapped()->weight();
+    state.recent.insert(std::move(old));
+  }
   const auto found = state.recent.find(key);
   return found == state.recent.end() ? nullptr : found->second;
 }
@@ -68,7 +72,11 @@ std::shared_ptr<Route> known_route(const std::string& key) {
 void remember(const std::string& key, std::shared_ptr<Route> route) {
   Routes forgotten;
   const std::lock_guard lock(state.mutex);
-  if (state.recent.size() >= MOST_ROUTES / 2) forgotten.swap(state.older), state.older.swap(state.recent);
+  if (state.recent_weight >= MOST_ROUTES / 2) {
+    forgotten.swap(state.older), state.older.swap(state.recent);
+    state.recent_weight = 0;
+  }
+  state.recent_weight += route->weight();
   state.recent[key].swap(route);
 }
 
@@ -158,6 +166,7 @@ void opconform_forget_routes() {
   Routes recent, older;
   const std::lock_guard lock(state.mutex);
   recent.swap(state.recent), older.swap(state.older);
+  state.recent_weight = 0;
 }
 
 Owner opconform_new_owner() {

@@ -36,6 +36,7 @@ class Route {
   }
 
   int64_t call() const { return header(CALL); }
+  size_t weight() const { return header(WEIGHT); }  // how many ordinary routes it counts as in a cache
   bool is_ours() const { return header(RESULTS) > 0; }
 
   // Counts a call. It returns true once, when a specialised kernel has begun to pay.
@@ -72,7 +73,7 @@ class Route {
 
  private:
   enum { HEADER, SHAPE, STRIDES, REARRANGED, SCRATCH, LAUNCHES };
-  enum { CALL, KEPT, SHARED_CALLS, RESULTS, READS_INDICES, CONTEXT };
+  enum { CALL, KEPT, SHARED_CALLS, WEIGHT, RESULTS, READS_INDICES, CONTEXT };
   enum { FUNCTION, BLOCKS, BLOCK, SHARED_BYTES, GEOMETRY, TABLE, BUFFERS };
 
   int64_t header(int field) const { return rows_[HEADER][field]; }

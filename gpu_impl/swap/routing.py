@@ -17,6 +17,7 @@ from opconform.gpu_impl.swap.aten import Arguments, AtenOp, Declined
 from opconform.gpu_impl.swap.layouts import gives_channels_last, order_of
 
 WINS_FROM = 2**18  # elements; with fewer, either kernel takes less time than its launch
+_LONGEST_TABLE = 2**14  # rows; working out more weights for each new size would take longer than they save
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
@@ -44,7 +45,8 @@ class Route(NamedTuple):
         """Returns this in the form that route.h reads. Its Route takes over a reference, which keeps the kernels."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         shared = -1 if self.shared_calls is None else self.shared_calls
-        header = [CALLS[self.call], id(self), shared]
+        weight = sum(each.cache_weight for each, _, _ in self.launches) or 1
+        header = [CALLS[self.call], id(self), shared, weight]
         if self.job is None:
             return [[*header, 0]]
         header += [1 + self.job.indices, self.reads_indices, self.launches[0][1].context]
@@ -74,6 +76,8 @@ def _our_route(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], sp
     sizes = prod(job.shape), first.numel()
     if min(sizes) == 0 or (max(sizes) < WINS_FROM and not op.atomic):
         raise Declined("too small to gain")
+    if op.weighs and not op.atomic and max(job.shape[-1], first.shape[-1]) > _LONGEST_TABLE:
+        raise Declined("too long to plan quickly")
 
     last = gives_channels_last(op, arguments, job, lambda: pytorch(*arguments))
     order, rearranged = order_of(len(job.shape), last), tuple[int, ...]()
