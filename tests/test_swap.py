@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,7 +22,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 from opconform.gpu_impl import specialising
-from opconform.gpu_impl.swap import Call, interception, kernel_calls, routing, swap_kernels
+from opconform.gpu_impl.swap import Call, interception, kernel_calls, routing, swap_kernels, unswap_kernels
 
 needs_a_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="there is no GPU")
 FORWARDS = {"avg_pool2d", "max_pool2d_with_indices", "upsample_bilinear2d"}
@@ -292,6 +293,27 @@ def test_a_copy_is_swapped_and_has_its_own_weights_and_counts(duplicate):
     assert (ours(model), ours(other)) == ({}, {"max_pool2d_with_indices": 1})
 
 
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+@pytest.mark.parametrize("wrap", [torch.fx.symbolic_trace, partial(torch.compile, backend="eager")])
+def test_a_copy_that_drops_its_hooks_says_so_and_can_be_swapped(wrap, duplicate):
+    other = duplicate(swap_kernels(wrap(small_network())))
+    with pytest.raises(ValueError, match="not swapped"):
+        kernel_calls(other)
+    swap_kernels(other)(image())
+    assert ours(other) == {"max_pool2d_with_indices": 1}
+
+
+def test_a_swap_can_be_undone_and_done_again():
+    model, seen = small_network(), []
+    model.register_forward_hook(lambda *_: seen.append(1))
+    unswap_kernels(swap_kernels(model))(image())
+    assert (seen, len(model._forward_hooks), len(model._forward_pre_hooks)) == ([1], 1, 0)
+    swap_kernels(model)._forward_hooks.clear()
+    swap_kernels(model)(image())
+    assert ours(model) == {"max_pool2d_with_indices": 1}
+    assert b"opconform" not in pickle.dumps(unswap_kernels(model))
+
+
 @pytest.mark.parametrize("duplicate", [copy.copy, nn.Module._replicate_for_data_parallel])
 def test_a_replica_uses_its_own_attributes(duplicate):
     model = swap_kernels(nn.MaxPool2d(2))
@@ -322,6 +344,7 @@ def test_compilation():
     for model in (inside, outside):
         torch.testing.assert_close(gradient(model, x), expected, atol=1e-4, rtol=1e-4)
     assert {"avg_pool2d", "avg_pool2d_backward"} <= set(ours(outside))
+    assert not ours(inside)
 
 
 @needs_a_gpu

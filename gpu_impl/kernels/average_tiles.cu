@@ -107,7 +107,8 @@ struct AverageTiles {
       const Total total = DIVIDES_FIRST ? totals[k] : totals[k].times(g.scale);
       const Element result = narrowed<T, LANES>(total.lane);
       if (STAGED) staged[(row * g.columns.value + x + k) * PACKS + pack] = result;
-      else if (corner.x + x + k < g.w.outputs) *element(target.start, (r * g.w.outputs + x + k) * g.packs + pack) = result;
+      else if (corner.x + x + k < g.w.outputs)
+        *element(target.start, (r * g.w.outputs + x + k) * g.packs + pack) = result;
     }
   }
 

@@ -80,7 +80,8 @@ struct PoolTiles {
 #pragma unroll
       for (int d = 0; d < Depth::TAPS; ++d) {
         const Index layer = Depth::place(tile, g.cuts, 3, z, d);
-        const Placed* const column = maxima + (plane * g.cuts[3].box + layer) * g.cuts[2].box * pitch + x * CHANNELS + channel;
+        const Placed* const column =
+            maxima + (plane * g.cuts[3].box + layer) * g.cuts[2].box * pitch + x * CHANNELS + channel;
         Running found[Height::RUN];
         slide<Height::TAPS, Height::STEP>(found, [&](int k) {
           const int row = Height::place(tile, g.cuts, 2, y, k);

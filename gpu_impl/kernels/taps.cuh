@@ -68,7 +68,9 @@ template <class R, int HEIGHT, int DEPTH, int WIDTH, class Input>
 DEVICE R careful_sum(const Weights<R, HEIGHT>& rows, int later, const Weights<R, DEPTH>& layers,
                      const Weights<R, WIDTH>& columns, Input input) {
   return rows.careful_sum(later, [&](int y) {
-    return layers.careful_sum(0, [&](int z) { return columns.careful_sum(0, [&](int x) { return R(input(z, y, x)); }); });
+    return layers.careful_sum(0, [&](int z) {
+      return columns.careful_sum(0, [&](int x) { return R(input(z, y, x)); });
+    });
   });
 }
 
