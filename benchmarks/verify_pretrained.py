@@ -9,6 +9,7 @@ and otherwise Polygraphy, which has to be installed.
 """
 
 import json
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -19,11 +20,13 @@ import numpy as np
 import onnx
 import torch
 from tabulate import tabulate
-from verify_pretrained_models import KINDS, MODELS, Sample, convert, prepare, samples_in
+from verify_pretrained_models import MODELS, Sample, convert, prepare, samples_in
 
 import opconform
 
 WEIGHTED = ("Conv", "MatMul", "Gemm")
+# No static export is past the default budget, so this one is also tried with a budget that takes a list.
+TIGHT_BUDGETS = {("resnet50", "int8"): 0.06}
 
 
 def source_outputs(model: Any, samples: Sequence[Sample]) -> list[list[np.ndarray]]:
@@ -96,11 +99,11 @@ def list_by_another_tool(name: str, kind: str, folder: Path, count: int) -> tupl
     return "debugger" if static else "Polygraphy", names[:count]
 
 
-def measured(name: str, kind: str, folder: Path, model: Any) -> dict[str, Any]:
+def measured(name: str, kind: str, folder: Path, model: Any, max_error: float | None) -> dict[str, Any]:
     path, samples = folder / f"{kind}.onnx", samples_in(folder / "samples")
     right = source_outputs(model, samples)
     started = time.process_time()
-    result = opconform.verify(model, path, samples)
+    result = opconform.verify(model, path, samples, max_error=max_error)
     row = {"model": name, "export": kind, "seconds": time.process_time() - started}
     row |= {"true": true_error(path, samples, right), "budget": result["outputs"][0]["budget"]}
     row["error"] = max(np.inf if each["error"] is None else each["error"] for each in result["outputs"])
@@ -124,7 +127,7 @@ def is_false(cause: dict[str, str], row: dict[str, Any]) -> bool:
     """No node of these exports was changed, so only their arithmetic can be at fault, or a file may not run."""
     if cause["kind"] == "precision":
         return not row.get("after", np.inf) <= row["budget"]
-    return not ("cannot run" in cause["cause"] and row["true"] == np.inf)
+    return not (re.search("cannot run|refuses", cause["cause"]) and row["true"] == np.inf)
 
 
 def report(rows: Sequence[dict[str, Any]]) -> None:
@@ -146,10 +149,12 @@ def main(root: Path, names: Sequence[str]) -> None:
     for name in names:
         folder, model = root / name, None
         prepare(name, folder)
-        for kind in KINDS:
-            if not (saved := folder / f"{kind}.json").exists():
+        tight = [(kind, budget) for (own, kind), budget in TIGHT_BUDGETS.items() if own == name]
+        for kind, budget in [*((kind, None) for kind in MODELS[name].kinds), *tight]:
+            saved = folder / (f"{kind}-within-{budget}.json" if budget else f"{kind}.json")
+            if not saved.exists():
                 model = model or MODELS[name].build()
-                saved.write_text(json.dumps(measured(name, kind, folder, model)))
+                saved.write_text(json.dumps(measured(name, kind, folder, model, budget)))
             rows.append(json.loads(saved.read_text()))
     report(rows)
 

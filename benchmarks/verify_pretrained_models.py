@@ -16,6 +16,7 @@ import torch
 
 Sample = dict[str, np.ndarray]
 
+KINDS = ("float32", "float16", "int8", "int8-per-channel")
 TRIED = 3  # samples that the exports are judged on. The others calibrate them.
 PHOTOGRAPHS = ("chelsea", "coffee", "astronaut", "rocket", "immunohistochemistry", "retina", "camera", "coins")
 SENTENCES = (
@@ -49,6 +50,7 @@ class Pretrained(NamedTuple):
     samples: Callable[[], list[Sample]]
     convolutional: bool = False  # ONNX Runtime advises static quantization for these, and dynamic for transformers
     dynamo: bool = False
+    kinds: tuple[str, ...] = KINDS
 
 
 def photographs(size: int, name: str = "pixel_values") -> list[Sample]:
@@ -103,7 +105,7 @@ def from_transformers(kind: str, repository: str, inputs: list[str], outputs: li
     return Outputs(model, inputs, outputs, **fixed).eval()
 
 
-def image_model(kind: str, repository: str, outputs: list[str], size: int, **options: bool) -> Pretrained:
+def image_model(kind: str, repository: str, outputs: list[str], size: int, **options: Any) -> Pretrained:
     return Pretrained(
         lambda: from_transformers(kind, repository, ["pixel_values"], outputs), lambda: photographs(size), **options
     )
@@ -112,7 +114,9 @@ def image_model(kind: str, repository: str, outputs: list[str], size: int, **opt
 def text_model(kind: str, repository: str, output: str, **fixed: Any) -> Pretrained:
     inputs = ["input_ids", "attention_mask"]
     return Pretrained(
-        lambda: from_transformers(kind, repository, inputs, [output], **fixed), lambda: padded_batches(repository)
+        lambda: from_transformers(kind, repository, inputs, [output], **fixed),
+        lambda: padded_batches(repository),
+        kinds=(*KINDS, "int8-embeddings"),
     )
 
 
@@ -131,8 +135,11 @@ MODELS = {
     "distilgpt2": text_model("AutoModelForCausalLM", "distilbert/distilgpt2", "logits", use_cache=False),
     "flan_t5": text_model("T5EncoderModel", "google/flan-t5-small", "last_hidden_state"),
     "dinov2": image_model("AutoModel", "facebook/dinov2-small", ["pooler_output"], 224),
-    "detr": image_model("AutoModelForObjectDetection", "facebook/detr-resnet-50", ["logits", "pred_boxes"], 320),
-    "whisper": Pretrained(whisper, speech, dynamo=True),
+    # These two are slow to run, and so have one int8 export each.
+    "detr": image_model(
+        "AutoModelForObjectDetection", "facebook/detr-resnet-50", ["logits", "pred_boxes"], 320, kinds=KINDS[:3]
+    ),
+    "whisper": Pretrained(whisper, speech, dynamo=True, kinds=KINDS[:3]),
 }
 
 
@@ -164,15 +171,14 @@ def convert(name: str, kind: str, folder: Path, path: Path, kept: list[str]) -> 
     if MODELS[name].convolutional:
         feeds = iter(samples_in(folder / "calibration"))
         quantize_static(model, path, SimpleNamespace(get_next=lambda: next(feeds, None)), **options)
+    elif kind == "int8-embeddings":
+        quantize_dynamic(model, path, **options)
     else:
         quantize_dynamic(model, path, op_types_to_quantize=["MatMul", "Gemm"], **options)
 
 
 def samples_in(folder: Path) -> list[Sample]:
     return [dict(np.load(each)) for each in sorted(folder.glob("*.npz"))]
-
-
-KINDS = ("float32", "float16", "int8", "int8-per-channel")
 
 
 def prepare(name: str, folder: Path) -> None:
@@ -184,6 +190,6 @@ def prepare(name: str, folder: Path) -> None:
             np.savez(own / f"{number}.npz", **sample)
     if not (folder / "float32.onnx").exists():
         export_float32(name, samples_in(folder / "samples")[0], folder / "float32.onnx")
-    for kind in KINDS[1:]:
+    for kind in MODELS[name].kinds[1:]:
         if not (path := folder / f"{kind}.onnx").exists():
             convert(name, kind, folder, path, [])

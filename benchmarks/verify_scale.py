@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import onnx
@@ -52,14 +51,14 @@ def thin_and_deep() -> nn.Module:
 def measured(factory: str, path: Path) -> list[object]:
     torch.manual_seed(0)
     torch.onnx.export(globals()[factory]().eval(), (torch.randn(1, 3, 224, 224),), path, dynamo=False)
-    started = time.monotonic()
     process = subprocess.Popen([sys.executable, "-m", "opconform", "verify", f"{__file__}:{factory}", path])
     _, status, usage = os.wait4(process.pid, 0)
     nodes = len(onnx.load(path).graph.node)
-    return [factory, nodes, os.waitstatus_to_exitcode(status), time.monotonic() - started, usage.ru_maxrss / 2**20]
+    seconds = usage.ru_utime + usage.ru_stime
+    return [factory, nodes, os.waitstatus_to_exitcode(status), seconds, usage.ru_maxrss / 2**20]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         rows = [measured(name, Path(folder, "model.onnx")) for name in ("resnet", "thin", "thin_and_deep")]
-    print(tabulate(rows, ["model", "nodes", "exit status", "seconds", "GiB"], floatfmt=".1f"))
+    print(tabulate(rows, ["model", "nodes", "exit status", "CPU seconds", "GiB"], floatfmt=".1f"))
