@@ -311,6 +311,7 @@ def test_litert_in_float_and_int8(tmp_path):
         path.write_bytes(k.converted(factory, precision))
         healthy = opconform.verify(factory(), path)
         assert (faults(healthy), healthy["conforms"]) == ([], precision != "int8")
+        assert healthy["precision"] == precision
         if precision == "int8":
             assert "give real ones" in healthy["inconclusive"][0]
             shapes = [(1, *each.shape[1:]) for each in factory().inputs]

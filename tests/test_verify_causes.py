@@ -40,6 +40,10 @@ def test_a_pad_that_was_fused_into_a_pool(verify_onnx, tmp_path):
     model = parsed(ends + "{ y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x) }")
     result = verify_onnx(source, model, [X], fix=tmp_path / "fixed.onnx")
     assert (result["first"]["remedy"], result["fix"]["conforms"]) == ("set count_include_pad=1", True)
+    assert verify_onnx(source, model, [X], fix=tmp_path / "fixed.onnx")["fix"]["conforms"]
+    onnx.save(halved(onnx.load(tmp_path / "fixed.onnx")), tmp_path / "fixed.onnx")
+    with pytest.raises(FileExistsError):
+        verify_onnx(source, model, [X], fix=tmp_path / "fixed.onnx")
 
 
 @pytest.mark.parametrize(("op", "said"), [("Div", "it takes 1.4142"), ("Add", "it takes 1 ")])
@@ -49,6 +53,25 @@ def test_a_wrong_constant_in_an_op_that_became_many_nodes(verify_onnx, op, said)
     constant(1, lambda x: x * 1.3)(model, node := next(each for each in model.graph.node if each.op_type == op))
     ((name, cause),) = faults(verify_onnx(source, model, [X]))
     assert (name, said in cause) == (node.name, True)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_a_number_that_tracing_has_fixed_is_not_to_be_replaced_by_another(verify_onnx):
+    source = z.Net(lambda m, x: m.conv(x) / float(x.max()), conv=torch.nn.Conv2d(3, 3, 3))
+    first = verify_onnx(source, export(source, [X]), [[X * 2], [X * 3]])["first"]
+    assert (first["op"], "so that tracing does not fix it" in first["remedy"]) == ("Div", True)
+
+
+def test_an_op_that_goes_by_another_name_is_the_same_op(verify_onnx):
+    source, other = (z.Net(lambda m, x, k=k: m.conv(x) > k, conv=torch.nn.Identity()) for k in (0.5, 0.4))
+    assert faults(verify_onnx(source, export(other, [X]), [X]))[0][1] == "its constant is 0.4, but the source's is 0.5"
+
+
+def test_a_normalization_in_training_mode(verify_onnx):
+    text = "(float[1,3,12,12] x) => (float[1,3,12,12] y) { %s(x, one, zero, zero, one) }"
+    nodes = ("y = BatchNormalization", "y, mean, variance = BatchNormalization<training_mode=1>")
+    source, model = (parsed(text % each, one=np.ones(3), zero=np.zeros(3)) for each in nodes)
+    assert "training_mode=1" in faults(verify_onnx(source, model, [X + 1]))[0][1]
 
 
 def test_two_faults_in_one_node_have_no_single_cause(verify_onnx):
@@ -71,7 +94,7 @@ def test_a_runtime_s_fault_is_told_from_the_file_s(verify_onnx, monkeypatch):
     monkeypatch.setattr(Conv, "_run", without_the_last_column)
     source = torch.nn.Conv2d(3, 3, 3)
     first = verify_onnx(source, export(source, [X]), [X], backend="onnx-reference")["first"]
-    assert (first["kind"], first["remedy"].startswith("the file is not at fault")) == ("runtime", True)
+    assert (first["kind"], first["remedy"].startswith("this node of the file is right")) == ("runtime", True)
 
 
 class Attention(torch.nn.Module):

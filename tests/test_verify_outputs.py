@@ -193,13 +193,64 @@ def test_the_worst_sample_decides_and_is_searched(verify):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-def test_a_dynamic_axis_is_tried_at_a_second_size(verify, axis):
+def test_a_dynamic_axis_is_tried_at_other_sizes(verify, axis):
     ends, axes = "(float[n,t] x) => (float[n,t] y) ", np.array([axis])
     source = parsed(ends + "{ m = ReduceMean(x, axes) y = Sub(x, m) }", axes=axes)
     traced = parsed(ends + "{ s = ReduceSum(x, axes) m = Div(s, n) y = Sub(x, m) }", axes=axes, n=float(X.shape[axis]))
     healthy = verify(source, source)
-    assert (verdict(healthy), healthy["samples"][1]) == ("passed", "a second size, [2, 8]")
+    assert verdict(healthy) == "passed"
+    assert "also tried at a larger size, [5, 32]; and at a smaller size, [1, 8]." in healthy["notes"][0]
     assert verdict(verify(source, traced)) == verdict(verify(source, halved(traced))) == "failed"
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("y = ReduceMean(x, one)", "cut = Slice(x, zero, four, one) y = ReduceMean(cut, one)"),
+        (
+            "s = Shape<start=2>(x) n = Cast<to=1>(s) y = Div(x, n)",
+            "s = Shape<start=1, end=2>(x) n = Cast<to=1>(s) y = Div(x, n)",
+        ),
+        ("m = ReduceMax(x, both) y = Div(x, m)", "m = ReduceMax(x) y = Div(x, m)"),
+    ],
+    ids=["a fixed length", "one axis for another", "across the batch"],
+)
+def test_faults_that_only_a_larger_or_an_uneven_size_shows(verify, right, wrong, count):
+    constants = {"zero": [0], "one": [1], "four": [4], "both": [1, 2]}
+    source, model = (
+        parsed("(float[n,h,w] x) => (float[?,?,?] y) {" + each + "}", **constants) for each in (right, wrong)
+    )
+    result = verify(source, model, [[normal(1, 4, 4, seed=seed)] for seed in range(count)])
+    assert (verdict(result), result["outputs"][0]["sample"]) == ("failed", "a larger size, [2, 8, 12]")
+
+
+def test_ties_in_a_top_k_decide_nothing_and_excuse_nothing(verify):
+    class Saturated(torch.nn.Module):
+        def forward(self, x):
+            return x.clamp(max=0).topk(12)
+
+    text = "(float[4,64] x) => (float[4,12] v, int64[4,12] i) { s = Min(x, top) v, i = TopK(s, k) }"
+    x = normal(4, 64)
+    assert "orders equal scores" in verify(Saturated(), parsed(text, top=0.0, k=[12]), [x])["inconclusive"][0]
+    assert verdict(verify(Saturated(), parsed(text, top=0.5, k=[12]), [x])) == "failed"
+
+
+def test_an_output_far_from_zero_gets_a_warning(verify):
+    text = ONE + "{ y = Add(x, k) }"
+    result = verify(parsed(text, k=4000.0), halved(parsed(text, k=4000.0), keep_io_types=False))
+    assert any("y lies far from zero" in each for each in result["notes"])
+
+
+def test_an_input_that_the_exporter_dropped(verify):
+    class Unmasked(torch.nn.Module):
+        def forward(self, mask, x, past=None):
+            return x.relu()
+
+    model = parsed(ONE + "{ y = Relu(x) }")
+    for inputs in ([A, X], {"mask": A, "x": X, "past": None}):
+        result = verify(Unmasked(), model, inputs)
+        assert (verdict(result), result["notes"][0]) == ("passed", "The export does not take the source's input mask.")
 
 
 def test_outputs_that_hold_nothing_decide_nothing(verify):

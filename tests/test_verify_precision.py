@@ -76,6 +76,41 @@ def test_nodes_are_ranked_by_the_outputs_and_not_by_their_own_error(verify_onnx,
     assert relative(run(again), run(source)) == pytest.approx(result["keeping"]["error"], rel=0.2)
 
 
+EMBEDDED = (
+    "(int64[4,8] ids) => (float[4,16,8] y) { e = Gather(table, ids) h = MatMul(e, A) s = Mul(h, k) a = Add(s, e)"
+    " t = Transpose<perm=[0,2,1]>(a) g = MatMul(a, B) u = Transpose<perm=[0,2,1]>(g) y = Add(t, u) }"
+)
+
+
+@pytest.mark.parametrize("form", ["dynamic", "QOperator"])
+def test_integers_that_are_gathered_or_moved_before_they_are_read(verify_onnx, int8, form):
+    ids = np.arange(32).reshape(4, 8)
+    source, broken = (parsed(EMBEDDED, table=normal(32, 16), A=A, B=B, k=k) for k in (0.25, 0.24))
+    feeds, options = ((), CAREFUL) if form == "dynamic" else ([{"ids": ids}], FORMS[form])
+    model = int8(source, feeds, **options)
+    assert verify_onnx(source, model, [ids])["conforms"]
+    tight = verify_onnx(source, model, [ids], max_error=1e-4)
+    again = int8(source, feeds, nodes_to_exclude=tight["keep_in_float32"], **options)
+    assert ("e" in tight["keep_in_float32"], verify_onnx(source, again, [ids], max_error=1e-4)["conforms"]) == (
+        True,
+        True,
+    )
+    ((node, cause),) = faults(verify_onnx(source, int8(broken, feeds, **options), [ids]))
+    assert (node.removesuffix("_quant"), "0.24" in cause) == ("s", True)
+
+
+def test_work_on_constants_is_folded_in_the_twin_as_in_the_file(verify_onnx, int8):
+    """ONNX Runtime would refuse this cubic Resize if it moved the Transposes through it."""
+    text = (
+        "(float[1,16,16,32] x) => (float[1,16,16,32] y) { first = Transpose<perm=[0,3,1,2]>(table)"
+        ' big = Resize<mode="cubic">(first, , , sizes) last = Transpose<perm=[0,2,3,1]>(big)'
+        " h = Add(x, last) y = MatMul(h, W) }"
+    )
+    source = parsed(text, table=normal(1, 20, 20, 32), sizes=[1, 32, 16, 16], W=normal(32, 32))
+    model = int8(source, (), op_types_to_quantize=["MatMul"], **CAREFUL)
+    assert verify_onnx(source, model, [normal(1, 16, 16, 32)], max_error=1e-3)["keep_in_float32"] == ["y"]
+
+
 def test_the_budget_decides_and_a_pass_has_no_list(verify_onnx, int8):
     source = parsed(LAYERS, A=A, B=B, C=A)
     model = int8(source, **CAREFUL)
@@ -135,6 +170,16 @@ def test_an_overflow_that_the_cpu_hides(verify_onnx, keep_io_types):
     again = halved(source, result["keep_in_float32"])
     assert relative(ReferenceEvaluator(again).run(None, {"x": X})[0], run(source)) < 0.01
     assert verify_onnx(source, again, [X])["conforms"]
+
+
+def test_an_overflow_fails_only_if_it_changes_the_outputs(verify_onnx):
+    text = ONE + "{ h = Mul(x, k) cube = Pow(h, three) %s y = Mul(t, x) }"
+    ends = ("t = Tanh(cube)", "r = Reciprocal(cube) s = Mul(r, k) t = Mul(s, k)")
+    x = np.sign(X) * (1 + abs(X) / 2)
+    harmless, harmful = (parsed(text % each, k=25.0, three=3.0) for each in ends)
+    result = verify_onnx(harmless, halved(harmless), [x])
+    assert (verdict(result), "cube: its result reaches" in result["notes"][1]) == ("passed", True)
+    assert "overflows float16" in faults(verify_onnx(harmful, halved(harmful), [x], max_error=1))[0][1]
 
 
 def test_a_mask_is_no_overflow_and_hides_none(verify_onnx):

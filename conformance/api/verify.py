@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from opconform.conformance.core.arrays import Array, to_numpy
+from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.interop import tensor_and_layout
 from opconform.conformance.verify.load.samples import Given, read_samples
 from opconform.conformance.verify.verification import Options, verification
@@ -48,9 +49,11 @@ def _is_a_sample(item: Any) -> bool:
 
 def _sample(inputs: Any) -> Given:
     if isinstance(inputs, Mapping):
-        return Given(named={name: _array(each) for name, each in inputs.items()})
+        return Given(named={name: _array(each) for name, each in inputs.items() if each is not None})
     return Given(list(map(_array, inputs)))
 
 
 def _array(tensor: Any) -> Array:
+    if tensor is None or isinstance(tensor, str | Mapping):
+        raise UsageError(f"an input is a tensor or an array, and not {tensor!r:.40}; wrap the source to fix the others")
     return to_numpy(tensor_and_layout(tensor)[0])

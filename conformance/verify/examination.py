@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from opconform.conformance.run.settings import Settings
+from opconform.conformance.verify.explain.constants import as_fixed_by_tracing
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.explain.kernels import judge_kernels
-from opconform.conformance.verify.explain.optimizer import optimizer_fault, untouched_run
+from opconform.conformance.verify.explain.optimizer import optimizer_fault, refusal_fault, untouched_run
 from opconform.conformance.verify.explain.randomness import dropout_fault, random_steps
 from opconform.conformance.verify.load.arithmetic import BUDGETS, arithmetic_of, is_quantized
 from opconform.conformance.verify.load.exported import Exported
@@ -17,8 +18,9 @@ from opconform.conformance.verify.load.graph import Step
 from opconform.conformance.verify.load.inputs import binding_notes, feeds_for
 from opconform.conformance.verify.locate import Located
 from opconform.conformance.verify.outputs.binding import output_notes
-from opconform.conformance.verify.outputs.judge import Outcome, OutputJudge, vacuous_outputs
+from opconform.conformance.verify.outputs.judge import Outcome, OutputJudge, offset_notes, vacuous_outputs
 from opconform.conformance.verify.outputs.reference import Reference
+from opconform.conformance.verify.outputs.ties import sorting_steps, tied_steps
 from opconform.reports.model import listed
 
 if TYPE_CHECKING:  # They need ONNX, which an export for LiteRT does without.
@@ -50,7 +52,7 @@ class Examination:
         self._note_gaps()
 
     def _sample_to_search(self) -> Outcome:
-        """Prefers the samples that were given to one of a second size, and the first to one that is much like it."""
+        """Prefers the samples that were given to those of other sizes, and the first to one that is much like it."""
         first = self.outcomes[0]
         worst = max((each for each in self.outcomes if not each.trial.sample.resized), key=lambda each: each.error)
         if worst.error > self.budget:
@@ -93,11 +95,13 @@ class Examination:
             return self._of_random_nodes(random) + faults
         faults = self._of_nodes() + faults
         off = self.searched.error > self.budget
+        if off and self._is_only_off_by_ties():
+            return [each for each in faults if each.confirmed and each.step not in sorting_steps(self.export.graph)]
         if self.arithmetic.calibrated and self.reference.random:
             self.doubts.append("its ranges were calibrated, so random inputs say little: give real ones with --input")
             faults = [each for each in faults if each.confirmed and each.kind != "precision"]
             off = bool(self.searched.refusal) or np.isinf(self.searched.error)
-        elif off and not faults and self._is_only_off_at_a_second_size():
+        elif off and not faults and self._is_only_off_at_other_sizes():
             off = False
         if overflow := self._of_overflow():
             return [*faults, overflow]
@@ -111,7 +115,27 @@ class Examination:
         for step, each in self.judged.items():
             if each.fault and not each.known:
                 faults.setdefault(step, each.fault)
-        return list(faults.values())
+        return [self._held_against_other_samples(each) for each in faults.values()]
+
+    def _held_against_other_samples(self, fault: Fault) -> Fault:
+        others = [each for each in self.reference.trials if each is not self.searched.trial]
+        # The last sample is of another size, if any is.
+        for trial in dict.fromkeys([*others[:1], *others[-1:]]) if fault.source_constants else ():
+            if traced := as_fixed_by_tracing(fault, self.source, self.reference.recorded(trial.sample)):
+                return traced
+        return fault
+
+    def _is_only_off_by_ties(self) -> bool:
+        if not sorting_steps(self.export.graph):
+            return False
+        tied = [tied_steps(self.judge, each.trial) for each in self.outcomes if each.error > self.budget]
+        if all(tied):
+            names = listed(dict.fromkeys(step.name for steps in tied for step in steps))
+            self.doubts.append(
+                f"its outputs differ only in how {names} orders equal scores, which is left open:"
+                " give inputs without ties, or verify the model up to its scores"
+            )
+        return all(tied)
 
     def _of_random_nodes(self, steps: Sequence[Step]) -> list[Fault]:
         """Two runs of a random model cannot be compared, but a Dropout that the source does not have is a fault."""
@@ -125,7 +149,7 @@ class Examination:
             return [Fault(steps[0], "random", cause, "export with the model in eval mode, or remove the node")]
         return faults
 
-    def _is_only_off_at_a_second_size(self) -> bool:
+    def _is_only_off_at_other_sizes(self) -> bool:
         """Rounding on inputs that were cut or repeated says little about real ones. A wrong shape always counts."""
         error, sample = self.searched.error, self.searched.trial.sample
         if not sample.resized or self.arithmetic.precision == "float32" or np.isinf(error):
@@ -134,8 +158,8 @@ class Examination:
         if error > 2 * max(self.budget, BUDGETS[self.arithmetic.precision]):
             self.doubts.append(f"{said}: give real inputs of more than one size")
         else:
-            self.notes.append(f"No node is wrong, but {said}.")
-        self.outcomes.remove(self.searched)
+            self.notes.append(f"No node is wrong, but {said}. Give real inputs of that size to have it judged.")
+        self.outcomes = [each for each in self.outcomes if each.error <= self.budget]
         return True
 
     def _of_overflow(self) -> Fault | None:
@@ -143,13 +167,15 @@ class Examination:
             return None
         from opconform.conformance.verify.narrow import limit_in_real_float16
 
-        error, advice = self.narrow.in_real_float16() if self.narrow else (None, None)
-        if error is None:
+        if (real := self.narrow.in_real_float16() if self.narrow else None) is None:
             if not self.narrow or self.narrow.has_float16_values:
                 self.doubts.append("it could not be run with each float16 value rounded, so an overflow may be hidden")
             return None
+        error, advice, note = real
         said = f"an error of {error:.2g}" if np.isfinite(error) else "infinities or NaN that the source does not have"
         self.notes.append(f"With every float16 value rounded, which a CPU's runtime skips, the outputs have {said}.")
+        if note:
+            self.notes.append(note)
         if advice:
             self.advice = advice.document
             return advice.fault
@@ -177,8 +203,7 @@ class Examination:
             if faults := [each for each in located.faults if each.kind in ("kernel", "runtime")]:
                 return faults
         if refusal:
-            cause = f"no node is wrong by itself, but the runtime refuses the file as it is: {refusal}"
-            return [Fault(None, "optimizer", cause, "check the shapes and the types that the file declares")]
+            return [refusal_fault(self.export, feeds_for(self.export, self.searched.trial.sample.inputs), refusal)]
         if located.export is self.export and not located.alignment.lost() and not located.alignment.failed:
             exact = off or self.arithmetic.precision == "float32"
             if exact and (fault := optimizer_fault(located.alignment, untouched_run(located.alignment)[0])):
@@ -200,8 +225,9 @@ class Examination:
         self.notes += [f"{x.step.name} was not judged: {x.passed_over}." for x in self.judged.values() if x.passed_over]
         self.notes += binding_notes(export, reference.trials[0].sample.inputs)
         self.notes += output_notes(bindings, reference.labels, export.output_labels)
-        self.notes += [*self.outcomes[0].notes, *reference.notes]
-        if len(reference.trials) - reference.trials[-1].sample.resized == 1:
+        self.notes += dict.fromkeys(note for each in self.outcomes for note in each.notes)
+        self.notes += [*reference.notes, *offset_notes(self.outcomes, self.budget)]
+        if sum(not each.sample.resized for each in reference.trials) == 1:
             self.notes.append("One sample is thin evidence. Give several, as a folder of .npz files.")
 
     def document(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from opconform.conformance.core.arrays import Array
 from opconform.conformance.run.settings import Settings
 from opconform.conformance.verify.align.matching import distance, rms
 from opconform.conformance.verify.align.search import MOST_FAULTS, aligned
-from opconform.conformance.verify.explain.departures import departure
+from opconform.conformance.verify.explain.departures import departure, remedy_for_a_refusal
 from opconform.conformance.verify.explain.fault import Fault, picture
 from opconform.conformance.verify.explain.kernels import judge_kernels
 from opconform.conformance.verify.explain.meaning import meaning_fault
@@ -63,7 +63,7 @@ class Located:
             first = first or next((step for step in lost if step.kind != "copy"), lost[0])
             said = alignment.failed.get(first)
             cause = f"the runtime cannot run it: {said}" if said else "from this node on, no value matches the source's"
-            remedy = "check that this is the source's export, and their inputs"
+            remedy = remedy_for_a_refusal(said) if said else "check that this is the source's export, and their inputs"
             found[first] = Fault(first, "measured", cause, remedy, confirmed=bool(said))
         if lost and len(alignment.faulty()) >= MOST_FAULTS:
             self.notes.append(f"The search stops after {MOST_FAULTS} faults.")
@@ -91,7 +91,8 @@ class Located:
             else:
                 harmless.append((fault.step or self.graph.producers[name]).name)
         if harmless:
-            self.notes.append(f"These depart from the source, but that does not reach the outputs: {listed(harmless)}.")
+            said = "These depart from the source for no known cause, and its values do not halve the outputs' error"
+            self.notes.append(f"{said}: {listed(harmless)}.")
 
     def _error_given(self, names: Sequence[str]) -> float:
         """Returns the error of the outputs when only these values are the source's."""

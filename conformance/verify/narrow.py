@@ -6,6 +6,7 @@ In the twin a wrong node stands out, with no noise to hide it or to be taken for
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from opconform.conformance.verify.align.originals import Originals
 from opconform.conformance.verify.explain.fault import Fault
@@ -22,6 +23,15 @@ from opconform.conformance.verify.precision.quantized import quantized_twin
 from opconform.conformance.verify.precision.twin import Twin
 
 _MOST_GUESSES = 3  # rounds of taking back activations that were guessed wrongly
+_SAME_ERROR = 1.2  # An overflow is harmless if the error with it is at most this many times the error without.
+
+
+class RealFloat16(NamedTuple):
+    """What the export gives when every float16 value is rounded."""
+
+    error: float
+    overflow: Advice | None = None
+    note: str = ""  # on an overflow that does no harm
 
 
 class NarrowExport:
@@ -75,21 +85,28 @@ class NarrowExport:
     def advice(self) -> Advice | None:
         return Analysis(self.twin, self.judge, self.trials, self.off).advice() if self.twin else None
 
-    def in_real_float16(self) -> tuple[float | None, Advice | None]:
-        """A CPU computes float16 in float32. Returns the error with every value rounded, and advice on any overflow."""
-        if self._half is None:
-            return None, None
-        twin = self._half
-        run = twin.runner(twin.recipe(twin.switchable))
+    def in_real_float16(self) -> RealFloat16 | None:
+        """A CPU computes float16 in float32, so this runs the twin with every value rounded. None if it cannot."""
+        if (twin := self._half) is None:
+            return None
+        rounded = twin.recipe(twin.switchable)
+        run = twin.runner(rounded)
         outcomes = sorted((self.judge.outcome(each, run) for each in self.trials), key=lambda each: -each.error)
         if any(each.refusal for each in outcomes):
-            return None, None
+            return None
+        error = outcomes[0].error
         analysis = Analysis(twin, self.judge, [each.trial for each in outcomes], self.off)
         if not (found := analysis.overflows()):
-            return outcomes[0].error, None
+            return RealFloat16(error)
         step, cause = step_of_unit(twin, found[0].unit), overflow_cause(found[0])
+        # The infinity may do no harm, as when a tanh reads it. The error is then the same without it.
+        run = twin.runner(rounded._replace(sites=set(rounded.sites) - {each.site for each in found}))
+        without = max(self.judge.outcome(each, run).error for each in self.trials)
+        if error <= min(_SAME_ERROR * without, limit_in_real_float16(BUDGETS["float16"])):
+            note = f"{found[0].unit.node}: {cause.text}. On these inputs the outputs do not change for it."
+            return RealFloat16(error, note=note)
         fault = Fault(step, "precision", cause.text, "keep it and its readers in float32")
-        return outcomes[0].error, analysis.advice(found) or Advice(fault)
+        return RealFloat16(error, analysis.advice(found) or Advice(fault))
 
 
 def limit_in_real_float16(budget: float) -> float:

@@ -73,4 +73,5 @@ BREAKS = [
     (enhancer, "float32", "MIRROR_PAD", 0, {"mode": 1}, "mode=SYMMETRIC"),
     (enhancer, "int8", "RESIZE_NEAREST_NEIGHBOR", 0, {"halfPixelCenters": False}, "half_pixel_centers=0"),
     (enhancer, "float32", "LEAKY_RELU", 0, {"alpha": 0.2}, "alpha=0.2"),
+    (enhancer, "float16", "LEAKY_RELU", 0, {"alpha": 0.2}, "alpha=0.2"),
 ]

@@ -1,12 +1,14 @@
 """How far rounding alone may move a value of an export."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.verify.align.matching import rms
-from opconform.conformance.verify.load.graph import Graph, Step
+from opconform.conformance.verify.load.graph import Graph, Step, is_real
 
 SINGLE, HALF, BYTE = 2.0**-24, 2.0**-11, 2.0**-7
 _ROUNDOFFS = {"float16": HALF, "bfloat16": 2.0**-8, "int8": BYTE, "uint8": BYTE, "int4": 2.0**-3, "uint4": 2.0**-3}
@@ -27,9 +29,14 @@ def roundoff_of(graph: Graph, names: Iterable[str]) -> float:
             continue
         if (grid := graph.grids.get(name)) and name in graph.activations:
             coarsest = max(coarsest, min(grid.scale / 12**0.5 / (rms(graph.real(name)) or grid.scale), 0.25))
-        elif array.size > 1 or "float" in array.dtype.name:
-            coarsest = max(coarsest, _ROUNDOFFS.get(array.dtype.name, 4 * BYTE * array.dtype.name.startswith("float8")))
+        elif array.size > 1 or is_real(array):
+            coarsest = max(coarsest, _roundoff_of_dtype(array.dtype))
     return coarsest
+
+
+@cache
+def _roundoff_of_dtype(dtype: np.dtype[Any]) -> float:
+    return _ROUNDOFFS.get(dtype.name, 4 * BYTE * dtype.name.startswith("float8"))
 
 
 def floor_of(steps: Sequence[Step]) -> float:

@@ -25,8 +25,10 @@ def weight_difference(ours: Array, theirs: Array, roundoff: float) -> tuple[str,
     misfit, _, nearest = min((each for each in options if not each[1]), key=lambda each: each[0], default=options[0])
     if np.array_equal(ours.astype(np.float16), ours) and misfit < 1e-3:
         return "its weights have been rounded to float16", "keep them in float32, or convert the whole model"
-    changed = np.count_nonzero(abs(ours - nearest) > 10 * limit * rms(ours))
-    some = f"{changed:,} of its {ours.size:,} weights differ" if 0 < 2 * changed < ours.size else "its weights differ"
+    far = abs(ours - nearest) > 10 * limit * rms(ours)
+    changed, others_agree = np.count_nonzero(far), rms((ours - nearest)[~far]) <= limit * rms(ours)
+    counted = others_agree and 0 < 2 * changed < ours.size
+    some = f"{changed:,} of its {ours.size:,} weights differ" if counted else "its weights differ"
     return f"{some} from the source's, by {misfit:.2g} of their size", ""
 
 

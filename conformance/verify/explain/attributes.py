@@ -46,6 +46,18 @@ def mended_by_another_choice(stretch: Stretch) -> Fault | None:
     return None
 
 
+def normalizes_as_in_training(stretch: Stretch) -> Fault | None:
+    for step in (each for each in stretch.ours if each.op == "BatchNormalization"):
+        if step.attributes.get("training_mode"):
+            data, *vectors = map(stretch.real, step.inputs)
+            scale, bias, mean, variance = (each.reshape(-1, *[1] * (data.ndim - 2)) for each in vectors)
+            result = (data - mean) / (variance + step.attributes["epsilon"]) ** 0.5 * scale + bias
+            if stretch.passes_if_it_gives(step, result):
+                cause = "it has training_mode=1, so it uses the statistics of the batch, and the source does not"
+                return stretch.fault(cause, "export with the model in eval mode", step)
+    return None
+
+
 def _attribute_changes(twins: Sequence[tuple[Step, Step]]) -> Iterator[tuple[Step, Step, dict[str, Any]]]:
     for step, other in twins:
         ours, theirs = _with_defaults(step, other), other.attributes

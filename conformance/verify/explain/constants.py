@@ -1,6 +1,7 @@
 """Finds a constant that differs from the source's, by running the stretch again with another in its place."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice, product
 
 import numpy as np
@@ -26,7 +27,11 @@ def other_constants(stretch: Stretch) -> Fault | None:
             continue
         if stretch.passes_with({x: _stored(stretch.graph, x, each) for x, each in zip(names, right, strict=True)}):
             has, needs = (" and ".join(f"{each:.6g}" for each in some) for some in (ours, right))
-            return stretch.fault(f"its constant is {has}, but the source's is {needs}", f"use {needs}", step, other)
+            if any(each.kind == "shape" for each in stretch.graph.steps_for(names)):
+                cause = f"it works out {has} from a shape, where the source has {needs}"
+                return stretch.fault(cause, "check which axis it reads the size of", step, other)
+            fault = stretch.fault(f"its constant is {has}, but the source's is {needs}", f"use {needs}", step, other)
+            return replace(fault, source_constants=theirs)
     return None
 
 
@@ -43,8 +48,20 @@ def mended_by_a_constant(stretch: Stretch) -> Fault | None:
         if spatial := next((each for each in makers if each.call), None):
             remedy = f"check how the exporter works out the {spatial.op}, and that the weights are the same"
             return stretch.fault(f"{cause}; the source gets it from {spatial.op}", remedy, step, spatial)
-        return stretch.fault(cause, SAME_CHECKPOINT, step, other)
+        return replace(stretch.fault(cause, SAME_CHECKPOINT, step, other), source_constants=[theirs])
     return None
+
+
+def as_fixed_by_tracing(fault: Fault, source: Graph, on_another_sample: Graph) -> Fault | None:
+    """No constant is right if the source has another one on another sample."""
+    if [step.op for step in source.steps] != [step.op for step in on_another_sample.steps]:
+        return None
+    ours, theirs = source.values, on_another_sample.values
+    if all(np.array_equal(ours[name], theirs.get(name, ours[name]), equal_nan=True) for name in fault.source_constants):
+        return None
+    cause = f"{fault.cause} on this sample, since the source works it out from each input"
+    remedy = "compute it with tensors, without int(), float() or .item(), so that tracing does not fix it"
+    return replace(fault, cause=cause, remedy=remedy)
 
 
 def mended_by_a_fitted_number(stretch: Stretch) -> Fault | None:

@@ -22,6 +22,7 @@ def departure(alignment: Alignment, name: str) -> Fault:
     checks: Sequence[Callable[[Stretch], Fault | None]] = (
         _does_not_run,
         runtime.right_on_a_second_runtime,
+        attributes.normalizes_as_in_training,
         wiring.skips_a_step,
         wiring.wired_otherwise,
         attributes.mended_by_an_attribute,
@@ -44,11 +45,18 @@ def departure(alignment: Alignment, name: str) -> Fault:
 
 def _does_not_run(stretch: Stretch) -> Fault | None:
     if step := next((step for step in stretch.measure.steps if step in stretch.alignment.failed), None):
-        cause = f"the runtime cannot run it on the source's values: {stretch.alignment.failed[step]}"
-        traced = re.search("shape|dimension|broadcast", cause, re.IGNORECASE)
-        remedy = "if tracing fixed a size, export with dynamic shapes" if traced else "avoid this op in this dtype"
-        return stretch.fault(cause, remedy, step)
+        said = stretch.alignment.failed[step]
+        cause = f"the runtime cannot run it on the source's values: {said}"
+        return stretch.fault(cause, remedy_for_a_refusal(said), step)
     return None
+
+
+def remedy_for_a_refusal(said: str) -> str:
+    if re.search("shape|dimension|broadcast|bounds", said, re.IGNORECASE):
+        return "if tracing fixed a size or an index, export with dynamic shapes"
+    if re.search("type|implement", said, re.IGNORECASE):
+        return "use a dtype and an opset in which the runtime has this op, or another runtime"
+    return "check its operands and attributes against the runtime's message"
 
 
 def _rearranged(stretch: Stretch) -> Fault | None:

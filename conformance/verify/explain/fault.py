@@ -1,6 +1,6 @@
 """What is wrong with one node of an export."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -24,6 +24,7 @@ class Fault:
     seen: str = ""
     grids: list[dict[str, Any]] = field(default_factory=list)
     finding: dict[str, Any] | None = None  # of a kernel, with its smallest case and its repro
+    source_constants: Sequence[str] = ()  # those of the source's values that mend it
     confirmed: bool = True  # its cause is known, and not only its place
     lacks_source: bool = False  # the export has nothing for the source's step, which every reader of it then misses
 

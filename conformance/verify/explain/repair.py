@@ -1,5 +1,6 @@
 """Changes to an ONNX node, and a copy of a file with them."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -69,14 +70,21 @@ def changed_node(node: Any, changes: Mapping[str, Any], opset: int, dtype: Any) 
 
 
 def refuse_to_replace(path: Path) -> None:
+    """A model that was made from a repaired one keeps its metadata, so the mark holds a digest of the graph."""
     import onnx
 
+    if not path.exists():
+        return
     try:
-        ours = not path.exists() or _MARK in [each.key for each in onnx.load(path, "protobuf", False).metadata_props]
+        model = onnx.load(path, "protobuf", False)
     except Exception:  # it is no model
-        ours = False
-    if not ours:
+        raise not_ours(path) from None
+    if (_MARK, _signature(model)) not in [(each.key, each.value) for each in model.metadata_props]:
         raise not_ours(path)
+
+
+def _signature(model: Any) -> str:
+    return f"opconform {hashlib.sha256(model.graph.SerializeToString()).hexdigest()}"
 
 
 def write_repaired(export: Any, mends: Sequence[tuple[Step, Mapping[str, Any]]], path: Path) -> None:
@@ -98,5 +106,6 @@ def write_repaired(export: Any, mends: Sequence[tuple[Step, Mapping[str, Any]]],
         }
         del model.graph.node[:]
         model.graph.node.extend(node for step in export.graph.steps for node in changed.get(step, [step.native]))
-    onnx.helper.set_model_props(model, {each.key: each.value for each in model.metadata_props} | {_MARK: "opconform"})
+    properties = {each.key: each.value for each in model.metadata_props}
+    onnx.helper.set_model_props(model, properties | {_MARK: _signature(model)})
     write_output(path, model.SerializeToString())

@@ -22,5 +22,5 @@ def right_on_a_second_runtime(stretch: Stretch) -> Fault | None:
     differing = (x for x in names if distance(stretch.graph.real(x), other.real(x)) > noise * rms(other.real(x)))
     step = stretch.graph.producers[next(differing, stretch.name)]
     cause = f"{export.backend} computes it otherwise than {second.backend}, on which it gives the source's result"
-    remedy = f"the file is not at fault: use another runtime, or report this node to the makers of {export.backend}"
+    remedy = f"this node of the file is right: use another runtime, or report it to the makers of {export.backend}"
     return replace(stretch.fault(cause, remedy, step), kind="runtime")

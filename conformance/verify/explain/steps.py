@@ -16,6 +16,9 @@ def has_an_extra_step(stretch: Stretch) -> Fault | None:
         # The source's value is the stretch's own input. Only a match by noise could have paired the two wrongly.
         if stretch.alignment.pairs[stretch.name].basis == "data" and stretch.name not in stretch.graph.outputs:
             return None
+        if stretch.ours[0].kind == "slice":
+            cause = "it cuts this value, and the source does not cut it at this size"
+            return stretch.fault(cause, "remove it, or keep tracing from fixing its ends", stretch.ours[0])
         others = f", nor {listed(step.name for step in stretch.ours[1:])}" * (len(stretch.ours) > 1)
         return stretch.fault(f"the source has no such step here{others}", "remove it", stretch.ours[0])
     for step in (each for each in stretch.only_ours if each.kind not in WEIGHTED):
@@ -35,7 +38,7 @@ def has_another_step(stretch: Stretch) -> Fault | None:
         return None
     same_input = any(distance(before, each) <= _SAME_INPUT * rms(before) for each in stretch.laid_out(theirs))
     if same_input and any(stretch.passes_if_it_gives(step, each) for each in stretch.laid_out(other.outputs[0])):
-        cause = f"it computes {step.op}, but the source computes {other.op}"
+        cause = f"it computes {step.op}, and that does not give what the source's {other.op} does on the same input"
         return stretch.fault(cause, f"replace it by what {other.op} exports to", step, other)
     return None
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class Exported(ABC):
     graph: Graph
     declared: Sequence[Declared]
     output_labels: Mapping[str, str]  # for each output in the graph, in order, what applications call it
+    axis_names: Mapping[tuple[str, int], str] = MappingProxyType({})  # by an input and the number of its axis
     signature: str = ""
     other_signatures: Sequence[str] = ()
 

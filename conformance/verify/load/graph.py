@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,14 @@ _KINDS = {
     "add": r"add(v2)?|biasadd",
     "mul": r"mul|(real|true)?div",
     "mean": r"(reduce)?mean|globalaveragepool",
+    "sum": r"(reduce)?sum",
+    "max": r"reducemax|amax|max",
+    "min": r"reducemin|amin|min",
+    "greater": r"greater|gt",
+    "less": r"less|lt",
+    "greaterorequal": r"greater(or)?equal|ge",
+    "lessorequal": r"less(or)?equal|le",
+    "equal": r"equal|eq",
 }
 
 
@@ -165,4 +173,10 @@ def count_weighted(steps: Iterable[Step]) -> int:
 
 
 def is_real(array: object) -> bool:
-    return isinstance(array, np.ndarray) and "float" in array.dtype.name
+    return isinstance(array, np.ndarray) and _is_float(array.dtype)
+
+
+@cache
+def _is_float(dtype: np.dtype[Any]) -> bool:
+    """NumPy is slow to work out a dtype's name."""
+    return "float" in dtype.name

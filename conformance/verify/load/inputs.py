@@ -31,7 +31,7 @@ class Input(NamedTuple):
 class Sample(NamedTuple):
     inputs: Sequence[Input]  # in the source's order
     label: str
-    resized: bool = False  # it was made from another sample, to try a second size
+    resized: bool = False  # it was made from another sample, to try another size
 
 
 class Slot(NamedTuple):
@@ -89,6 +89,12 @@ def _bound(source: Source, export: Exported, given: Given) -> list[Input]:
             named[hint] = array
         else:
             positional.append(array)
+    if not named and len(export.declared) < len(positional) <= len(keys):
+        # An exporter drops the inputs that are not used, and only names can tell which those were.
+        if not {each.label for each in export.declared} <= set(keys):
+            counts = f"the export takes {plural(len(export.declared), 'input')}, but --input gives {len(positional)}"
+            raise UsageError(f"{counts}; if the exporter dropped one, export with the source's names as input_names")
+        named, positional = dict(zip(keys, positional, strict=False)), []
     if not _takes_any_keyword(source) and (strange := sorted(named.keys() - known)):
         raise unknown("input", strange[0], sorted(known))
     slots = _slots(source, export, [name for name in named if name in keys or name not in known])

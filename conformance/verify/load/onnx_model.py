@@ -35,6 +35,11 @@ class OnnxModel(Exported):
         self.initializers = {each.name: each for each in graph.initializer}
         values = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
         self.declared = [_declared(each) for each in graph.input if each.name not in values]
+        self.axis_names = {
+            (each.name, k): dim.dim_param
+            for each in graph.input
+            for k, dim in enumerate(each.type.tensor_type.shape.dim)
+        }
         steps = list(map(self.step_of, graph.node))
         for step in (step for step in steps if step.op == "Constant" and "value" in step.attributes):
             values[step.outputs[0]] = onnx.numpy_helper.to_array(step.attributes["value"])

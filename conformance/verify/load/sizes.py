@@ -1,62 +1,97 @@
-"""Makes samples of a second size from a given one, for an export with dynamic axes."""
+"""Makes samples of other sizes from the given ones, for an export with dynamic axes.
 
-from collections.abc import Callable, Iterator, Sequence
+A size that tracing has fixed may show only on a larger input, or only on a batch of one. An axis that is taken for
+another shows only if the two have different sizes.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.verify.load.exported import Exported
-from opconform.conformance.verify.load.inputs import Input, Sample
+from opconform.conformance.verify.load.inputs import Sample
 
 Axis = tuple[int, int]  # the place of an input, and one of its axes in the source's layout
+Sizes = Mapping[Axis, int]
+
+_LARGEST_STEP = 64
 
 
-def untried_axes(export: Exported, samples: Sequence[Sample]) -> list[Axis]:
-    """Returns the dynamic axes that have one size in every sample."""
-    shapes = {each.name: each.shape for each in export.declared}
-    axes = [
-        (place, each.order[k])
-        for place, each in enumerate(samples[0].inputs)
-        for k, size in enumerate(shapes.get(each.name, ()))
-        if size is None
-    ]
+def untried_axes(export: Exported, samples: Sequence[Sample]) -> dict[Axis, str]:
+    """Returns the dynamic axes that have one size in every sample, each with its name in the export if it has one."""
     if any(len(each.inputs) != len(samples[0].inputs) for each in samples):
-        return []
-    return [(place, k) for place, k in axes if len({each.inputs[place].array.shape[k] for each in samples}) == 1]
+        return {}
+    shapes = {each.name: each.shape for each in export.declared}
+    return {
+        (place, axis): export.axis_names.get((each.name, k), "")
+        for place, each in enumerate(samples[0].inputs)
+        for k, (axis, size) in enumerate(zip(each.order, shapes.get(each.name, ()), strict=False))
+        if size is None and len({sample.inputs[place].array.shape[axis] for sample in samples}) == 1
+    }
 
 
-def resized_samples(sample: Sample, axes: Sequence[Axis]) -> Iterator[Sample]:
-    """Yields candidates, the best first. The source may not take them all."""
-    batch, others = ([each for each in axes if (each[1] == 0) == first] for first in (True, False))
-    tried = []
-    for some in (list(axes), others, batch):
-        for resize in (_smaller, _doubled):
-            inputs = [_resized(each, place, some, resize) for place, each in enumerate(sample.inputs)]
-            shapes = [list(each.array.shape) for each in inputs]
-            if some and shapes not in tried:
+def larger_samples(samples: Sequence[Sample], axes: Mapping[Axis, str]) -> Iterator[Sample]:
+    """Yields candidates, the best first. The source may need some axes to be equal, or to divide by more."""
+    sizes = _sizes(samples[0], axes)
+    by_name = _grown_apart(sizes, {axis: name or axis[1] for axis, name in axes.items()})
+    by_place = _grown_apart(sizes, {axis: axis[1] for axis in axes})
+    together = _grown_apart(sizes, dict.fromkeys(axes, 0))
+    doubled = {axis: 2 * size for axis, size in sizes.items()}
+    return _candidates(samples, [by_name, by_place, together, doubled], "a larger size")
+
+
+def smaller_samples(samples: Sequence[Sample], axes: Mapping[Axis, str]) -> Iterator[Sample]:
+    """Yields candidates, the best first. A size keeps the powers of two that divide it, as far as that can be done."""
+    sizes = _sizes(samples[0], axes)
+    cut = {axis: size - (size & -size) or size // 2 or size for axis, size in sizes.items()}
+    batch_of_one = cut | {axis: 1 for axis in axes if axis[1] == 0}
+    return _candidates(samples, [batch_of_one, cut], "a smaller size")
+
+
+def _sizes(sample: Sample, axes: Mapping[Axis, str]) -> dict[Axis, int]:
+    return {(place, k): sample.inputs[place].array.shape[k] for place, k in axes}
+
+
+def _grown_apart(sizes: Sizes, groups: Mapping[Axis, Hashable]) -> dict[Axis, int]:
+    """A batch grows by one. Each other group of axes grows by one step more than the group before it."""
+    others = list(dict.fromkeys(group for axis, group in groups.items() if axis[1] != 0))
+    return {
+        axis: size + (1 if axis[1] == 0 else (others.index(groups[axis]) + 1) * min(size & -size, _LARGEST_STEP))
+        for axis, size in sizes.items()
+    }
+
+
+def _candidates(samples: Sequence[Sample], choices: Sequence[Sizes], label: str) -> Iterator[Sample]:
+    """Changes all the axes, and then all but the batch, and then only the batch."""
+    first, last = samples[0].inputs, samples[-1].inputs
+    tried = [[list(each.array.shape) for each in first]]
+    for changes_batch, changes_others in ((True, True), (False, True), (True, False)):
+        for sizes in choices:
+            inputs = list(first)
+            for place, each in enumerate(first):
+                own = {k: size for (owner, k), size in sizes.items() if owner == place}
+                own = {k: size for k, size in own.items() if (changes_others if k else changes_batch)}
+                inputs[place] = each._replace(array=_resized(each.array, last[place].array, own))
+            if (shapes := [list(each.array.shape) for each in inputs]) not in tried:
                 tried.append(shapes)
-                label = f"a second size, {' and '.join(map(str, shapes))}"
-                yield Sample(inputs, label, resized=True)
+                yield Sample(inputs, f"{label}, {' and '.join(map(str, shapes))}", resized=True)
 
 
-def _smaller(size: int) -> int:
-    """Keeps the powers of two that divide it, as far as that can be done. A size of 1 grows."""
-    return size - (size & -size) or size // 2 or 2 * size
-
-
-def _doubled(size: int) -> int:
-    return 2 * size
-
-
-def _resized(input: Input, place: int, axes: Sequence[Axis], resize: Callable[[int], int]) -> Input:
-    array = input.array
-    for axis in (k for own, k in axes if own == place):
-        size = resize(array.shape[axis])
-        longer = np.concatenate([array, _varied(array)], axis) if size > array.shape[axis] else array
-        array = longer.take(range(size), axis)
-    return input._replace(array=array)
+def _resized(array: Array, other: Array, sizes: Mapping[int, int]) -> Array:
+    """A plain repeat would hide a node that mixes or drops rows. So a batch grows by another sample."""
+    if not array.size:
+        return array
+    if other.shape != array.shape or np.array_equal(other, array):
+        other = _varied(array)
+    for axis, size in sorted(sizes.items()):
+        longer = np.concatenate([array, _varied(array) if axis else other], axis)
+        array = longer.take(range(size), axis, mode="wrap")
+    return array
 
 
 def _varied(array: Array) -> Array:
-    """Equal rows would hide a node that mixes them. Integers may be indices or masks, and are left alone."""
-    return np.roll(array, 1, -1) if array.dtype.kind == "f" and array.ndim > 1 else array
+    """Whole numbers may be indices, masks or lengths, and are left alone."""
+    if array.dtype.kind != "f" or np.array_equal(array, array.round()):
+        return array
+    return np.asarray(np.flip(array, -1) * 0.75, array.dtype)

@@ -14,6 +14,7 @@ from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.load.exported import Exported
 from opconform.conformance.verify.load.graph import Values, is_real
 from opconform.conformance.verify.load.inputs import feeds_for
+from opconform.conformance.verify.load.masks import masked_elements
 from opconform.conformance.verify.outputs.binding import Binding, bound_outputs, in_the_source_s_layout
 from opconform.conformance.verify.outputs.error import OutputError, output_error
 from opconform.conformance.verify.outputs.reference import Reference, Trial
@@ -23,6 +24,7 @@ Runner = Callable[[Values], Mapping[str, Any]]
 _CLASSES = re.compile(r"logit|prob|class", re.IGNORECASE)
 _NO_CLASSES = re.compile(r"embed|hidden|pool|box|feat", re.IGNORECASE)
 _MOST_AXES = 5
+_FEWEST_TO_VARY, _MUCH_OF_THE_SPREAD = 16, 0.5
 
 
 @dataclass
@@ -83,6 +85,10 @@ class OutputJudge:
                 cause = f"the output {binding.label} holds the source's {theirs}"
                 return Fault(None, "output", cause, "give the outputs the source's order and names")
         expected = trial.expected[binding.place]
+        shape = expected.array.shape
+        if got.size == expected.array.size and output_error(got.reshape(shape), expected).error <= self.budget:
+            cause = f"the output {binding.label} has the source's elements, but the shape {list(got.shape)}"
+            return Fault(None, "output", cause, f"reshape it to {list(shape)}")
         for order in permutations(range(got.ndim)) if got.ndim <= _MOST_AXES else ():
             if output_error(got.transpose(order), expected).error <= self.budget:
                 cause = f"the output {binding.label} is the source's, but transposed"
@@ -101,6 +107,25 @@ class OutputJudge:
             error, where = worst.errors[binding]
             document |= {"error": rounded(error), "where": where, "sample": worst.trial.sample.label}
             yield document | _top_1(binding, ran)
+
+
+def offset_notes(outcomes: Sequence[Outcome], budget: float) -> Iterator[str]:
+    """Names the outputs that are within the budget only because they lie far from zero."""
+    shares: dict[str, float] = {}
+    for outcome in outcomes:
+        for binding, got in outcome.got.items():
+            right = outcome.trial.expected[binding.place].array
+            if outcome.errors[binding].error <= budget and is_real(right) and right.size >= _FEWEST_TO_VARY:
+                got, right = got.astype(float), right.astype(float)
+                if np.isfinite(right).all() and masked_elements(right) is None and (spread := right.std()):
+                    share = np.sqrt(np.square(got - right).mean()) / spread
+                    shares[binding.label] = max(shares.get(binding.label, 0), share)
+    for label, share in shares.items():
+        if share >= max(_MUCH_OF_THE_SPREAD, budget):
+            yield (
+                f"Warning: {label} lies far from zero, and its error is {share:.2g} times its standard deviation."
+                " If its variation matters, give a smaller --max-error."
+            )
 
 
 def vacuous_outputs(bindings: Sequence[Binding], trials: Sequence[Trial]) -> list[str]:

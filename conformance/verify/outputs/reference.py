@@ -12,7 +12,7 @@ from opconform.conformance.verify.load.exported import Exported
 from opconform.conformance.verify.load.graph import Graph, is_real
 from opconform.conformance.verify.load.inputs import Sample
 from opconform.conformance.verify.load.masks import masked_elements
-from opconform.conformance.verify.load.sizes import resized_samples, untried_axes
+from opconform.conformance.verify.load.sizes import larger_samples, smaller_samples, untried_axes
 from opconform.conformance.verify.load.sources import Source, blamed_on
 from opconform.conformance.verify.outputs.error import Expected
 from opconform.conformance.verify.outputs.expected import expected_outputs
@@ -40,7 +40,7 @@ class Reference:
         self.labels = list(self.recorded(samples[0]).labels)
         if any(len(each.expected) != len(self.labels) for each in self.trials):
             raise UsageError(f"{label} does not return the same outputs on every sample")
-        self._add_a_second_size(export, samples)
+        self._add_other_sizes(export, samples)
         self._set_floors()
         self._latest = first
 
@@ -65,14 +65,16 @@ class Reference:
                     return trial
         return None
 
-    def _add_a_second_size(self, export: Exported, samples: Sequence[Sample]) -> None:
+    def _add_other_sizes(self, export: Exported, samples: Sequence[Sample]) -> None:
         if not (axes := untried_axes(export, samples)):
             return
-        if trial := self._first_that_runs(resized_samples(samples[0], axes)):
-            self.trials.append(trial)
-        old, new = samples[0].inputs, (trial or self.trials[0]).sample.inputs
-        if left := [(place, k) for place, k in axes if old[place].array.shape[k] == new[place].array.shape[k]]:
-            names = ", ".join(f"axis {k} of {old[place].key or f'input {place + 1}'}" for place, k in left)
+        found = (self._first_that_runs(each(samples, axes)) for each in (larger_samples, smaller_samples))
+        if added := [each for each in found if each]:
+            self.notes.append(f"Its dynamic axes were also tried at {'; and at '.join(x.sample.label for x in added)}.")
+        self.trials += added
+        if left := untried_axes(export, [each.sample for each in self.trials]):
+            inputs = samples[0].inputs
+            names = ", ".join(f"axis {k} of {inputs[place].key or f'input {place + 1}'}" for place, k in left)
             self.notes.append(f"Dynamic, but tried at one size, since the source took no other that was made: {names}.")
 
     def _set_floors(self) -> None:

@@ -87,7 +87,8 @@ class Analysis:
             self.trials = [worst, *(each for each in self.trials if each is not worst)]
             ranked = ranked_shares(free, lambda some: self.error(twin.recipe(some)), target / 2)
             order = [unit for share in ranked for unit in share.units]
-            kept = forced + shortest_list(order, lambda some: self._suffices([*forced, *some], target))
+            needed = {each.units[0] for each in ranked if len(each.units) == 1 and each.error > 2 * target}
+            kept = forced + shortest_list(order, needed, lambda some: self._suffices([*forced, *some], target))
             shares += ranked
         shares.sort(key=Share.rank)
         return self._advice(kept, shares, overflowing)

@@ -8,7 +8,6 @@ from onnx import helper
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.verify.load.graph import Graph, Step
-from opconform.conformance.verify.precision.twin import copied_node
 
 _UNARY = ("Sigmoid", "LeakyRelu", "GlobalAveragePool", "AveragePool", "Softmax")
 _BINARY = ("Conv", "MatMul", "Add", "Mul")
@@ -20,7 +19,7 @@ def in_qdq_form(graph: Graph, constants: dict[str, Array]) -> Iterator[Any]:
     for step in graph.steps:
         inputs, op = list(step.native.input), step.op.removeprefix("QLinear")
         if step.attributes.get("channels_last") or not step.op.startswith("Q"):
-            yield from _with_its_table_dequantized(graph, step, constants) or [step.native]
+            yield step.native
         elif op in _UNARY:
             yield from _written_out(step, op, [inputs[:3]], inputs[3:5], "", constants)
         elif op in _BINARY:
@@ -54,16 +53,3 @@ def _written_out(
     node.attribute.extend(each for each in step.native.attribute if each.name not in _NOT_OF_FLOAT_OPS)
     yield node
     yield helper.make_node("QuantizeLinear", [node.output[0], *grid], [output])
-
-
-def _with_its_table_dequantized(graph: Graph, step: Step, constants: dict[str, Array]) -> list[Any]:
-    """An embedding gathers integers and then dequantizes them, which is the same as the reverse."""
-    gather = graph.producers.get(step.inputs[0]) if step.op == "DequantizeLinear" else None
-    scale = constants.get(step.inputs[1]) if gather else None
-    if not gather or gather.op != "Gather" or gather.inputs[0] not in constants or scale is None or scale.size > 1:
-        return []
-    table = f"{step.outputs[0]}/table"
-    return [
-        helper.make_node("DequantizeLinear", [gather.inputs[0], *step.inputs[1:]], [table]),
-        copied_node(gather.native, [table, gather.inputs[1]], step.outputs),
-    ]

@@ -42,6 +42,7 @@ class _Lifter:
         self.site_of: dict[str, str] = {}  # for each value of integers, the site that it stands for
         self.rounded: dict[str, str] = {}  # for each dequantized value, its site
         self.makers: dict[str, Any] = {}
+        self.real_values: set[str] = set()  # those that were added in place of stored or moved integers
         self.replaced = {step.name for step in export.graph.steps if re.search("^Q|Integer|NBits", step.op)}
         nodes = [node for node in in_qdq_form(export.graph, self.constants) if node.output[0] not in self.constants]
         for node in nodes:
@@ -57,7 +58,7 @@ class _Lifter:
             self._add_site(self.rounded.get(first, first), node.output[0], grid, node)
         elif node.op_type == "DequantizeLinear" and self._undoes_its_site(node):
             self.rounded[node.output[0]] = self.site_of[first]
-        elif node.op_type == "DequantizeLinear" and self._add_weight(node):
+        elif node.op_type == "DequantizeLinear" and (self._add_weight(node) or self._add_moved(node)):
             pass
         elif node.op_type in _MOVING and first in self.site_of:
             self._move_integers(node)
@@ -158,17 +159,49 @@ class _Lifter:
         return True
 
     def _real_operand(self, product: Any, place: int, scales: Sequence[str]) -> str:
+        """The scales are in the order of the operands, unless only the reverse fits."""
         integers, zero = product.input[place], product.input[place + 2]
-        if (maker := self.makers.get(integers)) is not None:
-            fits = maker.op_type == "DynamicQuantizeLinear" and maker.output[1] in scales and maker.output[2] == zero
-            return maker.input[0] if fits else ""
-        scale = next((name for name in scales if name in self.constants), "")
-        if not scale:
-            return ""
-        by_channel = self.constants[scale].size > 1
-        axis = {"axis": 0 if product.op_type == "ConvInteger" else -1} if by_channel else {}
-        node = helper.make_node("DequantizeLinear", [integers, scale, zero], [f"{integers}/real"], **axis)
-        return node.output[0] if node.output[0] in self.twin.weights or self._add_weight(node) else ""
+        axis = 0 if product.op_type == "ConvInteger" else -1
+        values = (self._real_value(integers, scale, zero, axis) for scale in (scales[place], scales[1 - place]))
+        return next(filter(None, values), "")
+
+    def _real_value(self, integers: str, scale: str, zero: str, axis: int | None = None) -> str:
+        """Returns the name of what some integers stand for. It is empty if that is not known.
+
+        They may have been moved since they were quantized, as when an embedding gathers them from its table.
+        """
+        name, maker = f"{integers} by {scale} from {zero}", self.makers.get(integers)
+        if name in self.real_values:
+            return name
+        if maker is None:
+            if scale not in self.constants or (self.constants[scale].size > 1 and axis is None):
+                return ""
+            by_channel = {"axis": axis} if self.constants[scale].size > 1 else {}
+            node = helper.make_node("DequantizeLinear", [integers, scale, zero], [name], **by_channel)
+            if not self._add_weight(node):
+                return ""
+        elif maker.op_type == "DynamicQuantizeLinear":
+            return maker.input[0] if list(maker.output[1:]) == [scale, zero] else ""
+        else:
+            moves = maker.op_type in _MOVING and len(maker.output) == 1
+            if not moves or not (before := self._real_value(maker.input[0], scale, zero)):
+                return ""
+            self._add_unit(copied_node(maker, [before, *maker.input[1:]], [name]))
+        self.real_values.add(name)
+        return name
+
+    def _add_moved(self, node: Any) -> bool:
+        """Moving integers and then dequantizing them is the same as the reverse."""
+        integers, scale, zero = [*node.input, ""][:3]
+        maker = self.makers.get(integers)
+        if maker is None or maker.op_type not in _MOVING or not (real := self._real_value(integers, scale, zero)):
+            return False
+        copy = helper.make_node("Identity", [real], node.output)
+        if scale in self.constants:
+            self.twin.units.append(Unit("", "", "Identity", [copy]))
+        else:  # No table was rounded, but a value at run time.
+            self.twin.units.append(Unit(maker.name, maker.name or integers, maker.op_type, [copy], [node]))
+        return True
 
     def _add_packed_product(self, node: Any) -> bool:
         """A product with weights of a few bits gives those weights when it is run on an identity matrix."""

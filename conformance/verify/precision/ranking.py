@@ -1,7 +1,7 @@
 """Ranks the nodes by the error of the outputs that each causes, and finds few enough to keep in float32."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from opconform.conformance.verify.precision.twin import Unit
@@ -36,8 +36,13 @@ def ranked_shares(units: Sequence[Unit], error_with: Callable[[Sequence[Unit]], 
     return sorted(shares, key=Share.rank)
 
 
-def shortest_list(order: Sequence[Unit], suffices: Callable[[Sequence[Unit]], bool]) -> list[Unit]:
-    """Takes the shortest start of the order that suffices, and then drops what it can. The whole order must suffice."""
+def shortest_list(
+    order: Sequence[Unit], needed: Collection[Unit], suffices: Callable[[Sequence[Unit]], bool]
+) -> list[Unit]:
+    """Takes the shortest start of the order that suffices, and then drops what it can but the `needed` units.
+
+    The whole order must suffice.
+    """
     too_few, enough = 0, 1
     while enough < len(order) and not suffices(order[:enough]):
         too_few, enough = enough, 2 * enough
@@ -49,6 +54,8 @@ def shortest_list(order: Sequence[Unit], suffices: Callable[[Sequence[Unit]], bo
     chunk, runs = math.ceil(len(kept) / _FIRST_CHUNKS), 0
     while chunk:
         for start in reversed(range(0, len(kept), chunk)):
+            if any(unit in needed for unit in kept[start : start + chunk]):
+                continue
             if runs < _MOST_REMOVALS and (fewer := kept[:start] + kept[start + chunk :]):
                 runs += 1
                 kept = fewer if suffices(fewer) else kept

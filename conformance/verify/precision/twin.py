@@ -95,16 +95,20 @@ class Twin:
         nodes = _needed(self._nodes(recipe), ends)
         constants = self._constants_read_by(nodes, recipe.constants)
         requantized = {name for node in nodes if node.op_type in _REQUANTIZED for name in node.input}
+        at_run_time = _read_at_run_time(nodes, self.export.graph.inputs)
         fed = {
             name: array
             for name, array in constants.items()
-            if array.dtype == np.float32 and not (recipe.as_a_file and self.quantized and name in requantized)
+            if name in at_run_time and array.dtype == np.float32
+            if not (recipe.as_a_file and self.quantized and name in requantized)
             if array.nbytes > _MOST_INLINE_BYTES or (name in requantized and name.endswith((EXACT, DEQUANTIZED)))
         }
         model = self._model(nodes, {name: each for name, each in constants.items() if name not in fed}, ends)
         model.graph.input.extend(
             onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, each.shape) for name, each in fed.items()
         )
+        for node in model.graph.node:  # A node may be there twice, in float32 and on integers.
+            node.name = ""
         order, sessions = [each.name for each in model.graph.input], list[Session]()
 
         def run(feeds: Values) -> dict[str, Any]:
@@ -172,6 +176,16 @@ def copied_node(node: Any, inputs: Iterable[str] | None = None, outputs: Iterabl
 
 def _renamed(nodes: Sequence[Any], names: Mapping[str, str]) -> list[Any]:
     return [copied_node(node, (names.get(each, each) for each in node.input)) if names else node for node in nodes]
+
+
+def _read_at_run_time(nodes: Sequence[Any], inputs: Iterable[str]) -> set[str]:
+    """Returns what is read by the nodes that depend on an input's elements. A runtime folds the others beforehand."""
+    varying, read = set(inputs), set[str]()
+    for node in nodes:
+        if node.op_type != "Shape" and not varying.isdisjoint(names := list(names_read_by(node))):
+            varying.update(node.output)
+            read.update(names)
+    return read
 
 
 def _needed(nodes: Sequence[Any], outputs: Iterable[str]) -> list[Any]:
