@@ -4,11 +4,18 @@ import subprocess
 import sys
 from collections import Counter
 
+import numpy as np
 import pytest
 from conftest import ROOT, everything
 
+import opconform
+from opconform.conformance.core.arrays import from_numpy
 from opconform.conformance.core.facts import fact
+from opconform.conformance.core.interop import case_of
+from opconform.conformance.diagnose.known import match_known
+from opconform.conformance.diagnose.known.files import shipped
 from opconform.conformance.generate.streams import Stream
+from opconform.conformance.judge.verdict import Outcome, Standard, tried
 from opconform.conformance.run.batches import Cursor, batches_for
 from opconform.conformance.run.settings import Settings
 from opconform.oracle import OPS
@@ -70,3 +77,13 @@ def test_a_soak_lists_the_red_seeds(project):
     assert (status, "green on 0 of 2 seeds" in said, "such as --seed" in said) == (1, True, True)
     status, said = _soak(project, "--backend", project.backend())
     assert (status, "green on 2 of 2 seeds" in said, "red on" in said) == (0, True, False)
+
+
+def test_two_known_faults_in_one_call_are_excused_and_a_third_is_not():
+    """OpenVINO ignores `antialias`, and also copies an axis that keeps its size."""
+    op, input = OPS["onnx_resize"], np.arange(12, dtype="f").reshape(1, 1, 3, 4) ** 2
+    case = case_of(op, [input], {"scales": [1, 1, 1.2, 0.5], "mode": "linear", "antialias": True})
+    both = opconform.evaluate(op.name, input, scales=[1, 1, 1, 0.5], mode="linear")
+    for result, is_excused in ((both, True), (both * np.float32(1.01), False)):
+        trial = tried(case, Outcome({"output": from_numpy(result)}), Standard())
+        assert (trial.verdict.fails, bool(match_known(shipped("openvino"), trial, Standard()))) == (True, is_excused)

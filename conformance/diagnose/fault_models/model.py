@@ -34,6 +34,7 @@ class FaultModel:
     nameable: bool = True  # false if it only marks out elements, for a known divergence, and is no cause
     entire: bool = False  # it says nothing unless it gives every element
     vague: bool = False  # it only bounds the errors, so it is named only where no other model fits
+    misreading: Callable[[Case], Params] | None = None  # the parameters that it changes, if that is all it does
 
     @property
     def is_exact(self) -> bool:
@@ -136,7 +137,9 @@ def plan_with(case: Case, params: Params, op: Op | None = None) -> Plan:
     forward = op or case.op.forward_op
     inputs, params = forward_call(forward, case.dtype, case.shape, params)
     inputs[forward.tensors[0]] = replace(inputs[forward.tensors[0]], quantization=case.primary.quantization)
-    return forward.plan(inputs, params).base
+    plan = forward.plan(inputs, params).base
+    # Where the size of the output can be read in several ways, the case's own reading is kept.
+    return next((each for each in (plan, *plan.readings) if each.output.shape == case.base.output.shape), plan)
 
 
 def misreads(change: Callable[[Params], Params]) -> list[Predictor]:

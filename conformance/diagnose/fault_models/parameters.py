@@ -132,14 +132,17 @@ def _behaves_as(name: str, value: Any) -> FaultModel:
     def applies(op: Op) -> bool:
         return any(each.name == name and str(value).lower() in _lowered(each.options) for each in op.parameters)
 
-    def changed(case: Case, variant: int) -> ExpectedResults | None:
+    def misreading(case: Case) -> Params:
         options = next(each.options for each in case.op.parameters if each.name == name)
         own = options[_lowered(options).index(str(value).lower())]
         # A kernel that has only one mode is not bothered by what would contradict it.
-        cleared = {key: False for key in _EXCLUDED.get((name, own), ()) if key in case.params}
-        return misreads(lambda params: cleared | {name: own})[variant](case)
+        return {key: False for key in _EXCLUDED.get((name, own), ()) if key in case.params} | {name: own}
 
-    return FaultModel(id, f"it behaves as with {name}={value}", [partial(changed, variant=k) for k in (0, 1)], applies)
+    def changed(case: Case, variant: int) -> ExpectedResults | None:
+        return misreads(lambda params: misreading(case))[variant](case)
+
+    variants = [partial(changed, variant=k) for k in (0, 1)]
+    return FaultModel(id, f"it behaves as with {name}={value}", variants, applies, misreading=misreading)
 
 
 def _lowered(options: Sequence[Any]) -> list[str]:

@@ -20,6 +20,7 @@ from opconform.conformance.judge.verdict import (
     Trial,
     Verdict,
     judge,
+    tried,
 )
 from opconform.oracle import Op
 from opconform.oracle.precision import STORAGE
@@ -142,7 +143,26 @@ def _excuse(entries: Sequence[Divergence], trial: Trial, standard: Standard) -> 
         return entry
     if spoilers and (entry := _by_exact_causes([each for each in admitting if each.causes], trial, standard)):
         return entry
+    if entry := _after_misreading(naming, entries, trial, standard):
+        return entry
     return next((entry for entry in naming if not entry.causes), None)
+
+
+def _after_misreading(
+    admitting: Sequence[Divergence], entries: Sequence[Divergence], trial: Trial, standard: Standard
+) -> Divergence | None:
+    """A backend that misreads some parameters makes another call, in which its other faults may show as well."""
+    case, params, used = trial.case, dict(trial.case.params), []
+    for entry in admitting if trial.verdict.kind in WRONG_RESULT and not case.giant else ():
+        for model in (FAULT_MODELS[cause] for cause in entry.causes):
+            if model.misreading and model.applies(case.op):
+                params |= model.misreading(case)
+                used.append(entry)
+    if params == case.params or (misread := Case(case.op, params, case.inputs)).violation:
+        return None
+    again = tried(misread, Outcome(trial.outcome.results), standard)
+    others = [entry for entry in entries if entry.causes and entry not in used]
+    return used[0] if not again.verdict.fails or match_known(others, again, standard) else None
 
 
 def _by_causes(entries: Sequence[Divergence], trial: Trial, standard: Standard) -> Divergence | None:
