@@ -11,6 +11,7 @@ from opconform.reports.text import one_line
 
 _DEVIATIONS = 5  # by which two counts of failures have to differ, for that to be no chance
 _LEAST_EXPECTED = 5  # failures, which a fault would have had in the new run if it were still there
+_WITH_OUT = {"layout: out", "layout: strided out"}  # classes of cases
 
 
 class Fault(NamedTuple):
@@ -22,6 +23,7 @@ class Fault(NamedTuple):
     text: str
     excused: bool
     failures: int
+    kind: str
     unnamed: Mapping[str, Any] | None  # its smallest case, where that is all that tells it from another fault
 
 
@@ -160,11 +162,14 @@ def _why_not_shown_fixed(fault: Fault, before: Side, after: Side) -> str:
     ]
     if any(each not in precisions[0] for each in precisions[1]):
         return "a narrower precision is declared"
-    returned, returns = (
-        {name for name, dtypes in each["evidence"]["decided"].items() if dtypes} for each in (old, new)
-    )
-    if lost := sorted((returned - returns) & set(new["evidence"]["decided"])):
+    if lost := _results_lost(fault, old["evidence"], new["evidence"]):
         return f"{listed(lost)} is no longer returned"
+    if _WITH_OUT.issubset(new["missed"]) and not _WITH_OUT.issubset(old["missed"]):
+        return "`out` is no longer tried"
+    earlier = list(_faults(before))
+    new_faults = (each for each in _faults(after) if not any(_may_be_same(each, other) for other in earlier))
+    if any(each.op == fault.op and each.dtypes & fault.dtypes for each in new_faults):
+        return "a new fault of the op may hide it"
     if lost := sorted(
         set(old.get("routes", ())) - {name for name, each in new.get("routes", {}).items() if each["judged"]}
     ):
@@ -176,6 +181,13 @@ def _why_not_shown_fixed(fault: Fault, before: Side, after: Side) -> str:
     if expected < _LEAST_EXPECTED and not replayed and not _have_same_cases(fault.op, before, after):
         return "it is rare, and the new run had other cases"
     return ""
+
+
+def _results_lost(fault: Fault, old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """Returns the results that the new run has no evidence for, and that the fault may have been in."""
+    blind = [name for name, dtypes in new["decided"].items() if not dtypes]
+    left_out = set(new["undeclared"]) - set(old["undeclared"])
+    return [name for name in blind if old["decided"].get(name) or name in left_out or fault.kind == "index"]
 
 
 def _paired(old: Results, new: Results) -> Iterator[tuple[str, str]]:
@@ -202,14 +214,22 @@ def _faults(side: Side) -> Iterator[Fault]:
         text = f"{finding['cause']}{where}; {finding['call']}"
         unnamed = finding if not ruled and finding["signature"] == "result" else None
         yield Fault(
-            finding["op"], frozenset(names), frozenset(finding["dtypes"]), text, False, finding["count"], unnamed
+            finding["op"],
+            frozenset(names),
+            frozenset(finding["dtypes"]),
+            text,
+            False,
+            finding["count"],
+            finding["kind"],
+            unnamed,
         )
     for entry in (each for each in side.results["known"] if each["backend"] == backend):
         names, example = [f"known {entry['id']}", *entry["causes"]], None if entry["causes"] else entry["example"]
         names += [example["signature"]] if example else []
         unnamed = example if example and example["signature"] == "result" else None
+        kind = entry["example"]["kind"] if entry["example"] else ""
         for op in entry["ops"] if entry["example"] else {key.partition(" ")[0] for key in entry["cells"]}:
             # A pinned case that still fails keeps the fault alive, even in ops where this run did not meet it.
             counts = {key.partition(" ")[2]: n for key, n in entry["cells"].items() if key.startswith(f"{op} ")}
             text = f"{entry['reason']} {entry['link']}".strip()
-            yield Fault(op, frozenset(names), frozenset(counts), text, True, sum(counts.values()), unnamed)
+            yield Fault(op, frozenset(names), frozenset(counts), text, True, sum(counts.values()), kind, unnamed)

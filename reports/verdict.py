@@ -82,7 +82,8 @@ def verdict(results: Results) -> RunVerdict:
     left_out = f"; not checked, as declared: {listed(names)}" if (names := undeclared_results(results)) else ""
     if state == "failed":
         part = f", in a partial run ({'; '.join(shortfalls)})" if shortfalls else ""
-        line = f"FAILED: {plural(summary['findings'], 'finding')}; {failed:,} of {cases} failed{part}"
+        how = f"{failed:,} of {cases} failed" if failed else "only earlier failures that were replayed show that"
+        line = f"FAILED: {plural(summary['findings'], 'finding')}; {how}{part}"
     elif state == "inconclusive":
         why = listed(reasons, 2, "; ")
         if not summary["cases"]:

@@ -87,3 +87,12 @@ def test_two_known_faults_in_one_call_are_excused_and_a_third_is_not():
     for result, is_excused in ((both, True), (both * np.float32(1.01), False)):
         trial = tried(case, Outcome({"output": from_numpy(result)}), Standard())
         assert (trial.verdict.fails, bool(match_known(shipped("openvino"), trial, Standard()))) == (True, is_excused)
+
+
+@pytest.mark.parametrize("seed", [99, 2417, 5, 6])
+def test_a_quick_run_crops_both_sides_of_an_axis(seed):
+    op = OPS["replication_pad1d"]
+    capabilities = everything(op)
+    batch = next(batches_for(op, capabilities, Settings(seed=seed, profile="quick")))
+    specs = batch.scan(capabilities.ops[op], Cursor(), Counter())
+    assert any(max(spec.case.params["padding"]) < 0 and spec.case.size for _, spec in specs)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 from conftest import SWAPPED
 
@@ -216,3 +217,45 @@ def test_the_terminal_says_which_legal_reading_a_backend_takes(project):
     assert "legal reading of ONNX GridSample: nearest, a reflected tie: rounded first" in said
     assert "legal reading of ONNX AveragePool: what ceil_mode adds: " in said
     assert "MaxPool" not in said
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16"])
+def test_an_accepted_dtype_hides_no_wrong_value_or_shape(project, dtype):
+    arguments, converts = (*QUICK, "--dtype", "float32", "--max-time", 20), "if padding[0] > 1: output = "
+    project.backend(f"{converts}output.astype('{dtype}')")
+    assert [each["kind"] for each in project.run(*arguments, status=1)["findings"]] == ["dtype"]
+    project("accept", "out")
+    assert project.run(*arguments)["summary"]["known"]
+    for spoiled in (f"np.zeros(output.shape, '{dtype}')", "np.zeros(7, 'int8')"):
+        project.backend(converts + spoiled)
+        assert [each["kind"] for each in project.run(*arguments, status=1)["findings"]] == ["garbled"]
+
+
+POOL = """
+import opconform
+ARRAYS, DTYPES, DOMAIN = "numpy", ["float32"], {{"invalid": False, "elements": {{"max": 200}}}}
+def max_pool1d(input, {out}**window):
+    values, indices = opconform.evaluate("max_pool1d", input, **window)
+    {ending}
+"""
+
+
+@pytest.mark.parametrize(
+    ("out", "ending", "why"),
+    [
+        ("", "return values, indices + 1", "indices is no longer returned"),
+        ("out=None, ", "return values if out is None else out.fill(0)", "`out` is no longer tried"),
+    ],
+)
+def test_diff_calls_no_fault_fixed_whose_path_is_gone(project, out, ending, why):
+    for name, source, status in (("old", (out, ending), 1), ("new", ("", "return values"), 0)):
+        project.write("kernel.py", POOL.format(out=source[0], ending=source[1]))
+        project.run(*QUICK, "--examples", 100, "--max-time", 8, out=name, status=status)
+    said = project("diff", "old", "new")
+    assert ("Fixed" in said, why in said) == (False, True)
+
+
+@pytest.mark.parametrize("result", [None, (None, None), {"output": None}])
+def test_a_result_of_none_is_said_to_be_that(result):
+    with pytest.raises(AssertionError, match="the result is None"):
+        opconform.assert_conforms("max_pool1d", np.ones((1, 2), "f"), result=result, kernel_size=1)

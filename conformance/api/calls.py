@@ -68,6 +68,8 @@ def _by_name(op: Op, result: Any) -> dict[str, Any]:
     if not given or len(arrays) > len(op.results) or not set(given) <= set(op.results):
         got = list(given) if isinstance(result, Mapping) else f"{len(arrays)} results"
         raise TypeError(f"{op} returns {' and '.join(op.results)}, got {got}")
+    if all(array is None for array in given.values()):
+        raise AssertionError(f"{op} returns {' and '.join(op.results)}, but the result is None")
     return {name: given[name] for name in op.results if given.get(name) is not None}
 
 

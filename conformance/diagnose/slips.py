@@ -40,11 +40,17 @@ def input_noise(case: Case, results: Mapping[str, Tensor]) -> float:
     return float(max(noise, _of_the_others(case, results)))
 
 
+def _typical_size(values: Array) -> float:
+    """Returns the largest size, unless that is an outlier beside which all the rest would count as noise."""
+    sizes = abs(values[np.isfinite(values) & (values != 0)])
+    return float(min(sizes.max(), 16 * np.median(sizes))) if len(sizes) else 0
+
+
 def slip(case: Case, results: Mapping[str, Tensor], noise: float = 0) -> Cause | None:
     """`noise` is what the user has accepted."""
     values = _reals(case.primary) if case.dtype.kind == "float" else np.zeros(0)
     share = max(_LITTLE, 2.0 ** (1 - case.dtype.precision)) if len(values) else 0
-    little = max(noise, share * abs(values[np.isfinite(values)]).max(initial=0))
+    little = max(noise, share * _typical_size(values))
     if 0 < (needed := input_noise(case, results)) <= little:
         flag = float(f"{needed * 1.5:.0e}")
         said = (

@@ -49,7 +49,7 @@ def is_symptom(text: str) -> bool:
 def symptoms_of(trial: Trial, precision: Precision, *, with_margin: bool = False) -> set[str]:
     """`with_margin` keeps only those that other failures of the same fault will have too."""
     case, outcome, verdict = trial
-    if verdict.result not in outcome.results or verdict.kind == "dtype":
+    if verdict.result not in outcome.results or verdict.kind in ("dtype", "garbled"):
         return set()
     got = comparable(case.op, verdict.result, outcome.results[verdict.result])
     found = {f"in({verdict.result})"}

@@ -97,3 +97,9 @@ def wide_amount(draw: Draw, style: ParamStyle) -> int:
     if style == "vast":
         return GRID_LIMIT + draw.integer(2, 40)
     return draw.choice((9, 17, 33, 70, 128, 130, 256, 260, 300, 600, 2100))
+
+
+def cropped_sides(draw: Draw, chance: float) -> tuple[bool, bool]:
+    """Returns which sides of an axis a pad crops. Both are cropped together more often than chance would have it."""
+    before = draw.chance(chance)
+    return before, draw.chance(0.6 if before else chance)

@@ -184,11 +184,11 @@ class _Script:
                 shapes = list(dict.fromkeys(shapes))
                 test = f"in {shapes}" if shapes[1:] else f"== {shapes[0]}"
                 yield f"assert tuple({name}.shape) {test}, {name}.shape"
-            case "dtype" if name == case.op.index_result:
+            case "dtype" | "garbled" if name == case.op.index_result:
                 yield f'assert "int" in str({name}.dtype), {name}.dtype'
-            case "dtype" if (dtype := case.op.dtype_of(name, case.dtype)) is not case.dtype:
+            case "dtype" | "garbled" if (dtype := case.op.dtype_of(name, case.dtype)) is not case.dtype:
                 yield f'assert str({name}.dtype).endswith("{dtype}"), {name}.dtype'
-            case "dtype":
+            case "dtype" | "garbled":
                 yield f"assert {name}.dtype == {case.op.tensors[0]}.dtype, {name}.dtype"
             case "malformed":
                 yield "results = result if isinstance(result, tuple | list) else [result]"

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, comparable
+from opconform.conformance.core.arrays import Array, cast, comparable, numbers, raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.messages import without_figures
 from opconform.conformance.judge.answers import Expected
-from opconform.conformance.judge.expected import expected
+from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.oracle import DType, Op, Precision, Tensor
 from opconform.oracle.precision import DEFAULT_PRECISION
 
@@ -20,6 +20,7 @@ KINDS = {
     "index": "the values are right, but indices are wrong",
     "shape": "a result has the wrong shape",
     "dtype": "a result has the wrong dtype",
+    "garbled": "a result has the wrong dtype, and is wrong even when converted",
     "malformed": "what came back is not the op's results",
     "expected": "the case's own expected result is not met",
     "refused": "a valid case is refused",
@@ -191,10 +192,13 @@ def _first_failure(
 
 def _compare(case: Case, right: Mapping[str, Expected], name: str, result: Tensor, standard: Standard) -> Verdict:
     got, answer = comparable(case.op, name, result), right[name]
-    if got.dtype is not answer.dtype:
-        return Verdict("fails", "dtype", f"{name} is {got.dtype}, not {answer.dtype}", name)
-    if got.quantization != case.primary.quantization:
-        return Verdict("fails", "dtype", f"{name} has {got.quantization}, not {case.primary.quantization}", name)
+    if (got.dtype, got.quantization) != (answer.dtype, case.primary.quantization):
+        if got.dtype is answer.dtype:
+            said = f"has {got.quantization}, not {case.primary.quantization}"
+        else:
+            said = f"is {got.dtype}, not {answer.dtype}"
+        kind = "dtype" if _is_right_when_converted(got, answer, standard.precision_for(case)) else "garbled"
+        return Verdict("fails", kind, f"{name} {said}", name)
     if got.shape != answer.shape:
         return Verdict("fails", "shape", f"{name} has shape {list(got.shape)}, not {list(answer.shape)}", name)
     wrong, undecided = answer.check(got, standard.precision_for(case))
@@ -203,3 +207,19 @@ def _compare(case: Case, right: Mapping[str, Expected], name: str, result: Tenso
         message = f"{len(positions):,} of {len(wrong):,} elements of {name} wrong"
         return Verdict("fails", "index" if name == case.op.index_result else "value", message, name, positions)
     return Verdict("conforms", undecided=undecided) if undecided else CONFORMS
+
+
+def _is_right_when_converted(got: Tensor, answer: Expected, precision: Precision) -> bool:
+    """Whether the dtype is all that is wrong: each element is a right one, widened or narrowed."""
+    if got.shape != answer.shape:
+        return False
+    right = as_tensor(answer)
+    flat, flat_right = (Tensor(each.dtype, (len(raw(each)),), each.data) for each in (got, right))  # a giant's sample
+    wrong = answer.check(replace(cast(flat, answer.dtype), shape=got.shape), precision)[0]
+    values, narrowed = (numbers(raw(each), got.dtype) for each in (flat, cast(flat_right, got.dtype)))
+    if len(values) != len(wrong):  # only one of the two dtypes is complex
+        return not wrong.any()
+    narrows = got.dtype.inexact and got.dtype.precision < answer.dtype.precision
+    with np.errstate(all="ignore"):
+        near = np.isclose(values, narrowed, 2.0 ** (1 - got.dtype.precision) * narrows, 0, equal_nan=True)
+    return not (wrong & ~near).any()

@@ -125,6 +125,11 @@ FAULT_MODELS = [
         _unscaled(_at(lambda r, o: f32(f32((o + r.centre) * r.inputs) * f32(1 / r.outputs)))),
     ),
     _rule(
+        "scale-by-reciprocal",
+        "the scale is the input size times the rounded reciprocal of the output size",
+        _unscaled(_at(lambda r, o: f32((o + r.centre) * f32(r.inputs * f32(1 / r.outputs))))),
+    ),
+    _rule(
         "half-pixel-shifted",
         "half a pixel is subtracted and added back, which rounds twice more",
         _shifted(f32),

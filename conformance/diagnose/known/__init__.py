@@ -70,7 +70,7 @@ class Divergence:
     def is_wide(self) -> bool:
         """Whether it would excuse any wrong result or any crash, whatever the cause."""
         any_crash = set(self.kinds) & set(FATAL) and "constraint" not in self.when and not (self.message and self.when)
-        return not (self.causes or self.symptoms) and bool(set(self.kinds) & set(WRONG_RESULT) or any_crash)
+        return not (self.causes or self.symptoms) and bool(set(self.kinds) & {*WRONG_RESULT, "garbled"} or any_crash)
 
     @property
     def predicts_values(self) -> bool:

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.fills import fills
-from opconform.conformance.generate.sizes import ParamStyle, Sweep, leaves_alone, wide_amount
+from opconform.conformance.generate.sizes import ParamStyle, Sweep, cropped_sides, leaves_alone, wide_amount
 from opconform.oracle import DType, Op, Params, Shape
 
 
@@ -27,10 +27,9 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle
         elif style == "usual":
             pair = [draw.integer(0, 1), draw.integer(1, 2)]
         else:
-            crops = 0.45 if style == "trap" else 0.2
             pair = [
-                -draw.choice((1, 1, 2, n if n < 9 else 3)) if draw.chance(crops) else draw.integer(0, 3)
-                for _ in range(2)
+                -draw.choice((1, 1, 2, n if n < 9 else 3)) if crops else draw.integer(0, 3)
+                for crops in cropped_sides(draw, 0.45 if style == "trap" else 0.2)
             ]
         before = max(pair[0], -n)
         pad += [before, max(pair[1], -n - min(before, 0))]

@@ -1,5 +1,5 @@
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.sizes import ParamStyle, Sweep, leaves_alone, wide_amount
+from opconform.conformance.generate.sizes import ParamStyle, Sweep, cropped_sides, leaves_alone, wide_amount
 from opconform.oracle import DType, Op, Params, Shape
 
 
@@ -21,7 +21,7 @@ def params(draw: Draw, op: Op, dtype: DType, shape: list[int], style: ParamStyle
         elif wide or leaves_alone(draw, shape, n):
             pair = [0, draw.integer(0, 1) if style == "wide" else 0]
         else:
-            pair = [draw.integer(-2, -1) if draw.chance(0.2) else draw.integer(0, 3) for _ in range(2)]
+            pair = [draw.integer(-2, -1) if crops else draw.integer(0, 3) for crops in cropped_sides(draw, 0.2)]
         padding += _legal(op, n, *pair)
     return {"padding": padding}
 

@@ -50,7 +50,7 @@ def _hunt(
 def _noticed(case: Case, outcome: Outcome, verdict: Verdict, tolerances: Tolerances) -> bool:
     """Whether a suite that only compares results, within a tolerance, would see a failure."""
     if verdict.kind not in ("value", "index"):
-        return verdict.kind in ("shape", "dtype", "refused", "accepted", "crash", "hang")
+        return verdict.kind in ("shape", "dtype", "garbled", "refused", "accepted", "crash", "hang")
     for name, answer in expected(case).items():
         got = numbers(raw(comparable(case.op, name, outcome.results[name])), answer.dtype)
         right = numbers(answer.typical(), answer.dtype)
