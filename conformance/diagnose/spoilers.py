@@ -47,7 +47,7 @@ def spoilers_of(trial: Trial, *, in_part: bool = False) -> set[str]:
     if not whole and not (in_part and len(wrong) >= _LEAST_WRONG):
         return set()
     negated = _is_negated(got[wrong], right[wrong], _LEAST_SIGNS // 2 if in_part else _LEAST_SIGNS)
-    return _spoilers(got[wrong], right[wrong], input, case.dtype) | ({"negated"} if negated else set())
+    return _spoilers(got[wrong], right[wrong], input, case.dtype) or ({"negated"} if negated else set())
 
 
 def _is_negated(got: Array, right: Array, least_values: int) -> bool:

@@ -8,6 +8,7 @@ from math import floor
 import numpy as np
 
 from opconform.conformance.core import vectorized
+from opconform.conformance.core.arrays import raw_element
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, changed_axes
 from opconform.conformance.judge.answers import Exact, ExpectedResults, OneOf
@@ -108,6 +109,18 @@ def _overhang_shared(window: Window, axis: Axis) -> tuple[Window, int]:
     return window._replace(before=window.before + overhang // 2, after=window.after + overhang), axis.length
 
 
+def _emptied_by_overhang(case: Case) -> ExpectedResults | None:
+    """A window that is moved wholly into the padding averages nothing, which is NaN."""
+    plan = _replanned(case, _overhang_shared) if case.params.get("ceil_mode") and case.weighs else None
+    moved = plan and by_plan(case, plan)
+    if not plan or not moved or (has_taps := (vectorized.taps(plan) >= 0).any(axis=1)).all():
+        return None
+    nan = raw_element(case.dtype.encode(np.nan), case.dtype)
+    return {
+        name: Exact(each.dtype, each.shape, np.where(has_taps, each.typical(), nan)) for name, each in moved.items()
+    }
+
+
 def _has_same(op: Op) -> bool:
     return op.family == "pool"
 
@@ -172,7 +185,7 @@ FAULT_MODELS = [
     FaultModel(
         "overhang-at-both-ends",
         "what ceil_mode adds is shared between the two ends of an axis",
-        [_moved(_overhang_shared, lambda case: case.params.get("ceil_mode", False))],
+        [_moved(_overhang_shared, lambda case: case.params.get("ceil_mode", False)), _emptied_by_overhang],
         _has_same,
     ),
     FaultModel(
