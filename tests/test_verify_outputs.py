@@ -225,6 +225,20 @@ def test_faults_that_only_a_larger_or_an_uneven_size_shows(verify, right, wrong,
     assert (verdict(result), result["outputs"][0]["sample"]) == ("failed", "a larger size, [2, 8, 12]")
 
 
+@pytest.mark.parametrize("row", [[1, 0, 0, 0], [0, 0, 0, 1]], ids=["padded after", "padded before"])
+def test_a_mask_of_another_size_keeps_its_padding_at_one_end(verify, row):
+    seen = []
+
+    class Watching(torch.nn.Module):
+        def forward(self, x):
+            seen.append(x.numpy())
+            return x.relu()
+
+    verify(Watching(), parsed("(float[n,t] x) => (float[n,t] y) { y = Relu(x) }"), [np.float32([row, [1] * 4])])
+    assert {each.shape for each in seen} == {(2, 4), (3, 8), (1, 2)}
+    assert all(each.any(1).all() and np.count_nonzero(np.diff(each), axis=1).max() == 1 for each in seen)
+
+
 def test_ties_in_a_top_k_decide_nothing_and_excuse_nothing(verify):
     class Saturated(torch.nn.Module):
         def forward(self, x):

@@ -99,6 +99,14 @@ def test_integers_that_are_gathered_or_moved_before_they_are_read(verify_onnx, i
     assert (node.removesuffix("_quant"), "0.24" in cause) == ("s", True)
 
 
+def test_a_scale_for_each_channel_in_an_old_opset(verify_onnx, int8):
+    source = parsed(LAYERS, A=A, B=B, C=A)
+    model = int8(source, (), **CAREFUL)
+    model.opset_import[0].version = 11
+    assert verify_onnx(source, model, [X])["conforms"]
+    assert sorted(verify_onnx(source, model, [X], max_error=1e-4)["keep_in_float32"]) == ["g", "h", "y"]
+
+
 def test_work_on_constants_is_folded_in_the_twin_as_in_the_file(verify_onnx, int8):
     """ONNX Runtime would refuse this cubic Resize if it moved the Transposes through it."""
     text = (

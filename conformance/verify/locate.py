@@ -80,8 +80,8 @@ class Located:
         all_help = bool(measured) and before > _ROUNDING and self._error_given(measured) < before / 2
         harmless = []
         for name, fault in faults.items():
-            if fault.kind == "precision" and not off:
-                self.notes.append(f"{self.graph.producers[name].name}: {fault.cause}.")
+            if (fault.kind == "precision" or fault.may_be_rounding) and not off:
+                self.notes.append(f"{(fault.step or self.graph.producers[name]).name}: {fault.cause}.")
             elif name not in measured or all_help:
                 yield fault
             elif (after := self._error_given([name])) > 2 * before + _ROUNDING:

@@ -15,6 +15,8 @@ from opconform.conformance.verify.explain.stretch import Stretch
 from opconform.conformance.verify.load.graph import is_real
 
 _FEWEST_TO_SORT = 8  # Fewer elements may be the same set by chance.
+_ON_INTEGERS = re.compile(r"Q[A-Z].*|DynamicQuantize(LSTM|MatMul)|.*(Integer|NBits|Bnb4).*")
+_MOST_BY_ROUNDING = 0.25  # of the result's size
 
 
 def departure(alignment: Alignment, name: str) -> Fault:
@@ -39,6 +41,7 @@ def departure(alignment: Alignment, name: str) -> Fault:
         constants.mended_by_a_fitted_number,
         _rearranged,
         _is_not_finite,
+        _may_be_rounding,
     )
     return next(filter(None, (check(stretch) for check in checks)), None) or _unexplained(stretch)
 
@@ -78,6 +81,15 @@ def _is_not_finite(stretch: Stretch) -> Fault | None:
         cause = f"its result in {dtype} is infinite or NaN, where the source's is finite"
         return stretch.fault(cause, "check its operands", step)
     return None
+
+
+def _may_be_rounding(stretch: Stretch) -> Fault | None:
+    step = next((each for each in stretch.ours if _ON_INTEGERS.fullmatch(each.op)), None)
+    if step is None or not stretch.measure.error <= _MOST_BY_ROUNDING * stretch.measure.size:
+        return None
+    cause = "it departs from the source, and it is not known if by rounding, since it could not be run in float32"
+    fault = stretch.fault(cause, "quantize the model without this node, and verify that", step)
+    return replace(fault, confirmed=False, may_be_rounding=True)
 
 
 def _unexplained(stretch: Stretch) -> Fault:

@@ -26,6 +26,7 @@ class Fault:
     finding: dict[str, Any] | None = None  # of a kernel, with its smallest case and its repro
     source_constants: Sequence[str] = ()  # those of the source's values that mend it
     confirmed: bool = True  # its cause is known, and not only its place
+    may_be_rounding: bool = False  # the node computes on integers, and could not be run in float32
     lacks_source: bool = False  # the export has nothing for the source's step, which every reader of it then misses
 
     def document(self) -> dict[str, Any]:

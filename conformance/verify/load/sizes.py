@@ -75,7 +75,7 @@ def _candidates(samples: Sequence[Sample], choices: Sequence[Sizes], label: str)
                 inputs[place] = each._replace(array=_resized(each.array, last[place].array, own))
             if (shapes := [list(each.array.shape) for each in inputs]) not in tried:
                 tried.append(shapes)
-                yield Sample(inputs, f"{label}, {' and '.join(map(str, shapes))}", resized=True)
+                yield Sample(inputs, f"{label}, {' and '.join(dict.fromkeys(map(str, shapes)))}", resized=True)
 
 
 def _resized(array: Array, other: Array, sizes: Mapping[int, int]) -> Array:
@@ -85,9 +85,20 @@ def _resized(array: Array, other: Array, sizes: Mapping[int, int]) -> Array:
     if other.shape != array.shape or np.array_equal(other, array):
         other = _varied(array)
     for axis, size in sorted(sizes.items()):
-        longer = np.concatenate([array, _varied(array) if axis else other], axis)
-        array = longer.take(range(size), axis, mode="wrap")
+        if axis and np.isin(array, [array.min(), array.max()]).all():
+            array = _resized_mask(array, axis, size)
+        else:
+            longer = np.concatenate([array, _varied(array) if axis else other], axis)
+            array = longer.take(range(size), axis, mode="wrap")
     return array
+
+
+def _resized_mask(mask: Array, axis: int, size: int) -> Array:
+    """Fused kernels count on padding that lies at one end, and on rows that are not all padding."""
+    head = mask.take(range(size), axis, mode="clip")
+    if size >= mask.shape[axis] or np.array_equal(head.max(axis), mask.max(axis)):
+        return head
+    return mask.take(range(-size, 0), axis)
 
 
 def _varied(array: Array) -> Array:

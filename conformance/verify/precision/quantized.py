@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.formats.onnx_nodes import attributes_of
@@ -21,6 +21,7 @@ from opconform.conformance.verify.precision.twin import ROUNDED, Site, Twin, Uni
 _MOVING = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "MaxPool", "Resize", "Slice", "Split", "Gather"}
 _FOLLOWING = _MOVING | {"AveragePool", "Relu", "Clip"}
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm")
+_FIRST_OPSET_BY_CHANNEL = 13
 _SUFFIX = re.compile(r"_(quant|Q\d)$")  # what the quantizers add to the name of a node that they replace
 
 
@@ -130,17 +131,35 @@ class _Lifter:
         stored = {name for each in nodes for name in each.input if name} - {each.output[0] for each in nodes}
         if not stored <= self.constants.keys() or (scale := self.constants[node.input[1]]).dtype != np.float32:
             return False
-        rounded = self._evaluated(nodes, {name: self.constants[name] for name in stored})
-        axis = attributes_of(node).get("axis", 1) % max(rounded.ndim, 1)
-        steps = scale.reshape([-1 if k == axis else 1 for k in range(rounded.ndim)]) if scale.ndim == 1 else scale.max()
-        exact = self.constants[nodes[0].input[0]] if len(nodes) == 2 else self.originals.original_of(rounded, steps)
+        first = self.constants[nodes[0].input[0]]
+        axis = attributes_of(node).get("axis", 1) % max(first.ndim, 1)
+        steps = scale.reshape([-1 if k == axis else 1 for k in range(first.ndim)]) if scale.ndim == 1 else scale.max()
+        is_in_float32 = len(nodes) == 2
+        if scale.size > 1 and not node.domain and self.export.opset < _FIRST_OPSET_BY_CHANNEL:
+            nodes = self._as_arithmetic(node, steps)
+        if (rounded := self._evaluated(nodes, self.constants)) is None:
+            return False
+        exact = first if is_in_float32 else self.originals.original_of(rounded, steps)
         self.twin.weights[node.output[0]] = Weight(rounded, exact, nodes, node.input[::2])
         return True
 
-    def _evaluated(self, nodes: Sequence[Any], given: dict[str, Array]) -> Array:
+    def _as_arithmetic(self, node: Any, scales: Array) -> list[Any]:
+        """An old opset has products with a scale for each channel, but no such DequantizeLinear."""
+        integers, _, zero = [*node.input, ""][:3]
+        name, zeros = node.output[0], self.constants.get(zero, np.zeros(()))
+        self.constants[f"{name}/scales"] = scales
+        self.constants[f"{name}/zeros"] = np.resize(zeros, scales.shape).astype(np.float32)
+        return [
+            helper.make_node("Cast", [integers], [f"{name}/cast"], to=TensorProto.FLOAT),
+            helper.make_node("Sub", [f"{name}/cast", f"{name}/zeros"], [f"{name}/centred"]),
+            helper.make_node("Mul", [f"{name}/centred", f"{name}/scales"], [name]),
+        ]
+
+    def _evaluated(self, nodes: Sequence[Any], given: dict[str, Array]) -> Array | None:
+        """Returns the last node's result, or None if the runtime cannot run the nodes."""
         steps, name = [self.export.step_of(each) for each in nodes], nodes[-1].output[0]
-        added = {key: each for key, each in given.items() if key not in self.export.initializers}
-        return self.export.run(steps, added, [name])[name]
+        read = {key for step in steps for key in step.inputs} - self.export.initializers.keys()
+        return self.export.record(steps, {key: given[key] for key in read & given.keys()})[0].get(name)
 
     def _add_integer_product(self, node: Any) -> bool:
         """Dynamic quantization ends in `Cast(MatMulInteger(x, w)) * (x_scale * w_scale)`."""
@@ -213,8 +232,8 @@ class _Lifter:
         name = f"{node.output[0]}/weights"
         given = {each: self.constants[each] for each in stored}
         rounded = self._evaluated([node], given | {node.input[0]: np.eye(attributes_of(node)["K"], dtype=np.float32)})
-        exact = self.originals.original_of(rounded, float(np.abs(scales).max()) * 1.01)
-        if exact is None:
+        step = float(np.abs(scales).max()) * 1.01
+        if rounded is None or (exact := self.originals.original_of(rounded, step)) is None:
             return False
         self.twin.weights[name] = Weight(rounded, exact, [])
         self._add_replaced(node, helper.make_node("MatMul", [node.input[0], name], node.output, node.name), node)
