@@ -25,6 +25,7 @@ from verify_pretrained_models import MODELS, Sample, convert, prepare, samples_i
 import opconform
 
 WEIGHTED = ("Conv", "MatMul", "Gemm")
+FEWEST_ROWS = 64
 # No static export is past the default budget, so this one is also tried with a budget that takes a list.
 TIGHT_BUDGETS = {("resnet50", "int8"): 0.06}
 
@@ -52,6 +53,18 @@ def true_error(path: Path, samples: Sequence[Sample], right: Sequence[Sequence[n
     except Exception:
         return np.inf
     return max(relative_error(*both) for pair in zip(results, right, strict=True) for both in zip(*pair, strict=True))
+
+
+def worst_channel(path: Path, samples: Sequence[Sample], right: Sequence[Sequence[np.ndarray]]) -> float:
+    """Returns the worst error at one index of an output's last axis. An output of few rows is taken whole."""
+    import onnxruntime
+
+    session, errors = onnxruntime.InferenceSession(path), []
+    for sample, outputs in zip(samples, right, strict=True):
+        for pair in zip(session.run(None, sample), outputs, strict=True):
+            count = pair[1].shape[-1] if pair[1].size >= FEWEST_ROWS * pair[1].shape[-1] else 1
+            errors += map(relative_error, *(each.reshape(-1, count).T for each in pair))
+    return max(errors)
 
 
 def errors_by_the_debugger(wide: Path, narrow: Path, sample: Sample) -> dict[str, float]:
@@ -108,6 +121,8 @@ def measured(name: str, kind: str, folder: Path, model: Any, max_error: float | 
     row |= {"true": true_error(path, samples, right), "budget": result["outputs"][0]["budget"]}
     row["error"] = max(np.inf if each["error"] is None else each["error"] for each in result["outputs"])
     row["verdict"] = "passed" if result["conforms"] else "failed" if "first" in result else "inconclusive"
+    if row["verdict"] != "passed" and row["true"] <= row["budget"]:
+        row["channel"] = worst_channel(path, samples, right)
     faults = [result["first"], *result["later"]] if "first" in result else []
     row["causes"] = [{key: each[key] for key in ("node", "kind", "cause")} for each in faults]
     row["notes"] = result["notes"] + result["inconclusive"]
@@ -140,6 +155,8 @@ def report(rows: Sequence[dict[str, Any]]) -> None:
     twice = [row for row in rows if row["true"] >= 2 * row["budget"]]
     causes = [is_false(cause, row) for row in rows for cause in row["causes"]]
     print(f"Within the budget: {len(within)}, of which {sum(row['verdict'] == 'passed' for row in within)} pass.")
+    for row in (row for row in within if row["verdict"] != "passed"):
+        print(f"  {row['model']} in {row['export']} does not. Its worst channel has an error of {row['channel']:.3g}.")
     print(f"At twice the budget: {len(twice)}, of which {sum(row['verdict'] == 'failed' for row in twice)} fail.")
     print(f"Causes stated: {len(causes)}, of which {sum(causes)} are not borne out.")
 
