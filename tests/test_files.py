@@ -173,6 +173,13 @@ def test_version_1_files_open_whole(project):
     assert "NaN is ignored" in project("report", V1 / "results.json", V1 / "bench.json", "--out", "out", status=1)
 
 
+def test_the_keys_that_release_2_0_added_open_whole(project):
+    (entry,) = read_divergences(V1 / "release-2.0" / "known.toml")
+    assert (entry.may_be, "holds(77)" in entry.symptoms) == (["constant"], True)
+    said = project("report", V1 / "release-2.0" / "results.json", "--out", "out", status=5)
+    assert "INCONCLUSIVE: reflection_pad1d on kernel.py: it declined every case" in said
+
+
 def test_configuration_in_pyproject(project):
     (project.path / "opconform.toml").unlink()
     kernel = project.backend()

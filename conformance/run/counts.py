@@ -118,7 +118,7 @@ class Counts:
         return cls(
             **counters,
             route_reasons=dict(document["route_reasons"]),
-            sightings={(dtype, id): Sighting(*each) for (dtype, id), each in document.get("sightings", ())},
+            sightings={(dtype, id): Sighting(*each) for (dtype, id), each in document["sightings"]},
             failures=[Failure(*each) for each in document["failures"]],
             passes=[Pass(*each) for each in document["passes"]],
         )
