@@ -96,3 +96,12 @@ def test_a_quick_run_crops_both_sides_of_an_axis(seed):
     batch = next(batches_for(op, capabilities, Settings(seed=seed, profile="quick")))
     specs = batch.scan(capabilities.ops[op], Cursor(), Counter())
     assert any(max(spec.case.params["padding"]) < 0 and spec.case.size for _, spec in specs)
+
+
+def test_a_mark_excuses_only_the_samples_that_it_covers():
+    """PyTorch's offsets wrap round in 16 bits, which spoils the last row of this image and not the first."""
+    input, grid = np.ones((1, 1, 200, 200), "float16"), np.float16([[[[-1, -1], [-1, 1]]]])
+    case = case_of(OPS["grid_sample2d"], [input, grid], {"mode": "nearest", "align_corners": True})
+    for values, is_excused in (([1, 5], True), ([5, 1], False)):
+        trial = tried(case, Outcome({"output": from_numpy(np.float16([[[values]]]))}), Standard())
+        assert bool(match_known(shipped("torch-cpu"), trial, Standard())) == is_excused

@@ -63,15 +63,16 @@ def configure(device: str) -> None:
         DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}  # a giant takes ten seconds or so, so one rank has to do
         # A padding that wraps round in 32 bits passes the shape check, and the kernel then walks billions of windows.
         DOMAIN["col2im*"] = {"padding": {"max": 2**31 - 1}}
-        # A padded sample may lie past an axis whose last position the dtype rounds up. The backward writes there,
-        # and on a very long axis the forward reads far enough out to crash.
-        DOMAIN["grid_sample2d"] = _padded_in_half_up_to(bfloat16=2048, float16=16384)
-        DOMAIN["grid_sample2d_backward"] = _padded_in_half_up_to(bfloat16=259, float16=2051)
+        # In half precision a sample may lie past an axis whose last position the dtype rounds up, and its offset may
+        # wrap round in 16 bits. The backward writes there. On a very long axis, the forward reads far enough to crash.
+        DOMAIN["grid_sample2d"] = _in_half_up_to({"bfloat16": 2048, "float16": 16384})
+        DOMAIN["grid_sample2d_backward"] = _in_half_up_to({"bfloat16": 259, "float16": 2051}, plane={"max": 2**15 - 1})
 
 
-def _padded_in_half_up_to(**longest_axis: int) -> dict[str, Any]:
-    short = [{"dtype": dtype, "spatial": {"max": size}} for dtype, size in longest_axis.items()]
-    return {"either": [{"padding_mode": "zeros"}, {"dtype": {"not": list(longest_axis)}}, *short]}
+def _in_half_up_to(longest_padded_axis: dict[str, int], **limits: Any) -> dict[str, Any]:
+    short = [{"dtype": dtype, "spatial": {"max": size}} for dtype, size in longest_padded_axis.items()]
+    in_half = [each | limits for each in ({"padding_mode": "zeros"}, *short)]
+    return {"either": [{"dtype": {"not": list(longest_padded_axis)}}, *in_half]}
 
 
 def _input_for(gradient: Tensor, shape: Ints) -> Tensor:

@@ -1,12 +1,13 @@
 """Models that name no cause. They only mark out the elements that a known divergence may excuse."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, is_subnormal, numbers, raw
+from opconform.conformance.core.buffers import Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.facts import lowest_windows, spatial_axes
 from opconform.conformance.diagnose.fault_models.model import FaultModel, plan_with
@@ -23,15 +24,19 @@ def _gathers(op: Op) -> bool:
 
 
 def _samples(op: Op) -> bool:
-    return bool(op.coordinates_operand) and not op.is_backward
+    return bool(op.coordinates_operand)
 
 
 def _marking(
     id: str, description: str, marks: Callable[[Case], Array], applies: Callable[[Op], bool] = _gathers
 ) -> FaultModel:
     def predict(case: Case) -> ExpectedResults:
-        free = marks(case)
-        return {name: Exact(each.dtype, each.shape, each.typical(), free) for name, each in expected(case).items()}
+        """Of a backward's results, only the last is marked."""
+        free, right = marks(case), expected(case)
+        marked = case.op.results[-1:] if case.op.is_backward else case.op.results
+        return right | {
+            name: Exact(right[name].dtype, right[name].shape, right[name].typical(), free) for name in marked
+        }
 
     return FaultModel(id, description, [predict], applies, nameable=False)
 
@@ -66,32 +71,49 @@ def _is_past_first_sample(case: Case) -> Array:
     return marks.ravel()
 
 
-def _samples_along_each_axis(case: Case) -> Iterator[tuple[Sampler, Array]]:
-    """Yields each axis's sampler with the grid's coordinates along it, which broadcast to the result."""
+def _samples_along_each_axis(case: Case) -> list[tuple[Sampler, Array]]:
+    """Returns each spatial axis's sampler, with the grid's coordinates along that axis."""
     assert isinstance(case.base, Sampled)
     grid = next(each for name, each in case.inputs.items() if case.op.roles[name] == "coordinates")
     coordinates = numbers(raw(grid), grid.dtype).astype(np.float64).reshape(grid.shape)
-    for k, sampler in enumerate(case.base.samplers[::-1]):
-        yield sampler, coordinates[:, None, ..., k]
+    return [(sampler, coordinates[..., -1 - k]) for k, sampler in enumerate(case.base.samplers)]
+
+
+def _of_points(case: Case, marks_by_axis: Iterable[Array]) -> Array:
+    """Spreads marks on the grid's points over the output or, for a backward, over the gradient of the grid."""
+    marks = np.any(list(marks_by_axis), axis=0)
+    spread = marks[..., None] if case.op.is_backward else marks[:, None]
+    return np.broadcast_to(spread, case.shape_of(case.op.results[-1])).ravel()
 
 
 def _has_a_far_tap(case: Case) -> Array:
     """Marks the samples with a tap so far out that the dtype cannot hold the halves of a reflection there."""
-    marks = np.zeros(case.result_shape, bool)
+    farthest = (
+        np.maximum((np.abs(coordinates) + 1) * sampler.size / 2 + 3, sampler.size)
+        for sampler, coordinates in _samples_along_each_axis(case)
+    )
+    return _of_points(case, (each >= 2 ** (case.dtype.precision - 1) for each in farthest))
+
+
+def _highest_taps(case: Case) -> list[Array]:
+    """Returns, along each axis, the highest position that each sample may read with coordinates in its own dtype."""
+    u, highest = roundoffs(Precision(coordinates=STORAGE), case.dtype, float), []
     for sampler, coordinates in _samples_along_each_axis(case):
-        farthest = np.maximum((np.abs(coordinates) + 1) * sampler.size / 2 + 3, sampler.size)
-        marks |= farthest >= 2 ** (case.dtype.precision - 1)
-    return marks.ravel()
+        x, _ = replace(sampler, kernel=None).sample(coordinates, u)
+        highest.append(np.clip(x.mid + x.radius + 3 + 2 * u.coordinates * sampler.size, 0, sampler.size - 1))
+    return highest
 
 
 def _may_reach_an_end(case: Case) -> Array:
     """Marks the samples that may reach the end of an axis whose last position the dtype cannot hold."""
-    marks, u = np.zeros(case.result_shape, bool), roundoffs(Precision(coordinates=STORAGE), case.dtype, float)
-    for sampler, coordinates in _samples_along_each_axis(case):
-        if sampler.size - 1 > 2**case.dtype.precision:
-            x, _ = replace(sampler, kernel=None).sample(coordinates, u)
-            marks |= x.mid + x.radius + 3 >= sampler.size * (1 - 2 * u.coordinates)
-    return marks.ravel()
+    ends = zip(_highest_taps(case), case.shape[2:], strict=True)
+    return _of_points(case, ((taps >= size - 1) & (size - 1 > 2**case.dtype.precision) for taps, size in ends))
+
+
+def _has_an_offset_past_16_bits(case: Case) -> Array:
+    strides = Placement.of(case.dtype, case.shape, case.layouts.get(case.op.forward_op.tensors[0])).strides
+    offsets = np.sum([taps * stride for taps, stride in zip(_highest_taps(case), strides[2:], strict=True)], axis=0)
+    return _of_points(case, [offsets >= 2**15])
 
 
 def _on_an_element(case: Case) -> Array:
@@ -132,6 +154,12 @@ FAULT_MODELS = [
     _marking("later-samples", "only the samples after the batch's first differ", _is_past_first_sample),
     _marking("far-taps", "only the samples differ whose taps the dtype cannot number", _has_a_far_tap, _samples),
     _marking("last-taps", "only the samples differ that may reach the end of a long axis", _may_reach_an_end, _samples),
+    _marking(
+        "offsets-past-16-bits",
+        "only the samples differ that lie 2**15 elements or more from the start of their plane",
+        _has_an_offset_past_16_bits,
+        _samples,
+    ),
     _marking("lowest-windows", "only the windows differ that hold nothing but the lowest value", lowest_windows),
     _marking("padding-elements", "only the padding differs", lambda case: case.sources < 0),
 ]
