@@ -47,7 +47,9 @@ def filter_in_tiles(input: Operand, weights: Sequence[Weights], real: str) -> La
     planes = share.sums // lanes if axes[4].inputs >= share.sums // lanes else 1
 
     def room(extents: Ints, boxes: Ints) -> int:
-        return (prod(extents) * share.staged + prod(boxes)) * input.itemsize
+        # Results that are not staged take no room, but a tiny source must still make many tiles.
+        elements = prod(extents) + prod(boxes) if share.staged else max(prod(extents) // 4, prod(boxes))
+        return elements * input.itemsize
 
     def work(extents: Ints, boxes: Ints) -> float:
         return prod(boxes) // boxes[1] * extents[1] * (tables[-1].taps + 1) * 0.6

@@ -28,6 +28,7 @@ from opconform.gpu_impl.taps import Table, Weights, identity, tabulated, tabulat
 SOURCE = "filter.cu"
 _DTYPES = ("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2", "uint8")
 _MOST_TAPS = 16
+_MOST_TILED_TAPS = 18  # the backward of a bicubic resize by 4, or of a bilinear one by 8, can have more than 16
 
 
 class Separable(NamedTuple):
@@ -69,7 +70,8 @@ def _job(input: Operand, shape: tuple[int, ...], op: Separable) -> Job:
         matrices, real = op.weights(), _real(input.dtype)
         taps = [each.taps for each in matrices]
         small = max(taps) <= _MOST_TAPS and prod(taps[::2] if rank == 3 else [1]) <= 4 * _MOST_TAPS
-        if small and _suits_tiles(input, shape, matrices) and (made := filter_in_tiles(input, matrices, real)):
+        fits = small or (rank < 3 and max(taps) <= _MOST_TILED_TAPS and not matrices[0].adaptive)
+        if fits and _suits_tiles(input, shape, matrices) and (made := filter_in_tiles(input, matrices, real)):
             return made
         if small and (min(prod(input.shape), prod(shape) * 16) >= TUNED_FROM or prod(shape) >= TILED_FROM):
             return _at_once(input, tabulated_alike(matrices, real))
@@ -81,6 +83,8 @@ def _job(input: Operand, shape: tuple[int, ...], op: Separable) -> Job:
 def _suits_tiles(input: Operand, shape: Ints, weights: Sequence[Weights]) -> bool:
     """Shared memory pays where threads cannot load whole packs of channels. Tiles read all of their boxes."""
     if max(prod(input.shape), prod(shape)) < TILED_FROM or any(each.step > each.taps + 1 for each in weights):
+        return False
+    if all(each.inputs == 1 for each in weights):  # there is nothing to share
         return False
     return input.order(len(weights))[-1] != 1 or input.shape[1] < 8
 

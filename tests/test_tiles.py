@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from test_kernels import OPS, _conforms, _kernels
+from test_kernels import OPS, _conforms, _kernels, _launches
 
 from opconform import gpu_impl
 from opconform.conformance.core.case import case_without_values
@@ -14,6 +14,7 @@ from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.streams import Index, Stream, spec_at
 from opconform.conformance.generate.values import filled
+from opconform.conformance.tools.bench.distribution import random_workloads
 from opconform.gpu_impl import (
     average_tiles,
     dispatch,
@@ -154,6 +155,22 @@ def test_no_result_depends_on_its_tile(name):
         launch = getattr(gpu_impl, name)(*traced, *arguments[len(traced) :]).launch()
         assert launch.kernel.tiled and launch.workers > 12
         assert getattr(gpu_impl, name)(*arguments).array.tobytes() == whole_planes.tobytes()
+
+
+def test_a_large_call_has_tiles_for_every_multiprocessor():
+    """However small its source is, as in a resize of 2x2 planes."""
+    cases = [workload.case for workload in random_workloads(400, 0)]
+    for size, dtype in [(2, "float32"), (7, "bfloat16"), (28, "float16")]:
+        params = OPS["upsample_bilinear2d"].normalize({"output_size": [224, 224]})
+        cases.append(case_without_values(OPS["upsample_bilinear2d"], DTYPES[dtype], (478, 2, size, size), params))
+    assert min(each.blocks for case in cases for each in _launches(case) if each.kernel.tiled) >= 1000
+
+
+def test_the_backward_of_a_fourfold_bicubic_resize_is_right_in_tiles():
+    op, params = OPS["upsample_bicubic2d_backward"], {"output_size": [80, 80], "align_corners": True}
+    case = case_without_values(op, DTYPES["float16"], (1, 3, 20, 20), op.forward_op.normalize(params))
+    assert [kernel.name for kernel in _kernels(case)] == ["FilterTiles"]
+    _conforms(filled(case, Pattern.ORDINARY, 0))
 
 
 def test_a_radix_divides_every_number_of_an_item():
