@@ -322,6 +322,12 @@ def test_the_command_reads_names_and_folders_and_keeps_its_source(project):
     assert "unknown input 'c'" in project(*arguments[:-1], "c=a.npy", status=2)
 
 
+def test_a_text_file_is_refused_without_naming_options_that_verify_lacks(verify, tmp_path):
+    np.savetxt(tmp_path / "x.csv", X, delimiter=",")
+    with pytest.raises(UsageError, match=r"save it with np\.save"):
+        verify(model := parsed(ONE + "{ y = Relu(x) }"), model, tmp_path / "x.csv")
+
+
 def test_every_signature_of_a_tflite_file_counts(tmp_path):
     pytest.importorskip("ai_edge_litert")
     tf = pytest.importorskip("tensorflow")

@@ -58,7 +58,12 @@ def _column(spec: str) -> list[Given]:
 
 def _from_file(name: str, place: str, origin: str = "") -> Given:
     def read(spec: str) -> Array:
-        return to_numpy(read_dump(spec, name or "input", Hints()))
+        try:
+            return to_numpy(read_dump(spec, name or "input", Hints()))
+        except UsageError as error:
+            if "--dtype" not in str(error):  # Only `compare` has the options that text and raw bytes need.
+                raise
+            raise UsageError(f"{spec}: its dtype is not stated; save it with np.save, in a dtype of NumPy") from None
 
     if name:
         return Given(named={name: read(place)}, origin=origin)
