@@ -70,8 +70,11 @@ def configure(device: str) -> None:
 
 
 def _in_half_up_to(longest_padded_axis: dict[str, int], **limits: Any) -> dict[str, Any]:
-    short = [{"dtype": dtype, "spatial": {"max": size}} for dtype, size in longest_padded_axis.items()]
-    in_half = [each | limits for each in ({"padding_mode": "zeros"}, *short)]
+    short: list[dict[str, Any]] = [
+        {"dtype": dtype, "spatial": {"max": size}} for dtype, size in longest_padded_axis.items()
+    ]
+    unpadded: dict[str, Any] = {"padding_mode": "zeros"}
+    in_half = [each | limits for each in (unpadded, *short)]
     return {"either": [{"dtype": {"not": list(longest_padded_axis)}}, *in_half]}
 
 
