@@ -108,7 +108,7 @@ def test_a_wide_entry_of_an_earlier_release_loads_with_a_warning(project):
 def _resize(index):
     return f"""
 import numpy as np
-ARRAYS, DTYPES, DOMAIN = "numpy", ["float32"], {{"invalid": False}}
+ARRAYS, DTYPES, DOMAIN = "numpy", ["float32"], {{"invalid": False, "elements": {{"max": 20_000}}}}
 def upsample_nearest2d(input, *, output_size):
     for axis, size in zip((2, 3), output_size):
         o, n = np.arange(size), input.shape[axis]
