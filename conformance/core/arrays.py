@@ -59,6 +59,11 @@ def magnitudes(bits: Array, part: DType) -> Array:
     return result
 
 
+def real_parts(elements: Array, dtype: DType) -> Array:
+    """Returns raw elements as float64. Of a complex one, that is its real part."""
+    return numbers(elements, dtype)[:: dtype.size // dtype.part.size].astype(np.float64)
+
+
 def is_nan(bits: Array, part: DType) -> Array:
     if part.kind != "float":
         return np.zeros(bits.shape, bool)

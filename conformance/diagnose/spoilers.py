@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, numbers, raw
+from opconform.conformance.core.arrays import Array, raw, real_parts
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.verdict import WRONG_RESULT, Trial
 from opconform.oracle import DType
@@ -30,14 +30,9 @@ def spoilers_of(trial: Trial, *, in_part: bool = False) -> set[str]:
         return set()
     answer = expected(case, outcome.positions)[verdict.result]
     with np.errstate(all="ignore"):
-        input, got, right = (
-            numbers(elements, dtype)[:: dtype.size // dtype.part.size].astype(np.float64)
-            for elements, dtype in (
-                (raw(case.primary), case.dtype),
-                (raw(trial.got), trial.got.dtype),
-                (answer.typical(), answer.dtype),
-            )
-        )
+        input = real_parts(raw(case.primary), case.dtype)
+        got = real_parts(raw(trial.got), trial.got.dtype)
+        right = real_parts(answer.typical(), answer.dtype)
     telling = np.isfinite(right) & (right != 0)
     least = 1 if in_part else _LEAST_ELEMENTS
     if verdict.wrong is None:  # with another shape, no element has a partner

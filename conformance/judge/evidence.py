@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, comparable, numbers, raw
+from opconform.conformance.core.arrays import Array, comparable, raw, real_parts
 from opconform.conformance.core.case import Case
 from opconform.conformance.judge.answers import Expected, OneOf, allowed
 from opconform.conformance.judge.expected import as_tensor, expected
@@ -17,7 +17,7 @@ from opconform.conformance.judge.finishing import unfinished
 from opconform.conformance.judge.sums import Sums
 from opconform.conformance.judge.verdict import Trial
 from opconform.conformance.judge.weighted import Weighted
-from opconform.oracle import DType, Precision, Tensor
+from opconform.oracle import Precision, Tensor
 from opconform.oracle.precision import DEFAULT_PRECISION
 
 _TINY = 1 / 16  # of a result's typical size
@@ -49,7 +49,7 @@ def evidence_of(trial: Trial, precision: Precision, noise: Mapping[str, Array] |
         got, answer = comparable(case.op, name, returned), answers[name]
         with np.errstate(all="ignore"):
             decisive = decisive_elements(answer, got, precision, (noise or {}).get(name, 0))
-            right = _real_parts(answer.typical(), answer.dtype)
+            right = real_parts(answer.typical(), answer.dtype)
         telling = decisive & np.isfinite(right) & (right != 0)
         trivial = not telling.any() or (got.shape, got.data) == (case.primary.shape, case.primary.data)
         yield Evidence(name, int(np.count_nonzero(decisive)), len(decisive), trivial)
@@ -62,7 +62,7 @@ def is_conclusive(case: Case) -> bool:
         with np.errstate(all="ignore"):
             decisive = decisive_elements(answer, right, DEFAULT_PRECISION)
             if isinstance(inner, Weighted) and len(decisive):  # a legal kernel may make NaN of these
-                decisive &= ~inner.is_wild() | np.isnan(_real_parts(raw(right), right.dtype))
+                decisive &= ~inner.is_wild() | np.isnan(real_parts(raw(right), right.dtype))
             elif isinstance(inner, Sums):
                 decisive &= inner.absolute_sums() < inner.dtype.part.largest
         if not Evidence("", int(np.count_nonzero(decisive)), len(decisive), trivial=False).conclusive:
@@ -71,8 +71,8 @@ def is_conclusive(case: Case) -> bool:
 
 
 def decisive_elements(answer: Expected, got: Tensor, precision: Precision, noise: Array | float = 0) -> Array:
-    inner, values = unfinished(answer), _real_parts(raw(got), answer.dtype)
-    right = _real_parts(answer.typical(), answer.dtype)
+    inner, values = unfinished(answer), real_parts(raw(got), answer.dtype)
+    right = real_parts(answer.typical(), answer.dtype)
     if isinstance(inner, OneOf) and inner.free is not None:
         return ~inner.free
     if isinstance(inner, Weighted) and inner.is_unbounded(precision):
@@ -100,7 +100,3 @@ def _interval(answer: Expected, right: Array, precision: Precision) -> tuple[Arr
     mid, radius = inner.interval(precision)
     replaced = answer.typical() != inner.typical() if inner is not answer else False  # by a fill or a clamp
     return np.where(replaced, finite, mid), np.where(replaced, 0, radius), inner.absolute_sums()
-
-
-def _real_parts(elements: Array, dtype: DType) -> Array:
-    return numbers(elements, dtype)[:: dtype.size // dtype.part.size].astype(np.float64)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw, raw_type, spacing
+from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw, raw_type, real_parts, spacing
 from opconform.oracle import DType, Precision, Shape, Tensor
 from opconform.oracle.sums import Ruling, legal_range, rounded_sum, rule_on
 
@@ -74,7 +74,7 @@ class Sums:
         return np.bincount(self.targets, np.abs(self._finite_terms()), self.count)
 
     def _finite_terms(self) -> Array:
-        terms = numbers(self.terms, self.dtype)[:: self.dtype.size // self.dtype.part.size].astype(np.float64)
+        terms = real_parts(self.terms, self.dtype)
         return np.where(np.isfinite(terms), terms, 0)
 
     @cached_property

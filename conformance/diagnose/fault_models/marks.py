@@ -73,8 +73,9 @@ def _is_past_first_sample(case: Case) -> Array:
 
 def _samples_along_each_axis(case: Case) -> list[tuple[Sampler, Array]]:
     """Returns each spatial axis's sampler, with the grid's coordinates along that axis."""
+    grid = case.operands.coordinates
     assert isinstance(case.base, Sampled)
-    grid = next(each for name, each in case.inputs.items() if case.op.roles[name] == "coordinates")
+    assert grid is not None
     coordinates = numbers(raw(grid), grid.dtype).astype(np.float64).reshape(grid.shape)
     return [(sampler, coordinates[..., -1 - k]) for k, sampler in enumerate(case.base.samplers)]
 
