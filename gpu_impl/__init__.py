@@ -6,170 +6,66 @@ gives a channels-last result. Invalid arguments raise ValueError before anything
 torch.compile, import `opconform.gpu_impl.torch_ops`.
 """
 
-from opconform.gpu_impl.ops import (
-    adaptive_avg_pools,
-    adaptive_max_pools,
-    avg_pools,
-    batch_to_space,
-    batch_to_space_backward,
-    batch_to_space_nd,
-    batch_to_space_nd_backward,
-    channel_shuffle,
-    channel_shuffle_backward,
-    col2im,
-    col2im_backward,
-    constant_pad_nd,
-    constant_pad_nd_backward,
-    edge_pads,
-    grid_sample2d,
-    grid_sample2d_backward,
-    im2col,
-    im2col_backward,
-    interpolations,
-    max_pools,
-    max_unpools,
-    pixel_shuffle,
-    pixel_shuffle_backward,
-    pixel_unshuffle,
-    pixel_unshuffle_backward,
-    roll,
-    roll_backward,
-    space_to_batch,
-    space_to_batch_backward,
-    space_to_batch_nd,
-    space_to_batch_nd_backward,
-    upsamples,
-)
+from opconform.gpu_impl.pad import constant_pad, edge_pad
+from opconform.gpu_impl.pool import avg_pool, max_pool, max_pool_backward, max_unpool
+from opconform.gpu_impl.rearrange import columns, shuffle, space_batch
+from opconform.gpu_impl.rearrange import roll as rolling
+from opconform.gpu_impl.resize import filters, nearest
+from opconform.gpu_impl.runtime.functions import array_function, name_functions, two_results
+from opconform.gpu_impl.runtime.functions import forward_and_backward as _functions
+from opconform.gpu_impl.sample import grid_sample
 
-replication_pad1d, replication_pad1d_backward = edge_pads("replication", "Replicate", 1)
-replication_pad2d, replication_pad2d_backward = edge_pads("replication", "Replicate", 2)
-replication_pad3d, replication_pad3d_backward = edge_pads("replication", "Replicate", 3)
-reflection_pad1d, reflection_pad1d_backward = edge_pads("reflection", "Reflect", 1)
-reflection_pad2d, reflection_pad2d_backward = edge_pads("reflection", "Reflect", 2)
-reflection_pad3d, reflection_pad3d_backward = edge_pads("reflection", "Reflect", 3)
-circular_pad1d, circular_pad1d_backward = edge_pads("circular", "Wrap", 1)
-circular_pad2d, circular_pad2d_backward = edge_pads("circular", "Wrap", 2)
-circular_pad3d, circular_pad3d_backward = edge_pads("circular", "Wrap", 3)
-upsample_nearest1d, upsample_nearest1d_backward = upsamples("upsample_nearest1d", "Nearest<false>", 1)
-upsample_nearest2d, upsample_nearest2d_backward = upsamples("upsample_nearest2d", "Nearest<false>", 2)
-upsample_nearest3d, upsample_nearest3d_backward = upsamples("upsample_nearest3d", "Nearest<false>", 3)
-upsample_nearest_exact1d, upsample_nearest_exact1d_backward = upsamples("upsample_nearest_exact1d", "Nearest<true>", 1)
-upsample_nearest_exact2d, upsample_nearest_exact2d_backward = upsamples("upsample_nearest_exact2d", "Nearest<true>", 2)
-upsample_nearest_exact3d, upsample_nearest_exact3d_backward = upsamples("upsample_nearest_exact3d", "Nearest<true>", 3)
-upsample_linear1d, upsample_linear1d_backward = interpolations("upsample_linear1d", 1)
-upsample_bilinear2d, upsample_bilinear2d_backward = interpolations("upsample_bilinear2d", 2)
-upsample_trilinear3d, upsample_trilinear3d_backward = interpolations("upsample_trilinear3d", 3)
-upsample_bicubic2d, upsample_bicubic2d_backward = interpolations("upsample_bicubic2d", 2)
-upsample_bilinear2d_aa, upsample_bilinear2d_aa_backward = interpolations("upsample_bilinear2d_aa", 2)
-upsample_bicubic2d_aa, upsample_bicubic2d_aa_backward = interpolations("upsample_bicubic2d_aa", 2)
-max_pool1d, max_pool1d_backward = max_pools(1)
-max_pool2d, max_pool2d_backward = max_pools(2)
-max_pool3d, max_pool3d_backward = max_pools(3)
-adaptive_max_pool1d, adaptive_max_pool1d_backward = adaptive_max_pools(1)
-adaptive_max_pool2d, adaptive_max_pool2d_backward = adaptive_max_pools(2)
-adaptive_max_pool3d, adaptive_max_pool3d_backward = adaptive_max_pools(3)
-avg_pool1d, avg_pool1d_backward = avg_pools(1)
-avg_pool2d, avg_pool2d_backward = avg_pools(2)
-avg_pool3d, avg_pool3d_backward = avg_pools(3)
-adaptive_avg_pool1d, adaptive_avg_pool1d_backward = adaptive_avg_pools(1)
-adaptive_avg_pool2d, adaptive_avg_pool2d_backward = adaptive_avg_pools(2)
-adaptive_avg_pool3d, adaptive_avg_pool3d_backward = adaptive_avg_pools(3)
-max_unpool2d, max_unpool2d_backward = max_unpools(2)
-max_unpool3d, max_unpool3d_backward = max_unpools(3)
+constant_pad_nd, constant_pad_nd_backward = _functions(constant_pad.forward, constant_pad.backward)
+replication_pad1d, replication_pad1d_backward = _functions(edge_pad.forward, edge_pad.backward, 1, "replication")
+replication_pad2d, replication_pad2d_backward = _functions(edge_pad.forward, edge_pad.backward, 2, "replication")
+replication_pad3d, replication_pad3d_backward = _functions(edge_pad.forward, edge_pad.backward, 3, "replication")
+reflection_pad1d, reflection_pad1d_backward = _functions(edge_pad.forward, edge_pad.backward, 1, "reflection")
+reflection_pad2d, reflection_pad2d_backward = _functions(edge_pad.forward, edge_pad.backward, 2, "reflection")
+reflection_pad3d, reflection_pad3d_backward = _functions(edge_pad.forward, edge_pad.backward, 3, "reflection")
+circular_pad1d, circular_pad1d_backward = _functions(edge_pad.forward, edge_pad.backward, 1, "circular")
+circular_pad2d, circular_pad2d_backward = _functions(edge_pad.forward, edge_pad.backward, 2, "circular")
+circular_pad3d, circular_pad3d_backward = _functions(edge_pad.forward, edge_pad.backward, 3, "circular")
 
-__all__ = [
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool1d_backward",
-    "adaptive_avg_pool2d",
-    "adaptive_avg_pool2d_backward",
-    "adaptive_avg_pool3d",
-    "adaptive_avg_pool3d_backward",
-    "adaptive_max_pool1d",
-    "adaptive_max_pool1d_backward",
-    "adaptive_max_pool2d",
-    "adaptive_max_pool2d_backward",
-    "adaptive_max_pool3d",
-    "adaptive_max_pool3d_backward",
-    "avg_pool1d",
-    "avg_pool1d_backward",
-    "avg_pool2d",
-    "avg_pool2d_backward",
-    "avg_pool3d",
-    "avg_pool3d_backward",
-    "batch_to_space",
-    "batch_to_space_backward",
-    "batch_to_space_nd",
-    "batch_to_space_nd_backward",
-    "channel_shuffle",
-    "channel_shuffle_backward",
-    "circular_pad1d",
-    "circular_pad1d_backward",
-    "circular_pad2d",
-    "circular_pad2d_backward",
-    "circular_pad3d",
-    "circular_pad3d_backward",
-    "col2im",
-    "col2im_backward",
-    "constant_pad_nd",
-    "constant_pad_nd_backward",
-    "grid_sample2d",
-    "grid_sample2d_backward",
-    "im2col",
-    "im2col_backward",
-    "max_pool1d",
-    "max_pool1d_backward",
-    "max_pool2d",
-    "max_pool2d_backward",
-    "max_pool3d",
-    "max_pool3d_backward",
-    "max_unpool2d",
-    "max_unpool2d_backward",
-    "max_unpool3d",
-    "max_unpool3d_backward",
-    "pixel_shuffle",
-    "pixel_shuffle_backward",
-    "pixel_unshuffle",
-    "pixel_unshuffle_backward",
-    "reflection_pad1d",
-    "reflection_pad1d_backward",
-    "reflection_pad2d",
-    "reflection_pad2d_backward",
-    "reflection_pad3d",
-    "reflection_pad3d_backward",
-    "replication_pad1d",
-    "replication_pad1d_backward",
-    "replication_pad2d",
-    "replication_pad2d_backward",
-    "replication_pad3d",
-    "replication_pad3d_backward",
-    "roll",
-    "roll_backward",
-    "space_to_batch",
-    "space_to_batch_backward",
-    "space_to_batch_nd",
-    "space_to_batch_nd_backward",
-    "upsample_bicubic2d",
-    "upsample_bicubic2d_aa",
-    "upsample_bicubic2d_aa_backward",
-    "upsample_bicubic2d_backward",
-    "upsample_bilinear2d",
-    "upsample_bilinear2d_aa",
-    "upsample_bilinear2d_aa_backward",
-    "upsample_bilinear2d_backward",
-    "upsample_linear1d",
-    "upsample_linear1d_backward",
-    "upsample_nearest1d",
-    "upsample_nearest1d_backward",
-    "upsample_nearest2d",
-    "upsample_nearest2d_backward",
-    "upsample_nearest3d",
-    "upsample_nearest3d_backward",
-    "upsample_nearest_exact1d",
-    "upsample_nearest_exact1d_backward",
-    "upsample_nearest_exact2d",
-    "upsample_nearest_exact2d_backward",
-    "upsample_nearest_exact3d",
-    "upsample_nearest_exact3d_backward",
-    "upsample_trilinear3d",
-    "upsample_trilinear3d_backward",
-]
+max_pool1d, max_pool1d_backward = _functions(max_pool.forward, max_pool_backward.backward, 1)
+max_pool2d, max_pool2d_backward = _functions(max_pool.forward, max_pool_backward.backward, 2)
+max_pool3d, max_pool3d_backward = _functions(max_pool.forward, max_pool_backward.backward, 3)
+adaptive_max_pool1d, adaptive_max_pool1d_backward = _functions(max_pool.adaptive, max_pool_backward.adaptive, 1)
+adaptive_max_pool2d, adaptive_max_pool2d_backward = _functions(max_pool.adaptive, max_pool_backward.adaptive, 2)
+adaptive_max_pool3d, adaptive_max_pool3d_backward = _functions(max_pool.adaptive, max_pool_backward.adaptive, 3)
+avg_pool1d, avg_pool1d_backward = _functions(avg_pool.forward, avg_pool.backward, 1)
+avg_pool2d, avg_pool2d_backward = _functions(avg_pool.forward, avg_pool.backward, 2)
+avg_pool3d, avg_pool3d_backward = _functions(avg_pool.forward, avg_pool.backward, 3)
+adaptive_avg_pool1d, adaptive_avg_pool1d_backward = _functions(avg_pool.adaptive, avg_pool.adaptive_backward, 1)
+adaptive_avg_pool2d, adaptive_avg_pool2d_backward = _functions(avg_pool.adaptive, avg_pool.adaptive_backward, 2)
+adaptive_avg_pool3d, adaptive_avg_pool3d_backward = _functions(avg_pool.adaptive, avg_pool.adaptive_backward, 3)
+max_unpool2d, max_unpool2d_backward = _functions(max_unpool.forward, max_unpool.backward, 2)
+max_unpool3d, max_unpool3d_backward = _functions(max_unpool.forward, max_unpool.backward, 3)
+
+upsample_nearest1d, upsample_nearest1d_backward = _functions(nearest.forward, nearest.backward, 1, "floor")
+upsample_nearest2d, upsample_nearest2d_backward = _functions(nearest.forward, nearest.backward, 2, "floor")
+upsample_nearest3d, upsample_nearest3d_backward = _functions(nearest.forward, nearest.backward, 3, "floor")
+upsample_nearest_exact1d, upsample_nearest_exact1d_backward = _functions(nearest.forward, nearest.backward, 1, "exact")
+upsample_nearest_exact2d, upsample_nearest_exact2d_backward = _functions(nearest.forward, nearest.backward, 2, "exact")
+upsample_nearest_exact3d, upsample_nearest_exact3d_backward = _functions(nearest.forward, nearest.backward, 3, "exact")
+upsample_linear1d, upsample_linear1d_backward = _functions(filters.forward, filters.backward, 1, "linear")
+upsample_bilinear2d, upsample_bilinear2d_backward = _functions(filters.forward, filters.backward, 2, "linear")
+upsample_trilinear3d, upsample_trilinear3d_backward = _functions(filters.forward, filters.backward, 3, "linear")
+upsample_bicubic2d, upsample_bicubic2d_backward = _functions(filters.forward, filters.backward, 2, "cubic")
+upsample_bilinear2d_aa, upsample_bilinear2d_aa_backward = _functions(filters.forward, filters.backward, 2, "linear_aa")
+upsample_bicubic2d_aa, upsample_bicubic2d_aa_backward = _functions(filters.forward, filters.backward, 2, "cubic_aa")
+
+pixel_shuffle, pixel_shuffle_backward = _functions(shuffle.pixel_shuffle, shuffle.pixel_shuffle_backward)
+pixel_unshuffle, pixel_unshuffle_backward = _functions(shuffle.pixel_unshuffle, shuffle.pixel_unshuffle_backward)
+channel_shuffle, channel_shuffle_backward = _functions(shuffle.channel_shuffle, shuffle.channel_shuffle_backward)
+roll, roll_backward = _functions(rolling.forward, rolling.backward)
+space_to_batch_nd, space_to_batch_nd_backward = _functions(space_batch.to_batch, space_batch.to_batch_backward)
+batch_to_space_nd, batch_to_space_nd_backward = _functions(space_batch.to_space, space_batch.to_space_backward)
+space_to_batch, space_to_batch_backward = _functions(space_batch.to_batch_nhwc, space_batch.to_batch_nhwc_backward)
+batch_to_space, batch_to_space_backward = _functions(space_batch.to_space_nhwc, space_batch.to_space_nhwc_backward)
+im2col, im2col_backward = _functions(columns.im2col, columns.im2col_backward)
+col2im, col2im_backward = _functions(columns.col2im, columns.col2im_backward)
+
+grid_sample2d = array_function(grid_sample.forward)
+grid_sample2d_backward = two_results(grid_sample.gradients, "grad_input, grad_grid")
+
+__all__ = name_functions(globals())

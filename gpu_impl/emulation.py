@@ -1,12 +1,6 @@
-"""Runs the CUDA source on the host, one worker after the other, under a C++ compiler.
-
-It checks logic, not hardware.
-"""
+"""Runs the CUDA source on the host, one worker after the other. That checks its logic, and not the hardware."""
 
 import ctypes
-import os
-import shlex
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Hashable, Sequence
@@ -18,9 +12,16 @@ import ml_dtypes  # noqa: F401  (gives NumPy the names of bfloat16 and float8)
 import numpy as np
 import numpy.typing as npt
 
-from opconform.gpu_impl.cache import KERNELS, built, definitions, translation_unit
-from opconform.gpu_impl.job import Job, Kernel, Launch, Operand
-from opconform.gpu_impl.runtime import Launcher, Loaded, strided_operand
+from opconform.gpu_impl.runtime.compiling import (
+    SOURCE_ROOT,
+    cached_kernel,
+    host_compiler,
+    macro_definitions,
+    translation_unit,
+)
+from opconform.gpu_impl.runtime.dispatch import RUNTIMES
+from opconform.gpu_impl.runtime.job import Job, Kernel, Launch, Operand
+from opconform.gpu_impl.runtime.protocol import Launcher, Loaded, strided_operand
 
 # Cases are small, so compiling costs more than running. A misaligned access or a signed overflow, which x86
 # would let pass, traps.
@@ -57,7 +58,7 @@ class HostRuntime:
         return allocate
 
     def load(self, launch: Launch, device: int) -> Loaded:
-        function = _loaded(launch.kernel._replace(geometry=b""))  # sizes are compiled in for speed alone
+        function = _load_kernel(launch.kernel._replace(geometry=b""))  # sizes are compiled in for speed alone
         geometry, table = (np.frombuffer(each, np.uint8).copy() for each in (launch.geometry, launch.table))
         address = ctypes.cast(function, ctypes.c_void_p).value or 0
         return Loaded(address, 0, geometry.ctypes.data, table.ctypes.data, (geometry, table))
@@ -77,25 +78,17 @@ class HostRuntime:
         return run
 
 
-def compiler() -> list[str]:
-    """The command of the host's C++ compiler."""
-    chosen = shlex.split(os.environ.get("CXX", ""))
-    for command in [chosen] if chosen else [["g++"], ["clang++"], ["c++"]]:
-        if shutil.which(command[0]):
-            return command
-    raise RuntimeError("no C++ compiler was found; install g++ or clang++, or set CXX")
+RUNTIMES[HostArray] = HostRuntime()
 
 
 @cache
-def _loaded(kernel: Kernel) -> Any:
-    command = [*compiler(), *_OPTIONS, *_LEAN, *_TRAPS]
+def _load_kernel(kernel: Kernel) -> Any:
+    command = [*host_compiler(), *_OPTIONS, *_LEAN, *_TRAPS]
 
     def build(path: Path) -> None:
-        arguments = [f"-I{KERNELS}", *definitions(kernel), "-x", "c++", "-", "-o", str(path)]
-        done = subprocess.run(
-            [*command, *arguments], input=translation_unit(kernel), text=True, capture_output=True, check=False
-        )
+        arguments = [*command, f"-I{SOURCE_ROOT}", *macro_definitions(kernel), "-x", "c++", "-", "-o", str(path)]
+        done = subprocess.run(arguments, input=translation_unit(kernel), text=True, capture_output=True, check=False)
         if done.returncode:
             raise RuntimeError(f"{kernel.expression} does not compile:\n{done.stderr}")
 
-    return getattr(ctypes.CDLL(str(built(kernel, command, ".so", build))), kernel.entry)
+    return getattr(ctypes.CDLL(str(cached_kernel(kernel, command, ".so", build))), kernel.entry)

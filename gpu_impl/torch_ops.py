@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 from opconform import gpu_impl
-from opconform.gpu_impl.dispatch import Traced
-from opconform.gpu_impl.job import Job, Operand
+from opconform.gpu_impl.runtime.job import Job, Operand
 
 _TENSORS = ("input", "grad_output", "indices", "grid")
 _TYPES = {
@@ -31,11 +30,8 @@ def _schema(name: str, function: Callable[..., Any], results: int) -> str:
     rank = next((digit for digit in "13" if f"{digit}d" in name), "2")
     for each in parameters.values():
         if each.kind is not each.KEYWORD_ONLY:
-            kind = (
-                f"int[{rank}]"
-                if "kernel_size" in parameters and each.name in _WINDOW
-                else _TYPES.get(each.name, "int[]")
-            )
+            is_window = "kernel_size" in parameters and each.name in _WINDOW
+            kind = f"int[{rank}]" if is_window else _TYPES.get(each.name, "int[]")
             default = [] if kind.startswith("int[") and each.default in (None, ()) else each.default
             arguments.append(f"{kind} {each.name}" + ("" if default is each.empty else f"={default!r}"))
     return f"({', '.join(arguments)}) -> {'(Tensor, Tensor)' if results == 2 else 'Tensor'}"
@@ -46,7 +42,7 @@ def _define(name: str, function: Callable[..., Any], results: int) -> Any:
         return function(*(a.resolve_conj().resolve_neg() if isinstance(a, torch.Tensor) else a for a in arguments))
 
     def fake(*arguments: Any) -> Any:
-        planned = function(*(_traced(a) if isinstance(a, torch.Tensor) else a for a in arguments))
+        planned = function(*(_operand_of(a) if isinstance(a, torch.Tensor) else a for a in arguments))
         if not isinstance(planned, Job):
             return tuple(arguments[0].new_empty_strided(job.shape, job.strides) for job in planned)
         output = arguments[0].new_empty_strided(planned.shape, planned.strides)
@@ -58,23 +54,25 @@ def _define(name: str, function: Callable[..., Any], results: int) -> Any:
     return op
 
 
-def _traced(tensor: Any) -> Traced:
-    return Traced(Operand(str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape), tensor.stride()))
+def _operand_of(tensor: Any) -> Operand:
+    return Operand(str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape), tensor.stride())
 
 
 def _register(name: str) -> None:
     function, selects, samples = getattr(gpu_impl, name), "max_pool" in name, name == "grid_sample2d"
-    forward = _define(name, function, 1 + selects)
-    backward = _define(f"{name}_backward", getattr(gpu_impl, f"{name}_backward"), 1 + samples)
+    forward = _define(name, function, 2 if selects else 1)
+    backward = _define(f"{name}_backward", getattr(gpu_impl, f"{name}_backward"), 2 if samples else 1)
     if selects:
         _define(f"{name}_values", partial(function, return_indices=False), 1)
     tensors = sum(each in _TENSORS for each in inspect.signature(function).parameters)
 
     def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.params = inputs[tensors:] if samples else (inputs[0].shape, *inputs[tensors:])
-        ctx.save_for_backward(*(output[1:] if selects else inputs[0 if samples else 1 : tensors]))
         if selects:
+            ctx.save_for_backward(output[1])
             ctx.mark_non_differentiable(output[1])
+        else:  # only the backward of sampling reads the input itself
+            ctx.save_for_backward(*inputs[0 if samples else 1 : tensors])
 
     def differentiate(ctx: Any, gradient: Any, *_: Any) -> tuple[Any, ...]:
         found = backward(gradient, *ctx.saved_tensors, *ctx.params)

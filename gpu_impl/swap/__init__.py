@@ -42,8 +42,10 @@ class _Swap:
             self.native.opconform_leave(self.owner)
 
     def calls(self) -> Counter[Call]:
-        counts = {call: self.native.opconform_count(self.owner, k) for call, k in list(CALLS.items()) if self.owner}
-        return +Counter(counts)
+        if not self.owner:
+            return Counter()
+        counts = {call: self.native.opconform_count(self.owner, number) for call, number in list(CALLS.items())}
+        return Counter({call: count for call, count in counts.items() if count})
 
 
 def swap_kernels(model: Model) -> Model:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from opconform import gpu_impl
-from opconform.gpu_impl.checks import Ints
+from opconform.gpu_impl.runtime.checks import Ints
 
 Arguments = tuple[Any, ...]
 
@@ -26,8 +26,8 @@ class AtenOp(NamedTuple):
     reads_indices: bool = False  # which are then ATen's last argument
 
     @property
-    def weighs(self) -> bool:
-        """Whether our kernel needs a table of weights for each axis."""
+    def needs_weights(self) -> bool:
+        """Returns whether our kernel needs a table of weights for each axis."""
         return any(word in self.name for word in ("avg", "linear", "cubic"))
 
 
@@ -53,11 +53,11 @@ def _adaptive_avg_pool_backward(rank: int, gradient: Any, input: Any) -> Argumen
 
 
 def _nearest(input: Any, sizes: Ints, *scales: float | None) -> Arguments:
-    return input, sizes, _scales(input.shape, sizes, scales)
+    return input, sizes, _checked_scales(input.shape, sizes, scales)
 
 
 def _nearest_backward(gradient: Any, sizes: Ints, shape: Ints, *scales: float | None) -> Arguments:
-    given = _scales(shape, sizes, scales)
+    given = _checked_scales(shape, sizes, scales)
     ratios = [size / max(n, 1) for n, size in zip(shape[2:], sizes, strict=False)]
     if given not in (None, ratios) or max(sizes, default=0) > 2**20 or not set(ratios) <= set(_EXACT_RATIOS):
         raise Declined("PyTorch rounds this ratio in its own way")
@@ -65,14 +65,14 @@ def _nearest_backward(gradient: Any, sizes: Ints, shape: Ints, *scales: float | 
 
 
 def _interpolation(input: Any, sizes: Ints, corners: bool, *scales: float | None) -> Arguments:
-    return input, sizes, corners, _scales(input.shape, sizes, scales)
+    return input, sizes, corners, _checked_scales(input.shape, sizes, scales)
 
 
 def _interpolation_backward(gradient: Any, sizes: Ints, shape: Ints, corners: bool, *scales: float | None) -> Arguments:
-    return gradient, shape, sizes, corners, _scales(shape, sizes, scales)
+    return gradient, shape, sizes, corners, _checked_scales(shape, sizes, scales)
 
 
-def _scales(shape: Ints, sizes: Ints, scales: Sequence[float | None]) -> list[float | None] | None:
+def _checked_scales(shape: Ints, sizes: Ints, scales: Sequence[float | None]) -> list[float | None] | None:
     """Some of PyTorch's kernels ignore the scale of an axis that keeps its size or doubles it, and some do not."""
     for n, size, scale in zip(shape[2:], sizes, scales, strict=False):
         if scale is not None and size in (n, 2 * n) and size != n * scale:
@@ -80,16 +80,16 @@ def _scales(shape: Ints, sizes: Ints, scales: Sequence[float | None]) -> list[fl
     return list(scales) if any(scale is not None for scale in scales) else None
 
 
-def _ours(name: str) -> Any:
+def _our_function(name: str) -> Any:
     return getattr(gpu_impl, name.lstrip("_").replace("_with_indices", ""))
 
 
 def _forward(name: str, translate: Callable[..., Arguments] = _unchanged, *, copies: bool = False) -> AtenOp:
-    return AtenOp(name, _ours(name), translate, copies=copies)
+    return AtenOp(name, _our_function(name), translate, copies=copies)
 
 
 def _backward(name: str, translate: Callable[..., Arguments], *, atomic: bool) -> AtenOp:
-    return AtenOp(f"{name}_backward", _ours(f"{name}_backward"), translate, atomic, reads_indices="max" in name)
+    return AtenOp(f"{name}_backward", _our_function(f"{name}_backward"), translate, atomic, reads_indices="max" in name)
 
 
 def _pools(rank: int) -> Iterator[AtenOp]:

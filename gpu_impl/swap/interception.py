@@ -12,8 +12,7 @@ from typing import Any
 
 import torch
 
-from opconform.gpu_impl.cache import cached
-from opconform.gpu_impl.emulation import compiler
+from opconform.gpu_impl.runtime.compiling import cached_file, host_compiler
 from opconform.gpu_impl.swap.aten import OPS
 from opconform.gpu_impl.swap.routing import route_of
 
@@ -50,7 +49,8 @@ _library.impl("route", _route, "CPU")
 def native() -> Any:
     """Returns the compiled library. Its functions keep the GIL."""
     root = Path(torch.__file__).parent
-    command = [*compiler(), "-std=c++20" if torch.__version__ >= "2.12" else "-std=c++17", "-O1", "-shared", "-fPIC"]
+    standard = "-std=c++20" if torch.__version__ >= "2.12" else "-std=c++17"
+    command = [*host_compiler(), standard, "-O1", "-shared", "-fPIC"]
     command += ["-w", f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}", f"-I{root / 'include'}"]
     linking = [f"-L{root / 'lib'}", "-ltorch_cpu", "-lc10"]
     if sys.platform == "darwin":
@@ -63,7 +63,8 @@ def native() -> Any:
             raise RuntimeError(f"interception.cpp does not compile:\n{done.stderr[:2000]}")
 
     sources = [path.read_bytes() for path in sorted(_HERE.iterdir()) if path.suffix in (".cpp", ".h")]
-    library = ctypes.PyDLL(str(cached((sources, command, torch.__version__, torch.version.git_version), ".so", build)))
+    inputs = sources, command, torch.__version__, torch.version.git_version
+    library = ctypes.PyDLL(str(cached_file(inputs, ".so", build)))
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, f"opconform_{name}")
         function.restype, function.argtypes = result, arguments
@@ -71,7 +72,7 @@ def native() -> Any:
 
 
 def intercept(backend: str, driver: Sequence[Any]) -> None:
-    """`driver` has the functions of the Driver in route.h."""
+    """Puts our kernels at a dispatch key. `driver` has the functions of the Driver in route.h."""
     addresses = [ctypes.cast(function, ctypes.c_void_p) for function in driver]
     native().opconform_set_driver((ctypes.c_void_p * len(addresses))(*addresses))
     keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, backend))
@@ -92,7 +93,7 @@ def _intercept_cuda_once() -> bool:
     if not torch.version.cuda or not torch.cuda.device_count():
         return False
     try:
-        from opconform.gpu_impl.cuda import driver_library
+        from opconform.gpu_impl.runtime.cuda import driver_library
 
         native()
         shim, cuda = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / "libtorch_cuda.so")), driver_library()

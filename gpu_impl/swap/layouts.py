@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from opconform.gpu_impl.job import Job
-from opconform.gpu_impl.recent import Recent
+from opconform.gpu_impl.runtime.bounded_cache import BoundedCache
+from opconform.gpu_impl.runtime.job import Job
 from opconform.gpu_impl.swap.aten import AtenOp, Declined
 
-_channels_last: Recent[Hashable, bool | None] = Recent(4096)
+_channels_last: BoundedCache[Hashable, bool | None] = BoundedCache(4096)
 
 
 def order_of(rank: int, channels_last: bool) -> tuple[int, ...]:
@@ -21,17 +21,17 @@ def order_of(rank: int, channels_last: bool) -> tuple[int, ...]:
 
 
 def gives_channels_last(op: AtenOp, arguments: Sequence[Any], job: Job, pytorch: Callable[[], Any]) -> bool:
-    """Whether PyTorch's result is channels-last and not row-major. If PyTorch refuses the call, so does this."""
-    kind = op.name, tuple(map(_kind_of, arguments)), _coarse(job.shape)
+    """Returns whether PyTorch's result is channels-last and not row-major. If PyTorch raises, so does this."""
+    kind = op.name, tuple(map(_kind_of, arguments)), _size_classes(job.shape)
     if kind not in _channels_last:
-        _channels_last.add(kind, _observed(job, _in_any_order(pytorch) if op.atomic else pytorch()))
+        _channels_last.add(kind, _is_channels_last(job, _without_determinism(pytorch) if op.atomic else pytorch()))
     last = _channels_last.get(kind)
     if last is None:
         raise Declined("PyTorch gives another layout")
     return last
 
 
-def _observed(job: Job, returned: Any) -> bool | None:
+def _is_channels_last(job: Job, returned: Any) -> bool | None:
     results = returned if isinstance(returned, tuple) else (returned,)
     for last in (False, True):
         strides = job._replace(order=order_of(len(job.shape), last)).strides
@@ -40,8 +40,8 @@ def _observed(job: Job, returned: Any) -> bool | None:
     return None
 
 
-def _in_any_order(pytorch: Callable[[], Any]) -> Any:
-    """Only the layout of this result is used, so it need not be deterministic."""
+def _without_determinism(pytorch: Callable[[], Any]) -> Any:
+    """Calls PyTorch even if its kernel is not deterministic, since only the layout of the result is used."""
     if not torch.are_deterministic_algorithms_enabled():
         return pytorch()
     warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
@@ -53,16 +53,16 @@ def _in_any_order(pytorch: Callable[[], Any]) -> Any:
 
 
 def _kind_of(value: Any) -> Hashable:
-    """Keeps what PyTorch's rules look at: dtypes, signs, sizes of 1, and how the axes nest in memory."""
+    """Returns what PyTorch's rules look at: dtypes, signs, sizes of 1, and how the axes nest in memory."""
     if isinstance(value, list):
-        return _coarse(value)
+        return _size_classes(value)
     if isinstance(value, torch.Tensor):
         shape, strides = value.shape, value.stride()
         spans = list(map(mul, shape, strides))
         nesting = tuple([(stride > span) - (stride < span) for stride in strides for span in spans])
-        return value.dtype, _coarse((*shape, *strides)), nesting
-    return _coarse([value]) if isinstance(value, int) else type(value).__name__
+        return value.dtype, _size_classes((*shape, *strides)), nesting
+    return _size_classes([value]) if isinstance(value, int) else type(value).__name__
 
 
-def _coarse(numbers: Sequence[int]) -> tuple[int, ...]:
+def _size_classes(numbers: Sequence[int]) -> tuple[int, ...]:
     return tuple([2 if n > 1 else -1 if n < 0 else n for n in numbers])

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from opconform.gpu_impl.dispatch import Traced, runtime_of
-from opconform.gpu_impl.job import Job, Launch, Operand, Steps
-from opconform.gpu_impl.runtime import Loaded
-from opconform.gpu_impl.specialising import shared_calls
+from opconform.gpu_impl.runtime.dispatch import runtime_of
+from opconform.gpu_impl.runtime.job import Job, Launch, Operand, Steps
+from opconform.gpu_impl.runtime.protocol import Loaded
+from opconform.gpu_impl.runtime.specialising import shared_calls
 from opconform.gpu_impl.swap.aten import Arguments, AtenOp, Declined
 from opconform.gpu_impl.swap.layouts import gives_channels_last, order_of
 
@@ -72,19 +72,19 @@ def _our_route(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], sp
         raise Declined("unusual arguments")
     runtime, read = runtime_of(first), (first, arguments[-1]) if op.reads_indices else (first,)
     operands, params = [runtime.describe(each)[0] for each in read], op.translate(*arguments)[len(read) :]
-    job = _planned(op, operands, params)
+    job = _plan(op, operands, params)
     sizes = prod(job.shape), first.numel()
     if min(sizes) == 0 or (max(sizes) < WINS_FROM and not op.atomic):
         raise Declined("too small to gain")
-    if op.weighs and not op.atomic and max(job.shape[-1], first.shape[-1]) > _LONGEST_TABLE:
+    if op.needs_weights and not op.atomic and max(job.shape[-1], first.shape[-1]) > _LONGEST_TABLE:
         raise Declined("too long to plan quickly")
 
     last = gives_channels_last(op, arguments, job, lambda: pytorch(*arguments))
     order, rearranged = order_of(len(job.shape), last), tuple[int, ...]()
-    if not _lies_in(job, order):
+    if not _has_order(job, order):
         operands[0] = Operand.dense(operands[0].dtype, operands[0].shape, order_of(first.dim(), last))
-        job, rearranged = _planned(op, operands, params), operands[0].strides
-        if op.copies or not _lies_in(job, order):
+        job, rearranged = _plan(op, operands, params), operands[0].strides
+        if op.copies or not _has_order(job, order):
             raise Declined("PyTorch gives another layout")
     try:
         work = job.launch()
@@ -100,14 +100,14 @@ def _our_route(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], sp
     return Route(call, job._replace(order=order), op.reads_indices, rearranged, steps.scratch, launches, calls)
 
 
-def _planned(op: AtenOp, operands: Sequence[Operand], params: Arguments) -> Job:
+def _plan(op: AtenOp, operands: Sequence[Operand], params: Arguments) -> Job:
     """A call that we would refuse is PyTorch's to answer, with its own result or its own error."""
     try:
-        job: Job = op.function(*map(Traced, operands), *params)
+        job: Job = op.function(*operands, *params)
     except (ValueError, TypeError, OverflowError):
         raise Declined("unusual arguments") from None
     return job
 
 
-def _lies_in(job: Job, order: tuple[int, ...]) -> bool:
+def _has_order(job: Job, order: tuple[int, ...]) -> bool:
     return job.order == order or Operand("", job.shape, job.strides).is_dense(order)

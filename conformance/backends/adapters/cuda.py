@@ -6,7 +6,7 @@ import cupy
 
 import opconform
 from opconform import gpu_impl
-from opconform.gpu_impl.job import ITEMSIZES
+from opconform.gpu_impl.runtime.dtypes import ITEMSIZES
 
 ARRAYS = "cupy"
 DTYPES = list(ITEMSIZES)

@@ -7,8 +7,9 @@ from typing import Any
 import opconform
 from opconform import gpu_impl
 from opconform.conformance.core.errors import UsageError
-from opconform.gpu_impl.emulation import HostArray, compiler
-from opconform.gpu_impl.job import ITEMSIZES
+from opconform.gpu_impl.emulation import HostArray
+from opconform.gpu_impl.runtime.compiling import host_compiler
+from opconform.gpu_impl.runtime.dtypes import ITEMSIZES
 
 ARRAYS = "numpy"
 DTYPES = list(ITEMSIZES)
@@ -19,7 +20,7 @@ BUDGET = 0.23
 TIMEOUT = 30  # a case may compile a kernel
 
 try:
-    compiler()
+    host_compiler()
 except RuntimeError as error:
     raise UsageError(str(error)) from None
 

@@ -21,8 +21,8 @@ from opconform.conformance.diagnose.provenance import call_text
 from opconform.conformance.generate.giants import sample_positions
 from opconform.conformance.judge.verdict import Outcome, Standard, judge
 from opconform.conformance.tools.bench.workloads import Workload
-from opconform.gpu_impl.dispatch import forget_plans
-from opconform.gpu_impl.specialising import SETTING
+from opconform.gpu_impl.runtime.dispatch import forget_plans
+from opconform.gpu_impl.runtime.specialising import SETTING
 from opconform.oracle.precision import STORAGE
 from opconform.reports.bench import SHARED
 

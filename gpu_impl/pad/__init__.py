@@ -1,0 +1,1 @@
+"""Constant, replication, reflection and circular pads."""

@@ -1,0 +1,1 @@
+"""Max and average pools, adaptive or not, and max unpooling."""

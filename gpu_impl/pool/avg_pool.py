@@ -1,0 +1,100 @@
+"""Average pooling, as weights along each axis."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from opconform.gpu_impl.common.windows import Window, adaptive_windows, pool_windows, pooled_shape
+from opconform.gpu_impl.pool.avg_pool_tiles import Averages, average_in_tiles
+from opconform.gpu_impl.runtime.checks import Ints, PerAxis, check, checked_input_shape
+from opconform.gpu_impl.runtime.job import Array, Job, Operand
+from opconform.gpu_impl.weighted.taps import Weights
+from opconform.gpu_impl.weighted.weighted_sum import weighted_sum, weighted_sum_backward
+
+
+def forward(
+    rank: int,
+    input: Operand,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Job:
+    windows = pool_windows(input.shape, rank, kernel_size, stride, padding, 1, ceil_mode)[-rank:]
+    check(divisor_override != 0, "divisor_override must not be 0")
+    check(rank < 3 or all(each.taps <= each.inputs for each in windows), "the kernel is larger than the input")
+    pool = windows, count_include_pad, divisor_override
+    job = weighted_sum(input, pooled_shape(input.shape, rank, windows), rank, lambda: _weights(*pool))
+    return _sliding_if_possible(job, input, _sliding_averages(*pool))
+
+
+def backward(
+    rank: int,
+    grad_output: Operand,
+    input_shape: Ints,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Job:
+    params = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    shape = checked_input_shape(grad_output, input_shape, lambda input: forward(rank, input, *params))
+    windows = pool_windows(shape, rank, kernel_size, stride, padding, 1, ceil_mode)[-rank:]
+    pool = windows, count_include_pad, divisor_override
+    job, averages = weighted_sum_backward(grad_output, shape, rank, lambda: _weights(*pool)), _sliding_averages(*pool)
+    return _sliding_if_possible(job, grad_output, averages.transposed() if averages else None)
+
+
+def adaptive(rank: int, input: Operand, output_size: PerAxis) -> Job:
+    windows = adaptive_windows(input.shape, rank, output_size, allow_empty=True)[-rank:]
+    return weighted_sum(input, pooled_shape(input.shape, rank, windows), rank, lambda: _adaptive_weights(windows))
+
+
+def adaptive_backward(rank: int, grad_output: Operand, input_shape: Ints, output_size: PerAxis) -> Job:
+    shape = checked_input_shape(grad_output, input_shape, lambda input: adaptive(rank, input, output_size))
+    windows = adaptive_windows(shape, rank, output_size, allow_empty=True)[-rank:]
+    return weighted_sum_backward(grad_output, shape, rank, lambda: _adaptive_weights(windows))
+
+
+def _sliding_averages(windows: Sequence[Window], counts_padding: bool, divisor: int | None) -> Averages | None:
+    """Returns None unless the windows have a stride of 1 and all have the same divisor."""
+    alike = all(each.step == 1 and (divisor or counts_padding or not each.padding) for each in windows)
+    return Averages(windows, divisor or prod(each.taps for each in windows)) if alike else None
+
+
+def _sliding_if_possible(job: Job, input: Operand, averages: Averages | None) -> Job:
+    return job._replace(launch=lambda: average_in_tiles(input, averages) or job.launch()) if averages else job
+
+
+def _weights(windows: Sequence[Window], counts_padding: bool, divisor: int | None) -> list[Weights]:
+    weights = []
+    for axis, window in enumerate(windows, 1):
+        starts = window.first_input(np.arange(window.outputs))
+        ends = np.minimum(starts + window.taps, window.inputs + window.padding)
+        first, end = np.maximum(starts, 0), np.minimum(ends, window.inputs)
+        counts: Array | int = ends - starts if counts_padding else end - first
+        if divisor:  # the last axis takes all of it
+            counts = divisor if axis == len(windows) else 1
+        weights.append(_means(window.inputs, first, end, counts, window.step))
+    return weights
+
+
+def _adaptive_weights(windows: Sequence[Window]) -> list[Weights]:
+    weights = []
+    for window in windows:
+        edges = np.arange(window.outputs + 1) * window.inputs
+        first, end = edges[:-1] // window.outputs, -(-edges[1:] // window.outputs)
+        means = _means(window.inputs, first, end, end - first, window.inputs / window.outputs)
+        weights.append(replace(means, adaptive=True))
+    return weights
+
+
+def _means(inputs: int, first: Array, end: Array, divisors: Array | int, step: float) -> Weights:
+    positions = first[:, None] + np.arange((end - first).max())
+    return Weights.of(inputs, positions, (positions < end[:, None]) / np.reshape(divisors, (-1, 1)), step)

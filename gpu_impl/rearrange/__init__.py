@@ -1,0 +1,1 @@
+"""Shuffles, roll, space-to-batch, im2col and col2im."""

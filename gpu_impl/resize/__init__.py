@@ -1,0 +1,1 @@
+"""Nearest, linear, cubic and antialiased resizes."""

@@ -1,0 +1,60 @@
+"""Makes the public functions, which take arrays, out of planners, which take Operands and return a Job."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+
+from opconform.gpu_impl.runtime.checks import check
+from opconform.gpu_impl.runtime.dispatch import Planner, call
+from opconform.gpu_impl.runtime.job import Job, Operand
+
+Function = Callable[..., Any]
+
+
+def array_function(planner: Planner) -> Function:
+    """Returns a function with the planner's parameters and an `out`. If it is given Operands, it returns the Job."""
+    parameters = inspect.signature(planner).parameters.values()
+    tensors = sum(each.annotation is Operand for each in parameters)
+    public = [each.replace(annotation=Any) if each.annotation is Operand else each for each in parameters]
+    signature = inspect.Signature([*public, inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)])
+
+    def function(*arguments: Any, out: Any = None, **keywords: Any) -> Any:
+        if len(arguments) < tensors:  # binding is slow, so it is done only for a tensor that is given by name
+            bound = signature.bind(*arguments, **keywords)
+            arguments, keywords = bound.args, bound.kwargs
+        return call(planner, arguments[:tensors], (arguments[tensors:], keywords), out)
+
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return function
+
+
+def forward_and_backward(forward: Planner, backward: Planner, *leading: object) -> tuple[Function, Function]:
+    """Returns the two functions of one op. `leading` fixes the planners' first arguments, such as the rank."""
+    return array_function(partial(forward, *leading)), array_function(partial(backward, *leading))
+
+
+def two_results(planner: Callable[..., tuple[Job, Job]], names: str) -> Function:
+    """Returns the function of a planner that gives a Job for each of two results."""
+
+    def plan_one(result: int) -> Planner:
+        return wraps(planner)(lambda *arguments, **keywords: planner(*arguments, **keywords)[result])
+
+    parts = [array_function(plan_one(k)) for k in (0, 1)]
+
+    def function(*arguments: Any, out: Any = None, **keywords: Any) -> tuple[Any, ...]:
+        outs = (None, None) if out is None else out
+        check(isinstance(outs, tuple | list) and len(outs) == 2, f"out must be ({names})")
+        return tuple(part(*arguments, out=each, **keywords) for part, each in zip(parts, outs, strict=True))
+
+    function.__signature__ = inspect.signature(parts[0])  # type: ignore[attr-defined]
+    return function
+
+
+def name_functions(module: dict[str, Any]) -> list[str]:
+    """Names each function that was made here after the module's variable that holds it, and returns those names."""
+    names = sorted(name for name, value in module.items() if hasattr(value, "__signature__"))
+    for name in names:
+        module[name].__name__ = module[name].__qualname__ = name
+        module[name].__module__ = module["__name__"]
+    return names

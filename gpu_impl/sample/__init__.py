@@ -1,0 +1,1 @@
+"""Sampling at the coordinates of a grid."""

@@ -1,0 +1,1 @@
+"""Weighted sums along separate axes, which serve average pools, interpolations and their backwards."""

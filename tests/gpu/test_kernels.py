@@ -1,0 +1,60 @@
+"""Our CUDA source, under emulation. test_gpu.py has what needs a real GPU."""
+
+from math import prod
+
+import pytest
+from kernel_cases import (
+    assert_emulation_conforms,
+    cases_by_path,
+    kernels_of,
+    path_of,
+)
+
+from opconform.conformance.core.case import case_without_values
+from opconform.conformance.generate.patterns import Pattern
+from opconform.conformance.generate.values import filled
+from opconform.conformance.tools.bench.distribution import random_workloads
+from opconform.conformance.tools.bench.workloads import BUILT_IN, perturbed, read_workloads
+from opconform.gpu_impl.runtime import dispatch, fields
+from opconform.gpu_impl.runtime.bounded_cache import BoundedCache
+from opconform.gpu_impl.runtime.compiling import SOURCE_ROOT
+from opconform.oracle import DTYPES
+
+
+def test_every_path_is_reached_by_the_suite_and_is_right(monkeypatch):
+    reached = cases_by_path()
+    sources = "".join(path.read_text() for path in SOURCE_ROOT.glob("*/*.cu*"))
+    templates = {part.split()[0] for part in sources.split("\nstruct ") if "void run(" in part}
+    assert {path[0] for path in reached} == templates - {"Copy"}
+    workloads = read_workloads(BUILT_IN, [DTYPES["float32"], DTYPES["bfloat16"]])
+    timed = {path_of(kernels_of(each.case)[0]) for workload in workloads for each in (workload, perturbed(workload, 1))}
+    assert timed <= set(reached)
+    for _, spec in reached.values():
+        assert_emulation_conforms(spec.materialize())
+
+    monkeypatch.setattr(fields, "NARROW_LIMIT", 0)  # what only giants take otherwise
+    monkeypatch.setattr(dispatch, "_plans", BoundedCache(100))
+    for _, spec in reached.values():
+        assert all("<i64" in kernel.expression for kernel in kernels_of(spec.case))
+        assert_emulation_conforms(spec.materialize())
+
+
+@pytest.mark.parametrize("number", range(48))
+def test_random_workloads_are_right_at_a_smaller_size(number):
+    """The suite's cases are mostly too small for the kernels that are compiled for one window."""
+    case = random_workloads(48, 0)[number].case
+    channels = range(len(case.shape))[-1 if case.op.channels_last else 1]
+    blocks = case.forward_params.get("block_size", 1) ** 2
+    shape = (max(9 // blocks, 1) * blocks, *case.shape[1:])
+    while prod(shape) > 60_000 and shape[channels] > 1 and not case.op.name.startswith("pixel_shuffle"):
+        shape = tuple(n // 2 if k == channels else n for k, n in enumerate(shape))
+    shape = (blocks, *shape[1:]) if prod(shape) > 60_000 else shape
+    small = case_without_values(case.op, case.dtype, shape, case.forward_params).with_layouts(case.layouts, ())
+    assert_emulation_conforms(filled(small, Pattern.TIES, number))
+
+
+def test_random_workloads_repeat_with_their_seed_and_have_the_stated_size():
+    first, again, other = (random_workloads(60, seed) for seed in (1, 1, 2))
+    assert first == again != other
+    sizes = [max(prod(each.case.shape), prod(each.case.output_shape)) for each in first]
+    assert all(32e6 <= size <= 64e6 for size in sizes)
