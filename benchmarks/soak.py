@@ -9,6 +9,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import count, cycle
 
@@ -20,14 +21,16 @@ from opconform.conformance.run.backends import try_backends
 from opconform.conformance.run.engine import run
 from opconform.conformance.run.scheduler import Scheduler
 from opconform.conformance.run.settings import PROFILES, Settings
-from opconform.reports.model import Results, plural
-from opconform.reports.verdict import INTERRUPTED, verdict
+from opconform.reports.results.records import Results
+from opconform.reports.results.verdict import run_verdict
+from opconform.reports.text import plural
+from opconform.reports.verdict import INTERRUPTED
 
 _TOO_SLOW = ("oracle", "torch-compile")  # unless they are named
 
 
 @dataclass
-class Soaked:
+class SoakRecord:
     """What the seeds of one backend have shown."""
 
     seeds: int = 0
@@ -36,13 +39,15 @@ class Soaked:
     met: Counter[str] = field(default_factory=Counter)  # the seeds that met each known divergence
 
     def add(self, results: Results) -> None:
-        state, _, line = verdict(results)
+        state, _, line = run_verdict(results)
         self.seeds += 1
         self.green += state == "passed"
-        self.met.update({entry["id"]: int(entry["count"] > 0) for entry in results["known"]})
-        findings = [f"{each['op']}: {each['cause']}" for each in results["findings"]]
-        for finding in findings or [line] * (state != "passed"):
-            self.red[finding].append(results["seed"])
+        self.met.update({entry.id: int(entry.count > 0) for entry in results.known})
+        findings = [f"{each.op}: {each.cause}" for each in results.findings]
+        if not findings and state != "passed":
+            findings = [line]
+        for finding in findings:
+            self.red[finding].append(results.seed)
 
     def lines(self) -> Iterator[str]:
         for finding, seeds in self.red.items():
@@ -52,27 +57,24 @@ class Soaked:
                 yield f"only {seeds_met} met the known divergence {entry}"
 
 
-def installed(settings: Settings) -> list[str]:
-    scheduler = Scheduler(settings.jobs)
-    try:
+def installed_backends(settings: Settings) -> list[str]:
+    with closing(Scheduler(settings.jobs)) as scheduler:
         backends, _ = try_backends(scheduler, settings, [name for name in BUILT_IN if name not in _TOO_SLOW])
-    finally:
-        scheduler.close()
     return [each.ref.label for each in backends if set(each.capabilities.ops) & set(settings.ops)]
 
 
-def soak(settings: Settings, backends: list[str], seconds: float, most_seeds: int | None) -> dict[str, Soaked]:
-    """The backends take turns. A run that has started is finished, so each verdict is that of a whole run."""
-    soaked, deadline = {name: Soaked() for name in backends}, time.monotonic() + seconds
+def soak(settings: Settings, backends: list[str], seconds: float, most_seeds: int | None) -> dict[str, SoakRecord]:
+    """Runs the backends in turn. A run that has started is finished, so each verdict is that of a whole run."""
+    soaked, deadline = {name: SoakRecord() for name in backends}, time.monotonic() + seconds
     turns = range(most_seeds * len(backends)) if most_seeds else count()
     for _, name in zip(turns, cycle(backends), strict=False):
         results = run(replace(settings, backends=[name], seed=secrets.randbelow(10**9)))
-        if INTERRUPTED in results["incomplete"]:
+        if INTERRUPTED in results.incomplete:
             break
         soaked[name].add(results)
-        print(f"{name} --seed {results['seed']}: {verdict(results).line}", flush=True)
-        for finding in results["findings"]:
-            print(f"  {finding['call']}: {finding['cause']}", flush=True)
+        print(f"{name} --seed {results.seed}: {run_verdict(results).line}", flush=True)
+        for finding in results.findings:
+            print(f"  {finding.call}: {finding.cause}", flush=True)
         if time.monotonic() > deadline:
             break
     return soaked
@@ -90,7 +92,7 @@ def main() -> int:
     try:
         ops = ops_matching(arguments.op or ["*"])
         settings = Settings(ops=ops, profile=arguments.profile, jobs=arguments.jobs, peers=False, illustrates=False)
-        soaked = soak(settings, arguments.backend or installed(settings), arguments.time, arguments.seeds)
+        soaked = soak(settings, arguments.backend or installed_backends(settings), arguments.time, arguments.seeds)
     except UsageError as error:
         parser.error(str(error))
     for name, each in soaked.items():

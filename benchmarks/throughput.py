@@ -11,9 +11,9 @@ from dataclasses import replace
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.run.backends import load_backends
 from opconform.conformance.run.batches import batches_for
+from opconform.conformance.run.driver import run_batch
 from opconform.conformance.run.scheduler import Scheduler
 from opconform.conformance.run.settings import Settings
-from opconform.conformance.run.tasks import run_batch
 
 SMALL = [("*", {"elements": {"max": 1000}})]
 ROWS = [
@@ -35,9 +35,7 @@ def main(backend: str = "torch-cpu") -> None:
                 batch for op in backend.capabilities.ops for batch in batches_for(op, backend.capabilities, settings)
             ]
             started = time.perf_counter()
-            counts = [
-                run_batch(scheduler.pool, backend, batch, None).counts for batch in batches if batch.stream == stream
-            ]
+            counts = [run_batch(scheduler.pool, backend, batch, None) for batch in batches if batch.stream == stream]
             judged = sum(counts.total("conforms", "known", "differs") for counts in counts)
             print(f"{name}: {judged / (time.perf_counter() - started):,.0f} a second, over {judged:,}")
     finally:

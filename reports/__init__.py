@@ -1,1 +1,1 @@
-"""From a results document to the terminal, Markdown, HTML and JUnit. It knows no op and no backend."""
+"""Turns results into text, Markdown, HTML and JUnit. It knows no op and no backend."""

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from opconform.reports.model import listed, plural
-from opconform.reports.text import one_line
+from opconform.reports.text import listed, one_line, plural
 
 REAL = "real activations"
 

@@ -7,7 +7,7 @@ import os
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Mapping
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from opconform.reports.text import one_line
@@ -16,14 +16,14 @@ LEDGER = ".opconform-written.json"
 
 
 class OutputFolder:
-    """`recognises` says whether a file that the ledger lacks is ours, as when the folder was copied without it."""
+    """A folder to write to. `recognises` says whether a file is ours when the ledger lacks it, as in a copy."""
 
     def __init__(self, path: Path, recognises: Callable[[str], bool]) -> None:
         self.path, self._recognises = path, recognises
         self.digests = read_ledger(path)
 
     def holds_users_work(self, name: str) -> bool:
-        """Whether the user has made or edited a file of this name."""
+        """Returns whether the user has made or edited a file of this name."""
         path = self.path / name
         if not path.is_file():
             return path.exists()
@@ -45,7 +45,7 @@ class OutputFolder:
         scratches: dict[str, Path] = {}
         try:
             for name, content in {LEDGER: json.dumps(digests).encode(), **contents}.items():
-                scratches[name] = staged(self.path / name, content)
+                scratches[name] = _stage(self.path / name, content)
             for name in in_the_way:
                 self.set_aside(name)
             for name, scratch in scratches.items():
@@ -72,13 +72,13 @@ class OutputFolder:
     def set_aside(self, name: str) -> None:
         """Renames the user's file, so that no pattern such as `*.xml` takes it for ours, and says so."""
         path = self.path / name
-        endings = (".edited" if number == 1 else f".edited-{number}" for number in count(1))
-        kept = next(each for ending in endings if not os.path.lexists(each := path.with_name(path.name + ending)))
+        numbered = (f"{path}.edited-{number}" for number in count(2))
+        kept = next(each for each in chain([f"{path}.edited"], numbered) if not os.path.lexists(each))
         path.rename(kept)
         print(one_line(f"opconform: {path} was not as opconform wrote it, so it is kept as {kept}"), file=sys.stderr)
 
     def _ledger_with(self, contents: Mapping[str, bytes]) -> dict[str, list[str]]:
-        """A file keeps its last digest too, since the process may be killed before the file is replaced."""
+        """Returns the next ledger. A file keeps its last digest too, in case we are killed before replacing it."""
         digests = {name: each for name, each in self.digests.items() if (self.path / name).exists()}
         for name, content in contents.items():
             digests[name] = [*digests.get(name, [])[-1:], _digest(content)]
@@ -90,13 +90,17 @@ def write_output(path: Path, content: str | bytes) -> None:
     OutputFolder(path.parent, lambda name: True).write({path.name: content})
 
 
+def write_atomically(path: Path, content: str | bytes) -> None:
+    _stage(path, content.encode() if isinstance(content, str) else content).replace(path)
+
+
 def read_ledger(folder: Path) -> dict[str, list[str]]:
     with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
         return {name: list(each) for name, each in dict(json.loads((folder / LEDGER).read_bytes())).items()}
     return {}
 
 
-def staged(path: Path, content: bytes) -> Path:
+def _stage(path: Path, content: bytes) -> Path:
     """Returns a file beside `path` that holds the content, and can take its place in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")

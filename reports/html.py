@@ -8,14 +8,16 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
-from opconform.reports.evidence import decided_dtypes
 from opconform.reports.explanation import fails_line
-from opconform.reports.model import STATUSES, Results, traits
 from opconform.reports.next_steps import next_steps
-from opconform.reports.overview import warnings
-from opconform.reports.publishing import each_text
+from opconform.reports.overview import conventions, warnings
+from opconform.reports.publishing import map_strings
+from opconform.reports.results.evidence import decided_dtypes
+from opconform.reports.results.findings import Finding, WriteUp
+from opconform.reports.results.records import STATUSES, Backend, Results
+from opconform.reports.results.verdict import run_verdict
 from opconform.reports.text import visible
-from opconform.reports.verdict import verdict
+from opconform.reports.verdict import State
 
 _PAGE = Path(__file__).with_name("page")
 EQUIVALENTS = _PAGE / "equivalents.json"
@@ -26,11 +28,11 @@ _UNSHOWN = ("smallest", "key", "origin", "when", "region", "narrowest", "signatu
 
 
 def html_report(results: Results) -> str:
-    state, _, line = verdict(results)
-    return rendered("report.html", _SCRIPTS, data=_page_data(results), state=state, verdict=line)
+    state, _, line = run_verdict(results)
+    return render_page("report.html", _SCRIPTS, data=_page_data(results, state), state=state, verdict=line)
 
 
-def rendered(name: str, scripts: tuple[str, ...], **texts: Any) -> str:
+def render_page(name: str, scripts: tuple[str, ...], **texts: Any) -> str:
     script = "\n".join((_PAGE / f"{each}.js").read_text(encoding="utf-8") for each in scripts)
     template = Environment(loader=FileSystemLoader(_PAGE), autoescape=True, trim_blocks=True).get_template(name)
     template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -38,52 +40,45 @@ def rendered(name: str, scripts: tuple[str, ...], **texts: Any) -> str:
         script=script,
         digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         style=(_PAGE / "report.css").read_text(encoding="utf-8"),
-        **each_text(texts, visible),
+        **map_strings(texts, visible),
     )
 
 
-def _page_data(results: Results) -> dict[str, Any]:
+def _page_data(results: Results, state: State) -> dict[str, Any]:
     room = _DETAIL_BUDGET
 
-    def slim(finding: dict[str, Any]) -> dict[str, Any]:
+    def page_example(example: WriteUp) -> dict[str, Any]:
         nonlocal room
-        kept = {key: value for key, value in finding.items() if key not in _UNSHOWN}
-        kept["script"] = kept["script"] if len(kept["script"]) <= _MOST_SCRIPT else ""
-        kept["fails"] = fails_line(finding) if "count" in finding else ""
-        kept["dtype"] = finding["call"].partition("(")[2].partition("[")[0]
+        kept = {key: value for key, value in example.document().items() if key not in _UNSHOWN}
+        kept["script"] = example.script if len(example.script) <= _MOST_SCRIPT else ""
+        kept["fails"] = fails_line(example) if isinstance(example, Finding) else ""
+        kept["dtype"] = example.call.partition("(")[2].partition("[")[0]  # a call starts `op(dtype[`
         room -= len(repr(kept))
         return kept if room > 0 else kept | {"script": "", "grids": [], "elements": kept["elements"][:1]}
 
-    cells = [
-        [cell["backend"], cell["op"], cell["dtype"], *(cell.get(each, 0) for each in STATUSES)]
-        for cell in results["cells"]
-    ]
-    return _pooled(
-        results
-        | {
-            "findings": [slim(finding) for finding in results["findings"]],
-            "known": [entry | {"example": entry["example"] and slim(entry["example"])} for entry in results["known"]],
-            "backends": list(map(_page_backend, results["backends"])),
-            "cells": cells,
-            "statuses": STATUSES,
-            "warnings": list(warnings(results)),
-            "steps": list(next_steps(results)),
-            "equivalents": json.loads(EQUIVALENTS.read_bytes()),
-        }
-    )
-
-
-def _page_backend(backend: dict[str, Any]) -> dict[str, Any]:
-    ops = backend["ops"].items()
-    return backend | {
-        "conventions": backend["conventions"] | traits(backend),
-        "ops": {op: {key: value for key, value in about.items() if key != "evidence"} for op, about in ops},
-        "decided": {op: [] if about["evidence"]["withheld"] else decided_dtypes(about) for op, about in ops},
+    data = results.document() | {
+        "findings": [page_example(finding) for finding in results.findings],
+        "known": [each.document() | {"example": each.example and page_example(each.example)} for each in results.known],
+        "backends": [_page_backend(backend) for backend in results.backends],
+        "cells": [[cell.backend, cell.op, cell.dtype, *cell.by_status().values()] for cell in results.cells],
+        "statuses": STATUSES,
+        "warnings": list(warnings(results)),
+        "steps": list(next_steps(results, state)),
+        "equivalents": json.loads(EQUIVALENTS.read_bytes()),
     }
+    return _with_string_pool(data)
 
 
-def _pooled(document: dict[str, Any]) -> dict[str, Any]:
-    """Each distinct string once, and a short stand-in wherever it occurs. That halves a large page."""
+def _page_backend(backend: Backend) -> dict[str, Any]:
+    document = backend.document()
+    for about in document["ops"].values():
+        del about["evidence"]
+    decided = {op: [] if about.evidence.withheld else decided_dtypes(about) for op, about in backend.ops.items()}
+    return document | {"conventions": conventions(backend), "decided": decided}
+
+
+def _with_string_pool(document: dict[str, Any]) -> dict[str, Any]:
+    """Stores each distinct string once, with a short stand-in wherever it occurs. That halves a large page."""
     pool: dict[str, str] = {}
-    body = each_text(document, lambda text: pool.setdefault(text, str(len(pool)) + "."))
+    body = map_strings(document, lambda text: pool.setdefault(text, str(len(pool)) + "."))
     return {"texts": list(pool), "body": body}

@@ -1,144 +1,142 @@
 """The matrix and the remarks under it, which the terminal and Markdown share."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from opconform.reports.evidence import gaps, lack_of_evidence
-from opconform.reports.model import (
-    SYMBOLS,
-    WORDS,
-    Results,
-    by_op,
-    judged,
-    listed,
-    over_ops,
-    plural,
-    status_of,
-    traits,
-)
-from opconform.reports.verdict import doubts, unchecked
+from opconform.reports.results.events import Event
+from opconform.reports.results.evidence import evidence_gaps, lack_of_evidence
+from opconform.reports.results.records import Backend, KnownDivergence, Results, Tally, total
+from opconform.reports.results.verdict import ops_without_evidence, unchecked_requests
+from opconform.reports.text import listed, plural
 
+LEGEND = "✓ conforms  ≈ known divergence  ✗ differs  ‼ crashes  ? inconclusive  ∅ unsupported  · not run"
 _MOST_UNCHECKED = 12
-LEGEND = "  ".join(
-    f"{SYMBOLS[status]} {WORDS[status]}"
-    for status in ("conforms", "known", "differs", "crashes", "inconclusive", "unsupported", "not run")
-)
 
 
 def matrix(results: Results) -> list[list[str]]:
-    """A row for each op that some backend has."""
-    counts, backends = by_op(results), results["backends"]
-    ops = [op for op in results["ops"] if any(op in backend["ops"] for backend in backends)]
-    return [[op, *(_cell(counts[backend["name"], op], backend, op) for backend in backends)] for op in ops]
+    """Returns a row for each op that some backend has."""
+    tallies, backends = results.tallies(), results.backends
+    ops = [op for op in results.ops if any(op in backend.ops for backend in backends)]
+    return [[op, *(_cell(tallies[backend.name, op], backend, op) for backend in backends)] for op in ops]
 
 
-def _cell(counts: Counter[str], backend: Mapping[str, Any], op: str) -> str:
-    status, cases = status_of(counts, backend, op), judged(counts)
-    if status == "conforms" and lack_of_evidence(backend["ops"][op], counts):
-        status = "inconclusive"
-    notable = counts["known"] if status == "known" else counts["differs"] + counts["crashes"]
-    return SYMBOLS[status] + (f" {notable:,} of {cases:,}" if notable else f" {cases:,}" if cases else "")
+def _cell(tally: Tally, backend: Backend, op: str) -> str:
+    if tally.failed:
+        return f"{'‼' if tally.crashes else '✗'} {tally.failed:,} of {tally.judged:,}"
+    if tally.known:
+        return f"≈ {tally.known:,} of {tally.judged:,}"
+    if tally.conforms:
+        return f"{'?' if lack_of_evidence(backend.ops[op], tally) else '✓'} {tally.judged:,}"
+    lacks = op in backend.lacks or (op in backend.ops and not backend.ops[op].dtypes)
+    return "∅" if tally.unsupported or lacks else "·"
 
 
 def summaries(results: Results) -> Iterator[str]:
-    """A line for each backend, and for what the reader has to act on."""
-    counts = by_op(results)
-    for backend in results["backends"]:
-        name = backend["name"]
-        own = [each for op in backend["ops"] if judged(each := counts[name, op])]
-        total = sum(own, Counter[str]())
-        version = " ".join(next(iter(backend["versions"].items()), ()))
-        notable = {"failed": total["differs"] + total["crashes"], "known divergences": total["known"]}
-        notable |= {"unsupported": over_ops(backend, "unsupported").total()}
-        notable |= {"skipped": over_ops(backend, "skipped").total()}
-        said = [f"{plural(judged(total), 'case')} of {plural(len(own), 'op')}"]
-        said += [f"{count:,} {what}" for what, count in notable.items() if count]
-        yield f"{name}{f' ({version})' * bool(version)}: {', '.join(said)}"
-        yield from [f"  {backend['note']}"] * bool(backend["note"])
-        yield from (f"  {line}" for line in _readings(backend))
-        yield from (f"  {_stale(each)}" for each in results["known"] if each["backend"] == name and each["stale"])
-    yield from (f"{name} did not run: {why}" for name, why in results["not_run"].items())
+    """Yields a line for each backend, and for what the reader has to act on."""
+    tallies = results.tallies()
+    for backend in results.backends:
+        judged_ops = [tallies[backend.name, op] for op in backend.ops if tallies[backend.name, op].judged]
+        tally = total(judged_ops)
+        notable = {"failed": tally.failed, "known divergences": tally.known}
+        notable |= {"unsupported": backend.unsupported().total(), "skipped": backend.skipped().total()}
+        counts = "".join(f", {count:,} {what}" for what, count in notable.items() if count)
+        name = f"{backend.name} ({backend.main_version})" if backend.versions else backend.name
+        yield f"{name}: {plural(tally.judged, 'case')} of {plural(len(judged_ops), 'op')}{counts}"
+        yield from (f"  {line}" for line in _note_and_readings(backend))
+        yield from (f"  {_stale_line(entry)}" for entry in results.known_of(backend.name) if entry.stale)
+    yield from (f"{name} did not run: {why}" for name, why in results.not_run.items())
 
 
-def _readings(backend: Mapping[str, Any]) -> Iterator[str]:
-    """Yields the reading that a backend takes, wherever a specification allows several."""
-    for topic, reading in backend["conventions"].items():
-        if topic in backend.get("readings", ()):
-            yield f"legal reading of {topic}: {reading}"
-
-
-def _stale(entry: Mapping[str, Any]) -> str:
-    return f"STALE known divergence {entry['id']}: its pinned case {entry['stale']}"
-
-
-def remarks(results: Results) -> Iterator[str]:
-    """What did not run, what was left out, and what was excused."""
-    yield from (f"{name} did not run: {why}" for name, why in results["not_run"].items())
-    for backend in results["backends"]:
-        yield f"{backend['name']} ({versions_of(backend)})"
-        yield from (
-            f"  {line}"
-            for line in _about(backend, [each for each in results["known"] if each["backend"] == backend["name"]])
-        )
+def remarks(results: Results, *, with_known: bool = True) -> Iterator[str]:
+    """Yields what did not run, what was left out, and what was excused."""
+    yield from (f"{name} did not run: {why}" for name, why in results.not_run.items())
+    for backend in results.backends:
+        yield f"{backend.name} ({', '.join([*map(' '.join, backend.versions.items()), backend.hardware])})"
+        yield from (f"  {line}" for line in _backend_remarks(backend))
+        for entry in results.known_of(backend.name):
+            if entry.stale:
+                yield f"  {_stale_line(entry)}"
+            elif entry.count and with_known:
+                yield f"  known divergence {entry.id}: {plural(entry.count, 'case')}"
 
 
 def warnings(results: Results) -> Iterator[str]:
-    """What a reader might take to have been checked, and was not."""
-    for backend in results["backends"]:
-        name = backend["name"]
-        yield from (f"{name}: {warning}" for warning in backend.get("warnings", ()))
-        for op, about in backend["ops"].items() if results["complete"] else ():
-            for route, tried in about.get("routes", {}).items():
-                if not tried["judged"]:
-                    what = f"the route {route!r} of {op}" if route else op
-                    yield f"{name}: {what} was unsupported on every case: {tried['reason']}"
-    yield from (f"--max-time left no time for {what}" for run in results["runs"] for what in run.get("cut", ()))
-    if not results["complete"]:
+    """Yields what a reader might take to have been checked, and was not."""
+    for backend in results.backends:
+        yield from (f"{backend.name}: {warning}" for warning in backend.warnings)
+        for op, about in backend.ops.items():
+            for name, route in about.routes.items():
+                if results.complete and not route.judged:
+                    what = f"the route {name!r} of {op}" if name else op
+                    yield f"{backend.name}: {what} was unsupported on every case: {route.reason}"
+    yield from (f"--max-time left no time for {what}" for run in results.runs for what in run.cut)
+    if not results.complete:
         return
-    yield from gaps(results)
-    missing = [*unchecked(results), *doubts(results)]
+    yield from evidence_gaps(results)
+    missing = [*unchecked_requests(results), *ops_without_evidence(results)]
     yield from (f"not checked: {each}" for each in missing[:_MOST_UNCHECKED])
     if len(missing) > _MOST_UNCHECKED:
         yield f"not checked: {len(missing) - _MOST_UNCHECKED:,} more"
 
 
-def precision_line(declared: Mapping[str, Any]) -> str:
-    said = ", ".join(f"{part} = {value}" for part, value in declared["declares"].items())
-    return f"{said}; for {', '.join(declared['dtypes'])} in {listed(declared['ops'], 3)}"
+def conventions(backend: Backend) -> dict[str, str]:
+    """Returns the measured conventions, with what the run's repeated and channels-last cases showed."""
+    events, traits = backend.events(), {}
+    if events[Event.REPEAT_SAME]:
+        traits["determinism"] = f"the same bits in all {events[Event.REPEAT_SAME]:,} repeats"
+    if events[Event.FORMAT_KEPT]:
+        traits["memory format"] = f"channels-last kept in all {events[Event.FORMAT_KEPT]:,} cases"
+    return backend.conventions | dict(sorted((traits | _broken_traits(backend)).items()))
 
 
-def versions_of(backend: Mapping[str, Any]) -> str:
-    return ", ".join([*(f"{name} {version}" for name, version in backend["versions"].items()), backend["hardware"]])
+def _broken_traits(backend: Backend) -> dict[str, str]:
+    events, found = backend.events(), {}
+    for topic, kept, broken, text in (
+        ("determinism", Event.REPEAT_SAME, Event.REPEAT_DIFFERS, "other bits in {:,} of {:,} repeats"),
+        ("memory format", Event.FORMAT_KEPT, Event.FORMAT_LOST, "channels-last lost in {:,} of {:,} cases"),
+    ):
+        if ops := [name for name, op in backend.ops.items() if op.events.get(broken)]:
+            found[topic] = f"{text.format(events[broken], events[kept] + events[broken])}: {listed(ops)}"
+    return found
 
 
-def _about(backend: Mapping[str, Any], known: list[Mapping[str, Any]]) -> Iterator[str]:
-    ops = backend["ops"].values()
-    if backend["note"]:
-        yield backend["note"]
-    yield from _readings(backend)
-    if shapes := backend.get("shapes"):
+def _stale_line(entry: KnownDivergence) -> str:
+    return f"STALE known divergence {entry.id}: its pinned case {entry.stale}"
+
+
+def _note_and_readings(backend: Backend) -> Iterator[str]:
+    """Yields the backend's note, and the reading that it takes wherever a specification allows several."""
+    if backend.note:
+        yield backend.note
+    for topic, reading in backend.conventions.items():
+        if topic in backend.readings:
+            yield f"legal reading of {topic}: {reading}"
+
+
+def _backend_remarks(backend: Backend) -> Iterator[str]:
+    ops = backend.ops.values()
+    yield from _note_and_readings(backend)
+    if shapes := backend.shapes:
         yield f"per-shape plan: at most {plural(shapes, 'distinct shape')} an op, each with many kinds of values"
-    if classes := sum(op["classes"] for op in ops):
-        missed = Counter(name for op in ops for name in op["missed"])
+    if classes := sum(op.classes for op in ops):
+        missed = Counter(name for op in ops for name in op.missed)
         gaps = listed(f"{name} ({plural(count, 'op')})" for name, count in missed.most_common())
         met = f"coverage: {classes - missed.total():,} of {classes:,} classes met"
         yield f"{met}; not met: {gaps}" if gaps else met
-    if swept := sum(bool(op["sweep"]) for op in ops):
+    if swept := sum(bool(op.sweep) for op in ops):
         yield f"swept: all cases up to a size, for {plural(swept, 'op')}"
-    if domain := dict.fromkeys(line for op in ops for line in op["domain"]):
+    if domain := dict.fromkeys(line for op in ops for line in op.domain):
         yield f"declared domain: {listed(domain, 6)}"
-    for each in backend.get("precision", ()):
-        yield f"declared precision: {precision_line(each)}"
-    for key, label in (("left_out", "left out by"), ("unsupported", "unsupported:"), ("skipped", "skipped:")):
-        if counts := over_ops(backend, key):
-            reasons = [f"{reason} ({count:,})" for reason, count in counts.most_common()]
-            yield f"{label} {listed(reasons, 2 if key == 'unsupported' else 6)}"
-    yield from (f"{topic}: {text}" for topic, text in traits(backend).items() if " in all " not in text)
-    if undecided := over_ops(backend, "events")["undecided"]:
+    for precision in backend.precision:
+        parts = ", ".join(f"{part} = {value}" for part, value in precision.declares.items())
+        yield f"declared precision: {parts}; for {', '.join(precision.dtypes)} in {listed(precision.ops)}"
+    for label, counts, most in (
+        ("left out by", backend.left_out(), 6),
+        ("unsupported:", backend.unsupported(), 2),
+        ("skipped:", backend.skipped(), 6),
+    ):
+        if reasons := [f"{reason} ({count:,})" for reason, count in counts.most_common()]:
+            yield f"{label} {listed(reasons, most)}"
+    yield from (f"{topic}: {text}" for topic, text in _broken_traits(backend).items())
+    if undecided := backend.events()[Event.UNDECIDED]:
         yield f"undecided: {plural(undecided, 'element')}, where legal kernels differ by more than rounding"
-    for entry in known:
-        if entry["stale"]:
-            yield _stale(entry)
-        elif entry["count"]:
-            yield f"known divergence {entry['id']}: {plural(entry['count'], 'case')}"

@@ -13,7 +13,7 @@ from opconform.reports.folder import read_ledger
 PREVIOUS = "results.previous.json"
 _HEAD = 4096  # bytes that are enough to recognise a file
 
-# What the start of each file of a report holds, in every release.
+# The start of each file of a report matches this, in every release.
 REPORT_FILES = {
     **dict.fromkeys(["results.json", PREVIOUS], rb'\A\{\s*"version": ?1,\s*"complete": ?\w+,\s*"incomplete"'),
     "report.html": rb"<title>opconform report</title>",
@@ -44,7 +44,7 @@ def not_ours(path: Path) -> FileExistsError:
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
+def folder_lock(folder: Path) -> Iterator[None]:
     """Keeps other commands out of a report folder. The system lifts the lock when the process ends in any way."""
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)

@@ -6,9 +6,9 @@ from typing import Any
 
 from tabulate import tabulate
 
-from opconform.reports.model import listed
+from opconform.reports.text import listed
 
-_NAMES = {
+_BASELINE_TITLES = {
     "opinfo": "PyTorch OpInfo samples",
     "onnx": "ONNX node tests",
     "randn": "randn with allclose",
@@ -35,28 +35,16 @@ def score_report(score: Mapping[str, Any]) -> str:
         firsts = [count for each in counts for count in each if count]
         alarms = sum(any(each["catches"][suite]) for each in correct)
         share = f"{min(by_seed) / max(len(faulty), 1):.0%}"
-        rows.append(
-            [
-                _NAMES.get(suite, f"opconform {suite}"),
-                len(by_seed),
-                caught,
-                share,
-                f"{median(firsts):g}" if firsts else "",
-                alarms,
-            ]
-        )
-        if suite not in _NAMES and (
-            missed := [name for name, each in faulty.items() if not all(each["catches"][suite])]
-        ):
+        first_catch = f"{median(firsts):g}" if firsts else ""
+        title = _BASELINE_TITLES.get(suite, f"opconform {suite}")
+        rows.append([title, len(by_seed), caught, share, first_catch, alarms])
+        missed = [name for name, each in faulty.items() if not all(each["catches"][suite])]
+        if missed and suite not in _BASELINE_TITLES:
             misses.append(f"{suite} missed, on some seed: {listed(missed, 8)}")
     one_path, giant = (sum(each[key] for each in faulty.values()) for key in ("one_path", "giant"))
     head = f"{len(faulty)} faulty kernels ({one_path} on one path only, {giant} on giants only), {len(correct)} correct"
-    table = tabulate(
-        rows,
-        ["suite", "seeds", "caught", "least share", "median cases to first catch", "false alarms"],
-        "github",
-        disable_numparse=True,
-    )
+    headers = ["suite", "seeds", "caught", "least share", "median cases to first catch", "false alarms"]
+    table = tabulate(rows, headers, "github", disable_numparse=True)
     absent = [f"{name} did not run: {why}" for name, why in score["not_run"].items()]
     return "\n\n".join(filter(None, [head, table, "\n".join([*misses, *absent]), "\n".join(_explanations(faulty))]))
 
@@ -106,4 +94,6 @@ def _quality(region: Mapping[str, Any]) -> str:
         return "absent"
     if failed < 0.95 * (failed + missed):
         return "false"
-    return "untested" if not cases else "good" if 2 * failed > cases else "loose"
+    if not cases:
+        return "untested"
+    return "good" if 2 * failed > cases else "loose"

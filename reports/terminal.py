@@ -7,37 +7,39 @@ from contextlib import contextmanager
 from tabulate import tabulate
 
 from opconform.reports.explanation import explanation
-from opconform.reports.model import Results, plural
 from opconform.reports.overview import LEGEND, matrix, remarks, summaries, warnings
-from opconform.reports.text import one_line
-from opconform.reports.verdict import verdict
+from opconform.reports.results.records import Results
+from opconform.reports.results.verdict import run_verdict
+from opconform.reports.text import one_line, plural
 
 _MOST_FINDINGS, _MOST_WARNINGS = 40, 6
 
 
 def terminal_report(results: Results, folder: str = "", advice: str = "", *, verbose: bool = False) -> str:
-    """The findings come first, and the last line is the verdict."""
-    findings, warned = results["findings"], [one_line(f"warning: {line}") for line in warnings(results)]
+    """Returns the report with the findings first, and the verdict on its last line."""
+    findings, warned = results.findings, [one_line(f"warning: {line}") for line in warnings(results)]
     brief = len(findings) > 1 and not verbose
     parts = [explanation(finding, brief=brief, folder=folder) for finding in findings[:_MOST_FINDINGS]]
     if len(findings) > _MOST_FINDINGS:
         parts.append(f"{len(findings) - _MOST_FINDINGS} more findings are in the report.")
     if verbose:
-        headers = ["op", *(one_line(backend["name"]) for backend in results["backends"])]
+        headers = ["op", *(one_line(backend.name) for backend in results.backends)]
         rows = [[one_line(cell) for cell in row] for row in matrix(results)]
-        parts += [f"{tabulate(rows, headers, disable_numparse=True)}\n{LEGEND}"] if rows else []
+        if rows:
+            parts.append(f"{tabulate(rows, headers, disable_numparse=True)}\n{LEGEND}")
     elif (hidden := len(warned) - _MOST_WARNINGS) > 1:
         warned[_MOST_WARNINGS:] = [f"--verbose shows {plural(hidden, 'more warning')}."]
-    parts += ["\n".join([*map(one_line, (remarks if verbose else summaries)(results)), *warned]), advice]
-    seeds = ", ".join(dict.fromkeys(str(run["seed"]) for run in results["runs"]))
+    lines = remarks(results) if verbose else summaries(results)
+    parts += ["\n".join([*map(one_line, lines), *warned]), advice]
+    seeds = ", ".join(dict.fromkeys(str(run.seed) for run in results.runs))
     link = f". Report: {folder}/report.html" if folder else ""
-    parts.append(one_line(f"{verdict(results).line} (seed {seeds}){link}"))
+    parts.append(one_line(f"{run_verdict(results).line} (seed {seeds}){link}"))
     return "\n\n".join(filter(None, parts))
 
 
 def failures_so_far(results: Results) -> str:
     """Lists the failing calls that are about to be diagnosed."""
-    lines = [f"  {each['backend']}: {each['call']}: {each['message']}" for each in results["findings"]]
+    lines = [f"  {each.backend}: {each.call}: {each.message}" for each in results.findings]
     if len(lines) > _MOST_FINDINGS:
         lines[_MOST_FINDINGS:] = [f"  and {len(lines) - _MOST_FINDINGS:,} more"]
     return "\n".join(["These calls failed, and are saved in the report. Diagnosing them...", *map(one_line, lines), ""])
@@ -45,7 +47,7 @@ def failures_so_far(results: Results) -> str:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Draws on standard error, and only if that is a terminal."""
+    """Gives a function that shows progress on standard error, if that is a terminal."""
     if not sys.stderr.isatty():
         yield lambda *_: None
         return

@@ -7,15 +7,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from opconform.reports.explanation import details, drawn
+from msgspec import convert
+
+from opconform.reports.explanation import details, grid_lines
 from opconform.reports.folder import OutputFolder
-from opconform.reports.html import rendered
-from opconform.reports.model import listed, plural
+from opconform.reports.html import render_page
 from opconform.reports.ownership import refuse_to_overwrite
-from opconform.reports.publishing import each_text, without_paths
-from opconform.reports.text import one_line, visible
+from opconform.reports.publishing import map_strings, without_paths
+from opconform.reports.results.findings import Diagnosis, Grid
+from opconform.reports.text import case_text, listed, one_line, plural, visible
 from opconform.reports.verdict import STATUS, Exit, conclude
-from opconform.reports.write import case_text
 
 Verification = Mapping[str, Any]
 
@@ -155,12 +156,12 @@ def _first(fault: Verification, folder: Path | None) -> Iterator[str]:
     for label, text in rows.items():
         yield from _wrapped(label, text)
     if finding := fault.get("finding"):
-        yield from (f"  {line}".rstrip() for line in details(finding))
+        yield from (f"  {line}".rstrip() for line in details(convert(finding, Diagnosis)))
         yield (
             f"  repro     {folder / 'verify-repro.py'}" if folder else "  With --out, the case and its repro are saved."
         )
     elif fault["grids"]:
-        yield from ("", *(f"  {line}".rstrip() for line in drawn(fault["grids"])), "")
+        yield from ("", *(f"  {line}".rstrip() for line in grid_lines(convert(fault["grids"], list[Grid]))), "")
     yield from (f"  {_BASES[fault['kind']]}", "")
 
 
@@ -214,10 +215,10 @@ def _page(result: Verification) -> str:
     faults = [
         each
         | {"title": _title(each), "heading": _heading(each), "origin": _origin(each), "basis": _BASES[each["kind"]]}
-        | each_text({key: each[key] for key in ("finding",) if key in each}, without_paths)
+        | map_strings({key: each[key] for key in ("finding",) if key in each}, without_paths)
         for each in _faults(result)
     ]
-    return rendered(
+    return render_page(
         "verify.html",
         ("dom", "verify"),
         state={Exit.CONFORMS: "passed", Exit.FINDINGS: "failed"}.get(status_of(result), "unchecked"),

@@ -8,11 +8,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from opconform.reports.folder import OutputFolder, staged
-from opconform.reports.model import Results
+from msgspec.structs import replace
+
+from opconform.reports.folder import OutputFolder
 from opconform.reports.ownership import PREVIOUS, REPORT_FILES, is_ours, refuse_to_overwrite
-from opconform.reports.publishing import publishable
-from opconform.reports.verdict import summarised
+from opconform.reports.publishing import without_machine_paths
+from opconform.reports.results.records import Results
+from opconform.reports.results.verdict import with_summary
+from opconform.reports.text import case_text
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _RESERVE, _RESERVE_BYTES = ".opconform-reserve", 2**20
@@ -20,11 +23,7 @@ _SAVED = re.compile(r"cases/[\w-]+\.json|repros/[\w-]+\.py")
 _PAGES = ("report.html", "report.md", "junit.xml")
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    staged(path, content.encode() if isinstance(content, str) else content).replace(path)
-
-
-def prepare(folder: Path) -> None:
+def reserve_space(folder: Path) -> None:
     """Fails now if the folder cannot be written, and sets space aside for the results in case the disk fills."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -34,11 +33,11 @@ def prepare(folder: Path) -> None:
             raise
 
 
-def release(folder: Path) -> None:
+def release_space(folder: Path) -> None:
     (folder / _RESERVE).unlink(missing_ok=True)
 
 
-def withdraw(folder: Path) -> bool:
+def withdraw_report(folder: Path) -> bool:
     """Takes down an earlier report, so that nobody reads its verdict as that of a run which then fails to finish.
 
     Its results are kept under another name until the next report is written. Returns whether there was one.
@@ -49,7 +48,7 @@ def withdraw(folder: Path) -> bool:
     for name in ours:
         if output.holds_users_work(name):
             output.set_aside(name)
-        elif name == "results.json" and _document(folder / name).get("backends"):
+        elif name == "results.json" and _read_unchecked(folder / name).get("backends"):
             refuse_to_overwrite(folder, {PREVIOUS: REPORT_FILES[PREVIOUS]})
             output.rename(name, PREVIOUS)
         else:
@@ -70,30 +69,30 @@ def write_report(results: Results, folder: Path, *, interim: bool = False) -> Re
     # Results with no backend say only why a run did not start, and do not replace those of the last one that did.
     output = _report_folder(folder)
     saved = filter(_SAVED.fullmatch, [*output.digests, *_saved_files(folder)])
-    earlier = {PREVIOUS, *saved} if results["backends"] and not interim else set()
-    public = publishable(results)
+    earlier = {PREVIOUS, *saved} if results.backends and not interim else set()
+    public = without_machine_paths(results)
     pages = dict(zip(_PAGES, (html_report(public), markdown_report(public), junit_report(public)), strict=True))
+    document = results.document()
+    finding_files = _finding_files(document)
     try:
-        output.write(_finding_files(results) | pages | {"results.json": _json(results)})
+        output.write(finding_files | pages | {"results.json": _results_text(document)})
     except OSError as error:
         if error.errno not in DISK_FULL:
             raise
-        release(folder)
+        release_space(folder)
         stopped = f"the report was not written: {error.strerror}"
-        results = summarised(
-            results | {"runs": [run | {"stopped": run["stopped"] or stopped} for run in results["runs"]]}
-        )
-        output.write({"results.json": _json(_without_absent_ops(results), indent=None)})
+        runs = [replace(run, stopped=run.stopped or stopped) for run in results.runs]
+        results = with_summary(replace(results, runs=runs))
+        output.write({"results.json": json.dumps(_without_absent_ops(results).document(), separators=(",", ":"))})
         earlier = earlier - {PREVIOUS} | set(_PAGES)  # the pages are of the earlier results
     finally:
-        release(folder)
-    output.remove_unedited(earlier - set(_finding_files(results)))
+        release_space(folder)
+    output.remove_unedited(earlier - set(finding_files))
     return results
 
 
 def _report_folder(folder: Path) -> OutputFolder:
-    """Without a ledger, a case or a repro is unedited if it is what the folder's results say that it is."""
-    saved = _saved_files(folder)
+    saved = _saved_files(folder)  # without a ledger, these tell whether a case or a repro is unedited
 
     def recognises(name: str) -> bool:
         if name in REPORT_FILES:
@@ -103,41 +102,33 @@ def _report_folder(folder: Path) -> OutputFolder:
     return OutputFolder(folder, recognises)
 
 
-def _finding_files(results: Results) -> dict[str, str]:
+def _finding_files(document: Mapping[str, Any]) -> dict[str, str]:
+    """Returns the cases and repros of results as JSON holds them, which may be from any release."""
     files = {}
-    for finding in results["findings"]:
+    for finding in document["findings"]:
         files[finding["case"]] = case_text(finding["smallest"]) + "\n"
         files[finding["repro"]] = finding["script"]
     return files
 
 
-def case_text(document: Mapping[str, Any]) -> str:
-    """JSON with a line per key."""
-    return "{" + ",\n ".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()) + "}"
-
-
-def _json(results: Results, indent: int | None = 1) -> str:
-    """A line for each item of each list, which keeps it small and lets it be compared by line."""
-    if indent is None:
-        return json.dumps(results, separators=(",", ":"))
+def _results_text(document: Mapping[str, Any]) -> str:
+    """Returns JSON with a line for each item of each list, which is small and can be compared by line."""
     parts = [
         f' "{key}": [\n  ' + ",\n  ".join(map(json.dumps, value)) + "\n ]"
         if isinstance(value, list) and value
         else f' "{key}": {json.dumps(value)}'
-        for key, value in results.items()
+        for key, value in document.items()
     ]
     return "{\n" + ",\n".join(parts) + "\n}\n"
 
 
 def _without_absent_ops(results: Results) -> Results:
-    """For a disk with little room: the ops that no backend has take up most of a small run's results."""
-    ops = {
-        op: dtypes for op, dtypes in results["ops"].items() if any(op in each["ops"] for each in results["backends"])
-    }
+    """Drops the ops that no backend has, which take up most of a small run's results, to fit a nearly full disk."""
+    ops = {op: dtypes for op, dtypes in results.ops.items() if any(op in each.ops for each in results.backends)}
     backends = [
-        each | {"lacks": {op: why for op, why in each["lacks"].items() if op in ops}} for each in results["backends"]
+        replace(each, lacks={op: why for op, why in each.lacks.items() if op in ops}) for each in results.backends
     ]
-    return results | {"ops": ops, "groups": {}, "backends": backends}
+    return replace(results, ops=ops, groups={}, backends=backends)
 
 
 def _saved_files(folder: Path) -> dict[str, str]:
@@ -145,11 +136,11 @@ def _saved_files(folder: Path) -> dict[str, str]:
     files: dict[str, str] = {}
     for name in (PREVIOUS, "results.json"):
         with contextlib.suppress(KeyError, TypeError, AttributeError):  # these results are absent or damaged
-            files |= _finding_files(_document(folder / name))
+            files |= _finding_files(_read_unchecked(folder / name))
     return {name: text for name, text in files.items() if isinstance(name, str) and isinstance(text, str)}
 
 
-def _document(path: Path) -> Results:
+def _read_unchecked(path: Path) -> dict[str, Any]:
     with contextlib.suppress(OSError, ValueError, RecursionError):
         return dict(json.loads(path.read_bytes()))
     return {}

@@ -15,7 +15,7 @@ from opconform.conformance.diagnose.known.files import read_divergences
 from opconform.conformance.run import tasks
 from opconform.conformance.run.engine import run
 from opconform.conformance.run.settings import Settings
-from opconform.reports.verdict import verdict
+from opconform.reports.results.verdict import run_verdict
 
 # Right, but for `fault`, and for `spoil` on the cases that are `excused`.
 KERNEL = """
@@ -99,7 +99,7 @@ def excused_kernel(request, tmp_path_factory):
         # Without its digest, an entry is not saved by a pinned case that the spoiler has changed too.
         known = [replace(each, gives="") for each in read_divergences(project.path / "opconform-known.toml")]
     own = Settings(backends=[str(path)], examples=150, seed=5, jobs=1, peers=False, known=known, illustrates=False)
-    assert verdict(run(own)).state == "passed"
+    assert run_verdict(run(own)).state == "passed"
     return excuse, own
 
 
@@ -109,7 +109,7 @@ def test_no_excuse_hides_a_spoiler_from_a_run(excused_kernel, monkeypatch):
     states = {}
     for spoiler in SPOILERS:
         monkeypatch.setenv("SPOILER", spoiler)
-        states[spoiler] = verdict(run(own)).state
+        states[spoiler] = run_verdict(run(own)).state
     assert states == {each: "passed" if each in excuse.excuses else "failed" for each in SPOILERS}
 
 

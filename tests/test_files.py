@@ -169,7 +169,7 @@ def test_version_1_files_open_whole(project):
     config = load_config(V1 / "opconform.toml")
     assert (config.seed, config.known[0].id, config.domains["*"][0][1]) == (7, "swapped", {"nan": False})
     assert read_divergences(V1 / "known.toml")[0].causes == ["pad-sides-swapped"]
-    assert read_results(V1 / "results.json")["findings"][0]["cause_id"] == "nan-ignored"
+    assert read_results(V1 / "results.json").findings[0].cause_id == "nan-ignored"
     assert "NaN is ignored" in project("report", V1 / "results.json", V1 / "bench.json", "--out", "out", status=1)
 
 

@@ -11,8 +11,9 @@ import pytest
 from conftest import ROOT, SWAPPED
 
 import opconform
+from opconform.conformance.formats.results import read_results
 from opconform.oracle import OPS
-from opconform.reports.model import traits
+from opconform.reports.overview import conventions
 
 WIDE_IS_WRONG = "if n > 16: output[..., -1] = output[..., 0]"
 
@@ -54,7 +55,7 @@ def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, ex
     if backend == "jax":  # it loses a NaN only in a large tensor
         assert results["backends"][0]["conventions"]["NaN in a window"].startswith("varies")
     if backend in ("onnxruntime", "tensorflow", "jax"):
-        assert "memory format" not in traits(results["backends"][0])
+        assert "memory format" not in conventions(read_results(project.path / "out").backends[0])
 
 
 def test_strict_explains_a_known_divergence_with_a_repro_that_needs_only_torch(project):

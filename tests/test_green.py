@@ -9,7 +9,7 @@ import pytest
 from conftest import ROOT, pad_case
 
 from opconform.conformance.formats.results import read_results
-from opconform.reports.merge import MergeError, merge
+from opconform.reports.results.merge import MergeError, merge
 
 QUICK = ("--examples", 30)
 UNSUPPORTED = "def reflection_pad1d(input, *, padding): raise NotImplementedError('no-such-kernel')"

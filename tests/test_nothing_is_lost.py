@@ -5,15 +5,16 @@ import shutil
 import numpy as np
 import pytest
 from conftest import ROOT, SWAPPED
+from msgspec.structs import replace
 
 from opconform.conformance.formats.results import read_results
 from opconform.reports.folder import LEDGER, OutputFolder, write_output
-from opconform.reports.ownership import claimed
-from opconform.reports.write import withdraw, write_report
+from opconform.reports.ownership import folder_lock
+from opconform.reports.write import withdraw_report, write_report
 
 RELEASED = ROOT / "tests" / "formats" / "v1" / "project"
 RESULTS = read_results(RELEASED / "report")
-MENDED = RESULTS | {"findings": []}
+MENDED = replace(RESULTS, findings=[])
 NOTES = b"\n# my notes\n"
 EXPORT = ("export", "--op", "onnx_pad", "--dtype", "float32", "--examples", 1, "--out", "v")
 EVERY_FORMAT = ("--format", "npz", "--format", "onnx", "--format", "c")
@@ -36,12 +37,12 @@ def test_every_edited_file_of_a_report_survives_each_later_run(tmp_path, results
     for _ in range(2):
         write_report(RESULTS, tmp_path)
         edited |= _edit(*(tmp_path / name for name in _contents(tmp_path) if name != LEDGER and ".edited" not in name))
-        withdraw(tmp_path)
+        withdraw_report(tmp_path)
         assert not (tmp_path / "report.md").exists()
         write_report(results, tmp_path)
     assert len(edited) == 8
     assert edited <= set(_contents(tmp_path).values())
-    assert all((tmp_path / each["repro"]).read_text() == each["script"] for each in results["findings"])
+    assert all((tmp_path / each.repro).read_text() == each.script for each in results.findings)
 
 
 @pytest.mark.parametrize("released", [False, True])
@@ -50,9 +51,9 @@ def test_only_unedited_cases_and_repros_are_cleaned_up(tmp_path, released):
         shutil.copytree(RELEASED / "report", tmp_path, dirs_exist_ok=True)
     else:
         write_report(RESULTS, tmp_path)
-    kept = RESULTS["findings"][0]["case"]
+    kept = RESULTS.findings[0].case
     _edit(tmp_path / kept)
-    withdraw(tmp_path)
+    withdraw_report(tmp_path)
     write_report(MENDED, tmp_path)
     assert set(_contents(tmp_path)) == {kept, LEDGER, "results.json", "report.html", "report.md", "junit.xml"}
 
@@ -123,7 +124,7 @@ def test_a_folder_in_use_is_left_to_its_run(project):
     folder = project.path / "out"
     write_report(RESULTS, folder)
     before = _contents(folder)
-    with claimed(folder):
+    with folder_lock(folder):
         for command in (("run", "--backend", project.backend()), ("report", RELEASED / "report")):
             assert "another run is writing here" in project(*command, "--out", "out", status=2)
         project("run", "--backend", "misspelt", "--out", "out", status=2)

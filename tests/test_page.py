@@ -10,10 +10,12 @@ import pytest
 from conftest import ROOT, Project
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from opconform.conformance.formats.results import read_results
 from opconform.reports.html import html_report
-from opconform.reports.verdict import INTERRUPTED, summarised
+from opconform.reports.results.verdict import with_summary
+from opconform.reports.verdict import INTERRUPTED
 
 RELEASED = read_results(ROOT / "tests" / "formats" / "v1" / "results.json")
 HOSTILE = "</script><script>alert(1)</script> | ]]> ``` \x1b[31m\x00 [a](b) <img src=x>"
@@ -172,23 +174,23 @@ def test_every_view_fits_a_phone_in_the_dark(report, open_page):
 
 def test_no_count_exceeds_its_total(report):
     results = read_results(report.parent)
-    known = {(each["backend"], f"{each['op']} {each['dtype']}"): each.get("known", 0) for each in results["cells"]}
-    pairs = [(n, known[entry["backend"], key]) for entry in results["known"] for key, n in entry["cells"].items()]
+    known = {(each.backend, f"{each.op} {each.dtype}"): each.known for each in results.cells}
+    pairs = [(n, known[entry.backend, key]) for entry in results.known for key, n in entry.cells.items()]
     assert pairs
     assert [pair for pair in pairs if pair[0] > pair[1]] == []
 
 
 def test_a_convention_that_depends_on_the_kernel_s_path_is_said_to_vary(report):
-    conventions = read_results(report.parent)["backends"][1]["conventions"]
+    conventions = read_results(report.parent).backends[1].conventions
     for topic in ("all -inf windows", "ties"):
         assert "values only: varies" in conventions[topic]
 
 
 def test_results_of_release_1_0_and_an_incomplete_run(tmp_path, open_page):
-    stopped = summarised(RELEASED | {"runs": [run | {"stopped": INTERRUPTED} for run in RELEASED["runs"]]})
+    stopped = with_summary(replace(RELEASED, runs=[replace(run, stopped=INTERRUPTED) for run in RELEASED.runs]))
     (tmp_path / "report.html").write_text(html_report(stopped))
     page = open_page(tmp_path / "report.html")
-    assert f"{RELEASED['runs'][0]['command']} --resume" in page.inner_text(".next")
+    assert f"{RELEASED.runs[0].command} --resume" in page.inner_text(".next")
     page.click("#matrix .fails")
     assert page.locator(".grid .wrong").count() == 2
 

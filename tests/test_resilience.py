@@ -12,7 +12,9 @@ import time
 import psutil
 import pytest
 from conftest import SWAPPED, pad_case
+from msgspec.structs import replace
 
+from opconform.conformance.formats.results import read_results
 from opconform.conformance.workers import heartbeat
 from opconform.reports import write
 
@@ -215,7 +217,8 @@ def test_a_full_disk_is_never_green(project):
 
 
 def test_earlier_results_survive_a_disk_with_no_room_at_all(project, monkeypatch):
-    results = project.run("--backend", project.backend(SWAPPED), "--examples", 20, status=1)
+    project.run("--backend", project.backend(SWAPPED), "--examples", 20, status=1)
+    mended = replace(read_results(project.path / "out"), findings=[])
     before = {path: path.read_bytes() for path in (project.path / "out").rglob("*.*")}
 
     def full(_):
@@ -223,7 +226,7 @@ def test_earlier_results_survive_a_disk_with_no_room_at_all(project, monkeypatch
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
-        write.write_report(json.loads(json.dumps(results)) | {"findings": []}, project.path / "out")
+        write.write_report(mended, project.path / "out")
     assert {path: path.read_bytes() for path in (project.path / "out").rglob("*.*")} == before
 
 

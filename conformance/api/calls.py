@@ -25,8 +25,8 @@ def evaluate(op: str, /, *tensors: Any, backend: str = "oracle", **params: Any) 
     defined for the arguments, NotImplementedError if the backend does not support them, and RuntimeError if it
     refuses them, crashes or hangs.
     """
-    case = _case(op_named(op), tensors, params)
-    results = _answers(case) if backend == "oracle" else _run(backend, case)
+    case = _valid_case(op_named(op), tensors, params)
+    results = _oracle_results(case) if backend == "oracle" else _backend_results(backend, case)
     arrays = tuple(to_numpy(tensor).copy() for tensor in results.values())
     return arrays if len(arrays) > 1 else arrays[0]
 
@@ -48,20 +48,20 @@ def assert_conforms(
     `precision` declares narrower arithmetic, as in `{"intermediates": "float16"}`.
     """
     from opconform.conformance.diagnose.assess import assess
-    from opconform.reports.explanation import lone_verdict
+    from opconform.reports.explanation import call_report
 
     __tracebackhide__ = True
     with at("accumulate"):
         declared = accumulating(accumulate)
     declared = precision_from(precision or {}, declared)
-    case = _case(op_named(op), tensors, params)
-    results = {name: tensor_and_layout(array)[0] for name, array in _by_name(case.op, result).items()}
+    case = _valid_case(op_named(op), tensors, params)
+    results = {name: tensor_and_layout(array)[0] for name, array in _results_by_name(case.op, result).items()}
     verdict = assess(case, results, declared, only=list(result) if isinstance(result, Mapping) else ())
-    if not verdict["conforms"]:
-        raise AssertionError(lone_verdict(verdict))
+    if not verdict.conforms:
+        raise AssertionError(call_report(verdict))
 
 
-def _by_name(op: Op, result: Any) -> dict[str, Any]:
+def _results_by_name(op: Op, result: Any) -> dict[str, Any]:
     """Returns the results that are there, in the op's order."""
     arrays = result if isinstance(result, tuple) else (result,)
     given = result if isinstance(result, Mapping) else dict(zip(op.results, arrays, strict=False))
@@ -73,7 +73,7 @@ def _by_name(op: Op, result: Any) -> dict[str, Any]:
     return {name: given[name] for name in op.results if given.get(name) is not None}
 
 
-def _case(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:
+def _valid_case(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:
     if len(arrays) != len(op.tensors):
         raise TypeError(f"{op.name} takes {' and '.join(op.tensors)} by position, and the rest by keyword")
     case = case_of(op, arrays, params)
@@ -83,21 +83,21 @@ def _case(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:
     return case
 
 
-def _answers(case: Case) -> Mapping[str, Tensor]:
+def _oracle_results(case: Case) -> Mapping[str, Tensor]:
     if case.op.weighs and case.size > _MOST_EXACT:  # exact fractions would take minutes
         return {name: as_tensor(each) for name, each in expected(case).items()}
     return oracle.evaluate(case.op, case.inputs, case.params)
 
 
-def _run(backend: str, case: Case) -> Mapping[str, Tensor]:
+def _backend_results(backend: str, case: Case) -> Mapping[str, Tensor]:
     from opconform.conformance.investigate.runner import CaseRunner
-    from opconform.conformance.run.backends import under_test
+    from opconform.conformance.run.backends import prepare_backend
     from opconform.conformance.run.scheduler import shared_pool
     from opconform.conformance.run.settings import Settings
 
     ref = backend_named(backend)
     with shared_pool().borrow(ref) as worker:
-        tested = under_test(ref, worker.capabilities(), Settings(strict=True))
+        tested = prepare_backend(ref, worker.capabilities(), Settings(strict=True))
         outcome = CaseRunner(tested, worker).trial(case).outcome if tested.takes(case) else None
     if outcome is None or outcome.error_kind in ("unsupported", "skipped"):
         raise NotImplementedError(f"{backend} does not support this call" + (f": {outcome.message}" if outcome else ""))

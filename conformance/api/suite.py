@@ -20,18 +20,19 @@ from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.names import dtype_named, ops_matching
 from opconform.conformance.run import tasks
 from opconform.conformance.run.backend_results import BackendResults
-from opconform.conformance.run.backends import doubted, under_test, without
+from opconform.conformance.run.backends import entries_to_confirm, prepare_backend, without_entries
 from opconform.conformance.run.batches import batches_for
 from opconform.conformance.run.config import load_config
-from opconform.conformance.run.counts import Event
+from opconform.conformance.run.driver import run_batch
 from opconform.conformance.run.results import results_of
 from opconform.conformance.run.scheduler import shared_pool
 from opconform.conformance.run.settings import Settings
 from opconform.oracle import DType, Op
 from opconform.reports.explanation import explanation
-from opconform.reports.model import Results
+from opconform.reports.results.events import Event
+from opconform.reports.results.records import Results
+from opconform.reports.results.verdict import run_verdict
 from opconform.reports.text import visible
-from opconform.reports.verdict import verdict
 
 _EXAMPLES = 320  # enough to meet every size class once
 
@@ -44,7 +45,7 @@ def suite(
     examples: int | None = None,
     seed: int | None = None,
 ) -> Callable[..., None]:
-    """A test for each op and dtype that a backend has. Assign it to a name that starts with `test`.
+    """Returns a test for each op and dtype that a backend has. Assign it to a name that starts with `test`.
 
     `backend` is as for `--backend`; a relative file is looked for beside the caller first. `ops` are names or globs.
     `examples` is for each test. The project's configuration supplies the domain and the known divergences.
@@ -64,24 +65,24 @@ def suite(
     # What pytest has added to the path, such as its `pythonpath`, is for the backend too.
     added = [folder for folder in sys.path if folder and not folder.startswith((sys.prefix, sys.base_prefix))]
     ref = replace(ref, label=Path(ref.label).name, search_path=tuple(added))
+    asked = [ops] if isinstance(ops, str) else ops
     if ops:
-        asked = [ops] if isinstance(ops, str) else ops
         settings = replace(settings, asked_ops=asked, ops=ops_matching(asked))
     if dtypes:
         settings = replace(settings, dtypes=list(map(dtype_named, [dtypes] if isinstance(dtypes, str) else dtypes)))
-    capabilities = tasks.describe(shared_pool(), ref)
+    capabilities = tasks.load_capabilities(shared_pool(), ref)
     if isinstance(capabilities, str):
         raise UsageError(f"backend {ref.label} cannot run: {capabilities}")
-    supports = under_test(ref, capabilities, settings).capabilities.ops
+    supports = prepare_backend(ref, capabilities, settings).capabilities.ops
     pairs = [(op, dtype) for op in settings.ops if op in supports for dtype in op.dtypes if supports[op].has(dtype)]
     if not pairs:
         raise UsageError(f"backend {ref.label} has none of those ops and dtypes, so nothing would be checked")
-    for name in [ops] if isinstance(ops, str) else ops:
+    for name in asked:
         if not {op for op, _ in pairs} & set(ops_matching([name])):
             raise UsageError(f"backend {ref.label} has no {name} in those dtypes, so it would not be checked")
-    # An op of a user's file that has no dtype gets a test too, which says so.
-    bare = [op for op in settings.ops if op in supports and not any(map(supports[op].has, op.dtypes))]
-    pairs += [] if ref.built_in or settings.dtypes else [(op, op.dtypes[0]) for op in bare]
+    if not ref.built_in and not settings.dtypes:  # an op of a user's file that has no dtype gets a test that says so
+        tested = {op for op, _ in pairs}
+        pairs += [(op, op.dtypes[0]) for op in settings.ops if op in supports and op not in tested]
     for warning in capabilities.warnings:
         warnings.warn(f"{ref.label}: {warning}", stacklevel=2)
 
@@ -98,23 +99,22 @@ def suite(
 
 def _check(ref: BackendRef, capabilities: Capabilities, dtype: DType, settings: Settings) -> None:
     (op,), pool = settings.ops, shared_pool()
-    backend = under_test(ref, capabilities, replace(settings, dtypes=[dtype]))
+    backend = prepare_backend(ref, capabilities, replace(settings, dtypes=[dtype]))
     whole = replace(backend, capabilities=capabilities)
-    backend = without(
-        backend, [each for each in doubted(backend, settings) if not tasks.still_holds(pool, whole, each)]
-    )
-    own = _judged(backend, op, settings)
+    entries = entries_to_confirm(backend, settings)
+    backend = without_entries(backend, [each for each in entries if not tasks.pinned_case_holds(pool, whole, each)])
+    own = _run_cases(backend, op, settings)
     if own.counts[op].failures:
-        own.add_findings(op, tasks.sort_failures(pool, backend, own.counts[op], own.batches))
+        own.add_findings(op, tasks.diagnose_failures(pool, backend, own.counts[op], own.batches))
     results = _results(own, replace(settings, dtypes=[dtype]))
-    state, _, line = verdict(results)
+    state, _, line = run_verdict(results)
     if state == "failed":
-        text = "\n\n".join(f"{explanation(each)}\n\n{visible(each['script'])}" for each in results["findings"])
+        text = "\n\n".join(f"{explanation(each)}\n\n{visible(each.script)}" for each in results.findings)
         pytest.fail(f"{text or line}\n(seed {settings.seed})", pytrace=False)
     if state == "inconclusive":
         # One dtype without evidence is a gap, as it is in a run. An op without any is not.
-        in_any_dtype = _judged(under_test(ref, capabilities, settings), op, settings)
-        whole_op = verdict(_results(in_any_dtype, settings))
+        in_any_dtype = _run_cases(prepare_backend(ref, capabilities, settings), op, settings)
+        whole_op = run_verdict(_results(in_any_dtype, settings))
         needed = not ref.built_in or op.name in settings.asked_ops
         if own.counts[op].withheld or (whole_op.state == "inconclusive" and needed):
             pytest.fail(line, pytrace=False)
@@ -127,12 +127,12 @@ def _check(ref: BackendRef, capabilities: Capabilities, dtype: DType, settings: 
         warnings.warn(f"the known divergence {entry.id} may hide other faults", stacklevel=1)
 
 
-def _judged(backend: BackendUnderTest, op: Op, settings: Settings) -> BackendResults:
+def _run_cases(backend: BackendUnderTest, op: Op, settings: Settings) -> BackendResults:
     own = BackendResults(backend, list(batches_for(op, backend.capabilities, settings)))
     counts = own.counts[op]
     for batch in own.batches:
         if not counts.events[Event.GAVE_UP]:
-            counts.add(tasks.run_batch(shared_pool(), backend, batch, None, counts.decided).counts)
+            counts.add(run_batch(shared_pool(), backend, batch, None, counts.decided))
     return own
 
 

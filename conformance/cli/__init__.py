@@ -20,7 +20,7 @@ _REPORTING = ("run", "report", "explain")
 
 
 class _Interrupt:
-    """`timeout` and some CI runners send a signal twice at once, and the second must not cut the report short."""
+    """Turns a signal into KeyboardInterrupt, but ignores the echo that `timeout` and some CI runners send at once."""
 
     def __init__(self) -> None:
         self._last = -math.inf
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        arguments = _parsed(words)
+        arguments = _parse(words)
         _load_specs(arguments)
         status = int(_command(arguments.command).main(arguments))
         sys.stdout.flush()
@@ -85,14 +85,14 @@ def _complain(words: list[str], message: str) -> int:
     print(f"opconform: {one_line(message)}", file=sys.stderr)
     if words and words[0] in _REPORTING:
         try:
-            arguments = _parsed(words)
+            arguments = _parse(words)
         except UsageError:
             arguments = folder_options(words)
         _command(words[0]).abandon(arguments, message)
     return Exit.USAGE
 
 
-def _parsed(argv: list[str]) -> argparse.Namespace:
+def _parse(argv: list[str]) -> argparse.Namespace:
     parser, commands = build_parser()
     if argv and not argv[0].startswith("-") and argv[0] not in commands:
         raise unknown("command", argv[0], commands)

@@ -33,4 +33,4 @@ def main(arguments: Namespace) -> Exit:
         recording.save(arguments.save)
     audit = recording._check(settings)
     print(json.dumps(audit) if arguments.json else audit_report(audit))
-    return Exit.CONFORMS if audit["conforms"] else Exit.FINDINGS if audit["cases"] else Exit.NOTHING_CHECKED
+    return Exit.CONFORMS if audit["conforms"] else Exit.FINDINGS if audit["cases"] else Exit.INCONCLUSIVE

@@ -1,4 +1,5 @@
 from argparse import Namespace
+from contextlib import closing
 
 from tabulate import tabulate
 
@@ -12,11 +13,8 @@ from opconform.reports.verdict import Exit
 
 def main(arguments: Namespace) -> Exit:
     settings, names = Settings(strict=True), list(dict.fromkeys([*BUILT_IN, *plugins()]))
-    scheduler = Scheduler(settings.jobs)
-    try:
+    with closing(Scheduler(settings.jobs)) as scheduler:
         backends, absent = try_backends(scheduler, settings, names)
-    finally:
-        scheduler.close()
     states = {name: ("no", why) for name, why in absent.items()}
     for backend in backends:
         versions = ", ".join(map(" ".join, backend.capabilities.versions.items()))

@@ -1,9 +1,9 @@
 import json
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from opconform.conformance.backends.precision import accumulating, precision_from
 from opconform.conformance.cli.options import shape_from
@@ -11,7 +11,7 @@ from opconform.conformance.core.arrays import as_indices, comparable, raw, with_
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.names import dtype_named, op_named
-from opconform.conformance.diagnose.assess import assess, concluded
+from opconform.conformance.diagnose.assess import assess, verdict_from_evidence
 from opconform.conformance.diagnose.cause import IN_PART
 from opconform.conformance.diagnose.fault_models import FAULT_MODELS
 from opconform.conformance.diagnose.slips import gains, input_noise, slip
@@ -22,8 +22,9 @@ from opconform.conformance.formats.text import parse_document, read_document
 from opconform.conformance.formats.text_dumps import refuse_rounded_text
 from opconform.conformance.judge.verdict import CONFORMS, Outcome, Standard, Trial, judge
 from opconform.conformance.tools.vectors import judge_outputs, within_planes
-from opconform.oracle import Op, Params, Precision, Shape, Tensor
-from opconform.reports.explanation import explanation, lone_verdict
+from opconform.oracle import Op, Params, Precision, Tensor
+from opconform.reports.explanation import call_report, explanation
+from opconform.reports.results.findings import CallFailure, CallVerdict
 from opconform.reports.text import one_line
 from opconform.reports.verdict import STATUS, Exit
 
@@ -35,20 +36,20 @@ def main(arguments: Namespace) -> Exit:
     if arguments.noise is not None and (arguments.vectors or not 0 <= arguments.noise < 1e30):
         raise UsageError("--noise takes a size such as 1e-6, and is for one dump")
     if arguments.vectors:
-        return _directory(arguments)
-    verdict = _verdict(arguments)
+        return _compare_vectors(arguments)
+    verdict = _compare_call(arguments)
     if arguments.json:
-        print(json.dumps(verdict))
+        print(json.dumps(verdict.document()))
     else:
-        print(lone_verdict(verdict))
-        for name in verdict["not_judged"]:
+        print(call_report(verdict))
+        for name in verdict.not_judged:
             if arguments.only and name not in arguments.only:
                 print(f"not checked, as --only says: {name}")
             elif name == op_named(arguments.op).index_result:
                 print("warning: no indices were given, so only the values were judged; give them with --indices")
             else:
                 print(f"warning: {name} was not judged; give it with --tensor {name}=FILE, or leave it out with --only")
-    return STATUS[verdict["verdict"]]
+    return STATUS[verdict.verdict]
 
 
 def _precision(arguments: Namespace) -> Precision:
@@ -56,60 +57,56 @@ def _precision(arguments: Namespace) -> Precision:
         return precision_from(parse_document(arguments.precision or "{}"), accumulating(arguments.accumulate))
 
 
-def _directory(arguments: Namespace) -> Exit:
-    verdict = judge_outputs(
-        arguments.vectors, Path(arguments.output), _precision(arguments), arguments.byte_order == "big"
-    )
+def _compare_vectors(arguments: Namespace) -> Exit:
+    big_endian = arguments.byte_order == "big"
+    verdict = judge_outputs(arguments.vectors, Path(arguments.output), _precision(arguments), big_endian)
     if arguments.json:
-        print(json.dumps(verdict))
+        print(json.dumps(verdict.document()))
     else:
-        print(
-            *(explanation(each, brief=True) for each in verdict["findings"]), one_line(verdict["summary"]), sep="\n\n"
-        )
-    return STATUS[verdict["verdict"]]
+        print(*(explanation(each, brief=True) for each in verdict.findings), one_line(verdict.summary), sep="\n\n")
+    return STATUS[verdict.verdict]
 
 
-def _verdict(arguments: Namespace) -> dict[str, Any]:
+def _compare_call(arguments: Namespace) -> CallVerdict | CallFailure:
     op, text = op_named(arguments.op), (arguments.params or "{}").strip()
     with at("--params"):
         params = params_from(op, parse_document(text) if text[:1] in "{[" else read_document(Path(text)))
     layout = arguments.layout or _own_layout(op)
     try:
-        case, results = _dumped(arguments, op, params, layout, layout)
+        case, results = _read_dumps(arguments, op, params, layout, layout)
     except UsageError as error:
         mixed_up = _layout_mix_up(arguments, op, params, layout)
         raise UsageError(f"{error} It seems that {mixed_up}." if mixed_up else str(error)) from None
     precision, only = _precision(arguments), arguments.only or ()
-    for name in (name for name in only if name not in op.results):
-        raise unknown(f"result of {op}:", name, op.results)
+    if strangers := [name for name in only if name not in op.results]:
+        raise unknown(f"result of {op}:", strangers[0], op.results)
     verdict = assess(case, results, precision, source=arguments.output, only=only)
-    if verdict["verdict"] != "failed":
+    if isinstance(verdict, CallVerdict):
         return verdict
     if arguments.noise and (noise := input_noise(case, results)) <= arguments.noise:
         allowance = {op.results[0]: arguments.noise * gains(case)}
-        within = concluded(Trial(case, Outcome(results), CONFORMS), precision, only, allowance)
-        return {key: verdict[key] for key in ("op", "call", "not_judged")} | within | {"noise": noise}
+        within = verdict_from_evidence(Trial(case, Outcome(results), CONFORMS), precision, only, allowance)
+        return replace(within, noise=noise)
     refuse_rounded_text([arguments.input, arguments.output, *_named_dumps(arguments, op).values()], case.dtype)
-    unclear = verdict["kind"] == "shape" or verdict["cause_id"] in ("unknown", "result-layout")
+    unclear = verdict.kind == "shape" or verdict.cause_id in ("unknown", "result-layout")
     if unclear and (mixed_up := _layout_mix_up(arguments, op, params, layout)):
-        return verdict | {"cause": mixed_up, "cause_id": "other-layout", "alternatives": []}
-    model = FAULT_MODELS.get(verdict["cause_id"])
-    if (unclear or not model or model.vague or IN_PART in verdict["cause"]) and (
-        found := slip(case, results, arguments.noise or 0)
-    ):
-        return verdict | {"cause": found.sentence, "cause_id": found.id, "alternatives": [], "note": ""}
+        return replace(verdict, cause=mixed_up, cause_id="other-layout", alternatives=[])
+    model = FAULT_MODELS.get(verdict.cause_id)
+    is_weak = unclear or not model or model.vague or IN_PART in verdict.cause
+    if is_weak and (found := slip(case, results, arguments.noise or 0)):
+        return replace(verdict, cause=found.sentence, cause_id=found.id, alternatives=[], note="")
     return verdict
 
 
 def _layout_mix_up(arguments: Namespace, op: Op, params: Params, layout: str) -> str:
-    """What is in the other layout, if the dumps conform when read so."""
+    """Says which dumps are in the other layout, if the dumps conform when read so."""
     other = "nhwc" if layout == "nchw" else "nchw"
     for inward, which, advice in (
         (other, "the dumps are", f"give --layout {other}"),
         (layout, "the output alone is", "transpose it"),
     ):
         try:
-            case, results = _dumped(arguments, op, params, inward, other)
+            case, results = _read_dumps(arguments, op, params, inward, other)
         except UsageError:
             continue
         shaped = all(each.shape == case.shape_of(name) for name, each in results.items())
@@ -122,8 +119,10 @@ def _own_layout(op: Op) -> str:
     return "nhwc" if op.channels_last else "nchw"
 
 
-def _dumped(arguments: Namespace, op: Op, params: Params, inward: str, outward: str) -> tuple[Case, dict[str, Tensor]]:
-    """The case and its results in the op's own layout, from dumps in the layouts `inward` and `outward`."""
+def _read_dumps(
+    arguments: Namespace, op: Op, params: Params, inward: str, outward: str
+) -> tuple[Case, dict[str, Tensor]]:
+    """Reads the case and its results in the op's own layout, from dumps in the layouts `inward` and `outward`."""
     own = _own_layout(op)
     dtype, big = dtype_named(arguments.dtype) if arguments.dtype else None, arguments.byte_order == "big"
     shape = shape_from(arguments.shape, "--shape") if arguments.shape else None
@@ -138,26 +137,24 @@ def _dumped(arguments: Namespace, op: Op, params: Params, inward: str, outward: 
         hints = Hints(index_type, first.shape, big) if name == op.index_operand else Hints(dtype, None, big)
         inputs[name] = comparable(op, name, read_dump(given[name], name, hints))
     images = [name for name in op.roles if op.roles[name] != "coordinates"]
-    case = Case(
-        op, params, {name: _moved(each, inward, own) if name in images else each for name, each in inputs.items()}
-    )
+    inputs = {name: _change_layout(each, inward, own) if name in images else each for name, each in inputs.items()}
+    case = Case(op, params, inputs)
     if case.violation:
         raise UsageError(str(case.violation))
     limits.check_case(case)
 
-    stored = (
-        shape_from(arguments.output_shape, "--output-shape")
-        if arguments.output_shape
-        else _moved_shape(case.result_shape, own, outward)
-    )
+    stored = tuple(case.result_shape[axis] for axis in _axis_order(len(case.result_shape), own, outward))
+    if arguments.output_shape:
+        stored = shape_from(arguments.output_shape, "--output-shape")
     hints = Hints(first.dtype, stored, big, stated=dtype is first.dtype)
     results = {op.results[0]: read_dump(arguments.output, op.results[0], hints)}
     for name in op.results[1:]:
         is_index = name == op.index_result
         hints = Hints(index_type, stored, big) if is_index else hints._replace(shape=case.shape_of(name))
         dump = read_dump(given[name], name, hints) if name in given else read_beside(arguments.output, name, hints)
-        results |= {name: dump} if dump else {}
-    results = {name: _moved(each, outward, own) if name in images else each for name, each in results.items()}
+        if dump:
+            results[name] = dump
+    results = {name: _change_layout(each, outward, own) if name in images else each for name, each in results.items()}
     frame = arguments.index_frame or ("tensor" if (arguments.indices or "").lower().endswith(".pb") else "plane")
     if frame == "tensor" and op.index_result and op.index_result in results:
         results[op.index_result] = within_planes(case, as_indices(results[op.index_result]))
@@ -165,7 +162,7 @@ def _dumped(arguments: Namespace, op: Op, params: Params, inward: str, outward: 
 
 
 def _named_dumps(arguments: Namespace, op: Op) -> dict[str, str]:
-    """The files of the operands and the results after the first."""
+    """Returns the files of the operands and the results after the first."""
     given = {name: file for name, _, file in (each.partition("=") for each in arguments.tensor or ())}
     for name, file in given.items():
         if name not in (others := [*op.tensors[1:], *op.results[1:]]) or not file:
@@ -177,19 +174,15 @@ def _named_dumps(arguments: Namespace, op: Op) -> dict[str, str]:
     return given
 
 
-def _order(rank: int, source: str, target: str) -> list[int]:
-    axes = list(range(rank))
-    if source != target and rank >= 3:
-        axes.insert(*((1, axes.pop()) if source == "nhwc" else (rank, axes.pop(1))))
-    return axes
+def _axis_order(rank: int, source: str, target: str) -> list[int]:
+    """Returns the permutation of axes from one layout to another."""
+    if source == target or rank < 3:
+        return list(range(rank))
+    return [0, rank - 1, *range(1, rank - 1)] if source == "nhwc" else [0, *range(2, rank), 1]
 
 
-def _moved_shape(shape: Shape, source: str, target: str) -> Shape:
-    return tuple(shape[axis] for axis in _order(len(shape), source, target))
-
-
-def _moved(tensor: Tensor, source: str, target: str) -> Tensor:
+def _change_layout(tensor: Tensor, source: str, target: str) -> Tensor:
     if source == target:
         return tensor
-    moved = np.transpose(raw(tensor).reshape(tensor.shape), _order(len(tensor.shape), source, target))
+    moved = np.transpose(raw(tensor).reshape(tensor.shape), _axis_order(len(tensor.shape), source, target))
     return with_raw(tensor, moved, moved.shape)

@@ -1,19 +1,19 @@
 from argparse import Namespace
 
 from opconform.conformance.formats.results import read_results
-from opconform.reports.diff import diff
-from opconform.reports.model import listed
-from opconform.reports.text import one_line
-from opconform.reports.verdict import STATUS, Exit, conclude, doubts, unchecked, verdict
+from opconform.reports.results.diff import diff
+from opconform.reports.results.verdict import ops_without_evidence, run_verdict, unchecked_requests
+from opconform.reports.text import listed, one_line
+from opconform.reports.verdict import STATUS, Exit, conclude
 
 
 def main(arguments: Namespace) -> Exit:
     old, new = read_results(arguments.old), read_results(arguments.new)
     difference = diff(old, new)
     print(difference)
-    state, status, line = verdict(new)
-    reasons = [*difference.unclear, *doubts(new), *unchecked(new)]
-    concluded = conclude(failures=len(difference.broke), evidence=new["summary"]["cases"], doubts=reasons)
+    state, status, line = run_verdict(new)
+    reasons = [*difference.unclear, *ops_without_evidence(new), *unchecked_requests(new)]
+    concluded = conclude(failures=len(difference.broke), evidence=new.summary.cases, doubts=reasons)
     if concluded == "failed":
         return STATUS[concluded]
     if state in ("incomplete", "inconclusive", "partial"):  # the absence of a regression proves less

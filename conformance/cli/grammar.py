@@ -22,10 +22,9 @@ def _add_settings(parser: argparse.ArgumentParser, *groups: str) -> None:
     for name, option in OPTIONS.items():
         if option.flag and option.group in groups:
             default, keywords = getattr(Settings, name), option.kind.argument
-            notes = ["(may be repeated)"] * (keywords.get("action") == "append")
-            notes += [f"(default: {default})"] * (
-                type(default) is int or (isinstance(default, str | Path) and bool(default))
-            )
+            notes = ["(may be repeated)"] if keywords.get("action") == "append" else []
+            if type(default) is int or (default and isinstance(default, str | Path)):
+                notes.append(f"(default: {default})")
             parser.add_argument(option.flag, help=" ".join([option.help, *notes]).strip(), **keywords)
 
 
@@ -194,7 +193,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
 
 
 def folder_options(words: list[str]) -> argparse.Namespace:
-    """The options that say where a report goes, from a command line that is otherwise wrong."""
+    """Returns the options that say where a report goes, from a command line that is otherwise wrong."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in ("--out", "--config"):
         parser.add_argument(flag, type=Path, nargs="?")

@@ -6,8 +6,8 @@ import tomlkit
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.formats.text import read_text
 from opconform.conformance.run.config import config_file_here
+from opconform.reports.folder import write_atomically
 from opconform.reports.verdict import Exit
-from opconform.reports.write import write_atomically
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -15,18 +15,18 @@ _TEMPLATES = Path(__file__).with_name("templates")
 def main(arguments: Namespace) -> Exit:
     if arguments.model:
         return _start_a_model(Path("my_model.py"))
-    backend, config = Path("my_kernels.py"), Path("opconform.toml")
-    configured = config_file_here()
+    backend, configured = Path("my_kernels.py"), config_file_here()
     if backend.exists() and (configured or arguments.c):
-        raise UsageError(
-            f"{backend}{' and a configuration are' if configured else ' is'} here already; nothing was changed"
-        )
+        present = f"{backend} and a configuration are" if configured else f"{backend} is"
+        raise UsageError(f"{present} here already; nothing was changed")
     files = {backend: "c_backend", backend.with_suffix(".c"): "c"} if arguments.c else {backend: arguments.arrays}
     kernels = list(files)[-1]
     if arguments.c and kernels.exists():
         raise UsageError(f"{kernels} is here already; nothing was changed")
     amended = _with_backend(configured, backend) if configured else None
-    for path, template in (files | ({} if configured else {config: "config"})).items():
+    if not configured:
+        files[Path("opconform.toml")] = "config"
+    for path, template in files.items():
         if not path.exists():
             write_atomically(path, (_TEMPLATES / f"{template}.txt").read_text())
             print(f"wrote {path}")

@@ -13,7 +13,7 @@ from opconform.conformance.run.settings import OPTIONS, Settings
 
 
 def settings_from(arguments: Namespace, *, selects: bool = True) -> Settings:
-    """The command line overrides the configuration. Without `selects`, no op or dtype is left out."""
+    """Returns the configuration, overridden by the command line. Without `selects`, no op or dtype is left out."""
     flags = {name: vars(arguments).get(option.destination) for name, option in OPTIONS.items()}
     given = {name: OPTIONS[name].kind.read(value, Path()) for name, value in flags.items() if value is not None}
     settings = load_config(given.get("config"))

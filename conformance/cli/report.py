@@ -2,28 +2,30 @@ from argparse import Namespace
 
 from opconform.conformance.cli.run import supersede
 from opconform.conformance.core.errors import UsageError
-from opconform.conformance.formats.results import read_results
-from opconform.reports.merge import MergeError, merge
-from opconform.reports.ownership import claimed
+from opconform.conformance.formats.results import read_results_or_benchmark
+from opconform.reports.ownership import folder_lock
+from opconform.reports.results.merge import MergeError, merge
+from opconform.reports.results.records import Results
+from opconform.reports.results.verdict import run_verdict
 from opconform.reports.terminal import terminal_report
-from opconform.reports.verdict import Exit, verdict
+from opconform.reports.verdict import Exit
 from opconform.reports.write import write_report
 
 
 def main(arguments: Namespace) -> Exit:
-    documents = [read_results(path, or_benchmark=True) for path in arguments.results]
-    runs = [each for each in documents if "runs" in each]
+    documents = [read_results_or_benchmark(path) for path in arguments.results]
+    runs = [each for each in documents if isinstance(each, Results)]
     if not runs:
         raise UsageError("a report needs the results of at least one run")
     try:
         results = merge(runs)
     except MergeError as error:
         raise UsageError(f"cannot merge: {error}") from None
-    results["benchmarks"] += [each for each in documents if "runs" not in each]
-    with claimed(arguments.out):
+    results.benchmarks += [each for each in documents if isinstance(each, dict)]
+    with folder_lock(arguments.out):
         results = write_report(results, arguments.out)
     print(terminal_report(results, str(arguments.out), verbose=arguments.verbose))
-    return verdict(results).status
+    return run_verdict(results).status
 
 
 def abandon(arguments: Namespace, reason: str) -> None:

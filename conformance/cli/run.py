@@ -12,18 +12,19 @@ from opconform.conformance.run.engine import run
 from opconform.conformance.run.journal import Journal
 from opconform.conformance.run.results import results_of
 from opconform.conformance.run.settings import Settings
-from opconform.reports.model import Results
-from opconform.reports.ownership import REPORT_FILES, claimed, refuse_to_overwrite
+from opconform.reports.ownership import REPORT_FILES, folder_lock, refuse_to_overwrite
+from opconform.reports.results.records import Results
+from opconform.reports.results.verdict import run_verdict
 from opconform.reports.terminal import failures_so_far, progress_bar, terminal_report
-from opconform.reports.verdict import UNFINISHED, Exit, verdict
-from opconform.reports.write import prepare, release, withdraw, write_report
+from opconform.reports.verdict import UNFINISHED, Exit
+from opconform.reports.write import release_space, reserve_space, withdraw_report, write_report
 
 
 def main(arguments: Namespace) -> Exit:
     settings = settings_from(arguments)
     for name in settings.backends:
         backend_named(name)  # a misspelt one is refused before a folder is made
-    with claimed(settings.out):
+    with folder_lock(settings.out):
         return _run_and_report(settings, arguments)
 
 
@@ -32,7 +33,7 @@ def _run_and_report(settings: Settings, arguments: Namespace) -> Exit:
     journal = Journal(out, resume=arguments.resume)
     refuse_to_overwrite(out, REPORT_FILES)
     _replace_report(out, UNFINISHED)  # in case it is killed
-    prepare(out)
+    reserve_space(out)
     try:
         with progress_bar() as progress:
             results = run(settings, progress, journal, partial(_save_failures, out))
@@ -44,20 +45,19 @@ def _run_and_report(settings: Settings, arguments: Namespace) -> Exit:
             for each, handler in handlers.items():
                 signal.signal(each, handler)
     finally:
-        release(out)
-    if results["complete"]:
+        release_space(out)
+    if results.complete:
         journal.end()
-    advice = "" if results["complete"] else "To go on from here, run the same command with --resume."
-    print(
-        terminal_report(results, str(out) if (out / "report.html").exists() else "", advice, verbose=arguments.verbose)
-    )
-    return verdict(results).status
+    advice = "" if results.complete else "To go on from here, run the same command with --resume."
+    folder = str(out) if (out / "report.html").exists() else ""
+    print(terminal_report(results, folder, advice, verbose=arguments.verbose))
+    return run_verdict(results).status
 
 
 def _save_failures(out: Path, results: Results) -> None:
     """Saves and prints the failures before they are diagnosed, so that a run that is killed then has lost none."""
     write_report(results, out, interim=True)
-    prepare(out)
+    reserve_space(out)
     print(failures_so_far(results), file=sys.stderr, flush=True)
 
 
@@ -68,11 +68,11 @@ def abandon(arguments: Namespace, reason: str) -> None:
 def supersede(folder: Path, reason: str) -> None:
     """Replaces an earlier report, if there is one, by one that says why there is no verdict."""
     if folder.is_dir():
-        with contextlib.suppress(OSError), claimed(folder):  # a run that is under way keeps its folder
+        with contextlib.suppress(OSError), folder_lock(folder):  # a run that is under way keeps its folder
             _replace_report(folder, reason)
 
 
 def _replace_report(folder: Path, reason: str) -> None:
     with contextlib.suppress(OSError):  # the reason is on the terminal too
-        if withdraw(folder):
+        if withdraw_report(folder):
             write_report(results_of(Settings(ops=()), [], {}, reason, 0), folder)

@@ -19,22 +19,21 @@ from opconform.reports.verdict import Exit
 def main(arguments: Namespace) -> Exit:
     globs = arguments.fault or ["*"]
     entries = [entry for name, entry in CATALOGUE.items() if any(fnmatch.fnmatchcase(name, glob) for glob in globs)]
-    for glob in (glob for glob in globs if not fnmatch.filter(CATALOGUE, glob)):
-        raise unknown("fault", glob, CATALOGUE)
+    if unmatched := [glob for glob in globs if not fnmatch.filter(CATALOGUE, glob)]:
+        raise unknown("fault", unmatched[0], CATALOGUE)
     suites = [suite for suite in (*SUITES, *BASELINES) if not arguments.suite or suite in arguments.suite]
     with tempfile.TemporaryDirectory() as scratch, progress_bar() as progress:
         folder = (arguments.out or Path(scratch)).resolve()
-        _claim(folder)
-        scores = score(
-            entries, suites, arguments.seeds, not arguments.no_explain, arguments.jobs or all_cores(), folder, progress
-        )
+        _refuse_users_folder(folder)
+        jobs = arguments.jobs or all_cores()
+        scores = score(entries, suites, arguments.seeds, not arguments.no_explain, jobs, folder, progress)
         write_output(folder / "score.json", json.dumps(scores, indent=1))
     print(score_report(scores))
-    return Exit.CONFORMS if scores["suites"] else Exit.NOTHING_CHECKED
+    return Exit.CONFORMS if scores["suites"] else Exit.INCONCLUSIVE
 
 
-def _claim(folder: Path) -> None:
-    """The kernels are written first, so a folder that has them is one that was scored into before."""
+def _refuse_users_folder(folder: Path) -> None:
+    """Refuses a folder with the user's files in the way. Kernels are written first, so they mark a folder as ours."""
     refuse_to_overwrite(folder, {"score.json": rb'\A\{\s*"version": 1,\s*"suites"'})
     if not (folder / "faulty" / "catalogue" / "entries.py").is_file():
         for path in (folder / name for name in ("faulty", "mended", "repros")):

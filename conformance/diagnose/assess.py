@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from math import prod
 from typing import Any
 
+from msgspec import UNSET
+
 from opconform.conformance.core.arrays import Array, raw, with_raw
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.case import Case, case_without_values, following_shape
@@ -14,15 +16,17 @@ from opconform.conformance.diagnose.observation import Fit, Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
 from opconform.conformance.judge.evidence import evidence_of
 from opconform.conformance.judge.verdict import Outcome, Standard, Trial, tried
-from opconform.oracle import Params, Precision, Shape, Tensor
+from opconform.oracle import Precision, Shape, Tensor
 from opconform.oracle.axes import itself
 from opconform.oracle.op import INPUT_SHAPE
 from opconform.oracle.tensor import unravel
+from opconform.reports.results.findings import CallFailure, CallVerdict
 from opconform.reports.verdict import conclude
 
 _SMALL = 5000  # elements, up to which every rule is tried on the whole case
 _MOST_WEIGHED = 2**22  # elements of a weighted sum, past which each rule that is tried on the whole takes seconds
 _LEAST_EVIDENCE = 8  # wrong elements, for a rule that fits only in part
+_UNCONFIRMED = "the cause fits this one result; with no kernel to ask, fresh cases have not confirmed it"
 
 
 def assess(
@@ -32,52 +36,55 @@ def assess(
     *,
     source: str = "the given result",
     only: Collection[str] = (),
-) -> dict[str, Any]:
-    """`only` names the results that are due, if the others are left out on purpose."""
+) -> CallVerdict | CallFailure:
+    """Judges a call's results. `only` names those that are due, if the others are left out on purpose."""
     trial = tried(case, Outcome(dict(results)), Standard(precision))
-    call = {"op": case.op.name, "call": call_text(case), "not_judged": [n for n in case.op.results if n not in results]}
     if not trial.verdict.fails:
-        return {**call, **concluded(trial, precision, only), "undecided": trial.verdict.undecided}
+        verdict = verdict_from_evidence(trial, precision, only)
+        verdict.undecided = trial.verdict.undecided
+        return verdict
     cause = evident_cause(trial) or _cause(trial, precision)
-    return {
-        "conforms": False,
-        "verdict": "failed",
-        **call,
-        "backend": source,
-        "kind": trial.verdict.kind,
-        "cause": cause.sentence,
-        "cause_id": cause.id,
-        "alternatives": [rule.id for rule in cause.rules[1:]],
-        "note": "the cause fits this one result; with no kernel to ask, fresh cases have not confirmed it"
-        * bool(cause.rules),
-        "message": trial.verdict.message,
-        **provenance(trial, precision),
-    }
+    elements, grids = provenance(trial, precision)
+    return CallFailure(
+        op=case.op.name,
+        call=call_text(case),
+        not_judged=[name for name in case.op.results if name not in results],
+        backend=source,
+        kind=trial.verdict.kind,
+        cause=cause.sentence,
+        cause_id=cause.id,
+        alternatives=[rule.id for rule in cause.rules[1:]],
+        note=_UNCONFIRMED if cause.rules else "",
+        message=trial.verdict.message,
+        elements=elements,
+        grids=grids,
+    )
 
 
-def concluded(
+def verdict_from_evidence(
     trial: Trial, precision: Precision, only: Collection[str], noise: Mapping[str, Array] | None = None
-) -> dict[str, Any]:
+) -> CallVerdict:
     """Returns the verdict on results that were not found wrong, with the reason if it is no pass."""
     op, given = trial.case.op, trial.outcome.results
     due = only or [name for name in op.results if name != op.index_result]
     doubts = [f"{name} was not given, so it could be anything" for name in due if name not in given]
     doubts += [str(each) for each in evidence_of(trial, precision, noise) if not each.conclusive]
     state = conclude(failures=0, evidence=len(given), doubts=doubts)
-    return {"conforms": state == "passed", "verdict": state} | ({"cause": "; ".join(doubts)} if doubts else {})
+    not_judged = [name for name in op.results if name not in given]
+    return CallVerdict(op.name, call_text(trial.case), not_judged, state == "passed", state, "; ".join(doubts) or UNSET)
 
 
 def _cause(trial: Trial, precision: Precision) -> Cause:
     case, verdict = trial.case, trial.verdict
     rules = [rule for rule in CAUSES if rule.applies(case.op)]
     if verdict.kind == "shape":
-        named = _fitting(trial, rules, precision) if case.size <= _SMALL else None
-        others = list(_parameters_for(case, trial.outcome.results[verdict.result].shape))
+        named = _best_fit(trial, rules, precision) if case.size <= _SMALL else None
+        others = list(_changes_giving_shape(case, trial.outcome.results[verdict.result].shape))
         if named or not others:
             return named or unknown_cause(verdict)
         return Cause("other-parameters", f"{verdict.message}, which is what {' or '.join(others[:4])} would give")
     if case.size <= _SMALL or not _has_planes(case):
-        return _fitting(trial, rules, precision) or unknown_cause(verdict)
+        return _best_fit(trial, rules, precision) or unknown_cause(verdict)
     # Rules are sifted on one plane, and only the few that are left are tried on the whole.
     plane = Observation(*_plane_of(trial), precision, loose=False)
     likely = [rule for rule in rules if rule.local and plane.fit(rule)]
@@ -85,17 +92,17 @@ def _cause(trial: Trial, precision: Precision) -> Cause:
     if not _may_be_unwritten(trial):
         costly = case.weighs and case.size > _MOST_WEIGHED
         wide = [] if costly else [rule for rule in wide if not rule.unwritten]
-    return _fitting(trial, likely, precision) or _fitting(trial, wide, precision) or unknown_cause(verdict)
+    return _best_fit(trial, likely, precision) or _best_fit(trial, wide, precision) or unknown_cause(verdict)
 
 
 def _may_be_unwritten(trial: Trial) -> bool:
-    """Whether the first wrong element is all zeros, or all the marker of fresh memory."""
+    """Returns whether the first wrong element is all zeros, or all the marker of fresh memory."""
     if trial.verdict.wrong is None:
         return True
     return set(raw(trial.outcome.results[trial.verdict.result])[trial.verdict.wrong[:1]].tobytes()) <= {0, UNWRITTEN}
 
 
-def _fitting(trial: Trial, rules: list[FaultModel], precision: Precision) -> Cause | None:
+def _best_fit(trial: Trial, rules: list[FaultModel], precision: Precision) -> Cause | None:
     seen = Observation(trial.case, trial.outcome.results, precision, loose=False)
     if trial.case.weighs and trial.case.dtype.size < 4 and seen.wrong.sum() < _LEAST_EVIDENCE:
         rules = [rule for rule in rules if rule.vague]  # with so few bits, many models fit by chance
@@ -116,7 +123,7 @@ def _has_planes(case: Case) -> bool:
 
 
 def _plane_of(trial: Trial) -> tuple[Case, dict[str, Tensor]]:
-    """The case cut down, along the axes that the op leaves alone, to where its first wrong element is."""
+    """Returns the case cut down, along the axes that the op leaves alone, to where its first wrong element is."""
     case, plan, wrong = trial.case, trial.case.plan, trial.verdict.wrong
     spot = unravel(0 if wrong is None else int(wrong[0]), case.result_shape)
     alone = [
@@ -130,36 +137,31 @@ def _plane_of(trial: Trial) -> tuple[Case, dict[str, Tensor]]:
         return with_raw(tensor, part, part.shape)
 
     shape = [1 if each else n for n, each in zip(case.shape, alone, strict=True)]
-    params = following_shape(case.op, case.shape, tuple(shape), case.params) | (
-        {INPUT_SHAPE.name: shape} if case.op.is_backward else {}
-    )
-    return Case(case.op, params, {name: cut(each) for name, each in case.inputs.items()}), {
-        name: cut(each) for name, each in trial.outcome.results.items()
-    }
+    params = following_shape(case.op, case.shape, tuple(shape), case.params)
+    if case.op.is_backward:
+        params = params | {INPUT_SHAPE.name: shape}
+    plane = Case(case.op, params, {name: cut(each) for name, each in case.inputs.items()})
+    return plane, {name: cut(each) for name, each in trial.outcome.results.items()}
 
 
-def _parameters_for(case: Case, shape: Shape) -> Iterator[str]:
-    """The changes to one parameter that give a result of this shape. A flat shape is matched by its size."""
+def _changes_giving_shape(case: Case, shape: Shape) -> Iterator[str]:
+    """Yields the changes to one parameter that give a result of this shape. A flat shape is matched by its size."""
     if case.op.is_backward:
         if len(shape) == len(case.shape):
             yield f"{INPUT_SHAPE.name}={list(shape)}"
         return
-    for name, value in _alternatives(case, shape):
+    for name, value in _other_values(case, shape):
         other = case_without_values(case.op, case.dtype, case.shape, case.forward_params | {name: value})
-        if (
-            value != case.params[name]
-            and not other.violation
-            and shape in (other.result_shape, (prod(other.result_shape),))
-        ):
+        is_valid_change = value != case.params[name] and not other.violation
+        if is_valid_change and shape in (other.result_shape, (prod(other.result_shape),)):
             yield f"{name}={value}"
 
 
-def _alternatives(case: Case, shape: Shape) -> Iterator[tuple[str, Any]]:
-    params: Params = case.params
-    seen = set()
+def _other_values(case: Case, shape: Shape) -> Iterator[tuple[str, Any]]:
+    """Yields other values that each parameter might have been given, flags first."""
     gaps = {a - b for a, b in zip(shape, case.result_shape, strict=False)}
     for parameter in sorted(case.op.parameters, key=lambda each: each.kind != "flag"):
-        given = params[parameter.name]
+        given = case.params[parameter.name]
         options: list[Any] = list(range(2, 17) if parameter.kind == "integer" else parameter.options)
         if given is None:
             continue
@@ -177,7 +179,5 @@ def _alternatives(case: Case, shape: Shape) -> Iterator[tuple[str, Any]]:
             options += [
                 [*given[:k], [before, n], *given[k + 1 :]] for k, (before, _) in enumerate(given) for n in range(17)
             ]
-        for option in options:
-            if (key := repr((parameter.name, option))) not in seen:
-                seen.add(key)
-                yield parameter.name, option
+        for option in {repr(option): option for option in options}.values():
+            yield parameter.name, option

@@ -1,14 +1,14 @@
 """Where the wrong elements should have come from and where they did, as sentences and as grids."""
 
 from collections.abc import Container, Iterator, Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array, raw, raw_element
 from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN, Placement
 from opconform.conformance.core.case import Case
-from opconform.conformance.formats.elements import shown
+from opconform.conformance.formats.elements import element_text
 from opconform.conformance.judge.answers import Expected, allowed
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.finishing import unfinished
@@ -19,13 +19,14 @@ from opconform.oracle.bounds import Term, totals_of
 from opconform.oracle.plan import Linear, Max
 from opconform.oracle.precision import DEFAULT_PRECISION, roundoffs
 from opconform.oracle.tensor import row_major_strides, unravel
+from opconform.reports.results.findings import Grid, GridCell, Mark, WrongElement
 
 _MOST_ELEMENTS, _MOST_READS = 3, 6
 _MOST_EXACT_TERMS = 4096  # of one element, past which exact fractions would take seconds
 
 
 def call_text(case: Case) -> str:
-    """The call on one line, without the parameters that are at their defaults."""
+    """Returns the call on one line, without the parameters that are at their defaults."""
     tensors = []
     for name, tensor in case.inputs.items():
         layout = case.layouts.get(name)
@@ -41,11 +42,12 @@ def call_text(case: Case) -> str:
     return f"{case.op.name}({', '.join([*tensors, *(f'{name}={case.params[name]}' for name in given), *out])})"
 
 
-def provenance(trial: Trial, precision: Precision) -> dict[str, Any]:
+def provenance(trial: Trial, precision: Precision) -> tuple[list[WrongElement], list[Grid]]:
+    """Describes the first wrong elements, and draws the tensors around the first of them."""
     case, verdict = trial.case, trial.verdict
     if verdict.wrong is None:
         drawn = case.primary.count and not case.giant
-        return {"elements": [], "grids": [grid_around(case.op.tensors[0], case.primary, 0, (), "")] if drawn else []}
+        return [], [grid_around(case.op.tensors[0], case.primary, 0, (), "")] if drawn else []
     name, sampled = verdict.result, trial.outcome.positions
     got, answer = trial.got, expected(case, sampled)[name]
     first = [int(k) for k in verdict.wrong[:_MOST_ELEMENTS]]
@@ -57,11 +59,11 @@ def provenance(trial: Trial, precision: Precision) -> dict[str, Any]:
         elements = [_long_sum(name, right, got, k, answer.interval(precision)) for k in first]
     else:
         elements = [
-            _element(case, name, answer, position, (k, got.at(k)), read, precision)
+            _element(trial, answer, k, position, read, precision)
             for k, position, read in zip(first, positions, reads, strict=True)
         ]
     if case.giant:
-        return {"elements": elements, "grids": []}
+        return elements, []
     wrong = set(verdict.wrong[:100_000].tolist())
     around = reads[0][0] if reads[0] else 0
     grids = [grid_around(case.op.tensors[0], case.primary, around, reads[0], "read")] if case.primary.count else []
@@ -69,57 +71,47 @@ def provenance(trial: Trial, precision: Precision) -> dict[str, Any]:
         grid_around(f"expected {name}", right, first[0], wrong, "wrong"),
         grid_around("got", got, first[0], wrong, "wrong"),
     ]
-    return {"elements": elements, "grids": grids}
+    return elements, grids
 
 
-def _long_sum(name: str, right: Tensor, got: Tensor, k: int, interval: tuple[Array, Array]) -> dict[str, Any]:
+def _long_sum(name: str, right: Tensor, got: Tensor, k: int, interval: tuple[Array, Array]) -> WrongElement:
     mid, radius = (float(each[k]) for each in interval)
-    return {
-        "at": element_name(name, right.shape, k),
-        "expected": _with_bits(right.at(k), right.dtype),
-        "got": _with_bits(got.at(k), got.dtype),
-        "reads": f"the oracle adds more than {_MOST_EXACT_TERMS:,} terms",
-        "origin": f"for the finite ones, legal arithmetic gives {mid - radius:.6g} to {mid + radius:.6g}",
-    }
+    return WrongElement(
+        at=element_name(name, right.shape, k),
+        expected=_text_and_bits(right.at(k), right.dtype),
+        got=_text_and_bits(got.at(k), got.dtype),
+        reads=f"the oracle adds more than {_MOST_EXACT_TERMS:,} terms",
+        origin=f"for the finite ones, legal arithmetic gives {mid - radius:.6g} to {mid + radius:.6g}",
+    )
 
 
 def _element(
-    case: Case,
-    name: str,
-    answer: Expected,
-    position: int,
-    wrong: tuple[int, int],
-    reads: list[int],
-    precision: Precision,
-) -> dict[str, Any]:
-    """`wrong` is the element's number among those that were judged, and its bits."""
-    (k, got), inner = wrong, unfinished(answer)
-    said = {
-        "at": element_name(name, answer.shape, position),
-        "expected": _with_bits(answer.bits(k), answer.dtype),
-        "got": _with_bits(got, answer.dtype),
-    }
+    trial: Trial, answer: Expected, k: int, position: int, reads: list[int], precision: Precision
+) -> WrongElement:
+    """Describes the element at `position` of the wrong result, which is number `k` of those that were judged."""
+    case, name, got, inner = trial.case, trial.verdict.result, trial.got.at(k), unfinished(answer)
+    right, wrong = _text_and_bits(answer.bits(k), answer.dtype), _text_and_bits(got, answer.dtype)
+    element = partial(WrongElement, element_name(name, answer.shape, position), right, wrong)
     if isinstance(inner, Weighted):
         off = inner.intervals_off(k, answer.dtype.decode(got), precision) if inner is answer else None
-        origin = f"legal arithmetic gives {_legal(answer, k, precision)}"
+        origin = f"legal arithmetic gives {_legal_ranges(answer, k, precision)}"
         origin += f"; this is {off:.3g} intervals off" if off else ""
-        return said | {"reads": _adds(inner.terms_of(k, precision)), "origin": origin, "intervals_off": off}
+        return element(_terms_text(inner.terms_of(k, precision)), origin, off)
     if case.rounds and isinstance(case.plan, Linear):
         terms = case.plan.terms(position, case.operands, roundoffs(DEFAULT_PRECISION, case.dtype))
-        return said | {"reads": _adds(terms), "origin": f"before rounding, that is {float(totals_of(terms).mid):.8g}"}
-    listed = [
-        f"{element_name(case.op.tensors[0], case.primary.shape, k)} = {shown(case.primary.at(k), case.dtype)}"
+        return element(_terms_text(terms), f"before rounding, that is {float(totals_of(terms).mid):.8g}")
+    origin = _index_origin(case, position, got) if name == case.op.index_result else _value_origin(case, got, reads)
+    if not reads:
+        return element("the oracle reads no input here", origin)
+    listed = ", ".join(
+        f"{element_name(case.op.tensors[0], case.primary.shape, k)} = {element_text(case.primary.at(k), case.dtype)}"
         for k in reads[:_MOST_READS]
-    ]
+    )
     more = f" and {len(reads) - _MOST_READS:,} more" if len(reads) > _MOST_READS else ""
-    verb = "sums" if case.op.sums else "reads"
-    return said | {
-        "reads": f"the oracle {verb} {', '.join(listed)}{more}" if reads else "the oracle reads no input here",
-        "origin": _pointed_at(case, position, got) if name == case.op.index_result else _origin(case, got, reads),
-    }
+    return element(f"the oracle {'sums' if case.op.sums else 'reads'} {listed}{more}", origin)
 
 
-def _adds(terms: Sequence[Term]) -> str:
+def _terms_text(terms: Sequence[Term]) -> str:
     terms = [term for term in terms if term.weight.mid]
     listed = [
         " * ".join(f"{float(each):.6g}" for each in (weight.mid, value, factor) if each is not None)
@@ -129,16 +121,13 @@ def _adds(terms: Sequence[Term]) -> str:
     return f"the oracle adds {' + '.join(listed)}{more}" if terms else "the oracle reads no input here"
 
 
-def _legal(answer: Expected, k: int, precision: Precision) -> str:
+def _legal_ranges(answer: Expected, k: int, precision: Precision) -> str:
     (ranges,), dtype = allowed(answer, k, precision), answer.dtype
-    return " or ".join(_real(low, dtype) + (f" to {_real(high, dtype)}" if low < high else "") for low, high in ranges)
+    ends = [(low, high) if low < high else (low,) for low, high in ranges]
+    return " or ".join(" to ".join(element_text(dtype.encode(end), dtype) for end in each) for each in ends)
 
 
-def _real(value: float, dtype: DType) -> str:
-    return shown(dtype.encode(value), dtype)
-
-
-def _pointed_at(case: Case, position: int, bits: int) -> str:
+def _index_origin(case: Case, position: int, bits: int) -> str:
     plan = case.plan
     if bits >= plan.plane:
         return "the index that came back lies outside the plane"
@@ -148,11 +137,11 @@ def _pointed_at(case: Case, position: int, bits: int) -> str:
             bits // step % place.extent * place.stride
             for step, place in zip(plan.numbering, plan.input.places, strict=True)
         )
-    value = shown(case.primary.at(source), case.dtype)
+    value = element_text(case.primary.at(source), case.dtype)
     return f"the index that came back points at {element_name(case.op.tensors[0], case.shape, source)} = {value}"
 
 
-def _origin(case: Case, bits: int, reads: list[int]) -> str:
+def _value_origin(case: Case, bits: int, reads: list[int]) -> str:
     matches = np.flatnonzero(raw(case.primary) == raw_element(bits, case.dtype)) if not case.giant else np.zeros(0, int)
     markers = {
         UNWRITTEN: "the marker in memory that nothing wrote",
@@ -172,8 +161,8 @@ def element_name(name: str, shape: Shape, position: int) -> str:
     return f"{name}[{', '.join(map(str, unravel(position, shape)))}]"
 
 
-def _with_bits(bits: int, dtype: DType) -> str:
-    return shown(bits, dtype) + (f" (0x{bits:0{2 * dtype.size}x})" if dtype.inexact or bits >= 2**31 else "")
+def _text_and_bits(bits: int, dtype: DType) -> str:
+    return element_text(bits, dtype) + (f" (0x{bits:0{2 * dtype.size}x})" if dtype.inexact or bits >= 2**31 else "")
 
 
 def grid_around(
@@ -181,10 +170,10 @@ def grid_around(
     source: Tensor | Expected,
     around: int,
     marked: Container[int],
-    mark: str,
+    mark: Mark,
     extent: tuple[int, int] = (6, 10),
-) -> dict[str, Any]:
-    """The part of a tensor around one element, along the last two axes that have any extent."""
+) -> Grid:
+    """Returns the part of a tensor around one element, along the last two axes that have any extent."""
     shape, strides = source.shape, row_major_strides(source.shape)
     centre = unravel(around, shape)
     axes = [axis for axis, n in enumerate(shape) if n > 1][-2:]
@@ -199,13 +188,8 @@ def grid_around(
     bits = source.at if isinstance(source, Tensor) else source.bits
     down, across = [None, None, *axes][-2:]
     rows = [[around + row + column for column in offsets(across)] for row in offsets(down)]
-    index = [
-        str(centre[k]) if k not in spans else ":" if len(spans[k]) == n else f"{spans[k].start}:{spans[k].stop}"
-        for k, n in enumerate(shape)
-    ]
-    return {
-        "title": f"{title}[{', '.join(index)}]",
-        "rows": [
-            [{"text": shown(bits(k), source.dtype), "mark": mark if k in marked else ""} for k in row] for row in rows
-        ],
-    }
+    index = [str(at) for at in centre]
+    for axis, span in spans.items():
+        index[axis] = ":" if len(span) == shape[axis] else f"{span.start}:{span.stop}"
+    cells = [[GridCell(element_text(bits(k), source.dtype), mark if k in marked else "") for k in row] for row in rows]
+    return Grid(f"{title}[{', '.join(index)}]", cells)

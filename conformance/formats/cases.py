@@ -17,7 +17,7 @@ from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.core.names import dtype_named, op_named
 from opconform.conformance.formats import limits
-from opconform.conformance.formats.elements import data_from, data_to, number_from, number_to
+from opconform.conformance.formats.elements import parse_data, parse_number, spell_data, spell_number
 from opconform.conformance.formats.schema import (
     FLAG,
     INTEGER,
@@ -27,20 +27,20 @@ from opconform.conformance.formats.schema import (
     TEXT,
     VERSION,
     Schema,
-    table,
-    validated,
+    closed_object,
+    validate,
 )
 from opconform.conformance.formats.text import read_document
 from opconform.conformance.generate.values import COUNTING_PERIOD
 from opconform.oracle import OPS, Op, Params, Quantization, Shape, Tensor
 from opconform.reports.ownership import not_ours
-from opconform.reports.write import case_text
+from opconform.reports.text import case_text
 
 REFUSAL = "refusal"
 SAVED_PERIOD = 1009  # a large tensor whose values repeat with this period is saved as one period
 _SIZE = {**INTEGER, "minimum": 0}
 SIZES = {**LIST, "items": _SIZE}
-_CASE = table(
+_CASE = closed_object(
     ("op", "inputs"),
     version=VERSION,
     op={},
@@ -52,11 +52,13 @@ _CASE = table(
     twice=FLAG,
     route=TEXT,
 )
-_QUANTIZATION = table(Quantization._fields, scale={**NUMBER, "minimum": 1e-30, "maximum": 1e30}, zero_point=INTEGER)
-_TENSOR = table(
+_QUANTIZATION = closed_object(
+    Quantization._fields, scale={**NUMBER, "minimum": 1e-30, "maximum": 1e30}, zero_point=INTEGER
+)
+_TENSOR = closed_object(
     ("dtype", "data"), dtype={}, shape=SIZES, data={}, repeat=FLAG, sampled=FLAG, layout={}, quantization=_QUANTIZATION
 )
-_LAYOUT = table(order=SIZES, step=SIZES, gap=SIZES, offset=_SIZE, strides=SIZES)
+_LAYOUT = closed_object(order=SIZES, step=SIZES, gap=SIZES, offset=_SIZE, strides=SIZES)
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -78,7 +80,7 @@ def case_from(document: Any, ops: Mapping[str, Op] = OPS) -> Case:
         params = params_from(op, source.get("params") or {})
     inputs, layouts = {}, {}
     with at("inputs"):
-        given = validated(source["inputs"], table(op.tensors, **{name: {} for name in op.tensors}))
+        given = validate(source["inputs"], closed_object(op.tensors, **{name: {} for name in op.tensors}))
     for name in op.tensors:
         with at(f"inputs.{name}"):
             inputs[name] = comparable(op, name, _tensor_from(given[name]))
@@ -111,11 +113,11 @@ def case_from(document: Any, ops: Mapping[str, Op] = OPS) -> Case:
 
 def params_from(op: Op, given: Any) -> Params:
     names = [parameter.name for parameter in op.parameters]
-    for name in validated(given, TABLE, nulls=True):
+    for name in validate(given, TABLE, nulls=True):
         if name not in names:
             raise unknown(f"parameter of {op.name}:", name, names)
     numbers = [each.name for each in op.parameters if each.kind in ("number", "real", "reals")]
-    return op.normalize({name: number_from(each) if name in numbers else _whole(each) for name, each in given.items()})
+    return op.normalize({name: parse_number(each) if name in numbers else _whole(each) for name, each in given.items()})
 
 
 def _whole(value: Any) -> Any:
@@ -133,7 +135,7 @@ def _with_notes(document: Any, schema: Schema) -> tuple[dict[str, Any], dict[str
     for key in notes:
         if near := difflib.get_close_matches(key.strip().lower()[:40], absent, n=1, cutoff=0.8):
             raise UsageError(f"unknown key {key!r}; did you mean {near[0]!r}?")
-    return validated({key: value for key, value in items if key in known} if notes else document, schema), notes
+    return validate({key: value for key, value in items if key in known} if notes else document, schema), notes
 
 
 def _before_from(source: Mapping[str, Any], ops: Mapping[str, Op]) -> tuple[Case, ...]:
@@ -152,7 +154,7 @@ def _expected_from(case: Case, expected: Any) -> dict[str, Tensor]:
     if case.violation:
         raise UsageError(f'{case.violation} To test that it is refused, add "expected": "{REFUSAL}".')
     with at("expected"):
-        given = validated(expected or {}, table(**{name: {} for name in case.op.results}))
+        given = validate(expected or {}, closed_object(**{name: {} for name in case.op.results}))
     tensors = {}
     for name, each in given.items():
         with at(f"expected.{name}"):
@@ -182,7 +184,7 @@ def _tensor_from(document: Any, quantization: Quantization | None = None) -> Ten
     if dtype.quantized != (quantization is not None):
         raise UsageError("qint8, quint8 and qint32 need a quantization, and other dtypes take none")
     with at("data"):
-        tensor = Tensor(dtype, shape, data_from(values, dtype), quantization)
+        tensor = Tensor(dtype, shape, parse_data(values, dtype), quantization)
     stays_short = count >= limits.GIANT_FROM or source.get("sampled", False)
     return with_raw(tensor, np.resize(raw(tensor), count)) if tensor.repeats and not stays_short else tensor
 
@@ -202,7 +204,7 @@ def _layout_from(document: Any, shape: Shape) -> Layout:
     if isinstance(document, str):
         return Layout.of_kind(layout_kind(document), rank)
     with at("layout"):
-        source = validated(document, _LAYOUT)
+        source = validate(document, _LAYOUT)
         lists = {key: tuple(map(int, value)) for key, value in source.items() if key != "offset"}
         offset = int(source.get("offset", 0))
         if any(len(each) != rank for each in lists.values()):
@@ -222,7 +224,7 @@ def _layout_from(document: Any, shape: Shape) -> Layout:
 
 def case_to(case: Case, *, whole: bool = False) -> dict[str, Any]:
     """With `whole`, every element is listed, even of a tensor that repeats."""
-    params = {name: number_to(value) for name, value in case.params.items() if value is not None}
+    params = {name: spell_number(value) for name, value in case.params.items() if value is not None}
     inputs = {name: tensor_to(tensor, whole, case.layouts.get(name)) for name, tensor in case.inputs.items()}
     optional = {
         "out": _layout_to(case.layouts["out"]) if "out" in case.layouts else None,
@@ -247,7 +249,7 @@ def tensor_to(tensor: Tensor, whole: bool, layout: Layout | None = None) -> dict
         document["sampled"] = True
     if tensor.count > 1000 and not whole:
         tensor = one_period(tensor)
-    return document | ({"repeat": True} if tensor.repeats else {}) | {"data": data_to(tensor)}
+    return document | ({"repeat": True} if tensor.repeats else {}) | {"data": spell_data(tensor)}
 
 
 def one_period(tensor: Tensor) -> Tensor:

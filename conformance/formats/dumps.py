@@ -24,7 +24,7 @@ T = TypeVar("T")
 _MOST_BYTES = 16 * limits.MOST_ELEMENTS
 _LONGEST_HEADER = 2**14
 _VOIDS = {2: dtype_named("bfloat16")}  # the only type of 2 bytes that NumPy saves as void
-# How text starts, and the files of NumPy, zip, gzip, HDF5, MATLAB, PNG and pickle.
+# This matches the start of text, and of the files of NumPy, zip, gzip, HDF5, MATLAB, PNG and pickle.
 _NOT_RAW = re.compile(
     rb"(\xef\xbb\xbf)?(?=.*\d)(?=.*[\s,;])[\s -~]+\Z|\xff\xfe([\s -~]\0)+\Z"
     rb"|\x93NUMPY|PK\x03\x04|\x1f\x8b\x08|\x89HDF|MATLAB |\x89PNG|\x80[\x04\x05]\x95",
@@ -37,7 +37,7 @@ class _NoSuchTensor(UsageError):
 
 
 class Hints(NamedTuple):
-    """What a file may not say of itself."""
+    """The facts about a tensor that its file may lack."""
 
     dtype: DType | None = None
     shape: Shape | None = None  # raw bytes of another size come back flat
@@ -46,15 +46,15 @@ class Hints(NamedTuple):
 
 
 def read_dump(spec: str, role: str, hints: Hints) -> Tensor:
-    """`spec` is FILE or FILE:KEY. In a file of several tensors, the key defaults to `role`."""
+    """Reads the tensor that `spec` names as FILE or FILE:KEY. In a file of several, the key defaults to `role`."""
     name, _, key = (spec, "", "") if Path(spec).exists() or ":" not in spec else spec.rpartition(":")
     path = Path(name)
     if not path.is_file():
         raise UsageError(f"{path}: no such file")
-    reader = _READERS.get(path.suffix.lower(), _raw)
+    reader = _READERS.get(path.suffix.lower(), _read_raw)
     with at(path):
         try:
-            return _reinterpreted(reader(path, key or role, bool(key), hints), hints)
+            return _reinterpret(reader(path, key or role, bool(key), hints), hints)
         except (UsageError, MemoryError):
             raise
         except ImportError as error:
@@ -72,16 +72,18 @@ def keys_in(path: Path) -> list[str]:
     return []
 
 
-def _chosen(entries: Mapping[str, T], key: str, exactly: bool) -> T:
-    if key in entries or (len(entries) == 1 and not exactly):
-        return entries[key] if key in entries else next(iter(entries.values()))
+def _select(entries: Mapping[str, T], key: str, key_given: bool) -> T:
+    if key in entries:
+        return entries[key]
+    if len(entries) == 1 and not key_given:
+        return next(iter(entries.values()))
     raise _NoSuchTensor(f"{unknown('tensor', key, entries)}; name one as FILE:KEY")
 
 
 def read_beside(spec: str, role: str, hints: Hints) -> Tensor | None:
-    """The tensor of this name in the same file as `spec`, if that is a file of several and has one."""
+    """Returns the tensor of this name in the same file as `spec`, if that is a file of several and has one."""
     path = Path(spec if Path(spec).exists() else spec.rpartition(":")[0])
-    if _READERS.get(path.suffix.lower()) not in (_npz, _safetensors, _pt):
+    if _READERS.get(path.suffix.lower()) not in (_read_npz, _read_safetensors, _read_pt):
         return None
     try:
         return read_dump(f"{path}:{role}", role, hints)
@@ -89,8 +91,8 @@ def read_beside(spec: str, role: str, hints: Hints) -> Tensor | None:
         return None
 
 
-def _reinterpreted(tensor: Tensor, hints: Hints) -> Tensor:
-    """Formats without bfloat16, float8 or quantized types hold them as integers. Other types are what they say."""
+def _reinterpret(tensor: Tensor, hints: Hints) -> Tensor:
+    """Reads integers as bits of the hinted dtype, where the format lacks that dtype or the user has stated it."""
     dtype = hints.dtype
     if dtype is None or tensor.dtype.kind not in ("uint", "int") or tensor.dtype.size != dtype.size:
         return tensor
@@ -110,7 +112,7 @@ def _from_array(array: Array, hints: Hints) -> Tensor:
 
 
 def _from_stream(stream: Any, size: int, hints: Hints) -> Tensor:
-    """Checks the header before anything is allocated."""
+    """Reads NumPy's format, and checks the header before anything is allocated."""
     start = stream.read(_LONGEST_HEADER)
     # NumPy saves float8_e5m2 as a float of one byte, and then cannot read that itself.
     is_e5m2 = re.search(rb"'descr': '[<>|]f1'", start.partition(b"\n")[0]) is not None
@@ -128,31 +130,28 @@ def _from_stream(stream: Any, size: int, hints: Hints) -> Tensor:
     return Tensor(dtype_named("float8_e5m2"), tensor.shape, tensor.data) if is_e5m2 else tensor
 
 
-def _npy(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+def _read_npy(path: Path, key: str, key_given: bool, hints: Hints) -> Tensor:
     with path.open("rb") as stream:
         return _from_stream(stream, path.stat().st_size, hints)
 
 
-def _npz(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+def _read_npz(path: Path, key: str, key_given: bool, hints: Hints) -> Tensor:
     with zipfile.ZipFile(path) as archive:
-        member = _chosen({each.filename.removesuffix(".npy"): each for each in archive.infolist()}, key, exactly)
+        member = _select({each.filename.removesuffix(".npy"): each for each in archive.infolist()}, key, key_given)
         with archive.open(member) as stream:
             return _from_stream(stream, member.file_size, hints)
 
 
-def _safetensors(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+def _read_safetensors(path: Path, key: str, key_given: bool, hints: Hints) -> Tensor:
     import safetensors
 
-    entry = _chosen(dict(safetensors.deserialize(read_bytes(path, _MOST_BYTES))), key, exactly)
+    entry = _select(dict(safetensors.deserialize(read_bytes(path, _MOST_BYTES))), key, key_given)
     limits.check_shape(entry["shape"])
-    return Tensor(
-        dtype_named({"I8": "int8", "U8": "uint8"}.get(entry["dtype"], entry["dtype"])),
-        tuple(entry["shape"]),
-        bytes(entry["data"]),
-    )
+    dtype = dtype_named({"I8": "int8", "U8": "uint8"}.get(entry["dtype"], entry["dtype"]))
+    return Tensor(dtype, tuple(entry["shape"]), bytes(entry["data"]))
 
 
-def _pt(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+def _read_pt(path: Path, key: str, key_given: bool, hints: Hints) -> Tensor:
     import torch
 
     if torch.__version__ < "2.6":
@@ -161,14 +160,14 @@ def _pt(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
     if isinstance(content, list | tuple):
         by_role = dict(zip(("output", "indices"), content, strict=False))
         content = by_role | {str(number): each for number, each in enumerate(content)}
-    tensor = _chosen(content if isinstance(content, Mapping) else {"output": content}, key, exactly)
+    tensor = _select(content if isinstance(content, Mapping) else {"output": content}, key, key_given)
     if not isinstance(tensor, torch.Tensor):
         raise UsageError(f"it holds a {type(tensor).__name__}, not a tensor")
     limits.check_shape(tensor.shape)
     return torch_tensor(tensor)
 
 
-def _pb(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+def _read_pb(path: Path, key: str, key_given: bool, hints: Hints) -> Tensor:
     import onnx
 
     proto = onnx.load_tensor_from_string(read_bytes(path, _MOST_BYTES))
@@ -177,7 +176,7 @@ def _pb(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
     return _from_array(onnx.numpy_helper.to_array(proto), hints)
 
 
-def _raw(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+def _read_raw(path: Path, key: str, key_given: bool, hints: Hints) -> Tensor:
     if hints.dtype is None or hints.shape is None:
         raise UsageError("raw bytes need --dtype and --shape")
     data, dtype = read_bytes(path, _MOST_BYTES), hints.dtype
@@ -192,16 +191,16 @@ def _raw(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
     return Tensor(dtype, hints.shape if count == prod(hints.shape) else (count,), data)
 
 
-def _text(path: Path, key: str, exactly: bool, hints: Hints) -> Tensor:
+def _read_text(path: Path, key: str, key_given: bool, hints: Hints) -> Tensor:
     return read_text_dump(path, hints.dtype, hints.shape)
 
 
 _READERS: dict[str, Callable[[Path, str, bool, Hints], Tensor]] = {
-    ".npy": _npy,
-    ".npz": _npz,
-    ".safetensors": _safetensors,
-    ".pt": _pt,
-    ".pth": _pt,
-    ".pb": _pb,
-    **dict.fromkeys(SUFFIXES, _text),
+    ".npy": _read_npy,
+    ".npz": _read_npz,
+    ".safetensors": _read_safetensors,
+    ".pt": _read_pt,
+    ".pth": _read_pt,
+    ".pb": _read_pb,
+    **dict.fromkeys(SUFFIXES, _read_text),
 }

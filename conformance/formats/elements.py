@@ -12,73 +12,69 @@ from opconform.oracle import DType, Tensor
 _WORDS = {"nan": math.nan, "inf": math.inf, "infinity": math.inf}
 
 
-def number_from(value: Any) -> Any:
-    """`"nan"`, `"inf"` and `"-inf"` are numbers, as is `{"re": 1, "im": 2}`. Anything else is left as it is."""
+def parse_number(value: Any) -> Any:
+    """Turns `"nan"`, `"inf"`, `"-inf"` and `{"re": 1, "im": 2}` into numbers. Anything else is left as it is."""
     if isinstance(value, list):
-        return list(map(number_from, value))
+        return list(map(parse_number, value))
     if isinstance(value, str):
         word = value.strip().lower()
-        special = _WORDS.get(word.removeprefix("-").removeprefix("+"))
-        return value if special is None else -special if word[0] == "-" else special
+        if special := _WORDS.get(word.removeprefix("-").removeprefix("+")):
+            return -special if word.startswith("-") else special
     if isinstance(value, dict) and set(value) == {"re", "im"}:
-        real, imaginary = number_from(value["re"]), number_from(value["im"])
-        if all(
-            isinstance(part, float) or (isinstance(part, int) and abs(part) < 2**1000) for part in (real, imaginary)
-        ):
-            return complex(real, imaginary)
+        parts = parse_number([value["re"], value["im"]])
+        if all(isinstance(part, float) or (isinstance(part, int) and abs(part) < 2**1000) for part in parts):
+            return complex(*parts)
     return value
 
 
-def number_to(value: Any) -> Any:
+def spell_number(value: Any) -> Any:
     if isinstance(value, list):
-        return list(map(number_to, value))
+        return list(map(spell_number, value))
     if isinstance(value, complex):
-        return {"re": number_to(value.real), "im": number_to(value.imag)}
+        return {"re": spell_number(value.real), "im": spell_number(value.imag)}
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def data_from(values: list[Any], dtype: DType) -> bytes:
+def parse_data(values: list[Any], dtype: DType) -> bytes:
     if dtype.name in ("float32", "float64") and len(values) > 1000 and set(map(type, values)) == {float}:
         with np.errstate(over="ignore"):
             quick = np.array(values, dtype.name)
         if np.isfinite(quick).all():
             return quick.tobytes()
-    return Tensor.from_bits(dtype, (), [_bits_from(value, dtype) for value in values]).data
+    return Tensor.from_bits(dtype, (), [_parse_element(value, dtype) for value in values]).data
 
 
-def _bits_from(spelling: Any, dtype: DType) -> int:
-    value, part = number_from(spelling), dtype.part
+def _parse_element(spelling: Any, dtype: DType) -> int:
+    value, part = parse_number(spelling), dtype.part
     if isinstance(value, str) and value[:2].lower() == "0x":
         digits = value[2:].lower()
         if 0 < len(digits) <= 2 * dtype.size and not digits.strip("0123456789abcdef"):
             return int(digits, 16)
     elif dtype.kind == "complex" and isinstance(value, int | float | complex):
-        return dtype.join(_bits_from(value.real, part), _bits_from(value.imag, part))
+        return dtype.join(_parse_element(value.real, part), _parse_element(value.imag, part))
     elif dtype.kind == "float" and isinstance(value, int | float):
         bits = dtype.encode(value)
-        if (
-            bits % dtype.sign_bit <= dtype.largest_bits
-            or value != value
-            or (abs(value) == math.inf and dtype.has_infinity)
-        ):
+        is_nan, is_infinite = value != value, abs(value) == math.inf
+        if bits % dtype.sign_bit <= dtype.largest_bits or is_nan or (is_infinite and dtype.has_infinity):
             return bits
     elif isinstance(value, int | float) and dtype.lowest <= value <= dtype.largest and value == int(value):
         return dtype.encode(value)
     raise UsageError(f"{spelling!r:.40} is not a value of {dtype}")
 
 
-def data_to(tensor: Tensor) -> list[Any]:
-    """The stored elements. A NaN with a payload or a sign is given by its bits."""
+def spell_data(tensor: Tensor) -> list[Any]:
+    """Returns the elements as a case file spells them. A NaN with a payload or a sign is given by its bits."""
     dtype, part = tensor.dtype, tensor.dtype.part
     values = python_values(tensor)
     if not dtype.inexact:
         return values
+
+    def has_odd_nan(bits: int) -> bool:
+        return any(math.isnan(part.decode(each)) and each != part.encode(math.nan) for each in dtype.split(bits))
+
     return [
-        number_to(value)
-        if value == value
-        or all(part.decode(b) == part.decode(b) or b == part.encode(math.nan) for b in dtype.split(tensor.at(position)))
-        else f"0x{tensor.at(position):0{2 * dtype.size}x}"
-        for position, value in enumerate(values)
+        f"0x{tensor.at(k):0{2 * dtype.size}x}" if value != value and has_odd_nan(tensor.at(k)) else spell_number(value)
+        for k, value in enumerate(values)
     ]
 
 
@@ -89,10 +85,10 @@ def python_values(tensor: Tensor) -> list[Any]:
     return [bool(value) for value in values] if tensor.dtype.kind == "bool" else values
 
 
-def shown(bits: int, dtype: DType) -> str:
-    """The shortest text that tells a value from its neighbours."""
+def element_text(bits: int, dtype: DType) -> str:
+    """Returns the shortest text that tells a value from its neighbours."""
     if dtype.kind == "complex":
-        return "({}, {})".format(*(shown(each, dtype.part) for each in dtype.split(bits)))
+        return "({}, {})".format(*(element_text(each, dtype.part) for each in dtype.split(bits)))
     value = numbers(raw_element(bits, dtype), dtype).item()
     if dtype.kind != "float" or not math.isfinite(value) or (value == int(value) and abs(value) < 1e6):
         return f"{value:g}" if isinstance(value, float) else str(value)

@@ -30,7 +30,7 @@ def check_shape(shape: Sequence[int], *, giant: bool = False) -> None:
 
 
 def check_case(case: Case) -> None:
-    """Also refuses indices that point outside their plane, for which the op has no meaning."""
+    """Refuses a case past the limits, or with an index outside its plane, for which the op has no meaning."""
     check_shape([abs(n) for n in case.shape], giant=case.giant)
     if case.violation:
         return

@@ -5,33 +5,48 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from msgspec import convert
+
 from opconform import reports
 from opconform.conformance.core.errors import UsageError, at
 from opconform.conformance.formats.migration import migrate
-from opconform.conformance.formats.schema import TABLE, VERSION, validated
+from opconform.conformance.formats.schema import TABLE, VERSION, validate
 from opconform.conformance.formats.text import read_document
-from opconform.reports.model import Results
+from opconform.reports.results.records import Results
 
 
-def read_results(path: Path, *, or_benchmark: bool = False) -> Results:
-    """A folder stands for the `results.json` in it."""
+def read_results(path: Path) -> Results:
+    """Reads a results file, or the `results.json` in a folder."""
+    return _results_from(*_read_versioned(path))
+
+
+def read_results_or_benchmark(path: Path) -> Results | dict[str, Any]:
+    path, document = _read_versioned(path)
+    if "bandwidth" not in document:
+        return _results_from(path, document)
+    with at(path), at("not opconform's results"):
+        return dict(validate(document, {"$defs": _schema()["$defs"], "$ref": "#/$defs/Benchmark"}, nulls=True))
+
+
+def _read_versioned(path: Path) -> tuple[Path, Any]:
     path = path / "results.json" if path.is_dir() else path
     document = read_document(path)
     with at(path):
-        validated(document, {**TABLE, "properties": {"version": VERSION}})
-        benchmark = or_benchmark and "bandwidth" in document
-        schema = {"$defs": _schema()["$defs"], "$ref": "#/$defs/benchmark"} if benchmark else _schema()
+        validate(document, {**TABLE, "properties": {"version": VERSION}})
+    return path, document
+
+
+def _results_from(path: Path, document: Any) -> Results:
+    with at(path):
         with at("not opconform's results"):
-            validated(document, schema, nulls=True)
-        if not benchmark:
-            names = {backend["name"] for backend in document["backends"]}
-            for item in (*document["cells"], *document["findings"]):
-                if item["backend"] not in names or item["op"] not in document["ops"]:
-                    raise UsageError(
-                        f"it has results of {item['op']} on {item['backend']}, but does not list them both"
-                    )
-            migrate(document)
-    return dict(document)
+            validate(document, _schema(), nulls=True)
+        names = {backend["name"] for backend in document["backends"]}
+        for item in (*document["cells"], *document["findings"]):
+            if item["backend"] not in names or item["op"] not in document["ops"]:
+                raise UsageError(f"it has results of {item['op']} on {item['backend']}, but does not list them both")
+        results = convert(document, Results, strict=False)  # to JSON Schema, 1.0 is an integer
+        migrate(results)
+    return results
 
 
 @cache

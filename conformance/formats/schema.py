@@ -19,6 +19,7 @@ _TYPES = {
     "boolean": "true or false",
     "integer": "an integer",
     "number": "a number",
+    "null": "null",
 }
 _LIMITS = {
     "minimum": "at least",
@@ -28,13 +29,13 @@ _LIMITS = {
 }
 
 
-def table(required: Sequence[str] = (), /, **properties: Schema) -> Schema:
-    """With no other keys."""
+def closed_object(required: Sequence[str] = (), /, **properties: Schema) -> Schema:
+    """Returns the schema of an object that allows only these keys."""
     return {**TABLE, "properties": properties, "additionalProperties": False, "required": list(required)}
 
 
 def one_or_more(item: Schema) -> Schema:
-    """A list, for which one item may stand."""
+    """Returns the schema of a list, for which one item may stand."""
     return {"if": LIST, "then": {"items": item}, "else": item}
 
 
@@ -42,18 +43,18 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def validated(document: Any, schema: Schema, *, nulls: bool = False) -> Any:
-    """Unless `nulls` are values, a key of the document that holds one counts as absent."""
+def validate(document: Any, schema: Schema, *, nulls: bool = False) -> Any:
+    """Returns the document, or raises UsageError. Unless `nulls` are values, a key that holds one is dropped."""
     if isinstance(document, dict) and not nulls:
         document = {key: value for key, value in document.items() if value is not None}
     if errors := list(Draft202012Validator(schema).iter_errors(document)):
         # Another version may differ in anything, and a misspelt key is also a missing one.
         first = [each for kind in ("const", "additionalProperties") for each in errors if each.validator == kind]
-        raise UsageError(_in_words(first[0] if first else best_match(errors)))
+        raise UsageError(_describe_error(first[0] if first else best_match(errors)))
     return document
 
 
-def _in_words(error: ValidationError) -> str:
+def _describe_error(error: ValidationError) -> str:
     rule: Any = error.validator_value
     value: Any = error.instance
     schema: Any = error.schema
@@ -70,7 +71,11 @@ def _in_words(error: ValidationError) -> str:
         case "enum":
             return within + str(unknown("value", value, map(str, rule)))
         case "type":
-            wanted = " or ".join(_TYPES.get(each, each) for each in as_list(rule))
+            wanted = " or ".join(_TYPES[each] for each in as_list(rule))
+        case "anyOf":
+            if deeper := [each for each in error.context if each.validator != "type" or each.relative_path]:
+                return _describe_error(deeper[0])  # the value has the type of one alternative
+            wanted = " or ".join(_TYPES[each.get("type", "object")] for each in rule)
         case str(limit) if limit in _LIMITS:
             wanted = f"{_LIMITS[limit]} {rule:,}"
         case _:

@@ -25,7 +25,7 @@ def read_bytes(path: Path, limit: int = MOST_BYTES) -> bytes:
 def read_text(path: Path) -> str:
     content = read_bytes(path)
     with at(path):
-        return decoded(content)
+        return decode_text(content)
 
 
 def read_document(path: Path) -> Any:
@@ -38,12 +38,12 @@ def parse_document(text: str, *, toml: bool = False) -> Any:
     if not toml and not text.strip():
         raise UsageError("it is empty")
     try:
-        document = (
-            tomllib.loads(text)
-            if toml
-            else json.loads(text, object_pairs_hook=_without_repeats, parse_int=_integer if "-0" in text else None)
-        )
-        if _nests_deeper(document, MOST_NESTING):
+        if toml:
+            document = tomllib.loads(text)
+        else:
+            parse_int = _integer_or_negative_zero if "-0" in text else None
+            document = json.loads(text, object_pairs_hook=_refuse_repeated_keys, parse_int=parse_int)
+        if isinstance(document, dict | list) and _nests_deeper(document, MOST_NESTING):
             raise RecursionError
     except RecursionError:
         raise UsageError(f"nested more than {MOST_NESTING} deep") from None
@@ -56,7 +56,7 @@ def parse_document(text: str, *, toml: bool = False) -> Any:
     return document
 
 
-def decoded(content: bytes) -> str:
+def decode_text(content: bytes) -> str:
     encoding = json.detect_encoding(content)  # by BOM, or by where the zero bytes are
     try:
         text = content.decode(encoding)
@@ -66,11 +66,11 @@ def decoded(content: bytes) -> str:
     return re.sub(r"\r+\n?", "\n", text).lstrip("\ufeff").rstrip("\x1a\0")
 
 
-def _integer(text: str) -> int | float:
+def _integer_or_negative_zero(text: str) -> int | float:
     return -0.0 if text == "-0" else int(text)
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
         keys = [key for key, _ in pairs]
@@ -79,5 +79,5 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _nests_deeper(value: Any, room: int) -> bool:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return room < 0 or any(_nests_deeper(each, room - 1) for each in inner if isinstance(each, dict | list))
+    items = value.values() if isinstance(value, dict) else value
+    return room < 0 or any(_nests_deeper(each, room - 1) for each in items if isinstance(each, dict | list))

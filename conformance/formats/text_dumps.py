@@ -10,7 +10,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import cast, from_numpy, numbers, numpy_type, raw, spacing
 from opconform.conformance.core.errors import UsageError
-from opconform.conformance.formats.text import decoded, read_bytes
+from opconform.conformance.formats.text import decode_text, read_bytes
 from opconform.oracle import DType, Shape, Tensor
 
 SUFFIXES = (".csv", ".tsv", ".txt")
@@ -21,12 +21,12 @@ _DIGITS = {2: 5, 4: 9, 8: 17}  # that keep every bit, by the size of a floating 
 
 
 def read_text_dump(path: Path, dtype: DType | None, shape: Shape | None) -> Tensor:
-    """The numbers are in row-major order, however they are split into lines. Lines above them are skipped."""
+    """Reads numbers in row-major order, however they are split into lines. Lines above them are skipped."""
     if dtype is None or shape is None:
         raise UsageError("a text dump needs --dtype and --shape")
     if dtype.kind == "complex":
         raise UsageError("complex numbers cannot be read from text; save them with numpy.save")
-    words, skipped = _words(path, dtype)
+    words, skipped = _number_words(path, dtype)
     if len(words) != prod(shape):
         raise UsageError(
             f"it holds {len(words):,} numbers{skipped}, and the shape {list(shape)} needs {prod(shape):,}. Remove any"
@@ -35,25 +35,26 @@ def read_text_dump(path: Path, dtype: DType | None, shape: Shape | None) -> Tens
     if dtype.inexact:
         values = np.array(words, float).reshape(shape)
         tensor = cast(from_numpy(values), dtype)
-        for k in np.flatnonzero(np.isfinite(values).ravel() & ~np.isfinite(numbers(raw(tensor), dtype)))[:1]:
-            raise UsageError(f"{words[k]:.40} is not a value of {dtype}")
+        overflowed = np.isfinite(values).ravel() & ~np.isfinite(numbers(raw(tensor), dtype))
+        if overflowed.any():
+            raise UsageError(f"{words[overflowed.argmax()]:.40} is not a value of {dtype}")
         return tensor
-    return Tensor(dtype, shape, np.array([_integer(word, dtype) for word in words], numpy_type(dtype)).tobytes())
+    return Tensor(dtype, shape, np.array([_parse_integer(word, dtype) for word in words], numpy_type(dtype)).tobytes())
 
 
 def refuse_rounded_text(specs: Iterable[str], dtype: DType) -> None:
     """Raises UsageError if a dump was printed with too few digits, so that its errors may not be the kernel's."""
     for path in (path for path in map(Path, specs) if path.suffix.lower() in SUFFIXES and dtype.inexact):
-        if word := _rounded_word(_words(path, dtype)[0], dtype):
+        if word := _rounded_word(_number_words(path, dtype)[0], dtype):
             raise UsageError(
                 f"{path}: the result does not conform, but numbers such as {word} seem to be printed with too few"
                 f" digits for {dtype}, which alone would explain that; print them with %.{_DIGITS.get(dtype.size, 5)}g"
             )
 
 
-def _words(path: Path, dtype: DType) -> tuple[list[str], str]:
+def _number_words(path: Path, dtype: DType) -> tuple[list[str], str]:
     """Returns the numbers as they are spelt, and a phrase on the last line that was taken for a heading."""
-    lines = _COMMENT.sub("", decoded(read_bytes(path))).split("\n")
+    lines = _COMMENT.sub("", decode_text(read_bytes(path))).split("\n")
     words: list[str] = []
     skipped = ""
     has_points = any(re.search(r"\d\.\d", line) for line in lines)
@@ -71,8 +72,8 @@ def _words(path: Path, dtype: DType) -> tuple[list[str], str]:
     return words, skipped
 
 
-def _integer(word: str, dtype: DType) -> int:
-    """`savetxt` writes 3 as 3.000e+00."""
+def _parse_integer(word: str, dtype: DType) -> int:
+    """Parses an integer in any notation, since `savetxt` writes 3 as 3.000e+00."""
     try:
         value = Decimal(word)
         if dtype.lowest <= value <= dtype.largest and value == int(value):

@@ -2,16 +2,18 @@
 
 from typing import Any
 
+from msgspec.structs import asdict
+
 from opconform.conformance.diagnose.cause import INTERMITTENT, STATEFUL, UNKNOWN, WRONG_SHAPE, Cause, unknown_cause
-from opconform.conformance.diagnose.finding import RegionEvidence, StatedFinding
 from opconform.conformance.diagnose.hint import hint
 from opconform.conformance.diagnose.known import result_digest
 from opconform.conformance.diagnose.phrases import phrases
 from opconform.conformance.diagnose.symptoms import PASSES_ALONE, described
 from opconform.conformance.investigate.exploration import Explored
-from opconform.conformance.investigate.investigation import Finding, written_up
+from opconform.conformance.investigate.investigation import Finding, write_up
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import WRONG_RESULT
+from opconform.reports.results.findings import NO_REGION, Diagnosis, RegionEvidence
 
 _PRECISE = 0.75  # the share of a region that has to fail for it to be stated without reference to the cause
 _EXACT = 0.97
@@ -19,39 +21,42 @@ _LEAST_FOR_SYMPTOMS = 12  # failures
 _CUT = "time ran out, so a smaller case may fail, and some of these failures may have another cause"
 
 
-def stated(runner: CaseRunner, finding: Finding) -> StatedFinding:
-    trial, (region, by_cause) = finding.smallest, stated_region(finding)
-    confirmed = region is not None and region.confirmed
-    where = phrases(trial.case.op, region.condition) if region and confirmed else []
+def diagnosis_of(runner: CaseRunner, finding: Finding) -> Diagnosis:
+    trial, (region, by_cause) = finding.smallest, region_to_state(finding)
+    condition = dict(region.condition) if region and region.confirmed else {}
+    where = phrases(trial.case.op, condition)
+    if by_cause:
+        where.append("values or sizes that this cause affects")
+    evidence = RegionEvidence(region.confirmed, region.inside, region.outside) if region else NO_REGION
     symptoms = _symptoms(finding)
-    condition = dict(region.condition) if region and confirmed else {}
     cause = _cause(finding, symptoms)
     if runner.cut and cause.id == UNKNOWN:
         cause = Cause(UNKNOWN, f"{trial.verdict.message}; no cause was found in the time allowed")
-    return StatedFinding(
-        example=written_up(runner, trial, cause),
+    return Diagnosis(
+        **asdict(write_up(runner, trial, cause)),
         key=repr(finding.key),
         origin=list(finding.origin),
         count=max(finding.count, 1),
-        where=where + ["values or sizes that this cause affects"] * by_cause,
+        where=where,
         when=condition,
-        region=RegionEvidence(confirmed, *map(list, (region.inside, region.outside) if region else ((0, 0), (0, 0)))),
+        region=evidence,
         dtypes=sorted({case.dtype.name for case in finding.members} | {trial.case.dtype.name}),
         hint=hint(trial, condition, finding.cause.id),
-        narrowest={} if runner.cut else _narrowest(runner, finding, symptoms),
+        narrowest={} if runner.cut else _narrowest_entry(runner, finding, symptoms),
         cut=_CUT if runner.cut else "",
+        peers={},
     )
 
 
-def stated_region(finding: Finding) -> tuple[Explored | None, bool]:
-    """The region to state, and whether it holds only the cases that the finding's cause would change."""
+def region_to_state(finding: Finding) -> tuple[Explored | None, bool]:
+    """Returns the region to state, and whether it holds only the cases that the finding's cause would change."""
     region, path = finding.region, finding.path
     precise = region is not None and region.confirmed and region.rate >= _PRECISE
     return (path, True) if path and path.confirmed and not precise else (region, False)
 
 
 def _symptoms(finding: Finding) -> list[str]:
-    """A few failures share symptoms by chance."""
+    """Returns the symptoms to state. Most need many failures, since a few share symptoms by chance."""
     if finding.cause.id in (INTERMITTENT, STATEFUL) or (finding.region is None and finding.smallest.case.prior_calls):
         return [PASSES_ALONE]
     symptoms = sorted(finding.symptoms or ()) if not finding.cause.rules else []
@@ -68,8 +73,8 @@ def _cause(finding: Finding, symptoms: list[str]) -> Cause:
     return unknown_cause(verdict, seen)
 
 
-def _narrowest(runner: CaseRunner, finding: Finding, symptoms: list[str]) -> dict[str, Any]:
-    """What a known divergence would have to say to excuse this fault and no other."""
+def _narrowest_entry(runner: CaseRunner, finding: Finding, symptoms: list[str]) -> dict[str, Any]:
+    """Returns what a known divergence would have to say to excuse this fault and no other."""
     trial, region, rules = finding.smallest, finding.path or finding.region, finding.cause.rules
     wrong_result = trial.verdict.kind in WRONG_RESULT
     entry: dict[str, Any] = {
@@ -83,14 +88,17 @@ def _narrowest(runner: CaseRunner, finding: Finding, symptoms: list[str]) -> dic
     if rules and region and not (region.confirmed and region.rate >= _EXACT and not region.outside[0]):
         # The rule is narrow already, and a path that is only near the kernel's own would fail on another seed.
         entry["when"] = {name: test for name, test in region.condition.items() if name in ("dtype", "route")}
-    if not wrong_result and len(heads := {_head(each, trial.verdict.kind) for each in finding.messages}) == 1:
-        entry["message"] = heads.pop()
+    messages = {_stable_part(each, trial.verdict.kind) for each in finding.messages}
+    if not wrong_result and len(messages) == 1:
+        entry["message"] = messages.pop()
     if wrong_result and finding.cause.id == UNKNOWN and region and not trial.case.giant:
         digest = result_digest(trial.outcome)
         entry["gives"] = digest if result_digest(runner.trial(trial.case, fresh=True).outcome) == digest else ""
     return {key: value for key, value in entry.items() if value}
 
 
-def _head(message: str, kind: str) -> str:
-    """The last words of a process that died depend on what it had printed."""
-    return message if kind == "refused" else message.partition(":")[0] if kind in ("crash", "hang") else ""
+def _stable_part(message: str, kind: str) -> str:
+    """Returns the part of a message that stays the same. A dead process's last words depend on what it printed."""
+    if kind in ("crash", "hang"):
+        return message.partition(":")[0]
+    return message if kind == "refused" else ""

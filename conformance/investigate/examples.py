@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.arrays import raw, with_raw
@@ -21,21 +22,23 @@ from opconform.conformance.judge.verdict import FATAL
 from opconform.oracle import DType, Op
 from opconform.oracle.dtypes import FLOAT32
 from opconform.oracle.parameters import Parameter
+from opconform.reports.results.records import Example
 
 _MOST_LISTED = 16  # elements of a case that is given whole
 _MOST_USUAL = 6
 _NEUTRAL = {"pad": 0, "scale": 1.0}  # what leaves a new axis of one element alone, by role; otherwise 1
 
 
-def candidates(
+def example_candidates(
     backend: BackendUnderTest, entry: Divergence, op: Op, dtype: DType, sighted: Case | None
 ) -> Iterator[Case]:
-    """The cases that may show an entry for an op and a dtype, the smallest first."""
+    """Yields the cases that may show an entry for an op and a dtype, the smallest first."""
     fatal = not set(entry.kinds).isdisjoint(FATAL)
     # A guess must not cost a compilation or a worker.
     cheap = not fatal and not backend.capabilities.shapes and backend.relative_cost == 1
-    pinned = _retargeted(entry.case, op, dtype) if cheap else None
-    yield from [pinned] if pinned else []
+    pinned = _same_call_as(entry.case, op, dtype) if cheap else None
+    if pinned:
+        yield pinned
     if sighted and not (backend.restart_cost and (fatal or sighted.violation)):
         yield sighted
     if pinned and entry.causes and pinned.primary.count and dtype in (FLOAT32, entry.case.dtype):
@@ -46,28 +49,23 @@ def candidates(
             yield case.with_inputs({**case.inputs, op.tensors[0]: values})
 
 
-def example_of(runner: CaseRunner, entry: Divergence, cases: Iterable[Case]) -> dict[str, Any] | None:
-    """The first of the cases that fails, when it is tried now, just as the entry says."""
+def example_of(runner: CaseRunner, entry: Divergence, cases: Iterable[Case]) -> Example | None:
+    """Returns the first of the cases that fails, when it is tried now, just as the entry says."""
     backend = runner.backend
     for case in filter(backend.takes, cases):
         if not any(holds(entry.when, each) for each in (case, *backend.capabilities.ops[case.op].on_each_route(case))):
             continue
         for trial in runner.on_each_route(case):
             if trial.verdict.fails and match_known([entry], trial, backend.standard):
-                wrong = provenance(trial, backend.standard.precision_for(case))["elements"][:1]
-                whole = sum(tensor.count for tensor in case.inputs.values()) <= _MOST_LISTED and not case.prior_calls
-                return {
-                    "call": call_text(case),
-                    "route": trial.case.route,
-                    "message": trial.verdict.message,
-                    "elements": wrong,
-                    **({"smallest": case_to(trial.case)} if whole else {}),
-                }
+                elements, _ = provenance(trial, backend.standard.precision_for(case))
+                is_small = sum(each.count for each in case.inputs.values()) <= _MOST_LISTED and not case.prior_calls
+                smallest = case_to(trial.case) if is_small else UNSET
+                return Example(call_text(case), trial.case.route, trial.verdict.message, elements[:1], smallest)
     return None
 
 
-def _retargeted(case: Case, op: Op, dtype: DType) -> Case | None:
-    """The same valid call of a sibling op, or in another dtype, if it can be written so."""
+def _same_call_as(case: Case, op: Op, dtype: DType) -> Case | None:
+    """Returns the same valid call of a sibling op, or in another dtype, if it can be written so."""
     added = (op.rank or 0) - (case.op.rank or 0)
     if case.violation or case.giant or added < 0 or op.tensors != case.op.tensors or (added and not case.op.rank):
         return None
@@ -75,26 +73,25 @@ def _retargeted(case: Case, op: Op, dtype: DType) -> Case | None:
     document["op"] = op.name
     for name, tensor in document["inputs"].items():
         tensor["dtype"] = op.dtype_of(name, dtype).name
-        tensor["shape"] = _with_axes(tensor["shape"], case.op, added)
-    document["params"] = {
-        name: _lifted(given[name], value, case.op, added) for name, value in document["params"].items() if name in given
-    }
+        tensor["shape"] = _extend_shape(tensor["shape"], case.op, added)
+    shared = {name: value for name, value in document["params"].items() if name in given}
+    document["params"] = {name: _extend_parameter(given[name], value, case.op, added) for name, value in shared.items()}
     with suppress(UsageError):
         return case_from(document)
     return None
 
 
-def _with_axes(shape: list[int], op: Op, added: int) -> list[int]:
+def _extend_shape(shape: list[int], op: Op, added: int) -> list[int]:
     first = len(shape) - (op.rank or 0)
     return [*shape[:first], *[1] * added, *shape[first:]]
 
 
-def _lifted(parameter: Parameter, value: Any, op: Op, added: int) -> Any:
-    """A parameter of `op`, for a sibling with more spatial axes, which come first and have one element each."""
+def _extend_parameter(parameter: Parameter, value: Any, op: Op, added: int) -> Any:
+    """Extends a parameter of `op` to a sibling with more spatial axes, which come first and have one element each."""
     if not added or not isinstance(value, list):
         return value
     if parameter.role == "shape":
-        return _with_axes(value, op, added)
+        return _extend_shape(value, op, added)
     if len(value) == op.rank:
         return [_NEUTRAL.get(parameter.role, 1)] * added + value
     return value + [0, 0] * added  # pads come in pairs, the last axis first

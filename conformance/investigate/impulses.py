@@ -1,7 +1,5 @@
 """A weighted op is linear in its data, so a lone 1 among zeros shows the weight that a kernel gives that element."""
 
-from typing import Any
-
 import numpy as np
 
 from opconform.conformance.core.arrays import raw
@@ -11,18 +9,20 @@ from opconform.conformance.generate.variations import revalued
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.verdict import Trial
+from opconform.reports.results.findings import Weight
 
 _MOST_IMPULSES, _MOST_SHOWN = 64, 12
 
 
-def measured_weights(runner: CaseRunner, trial: Trial) -> list[dict[str, Any]]:
-    """Of the first wrong element: each weight that the kernel or the oracle has for it, among the nearest elements."""
+def measured_weights(runner: CaseRunner, trial: Trial) -> list[Weight]:
+    """Returns the weights that the kernel and the oracle give the inputs near the first wrong element."""
     case, verdict = trial.case.with_layouts({}, (), repeat=False), trial.verdict
     if not case.weighs or case.giant or verdict.wrong is None or not case.primary.count:
         return []
     layout = trial.case.layouts.get(case.op.tensors[0])
     case = case if layout and 0 in layout.step else case.with_layouts(trial.case.layouts, ())
-    k, height, found = int(verdict.wrong[0]), 1 if case.dtype.inexact else 128, []
+    k, found = int(verdict.wrong[0]), []
+    height = 1 if case.dtype.inexact else 128
     reads = case.op.plan_of(verdict.result, case.plan).reads(k, case.operands) or [0]
     near = sorted(range(case.primary.count), key=lambda at: min(abs(at - each) for each in (reads[0], reads[-1])))
     for at in sorted(list(dict.fromkeys([*reads, *near]))[:_MOST_IMPULSES]):
@@ -33,13 +33,7 @@ def measured_weights(runner: CaseRunner, trial: Trial) -> list[dict[str, Any]]:
             return []
         pair = got.value(k) / height, got.dtype.decode(expected(impulse)[verdict.result].bits(k)) / height
         if any(pair) and np.isfinite(pair).all():
-            found.append(
-                {
-                    "at": element_name(case.op.tensors[0], case.primary.shape, at),
-                    "measured": pair[0],
-                    "expected": pair[1],
-                }
-            )
+            found.append(Weight(element_name(case.op.tensors[0], case.primary.shape, at), *pair))
     return found[:_MOST_SHOWN]
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from msgspec import UNSET
+
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.messages import without_figures
 from opconform.conformance.diagnose.cause import INTERMITTENT, UNKNOWN, Cause, cause_from, evident_cause
 from opconform.conformance.diagnose.fault_models import FAULT_MODELS
-from opconform.conformance.diagnose.finding import WriteUp
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
 from opconform.conformance.diagnose.spoilers import spoilers_of
@@ -32,6 +33,7 @@ from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.investigate.shrink import shrink
 from opconform.conformance.investigate.source import source_of, users_source
 from opconform.conformance.judge.verdict import WRONG_RESULT, Outcome, Trial, Verdict
+from opconform.reports.results.findings import WriteUp
 
 HANG_PROBE = 0.12  # seconds; what comes of shrinking with it is confirmed with a longer wait
 _MOST_OBSERVED = 20
@@ -217,14 +219,15 @@ def unreproduced(reported: Trial) -> Finding:
     return Finding(reported._replace(verdict=verdict), Cause(INTERMITTENT, sentence), kinds={verdict.kind})
 
 
-def written_up(runner: CaseRunner, trial: Trial, cause: Cause) -> WriteUp:
-    """The part of a finding that describes one failing case."""
+def write_up(runner: CaseRunner, trial: Trial, cause: Cause) -> WriteUp:
+    """Describes one failing case, and writes its repro."""
     backend, case = runner.backend, trial.case
     if backend.ref.built_in:
         runner.worker.prepare()
         source = runner.worker.ask(source_of, case)
     else:
         source = users_source(backend.ref, case, backend.capabilities.wrapped)
+    elements, grids = provenance(trial, backend.standard.precision_for(case))
     return WriteUp(
         op=case.op.name,
         backend=backend.ref.label,
@@ -236,8 +239,9 @@ def written_up(runner: CaseRunner, trial: Trial, cause: Cause) -> WriteUp:
         confirmations=cause.confirmations,
         message=trial.verdict.message,
         call=call_text(case),
-        **provenance(trial, backend.standard.precision_for(case)),
-        weights=measured_weights(runner, trial) if cause.id == UNKNOWN and case.weighs else None,
+        elements=elements,
+        grids=grids,
+        weights=measured_weights(runner, trial) if cause.id == UNKNOWN and case.weighs else UNSET,
         smallest=case_to(case),
         script=repro(backend, trial, source, cause.sentence),
     )

@@ -13,10 +13,11 @@ from opconform.conformance.diagnose.known.files import shipped
 from opconform.conformance.run import tasks
 from opconform.conformance.run.scheduler import Scheduler
 from opconform.conformance.run.settings import Settings
+from opconform.reports.text import first_unused
 
 
 def load_backends(scheduler: Scheduler, settings: Settings) -> tuple[list[BackendUnderTest], dict[str, str]]:
-    """The backends, and why each default backend that is absent is. One that was asked for has to run."""
+    """Returns the backends, and why each absent default cannot run. One that was asked for has to run."""
     backends, absent = try_backends(scheduler, settings, settings.backends or DEFAULTS)
     if settings.backends and absent:
         raise UsageError("backend {} cannot run: {}".format(*next(iter(absent.items()))))
@@ -26,37 +27,36 @@ def load_backends(scheduler: Scheduler, settings: Settings) -> tuple[list[Backen
 def try_backends(
     scheduler: Scheduler, settings: Settings, names: Sequence[str]
 ) -> tuple[list[BackendUnderTest], dict[str, str]]:
+    """Returns the backends that can run, and why each other one cannot."""
     refs: list[BackendRef] = []
     for ref in dict.fromkeys(map(backend_named, names)):
-        twins = sum(each.label.partition(" #")[0] == ref.label for each in refs)
-        refs.append(scheduler.reachable(replace(ref, label=f"{ref.label} #{twins + 1}") if twins else ref))
+        label = first_unused(ref.label, " #", [each.label for each in refs])
+        refs.append(scheduler.reachable(replace(ref, label=label)))
     # With cores to spare, a backend's other workers start now too.
-    calls = [(ref, (tasks.describe, ref)) for ref in refs] * max(min(scheduler.jobs, 4) // len(refs), 1)
-    described = dict(scheduler.map(calls))
-    backends = [under_test(each, described[each], settings) for each in refs if not isinstance(described[each], str)]
+    workers_each = max(min(scheduler.jobs, 4) // len(refs), 1)
+    described = dict(scheduler.map((ref, (tasks.load_capabilities, ref)) for ref in refs * workers_each))
+    absent = {ref.label: described[ref] for ref in refs if isinstance(described[ref], str)}
+    backends = [prepare_backend(ref, described[ref], settings) for ref in refs if ref.label not in absent]
     checks = [
-        ((k, entry.id), (tasks.still_holds, replace(each, capabilities=described[each.ref]), entry))
+        ((k, entry.id), (tasks.pinned_case_holds, replace(each, capabilities=described[each.ref]), entry))
         for k, each in enumerate(backends)
-        for entry in doubted(each, settings)
+        for entry in entries_to_confirm(each, settings)
     ]
     holding = dict(scheduler.map(checks))
     backends = [
-        without(each, [entry for entry in each.known if not holding.get((k, entry.id), True)])
+        without_entries(each, [entry for entry in each.known if not holding.get((k, entry.id), True)])
         for k, each in enumerate(backends)
     ]
     if settings.strict:
         backends = [replace(each, known=(), void=(), noted=each.known) for each in backends]
-    return backends, {each.label: described[each] for each in refs if isinstance(described[each], str)}
+    return backends, absent
 
 
-def under_test(ref: BackendRef, capabilities: Capabilities, settings: Settings) -> BackendUnderTest:
+def prepare_backend(ref: BackendRef, capabilities: Capabilities, settings: Settings) -> BackendUnderTest:
+    """Applies the settings to what a backend declares, and gives it its known divergences."""
     names = (ref.label, ref.base)
-    domain = [
-        rule
-        for glob, rules in settings.domains.items()
-        if any(n == glob or fnmatchcase(n, glob) for n in names)
-        for rule in rules
-    ]
+    globs = [glob for glob in settings.domains if any(name == glob or fnmatchcase(name, glob) for name in names)]
+    domain = [rule for glob in globs for rule in settings.domains[glob]]
     capabilities = capabilities.narrowed(domain, settings.dtypes)
     capabilities = replace(
         capabilities, timeout=settings.timeout or capabilities.timeout, shapes=settings.shapes or capabilities.shapes
@@ -67,8 +67,8 @@ def under_test(ref: BackendRef, capabilities: Capabilities, settings: Settings) 
     return BackendUnderTest(ref, capabilities, capabilities.standard(settings.require), known)
 
 
-def doubted(backend: BackendUnderTest, settings: Settings) -> list[Divergence]:
-    """The entries that apply only once their pinned case has confirmed them.
+def entries_to_confirm(backend: BackendUnderTest, settings: Settings) -> list[Divergence]:
+    """Returns the entries that apply only once their pinned case has confirmed them.
 
     Those are the ones that state what it gives, and those that ship and were not measured on this version.
     """
@@ -80,6 +80,6 @@ def doubted(backend: BackendUnderTest, settings: Settings) -> list[Divergence]:
     ]
 
 
-def without(backend: BackendUnderTest, unconfirmed: Sequence[Divergence]) -> BackendUnderTest:
+def without_entries(backend: BackendUnderTest, unconfirmed: Sequence[Divergence]) -> BackendUnderTest:
     void = tuple(entry for entry in unconfirmed if entry.covers(backend.capabilities.version))
     return replace(backend, known=tuple(entry for entry in backend.known if entry not in unconfirmed), void=void)

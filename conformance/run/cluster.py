@@ -27,19 +27,14 @@ class ClusterLost(Exception):
 
 
 class Cluster(Scheduler):
-    """Dask gives a dead worker's tasks to another. A task's counts come back whole, so nothing counts twice."""
+    """A scheduler on Dask, which retries a dead worker's tasks. Counts come back whole, so none counts twice."""
 
     def __init__(self, address: str) -> None:
         try:
             from distributed import Client
         except ImportError:
             raise UsageError("--scheduler needs Dask: install the `dask` extra") from None
-        for name in (
-            "distributed",
-            "distributed.client",
-            "tornado",
-            "asyncio",
-        ):  # a loss is reported once, in our own words
+        for name in ("distributed", "distributed.client", "tornado", "asyncio"):  # we report a loss once, ourselves
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         try:
             self._client = Client(address, timeout=10, set_as_default=False)
@@ -64,17 +59,17 @@ class Cluster(Scheduler):
         super().close()
         with contextlib.suppress(Exception):  # the cluster may be gone
             if self._client.status == "running":
-                self._client.run(_runner(), pickle.dumps((_close_idle_workers, ())), on_error="ignore")
+                self._client.run(_runner(), pickle.dumps((Pool.close, ())), on_error="ignore")
         with contextlib.suppress(Exception):
             self._client.close(timeout=5)
 
     def _submit(self, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        return self._executor.submit(self._remotely, task, arguments)
+        return self._executor.submit(self._run_remotely, task, arguments)
 
-    def _remotely(self, task: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    def _run_remotely(self, task: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         try:
             future = self._client.submit(_runner(), pickle.dumps((task, arguments)), pure=False, retries=2)
-            result, error = pickle.loads(self._awaited(future))
+            result, error = pickle.loads(self._wait_for(future))
         except (Stopped, ClusterLost):
             raise
         except ModuleNotFoundError as missing:
@@ -85,7 +80,7 @@ class Cluster(Scheduler):
             raise error
         return result
 
-    def _awaited(self, future: Any) -> Any:
+    def _wait_for(self, future: Any) -> Any:
         while not self.pool.stop.is_set():
             with contextlib.suppress(TimeoutError):
                 return future.result(timeout=1)
@@ -99,7 +94,7 @@ class Cluster(Scheduler):
 
 
 def _runner() -> Callable[[bytes], bytes]:
-    """A local function travels by value and a task as bytes, so Dask's scheduler needs nothing of opconform."""
+    """Returns a function that runs a pickled task. It travels by value, so Dask's scheduler needs no opconform."""
 
     def opconform_task(task: bytes) -> bytes:
         from opconform.conformance.run.cluster import run_task
@@ -117,12 +112,8 @@ def run_task(pickled: bytes) -> bytes:
         return pickle.dumps((None, error))
 
 
-def _close_idle_workers(pool: Pool) -> None:
-    pool.close()
-
-
 def _files_beside(folder: Path) -> list[Path]:
-    """A folder with no `__init__.py` is a package too, if one of the files that are sent imports it."""
+    """Returns the files to send. A folder with no `__init__.py` is a package too, if one of them imports it."""
     paths = {path for glob in _SHIPPED for path in folder.glob(glob)}
     others = {path for path in folder.iterdir() if path.is_dir() and path.name.isidentifier()}
     while True:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,12 @@ from opconform.conformance.core.errors import UsageError, at
 from opconform.conformance.core.names import ops_matching
 from opconform.conformance.core.own_ops import load_spec
 from opconform.conformance.diagnose.known.files import read_divergences
-from opconform.conformance.formats.schema import TABLE, VERSION, table, validated
+from opconform.conformance.formats.schema import TABLE, VERSION, closed_object, validate
 from opconform.conformance.formats.text import read_bytes, read_document
 from opconform.conformance.run.settings import OPTIONS, Settings
 
 KNOWN_FILE = "opconform-known.toml"
-_SCHEMA = table(
+_SCHEMA = closed_object(
     version=VERSION,
     **{option.key: option.kind.schema for option in OPTIONS.values() if option.key},
     domain={},
@@ -25,47 +24,44 @@ _SCHEMA = table(
 
 
 def load_config(given: Path | None = None, starts: Sequence[Path] = (Path(),)) -> Settings:
-    found = (each for start in starts for each in _candidates(given, start))
+    found = (each for start in starts for each in _configurations(given, start))
     path, document = next(found, (starts[0] / "opconform.toml", {}))
     with at(path):
         return _settings_from(document, path.parent)
 
 
 def report_folder(given: Path | None) -> Path:
-    """Where a run would write, even if the rest of the configuration is wrong."""
+    """Returns where a run would write, even if the rest of the configuration is wrong."""
     try:
-        path, document = next(_candidates(given, Path()), (Path("opconform.toml"), {}))
-        return path.parent / str(validated(document, TABLE).get("out", Settings.out))
+        path, document = next(_configurations(given, Path()), (Path("opconform.toml"), {}))
+        return path.parent / str(validate(document, TABLE).get("out", Settings.out))
     except UsageError:
         return Settings.out
 
 
 def config_file_here() -> Path | None:
     """Returns the file that configures the working directory, unless there is none or it lies above."""
-    return next((path for path, _ in islice(_candidates(None, Path()), 1) if path.parent == Path()), None)
+    path, _ = next(_configurations(None, Path()), (None, None))
+    return path if path and path.parent == Path() else None
 
 
 def configured_specs(given: Path | None) -> Sequence[Path]:
-    """For the commands that have no other use for the configuration, and so do not complain of it."""
+    """Returns the configured spec files. It never complains, since some commands have no other use for the file."""
     try:
-        path, document = next(_candidates(given, Path()), (Path(), {}))
+        path, document = next(_configurations(given, Path()), (Path(), {}))
         kind = OPTIONS["specs"].kind
-        return list(kind.read(validated(validated(document, TABLE).get("specs", []), kind.schema), path.parent))
+        return list(kind.read(validate(validate(document, TABLE).get("specs", []), kind.schema), path.parent))
     except UsageError:
         return ()
 
 
-def _candidates(given: Path | None, start: Path) -> Iterator[tuple[Path, Any]]:
-    """From `start` up to the project's root."""
+def _configurations(given: Path | None, start: Path) -> Iterator[tuple[Path, Any]]:
+    """Yields the given configuration, or else each one from `start` up to the project's root, with its path."""
     if given:
         document = read_document(given)
         with at(given):
-            yield (
-                given,
-                validated(document, {**TABLE, "properties": {"tool": TABLE}})
-                .get("tool", {})
-                .get("opconform", document),
-            )
+            tools = validate(document, {**TABLE, "properties": {"tool": TABLE}}).get("tool", {})
+        yield given, tools.get("opconform", document)
         return
     for depth in range(len(start.resolve().parts)):
         folder = start.joinpath(*[".."] * depth)
@@ -76,7 +72,7 @@ def _candidates(given: Path | None, start: Path) -> Iterator[tuple[Path, Any]]:
         if own.is_file() and section is not None:
             raise UsageError(f"both {own} and {shared} configure opconform; keep one")
         if own.is_file():
-            yield from _candidates(own, start)
+            yield from _configurations(own, start)
         elif section is not None:
             yield shared, section
         if shared.is_file() or (folder / ".git").exists():
@@ -84,7 +80,7 @@ def _candidates(given: Path | None, start: Path) -> Iterator[tuple[Path, Any]]:
 
 
 def _settings_from(document: Any, folder: Path) -> Settings:
-    source = validated({key.replace("-", "_"): value for key, value in validated(document, TABLE).items()}, _SCHEMA)
+    source = validate({key.replace("-", "_"): value for key, value in validate(document, TABLE).items()}, _SCHEMA)
     given = {name: each.kind.read(source[each.key], folder) for name, each in OPTIONS.items() if each.key in source}
     settings = Settings(**{"out": folder / Settings.out, **given}, folder=folder, domains=_domains(source))
     for spec in settings.specs:
@@ -101,5 +97,5 @@ def _domains(source: Mapping[str, Any]) -> dict[str, Any]:
         raise UsageError("`backend` holds a table for each backend; did you mean 'backends'?")
     for name, section in source.get("backend", {}).items():
         with at(f"backend.{name}"):
-            domains[name] = parse_domain(validated(section, table(domain={})).get("domain", {}))
+            domains[name] = parse_domain(validate(section, closed_object(domain={})).get("domain", {}))
     return domains

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from enum import StrEnum
 from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
@@ -12,24 +11,8 @@ MOST_PASSES = 1500
 _MOST_REASONS = 40
 
 
-class Event(StrEnum):
-    """Each with its name in the results, where some of them go."""
-
-    UNDECIDED = "undecided"  # elements
-    BLUNT = "blunt"  # given cases that were not found wrong, and on which a wrong result would have passed too
-    REPLAYED = "replayed"
-    REPEAT_SAME = "repeat same"
-    REPEAT_DIFFERS = "repeat differs"
-    FORMAT_KEPT = "format kept"
-    FORMAT_LOST = "format lost"
-    GAVE_UP = "gave up"
-    SWEPT = "swept"
-    UNSWEPT = "unswept"
-    SECONDS = "seconds"
-
-
 class Failure(NamedTuple):
-    """Enough to make the case again. The smallest sort first, and replayed ones last."""
+    """A failed case, with enough to make it again. The smallest sort first, and replayed ones last."""
 
     replayed: bool
     size: int
@@ -43,9 +26,14 @@ class Failure(NamedTuple):
     result: str = ""  # the one that is wrong
     wrong: Sequence[int] = ()  # the first of its wrong elements
 
+    @property
+    def origin(self) -> tuple[int, ...]:
+        """Identifies the case, whichever route it took."""
+        return self.replayed, self.size, self.stream, self.chunk, self.number
+
 
 class Pass(NamedTuple):
-    """Enough to make the case again. The first of every stream sort first."""
+    """A passed case, with enough to make it again. The first of every stream sort first."""
 
     number: int
     chunk: int
@@ -85,7 +73,7 @@ class Counts:
     def total(self, *statuses: str) -> int:
         return sum(count for (_, status), count in self.cells.items() if status in statuses)
 
-    def sighted(self, key: tuple[str, str], sighting: Sighting) -> None:
+    def add_sighting(self, key: tuple[str, str], sighting: Sighting) -> None:
         self.sightings[key] = min(sighting, self.sightings.get(key, sighting))
 
     def add(self, other: "Counts") -> None:
@@ -93,7 +81,7 @@ class Counts:
             getattr(self, name).update(getattr(other, name))
         self.route_reasons = other.route_reasons | self.route_reasons
         for key, sighting in other.sightings.items():
-            self.sighted(key, sighting)
+            self.add_sighting(key, sighting)
         self.passes = sorted(self.passes + other.passes)[:MOST_PASSES]
         for reason, count in self.unsupported.most_common()[_MOST_REASONS:]:
             del self.unsupported[reason]

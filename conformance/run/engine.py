@@ -20,13 +20,16 @@ from opconform.conformance.run.backend_results import BackendResults
 from opconform.conformance.run.backends import load_backends, try_backends
 from opconform.conformance.run.batches import REPLAYED, Batch, batches_for
 from opconform.conformance.run.cluster import Cluster, ClusterLost
-from opconform.conformance.run.counts import Event
+from opconform.conformance.run.counts import Counts
+from opconform.conformance.run.driver import GAVE_UP, run_batch
 from opconform.conformance.run.journal import Journal
 from opconform.conformance.run.results import results_of
 from opconform.conformance.run.scheduler import Call, Scheduler
 from opconform.conformance.run.settings import Settings
 from opconform.oracle import OPS, Op
-from opconform.reports.model import Results, listed
+from opconform.reports.results.events import Event
+from opconform.reports.results.records import Results
+from opconform.reports.text import listed
 from opconform.reports.verdict import INTERRUPTED, OUT_OF_TIME, UNFINISHED
 from opconform.reports.write import DISK_FULL
 
@@ -41,7 +44,7 @@ def run(
     journal: Journal | None = None,
     on_failures: Callable[[Results], None] | None = None,
 ) -> Results:
-    """An interrupt, or a disk that fills, gives results that are marked incomplete.
+    """Does a run. An interrupt, or a disk that fills, gives results that are marked incomplete.
 
     If cases fail, `on_failures` is given the results so far before any of them is diagnosed.
     """
@@ -68,7 +71,7 @@ def run(
         stopped = stopped or f"{listed(changed)} changed during the run"
     results = state.results(stopped)
     if settings.replays:
-        replays.remember(settings.replays, results["findings"])
+        replays.remember(settings.replays, results.findings)
     return results
 
 
@@ -79,7 +82,7 @@ class _Run:
         self.scheduler = Cluster(settings.scheduler) if settings.scheduler else Scheduler(settings.jobs)
         self.per_backend: list[BackendResults] = []
         self.absent: dict[str, str] = {}
-        self.left = 0  # batches that have not started
+        self.batches_left = 0
         self.cut: dict[str, None] = {}  # what --max-time left no time for, besides cases
         self.deadline = self.started + (settings.max_time or math.inf)
 
@@ -94,10 +97,11 @@ class _Run:
         self.progress("starting", 0, 1)
         backends, self.absent = load_backends(self.scheduler, self.settings)
         self.per_backend = [BackendResults(backend, list(self._batches(backend))) for backend in backends]
-        by_label = {own.label: own for own in self.per_backend}
-        for label, key, counts in self.journal.begin(self._identity(backends)) if self.journal else ():
-            by_label[label].counts[OPS[key.partition("/")[0]]].add(counts)
-            by_label[label].finished.add(key)
+        if self.journal:
+            by_label = {own.label: own for own in self.per_backend}
+            for label, key, counts in self.journal.begin(self._identity(backends)):
+                by_label[label].counts[OPS[key.partition("/")[0]]].add(counts)
+                by_label[label].finished.add(key)
         for own in self.per_backend:  # a file that is imported on a first call is not among those that are declared
             for name, digest in own.code - own.backend.capabilities.code.items():
                 if (path := own.backend.ref.folder / name).is_file() and digest_of(path) != digest:
@@ -107,12 +111,15 @@ class _Run:
         work = [(own, batch) for own in self.per_backend for batch in own.batches if batch.key not in own.finished]
         if self.settings.max_time:  # every op's first chunk comes before any op's second
             work.sort(key=lambda each: (each[1].stream != REPLAYED, _turn(each[1])))
-        self.left = len(work)
+        self.batches_left = len(work)
         done, total = 0, sum(batch.share for _, batch in work)
         for giant in (False, True):  # giants go one at a time, to have the memory to themselves
             calls = self._batch_calls([each for each in work if (each[1].stream >= Stream.LONG) == giant])
-            for (own, batch), result in self.scheduler.map(calls, width=1 if giant else None):
-                self._enter(own, batch, result)
+            for (own, batch), counts in self.scheduler.map(calls, width=1 if giant else None):
+                own.counts[batch.op].add(counts)
+                own.finished.add(batch.key)
+                if self.journal:
+                    self.journal.add(own.label, batch.key, counts)
                 done += batch.share
                 self.progress(own.label, done, total)
 
@@ -120,7 +127,7 @@ class _Run:
         # Start-up or a slow case may have overrun the budget, and the failures still get a share of it.
         self.deadline = max(self.deadline, time.monotonic() + _LEAST_FOR_DIAGNOSIS * (self.settings.max_time or 0))
         failing = [(own, op) for own in self.per_backend for op in own.failing_ops()]
-        inquiries = (each for own in self.per_backend if not own.dead for each in self._inquiries(own))
+        inquiries = (each for own in self.per_backend if not own.always_dies for each in self._inquiries(own))
         for done, (keep, result) in enumerate(self.scheduler.map(chain(self._diagnoses(failing), inquiries)), 1):
             keep(result)
             self.progress("explaining", min(done, len(failing)), len(failing))
@@ -129,28 +136,29 @@ class _Run:
         findings = [finding for own in self.per_backend for finding in own.findings]
         if not findings or not self._has_time_for("asking other backends about the findings"):
             return
-        peers = [own.backend for own in self.per_backend if not own.dead]
+        peers = [own.backend for own in self.per_backend if not own.always_dies]
         wanted = [name for name in DEFAULTS if name not in self.absent and all(name != each.ref.base for each in peers)]
         if self.settings.peers and wanted:
             peers += try_backends(self.scheduler, self.settings, wanted)[0]
-        asked = [(peer, [each for each in findings if each.example.backend != peer.ref.label]) for peer in peers]
+        asked = [(peer, [each for each in findings if each.backend != peer.ref.label]) for peer in peers]
         calls = [
-            (k, (tasks.second_opinions, peer, [case_from(each.example.smallest) for each in some]))
+            (k, (tasks.second_opinions, peer, [case_from(each.smallest) for each in some]))
             for k, (peer, some) in enumerate(asked)
             if some
         ]
         for k, opinions in sorted(self.scheduler.map(calls)):
-            for finding, opinion in zip(asked[k][1], opinions, strict=True):
-                finding.peers[asked[k][0].ref.label] = opinion
+            peer, some = asked[k]
+            for finding, opinion in zip(some, opinions, strict=True):
+                finding.peers[peer.ref.label] = opinion
 
     def close(self) -> None:
-        """Keeps what the batches that were cut short had done."""
+        """Stops the workers, and keeps what the batches that were cut short had done."""
         self.scheduler.close()
         for future, key in self.scheduler.unfinished.items():
             returned = future.done() and not future.cancelled() and not future.exception()
-            if returned and isinstance(result := future.result(), tasks.Done):
+            if returned and isinstance(counts := future.result(), Counts):
                 own, batch = key
-                own.counts[batch.op].add(result.counts)
+                own.counts[batch.op].add(counts)
 
     def _batches(self, backend: BackendUnderTest) -> Iterator[Batch]:
         settings = self.settings
@@ -174,39 +182,34 @@ class _Run:
         for own, batch in work:
             if previous not in (None, own) and not self.settings.max_time:
                 self.scheduler.pool.close(previous.backend.ref, keep=2)
-            previous, seconds = own, None if batch.stream == REPLAYED else self._time_for_a_batch()
-            self.left -= 1
+            previous = own
+            seconds = None if batch.stream == REPLAYED else self._time_for_a_batch()
+            self.batches_left -= 1
             late = seconds is not None and seconds <= 0
-            if late or own.dead or own.gave_up_on(batch.op):
-                own.counts[batch.op].skipped[OUT_OF_TIME if late else tasks.GAVE_UP] += batch.share
+            if late or own.always_dies or own.gave_up_on(batch.op):
+                own.counts[batch.op].skipped[OUT_OF_TIME if late else GAVE_UP] += batch.share
                 own.counts[batch.op].events[Event.UNSWEPT] += batch.stream == Stream.SWEEP
             else:
                 decided = list(own.counts[batch.op].decided) if batch.op in own.counts else []
-                yield (own, batch), (tasks.run_batch, own.backend, batch, seconds, decided)
+                yield (own, batch), (run_batch, own.backend, batch, seconds, decided)
 
     def _time_for_a_batch(self) -> float | None:
-        """Its share of what is left of --max-time. Some is kept for diagnosis, and more once a case has failed."""
+        """Returns a share of what is left of --max-time. Some is kept for diagnosis, and more once a case fails."""
         if not self.settings.max_time:
             return None
         kept = _FOR_DIAGNOSIS if self.has_failures() else _LEAST_FOR_DIAGNOSIS
         remaining = self._seconds_left() - kept * self.settings.max_time
         done = sum(len(own.finished) for own in self.per_backend)
-        if done and 2 * self.left * (time.monotonic() - self.started) / done < remaining:
+        if done and 2 * self.batches_left * (time.monotonic() - self.started) / done < remaining:
             return remaining / 2  # at this pace every batch fits, so a slow one need not be cut short
         ops = sum(len(own.backend.capabilities.ops) for own in self.per_backend)
-        return min(remaining, remaining * self.scheduler.jobs / min(self.left, 3 * ops))
-
-    def _enter(self, own: BackendResults, batch: Batch, result: tasks.Done) -> None:
-        own.counts[batch.op].add(result.counts)
-        own.finished.add(batch.key)
-        if self.journal:
-            self.journal.add(own.label, batch.key, result.counts)
+        return min(remaining, remaining * self.scheduler.jobs / min(self.batches_left, 3 * ops))
 
     def _seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
     def _has_time_for(self, what: str) -> bool:
-        """Notes what there is no time for."""
+        """Returns whether time is left. If none is, it notes for the report what was cut."""
         if self._seconds_left() <= 0:
             self.cut[what] = None
         return self._seconds_left() > 0
@@ -216,11 +219,11 @@ class _Run:
             if self._has_time_for("diagnosing some failures"):
                 share = min(self.scheduler.jobs / (len(failing) - done), 1)
                 seconds = share * self._seconds_left() if self.settings.max_time else tasks.DIAGNOSIS_SECONDS
-                call = tasks.sort_failures, own.backend, own.counts[op], own.batches_of(op), seconds
+                call = tasks.diagnose_failures, own.backend, own.counts[op], own.batches_of(op), seconds
                 yield partial(own.add_findings, op), call
 
     def _inquiries(self, own: BackendResults) -> Iterator[Inquiry]:
-        """Checks and illustrates the known divergences, and measures the conventions."""
+        """Yields the calls that check and illustrate the known divergences, and that measure the conventions."""
         backend, generated = own.backend, self.settings.cases is None
         met = {entry for counts in own.counts.values() for _, entry in counts.known}
         for entry in (*backend.known, *backend.void):
@@ -231,7 +234,8 @@ class _Run:
             return
         for op, counts in list(own.counts.items()):
             if any(entry.concerns(op) for entry in backend.known) and self._has_time_for("examples for the report"):
-                call = tasks.illustrate, backend, op, counts.sightings.copy(), own.batches_of(op), self._seconds_left()
+                sightings, batches = counts.sightings.copy(), own.batches_of(op)
+                call = tasks.find_examples, backend, op, sightings, batches, self._seconds_left()
                 yield partial(setitem, own.examples, op), call
         hangs = any(each.kind == "hang" for counts in own.counts.values() for each in counts.failures)
         if not hangs and self._has_time_for("measuring conventions"):
@@ -239,7 +243,7 @@ class _Run:
 
 
 def _turn(batch: Batch) -> float:
-    """When a batch is due under a time budget."""
+    """Returns when a batch is due under a time budget."""
     if batch.stream >= Stream.SWEEP:
         return math.inf
     return batch.chunk if batch.stream < Stream.PRODUCTS else 0

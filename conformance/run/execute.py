@@ -17,9 +17,10 @@ from opconform.conformance.generate.streams import Stream
 from opconform.conformance.judge.evidence import evidence_of
 from opconform.conformance.judge.verdict import FATAL, SHORT_OF_MEMORY, SIDE_EFFECTS, Outcome, Trial
 from opconform.conformance.run.batches import GIVEN, REPLAYED, Batch, Cursor
-from opconform.conformance.run.counts import MOST_PASSES, Counts, Event, Failure, Pass, Sighting
+from opconform.conformance.run.counts import MOST_PASSES, Counts, Failure, Pass, Sighting
 from opconform.conformance.workers.attempts import needs_restart, watched_attempt
 from opconform.conformance.workers.server import Session, mark_fresh_memory
+from opconform.reports.results.events import Event
 
 _REPORT_EVERY = 0.1  # seconds
 GROUP_CASES, _GROUP_ELEMENTS = 96, 300_000
@@ -41,14 +42,15 @@ def execute(
     timeout_factor: float,
     decided: Counter[tuple[str, str]],
 ) -> Iterator[Progress]:
-    """`done` holds the cases that have killed a worker. It stops early after a case that may have tainted this one.
+    """Runs a batch from `cursor` on, and stops early after a case that may have tainted this worker.
 
-    `decided` holds the dtypes and results that need no more evidence.
+    `done` holds the cases that have killed a worker, and `decided` the dtypes and results that need no more evidence.
     """
     counts = Counts(decided=decided)
-    left_out, specs = counts.left_out, batch.scan(backend.capabilities.ops[batch.op], cursor, counts.left_out)
+    left_out = counts.left_out
+    specs = batch.scan(backend.capabilities.ops[batch.op], cursor, left_out)
     most, reported = 1, 0.0  # the first case is reported at once
-    while group := list(_group(specs, most)):
+    while group := list(_next_group(specs, most)):
         started, attempted = time.monotonic(), []
         cases = [spec.materialize() for _, spec in group]
         for (at, spec), case in zip(group, cases, strict=True):
@@ -74,8 +76,18 @@ def execute(
     yield Progress(counts, None)
 
 
-def _group(specs: Iterator[tuple[Cursor, CaseSpec]], most: int) -> Iterator[tuple[Cursor, CaseSpec]]:
-    """Making, trying and judging several cases at a time keeps each stage in the processor's caches."""
+def remake_case(backend: BackendUnderTest, batches: Sequence[Batch], place: Failure | Pass | Sighting) -> Case:
+    """Makes a case again from where the counts say that it was."""
+    batch = batch_at(batches, place)
+    return batch.case(place.number, backend.capabilities.ops[batch.op]).routed(place.route)
+
+
+def batch_at(batches: Sequence[Batch], place: Failure | Pass | Sighting) -> Batch:
+    return next(batch for batch in batches if (batch.stream, batch.chunk) == (place.stream, place.chunk))
+
+
+def _next_group(specs: Iterator[tuple[Cursor, CaseSpec]], most: int) -> Iterator[tuple[Cursor, CaseSpec]]:
+    """Yields the next few specs. Making, trying and judging them together keeps each stage in the CPU's caches."""
     elements = 0
     for at, spec in islice(specs, most):
         yield at, spec
@@ -110,7 +122,7 @@ def record(
         counts.skipped[SHORT_OF_MEMORY] += 1
     elif status == "unsupported":
         counts.cells[case.dtype.name, status] += 1
-        counts.unsupported[_reason(message)] += 1
+        counts.unsupported[_short_reason(message)] += 1
         counts.events[Event.UNSWEPT] += batch.stream == Stream.SWEEP
     else:
         counts.cells[case.dtype.name, status] += 1
@@ -126,11 +138,11 @@ def record(
 def _record_route(
     counts: Counts, backend: BackendUnderTest, batch: Batch, number: int, trial: Trial, met: set[str]
 ) -> str:
-    """Adds to `met` the known divergence that the trial shows."""
+    """Returns the trial's status, and adds to `met` the known divergence that it shows."""
     case, verdict = trial.case, trial.verdict
     counts.routes[case.route] += verdict.judged
     if verdict.status == "unsupported":
-        counts.route_reasons.setdefault(case.route, _reason(verdict.message))
+        counts.route_reasons.setdefault(case.route, _short_reason(verdict.message))
     elif verdict.status == "conforms" and number < 10 * MOST_PASSES:
         counts.passes.append(Pass(number, batch.chunk, int(batch.stream), case.route))
     if not verdict.fails:
@@ -139,7 +151,7 @@ def _record_route(
     if entry := backend.match_known(*trial):
         met.add(entry.id)
         if batch.stream != REPLAYED and not case.giant:
-            counts.sighted((case.dtype.name, entry.id), Sighting(case.size, *place))
+            counts.add_sighting((case.dtype.name, entry.id), Sighting(case.size, *place))
         return "known"
     if entry := match_known(backend.noted, trial, backend.standard):
         met.add(entry.id)
@@ -153,7 +165,7 @@ def _record_route(
 
 
 def _note_evidence(counts: Counts, backend: BackendUnderTest, trial: Trial, *, given: bool) -> None:
-    """A generated case has to tell a kernel from a trivial one. A given case has only to be conclusive itself."""
+    """Counts evidence. A given case has to be conclusive, and a generated one also to expose a trivial kernel."""
     case, outcome, verdict = trial
     dtype, due = case.dtype.name, backend.capabilities.ops[case.op].results_due(case.op)
     if case.violation and given:
@@ -174,7 +186,7 @@ def _note_evidence(counts: Counts, backend: BackendUnderTest, trial: Trial, *, g
     counts.events[Event.BLUNT] += given and not all(each.conclusive for each in found)
 
 
-def _reason(message: str) -> str:
+def _short_reason(message: str) -> str:
     return without_figures(message)[:160] if len(message) > 100 else message
 
 

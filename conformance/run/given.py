@@ -1,22 +1,22 @@
 """Which of the cases that a user gave were checked by some backend, and why the others were not."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.run.backend_results import BackendResults
 from opconform.conformance.run.batches import in_shard
 from opconform.conformance.run.settings import Settings
-from opconform.oracle import Op
 
 
-def given_cases(settings: Settings, per_backend: Sequence[BackendResults]) -> dict[str, Any]:
-    """Cases go by a digest, so that a merge can tell which of them another run has checked."""
+def given_cases(settings: Settings, per_backend: Sequence[BackendResults]) -> tuple[list[str], dict[str, str]]:
+    """Returns the digests of the cases that were checked, and by digest why each other one was not."""
     checked, unchecked = [], {}
-    numbers: dict[Op, int] = {}
+    seen: Counter[str] = Counter()
     for place, case in enumerate(settings.cases or (), 1):
-        number = numbers[case.op] = numbers.get(case.op, -1) + 1
+        number = seen[case.op.name]
+        seen[case.op.name] += 1
         selected = case.op in settings.ops and (not settings.dtypes or case.dtype in settings.dtypes)
         if not selected or not in_shard(case.op, number, settings.shard):
             continue
@@ -25,7 +25,7 @@ def given_cases(settings: Settings, per_backend: Sequence[BackendResults]) -> di
         else:
             reasons = dict.fromkeys(_why_not(case, own) for own in per_backend)
             unchecked[_digest(case)] = f"case {place} ({case.op}: {'; '.join(reasons)})"
-    return {"cases_checked": checked, "cases_unchecked": unchecked}
+    return checked, unchecked
 
 
 def _digest(case: Case) -> str:

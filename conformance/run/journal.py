@@ -19,7 +19,7 @@ class Journal:
         self.path, self._resume = folder / NAME, resume
 
     def begin(self, identity: str) -> Iterator[tuple[str, str, Counts]]:
-        """The backend, the batch and the counts of all that is done already."""
+        """Yields the backend, the batch and the counts of all that is done already."""
         header = json.dumps({"version": 1, "run": identity})
         content = self.path.read_bytes() if self._resume and self.path.exists() else b""
         lines = content.split(b"\n")[:-1]  # the last may be torn

@@ -14,7 +14,7 @@ _MOST = 10**9
 class Kind(NamedTuple):
     schema: Mapping[str, Any]  # of a value in the configuration
     argument: Mapping[str, Any]  # argparse's keywords for the flag
-    # From either spelling to the setting, given the folder that paths start from.
+    # This turns either spelling into the setting, given the folder that paths start from.
     read: Callable[[Any, Path], Any] = lambda value, folder: value
 
 
@@ -40,11 +40,11 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _jobs(text: str) -> int:
+def _parse_jobs(text: str) -> int:
     return all_cores() if text in ("auto", "all", "0") else min(positive(text), 512)
 
 
-def _seconds(text: str) -> float:
+def _parse_seconds(text: str) -> float:
     unit = {"s": 1, "m": 60, "h": 3600}.get(text[-1:])
     number = text[:-1] if unit else text
     if not number.replace(".", "", 1).isdecimal() or not float(number):
@@ -52,7 +52,7 @@ def _seconds(text: str) -> float:
     return float(number) * (unit or 1)
 
 
-def _shard(text: str) -> tuple[int, int]:
+def _parse_shard(text: str) -> tuple[int, int]:
     number, _, count = text.partition("/")
     if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count) <= 10_000):
         raise ArgumentTypeError(f"expected I/N with I from 1 to N, got {text!r}")
@@ -64,7 +64,7 @@ def one_of(choices: Collection[str]) -> Kind:
 
 
 def several(kind: Kind) -> Kind:
-    """A flag that may be repeated. In the configuration it is a list, for which one item may stand."""
+    """Returns the kind of a repeatable flag. In the configuration it is a list, for which one item may stand."""
     return Kind(
         {"if": {"type": "array"}, "then": {"items": kind.schema}, "else": kind.schema},
         {**kind.argument, "action": "append"},
@@ -73,7 +73,7 @@ def several(kind: Kind) -> Kind:
 
 
 def names(metavar: str, read: Callable[[str], Any] = str) -> Kind:
-    """Several, which may also be joined by commas."""
+    """Returns the kind of a repeatable flag whose values may also be joined by commas."""
     texts = several(text(metavar))
     return texts._replace(
         read=lambda value, folder: [read(name) for each in texts.read(value, folder) for name in each.split(",")]
@@ -88,17 +88,17 @@ def path(metavar: str) -> Kind:
     return Kind({"type": "string"}, {"type": Path, "metavar": metavar}, lambda value, folder: folder / value)
 
 
-def _backend(name: str, folder: Path) -> str:
+def _resolve_backend(name: str, folder: Path) -> str:
     return str(folder / name) if folder != Path() and name.partition("@")[0].endswith(".py") else name
 
 
 _POSITIVE = {"exclusiveMinimum": 0, "maximum": _MOST}
 INTEGER = Kind({"type": "integer"}, {"type": int, "metavar": "N"}, lambda value, folder: int(value))
 COUNT = Kind({"type": "integer", **_POSITIVE}, {"type": positive, "metavar": "N"}, INTEGER.read)
-JOBS = COUNT._replace(argument={"type": _jobs, "metavar": "N"})
-SECONDS = Kind({"type": "number", **_POSITIVE}, {"type": _seconds, "metavar": "TIME"})
-SHARD = Kind({}, {"type": _shard, "metavar": "I/N"})
+JOBS = COUNT._replace(argument={"type": _parse_jobs, "metavar": "N"})
+SECONDS = Kind({"type": "number", **_POSITIVE}, {"type": _parse_seconds, "metavar": "TIME"})
+SHARD = Kind({}, {"type": _parse_shard, "metavar": "I/N"})
 ON = Kind({"type": "boolean"}, {"action": "store_const", "const": True})
 OFF = Kind({"type": "boolean"}, {"action": "store_const", "const": False})
-BACKENDS = several(text("NAME|FILE.py|MODULE")._replace(read=_backend))
+BACKENDS = several(text("NAME|FILE.py|MODULE")._replace(read=_resolve_backend))
 DTYPES = names("NAME", dtype_named)

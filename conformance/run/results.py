@@ -1,4 +1,4 @@
-"""Turns what a run has learnt into the results document, which reports/results.schema.json describes."""
+"""Turns what a run has learnt into the records of its results."""
 
 import hashlib
 import platform
@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from typing import Any
+
+from msgspec.structs import asdict
 
 import opconform
 from opconform.conformance.backends.precision import declared_precisions
 from opconform.conformance.core.conditions import may_hold_for, passes
 from opconform.conformance.core.names import ops_matching
-from opconform.conformance.diagnose.finding import StatedFinding, WriteUp
 from opconform.conformance.diagnose.known import Divergence
 from opconform.conformance.diagnose.phrases import phrases
 from opconform.conformance.generate.coverage import SWEPT, classes_of, in_words
@@ -21,25 +21,19 @@ from opconform.conformance.generate.sweeps import sweep_statement
 from opconform.conformance.investigate.readings import questions
 from opconform.conformance.run.backend_results import BackendResults
 from opconform.conformance.run.batches import shapes_for
-from opconform.conformance.run.counts import MOST_FAILURES, Counts, Event
+from opconform.conformance.run.counts import MOST_FAILURES, Counts
 from opconform.conformance.run.given import given_cases
 from opconform.conformance.run.settings import Settings
 from opconform.oracle import OPS, Op
 from opconform.oracle.registry import group_of
-from opconform.reports.model import STATUSES, plural
-from opconform.reports.verdict import summarised
+from opconform.reports.results import records
+from opconform.reports.results.events import Event
+from opconform.reports.results.findings import Finding, WriteUp
+from opconform.reports.results.verdict import with_summary
+from opconform.reports.text import plural
 
 _SLOW = 0.15  # seconds
 _UNREPORTED = (Event.SWEPT, Event.UNSWEPT, Event.SECONDS)
-
-
-def _finding_id(finding: StatedFinding) -> str:
-    example = finding.example
-    return f"{example.op}-{example.cause_id}-{_short_digest(example.backend, example.op, finding.key)}"
-
-
-def _short_digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:6]
 
 
 def results_of(
@@ -49,74 +43,67 @@ def results_of(
     stopped: str,
     seconds: float,
     cut: Sequence[str] = (),
-) -> dict[str, Any]:
+) -> records.Results:
     ops = [op for op in settings.ops if settings.cases is None or any(case.op is op for case in settings.cases)]
-    run = {
-        "command": settings.command,
-        "seed": settings.seed,
-        "profile": settings.profile,
-        "strict": settings.strict,
-        "shard": list(settings.shard),
-        "fingerprint": settings.fingerprint,
-        "backends": [own.label for own in per_backend],
-        "generator": GENERATOR,
-        "ops": [op.name for op in ops],
-        "asked_backends": bool(settings.backends),
-        "asked_ops": {name: [op.name for op in ops_matching([name])] for name in settings.asked_ops},
-        **({} if settings.cases is None else given_cases(settings, per_backend)),
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        "seconds": round(seconds, 1),
-        "platform": f"{platform.system()} {platform.machine()}",
-        "versions": {"opconform": opconform.__version__, "python": platform.python_version()},
-        "stopped": stopped,
-        "cut": list(cut),
-    }
-    return summarised(
-        {
-            "version": 1,
-            "seed": settings.seed,
-            "runs": [run],
-            "ops": {
-                op.name: [dtype.name for dtype in op.dtypes if not settings.dtypes or dtype in settings.dtypes]
-                for op in ops
-            },
-            "groups": {op.name: group_of(op) for op in ops},
-            "backends": [_backend(own, ops, settings) for own in per_backend],
-            "not_run": dict(absent),
-            "cells": [cell for own in per_backend for cell in _cells(own, ops)],
-            "findings": [finding for own in per_backend for finding in _findings(own)],
-            "known": [entry for own in per_backend for entry in _known(own)],
-            "benchmarks": [],
-        }
+    run = records.Run(
+        command=settings.command,
+        seed=settings.seed,
+        profile=settings.profile,
+        strict=settings.strict,
+        shard=settings.shard,
+        fingerprint=settings.fingerprint,
+        backends=[own.label for own in per_backend],
+        generator=GENERATOR,
+        ops=[op.name for op in ops],
+        asked_backends=bool(settings.backends),
+        asked_ops={name: [op.name for op in ops_matching([name])] for name in settings.asked_ops},
+        finished=datetime.now(UTC).isoformat(timespec="seconds"),
+        seconds=round(seconds, 1),
+        platform=f"{platform.system()} {platform.machine()}",
+        versions={"opconform": opconform.__version__, "python": platform.python_version()},
+        stopped=stopped,
+        cut=list(cut),
     )
+    if settings.cases is not None:
+        run.cases_checked, run.cases_unchecked = given_cases(settings, per_backend)
+    results = records.Results(
+        seed=settings.seed,
+        runs=[run],
+        ops={op.name: [each.name for each in op.dtypes if each in (settings.dtypes or op.dtypes)] for op in ops},
+        groups={op.name: group_of(op) for op in ops},
+        backends=[_backend(own, ops, settings) for own in per_backend],
+        not_run=dict(absent),
+        cells=[cell for own in per_backend for cell in _cells(own, ops)],
+        findings=[finding for own in per_backend for finding in _findings(own)],
+        known=[entry for own in per_backend for entry in _known_divergences(own)],
+        benchmarks=[],
+    )
+    return with_summary(results)
 
 
-def _backend(own: BackendResults, ops: Sequence[Op], settings: Settings) -> dict[str, Any]:
+def _backend(own: BackendResults, ops: Sequence[Op], settings: Settings) -> records.Backend:
     capabilities = own.backend.capabilities
-    lacking = [op for op in ops if op not in capabilities.ops]
-    return {
-        "name": own.label,
-        "base": own.backend.ref.base,
-        "versions": dict(capabilities.versions),
-        "hardware": capabilities.hardware,
-        "accumulate": "storage" if capabilities.storage else "float32",
-        "precision": declared_precisions({op: capabilities.ops[op] for op in ops if op in capabilities.ops}),
-        "note": capabilities.note,
-        "shapes": shapes_for(capabilities, settings) if settings.cases is None else None,
-        "code": dict(sorted(own.code)),
-        "warnings": list(_warnings(own, ops, settings)),
-        "lacks": {
-            op.name: next(
-                (why for glob, why in capabilities.absent.items() if fnmatchcase(op.name, glob)), "not implemented"
-            )
-            for op in lacking
-        },
-        "conventions": own.conventions,
-        "readings": [each.topic for each in questions() if each.topic in own.conventions and each.cases[0].op in ops],
-        "ops": {
-            op.name: _op(own, op, own.counts.get(op) or Counts(), settings) for op in ops if op in capabilities.ops
-        },
-    }
+    supports = {op: capabilities.ops[op] for op in ops if op in capabilities.ops}
+
+    def why_lacking(op: Op) -> str:
+        return next((why for glob, why in capabilities.absent.items() if fnmatchcase(op.name, glob)), "not implemented")
+
+    return records.Backend(
+        name=own.label,
+        base=own.backend.ref.base,
+        versions=dict(capabilities.versions),
+        hardware=capabilities.hardware,
+        accumulate="storage" if capabilities.storage else "float32",
+        precision=[records.DeclaredPrecision(**each) for each in declared_precisions(supports)],
+        note=capabilities.note,
+        shapes=shapes_for(capabilities, settings) if settings.cases is None else None,
+        code=dict(sorted(own.code)),
+        warnings=list(_warnings(own, ops, settings)),
+        lacks={op.name: why_lacking(op) for op in ops if op not in supports},
+        conventions=own.conventions,
+        readings=[each.topic for each in questions() if each.topic in own.conventions and each.cases[0].op in ops],
+        ops={op.name: _op(own, op, own.counts.get(op) or Counts(), settings) for op in supports},
+    )
 
 
 def _warnings(own: BackendResults, ops: Sequence[Op], settings: Settings) -> Iterator[str]:
@@ -127,9 +114,8 @@ def _warnings(own: BackendResults, ops: Sequence[Op], settings: Settings) -> Ite
         for case in settings.cases or ()
         if case.op in ops and (case.op not in capabilities.ops or case.route not in capabilities.ops[case.op].routes)
     )
-    yield from (
-        f"it has no {what}, so {plural(count, 'given case')} did not run on it" for what, count in lacking.items()
-    )
+    for what, count in lacking.items():
+        yield f"it has no {what}, so {plural(count, 'given case')} did not run on it"
     known = [entry for entry in own.backend.known if any(map(entry.concerns, own.counts))]
     for entry in (entry for entry in known if entry.is_wide):
         yield f"the known divergence {entry.id} may hide other faults; delete it, run again and accept the finding anew"
@@ -141,81 +127,76 @@ def _warnings(own: BackendResults, ops: Sequence[Op], settings: Settings) -> Ite
         yield f"a case took {seconds / cases:.2f} s; if it compiles for each shape, declare SHAPES = 60"
 
 
-def _op(own: BackendResults, op: Op, counts: Counts, settings: Settings) -> dict[str, Any]:
+def _op(own: BackendResults, op: Op, counts: Counts, settings: Settings) -> records.OpResults:
     support = own.backend.capabilities.ops[op]
-    complete = all(batch.key in own.finished for batch in own.batches if batch.op is op)
+    complete = all(batch.key in own.finished for batch in own.batches_of(op))
     swept = counts.events[Event.SWEPT] and not counts.events[Event.UNSWEPT] and complete
     met = {*counts.met, SWEPT} if swept else set(counts.met)
     classes = classes_of(op) if settings.cases is None else []
     unused = [each.name for each in op.parameters if each.name not in support.keywords and each.role != "shape"]
-    domain = [f"{name} at its default" for name in unused] + [
-        f"{name} = {test}" for each in support.conditions for name, test in each.items()
-    ]
-    return {
-        "dtypes": [dtype.name for dtype in op.dtypes if support.has(dtype)],
-        "domain": domain,
-        "left_out": dict(+counts.left_out),
-        "unsupported": dict(+counts.unsupported),
-        "skipped": dict(+counts.skipped),
-        "events": {str(name): count for name, count in (+counts.events).items() if name not in _UNREPORTED},
-        "routes": {
-            route: {"judged": counts.routes[route], "reason": reason}
-            for route, reason in (dict.fromkeys(+counts.routes, "") | counts.route_reasons).items()
-        },
-        "classes": len(classes),
-        "missed": [in_words(each) for each in classes if each not in met],
-        "sweep": sweep_statement(op) if swept else "",
-        "evidence": _evidence(own, op, counts, settings),
-    }
+    domain = [f"{name} at its default" for name in unused]
+    domain += [f"{name} = {test}" for each in support.conditions for name, test in each.items()]
+    reasons = dict.fromkeys(+counts.routes, "") | counts.route_reasons
+    return records.OpResults(
+        dtypes=[dtype.name for dtype in op.dtypes if support.has(dtype)],
+        domain=domain,
+        left_out=dict(+counts.left_out),
+        unsupported=dict(+counts.unsupported),
+        skipped=dict(+counts.skipped),
+        events={str(name): count for name, count in (+counts.events).items() if name not in _UNREPORTED},
+        routes={route: records.Route(counts.routes[route], reason) for route, reason in reasons.items()},
+        classes=len(classes),
+        missed=[in_words(each) for each in classes if each not in met],
+        sweep=sweep_statement(op) if swept else "",
+        evidence=_evidence(own, op, counts, settings),
+    )
 
 
-def _evidence(own: BackendResults, op: Op, counts: Counts, settings: Settings) -> dict[str, Any]:
-    """An op needs evidence if a user's file defines it, unless the run has left out all of its dtypes or cases."""
+def _evidence(own: BackendResults, op: Op, counts: Counts, settings: Settings) -> records.Evidence:
     support = own.backend.capabilities.ops[op]
     due = support.results_due(op)
+    # An op needs evidence if a user's file defines it, unless the run has left out all of its dtypes or cases.
     selected = bool(support.dtypes) or not settings.dtypes
     if settings.cases is not None:
         selected = bool(counts.given)  # another backend may be there for the cases that this one does not take
-    return {
-        "needed": selected and not own.backend.ref.built_in,
-        "due": list(due),
-        "decided": {
-            name: [dtype.name for dtype in op.dtypes if (dtype.name, name) in counts.decided] for name in op.results
-        },
-        "withheld": dict(+counts.withheld),
-        "undeclared": [name for name in op.results if support.results and name not in due],
-    }
+    return records.Evidence(
+        needed=selected and not own.backend.ref.built_in,
+        due=list(due),
+        decided={name: [each.name for each in op.dtypes if (each.name, name) in counts.decided] for name in op.results},
+        withheld=dict(+counts.withheld),
+        undeclared=[name for name in op.results if support.results and name not in due],
+    )
 
 
-def _cells(own: BackendResults, ops: Sequence[Op]) -> Iterator[dict[str, Any]]:
+def _cells(own: BackendResults, ops: Sequence[Op]) -> Iterator[records.Cell]:
     for op in (op for op in ops if op in own.counts):
         for dtype in op.dtypes:
-            counts = {status: max(own.counts[op].cells[dtype.name, status], 0) for status in STATUSES}
+            counts = {status: max(own.counts[op].cells[dtype.name, status], 0) for status in records.STATUSES}
             if any(counts.values()):
-                yield {"backend": own.label, "op": op.name, "dtype": dtype.name} | {
-                    k: n for k, n in counts.items() if n
-                }
+                yield records.Cell(own.label, op.name, dtype.name, **counts)
 
 
-def _findings(own: BackendResults) -> Iterator[dict[str, Any]]:
+def _findings(own: BackendResults) -> Iterator[Finding]:
     order = list(OPS)
-    for finding in sorted(own.all_findings(), key=lambda each: (order.index(each.example.op), each.origin)):
-        counts = own.counts[OPS[finding.example.op]]
-        capped = (
-            max(Counter(each.kind for each in counts.failures).values()) >= MOST_FAILURES
-            or counts.events[Event.GAVE_UP] > 0
-        )
-        id = _finding_id(finding)
-        name = f"{id}-{_short_digest(finding.example.smallest, finding.example.script)}"
-        extra = {"id": id, "at_least": capped, "case": f"cases/{name}.json", "repro": f"repros/{name}.py"}
-        everywhere = {"where": ["every case of every op that was tried"], "region": None}
-        yield finding.document() | extra | (everywhere if own.dead else {})
+    for found in sorted(own.all_findings(), key=lambda each: (order.index(each.op), each.origin)):
+        counts = own.counts[OPS[found.op]]
+        commonest = max(Counter(each.kind for each in counts.failures).values())
+        capped = commonest >= MOST_FAILURES or counts.events[Event.GAVE_UP] > 0
+        id = f"{found.op}-{found.cause_id}-{_short_digest(found.backend, found.op, found.key)}"
+        stem = f"{id}-{_short_digest(found.smallest, found.script)}"
+        finding = Finding(**asdict(found), id=id, at_least=capped, case=f"cases/{stem}.json", repro=f"repros/{stem}.py")
+        if own.always_dies:
+            finding.where, finding.region = ["every case of every op that was tried"], None
+        yield finding
 
 
-def _known(own: BackendResults) -> Iterator[dict[str, Any]]:
-    backend = own.backend
+def _short_digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:6]
+
+
+def _known_divergences(own: BackendResults) -> Iterator[records.KnownDivergence]:
+    backend, ops = own.backend, [op for op in OPS.values() if op in own.counts]
     for entry in (*backend.known, *backend.void, *backend.noted):
-        ops = [op for op in OPS.values() if op in own.counts]
         hits = {
             f"{op} {dtype}": count
             for op in ops
@@ -224,32 +205,30 @@ def _known(own: BackendResults) -> Iterator[dict[str, Any]]:
         }
         pinned = own.pinned.get(entry.id)
         if hits or pinned or (entry.id in own.pinned and any(map(entry.concerns, ops))):
-            yield {
-                "id": entry.id,
-                "backend": own.label,
-                "nature": entry.nature,
-                "reason": entry.reason,
-                "workaround": entry.workaround,
-                "link": entry.link,
-                "ops": [op.name for op in OPS.values() if entry.concerns(op)],
-                "kinds": list(entry.kinds),
-                "causes": list(entry.causes),
-                "count": sum(hits.values()),
-                "cells": dict(sorted(hits.items())),
-                "stale": pinned if isinstance(pinned, str) else "",
-                "example": pinned.document() if isinstance(pinned, WriteUp) else None,
-                "applies": {op.name: _applies(own, entry, op) for op in ops if entry.concerns(op)},
-            }
+            yield records.KnownDivergence(
+                id=entry.id,
+                backend=own.label,
+                nature=entry.nature,
+                reason=entry.reason,
+                workaround=entry.workaround,
+                link=entry.link,
+                ops=[op.name for op in OPS.values() if entry.concerns(op)],
+                kinds=list(entry.kinds),
+                causes=list(entry.causes),
+                count=sum(hits.values()),
+                cells=dict(sorted(hits.items())),
+                stale=pinned if isinstance(pinned, str) else "",
+                example=pinned if isinstance(pinned, WriteUp) else None,
+                applies={op.name: _applicability(own, entry, op) for op in ops if entry.concerns(op)},
+            )
 
 
-def _applies(own: BackendResults, entry: Divergence, op: Op) -> dict[str, Any]:
-    """A known divergence as it concerns one op."""
+def _applicability(own: BackendResults, entry: Divergence, op: Op) -> records.Applicability:
     support, examples = own.backend.capabilities.ops[op], own.examples.get(op, {})
     when = {name: test for name, test in entry.when.items() if name not in ("dtype", "constraint")}
-    rules = [name for name in op.constraints if passes(entry.when.get("constraint", []), name)]
-    return {
-        "when": phrases(op, when),
-        "breaks": [op.constraints[name].text for name in rules],
-        "dtypes": [dtype.name for dtype in op.dtypes if support.has(dtype) and may_hold_for(entry.when, dtype)],
-        "examples": {dtype: example for (dtype, id), example in examples.items() if id == entry.id},
-    }
+    return records.Applicability(
+        when=phrases(op, when),
+        breaks=[rule.text for name, rule in op.constraints.items() if passes(entry.when.get("constraint", []), name)],
+        dtypes=[dtype.name for dtype in op.dtypes if support.has(dtype) and may_hold_for(entry.when, dtype)],
+        examples={dtype: example for (dtype, id), example in examples.items() if id == entry.id},
+    )

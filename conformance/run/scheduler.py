@@ -16,7 +16,7 @@ _PRELOAD = ["opconform.conformance.run.execute"]
 
 @cache
 def shared_pool() -> Pool:
-    """The pool of a process that no run owns: a cluster's worker, or a test session."""
+    """Returns the pool of a process that no run owns: a cluster's worker, or a test session."""
     pool = Pool(_PRELOAD)
     atexit.register(pool.close)
     return pool
@@ -29,18 +29,19 @@ class Scheduler:
         self.unfinished: dict[Future[Any], Any] = {}
 
     def map(self, calls: Iterable[tuple[Key, Call]], width: int | None = None) -> Iterator[tuple[Key, Any]]:
-        """Results as they come. A call is drawn only when there is room for it, so `calls` may look at results."""
+        """Yields results as they come. A call is drawn only once there is room, so `calls` may look at results."""
         running, waiting = self.unfinished, iter(calls)
         while True:
             while len(running) < (width or self.jobs) and (item := next(waiting, None)):
-                running[self._submit(*item[1])] = item[0]
+                key, call = item
+                running[self._submit(*call)] = key
             if not running:
                 return
             for future in wait(running, 0.5, FIRST_COMPLETED).done:
                 yield running.pop(future), future.result()
 
     def reachable(self, ref: BackendRef) -> BackendRef:
-        """The ref as this scheduler's workers can load it."""
+        """Returns the ref as this scheduler's workers can load it."""
         return ref
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -97,32 +98,30 @@ class Settings:
 
     @property
     def replays(self) -> Path | None:
-        """Where failures are kept from run to run."""
+        """Returns where failures are kept from run to run."""
         return self.folder / ".opconform" if self.folder and self.replay else None
 
     def as_command(self) -> str:
-        """A command that gives the same cases and verdicts."""
+        """Returns a command that gives the same cases and verdicts."""
         words = ["opconform", "run"]
-        for name in list(OPTIONS)[: list(OPTIONS).index("strict")]:
+        for name in takewhile(lambda name: name != "strict", OPTIONS):  # the later ones do not choose cases
             value = getattr(self, name)
             if name == "shard":
                 value = "{}/{}".format(*value) if value[1] > 1 else None
             if value is not None and not (self.case_files and name in ("profile", "seed")):
                 each = value if isinstance(value, list | tuple) else [value]
                 words += [word for item in each for word in (OPTIONS[name].flag, str(item))]
-        return shlex.join(words + ["--strict"] * self.strict)
+        return shlex.join([*words, "--strict"] if self.strict else words)
 
     @property
     def fingerprint(self) -> str:
-        """The same for runs that are given the same work, shards aside."""
+        """Returns a digest that is the same for runs that are given the same work, shards aside."""
         from opconform.conformance.core.own_ops import spec_files
         from opconform.conformance.generate.streams import GENERATOR
 
-        cases = (
-            None
-            if self.cases is None
-            else [(case.op, case.params, dict(case.inputs), dict(case.layouts)) for case in self.cases]
-        )
+        cases = None
+        if self.cases is not None:
+            cases = [(case.op, case.params, dict(case.inputs), dict(case.layouts)) for case in self.cases]
         known = [
             (each.id, each.when, each.causes, each.kinds, each.symptoms, each.may_be, each.also_wrong, each.gives)
             for each in self.known

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 
 from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.arrays import numpy_type, raw, to_numpy
@@ -28,8 +29,9 @@ from opconform.conformance.tools.onnx_vectors import onnx_files
 from opconform.oracle import Precision, Tensor
 from opconform.oracle.dtypes import INT64
 from opconform.reports.folder import OutputFolder
-from opconform.reports.model import listed, plural
 from opconform.reports.ownership import is_ours, not_ours
+from opconform.reports.results.findings import CallFailure, VectorsVerdict
+from opconform.reports.text import listed, plural
 from opconform.reports.verdict import conclude
 
 MANIFEST, HEADER = "cases.json", "opconform_vectors.h"
@@ -122,12 +124,12 @@ def _saveable(tensor: Tensor) -> Any:
     )
 
 
-def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian: bool) -> dict[str, Any]:
+def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian: bool) -> VectorsVerdict:
     """A case with no output is never a pass."""
     cases = read_cases(folder / MANIFEST if folder.is_dir() else folder)
     if not outputs.is_dir():
         raise UsageError(f"{outputs}: no such folder")
-    findings: dict[tuple[str, str], dict[str, Any]] = {}
+    findings: dict[tuple[str, str], CallFailure] = {}
     missing, without_indices, decided = [], [], dict[str, bool]()
     # Outputs in ONNX's layout are due only for the cases that were exported in it.
     as_onnx = folder / "onnx" if any(outputs.glob("*/test_data_set_0")) and (folder / "onnx").is_dir() else None
@@ -145,10 +147,11 @@ def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian:
             continue
         without_indices += [name] * (len(results) < len(case.op.results))
         verdict = assess(replace(case, expected={}), results, precision, source=name)
-        decided[case.op.name] = decided.get(case.op.name, False) or verdict["conforms"]
-        if verdict["verdict"] == "failed":
-            findings.setdefault((case.op.name, verdict["cause_id"]), verdict | {"count": 0})["count"] += 1
-    judged, failed = len(cases) - len(missing) - not_exported, sum(each["count"] for each in findings.values())
+        decided[case.op.name] = decided.get(case.op.name, False) or verdict.conforms
+        if isinstance(verdict, CallFailure):
+            first = findings.setdefault((case.op.name, verdict.cause_id), verdict)
+            first.count = (first.count or 0) + 1
+    judged, failed = len(cases) - len(missing) - not_exported, sum(each.count or 0 for each in findings.values())
     summary = f"{plural(judged, 'case')} judged, {failed:,} failed"
     if missing:
         summary += f"; {len(missing):,} have no output: {listed(missing)}"
@@ -160,18 +163,16 @@ def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian:
     state = conclude(failures=failed + len(missing) * bool(judged), evidence=judged, doubts=doubts)
     if state == "inconclusive":
         summary = "; ".join([f"INCONCLUSIVE: {summary}", *doubts])
-    conforms = state == "passed"
-    cause = {} if conforms else {"cause": next((each["cause"] for each in findings.values()), summary)}
-    return {
-        "conforms": conforms,
-        "verdict": state,
-        **cause,
-        "summary": summary,
-        "judged": judged,
-        "missing": missing,
-        "without_indices": without_indices,
-        "findings": list(findings.values()),
-    }
+    return VectorsVerdict(
+        conforms=state == "passed",
+        verdict=state,
+        cause=UNSET if state == "passed" else next((each.cause for each in findings.values()), summary),
+        summary=summary,
+        judged=judged,
+        missing=missing,
+        without_indices=without_indices,
+        findings=list(findings.values()),
+    )
 
 
 def _returned(case: Case, stem: Path, big_endian: bool) -> Iterator[tuple[str, Tensor]]:

@@ -21,7 +21,7 @@ from opconform.conformance.verify.outputs.binding import output_notes
 from opconform.conformance.verify.outputs.judge import Outcome, OutputJudge, offset_notes, vacuous_outputs
 from opconform.conformance.verify.outputs.reference import Reference
 from opconform.conformance.verify.outputs.ties import sorting_steps, tied_steps
-from opconform.reports.model import listed
+from opconform.reports.text import listed
 
 if TYPE_CHECKING:  # They need ONNX, which an export for LiteRT does without.
     from opconform.conformance.verify.load.onnx_model import OnnxModel

@@ -18,7 +18,7 @@ from opconform.conformance.verify.load.exported import Exported
 from opconform.conformance.verify.load.graph import Graph, Step, Values
 from opconform.conformance.verify.outputs.judge import OutputJudge, rounded
 from opconform.conformance.verify.outputs.reference import Trial
-from opconform.reports.model import listed
+from opconform.reports.text import listed
 
 _NOTABLY_CLIPPED, _BADLY_CLIPPED = 0.1, 0.5
 _ROUNDING = 1e-5  # An error of the outputs below this says nothing about any node.

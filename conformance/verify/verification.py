@@ -18,7 +18,7 @@ from opconform.conformance.verify.load.sources import open_export, open_source
 from opconform.conformance.verify.outputs.judge import OutputJudge
 from opconform.conformance.verify.outputs.reference import Reference
 from opconform.oracle import Shape
-from opconform.reports.model import listed
+from opconform.reports.text import listed
 
 _ENGINES = {".onnx": ("onnxruntime", "openvino", "onnx-reference"), ".tflite": ("litert",)}
 _MOST_REPAIRS = 6  # passes, each of which mends all that the last one found

@@ -24,10 +24,10 @@ def attempt_one(session: Session, case: Case, seconds: float) -> Iterator[Outcom
 
 
 def needs_restart(case: Case, outcome: Outcome, device: str = "cpu") -> bool:
-    """An invalid case that was not refused may have corrupted memory.
+    """Returns whether the worker's memory may be corrupt: it crashed, or it did not refuse an invalid case.
 
-    That of an accelerator plays no part in refusing more invalid cases, and its worker takes seconds to start. So it
-    is kept until a valid case is due.
+    An accelerator's memory plays no part in refusing more invalid cases, and its worker takes seconds to start. So
+    that worker is kept until a valid case is due.
     """
     accepted = case.violation is not None and outcome.error_kind not in ("refused", "unsupported")
     return outcome.error_kind == "crash" or (accepted and device == "cpu")

@@ -32,8 +32,7 @@ MEMORY_LIMIT = (
 )
 _RESERVE = 2**30  # a giant may pass the limit, until the machine has only this much left
 _RECYCLE_MEMORY = 900 * 2**20
-_QUICK_START = 0.25
-DAMAGED = "the process is damaged: "
+_QUICK_START = 0.25  # seconds
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -42,13 +41,11 @@ _ENVIRONMENT = {
 
 
 class WorkerDied(Exception):
-    """The child crashed or hung, or was `damaged` so that our own code failed in it. `beat` says on what."""
+    """The child crashed or hung on what `beat` says. `own_error` is what our own code raised in it, if it did."""
 
-    def __init__(
-        self, kind: str, message: str, beat: heartbeat.Beat, killer: Killer = "", damaged: bool = False
-    ) -> None:
+    def __init__(self, kind: str, message: str, beat: heartbeat.Beat, killer: Killer = "", own_error: str = "") -> None:
         super().__init__(message)
-        self.kind, self.beat, self.damaged = kind, beat, damaged
+        self.kind, self.beat, self.own_error = kind, beat, own_error
         self.outcome = Outcome(error_kind=kind, message=message, killer=killer)
 
 
@@ -73,12 +70,12 @@ class Worker:
         self._ops: set[str] = set()
 
     def capabilities(self) -> Capabilities:
-        """Raises UsageError if the backend cannot run."""
+        """Returns what the backend declares, or raises UsageError if it cannot run."""
         self._ensure_child()
         return self._declaration
 
     def stream(self, task: Task, *arguments: Any) -> Iterator[Any]:
-        """What `task(session, *arguments)` yields in the child. It must be read to its end."""
+        """Yields what `task(session, *arguments)` yields in the child. It must be read to its end."""
         channel = self._ensure_child()
         self._heartbeat.beat(-1, 0, heartbeat.HARNESS_SECONDS)
         with contextlib.suppress(ConnectionError):  # a dead child is noticed below
@@ -97,11 +94,12 @@ class Worker:
             repeats = op in self._ops and self._starts_quickly and not invalid
             if grown or repeats or (self._tainted and not invalid):
                 self.end_child()
-        self._ops |= {op} - {""}
+        if op:
+            self._ops.add(op)
         self._tainted = invalid
 
     def end_child(self) -> tuple[int, str]:
-        """Returns its exit code and the last of its output."""
+        """Ends the child, and returns its exit code and the last of its output."""
         channel, self._channel = self._channel, None
         self._ops.clear()
         if channel is None:
@@ -147,11 +145,11 @@ class Worker:
                 env={**_ENVIRONMENT, **os.environ, **self._environment},
                 start_new_session=True,  # Ctrl-C is for the run to handle
             )
-        self._local_ref = self._unpacked()
+        self._local_ref = self._unpack_files()
         self._control.send((self._forks, (*self._preload, *self.ref.preload)))
 
-    def _unpacked(self) -> BackendRef:
-        """On a cluster, the backend's files come with it."""
+    def _unpack_files(self) -> BackendRef:
+        """Returns the ref that the child loads. On a cluster, this first writes out the files that came with it."""
         if not self.ref.files:
             return self.ref
         folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="opconform-")))
@@ -202,8 +200,7 @@ class Worker:
                     kind, item = channel.recv()
                 except (EOFError, OSError):
                     beat, (code, output) = self._heartbeat.read(), self.end_child()
-                    killer: Killer = "system" if code == -signal.SIGKILL else "exit" if code >= 0 else ""
-                    raise WorkerDied("crash", _describe_exit(code, output), beat, killer) from None
+                    raise WorkerDied("crash", _describe_exit(code, output), beat, _killer(code)) from None
                 except Exception as error:  # what came is not what our code would send
                     kind, item = "internal", first_line(error)
                 if kind == "done":
@@ -213,7 +210,8 @@ class Worker:
                     self.end_child()
                     if kind == "unavailable":
                         raise UsageError(item)
-                    raise WorkerDied("crash", DAMAGED + _last_line(item), beat, damaged=True)
+                    said = _last_line(item)
+                    raise WorkerDied("crash", f"the process is damaged: {said}", beat, own_error=said or "no message")
                 yield item
                 continue
             beat = self._heartbeat.read()
@@ -224,9 +222,8 @@ class Worker:
                 raise WorkerDied("hang", f"no answer in {beat.seconds:.2g} s", beat)
             if self._memory() > MEMORY_LIMIT and (not beat.giant or psutil.virtual_memory().available < _RESERVE):
                 self.end_child()
-                raise WorkerDied(
-                    "crash", f"killed for using over {MEMORY_LIMIT / 2**30:.1f} GiB of memory", beat, "memory-limit"
-                )
+                message = f"killed for using over {MEMORY_LIMIT / 2**30:.1f} GiB of memory"
+                raise WorkerDied("crash", message, beat, "memory-limit")
 
     def _check_stop(self) -> None:
         if self._stop.is_set():
@@ -238,6 +235,12 @@ class Worker:
             return int(self._child.memory_info().rss)
         except psutil.Error:
             return 0
+
+
+def _killer(code: int) -> Killer:
+    if code >= 0:
+        return "exit"
+    return "system" if code == -signal.SIGKILL else ""
 
 
 def _describe_exit(code: int, output: str) -> str:

@@ -16,7 +16,7 @@ from opconform.conformance.workers.client import Worker
 
 class Pool:
     def __init__(self, preload: Sequence[str]) -> None:
-        """`preload` names the modules of the tasks, for a worker to import before it forks."""
+        """Starts with no worker. `preload` names the modules that a worker imports before it forks."""
         self.stop, self._preload = threading.Event(), preload
         self._lock = threading.Lock()
         self._idle: defaultdict[BackendRef, list[Worker]] = defaultdict(list)

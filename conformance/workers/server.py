@@ -74,7 +74,7 @@ def _spawn(*descriptors: int) -> int:
 
 
 def work_alone(channel_descriptor: int, heartbeat_descriptor: int, sink: int) -> None:
-    """Where a spawned child starts."""
+    """Runs a child that was spawned, and so inherits nothing from the server."""
     _prepare(())
     _work(channel_descriptor, heartbeat_descriptor, sink)
 

@@ -15,12 +15,21 @@ from opconform.conformance.diagnose.known import NATURES, Divergence
 from opconform.conformance.diagnose.spoilers import SPOILERS
 from opconform.conformance.diagnose.symptoms import is_symptom
 from opconform.conformance.formats.cases import case_from
-from opconform.conformance.formats.schema import LIST, TEXT, VERSION, Schema, as_list, one_or_more, table, validated
+from opconform.conformance.formats.schema import (
+    LIST,
+    TEXT,
+    VERSION,
+    Schema,
+    as_list,
+    closed_object,
+    one_or_more,
+    validate,
+)
 from opconform.conformance.formats.text import parse_document, read_document
 from opconform.conformance.judge.verdict import KINDS
 from opconform.oracle import BUILT_IN_OPS, OPS, Op
 
-_FILE = table(version=VERSION, divergence=LIST)
+_FILE = closed_object(version=VERSION, divergence=LIST)
 _TEXTS = ("id", "reason", "gives", "message", "versions", "link", "workaround")
 _LISTS: dict[str, Schema] = {
     "backends": TEXT,
@@ -31,7 +40,7 @@ _LISTS: dict[str, Schema] = {
     "may_be": {"enum": list(SPOILERS)},
     "also_wrong": TEXT,
 }
-_ENTRY = table(
+_ENTRY = closed_object(
     ("id", "backends", "ops", "kinds", "reason", "case"),
     **dict.fromkeys(_TEXTS, TEXT),
     **{key: one_or_more(item) for key, item in _LISTS.items()},
@@ -56,7 +65,7 @@ def read_divergences(
     document = read_document(path)
     entries: list[Divergence] = []
     with at(path):
-        for number, each in enumerate(validated(document, _FILE).get("divergence", []), 1):
+        for number, each in enumerate(validate(document, _FILE).get("divergence", []), 1):
             if not wanted(each):
                 continue
             with at(f"divergence {number}"):
@@ -68,7 +77,7 @@ def read_divergences(
 
 
 def divergence_from(document: Any, ops: Mapping[str, Op] = OPS) -> Divergence:
-    source = validated(document, _ENTRY)
+    source = validate(document, _ENTRY)
     ops_matching(as_list(source["ops"]))
     with at("when"):
         when = parse_condition(source.get("when", {}))

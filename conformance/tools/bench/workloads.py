@@ -14,7 +14,7 @@ from opconform.conformance.core.names import op_named
 from opconform.conformance.diagnose.provenance import call_text
 from opconform.conformance.formats import limits
 from opconform.conformance.formats.cases import SIZES, case_from, params_from
-from opconform.conformance.formats.schema import TABLE, TEXT, VERSION, table, validated
+from opconform.conformance.formats.schema import TABLE, TEXT, VERSION, closed_object, validate
 from opconform.conformance.formats.text import read_document
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.giants import with_repeating_values
@@ -23,7 +23,7 @@ from opconform.oracle import DType
 from opconform.oracle.axes import Axis, itself
 
 BUILT_IN = Path(__file__).with_name("workloads.json")
-_WORKLOAD = table(("op", "shape"), version=VERSION, name=TEXT, op={}, shape=SIZES, params={}, layout={})
+_WORKLOAD = closed_object(("op", "shape"), version=VERSION, name=TEXT, op={}, shape=SIZES, params={}, layout={})
 
 
 class Workload(NamedTuple):
@@ -56,7 +56,7 @@ def read_workloads(path: Path, dtypes: Sequence[DType]) -> list[Workload]:
     found: dict[str, Workload] = {}
     for number, entry in enumerate(document if isinstance(document, list) else [document], 1):
         with at(f"{path}: workload {number}"):
-            for workload in _workloads_from(validated(entry, TABLE), dtypes):
+            for workload in _workloads_from(validate(entry, TABLE), dtypes):
                 found.setdefault(call_text(workload.case), workload)
     return list(found.values())
 
@@ -71,7 +71,7 @@ def _workloads_from(entry: Mapping[str, Any], dtypes: Sequence[DType]) -> Iterat
                 case_without_values(case.op, case.dtype, case.shape, case.forward_params).with_layouts(layouts, ()),
             )
         return
-    validated(entry, _WORKLOAD)
+    validate(entry, _WORKLOAD)
     op, shape, kind = (
         op_named(entry["op"]),
         tuple(map(int, entry["shape"])),

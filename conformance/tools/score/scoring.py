@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
@@ -11,14 +12,14 @@ from typing import Any
 from opconform.conformance.backends.reference import BackendRef, backend_named
 from opconform.conformance.core.case import Case
 from opconform.conformance.generate.draw import Seeded
-from opconform.conformance.run.backends import under_test
-from opconform.conformance.run.batches import GIVEN, Batch, batches_for
+from opconform.conformance.run.backends import prepare_backend
+from opconform.conformance.run.batches import GIVEN, Batch
 from opconform.conformance.run.scheduler import Scheduler, shared_pool
 from opconform.conformance.run.settings import PROFILES, Settings
 from opconform.conformance.tools.score import catalogue, trials
 from opconform.conformance.tools.score.baselines import BASELINES
 from opconform.conformance.tools.score.catalogue import CATALOGUE, Entry
-from opconform.conformance.tools.score.statements import hides, statements
+from opconform.conformance.tools.score.statements import hides, measure_findings
 from opconform.conformance.workers.pool import Pool
 from opconform.oracle import OPS
 from opconform.reports.folder import OutputFolder
@@ -28,7 +29,7 @@ _OTHER_FAULTS = 2  # of the same op, that are tried under each accepted one
 
 
 class _Processes(Scheduler):
-    """Explaining is the scheduler's own work, which threads would do one at a time."""
+    """Runs each task in a process, since explaining is Python's work, which threads would do one at a time."""
 
     def __init__(self, jobs: int) -> None:
         super().__init__(jobs)
@@ -43,7 +44,7 @@ def _with_own_pool(task: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def write_kernels(folder: Path, entries: Sequence[Entry], *, fixed: bool = False) -> dict[str, Path]:
-    """A backend file for each entry, beside a copy of the catalogue."""
+    """Writes a backend file for each entry, beside a copy of the catalogue."""
     sources = Path(catalogue.__file__).parent.glob("*.py")
     files = {f"catalogue/{each.name}": each.read_text() for each in sources}
     paths = {entry.name: folder / (re.sub(r"\W", "_", entry.name) + ".py") for entry in entries}
@@ -63,7 +64,7 @@ def score(
     folder: Path,
     progress: Callable[[str, int, int], None],
 ) -> dict[str, Any]:
-    """For each entry: by suite, the cases to the first catch on each seed, or None; and its explanation."""
+    """Returns `score.json`: for each entry, the cases to the first catch by suite and seed, and its explanation."""
     paths = write_kernels(folder / "faulty", entries)
     write_kernels(folder / "mended", entries, fixed=True)
     (folder / "repros").mkdir(exist_ok=True)
@@ -76,9 +77,8 @@ def score(
         except ImportError as error:
             absent[name] = f"{error.name} is not installed; it comes with the `score` extra"
     profiles = [suite for suite in suites if suite in SUITES]
-    scheduler = _Processes(jobs)
     scores: dict[str, Any] = {}
-    try:
+    with closing(_Processes(jobs)) as scheduler:
         for giant in (False, True):
             calls = [
                 (each.name, (_score_one, each.name, paths[each.name], profiles, seeds, baselines, explain))
@@ -97,8 +97,6 @@ def score(
         for done, ((name, other_name), hidden) in enumerate(scheduler.map(trials_of_pairs)):
             scores[name]["explained"].setdefault("hides", {})[other_name] = hidden
             progress("accepting", done, len(pairs))
-    finally:
-        scheduler.close()
     return {
         "version": 1,
         "suites": [*profiles, *baselines],
@@ -112,13 +110,13 @@ def _other_faults(entry: Entry, entries: Sequence[Entry]) -> list[Entry]:
     return Seeded(entry.name).shuffled(others)[:_OTHER_FAULTS]
 
 
-def _target(path: Path) -> BackendRef:
+def _ref_of(path: Path) -> BackendRef:
     return replace(backend_named(str(path)), relative=path.name)
 
 
 def _hides(pool: Pool, entries: Sequence[dict[str, Any]], other: Path) -> bool:
-    hidden = hides(pool, entries, _target(other), Settings())
-    pool.close(_target(other))
+    hidden = hides(pool, entries, _ref_of(other), Settings())
+    pool.close(_ref_of(other))
     return hidden
 
 
@@ -131,16 +129,13 @@ def _score_one(
     baselines: dict[str, list[Case]],
     explain: bool,
 ) -> dict[str, Any]:
-    entry, target = CATALOGUE[name], _target(path)
+    entry, target = CATALOGUE[name], _ref_of(path)
     with pool.borrow(target) as worker:
-        backend = under_test(target, worker.capabilities(), Settings())
+        backend = prepare_backend(target, worker.capabilities(), Settings())
     catches: dict[str, list[int | None]] = {}
     for profile in profiles:
         for seed in range(1 if profile == "deep" else seeds):
-            settings = replace(SUITES[profile], seed=seed)
-            batches = [
-                batch for op in backend.capabilities.ops for batch in batches_for(op, backend.capabilities, settings)
-            ]
+            batches = trials.all_batches(backend, replace(SUITES[profile], seed=seed))
             caught = trials.first_catch(pool, backend, batches, None)
             catches.setdefault(profile, []).append(caught[0] + 1 if caught else None)
     for suite, cases in baselines.items():
@@ -149,7 +144,7 @@ def _score_one(
         caught = trials.first_catch(pool, backend, batches, BASELINES[suite].tolerances)
         catches[suite] = [caught[0] + 1 if caught else None]
     wanted = explain and entry.causes and profiles and not entry.giant
-    explained = statements(pool, backend, Settings(), path.parent.with_name("mended")) if wanted else None
+    explained = measure_findings(pool, backend, Settings(), path.parent.with_name("mended")) if wanted else None
     pool.close(target)
     return {
         "causes": list(entry.causes),

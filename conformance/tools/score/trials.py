@@ -13,7 +13,8 @@ from opconform.conformance.core.arrays import comparable, numbers, raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.verdict import Outcome, Verdict
-from opconform.conformance.run.batches import Batch, Cursor
+from opconform.conformance.run.batches import Batch, Cursor, batches_for
+from opconform.conformance.run.settings import Settings
 from opconform.conformance.workers.attempts import watched_attempt
 from opconform.conformance.workers.client import WorkerDied
 from opconform.conformance.workers.pool import Pool
@@ -26,29 +27,32 @@ _WITHOUT_OPCONFORM = (
 )
 
 
-def _cases_of(backend: BackendUnderTest, batches: Sequence[Batch]) -> Iterator[Case]:
+def all_batches(backend: BackendUnderTest, settings: Settings) -> list[Batch]:
+    return [batch for op in backend.capabilities.ops for batch in batches_for(op, backend.capabilities, settings)]
+
+
+def cases_of(backend: BackendUnderTest, batches: Sequence[Batch]) -> Iterator[Case]:
     for batch in batches:
-        yield from (
-            spec.materialize() for _, spec in batch.scan(backend.capabilities.ops[batch.op], Cursor(), Counter())
-        )
+        for _, spec in batch.scan(backend.capabilities.ops[batch.op], Cursor(), Counter()):
+            yield spec.materialize()
 
 
-def _hunt(
+def _first_failure(
     session: Session, backend: BackendUnderTest, batches: Sequence[Batch], tolerances: Tolerances | None
 ) -> Iterator[tuple[int, Verdict] | None]:
-    for number, case in enumerate(_cases_of(backend, batches)):
+    for number, case in enumerate(cases_of(backend, batches)):
         outcome = watched_attempt(session, case, backend.timeout(case), number)
         case, _, verdict = backend.tried(case, outcome)
         if verdict.fails and backend.match_known(case, outcome, verdict):
             continue
-        if verdict.fails and (tolerances is None or _noticed(case, outcome, verdict, tolerances)):
+        if verdict.fails and (tolerances is None or _comparison_would_fail(case, outcome, verdict, tolerances)):
             yield number, verdict
             return
     yield None
 
 
-def _noticed(case: Case, outcome: Outcome, verdict: Verdict, tolerances: Tolerances) -> bool:
-    """Whether a suite that only compares results, within a tolerance, would see a failure."""
+def _comparison_would_fail(case: Case, outcome: Outcome, verdict: Verdict, tolerances: Tolerances) -> bool:
+    """Returns whether a suite that only compares results, within a tolerance, would see a failure."""
     if verdict.kind not in ("value", "index"):
         return verdict.kind in ("shape", "dtype", "garbled", "refused", "accepted", "crash", "hang")
     for name, answer in expected(case).items():
@@ -63,10 +67,10 @@ def _noticed(case: Case, outcome: Outcome, verdict: Verdict, tolerances: Toleran
 def first_catch(
     pool: Pool, backend: BackendUnderTest, batches: Sequence[Batch], tolerances: Tolerances | None
 ) -> tuple[int, Verdict] | None:
-    """How many cases passed before the first that failed, and how that one did."""
+    """Returns how many cases passed before the first that failed, and how that one did."""
     with pool.borrow(backend.ref) as worker:
         try:
-            caught: tuple[int, Verdict] | None = worker.ask(_hunt, backend, batches, tolerances)
+            caught: tuple[int, Verdict] | None = worker.ask(_first_failure, backend, batches, tolerances)
         except WorkerDied as lost:
             caught = lost.beat.number, Verdict("fails", lost.kind, str(lost))
         worker.end_child()
@@ -74,7 +78,7 @@ def first_catch(
 
 
 def repro_works(script: str, faulty: Path, mended: Path) -> bool:
-    """It has to fail on the faulty kernel, and pass on the one in the folder `mended`."""
+    """Returns whether a repro fails on the faulty kernel, and passes on the one in the folder `mended`."""
     path = faulty.parent.with_name("repros") / faulty.name
     write_output(path, script)
     codes = [

@@ -17,7 +17,7 @@ from opconform.conformance.formats.respelling import respelt
 from opconform.conformance.generate.patterns import patterns_for
 from opconform.conformance.generate.values import periodic
 from opconform.conformance.generate.variations import revalued
-from opconform.conformance.investigate.document import stated
+from opconform.conformance.investigate.document import diagnosis_of
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.investigate.triage import Suspect, triage
 from opconform.conformance.judge.verdict import Trial
@@ -130,9 +130,9 @@ def _examine(pool: Pool, backend: BackendUnderTest, real: Case) -> dict[str, Any
                 else:
                     suspects.append((values, Suspect(trial.case, trial.verdict, origin=[len(suspects)])))
         for found in triage(runner, [suspect for _, suspect in suspects]).findings:
-            finding = stated(runner, found)
+            finding = diagnosis_of(runner, found)
             risks[finding.key] = {
-                "cause": finding.example.cause,
+                "cause": finding.cause,
                 "known": False,
                 "values": [suspects[finding.origin[0]][0]],
                 "finding": finding.document(),

@@ -9,6 +9,7 @@ import numpy as np
 from opconform.conformance.core.arrays import Array, from_numpy
 from opconform.conformance.diagnose.provenance import grid_around
 from opconform.conformance.verify.load.graph import Step
+from opconform.reports.results.findings import Diagnosis, Grid
 
 _DIGITS = 4
 
@@ -22,8 +23,8 @@ class Fault:
     source: Step | None = None
     changes: Mapping[str, Any] = field(default_factory=dict)  # to an ONNX node's attributes and inputs, that mend it
     seen: str = ""
-    grids: list[dict[str, Any]] = field(default_factory=list)
-    finding: dict[str, Any] | None = None  # of a kernel, with its smallest case and its repro
+    grids: list[Grid] = field(default_factory=list)
+    finding: Diagnosis | None = None  # of a kernel, with its smallest case and its repro
     source_constants: Sequence[str] = ()  # those of the source's values that mend it
     confirmed: bool = True  # its cause is known, and not only its place
     may_be_rounding: bool = False  # the node computes on integers, and could not be run in float32
@@ -41,12 +42,12 @@ class Fault:
             "line": self.source.line if self.source else "",
             "changes": dict(self.changes),
             "seen": self.seen,
-            "grids": self.grids,
-            **({"finding": self.finding} if self.finding else {}),
+            "grids": [grid.document() for grid in self.grids],
+            **({"finding": self.finding.document()} if self.finding else {}),
         }
 
 
-def picture(right: Array, got: Array, allowed: float, channels_last: bool = False) -> list[dict[str, Any]]:
+def picture(right: Array, got: Array, allowed: float, channels_last: bool = False) -> list[Grid]:
     """Both results around the first element that is far off."""
     if right.shape != got.shape or not right.size:
         return []
@@ -60,8 +61,8 @@ def picture(right: Array, got: Array, allowed: float, channels_last: bool = Fals
         grid_around(title, from_numpy(each), around, marked, "wrong", (4, 5))
         for title, each in (("source", right), ("export", got))
     ]
-    for cell in (cell for grid in grids for row in grid["rows"] for cell in row):
-        cell["text"] = f"{float(cell['text']):.{_DIGITS}g}"
+    for cell in (cell for grid in grids for row in grid.rows for cell in row):
+        cell.text = f"{float(cell.text):.{_DIGITS}g}"
     return grids
 
 

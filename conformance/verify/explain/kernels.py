@@ -9,17 +9,18 @@ from opconform.conformance.core.arrays import from_numpy
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import Inexpressible, UsageError
 from opconform.conformance.diagnose.assess import assess
-from opconform.conformance.investigate.document import stated
+from opconform.conformance.investigate.document import diagnosis_of
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.investigate.triage import Suspect, triage
 from opconform.conformance.judge.verdict import Outcome, Standard, Trial, tried
-from opconform.conformance.run.backends import under_test
+from opconform.conformance.run.backends import prepare_backend
 from opconform.conformance.run.scheduler import shared_pool
 from opconform.conformance.run.settings import Settings
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.load.calls import recorded_call
 from opconform.conformance.verify.load.exported import Exported
 from opconform.conformance.verify.load.graph import Step, Values
+from opconform.reports.results.findings import CallFailure
 
 
 class Judged(NamedTuple):
@@ -78,7 +79,7 @@ def _on_a_worker(
     ref = backend_named(other or export.backend)
     with shared_pool().borrow(ref) as worker:
         try:
-            backend = under_test(ref, worker.capabilities(), settings)
+            backend = prepare_backend(ref, worker.capabilities(), settings)
         except UsageError as error:
             raise UsageError(f"backend {ref.label} cannot run: {error}") from None
         runner = CaseRunner(backend, worker)
@@ -109,11 +110,12 @@ def _wrong_kernel(step: Step, runner: CaseRunner, trial: Trial) -> Fault:
     again = runner.trial(case) if backend.takes(case) else None
     findings = triage(runner, [Suspect(case, again.verdict)]).findings if again and again.verdict.fails else []
     if findings:
-        finding = stated(runner, findings[0]).document()
-        cause = f"{backend.ref.label}'s kernel is wrong: {finding['cause']}"
+        finding = diagnosis_of(runner, findings[0])
+        cause = f"{backend.ref.label}'s kernel is wrong: {finding.cause}"
         return Fault(
-            step, "kernel", cause, f"{remedy}, or report it with the repro", grids=finding["grids"], finding=finding
+            step, "kernel", cause, f"{remedy}, or report it with the repro", grids=finding.grids, finding=finding
         )
     said = assess(trial.case, trial.outcome.results, backend.standard.precision_for(case))
-    cause = f"{backend.ref.label}'s kernel is wrong in this model, though not alone: {said['cause']}"
-    return Fault(step, "kernel", cause, remedy, seen=said["message"], grids=said["grids"])
+    assert isinstance(said, CallFailure)
+    cause = f"{backend.ref.label}'s kernel is wrong in this model, though not alone: {said.cause}"
+    return Fault(step, "kernel", cause, remedy, seen=said.message, grids=said.grids)

@@ -23,6 +23,7 @@ from opconform.conformance.verify.load.graph import Step
 from opconform.oracle import BUILT_IN_OPS, Params, Tensor
 from opconform.oracle.plan import Either
 from opconform.oracle.registry import topic_of
+from opconform.reports.results.findings import Grid
 
 _TOGETHER = (("scales", "sizes", "axes", "keep_aspect_ratio_policy"), ("pads", "auto_pad", "ceil_mode", "axes"))
 _FUSED = ("relu", "clip", "copy")  # what may follow a spatial op within one node
@@ -203,7 +204,7 @@ def _padded_first(alignment: Alignment, ours: Sequence[Step], theirs: Sequence[S
     )
 
 
-def _on_counting_values(twins: Twins) -> list[dict[str, Any]]:
+def _on_counting_values(twins: Twins) -> list[Grid]:
     """Both ops on the first plane of an input that shows their difference."""
     ours, theirs = twins.ours, twins.theirs
     if len(ours.inputs) > 1:
@@ -214,7 +215,7 @@ def _on_counting_values(twins: Twins) -> list[dict[str, Any]]:
         filled = case.with_inputs({case.op.tensors[0]: Tensor(case.dtype, case.shape, array.tobytes())})
         results.append(to_numpy(as_tensor(expected(filled)[case.op.results[0]])))
     grids = picture(results[0].transpose(twins.order), results[1], 1e-4, ours.op.channels_last)
-    return [each | {"title": f"on 1, 2, 3...: {each['title']}"} for each in grids]
+    return [Grid(f"on 1, 2, 3...: {each.title}", each.rows) for each in grids]
 
 
 def spelt(params: Mapping[str, Any]) -> str:

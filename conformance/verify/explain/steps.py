@@ -5,7 +5,7 @@ from opconform.conformance.verify.align.matching import distance, rms
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.explain.stretch import Stretch
 from opconform.conformance.verify.load.graph import WEIGHTED, Step
-from opconform.reports.model import listed
+from opconform.reports.text import listed
 
 _FUSED = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 _SAME_INPUT = 0.05  # of its size, which leaves room for rounding to 8 bits

@@ -13,7 +13,7 @@ from opconform.conformance.verify.align.matching import distance, layouts
 from opconform.conformance.verify.align.noise import SINGLE
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.load.graph import WEIGHTED, Step, is_real
-from opconform.reports.model import listed
+from opconform.reports.text import listed
 
 SAME_CHECKPOINT = "export again from the same weights, with the model in eval mode"
 

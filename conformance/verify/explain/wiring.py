@@ -8,7 +8,7 @@ from opconform.conformance.verify.align.matching import View, layouts
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.explain.stretch import Stretch
 from opconform.conformance.verify.load.graph import Step
-from opconform.reports.model import listed, plural
+from opconform.reports.text import listed, plural
 
 _MOST_TRIALS, _MOST_INPUTS = 24, 4
 _ORDERED = ("concatenation", "sub", "mul", "matmul", "pow", "where")

@@ -15,7 +15,7 @@ from opconform.conformance.verify.load.graph import Grid
 from opconform.conformance.verify.load.samples import Given
 from opconform.conformance.verify.load.sources import Source, seeded_inputs
 from opconform.oracle import Shape
-from opconform.reports.model import listed, plural
+from opconform.reports.text import listed, plural
 
 _MOST_REORDERED = 5
 RANDOM_SAMPLES = 3

@@ -8,7 +8,7 @@ import numpy as np
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.verify.align.matching import layouts
 from opconform.conformance.verify.outputs.error import Expected, output_error
-from opconform.reports.model import listed
+from opconform.reports.text import listed
 
 
 class Binding(NamedTuple):

@@ -16,7 +16,7 @@ from opconform.conformance.verify.precision.causes import Cause, Causes
 from opconform.conformance.verify.precision.overflow import LARGEST, Overflow, overflows
 from opconform.conformance.verify.precision.ranking import Share, ranked_shares, shortest_list
 from opconform.conformance.verify.precision.twin import Recipe, Twin, Unit
-from opconform.reports.model import plural
+from opconform.reports.text import plural
 
 _MARGIN = 0.9  # of the budget, since a model that is converted again rounds a little otherwise
 _EXPLAINED = 3  # nodes whose cause is looked for
