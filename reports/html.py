@@ -21,7 +21,7 @@ from opconform.reports.verdict import State
 
 _PAGE = Path(__file__).with_name("page")
 EQUIVALENTS = _PAGE / "equivalents.json"
-_SCRIPTS = ("dom", "address", "results", "cases", "overview", "answer", "moving", "tables", "main")
+_SCRIPTS = ("dom", "address", "results", "cases", "overview", "answer", "comparing", "tables", "main")
 _MOST_SCRIPT = 12_000  # characters; a longer repro is only linked to
 _DETAIL_BUDGET = 900_000  # characters; past it, findings lose their grids and repros
 _UNSHOWN = ("smallest", "key", "origin", "when", "region", "narrowest", "signature", "alternatives", "confirmations")

@@ -43,7 +43,7 @@ def assess(
         verdict = verdict_from_evidence(trial, precision, only)
         verdict.undecided = trial.verdict.undecided
         return verdict
-    cause = evident_cause(trial) or _cause(trial, precision)
+    cause = evident_cause(trial) or _likeliest_cause(trial, precision)
     elements, grids = provenance(trial, precision)
     return CallFailure(
         op=case.op.name,
@@ -74,7 +74,7 @@ def verdict_from_evidence(
     return CallVerdict(op.name, call_text(trial.case), not_judged, state == "passed", state, "; ".join(doubts) or UNSET)
 
 
-def _cause(trial: Trial, precision: Precision) -> Cause:
+def _likeliest_cause(trial: Trial, precision: Precision) -> Cause:
     case, verdict = trial.case, trial.verdict
     rules = [rule for rule in CAUSES if rule.applies(case.op)]
     if verdict.kind == "shape":

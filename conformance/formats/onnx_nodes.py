@@ -57,7 +57,7 @@ def case_from_node(node: Any, values: Mapping[str, Array], opset: int) -> Case:
     if np.size(params.get("constant_value", ())) == 1:
         params["constant_value"] = np.asarray(params["constant_value"]).item()
     if kind == "Resize":
-        params = _resize(params, opset)
+        params = _modern_resize(params, opset)
     try:
         inputs = {name: from_numpy(params.pop(name)) for name in op.tensors}
         case = Case(op, op.normalize(params), inputs)
@@ -69,20 +69,19 @@ def case_from_node(node: Any, values: Mapping[str, Array], opset: int) -> Case:
     return case
 
 
-def _resize(params: Params, opset: int) -> Params:
+def _modern_resize(params: Params, opset: int) -> Params:
+    """Returns the parameters of a Resize as the latest opset spells them."""
+    is_nearest = params.get("mode", "nearest") == "nearest"
     if opset < 11:
         # These have no modes. ONNX Runtime rounds the position down where an axis grows, and up where it shrinks.
         shrinks, grows = min(params["scales"]) < 1, max(params["scales"]) > 1
-        if shrinks and grows and params.get("mode", "nearest") == "nearest":
+        if shrinks and grows and is_nearest:
             raise Inexpressible("before opset 11, a nearest resize that both grows and shrinks rounds two ways")
-        rounding = (
-            {"nearest_mode": "ceil" if shrinks else "floor"} if params.get("mode", "nearest") == "nearest" else {}
-        )
+        rounding = {"nearest_mode": "ceil" if shrinks else "floor"} if is_nearest else {}
         return params | {"coordinate_transformation_mode": "asymmetric", **rounding}
     if params.get("coordinate_transformation_mode") == "tf_half_pixel_for_nn":  # of opsets 11 and 12: (o + 0.5) / scale
-        same = {"floor": "round_prefer_ceil"}.get(params.get("nearest_mode", ""))
-        if not same or params.get("mode", "nearest") != "nearest":
+        if not is_nearest or params.get("nearest_mode") != "floor":
             raise Inexpressible("no later opset can say tf_half_pixel_for_nn, except with nearest_mode=floor")
-        params = params | {"coordinate_transformation_mode": "half_pixel", "nearest_mode": same}
+        params = params | {"coordinate_transformation_mode": "half_pixel", "nearest_mode": "round_prefer_ceil"}
     crops = params.get("coordinate_transformation_mode") == "tf_crop_and_resize"
     return params if crops else params | {"roi": None}

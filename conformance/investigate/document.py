@@ -27,7 +27,7 @@ def diagnosis_of(runner: CaseRunner, finding: Finding) -> Diagnosis:
     where = phrases(trial.case.op, condition)
     if by_cause:
         where.append("values or sizes that this cause affects")
-    evidence = RegionEvidence(region.confirmed, region.inside, region.outside) if region else NO_REGION
+    evidence = RegionEvidence(region.confirmed, list(region.inside), list(region.outside)) if region else NO_REGION
     symptoms = _symptoms(finding)
     cause = _cause(finding, symptoms)
     if runner.cut and cause.id == UNKNOWN:

@@ -114,7 +114,7 @@ def record(
     met: set[str] = set()
     statuses = [_record_route(counts, backend, batch, number, trial, met) for trial in trials]
     status = min(statuses, key=_WORST_FIRST.index)
-    for id in met:
+    for id in met:  # a replayed case adds nothing, but still notes that the entry was met
         counts.known[case.dtype.name, id] += batch.stream != REPLAYED
     if batch.stream == REPLAYED:
         counts.events[Event.REPLAYED] += 1

@@ -28,11 +28,11 @@ def undiagnosed_findings(
     by_kind: defaultdict[str, list[Failure]] = defaultdict(list)
     for failure in sorted(failures):
         by_kind[failure.kind].append(failure)
-    return [_finding(backend, alike, batches) for alike in by_kind.values()]
+    return [_finding_of_kind(backend, alike, batches) for alike in by_kind.values()]
 
 
-def _finding(backend: BackendUnderTest, failures: Sequence[Failure], batches: Sequence[Batch]) -> Diagnosis:
-    trial = _trial(backend, failures[0], batches)
+def _finding_of_kind(backend: BackendUnderTest, failures: Sequence[Failure], batches: Sequence[Batch]) -> Diagnosis:
+    trial = _reconstructed_trial(backend, failures[0], batches)
     case, verdict = trial.case, trial.verdict
     cause = f"{KINDS[verdict.kind]}; this was not diagnosed"
     return Diagnosis(
@@ -64,7 +64,7 @@ def _finding(backend: BackendUnderTest, failures: Sequence[Failure], batches: Se
     )
 
 
-def _trial(backend: BackendUnderTest, failure: Failure, batches: Sequence[Batch]) -> Trial:
+def _reconstructed_trial(backend: BackendUnderTest, failure: Failure, batches: Sequence[Batch]) -> Trial:
     """Returns the trial as far as a repro needs it. The run has not kept the elements that came back."""
     case = remake_case(backend, batches, failure)
     outcome = Outcome({name: Tensor(case.dtype, (), b"") for name in failure.returned})

@@ -1,13 +1,13 @@
 // All that a reader has chosen lives in the address, so that a link, a reload and Back all work.
 
-const chosen = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const choices = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 const addressOf = (state) => "#" + new URLSearchParams(Object.entries(state).filter(([, value]) => value));
 const link = (state, ...children) => el("a", { href: addressOf(state) }, children);
 
 // Typing a word makes one step of the history, and not one for each letter.
 function choose(name, value, { typed = false } = {}) {
   const goesOn = typed && history.state?.typed === name;
-  history[goesOn ? "replaceState" : "pushState"](typed ? { typed: name } : null, "", addressOf({ ...chosen(), [name]: value }));
+  history[goesOn ? "replaceState" : "pushState"](typed ? { typed: name } : null, "", addressOf({ ...choices(), [name]: value }));
   drawResults();
 }
 
@@ -23,12 +23,12 @@ function select(label, name, options, current) {
 
 function search(label, placeholder) {
   const oninput = ({ target }) => choose("q", target.value, { typed: true });
-  return el("label", {}, el("span", {}, label), el("input", { id: "q", type: "search", placeholder, value: chosen().q ?? "", oninput }));
+  return el("label", {}, el("span", {}, label), el("input", { id: "q", type: "search", placeholder, value: choices().q ?? "", oninput }));
 }
 
 function matchesSearch(...texts) {
   const all = texts.join(" ").toLowerCase();
-  return (chosen().q ?? "").toLowerCase().split(/\s+/).every((word) => all.includes(word));
+  return (choices().q ?? "").toLowerCase().split(/\s+/).every((word) => all.includes(word));
 }
 
 const controls = (...children) => el("form", { class: "controls", onsubmit: (event) => event.preventDefault() }, children);

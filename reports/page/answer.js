@@ -9,35 +9,35 @@ function answerControls(state) {
   const ops = inGroups(unique([...OPS, cell.op])).map(([title, group]) => [title, asOptions(group)]);
   return controls(
     select("Op", "op", ops, cell.op),
-    select("Dtype", "dtype", asOptions(unique([...DTYPES, ...present([cell.dtype])]), "any"), cell.dtype),
+    select("Dtype", "dtype", asOptions(unique([...DTYPES, ...nonEmpty([cell.dtype])]), "any"), cell.dtype),
     select("Backend", "backend", backendOptions(), cell.backend.name),
   );
 }
 
-const counted = (counts) => Object.entries(counts ?? {}).slice(0, 6).map(([reason, n]) => `${reason} (${number(n)})`).join("; ");
+const reasonsWithCounts = (counts) => Object.entries(counts ?? {}).slice(0, 6).map(([reason, n]) => `${reason} (${number(n)})`).join("; ");
 
 function whyUnsupported({ backend, op, dtype, n }) {
   if (op in backend.lacks) return `${backend.name} does not have this op: ${backend.lacks[op]}.`;
-  if (n.unsupported) return `${backend.name} declined every case. Its reasons, over all dtypes: ${counted(backend.ops[op].unsupported)}.`;
+  if (n.unsupported) return `${backend.name} declined every case. Its reasons, over all dtypes: ${reasonsWithCounts(backend.ops[op].unsupported)}.`;
   if (dtype && !data.ops[op].includes(dtype)) return `The op is not defined for ${dtype}, or the run left that dtype out.`;
   return `${backend.name} does not take ${dtype || "any of the chosen dtypes"} for this op.`;
 }
 
-function cutShort({ backend, op }) {
-  const skipped = counted(backend.ops[op]?.skipped);
+function unfinishedNote({ backend, op }) {
+  const skipped = reasonsWithCounts(backend.ops[op]?.skipped);
   if (!data.complete) return " The run did not finish, so more cases were planned.";
   return skipped ? ` More cases were planned, and skipped: ${skipped}.` : "";
 }
 
-function inShort(cell) {
+function shortAnswer(cell) {
   const { state, n, judged, seen } = cell;
   const valid = seen.filter((each) => !each.invalid).length;
   if (state === "unsupported") return whyUnsupported(cell);
-  if (state === "not-run") return `Nothing is known: this report has no case of it.${cutShort(cell)}`;
+  if (state === "not-run") return `Nothing is known: this report has no case of it.${unfinishedNote(cell)}`;
   if (state === "fails") return `No. ${number(n.crashes + n.differs)} of ${plural(judged, "case")} failed, and no known divergence covers that.`;
   if (!cell.decided) return `Not known. A wrong result would have passed the ${plural(judged, "case")} tried too.`;
   const unseen = cell.divergences.filter((each) => !each.seen && !each.invalid).length;
-  const caution = (unseen ? ` But ${plural(unseen, "more condition")} on record may apply, which no case here showed.` : "") + cutShort(cell);
+  const caution = (unseen ? ` But ${plural(unseen, "more condition")} on record may apply, which no case here showed.` : "") + unfinishedNote(cell);
   if (state === "conforms") return `Yes, on all of the ${plural(judged, "case")} tried.${caution}`;
   if (seen.length && !valid) return `Yes, on every valid call that was tried. It does not refuse some invalid ones.${caution}`;
   return `Yes, except under the ${valid > 1 ? `${valid} conditions` : "condition"} below. Every other valid call that was tried was right.${caution}`;
@@ -56,19 +56,19 @@ function whatWasTried({ backend, op, dtype, n, judged }) {
   const routes = Object.keys(about?.routes ?? {}).filter(Boolean);
   return [
     heading(3, "What was tried"),
-    facts([
-      ["Version", [...versions(backend), `on ${backend.hardware}`].join(", ")],
+    factList([
+      ["Version", [...versionsOf(backend), `on ${backend.hardware}`].join(", ")],
       ["Note", backend.note],
       ["Cases", judged && `${number(judged)}, with random shapes, layouts and values: ${number(n.conforms)} right, ${number(n.known)} known to differ, ${number(n.crashes + n.differs)} failed`],
-      ["Declined", judged && n.unsupported && `${plural(n.unsupported, "more case")}. The reasons, over all dtypes: ${counted(about.unsupported)}`],
+      ["Declined", judged && n.unsupported && `${plural(n.unsupported, "more case")}. The reasons, over all dtypes: ${reasonsWithCounts(about.unsupported)}`],
       ["Routes", routes.length && `The main way to call the op, and also: ${routes.join(", ")}`],
       ["Narrower arithmetic that was allowed", declaredPrecision(backend, op, dtype)],
       ["Only calls with", about?.domain.join("; ")],
-      ["Skipped", counted(about?.skipped)],
+      ["Skipped", reasonsWithCounts(about?.skipped)],
       ["Every case up to", about?.sweep],
       ["Run", unique(runs.map((run) => `${run.finished.slice(0, 10)}, profile ${run.profile}, seed ${run.seed}`)).join("; ")],
     ]),
-    about?.missed.length && folded(`${plural(about.missed.length, "kind")} of case that no dtype was tried with`, list(about.missed)),
+    about?.missed.length && collapsible(`${plural(about.missed.length, "kind")} of case that no dtype was tried with`, list(about.missed)),
   ];
 }
 
@@ -83,12 +83,12 @@ function answer(state) {
   const unseen = cell.judged ? cell.divergences.filter((each) => !each.seen) : [];
   return [
     heading(2, `Will ${dtype ?? ""} ${op} match on ${backend.name}?`),
-    el("p", { class: "lead", id: "answer" }, badge(cell.state), " ", inShort(cell)),
+    el("p", { class: "lead", id: "answer" }, badge(cell.state), " ", shortAnswer(cell)),
     cell.findings.length && [heading(3, "New findings"), cell.findings.map(findingCard)],
     valid.length && [heading(3, "When it does not match"), cards(valid)],
     unseen.length && [
       heading(3, "Also on record"),
-      aside(`These are recorded for ${op}, and their conditions can hold${dtype ? ` in ${dtype}` : ""}. No case here showed them.`),
+      quietNote(`These are recorded for ${op}, and their conditions can hold${dtype ? ` in ${dtype}` : ""}. No case here showed them.`),
       cards(unseen),
     ],
     invalid.length && [heading(3, "Invalid calls that it does not refuse"), cards(invalid)],

@@ -26,8 +26,8 @@ function exampleExtras(example) {
   const marked = example.grids?.some(({ rows }) => rows.flat().some((cell) => cell.mark));
   return [
     marked && el("div", { class: "grids", tabindex: 0 }, example.grids.map(grid)),
-    marked && aside("Underlined: what the first wrong element should come from. Boxed: wrong."),
-    example.script && [copyButton("Copy repro", () => example.script), folded("The repro, a script that needs only the backend", el("pre", { tabindex: 0 }, example.script))],
+    marked && quietNote("Underlined: what the first wrong element should come from. Boxed: wrong."),
+    example.script && [copyButton("Copy repro", () => example.script), collapsible("The repro, a script that needs only the backend", el("pre", { tabindex: 0 }, example.script))],
     example.smallest && copyButton("Copy as a case file", () => JSON.stringify(example.smallest)),
   ];
 }
@@ -38,7 +38,7 @@ function findingCard(finding) {
   return el(
     "article", { class: "card", "data-state": "fails" },
     heading(3, link(addressOfCell(cell), `${finding.op} on ${finding.backend}`), `: ${finding.cause}`),
-    facts([
+    factList([
       ["Fails", finding.fails],
       ...exampleFacts(finding, "Smallest case"),
       ["Cut short", finding.cut && sentence(finding.cut)],
@@ -58,11 +58,11 @@ const NATURES = {
 
 function conditionOf({ applies, invalid }) {
   const rules = applies.breaks.map((rule) => `“${rule}”`).join(" or ");
-  const parts = present([invalid && `an invalid call, which breaks the rule ${rules}`, applies.when]);
+  const parts = nonEmpty([invalid && `an invalid call, which breaks the rule ${rules}`, applies.when]);
   return parts.length ? withCode(`Only with ${parts.join(", and with ")}`) : "";
 }
 
-function upstream(entry) {
+function upstreamLink(entry) {
   return /^https?:\/\//.test(entry.link) ? el("a", { href: entry.link, rel: "noreferrer" }, entry.link) : entry.link;
 }
 
@@ -72,13 +72,13 @@ function divergenceCard(divergence, cell) {
     "article", { class: "card", "data-state": stateOfEntry(entry) },
     heading(4, withCode(entry.reason)),
     p(badge(stateOfEntry(entry), NATURES[entry.nature])),
-    facts([
+    factList([
       ["When", conditionOf(divergence)],
       ["Dtypes", !cell.dtype && dtypes.join(", ")],
       ["How often", count && `${number(Math.min(count, cell.judged))} of the ${plural(cell.judged, "case")} tried, which aim at such edges`],
       ...(example ? exampleFacts(example, "Example") : []),
       ["Workaround", withCode(entry.workaround || "None is recorded.")],
-      ["Upstream", upstream(entry)],
+      ["Upstream", upstreamLink(entry)],
       ["Recorded as", code(entry.id)],
     ]),
     example && exampleExtras(example),

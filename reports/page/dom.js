@@ -6,7 +6,7 @@ const number = (n) => n.toLocaleString("en");
 const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
 const unique = (items) => [...new Set(items)];
-const present = (children) => children.flat(Infinity).filter(Boolean);
+const nonEmpty = (children) => children.flat(Infinity).filter(Boolean);
 
 function el(tag, attributes, ...children) {
   const node = document.createElement(tag);
@@ -14,20 +14,20 @@ function el(tag, attributes, ...children) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value !== undefined) node.setAttribute(name, value);
   }
-  node.append(...present(children));
+  node.append(...nonEmpty(children));
   return node;
 }
 
 const p = (...children) => el("p", {}, children);
-const aside = (...children) => el("p", { class: "quiet" }, children);
+const quietNote = (...children) => el("p", { class: "quiet" }, children);
 const code = (text) => el("code", {}, text);
 const heading = (level, ...children) => el(`h${level}`, {}, children);
 const list = (items) => items.length && el("ul", {}, items.map((item) => el("li", {}, item)));
-const folded = (summary, ...children) => el("details", {}, el("summary", {}, summary), children);
+const collapsible = (summary, ...children) => el("details", {}, el("summary", {}, summary), children);
 const withCode = (text) => text.split("`").map((part, k) => (k % 2 ? code(part) : part));
 
-function facts(pairs) {
-  const given = pairs.filter(([, value]) => present([value]).length);
+function factList(pairs) {
+  const given = pairs.filter(([, value]) => nonEmpty([value]).length);
   return el("dl", {}, given.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
 }
 

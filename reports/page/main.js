@@ -3,20 +3,20 @@
 const VIEWS = {
   "": { title: "Overview", controls: overviewControls, results: matrix, offered: true },
   op: { title: "Look up an op", controls: answerControls, results: answer, offered: OPS.length },
-  move: { title: "Compare backends", controls: movingControls, results: moving, offered: data.backends.length > 1 },
+  move: { title: "Compare backends", controls: comparisonControls, results: comparison, offered: data.backends.length > 1 },
   equivalents: { title: "PyTorch to ONNX and TensorFlow", controls: equivalentsControls, results: equivalents, offered: true },
   known: { title: "Known divergences", controls: knownControls, results: known, offered: data.known.length },
   conventions: { title: "Conventions", results: conventions, offered: data.backends.some((each) => Object.keys(each.conventions).length) },
   runs: { title: "Runs", results: runs, offered: true },
 };
-const currentView = () => (Object.hasOwn(VIEWS, chosen().view) && VIEWS[chosen().view].offered ? chosen().view : "");
-const drawResults = () => $("#results").replaceChildren(...present([VIEWS[currentView()].results(chosen())]));
+const currentView = () => (Object.hasOwn(VIEWS, choices().view) && VIEWS[choices().view].offered ? choices().view : "");
+const drawResults = () => $("#results").replaceChildren(...nonEmpty([VIEWS[currentView()].results(choices())]));
 
 function draw() {
   const name = currentView();
   const tab = ([view, { title, offered }]) => offered && el("a", { href: addressOf({ view }), "aria-current": view === name ? "page" : undefined }, title);
-  $("nav").replaceChildren(...present([Object.entries(VIEWS).map(tab), copyButton("Copy link to this view", () => location.href)]));
-  $("main").replaceChildren(...present([VIEWS[name].controls?.(chosen()), el("div", { id: "results" })]));
+  $("nav").replaceChildren(...nonEmpty([Object.entries(VIEWS).map(tab), copyButton("Copy link to this view", () => location.href)]));
+  $("main").replaceChildren(...nonEmpty([VIEWS[name].controls?.(choices()), el("div", { id: "results" })]));
   drawResults();
 }
 

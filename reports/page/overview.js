@@ -2,7 +2,7 @@
 
 const MOST_CARDS = 5;
 
-function attention() {
+function failuresAndWarnings() {
   const [first, rest] = [data.findings.slice(0, MOST_CARDS), data.findings.slice(MOST_CARDS)];
   const rows = rest.map((each) => [link(addressOfCell({ backend: backendNamed(each.backend), op: each.op }), each.op), each.backend, each.cause]);
   const steps = data.steps.length && el("section", { class: "next" }, heading(2, "What to do next"), list(data.steps.map(withCode)));
@@ -19,10 +19,10 @@ function attention() {
 function overviewControls({ dtype, backend, state }) {
   const states = Object.entries(STATES).map(([name, { word }]) => [name, word]);
   return [
-    attention(),
+    failuresAndWarnings(),
     OPS.length && [
       heading(2, "Will my op match?"),
-      aside("Each op was run on each backend, and judged against its exact definition. Choose a cell to read when it does not match."),
+      quietNote("Each op was run on each backend, and judged against its exact definition. Choose a cell to read when it does not match."),
       controls(
         search("Op", "max_pool2d, resize…"),
         select("Dtype", "dtype", asOptions(DTYPES, "all"), dtype),

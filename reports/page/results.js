@@ -11,7 +11,7 @@ const data = (({ texts, body }) => {
   return restored(body);
 })(JSON.parse($("#data").textContent));
 
-// The worst first.
+// The worst state comes first.
 const STATES = {
   fails: { symbol: "✗", word: "fails", meaning: "A new finding, which no known divergence covers." },
   bug: { symbol: "▲", word: "known bug", meaning: "Some calls go against the backend's own documentation." },
@@ -28,7 +28,7 @@ const OPS = Object.keys(data.ops).filter((op) => data.backends.some((backend) =>
 const DTYPES = unique(OPS.flatMap((op) => data.ops[op]));
 const backendNamed = (name) => data.backends.find((backend) => backend.name === name);
 const backendOptions = (all) => asOptions(data.backends.map((backend) => backend.name), all);
-const versions = (owner) => Object.entries(owner.versions).map((pair) => pair.join(" "));
+const versionsOf = (owner) => Object.entries(owner.versions).map((pair) => pair.join(" "));
 
 function groupBy(items, keyOf) {
   const groups = new Map();
@@ -45,7 +45,7 @@ const entriesOf = groupBy(
   ({ entry, op }) => pairKey(entry.backend, op),
 );
 
-// A known divergence as it concerns one op, in one dtype or in any. It is `seen` if a case has shown it there.
+// Returns a known divergence as it concerns one op, in one dtype or in any. It is `seen` if a case has shown it there.
 function divergenceAt(entry, op, dtype) {
   const applies = entry.applies?.[op] ?? { when: [], breaks: [], dtypes: data.ops[op] ?? [], examples: {} };
   const dtypes = applies.dtypes.filter((each) => !dtype || each === dtype);

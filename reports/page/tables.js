@@ -4,7 +4,7 @@ function knownControls({ backend, state }) {
   const natures = ["bug", "convention"].map((name) => [name, STATES[name].word]);
   return [
     heading(2, "Known divergences"),
-    aside("A known divergence is a difference that has been looked into and recorded. It excuses only the failures that it describes."),
+    quietNote("A known divergence is a difference that has been looked into and recorded. It excuses only the failures that it describes."),
     controls(search("Words", "NaN, pool…"), select("Backend", "backend", backendOptions("all"), backend), select("Kind", "state", [["", "any"], ...natures], state)),
   ];
 }
@@ -12,7 +12,7 @@ function knownControls({ backend, state }) {
 function known({ backend, state }) {
   const shown = data.known.filter((entry) => (!backend || entry.backend === backend) && (!state || stateOfEntry(entry) === state) && matchesSearch(entry.id, entry.reason, entry.ops));
   const ops = (entry) => entry.ops.filter((op) => op in (backendNamed(entry.backend)?.ops ?? {})).map((op) => [link({ view: "op", op, backend: entry.backend }, op), " "]);
-  const what = (entry) => [withCode(entry.reason), " ", upstream(entry), entry.stale && aside(`Stale: its example ${entry.stale}.`)];
+  const what = (entry) => [withCode(entry.reason), " ", upstreamLink(entry), entry.stale && quietNote(`Stale: its example ${entry.stale}.`)];
   return table(["backend", "kind", "what happens", "ops"], shown.map((entry) => [entry.backend, badge(stateOfEntry(entry)), what(entry), ops(entry)]));
 }
 
@@ -23,7 +23,7 @@ function conventions() {
   });
   return [
     heading(2, "Conventions"),
-    aside("What each backend does where kernels commonly disagree. Each answer was measured on every route to the op, and on the shapes that kernels have their own paths for. Where those disagree, it says “varies”."),
+    quietNote("What each backend does where kernels commonly disagree. Each answer was measured on every route to the op, and on the shapes that kernels have their own paths for. Where those disagree, it says “varies”."),
     el("div", { class: "conventions" }, byTopic),
   ];
 }
@@ -31,8 +31,8 @@ function conventions() {
 function coverage(backend) {
   const ops = Object.entries(backend.ops);
   const [classes, missed] = [(op) => op.classes, (op) => op.missed.length].map((of) => ops.reduce((sum, [, op]) => sum + of(op), 0));
-  const rows = () => ops.map(([name, op]) => [name, `${op.classes - op.missed.length} of ${op.classes}`, op.missed.join("; "), [...op.domain, counted(op.left_out)].filter(Boolean).join("; "), counted(op.skipped)]);
-  const box = folded(`${backend.name}: ${number(classes - missed)} of ${number(classes)}`);
+  const rows = () => ops.map(([name, op]) => [name, `${op.classes - op.missed.length} of ${op.classes}`, op.missed.join("; "), [...op.domain, reasonsWithCounts(op.left_out)].filter(Boolean).join("; "), reasonsWithCounts(op.skipped)]);
+  const box = collapsible(`${backend.name}: ${number(classes - missed)} of ${number(classes)}`);
   box.addEventListener("toggle", () => box.append(table(["op", "met", "not met", "left out", "skipped"], rows())), { once: true });
   return box;
 }
@@ -48,9 +48,9 @@ function benchmark({ hardware, bandwidth, contestants, rows }) {
 }
 
 function runs() {
-  const backends = data.backends.map((each) => [each.name, versions(each).join(", "), each.hardware, each.note]);
+  const backends = data.backends.map((each) => [each.name, versionsOf(each).join(", "), each.hardware, each.note]);
   const absent = Object.entries(data.not_run).map(([name, why]) => [name, "", "", `Did not run: ${why}`]);
-  const rows = data.runs.map((run) => [code(run.command), `${run.seconds} s`, run.finished, [run.platform, ...versions(run)].join(", ")]);
+  const rows = data.runs.map((run) => [code(run.command), `${run.seconds} s`, run.finished, [run.platform, ...versionsOf(run)].join(", ")]);
   return [
     heading(2, "How this report was made"),
     table(["backend", "versions", "hardware", "note"], [...backends, ...absent]),

@@ -13,6 +13,7 @@ def doc(text: str) -> Meta:
 
 
 Count = Annotated[int, Meta(ge=0)]
+Pair = Annotated[list[int], Meta(min_length=2, max_length=2)]
 Mark = Literal["", "read", "wrong"]
 CaseDocument = Annotated[
     dict[str, Any],
@@ -37,7 +38,7 @@ class WrongElement(Record):
     got: str
     reads: str
     origin: str
-    intervals_off: Annotated[float | UnsetType | None, doc("From the legal interval, in widths of it.")] = UNSET
+    intervals_off: Annotated[float | UnsetType | None, doc("Its distance from the legal interval, in widths.")] = UNSET
 
 
 class GridCell(Record):
@@ -71,7 +72,7 @@ class WriteUp(Record, kw_only=True):
     call: str
     elements: list[WrongElement]
     grids: list[Grid]
-    weights: Annotated[list[Weight] | UnsetType, doc("Of the first wrong element, where no cause is known.")] = UNSET
+    weights: Annotated[list[Weight] | UnsetType, doc("The first wrong element's weights, as measured.")] = UNSET
     smallest: CaseDocument
     script: Annotated[str, doc("The repro.")]
 
@@ -80,11 +81,11 @@ class RegionEvidence(Record):
     """On each side of a region, the cases that failed and all the cases that were tried."""
 
     confirmed: bool
-    inside: tuple[int, int]
-    outside: tuple[int, int]
+    inside: Pair
+    outside: Pair
 
 
-NO_REGION = RegionEvidence(False, (0, 0), (0, 0))
+NO_REGION = RegionEvidence(False, [0, 0], [0, 0])
 
 
 class Diagnosis(WriteUp, kw_only=True):

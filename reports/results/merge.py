@@ -40,8 +40,8 @@ def merge(results: Sequence[Results]) -> Results:
     missing_shards = _missing_shards(runs)
     _refuse_overlaps(parts)
     ops = _merged_tables((part.ops for part in parts), _union)
-    backends = _merged_lists((part.backends for part in parts), _backend, "name")
-    findings = _merged_lists((part.findings for part in parts), _finding, "backend", "op", "key")
+    backends = _merged_lists((part.backends for part in parts), _merge_backends, "name")
+    findings = _merged_lists((part.findings for part in parts), _merge_findings, "backend", "op", "key")
     names, order = [backend.name for backend in backends], list(ops)
     merged = Results(
         seed=runs[0].seed,
@@ -51,9 +51,9 @@ def merge(results: Sequence[Results]) -> Results:
         groups={op: group for part in parts for op, group in part.groups.items()},
         backends=backends,
         not_run={name: why for part in parts for name, why in part.not_run.items() if name not in names},
-        cells=_merged_lists((part.cells for part in parts), _cell, "backend", "op", "dtype"),
+        cells=_merged_lists((part.cells for part in parts), _merge_cells, "backend", "op", "dtype"),
         findings=sorted(findings, key=lambda each: (names.index(each.backend), order.index(each.op), each.origin)),
-        known=_merged_lists((part.known for part in parts), _known_divergence, "backend", "id"),
+        known=_merged_lists((part.known for part in parts), _merge_known, "backend", "id"),
         benchmarks=[each for part in parts for each in part.benchmarks],
     )
     return with_summary(merged)
@@ -163,11 +163,11 @@ def _union(lists: Iterable[list[str]]) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(lists)))
 
 
-def _cell(group: list[Cell]) -> Cell:
+def _merge_cells(group: list[Cell]) -> Cell:
     return replace(group[0], **total(group).by_status())
 
 
-def _finding(group: list[Finding]) -> Finding:
+def _merge_findings(group: list[Finding]) -> Finding:
     return replace(
         min(group, key=lambda each: each.origin),  # a single run would have shown the one from the smallest failure
         count=sum(each.count for each in group),
@@ -176,32 +176,32 @@ def _finding(group: list[Finding]) -> Finding:
     )
 
 
-def _known_divergence(group: list[KnownDivergence]) -> KnownDivergence:
+def _merge_known(group: list[KnownDivergence]) -> KnownDivergence:
     return replace(
         next((each for each in group if each.example), group[0]),
         count=sum(each.count for each in group),
         cells=dict(sorted(summed(each.cells for each in group).items())),
-        applies=_merged_tables((each.applies for each in group), _applicability),
+        applies=_merged_tables((each.applies for each in group), _merge_applicability),
     )
 
 
-def _applicability(group: list[Applicability]) -> Applicability:
+def _merge_applicability(group: list[Applicability]) -> Applicability:
     examples = {dtype: example for each in reversed(group) for dtype, example in each.examples.items()}
     return replace(group[0], dtypes=_union(each.dtypes for each in group), examples=examples)
 
 
-def _backend(group: list[Backend]) -> Backend:
+def _merge_backends(group: list[Backend]) -> Backend:
     return replace(
         group[0],
         lacks={op: why for each in group for op, why in each.lacks.items()},
         conventions={topic: text for each in group for topic, text in each.conventions.items()},
         warnings=_union(each.warnings for each in group),
         readings=_union(each.readings for each in group),
-        ops=_merged_tables((each.ops for each in group), _op),
+        ops=_merged_tables((each.ops for each in group), _merge_ops),
     )
 
 
-def _op(group: list[OpResults]) -> OpResults:
+def _merge_ops(group: list[OpResults]) -> OpResults:
     with_coverage = [each for each in group if each.classes] or group
     return replace(
         with_coverage[0],
@@ -210,14 +210,14 @@ def _op(group: list[OpResults]) -> OpResults:
         unsupported=dict(summed(each.unsupported for each in group)),
         skipped=dict(summed(each.skipped for each in group)),
         events=dict(summed(each.events for each in group)),
-        routes=_merged_tables((each.routes for each in group), _route),
+        routes=_merged_tables((each.routes for each in group), _merge_routes),
         missed=[name for name in with_coverage[0].missed if all(name in each.missed for each in with_coverage)],
         sweep=next((each.sweep for each in group if each.sweep), ""),
-        evidence=_evidence([each.evidence for each in group]),
+        evidence=_merge_evidence([each.evidence for each in group]),
     )
 
 
-def _evidence(group: list[Evidence]) -> Evidence:
+def _merge_evidence(group: list[Evidence]) -> Evidence:
     return replace(
         group[0],
         needed=any(each.needed for each in group),
@@ -226,5 +226,5 @@ def _evidence(group: list[Evidence]) -> Evidence:
     )
 
 
-def _route(group: list[Route]) -> Route:
+def _merge_routes(group: list[Route]) -> Route:
     return Route(sum(each.judged for each in group), group[-1].reason)

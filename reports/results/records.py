@@ -52,7 +52,7 @@ class Cell(Tally, omit_defaults=True):
 
 
 class Summary(Record):
-    cases: Annotated[Count, doc("Those that were judged: unsupported and skipped ones do not count.")] = 0
+    cases: Annotated[Count, doc("The judged cases. Unsupported and skipped ones do not count.")] = 0
     crashes: Count = 0
     differs: Count = 0
     known: Count = 0
@@ -75,7 +75,7 @@ class Run(Record, kw_only=True):
     backends: list[str]
     generator: Annotated[int | UnsetType, doc("With one generator, a seed always gives the same cases.")] = UNSET
     ops: list[str] | UnsetType = UNSET
-    asked_backends: Annotated[bool | UnsetType, doc("They were named, and not the defaults.")] = UNSET
+    asked_backends: Annotated[bool | UnsetType, doc("The backends were named, and are not the defaults.")] = UNSET
     asked_ops: Annotated[dict[str, list[str]], doc("The ops that each given name or glob selected.")] = {}
     cases_checked: Annotated[list[str] | UnsetType, doc("The digests of the given cases that were judged.")] = UNSET
     cases_unchecked: Annotated[dict[str, str] | UnsetType, doc("Why each other given case was not.")] = UNSET
@@ -172,8 +172,8 @@ class Applicability(Record):
 
     when: Annotated[list[str], doc("Its condition in words.")]
     breaks: Annotated[list[str], doc("If it is about invalid calls, the rules of which they break one.")]
-    dtypes: Annotated[list[str], doc("Those for which its condition can hold.")]
-    examples: Annotated[dict[str, Example], doc("By dtype.")]
+    dtypes: Annotated[list[str], doc("The dtypes for which its condition can hold.")]
+    examples: Annotated[dict[str, Example], doc("An example for each dtype.")]
 
 
 class KnownDivergence(Record, kw_only=True):
@@ -187,10 +187,10 @@ class KnownDivergence(Record, kw_only=True):
     kinds: list[str]
     causes: list[str]
     count: Count
-    cells: Annotated[dict[str, Count], doc("By op and dtype, with a space between them.")]
+    cells: Annotated[dict[str, Count], doc("Its cases, keyed by op and dtype with a space between them.")]
     stale: Annotated[str, doc("What its pinned case does now, if that is not to fail as recorded.")]
     example: WriteUp | None
-    applies: Annotated[dict[str, Applicability], doc("For each op of the run that it concerns.")] = {}
+    applies: Annotated[dict[str, Applicability], doc("How it applies to each op of the run that it concerns.")] = {}
 
 
 class Timing(TypedDict, total=False):
@@ -203,7 +203,7 @@ class BenchmarkRow(TypedDict):
     name: str
     dtype: str
     bytes: Count
-    bandwidth_after: NotRequired[Annotated[float, doc("Of a copy just after this row.")]]
+    bandwidth_after: NotRequired[Annotated[float, doc("The bandwidth of a copy just after this row.")]]
     results: dict[str, Timing]
 
 
@@ -213,7 +213,7 @@ class Benchmark(TypedDict):
     version: Literal[1]
     hardware: str
     versions: dict[str, str]
-    bandwidth: Annotated[float, doc("Of a copy, in bytes read and written a second.")]
+    bandwidth: Annotated[float, doc("The bytes that a copy reads and writes in a second.")]
     contestants: list[str]
     rows: list[BenchmarkRow]
 
