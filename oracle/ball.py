@@ -4,6 +4,7 @@ The weight formulas are written once, with nothing but arithmetic, `abs` and com
 they run on exact fractions here, and elementwise on the arrays of the fast judge.
 """
 
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 Number = Any  # a Fraction, or an array of floats
@@ -32,3 +33,6 @@ def larger(a: Number, b: Number) -> Number:
 
 def clamp(x: Number, low: Number, high: Number) -> Number:
     return (x < low) * low + (x > high) * high + ((x >= low) & (x <= high)) * x
+
+
+ONE = Ball(Fraction(1), Fraction(0))

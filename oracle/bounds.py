@@ -1,19 +1,31 @@
-"""The interval in which a weighted sum must lie, and the ruling on a result. docs/intervals.md derives it."""
+"""The interval in which a sum must lie, and the ruling on a result. docs/intervals.md derives it.
+
+A plain sum is a weighted sum whose weights are 1. Adding `n` terms in any order, in a format of unit roundoff `u`, errs
+by at most `(n - 1) * u * sum(|term|)` unless it overflows (Jeannerod and Rump, 2013). Rounding is monotonic, so the
+stored result lies between the two ends of that interval, each rounded.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from opconform.oracle.ball import Ball, Number
 from opconform.oracle.dtypes import DType
-from opconform.oracle.precision import Precision, roundoffs
-from opconform.oracle.sums import Ruling, rounded
+from opconform.oracle.precision import DEFAULT_PRECISION, Precision, roundoffs
 
 _GAIN = Fraction(3, 2)  # no filter's weights along one axis add up to more, in size
 _OVERSHOOT = Fraction(1, 4)  # nor its negative ones
+
+
+class Ruling(Enum):
+    RIGHT = "right"
+    UNDECIDED = "undecided"  # legal kernels differ here by more than rounding, and some give this
+    WRONG = "wrong"
 
 
 class Term(NamedTuple):
@@ -42,6 +54,11 @@ class Scheme(NamedTuple):
     overshoots: bool = False  # has negative weights
     gain: int = 1  # a bound on each weight's size, where that is above about 1
     multiplies: bool = False  # two operands, which legal kernels may do before or after they add
+    unweighted: bool = False  # the terms are added as they are, so small integers give an exact sum in any order
+    truncates: bool = False  # an addition may truncate, as those of tensor cores do
+
+
+PLAIN_SUM = Scheme(passes=0, unweighted=True)
 
 
 class Totals(NamedTuple):
@@ -51,14 +68,20 @@ class Totals(NamedTuple):
     size: Number  # |w| * |x|
     magnitude: Number  # (|w| + radius) * |x|
     count: Number  # of the terms that are not zero
-    reach: Number  # |x|, or the largest of a product and its two factors
+    reach: Number  # |x|, plus the sizes of its two factors if it is a product
+    fractional: Number = 0  # the count of the terms with a value or a factor that is not whole
 
 
 def radius(totals: Totals, scheme: Scheme, dtype: DType, precision: Precision, real: Number = Fraction) -> Number:
     u, growth, tiny, fixed = _constants(scheme, dtype, precision, real)
     additions = totals.count - (totals.count > 0)
-    arithmetic = (growth - 1 + additions * (u * growth)) * totals.magnitude
-    return totals.magnitude - totals.size + arithmetic + tiny * (totals.count + totals.reach) + fixed
+    each_addition = 2 * u if scheme.truncates else u
+    arithmetic = (growth - 1 + additions * (each_addition * growth)) * totals.magnitude
+    bound = totals.magnitude - totals.size + arithmetic + tiny * (totals.count + totals.reach) + fixed
+    if not scheme.unweighted:
+        return bound
+    rounds = (totals.fractional > 0) | (totals.magnitude * u > 1)
+    return bound * rounds
 
 
 @lru_cache(maxsize=1024)
@@ -96,22 +119,26 @@ def overflow_from(scheme: Scheme, dtype: DType, precision: Precision) -> float:
 
 
 def totals_of(terms: Sequence[Term]) -> Totals:
-    rows = []
-    for weight, value, factor in (term for term in terms if term.is_finite):
-        x = Fraction(value) if factor is None else Fraction(value) * Fraction(factor)
-        product = weight.mid * x
-        rows.append((product, abs(product), weight.magnitude * abs(x), x != 0))
-    mid, size, magnitude, count = (sum((row[k] for row in rows), Fraction(0)) for k in range(4))
-    return Totals(mid, size, magnitude, count, _reach(terms))
+    totals = [Fraction(0)] * len(Totals._fields)
+    for (weight, value, factor), times in Counter(term for term in terms if term.is_finite).items():
+        factors = [Fraction(value)] if factor is None else [Fraction(value), Fraction(factor)]
+        x = math.prod(factors, start=Fraction(1))
+        own = Totals(
+            mid=weight.mid * x,
+            size=abs(weight.mid * x),
+            magnitude=weight.magnitude * abs(x),
+            count=x != 0,
+            reach=abs(x) if factor is None else sum(abs(each) for each in (x, *factors)),
+            fractional=any(each.denominator > 1 for each in factors),
+        )
+        totals = [total + each * times for total, each in zip(totals, own, strict=True)]
+    return Totals(*totals)
 
 
-def _reach(terms: Sequence[Term]) -> Fraction:
-    def size(value: float, factor: float | None) -> Fraction:
-        x = abs(Fraction(value))
-        return x if factor is None else max(x * abs(Fraction(factor)), x, abs(Fraction(factor)))
-
-    operands = Counter((term.value, term.factor) for term in terms if term.is_finite)
-    return sum((size(*each) * times for each, times in operands.items()), Fraction(0))
+def rounded(dtype: DType, value: Fraction) -> float:
+    """Rounds a value to a dtype. An overflow gives an infinity, even where the format has none."""
+    stored = dtype.decode(dtype.encode(value))
+    return stored if math.isfinite(stored) else math.inf if value > 0 else -math.inf
 
 
 def stored_range(dtype: DType, low: Fraction, high: Fraction, precision: Precision) -> tuple[float, float]:
@@ -129,40 +156,95 @@ def stored_range(dtype: DType, low: Fraction, high: Fraction, precision: Precisi
     return min(max(least, dtype.lowest), dtype.largest), max(min(most, dtype.largest), dtype.lowest)
 
 
-def legal_range(
-    terms: Sequence[Term], scheme: Scheme, dtype: DType, precision: Precision, extra: Fraction = Fraction(0)
-) -> tuple[float, float]:
-    """Of the finite terms. `extra` widens it."""
-    totals = totals_of(terms)
-    slack = radius(totals, scheme, dtype, precision) + extra
-    return stored_range(dtype, totals.mid - slack, totals.mid + slack, precision)
+class Special(NamedTuple):
+    """The results of a sum that are legal, although its finite terms do not give them by rounding."""
+
+    values: list[float]
+    required: bool = False  # the result has to be one of them
+    certain: float | None = None  # the one that is right, and not merely undecided
 
 
-def not_finite(terms: Sequence[Term], scheme: Scheme, dtype: DType, precision: Precision) -> tuple[list[float], bool]:
-    """The results that are legal and not finite, and whether the result has to be one of them."""
-    wild = [(term.weight, term.product) for term in terms if not term.is_finite]
-    certain = [_sign(w.mid) * x for w, x in wild if abs(w.mid) > w.radius]
-    # A product of 0 and an infinity need not be NaN, since a kernel may add before it multiplies.
-    reads_nan = any(term.has_nan and abs(term.weight.mid) > term.weight.radius for term in terms if not term.is_finite)
-    if reads_nan or (math.isnan(sum(certain)) and not (scheme.interpolates or scheme.multiplies)):
-        return [math.nan], True
-    if (wild and scheme.multiplies) or _reach(terms) > overflow_from(scheme, dtype, precision):
-        return [math.nan, math.inf, -math.inf], bool(certain)
-    ends = {_sign(w.mid + step) * x for w, x in wild for step in (-w.radius, w.radius)}
-    nan = any(map(math.isnan, ends)) or (bool(wild) and (scheme.interpolates or {math.inf, -math.inf} <= ends))
-    return [math.nan] * nan + [end for end in (math.inf, -math.inf) if end in ends], bool(certain)
+@dataclass(frozen=True)
+class Sum:
+    """One element of a result, as its terms and the arithmetic that a kernel may use on them."""
+
+    terms: Sequence[Term]
+    scheme: Scheme
+    dtype: DType
+    precision: Precision = DEFAULT_PRECISION
+    extra: Fraction = Fraction(0)  # widens its interval
+
+    @cached_property
+    def totals(self) -> Totals:
+        return totals_of(self.terms)
+
+    @cached_property
+    def radius(self) -> Number:
+        return radius(self.totals, self.scheme, self.dtype, self.precision) + self.extra
+
+    @cached_property
+    def legal_range(self) -> tuple[float, float]:
+        """The least and the greatest result that its finite terms may give."""
+        return stored_range(self.dtype, self.totals.mid - self.radius, self.totals.mid + self.radius, self.precision)
+
+    @cached_property
+    def special(self) -> Special:
+        wild = [term for term in self.terms if not term.is_finite]
+        # A kernel may leave out a term whose weight may be 0.
+        counted = [term for term in wild if abs(term.weight.mid) > term.weight.radius]
+        total = sum(_sign(term.weight.mid) * term.product for term in counted)
+        scheme, required = self.scheme, bool(counted)
+        # A product of 0 and an infinity need not be NaN where a kernel may add before it multiplies.
+        if any(term.has_nan for term in counted) or (
+            math.isnan(total) and not (scheme.interpolates or scheme.multiplies)
+        ):
+            return Special([math.nan], required, math.nan)
+        if scheme.unweighted:
+            overflows = [each + total for each in self._overflows() if each != total]
+            return Special([*overflows, total], required, total) if required else Special(overflows)
+        if (wild and scheme.multiplies) or self.totals.reach > overflow_from(scheme, self.dtype, self.precision):
+            return Special([math.nan, math.inf, -math.inf], required)
+        ends = {
+            _sign(term.weight.mid + step) * term.product
+            for term in wild
+            for step in (-term.weight.radius, term.weight.radius)
+        }
+        values = [end for end in (math.inf, -math.inf) if end in ends]
+        if any(map(math.isnan, ends)) or len(values) == 2 or (wild and scheme.interpolates):
+            return Special([math.nan, *values], required)
+        return Special(values, required, values[0] if required else None)
+
+    def exact(self) -> int:
+        """Returns the bits of the exact result, rounded once."""
+        values, required, _ = self.special
+        if required:
+            return self.dtype.encode(values[-1] if len(values) < 3 or self.scheme.unweighted else math.nan)
+        dtype, total = self.dtype, self.totals.mid
+        return dtype.encode(total if dtype.inexact else min(max(round(total), dtype.lowest), dtype.largest))
+
+    def rule_on(self, got: float) -> Ruling:
+        (values, required, certain), (low, high) = self.special, self.legal_range
+        if (not required and low <= got <= high) or _same(got, certain):
+            return Ruling.RIGHT
+        return Ruling.UNDECIDED if any(_same(got, each) for each in values) else Ruling.WRONG
+
+    def _overflows(self) -> list[float]:
+        """Returns what an overflow may give. No partial sum exceeds the sum of the finite terms of one sign."""
+        totals, accumulator = self.totals, self.precision.accumulator(self.dtype)
+        reached = [
+            sign * math.inf
+            for sign in (1, -1)
+            if math.isinf(rounded(accumulator, (totals.magnitude + sign * totals.mid) / 2 + self.radius))
+        ]
+        if self.dtype.has_infinity or not self.dtype.inexact:
+            return [*reached, math.nan] if len(reached) == 2 else reached
+        # A format with no infinity has no agreed overflow: it gives NaN, or it saturates.
+        reached += [end for end in self.legal_range if math.isinf(end)]
+        return [math.nan, *(math.copysign(self.dtype.largest, end) for end in reached)] if reached else []
 
 
-def rule_on(
-    terms: Sequence[Term], got: float, scheme: Scheme, dtype: DType, precision: Precision, extra: Fraction = Fraction(0)
-) -> Ruling:
-    others, required = not_finite(terms, scheme, dtype, precision)
-    low, high = legal_range(terms, scheme, dtype, precision, extra)
-    if not required and low <= got <= high:
-        return Ruling.RIGHT
-    if any(got == each or (got != got and each != each) for each in others):
-        return Ruling.RIGHT if required and len(others) == 1 else Ruling.UNDECIDED
-    return Ruling.WRONG
+def _same(got: float, value: float | None) -> bool:
+    return got == value or (got != got and value != value)
 
 
 def _sign(number: Number) -> int:

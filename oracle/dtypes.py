@@ -133,6 +133,7 @@ DTYPES = {
 FLOAT32, FLOAT64, INT64 = DTYPES["float32"], DTYPES["float64"], DTYPES["int64"]
 PLAIN = tuple(dtype for dtype in DTYPES.values() if not dtype.quantized)
 FLOATS = tuple(dtype for dtype in PLAIN if dtype.kind == "float" and dtype.width > 8)
+INEXACT = tuple(dtype for dtype in PLAIN if dtype.inexact)
 ORDERED = tuple(dtype for dtype in PLAIN if dtype.kind != "complex")
 _SINGLE = struct.Struct("f")
 

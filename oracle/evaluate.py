@@ -1,17 +1,17 @@
 """Whole results, from a plan. Where several are legal, these are the exact ones rounded once, or the last to arrive."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
-from opconform.oracle.bounds import not_finite, totals_of
+from opconform.oracle.bounds import Sum
 from opconform.oracle.dtypes import INT64, DType
 from opconform.oracle.integers import Rounded
 from opconform.oracle.op import Op
 from opconform.oracle.parameters import InvalidCase
 from opconform.oracle.plan import NOWHERE, Either, Linear, Lookup, Max, Operands, Plan, Transposed, only_read, winner
-from opconform.oracle.precision import Precision, roundoffs
-from opconform.oracle.sums import rounded_sum
+from opconform.oracle.precision import DEFAULT_PRECISION, roundoffs
 from opconform.oracle.tensor import Tensor, unravel
 
 
@@ -72,17 +72,24 @@ def sources(plan: Plan, operands: Operands) -> list[int]:
 
 
 def weighted_bits(plan: Plan, position: int, operands: Operands) -> int:
-    """One element of a weighted result."""
+    """Returns one element of a weighted result."""
     assert isinstance(plan, Linear | Transposed)
-    dtype: DType = operands.data.dtype
+    dtype = operands.data.dtype
     if isinstance(plan, Rounded):
         return dtype.encode(plan.integer(position, operands))
-    terms = plan.terms(position, operands, roundoffs(Precision(), dtype))
-    others, required = not_finite(terms, plan.scheme, dtype, Precision())
-    if required:
-        return dtype.encode(others[-1] if len(others) < 3 else math.nan)
-    total = totals_of(terms).mid
-    return dtype.encode(total if dtype.inexact else min(max(round(total), dtype.lowest), dtype.largest))
+    return Sum(plan.terms(position, operands, roundoffs(DEFAULT_PRECISION, dtype)), plan.scheme, dtype).exact()
+
+
+def rounded_sum(dtype: DType, terms: Sequence[int]) -> int:
+    """Returns the bits of the exact sum of some elements, rounded once. A lone one is moved untouched."""
+    if len(terms) <= 1:
+        return terms[0] if terms else 0
+    totals = []
+    for part in zip(*map(dtype.split, terms), strict=True):
+        values = list(map(dtype.part.decode, part))
+        infinite = sum(each for each in values if not math.isfinite(each))
+        totals.append(dtype.part.encode(infinite or sum(map(Fraction, values))))
+    return dtype.join(*totals)
 
 
 def _weighted(plan: Plan, operands: Operands) -> Tensor:

@@ -1,4 +1,4 @@
-"""An op: its operands, parameters and results, and the function that plans it, whose docstring is its spec."""
+"""An op: its signature, its parameters, and the function that plans it, whose docstring is its specification."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from opconform.oracle.dtypes import INT64, DType
+from opconform.oracle.dtypes import DType
 from opconform.oracle.parameters import InvalidCase, Parameter, Params, Role, normalize
 from opconform.oracle.plan import Operands, Plan
+from opconform.oracle.signature import Signature
 from opconform.oracle.tensor import Shape, Tensor
 
 INPUT_SHAPE = Parameter("input_shape", "integers", "shape")
@@ -17,12 +18,11 @@ INPUT_SHAPE = Parameter("input_shape", "integers", "shape")
 class Constraint(NamedTuple):
     text: str
     on_fill: bool = False  # it holds a fill to the dtype's range, so it depends on the dtype, and a backward lacks it
+    misshapen: tuple[str, ...] = ()  # for a backward's own rule: the operands whose shapes to change to break it
 
 
 BATCHED = "The input is `[C, spatial...]` or `[N, C, spatial...]`."
 NOT_EMPTY = "No input axis but `N` is empty."
-_GRADIENT = {"G1": Constraint("`grad_output` has the shape of the forward's output.")}
-_INDICES = {"G2": Constraint("`indices` has the shape of the forward's output.")}
 
 
 class Definition(NamedTuple):
@@ -47,24 +47,9 @@ def require_batch(shape: Shape, rank: int, rank_rule: str = "C1", size_rule: str
     require(all(shape[-rank - 1 :]), size_rule, shape)
 
 
-class Operand(NamedTuple):
-    """A tensor that an op takes or returns."""
-
-    name: str
-    role: Literal["data", "index", "coordinates"] = "data"  # chooses its dtype and its values
-    # A letter for each axis: N is the batch, n a batch that may be absent, C the channels, and D, H and W are
-    # spatial. * stands for any number of spatial axes. Empty for an operand that has the axes of the input.
-    axes: str = ""
-
-
-def image(rank: int, batch: str = "n") -> Operand:
-    return Operand("input", "data", f"{batch}C{'DHW'[-rank:]}")
-
-
-OUTPUT, INDICES = Operand("output"), Operand("indices", "index")
-# How the reads of a result's element combine. `move` is a copy that reads no element twice.
-Combination = Literal["move", "copy", "max", "sum", "any", "weighted"]
-_AS_ANOTHER_OPERAND = {"data": "primal", "index": "indices", "coordinates": "coordinates"}
+# How the reads of a result's element combine. `move` is a copy that reads no element twice. The weights of `weighted`
+# are fixed along each axis, those of `sampled` follow from coordinates, and those of `product` are another operand.
+Combination = Literal["move", "copy", "max", "sum", "any", "weighted", "sampled", "product"]
 _OF_THE_BACKWARD: dict[Combination, Combination] = {"copy": "sum", "max": "sum", "sum": "copy", "any": "copy"}
 
 
@@ -72,16 +57,13 @@ _OF_THE_BACKWARD: dict[Combination, Combination] = {"copy": "sum", "max": "sum",
 class Op:
     name: str
     definition: Definition
-    operands: tuple[Operand, ...]
-    parameters: tuple[Parameter, ...]
-    dtypes: tuple[DType, ...]
+    signature: Signature
+    parameters: Sequence[Parameter]
     combines: Combination
-    returns: tuple[Operand, ...] = (OUTPUT,)
-    # For a default generator, where few shapes are valid: one near a drawn one, that suits the parameters.
-    suited: Callable[[Shape, Params], Shape] | None = None
+    # Where few shapes are valid, this gives the generator one that is near a drawn one and suits the parameters.
+    nearest_valid_shape: Callable[[Shape, Params], Shape] | None = None
     has_backward: bool = True
-    result_dtype: Callable[[DType], DType] | None = None  # where that is not the input's; the input is converted first
-    origin: Callable[[], None] | None = None  # of a user's op: it registers the op in any process that unpickles it
+    origin: Callable[[], None] | None = None  # registers a user's op in any process that unpickles it
     transposes: "Op | None" = None  # set on a backward op
 
     def __repr__(self) -> str:
@@ -99,20 +81,25 @@ class Op:
         return self.transposes or self
 
     @cached_property
-    def family(self) -> str:
-        return "spec" if self.origin else self.definition.plan.__module__.rpartition(".")[2]
+    def module(self) -> str:
+        """The name of the module that defines it."""
+        return self.definition.plan.__module__
 
     @cached_property
     def dialect(self) -> str:
-        return "own" if self.origin else self.definition.plan.__module__.rpartition(".")[0].rpartition(".")[2]
+        return "own" if self.origin else self.module.split(".")[-2]
 
     @cached_property
     def constraints(self) -> Mapping[str, Constraint]:
         own = self.definition.constraints
         if not self.is_backward:
             return own
-        kept = {name: each for name, each in own.items() if not each.on_fill}
-        return kept | _GRADIENT | (_INDICES if self.selects else {})
+        rules = {name: each for name, each in own.items() if not each.on_fill}
+        for k, name in enumerate(self.output_shaped):
+            rules[f"G{k + 1}"] = Constraint(
+                f"`{name}` has the shape of the forward's output.", misshapen=self.output_shaped[k:]
+            )
+        return rules
 
     @cached_property
     def specification(self) -> str:
@@ -121,28 +108,38 @@ class Op:
 
     @cached_property
     def tensors(self) -> tuple[str, ...]:
-        return tuple(each.name for each in self.operands)
+        """The names of its operands, optional ones included."""
+        return tuple(each.name for each in self.signature.operands)
+
+    @cached_property
+    def required_tensors(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.signature.operands if not each.optional)
 
     @cached_property
     def results(self) -> tuple[str, ...]:
-        return tuple(each.name for each in self.returns)
+        return tuple(each.name for each in self.signature.results)
+
+    @cached_property
+    def dtypes(self) -> tuple[DType, ...]:
+        return tuple(self.signature.rows)
 
     @cached_property
     def roles(self) -> Mapping[str, str]:
-        """Of its operands and its results, by name."""
-        return {each.name: each.role for each in (*self.operands, *self.returns)}
+        """The role of each operand and result, by its name."""
+        return {name: each.role for name, each in self.signature.tensors.items()}
+
+    @cached_property
+    def output_shaped(self) -> tuple[str, ...]:
+        """The operands of a backward that have the shape of the forward's output."""
+        return tuple(name for name in self.tensors if name not in self.forward_op.tensors)
 
     @cached_property
     def index_operand(self) -> str | None:
-        return next((each.name for each in self.operands if each.role == "index"), None)
-
-    @cached_property
-    def coordinates_operand(self) -> str | None:
-        return next((each.name for each in self.operands if each.role == "coordinates"), None)
+        return next((name for name in self.tensors if self.roles[name] == "index"), None)
 
     @cached_property
     def index_result(self) -> str | None:
-        return next((each.name for each in self.returns if each.role == "index"), None)
+        return next((name for name in self.results if self.roles[name] == "index"), None)
 
     @cached_property
     def selects(self) -> bool:
@@ -156,50 +153,49 @@ class Op:
     @cached_property
     def weighs(self) -> bool:
         """Whether it may compute weighted sums. Some calls of such an op only copy, or are exact in integers."""
-        return self.combines == "weighted"
+        return self.combines in ("weighted", "sampled", "product")
 
     @cached_property
-    def axes(self) -> str:
-        """Of the forward's input."""
-        return self.forward_op.operands[0].axes
+    def dimensions(self) -> Sequence[str]:
+        """The dimensions of the forward's first operand, as its signature spells them."""
+        return self.forward_op.signature.operands[0].words
+
+    @cached_property
+    def is_on_images(self) -> bool:
+        """Whether the forward's first operand has channels, and so spatial axes."""
+        return "C" in self.dimensions
 
     @cached_property
     def rank(self) -> int | None:
         """The number of spatial axes, where that is fixed."""
-        return None if "*" in self.axes else len(self.axes) - 2
+        return len(self.dimensions) - 2 if self.is_on_images and "spatial..." not in self.dimensions else None
 
     @cached_property
     def channels_last(self) -> bool:
-        return self.axes.endswith("C")
+        return self.dimensions[-1] == "C"
 
     def parameter(self, role: Role) -> Parameter | None:
         return next((each for each in self.parameters if each.role == role), None)
 
     def dtype_of(self, name: str, dtype: DType) -> DType:
-        """Of an operand or a result, in a call on `dtype`."""
-        if self.roles[name] == "index":
-            return INT64
-        return self.result_dtype(dtype) if self.result_dtype and name in self.results else dtype
+        """Returns the dtype of an operand or a result in a call on `dtype`, even in one that is not valid."""
+        return (self.signature.rows.get(dtype) or self.signature.uniform_row(dtype))[name]
 
     def by_role(self, inputs: Mapping[str, Tensor]) -> Operands:
-        data, *others = self.operands
-        roles = {_AS_ANOTHER_OPERAND[each.role]: inputs[each.name] for each in others}
-        first = inputs[data.name]
-        return Operands(first.converted(self.result_dtype(first.dtype)) if self.result_dtype else first, **roles)
+        """Returns the operands as a plan takes them. The first is converted to the dtype of the first result."""
+        first = inputs[self.tensors[0]]
+        special = {self.roles[name]: each for name, each in inputs.items()}
+        data = first.converted(self.dtype_of(self.results[0], first.dtype))
+        return Operands(data, special.get("index"), special.get("coordinates"), inputs)
 
     def backward(self) -> "Op":
-        """It takes the forward's indices and coordinates. The gradient of coordinates needs the input itself."""
-        input, *others = self.operands
-        differentiable = [input, *(each for each in others if each.role == "coordinates")]
-        saved = self.operands if len(differentiable) > 1 else (*others, *self.returns[1:])
+        signature = self.signature.backward()
         return replace(
             self,
             name=f"{self.name}_backward",
-            operands=(Operand("grad_output"), *saved),
-            parameters=self.parameters if input in saved else (INPUT_SHAPE, *self.parameters),
-            dtypes=tuple(dtype for dtype in self.dtypes if dtype.inexact),
+            signature=signature,
+            parameters=self.parameters if self.tensors[0] in signature.tensors else (INPUT_SHAPE, *self.parameters),
             combines=_OF_THE_BACKWARD.get(self.combines, self.combines),
-            returns=tuple(each._replace(name=f"grad_{each.name}") for each in differentiable),
             transposes=self,
         )
 
@@ -210,38 +206,50 @@ class Op:
             raise InvalidCase(f"{self.name}: {error}") from None
 
     def plan(self, inputs: Mapping[str, Tensor], params: Params) -> Plan:
-        """Of the first result, for normalized `params`. Raises InvalidCase, citing the first broken constraint."""
+        """Plans the first result, for normalized `params`. Raises InvalidCase, citing the first broken constraint."""
         dtype = inputs[self.tensors[0]].dtype
-        if dtype not in self.dtypes:
+        if (row := self.signature.rows.get(dtype)) is None:
             raise InvalidCase(f"{self.name} is not defined for {dtype}", "dtype")
-        for name in self.tensors[1:]:
-            if inputs[name].dtype is not (wanted := self.dtype_of(name, dtype)):
-                raise InvalidCase(f"{self.name} takes {wanted} {name}, got {inputs[name].dtype}", "dtype")
+        for name, tensor in inputs.items():
+            if tensor.dtype is not row[name]:
+                raise InvalidCase(f"{self.name} takes {row[name]} {name}, got {tensor.dtype}", "dtype")
         if min(params.get(INPUT_SHAPE.name, ()), default=0) < 0:
             raise InvalidCase(f"{self.name}: {INPUT_SHAPE.name} has a negative size")
         try:
             if self.is_backward:
                 return self._backward_plan(inputs, params)
-            return self.definition.plan(*[inputs[name] for name in self.tensors], **params)
+            return self.definition.plan(*map(inputs.get, self.tensors), **params)
         except InvalidCase as error:
             rule = error.constraint
             text = self.constraints[rule].text if rule in self.constraints else ""
             raise InvalidCase(f"{self.name} breaks {rule}: {text} Got {error}.", rule) from None
 
     def plan_of(self, result: str, first: Plan) -> Plan:
-        """The plan of any result, from that of the first."""
-        return first.base.transposed("coordinates") if self.roles[result] == "coordinates" else first
+        """Returns the plan of any result, given that of the first."""
+        place = self.results.index(result)
+        if not self.is_backward or not place:
+            return first
+        return first.base.gradient_of(self.forward_op.signature.differentiable[place].name)
 
     def _backward_plan(self, inputs: Mapping[str, Tensor], params: Params) -> Plan:
-        gradient, names = inputs[self.tensors[0]], self.forward_op.tensors
+        gradient, (first, *others) = inputs[self.tensors[0]], self.forward_op.tensors
         rest = params | {each.name: each.default for each in self.parameters if each.role == "fill"}
-        input = inputs.get(names[0]) or Tensor(gradient.dtype, tuple(rest.pop(INPUT_SHAPE.name)), b"")
-        forward = self.definition.plan(input, *[inputs[name] for name in names[1:]], **rest)
-        shaped: Sequence[str] = self.tensors if self.selects else self.tensors[:1]
-        for name, rule in zip(shaped, ("G1", "G2"), strict=False):
-            if inputs[name].shape != forward.output.shape:
-                raise InvalidCase(f"{inputs[name].shape}, not {forward.output.shape}", rule)
+        input = inputs.get(first) or Tensor(gradient.dtype, tuple(rest.pop(INPUT_SHAPE.name)), b"")
+        forward = self.definition.plan(input, *map(inputs.get, others), **rest)
+        for k, name in enumerate(self.output_shaped):
+            require(
+                inputs[name].shape == forward.output.shape,
+                f"G{k + 1}",
+                f"{inputs[name].shape}, not {forward.output.shape}",
+            )
         return forward.transposed()
+
+
+def forward_only(
+    definition: Definition, signature: Signature, parameters: Sequence[Parameter], combines: Combination, **more: Any
+) -> Op:
+    """Returns an op that has no backward, and that is named after its definition."""
+    return Op(definition.plan.__name__, definition, signature, parameters, combines, has_backward=False, **more)
 
 
 def _named(name: str, origin: Callable[[], None] | None) -> Op:

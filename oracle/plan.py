@@ -6,21 +6,19 @@ to say where a value came from.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from functools import cached_property, lru_cache, reduce
 from itertools import product
 from math import prod
 from typing import Any, Literal, NamedTuple, Self
 
 from opconform.oracle.axes import Axis
-from opconform.oracle.ball import Ball
+from opconform.oracle.ball import ONE, Ball
 from opconform.oracle.bounds import Scheme, Term
 from opconform.oracle.precision import Roundoffs
 from opconform.oracle.tensor import Shape, Tensor, row_major_strides
 
 NOWHERE = -1
 Weights = Sequence[tuple[int, Ball]]  # positions, each with its weight
-_ONE = Ball(Fraction(1), Fraction(0))
 
 
 class Operands(NamedTuple):
@@ -29,7 +27,7 @@ class Operands(NamedTuple):
     data: Tensor  # the one whose elements the plan reads: the input, or the gradient
     indices: Tensor | None = None
     coordinates: Tensor | None = None
-    primal: Tensor | None = None  # the forward's input, where a backward takes it
+    named: Mapping[str, Tensor] = {}  # all that are present, for a plan that multiplies several
 
 
 class AxisStride(NamedTuple):
@@ -106,9 +104,13 @@ class Plan:
         """The plan that gathers: this one, or the one that it is the transpose of."""
         return self
 
-    def transposed(self, role: str = "data") -> "Plan":
-        """The plan of the gradient with respect to the operand that has this role."""
+    def transposed(self) -> "Plan":
+        """Returns the plan of the first operand's gradient."""
         return Transposed.of_base(self, "sum")
+
+    def gradient_of(self, operand: str) -> "Plan":
+        """Returns the plan of a later operand's gradient."""
+        raise NotImplementedError
 
     def reads(self, position: int, operands: Operands) -> list[int]:
         """The elements of the data that an output element depends on."""
@@ -149,7 +151,7 @@ class Copy(Selection):
     def source(self, position: int, operands: Operands) -> int:
         return only_read(self.reads(position, operands))
 
-    def transposed(self, role: str = "data") -> Plan:
+    def transposed(self) -> Plan:
         return Transposed.of_base(self, "move" if self.once else "sum")
 
 
@@ -194,7 +196,7 @@ class Max(Selection):
         window = self.reads(position, operands)
         return winner(window, {tap: operands.data.value(tap) for tap in window})
 
-    def transposed(self, role: str = "data") -> Plan:
+    def transposed(self) -> Plan:
         return Lookup(self.axes, self.input, self.output, plane=self.plane, windowed=True).transposed()
 
 
@@ -272,7 +274,7 @@ class Transposed(Plan):
     def base(self) -> Plan:
         return self.source_plan
 
-    def transposed(self, role: str = "data") -> Plan:
+    def transposed(self) -> Plan:
         return replace(self.base, fill=0)
 
     def reads(self, position: int, operands: Operands) -> list[int]:
@@ -300,7 +302,7 @@ def _readers(axis: Axis) -> dict[int, list[int]]:
 
 @lru_cache(maxsize=4096)
 def _taps(axis: Axis, position: int, u: Roundoffs) -> Weights:
-    return axis.weighting.taps(axis, position, u) if axis.weighting else [(i, _ONE) for i in axis.reads(position)]
+    return axis.weighting.taps(axis, position, u) if axis.weighting else [(i, ONE) for i in axis.reads(position)]
 
 
 @lru_cache(maxsize=64)
@@ -315,6 +317,6 @@ def _reader_taps(axis: Axis, u: Roundoffs) -> dict[int, list[tuple[int, Ball]]]:
 def _crossed(along: Sequence[tuple[AxisStride, Weights]]) -> Weights:
     placed = [[(place.offset(each), weight) for each, weight in taps] for place, taps in along]
     return [
-        (sum(offset for offset, _ in taps), reduce(Ball.times, (weight for _, weight in taps), _ONE))
+        (sum(offset for offset, _ in taps), reduce(Ball.times, (weight for _, weight in taps), ONE))
         for taps in product(*placed)
     ]

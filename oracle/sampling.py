@@ -130,9 +130,7 @@ class Sampled(Linear):
         kernel = self.samplers[0].kernel
         return Scheme(len(self.samplers) * bool(kernel), bool(kernel), bool(kernel and kernel.cubic))
 
-    def transposed(self, role: str = "data") -> Plan:
-        if role != "coordinates":
-            return super().transposed()
+    def gradient_of(self, operand: str) -> Plan:
         batch, _, *points = self.output.shape
         shape = (batch, *points, 2)
         axes = kept([batch]) + list(map(anywhere, self.output.shape[1:], shape[1:]))
@@ -193,6 +191,11 @@ class Slopes(Linear):
     """The gradient of 2d coordinates. Each term multiplies an element of the input by one of the gradient."""
 
     sampled: Sampled = field(kw_only=True)
+    image: str = "input"  # the operand that was sampled
+
+    @property
+    def base(self) -> Plan:
+        return self.sampled
 
     @cached_property
     def scheme(self) -> Scheme:
@@ -203,14 +206,14 @@ class Slopes(Linear):
         return [((n * channels + c) * h + y) * w + x for c in range(channels)]
 
     def terms(self, position: int, operands: Operands, u: Roundoffs) -> list[Term]:
-        assert operands.primal is not None
+        image = operands.named[self.image]
         (h, w), (height, width) = self.input.shape[2:], self.sampled.input.shape[2:]
         slopes = [
             (at, row.slope.times(column.weight) if position % 2 else row.weight.times(column.slope))
             for at, (row, column) in self.sampled.taps_at(position // 2, operands, u)
         ]
         return [
-            Term(slope, operands.primal.value(read // (h * w) * height * width + at), operands.data.value(read))
+            Term(slope, image.value(read // (h * w) * height * width + at), operands.data.value(read))
             for read in self.reads(position, operands)
             for at, slope in slopes
         ]

@@ -56,10 +56,12 @@ class Tensor:
         return self.dtype.decode(self.at(position))
 
     def converted(self, dtype: DType) -> "Tensor":
-        """From one floating dtype to another."""
+        """Returns the same values in another real dtype."""
         if dtype is self.dtype:
             return self
-        return Tensor(dtype, self.shape, array(_FLOATING[dtype.name], self.values()).tobytes())
+        if code := _FLOATING.get(dtype.name):
+            return Tensor(dtype, self.shape, array(code, self.values()).tobytes())
+        return Tensor.from_bits(dtype, self.shape, list(map(dtype.encode, self.values())))
 
     def bits(self) -> Sequence[int]:
         stored = len(self.data) // self.dtype.size

@@ -48,7 +48,7 @@ def _is_scaled_to_its_own_size(case):
 )
 def test_an_edge_is_among_the_cases_that_every_seed_has(op, is_the_edge):
     one, other = (_cases(OPS[op], seed, (Stream.EDGES, Stream.INVALID_EDGES)) for seed in (1, 94718436))
-    assert [case.signature for case in one] == [case.signature for case in other]
+    assert [case.specialization for case in one] == [case.specialization for case in other]
     assert any(map(is_the_edge, one))
 
 

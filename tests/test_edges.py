@@ -16,7 +16,6 @@ from opconform.conformance.core.arrays import from_numpy, raw, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.interop import case_of
 from opconform.conformance.generate.streams import Stream
-from opconform.conformance.judge.answers import allowed
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.finishing import unfinished
 from opconform.conformance.judge.verdict import Outcome, Standard, judge
@@ -63,7 +62,7 @@ def intervals(op):
         for name, answer in expected(case).items():
             right, dtype = results[name], answer.dtype
             for k in sorted({right.count // 2, right.count - 1}) if op.roles[name] != "index" else ():
-                (ranges,) = allowed(answer, k, precision)
+                (ranges,) = answer.allowed(k, precision)
                 digest.update(repr((right.at(k), sorted(map(repr, ranges)), _unrounded(answer, k, precision))).encode())
                 ends = [dtype.encode(end) for span in ranges for end in span if abs(end) < math.inf]
                 near = {(end + step) % 2**dtype.width for end in ends for step in (-1, 0, 1)}
@@ -74,7 +73,7 @@ def intervals(op):
                     digest.update(repr((bool(wrong[k]), bool(undecided))).encode())
                     if got and math.isfinite(got):
                         assert wrong[k] == (not any(low <= got <= high for low, high in ranges)), (case, k, got)
-        if not op.coordinates_operand and op.combines != "any" and not case.plan.readings:
+        if op.combines not in ("any", "sampled", "product") and not case.plan.readings:
             sampled = expected(case, [0, results[op.results[0]].count - 1])
             for name, each in sampled.items():
                 assert not each.check(with_raw(results[name], raw(results[name])[[0, -1]]), Precision())[0].any()

@@ -18,7 +18,7 @@ from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.interop import case_of
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.oracle import OPS, Precision, bounds
-from opconform.oracle.sums import Ruling
+from opconform.oracle.bounds import Ruling
 
 nan, inf = math.nan, math.inf
 ROW = {"output_size": [1, 4]}
@@ -101,15 +101,13 @@ def test_the_fast_judge_rules_as_exact_fractions_do_at_both_ends_of_an_interval(
     if not right.count:
         return
     k = data.draw(st.integers(0, right.count - 1))
-    rules = answer.plan.scheme, dtype, precision, answer._clipping(precision)
-    terms = answer.terms_of(k, precision)
-    ends = [dtype.encode(end) for end in (*bounds.legal_range(terms, *rules), *[inf, -inf] * dtype.inexact)]
+    element = answer.element(k, precision)
+    ends = [dtype.encode(end) for end in (*element.legal_range, *([inf, -inf, nan] if dtype.inexact else []))]
     for bits in {(end + step) % 2**dtype.width for end in ends for step in (-1, 0, 1)}:
         elements, got = answer.typical().copy(), dtype.decode(bits)
         elements[k] = bits
         wrong = answer.check(with_raw(right, elements), precision)[0][k]
-        if got == got:
-            assert wrong == (bounds.rule_on(terms, got, *rules) is Ruling.WRONG), (got, terms)
+        assert wrong == (element.rule_on(got) is Ruling.WRONG), (got, element.terms)
 
 
 U = Fraction(1, 2**24)

@@ -36,7 +36,7 @@ def test_pytorch_s_opinfo_samples():
                 )
             except AssertionError as error:
                 differing[info.full_name, case.op.name, str(error).splitlines()[0].partition(": ")[2]] += 1
-            checked[case.op.family] += 1
+            checked[case.op.module.rpartition(".")[2]] += 1
     assert not differing
     assert all(
         checked[family] >= 20

@@ -9,15 +9,20 @@ from hypothesis import strategies as st
 
 from opconform import assert_conforms
 from opconform.conformance.core.arrays import from_numpy, numbers, numpy_type, raw
-from opconform.conformance.judge.sums import Sums
+from opconform.conformance.judge.plain_sums import plain_sums
 from opconform.oracle import DTYPES, Precision
-from opconform.oracle.sums import Ruling, rule_on
+from opconform.oracle.ball import ONE
+from opconform.oracle.bounds import PLAIN_SUM, Ruling, Sum, Term
 
 nan, inf = math.nan, math.inf
 
 
 def _declared(storage):
     return Precision(accumulate="storage" if storage else "")
+
+
+def _ruling(dtype, terms, got, storage):
+    return Sum([Term(ONE, value) for value in terms], PLAIN_SUM, dtype, _declared(storage)).rule_on(got)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +65,7 @@ def test_any_nan_matches_any_nan():
 )
 def test_rulings_on_sums(dtype, terms, got, storage, ruling):
     own = DTYPES[dtype]
-    assert rule_on(own, terms, got, _declared(storage).accumulator(own)).value == ruling
+    assert _ruling(own, terms, got, storage).value == ruling
 
 
 ULP = 2.0**-23
@@ -87,7 +92,7 @@ def test_a_sum_is_right_up_to_its_bound_and_not_one_ulp_further(dtype, terms, st
     own, (sums, _) = DTYPES[dtype], _sums(DTYPES[dtype], terms)
     for got, wrong in zip([*ends, *beyond], [False, False, True, True], strict=True):
         assert sums.check(from_numpy(np.array([got])), _declared(storage))[0].item() == wrong
-        assert (rule_on(own, terms, float(got), _declared(storage).accumulator(own)) is Ruling.WRONG) == wrong
+        assert (_ruling(own, terms, float(got), storage) is Ruling.WRONG) == wrong
 
 
 FLOATS = st.sampled_from([dtype for dtype in DTYPES.values() if dtype.kind == "float"])
@@ -97,7 +102,7 @@ TERMS = st.lists(st.one_of(st.floats(width=32), st.floats(-4, 4), st.integers(-9
 def _sums(dtype, values):
     with np.errstate(all="ignore"):
         terms = raw(from_numpy(np.array(values, float).astype(numpy_type(dtype))))
-    return Sums(dtype, (1,), 1, np.zeros(len(terms), int), terms), numbers(terms, dtype)
+    return plain_sums(dtype, (1,), 1, np.zeros(len(terms), int), terms), numbers(terms, dtype)
 
 
 @given(FLOATS, TERMS, st.randoms())
@@ -115,10 +120,10 @@ def test_every_order_of_addition_is_allowed(dtype, values, random):
 @given(FLOATS, TERMS, st.integers(-3, 3), st.booleans())
 def test_the_screen_rules_as_the_oracle_does(dtype, values, steps, storage):
     sums, terms = _sums(dtype, values)
-    bits = (sums.bits(0) + steps) % 2**dtype.width
-    got = from_numpy(np.array([bits], f"u{dtype.size}").view(numpy_type(dtype)))
-    ruling = rule_on(dtype, terms.tolist(), dtype.decode(bits), _declared(storage).accumulator(dtype))
-    assert sums.check(got, _declared(storage))[0].item() == (ruling is Ruling.WRONG)
+    for bits in ((sums.bits(0) + steps) % 2**dtype.width, *map(dtype.encode, (nan, inf, -inf, dtype.largest))):
+        got = from_numpy(np.array([bits], f"u{dtype.size}").view(numpy_type(dtype)))
+        ruling = _ruling(dtype, terms.tolist(), dtype.decode(bits), storage)
+        assert sums.check(got, _declared(storage))[0].item() == (ruling is Ruling.WRONG), dtype.decode(bits)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +141,7 @@ def test_the_screen_rules_as_the_oracle_does(dtype, values, steps, storage):
 )
 def test_the_screen_at_its_edges(dtype, terms, got, wrong):
     terms = raw(from_numpy(np.array(terms, dtype)))
-    sums = Sums(DTYPES[dtype], (1,), 1, np.zeros(len(terms), int), terms)
+    sums = plain_sums(DTYPES[dtype], (1,), 1, np.zeros(len(terms), int), terms)
     assert sums.check(from_numpy(np.array([got], dtype)), Precision())[0].tolist() == [wrong]
 
 

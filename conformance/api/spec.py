@@ -5,21 +5,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from opconform.conformance.core.facts import forget_parameters
-from opconform.conformance.core.measured import REFUSED, Planner
+from opconform.conformance.core.facts import fact_named
 from opconform.conformance.core.own_ops import DefinitionError, SpecFile, file_at
-from opconform.conformance.diagnose.fault_models import add_models_of
+from opconform.conformance.core.own_ops.measured import REFUSED, Planner
+from opconform.conformance.diagnose.registry import add_models_of
 from opconform.oracle import OPS, Op
 from opconform.oracle.dtypes import FLOATS, PLAIN
-from opconform.oracle.op import INPUT_SHAPE, Constraint, Definition, Operand
+from opconform.oracle.op import INPUT_SHAPE, Constraint, Definition
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.registry import register
+from opconform.oracle.signature import ANY_IMAGE, Signature, image
 
 __all__ = ["choice", "flag", "integer", "integers", "moves", "weights"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _MOST_RANK, _MOST_VALUES = 8, 2**16
-_AXES = {3: "NCW", 4: "NCHW", 5: "NCDHW"}
 
 
 def moves(*, rank: int, **parameters: Parameter) -> Callable[[Function], Function]:
@@ -77,9 +77,8 @@ def _define(function: Function, rank: int, given: Mapping[str, Parameter], weigh
     op = Op(
         name,
         Definition(planner, {REFUSED: Constraint("The definition raises no `ValueError`.")}),
-        (Operand("input", "data", _AXES.get(rank, "NC*")),),
+        Signature([image(rank - 2, "N") if 3 <= rank <= 5 else ANY_IMAGE], FLOATS if weighs else PLAIN),
         parameters,
-        FLOATS if weighs else PLAIN,
         "weighted" if weighs else "copy",
         origin=file,
     )
@@ -90,7 +89,7 @@ def _define(function: Function, rank: int, given: Mapping[str, Parameter], weigh
     for other in taken:
         del OPS[other.name]
     register(op)
-    forget_parameters()
+    fact_named.cache_clear()
     add_models_of(op)
     return function
 

@@ -10,7 +10,7 @@ from typing import Any
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.conditions import Condition, about_values, parse_condition, passes, unmet
 from opconform.conformance.core.errors import UsageError
-from opconform.conformance.core.facts import is_fact
+from opconform.conformance.core.facts import is_fact, is_operand
 from opconform.conformance.core.names import ops_matching
 from opconform.conformance.generate.specs import examples
 from opconform.conformance.judge.verdict import Standard
@@ -159,7 +159,7 @@ def parse_domain(table: Any) -> Domain:
     """A table of facts. A key that is an op or a glob holds a table for those ops alone."""
     if not isinstance(table, Mapping):
         raise UsageError(f"a domain must be a table, got {table!r:.60}")
-    globs = [key for key in table if not is_fact(key) and _names_ops(key, table[key])]
+    globs = [key for key in table if not is_fact(key) and not is_operand(key) and _names_ops(key, table[key])]
     ops_matching(globs)
     general = parse_condition({key: test for key, test in table.items() if key not in globs})
     specific = [(glob, parse_condition(table[glob])) for glob in globs]

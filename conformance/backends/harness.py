@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from opconform.conformance.backends.loading import Backend
 from opconform.conformance.core.buffers import UNWRITTEN, Placement
-from opconform.conformance.core.case import Case, copied
+from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError, first_line
+from opconform.conformance.core.geometry import copied
 from opconform.conformance.generate.giants import sample_positions
 from opconform.conformance.generate.specs import example
 from opconform.conformance.judge.verdict import SHORT_OF_MEMORY, Outcome
@@ -84,14 +85,16 @@ def bound_function(backend: Backend, case: Case, *, timed_on: Sequence[Any] = ()
 
 
 def _invoke(backend: Backend, case: Case, arrays: Sequence[Any], **extra: Any) -> Any:
-    return bound_function(backend, case)(*arrays, **extra)
+    """An absent operand arrives as None."""
+    given = dict(zip(case.inputs, arrays, strict=True))
+    return bound_function(backend, case)(*map(given.get, case.op.tensors), **extra)
 
 
 def _call(backend: Backend, case: Case) -> Call:
     library, support = backend.library, backend.capabilities.ops[case.op]
     try:
-        inputs = [] if case.giant else [_stage_input(backend, case, name) for name in case.op.tensors]
-        arrays = [each.array for each in inputs] or [library.tiled(case.inputs[name]) for name in case.op.tensors]
+        inputs = [] if case.giant else [_stage_input(backend, case, name) for name in case.inputs]
+        arrays = [each.array for each in inputs] or list(map(library.tiled, case.inputs.values()))
     except Exception as error:
         outcome = _raised(backend, case, error)
         if outcome.error_kind == "refused":  # which the backend has had no chance to do
@@ -166,7 +169,7 @@ def valid_like(case: Case) -> Case:
 def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Staged]:
     names = backend.capabilities.ops[case.op].results or case.op.results
     if len(names) > 1 and not backend.capabilities.ops[case.op].needs_out:
-        spare = arrays if case.giant else [_stage_input(backend, case, name).array for name in case.op.tensors]
+        spare = arrays if case.giant else [_stage_input(backend, case, name).array for name in case.inputs]
         names = names if isinstance(_invoke(backend, case, spare), tuple | list) else names[:1]
     like, staged = valid_like(case), []
     for name in names:
@@ -222,7 +225,7 @@ def _side_effects(
 def _kept_format(backend: Backend, case: Case, call: Call) -> bool | None:
     """Only where there is a format to keep, and the shapes show it."""
     layout = case.layouts.get(case.op.tensors[0]) if backend.has_strides else None
-    if layout is None or layout.kinds != ("channels_last",) or case.op.channels_last:
+    if layout is None or layout.kinds != ("channels_last",) or case.op.channels_last or not case.op.is_on_images:
         return None
     first = case.op.results[0]
     if not call.arrays or first not in call.arrays:

@@ -13,7 +13,7 @@ from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.names import dtype_named, op_named
 from opconform.conformance.diagnose.assess import assess, verdict_from_evidence
 from opconform.conformance.diagnose.cause import IN_PART
-from opconform.conformance.diagnose.fault_models import FAULT_MODELS
+from opconform.conformance.diagnose.registry import FAULT_MODELS
 from opconform.conformance.diagnose.slips import gains, input_noise, slip
 from opconform.conformance.formats import limits
 from opconform.conformance.formats.cases import params_from

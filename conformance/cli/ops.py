@@ -18,8 +18,9 @@ TensorFlow and LiteRT (`tf_*`). Tensors are positional and parameters are keywor
 
 Each op whose name has neither prefix has a backward, named with `_backward`. It takes `grad_output`, any `indices`
 that the forward takes or returns, `input_shape` and the forward's parameters. It is the transpose of the forward: each
-gradient goes to the input elements that its output read, with the same weights. It is defined for the floating and
-complex dtypes among the forward's, under the forward's constraints and these:
+gradient goes to the input elements that its output read, with the same weights. Where several operands have a
+gradient, it takes the operands in place of `input_shape`. It is defined for the floating and complex dtypes among the
+forward's, under the forward's constraints and these:
 """
 
 
@@ -39,7 +40,7 @@ def main(arguments: Namespace) -> Exit:
 
 
 def specification() -> str:
-    backward = {rule: text for op in OPS.values() for rule, text in op.constraints.items() if rule.startswith("G")}
+    backward = {name: rule for op in OPS.values() for name, rule in op.constraints.items() if rule.misshapen}
     parts = [_INTRODUCTION + "".join(f"\n- {rule}: {each.text}" for rule, each in backward.items())]
     for title, group in _groups(op for op in OPS.values() if not op.is_backward).items():
         parts += [f"## {title}", *_sections(group)]

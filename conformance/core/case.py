@@ -1,74 +1,101 @@
 """A case: one call of an op, as data."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any
 
 from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array
+from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.layout import Layout
-from opconform.oracle import DType, InvalidCase, Op, Params, Plan, Shape, Tensor
+from opconform.oracle import DType, InvalidCase, Op, Params, Shape, Tensor
 from opconform.oracle.integers import Rounded
 from opconform.oracle.op import INPUT_SHAPE
-from opconform.oracle.parameters import Parameter
-from opconform.oracle.plan import Linear, Operands
-
-T = TypeVar("T")
+from opconform.oracle.plan import Linear, Operands, Plan
 
 
-class _cached(Generic[T]):
-    """As functools.cached_property, which until Python 3.12 takes a lock that costs more than most of these."""
+@dataclass(frozen=True, eq=False)
+class Planning:
+    """Plans a call when that is first needed. Cases that differ only in their values or layouts share one."""
 
-    def __init__(self, compute: Callable[["Case"], T]) -> None:
-        self._compute, self._name = compute, compute.__name__
+    op: Op
+    params: Params
+    inputs: Mapping[str, Tensor]  # their values play no part
+    given: Plan | None = None
 
-    def __get__(self, case: "Case", owner: type) -> T:
-        value = case.__dict__[self._name] = self._compute(case)
-        return value
+    def serves(self, op: Op, params: Params, inputs: Mapping[str, Tensor]) -> bool:
+        same_types = inputs is self.inputs or _types(inputs) == _types(self.inputs)
+        return op is self.op and params is self.params and same_types
+
+    @cached_property
+    def outcome(self) -> Plan | InvalidCase:
+        try:
+            return self.given or self.op.plan(self.inputs, self.params)
+        except InvalidCase as error:
+            return error.with_traceback(None)
+
+
+def _types(inputs: Mapping[str, Tensor]) -> list[object]:
+    return [(name, each.dtype, each.shape, each.quantization) for name, each in inputs.items()]
 
 
 @dataclass(frozen=True)
 class Case:
     op: Op
     params: Params  # spelt out in full
-    inputs: Mapping[str, Tensor]
+    inputs: Mapping[str, Tensor]  # without the optional operands that are absent
     layouts: Mapping[str, Layout] = field(default_factory=dict)  # of inputs that are not row-major, and of "out"
     expected: Mapping[str, Tensor] = field(default_factory=dict)  # a file's own answers, checked as well
     prior_calls: tuple["Case", ...] = ()  # calls to make first, in the same process
     repeat: bool = False  # the call is repeated, and both answers are judged
     route: str = ""  # which of a backend's ways to the op; empty for each of them
     notes: Mapping[str, Any] = field(default_factory=dict)
-
-    if TYPE_CHECKING:  # no fields, as they follow from those
-        primary: Tensor = field(init=False)  # the operand whose elements the plan reads: the input, or the gradient
-        dtype: DType = field(init=False)
-        shape: Shape = field(init=False)  # of the forward op's input
+    planning: Planning | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        primary, input = self.inputs[self.op.tensors[0]], self.inputs.get(self.op.forward_op.tensors[0])
-        shape = input.shape if input else tuple(self.params[INPUT_SHAPE.name])
-        vars(self).update(primary=primary, dtype=primary.dtype, shape=shape)
+        if self.planning is None or not self.planning.serves(self.op, self.params, self.inputs):
+            object.__setattr__(self, "planning", Planning(self.op, self.params, self.inputs))
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Case, tuple(getattr(self, each.name) for each in fields(self))  # a cached plan holds closures
+        return Case, tuple(getattr(self, each.name) for each in fields(self) if each.compare)  # a plan holds closures
 
-    @_cached
+    @property
+    def primary(self) -> Tensor:
+        """The first operand, which is the input or the gradient."""
+        return self.inputs[self.op.tensors[0]]
+
+    @property
+    def dtype(self) -> DType:
+        return self.inputs[self.op.tensors[0]].dtype
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the forward op's first operand."""
+        input = self.inputs.get(self.op.forward_op.tensors[0])
+        return input.shape if input else tuple(self.params[INPUT_SHAPE.name])
+
+    @property
+    def data_operands(self) -> list[str]:
+        """The names of the operands that hold any values at all, and not indices or coordinates."""
+        return [name for name in self.inputs if self.op.roles[name] in ("data", "bias")]
+
+    @property
     def plan(self) -> Plan:
-        """Raises InvalidCase."""
-        return self.op.plan(self.inputs, self.params)
+        """The plan of the first result. Raises InvalidCase."""
+        assert self.planning is not None
+        if isinstance(outcome := self.planning.outcome, InvalidCase):
+            raise outcome
+        return outcome
 
-    @_cached
+    @property
     def violation(self) -> InvalidCase | None:
         """Why a backend must refuse this case, if it must."""
-        try:
-            _ = self.plan
-        except InvalidCase as error:
-            return error.with_traceback(None)
-        return None
+        assert self.planning is not None
+        return outcome if isinstance(outcome := self.planning.outcome, InvalidCase) else None
 
-    @_cached
+    @property
     def base(self) -> Plan:
         """The plan that gathers, which an op shares with its backward."""
         return self.plan.base
@@ -79,7 +106,7 @@ class Case:
 
     @property
     def weighs(self) -> bool:
-        """Whether its results are judged by an interval."""
+        """Whether its results are weighted sums that are judged by an interval."""
         return self.op.weighs and not self.violation and isinstance(self.base, Linear) and not self.rounds
 
     @property
@@ -91,148 +118,104 @@ class Case:
     def operands(self) -> Operands:
         return self.op.by_role(self.inputs)
 
-    @_cached
+    @cached_property
     def sources(self) -> Array:
         """For each output element of `base`, the element that it is a copy of. Raises ValueError if it is weighted."""
         return vectorized.sources(self.base, self.operands)
 
-    @_cached
+    @property
     def result_shape(self) -> Shape:
-        """Of the first result."""
+        """The shape of the first result."""
         return self.shape if self.op.is_backward else self.plan.output.shape
 
     @property
     def output_shape(self) -> Shape:
-        """Of the forward op."""
+        """The shape of the forward op's output."""
         return self.primary.shape if self.op.is_backward else self.plan.output.shape
 
-    def shape_of(self, name: str) -> Shape:
-        """Of an operand, a result, or "out"."""
-        if name in self.inputs:
-            return self.inputs[name].shape
-        return self.op.plan_of(name, self.plan).output.shape if name in self.op.results[1:] else self.result_shape
+    @property
+    def geometry(self) -> Geometry:
+        first, *others = self.op.forward_op.tensors
+        shapes = {first: self.shape} | {name: self.inputs[name].shape for name in others if name in self.inputs}
+        params = {name: value for name, value in self.params.items() if name != INPUT_SHAPE.name}
+        return Geometry(self.op.forward_op, shapes, params)
+
+    @cached_property
+    def size(self) -> int:
+        """The number of elements in its largest tensor."""
+        return max(*[each.count for each in self.inputs.values()], 0 if self.violation else prod(self.result_shape))
 
     @property
-    def forward_params(self) -> Params:
-        """With `shape`, all that settles the case's geometry: see `geometry_parameters`."""
-        params = {name: value for name, value in self.params.items() if name != INPUT_SHAPE.name}
-        if name := self.op.coordinates_operand:
-            params[name] = list(self.inputs[name].shape[1:-1])
-        return params
-
-    @_cached
-    def size(self) -> int:
-        """The elements of its largest tensor."""
-        return max(
-            *[prod(each.shape) for each in self.inputs.values()], 0 if self.violation else prod(self.result_shape)
-        )
-
-    @_cached
     def giant(self) -> bool:
         return self.primary.repeats
 
     @property
-    def signature(self) -> object:
+    def specialization(self) -> object:
         """Everything but the values: what a backend that compiles for each shape would compile for."""
         shapes = tuple(tensor.shape for tensor in self.inputs.values())
         return self.op, self.dtype, shapes, repr(self.params), tuple(sorted(self.layouts.items()))
 
-    def with_inputs(self, inputs: Mapping[str, Tensor]) -> "Case":
-        """The same call on other values of the same shapes and dtypes."""
-        stale = ("giant", "sources") if self.op.selects or self.op.index_operand else ("giant",)
-        return self._sibling(stale, inputs=inputs, primary=inputs[self.op.tensors[0]], expected={}, notes={})
+    @property
+    def readings(self) -> list["Case"]:
+        """Itself, and the other ways in which its op lets it be read."""
+        return [self] if self.violation else [self, *map(self.with_plan, self.plan.readings)]
+
+    def shape_of(self, name: str) -> Shape:
+        """Returns the shape of an operand, a result or "out"."""
+        if name in self.inputs:
+            return self.inputs[name].shape
+        return self.op.plan_of(name, self.plan).output.shape if name in self.op.results[1:] else self.result_shape
+
+    def axis_names(self, name: str) -> Sequence[str]:
+        """Returns the dimension that each axis of an operand, a result or "out" has, or else goes with."""
+        signature, rank = self.op.signature, len(self.shape_of(name))
+        tensor = signature.tensors.get(name, signature.results[0])
+        present = [each.name for each in self.geometry.dimensions]
+        if tensor.dimensions:
+            absent = (word for word in tensor.words if word.endswith("?") and word[:-1] not in present)
+            return tensor.axis_names(rank, frozenset(absent))
+        # A result that has another rank than the input still starts with its batch.
+        return present[:rank] if rank == len(self.shape) else [*present[:1], *[""] * rank][:rank]
+
+    def with_inputs(self, changes: Mapping[str, Tensor]) -> "Case":
+        """Returns the same call with other values in some of its operands."""
+        return replace(self, inputs={**self.inputs, **changes}, expected={}, notes={})
 
     def with_layouts(
         self, layouts: Mapping[str, Layout], prior_calls: tuple["Case", ...], repeat: bool | None = None
     ) -> "Case":
-        """The same call, with its tensors placed otherwise or after other calls."""
-        return self._sibling(
-            (), layouts=layouts, prior_calls=prior_calls, repeat=self.repeat if repeat is None else repeat
-        )
+        """Returns the same call, with its tensors placed otherwise or after other calls."""
+        return replace(self, layouts=layouts, prior_calls=prior_calls, repeat=self.repeat if repeat is None else repeat)
 
     def with_plan(self, plan: Plan) -> "Case":
-        """The same call of a forward op, read another way."""
-        return self._sibling(("base", "sources", "result_shape", "size"), plan=plan, violation=None)
-
-    @property
-    def readings(self) -> list["Case"]:
-        """Itself, and the other ways in which its op lets it be read."""
-        return [self, *map(self.with_plan, () if self.violation else self.plan.readings)]
+        """Returns the same call of a forward op, read another way."""
+        return replace(self, planning=Planning(self.op, self.params, self.inputs, plan))
 
     def routed(self, route: str) -> "Case":
-        return self._sibling((), route=route)
-
-    def _sibling(self, stale: tuple[str, ...], **changes: Any) -> "Case":
-        """As `dataclasses.replace`, but it keeps what has been worked out, except for what is `stale`."""
-        other = object.__new__(Case)
-        known = self.__dict__ | changes
-        for name in stale:
-            known.pop(name, None)
-        object.__setattr__(other, "__dict__", known)
-        return other
+        return replace(self, route=route)
 
 
-def copied(params: Params) -> Params:
-    """With lists of its own. Many times quicker than `copy.deepcopy`."""
-    copy = params.copy()
-    for name, value in params.items():
-        if type(value) is list:
-            copy[name] = list(map(list, value)) if value and type(value[0]) is list else value.copy()
-    return copy
-
-
-@cache
-def geometry_parameters(op: Op) -> tuple[Parameter, ...]:
-    """The forward's parameters. The spatial sizes of an operand of coordinates count as one more, under its name."""
-    name = op.coordinates_operand
-    sizes = [Parameter(name, "per_axis", "size", op.rank, values=range(1, 7))] if name else []
-    return (*op.forward_op.parameters, *sizes)
-
-
-def case_without_values(op: Op, dtype: DType, shape: Shape, params: Params) -> Case:
-    """A case with no values yet, from the forward op's input shape and `forward_params`. It may be invalid."""
-    if valid := valid_case_without_values(op, dtype, shape, params):
+def case_without_values(op: Op, dtype: DType, geometry: Geometry) -> Case:
+    """Returns a case that has no values yet. It may be invalid."""
+    if valid := valid_case_without_values(op, dtype, geometry):
         return valid
-    return _without_values(op, *forward_call(op, dtype, shape, params), shape)
+    return Case(op, *_arguments(op, dtype, geometry, geometry.shape))
 
 
-def valid_case_without_values(op: Op, dtype: DType, shape: Shape, params: Params) -> Case | None:
-    """None where the forward op would refuse."""
-    inputs, params = forward_call(op, dtype, shape, params)
+def valid_case_without_values(op: Op, dtype: DType, geometry: Geometry) -> Case | None:
+    """Returns None where the forward op would refuse."""
     try:
-        plan = op.forward_op.plan(inputs, params)
+        plan = geometry.op.plan(geometry.operands(dtype), geometry.params)
     except InvalidCase:
         return None
-    case = _without_values(op, inputs, params, plan.output.shape)
-    vars(case).update(plan=plan.transposed() if op.is_backward else plan, violation=None)
-    return case
+    params, inputs = _arguments(op, dtype, geometry, plan.output.shape)
+    return Case(
+        op, params, inputs, planning=Planning(op, params, inputs, plan.transposed() if op.is_backward else plan)
+    )
 
 
-def forward_call(op: Op, dtype: DType, shape: Shape, params: Params) -> tuple[dict[str, Tensor], Params]:
-    """The forward op's operands, without values, and its parameters."""
-    first, *others = op.forward_op.operands
-    inputs = {first.name: Tensor(dtype, shape, b"")}
-    for name, role, _ in others:
-        if role == "coordinates":
-            inputs[name] = Tensor(dtype, (*shape[:1], *(max(n, 0) for n in params[name]), len(params[name])), b"")
-            params = {key: value for key, value in params.items() if key != name}
-        else:
-            inputs[name] = Tensor(op.dtype_of(name, dtype), shape, b"")
-    return inputs, params
-
-
-def _without_values(op: Op, forward: Mapping[str, Tensor], params: Params, output: Shape) -> Case:
-    if not op.is_backward:
-        return Case(op, params, forward)
-    name, input = next(iter(forward.items()))
-    inputs = {each: forward.get(each) or Tensor(op.dtype_of(each, input.dtype), output, b"") for each in op.tensors}
-    return Case(op, params if name in inputs else {INPUT_SHAPE.name: list(input.shape), **params}, inputs)
-
-
-def following_shape(op: Op, old: Shape, new: Shape, params: Params) -> Params:
-    """A parameter that states the output's batch and channels along with its other sizes follows the input's."""
-    sizes = op.parameter("size")
-    given = params.get(sizes.name) if sizes and sizes.length is None and op.axes == "NC*" else None
-    if not sizes or not given or not len(given) == len(old) == len(new):
-        return params
-    return params | {sizes.name: [new[k] if k < 2 and n == old[k] else n for k, n in enumerate(given)]}
+def _arguments(op: Op, dtype: DType, geometry: Geometry, output: Shape) -> tuple[Params, dict[str, Tensor]]:
+    shapes = {**geometry.shapes, **dict.fromkeys(op.output_shaped, output)}
+    inputs = {name: Tensor(op.dtype_of(name, dtype), shapes[name], b"") for name in op.tensors if name in shapes}
+    input_shape = {INPUT_SHAPE.name: list(geometry.shape)} if op.parameter("shape") else {}
+    return input_shape | geometry.params, inputs

@@ -12,7 +12,16 @@ from typing import Any
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError, unknown
-from opconform.conformance.core.facts import FACTS, OF_VALUES, entries, fact, is_fact, parameters_named
+from opconform.conformance.core.facts import (
+    entries,
+    fact,
+    fact_named,
+    is_fact,
+    is_of_values,
+    is_operand,
+    named_facts,
+    parameters_named,
+)
 from opconform.conformance.core.layout import KINDS
 from opconform.conformance.core.names import dtype_named
 from opconform.oracle import OPS, DType
@@ -20,24 +29,7 @@ from opconform.oracle import OPS, DType
 Condition = Mapping[str, Any]
 _NUMERIC: dict[str, Callable[[Any, Any], bool]] = {"min": ge, "max": le, "multiple_of": lambda n, step: n % step == 0}
 _OPERATORS = (*_NUMERIC, "not", "any")
-_FLAGS = {
-    "channels_innermost",
-    "out",
-    "empty",
-    "scaled",
-    "clamped",
-    "cropped_away",
-    "spatial_only",
-    "invalid",
-    "nan",
-    "infinity",
-    "subnormal",
-    "lowest_window",
-    "aligned",
-    "negative",
-    "negative_zero",
-}
-_TEXTS = {"constraint", "route", "fill", "fill_class", "strides", "index_strides", "out_strides"}
+_WANTED: dict[type, tuple[Any, str]] = {bool: (bool, "true or false"), str: (str, "text")}
 _OF_FLOATS = ("nan", "infinity", "subnormal", "negative_zero")  # what no tensor of integers holds
 EITHER = "either"
 
@@ -63,7 +55,7 @@ def may_hold_for(condition: Condition, dtype: DType) -> bool:
 
 
 def about_values(condition: Condition) -> bool:
-    return any(name in OF_VALUES for name in condition) or any(map(about_values, condition.get(EITHER, ())))
+    return any(map(is_of_values, condition)) or any(map(about_values, condition.get(EITHER, ())))
 
 
 def passes(test: Any, value: Any) -> bool:
@@ -92,10 +84,16 @@ def _operator_passes(operator: str, operand: Any, value: Any) -> bool:
 def parse_condition(table: Any) -> dict[str, Any]:
     if not isinstance(table, Mapping):
         raise UsageError(f"a condition must be a table of facts, got {table!r:.60}")
-    for name in table:
-        if name != EITHER and not is_fact(name):
-            raise unknown("fact", name, [*FACTS, *sorted({each.name for op in OPS.values() for each in op.parameters})])
-    return {name: _parse_test(name, test) for name, test in table.items()}
+    tests: dict[str, Any] = {}
+    for name, test in table.items():
+        if is_operand(name) and isinstance(test, Mapping):  # TOML reads an unquoted `other.rank` as two tables
+            tests |= parse_condition({f"{name}.{about}": each for about, each in test.items()})
+        elif name == EITHER or is_fact(name):
+            tests[name] = _parse_test(name, test)
+        else:
+            parameters = sorted({each.name for op in OPS.values() for each in op.parameters})
+            raise unknown("fact", name, [*named_facts(), *parameters])
+    return tests
 
 
 def _parse_test(name: str, test: Any) -> Any:
@@ -112,27 +110,30 @@ def _parse_test(name: str, test: Any) -> Any:
         if operator not in _OPERATORS:
             raise unknown(f"test on {name}:", operator, _OPERATORS)
         nested = operator in ("not", "any")
-        if not nested and (name in {"dtype", "layout", *_TEXTS} or (operator == "multiple_of" and not operand)):
+        if not nested and (_kind_of(name) is str or (operator == "multiple_of" and not operand)):
             raise UsageError(f"{name} cannot be tested with {operator} = {operand!r:.40}")
         parsed[operator] = _parse_test(name, operand) if nested else _parse_value(name, operand)
     return parsed
 
 
 def _parse_value(name: str, value: Any) -> Any:
-    if name == "dtype":
+    about = name.rpartition(".")[2]
+    if about == "dtype":
         return dtype_named(value).name
-    if name == "layout":
+    if about == "layout":
         return layout_kind(value)
-    kinds = {each.kind for each in parameters_named(name)}
-    is_flag = name in _FLAGS or name.startswith("equal(") or kinds == {"flag"}
-    if "choice" in kinds and isinstance(value, str):
+    if isinstance(value, str) and any(each.kind == "choice" for each in parameters_named(name)):
         return value
-    wanted, words = (
-        (bool, "true or false") if is_flag else (str, "text") if name in _TEXTS else (int | float, "a number")
-    )
+    wanted, words = _WANTED.get(_kind_of(name), (int | float, "a number"))
     if not isinstance(value, wanted):
         raise UsageError(f"{name} must be compared with {words}, got {value!r:.40}")
     return value
+
+
+def _kind_of(name: str) -> type:
+    found = fact_named(name)
+    assert found is not None
+    return found.kind
 
 
 def layout_kind(name: Any) -> str:

@@ -1,43 +1,36 @@
-"""Facts about a case: the one vocabulary of domains, known divergences and "where it fails"."""
+"""Facts about a case: the one vocabulary of domains, known divergences and "where it fails".
 
-import math
+A fact is a name in the tables here or in a family's, a parameter, a dimension such as `K`, something about one operand
+such as `other.strides`, or an expression of those such as `K%8`.
+"""
+
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache, partial
 from itertools import compress
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, is_nan, is_subnormal, numbers, parts, raw
 from opconform.conformance.core.buffers import Placement
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.layout import Layout, kinds_among
-from opconform.oracle import BUILT_IN_OPS, OPS, Op
-from opconform.oracle.axes import Margins
+from opconform.conformance.core.families import family_modules
+from opconform.conformance.core.geometry import channel_axis, spatial_axes
+from opconform.conformance.core.layout import Layout, layout_kinds
+from opconform.oracle import BUILT_IN_OPS, OPS, DType, Op
 from opconform.oracle.parameters import Parameter, Role
 
-
-@cache
-def axis_names(op: Op, rank: int) -> Sequence[str]:
-    if op.rank is not None and rank - op.rank in (1, 2):
-        return list(op.axes.upper())[-rank:]
-    if rank == 4:
-        return list(op.axes.upper().replace("*", "HW"))
-    return [f"axis {axis}" for axis in range(rank)]
+Reader = Callable[[Case], Any]
 
 
-def channel_axis(op: Op, rank: int) -> int | None:
-    axis = -1 if op.channels_last else 1 if op.rank is None else rank - op.rank - 1
-    return axis % rank if rank and -rank <= axis < rank else None
-
-
-def spatial_axes(op: Op, rank: int) -> range:
-    if op.channels_last:
-        return range(1, rank - 1)
-    return range(max(rank - op.rank, 0) if op.rank else 2, rank)
+class Fact(NamedTuple):
+    read: Reader
+    kind: type[bool | str | int | list[Any]]
+    words: str = ""  # what a report calls it or, for a flag, what it says where that is true
+    negation: str = ""
+    of_values: bool = False  # it depends on the elements, and not only on shapes, dtypes, layouts and parameters
 
 
 def by_role(case: Case, role: Role, default: Any = None) -> Any:
@@ -68,43 +61,6 @@ def _channels_innermost(case: Case) -> bool:
     return axis is not None and all(strides[axis] <= stride for stride in strides[axis + 1 :])
 
 
-def _lowest_window(case: Case) -> bool:
-    if case.violation or case.giant or case.op.is_backward or not case.op.selects or not case.plan.outputs:
-        return False
-    return bool(lowest_windows(case).any())
-
-
-def lowest_windows(case: Case) -> Array:
-    lowest = numbers(raw(case.primary), case.dtype) == (-np.inf if case.dtype.has_infinity else case.dtype.lowest)
-    return np.asarray(np.append(lowest, True)[vectorized.taps(case.plan)].all(axis=1))
-
-
-def _cropped_away(case: Case) -> bool:
-    axes = () if case.violation else case.base.axes
-    return any(isinstance(axis.form, Margins) and -min(axis.form) >= max(axis.size, 1) for axis in axes)
-
-
-def _fill(case: Case) -> str:
-    value = by_role(case, "fill", 0)
-    return "complex" if isinstance(value, complex) else "float" if isinstance(value, float) else "integer"
-
-
-def _fill_class(case: Case) -> str:
-    value, part = by_role(case, "fill", 0).real, case.dtype.part
-    classes = {
-        "nan": value != value,
-        "infinity": abs(value) == math.inf,
-        "negative_zero": repr(value) == "-0.0",
-        "zero": value == 0,
-        "lowest": value == part.lowest,
-        "largest": value == part.largest,
-        "fraction": value % 1 != 0,
-        "past_2**53": abs(value) > 2**53,
-        "past_2**24": abs(value) > 2**24,
-    }
-    return next((name for name, holds in classes.items() if holds), "whole")
-
-
 def _strides(case: Case, name: str) -> str:
     """As an array library sees them: the stride of an axis of one element does not count."""
     layout = case.layouts.get(name)
@@ -120,80 +76,77 @@ def _strides(case: Case, name: str) -> str:
     return "broadcast" if 0 in own else "strided"
 
 
-def _aligned(case: Case) -> bool:
-    layout = case.layouts.get(case.op.tensors[0])
-    return layout is None or layout.offset * case.dtype.size % 16 == 0
+def _aligned(case: Case, name: str) -> bool:
+    layout = case.layouts.get(name)
+    return layout is None or layout.offset * case.inputs[name].dtype.size % 16 == 0
 
 
-def _holds(test: Callable[..., Any]) -> Callable[[Case], bool]:
-    return lambda case: bool(test(parts(raw(case.primary), case.dtype), case.dtype.part).any())
+def _is_empty(case: Case) -> bool:
+    return 0 in case.shape or 0 in (case.primary.shape if case.violation else case.output_shape)
 
 
-# Each with its line in the manual.
-OF_GEOMETRY: dict[str, tuple[Callable[[Case], Any], str]] = {
-    "dtype": (lambda case: case.dtype.name, "of the input or the gradient"),
-    "layout": (lambda case: list(kinds_among(*case.layouts.values())), "the kinds of layout among the case's tensors"),
-    "channels_innermost": (_channels_innermost, "no spatial axis has a smaller stride than the channels"),
-    "strides": (
-        lambda case: _strides(case, case.op.tensors[0]),
-        "of the first tensor, axes of one element aside: `contiguous`, `channels_last`, `broadcast` or `strided`",
-    ),
-    "index_strides": (lambda case: _strides(case, case.op.index_operand or ""), "likewise of `indices`, or `none`"),
-    "out_strides": (lambda case: _strides(case, "out"), "likewise of `out`, or `none`"),
-    "aligned": (_aligned, "the first tensor starts on a multiple of 16 bytes"),
-    "out": (lambda case: "out" in case.layouts, "the call has an `out`"),
-    "rank": (lambda case: len(case.shape), "of the forward op's input, as are the sizes below"),
-    "shape": (lambda case: list(case.shape), "every size"),
-    "output_shape": (lambda case: [] if case.violation else list(case.output_shape), "of the forward op"),
-    "batch": (lambda case: case.shape[0] if len(case.shape) > (case.op.rank or -1) + 1 else 1, "its size"),
-    "channels": (_channels, "their number"),
-    "spatial": (_spatial, "every spatial size"),
-    "plane": (lambda case: prod(_spatial(case)), "the product of the spatial sizes"),
-    "elements": (lambda case: case.size, "in the largest tensor, results included"),
-    "empty": (
-        lambda case: 0 in case.shape or 0 in (case.primary.shape if case.violation else case.output_shape),
-        "the input or the output has no elements",
-    ),
-    "scaled": (lambda case: by_role(case, "scale") is not None, "`scales` is given"),
-    "spatial_only": (_spatial_only, "the output has the input's batch and channels"),
-    "cropped_away": (_cropped_away, "a negative pad is as long as its axis"),
-    "clamped": (lambda case: by_role(case, "clamp") is not None, "`clamp` is given"),
-    "fill": (_fill, "the Python type of `value`: `integer`, `float` or `complex`"),
-    "fill_class": (
-        _fill_class,
-        "`zero`, `negative_zero`, `nan`, `infinity`, `lowest`, `largest`, `fraction`, `whole`...",
-    ),
-    "invalid": (lambda case: case.violation is not None, "the case must be refused"),
-    "constraint": (lambda case: case.violation.constraint if case.violation else "", "the first one that it breaks"),
-    "route": (lambda case: case.route, "which of a backend's ways to the op is taken"),
+def _batch(case: Case) -> int:
+    return case.shape[0] if len(case.shape) > (case.op.rank or -1) + 1 else 1
+
+
+def _layout_kinds(case: Case, name: str) -> list[str]:
+    return list(case.layouts[name].kinds) if name in case.layouts else ["contiguous"]
+
+
+# Each marks some of a tensor's raw parts, and has the words for when there are any and for when there are none.
+_MARKS: dict[str, tuple[Callable[[Array, DType], Array], str, str]] = {
+    "nan": (is_nan, "NaN", "no NaN"),
+    "infinity": (lambda bits, part: np.isinf(numbers(bits, part)), "an infinity", "no infinity"),
+    "subnormal": (is_subnormal, "subnormals", "no subnormal"),
+    "negative_zero": (lambda bits, part: (bits == part.sign_bit) & part.inexact, "-0", "no -0"),
+    "negative": (lambda bits, part: numbers(bits, part) < 0, "negative values", "no negative value"),
 }
-OF_VALUES: dict[str, tuple[Callable[[Case], Any], str]] = {
-    "nan": (_holds(is_nan), "the input or the gradient holds one"),
-    "infinity": (_holds(lambda bits, part: np.isinf(numbers(bits, part))), "likewise"),
-    "subnormal": (_holds(is_subnormal), "likewise"),
-    "negative_zero": (_holds(lambda bits, part: (bits == part.sign_bit) & part.inexact), "likewise"),
-    "negative": (_holds(lambda bits, part: numbers(bits, part) < 0), "likewise"),
-    "lowest_window": (_lowest_window, "a pooling window holds only `-inf`, or only the lowest integer"),
+
+
+def _holds(mark: str, case: Case, name: str) -> bool:
+    tensor = case.inputs[name]
+    return bool(_MARKS[mark][0](parts(raw(tensor), tensor.dtype), tensor.dtype.part).any())
+
+
+def _any_operand_holds(mark: str, case: Case) -> bool:
+    return any(_holds(mark, case, name) for name in case.data_operands)
+
+
+_OF_ANY_OP = {
+    "dtype": Fact(lambda case: case.dtype.name, str),
+    "layout": Fact(lambda case: list(layout_kinds(*case.layouts.values())), str),
+    "channels_innermost": Fact(_channels_innermost, bool, "the channels innermost", "the channels not innermost"),
+    "strides": Fact(lambda case: _strides(case, case.op.tensors[0]), str),
+    "index_strides": Fact(lambda case: _strides(case, case.op.index_operand or ""), str, "the strides of `indices`"),
+    "out_strides": Fact(lambda case: _strides(case, "out"), str),
+    "aligned": Fact(lambda case: _aligned(case, case.op.tensors[0]), bool, "16-byte alignment", "no 16-byte alignment"),
+    "out": Fact(lambda case: "out" in case.layouts, bool, "`out`", "no `out`"),
+    "rank": Fact(lambda case: len(case.shape), int),
+    "shape": Fact(lambda case: list(case.shape), list),
+    "output_shape": Fact(lambda case: [] if case.violation else list(case.output_shape), list),
+    "batch": Fact(_batch, int, "N"),
+    "channels": Fact(_channels, int, "C"),
+    "spatial": Fact(_spatial, list, "spatial size"),
+    "plane": Fact(lambda case: prod(_spatial(case)), int, "the size of a plane"),
+    "elements": Fact(lambda case: case.size, int),
+    "empty": Fact(_is_empty, bool, "an empty tensor", "no empty tensor"),
+    "spatial_only": Fact(_spatial_only, bool, "the batch and channels kept", "the batch or channels changed"),
+    "invalid": Fact(lambda case: case.violation is not None, bool, "an invalid call", "a valid call"),
+    "constraint": Fact(lambda case: case.violation.constraint if case.violation else "", str),
+    "route": Fact(lambda case: case.route, str),
+} | {
+    mark: Fact(partial(_any_operand_holds, mark), bool, words, negation, of_values=True)
+    for mark, (_, words, negation) in _MARKS.items()
 }
-FACTS = OF_GEOMETRY | OF_VALUES
-
-
-def fact(case: Case, name: str) -> Any:
-    """A fact, a parameter or an expression of them."""
-    reader = _reader(name)
-    assert reader is not None
-    return reader(case)
-
-
-def is_fact(name: object) -> bool:
-    return isinstance(name, str) and _reader(name) is not None
-
-
-def entries(value: Any) -> list[Any]:
-    return [entry for item in value for entry in entries(item)] if isinstance(value, list) else [value]
-
-
-Reader = Callable[[Case], Any]
+_OF_AN_OPERAND: dict[str, tuple[Callable[[Case, str], Any], type[Any]]] = {
+    "dtype": (lambda case, name: case.inputs[name].dtype.name, str),
+    "shape": (lambda case, name: list(case.inputs[name].shape), list),
+    "rank": (lambda case, name: len(case.inputs[name].shape), int),
+    "layout": (_layout_kinds, str),
+    "strides": (_strides, str),
+    "aligned": (_aligned, bool),
+    **{mark: (partial(_holds, mark), bool) for mark in _MARKS},
+}
 _FOLDS: dict[str, Callable[[list[Any]], Any]] = {
     "min": min,
     "max": max,
@@ -201,7 +154,96 @@ _FOLDS: dict[str, Callable[[list[Any]], Any]] = {
     "len": len,
     "equal": lambda values: len(set(values)) == 1,
 }
-_FOLDED = r"(min|max|prod|len|equal)\((\w+)(?:\[(-?\d{1,3})?:(-?\d{1,3})?])?\)"
+_FOLDED = r"(min|max|prod|len|equal)\(([\w.]+)(?:\[(-?\d{1,3})?:(-?\d{1,3})?])?\)"
+
+
+@cache
+def named_facts() -> Mapping[str, Fact]:
+    return _OF_ANY_OP | {name: each for module in family_modules("facts") for name, each in module.FACTS.items()}
+
+
+def fact(case: Case, name: str) -> Any:
+    found = fact_named(name)
+    assert found is not None
+    return found.read(case)
+
+
+def is_fact(name: object) -> bool:
+    return isinstance(name, str) and fact_named(name) is not None
+
+
+def is_of_values(name: str) -> bool:
+    found = fact_named(name)
+    return found is not None and found.of_values
+
+
+def is_operand(name: object) -> bool:
+    return any(name in op.tensors for op in _every_op())
+
+
+@lru_cache(maxsize=4096)
+def fact_named(name: str) -> Fact | None:
+    """A parameter that the op lacks, or that is None, has no entries. Anything else that a case lacks is None.
+
+    The cache has to be cleared when an op is added.
+    """
+    if name in named_facts():
+        return named_facts()[name]
+    if parameters := parameters_named(name):
+        kind = bool if all(each.kind == "flag" for each in parameters) else list
+        return Fact(lambda case: [] if (value := case.params.get(name)) is None else value, kind)
+    if name.isidentifier() and any(name in op.signature.dimension_names for op in _every_op()):
+        return Fact(partial(_dimension, name), int)
+    return _operand_fact(*name.partition(".")[::2]) or _expression(name)
+
+
+def _operand_fact(operand: str, about: str) -> Fact | None:
+    if not is_operand(operand):
+        return None
+    if about == "given":
+        return Fact(lambda case: operand in case.inputs, bool, f"`{operand}` given", f"no `{operand}`")
+    if about not in _OF_AN_OPERAND:
+        return None
+    (read, kind), general = _OF_AN_OPERAND[about], _OF_ANY_OP[about]
+    words, negation = (f"{each} in `{operand}`" if kind is bool else "" for each in (general.words, general.negation))
+    return Fact(
+        lambda case: read(case, operand) if operand in case.inputs else None, kind, words, negation, general.of_values
+    )
+
+
+def _expression(name: str) -> Fact | None:
+    if (match := re.fullmatch(r"(.+)%([1-9]\d{0,8})", name)) and (whole := fact_named(match[1])):
+        return Fact(partial(_remainder, whole.read, int(match[2])), int)
+    if (match := re.fullmatch(r"([\w.]+)\[(-?\d{1,3})]", name)) and _is_list(match[1]):
+        return Fact(partial(_entry, match[1], int(match[2])), int)
+    if (match := re.fullmatch(r"equal\(([^,]+),([^,]+)\)", name)) and is_fact(match[1]) and is_fact(match[2]):
+        return Fact(partial(_equal, match[1], match[2]), bool)
+    if (match := re.fullmatch(_FOLDED, name)) and _is_list(match[2]):
+        start, stop = (None if end is None else int(end) for end in (match[3], match[4]))
+        return Fact(
+            partial(_folded, _FOLDS[match[1]], match[2], slice(start, stop)), bool if match[1] == "equal" else int
+        )
+    return None
+
+
+def _is_list(name: str) -> bool:
+    if parameters := parameters_named(name):
+        return any(each.role != "fill" for each in parameters)
+    found = fact_named(name)
+    return found is not None and found.kind is list
+
+
+def _dimension(name: str, case: Case) -> int | None:
+    return next((each.size for each in case.geometry.dimensions if each.name == name), None)
+
+
+def _within_expression(case: Case, name: str) -> Any:
+    """Within an expression, a parameter comes before a fact of the same name, as the `strides` of a pool do."""
+    return case.params[name] if name in named_facts() and name in case.params else fact(case, name)
+
+
+def entries(value: Any) -> list[Any]:
+    return [entry for item in value for entry in entries(item)] if isinstance(value, list) else [value]
 
 
 def _every_op() -> list[Op]:
@@ -211,34 +253,6 @@ def _every_op() -> list[Op]:
 
 def parameters_named(name: str) -> list[Parameter]:
     return [each for op in _every_op() for each in op.parameters if each.name == name]
-
-
-def forget_parameters() -> None:
-    """To be called when an op has been added."""
-    _reader.cache_clear()
-
-
-def _is_list(name: str) -> bool:
-    return name in ("shape", "output_shape", "spatial") or any(each.role != "fill" for each in parameters_named(name))
-
-
-@lru_cache(maxsize=4096)
-def _reader(name: str) -> Reader | None:
-    """A parameter that the op lacks, or that is None, has no entries. An expression of no entries is None."""
-    if name in FACTS:
-        return FACTS[name][0]
-    if parameters_named(name):
-        return lambda case: [] if (value := case.params.get(name)) is None else value
-    if (match := re.fullmatch(r"(.+)%([1-9]\d{0,8})", name)) and (whole := _reader(match[1])):
-        return partial(_remainder, whole, int(match[2]))
-    if (match := re.fullmatch(r"(\w+)\[(-?\d{1,3})]", name)) and _is_list(match[1]):
-        return partial(_entry, match[1], int(match[2]))
-    if (match := re.fullmatch(r"equal\(([^,]+),([^,]+)\)", name)) and is_fact(match[1]) and is_fact(match[2]):
-        return partial(_equal, match[1], match[2])
-    if (match := re.fullmatch(_FOLDED, name)) and _is_list(match[2]):
-        start, stop = (None if end is None else int(end) for end in (match[3], match[4]))
-        return partial(_folded, _FOLDS[match[1]], match[2], slice(start, stop))
-    return None
 
 
 def _remainder(whole: Reader, modulus: int, case: Case) -> int | None:
@@ -252,7 +266,7 @@ def _entry(name: str, index: int, case: Case) -> Any:
 
 
 def _equal(one: str, other: str, case: Case) -> bool | None:
-    a, b = _operand(case, one), _operand(case, other)
+    a, b = _within_expression(case, one), _within_expression(case, other)
     return None if a is None or b is None else bool(a == b)
 
 
@@ -261,11 +275,8 @@ def _folded(fold: Callable[[list[Any]], Any], name: str, part: slice, case: Case
     return fold(values) if values else None
 
 
-def _operand(case: Case, name: str) -> Any:
-    """Within an expression, a parameter comes before a fact of the same name, as the `strides` of a pool do."""
-    return case.params[name] if name in FACTS and name in case.params else fact(case, name)
-
-
 def _entries_of(case: Case, name: str) -> list[Any]:
-    value = _operand(case, name)
+    value = _within_expression(case, name)
+    if value is None and name not in case.params:
+        return []
     return value if isinstance(value, list) and not (value and isinstance(value[0], list)) else entries(value)

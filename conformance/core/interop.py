@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from opconform.oracle import DType, Op, Quantization, Tensor
 
 def case_of(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:
     """A call as its caller made it, valid or not."""
-    read = dict(zip(op.tensors, map(tensor_and_layout, arrays), strict=True))
+    given = zip_longest(op.signature.operands, arrays)
+    read = {each.name: tensor_and_layout(array) for each, array in given if array is not None or not each.optional}
     inputs = {name: comparable(op, name, tensor) for name, (tensor, _) in read.items()}
     return Case(op, op.normalize(params), inputs, {name: layout for name, (_, layout) in read.items() if layout})
 

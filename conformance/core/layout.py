@@ -87,6 +87,6 @@ class Layout(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def kinds_among(*layouts: Layout) -> tuple[str, ...]:
-    """Contiguous only if all of them are."""
+def layout_kinds(*layouts: Layout) -> tuple[str, ...]:
+    """Returns the kinds among some layouts. They count as contiguous only if every one is."""
     return tuple(sorted({kind for layout in layouts for kind in layout.kinds} - {"contiguous"})) or ("contiguous",)

@@ -31,9 +31,8 @@ def summed(plan: Plan, operands: Operands, u: Roundoffs, layers: Layers) -> Arra
     batch, channels = sampled.input.shape[:2]
     data = _channels_last(operands.data, u)
     if isinstance(plan, Slopes):
-        assert operands.primal is not None
-        x, g = _channels_last(operands.primal, u)[places], data[points]
-        products = layers(x * g, np.maximum(abs(x), abs(g))).sum(axis=2, keepdims=True)
+        x, g = _channels_last(operands.named[plan.image], u)[places], data[points]
+        products = layers(x * g, abs(x) + abs(g)).sum(axis=2, keepdims=True)
         both = np.stack([weight_layers(along[0].times(slopes[1])), weight_layers(slopes[0].times(along[1]))], axis=2)
         return _gathered(products * both, points, len(data)).reshape(5, -1)
     weights = weight_layers(reduce(Ball.times, along))[..., None]
@@ -71,7 +70,7 @@ def _gathered(terms: Array, targets: Array, count: int) -> Array:
 
 
 def _table_for(plan: Plan, operands: Operands, u: Roundoffs) -> _Table:
-    sampled = plan.sampled if isinstance(plan, Slopes) else plan.base
+    sampled = plan.base
     assert isinstance(sampled, Sampled)
     assert operands.coordinates is not None
     return _table(sampled, operands.coordinates, u)

@@ -13,7 +13,9 @@ from opconform.oracle.axes import Axis, Window, itself
 from opconform.oracle.plan import NOWHERE, AxisStride, Copy, Either, Max, Operands, Selection, only_read
 
 _ABSENT = -(2**31)  # stays negative whatever the other axes add
-_TAPS: WeakKeyDictionary[Plan, Array] = WeakKeyDictionary()  # every rule, and every refilling of a case, shares them
+# These depend on the plan alone, so every fault model and every refilling of a case shares them.
+_TAPS: WeakKeyDictionary[Plan, Array] = WeakKeyDictionary()
+_COPIED: WeakKeyDictionary[Plan, Array] = WeakKeyDictionary()
 
 
 def sources(plan: Plan, operands: Operands) -> Array:
@@ -22,7 +24,9 @@ def sources(plan: Plan, operands: Operands) -> Array:
     if 0 in plan.output.shape:
         return np.zeros(0, np.int64)
     if isinstance(plan, Copy):
-        return _single_reads(plan)
+        if plan not in _COPIED:
+            _COPIED[plan] = _single_reads(plan)
+        return _COPIED[plan]
     if isinstance(plan, Either):
         return taps(plan)[:, 0]
     if isinstance(plan, Max):

@@ -28,6 +28,21 @@ _MOST_CACHED = 2048  # positions
 Layers = Callable[..., Array]
 
 
+class NonFinite(NamedTuple):
+    """For each element of a result, sums over its terms that are not finite."""
+
+    signed: Array  # each infinity's sign times its weight
+    size: Array  # |w|
+    magnitude: Array  # |w| + radius
+    nans: Array  # the number of NaNs
+    terms: Array
+
+    def infinities(self) -> tuple[Array, Array]:
+        """Marks the elements with a term of +inf, and those with one of -inf, among those that have no NaN."""
+        least = self.size * 1e-9
+        return self.size + self.signed > least, self.size - self.signed > least
+
+
 def real_for(dtype: DType) -> Callable[[Fraction], Number]:
     """The numbers in which to work out an interval: far more precise than any kernel's accumulator has to be."""
     return _long if dtype.size == 8 else float

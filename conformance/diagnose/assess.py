@@ -8,12 +8,13 @@ from msgspec import UNSET
 
 from opconform.conformance.core.arrays import Array, raw, with_raw
 from opconform.conformance.core.buffers import UNWRITTEN
-from opconform.conformance.core.case import Case, case_without_values, following_shape
+from opconform.conformance.core.case import Case, case_without_values
+from opconform.conformance.core.geometry import following_shape
 from opconform.conformance.diagnose.cause import Cause, cause_from, evident_cause, unknown_cause
-from opconform.conformance.diagnose.fault_models import CAUSES, FaultModel
-from opconform.conformance.diagnose.fault_models.model import most_telling
+from opconform.conformance.diagnose.fault_models.model import FaultModel, most_telling
 from opconform.conformance.diagnose.observation import Fit, Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
+from opconform.conformance.diagnose.registry import CAUSES
 from opconform.conformance.judge.evidence import evidence_of
 from opconform.conformance.judge.verdict import Outcome, Standard, Trial, tried
 from opconform.oracle import Precision, Shape, Tensor
@@ -119,7 +120,7 @@ def _best_fit(trial: Trial, rules: list[FaultModel], precision: Precision) -> Ca
 def _has_planes(case: Case) -> bool:
     ranks = {len(case.plan.axes), len(case.result_shape), *(len(each.shape) for each in case.inputs.values())}
     whole_tensor = case.base.plane == case.base.inputs and (case.op.index_result or case.op.index_operand)
-    return len(ranks) == 1 and not case.op.coordinates_operand and not whole_tensor
+    return len(ranks) == 1 and case.op.combines != "sampled" and not whole_tensor
 
 
 def _plane_of(trial: Trial) -> tuple[Case, dict[str, Tensor]]:
@@ -151,7 +152,7 @@ def _changes_giving_shape(case: Case, shape: Shape) -> Iterator[str]:
             yield f"{INPUT_SHAPE.name}={list(shape)}"
         return
     for name, value in _other_values(case, shape):
-        other = case_without_values(case.op, case.dtype, case.shape, case.forward_params | {name: value})
+        other = case_without_values(case.op, case.dtype, case.geometry.with_params({name: value}))
         is_valid_change = value != case.params[name] and not other.violation
         if is_valid_change and shape in (other.result_shape, (prod(other.result_shape),)):
             yield f"{name}={value}"

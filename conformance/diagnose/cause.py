@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.fault_models import FaultModel
+from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.judge.verdict import KINDS, WRONG_RESULT, Trial, Verdict
 
 UNKNOWN, WRONG_SHAPE, INTERMITTENT, STATEFUL = "unknown", "wrong-shape", "intermittent", "state-left-over"

@@ -6,17 +6,15 @@ from math import isfinite
 from typing import Any
 
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.facts import OF_VALUES, entries, fact, parameters_named
+from opconform.conformance.core.facts import entries, fact, is_of_values, named_facts, parameters_named
 from opconform.conformance.diagnose.region import Uniform
 from opconform.oracle import Op
 
 # What it costs to mention a fact, in nats. Of two that fit alike, a region takes the cheaper.
 _PLAIN, _USUAL, _RARE = 4.0, 5.0, 7.0
-_OF_EVERY_CASE = {
-    **dict.fromkeys(["dtype", "route", "empty", "strides", "out", *OF_VALUES], _PLAIN),
-    **dict.fromkeys(["rank", "aligned", "out_strides", "index_strides"], _USUAL),
-    **dict.fromkeys(["channels_innermost", "layout", "elements"], _RARE),
-}
+_PLAIN_FACTS = ("dtype", "route", "empty", "strides", "out")
+_OF_EVERY_CASE = dict.fromkeys(["rank", "aligned", "out_strides", "index_strides"], _USUAL)
+_OF_EVERY_CASE |= dict.fromkeys(["channels_innermost", "layout", "elements"], _RARE)
 
 
 def facts_for(cases: Sequence[Case]) -> dict[str, float]:
@@ -24,7 +22,9 @@ def facts_for(cases: Sequence[Case]) -> dict[str, float]:
     op, rank = cases[0].op, min(max(len(case.shape) for case in cases), 6)
     if cases[0].violation:  # invalid cases are too few, and too odd, to tell more by
         return {"constraint": 0.0, "dtype": _PLAIN, "route": _PLAIN}
-    found = _OF_EVERY_CASE | dict(_size_facts(op, rank))
+    of_values = [name for name in named_facts() if is_of_values(name)]
+    found = dict.fromkeys([*_PLAIN_FACTS, *of_values], _PLAIN) | _OF_EVERY_CASE
+    found |= dict(_size_facts(op, rank) if op.is_on_images else ()) | dict(_operand_facts(op))
     per_axis = []
     for parameter in op.forward_op.parameters:
         name = parameter.name
@@ -46,19 +46,16 @@ def facts_for(cases: Sequence[Case]) -> dict[str, float]:
     return found
 
 
-def is_of_values(name: str) -> bool:
-    """A kernel chooses its path by shapes, dtypes and layouts, and not by these."""
-    return (
-        name in OF_VALUES
-        or name in ("fill", "fill_class")
-        or any(each.role == "fill" for each in parameters_named(name))
-    )
+def may_choose_a_path(name: str) -> bool:
+    """A kernel chooses its path by shapes, dtypes and layouts, and not by its values or its fill."""
+    of_the_fill = name in ("fill", "fill_class") or any(each.role == "fill" for each in parameters_named(name))
+    return not is_of_values(name) and not of_the_fill
 
 
 def value_of(case: Case, name: str) -> Any:
     """A fact as one hashable value. A list has one only if its entries are all the same."""
     value = fact(case, name)
-    if name == "layout":
+    if name.rpartition(".")[2] == "layout":
         return tuple(value)
     if isinstance(value, list):
         distinct = set(entries(value))
@@ -66,6 +63,18 @@ def value_of(case: Case, name: str) -> Any:
     if (fill := case.op.parameter("fill")) and name == fill.name:
         return float(value) if not isinstance(value, complex) and isfinite(value) else None
     return value if type(value) is not int or abs(value) < 2**63 else None
+
+
+def _operand_facts(op: Op) -> Iterator[tuple[str, float]]:
+    """Yields the facts that the first operand of an op on images does not show."""
+    shown = [word.removesuffix("?") for word in op.dimensions] if op.is_on_images else []
+    yield from ((name, _PLAIN) for name in op.forward_op.signature.dimension_names if name not in shown)
+    for operand in op.signature.operands[1:]:
+        if operand.role != "index":
+            yield from ((f"{operand.name}.{about}", _USUAL) for about in ("strides", "rank", "aligned"))
+            yield f"{operand.name}.layout", _RARE
+        if operand.optional:
+            yield f"{operand.name}.given", _PLAIN
 
 
 def _size_facts(op: Op, rank: int) -> Iterator[tuple[str, float]]:

@@ -6,9 +6,9 @@ from typing import Any
 
 from opconform.conformance.core.conditions import EITHER
 from opconform.conformance.diagnose.fault_models.model import narrower
+from opconform.conformance.diagnose.registry import FAULT_MODELS
 from opconform.conformance.judge.verdict import Trial
 from opconform.oracle import DType
-from opconform.oracle.precision import STORAGE
 
 
 def hint(trial: Trial, when: Mapping[str, Any], cause: str) -> str:
@@ -43,15 +43,6 @@ def _opposite(test: Any) -> Any:
     return {"not": test}
 
 
-def _declaration(cause: str, dtype: DType) -> dict[str, Any]:
-    part, _, format = cause.partition("-in-")
-    if part in ("sums", "weights", "coordinates", "intermediates") and format in (STORAGE, "float16", "bfloat16"):
-        return {"accumulate" if part == "sums" else part: format}
-    return {
-        "subnormals-flushed": {"subnormals": "flush"},
-        "non-finite-spreads": {"non_finite": "plane"},
-        "coordinates-in-float32": {"coordinates": "float32"},
-        "sums-truncated": {"store": "truncate"},
-        "narrow-arithmetic": dict.fromkeys(("accumulate", "intermediates", "weights"), narrower(dtype)),
-        "narrow-coordinates": dict.fromkeys(("accumulate", "coordinates"), STORAGE),
-    }.get(cause, {})
+def _declaration(cause: str, dtype: DType) -> dict[str, str]:
+    declared = FAULT_MODELS[cause].declaration if cause in FAULT_MODELS else {}
+    return {part: value.format(narrower=narrower(dtype)) for part, value in declared.items()}

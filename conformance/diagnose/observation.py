@@ -8,7 +8,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, comparable
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.fault_models import FaultModel
+from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.oracle import Precision, Tensor

@@ -5,36 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from opconform.conformance.core.conditions import EITHER, Condition
-from opconform.conformance.core.facts import FACTS, entries
+from opconform.conformance.core.facts import entries, fact_named, named_facts
 from opconform.oracle import Op
 
-_FLAG_WORDS = {
-    "nan": ("NaN", "no NaN"),
-    "infinity": ("an infinity", "no infinity"),
-    "subnormal": ("subnormals", "no subnormal"),
-    "negative_zero": ("-0", "no -0"),
-    "negative": ("negative values", "no negative value"),
-    "lowest_window": ("a window of only the lowest value", "no window of only the lowest value"),
-    "empty": ("an empty tensor", "no empty tensor"),
-    "aligned": ("16-byte alignment", "no 16-byte alignment"),
-    "channels_innermost": ("the channels innermost", "the channels not innermost"),
-    "out": ("`out`", "no `out`"),
-    "clamped": ("a clamp", "no clamp"),
-    "spatial_only": ("the batch and channels kept", "the batch or channels changed"),
-    "scaled": ("scales given", "no scales given"),
-    "cropped_away": ("a crop as long as its axis", "no crop as long as its axis"),
-    "invalid": ("an invalid call", "a valid call"),
-}
 _COMPARISONS = {"min": ">=", "max": "<="}
-_NOUNS = {
-    "batch": "N",
-    "channels": "C",
-    "fill_class": "a fill that is",
-    "fill": "a fill of type",
-    "plane": "the size of a plane",
-    "spatial": "spatial size",
-    "index_strides": "the strides of `indices`",
-}
 
 
 def phrases(op: Op, condition: Condition) -> list[str]:
@@ -54,7 +28,10 @@ def _phrase(op: Op, name: str, test: Any) -> str:
             return (
                 f"{'equal' if test else 'unequal'} {'spatial sizes' if 'spatial' in name else name[6:-1] + ' entries'}"
             )
-        return _FLAG_WORDS.get(name, (name, f"no {name}"))[not test]
+        found = fact_named(name)
+        if found and found.words:
+            return found.words if test else found.negation
+        return name if test else f"no {name}"
     noun = _noun(op, name)
     if not isinstance(test, dict):
         return _equals(op, name, noun, entries(test))
@@ -69,7 +46,7 @@ def _equals(op: Op, name: str, noun: str, values: Sequence[Any]) -> str:
         return "the route " + " or ".join(repr(each) if each else "of the main function" for each in values)
     if name == "constraint":
         return f"{said} broken" if said else "a valid call"
-    parameter = next((each for each in op.parameters if each.name == name and name not in FACTS), None)
+    parameter = next((each for each in op.parameters if each.name == name and name not in named_facts()), None)
     if parameter and parameter.kind == "per_axis":
         return f"{name} {'x'.join([said] * (parameter.length or 1))}"
     if parameter and parameter.kind in ("integers", "pairs", "scales", "reals"):
@@ -105,10 +82,11 @@ def _alternatives(values: Any) -> str:
 def _noun(op: Op, name: str) -> str:
     if match := re.fullmatch(r"(.+)%(\d+)", name):
         return f"{_noun(op, match[1])} % {match[2]}"
-    letters = list(op.axes.upper()) if op.rank else []
+    letters = [word.removesuffix("?") for word in op.dimensions] if op.rank else []
     if letters and (match := re.fullmatch(r"(output_)?shape\[(-\d)]", name)):
         return ("output " if match[1] else "") + letters[int(match[2])]
     if letters and (match := re.fullmatch(r"prod\((output_)?shape\[(-\d)?:(-\d)?]\)", name)):
         span = letters[int(match[2] or 0) : int(match[3] or len(letters))]
         return ("output " if match[1] else "") + " * ".join(span)
-    return _NOUNS.get(name, name)
+    found = fact_named(name)
+    return found.words or name if found else name

@@ -9,7 +9,7 @@ from opconform.conformance.core.arrays import Array, raw, raw_element
 from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN, Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.formats.elements import element_text
-from opconform.conformance.judge.answers import Expected, allowed
+from opconform.conformance.judge.answers import Expected
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.finishing import unfinished
 from opconform.conformance.judge.verdict import Trial
@@ -122,7 +122,7 @@ def _terms_text(terms: Sequence[Term]) -> str:
 
 
 def _legal_ranges(answer: Expected, k: int, precision: Precision) -> str:
-    (ranges,), dtype = allowed(answer, k, precision), answer.dtype
+    (ranges,), dtype = answer.allowed(k, precision), answer.dtype
     ends = [(low, high) if low < high else (low,) for low, high in ranges]
     return " or ".join(" to ".join(element_text(dtype.encode(end), dtype) for end in each) for each in ends)
 

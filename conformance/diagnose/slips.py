@@ -6,9 +6,9 @@ import numpy as np
 
 from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, as_indices, cast, from_numpy, numbers, raw, with_raw
-from opconform.conformance.core.case import Case, following_shape
+from opconform.conformance.core.case import Case
 from opconform.conformance.core.comparison import axis_order
-from opconform.conformance.core.facts import channel_axis
+from opconform.conformance.core.geometry import channel_axis, following_shape
 from opconform.conformance.diagnose.cause import Cause
 from opconform.conformance.diagnose.provenance import call_text
 from opconform.conformance.formats.respelling import relatives
@@ -118,7 +118,7 @@ def _fits(case: Case, output: Tensor, noise: float) -> bool:
     name = case.op.results[0]
     right = expected(case)[name]
     if right.dtype is not output.dtype:
-        output = cast(output, right.dtype) if case.op.result_dtype else output
+        output = cast(output, right.dtype) if right.dtype is not case.dtype else output
     return right.dtype is output.dtype and (
         input_noise(case, {name: output}) <= noise or not right.check(output, DEFAULT_PRECISION)[0].any()
     )
@@ -143,7 +143,7 @@ def gains(case: Case) -> Array:
     if case.weighs:
         ones = from_numpy(np.ones(case.primary.shape, np.float32))
         answer = unfinished(
-            expected(case.with_inputs({**case.inputs, case.op.tensors[0]: cast(ones, case.dtype)}))[case.op.results[0]]
+            expected(case.with_inputs({case.op.tensors[0]: cast(ones, case.dtype)}))[case.op.results[0]]
         )
         assert isinstance(answer, Weighted)
         return answer.absolute_sums()

@@ -12,7 +12,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, comparable, numbers, raw, with_raw
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.facts import axis_names
+from opconform.conformance.core.geometry import axis_labels
 from opconform.conformance.judge.answers import Expected
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.verdict import Trial
@@ -80,7 +80,7 @@ def symptoms_of(trial: Trial, precision: Precision, *, with_margin: bool = False
 
 def described(symptoms: Collection[str], case: Case) -> list[str]:
     """The symptoms in words, without those that say nothing or that follow from another."""
-    names, said = axis_names(case.op, len(case.shape)), []
+    names, said = axis_labels(case.op, len(case.shape)), []
     kinds = {kind for kind, _ in map(_parsed, symptoms)}
     for kind, words in _WORDS.items():
         if not words or (kind == "copies" and kinds & {"previous", "next"}):

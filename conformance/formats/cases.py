@@ -80,8 +80,8 @@ def case_from(document: Any, ops: Mapping[str, Op] = OPS) -> Case:
         params = params_from(op, source.get("params") or {})
     inputs, layouts = {}, {}
     with at("inputs"):
-        given = validate(source["inputs"], closed_object(op.tensors, **{name: {} for name in op.tensors}))
-    for name in op.tensors:
+        given = validate(source["inputs"], closed_object(op.required_tensors, **{name: {} for name in op.tensors}))
+    for name in (name for name in op.tensors if name in given):
         with at(f"inputs.{name}"):
             inputs[name] = comparable(op, name, _tensor_from(given[name]))
             notes |= {f"{name}.{key}": note for key, note in given[name].items() if key not in _TENSOR["properties"]}

@@ -12,6 +12,8 @@ from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.oracle import InvalidCase
 from opconform.oracle.plan import Lookup
+from opconform.oracle.product import Product
+from opconform.oracle.sampling import Sampled
 
 MOST_RANK = 24
 MOST_ELEMENTS = 2**28
@@ -43,9 +45,12 @@ def check_case(case: Case) -> None:
             raise UsageError(f"the layout of {name} has {len(layout.order)} axes, not {len(shape)}")
         if Placement.of(case.dtype, shape, layout).span > 4 * MOST_ELEMENTS or case.giant:
             raise UsageError(f"the layout of {name} spans more than {4 * MOST_ELEMENTS:,} elements")
-    if case.op.coordinates_operand:
-        if case.giant:
-            raise UsageError(f"{case.op} takes no giants")
+    if case.giant and isinstance(plan, Sampled | Product):
+        raise UsageError(f"{case.op} takes no giants")
+    if isinstance(plan, Product):
+        if prod(plan.loops.values()) > MOST_READS:
+            raise UsageError(f"it adds up more than {MOST_READS:,} products in all")
+    elif isinstance(plan, Sampled):
         try:
             check_coordinates(case)
         except InvalidCase as error:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from opconform.conformance.core.case import Case, copied, forward_call
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.geometry import copied
 from opconform.conformance.generate.draw import Draw
 from opconform.oracle import Params
 
@@ -33,14 +34,13 @@ def _arrivals(
     for number, base in enumerate(bases):
         if number == _BASES_TO_RULE_OUT and not arrived:
             return
-        params = copied(base.forward_params)
+        params = copied(base.geometry.params)
         if params[name] in ([], None):
             continue
         holder, key = some_entry(draw, params, name)
         for _ in range(_MOST_STEPS):
             holder[key] += step
-            inputs, own = forward_call(base.op, base.dtype, base.shape, params)
-            if broken := Case(base.op.forward_op, own, inputs).violation:
+            if broken := Case(base.op.forward_op, params, base.geometry.operands(base.dtype)).violation:
                 if broken.constraint == constraint:
                     arrived = True
                     yield abs(holder[key]), base, params

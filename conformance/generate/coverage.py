@@ -2,12 +2,13 @@
 
 from bisect import bisect_left
 from functools import cache, lru_cache
+from itertools import starmap
 from math import prod
 
-from opconform.conformance.core.case import Case, geometry_parameters
-from opconform.conformance.core.facts import axis_names
-from opconform.conformance.core.layout import KINDS, kinds_among
-from opconform.conformance.generate.family import family_of
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.geometry import axis_labels
+from opconform.conformance.core.layout import KINDS, layout_kinds
+from opconform.conformance.generate.family import cases_of
 from opconform.conformance.generate.giants import POWERS, has_giants, has_long_axes
 from opconform.conformance.generate.invalid import constraint_cycle
 from opconform.conformance.generate.patterns import Pattern, patterns_for
@@ -46,9 +47,9 @@ def in_words(each: Class) -> str:
 
 @cache
 def classes_of(op: Op) -> list[Class]:
-    axes = axis_names(op, family_of(op).ranks(op)[0])
+    axes = axis_labels(op, cases_of(op).ranks()[0]) if op.is_on_images else op.forward_op.signature.dimension_names
     patterns = dict.fromkeys(each for dtype in op.dtypes for each in patterns_for(op, dtype))
-    sized = any(each.role in ("size", "window", "pad") for each in geometry_parameters(op))
+    sized = any(each.role in ("size", "window", "pad") for each in cases_of(op).parameters)
     return [
         *(_size_class(axis, length) for axis in axes for length in (*THRESHOLDS, THRESHOLDS[-1] + 1)),
         ("long_axis",),
@@ -73,10 +74,11 @@ def classes_met(case: Case, spec: CaseSpec) -> list[Class]:
     if case.violation:
         return [("invalid", case.violation.constraint)]
     shape, layouts = case.shape, case.layouts
-    met = list(map(_size_class, axis_names(case.op, len(shape)), shape))
+    sizes = zip(axis_labels(case.op, len(shape)), shape, strict=True)
+    met = list(starmap(_size_class, sizes if case.op.is_on_images else case.geometry.dimensions))
     if spec.pattern:
         met.append(("values", spec.pattern.name))
-    met += [("layout", kind) for kind in kinds_among(*layouts.values())]
+    met += [("layout", kind) for kind in layout_kinds(*layouts.values())]
     if prod(shape) > GRID_LIMIT:
         met.append(("long_axis",) if max(shape) > GRID_LIMIT else ("large_product",))
         met += [("longest_axis",)] * (max(shape) > 2**24)

@@ -6,28 +6,22 @@ walked to the end of what is valid. The oracle says which of them are valid.
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from opconform.conformance.core.case import (
-    Case,
-    case_without_values,
-    following_shape,
-    valid_case_without_values,
-)
-from opconform.conformance.core.facts import by_role, spatial_axes
+from opconform.conformance.core.case import Case, case_without_values, valid_case_without_values
+from opconform.conformance.core.facts import by_role
+from opconform.conformance.core.geometry import Geometry, IntegerPath, spatial_axes, with_size
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.draw import Draw, Seeded
-from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.family import cases_of, usual_calls
 from opconform.conformance.generate.fills import fills, fills_out_of_range
-from opconform.conformance.generate.invalid import changed, completed, overflowing
+from opconform.conformance.generate.invalid import changed, completed, overflowing, with_shapes
 from opconform.conformance.generate.patterns import plainest
 from opconform.conformance.generate.sizes import SizeClass
-from opconform.conformance.generate.specs import CaseSpec, geometry, quantized
-from opconform.conformance.generate.variations import integers, with_integer, with_size
-from opconform.oracle import DType, Op, Params, Shape
+from opconform.conformance.generate.specs import CaseSpec, drawn_case, quantized
+from opconform.oracle import DType, Op
 
 _BASES, _MOST_STEPS = 24, 12
 _LARGEST = 20_000  # elements
@@ -66,8 +60,7 @@ def _fill_edges(op: Op, dtype: DType) -> list[Edge]:
     fill = op.parameter("fill")
     if fill is None or op.is_backward or op.origin or not op.parameter("pad"):
         return []
-    shape, params = family_of(op).usual(op, (1, 2, 3, 3))[0]
-    base = quantized(Seeded(f"edges/{op}"), case_without_values(op, dtype, shape, params))
+    base = quantized(Seeded(f"edges/{op}"), case_without_values(op, dtype, usual_calls(op, (1, 2, 3, 3))[0]))
     values = [*fills(dtype), *fills_out_of_range(dtype)]
     return [Edge(Case(op, base.params | {fill.name: value}, base.inputs), base) for value in values]
 
@@ -80,51 +73,56 @@ def _geometry_edges(op: Op, dtype: DType) -> list[Edge]:
         others = () if number else (_other_ranks(base), _walks(base), _wraps(base), _same_sizes(base), _misfits(base))
         for case in (each for cases in (_short_axes(base), *others) for each in cases):
             if case.size <= _LARGEST and math.prod(case.shape) <= _LARGEST:
-                found.setdefault(case.signature, Edge(case, base))
+                found.setdefault(case.specialization, Edge(case, base))
     return list(found.values())
 
 
 def _bases(op: Op, dtype: DType) -> Iterator[Case]:
     """Yields a small plain call of the commonest rank, and one with no batch axis if the op allows that."""
-    draw, rank = Seeded(f"edges/{op.forward_op}"), family_of(op).ranks(op)[0]
-    drawn = (geometry(draw, op, dtype, SizeClass("small", "usual")) for _ in range(_BASES))
+    draw, rank = Seeded(f"edges/{op.forward_op}"), cases_of(op).ranks()[0]
+    drawn = (drawn_case(draw, op, dtype, SizeClass("small", "usual")) for _ in range(_BASES))
     plain = (each for each in drawn if len(each.shape) == rank and each.size < 2000)
     base = max(plain, key=lambda each: (min(*each.shape, *each.output_shape, 2), -each.size))
     yield base
-    if op.axes.startswith("n"):
-        yield _call(base, base.shape[1:], base.forward_params)
+    if op.dimensions[0] == "N?":
+        yield _call(base, base.geometry.with_shape(base.shape[1:]))
 
 
-def _call(base: Case, shape: Shape, params: Params) -> Case:
-    """Returns the call with another shape and parameters, whether that is valid or not."""
-    params = following_shape(base.op, base.shape, shape, params)
-    return valid_case_without_values(base.op, base.dtype, shape, params) or changed(base, shape, params)
+def _call(base: Case, geometry: Geometry) -> Case:
+    """Returns the call with another geometry, whether that is valid or not."""
+    return valid_case_without_values(base.op, base.dtype, geometry) or changed(base, geometry)
+
+
+def _with_integer(base: Case, path: IntegerPath, number: int) -> Case:
+    return _call(base, base.geometry.with_integer(path, number))
 
 
 def _short_axes(base: Case) -> Iterator[Case]:
-    """Yields the call with each axis empty, and with each of one element."""
-    spatial = spatial_axes(base.op, len(base.shape))
-    for axis, size in product(range(len(base.shape)), (0, 1)):
-        case = _call(base, with_size(base.shape, axis, size), base.forward_params)
-        if case.violation and axis not in spatial:  # a gradient has the batch and the channels of the input
-            alike = {name: each for name, each in case.inputs.items() if len(each.shape) == len(base.shape)}
-            fitted = {name: replace(each, shape=with_size(each.shape, axis, size)) for name, each in alike.items()}
-            case = Case(case.op, case.params, {**case.inputs, **fitted})
-        if size == 0 or axis in spatial:
-            yield case
+    """Yields the call with each dimension empty, and with each but an image's batch and channels of one element."""
+    geometry, rank = base.geometry, len(base.shape)
+    leading = set(range(rank)) - set(spatial_axes(base.op, rank)) if base.op.is_on_images else set()
+    for axis, dimension in enumerate(geometry.dimensions):
+        empty = _call(base, geometry.resized(dimension, 0))
+        if axis not in leading:
+            yield from (empty, _call(base, geometry.resized(dimension, 1)))
+        elif empty.violation and base.op.is_backward and len(base.output_shape) == rank:
+            # A gradient has the batch and the channels of the input.
+            yield with_shapes(empty, dict.fromkeys(base.op.output_shaped, with_size(base.output_shape, axis, 0)))
+        else:
+            yield empty
 
 
 def _other_ranks(base: Case) -> Iterator[Case]:
     for shape in ((1, *base.shape), base.shape[1:], base.shape[2:]):
-        yield _call(base, shape, base.forward_params)
+        yield _call(base, base.geometry.with_shape(shape))
 
 
 def _walks(base: Case) -> Iterator[Case]:
     """Yields, for the first and the last entry of each parameter, the calls on both sides of where it turns invalid."""
-    params, entries = base.forward_params, list(integers(base.op, base.forward_params))
+    entries = list(base.geometry.integers())
     last, first = {path[0]: (path, n) for path, n in entries}, {path[0]: (path, n) for path, n in entries[::-1]}
     for (path, start), step in product(dict.fromkeys([*last.values(), *first.values()]), (1, -1)):
-        calls = (_call(base, base.shape, with_integer(params, path, start + step * k)) for k in range(-1, _MOST_STEPS))
+        calls = (_with_integer(base, path, start + step * k) for k in range(-1, _MOST_STEPS))
         before, valid = next(calls), next(calls)
         for case in calls:
             if case.violation:
@@ -137,37 +135,31 @@ def _with_next_gradient(case: Case, before: Case, valid: Case) -> Case:
     """Gives an invalid backward the gradient that its last two valid steps lead to, so that only one check fails."""
     if not case.op.is_backward or before.violation:
         return case
-    inputs = dict(case.inputs)
-    for name in (name for name in inputs if name not in case.op.forward_op.tensors):
-        steps = zip(before.inputs[name].shape, valid.inputs[name].shape, strict=True)
-        inputs[name] = replace(inputs[name], shape=tuple(max(2 * b - a, 0) for a, b in steps))
-    return Case(case.op, case.params, inputs)
+    steps = zip(before.output_shape, valid.output_shape, strict=True)
+    return with_shapes(case, dict.fromkeys(case.op.output_shaped, tuple(max(2 * b - a, 0) for a, b in steps)))
 
 
 def _wraps(base: Case) -> Iterator[Case]:
     """Yields invalid calls that would be valid if sizes were worked out in 32 or in 64 bits."""
-    op, params = base.op, base.forward_params
+    op, geometry = base.op, base.geometry
     scanned = [each.name for each in op.parameters if each.role in ("window", "size")]  # a kernel would take minutes
-    last = {path[0]: (path, n) for path, n in integers(op, params) if path[0] not in scanned}
+    last = {path[0]: (path, n) for path, n in geometry.integers() if path[0] not in scanned}
     strides = by_role(base, "stride") or [1]
-    amounts = dict.fromkeys(
-        (2**32, 2**32 * strides[-1])
-    )  # a size may wrap before it is divided by the stride, or after
-    cases = [
-        _call(base, base.shape, with_integer(params, path, n + more)) for path, n in last.values() for more in amounts
-    ]
+    # A size may wrap before it is divided by the stride, or after.
+    amounts = dict.fromkeys((2**32, 2**32 * strides[-1]))
+    cases = [_with_integer(base, path, n + more) for path, n in last.values() for more in amounts]
     if op.parameter("dilation"):
         cases.append(overflowing(base))
     if (pads := op.parameter("pad")) and pads.kind == "integers" and op.rank:
-        shape, rest = with_size(base.shape, len(base.shape) - 1, 4), params[pads.name][2:]
-        cropped = _call(base, shape, params | {pads.name: [-1, -1, *rest]})
-        cases.append(_call(cropped, shape, params | {pads.name: [2**63 - 1, 2**63 - 1, *rest]}))  # they add up to -2
+        geometry, rest = geometry.with_shape((*base.shape[:-1], 4)), geometry.params[pads.name][2:]
+        cropped = _call(base, geometry.with_params({pads.name: [-1, -1, *rest]}))
+        cases.append(_call(cropped, geometry.with_params({pads.name: [2**63 - 1, 2**63 - 1, *rest]})))  # -2 in all
     return (each for each in cases if each.violation)
 
 
 def _same_sizes(base: Case) -> Iterator[Case]:
     """Yields the calls that kernels have shortcuts for: an axis keeps its size, doubles or shrinks to one element."""
-    op, params = base.op, base.forward_params
+    op, params = base.op, base.geometry.params
     size, scale = op.parameter("size"), op.parameter("scale")
     spatial = spatial_axes(op, len(base.shape))
     if size is None or size.length != len(spatial):
@@ -182,15 +174,15 @@ def _same_sizes(base: Case) -> Iterator[Case]:
         calls += [params | {size.name: each, scale.name: given} for each, given in zip(outputs, scales, strict=True)]
     flags = {each.name: False for each in op.parameters if each.kind == "flag"}
     for call, kind in product(calls, ("contiguous", "channels_last")):
-        if case := valid_case_without_values(op, base.dtype, shape, call | flags):
+        if case := valid_case_without_values(op, base.dtype, Geometry.of(op, shape, call | flags)):
             layouts = {name: Layout.of_kind(kind, len(each.shape)) for name, each in case.inputs.items()}
             yield case if kind == "contiguous" else case.with_layouts(layouts, ())
 
 
 def _misfits(base: Case) -> Iterator[Case]:
     """Yields the call with an operand other than the input one element too short, along each axis in turn."""
-    for name, tensor in base.inputs.items():
-        for axis, n in enumerate(() if name == base.op.forward_op.tensors[0] else tensor.shape):
-            shorter = replace(tensor, shape=with_size(tensor.shape, axis, max(n - 1, 0)))
-            if (case := Case(base.op, base.params, {**base.inputs, name: shorter})).violation:
+    others = {name: each.shape for name, each in base.inputs.items() if name != base.op.forward_op.tensors[0]}
+    for name, shape in others.items():
+        for axis, n in enumerate(shape):
+            if (case := with_shapes(base, {name: with_size(shape, axis, max(n - 1, 0))})).violation:
                 yield case

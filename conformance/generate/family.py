@@ -1,31 +1,34 @@
-"""How an op's shapes and parameters are drawn: by default, or by the module named after its dialect and family."""
+"""Chooses the generator of an op: its family's, or else one that goes by its signature alone."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cache, lru_cache
 
+from opconform.conformance.core.buffers import broadcast_inputs
 from opconform.conformance.core.case import Case
-from opconform.conformance.generate import default
-from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.sizes import ParamStyle, Sweep
-from opconform.oracle import DType, Op, Params, Shape
-
-
-class Family(NamedTuple):
-    """default.py describes each function. A hand-tuned module replaces any of them."""
-
-    ranks: Callable[[Op], Sequence[int]]
-    params: Callable[[Draw, Op, DType, list[int], ParamStyle], Params]
-    usual: Callable[[Op, Shape], Sequence[tuple[Shape, Params]]]
-    along: Callable[[Op, Shape, int], tuple[Shape, Params] | None]
-    sweep: Callable[[Op], Sweep]
-    breaking: Callable[[Case, str], Params]
+from opconform.conformance.core.families import family_modules
+from opconform.conformance.core.geometry import Geometry
+from opconform.conformance.generate.cases import Cases
+from opconform.conformance.generate.operands import OperandCases
+from opconform.conformance.generate.patterns import Pattern
+from opconform.oracle import Op, Shape
 
 
 @cache
-def family_of(op: Op) -> Family:
-    name = f"{__package__}.families.{op.dialect}_{op.family}"
-    tuned = import_module(name) if find_spec(name) else default
-    return Family(*(getattr(tuned, each, getattr(default, each)) for each in Family._fields))
+def cases_of(op: Op) -> Cases:
+    for family in family_modules("cases"):
+        for module, generator in family.GENERATORS.items():
+            if op.module == module.__name__:
+                tuned: Cases = generator(op)
+                return tuned
+    data = [each for each in op.forward_op.signature.operands if each.role in ("data", "bias")]
+    return OperandCases(op) if len(data) > 1 else Cases(op)
+
+
+@lru_cache(maxsize=256)
+def usual_calls(op: Op, shape: Shape) -> Sequence[Geometry]:
+    return cases_of(op).usual(shape)
+
+
+def filled(case: Case, pattern: Pattern, seed: int) -> Case:
+    """Returns a valid case with new values."""
+    return case.with_inputs(broadcast_inputs(cases_of(case.op).values(case, pattern, seed), case.layouts))

@@ -4,12 +4,12 @@ from dataclasses import replace
 from math import prod
 from random import Random
 
-from opconform.conformance.core.case import Case, case_without_values, following_shape
-from opconform.conformance.core.facts import channel_axis
+from opconform.conformance.core.case import Case, case_without_values
+from opconform.conformance.core.geometry import channel_axis
 from opconform.conformance.generate.draw import Seeded
-from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.family import cases_of, filled
 from opconform.conformance.generate.patterns import Pattern, plainest
-from opconform.conformance.generate.values import filled, periodic
+from opconform.conformance.generate.values import periodic
 from opconform.oracle import DType, Op
 
 POWERS = (31, 32)
@@ -19,8 +19,8 @@ _LARGE_SAMPLE = 2**16
 
 
 def has_giants(op: Op) -> bool:
-    """The oracle cannot find the few elements that coordinates, or indices of no window, send to one place."""
-    return not op.coordinates_operand and op.combines != "any" and not op.origin
+    """The oracle has to find the few elements that reach one place, which only an op's fixed axes can tell it."""
+    return op.combines not in ("any", "sampled", "product") and not op.origin
 
 
 def has_long_axes(op: Op) -> bool:
@@ -40,10 +40,7 @@ def giant_case(op: Op, dtype: DType, power: int, seed: int) -> Case:
 
 
 def _in_batch_of(count: int, case: Case) -> Case:
-    shape = (count, *case.shape[1:])
-    return case_without_values(
-        case.op, case.dtype, shape, following_shape(case.op, case.shape, shape, case.forward_params)
-    )
+    return case_without_values(case.op, case.dtype, case.geometry.with_shape((count, *case.shape[1:])))
 
 
 def with_repeating_values(case: Case, pattern: Pattern, seed: int) -> Case:
@@ -53,23 +50,22 @@ def with_repeating_values(case: Case, pattern: Pattern, seed: int) -> Case:
     if name := case.op.index_operand:  # those of one sample serve for all
         rank = case.op.rank if prod(case.shape[1:]) > _LARGE_SAMPLE else None  # or those of one plane
         shape = (1, 1, *case.shape[-rank:]) if rank else (1, *case.shape[1:])
-        sample = case_without_values(case.op, case.dtype, shape, case.forward_params)
+        sample = case_without_values(case.op, case.dtype, case.geometry.with_shape(shape))
         inputs[name] = replace(case.inputs[name], data=filled(sample, Pattern.TIES, seed | 1).inputs[name].data)
     return case.with_inputs(inputs)
 
 
 def _base(op: Op, dtype: DType, number: int) -> Case:
-    family = family_of(op)
-    rank = family.ranks(op)[0]
+    rank = cases_of(op).ranks()[0]
     shape = [{3: 5003, 4: 75, 5: 19}[rank]] * rank
     shape[0], shape[channel_axis(op, rank) or 0] = 1, 3
-    params = family.params(Seeded(f"giant/{op}/{number}"), op, dtype, shape, "usual" if number < 40 else "small")
+    geometry = cases_of(op).drawn(Seeded(f"giant/{op}/{number}"), dtype, shape, "usual" if number < 40 else "small")
     plain = {
         each.name: 1 if each.role == "fill" else None
         for each in op.parameters
         if each.role == "fill" or (each.role == "scale" and each.length)
     }
-    return case_without_values(op, dtype, tuple(shape), params | plain)
+    return case_without_values(op, dtype, geometry.with_params(plain))
 
 
 def miniature(giant: Case) -> Case:

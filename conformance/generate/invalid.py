@@ -1,21 +1,22 @@
 """Invalid cases. A valid one is damaged until the oracle cites the wanted constraint."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import islice
 
-from opconform.conformance.core.case import Case, copied, forward_call, geometry_parameters
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.geometry import Geometry, copied
 from opconform.conformance.generate.boundaries import just_past, some_entry
-from opconform.conformance.generate.default import breaking
+from opconform.conformance.generate.cases import Cases
 from opconform.conformance.generate.draw import Draw, Seeded
-from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.family import cases_of, filled
 from opconform.conformance.generate.fills import fills_out_of_range
 from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import ParamStyle, SizeClass
-from opconform.conformance.generate.specs import geometry
-from opconform.conformance.generate.values import counting, filled
+from opconform.conformance.generate.specs import drawn_case
+from opconform.conformance.generate.values import counting
 from opconform.oracle import DType, Op, Params, Shape, Tensor
 from opconform.oracle.op import INPUT_SHAPE
 from opconform.oracle.parameters import REQUIRED, Parameter
@@ -58,18 +59,18 @@ def _attempts(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> I
     """Valid cases, each with a damaged copy."""
     by_dtype = depends_on_dtype(op, constraint)
     styles: Sequence[ParamStyle] = ("trap",) if by_dtype else ("small", "trap", "usual")
-    drawn = (geometry(draw, op, dtype, SizeClass("small", draw.choice(styles))) for _ in range(_BASES))
+    drawn = (drawn_case(draw, op, dtype, SizeClass("small", draw.choice(styles))) for _ in range(_BASES))
     bases = (base for base in drawn if 0 < base.size < 2000)
-    if constraint.startswith("G"):
-        yield from ((base, _misshapen(draw, base, constraint, turn)) for base in bases for _ in range(_TRIES))
+    if names := op.constraints[constraint].misshapen:
+        yield from ((base, _misshapen(draw, base, names, turn)) for base in bases for _ in range(_TRIES))
         return
-    if family_of(op).breaking is not breaking:
+    if type(cases_of(op)).breaking is not Cases.breaking:
         for base in islice(bases, 2):
-            yield base, changed(base, base.shape, base.forward_params | family_of(op).breaking(base, constraint))
+            yield base, changed(base, base.geometry.with_params(cases_of(op).breaking(base, constraint)))
     if turn % 2 == 0 and not by_dtype:
         some = list(islice(bases, _WALKED_BASES))
         if found := some and just_past(draw, some, constraint, turn // 2):
-            yield found[0], changed(found[0], found[0].shape, found[1])
+            yield found[0], changed(found[0], found[0].geometry.with_params(found[1]))
     for base in bases:
         if turn % 4 == 1 and op.parameter("dilation"):
             yield base, overflowing(base)
@@ -81,34 +82,31 @@ def _with_values(role: str, tensor: Tensor) -> Tensor:
     return replace(tensor, data=data)
 
 
-def _misshapen(draw: Draw, base: Case, constraint: str, turn: int) -> Case:
+def _misshapen(draw: Draw, base: Case, names: Sequence[str], turn: int) -> Case:
     shape = list(base.primary.shape)
     if shape:
         axis = (-1, 0, 1, -2, 2)[turn % 5] % len(shape)
         shape[axis] = max(draw.choice((0, shape[axis] - 1, shape[axis] + 1)), 0)
-    shaped = base.op.tensors if base.op.selects else base.op.tensors[:1]
-    names = shaped if constraint == "G1" else shaped[1:]
-    return Case(
-        base.op, base.params, {**base.inputs, **{n: replace(base.inputs[n], shape=tuple(shape)) for n in names}}
-    )
+    return with_shapes(base, dict.fromkeys(names, tuple(shape)))
 
 
 def overflowing(base: Case) -> Case:
     """The last axis's window spans 2**64 + 1 elements, which wraps to 1: too short to have any padding."""
-    op, params, wrapped = base.op, copied(base.forward_params), copied(base.forward_params)
+    op, params, wrapped = base.op, copied(base.geometry.params), copied(base.geometry.params)
     last = {"window": 5, "dilation": 2**62, "pad": 0}
     for each in (each for each in op.parameters if each.role in last and params[each.name]):
         params[each.name][-1] = last[each.role]
         wrapped[each.name][-1] = 0 if each.role == "dilation" else last[each.role]
-    return changed(base, op.suited(base.shape, wrapped) if op.suited else base.shape, params)
+    shape = op.nearest_valid_shape(base.shape, wrapped) if op.nearest_valid_shape else base.shape
+    return changed(base, base.geometry.with_shape(shape).with_params(params))
 
 
 def _damaged(draw: Draw, base: Case) -> Case:
-    op, shape, params = base.op, list(base.shape), copied(base.forward_params)
-    if (others := op.forward_op.tensors[1:]) and draw.chance(0.3):
+    op, shape, params = base.op, list(base.shape), copied(base.geometry.params)
+    if (others := list(base.geometry.shapes)[1:]) and draw.chance(0.3):
         tensor = base.inputs[name := draw.choice(others)]
         other = draw.choice((tensor.shape[1:], (1, *tensor.shape), tuple(_resized(draw, list(tensor.shape)))))
-        return Case(op, base.params, {**base.inputs, name: replace(tensor, shape=other)})
+        return with_shapes(base, {name: other})
     way = draw.integer(0, 9)
     if way == 0:
         shape = draw.choice(([1, *shape], [1, 1, *shape], shape[1:], shape[2:]))
@@ -116,7 +114,7 @@ def _damaged(draw: Draw, base: Case) -> Case:
         shape = _resized(draw, shape)
     else:
         _damage_parameter(draw, op, base.dtype, params, max(shape, default=1))
-    return changed(base, tuple(shape), params)
+    return changed(base, base.geometry.with_shape(tuple(shape)).with_params(params))
 
 
 def _resized(draw: Draw, shape: list[int]) -> list[int]:
@@ -125,15 +123,20 @@ def _resized(draw: Draw, shape: list[int]) -> list[int]:
     return shape
 
 
-def changed(base: Case, shape: Shape, params: Params) -> Case:
-    """With another input shape and other forward parameters. A backward keeps its gradient."""
-    forward, params = forward_call(base.op, base.dtype, shape, params)
-    inputs = {name: replace(each, shape=forward.get(name, each).shape) for name, each in base.inputs.items()}
-    return Case(base.op, {INPUT_SHAPE.name: list(shape), **params} if base.op.parameter("shape") else params, inputs)
+def changed(base: Case, geometry: Geometry) -> Case:
+    """Returns the case with another geometry and no values. A backward keeps the shape of its gradient."""
+    input_shape = {INPUT_SHAPE.name: list(geometry.shape)} if base.op.parameter("shape") else {}
+    return Case(base.op, input_shape | geometry.params, with_shapes(base, geometry.shapes).inputs)
+
+
+def with_shapes(case: Case, shapes: Mapping[str, Shape]) -> Case:
+    """Gives some operands of a case without values other shapes, and leaves the rest as they are."""
+    inputs = {name: replace(each, shape=shapes.get(name, each.shape)) for name, each in case.inputs.items()}
+    return Case(case.op, case.params, inputs)
 
 
 def _damageable(op: Op) -> list[Parameter]:
-    return [each for each in geometry_parameters(op) if each.holds_integers or each.role == "fill"]
+    return [each for each in op.forward_op.parameters if each.holds_integers or each.role == "fill"]
 
 
 def _damage_parameter(draw: Draw, op: Op, dtype: DType, params: Params, size: int) -> None:

@@ -4,10 +4,10 @@ from functools import cache
 from itertools import product
 
 from opconform.conformance.core.case import Case, case_without_values
-from opconform.conformance.core.facts import channel_axis
+from opconform.conformance.core.geometry import channel_axis
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.family import cases_of, usual_calls
 from opconform.conformance.generate.giants import with_repeating_values
 from opconform.conformance.generate.patterns import Pattern, patterns_for, plainest
 from opconform.conformance.generate.specs import CaseSpec, quantized
@@ -22,8 +22,8 @@ USUAL_VARIANTS = list(product(("contiguous", "channels_last"), (True, False), (T
 @cache
 def usual_count(op: Op) -> int:
     """For each dtype."""
-    shape = (8,) * family_of(op).ranks(op)[0]
-    return len(family_of(op).usual(op, shape)) * len(USUAL_VARIANTS)
+    shape = (8,) * cases_of(op).ranks()[0]
+    return len(usual_calls(op, shape)) * len(USUAL_VARIANTS)
 
 
 def usual_spec(draw: Draw, op: Op, dtype: DType, number: int) -> CaseSpec:
@@ -31,18 +31,26 @@ def usual_spec(draw: Draw, op: Op, dtype: DType, number: int) -> CaseSpec:
     turn, place = divmod(number, usual_count(op))
     call, variant = divmod(place, len(USUAL_VARIANTS))
     kind, odd, tail = USUAL_VARIANTS[variant]
-    calls = family_of(op).usual(op, _usual_shape(draw, op, kind, odd, tail, first_turn=not turn))
-    case = quantized(draw, case_without_values(op, dtype, *calls[call % len(calls)]))
-    images = [name for name in op.tensors if kind != "contiguous" and name != op.coordinates_operand]
-    layouts = {name: Layout.of_kind(kind, len(case.inputs[name].shape)) for name in images}
+    calls = usual_calls(op, _usual_shape(draw, op, kind, odd, tail, first_turn=not turn))
+    case = quantized(draw, case_without_values(op, dtype, calls[call % len(calls)]))
+    layouts = {} if kind == "contiguous" else _other_dense_layouts(draw, case)
     pattern = plainest(op) if op.sums or op.weighs else Pattern.PATCHWORK
     pattern = draw.choice(patterns_for(op, dtype)) if turn and draw.chance(0.5) else pattern
     return CaseSpec(case.with_layouts(layouts, ()), pattern, draw.integer(0, 2**31), "usual")
 
 
+def _other_dense_layouts(draw: Draw, case: Case) -> dict[str, Layout]:
+    """Images are channels-last. Of matrices, one or all are transposed."""
+    if case.op.is_on_images:
+        kind, names = "channels_last", [name for name in case.inputs if case.op.roles[name] != "coordinates"]
+    else:
+        kind, names = "permuted", draw.choice([list(case.inputs), *([name] for name in case.inputs)])
+    return {name: Layout.of_kind(kind, len(case.inputs[name].shape)) for name in names}
+
+
 def _usual_shape(draw: Draw, op: Op, kind: str, odd: bool, tail: bool, *, first_turn: bool) -> Shape:
     """The innermost axis is long enough for a vector loop to have a body and a tail. Later turns mix the parities."""
-    rank = family_of(op).ranks(op)[0]
+    rank = cases_of(op).ranks()[0]
     shape = [4 + (odd if first_turn or draw.chance(0.6) else not odd)] * rank
     channels_innermost = op.channels_last or kind == "channels_last"
     short_rows = channels_innermost or rank > 4
@@ -56,9 +64,9 @@ def _usual_shape(draw: Draw, op: Op, kind: str, odd: bool, tail: bool, *, first_
 @cache
 def products(op: Op) -> list[tuple[int, int, int]]:
     """Each rank, with the first of two adjacent axes whose product is large, and the one axis that the op changes."""
-    family, found = family_of(op), []
-    for rank in dict.fromkeys(rank for rank in family.ranks(op) if rank >= 2):
-        changed = [axis for axis in range(rank) if family.along(op, (2,) * rank, axis)]
+    cases, found = cases_of(op), []
+    for rank in dict.fromkeys(rank for rank in cases.ranks() if rank >= 2):
+        changed = [axis for axis in range(rank) if cases.along((2,) * rank, axis)]
         found += [(rank, rank - 2, axis) for axis in changed]
         found += [(rank, first, changed[-1 - first % len(changed)]) for first in range(rank - 2) if changed]
     return found
@@ -74,7 +82,7 @@ def product_spec(draw: Draw, op: Op, dtype: DType, number: int) -> CaseSpec:
 
 def long_case(draw: Draw, op: Op, dtype: DType, number: int) -> Case:
     """One axis just past 2**24, of either parity. Its result is sampled, as a giant's is."""
-    rank = family_of(op).ranks(op)[0]
+    rank = cases_of(op).ranks()[0]
     axis = rank - 1 - (op.channels_last)
     shape = [1] * rank
     shape[axis] = _LONG + 4 * draw.integer(1, 500) + number + 1
@@ -82,6 +90,6 @@ def long_case(draw: Draw, op: Op, dtype: DType, number: int) -> Case:
 
 
 def _along(op: Op, dtype: DType, shape: Shape, axis: int) -> Case:
-    call = family_of(op).along(op, shape, axis)
+    call = cases_of(op).along(shape, axis)
     assert call is not None
-    return case_without_values(op, dtype, *call)
+    return case_without_values(op, dtype, call)

@@ -126,12 +126,16 @@ MAKERS = _FOR_ALL | _FOR_NUMBERS | _FOR_FLOATS | _FOR_SUMS | _FOR_WEIGHTS | dict
 
 def plainest(op: Op) -> Pattern:
     """The pattern in which a wrong element is surest to show."""
-    return Pattern.INTEGERS if op.sums else Pattern.ORDINARY
+    return Pattern.INTEGERS if op.combines in ("sum", "product") else Pattern.ORDINARY
 
 
 @cache
 def patterns_for(op: Op, dtype: DType) -> tuple[Pattern, ...]:
     """The patterns to draw from. Plain ones come often, since they show best where an element came from."""
+    if op.combines == "product":
+        exact = [Pattern.INTEGERS] * 7 + [Pattern.SAME_SIGN]
+        rounded = [Pattern.ORDINARY] * 3 + [Pattern.IMPULSES, Pattern.SPECIALS, Pattern.SUBNORMALS, Pattern.EXTREMES]
+        return (*exact, *rounded) if dtype.inexact else tuple(exact)
     if op.weighs:
         sharp = [Pattern.IMPULSES] * 3 + [Pattern.ORDINARY] * 4 + [Pattern.RAMPS]
         if not dtype.inexact:

@@ -44,7 +44,7 @@ def _traits(spec: CaseSpec) -> Iterator[tuple[object, float]]:
     yield from ((each, 3 if each[0] in ("long_axis", "large_product", "vast", "empty") else 1) for each in own)
     if not case.size:
         return
-    params = [(name, _manner(value)) for name, value in case.forward_params.items()]
+    params = [(name, _manner(value)) for name, value in case.geometry.params.items()]
     paths = [case.dtype, fact(case, "strides"), fact(case, "aligned"), len(case.shape), spec.style]
     paths += [("wide", case.shape[-1] > 32)] if case.shape else []
     sized = any(each.role in ("size", "window", "pad") for each in case.op.parameters)
@@ -58,7 +58,7 @@ def _traits(spec: CaseSpec) -> Iterator[tuple[object, float]]:
     yield (fact(case, "out_strides"),), 2
     yield ("channels", min(fact(case, "channels") // 8, 2), fact(case, "channels") % 8 == 0, fact(case, "strides")), 2
     if spec.style == "usual":
-        yield repr(case.forward_params), 1
+        yield repr(case.geometry.params), 1
     if spec.style == "trap":
         yield ("trap", spec.seed % 8), 2
 

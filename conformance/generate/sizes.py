@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, Literal, NamedTuple
 
-from opconform.conformance.core.facts import channel_axis
+from opconform.conformance.core.geometry import channel_axis, with_size
 from opconform.conformance.generate.draw import Draw, Seeded
-from opconform.oracle import Op
+from opconform.oracle import Op, Shape
 
 THRESHOLDS = (4, 8, 16, 32, 64, 128, 256, 1024)
 GRID_LIMIT = 65_535
@@ -99,7 +99,11 @@ def wide_amount(draw: Draw, style: ParamStyle) -> int:
     return draw.choice((9, 17, 33, 70, 128, 130, 256, 260, 300, 600, 2100))
 
 
-def cropped_sides(draw: Draw, chance: float) -> tuple[bool, bool]:
-    """Returns which sides of an axis a pad crops. Both are cropped together more often than chance would have it."""
-    before = draw.chance(chance)
-    return before, draw.chance(0.6 if before else chance)
+def at_least(shape: Shape, axis: int, size: int) -> Shape:
+    return with_size(shape, axis, max(shape[axis], size))
+
+
+def empty_only_in_batch(shape: list[int]) -> None:
+    """Moves an empty axis to the batch, for the ops that allow no other to be empty."""
+    if 0 in shape:
+        shape[:] = [0, *(max(n, 1) for n in shape[1:])]

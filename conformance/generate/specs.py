@@ -10,10 +10,9 @@ from typing import NamedTuple
 from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.draw import Draw, Seeded
-from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.family import cases_of, filled
 from opconform.conformance.generate.patterns import Pattern, patterns_for
 from opconform.conformance.generate.sizes import GRID_LIMIT, REGULAR, SizeClass, shape_for
-from opconform.conformance.generate.values import filled
 from opconform.oracle import DType, Op, Quantization
 
 _LAYOUTS = (
@@ -41,10 +40,10 @@ class CaseSpec(NamedTuple):
 
 
 def draw_spec(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> CaseSpec:
-    case = geometry(draw, op, dtype, focus)
+    case = drawn_case(draw, op, dtype, focus)
     layouts = {}
     kind = draw.choice(_LAYOUTS)
-    for name in op.tensors:
+    for name in case.inputs:
         # The other operands mostly lie as the first does. Indices are never broadcast, which would change them.
         own = kind if name == op.tensors[0] or draw.chance(0.6) else draw.choice(_LAYOUTS)
         if own != "contiguous" and (op.roles[name], own) != ("index", "broadcast"):
@@ -65,17 +64,18 @@ def draw_spec(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> CaseSpec:
     return CaseSpec(placed, pattern, draw.integer(0, 2**31), focus.style)
 
 
-def geometry(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> Case:
-    """A shape and parameters: the first drawn that is cheap to judge, or else the cheapest of several."""
-    family, candidates = family_of(op), []
+def drawn_case(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> Case:
+    """Returns a case without values: the first drawn that is cheap to judge, or else the cheapest of several."""
+    cases, candidates = cases_of(op), []
     for _ in range(6):
-        ranks = family.ranks(op)
+        ranks = cases.ranks()
         any_rank = focus.sizes == "small" or (focus.sizes == "axis" and focus.any_rank and focus.length <= GRID_LIMIT)
         rank = draw.choice(ranks) if any_rank else ranks[0]
-        shape = shape_for(draw, op, rank, focus)
-        params = family.params(draw, op, dtype, shape, focus.style)
-        case = quantized(draw, case_without_values(op, dtype, tuple(shape), params))
-        if prod(case.output_shape) <= max(2 * prod(shape), 600) or (focus.style != "small" and case.size < 150_000):
+        geometry = cases.drawn(draw, dtype, shape_for(draw, op, rank, focus), focus.style)
+        case = quantized(draw, case_without_values(op, dtype, geometry))
+        if prod(case.output_shape) <= max(2 * prod(case.shape), 600) or (
+            focus.style != "small" and case.size < 150_000
+        ):
             return case
         candidates.append(case)
     return min(candidates, key=lambda case: case.size)
@@ -92,7 +92,7 @@ def quantized(draw: Draw, case: Case) -> Case:
 @cache
 def example(op: Op, dtype: DType) -> Case:
     """A plain case that any implementation of the op should run."""
-    case = geometry(Seeded(f"example/{op}"), op, dtype, SizeClass("small", "usual"))
+    case = drawn_case(Seeded(f"example/{op}"), op, dtype, SizeClass("small", "usual"))
     return filled(case, Pattern.ORDINARY, 1)
 
 
@@ -108,9 +108,7 @@ def examples(op: Op, dtype: DType) -> Iterator[Case]:
 
 def _neighbour(draw: Draw, case: Case) -> tuple[Case, ...]:
     """A call on the same shape with other parameters: it fools a cache that is keyed by too little."""
-    shape = list(case.shape)
-    params = family_of(case.op).params(draw, case.op, case.dtype, shape, "small")
-    other = case_without_values(case.op, case.dtype, tuple(shape), params)
+    other = case_without_values(case.op, case.dtype, cases_of(case.op).drawn(draw, case.dtype, case.shape, "small"))
     return (other,) if other.size < 6000 and not case.dtype.quantized else ()
 
 

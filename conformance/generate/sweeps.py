@@ -7,14 +7,14 @@ from math import prod
 from typing import Any
 
 from opconform.conformance.core.case import Case, valid_case_without_values
-from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.family import cases_of
 from opconform.conformance.generate.sizes import Sweep
 from opconform.oracle import DType, Op
 
 
 @cache
 def _sweep_of(op: Op) -> Sweep:
-    return family_of(op).sweep(op)
+    return cases_of(op).sweep()
 
 
 @cache
@@ -38,7 +38,7 @@ def swept(op: Op, dtype: DType, number: int) -> Case | None:
     for name, values in _choices(op).items():
         number, digit = divmod(number, len(values))
         chosen[name] = values[digit]
-    return valid_case_without_values(op, dtype, tuple(chosen.pop("shape")), chosen)
+    return valid_case_without_values(op, dtype, cases_of(op).call(chosen.pop("shape"), chosen))
 
 
 def sweep_statement(op: Op) -> str:

@@ -1,23 +1,18 @@
-"""Fills a case with values. It draws a pattern and a seed, and the elements follow from those, as bit patterns."""
+"""The values of operands. They follow from a pattern and a seed, as bit patterns."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from functools import cache
-from math import gcd
 
 import numpy as np
 
 from opconform.conformance.core import vectorized
-from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw, raw_type, with_raw
-from opconform.conformance.core.buffers import broadcast_inputs
+from opconform.conformance.core.arrays import Array, numbers, raw, raw_type, with_raw
 from opconform.conformance.core.case import Case
-from opconform.conformance.generate.coordinates import coordinates
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.noise import Noise
 from opconform.conformance.generate.patterns import MAKERS, NAN_TAPS, Pattern, patterns_for
 from opconform.oracle import DType, Tensor
-from opconform.oracle.dtypes import FLOAT32, INT64
 from opconform.oracle.plan import NOWHERE
 
 COUNTING_PERIOD = 97
@@ -25,42 +20,22 @@ _PATCH_SIDE = 6
 _SWATCH = 256  # elements, so that a random byte picks one
 
 
-def filled(case: Case, pattern: Pattern, seed: int) -> Case:
-    """A valid case with new values."""
+def in_pattern(tensor: Tensor, pattern: Pattern, draw: Seeded) -> Tensor:
+    """Fills a tensor with a pattern that needs no geometry."""
+    part = tensor.dtype.part
+    return with_raw(tensor, MAKERS[pattern](Noise(draw, part, tensor.count * (tensor.dtype.size // part.size))))
+
+
+def first_operand(case: Case, pattern: Pattern, seed: int) -> Tensor:
+    """Fills the first operand of a case whose other operands have their values."""
     primary, part, draw = case.primary, case.dtype.part, Seeded(str(seed))
     noise = Noise(draw, part, primary.count * (case.dtype.size // part.size))
     elements = _patchwork(case, draw) if pattern == Pattern.PATCHWORK else MAKERS[pattern](noise)
-    others = {name: _other_operand(case, name, seed) for name in case.op.tensors[1:]}
     if pattern in NAN_TAPS and case.base.outputs:
         elements = _with_nans(case, elements, NAN_TAPS[pattern], draw)
     elif pattern == Pattern.INTEGERS and case.op.sums and 7 * primary.count > 2**part.precision:
-        elements = _thinned(elements, part, (case.with_inputs({**case.inputs, **others}) if others else case).sources)
-    inputs = {case.op.tensors[0]: with_raw(primary, elements), **others}
-    return case.with_inputs(broadcast_inputs(inputs, case.layouts) if case.layouts else inputs)
-
-
-def _other_operand(case: Case, name: str, seed: int) -> Tensor:
-    tensor, role = case.inputs[name], case.op.roles[name]
-    if case.op.selects:
-        return winning_indices(case, _primal(case, seed))
-    draw = Seeded(f"{name}/{seed}")
-    if role == "index":
-        return with_raw(tensor, _scattered_indices(case, draw))
-    if role == "coordinates":
-        return cast(from_numpy(coordinates(draw, tensor.shape, case.shape[:1:-1])), case.dtype)
-    pattern = draw.choice((Pattern.ORDINARY, Pattern.ORDINARY, Pattern.INTEGERS, Pattern.IMPULSES))
-    return with_raw(tensor, MAKERS[pattern](Noise(draw, case.dtype, tensor.count)))
-
-
-def _scattered_indices(case: Case, draw: Seeded) -> Array:
-    """Mostly all different within a plane, if it has room for that."""
-    plan = case.base
-    starts = Noise(draw, INT64, plan.outputs).bits() % plan.plane
-    if draw.chance(0.2) or not plan.outputs:
-        return starts
-    each = plan.outputs // (plan.inputs // plan.plane)
-    step = next(n for n in itertools.count(draw.integer(1, plan.plane)) if gcd(n, plan.plane) == 1)
-    return np.asarray((starts[::each, None].astype(np.int64) + np.arange(each) * step) % plan.plane)
+        elements = _thinned(elements, part, case.sources)
+    return with_raw(primary, elements)
 
 
 def periodic(dtype: DType, pattern: Pattern, period: int, seed: int = 0) -> Array | None:
@@ -83,22 +58,6 @@ def _counting_periods(dtype: DType, start: int) -> Array:
     period = min(COUNTING_PERIOD, 2**part.precision) if part.kind == "float" else COUNTING_PERIOD
     values = [(start + i) % 2 if part.kind == "bool" else (start - 1 + i) % period + 1 for i in range(2 * period)]
     return raw(Tensor.from_bits(dtype, (), list(map(part.encode, values))))
-
-
-def winning_indices(case: Case, primal: Array) -> Tensor:
-    """The indices that the forward op returns for an input with these float32 values."""
-    plan = case.base
-    return Tensor(
-        INT64, plan.output.shape, (vectorized.maxima(vectorized.taps(plan), primal.ravel()) % plan.plane).tobytes()
-    )
-
-
-def _primal(case: Case, seed: int) -> Array:
-    count, plane = case.base.inputs, case.base.plane
-    if seed % 4:
-        return MAKERS[Pattern.ORDINARY](Noise(Seeded(f"primal/{seed}"), FLOAT32, count)).view(np.float32)
-    # One peak in the middle of each plane, so that many windows choose it.
-    return -np.abs(np.arange(count) % plane - plane // 2).astype(np.float32)
 
 
 def _patchwork(case: Case, draw: Seeded) -> Array:

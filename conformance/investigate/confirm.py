@@ -9,15 +9,18 @@ import numpy as np
 
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.geometry import with_size
 from opconform.conformance.diagnose.cause import MARKED, Cause, cause_from, unknown_cause
-from opconform.conformance.diagnose.fault_models import CAUSES, FAULT_MODELS, FaultModel
+from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.diagnose.observation import Fit, Observation
+from opconform.conformance.diagnose.registry import CAUSES, FAULT_MODELS
 from opconform.conformance.generate.draw import Seeded
+from opconform.conformance.generate.family import filled
 from opconform.conformance.generate.patterns import patterns_for
 from opconform.conformance.generate.sizes import SizeClass
-from opconform.conformance.generate.specs import geometry
-from opconform.conformance.generate.values import counting, filled
-from opconform.conformance.generate.variations import in_layout, integers, reshaped, revalued, with_integer, with_size
+from opconform.conformance.generate.specs import drawn_case
+from opconform.conformance.generate.values import counting
+from opconform.conformance.generate.variations import in_layout, reshaped, revalued
 from opconform.conformance.investigate.mutations import resized
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.verdict import WRONG_RESULT, Trial
@@ -34,7 +37,7 @@ def giant_cause(trial: Trial, attempt: Attempt) -> Cause:
     case = trial.case
     if _right_until_offsets_overflow(trial):
         shapes = (with_size(case.shape, 0, case.shape[0] + more) for more in range(1, 65))
-        larger = next(filter(None, (resized(case, shape, case.forward_params) for shape in shapes)), None)
+        larger = next(filter(None, (resized(case, case.geometry.with_shape(shape)) for shape in shapes)), None)
         if larger and (again := attempt(larger)) and _right_until_offsets_overflow(again):
             return Cause("offsets-32-bit", "offsets are held in 32 bits: every element before they overflow is right")
     return unknown_cause(trial.verdict)
@@ -191,34 +194,36 @@ def _nearby_cases(case: Case) -> Iterator[Case]:
         return
     yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns * 2))
     draw = Seeded(f"fresh/{case.op}")
-    for axis, n in enumerate(case.shape):
-        for size in (n + 1, 2 * n, 2 * n + 3):
-            if grown := reshaped(case, with_size(case.shape, axis, size), case.forward_params):
+    geometry = case.geometry
+    for axis, dimension in enumerate(geometry.dimensions):
+        for size in (dimension.size + 1, 2 * dimension.size, 2 * dimension.size + 3):
+            if grown := reshaped(case, geometry.resized(dimension, size)):
                 yield grown
                 yield filled(grown, draw.choice(patterns), axis)
-    for path, number in integers(case.op, case.forward_params):
-        if other := reshaped(case, case.shape, with_integer(case.forward_params, path, number + 1)):
+    for path, number in geometry.integers():
+        if other := reshaped(case, geometry.with_integer(path, number + 1)):
             yield other
 
 
 def _resized_cases(case: Case) -> Iterator[Case | None]:
     """With one size and one parameter raised: alike, which keeps a tie between two positions, and then at random."""
-    pairs = list(product(enumerate(case.shape), integers(case.op, case.forward_params)))
+    geometry = case.geometry
+    pairs = list(product(geometry.dimensions, geometry.integers()))
     if not pairs or case.size > _LARGEST_VARIED:
         return
     draw = Seeded(f"resized/{case.op}")
     alike = (
-        (axis, n * factor, path, number * factor)
+        (axis, axis.size * factor, path, number * factor)
         for factor in range(2, 8)
-        for (axis, n), (path, number) in pairs
-        if min(n, number) > 1
+        for axis, (path, number) in pairs
+        if min(axis.size, number) > 1
     )
     at_random = (
-        (axis, n + draw.integer(1, 24), path, number + draw.integer(0, 40))
-        for (axis, n), (path, number) in cycle(pairs)
+        (axis, axis.size + draw.integer(1, 24), path, number + draw.integer(0, 40))
+        for axis, (path, number) in cycle(pairs)
     )
     for axis, size, path, number in chain(alike, at_random):
-        other = reshaped(case, with_size(case.shape, axis, size), with_integer(case.forward_params, path, number))
+        other = reshaped(case, geometry.with_integer(path, number).resized(axis, size))
         yield other and revalued(other, counting(case.dtype, other.primary.count))
 
 
@@ -229,7 +234,9 @@ def _unrelated_cases(case: Case) -> Iterator[Case]:
     draw = Seeded(f"unrelated/{case.op}")
     kinds = case.layouts[case.op.tensors[0]].kinds if case.op.tensors[0] in case.layouts else ("contiguous",)
     for seed in range(60):
-        other = geometry(draw, case.op, case.dtype, SizeClass("small", draw.choice(("small", "trap", "trap", "usual"))))
+        other = drawn_case(
+            draw, case.op, case.dtype, SizeClass("small", draw.choice(("small", "trap", "trap", "usual")))
+        )
         if other.size < 3000:
             other = filled(other, draw.choice(patterns_for(case.op, case.dtype)), seed)
             yield in_layout(other.routed(case.route), kinds[0])

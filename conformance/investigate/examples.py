@@ -46,7 +46,7 @@ def example_candidates(
         for number in range(0, min(usual_count(op), _MOST_USUAL * len(USUAL_VARIANTS)), len(USUAL_VARIANTS)):
             case = usual_spec(Seeded(f"example/{number}"), op, dtype, number).materialize()
             values = with_raw(case.primary, np.resize(raw(pinned.primary), case.primary.count))
-            yield case.with_inputs({**case.inputs, op.tensors[0]: values})
+            yield case.with_inputs({op.tensors[0]: values})
 
 
 def example_of(runner: CaseRunner, entry: Divergence, cases: Iterable[Case]) -> Example | None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.conditions import Condition, about_values, holds
-from opconform.conformance.diagnose.features import facts_for, is_of_values, value_of
+from opconform.conformance.diagnose.features import facts_for, may_choose_a_path, value_of
 from opconform.conformance.diagnose.region import Region, learn
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.investigate import mutations
@@ -56,7 +56,7 @@ class Explorer:
 
     def explore(self, rounds: int, among: Callable[[Case], bool] | None = None) -> Explored:
         """With `among`, the region is a path that the kernel takes, within the cases that `among` selects."""
-        facts = [name for name in self._costs if not (among and is_of_values(name))]
+        facts = [name for name in self._costs if not among or may_choose_a_path(name)]
 
         def relevant(samples: Sequence[Sample]) -> list[Sample]:
             return [each for each in samples if among is None or each.failed or among(each.case)]
@@ -166,4 +166,4 @@ def _counts(condition: Condition, samples: Sequence[Sample]) -> tuple[tuple[int,
 
 
 def _key(case: Case) -> int:
-    return hash((case.signature, case.route, *case.inputs.values()))
+    return hash((case.specialization, case.route, *case.inputs.values()))

@@ -11,9 +11,9 @@ from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.messages import without_figures
 from opconform.conformance.diagnose.cause import INTERMITTENT, UNKNOWN, Cause, cause_from, evident_cause
-from opconform.conformance.diagnose.fault_models import FAULT_MODELS
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
+from opconform.conformance.diagnose.registry import FAULT_MODELS
 from opconform.conformance.diagnose.spoilers import spoilers_of
 from opconform.conformance.diagnose.symptoms import symptoms_of
 from opconform.conformance.formats.cases import case_to

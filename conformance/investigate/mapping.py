@@ -8,7 +8,7 @@ from functools import partial
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.conditions import holds
 from opconform.conformance.diagnose.cause import INTERMITTENT, MARKED, STATEFUL, UNKNOWN, unknown_cause
-from opconform.conformance.diagnose.fault_models import FaultModel
+from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.diagnose.observation import Fit
 from opconform.conformance.investigate.exploration import Explorer, Sample
 from opconform.conformance.investigate.investigation import HANG_PROBE, Finding, explained

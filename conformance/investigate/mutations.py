@@ -1,32 +1,24 @@
 """Fresh cases to test a region on: drawn as a run draws them, or changed a little from one that failed."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 
 from opconform.conformance.backends.capabilities import Support
-from opconform.conformance.core.case import Case, case_without_values, following_shape
+from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.core.facts import fact
+from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.layout import KINDS, Layout
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.family import cases_of, filled
 from opconform.conformance.generate.giants import with_repeating_values
 from opconform.conformance.generate.invalid import invalid_case
 from opconform.conformance.generate.patterns import Pattern, patterns_for, plainest
 from opconform.conformance.generate.sizes import REGULAR
 from opconform.conformance.generate.specs import CaseSpec, draw_spec
-from opconform.conformance.generate.values import filled
-from opconform.conformance.generate.variations import (
-    in_layout,
-    in_layouts,
-    integers,
-    reshaped,
-    retyped,
-    with_integer,
-    with_size,
-)
-from opconform.oracle import Params, Shape
+from opconform.conformance.generate.variations import in_layout, in_layouts, reshaped, retyped
 
-Knob = tuple[int, Callable[[int], tuple[Shape, Params]]]  # a size or an integer parameter, and the call with another
+Knob = tuple[int, Callable[[int], Geometry]]  # a size or an integer parameter, and the call with another
 
 
 def drawn(draw: Draw, like: Case, support: Support) -> Iterator[CaseSpec]:
@@ -70,35 +62,28 @@ def aimed(draw: Draw, case: Case, name: str, target: int) -> Case | None:
     start = fact(case, name)
     for old, changed in draw.shuffled(_knobs(case)) if type(start) is int else ():
         for step in (12, 1, -1):
-            other = case_without_values(case.op, case.dtype, *changed(max(old + step, 0) if old >= 0 else old + step))
+            other = case_without_values(case.op, case.dtype, changed(max(old + step, 0) if old >= 0 else old + step))
             if not other.violation and type(value := fact(other, name)) is int and value != start:
-                return resized(case, *changed(old + round((target - start) * step / (value - start))))
+                return resized(case, changed(old + round((target - start) * step / (value - start))))
     return None
 
 
-def resized(case: Case, shape: Shape, params: Params) -> Case | None:
-    if min(shape, default=0) < 0:
+def resized(case: Case, geometry: Geometry) -> Case | None:
+    """Returns the case on another geometry as `reshaped` does, even if it is a giant."""
+    if any(each.size < 0 for each in geometry.dimensions):
         return None
     if not case.giant:
-        return reshaped(case, shape, params)
-    other = case_without_values(case.op, case.dtype, shape, following_shape(case.op, case.shape, shape, params))
+        return reshaped(case, geometry)
+    other = case_without_values(case.op, case.dtype, geometry)
     if other.violation or not 0 < other.size < 1.3 * case.size or not other.primary.count:
         return None
-    other = with_repeating_values(other, plainest(case.op), other.size % 1000)
-    return other.routed(case.route)
+    return with_repeating_values(other, plainest(case.op), other.size % 1000).routed(case.route)
 
 
 def _knobs(case: Case) -> list[Knob]:
-    shape, params = case.shape, case.forward_params
-    sizes: list[Knob] = [
-        (n, lambda size, axis=axis: (with_size(shape, axis, size), params))  # type: ignore[misc]
-        for axis, n in enumerate(shape)
-    ]
-    numbers: list[Knob] = [
-        (old, lambda new, path=path: (shape, with_integer(params, path, new)))  # type: ignore[misc]
-        for path, old in integers(case.op, params)
-    ]
-    return sizes + numbers
+    geometry = case.geometry
+    sizes: list[Knob] = [(each.size, partial(geometry.resized, each)) for each in geometry.dimensions]
+    return sizes + [(old, partial(geometry.with_integer, path)) for path, old in geometry.integers()]
 
 
 def _turned(draw: Draw, case: Case) -> Case | None:
@@ -110,7 +95,7 @@ def _turned(draw: Draw, case: Case) -> Case | None:
     )
     near, far = old + draw.integer(-3, 4), draw.choice((0, 1, 2 * old, old // 2, draw.integer(1, 2 * abs(old) + 40)))
     new = near if draw.chance(0.6) else far
-    return resized(case, *changed(new)) if new != old else None
+    return resized(case, changed(new)) if new != old else None
 
 
 def _with_other_extras(draw: Draw, case: Case, support: Support) -> Case | None:
@@ -122,7 +107,7 @@ def _with_other_extras(draw: Draw, case: Case, support: Support) -> Case | None:
         layouts = {name: each for name, each in case.layouts.items() if name != "out"}
         out = Layout.of_kind(draw.choice(("contiguous", "sliced", "channels_last")), len(case.result_shape))
         return in_layouts(case, layouts if "out" in case.layouts else layouts | {"out": out})
-    other = case_without_values(case.op, case.dtype, shape[1:] if way == 2 else (1, *shape), case.forward_params)
+    other = case_without_values(case.op, case.dtype, case.geometry.with_shape(shape[1:] if way == 2 else (1, *shape)))
     usable = (
         not other.violation and not case.dtype.quantized and other.size <= 4 * case.size + 100 and len(other.shape) < 7
     )
@@ -130,9 +115,8 @@ def _with_other_extras(draw: Draw, case: Case, support: Support) -> Case | None:
 
 
 def _with_a_fresh_parameter(draw: Draw, case: Case) -> Case | None:
-    shape, params = list(case.shape), case.forward_params
-    if len(shape) not in family_of(case.op).ranks(case.op) or 0 in shape:
+    if len(case.shape) not in cases_of(case.op).ranks() or 0 in case.shape:
         return None
-    fresh = family_of(case.op).params(draw, case.op, case.dtype, shape, draw.choice(("small", "usual", "trap")))
-    name = draw.choice(list(params) or [""])
-    return reshaped(case, case.shape, params | {name: fresh[name]}) if name else None
+    fresh = cases_of(case.op).drawn(draw, case.dtype, case.shape, draw.choice(("small", "usual", "trap"))).params
+    name = draw.choice(list(case.geometry.params) or [""])
+    return reshaped(case, case.geometry.with_params({name: fresh[name]})) if name else None

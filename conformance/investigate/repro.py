@@ -11,7 +11,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.formats.elements import python_values
 from opconform.conformance.investigate.literals import Literals
 from opconform.conformance.investigate.source import Source
-from opconform.conformance.judge.answers import Exact, Expected, OneOf, allowed
+from opconform.conformance.judge.answers import Exact, Expected, OneOf
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.verdict import SIDE_EFFECTS, Trial
 from opconform.conformance.workers.client import MEMORY_LIMIT
@@ -125,8 +125,9 @@ class _Script:
 
     def _call(self, case: Case, *extra: str) -> str:
         keywords = self.backend.capabilities.ops[case.op].keywords
+        tensors = [name if name in case.inputs else "None" for name in case.op.tensors]
         params = [f"{name}={self.literals.number(value)}" for name, value in case.params.items() if name in keywords]
-        return f"{self.source.callee}{', '.join([*case.op.tensors, *params, *extra])})"
+        return f"{self.source.callee}{', '.join([*tensors, *params, *extra])})"
 
     def _values(self, name: str) -> str:
         return self.literals.values_of(name, self.case.dtype.quantized)
@@ -240,7 +241,7 @@ class _Script:
         others = [
             expected(each, sampled)[name] for each in readings[1:] and readings if each.result_shape == answer.shape
         ]
-        lanes = [[lane for k in chosen for lane in allowed(each, k, precision)] for each in others or [answer]]
+        lanes = [[lane for k in chosen for lane in each.allowed(k, precision)] for each in others or [answer]]
         ranges = [[list(span) for lane in each for span in lane] for each in zip(*lanes, strict=True)]
         why = f"  # by any legal arithmetic in {precision.accumulator(answer.dtype)}" * (
             self.case.weighs or self.case.op.sums

@@ -32,7 +32,7 @@ class CaseRunner:
 
     def takes(self, case: Case) -> bool:
         """Whether the case is within the backend's domain, and within what is left of the shapes and the time."""
-        affordable = self.new_shapes_left > 0 or case.signature in self._compiled
+        affordable = self.new_shapes_left > 0 or case.specialization in self._compiled
         return affordable and not self.is_late() and self.backend.takes(case)
 
     @contextmanager
@@ -57,7 +57,7 @@ class CaseRunner:
 
     def has_compiled(self, cases: Iterable[Case]) -> None:
         if self.backend.capabilities.shapes:
-            self._compiled.update(case.signature for case in cases)
+            self._compiled.update(case.specialization for case in cases)
 
     def trial(self, case: Case, *, fresh: bool = False, seconds: float | None = None) -> Trial:
         worker, device = self.worker, self.backend.capabilities.device
@@ -66,8 +66,8 @@ class CaseRunner:
         if device != "cpu":
             worker.prepare(invalid=case.violation is not None)
         if self.backend.capabilities.shapes:
-            self.new_shapes_left -= case.signature not in self._compiled
-            self._compiled.add(case.signature)
+            self.new_shapes_left -= case.specialization not in self._compiled
+            self._compiled.add(case.specialization)
         sent = self.backend.capabilities.ops[case.op].with_sibling(case)
         try:
             outcome = worker.ask(attempt_one, sent, seconds or self.backend.timeout(case) * worker.timeout_factor)

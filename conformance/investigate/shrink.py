@@ -1,31 +1,21 @@
 """Finds the smallest case that still fails in the same way. It knows no op: the oracle says what is valid."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import takewhile
-from typing import Any
+from itertools import chain, takewhile
 
 import numpy as np
 
-from opconform.conformance.core.arrays import raw
-from opconform.conformance.core.case import Case, geometry_parameters
+from opconform.conformance.core.arrays import Array, raw
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.values import counting
-from opconform.conformance.generate.variations import (
-    at_points,
-    in_layouts,
-    integers,
-    reshaped,
-    retyped,
-    revalued,
-    twin,
-    with_integer,
-    with_size,
-)
+from opconform.conformance.generate.variations import in_layouts, reshaped, retyped, revalued, twin
 from opconform.conformance.judge.verdict import Trial
 from opconform.conformance.workers.attempts import needs_restart
-from opconform.oracle import Op, Params, Shape
+from opconform.oracle import Op, Params, Tensor
 from opconform.oracle.dtypes import FLOAT32
 from opconform.oracle.parameters import REQUIRED
 from opconform.oracle.plan import NOWHERE, Selection
@@ -103,176 +93,166 @@ def _simpler_calls(trial: Trial) -> Iterator[Case | None]:
             if plain == layout:
                 break
             yield in_layouts(case, {**case.layouts, name: plain})
+    for operand in case.op.signature.operands:
+        if operand.optional and operand.name in case.inputs:
+            yield reshaped(case, case.geometry.without_operand(operand.name))
     if case.dtype is not FLOAT32:
         yield retyped(case, FLOAT32)
 
 
 def _plain_values(trial: Trial) -> Iterator[Case | None]:
-    yield revalued(trial.case, counting(trial.case.dtype, trial.case.primary.count))
+    case = trial.case
+    for name in case.data_operands:
+        yield revalued(case, counting(case.inputs[name].dtype, case.inputs[name].count), name)
 
 
 def _single_slices(trial: Trial) -> Iterator[Case | None]:
-    """These shrink a case most, so they come before any effort goes on an axis that shrinks by ones."""
-    case, spot = trial.case, _failing_place(trial)
-    for axis in (axis for axis, n in enumerate(case.shape) if n > 1):
-        yield reshaped(case, with_size(case.shape, axis, 1), case.forward_params, {axis: spot[axis]})
-
-
-def _fewer_points(trial: Trial) -> Iterator[Case | None]:
-    case, name = trial.case, trial.case.op.coordinates_operand
-    for axis, n in enumerate(case.inputs[name].shape[1:-1] if name and not case.violation else ()):
-        yield from (at_points(case, axis, half) for half in (slice(n // 2), slice(n // 2, n)) if n > 1)
+    """These shrink a case most, so they come before any effort goes on a dimension that shrinks by ones."""
+    geometry, place = trial.case.geometry, _failing_place(trial)
+    for dimension in geometry.dimensions:
+        if dimension.size > 1:
+            yield reshaped(trial.case, geometry.resized(dimension, 1), {dimension.name: place[dimension.name]})
 
 
 def _scaled_down(trial: Trial) -> Iterator[Case | None]:
-    """A wide window or pad, together with the axis that it needs."""
-    case, spot = trial.case, _failing_place(trial)
-
-    def scaled(value: Any, share: float) -> Any:
-        if isinstance(value, list | tuple):
-            return [scaled(each, share) for each in value]
-        return round(value * share) if type(value) is int and abs(value) > 8 else value
-
+    """Shrinks a wide window or pad together with the axis that it needs."""
+    case, geometry, place = trial.case, trial.case.geometry, _failing_place(trial)
+    wide = [(path, n) for path, n in geometry.integers() if abs(n) > 8]
+    if not wide:
+        return
     for share in (0.03, 0.2, 0.5, 0.8):
-        given = case.forward_params
-        params = given | {
-            each.name: scaled(given[each.name], share) for each in geometry_parameters(case.op) if each.holds_integers
-        }
-        if params != case.forward_params:
-            shape = tuple(scaled(case.shape, share))
-            yield reshaped(case, shape, params)
-            # The same, with the failing spot first, in the middle and last.
-            for place in (0, 0.5, 1):
-                starts = {
-                    axis: spot[axis] - int(place * (n - 1)) for axis, n in enumerate(shape) if n < case.shape[axis]
-                }
-                yield reshaped(case, shape, params, starts)
+        sizes = {each: round(each.size * share) for each in geometry.dimensions if each.size > 8}
+        smaller = geometry.with_sizes(sizes)
+        for path, n in wide:
+            smaller = smaller.with_integer(path, round(n * share))
+        yield reshaped(case, smaller)
+        for part in (0, 0.5, 1):  # the failing place comes first, in the middle and last
+            yield reshaped(case, smaller, {name: place[name] - int(part * (n - 1)) for (name, _), n in sizes.items()})
 
 
 def _smaller_shapes(trial: Trial) -> Iterator[Case | None]:
-    case = trial.case
-    shape, params, spot = case.shape, case.forward_params, _failing_place(trial)
-    for axis in sorted(range(len(shape)), key=lambda axis: -shape[axis]):
-        n = shape[axis]
+    case, geometry, place = trial.case, trial.case.geometry, _failing_place(trial)
+    for dimension in sorted(geometry.dimensions, key=lambda each: -each.size):
+        name, n = dimension
         for size in _lengths_below(n):
-            near = min(max(spot[axis] - size // 2, 0), n - size)
+            near = min(max(place[name] - size // 2, 0), n - size)
             for start in dict.fromkeys((near, 0, n - size) if size in (1, n - 1) or n < 200 else (near,)):
-                yield reshaped(case, with_size(shape, axis, size), params, {axis: start})
+                yield reshaped(case, geometry.resized(dimension, size), {name: start})
     if case.op.rank is None:
-        for axis in (axis for axis, n in enumerate(shape) if n == 1):
-            for fewer in (params, *_without_an_entry(case.op, params)):
-                yield reshaped(case, shape[:axis] + shape[axis + 1 :], fewer, dropped=axis)
+        for dimension in (each for each in geometry.dimensions if each.size == 1):
+            for fewer in (geometry, *_without_an_entry(geometry)):
+                yield reshaped(case, fewer.without_dimension(dimension), dropped=dimension.name)
 
 
 def _simpler_parameters(trial: Trial) -> Iterator[Case | None]:
-    case = trial.case
-    params = case.forward_params
-    for parameter in case.op.parameters:
+    geometry = trial.case.geometry
+    plainer = map(geometry.with_params, _plainer_values(geometry.op, geometry.params))
+    return (reshaped(trial.case, each) for each in chain(plainer, _without_an_entry(geometry), _lowered(geometry)))
+
+
+def _plainer_values(op: Op, params: Params) -> Iterator[Params]:
+    """Yields changes to one parameter that is no integer: to its default, or else to a plain number."""
+    for parameter in op.parameters:
         optional = parameter.kind in ("flag", "choice", "number", "real") or parameter.default is None
         if optional and parameter.default is not REQUIRED and params[parameter.name] != parameter.default:
-            yield reshaped(case, case.shape, params | {parameter.name: parameter.default})
+            yield {parameter.name: parameter.default}
             if parameter.kind == "number" and params[parameter.name] != 1:
-                yield reshaped(case, case.shape, params | {parameter.name: 1})
-    if (scales := case.op.parameter("scale")) and scales.length is None and (given := params[scales.name]):
+                yield {parameter.name: 1}
+    if (scales := op.parameter("scale")) and scales.length is None and (given := params[scales.name]):
         for k, scale in enumerate(given):
-            plainer = takewhile(scale.__ne__, (1.0, 2.0, 0.5))
-            yield from (
-                reshaped(case, case.shape, params | {scales.name: [*given[:k], x, *given[k + 1 :]]}) for x in plainer
-            )
-    yield from (
-        reshaped(case, case.shape, fewer) for fewer in (*_without_an_entry(case.op, params), *_lowered(case.op, params))
-    )
+            for plain in takewhile(scale.__ne__, (1.0, 2.0, 0.5)):
+                yield {scales.name: [*given[:k], plain, *given[k + 1 :]]}
 
 
 def _both_smaller(trial: Trial) -> Iterator[Case | None]:
-    """For where neither the shape nor the parameters can change alone."""
-    case = trial.case
-    shape, params = case.shape, case.forward_params
-    shapes = [
-        (with_size(shape, axis, size), {axis: start})
-        for axis, n in enumerate(shape)
-        for size in {1, n // 2, n - 1, n - 2, n // 3}
-        if 0 < size < n
-        for start in (0, n - size)
-    ]
-    lowered = list(_lowered(case.op, params))
+    """Serves where neither a dimension nor a parameter can change alone."""
+    case, lowered = trial.case, list(_lowered(trial.case.geometry))
     for fewer in lowered:
-        yield from (reshaped(case, smaller, fewer, starts) for smaller, starts in shapes)
-    for fewer in lowered if case.size > 8 else ():
-        yield from (reshaped(case, shape, fewest) for fewest in _lowered(case.op, fewer))
+        for dimension in fewer.dimensions:
+            name, n = dimension
+            for size in (size for size in {1, n // 2, n - 1, n - 2, n // 3} if 0 < size < n):
+                yield from (reshaped(case, fewer.resized(dimension, size), {name: start}) for start in (0, n - size))
+    if case.size > 8:
+        yield from (reshaped(case, fewest) for fewer in lowered for fewest in _lowered(fewer))
 
 
 def _simpler_values(trial: Trial) -> Iterator[Case | None]:
-    """Restores counting values in ever smaller runs, and makes what has to stay a small number if it can be."""
     case = trial.case
-    count = case.primary.count
-    elements, plain = raw(case.primary), counting(case.dtype, count)
+    return (revalued(case, each, name) for name in case.data_operands for each in _simpler_elements(case.inputs[name]))
+
+
+def _simpler_elements(tensor: Tensor) -> Iterator[Array]:
+    """Restores counting values in ever smaller runs, and makes what has to stay a small number if it can be."""
+    elements, plain = raw(tensor), counting(tensor.dtype, tensor.count)
     odd = np.flatnonzero(elements != plain)
     for pieces in (2, 4, 8, 16, 32):
         for run in np.array_split(odd, min(pieces, len(odd) or 1)):
             mixed = elements.copy()
             mixed[run] = plain[run]
-            yield revalued(case, mixed)
-    small = [*counting(case.dtype, 2), np.zeros(1, elements.dtype)[0]]
-    if case.dtype.kind in ("float", "int"):
-        small += [elements.dtype.type(case.dtype.encode(value)) for value in (-1, -2)]
+            yield mixed
+    small = [*counting(tensor.dtype, 2), np.zeros(1, elements.dtype)[0]]
+    if tensor.dtype.kind in ("float", "int"):
+        small += [elements.dtype.type(tensor.dtype.encode(value)) for value in (-1, -2)]
     for value in np.unique(elements[odd]) if len(odd) <= 16 else ():
         for simple in small:
             if simple == value:
                 break
             mixed = elements.copy()
             mixed[odd[elements[odd] == value]] = simple
-            yield revalued(case, mixed)
+            yield mixed
 
 
-def _failing_place(trial: Trial) -> Shape:
-    """The place in the input that the first wrong element has to do with."""
-    case, wrong = trial.case, trial.verdict.wrong
-    if wrong is not None and case.primary.count and not case.giant:
-        position = int(wrong[0])
-        if case.op.is_backward and trial.verdict.result == case.op.results[0]:
-            return unravel(position, case.shape)
-        if case.op.is_backward:
-            return (unravel(position, case.shape_of(trial.verdict.result))[0], *[0] * (len(case.shape) - 1))
-        plan = case.plan
+def _failing_place(trial: Trial) -> Mapping[str, int]:
+    """Returns the position along each dimension that the first wrong element has to do with."""
+    case, wrong, result = trial.case, trial.verdict.wrong, trial.verdict.result
+    place = dict.fromkeys((each.name for each in case.geometry.dimensions), 0)
+    if wrong is None or not case.primary.count or case.giant:
+        return place
+    position, found = int(wrong[0]), {}
+    if case.op.signature.tensors[result].dimensions:
+        found = dict(zip(case.axis_names(result), unravel(position, case.shape_of(result)), strict=True))
+    if place.keys() - found.keys():
+        plan = case.op.plan_of(result, case.plan)
         reads = (
             [plan.source(position, case.operands)]
             if isinstance(plan, Selection)
             else plan.reads(position, case.operands)
         )
         if reads and (middle := reads[len(reads) // 2]) != NOWHERE:
-            return unravel(middle, case.shape)
-    return (0,) * len(case.shape)
+            place.update(zip(case.axis_names(case.op.tensors[0]), unravel(middle, case.primary.shape), strict=True))
+    return place | found
 
 
 def _lengths_below(n: int) -> list[int]:
-    """Nearer and nearer to `n`, with the powers of two where kernels change path."""
+    """Returns lengths ever nearer to `n`, the powers of two where kernels change path, and those with the same tail."""
     power = 1 << max(n - 1, 1).bit_length() - 1
     steps = [n - (n >> shift) for shift in range(1, n.bit_length(), 1 if n < 5000 else 4)]
-    return sorted({size for size in (1, 2, 3, power, power + 1, *steps, n - 4, n - 3, n - 2) if 0 < size < n})
+    sizes = {1, 2, 3, power, power + 1, n - power, n // 3, *steps, n - 4, n - 3, n - 2}
+    return sorted(size for size in sizes if 0 < size < n)
 
 
-def _lowered(op: Op, params: Params) -> Iterator[Params]:
-    """Nearer to zero: every per-axis parameter's entry for one axis at once, then each integer alone."""
-    per_axis = [each for each in op.parameters if each.kind == "per_axis"]
-    per_axis = [each for each in per_axis if each.role != "size" and params[each.name]]
-    for k in range(per_axis[0].length or 0) if len(per_axis) > 1 else ():
-        neutral = {each.name: list(params[each.name]) for each in per_axis}
-        for each in per_axis:
-            neutral[each.name][k] = 0 if each.default == 0 else 1
-        if params | neutral != params:
-            yield params | neutral
-    for path, old in integers(op, params):
-        sizes = _lengths_below(abs(old)) if abs(old) > 8 else range(1, abs(old))
-        for size in [0, *sizes] if old else ():
-            yield with_integer(params, path, size if old > 0 else -size)
+def _lowered(geometry: Geometry) -> Iterator[Geometry]:
+    """Yields parameters that are nearer to zero: all that one axis has at once, and then each integer alone."""
+    params = geometry.params
+    per_axis = [each for each in geometry.op.parameters if each.kind == "per_axis" and each.role != "size"]
+    if len(per_axis) > 1:
+        for k in range(per_axis[0].length or 0):
+            neutral = geometry
+            for each in per_axis:
+                neutral = neutral.with_integer((each.name, k), 0 if each.default == 0 else 1)
+            if neutral.params != params:
+                yield neutral
+    for path, old in geometry.integers():
+        sizes = [0, *_lengths_below(abs(old))] if abs(old) > 8 else range(abs(old))
+        yield from (geometry.with_integer(path, size if old > 0 else -size) for size in sizes)
 
 
-def _without_an_entry(op: Op, params: Params) -> Iterator[Params]:
-    """For ops of any rank: the parameters with one axis fewer. A lone list of integers holds flat pairs."""
+def _without_an_entry(geometry: Geometry) -> Iterator[Geometry]:
+    """Yields the parameters of an op of any rank, for one axis fewer. A lone list of integers holds flat pairs."""
+    op, params = geometry.op, geometry.params
     lists = [
         each
-        for each in op.forward_op.parameters
+        for each in op.parameters
         if each.kind in ("integers", "pairs", "scales", "reals") and each.length is None and params[each.name]
     ]
     width = 1 + (len(lists) == 1 and lists[0].kind == "integers" and lists[0].role == "pad" and not lists[0].halves)
@@ -280,17 +260,18 @@ def _without_an_entry(op: Op, params: Params) -> Iterator[Params]:
     for k in range(0, min(counts, default=0), width):
         # Lists that are longer than the shortest also cover the batch and the channels.
         gone = [range(k + count - min(counts), k + count - min(counts) + width) for count in counts]
-        yield params | {
-            each.name: [entry for at, entry in enumerate(params[each.name]) if at % max(count, 1) not in span]
-            for each, count, span in zip(lists, counts, gone, strict=True)
-        }
+        yield geometry.with_params(
+            {
+                each.name: [entry for at, entry in enumerate(params[each.name]) if at % max(count, 1) not in span]
+                for each, count, span in zip(lists, counts, gone, strict=True)
+            }
+        )
 
 
 _PROPOSERS = (
     _simpler_calls,
     _plain_values,
     _single_slices,
-    _fewer_points,
     _scaled_down,
     _smaller_shapes,
     _simpler_parameters,

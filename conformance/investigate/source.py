@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from opconform.conformance.backends.reference import ADAPTERS, BackendRef
+from opconform.conformance.backends.reference import BackendRef
 from opconform.conformance.core.case import Case
 from opconform.conformance.workers.server import Session
+
+_COPIED = ("opconform.conformance.backends", "opconform.conformance.families")  # where the built-in backends' code is
 
 
 class Source(NamedTuple):
@@ -61,7 +63,7 @@ def users_source(ref: BackendRef, case: Case, wrapped: bool) -> Source:
 def _copy(function: Callable[..., Any], source: Source) -> str:
     """Adds a function to `source`, with what it uses of its module, and returns its name."""
     module = sys.modules[function.__module__]
-    if not module.__name__.startswith(ADAPTERS) or function.__qualname__ != function.__name__:
+    if not module.__name__.startswith(_COPIED) or function.__qualname__ != function.__name__:
         source.imports.append(f"from {module.__name__} import {function.__name__}")
         return function.__name__
     statements = {

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.cause import UNKNOWN
-from opconform.conformance.diagnose.fault_models import CAUSES
 from opconform.conformance.diagnose.known import Divergence
 from opconform.conformance.diagnose.observation import Fit
+from opconform.conformance.diagnose.registry import CAUSES
 from opconform.conformance.diagnose.symptoms import PASSES_ALONE
 from opconform.conformance.investigate.confirm import observation_of
 from opconform.conformance.investigate.investigation import HANG_PROBE, Finding, explained, investigate, unreproduced

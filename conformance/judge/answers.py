@@ -1,7 +1,7 @@
 """What one result may hold, in a form that can say which of its elements are wrong."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -11,30 +11,41 @@ from opconform.oracle import DType, Precision, Shape, Tensor
 Ranges = list[tuple[float, float]]  # with NaN as a range of its own
 
 
-class Expected(Protocol):
+class Expected(ABC):
     """What one result may hold. Elements are counted among those that are judged."""
 
-    @property
-    def dtype(self) -> DType: ...
+    dtype: DType
+    shape: Shape
 
-    @property
-    def shape(self) -> Shape: ...
-
-    def bits(self, k: int) -> int:
-        """The oracle's own answer for one element."""
-
+    @abstractmethod
     def typical(self) -> Array:
-        """The raw elements of one result that is right."""
+        """Returns the raw elements of one result that is right."""
 
+    @abstractmethod
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
         """Marks the wrong elements, and counts the undecided ones."""
+
+    def bits(self, k: int) -> int:
+        """Returns the oracle's own answer for one element."""
+        return int.from_bytes(self.typical()[k : k + 1].tobytes(), "little")
+
+    def allowed(self, k: int, precision: Precision) -> list[Ranges]:
+        """Returns the values that an element may have, for each of its parts."""
+        return _points(self.typical()[k : k + 1], self.dtype)
+
+
+class Derived(Expected):
+    """An answer that follows from another one, and has its dtype and shape."""
+
+    def __init__(self, inner: Expected) -> None:
+        self.inner, self.dtype, self.shape = inner, inner.dtype, inner.shape
 
 
 ExpectedResults = dict[str, Expected]
 
 
 @dataclass(frozen=True)
-class Exact:
+class Exact(Expected):
     """Elements that must match bit for bit, except that any NaN matches any NaN."""
 
     dtype: DType
@@ -45,9 +56,6 @@ class Exact:
     @classmethod
     def of(cls, tensor: Tensor) -> "Exact":
         return cls(tensor.dtype, tensor.shape, raw(tensor))
-
-    def bits(self, k: int) -> int:
-        return int.from_bytes(self.elements[k : k + 1].tobytes(), "little")
 
     def typical(self) -> Array:
         return self.elements
@@ -63,7 +71,7 @@ class Exact:
 
 
 @dataclass(frozen=True)
-class OneOf:
+class OneOf(Expected):
     """Each element is one of those that arrive at it, or zero if none does."""
 
     dtype: DType
@@ -77,8 +85,10 @@ class OneOf:
         arriving: Array = self.candidates[self.targets == k]
         return arriving if len(arriving) else np.zeros(1, arriving.dtype)
 
-    def bits(self, k: int) -> int:
-        return int.from_bytes(self.options(k)[-1:].tobytes(), "little")
+    def allowed(self, k: int, precision: Precision) -> list[Ranges]:
+        if self.free is not None and self.free[k]:
+            return [[(self.dtype.lowest, self.dtype.largest)]]
+        return _points(self.options(k), self.dtype)
 
     def typical(self) -> Array:
         elements = np.zeros(self.count, self.candidates.dtype)
@@ -95,12 +105,6 @@ class OneOf:
         return wrong, len(np.unique(self.targets[lost & ~wrong[self.targets]]))
 
 
-def allowed(answer: Expected, k: int, precision: Precision) -> list[Ranges]:
-    """The values that an element may have: for each of its parts, if it is complex."""
-    if own := getattr(answer, "allowed", None):
-        return list(own(k, precision))
-    if isinstance(answer, OneOf) and answer.free is not None and answer.free[k]:
-        return [[(answer.dtype.lowest, answer.dtype.largest)]]
-    options = answer.options(k) if isinstance(answer, OneOf) else answer.typical()[k : k + 1]
-    lanes = numbers(options, answer.dtype).reshape(len(options), -1).T.tolist()
+def _points(elements: Array, dtype: DType) -> list[Ranges]:
+    lanes = numbers(elements, dtype).reshape(len(elements), -1).T.tolist()
     return [[(x, x) for x in lane] for lane in lanes]

@@ -11,7 +11,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, comparable, raw, real_parts
 from opconform.conformance.core.case import Case
-from opconform.conformance.judge.answers import Expected, OneOf, allowed
+from opconform.conformance.judge.answers import Expected, OneOf
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.finishing import unfinished
 from opconform.conformance.judge.sums import Sums
@@ -61,10 +61,8 @@ def is_conclusive(case: Case) -> bool:
         inner, right = unfinished(answer), as_tensor(answer)
         with np.errstate(all="ignore"):
             decisive = decisive_elements(answer, right, DEFAULT_PRECISION)
-            if isinstance(inner, Weighted) and len(decisive):  # a legal kernel may make NaN of these
+            if isinstance(inner, Sums) and len(decisive):  # a legal kernel may make NaN of these
                 decisive &= ~inner.is_wild() | np.isnan(real_parts(raw(right), right.dtype))
-            elif isinstance(inner, Sums):
-                decisive &= inner.absolute_sums() < inner.dtype.part.largest
         if not Evidence("", int(np.count_nonzero(decisive)), len(decisive), trivial=False).conclusive:
             return False
     return True
@@ -75,7 +73,7 @@ def decisive_elements(answer: Expected, got: Tensor, precision: Precision, noise
     right = real_parts(answer.typical(), answer.dtype)
     if isinstance(inner, OneOf) and inner.free is not None:
         return ~inner.free
-    if isinstance(inner, Weighted) and inner.is_unbounded(precision):
+    if isinstance(inner, Sums) and inner.is_unbounded(precision):
         return np.zeros(len(values), bool)
 
     mid, radius, size = _interval(answer, right, precision)
@@ -92,10 +90,10 @@ def decisive_elements(answer: Expected, got: Tensor, precision: Precision, noise
 def _interval(answer: Expected, right: Array, precision: Precision) -> tuple[Array, Array, Array]:
     """Returns each element's middle, its radius, and the sum of the sizes of its terms."""
     inner, finite = unfinished(answer), np.where(np.isfinite(right), right, 0)
-    if not isinstance(inner, Sums | Weighted) or not len(right):
+    if not isinstance(inner, Sums) or not len(right):
         return finite, np.zeros(len(right)), np.abs(finite)
     if isinstance(inner, Weighted) and inner.positions is not None:  # a giant has no arrays of sums
-        low, high = np.array([(allowed(answer, k, precision)[0] or [(0, 0)])[0] for k in range(len(right))]).T
+        low, high = np.array([(answer.allowed(k, precision)[0] or [(0, 0)])[0] for k in range(len(right))]).T
         return finite, (high - low) / 2, np.abs(finite)
     mid, radius = inner.interval(precision)
     replaced = answer.typical() != inner.typical() if inner is not answer else False  # by a fill or a clamp

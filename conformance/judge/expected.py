@@ -11,12 +11,12 @@ from opconform.conformance.judge.answers import Exact, Expected, ExpectedResults
 from opconform.conformance.judge.choices import among_options, leaves_a_choice
 from opconform.conformance.judge.finishing import finished
 from opconform.conformance.judge.integers import rounded
-from opconform.conformance.judge.sums import Sums
-from opconform.conformance.judge.weighted import Weighted
+from opconform.conformance.judge.plain_sums import PlainSums, plain_sums
+from opconform.conformance.judge.weighted import weighted_sums
 from opconform.oracle import Plan, Shape, Tensor
 from opconform.oracle.dtypes import INT64
 from opconform.oracle.integers import Rounded
-from opconform.oracle.plan import NOWHERE, Linear, Max, Selection, Transposed
+from opconform.oracle.plan import NOWHERE, Linear, Max, Selection
 
 
 def expected(case: Case, positions: Sequence[int] | None = None) -> ExpectedResults:
@@ -39,12 +39,11 @@ def weighted(case: Case, base: Linear, positions: Sequence[int] | None = None) -
     if isinstance(base, Rounded):
         return {case.op.results[0]: rounded(base, case.operands, positions)}
     check_coordinates(case)
-    first, results = case.plan if base is case.base else base.transposed() if case.transposed else base, {}
-    for name in case.op.results:
-        plan = case.op.plan_of(name, first)
-        assert isinstance(plan, Linear | Transposed)
-        results[name] = Weighted(plan, case.operands, positions, screened=base is not case.base)
-    return dict(results)
+    modelled, operands = base is not case.base, case.operands
+    first = case.plan if not modelled else base.transposed() if case.transposed else base
+    return {
+        name: weighted_sums(case.op.plan_of(name, first), operands, positions, modelled) for name in case.op.results
+    }
 
 
 def following(case: Case, base: Plan, sources: Array) -> ExpectedResults:
@@ -61,9 +60,10 @@ def following(case: Case, base: Plan, sources: Array) -> ExpectedResults:
 
 
 def as_tensor(answer: Expected) -> Tensor:
-    return Tensor(
-        answer.dtype, answer.shape, answer.rounded() if isinstance(answer, Sums) else answer.typical().tobytes()
-    )
+    """Returns one result that is right. Each plain sum in it is the exact one, rounded once."""
+    if isinstance(answer, PlainSums):
+        return Tensor.from_bits(answer.dtype, answer.shape, list(map(answer.bits, range(answer.count))))
+    return Tensor(answer.dtype, answer.shape, answer.typical().tobytes())
 
 
 def _gathered(case: Case, plan: Plan, moved: Array, sources: Array) -> ExpectedResults:
@@ -76,7 +76,7 @@ def _gathered(case: Case, plan: Plan, moved: Array, sources: Array) -> ExpectedR
 def _scattered(case: Case, shape: Shape, count: int, targets: Array, terms: Array) -> ExpectedResults:
     name, combines = case.op.results[0], case.op.combines
     if combines == "sum":
-        return {name: Sums(case.dtype, shape, count, targets, terms)}
+        return {name: plain_sums(case.dtype, shape, count, targets, terms)}
     arrivals = OneOf(case.dtype, shape, count, targets, terms)
     return {name: arrivals if combines == "any" else Exact(case.dtype, shape, arrivals.typical())}
 

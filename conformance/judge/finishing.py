@@ -1,13 +1,12 @@
 """What a plan does to its result last of all: it fills what lies outside the input, or it clamps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array, numbers, raw, raw_element, with_raw
-from opconform.conformance.judge.answers import Exact, Expected, ExpectedResults, Ranges, allowed
-from opconform.oracle import DType, Plan, Precision, Shape, Tensor
+from opconform.conformance.judge.answers import Derived, Exact, Expected, ExpectedResults, Ranges
+from opconform.oracle import Plan, Precision, Tensor
 from opconform.oracle.evaluate import finished as finished_bits
 
 
@@ -24,19 +23,10 @@ def unfinished(answer: Expected) -> Expected:
     return answer.inner if isinstance(answer, _Finished) else answer
 
 
-@dataclass(frozen=True)
-class _Finished:
-    inner: Expected
-    plan: Plan
-    positions: Sequence[int] | None
-
-    @property
-    def dtype(self) -> DType:
-        return self.inner.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.inner.shape
+class _Finished(Derived):
+    def __init__(self, inner: Expected, plan: Plan, positions: Sequence[int] | None) -> None:
+        super().__init__(inner)
+        self.plan, self.positions = plan, positions
 
     def bits(self, k: int) -> int:
         return finished_bits(self.plan, self.positions[k] if self.positions else k, self.inner.bits(k), self.dtype)
@@ -59,7 +49,7 @@ class _Clamped(_Finished):
         return np.where(values < low, self._element(low), np.where(values > high, self._element(high), elements))
 
     def allowed(self, k: int, precision: Precision) -> list[Ranges]:
-        (low, high), (ranges,) = self.ends, allowed(self.inner, k, precision)
+        (low, high), (ranges,) = self.ends, self.inner.allowed(k, precision)
         held = [(a, b) if a != a else (min(max(a, low), high), min(max(b, low), high)) for a, b in ranges]
         return [held + [(low, low), (high, high)] * any(a != a for a, _ in ranges)]
 
@@ -92,7 +82,7 @@ class _Filled(_Finished):
 
     def allowed(self, k: int, precision: Precision) -> list[Ranges]:
         (_, surely, possibly), fill = self._inside()[:, k].tolist(), self.dtype.decode(self.plan.fill)
-        return [(allowed(self.inner, k, precision)[0] if possibly else []) + [(fill, fill)] * (not surely)]
+        return [(self.inner.allowed(k, precision)[0] if possibly else []) + [(fill, fill)] * (not surely)]
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
         exactly, surely, possibly = self._inside()

@@ -1,120 +1,194 @@
-"""Judges sums. NumPy clears the elements that are plainly right or wrong, and the oracle rules on the rest."""
+"""Judges every kind of sum. NumPy settles the elements that are plainly right or wrong, and the oracle the rest."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw, raw_type, real_parts, spacing
-from opconform.oracle import DType, Precision, Shape, Tensor
-from opconform.oracle.sums import Ruling, legal_range, rounded_sum, rule_on
+from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw, spacing
+from opconform.conformance.core.weights import NonFinite, real_for
+from opconform.conformance.judge.answers import Expected, Ranges
+from opconform.oracle import DType, Precision, Tensor, bounds
+from opconform.oracle.bounds import Ruling, Scheme, Sum, Term, Totals
+from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
+
+_MOST_RULINGS = 8  # once the result is known to be wrong; the elements that are left then count as right
+_NEAR = 1e-3  # to a limit, as a share of it: the oracle rules on an element that comes this near
 
 
-@dataclass(frozen=True)
-class Sums:
-    dtype: DType
-    shape: Shape
-    count: int  # of the elements that are judged
-    targets: Array  # the element that each term belongs to
-    terms: Array  # raw
-    accumulator: DType | None = None  # assumed by a fault model, in place of the backend's
+class Screened(NamedTuple):
+    wrong: Array  # marks the elements that are surely wrong
+    doubtful: Sequence[int] = ()  # those that need the oracle's ruling
+    undecided: int = 0
 
-    def terms_of(self, position: int) -> Array:
-        order, bounds = self._grouped
-        result: Array = self.terms[order[bounds[position] : bounds[position + 1]]]
-        return result
 
-    def bits(self, position: int) -> int:
-        """The exact sum, rounded once."""
-        terms = self.terms_of(position)
-        return rounded_sum(self.dtype, Tensor(self.dtype, terms.shape, terms.tobytes()).bits())
+@dataclass(frozen=True, kw_only=True)
+class Sums(Expected):
+    """A result whose every element is a sum. A subclass says what the terms are."""
 
-    def rounded(self) -> bytes:
-        return Tensor.from_bits(self.dtype, (self.count,), [self.bits(i) for i in range(self.count)]).data
+    assumed: Precision | None = None  # by a fault model, in place of the backend's
+    _totals: dict[Roundoffs, tuple[Totals, NonFinite | None]] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    @abstractmethod
+    def scheme(self) -> Scheme: ...
+
+    @abstractmethod
+    def terms_of(self, k: int, precision: Precision) -> list[Term]: ...
+
+    @abstractmethod
+    def add_up(self, u: Roundoffs) -> tuple[Totals, NonFinite | None]:
+        """Returns the sums over each element's finite terms, and those over the others if there are any."""
+
+    def held_to(self, precision: Precision) -> Precision:
+        return self.assumed or precision
+
+    def widening(self, precision: Precision) -> Fraction:
+        """Returns what every radius needs besides the bound on its rounding."""
+        return Fraction(0)
+
+    def element(self, k: int, precision: Precision) -> Sum:
+        precision = self.held_to(precision)
+        return Sum(self.terms_of(k, precision), self.scheme, self.dtype, precision, self.widening(precision))
 
     def typical(self) -> Array:
-        """The raw elements of one result that is right, and quick to find: the sums in float64."""
-        lanes = self.dtype.size // self.dtype.part.size
         with np.errstate(all="ignore"):
-            terms = numbers(self.terms, self.dtype).reshape(-1, lanes)
-            totals = np.stack([np.bincount(self.targets, lane, self.count) for lane in terms.T], 1)
-            return raw(cast(from_numpy(totals.astype(np.float64)), self.dtype.part)).view(raw_type(self.dtype))
+            totals, wild = self.totals(DEFAULT_PRECISION)
+            mid = totals.mid
+            if wild is not None:
+                rising, falling = wild.infinities()
+                mid = np.where(rising, np.inf, mid) - np.where(falling, np.inf, 0)
+                mid[(wild.nans > 0) & (wild.size > 0)] = np.nan
+            if not self.dtype.inexact:
+                mid = np.clip(np.rint(mid), self.dtype.lowest, self.dtype.largest)
+            return raw(cast(from_numpy(mid.astype(np.float64)), self.dtype))
 
-    def allowed(self, k: int, precision: Precision) -> list[list[tuple[float, float]]]:
-        part, terms = self.dtype.part, numbers(self.terms_of(k), self.dtype).tolist()
-        lanes = self.dtype.size // part.size
-        return [[legal_range(part, terms[lane::lanes], precision.accumulator(part))] for lane in range(lanes)]
+    def allowed(self, k: int, precision: Precision) -> list[Ranges]:
+        element = self.element(k, precision)
+        values, required, _ = element.special
+        if self.held_to(precision).non_finite == "plane" and self.may_be_spread_to(k):
+            values = [np.nan, np.inf, -np.inf]
+        points = [(x, x) for x in values]
+        return [points if required else [element.legal_range, *points]]
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
-        part, accumulator = self.dtype.part, self.accumulator or precision.accumulator(self.dtype)
-        lanes = self.dtype.size // part.size  # the parts of a complex sum are sums of their own
-        targets = self.targets if lanes == 1 else np.array([2 * self.targets, 2 * self.targets + 1]).ravel("F")
+        precision, values = self.held_to(precision), numbers(raw(got), self.dtype)
         with np.errstate(all="ignore"):
-            terms = numbers(self.terms, self.dtype).astype(np.float64)
-            values = numbers(raw(got), self.dtype).astype(np.float64)
-            wrong, doubtful = _screen(part, accumulator, targets, terms, values)
-            undecided = 0
-            for index in doubtful:
-                own = numbers(self.terms_of(index // lanes), self.dtype)[index % lanes :: lanes].tolist()
-                ruling = rule_on(part, own, float(values[index]), accumulator)
-                wrong[index] = ruling is Ruling.WRONG
-                undecided += ruling is Ruling.UNDECIDED
-        return wrong if lanes == 1 else wrong[::2] | wrong[1::2], undecided
+            wrong, doubtful, undecided = self.screen(values, precision) if len(values) else Screened(np.zeros(0, bool))
+        for k in self.worth_a_ruling(doubtful, wrong):
+            ruling = self.element(k, precision).rule_on(values[k].item())
+            wrong[k] = ruling is Ruling.WRONG
+            undecided += ruling is Ruling.UNDECIDED
+        return wrong, undecided
+
+    def worth_a_ruling(self, doubtful: Sequence[int], wrong: Array) -> Iterator[int]:
+        """Yields the elements to rule on, while the caller marks those that turn out to be wrong."""
+        for done, k in enumerate(doubtful):
+            if done >= _MOST_RULINGS and wrong.any():
+                return
+            yield k
+
+    def totals(self, precision: Precision) -> tuple[Totals, NonFinite | None]:
+        u = roundoffs(self.held_to(precision), self.dtype, real_for(self.dtype))
+        if u not in self._totals:
+            self._totals[u] = self.add_up(u)
+        return self._totals[u]
 
     def interval(self, precision: Precision) -> tuple[Array, Array]:
-        """Returns the middle and the radius of each element's finite terms. A complex one goes by its real part."""
-        roundoff, terms = 2.0 ** -precision.accumulator(self.dtype).precision, self._finite_terms()
-        size = self.absolute_sums()
-        whole = np.bincount(self.targets, terms != np.rint(terms), self.count) == 0
-        additions = np.maximum(np.bincount(self.targets, terms != 0, self.count) - 1, 0)
-        radius = np.where(whole & (size <= 1 / roundoff), 0, additions * roundoff * size)
-        return np.bincount(self.targets, terms, self.count), radius
+        """Returns the middle and the radius of each element's finite terms, before the result is stored."""
+        totals, precision = self.totals(precision)[0], self.held_to(precision)
+        radius = bounds.radius(totals, self.scheme, self.dtype, precision, real_for(self.dtype))
+        return totals.mid, radius + float(self.widening(precision))
 
     def absolute_sums(self) -> Array:
-        return np.bincount(self.targets, np.abs(self._finite_terms()), self.count)
+        """Returns the sum of the sizes of each element's finite terms."""
+        return np.asarray(self.totals(DEFAULT_PRECISION)[0].size, float)
 
-    def _finite_terms(self) -> Array:
-        terms = real_parts(self.terms, self.dtype)
-        return np.where(np.isfinite(terms), terms, 0)
+    def is_unbounded(self, precision: Precision) -> bool:
+        """Whether the declared precision makes any value legal."""
+        return False
 
-    @cached_property
-    def _grouped(self) -> tuple[Array, Array]:
-        order = np.argsort(self.targets, kind="stable")
-        return order, np.searchsorted(self.targets[order], np.arange(self.count + 1))
+    def is_wild(self) -> Array:
+        """Marks the elements that something other than rounding may change: an infinity, NaN or an overflow."""
+        reach = self.totals(DEFAULT_PRECISION)[0].reach
+        return self.in_wild_plane(reach > bounds.overflow_from(self.scheme, self.dtype, DEFAULT_PRECISION))
+
+    def may_be_spread_to(self, k: int) -> bool:
+        return bool(self.is_wild()[k])
+
+    def in_wild_plane(self, overflowing: Array) -> Array:
+        """Marks the elements whose plane holds an infinity, a NaN or an overflow. Here each is a plane by itself."""
+        wild = self.totals(DEFAULT_PRECISION)[1]
+        return overflowing if wild is None else overflowing | (wild.terms > 0)
+
+    def screen(self, got: Array, precision: Precision) -> Screened:
+        dtype, scheme = self.dtype, self.scheme
+        (totals, wild), (mid, radius) = self.totals(precision), self.interval(precision)
+        doubt = _doubt(mid.dtype, precision.accumulator(dtype))
+        error = np.abs(got - mid)
+        if not dtype.inexact or precision.store == "truncate":  # the result saturates
+            error = np.where(got == np.clip(mid, dtype.lowest, dtype.largest), 0, error)
+        right = error <= radius * (1 - doubt)
+        if wild is None and right.all():
+            return Screened(~right)
+        rounding = rounding_slack(dtype, got, mid, precision)
+        right |= error < radius * (1 - doubt) + rounding
+        if wild is None and right.all():
+            return Screened(~right)
+        wrong = error > radius * (1 + doubt) + rounding
+
+        # A result that is not finite is right if its interval reaches that far, and undecided if a step may overflow.
+        special, outward = ~np.isfinite(got), mid * np.sign(got)
+        limit = mid.dtype.type(dtype.largest) * (1 + 2.0**-dtype.precision)
+        right |= special & (outward + radius * (1 - doubt) > limit * (1 + 2.0**-dtype.precision))
+        reach = totals.reach / bounds.overflow_from(scheme, dtype, precision)
+        may_overflow = (reach >= 1 - _NEAR) | (outward + radius * (1 + doubt) > limit * (1 - _NEAR))
+        wrong = np.where(special, ~may_overflow, wrong)
+        undecided = special & (reach > 1 + _NEAR) & (not scheme.unweighted)
+        if wild is not None:
+            right, wrong, undecided = _with_non_finite_terms(got, wild, scheme, right, wrong, undecided)
+        if scheme.unweighted:  # the oracle knows just which overflows are legal
+            largest = min(dtype.largest, precision.accumulator(dtype).largest)
+            wrong &= totals.magnitude + radius < 0.9 * largest
+        if precision.non_finite == "plane" and np.count_nonzero(spread := special & ~right):
+            undecided |= spread & self.in_wild_plane(reach > 1 - _NEAR)
+        right |= undecided
+        return Screened(wrong & ~right, np.flatnonzero(~(right | wrong)).tolist(), int(np.count_nonzero(undecided)))
 
 
-def _screen(dtype: DType, accumulator: DType, targets: Array, terms: Array, got: Array) -> tuple[Array, list[int]]:
-    """Marks the elements that the oracle would surely call wrong, and lists those that need its ruling."""
-    count = len(got)
-    total: Array = np.bincount(targets, terms, count).astype(np.float64, copy=False)  # integers if there are no terms
-    unclear = got != total  # adding in order, in float64, is always legal
-    if not np.count_nonzero(unclear):
-        return unclear, []
-    unclear &= (got == got) | (total == total)
-    if not np.count_nonzero(unclear):
-        return unclear, []
+def _with_non_finite_terms(
+    got: Array, wild: NonFinite, scheme: Scheme, right: Array, wrong: Array, undecided: Array
+) -> tuple[Array, Array, Array]:
+    """Revises which elements are right, wrong and undecided, where some of their terms are not finite."""
+    special, got_nan = ~np.isfinite(got), np.isnan(got)
+    touched, has_nan = wild.terms > 0, wild.nans > 0
+    surely_counts = 2 * wild.size > (1 + _NEAR) * wild.magnitude
+    wrong = np.where(special, wrong & ~touched, wrong | surely_counts)
+    right = right & (wild.size == 0)
+    if scheme.multiplies:
+        return right, wrong, (undecided | (special & touched)) & (got_nan | ~has_nan)
+    rising, falling = wild.infinities()
+    must_be_nan = has_nan | (rising & falling & (not scheme.interpolates))
+    may_be_nan = touched if scheme.interpolates else must_be_nan
+    right |= special & np.where(got_nan, may_be_nan, np.where(got > 0, rising, falling) & ~must_be_nan)
+    undecided = (undecided & (got_nan | ~must_be_nan)) | (right & touched & ~has_nan & scheme.interpolates)
+    return right, wrong, undecided
 
-    magnitude = np.bincount(targets, np.abs(terms), count)
-    if dtype.size == 8:
-        total = np.zeros(count, np.longdouble)
-        np.add.at(total, targets, terms.astype(np.longdouble))
-    roundoff = 2.0**-accumulator.precision
-    addends = np.bincount(targets, terms != 0, count)
-    slack = np.maximum(addends - 1, 0) * roundoff * magnitude
-    slack[(magnitude <= 1 / roundoff) & (np.bincount(targets, terms != np.rint(terms), count) == 0)] = 0
-    doubt = 4 * float(np.finfo(total.dtype).eps) / roundoff  # how much of the slack `total` may have used itself
 
-    # At a power of two, the neighbour towards zero is the nearer one.
-    size, error = np.abs(got), np.abs(got - total)
-    near = spacing(dtype, np.nextafter(size, 0))
-    unclear &= ~(np.isfinite(magnitude) & (error < slack * max(1 - doubt, 0) + near / 2))
-    if not np.count_nonzero(unclear):
-        return unclear, []
+def _doubt(working: np.dtype[np.floating], accumulator: DType) -> float:
+    """Returns the share of a radius that our own rounding may have used."""
+    return 32 * float(np.finfo(working).eps) * 2.0 ** max(accumulator.precision, 24)
 
-    overflow = dtype.largest * (1 + 2.0 ** (1 - dtype.precision))
-    unclear &= ~((size == np.inf) & (total * np.sign(got) > overflow))
-    finite = np.bincount(targets, np.where(np.isfinite(terms), np.abs(terms), 0), count)
-    tame = finite * (1 + addends * roundoff) < min(dtype.largest, accumulator.largest) * 0.9
-    within = np.isfinite(total) & (error <= slack * (1 + doubt) + spacing(dtype, size) / 2)
-    wrong = unclear & tame & ~within
-    return wrong, np.flatnonzero(unclear & ~wrong).tolist()
+
+def rounding_slack(dtype: DType, got: Array, mid: Array, precision: Precision) -> Array:
+    """Returns how far from `got`, on the side of `mid`, a number may lie and be stored as `got`."""
+    size = np.abs(got).astype(np.float64)
+    outward = (mid * np.sign(got) > size) | (size == 0)
+    if not dtype.inexact:
+        outward |= mid > got  # a shift truncates an integer downward, and a division toward zero
+    step = spacing(dtype, np.where(outward, size, np.nextafter(size, 0))) if dtype.inexact else np.ones(len(got))
+    step = step.astype(mid.dtype)  # half of float64's smallest step is too small for float64
+    return np.asarray(np.where(outward, step, step / 2) if precision.store == "truncate" else step / 2)

@@ -97,7 +97,6 @@ def _runner() -> Callable[[bytes], bytes]:
     """Returns a function that runs a pickled task. It travels by value, so Dask's scheduler needs no opconform."""
 
     def opconform_task(task: bytes) -> bytes:
-        from opconform.conformance.run.cluster import run_task
 
         return run_task(task)
 

@@ -29,7 +29,7 @@ def given_cases(settings: Settings, per_backend: Sequence[BackendResults]) -> tu
 
 
 def _digest(case: Case) -> str:
-    digest = hashlib.sha256(repr((case.signature, case.route)).encode())
+    digest = hashlib.sha256(repr((case.specialization, case.route)).encode())
     for tensor in case.inputs.values():
         digest.update(tensor.data)
     return digest.hexdigest()[:12]

@@ -18,7 +18,7 @@ from opconform.conformance.diagnose.phrases import phrases
 from opconform.conformance.generate.coverage import SWEPT, classes_of, in_words
 from opconform.conformance.generate.streams import GENERATOR
 from opconform.conformance.generate.sweeps import sweep_statement
-from opconform.conformance.investigate.readings import questions
+from opconform.conformance.investigate.probes import questions
 from opconform.conformance.run.backend_results import BackendResults
 from opconform.conformance.run.batches import shapes_for
 from opconform.conformance.run.counts import MOST_FAILURES, Counts

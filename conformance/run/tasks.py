@@ -14,10 +14,10 @@ from opconform.conformance.core.conditions import may_hold_for
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.diagnose.cause import Cause
 from opconform.conformance.diagnose.known import Divergence, match_known, result_digest
-from opconform.conformance.investigate.conventions import conventions_of
 from opconform.conformance.investigate.document import diagnosis_of
 from opconform.conformance.investigate.examples import example_candidates, example_of
 from opconform.conformance.investigate.investigation import write_up
+from opconform.conformance.investigate.probes import conventions_of
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.investigate.triage import Suspect, Triaged, triage
 from opconform.conformance.judge.verdict import FATAL, Verdict

@@ -11,7 +11,7 @@ from opconform.conformance.core.arrays import Array, parts, raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.facts import entries
-from opconform.conformance.judge.answers import Exact, Expected, Ranges, allowed
+from opconform.conformance.judge.answers import Exact, Expected, Ranges
 from opconform.conformance.judge.expected import expected
 from opconform.oracle import DType, Tensor
 from opconform.oracle.precision import DEFAULT_PRECISION
@@ -57,7 +57,7 @@ def _bounds(answer: Expected) -> dict[str, object]:
     if isinstance(answer, Exact):
         return {}
     count = int(np.prod(answer.shape))
-    lanes = [ranges for k in range(count) for ranges in allowed(answer, k, DEFAULT_PRECISION)]
+    lanes = [ranges for k in range(count) for ranges in answer.allowed(k, DEFAULT_PRECISION)]
     ends = np.array([list(_ends(ranges, answer.dtype.part)) for ranges in lanes], np.uint64).reshape(-1, 2)
     return {"low": _listed(ends[:, 0]), "high": _listed(ends[:, 1])}
 

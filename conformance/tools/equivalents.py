@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.core.comparison import Likeness, likeness
 from opconform.conformance.core.facts import by_role
+from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.diagnose.provenance import call_text
-from opconform.conformance.formats.respelling import call_on, guesses, scales_of_resized_axes
+from opconform.conformance.families.resize.dialects import scales_of_resized_axes
+from opconform.conformance.formats.respelling import call_on, guesses
 from opconform.oracle import BUILT_IN_OPS, Op, Params
 from opconform.oracle.dtypes import FLOAT32
 
@@ -56,7 +58,10 @@ def equivalents() -> list[dict[str, Any]]:
 
 def _cases(op: Op, calls: Sequence[tuple[int, Params]]) -> list[Case]:
     """Each from the length of every spatial axis, and the parameters."""
-    cases = (case_without_values(op, FLOAT32, (1, 2, *[n] * (op.rank or 0)), op.normalize(own)) for n, own in calls)
+    cases = (
+        case_without_values(op, FLOAT32, Geometry.of(op, (1, 2, *[n] * (op.rank or 0)), op.normalize(own)))
+        for n, own in calls
+    )
     return [case for case in cases if not case.violation]
 
 
@@ -84,7 +89,7 @@ def _resizes() -> Iterator[Call]:
 def _oblong(op: Op, flags: Params, *, scaled: bool) -> Case:
     sizes = _OBLONG[: op.rank]
     params = {"output_size": [floor(n * 1.1) for n in sizes], "scales": [1.1] * len(sizes) if scaled else None}
-    return case_without_values(op, FLOAT32, (1, 2, *sizes), op.normalize(params | flags))
+    return case_without_values(op, FLOAT32, Geometry.of(op, (1, 2, *sizes), op.normalize(params | flags)))
 
 
 def _pools() -> Iterator[Call]:

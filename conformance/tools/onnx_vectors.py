@@ -5,6 +5,7 @@ from dataclasses import replace
 from opconform.conformance.core.arrays import to_numpy
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.families import spellings
 from opconform.conformance.formats.respelling import respelt
 from opconform.conformance.judge.expected import as_tensor, expected
 
@@ -14,13 +15,13 @@ def onnx_files(case: Case) -> dict[str, bytes]:
     try:
         import onnx
 
-        from opconform.conformance.backends.adapters import onnx_graph
+        functions = spellings("onnx")
     except ImportError:
         raise UsageError("--format onnx needs onnx: install the `onnxruntime` extra") from None
     node = _as_node(case)
     if node is None:
         return {}
-    call = getattr(onnx_graph, node.op.name)(*map(to_numpy, node.inputs.values()), **node.params)
+    call = functions[node.op.name](*map(to_numpy, node.inputs.values()), **node.params)
     model, answers = call["model"], expected(node)
     # Where ONNX leaves a choice that the case's own op does not, the vector holds that op's answer.
     results = [to_numpy(as_tensor(each)) for each in (answers | dict(list(expected(case).items())[:1])).values()]

@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 from opconform.conformance.backends.loading import Backend, load
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.errors import UsageError
-from opconform.conformance.generate.family import family_of
+from opconform.conformance.generate.family import cases_of
 from opconform.conformance.workers.heartbeat import Heartbeat
 from opconform.oracle import OPS
 
@@ -85,7 +85,7 @@ def _prepare(preload: Iterable[str]) -> None:
         with contextlib.suppress(Exception):  # the child meets the same error, and reports it
             importlib.import_module(module)
     for op in OPS.values():
-        family_of(op)
+        cases_of(op)
     if _mallopt:  # freed memory is kept, since faulting it in again costs more than most cases
         _mallopt(_M_MMAP_THRESHOLD, 2**25)
         _mallopt(_M_TRIM_THRESHOLD, 2**28)

@@ -7,13 +7,7 @@ from itertools import islice
 
 import pytest
 from conftest import ROOT
-from kernel_cases import (
-    OPS,
-    TILED,
-    cases_by_path,
-    tiled_cases,
-    tiny_tiles,
-)
+from kernel_cases import OPS, TILED, cases_by_path, tiled_cases, tiny_tiles
 
 import opconform
 from opconform import gpu_impl

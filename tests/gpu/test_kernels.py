@@ -3,16 +3,12 @@
 from math import prod
 
 import pytest
-from kernel_cases import (
-    assert_emulation_conforms,
-    cases_by_path,
-    kernels_of,
-    path_of,
-)
+from kernel_cases import assert_emulation_conforms, cases_by_path, kernels_of, path_of
 
 from opconform.conformance.core.case import case_without_values
+from opconform.conformance.core.geometry import Geometry
+from opconform.conformance.generate.family import filled
 from opconform.conformance.generate.patterns import Pattern
-from opconform.conformance.generate.values import filled
 from opconform.conformance.tools.bench.distribution import random_workloads
 from opconform.conformance.tools.bench.workloads import BUILT_IN, perturbed, read_workloads
 from opconform.gpu_impl.runtime import dispatch, fields
@@ -44,12 +40,14 @@ def test_random_workloads_are_right_at_a_smaller_size(number):
     """The suite's cases are mostly too small for the kernels that are compiled for one window."""
     case = random_workloads(48, 0)[number].case
     channels = range(len(case.shape))[-1 if case.op.channels_last else 1]
-    blocks = case.forward_params.get("block_size", 1) ** 2
+    blocks = case.geometry.params.get("block_size", 1) ** 2
     shape = (max(9 // blocks, 1) * blocks, *case.shape[1:])
     while prod(shape) > 60_000 and shape[channels] > 1 and not case.op.name.startswith("pixel_shuffle"):
         shape = tuple(n // 2 if k == channels else n for k, n in enumerate(shape))
     shape = (blocks, *shape[1:]) if prod(shape) > 60_000 else shape
-    small = case_without_values(case.op, case.dtype, shape, case.forward_params).with_layouts(case.layouts, ())
+    small = case_without_values(case.op, case.dtype, Geometry.of(case.op, shape, case.geometry.params)).with_layouts(
+        case.layouts, ()
+    )
     assert_emulation_conforms(filled(small, Pattern.TIES, number))
 
 

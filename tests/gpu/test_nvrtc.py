@@ -6,16 +6,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-from kernel_cases import (
-    OPS,
-    cases_by_path,
-    kernels_of,
-    launches_of,
-)
+from kernel_cases import OPS, cases_by_path, kernels_of, launches_of
 
 from opconform import gpu_impl
 from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.case import case_without_values
+from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.run.batches import Batch, Cursor
 from opconform.gpu_impl.runtime import job
@@ -107,8 +103,9 @@ def test_every_architecture_from_sm_70_compiles(nvrtc_12, architecture):
             other = case_without_values(
                 case.op,
                 DTYPES[name],
-                case.shape,
-                case.forward_params | ({"value": 0} if "value" in case.params else {}),
+                Geometry.of(
+                    case.op, case.shape, case.geometry.params | ({"value": 0} if "value" in case.params else {})
+                ),
             )
             for each in launches_of(other.with_layouts(case.layouts, ())):
                 kernel = each.specialised().kernel if name == "bfloat16" else each.kernel

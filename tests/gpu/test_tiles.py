@@ -8,9 +8,10 @@ from kernel_cases import OPS, TILED, assert_emulation_conforms, kernels_of, laun
 
 from opconform import gpu_impl
 from opconform.conformance.core.case import case_without_values
+from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.layout import Layout
+from opconform.conformance.generate.family import filled
 from opconform.conformance.generate.patterns import Pattern
-from opconform.conformance.generate.values import filled
 from opconform.conformance.tools.bench.distribution import random_workloads
 from opconform.gpu_impl.emulation import HostArray
 from opconform.gpu_impl.runtime import job
@@ -28,7 +29,9 @@ def test_cases_cut_into_many_tiles_are_right(name):
 def test_wide_replicated_edges_are_summed_in_tiles(padding):
     rank = len(padding) // 2
     op, shape = OPS[f"replication_pad{rank}d_backward"], (9, 23, *(2, 7, 6)[-rank:])
-    case = filled(case_without_values(op, DTYPES["bfloat16"], shape, {"padding": padding}), Pattern.SPECIALS, 0)
+    case = filled(
+        case_without_values(op, DTYPES["bfloat16"], Geometry.of(op, shape, {"padding": padding})), Pattern.SPECIALS, 0
+    )
     assert [kernel.name for kernel in kernels_of(case)] == ["FilterTiles"]
     assert_emulation_conforms(case)
 
@@ -45,7 +48,9 @@ def test_wide_replicated_edges_are_summed_in_tiles(padding):
 )
 def test_sliding_averages_share_their_sums(name, dtype, shape, window, layout):
     params = {"kernel_size": window, "stride": [1] * len(window), "padding": [taps // 2 for taps in window]}
-    case = case_without_values(OPS[name], DTYPES[dtype], shape, OPS[name].forward_op.normalize(params))
+    case = case_without_values(
+        OPS[name], DTYPES[dtype], Geometry.of(OPS[name], shape, OPS[name].forward_op.normalize(params))
+    )
     case = case.with_layouts(dict.fromkeys(case.inputs, Layout.of_kind(layout, len(shape))), ())
     with tiny_tiles():
         assert [kernel.name for kernel in kernels_of(case)] == ["AverageTiles"]
@@ -89,7 +94,7 @@ def test_no_result_depends_on_its_tile(name):
 
 def test_the_backward_of_a_fourfold_bicubic_resize_is_right_in_tiles():
     op, params = OPS["upsample_bicubic2d_backward"], {"output_size": [80, 80], "align_corners": True}
-    case = case_without_values(op, DTYPES["float16"], (1, 3, 20, 20), op.forward_op.normalize(params))
+    case = case_without_values(op, DTYPES["float16"], Geometry.of(op, (1, 3, 20, 20), op.forward_op.normalize(params)))
     assert [kernel.name for kernel in kernels_of(case)] == ["FilterTiles"]
     assert_emulation_conforms(filled(case, Pattern.ORDINARY, 0))
 
@@ -99,5 +104,11 @@ def test_a_large_call_has_tiles_for_every_multiprocessor():
     cases = [workload.case for workload in random_workloads(400, 0)]
     for size, dtype in [(2, "float32"), (7, "bfloat16"), (28, "float16")]:
         params = OPS["upsample_bilinear2d"].normalize({"output_size": [224, 224]})
-        cases.append(case_without_values(OPS["upsample_bilinear2d"], DTYPES[dtype], (478, 2, size, size), params))
+        cases.append(
+            case_without_values(
+                OPS["upsample_bilinear2d"],
+                DTYPES[dtype],
+                Geometry.of(OPS["upsample_bilinear2d"], (478, 2, size, size), params),
+            )
+        )
     assert min(each.blocks for case in cases for each in launches_of(case) if each.kernel.tiled) >= 1000

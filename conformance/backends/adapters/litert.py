@@ -10,11 +10,10 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from opconform.conformance.backends.adapters.fill import fill_array
+from opconform.conformance.backends.frameworks import Ints
+from opconform.conformance.backends.frameworks.litert import Call
 from opconform.conformance.core.arrays import Array
-
-Ints = list[int]
-Call = dict[str, Any]  # an `operator`, its `tensors` and `options`, the `quantization`, and which `kernels` run it
+from opconform.conformance.core.families import spellings
 
 ARRAYS = "numpy"
 DTYPES = ["float32", "int8", "uint8", "int16"]
@@ -72,63 +71,6 @@ def _model(call: Call, output_shape: Ints) -> bytes:
     return bytes(builder.Output())
 
 
-def _call(operator: str, table: str, *tensors: Array, **options: Any) -> Call:
-    return {"operator": operator, "table": table, "tensors": tensors, "options": options, "quantization": (1.0, 0)}
-
-
-def _pool(operator: str, input: Array, ksize: Ints, strides: Ints, padding: str, clamp: list[float] | None) -> Call:
-    """An integer clamp is a RELU6, with the zero point and the scale that put 0 and 6 at its ends."""
-    activations: dict[tuple[float, float], str] = {(0, 6): "RELU6", (0, np.inf): "RELU", (-1, 1): "RELU_N1_TO_1"}
-    activation, quantization = "NONE", (1.0, 0)
-    if clamp and input.dtype.kind != "f":
-        low, high = np.clip(clamp, np.iinfo(input.dtype).min, np.iinfo(input.dtype).max).astype(int).tolist()
-        activation, quantization = "RELU6", (6 / max(high - low, 0.1), low)
-    elif clamp and not (activation := activations.get((clamp[0], clamp[1]), "")):
-        raise NotImplementedError("no fused activation has these ends")
-    window = dict(zip(("filterHeight", "filterWidth", "strideH", "strideW"), ksize + strides, strict=True))
-    window["fusedActivationFunction"] = getattr(schema.ActivationFunctionType, activation)
-    call = _call(operator, "Pool2DOptions", input, padding=getattr(schema.Padding, padding), **window)
-    return call | {"quantization": quantization}
-
-
-def tf_max_pool(input: Array, **window: Any) -> Call:
-    return _pool("MAX_POOL_2D", input, **window)
-
-
-def tf_avg_pool(input: Array, **window: Any) -> Call:
-    return _pool("AVERAGE_POOL_2D", input, **window)
-
-
-def tf_resize_nearest(input: Array, size: Ints, align_corners: bool, half_pixel_centers: bool) -> Call:
-    modes = {"alignCorners": align_corners, "halfPixelCenters": half_pixel_centers}
-    return _call("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions", input, np.array(size, np.int32), **modes)
-
-
-def tf_resize_bilinear(input: Array, size: Ints, align_corners: bool, half_pixel_centers: bool) -> Call:
-    modes = {"alignCorners": align_corners, "halfPixelCenters": half_pixel_centers}
-    return _call("RESIZE_BILINEAR", "ResizeBilinearOptions", input, np.array(size, np.int32), **modes)
-
-
-def tf_pad(input: Array, paddings: list[Ints], constant_values: float) -> Call:
-    if repr(constant_values) == "0":
-        return _call("PAD", "PadOptions", input, np.array(paddings, np.int32))
-    fill = fill_array(constant_values, input.dtype).reshape(1)
-    return _call("PADV2", "PadV2Options", input, np.array(paddings, np.int32), fill)
-
-
-def tf_mirror_pad(input: Array, paddings: list[Ints], mode: str) -> Call:
-    amounts = np.array(paddings, np.int32)
-    return _call("MIRROR_PAD", "MirrorPadOptions", input, amounts, mode=getattr(schema.MirrorPadMode, mode))
-
-
-def tf_depth_to_space(input: Array, block_size: int) -> Call:
-    return _call("DEPTH_TO_SPACE", "DepthToSpaceOptions", input, blockSize=block_size)
-
-
-def tf_space_to_depth(input: Array, block_size: int) -> Call:
-    return _call("SPACE_TO_DEPTH", "SpaceToDepthOptions", input, blockSize=block_size)
-
-
 def optimized(function: Callable[..., Call], input: Array, **params: Any) -> Call:
     return function(input, **params) | {"kernels": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
 
@@ -138,8 +80,8 @@ def xnnpack(function: Callable[..., Call], input: Array, **params: Any) -> Call:
 
 
 UNSUPPORTED_ERRORS = r"not currently supported|is not supported|data_type == kTfLiteFloat32"
-_DELEGATED = (tf_max_pool, tf_avg_pool, tf_resize_bilinear, tf_pad, tf_depth_to_space, tf_space_to_depth)
-ROUTES = {
-    op.__name__: {route.__name__: partial(route, op) for route in (optimized, xnnpack)[: 1 + (op in _DELEGATED)]}
-    for op in (*_DELEGATED, tf_resize_nearest, tf_mirror_pad)
-}
+_SPELLINGS, _NOT_IN_XNNPACK = spellings("litert"), ("tf_resize_nearest", "tf_mirror_pad")
+for _name in _SPELLINGS.keys() - {"ROUTES"}:
+    _routes = [optimized] if _name in _NOT_IN_XNNPACK else [optimized, xnnpack]
+    _SPELLINGS["ROUTES"][_name] = {route.__name__: partial(route, _SPELLINGS[_name]) for route in _routes}
+globals().update(_SPELLINGS)

@@ -6,9 +6,9 @@ from typing import Any
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from opconform.conformance.backends.adapters.onnx_graph import *  # noqa: F403 - they are this backend's ops
-from opconform.conformance.backends.adapters.onnx_graph import Call, max_pool_without_indices
+from opconform.conformance.backends.frameworks.onnx import Call
 from opconform.conformance.core.arrays import Array
+from opconform.conformance.core.families import spellings
 from opconform.oracle.dtypes import PLAIN
 
 ARRAYS = "numpy"
@@ -27,7 +27,6 @@ PRECISION["onnx_grid_sample"] = {
     "float64": dict.fromkeys(("weights", "coordinates"), "float32"),
 }
 PRECISION["onnx_resize"] = {"float64": {"coordinates": "float32"}}
-ROUTES = {"onnx_max_pool": {"values only": max_pool_without_indices}}
 
 
 def evaluated(function: Callable[..., Call], *arrays: Array, **params: Any) -> Any:
@@ -37,3 +36,6 @@ def evaluated(function: Callable[..., Call], *arrays: Array, **params: Any) -> A
 
 
 WRAPPER = evaluated
+
+
+globals().update(spellings("onnx"))

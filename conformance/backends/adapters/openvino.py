@@ -11,12 +11,11 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # 
 import openvino
 import openvino.opset15 as opset
 
-from opconform.conformance.backends.adapters.onnx_graph import *  # noqa: F403 - they are this backend's ops
-from opconform.conformance.backends.adapters.onnx_graph import Call, max_pool_without_indices
+from opconform.conformance.backends.frameworks import Ints
+from opconform.conformance.backends.frameworks.onnx import Call
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.errors import unknown
-
-Ints = list[int]
+from opconform.conformance.core.families import spellings
 
 ARRAYS = "numpy"
 DTYPES = ["float32", "int8", "uint8", "int32"]  # it converts the others to these
@@ -27,7 +26,6 @@ BUDGET = 0.2
 TIMEOUT = 30
 DOMAIN = {"invalid": False, "elements": {"max": 2**26}, "*_nd": {"rank": {"min": 2}}}
 UNSUPPORTED_ERRORS = r"[Uu]nsupported|not supported|only support|must have size .2|Batch size is zero"
-ROUTES = {"onnx_max_pool": {"values only": max_pool_without_indices}}
 _CORE = openvino.Core()
 
 
@@ -83,3 +81,6 @@ def replication_pad(input: Array, padding: Ints) -> Call:
 
 
 replication_pad1d = replication_pad2d = replication_pad3d = replication_pad
+
+
+globals().update(spellings("onnx"))

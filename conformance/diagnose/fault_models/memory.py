@@ -1,7 +1,6 @@
 """Faults of addressing: strides, offsets, grids, and memory that nothing wrote."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from math import prod
 
 import numpy as np
@@ -10,9 +9,9 @@ from opconform.conformance.core.arrays import Array, raw, raw_type, with_raw
 from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN, Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.layout import Layout
-from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, alters_input, family
+from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, alters_input, defined_in
 from opconform.conformance.generate.sizes import GRID_LIMIT
-from opconform.conformance.judge.answers import Exact, Expected, ExpectedResults
+from opconform.conformance.judge.answers import Derived, Exact, Expected, ExpectedResults
 from opconform.conformance.judge.expected import expected, following
 from opconform.oracle import DType, Precision, Shape, Tensor
 
@@ -36,7 +35,7 @@ def _all(byte: int) -> Predictor:
 def _read_as(mistaken: Callable[[Placement], Placement], operands: slice) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         inputs = dict(case.inputs)
-        for name in case.op.tensors[operands]:
+        for name in list(inputs)[operands]:
             place = Placement.of(inputs[name].dtype, inputs[name].shape, case.layouts.get(name))
             if mistaken(place) != place:
                 inputs[name] = with_raw(inputs[name], mistaken(place).elements(place.holding(inputs[name])))
@@ -54,32 +53,20 @@ def _unit_step(place: Placement) -> Placement:
     return place._replace(strides=(*place.strides[:-1], min(place.strides[-1], 1))) if place.shape else place
 
 
-@dataclass(frozen=True)
-class _Moved:
+class _Moved(Derived):
     """Element `k` is what element `origins[k]` should be, or `filling` where that is -1. No two have one origin."""
 
-    answer: Expected
-    origins: Array
-    filling: Array
-
-    @property
-    def dtype(self) -> DType:
-        return self.answer.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.answer.shape
-
-    def bits(self, k: int) -> int:
-        return Exact(self.dtype, self.shape, self.typical()).bits(k)
+    def __init__(self, inner: Expected, origins: Array, filling: Array) -> None:
+        super().__init__(inner)
+        self.origins, self.filling = origins, filling
 
     def typical(self) -> Array:
-        return np.asarray(np.concatenate([self.answer.typical(), self.filling])[self.origins])
+        return np.asarray(np.concatenate([self.inner.typical(), self.filling])[self.origins])
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
-        placed, restored = self.origins >= 0, self.answer.typical().copy()
+        placed, restored = self.origins >= 0, self.inner.typical().copy()
         restored[self.origins[placed]] = raw(got)[placed]
-        wrong = self.answer.check(with_raw(got, restored), precision)[0]
+        wrong = self.inner.check(with_raw(got, restored), precision)[0]
         return np.where(placed, wrong[self.origins], raw(got) != self.filling), 0
 
 
@@ -264,7 +251,7 @@ FAULT_MODELS = [
         "input-not-copied",
         "the fill is written, and the input is never copied: zeros stand in its place",
         [alters_input(lambda elements, dtype: np.zeros_like(elements))],
-        family("constant_pad", "pad", direction="forward"),
+        defined_in("torch.constant_pad", "onnx.pad", "tf.pad", backward=False),
         entire=True,
     ),
     FaultModel("unwritten", "part of the result is never written", [_all(UNWRITTEN)], per_element=True),

@@ -1,22 +1,25 @@
 """A fault model, and the four ways to make one from the oracle: change its input, its parameters, its plan or
 its results."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 
 import numpy as np
 
 from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, raw, with_raw
-from opconform.conformance.core.case import Case, forward_call
-from opconform.conformance.core.facts import spatial_axes
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.geometry import spatial_axes
 from opconform.conformance.judge.answers import Exact, ExpectedResults, OneOf
 from opconform.conformance.judge.expected import expected, selected, weighted
 from opconform.conformance.judge.finishing import finished
-from opconform.oracle import BUILT_IN_OPS, DType, InvalidCase, Op, Params, Plan, Precision, Tensor
+from opconform.oracle import DType, InvalidCase, Op, Params, Plan, Precision, Tensor
 from opconform.oracle.axes import Axis, Window, itself
+from opconform.oracle.op import Definition
 from opconform.oracle.plan import Linear, Max
 from opconform.oracle.precision import DEFAULT_PRECISION
+from opconform.oracle.sampling import Sampled
 
 Predictor = Callable[[Case], ExpectedResults | None]  # None where the rule would change nothing
 
@@ -34,6 +37,8 @@ class FaultModel:
     nameable: bool = True  # false if it only marks out elements, for a known divergence, and is no cause
     entire: bool = False  # it says nothing unless it gives every element
     vague: bool = False  # it only bounds the errors, so it is named only where no other model fits
+    about_indices: bool = False  # it changes only how a pool's winners are numbered
+    declaration: Mapping[str, str] = field(default_factory=dict)  # the precision that would make it legal
     misreading: Callable[[Case], Params] | None = None  # the parameters that it changes, if that is all it does
 
     @property
@@ -89,8 +94,17 @@ def most_telling(models: Sequence[FaultModel]) -> list[FaultModel]:
     return [each for each in models if not each.vague] or list(models[:1])
 
 
-def family(*names: str, direction: str = "") -> Callable[[Op], bool]:
-    return lambda op: (not names or op.family in names) and direction != ("forward" if op.is_backward else "backward")
+def defined_in(*files: str, backward: bool | None = None) -> Callable[[Op], bool]:
+    """Selects the ops of some files of the oracle, such as `torch.roll`: all, or those of one direction."""
+    modules = {import_module(f"opconform.oracle.ops.{file}").__name__ for file in files}
+    return lambda op: op.module in modules and backward in (None, op.is_backward)
+
+
+def defined_by(*definitions: Definition) -> Callable[[Op], bool]:
+    return lambda op: op.definition in definitions
+
+
+_of_columns = defined_in("torch.im2col", "onnx.col2im")
 
 
 def by_plan(case: Case, base: Plan) -> ExpectedResults | None:
@@ -135,7 +149,7 @@ def window_along(case: Case, k: int) -> Window:
 def plan_with(case: Case, params: Params, op: Op | None = None) -> Plan:
     """The base plan under other forward parameters, or of another forward op."""
     forward = op or case.op.forward_op
-    inputs, params = forward_call(forward, case.dtype, case.shape, params)
+    inputs = case.geometry.operands(case.dtype)
     inputs[forward.tensors[0]] = replace(inputs[forward.tensors[0]], quantization=case.primary.quantization)
     plan = forward.plan(inputs, params).base
     # Where the size of the output can be read in several ways, the case's own reading is kept.
@@ -146,8 +160,8 @@ def misreads(change: Callable[[Params], Params]) -> list[Predictor]:
     """Parameters that are misread: everywhere, or only where elements are read, while the shape stays right."""
 
     def other_plan(case: Case) -> Plan | None:
-        params = case.forward_params | change(case.forward_params)
-        return None if params == case.forward_params or case.op.index_operand else plan_with(case, params)
+        params = case.geometry.params | change(case.geometry.params)
+        return None if params == case.geometry.params or case.op.index_operand else plan_with(case, params)
 
     def everywhere(case: Case) -> ExpectedResults | None:
         plan = other_plan(case)
@@ -157,10 +171,7 @@ def misreads(change: Callable[[Params], Params]) -> list[Predictor]:
         plan = other_plan(case)
         if plan is None or plan.output.shape == case.base.output.shape or plan.input != case.base.input:
             return None
-        if case.op.coordinates_operand or case.op.family in (
-            "im2col",
-            "col2im",
-        ):  # their axes mean nothing in another shape
+        if isinstance(plan, Sampled) or _of_columns(case.op):  # their axes mean nothing in another shape
             return None
         if type(plan) is not type(case.base) or plan.inside:
             return None
@@ -179,11 +190,13 @@ def _within(axis: Axis) -> Axis:
     return axis._replace(reads=lambda o: [i for i in axis.reads(o) if 0 <= i < axis.size])
 
 
-def as_op(name: Callable[[str], str]) -> Predictor:
+def as_defined_by(definition: Definition) -> Predictor:
+    """Predicts the results of a sibling op, which takes the same arguments."""
+
     def predict(case: Case) -> ExpectedResults | None:
-        own = case.op.forward_op
-        other = BUILT_IN_OPS[name(own.name)]
-        return None if other is own else by_plan(case, plan_with(case, case.forward_params, other))
+        if definition is case.op.definition:
+            return None
+        return by_plan(case, plan_with(case, case.geometry.params, replace(case.op.forward_op, definition=definition)))
 
     return predict
 
@@ -208,7 +221,7 @@ def alters_input(change: Alteration) -> Predictor:
         changed = change(raw(case.primary), case.dtype)
         if changed is None or changed.tobytes() == case.primary.data:
             return None
-        return expected(case.with_inputs({**case.inputs, case.op.tensors[0]: with_raw(case.primary, changed)}))
+        return expected(case.with_inputs({case.op.tensors[0]: with_raw(case.primary, changed)}))
 
     return predict
 

@@ -19,7 +19,6 @@ from opconform.conformance.core.arrays import (
 )
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.fault_models.averaging import NOT_CLEARED, OVERWRITTEN
 from opconform.conformance.diagnose.fault_models.model import (
     Alteration,
     FaultModel,
@@ -34,13 +33,14 @@ from opconform.conformance.diagnose.fault_models.precision import (
     TRUNCATED,
 )
 from opconform.conformance.diagnose.fault_models.reweighting import assuming, from_interval, stored
-from opconform.conformance.judge.answers import Exact, ExpectedResults
+from opconform.conformance.diagnose.fault_models.terms import NOT_CLEARED, OVERWRITTEN
+from opconform.conformance.judge.answers import Derived, Expected, ExpectedResults
 from opconform.conformance.judge.expected import expected
-from opconform.conformance.judge.sums import Sums
+from opconform.conformance.judge.plain_sums import PlainSums
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DTYPES, DType, Op, Precision, Tensor
 from opconform.oracle.dtypes import FLOAT32
-from opconform.oracle.precision import accumulator_for
+from opconform.oracle.precision import STORAGE, accumulator_for
 
 
 def on_parts(change: Callable[[Array, DType], Array]) -> Alteration:
@@ -93,17 +93,17 @@ def _truncated_to(name: str) -> Alteration:
     return change
 
 
-def _of_sums(change: Callable[[Sums], Sums | Exact | None]) -> Predictor:
+def _of_sums(change: Callable[[PlainSums], Expected | None]) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         sums = expected(case)[case.op.results[0]] if case.op.sums else None
-        changed = change(sums) if isinstance(sums, Sums) else None
+        changed = change(sums) if isinstance(sums, PlainSums) else None
         return None if changed is None else {case.op.results[0]: changed}
 
     return predict
 
 
 def _one_term(last: bool) -> Predictor:
-    def change(sums: Sums) -> Sums:
+    def change(sums: PlainSums) -> PlainSums:
         way = slice(None, None, -1 if last else 1)
         targets, kept = np.unique(sums.targets[way], return_index=True)
         return replace(sums, targets=targets, terms=sums.terms[way][kept])
@@ -111,21 +111,21 @@ def _one_term(last: bool) -> Predictor:
     return _of_sums(change)
 
 
-def _onto_garbage(sums: Sums) -> Sums:
+def _onto_garbage(sums: PlainSums) -> PlainSums:
     garbage = np.full(sums.count * sums.dtype.size, UNWRITTEN, np.uint8).view(sums.terms.dtype)
     return replace(
         sums, targets=np.concatenate([np.arange(sums.count), sums.targets]), terms=np.concatenate([garbage, sums.terms])
     )
 
 
-def _totals(sums: Sums, accumulator: DType, step: int = 1) -> Array:
+def _totals(sums: PlainSums, accumulator: DType, step: int = 1) -> Array:
     """The sums of a real dtype, added one by one."""
     totals = np.zeros(sums.count, numpy_type(accumulator))
     np.add.at(totals, sums.targets[::step], numbers(sums.terms, sums.dtype)[::step].astype(totals.dtype))
     return totals
 
 
-def _stored(sums: Sums, totals: Array) -> Sums:
+def _stored(sums: PlainSums, totals: Array) -> PlainSums:
     wide = totals if totals.dtype == np.float64 else totals.astype(np.float32)
     return replace(
         sums, targets=np.arange(sums.count), terms=wide.astype(numpy_type(sums.dtype)).view(sums.terms.dtype)
@@ -133,7 +133,7 @@ def _stored(sums: Sums, totals: Array) -> Sums:
 
 
 def _added_in(narrow: Callable[[DType], DType | None]) -> list[Predictor]:
-    def change(sums: Sums, step: int) -> Sums | None:
+    def change(sums: PlainSums, step: int) -> PlainSums | None:
         accumulator = narrow(sums.dtype)
         return _stored(sums, _totals(sums, accumulator, step)) if accumulator else None
 
@@ -149,7 +149,7 @@ def _is_narrow(dtype: DType) -> bool:
     return dtype.kind == "float" and dtype.size < 4
 
 
-def _averaged(sums: Sums) -> Sums:
+def _averaged(sums: PlainSums) -> PlainSums:
     counts = np.maximum(np.bincount(sums.targets, minlength=sums.count), 1)
     if sums.dtype.kind == "complex":
         totals = np.zeros(sums.count, sums.dtype.name)
@@ -160,7 +160,7 @@ def _averaged(sums: Sums) -> Sums:
     return _stored(sums, _totals(sums, accumulator) / counts.astype(accumulator.name))
 
 
-def _truncated(sums: Sums) -> Sums | None:
+def _truncated(sums: PlainSums) -> PlainSums | None:
     if not _is_narrow(sums.dtype):
         return None
     totals = _totals(sums, FLOAT32)
@@ -168,7 +168,7 @@ def _truncated(sums: Sums) -> Sums | None:
     return replace(nearest, terms=nearest.terms - (np.abs(numbers(nearest.terms, sums.dtype)) > np.abs(totals)))
 
 
-def _flushed_sums(sums: Sums) -> Sums | None:
+def _flushed_sums(sums: PlainSums) -> PlainSums | None:
     """Terms, and then totals, as a processor in flush-to-zero mode has them."""
     terms = flushed(sums.terms, sums.dtype)
     if terms is None or sums.dtype.kind != "float":
@@ -185,32 +185,37 @@ def _flushed_interval(case: Case, answer: Weighted, mid: Array, radius: Array) -
     return np.where(abs(low) < tiny, 0, low), np.where(abs(high) < tiny, 0, high)
 
 
-class _Flushing(Sums):
+class _Flushing(Derived):
     """Near the subnormals, each addition may lose a term or its result, in whatever order they come."""
+
+    inner: PlainSums
+
+    def typical(self) -> Array:
+        return self.inner.typical()
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
         part = self.dtype.part
         tiny = 2.0 ** (part.least_exponent + part.precision - 1)
-        terms = numbers(self.terms, self.dtype).astype(np.float64).reshape(len(self.targets), -1)
-        counts = np.bincount(self.targets, minlength=self.count)[:, None]
+        terms = numbers(self.inner.terms, self.dtype).astype(np.float64).reshape(len(self.inner.targets), -1)
+        counts = np.bincount(self.inner.targets, minlength=self.inner.count)[:, None]
         with np.errstate(all="ignore"):
             totals, sizes = (
-                np.stack([np.bincount(self.targets, lane, self.count) for lane in each.T], 1)
+                np.stack([np.bincount(self.inner.targets, lane, self.inner.count) for lane in each.T], 1)
                 for each in (terms, np.abs(terms))
             )
             errors = np.abs(numbers(raw(got), self.dtype).reshape(totals.shape) - totals)
             flushable = (sizes <= 4 * counts * tiny) & (errors <= 2 * counts * tiny)
-        return super().check(got, precision)[0] & ~flushable.all(axis=1), 0
+        return self.inner.check(got, precision)[0] & ~flushable.all(axis=1), 0
 
 
-def _flushing(sums: Sums) -> Sums | None:
-    return _Flushing(sums.dtype, sums.shape, sums.count, sums.targets, sums.terms) if len(sums.targets) else None
+def _flushing(sums: PlainSums) -> Expected | None:
+    return _Flushing(sums) if len(sums.targets) else None
 
 
 def _parts_mixed(lanes: tuple[bool, bool]) -> Predictor:
     """Multiplying by 1 + 0j takes 0 times each part, which is NaN for one that is not finite."""
 
-    def change(sums: Sums) -> Sums | None:
+    def change(sums: PlainSums) -> PlainSums | None:
         if sums.dtype.kind != "complex":
             return None
         sizes = np.abs(numbers(sums.terms, sums.dtype)).reshape(-1, 2)
@@ -241,7 +246,7 @@ def _scatters(op: Op) -> bool:
 
 
 _any_flushing = assuming(lambda dtype: Precision(subnormals="flush") if dtype.inexact else None)
-_in_storage = _of_sums(lambda sums: replace(sums, accumulator=sums.dtype) if _is_narrow(sums.dtype) else None)
+_in_storage = _of_sums(lambda sums: replace(sums, assumed=Precision(STORAGE)) if _is_narrow(sums.dtype) else None)
 
 
 def _either_end(*changes: Alteration) -> list[Predictor]:
@@ -254,6 +259,7 @@ FAULT_MODELS = [
         "subnormals are flushed to zero",
         [*_either_end(flushed, _flushed_to_plus_zero), _of_sums(_flushed_sums), from_interval(_flushed_interval)],
         loose=lambda case: _of_sums(_flushing)(case) or _any_flushing(case),
+        declaration={"subnormals": "flush"},
     ),
     FaultModel(
         "negative-zero-lost",
@@ -295,6 +301,7 @@ FAULT_MODELS = [
         [*_added_in(lambda dtype: dtype if _is_narrow(dtype) else None), *SUMS_IN_STORAGE],
         _adds,
         loose=lambda case: _in_storage(case) or ANY_SUMS_IN_STORAGE(case),
+        declaration={"accumulate": STORAGE},
     ),
     FaultModel(
         "complex-parts-mix",
@@ -307,6 +314,10 @@ FAULT_MODELS = [
     _kept_in("float16", "float32", "float64", "bfloat16"),
     _kept_in("bfloat16", "float32", "float64", "float16"),
     FaultModel(
-        "sums-truncated", "sums are truncated to {dtype}, not rounded", [_of_sums(_truncated), TRUNCATED], _adds
+        "sums-truncated",
+        "sums are truncated to {dtype}, not rounded",
+        [_of_sums(_truncated), TRUNCATED],
+        _adds,
+        declaration={"store": "truncate"},
     ),
 ]

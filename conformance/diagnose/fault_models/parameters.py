@@ -7,25 +7,27 @@ from itertools import starmap
 from typing import Any
 
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, family, misreads
+from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, defined_in, misreads
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.oracle import OPS, Op, Params
+from opconform.oracle.registry import family_of
 
 _PER_AXIS: tuple[str, ...] = ("kernel_size", "stride", "padding", "dilation", "output_size", "scales", "block_shape")
 _PER_AXIS += ("kernel_shape", "ksize", "strides", "dilations", "size")
-_PADS = ("edge_pad", "constant_pad", "pad")
 Pairs = list[list[int]]
 
 
 def _padded(op: Op) -> bool:
-    return op.family in (*_PADS, "space_batch") or any(each.halves and each.role == "pad" for each in op.parameters)
+    return (
+        family_of(op) == "pad"
+        or any(each.kind == "pairs" for each in op.parameters)
+        or any(each.halves and each.role == "pad" for each in op.parameters)
+    )
 
 
 def _per_axis(op: Op) -> bool:
-    whole_shape = (op.dialect, op.family) == ("onnx", "resize")
-    return (
-        op.family not in (*_PADS, "spec") and not whole_shape and any(each.name in _PER_AXIS for each in op.parameters)
-    )
+    excluded = family_of(op) in ("pad", "own") or defined_in("onnx.resize")(op)  # whose lists cover the whole shape
+    return not excluded and any(each.name in _PER_AXIS for each in op.parameters)
 
 
 def _each_and_all(change: Callable[[list[Any]], list[Any]]) -> list[Predictor]:
@@ -78,7 +80,7 @@ def _at_default(name: str) -> FaultModel:
         return lambda case: misreads(lambda params: case.op.normalize(params | {name: None}))[variant](case)
 
     def applies(op: Op) -> bool:
-        return op.dialect == "onnx" and op.family != "max_unpool" and any(each.name == name for each in op.parameters)
+        return op.dialect == "onnx" and not op.index_operand and any(each.name == name for each in op.parameters)
 
     return FaultModel(f"{name.replace('_', '-')}-ignored", f"`{name}` is ignored", [predict(0), predict(1)], applies)
 
@@ -189,7 +191,7 @@ FAULT_MODELS = [
         "negative-pad-ignored",
         "a negative pad is taken as 0, and crops nothing",
         _pairs(lambda pairs: [[max(n, 0) for n in pair] for pair in pairs]),
-        family(*_PADS),
+        lambda op: family_of(op) == "pad",
     ),
     FaultModel(
         "leading-margin-ignored",

@@ -1,6 +1,6 @@
 """Weighted sums in too narrow an arithmetic. Each variant follows the rounding closely enough to tell them apart."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
@@ -10,20 +10,26 @@ from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, 
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.core.weights import Taps, filtered, taps_of
-from opconform.conformance.diagnose.fault_models.interpolation import at_samples
-from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, before_finishing, family, narrower
+from opconform.conformance.diagnose.fault_models.model import (
+    FaultModel,
+    Predictor,
+    before_finishing,
+    defined_in,
+    narrower,
+)
 from opconform.conformance.diagnose.fault_models.reweighting import (
     Between,
     assuming,
+    at_samples,
     from_interval,
     stored,
     usual_roundoffs,
     with_taps,
 )
-from opconform.conformance.judge.answers import Exact, ExpectedResults
+from opconform.conformance.judge.answers import Derived, ExpectedResults
 from opconform.conformance.judge.expected import expected
-from opconform.conformance.judge.weighted import Weighted
-from opconform.oracle import DTYPES, DType, Op, Precision, Shape, Tensor
+from opconform.conformance.judge.weighted import Weighted, weighted_sums
+from opconform.oracle import DTYPES, DType, Op, Precision, Tensor
 from opconform.oracle.axes import Axis, Mean, kept
 from opconform.oracle.ball import Ball
 from opconform.oracle.dtypes import FLOAT32
@@ -41,7 +47,7 @@ def _weighs(op: Op) -> bool:
 
 
 def _by_axes(op: Op) -> bool:
-    return op.weighs and not op.coordinates_operand
+    return op.combines == "weighted"
 
 
 def _hull(rounding: Rounding, ball: Ball) -> Ball:
@@ -166,7 +172,7 @@ def _added_in_storage(order: str, rounds_terms: bool, divides_last: bool) -> Pre
         if (
             case.dtype not in _HALVES
             or not case.weighs
-            or case.op.result_dtype
+            or case.operands.data.dtype is not case.dtype
             or not case.size
             or not _by_axes(case.op)
         ):
@@ -245,7 +251,7 @@ def _through(name: str) -> Predictor:
         results = {}
         for result, right in expected(case).items():
             assert isinstance(right, Weighted)
-            answer = Weighted(right.plan, operands)
+            answer = weighted_sums(right.plan, operands)
             mid, radius = answer.interval(DEFAULT_PRECISION)
             low, high = (stored(stored(mid + sign * radius, narrow), case.dtype) for sign in (-1, 1))
             results[result] = _Narrow(case.dtype, right.shape, low, high, answer.is_wild(), narrow)
@@ -279,34 +285,25 @@ def _spreading(case: Case) -> ExpectedResults | None:
     return spread if any(each.is_wild().any() for each in answers.values()) else None
 
 
-@dataclass(frozen=True)
-class _Spread:
+class _Spread(Derived):
     """The right result, except that any element of a plane that holds an infinity or NaN may be one too."""
 
-    right: Weighted
-
-    @property
-    def dtype(self) -> DType:
-        return self.right.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.right.shape
-
-    def bits(self, k: int) -> int:
-        return Exact(self.dtype, self.shape, self.typical()).bits(k)
+    inner: Weighted
 
     def typical(self) -> Array:
-        return np.where(self.right.is_wild(), raw_element(self.dtype.encode(np.nan), self.dtype), self.right.typical())
+        return np.where(self.inner.is_wild(), raw_element(self.dtype.encode(np.nan), self.dtype), self.inner.typical())
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
-        return self.right.check(got, precision._replace(non_finite="plane"))
+        return self.inner.check(got, precision._replace(non_finite="plane"))
 
 
 def _in_half(
-    id: str, description: str, variants_for: Callable[[DType], list[Predictor]], applies: Callable[[Op], bool]
-) -> list[FaultModel]:
-    return [FaultModel(f"{id}-{dtype}", description.format(dtype), variants_for(dtype), applies) for dtype in _HALVES]
+    part: str, description: str, variants_for: Callable[[DType], list[Predictor]], applies: Callable[[Op], bool]
+) -> Iterator[FaultModel]:
+    for half in _HALVES:
+        yield FaultModel(
+            f"{part}-in-{half}", description.format(half), variants_for(half), applies, declaration={part: half.name}
+        )
 
 
 def _half_weights(dtype: DType) -> list[Predictor]:
@@ -330,13 +327,18 @@ SUMS_IN_STORAGE = [
 ANY_SUMS_IN_STORAGE = assuming(lambda dtype: Precision(STORAGE) if dtype in _HALVES else None)
 _ANYTHING_NARROW = assuming(lambda dtype: Precision(name, name, name, "float32") if (name := narrower(dtype)) else None)
 FAULT_MODELS = [
-    *_in_half("weights-in", "the weights are rounded to {}", _half_weights, _by_axes),
-    *_in_half("coordinates-in", "the coordinates are worked out in {}", _coordinates, family("interpolate", "resize")),
+    *_in_half("weights", "the weights are rounded to {}", _half_weights, _by_axes),
+    *_in_half(
+        "coordinates",
+        "the coordinates are worked out in {}",
+        _coordinates,
+        defined_in("torch.interpolate", "onnx.resize", "tf.resize"),
+    ),
     FaultModel(
         "coordinate-drifts",
         "the coordinate is found by adding up steps, and drifts along the row",
         [at_samples(_drifting)],
-        family("interpolate", "resize"),
+        defined_in("torch.interpolate", "onnx.resize", "tf.resize"),
     ),
     FaultModel(
         "weights-in-fixed-point",
@@ -360,9 +362,10 @@ FAULT_MODELS = [
         "what one axis gives is rounded to {dtype} before the next is done",
         [_in_passes(lambda dtype: dtype if dtype.size < 4 else None, step) for step in (-1, 1)],
         _by_axes,
+        declaration={"intermediates": STORAGE},
     ),
     *_in_half(
-        "intermediates-in",
+        "intermediates",
         "what one axis gives is rounded to {} before the next is done",
         lambda half: [_in_passes(lambda dtype: half if dtype.size >= 4 else None, step) for step in (-1, 1)],
         _by_axes,
@@ -374,13 +377,15 @@ FAULT_MODELS = [
         _weighs,
         per_element=True,
         vague=True,
+        declaration={"non_finite": "plane"},
     ),
     FaultModel(
         "coordinates-in-float32",
         "the errors are no larger than coordinates or weights in float32 would make",
         [assuming(lambda dtype: Precision(coordinates="float32") if dtype.size == 8 else None)],
-        family("interpolate", "resize", "grid_sample"),
+        defined_in("torch.interpolate", "onnx.resize", "tf.resize", "torch.grid_sample", "onnx.grid_sample"),
         vague=True,
+        declaration={"coordinates": "float32"},
     ),
     FaultModel(
         "narrow-arithmetic",
@@ -388,5 +393,6 @@ FAULT_MODELS = [
         [_ANYTHING_NARROW],
         _weighs,
         vague=True,
+        declaration=dict.fromkeys(("accumulate", "intermediates", "weights"), "{narrower}"),
     ),
 ]

@@ -19,6 +19,7 @@ from opconform.oracle import Op, Precision
 from opconform.oracle.axes import Axis, Mean
 from opconform.oracle.filters import HALF, LINEAR, Filter
 from opconform.oracle.plan import Linear
+from opconform.oracle.registry import family_of
 
 
 def _rounding(rounded: Callable[[Array], Array]) -> Predictor:
@@ -123,7 +124,7 @@ FAULT_MODELS = [
         "integer-resize-unrounded",
         "the result is near to that of real arithmetic, and not what the reference kernel's own rounding gives",
         [_in_floating_point],
-        lambda op: _rounds(op) and op.family == "resize",
+        lambda op: _rounds(op) and family_of(op) == "resize",
         vague=True,
     ),
     FaultModel("clamp-ignored", "the clamp is ignored", [_clamping(lambda low, high: None)], _clamps),

@@ -7,13 +7,14 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.weights import Listed, Taps, real_for, taps_of
+from opconform.conformance.core.weights import Listed, Taps, filtered, real_for, taps_of
 from opconform.conformance.diagnose.fault_models.model import Predictor, before_finishing
-from opconform.conformance.judge.answers import Exact, ExpectedResults
+from opconform.conformance.judge.answers import Expected, ExpectedResults
 from opconform.conformance.judge.expected import expected, weighted
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DType, Precision, Shape, Tensor
 from opconform.oracle.axes import Axis
+from opconform.oracle.ball import Ball
 from opconform.oracle.filters import Filter
 from opconform.oracle.plan import Linear
 from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
@@ -92,7 +93,7 @@ def stored(values: Array, dtype: DType) -> Array:
 
 
 @dataclass(frozen=True)
-class Between:
+class Between(Expected):
     """Each element lies between two of the dtype's values. It is silent on those marked `free`."""
 
     dtype: DType
@@ -100,9 +101,6 @@ class Between:
     low: Array
     high: Array
     free: Array | bool = False
-
-    def bits(self, k: int) -> int:
-        return Exact(self.dtype, self.shape, self.typical()).bits(k)
 
     def typical(self) -> Array:
         return raw(cast(from_numpy(stored(self.low / 2 + self.high / 2, self.dtype)), self.dtype))
@@ -126,3 +124,20 @@ def from_interval(change: Callable[[Case, Weighted, Array, Array], tuple[Array, 
         return ends and results | {case.op.results[0]: Between(answer.dtype, answer.shape, *ends, answer.is_wild())}
 
     return before_finishing(predict)
+
+
+def at_samples(moved: Callable[[Filter, Axis, Ball], Ball | None]) -> Predictor:
+    """With the usual weights around other samples."""
+
+    def change(axis: Axis, u: Roundoffs) -> Taps | None:
+        f = axis.weighting
+        if not isinstance(f, Filter):
+            return None
+        f = replace(f, dyadic=False)
+        x = moved(f, axis, replace(f, edge="repeat").sample(axis, np.arange(axis.length, dtype=type(u.arithmetic)), u))
+        if x is None or not np.isfinite(x.mid).all():
+            return None
+        taps = filtered(f, axis, x.clamped(0, axis.size - 1) if f.edge == "stop" else x, u)
+        return taps._replace(inputs=np.clip(taps.inputs, 0, axis.size - 1))
+
+    return with_taps(change)

@@ -8,20 +8,11 @@ from fnmatch import fnmatchcase
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.conditions import Condition, holds
 from opconform.conformance.core.messages import mentions
-from opconform.conformance.diagnose.fault_models import FAULT_MODELS
 from opconform.conformance.diagnose.observation import Observation
+from opconform.conformance.diagnose.registry import FAULT_MODELS
 from opconform.conformance.diagnose.spoilers import spoilers_among, spoilers_of
 from opconform.conformance.diagnose.symptoms import symptoms_of
-from opconform.conformance.judge.verdict import (
-    FATAL,
-    WRONG_RESULT,
-    Outcome,
-    Standard,
-    Trial,
-    Verdict,
-    judge,
-    tried,
-)
+from opconform.conformance.judge.verdict import FATAL, WRONG_RESULT, Outcome, Standard, Trial, Verdict, judge, tried
 from opconform.oracle import Op
 from opconform.oracle.precision import STORAGE
 

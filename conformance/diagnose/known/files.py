@@ -10,8 +10,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from opconform.conformance.core.conditions import holds, parse_condition
 from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.names import ops_matching
-from opconform.conformance.diagnose.fault_models import FAULT_MODELS
 from opconform.conformance.diagnose.known import NATURES, Divergence
+from opconform.conformance.diagnose.registry import FAULT_MODELS
 from opconform.conformance.diagnose.spoilers import SPOILERS
 from opconform.conformance.diagnose.symptoms import is_symptom
 from opconform.conformance.formats.cases import case_from

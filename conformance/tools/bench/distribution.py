@@ -5,6 +5,7 @@ from math import prod
 from typing import Any
 
 from opconform.conformance.core.case import case_without_values
+from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.tools.bench.workloads import Workload
@@ -51,10 +52,10 @@ def _workload(draw: Seeded, number: int) -> Workload:
         sample = (*sizes, channels) if op.channels_last else (channels, *sizes)
         unit = given["block_size"] ** 2 if name == "batch_to_space" else 1
         params = BUILT_IN_OPS[name].normalize(given)
-        one = case_without_values(op, dtype, (unit, *sample), params)
+        one = case_without_values(op, dtype, Geometry.of(op, (unit, *sample), params))
         if not one.violation and 0 < (size := max(prod(one.shape), prod(one.output_shape))) <= ELEMENTS:
             break
-    case = case_without_values(op, dtype, (unit * round(ELEMENTS / size), *sample), params)
+    case = case_without_values(op, dtype, Geometry.of(op, (unit * round(ELEMENTS / size), *sample), params))
     if not op.channels_last and len(sizes) > 1 and draw.choice((False, True)):
         images = [name for name, tensor in case.inputs.items() if len(tensor.shape) == len(case.shape)]
         case = case.with_layouts(dict.fromkeys(images, Layout.of_kind("channels_last", len(case.shape))), ())

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.core.conditions import layout_kind
 from opconform.conformance.core.errors import UsageError, at
+from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.core.names import op_named
 from opconform.conformance.diagnose.provenance import call_text
@@ -68,7 +69,7 @@ def _workloads_from(entry: Mapping[str, Any], dtypes: Sequence[DType]) -> Iterat
         if not case.violation and case.size:
             yield Workload(
                 f"{case.notes.get('layer', '')} {case.op}".strip(),
-                case_without_values(case.op, case.dtype, case.shape, case.forward_params).with_layouts(layouts, ()),
+                case_without_values(case.op, case.dtype, case.geometry).with_layouts(layouts, ()),
             )
         return
     validate(entry, _WORKLOAD)
@@ -81,7 +82,7 @@ def _workloads_from(entry: Mapping[str, Any], dtypes: Sequence[DType]) -> Iterat
     params = params_from(op.forward_op, entry.get("params", {}))
     layouts = dict.fromkeys(op.tensors, Layout.of_kind(kind, len(shape))) if kind != "contiguous" else {}
     for dtype in dtypes:
-        case = case_without_values(op, dtype, shape, params).with_layouts(layouts, ())
+        case = case_without_values(op, dtype, Geometry.of(op, shape, params)).with_layouts(layouts, ())
         limits.check_shape(case.output_shape, giant=True)
         if kind == "broadcast" or not case.plan.outputs or not case.plan.inputs:
             raise UsageError("a workload must be neither broadcast nor empty")
@@ -98,11 +99,11 @@ def perturbed(workload: Workload, seed: int) -> Workload:
             max(n + draw.choice((-4, -3, -2, -1, 1, 2, 3, 4)), 1) if axis in spatial else n
             for axis, n in enumerate(case.shape)
         )
-        params = case.forward_params
+        params = case.geometry.params
         if size := case.op.parameter("size"):
             axes = zip(params[size.name][::-1], shape[::-1], case.shape[::-1], strict=False)
             params[size.name] = [round(n * new / old) for n, new, old in axes][::-1]
-        other = case_without_values(case.op, case.dtype, shape, params)
+        other = case_without_values(case.op, case.dtype, Geometry.of(case.op, shape, params))
         if not other.violation:
             return Workload(workload.name, replace(other, layouts=case.layouts))
     return workload

@@ -14,7 +14,7 @@ from opconform.conformance.verify.load.calls import geometry
 from opconform.conformance.verify.load.exported import Exported
 from opconform.conformance.verify.load.graph import WEIGHTED, Graph, Step, count_weighted, is_real
 from opconform.conformance.verify.load.inputs import Input
-from opconform.oracle.registry import topic_of
+from opconform.oracle.registry import family_of
 
 MOST_FAULTS = 8
 _MOST_ROUNDS = 200
@@ -207,7 +207,7 @@ class _Search:
             geometry(self.source, theirs, self.source.values),
         )
         same_input = self.alignment.origin_of(step.inputs[0]) == self.origin(theirs.inputs[0])
-        return bool(same_input and cases[0] and cases[1] and topic_of(cases[0].op) == topic_of(cases[1].op))
+        return bool(same_input and cases[0] and cases[1] and family_of(cases[0].op) == family_of(cases[1].op))
 
     def _helps(self, name: str, view: View, lost: Sequence[Step]) -> bool:
         """Whether some later value matches, once this one is replaced."""

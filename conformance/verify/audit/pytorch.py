@@ -53,7 +53,7 @@ class _Recorder:
         except (InvalidCase, UsageError, NotImplementedError) as error:  # as for a tensor on the meta device
             self.recording._passed_over[layer] = f"{call.op}: {str(error).splitlines()[0]}"
             return
-        key = repr((case.op.forward_op, case.shape, case.forward_params))
+        key = repr((case.op.forward_op, case.shape, case.geometry.params))
         if not case.op.is_backward:
             self.forwards[key] = layer
         self.recording._add(case, self.forwards.get(key, layer))

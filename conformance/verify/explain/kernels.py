@@ -58,7 +58,7 @@ def judge_kernels(export: Exported, paired: Values, other_backend: str, settings
             }
         )
         if other_backend or tried(case, outcome, Standard()).verdict.fails:
-            key = case.signature
+            key = case.specialization
             if other_backend or key not in explained:
                 explained[key] = _on_a_worker(step, case, outcome, export, other_backend, settings, explained.get(key))
             earlier = explained[key]

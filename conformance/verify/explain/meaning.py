@@ -9,7 +9,7 @@ import numpy as np
 from opconform.conformance.core.arrays import to_numpy
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.comparison import Likeness, likeness
-from opconform.conformance.core.facts import spatial_axes
+from opconform.conformance.core.geometry import spatial_axes
 from opconform.conformance.diagnose.provenance import call_text
 from opconform.conformance.formats.respelling import respellings
 from opconform.conformance.generate.values import counting
@@ -22,7 +22,7 @@ from opconform.conformance.verify.load.calls import geometry
 from opconform.conformance.verify.load.graph import Step
 from opconform.oracle import BUILT_IN_OPS, Params, Tensor
 from opconform.oracle.plan import Either
-from opconform.oracle.registry import topic_of
+from opconform.oracle.registry import family_of
 from opconform.reports.results.findings import Grid
 
 _TOGETHER = (("scales", "sizes", "axes", "keep_aspect_ratio_policy"), ("pads", "auto_pad", "ceil_mode", "axes"))
@@ -87,7 +87,7 @@ def _idle_steps(alignment: Alignment, name: str, ours: Sequence[Step]) -> list[S
 def _twins(alignment: Alignment, step: Step, other: Step) -> Twins | None:
     graph, source = alignment.graph, alignment.source
     ours, theirs = geometry(graph, step, graph.values | alignment.given), geometry(source, other, source.values)
-    if not ours or not theirs or topic_of(ours.op) != topic_of(theirs.op) or ours.op.index_operand:
+    if not ours or not theirs or family_of(ours.op) != family_of(theirs.op) or ours.op.index_operand:
         return None
     theirs = _lowered(theirs) if len(theirs.shape) == len(ours.shape) + 1 else theirs
     fitting = [order for order in layouts(len(theirs.shape)) if tuple(theirs.shape[k] for k in order) == ours.shape]
@@ -138,7 +138,7 @@ def _different(alignment: Alignment, twins: Twins, hidden: bool) -> Fault:
     cause = f"it computes {call_text(ours)}, but the source computes {call_text(theirs)}{unseen}"
     if equals:
         return replace(fault, cause=cause, remedy=f"replace it by {call_text(equals[0])}")
-    advice = "pad explicitly before it" if topic_of(ours.op) == "pooling" else "build it from other ops"
+    advice = "pad explicitly before it" if family_of(ours.op) == "pool" else "build it from other ops"
     remedy = f"no single {step.op} means that: {advice}, or change the source to one that the format has"
     return replace(fault, cause=cause, remedy=remedy)
 

@@ -44,14 +44,14 @@ def arguments_of(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
 
 def our_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> AtenCall | None:
     op = BUILT_IN_OPS.get(name_of(function))
-    if op is None:
+    if op is None or not op.is_on_images:  # a model's products are measured, as any other step is
         return None
     given = arguments_of(function, args, kwargs)
     if op.parameter("scale"):
         scales = [given.get(each) for each in ("scales_d", "scales_h", "scales_w")[-(op.rank or 0) :]]
         scales = [given.get("scales")] if op.rank == 1 else scales
         given["scales"] = scales if all(scales) else None
-    if op.coordinates_operand:
+    if op.combines == "sampled":
         given |= {name: values[given[theirs]] for name, (theirs, values) in _SAMPLING.items()}
     given.setdefault("input", given.get("self"))
     if op.is_backward and op.parameter("shape"):

@@ -3,11 +3,12 @@
 from math import prod
 
 from opconform.oracle.axes import Window
-from opconform.oracle.dtypes import PLAIN
-from opconform.oracle.op import Operand, constrained, require
-from opconform.oracle.ops.onnx.spelling import Ints, onnx_op, window_parameters, windows_of
+from opconform.oracle.dtypes import INEXACT
+from opconform.oracle.op import constrained, forward_only, require
+from opconform.oracle.ops.onnx.spelling import Ints, window_parameters, windows_of
 from opconform.oracle.parameters import Parameter, Params
 from opconform.oracle.plan import Plan
+from opconform.oracle.signature import Operand, Signature
 from opconform.oracle.tensor import Shape, Tensor
 from opconform.oracle.windows import NO_NEGATIVE_PADDING, POSITIVE_WINDOW, SOME_WINDOW, columns
 
@@ -46,5 +47,5 @@ def _columns(shape: Shape, params: Params) -> Shape:
 
 
 _PARAMETERS = (Parameter("image_shape", "integers", "size"), *window_parameters("block_shape").values())
-_SUMMED = [dtype for dtype in PLAIN if dtype.inexact]
-OPS = [onnx_op(onnx_col2im, _PARAMETERS, _SUMMED, "sum", operands=(Operand("input", "data", "NCL"),), suited=_columns)]
+_SIGNATURE = Signature([Operand("input", "N C L")], INEXACT)
+OPS = [forward_only(onnx_col2im, _SIGNATURE, _PARAMETERS, "sum", nearest_valid_shape=_columns)]

@@ -2,10 +2,10 @@
 
 from opconform.oracle.blocks import rounded_to_multiple, to_channels, to_pixels
 from opconform.oracle.dtypes import PLAIN
-from opconform.oracle.op import constrained, image, require
-from opconform.oracle.ops.onnx.spelling import onnx_op
+from opconform.oracle.op import constrained, forward_only, require
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Plan
+from opconform.oracle.signature import Signature, image
 from opconform.oracle.tensor import Shape, Tensor
 
 _CONSTRAINTS = {"C1": "The input is `[N, C, H, W]`.", "C2": "`blocksize` is at least 1."}
@@ -41,8 +41,8 @@ _PARAMETERS = (
     Parameter("mode", "choice", "mode", default="DCR", values=("DCR", "CRD")),
 )
 OPS = [
-    onnx_op(each, _PARAMETERS, PLAIN, "move", operands=(image(2, "N"),), suited=suited)
-    for each, suited in (
+    forward_only(each, Signature([image(2, "N")], PLAIN), _PARAMETERS, "move", nearest_valid_shape=nearest)
+    for each, nearest in (
         (onnx_depth_to_space, lambda shape, params: rounded_to_multiple(shape, (-3,), params["blocksize"] ** 2)),
         (onnx_space_to_depth, lambda shape, params: rounded_to_multiple(shape, (-2, -1), params["blocksize"])),
     )

@@ -4,9 +4,9 @@ from functools import lru_cache
 
 from opconform.oracle.axes import Axis, adaptive, averaged, kept
 from opconform.oracle.dtypes import FLOATS
-from opconform.oracle.op import NOT_EMPTY, constrained, require
-from opconform.oracle.ops.onnx.spelling import onnx_op
+from opconform.oracle.op import NOT_EMPTY, constrained, forward_only, require
 from opconform.oracle.plan import Linear, Max, Plan
+from opconform.oracle.signature import ANY_IMAGE, Signature
 from opconform.oracle.tensor import Shape, Tensor
 
 _CONSTRAINTS = {"C1": "The input is `[N, C, spatial...]`, with at least one spatial axis.", "C2": NOT_EMPTY}
@@ -37,4 +37,8 @@ def _spatial(shape: Shape) -> Shape:
     return shape[2:]
 
 
-OPS = [onnx_op(onnx_global_max_pool, (), FLOATS, "max"), onnx_op(onnx_global_average_pool, (), FLOATS, "weighted")]
+_SIGNATURE = Signature([ANY_IMAGE], FLOATS)
+OPS = [
+    forward_only(onnx_global_max_pool, _SIGNATURE, (), "max"),
+    forward_only(onnx_global_average_pool, _SIGNATURE, (), "weighted"),
+]

@@ -5,11 +5,11 @@ from typing import Literal
 
 from opconform.oracle.dtypes import FLOATS
 from opconform.oracle.filters import CUBIC, LINEAR
-from opconform.oracle.op import Operand, constrained, require
-from opconform.oracle.ops.onnx.spelling import INPUT, onnx_op
+from opconform.oracle.op import constrained, forward_only, require
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Plan
 from opconform.oracle.sampling import Sampled, Sampler
+from opconform.oracle.signature import ANY_IMAGE, Operand, Signature
 from opconform.oracle.tensor import Tensor
 
 _KERNELS = {"linear": LINEAR, "nearest": None, "cubic": CUBIC}
@@ -48,6 +48,7 @@ _PARAMETERS = (
     Parameter("padding_mode", "choice", "mode", default="zeros", values=("zeros", "border", "reflection")),
     Parameter("align_corners", "flag", "mode", default=False),
 )
-OPS = [
-    onnx_op(onnx_grid_sample, _PARAMETERS, FLOATS, "weighted", operands=(INPUT, Operand("grid", "coordinates", "N*C")))
-]
+_SIGNATURE = Signature(
+    [ANY_IMAGE, Operand("grid", "N points... R", "coordinates")], FLOATS, [Operand("output", "N C points...")]
+)
+OPS = [forward_only(onnx_grid_sample, _SIGNATURE, _PARAMETERS, "sampled")]

@@ -4,10 +4,11 @@ from math import prod
 
 from opconform.oracle.axes import anywhere
 from opconform.oracle.dtypes import FLOATS
-from opconform.oracle.op import INDICES, NOT_EMPTY, constrained, require
-from opconform.oracle.ops.onnx.spelling import INPUT, Ints, onnx_op, window_parameters, windows_of
+from opconform.oracle.op import NOT_EMPTY, constrained, forward_only, require
+from opconform.oracle.ops.onnx.spelling import Ints, window_parameters, windows_of
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Lookup, Plan, Transposed
+from opconform.oracle.signature import ANY_IMAGE, Operand, Signature
 from opconform.oracle.tensor import Tensor
 from opconform.oracle.windows import NO_NEGATIVE_PADDING, require_window
 
@@ -41,4 +42,5 @@ def onnx_max_unpool(
 
 _WINDOW = [each for role, each in window_parameters("kernel_shape").items() if role != "dilation"]
 _SHAPE = Parameter("output_shape", "integers", "size", default=None)
-OPS = [onnx_op(onnx_max_unpool, (*_WINDOW, _SHAPE), FLOATS, "any", operands=(INPUT, INDICES))]
+_SIGNATURE = Signature([ANY_IMAGE, Operand("indices", ANY_IMAGE.dimensions, "index")], FLOATS)
+OPS = [forward_only(onnx_max_unpool, _SIGNATURE, (*_WINDOW, _SHAPE), "any")]

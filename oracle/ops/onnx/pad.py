@@ -5,10 +5,11 @@ from typing import Literal
 from opconform.oracle.axes import continued, kept, shifted
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.fill import fill
-from opconform.oracle.op import Constraint, constrained, require
-from opconform.oracle.ops.onnx.spelling import AXES, DISTINCT_AXES, Ints, chosen_axes, onnx_op
+from opconform.oracle.op import Constraint, constrained, forward_only, require
+from opconform.oracle.ops.onnx.spelling import AXES, DISTINCT_AXES, Ints, chosen_axes
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Copy, Plan
+from opconform.oracle.signature import ANY_IMAGE, Signature
 from opconform.oracle.tensor import Tensor
 
 
@@ -53,4 +54,4 @@ _PARAMETERS = (
     AXES,
     Parameter("mode", "choice", "mode", default="constant", values=("constant", "reflect", "edge", "wrap")),
 )
-OPS = [onnx_op(onnx_pad, _PARAMETERS, PLAIN, "copy")]
+OPS = [forward_only(onnx_pad, Signature([ANY_IMAGE], PLAIN), _PARAMETERS, "copy")]

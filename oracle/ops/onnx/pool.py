@@ -5,10 +5,11 @@ from typing import Any
 
 from opconform.oracle.axes import Axis, Window, averaged, has_no_empty_window, kept
 from opconform.oracle.dtypes import DTYPES, FLOATS
-from opconform.oracle.op import INDICES, NOT_EMPTY, OUTPUT, constrained, require
-from opconform.oracle.ops.onnx.spelling import Ints, onnx_op, window_parameters, windows_of
+from opconform.oracle.op import NOT_EMPTY, constrained, forward_only, require
+from opconform.oracle.ops.onnx.spelling import Ints, window_parameters, windows_of
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Linear, Max, Plan
+from opconform.oracle.signature import ANY_IMAGE, INDICES, OUTPUT, Signature
 from opconform.oracle.tensor import Shape, Tensor, row_major_strides
 from opconform.oracle.windows import NO_NEGATIVE_PADDING, POSITIVE_WINDOW, SOME_WINDOW, require_window, some_windows
 
@@ -101,15 +102,10 @@ _WINDOW = (
     Parameter("auto_pad", "choice", "mode", default="NOTSET", values=("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")),
     Parameter("ceil_mode", "flag", "mode", default=False),
 )
+_ORDER = Parameter("storage_order", "flag", "mode", default=False)
+_INCLUDE = Parameter("count_include_pad", "flag", "mode", default=False)
+_OF_MAXIMA = Signature([ANY_IMAGE], [*FLOATS, DTYPES["int8"], DTYPES["uint8"]], [OUTPUT, INDICES])
 OPS = [
-    onnx_op(
-        onnx_max_pool,
-        (*_WINDOW, Parameter("storage_order", "flag", "mode", default=False)),
-        (*FLOATS, DTYPES["int8"], DTYPES["uint8"]),
-        "max",
-        returns=(OUTPUT, INDICES),
-    ),
-    onnx_op(
-        onnx_average_pool, (*_WINDOW, Parameter("count_include_pad", "flag", "mode", default=False)), FLOATS, "weighted"
-    ),
+    forward_only(onnx_max_pool, _OF_MAXIMA, (*_WINDOW, _ORDER), "max"),
+    forward_only(onnx_average_pool, Signature([ANY_IMAGE], FLOATS), (*_WINDOW, _INCLUDE), "weighted"),
 ]

@@ -12,10 +12,11 @@ from opconform.oracle.dtypes import DTYPES, FLOATS, f32
 from opconform.oracle.fill import fill
 from opconform.oracle.filters import HALF, Filter, Kernel, is_dyadic
 from opconform.oracle.nearest import Coordinates, is_power_of_two
-from opconform.oracle.op import Constraint, constrained, require
-from opconform.oracle.ops.onnx.spelling import AXES, DISTINCT_AXES, Ints, chosen_axes, onnx_op
+from opconform.oracle.op import Constraint, constrained, forward_only, require
+from opconform.oracle.ops.onnx.spelling import AXES, DISTINCT_AXES, Ints, chosen_axes
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Either, Linear, Plan
+from opconform.oracle.signature import ANY_IMAGE, Signature
 from opconform.oracle.tensor import Tensor
 
 CROP = "tf_crop_and_resize"
@@ -195,4 +196,4 @@ _PARAMETERS = (
     _choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller"),
 )
 _INTEGERS = [DTYPES[name] for name in ("int8", "uint8", "int16", "uint16")]
-OPS = [onnx_op(onnx_resize, _PARAMETERS, (*FLOATS, *_INTEGERS), "weighted")]
+OPS = [forward_only(onnx_resize, Signature([ANY_IMAGE], [*FLOATS, *_INTEGERS]), _PARAMETERS, "weighted")]

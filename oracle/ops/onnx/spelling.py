@@ -1,25 +1,14 @@
 """What several of ONNX's operators spell alike."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 from opconform.oracle.axes import Window
-from opconform.oracle.dtypes import DType
-from opconform.oracle.op import Combination, Definition, Op, Operand, require
+from opconform.oracle.op import require
 from opconform.oracle.parameters import Parameter
 
 Ints = Sequence[int]
-INPUT = Operand("input", "data", "NC*")
 AXES = Parameter("axes", "integers", "axis", default=None)
 DISTINCT_AXES = "Each of `axes` is an axis of the input, and none is repeated."
-
-
-def onnx_op(
-    definition: Definition, parameters: Sequence[Parameter], dtypes: Sequence[DType], combines: Combination, **more: Any
-) -> Op:
-    op = Op(definition.plan.__name__, definition, (INPUT,), tuple(parameters), tuple(dtypes), combines)
-    return replace(op, has_backward=False, **more)
 
 
 def chosen_axes(axes: Ints | None, rank: int, constraint: str) -> list[int]:

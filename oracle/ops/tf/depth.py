@@ -2,10 +2,11 @@
 
 from opconform.oracle.blocks import rounded_to_multiple, to_channels, to_pixels
 from opconform.oracle.dtypes import PLAIN
-from opconform.oracle.op import constrained, require
-from opconform.oracle.ops.tf.spelling import NHWC, tf_op
+from opconform.oracle.op import constrained, forward_only, require
+from opconform.oracle.ops.tf.spelling import IMAGE, NHWC
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Plan
+from opconform.oracle.signature import Signature
 from opconform.oracle.tensor import Shape, Tensor
 
 _CONSTRAINTS = {"C1": NHWC["C1"], "C2": "`block_size` is at least 2."}
@@ -35,8 +36,8 @@ def _checked(shape: Shape, block_size: int) -> Shape:
 
 _BLOCK = Parameter("block_size", "integer", "block", values=(2, 3, 4, 2, 2, 3, 5))
 OPS = [
-    tf_op(each, (_BLOCK,), PLAIN, "move", suited=suited)
-    for each, suited in (
+    forward_only(each, Signature([IMAGE], PLAIN), [_BLOCK], "move", nearest_valid_shape=nearest)
+    for each, nearest in (
         (tf_depth_to_space, lambda shape, params: rounded_to_multiple(shape, (-1,), params["block_size"] ** 2)),
         (tf_space_to_depth, lambda shape, params: rounded_to_multiple(shape, (-3, -2), params["block_size"])),
     )

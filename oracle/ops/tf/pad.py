@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from opconform.oracle.axes import continued, shifted
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.fill import fill
-from opconform.oracle.op import Constraint, Operand, constrained, require
-from opconform.oracle.ops.tf.spelling import tf_op
+from opconform.oracle.op import Constraint, constrained, forward_only, require
+from opconform.oracle.ops.tf.spelling import ANY_RANK
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Copy, Plan
+from opconform.oracle.signature import Signature
 from opconform.oracle.tensor import Shape, Tensor
 
 Pairs = Sequence[Sequence[int]]
@@ -42,11 +43,10 @@ def _along(shape: Shape, paddings: Pairs) -> list[tuple[int, int, int]]:
     return [(n, before, after) for n, (before, after) in zip(shape, paddings, strict=True)]
 
 
-_PADDINGS, _ANY_RANK = Parameter("paddings", "pairs", "pad"), (Operand("input", "data", "N*C"),)
+_SIGNATURE, _PADDINGS = Signature([ANY_RANK], PLAIN), Parameter("paddings", "pairs", "pad")
+_FILL = Parameter("constant_values", "number", "fill", default=0)
+_MODE = Parameter("mode", "choice", "mode", values=("REFLECT", "SYMMETRIC"))
 OPS = [
-    tf_op(each, (_PADDINGS, other), PLAIN, "copy", operands=_ANY_RANK)
-    for each, other in (
-        (tf_pad, Parameter("constant_values", "number", "fill", default=0)),
-        (tf_mirror_pad, Parameter("mode", "choice", "mode", values=("REFLECT", "SYMMETRIC"))),
-    )
+    forward_only(tf_pad, _SIGNATURE, [_PADDINGS, _FILL], "copy"),
+    forward_only(tf_mirror_pad, _SIGNATURE, [_PADDINGS, _MODE], "copy"),
 ]

@@ -6,10 +6,11 @@ from functools import lru_cache
 from opconform.oracle.axes import Axis, Window, averaged, kept
 from opconform.oracle.dtypes import DType
 from opconform.oracle.integers import Rounded
-from opconform.oracle.op import constrained, require
-from opconform.oracle.ops.tf.spelling import NHWC, NUMBERS, require_nhwc, tf_op
+from opconform.oracle.op import constrained, forward_only, require
+from opconform.oracle.ops.tf.spelling import IMAGE, NHWC, NUMBERS, require_nhwc
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Linear, Max, Plan
+from opconform.oracle.signature import Signature
 from opconform.oracle.tensor import Shape, Tensor
 from opconform.oracle.windows import SOME_WINDOW, require_window, some_windows
 
@@ -76,4 +77,8 @@ _PARAMETERS = (
     Parameter("padding", "choice", "mode", values=("VALID", "SAME")),
     Parameter("clamp", "reals", "clamp", 2, default=None),
 )
-OPS = [tf_op(tf_max_pool, _PARAMETERS, NUMBERS, "max"), tf_op(tf_avg_pool, _PARAMETERS, NUMBERS, "weighted")]
+_SIGNATURE = Signature([IMAGE], NUMBERS)
+OPS = [
+    forward_only(tf_max_pool, _SIGNATURE, _PARAMETERS, "max"),
+    forward_only(tf_avg_pool, _SIGNATURE, _PARAMETERS, "weighted"),
+]

@@ -9,10 +9,11 @@ from opconform.oracle.axes import Axis, kept
 from opconform.oracle.dtypes import FLOAT32, f32
 from opconform.oracle.filters import HALF, LINEAR, Filter, is_dyadic
 from opconform.oracle.integers import Pair, Rounded, RoundedInFloat32, TwoTaps
-from opconform.oracle.op import constrained, require
-from opconform.oracle.ops.tf.spelling import NHWC, NUMBERS, require_nhwc, tf_op
+from opconform.oracle.op import constrained, forward_only, require
+from opconform.oracle.ops.tf.spelling import IMAGE, NHWC, NUMBERS, require_nhwc
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Copy, Linear, Plan
+from opconform.oracle.signature import Signature
 from opconform.oracle.tensor import Tensor
 
 _ONE = 1024  # in LiteRT's fixed point
@@ -95,9 +96,8 @@ _PARAMETERS = (
     Parameter("align_corners", "flag", "mode", default=False),
     Parameter("half_pixel_centers", "flag", "mode", default=False),
 )
+_BILINEAR_DTYPES = [{"input": dtype, "output": FLOAT32 if dtype.inexact else dtype} for dtype in NUMBERS]
 OPS = [
-    tf_op(tf_resize_nearest, _PARAMETERS, NUMBERS, "copy"),
-    tf_op(
-        tf_resize_bilinear, _PARAMETERS, NUMBERS, "weighted", result_dtype=lambda own: FLOAT32 if own.inexact else own
-    ),
+    forward_only(tf_resize_nearest, Signature([IMAGE], NUMBERS), _PARAMETERS, "copy"),
+    forward_only(tf_resize_bilinear, Signature([IMAGE], _BILINEAR_DTYPES), _PARAMETERS, "weighted"),
 ]

@@ -5,9 +5,11 @@ from math import prod
 
 from opconform.oracle.axes import kept, shifted
 from opconform.oracle.dtypes import PLAIN
-from opconform.oracle.op import Op, Operand, constrained, require
+from opconform.oracle.op import Op, constrained, require
+from opconform.oracle.ops.tf.spelling import ANY_RANK
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import AxisStride, Copy, IndexMap, Plan
+from opconform.oracle.signature import Signature
 from opconform.oracle.tensor import Shape, Tensor, row_major_strides
 
 Pairs = Sequence[Sequence[int]]
@@ -111,7 +113,7 @@ def _blocked(batch: int, blocks: Sequence[int], rest: Shape, block_shape: Sequen
 
 _SHAPE, _SIZE = Parameter("block_shape", "integers", "block"), Parameter("block_size", "integer", "block")
 OPS = [
-    Op(each.plan.__name__, each, (Operand("input", "data", "N*C"),), parameters, PLAIN, "move")
+    Op(each.plan.__name__, each, Signature([ANY_RANK], PLAIN), parameters, "move")
     for each, parameters in (
         (space_to_batch_nd, (_SHAPE, Parameter("paddings", "pairs", "pad"))),
         (batch_to_space_nd, (_SHAPE, Parameter("crops", "pairs", "pad"))),

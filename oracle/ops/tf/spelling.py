@@ -1,24 +1,13 @@
 """What several of TensorFlow's ops spell alike."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
-
-from opconform.oracle.dtypes import DTYPES, FLOATS, DType
-from opconform.oracle.op import NOT_EMPTY, Combination, Definition, Op, Operand, require
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.dtypes import DTYPES, FLOATS
+from opconform.oracle.op import NOT_EMPTY, require
+from opconform.oracle.signature import Operand
 from opconform.oracle.tensor import Shape
 
+IMAGE, ANY_RANK = Operand("input", "N H W C"), Operand("input", "N spatial... C")
 NHWC = {"C1": "The input is `[N, H, W, C]`.", "C2": NOT_EMPTY}
 NUMBERS = (*FLOATS, *(DTYPES[name] for name in ("int8", "uint8", "int16")))
-
-
-def tf_op(
-    definition: Definition, parameters: Sequence[Parameter], dtypes: Sequence[DType], combines: Combination, **more: Any
-) -> Op:
-    input = Operand("input", "data", "NHWC")
-    op = Op(definition.plan.__name__, definition, (input,), tuple(parameters), tuple(dtypes), combines)
-    return replace(op, has_backward=False, **more)
 
 
 def require_nhwc(shape: Shape) -> None:

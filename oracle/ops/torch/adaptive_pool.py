@@ -5,10 +5,11 @@ from functools import lru_cache
 from math import prod
 
 from opconform.oracle.axes import Axis, adaptive, averaged, kept
-from opconform.oracle.dtypes import FLOATS, ORDERED
-from opconform.oracle.op import BATCHED, INDICES, NOT_EMPTY, OUTPUT, Op, constrained, image, require, require_batch
-from opconform.oracle.ops.torch.spelling import output_size
+from opconform.oracle.dtypes import FLOATS
+from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, require, require_batch
+from opconform.oracle.ops.torch.spelling import max_pool_signature, output_size
 from opconform.oracle.plan import Linear, Max, Plan
+from opconform.oracle.signature import Signature, image
 from opconform.oracle.tensor import Tensor
 
 _NOT_NEGATIVE = "No output size is negative."
@@ -43,21 +44,18 @@ def adaptive_max_pool(input: Tensor, output_size: Sequence[int]) -> Plan:
     return Max.of([*kept(input.shape[:-rank]), *map(adaptive, spatial, output_size)], plane=prod(spatial))
 
 
-OPS = [
-    *(
-        Op(f"adaptive_avg_pool{rank}d", adaptive_avg_pool, (image(rank),), (output_size(rank),), FLOATS, "weighted")
-        for rank in (1, 2, 3)
-    ),
-    *(
-        Op(
-            f"adaptive_max_pool{rank}d",
-            adaptive_max_pool,
-            (image(rank),),
-            (output_size(rank),),
-            ORDERED,
-            "max",
-            (OUTPUT, INDICES),
-        )
-        for rank in (1, 2, 3)
-    ),
+_AVERAGES = [
+    Op(
+        f"adaptive_avg_pool{rank}d",
+        adaptive_avg_pool,
+        Signature([image(rank)], FLOATS),
+        [output_size(rank)],
+        "weighted",
+    )
+    for rank in (1, 2, 3)
 ]
+_MAXIMA = [
+    Op(f"adaptive_max_pool{rank}d", adaptive_max_pool, max_pool_signature(rank), [output_size(rank)], "max")
+    for rank in (1, 2, 3)
+]
+OPS = [*_AVERAGES, *_MAXIMA]

@@ -7,10 +7,11 @@ from typing import Any
 
 from opconform.oracle.axes import Axis, averaged, kept
 from opconform.oracle.dtypes import FLOATS
-from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, image, require, require_batch
+from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, require, require_batch
 from opconform.oracle.ops.torch.spelling import CEIL_MODE, HALF_PADDING, pool_window, pool_windows
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Linear, Plan
+from opconform.oracle.signature import Signature, image
 from opconform.oracle.tensor import Tensor
 from opconform.oracle.windows import SOME_WINDOW
 
@@ -69,13 +70,10 @@ _WITHOUT_DIVISOR = avg_pool._replace(
 _INCLUDE = Parameter("count_include_pad", "flag", "mode", default=True)
 _DIVISOR = Parameter("divisor_override", "integer", "divisor", default=None, values=(1, 2, 3, 7, -2))
 OPS = [
-    Op(
-        f"avg_pool{rank}d",
-        definition,
-        (image(rank),),
-        (*pool_window(rank), CEIL_MODE, _INCLUDE, *more),
-        FLOATS,
-        "weighted",
+    Op(f"avg_pool{rank}d", definition, Signature([image(rank)], FLOATS), [*pool_window(rank), *modes], "weighted")
+    for rank, definition, modes in (
+        (1, _WITHOUT_DIVISOR, [CEIL_MODE, _INCLUDE]),
+        (2, avg_pool, [CEIL_MODE, _INCLUDE, _DIVISOR]),
+        (3, avg_pool3d, [CEIL_MODE, _INCLUDE, _DIVISOR]),
     )
-    for rank, definition, more in ((1, _WITHOUT_DIVISOR, ()), (2, avg_pool, (_DIVISOR,)), (3, avg_pool3d, (_DIVISOR,)))
 ]

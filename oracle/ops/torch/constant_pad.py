@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from opconform.oracle.axes import kept, shifted
 from opconform.oracle.dtypes import DTYPES
 from opconform.oracle.fill import fill
-from opconform.oracle.op import Constraint, Op, Operand, constrained, require
+from opconform.oracle.op import Constraint, Op, constrained, require
 from opconform.oracle.ops.torch.spelling import pairs
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Copy, Plan
+from opconform.oracle.signature import ANY_IMAGE, Signature
 from opconform.oracle.tensor import Tensor
 
 
@@ -41,5 +42,4 @@ def constant_pad(input: Tensor, pad: Sequence[int], value: complex) -> Plan:
 
 
 _PARAMETERS = (Parameter("pad", "integers", "pad"), Parameter("value", "number", "fill", default=0))
-_INPUT = Operand("input", "data", "NC*")
-OPS = [Op("constant_pad_nd", constant_pad, (_INPUT,), _PARAMETERS, tuple(DTYPES.values()), "move")]
+OPS = [Op("constant_pad_nd", constant_pad, Signature([ANY_IMAGE], list(DTYPES.values())), _PARAMETERS, "move")]

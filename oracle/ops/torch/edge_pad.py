@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 
 from opconform.oracle.axes import Axis, Margins, continued, kept
 from opconform.oracle.dtypes import PLAIN
-from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, image, require, require_batch
+from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, require, require_batch
 from opconform.oracle.ops.torch.spelling import pairs
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Copy, Plan
+from opconform.oracle.signature import Signature, image
 from opconform.oracle.tensor import Tensor
 
 
@@ -84,15 +85,10 @@ def _padded(input: Tensor, padding: Sequence[int], axis: Callable[[int, int, int
 
 
 _PADS = {"replication": replication_pad, "reflection": reflection_pad, "circular": circular_pad}
+_PADDINGS = {rank: Parameter("padding", "integers", "pad", 2 * rank) for rank in (1, 2, 3)}
+
 OPS = [
-    Op(
-        f"{mode}_pad{rank}d",
-        definition,
-        (image(rank),),
-        (Parameter("padding", "integers", "pad", 2 * rank),),
-        PLAIN,
-        "copy",
-    )
+    Op(f"{mode}_pad{rank}d", definition, Signature([image(rank)], PLAIN), [padding], "copy")
     for mode, definition in _PADS.items()
-    for rank in (1, 2, 3)
+    for rank, padding in _PADDINGS.items()
 ]

@@ -4,11 +4,12 @@ from typing import Literal
 
 from opconform.oracle.dtypes import FLOATS
 from opconform.oracle.filters import CUBIC, LINEAR
-from opconform.oracle.op import Op, Operand, constrained, image, require
+from opconform.oracle.op import Op, constrained, require
 from opconform.oracle.ops.torch.spelling import ALIGN_CORNERS
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Plan
 from opconform.oracle.sampling import Sampled, Sampler
+from opconform.oracle.signature import Operand, Signature, image
 from opconform.oracle.tensor import Tensor
 
 _KERNELS = {"bilinear": LINEAR, "nearest": None, "bicubic": CUBIC}
@@ -45,5 +46,7 @@ _PARAMETERS = (
     Parameter("padding_mode", "choice", "mode", default="zeros", values=("zeros", "border", "reflection")),
     ALIGN_CORNERS,
 )
-_OPERANDS = (image(2, "N"), Operand("grid", "coordinates", "NHWC"))
-OPS = [Op("grid_sample2d", grid_sample2d, _OPERANDS, _PARAMETERS, FLOATS, "weighted")]
+_SIGNATURE = Signature(
+    [image(2, "N"), Operand("grid", "N OH OW 2", "coordinates")], FLOATS, [Operand("output", "N C OH OW")]
+)
+OPS = [Op("grid_sample2d", grid_sample2d, _SIGNATURE, _PARAMETERS, "sampled")]

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from math import prod
 
 from opconform.oracle.axes import Window
-from opconform.oracle.dtypes import PLAIN
-from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, Operand, constrained, image, require, require_batch
+from opconform.oracle.dtypes import INEXACT, PLAIN
+from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, require, require_batch
 from opconform.oracle.ops.torch.spelling import dilation, output_size
 from opconform.oracle.parameters import Parameter, Params
 from opconform.oracle.plan import Plan
+from opconform.oracle.signature import Operand, Signature, image
 from opconform.oracle.tensor import Shape, Tensor
 from opconform.oracle.windows import NO_NEGATIVE_PADDING, POSITIVE_WINDOW, SOME_WINDOW, columns
 
@@ -61,8 +62,7 @@ _WINDOW = (
     Parameter("stride", "per_axis", "stride", 2, 1, range(1, 4)),
 )
 _FOLDING = (output_size(2), *_WINDOW)
-_SUMMED = tuple(dtype for dtype in PLAIN if dtype.inexact)
 OPS = [
-    Op("im2col", im2col, (image(2),), _WINDOW, PLAIN, "copy"),
-    Op("col2im", col2im, (Operand("input", "data", "nCL"),), _FOLDING, _SUMMED, "sum", suited=_columns),
+    Op("im2col", im2col, Signature([image(2)], PLAIN), _WINDOW, "copy"),
+    Op("col2im", col2im, Signature([Operand("input", "N? C L")], INEXACT), _FOLDING, "sum", _columns),
 ]

@@ -7,9 +7,10 @@ from functools import lru_cache
 from opconform.oracle.axes import Axis, kept
 from opconform.oracle.dtypes import DTYPES, FLOATS
 from opconform.oracle.filters import CUBIC, HALF, LINEAR, Filter, Kernel, is_dyadic
-from opconform.oracle.op import Op, constrained, image
+from opconform.oracle.op import Op, constrained
 from opconform.oracle.ops.torch.spelling import ALIGN_CORNERS, RESIZE, output_size, require_resize, scales
 from opconform.oracle.plan import Linear, Plan
+from opconform.oracle.signature import Signature, image
 from opconform.oracle.tensor import Tensor
 
 Scales = Sequence[float] | None
@@ -97,9 +98,8 @@ OPS = [
     Op(
         f"upsample_{name}",
         definition,
-        (image(rank, "N"),),
-        (output_size(rank), ALIGN_CORNERS, scales(rank)),
-        (*FLOATS, DTYPES["uint8"]) if rank == 2 else FLOATS,
+        Signature([image(rank, "N")], [*FLOATS, DTYPES["uint8"]] if rank == 2 else FLOATS),
+        [output_size(rank), ALIGN_CORNERS, scales(rank)],
         "weighted",
     )
     for name, definition, rank in (

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from math import prod
 
 from opconform.oracle.axes import Axis, has_no_empty_window, kept
-from opconform.oracle.dtypes import ORDERED
-from opconform.oracle.op import BATCHED, INDICES, NOT_EMPTY, OUTPUT, Op, constrained, image, require, require_batch
+from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, require, require_batch
 from opconform.oracle.ops.torch.spelling import (
     CEIL_MODE,
     HALF_PADDING,
     dilation,
+    max_pool_signature,
     pool_window,
     pool_windows,
 )
@@ -57,14 +57,6 @@ def max_pool(
 
 
 OPS = [
-    Op(
-        f"max_pool{rank}d",
-        max_pool,
-        (image(rank),),
-        (*pool_window(rank), dilation(rank), CEIL_MODE),
-        ORDERED,
-        "max",
-        (OUTPUT, INDICES),
-    )
+    Op(f"max_pool{rank}d", max_pool, max_pool_signature(rank), [*pool_window(rank), dilation(rank), CEIL_MODE], "max")
     for rank in (1, 2, 3)
 ]

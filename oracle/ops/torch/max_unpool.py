@@ -5,9 +5,10 @@ from math import prod
 
 from opconform.oracle.axes import anywhere, kept
 from opconform.oracle.dtypes import ORDERED
-from opconform.oracle.op import BATCHED, INDICES, NOT_EMPTY, Op, constrained, image, require, require_batch
+from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, require, require_batch
 from opconform.oracle.ops.torch.spelling import output_size
 from opconform.oracle.plan import Lookup, Plan, Transposed
+from opconform.oracle.signature import Operand, Signature, image
 from opconform.oracle.tensor import Tensor
 
 
@@ -27,7 +28,8 @@ def max_unpool(input: Tensor, indices: Tensor, output_size: Sequence[int]) -> Pl
     return Transposed.of_base(Lookup.of(kept(input.shape[:-rank]) + spatial, plane=prod(output_size)), "any")
 
 
-OPS = [
-    Op(f"max_unpool{rank}d", max_unpool, (image(rank), INDICES), (output_size(rank),), ORDERED, "any")
-    for rank in (2, 3)
-]
+def _signature(rank: int) -> Signature:
+    return Signature([image(rank), Operand("indices", image(rank).dimensions, "index")], ORDERED)
+
+
+OPS = [Op(f"max_unpool{rank}d", max_unpool, _signature(rank), [output_size(rank)], "any") for rank in (2, 3)]

@@ -5,9 +5,10 @@ from math import prod
 
 from opconform.oracle.axes import Axis, itself
 from opconform.oracle.dtypes import PLAIN
-from opconform.oracle.op import Op, Operand, constrained, require
+from opconform.oracle.op import Op, constrained, require
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import AxisStride, Copy, IndexMap, Plan
+from opconform.oracle.signature import ANY_IMAGE, Signature
 from opconform.oracle.tensor import Tensor
 
 
@@ -36,4 +37,4 @@ def _rolled(n: int, shift: int) -> Axis:
 
 
 _PARAMETERS = (Parameter("shifts", "integers", "shift"), Parameter("dims", "integers", "axis", default=()))
-OPS = [Op("roll", roll, (Operand("input", "data", "NC*"),), _PARAMETERS, PLAIN, "move")]
+OPS = [Op("roll", roll, Signature([ANY_IMAGE], PLAIN), _PARAMETERS, "move")]

@@ -1,11 +1,14 @@
 """Between channels and pixels, and among channels."""
 
+from collections.abc import Callable
+
 from opconform.oracle.axes import Axis, kept
 from opconform.oracle.blocks import rounded_to_multiple, to_channels, to_pixels
 from opconform.oracle.dtypes import PLAIN
-from opconform.oracle.op import Op, Operand, constrained, image, require
+from opconform.oracle.op import Definition, Op, constrained, require
 from opconform.oracle.parameters import Parameter, Params
 from opconform.oracle.plan import Copy, Plan
+from opconform.oracle.signature import ANY_IMAGE, Operand, Signature, image
 from opconform.oracle.tensor import Shape, Tensor
 
 _THREE_AXES, _POSITIVE = "The input has at least 3 axes.", "The factor is at least 1."
@@ -63,19 +66,13 @@ def _for_groups(shape: Shape, params: Params) -> Shape:
     return rounded_to_multiple(shape, (1 - len(shape),), params["groups"])
 
 
+def _op(definition: Definition, input: Operand, factor: str, nearest: Callable[[Shape, Params], Shape]) -> Op:
+    parameter = Parameter(factor, "integer", "block", values=(1, 2, 3, 4, 2, 2, 3, 5))
+    return Op(definition.plan.__name__, definition, Signature([input], PLAIN), [parameter], "move", nearest)
+
+
 OPS = [
-    Op(
-        each.plan.__name__,
-        each,
-        (input,),
-        (Parameter(name, "integer", "block", values=(1, 2, 3, 4, 2, 2, 3, 5)),),
-        PLAIN,
-        "move",
-        suited=suited,
-    )
-    for each, input, name, suited in (
-        (pixel_shuffle, image(2), "upscale_factor", _for_shuffle),
-        (pixel_unshuffle, image(2), "downscale_factor", _for_unshuffle),
-        (channel_shuffle, Operand("input", "data", "NC*"), "groups", _for_groups),
-    )
+    _op(pixel_shuffle, image(2), "upscale_factor", _for_shuffle),
+    _op(pixel_unshuffle, image(2), "downscale_factor", _for_unshuffle),
+    _op(channel_shuffle, ANY_IMAGE, "groups", _for_groups),
 ]

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from opconform.oracle.axes import Axis, Window
+from opconform.oracle.dtypes import ORDERED
 from opconform.oracle.op import NOT_EMPTY, require, require_batch
 from opconform.oracle.parameters import Parameter
+from opconform.oracle.signature import INDICES, OUTPUT, Signature, image
 from opconform.oracle.tensor import Shape
 from opconform.oracle.windows import some_windows
 
@@ -24,6 +26,10 @@ def pool_windows(n: int, k: int, s: int, p: int, d: int, ceil_mode: bool) -> Axi
     require(min(k, s, d) >= 1, "C3", f"kernel size {k}, stride {s} and dilation {d}")
     require(0 <= p <= k // 2, "C4", f"padding {p} for kernel size {k}")
     return some_windows(n, Window(k, s, p, p, d), ceil_mode)
+
+
+def max_pool_signature(rank: int) -> Signature:
+    return Signature([image(rank)], ORDERED, [OUTPUT, INDICES])
 
 
 def pool_window(rank: int) -> tuple[Parameter, ...]:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 from opconform.oracle.axes import Axis, kept
 from opconform.oracle.dtypes import PLAIN, f32
-from opconform.oracle.op import Op, constrained, image
+from opconform.oracle.op import Op, constrained
 from opconform.oracle.ops.torch.spelling import RESIZE, output_size, require_resize, scales
 from opconform.oracle.plan import Copy, Plan
+from opconform.oracle.signature import Signature, image
 from opconform.oracle.tensor import Tensor
 
 
@@ -42,14 +43,7 @@ def _resized(
 
 
 OPS = [
-    Op(
-        f"{each.plan.__name__}{rank}d",
-        each,
-        (image(rank, "N"),),
-        (output_size(rank), scales(rank)),
-        PLAIN,
-        "copy",
-    )
+    Op(f"{each.plan.__name__}{n}d", each, Signature([image(n, "N")], PLAIN), [output_size(n), scales(n)], "copy")
     for each in (upsample_nearest, upsample_nearest_exact)
-    for rank in (1, 2, 3)
+    for n in (1, 2, 3)
 ]

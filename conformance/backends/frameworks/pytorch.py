@@ -1,0 +1,24 @@
+"""The ways to a backward in PyTorch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from opconform.conformance.backends.frameworks import Ints
+
+Tensor = Any
+
+
+def input_for(gradient: Tensor, shape: Ints) -> Tensor:
+    """Returns a stand-in for the forward's input. As in a real model, it has the gradient's memory format."""
+    last = gradient.dim() > 3 and not gradient.is_contiguous() and gradient.movedim(1, -1).is_contiguous()
+    if last and len(shape) == gradient.dim():
+        return gradient.new_empty([shape[0], *shape[2:], shape[1]]).movedim(-1, 1)
+    return gradient.new_empty(shape)
+
+
+def by_autograd(forward: Callable[..., Tensor], gradient: Tensor, shape: Ints, *params: Any) -> Tensor:
+    input = input_for(gradient, shape).requires_grad_()
+    # Autograd may hand back the gradient itself, which is no fault of the op.
+    return torch.autograd.grad(forward(input, *params), input, gradient)[0].clone()

@@ -1,0 +1,31 @@
+"""Gradients, and conversions on the way to and from TensorFlow's ops."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from opconform.conformance.backends.frameworks import Ints
+from opconform.conformance.core.arrays import Array
+
+
+def by_tape(forward: Callable[..., Any], gradient: Array, shape: Ints, *params: Any) -> Any:
+    input = tf.constant(np.zeros(shape, gradient.dtype))
+    with tf.GradientTape() as tape:
+        tape.watch(input)
+        output = forward(input, *params)
+    return tape.gradient(output, input, tf.constant(gradient))
+
+
+def pair_table(pairs: Any) -> Array:
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def to_nhwc(array: Array) -> Any:
+    return tf.constant(np.moveaxis(array if array.ndim > 3 else array[None], 1, -1))
+
+
+def to_nchw(tensor: Any, rank: int) -> Array:
+    planes = np.moveaxis(tensor.numpy(), -1, 1)
+    return np.asarray(planes if rank > 3 else planes[0])

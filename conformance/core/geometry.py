@@ -1,0 +1,147 @@
+"""The geometry of a call: the shapes of the forward op's operands, and its parameters."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from opconform.oracle import DType, Op, Params, Shape, Tensor
+
+IntegerPath = tuple[Any, ...]  # leads to one integer among the parameters
+
+
+class Dimension(NamedTuple):
+    """The axes that have one name and one size. Where an operand is broadcast, its axis is a dimension of its own."""
+
+    name: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Each change keeps the operands consistent with each other. The call that results may still be invalid."""
+
+    op: Op  # the forward one
+    shapes: Mapping[str, Shape]  # of the operands that are present
+    params: Params
+
+    @classmethod
+    def of(cls, op: Op, shape: Shape, params: Params, **others: Shape) -> "Geometry":
+        """Takes the first operand's shape, which also serves for any other that has the same dimensions."""
+        first, *rest = op.forward_op.signature.operands
+        alike = {each.name: shape for each in rest if each.dimensions == first.dimensions}
+        return cls(op.forward_op, {first.name: shape} | alike | others, params)
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the first operand."""
+        return self.shapes[self.op.tensors[0]]
+
+    @property
+    def dimensions(self) -> list[Dimension]:
+        """Those whose size may change, starting with the axes of the first operand."""
+        every = (each for name in self.shapes for each in self.axes(name))
+        return [each for each in dict.fromkeys(every) if not each.name.isdigit()]
+
+    def axes(self, operand: str) -> list[Dimension]:
+        shape = self.shapes[operand]
+        return list(map(Dimension, self.op.signature.tensors[operand].axis_names(len(shape)), shape))
+
+    def resized(self, dimension: Dimension, size: int) -> "Geometry":
+        return self.with_sizes({dimension: size})
+
+    def with_sizes(self, sizes: Mapping[Dimension, int]) -> "Geometry":
+        shapes = {name: tuple(sizes.get(each, each.size) for each in self.axes(name)) for name in self.shapes}
+        params = following_shape(self.op, self.shape, shapes[self.op.tensors[0]], self.params)
+        return Geometry(self.op, shapes, params)
+
+    def with_shape(self, shape: Shape) -> "Geometry":
+        """Gives the first operand another shape, of any rank."""
+        first = self.op.tensors[0]
+        if len(shape) == len(self.shape):
+            return self.with_sizes(dict(zip(self.axes(first), shape, strict=True)))
+        return Geometry(self.op, {**self.shapes, **Geometry.of(self.op, shape, self.params).shapes}, self.params)
+
+    def with_params(self, changes: Params) -> "Geometry":
+        return Geometry(self.op, self.shapes, self.params | changes)
+
+    def integers(self) -> Iterator[tuple[IntegerPath, int]]:
+        """Yields each integer among the parameters."""
+        counted = {each.name for each in self.op.parameters if each.holds_integers}
+        for name, value in self.params.items():
+            if name in counted:
+                yield from _integers_in(value, (name,))
+
+    def with_integer(self, path: IntegerPath, number: int) -> "Geometry":
+        params = holder = copied(self.params)
+        for key in path[:-1]:
+            holder = holder[key]
+        holder[path[-1]] = number
+        return Geometry(self.op, self.shapes, params)
+
+    def without_dimension(self, dimension: Dimension) -> "Geometry":
+        shapes = {name: tuple(each.size for each in self.axes(name) if each != dimension) for name in self.shapes}
+        return Geometry(self.op, shapes, self.params)
+
+    def without_operand(self, operand: str) -> "Geometry":
+        return Geometry(self.op, {name: each for name, each in self.shapes.items() if name != operand}, self.params)
+
+    def operands(self, dtype: DType) -> dict[str, Tensor]:
+        """Returns the forward op's operands, without values."""
+        return {name: Tensor(self.op.dtype_of(name, dtype), shape, b"") for name, shape in self.shapes.items()}
+
+
+def following_shape(op: Op, old: Shape, new: Shape, params: Params) -> Params:
+    """Returns the parameters for a new input shape. One that states the output's batch and channels follows those."""
+    sizes = op.parameter("size")
+    given = params.get(sizes.name) if sizes and sizes.length is None and op.rank is None else None
+    if not sizes or not given or not len(given) == len(old) == len(new):
+        return params
+    return params | {sizes.name: [new[k] if k < 2 and n == old[k] else n for k, n in enumerate(given)]}
+
+
+def channel_axis(op: Op, rank: int) -> int | None:
+    if not op.is_on_images:
+        return None
+    axis = -1 if op.channels_last else 1 if op.rank is None else rank - op.rank - 1
+    return axis % rank if rank and -rank <= axis < rank else None
+
+
+def spatial_axes(op: Op, rank: int) -> range:
+    if not op.is_on_images:
+        return range(0)
+    if op.channels_last:
+        return range(1, rank - 1)
+    return range(max(rank - op.rank, 0) if op.rank else 2, rank)
+
+
+@cache
+def axis_labels(op: Op, rank: int) -> Sequence[str]:
+    """Returns what a report calls each axis of the forward's first operand."""
+    names = op.forward_op.signature.operands[0].axis_names(rank)
+    if not op.is_on_images or op.rank is not None:
+        return names
+    if rank == 4:
+        return "NHWC" if op.channels_last else "NCHW"
+    return [f"axis {axis}" for axis in range(rank)]
+
+
+def with_size(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def copied(params: Params) -> Params:
+    """Returns parameters with lists of their own. It is many times quicker than `copy.deepcopy`."""
+    copy = params.copy()
+    for name, value in params.items():
+        if type(value) is list:
+            copy[name] = list(map(list, value)) if value and type(value[0]) is list else value.copy()
+    return copy
+
+
+def _integers_in(value: Any, path: IntegerPath) -> Iterator[tuple[IntegerPath, int]]:
+    if isinstance(value, list):
+        for k, each in enumerate(value):
+            yield from _integers_in(each, (*path, k))
+    elif value is not None:
+        yield path, value

@@ -1,0 +1,1 @@
+"""Ops that only rearrange: shuffles, rolls, columns and blocks."""

@@ -1,0 +1,1 @@
+"""Sampling at a grid of coordinates."""

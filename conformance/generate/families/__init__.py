@@ -1,1 +1,0 @@
-"""One generator per oracle file, under the same name."""

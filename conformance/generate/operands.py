@@ -1,0 +1,124 @@
+"""Draws the calls of an op with several operands of data, by the named dimensions that they share."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import inf, prod
+
+from opconform.conformance.core.arrays import raw, with_raw
+from opconform.conformance.core.buffers import broadcast_inputs
+from opconform.conformance.core.case import Case, valid_case_without_values
+from opconform.conformance.core.geometry import Geometry, with_size
+from opconform.conformance.core.products import largest_sum
+from opconform.conformance.generate.cases import MOST_DRAWS, Cases
+from opconform.conformance.generate.draw import Draw, Seeded
+from opconform.conformance.generate.noise import Noise
+from opconform.conformance.generate.patterns import Pattern
+from opconform.conformance.generate.sizes import ParamStyle, Sweep, wide_amount
+from opconform.conformance.generate.values import in_pattern
+from opconform.oracle import DType, Params, Shape, Tensor
+from opconform.oracle.product import Product
+
+_NEAR_TILES = (7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65)
+Sizes = dict[str, int]
+
+
+class OperandCases(Cases):
+    def ranks(self) -> Sequence[int]:
+        return super().ranks() if self.op.is_on_images else (2, 2, 3, 3, 4)
+
+    def call(self, shape: Sequence[int], params: Params) -> Geometry:
+        """`params` may also size the dimensions that the first operand lacks, which are otherwise 2."""
+        own = {name: params.get(name, 2) for name in self._later_dimensions}
+        return self._bound(self._named(shape) | own, {name: each for name, each in params.items() if name not in own})
+
+    def drawn(self, draw: Draw, dtype: DType, shape: Sequence[int], style: ParamStyle) -> Geometry:
+        for _ in range(MOST_DRAWS):
+            grown = list(shape)
+            params = self.any_params(draw, grown, style)
+            geometry = self._varied(draw, self._bound(self._sizes(draw, grown, style), params))
+            if valid_case_without_values(self.op, dtype, geometry):
+                return geometry
+        raise self.none_valid(shape)
+
+    def usual(self, shape: Shape) -> list[Geometry]:
+        params = self.plain_params(shape)
+        calls = (self.call(shape, params | dict.fromkeys(self._later_dimensions, size)) for size in (32, 19, 1))
+        return [each for each in calls if valid_case_without_values(self.op, self.op.dtypes[0], each)]
+
+    def along(self, shape: Shape, axis: int) -> Geometry | None:
+        return self.call(shape, self.plain_params(shape)) if axis == len(shape) - 1 else None
+
+    def sweep(self) -> Sweep:
+        sizes = range(10 if self.ranks()[0] + len(self._later_dimensions) <= 4 else 3)
+        return Sweep(
+            [sizes] * self.ranks()[0], {**super().sweep().params, **dict.fromkeys(self._later_dimensions, sizes)}
+        )
+
+    def values(self, case: Case, pattern: Pattern, seed: int) -> dict[str, Tensor]:
+        """One operand has the pattern, and each of the others has it too or is plain. Exact integers are in all."""
+        draw, inputs = Seeded(str(seed)), {}
+        carrier = draw.choice(list(case.inputs))
+        for name, tensor in case.inputs.items():
+            plain = name != carrier and pattern not in (Pattern.INTEGERS, Pattern.SAME_SIGN)
+            own = draw.choice((Pattern.ORDINARY, Pattern.IMPULSES, pattern)) if plain else pattern
+            inputs[name] = in_pattern(tensor, own, draw)
+        return _thinned(case, inputs, draw) if pattern == Pattern.INTEGERS else inputs
+
+    @cached_property
+    def _later_dimensions(self) -> list[str]:
+        first = [word.removesuffix("?") for word in self.op.dimensions]
+        return [name for name in self.op.signature.dimension_names if name not in first]
+
+    def _named(self, shape: Sequence[int]) -> Sizes:
+        return dict(zip(self.op.signature.operands[0].axis_names(len(shape)), shape, strict=True))
+
+    def _sizes(self, draw: Draw, shape: Sequence[int], style: ParamStyle) -> Sizes:
+        """The size at which the first operand was aimed may go to any dimension, so that each meets them all."""
+        sizes, small = self._named(shape), prod(shape) <= 200
+        aimed = max(sizes, key=lambda name: sizes[name] or inf)
+        for name in self._later_dimensions:
+            if style == "usual" and prod(shape) < 20_000:
+                sizes[name] = draw.choice(_NEAR_TILES)
+            else:
+                sizes[name] = draw.integer(1, 6 if small else 2)
+        named = [name for name in self.op.signature.dimension_names if name in sizes]
+        if style == "trap" and small:  # each dimension is at or beside a multiple of the usual tiles
+            return {name: draw.choice(_NEAR_TILES) if name in named else min(n, 2) for name, n in sizes.items()}
+        if style in ("wide", "vast"):
+            return sizes | {draw.choice(named): wide_amount(draw, style)}
+        other = draw.choice(named)
+        return sizes | {other: sizes[aimed], aimed: sizes[other]} if other in self._later_dimensions else sizes
+
+    def _bound(self, sizes: Sizes, params: Params) -> Geometry:
+        shapes = {each.name: each.shape_given(sizes) for each in self.op.signature.operands}
+        return Geometry(self.op, shapes, params)
+
+    def _varied(self, draw: Draw, geometry: Geometry) -> Geometry:
+        """At times leaves out an operand, or the dimensions that one may lack, or broadcasts one."""
+        shapes, signature = dict(geometry.shapes), self.op.signature
+        for operand in signature.operands:
+            axes, way = geometry.axes(operand.name), draw.integer(0, 11)
+            run = len(axes) - len(operand.words) + 1 if operand.words[0] == signature.broadcasts else 0
+            if operand.optional and way < 4:
+                del shapes[operand.name]
+            elif way == 4:
+                shapes[operand.name] = tuple(size for name, size in axes if name in operand.words)
+            elif way in (5, 6) and run > 0:
+                shapes[operand.name] = shapes[operand.name][draw.integer(1, run) :]
+            elif way in (7, 8) and run > 0:
+                shapes[operand.name] = with_size(shapes[operand.name], draw.integer(0, run - 1), 1)
+        return Geometry(self.op, shapes, geometry.params)
+
+
+def _thinned(case: Case, inputs: dict[str, Tensor], draw: Seeded) -> dict[str, Tensor]:
+    """Zeroes elements of the first operand until the results' dtype holds every partial sum, in any order."""
+    name, dtype = case.op.tensors[0], case.op.dtype_of(case.op.results[0], case.dtype)
+    plans = [case.op.plan_of(result, case.plan) for result in case.op.results]
+    limit = 2**dtype.precision if dtype.inexact else dtype.largest
+    while raw(inputs[name]).any():
+        operands = case.op.by_role(broadcast_inputs(inputs, case.layouts))
+        if all(largest_sum(plan, operands) <= limit for plan in plans if isinstance(plan, Product)):
+            break
+        kept = Noise(draw, dtype, inputs[name].count).octets() % 2 == 0
+        inputs = inputs | {name: with_raw(inputs[name], raw(inputs[name]) * kept)}
+    return inputs
