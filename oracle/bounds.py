@@ -80,7 +80,7 @@ def radius(totals: Totals, scheme: Scheme, dtype: DType, precision: Precision, r
     bound = totals.magnitude - totals.size + arithmetic + tiny * (totals.count + totals.reach) + fixed
     if not scheme.unweighted:
         return bound
-    rounds = (totals.fractional > 0) | (totals.magnitude * u > 1)
+    rounds = (totals.fractional > 0) | (totals.magnitude > 2 ** _narrowest_format(dtype, precision).precision)
     return bound * rounds
 
 
@@ -89,7 +89,9 @@ def _constants(scheme: Scheme, dtype: DType, precision: Precision, real: Number)
     """The unit roundoff, the growth by all roundings but the additions, and two absolute errors."""
     u, accumulator = roundoffs(precision, dtype, real).arithmetic, precision.accumulator(dtype)
     # Each pass multiplies once, and once more rounds a product of weights, a reciprocal or a quotient.
-    roundings, between = 2 * scheme.passes, max(scheme.passes - 1, 0)
+    roundings = 2 * scheme.passes
+    # Intermediates are stored between two passes, or once for the parts of a product's sum.
+    between = scheme.passes if scheme.unweighted else max(scheme.passes - 1, 0)
     growth, tiny = (1 + u) ** roundings, roundings * real(Fraction(2) ** accumulator.least_exponent)
     if precision.subnormals == "flush" and dtype.inexact:
         tiny += (roundings + 1) * real(Fraction(2) ** (dtype.least_exponent + dtype.precision - 1))
@@ -116,6 +118,12 @@ def overflow_from(scheme: Scheme, dtype: DType, precision: Precision) -> float:
     """The reach past which some legal form, such as a sum before its division, may overflow."""
     formats = [each for each in (precision.accumulator(dtype), precision.intermediate(dtype)) if each and each.inexact]
     return min(each.largest for each in formats) / (2 * scheme.gain)
+
+
+def _narrowest_format(dtype: DType, precision: Precision) -> DType:
+    """Returns the floating format with the fewest bits in which a partial sum may be held."""
+    formats = [each for each in (precision.accumulator(dtype), precision.intermediate(dtype)) if each and each.inexact]
+    return min(formats, key=lambda each: each.precision)
 
 
 def totals_of(terms: Sequence[Term]) -> Totals:
@@ -230,7 +238,7 @@ class Sum:
 
     def _overflows(self) -> list[float]:
         """Returns what an overflow may give. No partial sum exceeds the sum of the finite terms of one sign."""
-        totals, accumulator = self.totals, self.precision.accumulator(self.dtype)
+        totals, accumulator = self.totals, _narrowest_format(self.dtype, self.precision)
         reached = [
             sign * math.inf
             for sign in (1, -1)

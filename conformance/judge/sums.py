@@ -151,7 +151,7 @@ class Sums(Expected):
         if wild is not None:
             right, wrong, undecided = _with_non_finite_terms(got, wild, scheme, right, wrong, undecided)
         if scheme.unweighted:  # the oracle knows just which overflows are legal
-            largest = min(dtype.largest, precision.accumulator(dtype).largest)
+            largest = min(dtype.largest, 2 * bounds.overflow_from(scheme, dtype, precision))
             wrong &= totals.magnitude + radius < 0.9 * largest
         if precision.non_finite == "plane" and np.count_nonzero(spread := special & ~right):
             undecided |= spread & self.in_wild_plane(reach > 1 - _NEAR)

@@ -17,7 +17,8 @@ UNSUPPORTED_ERRORS = (
 )
 
 
-PRECISION: dict[str, Any] = {}
+# The gradient of a broadcast operand is stored for each sample, and only then added up over the batch.
+PRECISION: dict[str, Any] = {"matmul_backward": {"intermediates": "storage"}}
 _SUMS, _WEIGHTS = {"accumulate": "storage"}, {"weights": "storage"}
 _ON_THE_CPU = {
     "upsample_*linear?d": _WEIGHTS,
