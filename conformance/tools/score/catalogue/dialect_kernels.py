@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .steps import F32, Array, Step, Steps, fill_value, is_float, lowest, same
-from .weighted_steps import accumulator, clamped, cubic, masked, mixed
+from .steps import F32, Array, Step, Steps, across_axes, fill_value, flat_taps, is_float, lowest, same, take_winners
+from .weighted_kernels import accumulator, clamped, cubic, masked, weighted_sum
 
 
 def same_pads(n: int, span: int, stride: int, lower: bool) -> tuple[int, int]:
@@ -29,7 +29,8 @@ def coordinate(o: Array, n: int, size: int, scale: float, mode: str) -> Array:
         return o * (n - 1) / max(size - 1, 1)
     if mode == "asymmetric" or (mode == "pytorch_half_pixel" and size == 1):
         return o / scale
-    return (o + 0.5) / scale - 0.5 + (n - size / scale) / 2 * (mode == "half_pixel_symmetric")
+    shift = (n - size / scale) / 2 if mode == "half_pixel_symmetric" else 0
+    return (o + 0.5) / scale - 0.5 + shift
 
 
 ROUNDINGS: dict[str, Step] = {
@@ -46,7 +47,6 @@ class DialectSteps(Steps):
     same_pads: Step = same_pads
     same_span: Step = lambda kernel, dilation: dilation * (kernel - 1) + 1
     count: Step = lambda count, n, stride, mode: count
-    padding_value: Step | None = None  # (dtype), if the padding takes part in a maximum
     divisor: Step = lambda inside, padded, counts_padding: padded if counts_padding else inside
     integer_total: Step = lambda values: values.sum(axis=-1, dtype=np.int64)
     integer_quotient: Step = away_from_zero
@@ -84,7 +84,7 @@ def run_dialect(steps: DialectSteps, op: str, x: Array, **params: Any) -> Any:
 
 
 def _taps(steps: DialectSteps, shape: Any, auto_pad: str, ceil_mode: bool = False, **window: Any) -> list[Any]:
-    """For each spatial axis: the taps of each window, and whether each lies within the padded input."""
+    """Returns, for each spatial axis, the taps of each window and whether each lies within the padded input."""
     along, found = [window[name] for name in ("kernel_shape", "strides", "dilations")], []
     for n, k, s, d, (before, after) in zip(shape[2:], *along, steps.sides(window["pads"]), strict=True):
         span, rounds_up = d * (k - 1) + 1, ceil_mode and auto_pad == "NOTSET"
@@ -99,20 +99,15 @@ def _taps(steps: DialectSteps, shape: Any, auto_pad: str, ceil_mode: bool = Fals
 
 def _pool(steps: DialectSteps, x: Array, takes_max: bool, **params: Any) -> Any:
     along, rank = _taps(steps, x.shape, **params), x.ndim - 2
-    flat, inside, padded = np.array(0), np.array(True), np.array(True)
-    for k, ((taps, within), n) in enumerate(zip(along, x.shape[2:], strict=True)):
-        i, within = (np.expand_dims(each, [a for a in range(2 * rank) if a % rank != k]) for each in (taps, within))
-        flat, inside, padded = flat * n + np.clip(i, 0, n - 1), inside & (i >= 0) & (i < n), padded & within
-    flat, inside, padded = (a.reshape(*a.shape[:rank], prod(a.shape[rank:])) for a in (flat, inside, padded))
+    flat, inside = flat_taps([taps for taps, _ in along], x.shape[2:])
+    padded = across_axes(np.logical_and, [within for _, within in along])
     values = x.reshape(*x.shape[:2], prod(x.shape[2:]))[..., flat]
     if takes_max:
-        outside = np.array((steps.padding_value or lowest)(x.dtype)).astype(x.dtype)
+        outside = np.array((steps.outside or lowest)(x.dtype)).astype(x.dtype)
         values = np.where(inside, values, outside)
         top = values.max(axis=-1, keepdims=True)
-        winners = (((values == top) | (values != values)) & (inside | bool(steps.padding_value))).argmax(-1)[..., None]
-        best, within = (
-            np.take_along_axis(np.broadcast_to(a, values.shape), winners, -1)[..., 0] for a in (values, flat)
-        )
+        winners = (((values == top) | (values != values)) & (inside | bool(steps.outside))).argmax(-1)
+        best, within = take_winners(values, flat, winners)
         if params.get("storage_order"):
             within = np.arange(prod(x.shape[2:])).reshape(x.shape[:1:-1]).T.ravel()[within]
         return best, steps.index(np.arange(prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * rank), within, x.shape)
@@ -126,7 +121,7 @@ def _pool(steps: DialectSteps, x: Array, takes_max: bool, **params: Any) -> Any:
 def _tf_resize(
     steps: DialectSteps, x: Array, nearest: bool, size: Any, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
-    """Bilinear is for int8 alone, in fixed point with ten bits of fraction."""
+    """The bilinear mode is for int8 alone, and works in fixed point with ten bits of fraction."""
     total = x if nearest else x.astype(np.int64)
     for axis, n, m in zip((1, 2), x.shape[1:3], size, strict=True):
         o, corners = np.arange(m), align_corners and m > 1
@@ -159,7 +154,7 @@ def _onnx_resize(steps: DialectSteps, x: Array, scales: Any, sizes: Any, axes: A
         weights = cubic(distances, float(F32(modes["cubic_coeff_a"]))) if mode == "cubic" else 1 - distances
         taps, weights = (masked if modes["exclude_outside"] else clamped)(taps, weights, n)
         weights = weights / weights.sum(axis=1, keepdims=True) if modes["exclude_outside"] else weights
-        result = np.moveaxis(mixed(np.moveaxis(result, axis, -1)[..., taps], weights), -1, axis)
+        result = np.moveaxis(weighted_sum(np.moveaxis(result, axis, -1)[..., taps], weights), -1, axis)
     return result.astype(x.dtype)
 
 

@@ -1,12 +1,13 @@
-"""Every op in NumPy, built from replaceable steps."""
+"""The ops that move or select elements, in NumPy, built from replaceable steps."""
 
+from functools import reduce
 from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from .steps import Array, Steps, lowest, require, wide
+from .steps import Array, Steps, flat_taps, lowest, require, take_winners, wide
 
 Maps = list[Any]  # for each axis, the source of each output (-1 for none), or None to leave it alone
 _SCANNING_STEPS = ("scan", "key", "beats", "start", "outside", "number")
@@ -17,13 +18,15 @@ def run(steps: Steps, op: str, first: Array, *rest: Array, input_shape: Any = No
     shape = tuple(input_shape) if backward else first.shape
     if "pool" in op:
         taps = _windows(steps, shape, **params)
-        return (
-            _unpool(steps, first, steps.load(rest[0]), shape, taps) if backward else _pool(steps, first, taps, params)
-        )
+        if backward:
+            return _unpool(steps, first, steps.load(rest[0]), shape, taps)
+        scans_rightly = all(getattr(steps, name) is getattr(Steps, name) for name in _SCANNING_STEPS)
+        best, indices = _pool_at_once(first, taps) if scans_rightly else _pool_by_scanning(steps, first, taps, params)
+        return best, steps.indices(indices, (*shape[: -len(taps)], prod(shape[-len(taps) :])))
     if "_to_" in op:
         return _blocks(steps, op, first, shape, backward, **params)
     if "upsample" in op:
-        maps = _resize_maps(steps, shape, 0.5 * ("exact" in op), backward, **params)
+        maps = _resize_maps(steps, shape, 0.5 if "exact" in op else 0.0, backward, **params)
     elif "constant" in op:
         maps = _shift_maps(steps, shape, _paired(steps, params["pad"], len(shape)))
     else:
@@ -66,19 +69,17 @@ def _edge_maps(steps: Steps, mode: str, shape: Any, padding: list[int]) -> Maps:
         else:
             steps.check(n + before + after > 0, "empty")
         steps.check(mode != "reflection" or max(before, after) < n, "reflect")
-        maps.append(steps.edge_source(mode, np.arange(_length(steps, n + before + after)) - before, n, before, after))
+        maps.append(steps.edge_source(np.arange(_length(steps, n + before + after)) - before, n, before, after, mode))
     return maps
 
 
 def _resize_maps(steps: Steps, shape: Any, centre: float, backward: bool, output_size: list[int], scales: Any) -> Maps:
     require(len(shape) == 4 and all(shape[1:]) and min(output_size) > 0, "shape")
-    source = (backward and steps.transposed_source) or steps.nearest_source
-    axes = zip(shape[2:], output_size, scales or (None, None), strict=True)
-    return [
-        None,
-        None,
-        *(np.minimum(source(np.arange(size), n, size, scale, centre), n - 1).astype(int) for n, size, scale in axes),
-    ]
+    source = (backward and steps.source_backward) or steps.source
+    maps: Maps = [None, None]
+    for n, size, scale in zip(shape[2:], output_size, scales or (None, None), strict=True):
+        maps.append(np.minimum(source(np.arange(size), n, size, scale, centre), n - 1).astype(int))
+    return maps
 
 
 def _gather(steps: Steps, x: Array, maps: Maps, fill: Any) -> Array:
@@ -95,7 +96,7 @@ def _gather(steps: Steps, x: Array, maps: Maps, fill: Any) -> Array:
 
 
 def _take(x: Array, sources: Array, axis: int) -> Array:
-    """A giant is copied in runs where they are few, since `take` needs over a second for each 2**30 elements."""
+    """Copies a giant in runs where they are few, since `take` needs over a second for each 2**30 elements."""
     runs = np.split(sources, np.flatnonzero(np.diff(sources) != 1) + 1) if x.size > 2**28 else []
     if not 0 < len(runs) < 16:
         return x.take(sources, axis)
@@ -103,10 +104,8 @@ def _take(x: Array, sources: Array, axis: int) -> Array:
 
 
 def _scatter(steps: Steps, gradient: Array, shape: Any, maps: Maps, moves: bool = False) -> Array:
-    steps.check(
-        gradient.shape == tuple(n if each is None else len(each) for n, each in zip(shape, maps, strict=True)),
-        "gradient",
-    )
+    result_shape = tuple(n if each is None else len(each) for n, each in zip(shape, maps, strict=True))
+    steps.check(gradient.shape == result_shape, "gradient")
     targets = _gather(Steps(), np.arange(prod(shape)).reshape(shape), maps, -1).ravel()
     terms = np.resize(gradient, targets.shape)[targets >= 0]
     if not moves:
@@ -130,10 +129,8 @@ def _blocks(steps: Steps, op: str, x: Array, shape: Any, backward: bool, **param
     steps.check(min((n for pair in margins for n in pair), default=0) >= 0, "margins")
     sizes, margins = shape[1 : m + 1], steps.pairs(margins)
     whole = [n + sum(pair) if inward else n * b for n, b, pair in zip(sizes, blocks, margins, strict=True)]
-    require(
-        all(n % b == 0 for n, b in zip(whole, blocks, strict=True)) and (inward or shape[0] % prod(blocks) == 0),
-        "division",
-    )
+    require(all(n % b == 0 for n, b in zip(whole, blocks, strict=True)), "division")
+    require(inward or shape[0] % prod(blocks) == 0, "division")
     require(all(n >= sum(pair) for n, pair in zip(whole, margins, strict=True)), "crops")
     batch, rest = shape[0] if inward else shape[0] // prod(blocks), shape[m + 1 :]
     counts = [n // b for n, b in zip(whole, blocks, strict=True)]
@@ -152,7 +149,7 @@ def _blocks(steps: Steps, op: str, x: Array, shape: Any, backward: bool, **param
 def _windows(
     steps: Steps, shape: Any, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
 ) -> list[Array]:
-    """For each spatial axis, a row per tap: where it lies in each window."""
+    """Returns a table of [taps, windows] for each spatial axis, which holds the position of each tap."""
     rank, taps = len(kernel_size), []
     require(len(shape) - rank in (1, 2) and all(shape[-rank - 1 :]), "shape")
     for n, k, s, p, d in zip(shape[-rank:], kernel_size, stride, padding, dilation, strict=True):
@@ -162,47 +159,38 @@ def _windows(
         starts, js = np.arange(count) * s - p, np.arange(k)[:, None]
         proper = (starts + js * d)[:, starts < n]
         steps.check(((proper >= 0) & (proper < n)).any(axis=0).all(), "empty window")
-        taps.append(steps.tap(starts, js, d, n))
+        taps.append(steps.tap(starts, js, d))
     return taps
 
 
-def _pool(steps: Steps, x: Array, taps: list[Array], params: Any) -> tuple[Array, Array]:
-    if all(getattr(steps, name) is getattr(Steps, name) for name in _SCANNING_STEPS):
-        best, indices = _pool_at_once(x, taps)
-        return best, steps.indices(indices, (*x.shape[: -len(taps)], prod(x.shape[-len(taps) :])))
+def _pool_by_scanning(steps: Steps, x: Array, taps: list[Array], params: Any) -> list[Array]:
     rank = len(taps)
     sizes, shape = x.shape[-rank:], (*x.shape[:-rank], *(each.shape[1] for each in taps))
     first, number = steps.start(x.dtype) if steps.start else (lowest(x.dtype), 0)
     best, indices, begun = (np.full(shape, first, x.dtype), np.full(shape, number), np.full(shape, bool(steps.start)))
     for window in steps.scan(list(product(*(range(len(each)) for each in taps)))):
         at = np.ix_(*(each[j] for each, j in zip(taps, window, strict=True)))
-        inside = np.logical_and.reduce(
-            np.broadcast_arrays(*((i >= 0) & (i < n) for i, n in zip(at, sizes, strict=True)))
-        )
+        inside = reduce(np.logical_and, ((i >= 0) & (i < n) for i, n in zip(at, sizes, strict=True)))
         values = x[(..., *(np.clip(i, 0, n - 1) for i, n in zip(at, sizes, strict=True)))]
         if steps.outside:
             values, inside = np.where(inside, values, np.array(steps.outside(x.dtype), x.dtype)), True
         wins = inside & (~begun | steps.beats(steps.key(values), steps.key(best)))
         best, begun = np.where(wins, values, best), begun | inside
         indices = np.where(wins, steps.number(at, sizes, {"tap": window, **params}), indices)
-    return best, steps.indices(indices, (*x.shape[:-rank], prod(sizes)))
+    return [best, indices]
 
 
-def _pool_at_once(x: Array, taps: list[Array]) -> tuple[Array, Array]:
-    """For a kernel whose scan is right, since scanning a wide window tap by tap takes seconds."""
-    rank, flat, inside = len(taps), np.array(0), np.array(True)
-    for k, (each, n) in enumerate(zip(taps, x.shape[-rank:], strict=True)):
-        i = np.expand_dims(each.T, [axis for axis in range(2 * rank) if axis % rank != k])
-        flat, inside = flat * n + np.clip(i, 0, n - 1), inside & (i >= 0) & (i < n)
-    flat, inside = (each.reshape(*flat.shape[:rank], -1) for each in (flat, inside))
+def _pool_at_once(x: Array, taps: list[Array]) -> list[Array]:
+    """Serves a kernel whose scan is right, since scanning a wide window tap by tap takes seconds."""
+    rank = len(taps)
+    flat, inside = flat_taps([each.T for each in taps], x.shape[-rank:])
     values = x.reshape(*x.shape[:-rank], prod(x.shape[-rank:]))[..., flat]
     keys = values.astype(wide(x.dtype))
     nans = inside & (keys != keys)
     top = keys.max(axis=-1, where=inside & ~nans, initial=lowest(x.dtype), keepdims=True)
     last_nan = flat.shape[-1] - 1 - nans[..., ::-1].argmax(axis=-1)
-    winners = np.where(nans.any(axis=-1), last_nan, (inside & (keys == top)).argmax(axis=-1))[..., None]
-    best, indices = (np.take_along_axis(np.broadcast_to(each, values.shape), winners, -1) for each in (values, flat))
-    return best[..., 0], indices[..., 0]
+    winners = np.where(nans.any(axis=-1), last_nan, (inside & (keys == top)).argmax(axis=-1))
+    return take_winners(values, flat, winners)
 
 
 def _unpool(steps: Steps, gradient: Array, indices: Array, shape: Any, taps: list[Array]) -> Array:

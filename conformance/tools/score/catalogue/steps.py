@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from importlib import import_module
 from typing import Any
 
@@ -14,7 +15,7 @@ F32 = np.float32
 
 
 def finfo(dtype: Any) -> Any:
-    """ml_dtypes is slow to import, so a repro does without it if it can."""
+    """Imports ml_dtypes only for a dtype that needs it, since that is slow."""
     return (np if dtype.kind == "f" else import_module("ml_dtypes")).finfo(dtype)
 
 
@@ -35,7 +36,7 @@ def require(holds: Any, rule: str) -> None:
         raise ValueError(rule)
 
 
-def edge_source(mode: str, i: Array, n: int, before: int, after: int) -> Array:
+def edge_source(i: Array, n: int, before: int, after: int, mode: str) -> Array:
     if mode == "replication":
         return np.clip(i, 0, n - 1)
     if mode == "reflection":
@@ -69,6 +70,30 @@ def window_count(n: int, k: int, s: int, p: int, d: int, ceil_mode: bool) -> int
     return count - (ceil_mode and (count - 1) * s >= n + p)
 
 
+def outer_tables(tables: Any) -> list[Array]:
+    """Reshapes a table of [windows, taps] for each axis, so that together they broadcast to [*windows, *taps]."""
+    rank = len(tables)
+    return [np.expand_dims(each, [a for a in range(2 * rank) if a % rank != k]) for k, each in enumerate(tables)]
+
+
+def across_axes(combine: Step, tables: list[Array]) -> Array:
+    """Combines a table of [windows, taps] for each axis into one of the shape [*windows, taps]."""
+    whole = reduce(combine, outer_tables(tables))
+    return whole.reshape(*whole.shape[: len(tables)], math.prod(whole.shape[len(tables) :]))
+
+
+def flat_taps(taps: list[Array], sizes: Any) -> tuple[Array, Array]:
+    """Returns the place in a plane of each window's taps, clamped to the plane, and whether each lay inside it."""
+    offsets = [np.clip(each, 0, sizes[k] - 1) * math.prod(sizes[k + 1 :]) for k, each in enumerate(taps)]
+    inside = [(each >= 0) & (each < sizes[k]) for k, each in enumerate(taps)]
+    return across_axes(np.add, offsets), across_axes(np.logical_and, inside)
+
+
+def take_winners(values: Array, places: Array, winners: Array) -> list[Array]:
+    """Returns the value and the place of the tap that won each window."""
+    return [np.take_along_axis(each, winners[..., None], -1)[..., 0] for each in np.broadcast_arrays(values, places)]
+
+
 def add_at(total: Array, targets: Array, terms: Array) -> Array:
     np.add.at(total, targets, terms.astype(total.dtype))
     return total
@@ -86,18 +111,17 @@ class Steps:
     load: Step = same  # (tensor)
     finish: Step = same  # (result, first tensor)
     write: Step = lambda out, result: np.copyto(out, result)
-    around: Step = lambda call, *tensors, **params: call(*tensors, **params)
     # Gathers.
     pairs: Step = same  # first axis first
     edge_source: Step = edge_source
     fill: Step = fill_value
     blank: Step = np.full
-    nearest_source: Step = nearest_source
-    transposed_source: Step | None = None  # the backward's, where it has its own
+    source: Step = nearest_source  # the input that each output of a resize reads
+    source_backward: Step | None = None  # only where the backward has a formula of its own
     deal: Step = same  # the order of [blocks..., batch, spatial..., rest...] among the split axes, and m
     # Pooling.
     window_count: Step = window_count
-    tap: Step = lambda start, j, d, n: start + j * d
+    tap: Step = lambda start, j, d: start + j * d
     scan: Step = same  # the taps, in order
     key: Step = lambda values: values.astype(wide(values.dtype))
     beats: Step = lambda value, best: (value > best) | (value != value)

@@ -1,22 +1,121 @@
 """The weighted ops in NumPy, built from replaceable steps. They trust their caller."""
 
+from dataclasses import dataclass
 from functools import reduce
 from math import ceil, prod
 from typing import Any
 
 import numpy as np
 
-from .steps import Array
-from .weighted_steps import WeightedSteps, masked
+from .steps import F32, Array, Step, Steps, across_axes, flat_taps, is_float, same
 
 Taps = tuple[Array, Array]  # the inputs and the weights, each with a row for each output
+
+
+def accumulator(dtype: Any) -> Any:
+    return np.dtype(np.float64 if dtype.itemsize == 8 else F32)
+
+
+def step_of(n: int, size: int, corners: bool, scale: float | None, real: Any) -> Any:
+    if corners:
+        return real(n - 1) / real(size - 1) if size > 1 else real(0)
+    return real(1 / scale) if scale else real(n) / real(size)
+
+
+def sample_at(o: Array, step: Any, centred: bool) -> Array:
+    return (o + 0.5) * step - 0.5 if centred else o * step
+
+
+def cubic(d: Array, a: float) -> Array:
+    return np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, (((a * d - 5 * a) * d + 8 * a) * d - 4 * a) * (d < 2))
+
+
+def clamped(taps: Array, weights: Array, n: int) -> tuple[Array, Array]:
+    return np.clip(taps, 0, n - 1), weights
+
+
+def masked(taps: Array, weights: Array, n: int) -> tuple[Array, Array]:
+    return np.clip(taps, 0, n - 1), weights * ((taps >= 0) & (taps < n))
+
+
+def normalized(weights: Array, stretch: Any) -> Array:
+    total = weights.sum(axis=1, keepdims=True)
+    return weights / np.where(total == 0, 1, total)
+
+
+def weighted_sum(values: Array, weights: Array) -> Array:
+    """Returns the weighted sum of the taps, which lie along the last axis."""
+    if values.shape[-1] > 64:
+        return np.cumsum(values * weights, axis=-1)[..., -1]
+    total = values[..., 0] * weights[..., 0]
+    for k in range(1, values.shape[-1]):
+        total = total + values[..., k] * weights[..., k]
+    return total
+
+
+def stored(total: Array, dtype: Any) -> Array:
+    return (total if is_float(dtype) else np.clip(np.rint(total), 0, 255)).astype(dtype)
+
+
+def divisor(start: Array, k: int, n: int, p: int, counts_padding: bool) -> Array:
+    margin = p if counts_padding else 0
+    return np.minimum(start + k, n + margin) - np.maximum(start, -margin)
+
+
+def unnormalized(g: Array, n: int, corners: bool) -> Array:
+    return (g + 1) / 2 * (n - 1) if corners else ((g + 1) * n - 1) / 2
+
+
+def reflected(x: Array, n: int, corners: bool) -> tuple[Array, Array]:
+    """Returns a coordinate reflected into the input, and the direction in which it then moves."""
+    low, span = (0, n - 1) if corners else (-0.5, n)
+    if not span:
+        return 0 * x, 0 * x
+    turns, rest = np.divmod(np.abs(x - low), span)
+    return np.where(turns % 2, span - rest, rest) + low, np.where((turns % 2 == 1) != (x < low), -1, 1)
+
+
+@dataclass(frozen=True)
+class WeightedSteps(Steps):
+    accumulator: Step = accumulator
+    round: Step = stored
+    # Resizing.
+    real: Step = lambda dtype: accumulator(dtype).type  # of coordinates and weights
+    step: Step = step_of
+    copies: Step = lambda n, size, name: n == size and name != "upsample_bicubic2d"
+    sample: Step = sample_at
+    hold: Step = lambda x, is_cubic: x if is_cubic else np.maximum(x, 0)
+    fraction: Step = same
+    cubic: Step = cubic
+    stretch: Step = lambda step: max(step, 1)
+    edge: Step = clamped
+    antialiased_edge: Step = masked
+    normalize: Step = normalized
+    weights: Step = same
+    order: Step = lambda axes: axes[::-1]
+    mix: Step = weighted_sum
+    between: Step = same  # (what one axis gave, the dtype)
+    all_axes: Step | None = None  # (x, the taps and weights of each axis), in place of one pass for each
+    # Pooling.
+    divisor: Step = divisor
+    bounds: Step = lambda o, n, size: (o * n // size, -(-(o + 1) * n // size))
+    adaptive_divisor: Step = lambda start, end, n, size: end - start
+    total: Step = lambda values: values.sum(axis=-1)
+    divide: Step = lambda total, divisor: total / divisor.astype(total.dtype)
+    # Sampling at a grid.
+    grid: Step = same
+    unnormalize: Step = unnormalized
+    reflect: Step = reflected
+    nearest: Step = np.rint
+    speed: Step = lambda half_extent, direction, inside: half_extent * direction * inside
 
 
 def run_weighted(steps: WeightedSteps, op: str, *tensors: Array, input_shape: Any = None, **params: Any) -> Any:
     dtype, params = tensors[0].dtype, steps.params(params)
     first, *rest = (steps.load(each).astype(steps.accumulator(dtype)) for each in tensors)
     if "grid" in op:
-        results = _sampled(steps, *[None, first, *rest][-3:], **params)
+        operands = (first, *rest) if op.endswith("_backward") else (None, first, *rest)
+        results = _sampled(steps, *operands, **params)
         return tuple(steps.round(each, dtype) for each in results)
     shape = first.shape if input_shape is None else tuple(input_shape)
     if "pool" in op:
@@ -32,11 +131,10 @@ def run_weighted(steps: WeightedSteps, op: str, *tensors: Array, input_shape: An
     for done, k in enumerate(steps.order(range(len(axes)))):
         x = np.moveaxis(steps.between(first, dtype).astype(first.dtype) if done else first, 2 + k, -1)
         inputs, weights = axes[k]
-        x = (
-            steps.mix(x[..., inputs], weights)
-            if input_shape is None
-            else _spread(steps, x[..., None] * weights, inputs, shape[2 + k])
-        )
+        if input_shape is None:
+            x = steps.mix(x[..., inputs], weights)
+        else:
+            x = _spread(steps, x[..., None] * weights, inputs, shape[2 + k])
         first = np.moveaxis(x, -1, 2 + k)
     return steps.round(first, dtype)
 
@@ -44,10 +142,10 @@ def run_weighted(steps: WeightedSteps, op: str, *tensors: Array, input_shape: An
 def _resize_taps(steps: WeightedSteps, op: str, n: int, size: int, corners: bool, scale: Any, real: Any) -> Taps:
     antialiased, is_cubic = op.endswith("_aa"), "cubic" in op
     step = real(1) if steps.copies(n, size, op) else steps.step(n, size, corners, scale, real)
-    x = steps.sample(np.arange(size).astype(real), step, antialiased or not corners, n)[:, None]
+    x = steps.sample(np.arange(size).astype(real), step, antialiased or not corners)[:, None]
     stretch, support = real(steps.stretch(step) if antialiased else 1), 1 + is_cubic
     reach = min(ceil(support * stretch), 2 * n + 4)
-    x = x if antialiased else steps.hold(x, n, is_cubic)
+    x = x if antialiased else steps.hold(x, is_cubic)
     below, offsets = np.trunc(x) if not (is_cubic or antialiased) else np.floor(x), np.arange(1 - reach, reach + 1)
     t = steps.fraction(x - below)
     d = np.abs(t - offsets.astype(real)) / stretch
@@ -67,7 +165,7 @@ def _spread(steps: WeightedSteps, terms: Array, targets: Array, n: int) -> Array
 
 
 def _pool_windows(steps: WeightedSteps, shape: Any, params: Any) -> list[tuple[Array, Array, Array]]:
-    """For each axis: the starts, the ends and the divisors."""
+    """Returns the starts, the ends and the divisors of the windows along each axis."""
     windows = []
     if "output_size" in params:
         for n, size in zip(shape[-len(params["output_size"]) :], params["output_size"], strict=True):
@@ -78,39 +176,30 @@ def _pool_windows(steps: WeightedSteps, shape: Any, params: Any) -> list[tuple[A
     along = [params[name] for name in ("kernel_size", "stride", "padding")]
     for n, k, s, p in zip(shape[-len(along[0]) :], *along, strict=True):
         start = np.arange(steps.window_count(n, k, s, p, 1, params["ceil_mode"])) * s - p
-        windows.append(
-            (np.maximum(start, 0), np.minimum(start + k, n), steps.divisor(start, k, n, p, params["count_include_pad"]))
-        )
+        divisors = steps.divisor(start, k, n, p, params["count_include_pad"])
+        windows.append((np.maximum(start, 0), np.minimum(start + k, n), divisors))
     return windows
 
 
 def _pooled(steps: WeightedSteps, x: Array, shape: Any, backward: bool, **params: Any) -> Array:
-    windows = _pool_windows(steps, shape, params)
-    rank, inputs, inside = len(windows), np.array(0), np.array(True)
-    for k, ((start, end, _), n) in enumerate(zip(windows, shape[-rank:], strict=True)):
-        taps, others = (
-            start[:, None] + np.arange((end - start).max(initial=1)),
-            [a for a in range(2 * rank) if a % rank != k],
-        )
-        inputs = inputs * n + np.expand_dims(np.minimum(taps, n - 1), others)
-        inside = inside & np.expand_dims(taps < end[:, None], others)
-    counts = [len(start) for start, _, _ in windows]
-    inputs, inside = (each.reshape(prod(counts), prod(each.shape[rank:])) for each in (inputs, inside))
-    divisor = reduce(np.multiply.outer, (each for _, _, each in windows)).ravel()
+    starts, ends, divisors = zip(*_pool_windows(steps, shape, params), strict=True)
+    rank, counts = len(starts), [len(each) for each in starts]
+    taps = [each[:, None] + np.arange((ends[k] - each).max(initial=1)) for k, each in enumerate(starts)]
+    inputs = flat_taps(taps, shape[-rank:])[0]
+    inside = across_axes(np.logical_and, [each < ends[k][:, None] for k, each in enumerate(taps)])
+    inputs, inside = (each.reshape(prod(counts), each.shape[-1]) for each in (inputs, inside))
+    divisor = reduce(np.multiply.outer, divisors).ravel()
     divisor = np.full_like(divisor, params["divisor_override"]) if params.get("divisor_override") else divisor
     planes = x.reshape(prod(shape[:-rank]), prod(x.shape[-rank:]))
-    if not backward:
-        return steps.divide(steps.total(np.where(inside, planes[:, inputs], 0)), divisor).reshape(
-            *shape[:-rank], *counts
-        )
-    outputs = np.nonzero(inside)[0]
-    return _spread(steps, steps.divide(planes, divisor)[:, None, outputs], inputs[inside], prod(shape[-rank:])).reshape(
-        shape
-    )
+    if backward:
+        terms = steps.divide(planes, divisor)[:, None, np.nonzero(inside)[0]]
+        return _spread(steps, terms, inputs[inside], prod(shape[-rank:])).reshape(shape)
+    totals = steps.total(np.where(inside, planes[:, inputs], 0))
+    return steps.divide(totals, divisor).reshape(*shape[:-rank], *counts)
 
 
 def _grid_taps(steps: WeightedSteps, g: Array, n: int, mode: str, padding_mode: str, align_corners: bool) -> Any:
-    """The inputs, the weights and their slopes, along a new last axis."""
+    """Returns the inputs, the weights and the weights' slopes, each along a new last axis."""
 
     def padded(x: Array) -> tuple[Array, Any, Any]:
         x, direction = steps.reflect(x, n, align_corners) if padding_mode == "reflection" else (x, 1)
@@ -122,11 +211,8 @@ def _grid_taps(steps: WeightedSteps, g: Array, n: int, mode: str, padding_mode: 
     if mode == "nearest":
         inputs, weights, slopes = steps.nearest(x), 1 + 0 * t, 0 * t
     elif mode == "bilinear":
-        inputs, weights, slopes = (
-            np.floor(x) + np.arange(2),
-            np.concatenate([1 - t, t], -1),
-            0 * t + np.arange(-1, 2, 2),
-        )
+        inputs, weights = np.floor(x) + np.arange(2), np.concatenate([1 - t, t], -1)
+        slopes = 0 * t + np.arange(-1, 2, 2)
     else:
         d = t - np.arange(-1, 3).astype(t.dtype)
         inputs, weights, size = padded(np.floor(x) + np.arange(-1, 3))[0], steps.cubic(np.abs(d), -0.75), np.abs(d)
