@@ -1,4 +1,4 @@
-"""Holds the verdicts of `verify` on pretrained models against errors that are measured without it.
+"""Holds the verdicts of `verify` on pretrained models against errors that are measure_export without it.
 
     python benchmarks/verify_pretrained.py FOLDER [MODEL ...]
 
@@ -18,11 +18,15 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 import torch
 from tabulate import tabulate
 from verify_pretrained_models import MODELS, Sample, convert, prepare, samples_in
+from verify_zoo import run_with_every_value_marked
 
 import opconform
+
+Outputs = list[list[np.ndarray]]  # for each sample
 
 WEIGHTED = ("Conv", "MatMul", "Gemm")
 FEWEST_ROWS = 64
@@ -30,7 +34,7 @@ FEWEST_ROWS = 64
 TIGHT_BUDGETS = {("resnet50", "int8"): 0.06}
 
 
-def source_outputs(model: Any, samples: Sequence[Sample]) -> list[list[np.ndarray]]:
+def source_outputs(model: Any, samples: Sequence[Sample]) -> Outputs:
     with torch.no_grad():
         results = [model(*map(torch.from_numpy, each.values())) for each in samples]
     return [[x.numpy() for x in (each.values() if isinstance(each, dict) else [each])] for each in results]
@@ -42,29 +46,24 @@ def relative_error(got: np.ndarray, right: np.ndarray) -> float:
     return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 
 
-def true_error(path: Path, samples: Sequence[Sample], right: Sequence[Sequence[np.ndarray]]) -> float:
-    """Returns the worst error of a whole output. It is infinite if ONNX Runtime cannot run the file."""
-    import onnxruntime
-
-    onnxruntime.set_default_logger_severity(4)
+def output_pairs(path: Path, samples: Sequence[Sample], right: Outputs) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Returns each output of the file on each sample, with the right one. It is empty if the file does not run."""
     try:
         session = onnxruntime.InferenceSession(path)
         results = [session.run(None, each) for each in samples]
     except Exception:
-        return np.inf
-    return max(relative_error(*both) for pair in zip(results, right, strict=True) for both in zip(*pair, strict=True))
+        return []
+    return [pair for sample in zip(results, right, strict=True) for pair in zip(*sample, strict=True)]
 
 
-def worst_channel(path: Path, samples: Sequence[Sample], right: Sequence[Sequence[np.ndarray]]) -> float:
-    """Returns the worst error at one index of an output's last axis. An output of few rows is taken whole."""
-    import onnxruntime
+def true_error(path: Path, samples: Sequence[Sample], right: Outputs) -> float:
+    return max((relative_error(*pair) for pair in output_pairs(path, samples, right)), default=np.inf)
 
-    session, errors = onnxruntime.InferenceSession(path), []
-    for sample, outputs in zip(samples, right, strict=True):
-        for pair in zip(session.run(None, sample), outputs, strict=True):
-            count = pair[1].shape[-1] if pair[1].size >= FEWEST_ROWS * pair[1].shape[-1] else 1
-            errors += map(relative_error, *(each.reshape(-1, count).T for each in pair))
-    return max(errors)
+
+def worst_channel_error(got: np.ndarray, right: np.ndarray) -> float:
+    """Returns the worst error at one index of the last axis. An output of few rows is taken whole."""
+    count = right.shape[-1] if right.size >= FEWEST_ROWS * right.shape[-1] else 1
+    return max(map(relative_error, got.reshape(-1, count).T, right.reshape(-1, count).T))
 
 
 def errors_by_the_debugger(wide: Path, narrow: Path, sample: Sample) -> dict[str, float]:
@@ -81,16 +80,7 @@ def errors_by_the_debugger(wide: Path, narrow: Path, sample: Sample) -> dict[str
 
 def errors_by_polygraphy(wide: Path, narrow: Path, sample: Sample) -> dict[str, float]:
     """Returns the error of each value that both models have, with every value marked as an output."""
-    from polygraphy import constants
-    from polygraphy.backend.onnx import BytesFromOnnx, ModifyOutputs
-    from polygraphy.backend.onnxrt import OnnxrtRunner, SessionFromOnnx
-    from polygraphy.comparator import Comparator
-    from polygraphy.logger import G_LOGGER
-
-    G_LOGGER.module_severity = G_LOGGER.CRITICAL + 1
-    marked = [ModifyOutputs(onnx.load(each), outputs=constants.MARK_ALL) for each in (wide, narrow)]
-    runners = [OnnxrtRunner(SessionFromOnnx(BytesFromOnnx(each))) for each in marked]
-    (right,), (got,) = Comparator.run(runners, data_loader=[sample]).values()
+    (right,), (got,) = run_with_every_value_marked([onnx.load(wide), onnx.load(narrow)], sample).values()
     shared = (name for name in right if name in got and right[name].dtype.kind == "f")
     return {name: relative_error(got[name], right[name]) for name in shared if got[name].shape == right[name].shape}
 
@@ -108,11 +98,11 @@ def list_by_another_tool(name: str, kind: str, folder: Path, count: int) -> tupl
         if static:  # The quantizer gives the result of a Relu to the node before it.
             names.append(makers[node.input[0]].name if node.op_type in ("Relu", "Clip") else node.name)
         elif kind == "float16" or (node.op_type in WEIGHTED and node.input[1] in weights):
-            names.append(node.name + "_MatMul" * (node.op_type == "Gemm" and kind != "float16"))
+            names.append(f"{node.name}_MatMul" if node.op_type == "Gemm" and kind != "float16" else node.name)
     return "debugger" if static else "Polygraphy", names[:count]
 
 
-def measured(name: str, kind: str, folder: Path, model: Any, max_error: float | None) -> dict[str, Any]:
+def measure_export(name: str, kind: str, folder: Path, model: Any, max_error: float | None) -> dict[str, Any]:
     path, samples = folder / f"{kind}.onnx", samples_in(folder / "samples")
     right = source_outputs(model, samples)
     started = time.process_time()
@@ -122,7 +112,7 @@ def measured(name: str, kind: str, folder: Path, model: Any, max_error: float | 
     row["error"] = max(np.inf if each["error"] is None else each["error"] for each in result["outputs"])
     row["verdict"] = "passed" if result["conforms"] else "failed" if "first" in result else "inconclusive"
     if row["verdict"] != "passed" and row["true"] <= row["budget"]:
-        row["channel"] = worst_channel(path, samples, right)
+        row["channel"] = max(worst_channel_error(*pair) for pair in output_pairs(path, samples, right))
     faults = [result["first"], *result["later"]] if "first" in result else []
     row["causes"] = [{key: each[key] for key in ("node", "kind", "cause")} for each in faults]
     row["notes"] = result["notes"] + result["inconclusive"]
@@ -138,7 +128,7 @@ def measured(name: str, kind: str, folder: Path, model: Any, max_error: float | 
     return row
 
 
-def is_false(cause: dict[str, str], row: dict[str, Any]) -> bool:
+def is_false_cause(cause: dict[str, str], row: dict[str, Any]) -> bool:
     """No node of these exports was changed, so only their arithmetic can be at fault, or a file may not run."""
     if cause["kind"] == "precision":
         return not row.get("after", np.inf) <= row["budget"]
@@ -153,15 +143,16 @@ def report(rows: Sequence[dict[str, Any]]) -> None:
     print("", tabulate([[row[key] for key in columns] for row in lists], columns, "github", ".2g"), "", sep="\n")
     within = [row for row in rows if row["true"] <= row["budget"]]
     twice = [row for row in rows if row["true"] >= 2 * row["budget"]]
-    causes = [is_false(cause, row) for row in rows for cause in row["causes"]]
+    causes = [is_false_cause(cause, row) for row in rows for cause in row["causes"]]
     print(f"Within the budget: {len(within)}, of which {sum(row['verdict'] == 'passed' for row in within)} pass.")
     for row in (row for row in within if row["verdict"] != "passed"):
         print(f"  {row['model']} in {row['export']} does not. Its worst channel has an error of {row['channel']:.3g}.")
     print(f"At twice the budget: {len(twice)}, of which {sum(row['verdict'] == 'failed' for row in twice)} fail.")
-    print(f"Causes stated: {len(causes)}, of which {sum(causes)} are not borne out.")
+    print(f"CauseFinder stated: {len(causes)}, of which {sum(causes)} are not borne out.")
 
 
 def main(root: Path, names: Sequence[str]) -> None:
+    onnxruntime.set_default_logger_severity(4)
     rows = []
     for name in names:
         folder, model = root / name, None
@@ -171,7 +162,7 @@ def main(root: Path, names: Sequence[str]) -> None:
             saved = folder / (f"{kind}-within-{budget}.json" if budget else f"{kind}.json")
             if not saved.exists():
                 model = model or MODELS[name].build()
-                saved.write_text(json.dumps(measured(name, kind, folder, model, budget)))
+                saved.write_text(json.dumps(measure_export(name, kind, folder, model, budget)))
             rows.append(json.loads(saved.read_text()))
     report(rows)
 

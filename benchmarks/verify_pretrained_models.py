@@ -6,6 +6,7 @@ It needs Transformers, timm, scikit-image for its photographs, and the program e
 import subprocess
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -66,7 +67,7 @@ def photographs(size: int, name: str = "pixel_values") -> list[Sample]:
 
 
 def padded_batches(repository: str) -> list[Sample]:
-    """Each has a long sentence and a short one."""
+    """Returns batches of a long sentence and a short one."""
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(repository)
@@ -106,18 +107,13 @@ def from_transformers(kind: str, repository: str, inputs: list[str], outputs: li
 
 
 def image_model(kind: str, repository: str, outputs: list[str], size: int, **options: Any) -> Pretrained:
-    return Pretrained(
-        lambda: from_transformers(kind, repository, ["pixel_values"], outputs), lambda: photographs(size), **options
-    )
+    build = partial(from_transformers, kind, repository, ["pixel_values"], outputs)
+    return Pretrained(build, partial(photographs, size), **options)
 
 
 def text_model(kind: str, repository: str, output: str, **fixed: Any) -> Pretrained:
-    inputs = ["input_ids", "attention_mask"]
-    return Pretrained(
-        lambda: from_transformers(kind, repository, inputs, [output], **fixed),
-        lambda: padded_batches(repository),
-        kinds=(*KINDS, "int8-embeddings"),
-    )
+    build = partial(from_transformers, kind, repository, ["input_ids", "attention_mask"], [output], **fixed)
+    return Pretrained(build, partial(padded_batches, repository), kinds=(*KINDS, "int8-embeddings"))
 
 
 def whisper() -> Any:

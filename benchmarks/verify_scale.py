@@ -48,7 +48,7 @@ def thin_and_deep() -> nn.Module:
     return resnet(16, 10)
 
 
-def measured(factory: str, path: Path) -> list[object]:
+def time_verify(factory: str, path: Path) -> list[object]:
     torch.manual_seed(0)
     torch.onnx.export(globals()[factory]().eval(), (torch.randn(1, 3, 224, 224),), path, dynamo=False)
     process = subprocess.Popen([sys.executable, "-m", "opconform", "verify", f"{__file__}:{factory}", path])
@@ -60,5 +60,5 @@ def measured(factory: str, path: Path) -> list[object]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        rows = [measured(name, Path(folder, "model.onnx")) for name in ("resnet", "thin", "thin_and_deep")]
+        rows = [time_verify(name, Path(folder, "model.onnx")) for name in ("resnet", "thin", "thin_and_deep")]
     print(tabulate(rows, ["model", "nodes", "exit status", "CPU seconds", "GiB"], floatfmt=".1f"))

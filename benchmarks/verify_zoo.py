@@ -9,7 +9,7 @@ every value marked as an output. Its answer is the first value that fails its de
 import re
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,8 +23,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 zoo = import_module("zoo.exports")
 
 
-def first_by_polygraphy(reference: Any, model: Any, inputs: list[Any]) -> str | None:
-    """The node's name; empty if all pass; None if it gives no comparison."""
+def run_with_every_value_marked(models: list[Any], feeds: dict[str, Any]) -> Any:
     from polygraphy import constants
     from polygraphy.backend.onnx import BytesFromOnnx, ModifyOutputs
     from polygraphy.backend.onnxrt import OnnxrtRunner, SessionFromOnnx
@@ -32,11 +31,17 @@ def first_by_polygraphy(reference: Any, model: Any, inputs: list[Any]) -> str | 
     from polygraphy.logger import G_LOGGER
 
     G_LOGGER.module_severity = G_LOGGER.CRITICAL + 1
-    marked = [ModifyOutputs(each, outputs=constants.MARK_ALL) for each in (reference, model)]
-    runners = [OnnxrtRunner(SessionFromOnnx(BytesFromOnnx(each))) for each in marked]
+    marked = [ModifyOutputs(each, outputs=constants.MARK_ALL) for each in models]
+    return Comparator.run([OnnxrtRunner(SessionFromOnnx(BytesFromOnnx(each))) for each in marked], data_loader=[feeds])
+
+
+def first_by_polygraphy(reference: Any, model: Any, inputs: list[Any]) -> str | None:
+    """Returns the name of the first node that fails. It is empty if all pass, and None if there is no comparison."""
+    from polygraphy.comparator import Comparator
+
     feeds = {each.name: array for each, array in zip(reference.graph.input, inputs, strict=True)}
     try:
-        accuracy = Comparator.compare_accuracy(Comparator.run(runners, data_loader=[feeds]))
+        accuracy = Comparator.compare_accuracy(run_with_every_value_marked([reference, model], feeds))
     except Exception:
         return None
     (passed,) = next(iter(accuracy[0].values()))
@@ -44,29 +49,28 @@ def first_by_polygraphy(reference: Any, model: Any, inputs: list[Any]) -> str | 
 
 
 def main(path: Path) -> None:
-    counts: dict[str, Counter[str]] = {}
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
 
-    def both(row: str, factory: Any, model: Any) -> tuple[Counter[str], dict[str, Any], str | None]:
+    def put_to_both(row: str, factory: Any, model: Any) -> tuple[Counter[str], dict[str, Any], str | None]:
         onnx.save(model, path)
         ours = opconform.verify(zoo.built(factory), path, zoo.inputs_of(factory))
-        counts.setdefault(row, Counter())["exports"] += 1
+        counts[row]["exports"] += 1
         return counts[row], ours, first_by_polygraphy(zoo.exported(factory), model, zoo.inputs_of(factory))
 
     for dtype, converted in (("float32", lambda model: model), ("float16", zoo.in_float16)):
         for factory in zoo.z.SHAPES:
-            row, ours, theirs = both(f"healthy {dtype}: passed", factory, converted(zoo.exported(factory)))
+            row, ours, theirs = put_to_both(f"healthy {dtype}: passed", factory, converted(zoo.exported(factory)))
             row.update(verify=ours["conforms"], Polygraphy=theirs == "")
         for broken in zoo.BREAKS:
             name = broken.applied(model := zoo.exported(broken.factory))
-            row, ours, theirs = both(f"broken {dtype}: the right node", broken.factory, converted(model))
+            row, ours, theirs = put_to_both(f"broken {dtype}: the right node", broken.factory, converted(model))
             found = ours.get("first", {}).get("node") == name
             row.update(verify=found, Polygraphy=theirs == name)
             named = found and bool(re.search(broken.said, ours["first"]["cause"]))
-            counts.setdefault(f"broken {dtype}: the right cause", Counter()).update(exports=1, verify=named)
+            counts[f"broken {dtype}: the right cause"].update(exports=1, verify=named)
     columns = ["exports", "verify", "Polygraphy"]
-    print(
-        tabulate([[row, *(each[name] for name in columns)] for row, each in counts.items()], ["", *columns], "github")
-    )
+    rows = [[row, *(each[name] for name in columns)] for row, each in counts.items()]
+    print(tabulate(rows, ["", *columns], "github"))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ torch, onnx, _ = map(pytest.importorskip, ("torch", "onnx", "onnxruntime"))
 import torch.nn.functional as F  # noqa: E402
 from zoo import exports  # noqa: E402
 from zoo import models as z  # noqa: E402
+from zoo.command import command  # noqa: E402
 from zoo.exports import BREAKS, attributes, built, export, exported, inputs_of  # noqa: E402
 from zoo.graphs import faults, quantized  # noqa: E402
 
@@ -260,7 +262,7 @@ def test_zeros_padded_before_a_max_pool(verify, hidden):
 
 
 def test_a_fault_of_the_optimizer_shows_in_the_untouched_run(verify, monkeypatch):
-    from opconform.conformance.verify.load import engines
+    from opconform.conformance.verify.load import onnx_model
 
     def fusing_wrongly(provider, model, fused):
         model = onnx.load(model) if isinstance(model, str) else onnx.ModelProto.FromString(model.SerializeToString())
@@ -268,8 +270,8 @@ def test_a_fault_of_the_optimizer_shows_in_the_untouched_run(verify, monkeypatch
             attributes(alpha=0.0)(model, node)
         return run(provider, model, False)
 
-    run = engines._onnxruntime_session
-    monkeypatch.setattr(engines, "_onnxruntime_session", fusing_wrongly)
+    run = onnx_model._onnxruntime_session
+    monkeypatch.setattr(onnx_model, "_onnxruntime_session", fusing_wrongly)
     first = verify(z.super_resolution, exported(z.super_resolution))["first"]
     assert (first["op"], first["kind"]) == ("LeakyRelu", "optimizer")
 
@@ -307,7 +309,7 @@ def test_litert_in_float_and_int8(tmp_path):
     from zoo import keras_models as k
 
     path = tmp_path / "model.tflite"
-    for factory, precision, operator, number, options, said in k.BREAKS:
+    for factory, precision in dict.fromkeys(each[:2] for each in k.BREAKS):
         path.write_bytes(k.converted(factory, precision))
         healthy = opconform.verify(factory(), path)
         assert (faults(healthy), healthy["conforms"]) == ([], precision != "int8")
@@ -317,6 +319,7 @@ def test_litert_in_float_and_int8(tmp_path):
             shapes = [(1, *each.shape[1:]) for each in factory().inputs]
             like_the_calibration = [np.random.default_rng(n).standard_normal(each) for n, each in enumerate(shapes)]
             assert opconform.verify(factory(), path, like_the_calibration)["conforms"]
+    for factory, precision, operator, number, options, said in k.BREAKS:
         content, name = k.with_options(k.converted(factory, precision), operator, number, **options)
         path.write_bytes(content)
         ((node, cause),) = faults(opconform.verify(factory(), path))
@@ -338,7 +341,7 @@ def test_a_wrong_kernel_gets_a_smallest_case_and_a_repro(project):
     proto = export(net(lambda m, x: F.max_pool2d(x - 1, 3, 2, 1)), [X])
     onnx.save(proto, project.path / "model.onnx")
     kernel = project.write("kernel.py", WRONG_KERNEL)
-    said = project("verify", "model.onnx", "model.onnx", "--backend", kernel, "--out", "out", status=1)
+    said = command(project, "verify", "model.onnx", "model.onnx", "--backend", kernel, "--out", "out", status=1)
     assert "kernel.py's kernel is wrong: padding counts as 0" in said
     assert (
         subprocess.run([sys.executable, "out/verify-repro.py"], cwd=project.path, capture_output=True).returncode == 1
@@ -352,7 +355,7 @@ def test_the_command_and_its_page(project):
     onnx.save(model, project.path / "model.onnx")
     np.save(project.path / "x.npy", inputs_of(z.unet)[0].astype(float))
     arguments = (f"{ROOT}/tests/zoo/models.py:unet", "model.onnx", "--input", "x.npy", "--out", "out")
-    said = project("verify", *arguments, "--fix", "fixed.onnx", status=1)
+    said = command(project, "verify", *arguments, "--fix", "fixed.onnx", status=1)
     assert re.search(r"layer +grow \(upsample_bilinear2d, models.py:\d+\)", said)
     assert ("verified it: it passes" in said, "\x1b" in said) == (True, False)
     assert "<script>x" not in (project.path / "out" / "verify.html").read_text()
@@ -395,7 +398,8 @@ def test_audit_goes_by_recorded_sizes_and_says_what_it_did_not_check(project):
     onnx.save(
         helper.make_model(graph, functions=[function], opset_imports=opsets, ir_version=10), project.path / "m.onnx"
     )
-    assert "layers at risk: none" in project("audit", "m.onnx", "--backend", "onnxruntime", "--save", "calls.json")
+    audit = partial(command, project, "audit", "m.onnx", "--backend")
+    assert "layers at risk: none" in audit("onnxruntime", "--save", "calls.json")
     saved = json.loads((project.path / "calls.json").read_text())[0]["params"]
     assert (saved.get("output_size") or saved["sizes"])[-1] == 7
-    assert "NOTHING WAS CHECKED; not checked: " in project("audit", "m.onnx", "--backend", project.backend(), status=5)
+    assert "NOTHING WAS CHECKED; not checked: " in audit(project.backend(), status=5)

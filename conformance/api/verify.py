@@ -8,8 +8,8 @@ from typing import Any
 from opconform.conformance.core.arrays import Array, to_numpy
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.interop import tensor_and_layout
-from opconform.conformance.verify.load.samples import Given, read_samples
-from opconform.conformance.verify.verification import Options, verification
+from opconform.conformance.verify.load.samples import UnboundSample, read_samples
+from opconform.conformance.verify.verification import Options, verify_export
 
 
 def verify(
@@ -28,11 +28,11 @@ def verify(
     source's: a list of arrays or tensors, or a dict of them by name. A list of such dicts or lists is several samples,
     and a path is read as `--input` reads it. Without inputs, they are drawn from a seed.
     """
-    options = Options(_samples(inputs), (), backend, max_error, signature, Path(fix) if fix else None)
-    return verification(source, Path(export), options)
+    options = Options(_read_inputs(inputs), (), backend, max_error, signature, Path(fix) if fix else None)
+    return verify_export(source, Path(export), options).document()
 
 
-def _samples(inputs: Any) -> list[Given]:
+def _read_inputs(inputs: Any) -> list[UnboundSample]:
     if isinstance(inputs, str | os.PathLike):
         return read_samples([os.fspath(inputs)])
     if hasattr(inputs, "shape"):
@@ -47,10 +47,10 @@ def _is_a_sample(item: Any) -> bool:
     return isinstance(item, Mapping) or (isinstance(item, Sequence) and all(hasattr(each, "shape") for each in item))
 
 
-def _sample(inputs: Any) -> Given:
+def _sample(inputs: Any) -> UnboundSample:
     if isinstance(inputs, Mapping):
-        return Given(named={name: _array(each) for name, each in inputs.items() if each is not None})
-    return Given(list(map(_array, inputs)))
+        return UnboundSample(named={name: _array(each) for name, each in inputs.items() if each is not None})
+    return UnboundSample(list(map(_array, inputs)))
 
 
 def _array(tensor: Any) -> Array:

@@ -31,6 +31,6 @@ def main(arguments: Namespace) -> Exit:
         raise UsageError(f"{arguments.model} does not run: {first_line(error)}") from None
     if arguments.save:
         recording.save(arguments.save)
-    audit = recording._check(settings)
-    print(json.dumps(audit) if arguments.json else audit_report(audit))
-    return Exit.CONFORMS if audit["conforms"] else Exit.FINDINGS if audit["cases"] else Exit.INCONCLUSIVE
+    audit = recording._audit(settings)
+    print(json.dumps(audit.document()) if arguments.json else audit_report(audit))
+    return Exit.CONFORMS if audit.conforms else Exit.FINDINGS if audit.cases else Exit.INCONCLUSIVE

@@ -7,9 +7,9 @@ from argparse import Namespace
 from opconform.conformance.cli.options import settings_from, shape_from
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.verify.load.samples import read_samples
-from opconform.conformance.verify.verification import Options, verification
+from opconform.conformance.verify.verification import Options, verify_export
 from opconform.reports.verdict import Exit
-from opconform.reports.verification import refuse_to_replace, status_of, verification_report, write_verification
+from opconform.reports.verification import refuse_to_replace, verification_report, write_verification
 
 
 def main(arguments: Namespace) -> Exit:
@@ -23,11 +23,11 @@ def main(arguments: Namespace) -> Exit:
     if arguments.out:
         refuse_to_replace(arguments.out)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with contextlib.redirect_stdout(sys.stderr):  # what the user's model prints is no part of the result
+    with contextlib.redirect_stdout(sys.stderr):  # What the user's model prints is no part of the result.
         backend = (arguments.backend or [""])[0]
         options = Options(samples, shapes, backend, arguments.max_error, arguments.signature, arguments.fix, settings)
-        result = verification(arguments.source, arguments.export, options)
+        result = verify_export(arguments.source, arguments.export, options)
     if arguments.out:
         write_verification(result, arguments.out)
-    print(json.dumps(result) if arguments.json else verification_report(result, arguments.out))
-    return status_of(result)
+    print(json.dumps(result.document()) if arguments.json else verification_report(result, arguments.out))
+    return result.status

@@ -11,6 +11,10 @@ class UsageError(ValueError):
     pass
 
 
+class UnstatedDType(UsageError):
+    """A file does not say what its elements are."""
+
+
 class Inexpressible(Exception):
     """A model's node means nothing that one of our ops does."""
 

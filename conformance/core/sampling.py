@@ -1,5 +1,6 @@
 """A plan that samples at coordinates, in NumPy. It gives the same sums as weights.py does for the other plans."""
 
+from collections.abc import Callable
 from functools import lru_cache, reduce
 from math import prod
 from typing import NamedTuple
@@ -8,8 +9,9 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, numbers, raw
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.errors import Inexpressible, UsageError
 from opconform.conformance.core.weights import Layers, values_of, weight_layers
-from opconform.oracle import Plan, Tensor
+from opconform.oracle import InvalidCase, Plan, Tensor
 from opconform.oracle.ball import Ball
 from opconform.oracle.plan import Operands
 from opconform.oracle.precision import Roundoffs
@@ -103,3 +105,15 @@ def check_coordinates(case: Case) -> None:
     """Raises InvalidCase for a valid call whose coordinates, if it has any, have no meaning."""
     if isinstance(case.base, Sampled) and (grid := case.operands.coordinates):
         case.base.check(float(np.abs(numbers(raw(grid), grid.dtype)).max(initial=0)))
+
+
+def expressed(make_case: Callable[[], Case]) -> Case:
+    """Returns the case of a model's node. Raises Inexpressible if it cannot be made, or is not valid."""
+    try:
+        case = make_case()
+        if case.violation:
+            raise case.violation
+        check_coordinates(case)
+    except (InvalidCase, UsageError) as error:
+        raise Inexpressible(str(error)) from None
+    return case

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from opconform.conformance.core.arrays import Array, from_numpy, raw_type
-from opconform.conformance.core.errors import UsageError, at, first_line, unknown
+from opconform.conformance.core.errors import UnstatedDType, UsageError, at, first_line, unknown
 from opconform.conformance.core.interop import torch_tensor
 from opconform.conformance.core.names import dtype_named
 from opconform.conformance.formats import limits
@@ -107,7 +107,7 @@ def _from_array(array: Array, hints: Hints) -> Tensor:
         return from_numpy(array)
     dtype = _VOIDS.get(array.itemsize) if hints.dtype is None or hints.dtype.size != array.itemsize else hints.dtype
     if dtype is None:
-        raise UsageError("NumPy saved it without its dtype; give --dtype")
+        raise UnstatedDType("NumPy saved it without its dtype; give --dtype")
     return Tensor(dtype, array.shape, array.tobytes())
 
 
@@ -178,7 +178,7 @@ def _read_pb(path: Path, key: str, key_given: bool, hints: Hints) -> Tensor:
 
 def _read_raw(path: Path, key: str, key_given: bool, hints: Hints) -> Tensor:
     if hints.dtype is None or hints.shape is None:
-        raise UsageError("raw bytes need --dtype and --shape")
+        raise UnstatedDType("raw bytes need --dtype and --shape")
     data, dtype = read_bytes(path, _MOST_BYTES), hints.dtype
     count, spare = divmod(len(data), dtype.size)
     # The size of a file of another format says nothing about the kernel.

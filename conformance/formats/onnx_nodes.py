@@ -9,9 +9,9 @@ import onnx
 
 from opconform.conformance.core.arrays import Array, from_numpy
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.errors import Inexpressible, UsageError
-from opconform.conformance.core.sampling import check_coordinates
-from opconform.oracle import BUILT_IN_OPS, InvalidCase, Params
+from opconform.conformance.core.errors import Inexpressible
+from opconform.conformance.core.sampling import expressed
+from opconform.oracle import BUILT_IN_OPS, Params
 
 # Each operator's inputs, by the names that they have here.
 _INPUTS = {
@@ -58,15 +58,8 @@ def case_from_node(node: Any, values: Mapping[str, Array], opset: int) -> Case:
         params["constant_value"] = np.asarray(params["constant_value"]).item()
     if kind == "Resize":
         params = _modern_resize(params, opset)
-    try:
-        inputs = {name: from_numpy(params.pop(name)) for name in op.tensors}
-        case = Case(op, op.normalize(params), inputs)
-        if case.violation:
-            raise case.violation
-        check_coordinates(case)
-    except (InvalidCase, UsageError) as error:
-        raise Inexpressible(str(error)) from None
-    return case
+    arrays = {name: params.pop(name) for name in op.tensors}
+    return expressed(lambda: Case(op, op.normalize(params), {name: from_numpy(each) for name, each in arrays.items()}))
 
 
 def _modern_resize(params: Params, opset: int) -> Params:

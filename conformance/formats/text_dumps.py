@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from opconform.conformance.core.arrays import cast, from_numpy, numbers, numpy_type, raw, spacing
-from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.errors import UnstatedDType, UsageError
 from opconform.conformance.formats.text import decode_text, read_bytes
 from opconform.oracle import DType, Shape, Tensor
 
@@ -23,7 +23,7 @@ _DIGITS = {2: 5, 4: 9, 8: 17}  # that keep every bit, by the size of a floating 
 def read_text_dump(path: Path, dtype: DType | None, shape: Shape | None) -> Tensor:
     """Reads numbers in row-major order, however they are split into lines. Lines above them are skipped."""
     if dtype is None or shape is None:
-        raise UsageError("a text dump needs --dtype and --shape")
+        raise UnstatedDType("a text dump needs --dtype and --shape")
     if dtype.kind == "complex":
         raise UsageError("complex numbers cannot be read from text; save them with numpy.save")
     words, skipped = _number_words(path, dtype)

@@ -44,12 +44,12 @@ def _tensor(name: str, tensor: Tensor) -> dict[str, object]:
         "kind": {"float": "f", "int": "i"}.get(part.kind, "u"),
         "nan_above": hex(part.largest_bits + part.has_infinity if part.kind == "float" else 0),
         "count": len(elements),
-        "data": _listed(elements),
+        "data": _initializer(elements),
     }
 
 
-def _listed(elements: Array) -> str:
-    """C has no empty array."""
+def _initializer(elements: Array) -> str:
+    """Returns the elements in hexadecimal, or one zero for none, since C has no empty array."""
     return ", ".join(map(hex, elements.tolist())) or "0"
 
 
@@ -58,17 +58,15 @@ def _bounds(answer: Expected) -> dict[str, object]:
         return {}
     count = int(np.prod(answer.shape))
     lanes = [ranges for k in range(count) for ranges in answer.allowed(k, DEFAULT_PRECISION)]
-    ends = np.array([list(_ends(ranges, answer.dtype.part)) for ranges in lanes], np.uint64).reshape(-1, 2)
-    return {"low": _listed(ends[:, 0]), "high": _listed(ends[:, 1])}
+    ends = np.array([list(_range_ends(ranges, answer.dtype.part)) for ranges in lanes], np.uint64).reshape(-1, 2)
+    return {"low": _initializer(ends[:, 0]), "high": _initializer(ends[:, 1])}
 
 
-def _ends(ranges: Ranges, part: DType) -> Iterator[int]:
-    """Of the legal values if they are one range, and otherwise a high end below the low one, which means no check."""
-    distinct = {(low, high) if low == low else (inf, -inf) for low, high in ranges}
-    one = len(distinct) == 1 and (
-        part.has_infinity or not any(abs(end) == inf for end in ranges[0]) or isnan(ranges[0][0])
-    )
-    return map(part.encode, ranges[0] if one else (1, 0))
+def _range_ends(ranges: Ranges, part: DType) -> Iterator[int]:
+    """Returns the bits of both ends if the legal values are one range. Otherwise high < low, which means no check."""
+    distinct = {(inf, -inf) if isnan(low) else (low, high) for low, high in ranges}
+    storable = len(distinct) == 1 and (part.has_infinity or isnan(ranges[0][0]) or inf not in map(abs, ranges[0]))
+    return map(part.encode, ranges[0] if storable else (1, 0))
 
 
 def _parameter(name: str, value: object) -> dict[str, object]:

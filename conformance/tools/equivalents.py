@@ -57,11 +57,9 @@ def equivalents() -> list[dict[str, Any]]:
 
 
 def _cases(op: Op, calls: Sequence[tuple[int, Params]]) -> list[Case]:
-    """Each from the length of every spatial axis, and the parameters."""
-    cases = (
-        case_without_values(op, FLOAT32, Geometry.of(op, (1, 2, *[n] * (op.rank or 0)), op.normalize(own)))
-        for n, own in calls
-    )
+    """Returns the valid ones of some calls, each given as the length of every spatial axis and the parameters."""
+    geometries = (Geometry.of(op, (1, 2, *[n] * (op.rank or 0)), op.normalize(own)) for n, own in calls)
+    cases = (case_without_values(op, FLOAT32, each) for each in geometries)
     return [case for case in cases if not case.violation]
 
 
@@ -70,7 +68,7 @@ def _flag_settings(op: Op) -> Iterator[Params]:
     return (dict(zip(flags, values, strict=True)) for values in product((False, True), repeat=len(flags)))
 
 
-def _written(function: str, *arguments: str, **keywords: Any) -> str:
+def _source_text(function: str, *arguments: str, **keywords: Any) -> str:
     return f"F.{function}({', '.join(['x', *arguments, *(f'{name}={value!r}' for name, value in keywords.items())])})"
 
 
@@ -81,12 +79,13 @@ def _resizes() -> Iterator[Call]:
             said = {"mode": mode, **flags, **({"antialias": True} if op.name.endswith("_aa") else {})}
             sized = [(n, {"output_size": [m] * rank, **flags}) for n, m in _SIZES]
             scaled = [(n, {"output_size": [floor(n * s)] * rank, "scales": [s] * rank, **flags}) for n, s in _SCALES]
-            yield Call(_written("interpolate", "size", **said), [*_cases(op, sized), _oblong(op, flags, scaled=False)])
-            cases = [*_cases(op, scaled), _oblong(op, flags, scaled=True)]
-            yield Call(_written("interpolate", "scale_factor=scale", **said), cases)
+            cases = [*_cases(op, sized), _oblong_case(op, flags, scaled=False)]
+            yield Call(_source_text("interpolate", "size", **said), cases)
+            cases = [*_cases(op, scaled), _oblong_case(op, flags, scaled=True)]
+            yield Call(_source_text("interpolate", "scale_factor=scale", **said), cases)
 
 
-def _oblong(op: Op, flags: Params, *, scaled: bool) -> Case:
+def _oblong_case(op: Op, flags: Params, *, scaled: bool) -> Case:
     sizes = _OBLONG[: op.rank]
     params = {"output_size": [floor(n * 1.1) for n in sizes], "scales": [1.1] * len(sizes) if scaled else None}
     return case_without_values(op, FLOAT32, Geometry.of(op, (1, 2, *sizes), op.normalize(params | flags)))
@@ -95,30 +94,26 @@ def _oblong(op: Op, flags: Params, *, scaled: bool) -> Case:
 def _pools() -> Iterator[Call]:
     for kind, rank in product(("max", "avg"), (1, 2, 3)):
         op, names = BUILT_IN_OPS[f"{kind}_pool{rank}d"], ("kernel_size", "stride", "padding")
-        extras: list[Params] = [{}, *({each: 2} for each in ("dilation", "divisor_override") if _has(op, each))]
+        optional = [each.name for each in op.parameters if each.name in ("dilation", "divisor_override")]
+        extras: list[Params] = [{}, *({each: 2} for each in optional)]
         for extra, flags in product(extras, _flag_settings(op)):
-            calls = [
-                (n, dict(zip(names, each, strict=True)) | flags | extra) for n, each in product(_LENGTHS, _WINDOWS)
-            ]
-            yield Call(_written(op.name, *names, *(f"{name}={name}" for name in extra), **flags), _cases(op, calls))
-
-
-def _has(op: Op, parameter: str) -> bool:
-    return any(each.name == parameter for each in op.parameters)
+            windows = [dict(zip(names, each, strict=True)) | flags | extra for each in _WINDOWS]
+            calls = list(product(_LENGTHS, windows))
+            yield Call(_source_text(op.name, *names, *(f"{name}={name}" for name in extra), **flags), _cases(op, calls))
 
 
 def _adaptive_pools() -> Iterator[Call]:
     for kind, rank in product(("max", "avg"), (1, 2, 3)):
         op = BUILT_IN_OPS[f"adaptive_{kind}_pool{rank}d"]
-        yield Call(_written(op.name, "1"), _cases(op, [(n, {"output_size": 1}) for n in _LENGTHS]))
-        yield Call(_written(op.name, "size"), _cases(op, [(n, {"output_size": m}) for n, m in _SIZES]))
+        yield Call(_source_text(op.name, "1"), _cases(op, [(n, {"output_size": 1}) for n in _LENGTHS]))
+        yield Call(_source_text(op.name, "size"), _cases(op, [(n, {"output_size": m}) for n, m in _SIZES]))
 
 
 def _resizes_up(case: Case) -> bool:
     return case.op.parameter("scale") is not None and all(map(le, case.shape, case.result_shape))
 
 
-def _is_whole(case: Case) -> bool:
+def _scaled_sizes_are_whole(case: Case) -> bool:
     scales = by_role(case, "scale")
     return bool(scales) and all(n * scale % 1 == 0 for n, scale in zip(case.shape[2:], scales, strict=True))
 
@@ -127,35 +122,37 @@ def _keeps_its_size(case: Case) -> bool:
     return by_role(case, "stride", [0])[-1] == 1 and case.shape == case.result_shape
 
 
-def _divides(case: Case) -> bool:
+def _output_divides_input(case: Case) -> bool:
     return case.op.parameter("size") is not None and not any(map(mod, case.shape, case.result_shape))
 
 
 # Where a spelling that does not always agree may still do so.
 _REGIONS: dict[str, Callable[[Case], bool]] = {
     "no axis shrinks": _resizes_up,
-    "each size times its scale is a whole number": _is_whole,
+    "each size times its scale is a whole number": _scaled_sizes_are_whole,
     "there is no padding": lambda case: not any(by_role(case, "pad", [1])),
     "the stride is 1 and the padding keeps the size": _keeps_its_size,
-    "the output size divides the input size": _divides,
+    "the output size divides the input size": _output_divides_input,
 }
 
 
 def _equivalents(cases: Sequence[Case], dialect: str) -> list[dict[str, Any]]:
-    """The spelling that always means the same, or else those that do so throughout a region."""
+    """Returns the spelling that always means the same, or else those that do so throughout a region."""
     spelt = [(case, _spellings(case, dialect)) for case in cases]
-    if always := _agreeing(spelt):
+    if always := _first_agreeing(spelt):
         return [always | {"only_if": ""}]
     found: dict[object, dict[str, Any]] = {}
     for region, holds in _REGIONS.items():
-        if some := _agreeing([each for each in spelt if holds(each[0])]):
+        if some := _first_agreeing([each for each in spelt if holds(each[0])]):
             found.setdefault(repr(some["attributes"]), some | {"only_if": region})
     return list(found.values())
 
 
-def _agreeing(spelt: Sequence[tuple[Case, dict[Spelling, Guess]]]) -> dict[str, Any] | None:
-    """The first spelling that agrees on every case. `open` is a call at which its specification allows more."""
-    for spelling in spelt[0][1] if len(spelt) > 2 else ():
+def _first_agreeing(spelt: Sequence[tuple[Case, dict[Spelling, Guess]]]) -> dict[str, Any] | None:
+    """Returns the first spelling that agrees on every case. `open` is a call at which it allows more."""
+    if len(spelt) < 3:
+        return None
+    for spelling in spelt[0][1]:
         likenesses = list(takewhile(bool, (_likeness(case, guesses.get(spelling)) for case, guesses in spelt)))
         if len(likenesses) == len(spelt):
             open = [case for (case, _), each in zip(spelt, likenesses, strict=True) if each is Likeness.OPEN]
@@ -169,8 +166,8 @@ def _likeness(case: Case, guess: Guess | None) -> Likeness:
 
 
 def _spellings(case: Case, dialect: str) -> dict[Spelling, Guess]:
-    """Each way to write each call that might mean the same. A list may go by any of the names that give it."""
-    names, found = _names(case), dict[Spelling, Guess]()
+    """Returns each way to write each call that might mean the same. A list goes by any name that gives it."""
+    names, found = _named_lists(case), dict[Spelling, Guess]()
     for op, params in guesses(case, [dialect]):
         ways = []
         for name, value in params.items():
@@ -184,19 +181,14 @@ def _spellings(case: Case, dialect: str) -> dict[Spelling, Guess]:
     return found
 
 
-def _names(case: Case) -> dict[str, list[Any]]:
-    """The lists that a user has at hand."""
+def _named_lists(case: Case) -> dict[str, list[Any]]:
+    """Returns the lists that a user has at hand, by the expression that gives each."""
     whole, size = list(case.result_shape), list(case.result_shape[2:])
     if case.op.parameter("window"):
         lists = {name: value for name, value in case.params.items() if isinstance(value, list)}
         return lists | {"[*padding, *padding]": 2 * lists["padding"]}
     if scale := by_role(case, "scale"):
-        scaled = "floor(input_size * scale)"
-        return {
-            "[1, 1, *scale]": [1, 1, *scale],
-            _UNLESS_KEPT: [1, 1, *scales_of_resized_axes(case, scale)],
-            f"[N, C, *{scaled}]": whole,
-            scaled: size,
-        }
+        scales = {"[1, 1, *scale]": [1, 1, *scale], _UNLESS_KEPT: [1, 1, *scales_of_resized_axes(case, scale)]}
+        return scales | {"[N, C, *floor(input_size * scale)]": whole, "floor(input_size * scale)": size}
     step = [n // m for n, m in zip(case.shape[2:], size, strict=True)]
     return {"size": size, "[N, C, *size]": whole, "input_size // size": step, "[0, ...]": [0, 0] * len(size)}

@@ -18,26 +18,26 @@ def onnx_files(case: Case) -> dict[str, bytes]:
         functions = spellings("onnx")
     except ImportError:
         raise UsageError("--format onnx needs onnx: install the `onnxruntime` extra") from None
-    node = _as_node(case)
+    node = _in_onnx_dialect(case)
     if node is None:
         return {}
     call = functions[node.op.name](*map(to_numpy, node.inputs.values()), **node.params)
     model, answers = call["model"], expected(node)
     # Where ONNX leaves a choice that the case's own op does not, the vector holds that op's answer.
-    results = [to_numpy(as_tensor(each)) for each in (answers | dict(list(expected(case).items())[:1])).values()]
-    model.producer_name = "opconform"
-    for output, array in zip(model.graph.output, results, strict=True):
-        output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, output.type.tensor_type.elem_type, array.shape))
+    results = (answers | dict(list(expected(case).items())[:1])).values()
+    model.producer_name, outputs = "opconform", {}
+    for output, result in zip(model.graph.output, results, strict=True):
+        outputs[output.name] = to_numpy(as_tensor(result))
+        dtype, shape = output.type.tensor_type.elem_type, outputs[output.name].shape
+        output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, dtype, shape))
     files = {"model.onnx": model.SerializeToString()}
-    outputs = {each.name: array for each, array in zip(model.graph.output, results, strict=True)}
     for kind, arrays in (("input", call["feeds"]), ("output", outputs)):
         for k, (name, array) in enumerate(arrays.items()):
-            proto = onnx.numpy_helper.from_array(array, name)
-            files[f"test_data_set_0/{kind}_{k}.pb"] = proto.SerializeToString()
+            files[f"test_data_set_0/{kind}_{k}.pb"] = onnx.numpy_helper.from_array(array, name).SerializeToString()
     return files
 
 
-def _as_node(case: Case) -> Case | None:
+def _in_onnx_dialect(case: Case) -> Case | None:
     if case.op.dialect == "onnx":
         return case
     if case.op.channels_last or case.dtype.kind == "complex" or case.dtype.name.startswith(("float8", "bfloat")):

@@ -39,20 +39,13 @@ _DEFAULT_EXAMPLES, _LARGEST = 50, 5000
 
 
 def vectors(settings: Settings) -> list[Case]:
-    """Valid, contiguous cases, each with its answers and an `id`."""
-    chosen = (
-        [case for case in settings.cases if case.op in settings.ops]
-        if settings.cases is not None
-        else _generated(settings)
-    )
-    numbers: Counter[str] = Counter()
-    found = []
-    for case in (case for case in chosen if not case.violation and not case.giant):
+    """Returns valid, contiguous cases, each with its answers and an `id`."""
+    chosen = _generated(settings) if settings.cases is None else settings.cases
+    numbers, found = Counter[str](), []
+    for case in (case for case in chosen if case.op in settings.ops and not case.violation and not case.giant):
         numbers[case.op.name] += 1
-        answers = {
-            name: replace(as_tensor(each), quantization=case.primary.quantization)
-            for name, each in expected(case).items()
-        }
+        quantization = case.primary.quantization
+        answers = {name: replace(as_tensor(each), quantization=quantization) for name, each in expected(case).items()}
         notes = {**case.notes, "id": f"{case.op.name}-{numbers[case.op.name]:04d}"}
         found.append(Case(case.op, case.params, case.inputs, expected=answers, notes=notes))
     return found
@@ -69,7 +62,7 @@ def _generated(settings: Settings) -> Iterator[Case]:
 
 
 def write_vectors(cases: Sequence[Case], folder: Path, formats: Sequence[str]) -> Counter[str]:
-    """How many cases each format holds. The JSON is always written, and last, since `compare` goes by it."""
+    """Returns how many cases each format holds. The JSON is always written, and last: `compare` goes by it."""
     earlier = {case.notes["id"]: case for case in refuse_to_replace_cases(folder / MANIFEST, _is_exported)}
     written, files = Counter(json=len(cases)), dict[str, bytes]()
     for format in (each for each in ("npz", "onnx") if each in formats):
@@ -103,7 +96,7 @@ def _files_of(case: Case, format: str) -> dict[str, bytes]:
 
 
 def _was_exported(folder: Path, earlier: Mapping[str, Case], name: str) -> bool:
-    """Tells a file of ours without a ledger. One that holds tensors must be what the earlier manifest gives."""
+    """Returns whether an export wrote a file. One that holds tensors must be what the earlier manifest gives."""
     if name == MANIFEST:
         return True
     if name == HEADER or name.endswith(".onnx"):
@@ -119,13 +112,12 @@ def _is_exported(case: Case) -> bool:
 
 def _saveable(tensor: Tensor) -> Any:
     """NumPy's format has no bfloat16 or float8, so those are saved as their bits."""
-    return (
-        to_numpy(tensor) if numpy_type(tensor.dtype).type.__module__ == "numpy" else raw(tensor).reshape(tensor.shape)
-    )
+    is_native = numpy_type(tensor.dtype).type.__module__ == "numpy"
+    return to_numpy(tensor) if is_native else raw(tensor).reshape(tensor.shape)
 
 
 def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian: bool) -> VectorsVerdict:
-    """A case with no output is never a pass."""
+    """Judges the outputs that came back for exported vectors. A case with no output is never a pass."""
     cases = read_cases(folder / MANIFEST if folder.is_dir() else folder)
     if not outputs.is_dir():
         raise UsageError(f"{outputs}: no such folder")
@@ -138,14 +130,15 @@ def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian:
         name = str(case.notes.get("id", ""))
         if not re.fullmatch(r"[\w-]+", name) or case.violation:
             raise UsageError(f"{folder}: case {number} is not one that `opconform export` wrote")
-        results = dict(_returned(case, outputs / name, big_endian))
+        results = dict(_read_returned_results(case, outputs / name, big_endian))
         if any(each not in results for each in case.op.results if each != case.op.index_result):
             if as_onnx and not (as_onnx / name).exists():
                 not_exported += 1
             else:
                 missing.append(name)
             continue
-        without_indices += [name] * (len(results) < len(case.op.results))
+        if len(results) < len(case.op.results):
+            without_indices.append(name)
         verdict = assess(replace(case, expected={}), results, precision, source=name)
         decided[case.op.name] = decided.get(case.op.name, False) or verdict.conforms
         if isinstance(verdict, CallFailure):
@@ -160,7 +153,7 @@ def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian:
     if without_indices:
         summary += f"; warning: {len(without_indices):,} have no indices, so only their values were judged"
     doubts = [f"a wrong result would have passed each case of {op} too" for op, shown in decided.items() if not shown]
-    state = conclude(failures=failed + len(missing) * bool(judged), evidence=judged, doubts=doubts)
+    state = conclude(failures=failed + len(missing) if judged else 0, evidence=judged, doubts=doubts)
     if state == "inconclusive":
         summary = "; ".join([f"INCONCLUSIVE: {summary}", *doubts])
     return VectorsVerdict(
@@ -175,14 +168,13 @@ def judge_outputs(folder: Path, outputs: Path, precision: Precision, big_endian:
     )
 
 
-def _returned(case: Case, stem: Path, big_endian: bool) -> Iterator[tuple[str, Tensor]]:
+def _read_returned_results(case: Case, stem: Path, big_endian: bool) -> Iterator[tuple[str, Tensor]]:
     archive = stem.with_suffix(".npz")
     for k, name in enumerate(case.op.results):
         hints = Hints(case.op.dtype_of(name, case.dtype), case.shape_of(name), big_endian, stated=False)
         proto = stem / "test_data_set_0" / f"output_{k}.pb"
-        path = next(
-            (each for each in (Path(f"{stem}.{name}.npy"), Path(f"{stem}.{name}.bin"), proto) if each.is_file()), None
-        )
+        paths = Path(f"{stem}.{name}.npy"), Path(f"{stem}.{name}.bin"), proto
+        path = next(filter(Path.is_file, paths), None)
         if path is None and archive.is_file():
             tensor = read_beside(str(archive), name, hints) if k else read_dump(str(archive), name, hints)
         else:
@@ -193,7 +185,7 @@ def _returned(case: Case, stem: Path, big_endian: bool) -> Iterator[tuple[str, T
 
 
 def within_planes(case: Case, indices: Tensor) -> Tensor:
-    """ONNX's indices count across the whole tensor. Those of a wrong shape or type are left for the verdict."""
+    """Makes ONNX's indices, which count across the whole tensor, count within each plane. Bad ones stay."""
     if (indices.shape, indices.dtype) != (case.result_shape, INT64) or not indices.count or case.op.dialect == "onnx":
         return indices
     starts = np.arange(0, case.plan.inputs, case.plan.plane)

@@ -2,45 +2,45 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.run.settings import Settings
-from opconform.conformance.verify.align.matching import distance, rms
-from opconform.conformance.verify.align.search import MOST_FAULTS, aligned
-from opconform.conformance.verify.explain.departures import departure, remedy_for_a_refusal
-from opconform.conformance.verify.explain.fault import Fault, picture
+from opconform.conformance.verify.align.matching import distance, unmasked_rms
+from opconform.conformance.verify.align.search import MOST_FAULTS, align
+from opconform.conformance.verify.explain.departures import explain_departure, remedy_for_a_refusal
+from opconform.conformance.verify.explain.fault import Fault, difference_grids
 from opconform.conformance.verify.explain.kernels import judge_kernels
-from opconform.conformance.verify.explain.meaning import meaning_fault
-from opconform.conformance.verify.load.exported import Exported
-from opconform.conformance.verify.load.graph import Graph, Step, Values
-from opconform.conformance.verify.outputs.judge import OutputJudge, rounded
+from opconform.conformance.verify.explain.meaning import meaning_faults
+from opconform.conformance.verify.load.exported import Export
+from opconform.conformance.verify.load.graph import Graph, Step, Values, outputs_of
+from opconform.conformance.verify.outputs.judge import OutputJudge, reported_error
 from opconform.conformance.verify.outputs.reference import Trial
+from opconform.reports.results.verification import NodeError
 from opconform.reports.text import listed
 
 _NOTABLY_CLIPPED, _BADLY_CLIPPED = 0.1, 0.5
 _ROUNDING = 1e-5  # An error of the outputs below this says nothing about any node.
 
 
-class Located:
-    """`export` is the file itself, or its twin in float32. Its outputs are in the order of the source's."""
+class NodeSearch:
+    """Searches the file itself or its twin in float32, whose outputs are in the order of the source's."""
 
     def __init__(
-        self, source: Graph, export: Exported, trial: Trial, judge: OutputJudge, kernels: str, settings: Settings
+        self, source: Graph, export: Export, trial: Trial, judge: OutputJudge, kernels: str, settings: Settings
     ) -> None:
         self.export, self.graph, self.trial, self.judge = export, export.graph, trial, judge
-        self.alignment = aligned(source, export, trial.sample.inputs)
-        self.judged = {each.step: each for each in judge_kernels(export, self.alignment.given, kernels, settings)}
+        self.alignment = align(source, export, trial.sample.inputs)
+        self.judged = judge_kernels(export, self.alignment.given, kernels, settings)
         self.notes: list[str] = []
-        self._unaided_error = judge.outcome(trial, lambda _: self.alignment.unaided).error
+        self._own_error = judge.outcome(trial, lambda _: self.alignment.own_outputs).error
         self.faults = self._faults()
 
     @property
     def blocked(self) -> bool:
-        """Whether control flow or a custom op could not be run."""
-        return any(step.closed for step in self.alignment.failed)
+        """Says whether control flow or a custom op could not be run."""
+        return any(step.opaque for step in self.alignment.failed)
 
     @property
     def measured(self) -> set[Step]:
@@ -49,42 +49,42 @@ class Located:
 
     def _faults(self) -> list[Fault]:
         alignment, found = self.alignment, dict[Step | None, Fault]()
-        names = [name for step in self.graph.steps for name in step.outputs if name in alignment.pairs]
-        for fault in self._borne_out({name: fault for name in names if (fault := self._fault_of(name))}):
+        names = [name for name in outputs_of(self.graph.steps) if name in alignment.pairs]
+        by_value = {name: fault for name in names if (fault := self._fault_of(name))}
+        for fault in self._faults_that_the_outputs_confirm(by_value):
             found.setdefault(fault.source if fault.lacks_source else fault.step, fault)
         for step, each in self.judged.items():
             if each.fault and not each.known:
                 found.setdefault(step, self._with_its_layer(each.fault))
             elif each.fault and step not in found:
                 self.notes.append(f"{step.name}: {each.fault.cause}. It does not show in the result.")
-        lost = [step for step in alignment.lost() if step in alignment.failed or step.outputs[0] in self.graph.values]
-        if lost and not found and not self.blocked and self._unaided_error > self.judge.budget:
+        lost = [x for x in alignment.unpaired_steps() if x in alignment.failed or x.outputs[0] in self.graph.values]
+        if lost and not found and not self.blocked and self._own_error > self.judge.budget:
             first = next((step for step in lost if step in alignment.failed), None)
             first = first or next((step for step in lost if step.kind != "copy"), lost[0])
             said = alignment.failed.get(first)
             cause = f"the runtime cannot run it: {said}" if said else "from this node on, no value matches the source's"
             remedy = remedy_for_a_refusal(said) if said else "check that this is the source's export, and their inputs"
             found[first] = Fault(first, "measured", cause, remedy, confirmed=bool(said))
-        if lost and len(alignment.faulty()) >= MOST_FAULTS:
+        if lost and len(alignment.departing_values()) >= MOST_FAULTS:
             self.notes.append(f"The search stops after {MOST_FAULTS} faults.")
         return sorted(found.values(), key=lambda fault: self.graph.order[fault.step] if fault.step else 0)
 
-    def _borne_out(self, faults: dict[str, Fault]) -> Iterator[Fault]:
-        """Yields the faults that the outputs bear out.
+    def _faults_that_the_outputs_confirm(self, faults: dict[str, Fault]) -> Iterator[Fault]:
+        """Leaves out a fault if the source's value in its place makes the outputs no better.
 
-        A value may have been paired wrongly, or a later node may make up for an earlier one. The source's value in
-        its place then makes the outputs worse.
+        A value may have been paired wrongly, or a later node may make up for an earlier one.
         """
         measured = [name for name, each in faults.items() if each.kind == "measured"]
-        before, off = self._unaided_error, self._unaided_error > self.judge.budget
-        all_help = bool(measured) and before > _ROUNDING and self._error_given(measured) < before / 2
+        before, off = self._own_error, self._own_error > self.judge.budget
+        all_help = bool(measured) and before > _ROUNDING and self._error_with_source_values(measured) < before / 2
         harmless = []
         for name, fault in faults.items():
             if (fault.kind == "precision" or fault.may_be_rounding) and not off:
                 self.notes.append(f"{(fault.step or self.graph.producers[name]).name}: {fault.cause}.")
             elif name not in measured or all_help:
                 yield fault
-            elif (after := self._error_given([name])) > 2 * before + _ROUNDING:
+            elif (after := self._error_with_source_values([name])) > 2 * before + _ROUNDING:
                 continue
             elif off or fault.confirmed or (before > _ROUNDING and after < before / 2):
                 yield fault
@@ -94,8 +94,7 @@ class Located:
             said = "These depart from the source for no known cause, and its values do not halve the outputs' error"
             self.notes.append(f"{said}: {listed(harmless)}.")
 
-    def _error_given(self, names: Sequence[str]) -> float:
-        """Returns the error of the outputs when only these values are the source's."""
+    def _error_with_source_values(self, names: Sequence[str]) -> float:
         given = {name: self.alignment.given[name] for name in names}
 
         def run(feeds: Values) -> dict[str, Array]:
@@ -105,22 +104,20 @@ class Located:
         return self.judge.outcome(self.trial, run).error
 
     def _fault_of(self, name: str) -> Fault | None:
-        """Of the stretch that ends in a value: by its meaning, by its kernels, or by what mends it."""
-        alignment, pair = self.alignment, self.alignment.pairs[name]
-        measure = pair.measure
-        assert measure is not None
-        if any(step.closed and step in alignment.failed for step in measure.steps):
+        """Explains the stretch that ends in a value: by its meaning, by its kernels, or by what mends it."""
+        alignment, measure = self.alignment, self.alignment.measure_of(name)
+        if any(step.opaque and step in alignment.failed for step in measure.steps):
             return None
-        fault = meaning_fault(alignment, name)
-        if not pair.fails:
-            return fault or self._clipping(name)
+        fault = next(filter(None, meaning_faults(alignment, name)), None)
+        if not alignment.pairs[name].fails:
+            return fault or self._saturation_fault(name)
         if any(alignment.pairs[each].basis == "guess" and alignment.pairs[each].fails for each in measure.starts):
-            return None  # it may be a consequence of a wrong guess
+            return None  # It may be a consequence of a wrong guess.
         kernels = [each.fault for step in measure.steps if (each := self.judged.get(step)) and each.fault]
-        fault = fault or (self._with_its_layer(kernels[0]) if kernels else departure(alignment, name))
+        fault = fault or (self._with_its_layer(kernels[0]) if kernels else explain_departure(alignment, name))
         if name not in self.graph.values:
             return fault
-        got, right = self.graph.real(name), alignment.right(name)
+        got, right = self.graph.real(name), alignment.expected(name)
         if got.shape != right.shape:
             seen = f"its result has the shape {list(got.shape)}, and the source's {list(right.shape)}"
             return replace(fault, seen=seen)
@@ -129,17 +126,17 @@ class Located:
         seen = f"an error of {error:.2g} of the result's size, where rounding explains at most {allowed:.1g}"
         if not np.isfinite(measure.error):
             seen = "infinities, NaN or masked elements that the source does not have, or the reverse"
-        grids = fault.grids or picture(right, got, measure.allowed, alignment.export.dialect == "tf")
+        grids = fault.grids or difference_grids(right, got, measure.allowed, alignment.export.dialect == "tf")
         return replace(fault, seen=seen, grids=grids)
 
-    def _clipping(self, name: str) -> Fault | None:
-        """A quantized value cannot follow the source past the ends of its range."""
+    def _saturation_fault(self, name: str) -> Fault | None:
+        """Blames a quantized range that cuts off much of the source's value, or notes one that cuts off some."""
         alignment, grid, step = self.alignment, self.graph.grids.get(name), self.graph.producers[name]
         if grid is None or step.op.lower().startswith("dequantize"):
             return None
         whole = alignment.pairs[name].view.of(alignment.source)
-        kept = np.maximum(whole, 0) if grid.ends[0] == 0 else whole  # such a range does the work of a ReLU
-        share = distance(alignment.right(name), kept) / (rms(kept) or 1)
+        kept = np.maximum(whole, 0) if grid.ends[0] == 0 else whole  # Such a range does the work of a ReLU.
+        share = distance(alignment.expected(name), kept) / (unmasked_rms(kept) or 1)
         cause = (
             f"its quantized range of {grid.ends[0]:.4g} to {grid.ends[1]:.4g} saturates on the source's values, which"
             f" run from {whole.min():.4g} to {whole.max():.4g}"
@@ -151,20 +148,12 @@ class Located:
         return None
 
     def _with_its_layer(self, fault: Fault) -> Fault:
-        pair = self.alignment.pairs.get(fault.step.outputs[0]) if fault.step else None
-        return replace(fault, source=self.alignment.source.producers.get(pair.view.name) if pair else None)
+        return replace(fault, source=self.alignment.layer_of(fault.step.outputs[0]) if fault.step else None)
 
-    def errors(self) -> Iterator[dict[str, Any]]:
-        """Yields each paired node's own error, as a share of the size of its result."""
+    def node_errors(self) -> Iterator[NodeError]:
         for step in self.graph.steps:
             pair = self.alignment.pairs.get(step.outputs[0]) if step.outputs else None
             if pair and (measure := pair.measure) and step not in self.alignment.failed:
-                source = self.alignment.source.producers.get(pair.view.name)
-                yield {
-                    "node": step.name,
-                    "op": step.op,
-                    "layer": source.name if source else "",
-                    "error": rounded(measure.error / (measure.size or 1)),
-                    "allowed": rounded(measure.allowed / (measure.size or 1)),
-                    "departs": pair.fails,
-                }
+                layer, size = self.alignment.layer_of(step.outputs[0]), measure.size or 1
+                error, allowed = reported_error(measure.error / size), reported_error(measure.allowed / size)
+                yield NodeError(step.name, step.op, layer.name if layer else "", error, allowed, pair.fails)

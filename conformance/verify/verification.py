@@ -13,11 +13,12 @@ from opconform.conformance.run.settings import Settings
 from opconform.conformance.verify.examination import Examination
 from opconform.conformance.verify.explain.repair import refuse_to_replace, write_repaired
 from opconform.conformance.verify.load.inputs import samples_for
-from opconform.conformance.verify.load.samples import Given
+from opconform.conformance.verify.load.samples import UnboundSample
 from opconform.conformance.verify.load.sources import open_export, open_source
 from opconform.conformance.verify.outputs.judge import OutputJudge
 from opconform.conformance.verify.outputs.reference import Reference
 from opconform.oracle import Shape
+from opconform.reports.results.verification import Repair, Verification
 from opconform.reports.text import listed
 
 _ENGINES = {".onnx": ("onnxruntime", "openvino", "onnx-reference"), ".tflite": ("litert",)}
@@ -26,7 +27,7 @@ _MOST_REPAIRS = 6  # passes, each of which mends all that the last one found
 
 @dataclass(frozen=True)
 class Options:
-    samples: Sequence[Given] = ()
+    samples: Sequence[UnboundSample] = ()
     shapes: Sequence[Shape] = ()  # of random inputs
     backend: str = ""
     max_error: float | None = None
@@ -35,7 +36,7 @@ class Options:
     settings: Settings = field(default_factory=Settings)
 
 
-def verification(source: Any, path: Path, options: Options) -> dict[str, Any]:
+def verify_export(source: Any, path: Path, options: Options) -> Verification:
     backend, fix = options.backend, options.fix
     if backend:
         backend_named(backend)
@@ -52,8 +53,10 @@ def verification(source: Any, path: Path, options: Options) -> dict[str, Any]:
     reference = Reference(model, label, export, samples, random=not options.samples)
     examined = Examination(reference, export, options.max_error, kernels, options.settings)
     _examine_other_signatures(examined, path, bool(options.signature))
-    document = {"version": 1, "source": label, "export": str(path)} | examined.document()
-    return document | ({"fix": _repaired(examined, fix, engine)} if fix else {})
+    result = examined.result(str(path))
+    if fix:
+        result.fix = _repair(examined, fix, engine)
+    return result
 
 
 def _check_the_place_of_the_fix(fix: Path, export: Path, source: Path) -> None:
@@ -72,7 +75,8 @@ def _examine_other_signatures(examined: Examination, path: Path, chosen: bool) -
     own, others = examined.export.signature, examined.export.other_signatures
     if others and chosen:
         examined.notes.append(f"Only the signature {own} was examined, and not {listed(others)}.")
-    for name in others if not chosen else ():
+        return
+    for name in others:
         if _gives_the_outputs(examined, path, name):
             examined.notes.append(f"The signature {name} gives the source's outputs too. Only {own} was searched.")
         else:
@@ -99,7 +103,7 @@ def _gives_the_outputs(examined: Examination, path: Path, signature: str) -> boo
     return all(each.name for each in judge.bindings)
 
 
-def _repaired(examined: Examination, path: Path, engine: str) -> dict[str, Any]:
+def _repair(examined: Examination, path: Path, engine: str) -> Repair:
     written, problem = False, ""
     for _ in range(_MOST_REPAIRS):
         if not (mends := [(each.step, each.changes) for each in examined.faults if each.step and each.changes]):
@@ -113,6 +117,6 @@ def _repaired(examined: Examination, path: Path, engine: str) -> dict[str, Any]:
         examined = Examination(examined.reference, repaired, examined.budget, examined.kernels, examined.settings)
     if not written:
         nothing = "no attribute mends it" if examined.faults else "there is nothing to mend"
-        return {"file": "", "problem": problem or nothing}
-    verdict = {key: value for key, value in examined.document().items() if key in ("conforms", "first", "inconclusive")}
-    return {"file": str(path), "problem": problem} | verdict
+        return Repair("", problem or nothing)
+    result = examined.result(str(path))
+    return Repair(str(path), problem, result.conforms, result.inconclusive, result.first)

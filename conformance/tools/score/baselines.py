@@ -21,18 +21,10 @@ from opconform.conformance.generate.variations import retyped
 from opconform.oracle import OPS, Op
 from opconform.oracle.dtypes import FLOAT32, FLOATS
 
-_OPINFO_NAMES: tuple[str, ...] = (
-    "pad",
-    "constant_pad_nd",
-    "interpolate",
-    "upsample_nearest",
-    "max_pool1d",
-    "max_pool2d",
-    "max_pool3d",
-)
-_OPINFO_NAMES += ("upsample_bilinear", "_upsample_bilinear2d_aa", "grid_sample", "unfold", "roll", "pixel_shuffle")
-_OPINFO_NAMES += ("pixel_unshuffle", "channel_shuffle", "max_unpool2d", "max_unpool3d")
-_OPINFO_NAMES += tuple(f"{kind}_pool{n}d" for kind in ("avg", "adaptive_avg", "adaptive_max") for n in (1, 2, 3))
+_POOLS = ("max", "avg", "adaptive_avg", "adaptive_max")
+_OPINFO_NAMES = {f"{kind}_pool{rank}d" for kind in _POOLS for rank in (1, 2, 3)} | {"max_unpool2d", "max_unpool3d"}
+_OPINFO_NAMES |= {"interpolate", "upsample_nearest", "upsample_bilinear", "_upsample_bilinear2d_aa", "grid_sample"}
+_OPINFO_NAMES |= {"pad", "constant_pad_nd", "unfold", "roll", "pixel_shuffle", "pixel_unshuffle", "channel_shuffle"}
 _OPINFO_THINNING = {"float32": 1, "float16": 13, "bfloat16": 13, "float64": 13, "int64": 13}
 _RANDN_CASES = 900
 
@@ -43,13 +35,13 @@ class Baseline(NamedTuple):
 
 
 def opinfo_samples(thinning: Mapping[str, int]) -> Iterator[tuple[Any, Any]]:
-    """PyTorch's samples for our ops, contiguous and not. Pooling has thousands, of which each dtype takes 1 in n."""
+    """Yields PyTorch's samples for our ops, contiguous and not. Of max pooling's, a dtype takes 1 in n."""
     import torch
     from torch.testing._internal.common_methods_invocations import op_db
 
     torch.manual_seed(0)
     for info in op_db:
-        if info.name.rpartition(".")[2] in _OPINFO_NAMES and info.name != "unfold":  # that one is Tensor.unfold
+        if info.name.rpartition(".")[2] in _OPINFO_NAMES and info.name != "unfold":  # That one is Tensor.unfold.
             for name in (name for name in thinning if info.supports_dtype(getattr(torch, name), "cpu")):
                 samples = info.sample_inputs("cpu", getattr(torch, name), requires_grad="float" in name)
                 for sample in itertools.islice(samples, 0, None, thinning[name] if ".max_pool" in info.name else 1):
@@ -78,7 +70,7 @@ def _opinfo_cases(ops: Sequence[Op]) -> list[Case]:
 
 
 def onnx_node_tests() -> Iterator[tuple[str, Case, list[Any]]]:
-    """ONNX's node tests of the operators that we have, each with its name and its stated outputs."""
+    """Yields ONNX's node tests of the operators that we have, each with its name and its stated outputs."""
     from onnx.backend.test.case import node
 
     from opconform.conformance.formats.onnx_nodes import case_from_node, is_spatial, opset_of
@@ -95,19 +87,18 @@ def onnx_node_tests() -> Iterator[tuple[str, Case, list[Any]]]:
 
 
 def _onnx_cases(ops: Sequence[Op]) -> list[Case]:
-    """Each test as it is, and in the other dialects wherever one of their calls means the same."""
+    """Returns each test as it is, and in the other dialects wherever one of their calls means the same."""
     own = [case for _, case, _ in onnx_node_tests()]
     others = [found.case for case in own for dialect in ("torch", "tf") if (found := respelt(case, dialect))]
     return [case for case in own + others if case.op in ops]
 
 
 def _randn_cases(ops: Sequence[Op]) -> list[Case]:
-    """Contiguous float32 from a normal distribution, on small shapes with random parameters."""
+    """Returns small contiguous cases in float32, with normal values and random parameters."""
     random, cases = np.random.default_rng(0), []
     for op, number in itertools.product(ops, range(_RANDN_CASES)):
-        case = filled(
-            drawn_case(Seeded(f"randn/{op}/{number}"), op, FLOAT32, SizeClass("small")), Pattern.ORDINARY, number
-        )
+        shapes = drawn_case(Seeded(f"randn/{op}/{number}"), op, FLOAT32, SizeClass("small"))
+        case = filled(shapes, Pattern.ORDINARY, number)
         values = cast(from_numpy(np.asarray(random.standard_normal(case.primary.shape))), FLOAT32)
         params = case.params | ({fill.name: float(random.standard_normal())} if (fill := op.parameter("fill")) else {})
         cases.append(Case(op, params, {**case.inputs, op.tensors[0]: values}))
@@ -115,7 +106,7 @@ def _randn_cases(ops: Sequence[Op]) -> list[Case]:
 
 
 def _assert_close_cases(ops: Sequence[Op]) -> list[Case]:
-    """As `_randn_cases`, in each of the four floating dtypes in turn."""
+    """Returns the cases of `_randn_cases`, in each of the four floating dtypes in turn."""
     dtypes = itertools.cycle(FLOATS)
     return [retyped(case, next(dtypes)) or case for case in _randn_cases(ops)]
 

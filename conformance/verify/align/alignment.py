@@ -13,21 +13,21 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.verify.align import noise
-from opconform.conformance.verify.align.matching import LEAST_ELEMENTS, Matcher, View, distance, rms
-from opconform.conformance.verify.load.exported import Exported
+from opconform.conformance.verify.align.matching import LEAST_ELEMENTS, Matcher, View, distance, unmasked_rms
+from opconform.conformance.verify.load.exported import Export
 from opconform.conformance.verify.load.graph import Graph, Step, is_real
 from opconform.conformance.verify.load.inputs import Input
 
-_GROWTH, _FARTHEST = 3, 0.4  # of the error from one pair to the next, and of any that is taken for a match
+_MOST_GROWTH = 3  # times the error of the pair before
+_FARTHEST = 0.4  # the largest relative error that is still taken for a match
 
-
-# Why two values are paired: by their elements; by their ops, or a trial in which the next values matched once this one
-# was replaced; likewise, but inside a stretch that has been measured; or by a guess.
+# Why two values are paired. "data": their elements agree. "trial": their ops are alike, or later values match once
+# this one is replaced. "inside": as by a trial, but within a stretch that has been measured already.
 Basis = Literal["input", "data", "trial", "inside", "guess"]
 
 
 class Measure(NamedTuple):
-    """Of one stretch, on the source's values."""
+    """The error of one stretch, when it is run on the source's values."""
 
     steps: Sequence[Step]
     starts: frozenset[str]  # the paired values that it reads
@@ -35,10 +35,6 @@ class Measure(NamedTuple):
     allowed: float
     size: float
     roundoff: float
-
-    @property
-    def fails(self) -> bool:
-        return not self.error <= self.allowed
 
 
 @dataclass
@@ -49,12 +45,13 @@ class Pair:
 
     @property
     def fails(self) -> bool:
-        return self.measure is not None and self.measure.fails
+        return self.measure is not None and not self.measure.error <= self.measure.allowed
 
 
 class Alignment:
-    def __init__(self, source: Graph, export: Exported, inputs: Sequence[Input]) -> None:
-        self.source, self.export, self.graph, self.matcher = source, export, export.graph, Matcher(source)
+    def __init__(self, source: Graph, export: Export, inputs: Sequence[Input]) -> None:
+        self.source, self.export, self.graph = source, export, export.graph
+        self.matcher = Matcher(source)
         self.pairs: dict[str, Pair] = {}
         self.given: dict[str, Array] = {}  # what the readers of each paired value get
         self.origins: Counter[str] = Counter()  # how many pairs each of the source's values is in
@@ -63,58 +60,65 @@ class Alignment:
         self.refuted: dict[tuple[str, str], Basis] = {}  # pairs that were given up, and why they had been made
         declared = {each.name: each.dtype for each in export.declared}
         for name, each in zip(source.inputs, inputs, strict=True):
-            if not each.name:
-                continue
-            self.graph.values[each.name] = np.zeros((), declared[each.name])
-            self.pair(each.name, View(name, each.order, each.array.transpose(each.order).shape), "input")
+            if each.name:
+                self.graph.values[each.name] = np.zeros((), declared[each.name])
+                self.pair(each.name, View(name, each.order, each.array.transpose(each.order).shape), "input")
         self.graph.values |= self.given
         self.inputs = dict(self.given)
         self._compute(self.graph.outputs)
-        self.unaided = {name: self.graph.real(name) for name in self.graph.outputs if name in self.graph.values}
+        # These are the outputs before any value but the inputs is replaced by the source's.
+        self.own_outputs = {name: self.graph.real(name) for name in self.graph.outputs if name in self.graph.values}
 
     def match(self) -> bool:
         """Pairs the new values that match one of the source's, and says whether there were any."""
-        matches = self.matches(self.graph.active(sorted(self._fresh, key=self.graph.order.__getitem__)))
+        matches = self.matches(self.graph.on_activations(sorted(self._fresh, key=self.graph.order.__getitem__)))
         for name, view in matches.items():
             self.pair(name, view, "data")
         self._fresh.clear()
         return bool(matches)
 
-    def lost(self) -> list[Step]:
-        """The steps between the last pairs and the outputs."""
+    def unpaired_steps(self) -> list[Step]:
+        """Returns the steps between the last pairs and the outputs."""
         unpaired = [name for name in self.graph.outputs if name not in self.pairs]
-        return self.graph.active(self.graph.steps_for(unpaired, self.pairs))
+        return self.graph.on_activations(self.graph.steps_for(unpaired, self.pairs))
 
-    def faulty(self) -> list[str]:
-        """The values at the end of each stretch that departs, in the order of the graph."""
+    def departing_values(self) -> list[str]:
+        """Returns the value at the end of each stretch that departs, in the order of the graph."""
         names = [name for name, pair in self.pairs.items() if pair.fails]
         return sorted(names, key=lambda name: self.graph.order[self.graph.producers[name]])
 
     def origin_of(self, name: str) -> str:
-        """The first of the source's values that has the elements of a paired one."""
+        """Returns the first of the source's values that has the elements of a paired one."""
         return self.matcher.origin(self.pairs[name].view.name)
 
-    def right(self, name: str) -> Array:
-        """The source's elements, within the range that the export can hold."""
+    def expected(self, name: str) -> Array:
+        """Returns the source's elements for a paired value, within the range that the export can hold."""
         array, grid = self.pairs[name].view.of(self.source), self.graph.grids.get(name)
         return np.clip(array, *grid.ends) if grid else array
 
+    def measure_of(self, name: str) -> Measure:
+        measure = self.pairs[name].measure
+        assert measure is not None
+        return measure
+
+    def layer_of(self, name: str) -> Step | None:
+        """Returns the source's step that gives a value, if the value is paired."""
+        return self.source.producers.get(self.pairs[name].view.name) if name in self.pairs else None
+
     def source_steps(self, name: str) -> list[Step]:
-        """The source's side of a stretch."""
-        pair = self.pairs[name]
-        assert pair.measure is not None
-        if self.origin_of(name) in map(self.origin_of, pair.measure.starts):
+        """Returns the source's side of the stretch that ends in a value."""
+        if self.origin_of(name) in map(self.origin_of, self.measure_of(name).starts):
             return []
-        return self.source_steps_to(pair.view.name)
+        return self.source_steps_to(self.pairs[name].view.name)
 
     def source_constant_steps(self, name: str) -> list[Step]:
-        """Those that work out the constants of the source's side."""
+        """Returns the steps that work out the constants of the source's side of a stretch."""
         read = [each for step in self.source_steps(name) for each in self.source.constants(step)]
-        return self.source.passive(self.source.steps_for(read, self.source.activations))
+        return self.source.on_constants(self.source.steps_for(read, self.source.activations))
 
     def source_steps_to(self, name: str) -> list[Step]:
-        """From the paired values before one of the source's."""
-        return self.source.active(self.source.steps_for([name], Paired(self, name)))
+        """Returns the steps that lead to one of the source's values from the paired ones before it."""
+        return self.source.on_activations(self.source.steps_for([name], PairedSourceValues(self, name)))
 
     def pair(self, name: str, view: View, basis: Basis) -> None:
         self.given[name] = self.stored(name, view)
@@ -132,7 +136,7 @@ class Alignment:
 
     def _compute(self, targets: Sequence[str]) -> None:
         steps = self.graph.steps_for(targets, self.given)
-        for step in self.graph.active(steps):
+        for step in self.graph.on_activations(steps):
             self.failed.pop(step, None)
             for name in step.outputs:
                 self.graph.values.pop(name, None)
@@ -142,7 +146,7 @@ class Alignment:
         self._fresh.update(steps)
 
     def matches(self, steps: Sequence[Step], graph: Graph | None = None) -> dict[str, View]:
-        """The values that are no further from one of the source's than what they were computed from would explain."""
+        """Returns the values that are as near to one of the source's as the error of their inputs explains."""
         graph = graph or self.graph
         nearest = {name: found for step in steps for name in step.outputs if (found := self._nearest(graph, name))}
         origin, best = self.matcher.origin, dict[str, float]()
@@ -162,7 +166,7 @@ class Alignment:
                     nearer = 0 if self.origins[origin(view.name)] else best.get(origin(view.name), drift)
                     mutual = step.kind == "copy" or drift <= max(nearer, 2 * roundoff) or name in graph.outputs
                     roundoff = max(roundoff, noise.roundoff_of(self.source, [view.name]))
-                    if mutual and drift <= min(noise.margin(roundoff) * roundoff + _GROWTH * before, _FARTHEST):
+                    if mutual and drift <= min(noise.margin(roundoff) * roundoff + _MOST_GROWTH * before, _FARTHEST):
                         matches[name], inherited[name], roundoffs[name] = view, drift, 0
         return matches
 
@@ -170,29 +174,29 @@ class Alignment:
         array, is_output = graph.values.get(name), name in graph.outputs
         if array is None or name in self.pairs:
             return None
-        if not is_output and (array.size < LEAST_ELEMENTS or not (is_real(array) or name in graph.grids)):
+        if not is_output and (array.size < LEAST_ELEMENTS or not graph.holds_reals(name)):
             return None
         real = graph.real(name)
         found = self.matcher.nearest(real, self.outputs_for(name) if is_output else None)
-        if not found or (name, found[0].name) in self.refuted or not ((size := rms(real)) or is_output):
+        if not found or (name, found[0].name) in self.refuted or not ((size := unmasked_rms(real)) or is_output):
             return None
         if grid := graph.grids.get(name):
             return found[0], distance(real, np.clip(found[0].of(self.source), *grid.ends)) / (size or 1)
         return found[0], found[1] / (size or 1)
 
     def outputs_for(self, name: str) -> list[str]:
-        """The source's outputs, the one in the same place first."""
+        """Returns the source's outputs, starting with the one in the same place as this output."""
         place, outputs = list(self.graph.outputs).index(name), self.source.outputs
         return list(dict.fromkeys([*outputs[place : place + 1], *outputs]))
 
     def measure(self) -> list[str]:
         """Measures each stretch that is new or has new starts. Returns the ends of those that depart."""
-        stretches = {name: self.stretch(name) for name, pair in self.pairs.items() if pair.basis != "input"}
-        stale = {
-            name: each
-            for name, each in stretches.items()
-            if (old := self.pairs[name].measure) is None or old.starts != each[1]
-        }
+        stale = {}
+        for name, pair in self.pairs.items():
+            if pair.basis != "input":
+                steps, starts = self.stretch(name)
+                if pair.measure is None or pair.measure.starts != starts:
+                    stale[name] = steps, starts
         self._compute([*stale, *(name for name in self.graph.outputs if name not in self.pairs)])
         for name, (steps, starts) in stale.items():
             self.pairs[name].measure = self._measured(name, steps, starts)
@@ -207,50 +211,43 @@ class Alignment:
 
     def stretch(self, name: str) -> tuple[list[Step], frozenset[str]]:
         steps = self.graph.steps_for([name], self.pairs)
-        return steps, frozenset(each for step in self.graph.active(steps) for each in step.inputs if each in self.pairs)
-
-    def _measured(self, name: str, steps: Sequence[Step], starts: frozenset[str]) -> Measure:
-        right, graph = self.right(name), self.graph
-        error = distance(graph.real(name), right) if name in graph.values else np.inf
-        touched = [each for step in steps for each in (*step.inputs, *step.outputs)]
-        roundoff = max(noise.roundoff_of(graph, touched), noise.roundoff_of(self.source, [self.pairs[name].view.name]))
-        size = rms(right)
-        step = grid.scale / 12**0.5 if (grid := graph.grids.get(name)) else 0
-        floor = noise.floor_of(steps) * (roundoff < noise.BYTE)
-        return Measure(
-            steps, starts, error, noise.margin(roundoff) * max(roundoff * max(size, floor), step), size, roundoff
+        return steps, frozenset(
+            each for step in self.graph.on_activations(steps) for each in step.inputs if each in self.pairs
         )
 
+    def _measured(self, name: str, steps: Sequence[Step], starts: frozenset[str]) -> Measure:
+        expected, graph = self.expected(name), self.graph
+        error = distance(graph.real(name), expected) if name in graph.values else np.inf
+        touched = [each for step in steps for each in (*step.inputs, *step.outputs)]
+        roundoff = max(noise.roundoff_of(graph, touched), noise.roundoff_of(self.source, [self.pairs[name].view.name]))
+        size = unmasked_rms(expected)
+        step = grid.scale / 12**0.5 if (grid := graph.grids.get(name)) else 0
+        floor = noise.least_size(steps) if roundoff < noise.BYTE else 0
+        allowed = noise.margin(roundoff) * max(roundoff * max(size, floor), step)
+        return Measure(steps, starts, error, allowed, size, roundoff)
+
     def _allow_for_conditioning(self, names: Sequence[str]) -> None:
-        """Some stretches magnify the rounding of their inputs. That is measured, by shaking those."""
+        """Allows more to a stretch that magnifies the rounding of its inputs, as measured by shaking those."""
         measures = {name: each for name in names if (each := self.pairs[name].measure) and np.isfinite(each.error)}
-        roundoffs = {
-            start: each.roundoff
-            for each in sorted(measures.values(), key=lambda m: m.roundoff)
-            for start in each.starts
-        }
+        finest_first = sorted(measures.values(), key=lambda each: each.roundoff)
+        roundoffs = {start: each.roundoff for each in finest_first for start in each.starts}
         given, random = dict(self.given), np.random.default_rng(0)
         for start in sorted(roundoffs):
             view, grid = self.pairs[start].view, self.graph.grids.get(start)
             # What its range has clipped off cannot be put back, but taking it off once more has as large an effect.
-            real = 2 * self.right(start) - view.of(self.source) if grid else view.of(self.source)
+            real = 2 * self.expected(start) - view.of(self.source) if grid else view.of(self.source)
             shaken = noise.shaken(real, roundoffs[start], grid.scale if grid else 0, random)
             given[start] = self.stored(start, view, shaken)
-        other = self.beside(self.export.record(self.graph.steps_for(measures, given), given)[0])
+        values, _ = self.export.record(self.graph.steps_for(measures, given), given)
+        other = self.graph.with_values(self.graph.values | values)
         for name, each in measures.items():
             moved = distance(other.real(name), self.graph.real(name))
             extra = noise.margin(each.roundoff) * moved if np.isfinite(moved) else 0
             self.pairs[name].measure = each._replace(allowed=each.allowed + extra)
 
-    def beside(self, values: dict[str, Array]) -> Graph:
-        """The export's graph, with some values from another run."""
-        other = object.__new__(Graph)
-        vars(other).update(vars(self.graph), values=self.graph.values | values)
-        return other
 
-
-class Paired:
-    """The source's values that some value of the export stands for."""
+class PairedSourceValues:
+    """Holds the source's values that some value of the export stands for, except the copies of `but`."""
 
     def __init__(self, alignment: Alignment, but: str = "") -> None:
         self._origin, self._origins, self._but = alignment.matcher.origin, alignment.origins, but

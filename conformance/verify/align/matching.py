@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from opconform.conformance.verify.load.graph import Graph, is_real
 from opconform.conformance.verify.load.masks import SHALLOWEST_MASK, masked_elements
 from opconform.oracle import Shape
 
-LEAST_ELEMENTS = 4  # fewer may agree by chance
+LEAST_ELEMENTS = 4  # Fewer may agree by chance.
 _SAMPLES, _FINALISTS = 192, 3
 
 
@@ -28,21 +29,29 @@ class View(NamedTuple):
 
 @cache
 def layouts(rank: int) -> Sequence[tuple[int, ...]]:
-    """As it is; and from rank 3, with axis 1 moved to the end, and with the last axis moved to 1."""
+    """Returns the orders of axes to try: unchanged, then axis 1 moved last, then the last axis moved to 1."""
     same = tuple(range(rank))
     if rank < 3:
-        return [same, same[::-1]][: max(rank, 1)]
+        return [same, (1, 0)] if rank == 2 else [same]
     return [same, (0, *same[2:], 1), (0, rank - 1, *same[1:-1])]
 
 
-def rms(array: Array) -> float:
-    """Of the finite elements that are not masked."""
-    size = _finite_rms(array)
+def axis_orders(rank: int) -> Iterable[tuple[int, ...]]:
+    """Returns every order of the axes, or none if there are too many to try."""
+    return permutations(range(rank)) if rank <= 5 else ()
+
+
+def along_axis(vector: Array, axis: int, rank: int) -> Array:
+    return vector.reshape([-1 if k == axis else 1 for k in range(rank)])
+
+
+def unmasked_rms(array: Array) -> float:
+    size = finite_rms(array)
     masked = _masked(array) if size**2 * array.size >= 0.99 * SHALLOWEST_MASK**2 else None
-    return size if masked is None else _finite_rms(np.where(masked, 0, array))
+    return size if masked is None else finite_rms(np.where(masked, 0, array))
 
 
-def _finite_rms(array: Array) -> float:
+def finite_rms(array: Array) -> float:
     flat = array.reshape(-1)
     with np.errstate(all="ignore"):
         total = float(np.dot(flat, flat))
@@ -53,7 +62,7 @@ def _finite_rms(array: Array) -> float:
 
 
 def distance(got: Array, right: Array) -> float:
-    """The root mean square of the differences. It is infinite unless the shapes, infinities and NaNs agree."""
+    """Returns the root mean square of the differences, or infinity unless shapes, infinities and NaNs agree."""
     if got.shape != right.shape:
         return np.inf
     if (masked := _masked(right)) is not None:
@@ -65,7 +74,7 @@ def distance(got: Array, right: Array) -> float:
     odd = ~np.isfinite(difference)
     if odd.any() and not np.array_equal(got[odd], right[odd], equal_nan=True):
         return np.inf
-    return _finite_rms(difference)
+    return finite_rms(difference)
 
 
 def _masked(array: Array) -> Array | None:
@@ -93,32 +102,36 @@ class Matcher:
                 self._by_size.setdefault(array.size, []).append(name)
 
     def origin(self, name: str) -> str:
-        """The first value of the source that has the same elements, in whatever arrangement."""
+        """Returns the first value of the source that has the same elements, in whatever arrangement."""
         return self._origins.get(name, name)
 
     def nearest(self, array: Array, among: Iterable[str] | None = None) -> tuple[View, float] | None:
-        """With its distance. Of equal values the earliest is taken."""
+        """Returns the source's nearest value, and its distance. Of equal values the earliest is taken."""
         if among is not None:
             sized = [name for name in among if self.source.values[name].size == array.size]
             finalists = [(name, order) for name in sized for order in layouts(self.source.values[name].ndim)]
         elif array.size in self._by_size:
             views, samples, norms = self._table(array.size)
-            own = _finite(array.reshape(-1)[_positions(array.size)])
+            own = _zero_unless_finite(array.reshape(-1)[_sampled_places(array.size)])
             gaps = abs(norms - 2 * samples @ own + own @ own)  # the squares of the distances
             nearest = np.argpartition(gaps, min(_FINALISTS, len(gaps) - 1))[:_FINALISTS]
             finalists = [views[k] for k in sorted(nearest) if gaps[k] <= 4 * gaps.min() + 1e-13 * norms[k]]
         else:
             finalists = []
         found = [View(name, order, array.shape) for name, order in finalists]
-        return min(
-            ((view, distance(array, view.of(self.source))) for view in found), key=lambda each: each[1], default=None
-        )
+        distances = [(view, distance(array, view.of(self.source))) for view in found]
+        return min(distances, key=lambda each: each[1], default=None)
 
     def _table(self, size: int) -> tuple[list[tuple[str, tuple[int, ...]]], Array, Array]:
         if size not in self._tables:
             values = self.source.values
             views = [(name, order) for name in self._by_size[size] for order in layouts(values[name].ndim)]
-            samples = np.array([_finite(values[name].transpose(order).flat[_positions(size)]) for name, order in views])
+            samples = np.array(
+                [
+                    _zero_unless_finite(values[name].transpose(order).flat[_sampled_places(size)])
+                    for name, order in views
+                ]
+            )
             self._tables[size] = views, samples, np.square(samples).sum(axis=1)
         return self._tables[size]
 
@@ -132,9 +145,9 @@ class Matcher:
 
 
 @lru_cache(maxsize=256)
-def _positions(size: int) -> Array:
+def _sampled_places(size: int) -> Array:
     return np.arange(size) if size <= _SAMPLES else np.random.default_rng(size).integers(0, size, _SAMPLES)
 
 
-def _finite(samples: Array) -> Array:
+def _zero_unless_finite(samples: Array) -> Array:
     return np.asarray(np.nan_to_num(np.where(samples <= SHALLOWEST_MASK, 0, samples).astype(float), nan=0, posinf=0))

@@ -10,7 +10,7 @@ from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.interop import case_of
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.verify.audit.recording import Recording
-from opconform.conformance.verify.load.aten import LOOKALIKE, AtenCall, Composites, Layers, Watcher, name_of, our_call
+from opconform.conformance.verify.load.aten import LOOKALIKE, AtenCall, ModuleTracker, op_name, our_call, watching
 from opconform.oracle import BUILT_IN_OPS, InvalidCase
 from opconform.oracle.op import INPUT_SHAPE
 
@@ -19,19 +19,19 @@ from opconform.oracle.op import INPUT_SHAPE
 def record() -> Iterator[Recording]:
     """Within this context, collects each distinct call of our ops with its real shapes, strides and values."""
     recorder = _Recorder()
-    with recorder.layers.followed(), Composites(recorder.note_composite), Watcher(recorder.make):
+    with watching(recorder.layers, recorder.make, recorder.note_composite):
         yield recorder.recording
 
 
 class _Recorder:
     def __init__(self) -> None:
-        self.recording, self.layers = Recording(), Layers()
+        self.recording, self.layers = Recording(), ModuleTracker()
         self.forwards: dict[str, str] = {}  # the layer of each forward call, to name its backward by
 
     def make(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if call := our_call(function, args, kwargs):
             self.note(call)
-        elif LOOKALIKE.search(name := name_of(function)):
+        elif LOOKALIKE.search(name := op_name(function)):
             self.recording._passed_over[self.layers.current] = f"{name} is not one of our ops"
         return function(*args, **kwargs)
 
@@ -39,9 +39,8 @@ class _Recorder:
         self.note(call)
         params = {INPUT_SHAPE.name: list(call.tensors[0].shape), **call.params}
         if result.requires_grad:
-            result.register_hook(
-                lambda gradient: self.note(AtenCall(BUILT_IN_OPS[f"{call.op}_backward"], [gradient], params))
-            )
+            backward = BUILT_IN_OPS[f"{call.op}_backward"]
+            result.register_hook(lambda gradient: self.note(AtenCall(backward, [gradient], params)))
 
     def note(self, call: AtenCall) -> None:
         layer = self.layers.current

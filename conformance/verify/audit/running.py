@@ -12,9 +12,8 @@ from opconform.oracle import DType, Shape
 
 def record_pytorch(spec: str, shapes: Sequence[Shape], dtype: DType, channels_last: bool) -> Recording:
     if ":" not in spec or not shapes:
-        raise UsageError(
-            "a model is an .onnx or a .tflite file; or a PyTorch one, as FILE.py:FACTORY with --input-shape"
-        )
+        pytorch = "a PyTorch one, as FILE.py:FACTORY with --input-shape"
+        raise UsageError(f"a model is an .onnx or a .tflite file; or {pytorch}")
     import torch
 
     from opconform.conformance.verify.audit.pytorch import record
@@ -34,15 +33,15 @@ def record_pytorch(spec: str, shapes: Sequence[Shape], dtype: DType, channels_la
 
 
 def record_file(path: Path, shapes: Sequence[Shape]) -> Recording:
-    """The file's usual runtime computes what reaches each spatial node, and the size of its result."""
+    """Records each spatial node of a file. Its usual runtime computes the node's input and its result's size."""
     export, recording = open_export(path), Recording()
     graph, names = export.graph, [each.name for each in export.declared]
     given = dict(zip(names, seeded_inputs(export.declared, shapes), strict=True))
     computed, failed = export.record(graph.steps, given)
     values = graph.values | given | computed
     for step in graph.steps:
-        if step.closed or step in failed:
-            why = f"it is {step.closed}, and is not looked into" if step.closed else f"it does not run: {failed[step]}"
+        if step.opaque or step in failed:
+            why = f"it is {step.opaque}, and is not looked into" if step.opaque else f"it does not run: {failed[step]}"
             recording._passed_over[step.name] = why
         elif step.call:
             try:

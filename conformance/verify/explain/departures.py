@@ -1,7 +1,7 @@
-"""Why a stretch with no oracle departs from the source. A cause is given only if its remedy removes the error."""
+"""Says why a stretch with no oracle departs from the source. A cause is given only if its remedy removes the error."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,49 +9,50 @@ import numpy as np
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.verify.align.alignment import Alignment
 from opconform.conformance.verify.align.matching import distance
-from opconform.conformance.verify.explain import attributes, constants, parameters, runtime, steps, wiring
+from opconform.conformance.verify.explain import attributes, constants, runtime, structure, weights
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.explain.stretch import Stretch
 from opconform.conformance.verify.load.graph import is_real
+from opconform.reports.text import listed
 
 _FEWEST_TO_SORT = 8  # Fewer elements may be the same set by chance.
 _ON_INTEGERS = re.compile(r"Q[A-Z].*|DynamicQuantize(LSTM|MatMul)|.*(Integer|NBits|Bnb4).*")
 _MOST_BY_ROUNDING = 0.25  # of the result's size
 
 
-def departure(alignment: Alignment, name: str) -> Fault:
+def explain_departure(alignment: Alignment, name: str) -> Fault:
+    """Each check yields the faults that it can confirm, and the first of all is taken."""
     stretch = Stretch(alignment, name)
-    checks: Sequence[Callable[[Stretch], Fault | None]] = (
-        _does_not_run,
+    checks = (
+        _refused_step,
         runtime.right_on_a_second_runtime,
-        attributes.normalizes_as_in_training,
-        wiring.skips_a_step,
-        wiring.wired_otherwise,
-        attributes.mended_by_an_attribute,
-        attributes.mended_by_another_choice,
-        parameters.mended_by_parameters,
-        wiring.has_its_inputs_in_another_order,
-        steps.has_another_fused_activation,
-        steps.has_an_extra_step,
-        steps.lacks_the_last_step,
-        steps.pads_by_itself,
-        steps.has_another_step,
-        constants.other_constants,
-        constants.mended_by_a_constant,
-        constants.mended_by_a_fitted_number,
-        _rearranged,
-        _is_not_finite,
-        _may_be_rounding,
+        attributes.normalization_in_training_mode,
+        structure.skipped_step,
+        structure.wrong_input,
+        attributes.wrong_attributes,
+        attributes.wrong_choice,
+        weights.wrong_parameters,
+        structure.inputs_in_wrong_order,
+        attributes.wrong_fused_activation,
+        structure.extra_step,
+        structure.missing_last_step,
+        structure.wrongly_fused_pad,
+        structure.replaced_step,
+        constants.wrong_scalars,
+        constants.wrong_constant,
+        constants.wrong_scalar_by_fitting,
+        _elements_in_wrong_order,
+        _infinity_or_nan,
+        _possible_rounding,
     )
-    return next(filter(None, (check(stretch) for check in checks)), None) or _unexplained(stretch)
+    return next((fault for check in checks for fault in check(stretch)), None) or _unexplained(stretch)
 
 
-def _does_not_run(stretch: Stretch) -> Fault | None:
-    if step := next((step for step in stretch.measure.steps if step in stretch.alignment.failed), None):
-        said = stretch.alignment.failed[step]
-        cause = f"the runtime cannot run it on the source's values: {said}"
-        return stretch.fault(cause, remedy_for_a_refusal(said), step)
-    return None
+def _refused_step(stretch: Stretch) -> Iterator[Fault]:
+    for step in stretch.measure.steps:
+        if said := stretch.alignment.failed.get(step):
+            cause = f"the runtime cannot run it on the source's values: {said}"
+            yield stretch.fault(cause, remedy_for_a_refusal(said), step)
 
 
 def remedy_for_a_refusal(said: str) -> str:
@@ -62,47 +63,45 @@ def remedy_for_a_refusal(said: str) -> str:
     return "check its operands and attributes against the runtime's message"
 
 
-def _rearranged(stretch: Stretch) -> Fault | None:
-    got, right = stretch.got, stretch.right
+def _elements_in_wrong_order(stretch: Stretch) -> Iterator[Fault]:
+    got, right = stretch.got, stretch.expected
     limit = min(stretch.measure.allowed, stretch.measure.error / 20)
     if not got.size == right.size >= _FEWEST_TO_SORT or distance(np.sort(got, None), np.sort(right, None)) > limit:
-        return None
-    active = stretch.graph.active(stretch.measure.steps)
+        return
+    active = stretch.graph.on_activations(stretch.measure.steps)
     step = next((each for each in active if each.kind == "concatenation" or "perm" in each.attributes), None)
     if step and step.kind == "concatenation":
-        return stretch.fault("it joins the right elements, but in another order", "check its inputs and its axis", step)
-    return stretch.fault("it gives the source's elements, but in another order", "check its axes, and the layout", step)
+        yield stretch.fault("it joins the right elements, but in another order", "check its inputs and its axis", step)
+    yield stretch.fault("it gives the source's elements, but in another order", "check its axes, and the layout", step)
 
 
-def _is_not_finite(stretch: Stretch) -> Fault | None:
-    wild = (step for step in stretch.ours for name in step.outputs if _is_wild(stretch.graph.values.get(name)))
-    if np.isfinite(stretch.right).all() and _is_wild(stretch.got) and (step := next(wild, None)):
-        dtype = stretch.graph.values[step.outputs[0]].dtype
-        cause = f"its result in {dtype} is infinite or NaN, where the source's is finite"
-        return stretch.fault(cause, "check its operands", step)
-    return None
+def _infinity_or_nan(stretch: Stretch) -> Iterator[Fault]:
+    values = stretch.graph.values
+    if np.isfinite(stretch.expected).all() and _has_non_finite(stretch.got):
+        for step in (each for each in stretch.ours for name in each.outputs if _has_non_finite(values.get(name))):
+            cause = f"its result in {values[step.outputs[0]].dtype} is infinite or NaN, where the source's is finite"
+            yield stretch.fault(cause, "check its operands", step)
 
 
-def _may_be_rounding(stretch: Stretch) -> Fault | None:
-    step = next((each for each in stretch.ours if _ON_INTEGERS.fullmatch(each.op)), None)
-    if step is None or not stretch.measure.error <= _MOST_BY_ROUNDING * stretch.measure.size:
-        return None
-    cause = "it departs from the source, and it is not known if by rounding, since it could not be run in float32"
-    fault = stretch.fault(cause, "quantize the model without this node, and verify that", step)
-    return replace(fault, confirmed=False, may_be_rounding=True)
+def _possible_rounding(stretch: Stretch) -> Iterator[Fault]:
+    for step in stretch.ours:
+        if _ON_INTEGERS.fullmatch(step.op) and stretch.measure.error <= _MOST_BY_ROUNDING * stretch.measure.size:
+            unknown = "it is not known if by rounding, since it could not be run in float32"
+            cause = f"it departs from the source, and {unknown}"
+            fault = stretch.fault(cause, "quantize the model without this node, and verify that", step)
+            yield replace(fault, confirmed=False, may_be_rounding=True)
 
 
 def _unexplained(stretch: Stretch) -> Fault:
-    got, right = stretch.got, stretch.right
-    others = stretch.suspects
+    got, right = stretch.got, stretch.expected
+    cause, remedy = "it departs from the source, for an unknown cause", "compare it with the source's layer"
     if got.shape != right.shape:
         cause = f"its result has the shape {list(got.shape)}, but the source's has {list(right.shape)}"
-        fault = stretch.fault(cause + others, "check its sizes and its padding against the source")
-    else:
-        cause = f"it departs from the source, for an unknown cause{others}"
-        fault = stretch.fault(cause, "compare it with the source's layer")
-    return replace(fault, confirmed=False)
+        remedy = "check its sizes and its padding against the source"
+    if len(stretch.ours) > 1:
+        cause += f"; the fault may lie in any of {listed((step.name for step in stretch.ours), 5)}"
+    return replace(stretch.fault(cause, remedy), confirmed=False)
 
 
-def _is_wild(array: Array | None) -> bool:
+def _has_non_finite(array: Array | None) -> bool:
     return array is not None and is_real(array) and not np.isfinite(array).all()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -10,45 +10,36 @@ from opconform.conformance.core.arrays import Array, from_numpy
 from opconform.conformance.diagnose.provenance import grid_around
 from opconform.conformance.verify.load.graph import Step
 from opconform.reports.results.findings import Diagnosis, Grid
+from opconform.reports.results.verification import FaultKind, ReportedFault
 
 _DIGITS = 4
 
 
 @dataclass(frozen=True)
 class Fault:
-    step: Step | None  # in the export; none where it cannot be pinned on one
-    kind: Literal["meaning", "kernel", "measured", "optimizer", "runtime", "output", "precision", "random"]
+    step: Step | None  # the export's node, unless the fault cannot be pinned on one
+    kind: FaultKind
     cause: str
     remedy: str
     source: Step | None = None
-    changes: Mapping[str, Any] = field(default_factory=dict)  # to an ONNX node's attributes and inputs, that mend it
+    changes: Mapping[str, Any] = field(default_factory=dict)  # the attributes and inputs that would mend an ONNX node
     seen: str = ""
     grids: list[Grid] = field(default_factory=list)
-    finding: Diagnosis | None = None  # of a kernel, with its smallest case and its repro
-    source_constants: Sequence[str] = ()  # those of the source's values that mend it
-    confirmed: bool = True  # its cause is known, and not only its place
-    may_be_rounding: bool = False  # the node computes on integers, and could not be run in float32
-    lacks_source: bool = False  # the export has nothing for the source's step, which every reader of it then misses
+    finding: Diagnosis | None = None  # A wrong kernel has one, with its smallest case and its repro.
+    source_constants: Sequence[str] = ()  # the source's values that mend it
+    confirmed: bool = True  # Its cause is known, and not only its place.
+    may_be_rounding: bool = False  # The node computes on integers, and could not be run in float32.
+    lacks_source: bool = False  # The export has nothing for the source's step, so every reader of it departs.
 
-    def document(self) -> dict[str, Any]:
-        return {
-            "node": self.step.name if self.step else "",
-            "op": self.step.op if self.step else "",
-            "cause": self.cause,
-            "remedy": self.remedy,
-            "kind": self.kind,
-            "layer": self.source.name if self.source else "",
-            "source_op": self.source.op if self.source else "",
-            "line": self.source.line if self.source else "",
-            "changes": dict(self.changes),
-            "seen": self.seen,
-            "grids": [grid.document() for grid in self.grids],
-            **({"finding": self.finding.document()} if self.finding else {}),
-        }
+    def reported(self) -> ReportedFault:
+        node = (self.step.name, self.step.op) if self.step else ("", "")
+        layer = (self.source.name, self.source.op, self.source.line) if self.source else ("", "", "")
+        changes, seen = dict(self.changes), self.seen
+        return ReportedFault(*node, self.cause, self.remedy, self.kind, *layer, changes, seen, self.grids, self.finding)
 
 
-def picture(right: Array, got: Array, allowed: float, channels_last: bool = False) -> list[Grid]:
-    """Both results around the first element that is far off."""
+def difference_grids(right: Array, got: Array, allowed: float, channels_last: bool = False) -> list[Grid]:
+    """Returns the grids that show both results around the first element that is far off."""
     if right.shape != got.shape or not right.size:
         return []
     if channels_last and right.ndim > 2:
@@ -56,18 +47,16 @@ def picture(right: Array, got: Array, allowed: float, channels_last: bool = Fals
     with np.errstate(all="ignore"):
         errors = np.nan_to_num(np.where(np.isnan(got) == np.isnan(right), abs(got - right), np.inf), nan=0).ravel()
     around = int(np.argmax(errors >= errors.max() / 2))
-    marked = _Above(errors, min(3 * allowed, errors.max() / 2))
-    grids = [
-        grid_around(title, from_numpy(each), around, marked, "wrong", (4, 5))
-        for title, each in (("source", right), ("export", got))
-    ]
+    marked = _PlacesAbove(errors, min(3 * allowed, errors.max() / 2))
+    results = {"source": right, "export": got}
+    grids = [grid_around(title, from_numpy(each), around, marked, "wrong", (4, 5)) for title, each in results.items()]
     for cell in (cell for grid in grids for row in grid.rows for cell in row):
         cell.text = f"{float(cell.text):.{_DIGITS}g}"
     return grids
 
 
 @dataclass(frozen=True)
-class _Above:
+class _PlacesAbove:
     errors: Array
     limit: float
 

@@ -1,6 +1,6 @@
 """Judges a runtime's kernel for each spatial node, on what that node was really given."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,64 +18,52 @@ from opconform.conformance.run.scheduler import shared_pool
 from opconform.conformance.run.settings import Settings
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.load.calls import recorded_call
-from opconform.conformance.verify.load.exported import Exported
+from opconform.conformance.verify.load.exported import Export
 from opconform.conformance.verify.load.graph import Step, Values
 from opconform.reports.results.findings import CallFailure
 
 
-class Judged(NamedTuple):
-    step: Step
+class KernelVerdict(NamedTuple):
     fault: Fault | None = None
-    known: bool = False  # the fault is a known divergence, and counts only if it makes the export depart
+    known: bool = False  # The fault is a known divergence, and counts only if it makes the export depart.
     passed_over: str = ""  # why it could not be judged
 
 
-def judge_kernels(export: Exported, paired: Values, other_backend: str, settings: Settings) -> Iterator[Judged]:
-    """With another backend, that one runs the spatial nodes. It is started only if it is needed.
+def judge_kernels(export: Export, paired: Values, other_backend: str, settings: Settings) -> dict[Step, KernelVerdict]:
+    """Judges each spatial node, on `other_backend` if there is one. A worker is started only if it is needed.
 
     The export's graph holds the values of a run. `paired` are those that their readers were given instead.
     """
     graph = export.graph
     values = {**graph.values, **paired}
-    steps = [step for step in graph.active(graph.steps) if step.call and step.outputs[0] in graph.values]
+    steps = [step for step in graph.on_activations(graph.steps) if step.call and step.outputs[0] in graph.values]
     steps = [step for step in steps if all(name in values for name in step.inputs)]
     # They run once more, alone, since a runtime may pass more bits from node to node than it hands out.
     given = {name: values[name] for step in steps for name in step.inputs if name in graph.activations}
     given = {**paired, **given}
     results = export.record(graph.steps_for([step.outputs[0] for step in steps], given), given)[0]
-    explained: dict[object, Judged] = {}
+    verdicts, explained = dict.fromkeys(steps, KernelVerdict()), dict[object, KernelVerdict]()
     for step in steps:
         try:
             case = recorded_call(step, values, results.get(step.outputs[0]))
         except Inexpressible as reason:
-            yield Judged(step, passed_over=str(reason))
+            verdicts[step] = KernelVerdict(passed_over=str(reason))
             continue
-        outcome = Outcome(
-            {
-                ours: from_numpy(results[x])
-                for ours, x in zip(case.op.results, step.outputs, strict=False)
-                if x in results
-            }
-        )
+        names = zip(case.op.results, step.outputs, strict=False)
+        outcome = Outcome({ours: from_numpy(results[theirs]) for ours, theirs in names if theirs in results})
         if other_backend or tried(case, outcome, Standard()).verdict.fails:
-            key = case.specialization
-            if other_backend or key not in explained:
-                explained[key] = _on_a_worker(step, case, outcome, export, other_backend, settings, explained.get(key))
-            earlier = explained[key]
-            yield earlier._replace(step=step, fault=earlier.fault and replace(earlier.fault, step=step))
-        else:
-            yield Judged(step)
+            verdict = explained.get(case.specialization)
+            if other_backend or verdict is None:
+                verdict = _judge_on_a_worker(case, outcome, export, other_backend, settings, verdict)
+            explained[case.specialization] = verdict
+            verdicts[step] = verdict._replace(fault=verdict.fault and replace(verdict.fault, step=step))
+    return verdicts
 
 
-def _on_a_worker(
-    step: Step,
-    case: Case,
-    recorded: Outcome,
-    export: Exported,
-    other: str,
-    settings: Settings,
-    earlier: Judged | None,
-) -> Judged:
+def _judge_on_a_worker(
+    case: Case, recorded: Outcome, export: Export, other: str, settings: Settings, earlier: KernelVerdict | None
+) -> KernelVerdict:
+    """`earlier` is the verdict on a call like this one, whose fault need not be investigated again."""
     ref = backend_named(other or export.backend)
     with shared_pool().borrow(ref) as worker:
         try:
@@ -87,24 +75,22 @@ def _on_a_worker(
             own = backend.in_its_dialect(case)
             trials = runner.on_each_route(own) if own and backend.takes(own) else []
             if not any(each.verdict.judged for each in trials):
-                return Judged(step, passed_over=f"{ref.label} does not support it")
+                return KernelVerdict(passed_over=f"{ref.label} does not support it")
         else:
             routes: Sequence[str] = getattr(backend.capabilities.ops.get(case.op), "routes", ())
             route = "values only" if len(recorded.results) < len(case.op.results) else export.route
             trials = [tried(case.routed(route if route in routes else ""), recorded, backend.standard)]
         failing = [each for each in trials if each.verdict.fails]
-        unknown = [each for each in failing if not backend.match_known(*each)]
-        if unknown:
-            return earlier if earlier and earlier.fault else Judged(step, _wrong_kernel(step, runner, unknown[0]))
+        if unknown := [each for each in failing if not backend.match_known(*each)]:
+            return earlier if earlier and earlier.fault else KernelVerdict(_investigate(runner, unknown[0]))
     if not failing or not (entry := backend.match_known(*failing[0])):
-        return Judged(step)
+        return KernelVerdict()
     cause = f"{ref.label}'s kernel has the known divergence {entry.id}: {entry.reason}".rstrip(".")
-    return Judged(
-        step, Fault(step, "kernel", cause, "say the same with other attributes, or use another runtime"), True
-    )
+    remedy = "say the same with other attributes, or use another runtime"
+    return KernelVerdict(Fault(None, "kernel", cause, remedy), known=True)
 
 
-def _wrong_kernel(step: Step, runner: CaseRunner, trial: Trial) -> Fault:
+def _investigate(runner: CaseRunner, trial: Trial) -> Fault:
     backend, case = runner.backend, Case(trial.case.op, trial.case.params, trial.case.inputs, route=trial.case.route)
     remedy = f"the export is not at fault: mend the kernel of {backend.ref.label}"
     again = runner.trial(case) if backend.takes(case) else None
@@ -112,10 +98,9 @@ def _wrong_kernel(step: Step, runner: CaseRunner, trial: Trial) -> Fault:
     if findings:
         finding = diagnosis_of(runner, findings[0])
         cause = f"{backend.ref.label}'s kernel is wrong: {finding.cause}"
-        return Fault(
-            step, "kernel", cause, f"{remedy}, or report it with the repro", grids=finding.grids, finding=finding
-        )
+        remedy += ", or report it with the repro"
+        return Fault(None, "kernel", cause, remedy, grids=finding.grids, finding=finding)
     said = assess(trial.case, trial.outcome.results, backend.standard.precision_for(case))
     assert isinstance(said, CallFailure)
     cause = f"{backend.ref.label}'s kernel is wrong in this model, though not alone: {said.cause}"
-    return Fault(step, "kernel", cause, remedy, seen=said.message, grids=said.grids)
+    return Fault(None, "kernel", cause, remedy, seen=said.message, grids=said.grids)

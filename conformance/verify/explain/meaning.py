@@ -1,8 +1,9 @@
-"""Whether a spatial node means what the source's op does, by their plans; and if not, what to change."""
+"""Compares the plan of a spatial node with that of the source's op, and says what to change if they differ."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -16,20 +17,22 @@ from opconform.conformance.generate.values import counting
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.verify.align.alignment import Alignment
 from opconform.conformance.verify.align.matching import distance, layouts
-from opconform.conformance.verify.explain.fault import Fault, picture
+from opconform.conformance.verify.explain.fault import Fault, difference_grids
 from opconform.conformance.verify.explain.repair import opset_for
-from opconform.conformance.verify.load.calls import geometry
+from opconform.conformance.verify.load.calls import call_without_values
 from opconform.conformance.verify.load.graph import Step
 from opconform.oracle import BUILT_IN_OPS, Params, Tensor
 from opconform.oracle.plan import Either
 from opconform.oracle.registry import family_of
 from opconform.reports.results.findings import Grid
 
-_TOGETHER = (("scales", "sizes", "axes", "keep_aspect_ratio_policy"), ("pads", "auto_pad", "ceil_mode", "axes"))
+_SET_TOGETHER = (("scales", "sizes", "axes", "keep_aspect_ratio_policy"), ("pads", "auto_pad", "ceil_mode", "axes"))
+_HIDDEN = "; this input hides the difference"
 _FUSED = ("relu", "clip", "copy")  # what may follow a spatial op within one node
 
 
-class Twins(NamedTuple):
+@dataclass
+class SpatialPair:
     """A spatial node, and the source's op that it stands for."""
 
     step: Step
@@ -37,103 +40,107 @@ class Twins(NamedTuple):
     ours: Case  # the export's call
     theirs: Case
     order: Sequence[int]  # for each axis of `ours`, that of `theirs`
+    _compared: dict[str, Likeness] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def likeness(self) -> Likeness:
         return likeness(self.ours, self.theirs, self.order)
 
+    def likeness_with(self, changes: Params) -> Likeness:
+        """Compares the plans once the node has these changes. A search asks about the same ones many times."""
+        if (key := repr(changes)) not in self._compared:
+            ours = Case(self.ours.op, self.ours.params | changes, self.ours.inputs)
+            self._compared[key] = Likeness.DIFFERENT if ours.violation else likeness(ours, self.theirs, self.order)
+        return self._compared[key]
 
-def meaning_fault(alignment: Alignment, name: str) -> Fault | None:
-    """Of the stretch that ends in a value. A difference counts even if the recorded input hides it."""
-    pair = alignment.pairs[name]
-    assert pair.measure is not None
-    if pair.fails and (fault := _fault_on_constants(alignment, name, pair.measure.steps)):
-        return fault
-    ours = [step for step in alignment.graph.active(pair.measure.steps) if step.call]
-    steps = alignment.source_steps(name) if ours else []
-    theirs = [step for step in steps if step.call] or _idle_steps(alignment, name, ours)
-    found = [each for both in zip(ours, theirs, strict=False) if (each := _twins(alignment, *both))]
+
+def meaning_faults(alignment: Alignment, name: str) -> Iterator[Fault | None]:
+    """Yields the faults of the stretch that ends in a value. A difference counts even if this input hides it."""
+    graph, steps, fails = alignment.graph, alignment.measure_of(name).steps, alignment.pairs[name].fails
+    if fails:  # Weights may pass through a spatial op too, as a position embedding does through a resize.
+        ours, theirs = _spatial(graph.on_constants(steps)), _spatial(alignment.source_constant_steps(name))
+        for pair in _spatial_pairs(alignment, ours, theirs):
+            if pair.likeness is Likeness.DIFFERENT:
+                yield _difference_fault(alignment, pair, hidden=False)
+    steps = graph.on_activations(steps)
+    ours = _spatial(steps)
+    source_steps = alignment.source_steps(name) if ours else []
+    theirs = _spatial(source_steps) or _idle_steps(alignment, name, ours)
     if len(ours) != len(theirs):
-        return _padded_first(alignment, ours, theirs, pair.fails)
-    alone = len(ours) == 1 and all(
-        step.call or step.kind in _FUSED for step in (*steps, *alignment.graph.active(pair.measure.steps))
-    )
-    for twins in found if pair.fails or alone else ():
-        if twins.likeness is Likeness.DIFFERENT and (pair.fails or not _has_an_equal(alignment, twins)):
-            return _different(alignment, twins, hidden=not pair.fails)
-        if twins.likeness is Likeness.OPEN and pair.fails and (fault := _open(alignment, twins)):
-            return fault
-    return None
+        yield _winning_pad_fault(alignment, ours, theirs, fails)
+    if fails or (len(ours) == 1 and all(step.call or step.kind in _FUSED for step in (*source_steps, *steps))):
+        for pair in _spatial_pairs(alignment, ours, theirs):
+            if pair.likeness is Likeness.DIFFERENT and (fails or not _stands_for_another_op(alignment, pair)):
+                yield _difference_fault(alignment, pair, hidden=not fails)
+            if pair.likeness is Likeness.OPEN and fails:
+                yield _other_reading_fault(alignment, pair)
 
 
-def _fault_on_constants(alignment: Alignment, name: str, steps: Sequence[Step]) -> Fault | None:
-    """Weights may pass through a spatial op too, as a transformer's position embedding does through a resize."""
-    ours = [step for step in alignment.graph.passive(steps) if step.call]
-    theirs = [step for step in alignment.source_constant_steps(name) if step.call]
-    for both in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
-        if (twins := _twins(alignment, *both)) and twins.likeness is Likeness.DIFFERENT:
-            return _different(alignment, twins, hidden=False)
-    return None
+def _spatial(steps: Sequence[Step]) -> list[Step]:
+    return [step for step in steps if step.call]
+
+
+def _spatial_pairs(alignment: Alignment, ours: Sequence[Step], theirs: Sequence[Step]) -> Iterator[SpatialPair]:
+    if len(ours) == len(theirs):
+        yield from filter(None, map(partial(_spatial_pair, alignment), ours, theirs))
 
 
 def _idle_steps(alignment: Alignment, name: str, ours: Sequence[Step]) -> list[Step]:
-    """An op that changed nothing on this input lies outside the stretch."""
+    """Returns a source's op that changed nothing on this input, and so lies outside the stretch."""
     origin, source = alignment.matcher.origin, alignment.source
     own = alignment.origin_of(name)
     idle = [step for step in source.steps if step.call and origin(step.inputs[0]) == origin(step.outputs[0]) == own]
     return idle[:1] if len(ours) == 1 and not alignment.pairs[name].fails else []
 
 
-def _twins(alignment: Alignment, step: Step, other: Step) -> Twins | None:
+def _spatial_pair(alignment: Alignment, step: Step, other: Step) -> SpatialPair | None:
     graph, source = alignment.graph, alignment.source
-    ours, theirs = geometry(graph, step, graph.values | alignment.given), geometry(source, other, source.values)
+    ours = call_without_values(graph, step, graph.values | alignment.given)
+    theirs = call_without_values(source, other, source.values)
     if not ours or not theirs or family_of(ours.op) != family_of(theirs.op) or ours.op.index_operand:
         return None
-    theirs = _lowered(theirs) if len(theirs.shape) == len(ours.shape) + 1 else theirs
+    theirs = _as_1d_pool(theirs) if len(theirs.shape) == len(ours.shape) + 1 else theirs
     fitting = [order for order in layouts(len(theirs.shape)) if tuple(theirs.shape[k] for k in order) == ours.shape]
-    if len(fitting) > 1:  # the shapes do not tell the layout, so the elements have to
+    if len(fitting) > 1:  # The shapes do not tell the layout, so the elements have to.
         name = step.inputs[0]
-        got = alignment.right(name) if name in alignment.pairs else graph.real(name)
+        got = alignment.expected(name) if name in alignment.pairs else graph.real(name)
         right = source.real(other.inputs[0]).reshape(theirs.shape)
         fitting.sort(key=lambda order: distance(got, right.transpose(order)))
-    return Twins(step, other, ours, theirs, fitting[0]) if fitting else None
+    return SpatialPair(step, other, ours, theirs, fitting[0]) if fitting else None
 
 
-def _lowered(case: Case) -> Case:
-    """PyTorch runs a 1d pool as a 2d one of one row."""
+def _as_1d_pool(case: Case) -> Case:
+    """Undoes PyTorch's running a 1d pool as a 2d one of one row."""
     op = BUILT_IN_OPS.get(case.op.name.replace("2d", "1d"))
     if op is None or op is case.op or case.shape[-2] != 1:
         return case
-    params = {
-        each.name: case.params[each.name][1:] if each.length else case.params[each.name] for each in op.parameters
-    }
+    params = {each.name: case.params[each.name] for each in op.parameters}
+    params |= {each.name: params[each.name][1:] for each in op.parameters if each.length}
     return Case(op, params, {op.tensors[0]: replace(case.primary, shape=(*case.shape[:-2], case.shape[-1]))})
 
 
-def _has_an_equal(alignment: Alignment, twins: Twins) -> bool:
-    """Another op on the same input may have given the same elements, and be the one that the node stands for."""
+def _stands_for_another_op(alignment: Alignment, pair: SpatialPair) -> bool:
+    """Returns whether another op gave the same elements from the same input, and means what the node does."""
     origin, source = alignment.matcher.origin, alignment.source
-    rivals = [step for step in source.steps if step.call and origin(step.inputs[0]) == origin(twins.source.inputs[0])]
-    same = [s for s in rivals if np.array_equal(source.values[s.outputs[0]], source.values[twins.source.outputs[0]])]
-    return any((other := _twins(alignment, twins.step, step)) and other.likeness for step in same)
+    rivals = [step for step in source.steps if step.call and origin(step.inputs[0]) == origin(pair.source.inputs[0])]
+    same = [s for s in rivals if np.array_equal(source.values[s.outputs[0]], source.values[pair.source.outputs[0]])]
+    return any((other := _spatial_pair(alignment, pair.step, step)) and other.likeness for step in same)
 
 
-def _different(alignment: Alignment, twins: Twins, hidden: bool) -> Fault:
-    step, ours, theirs = twins.step, twins.ours, twins.theirs
+def _difference_fault(alignment: Alignment, pair: SpatialPair, hidden: bool) -> Fault:
+    step, ours, theirs = pair.step, pair.ours, pair.theirs
     equals = [each.case for each in respellings(theirs, ours.op.dialect) if each.case.shape == ours.shape]
-    mends = [_least_change(twins, each.params) for each in equals if each.op is ours.op]
+    mends = [_least_change(pair, each.params) for each in equals if each.op is ours.op]
     best = max(filter(None, mends), key=lambda each: (each[0], -len(each[1])), default=None)
-    unseen = "; this input hides the difference" * hidden
-    fault = Fault(step, "meaning", "", "", twins.source, grids=_on_counting_values(twins) if hidden else [])
+    unseen = _HIDDEN if hidden else ""
+    fault = Fault(step, "meaning", "", "", pair.source, grids=_grids_on_counting_values(pair) if hidden else [])
     if best:
         changes = best[1]
-        has = spelt({name: ours.params[name] for name in changes})
-        cause = f"it has {has}, but the source's {theirs.op} needs {spelt(changes)}{unseen}"
-        opset = opset_for(alignment.export, step, changes)
-        remedy = f"set {spelt(changes)}"
-        if opset:
-            cause = cause.replace("it has", "in this opset it works as with", 1)
-            remedy = f"export with opset {opset} or later, and {remedy}"
+        has = params_text({name: ours.params[name] for name in changes})
+        verb, remedy = "it has", f"set {params_text(changes)}"
+        if opset := opset_for(alignment.export, step, changes):
+            verb, remedy = "in this opset it works as with", f"export with opset {opset} or later, and {remedy}"
+        cause = f"{verb} {has}, but the source's {theirs.op} needs {params_text(changes)}{unseen}"
         return replace(fault, cause=cause, remedy=remedy, changes=changes if ours.op.dialect == "onnx" else {})
     cause = f"it computes {call_text(ours)}, but the source computes {call_text(theirs)}{unseen}"
     if equals:
@@ -143,51 +150,46 @@ def _different(alignment: Alignment, twins: Twins, hidden: bool) -> Fault:
     return replace(fault, cause=cause, remedy=remedy)
 
 
-def _least_change(twins: Twins, params: Params) -> tuple[Likeness, dict[str, Any]] | None:
-    """From parameters that mean the right thing, each goes back to the node's own where that is as good."""
-
-    def alike(changes: Mapping[str, Any]) -> Likeness:
-        other = Case(twins.ours.op, twins.ours.params | dict(changes), twins.ours.inputs)
-        return Likeness.DIFFERENT if other.violation else likeness(other, twins.theirs, twins.order)
-
-    changes = {name: value for name, value in params.items() if value != twins.ours.params[name]}
-    if not changes or not (level := alike(changes)):
+def _least_change(pair: SpatialPair, params: Params) -> tuple[Likeness, dict[str, Any]] | None:
+    """Returns the fewest changes that still mean as nearly the right thing as `params` do, and how nearly."""
+    changes = {name: value for name, value in params.items() if value != pair.ours.params[name]}
+    if not changes or not (level := pair.likeness_with(changes)):
         return None
-    for names in (*_TOGETHER, *([name] for name in changes), *([name] for name in changes)):
+    for names in (*_SET_TOGETHER, *([name] for name in changes), *([name] for name in changes)):
         fewer = {name: value for name, value in changes.items() if name not in names}
-        if fewer and len(fewer) < len(changes) and alike(fewer) >= level:
+        if fewer and len(fewer) < len(changes) and pair.likeness_with(fewer) >= level:
             changes = fewer
     return level, changes
 
 
-def _open(alignment: Alignment, twins: Twins) -> Fault | None:
-    """The plans agree in one reading, and the engine has taken another."""
-    ours, theirs, step = twins.ours, twins.theirs, twins.step
-    got, right = alignment.graph.real(step.outputs[0]), alignment.source.real(twins.source.outputs[0])
-    if got.size != right.size or not distance(got, right.reshape(theirs.result_shape).transpose(twins.order)):
+def _other_reading_fault(alignment: Alignment, pair: SpatialPair) -> Fault | None:
+    """Explains a result where the plans agree in one reading, and the engine has taken another."""
+    ours, theirs, step = pair.ours, pair.theirs, pair.step
+    got, right = alignment.graph.real(step.outputs[0]), alignment.source.real(pair.source.outputs[0])
+    if got.size != right.size or not distance(got, right.reshape(theirs.result_shape).transpose(pair.order)):
         return None
     if isinstance(ours.base, Either) or isinstance(theirs.base, Either):
-        exact = _different(alignment, twins, hidden=False)
+        exact = _difference_fault(alignment, pair, hidden=False)
         sizes = [f"{ours.shape[k]} to {ours.result_shape[k]}" for k in spatial_axes(ours.op, len(ours.shape))]
-        if exact.changes and _least_change(twins, ours.params | dict(exact.changes)) == (Likeness.SAME, exact.changes):
+        if exact.changes and _least_change(pair, ours.params | dict(exact.changes)) == (Likeness.SAME, exact.changes):
             return exact
         cause = (
             f"resizing {' and '.join(dict.fromkeys(sizes))}, a coordinate lies on the boundary between two pixels,"
             " and the two engines round it to different sides"
         )
         remedy = "resize by a whole factor, or to another size, or gather the source's pixels by explicit indices"
-        return Fault(step, "meaning", cause, remedy, twins.source)
+        return Fault(step, "meaning", cause, remedy, pair.source)
     if ours.op.weighs and ours.params.get("ceil_mode"):
         cause = "the runtime counts what ceil_mode adds in the divisor, and the source does not; ONNX allows both"
-        return Fault(step, "meaning", cause, "pad explicitly, or do without ceil_mode", twins.source)
+        return Fault(step, "meaning", cause, "pad explicitly, or do without ceil_mode", pair.source)
     return None
 
 
-def _padded_first(alignment: Alignment, ours: Sequence[Step], theirs: Sequence[Step], fails: bool) -> Fault | None:
-    """A pool's own padding never wins, but that of a Pad before it may."""
+def _winning_pad_fault(alignment: Alignment, ours: Sequence[Step], theirs: Sequence[Step], fails: bool) -> Fault | None:
+    """Blames a Pad whose fill can win in the max pool after it, as the source's own padding never does."""
     graph, source = alignment.graph, alignment.source
-    cases = [geometry(graph, step, graph.values | alignment.given) for step in ours]
-    other = geometry(source, theirs[0], source.values) if len(theirs) == 1 else None
+    cases = [call_without_values(graph, step, graph.values | alignment.given) for step in ours]
+    other = call_without_values(source, theirs[0], source.values) if len(theirs) == 1 else None
     if len(cases) != 2 or not (cases[0] and cases[1] and other and other.op.selects and cases[1].op.selects):
         return None
     role = cases[0].op.parameter("fill")
@@ -197,29 +199,25 @@ def _padded_first(alignment: Alignment, ours: Sequence[Step], theirs: Sequence[S
     if fill <= floor or (not fails and origin is not None and origin.call):
         return None
     cause = f"it pads with {fill:g}, which can win in the {ours[1].op} after it, but the source's padding never wins"
-    hidden = "; this input hides the difference" * (not fails)
     changes = {role.name: -np.inf} if role and cases[0].op.dialect == "onnx" else {}
-    return Fault(
-        ours[0], "meaning", cause + hidden, "pad with -inf, or give the pool its own padding", theirs[0], changes
-    )
+    remedy = "pad with -inf, or give the pool its own padding"
+    return Fault(ours[0], "meaning", cause if fails else cause + _HIDDEN, remedy, theirs[0], changes)
 
 
-def _on_counting_values(twins: Twins) -> list[Grid]:
-    """Both ops on the first plane of an input that shows their difference."""
-    ours, theirs = twins.ours, twins.theirs
+def _grids_on_counting_values(pair: SpatialPair) -> list[Grid]:
+    """Draws both ops on the input 1, 2, 3..., which shows their difference."""
+    ours, theirs = pair.ours, pair.theirs
     if len(ours.inputs) > 1:
         return []
     values = counting(theirs.dtype, theirs.primary.count).view(np.float32).reshape(theirs.shape)
     results = []
-    for case, array in ((theirs, values), (ours, values.transpose(twins.order))):
+    for case, array in ((theirs, values), (ours, values.transpose(pair.order))):
         filled = case.with_inputs({case.op.tensors[0]: Tensor(case.dtype, case.shape, array.tobytes())})
         results.append(to_numpy(as_tensor(expected(filled)[case.op.results[0]])))
-    grids = picture(results[0].transpose(twins.order), results[1], 1e-4, ours.op.channels_last)
+    grids = difference_grids(results[0].transpose(pair.order), results[1], 1e-4, ours.op.channels_last)
     return [Grid(f"on 1, 2, 3...: {each.title}", each.rows) for each in grids]
 
 
-def spelt(params: Mapping[str, Any]) -> str:
-    return " and ".join(
-        f"no {name}" if value is None else f"{name}={int(value) if isinstance(value, bool) else value}"
-        for name, value in params.items()
-    )
+def params_text(params: Mapping[str, Any]) -> str:
+    plain = {name: int(value) if isinstance(value, bool) else value for name, value in params.items()}
+    return " and ".join(f"no {name}" if value is None else f"{name}={value}" for name, value in plain.items())

@@ -1,4 +1,4 @@
-"""ATen's calls as calls of our ops."""
+"""Watches the calls that PyTorch code makes to ATen, and reads them as calls of our ops."""
 
 import contextlib
 import re
@@ -26,12 +26,11 @@ class AtenCall(NamedTuple):
 
     @classmethod
     def of(cls, op: Op, given: Mapping[str, Any]) -> "AtenCall":
-        return cls(
-            op, [given[name] for name in op.tensors], {each.name: given.get(each.name) for each in op.parameters}
-        )
+        params = {each.name: given.get(each.name) for each in op.parameters}
+        return cls(op, [given[name] for name in op.tensors], params)
 
 
-def name_of(function: Any) -> str:
+def op_name(function: Any) -> str:
     name: str = function.overloadpacket.__name__
     return name.removeprefix("_").replace("_with_indices", "").replace("sampler_", "sample")
 
@@ -43,8 +42,8 @@ def arguments_of(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
 
 
 def our_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> AtenCall | None:
-    op = BUILT_IN_OPS.get(name_of(function))
-    if op is None or not op.is_on_images:  # a model's products are measured, as any other step is
+    op = BUILT_IN_OPS.get(op_name(function))
+    if op is None or not op.is_on_images:  # A model's products are measured, as any other step is.
         return None
     given = arguments_of(function, args, kwargs)
     if op.parameter("scale"):
@@ -61,7 +60,7 @@ def our_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> A
 
 
 def composite_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> AtenCall | None:
-    """By the time that ATen sees them, a circular pad has become copies, and a global average a mean."""
+    """Recognizes a circular pad and a global average, which reach ATen as copies and as a mean."""
     given = dict(zip(("input", "pad", "mode"), args, strict=False)) | dict(kwargs)
     if function in (torch.nn.functional.pad, torch.ops.aten.pad.default) and given.get("mode") == "circular":
         return AtenCall.of(BUILT_IN_OPS[f"circular_pad{len(given['pad']) // 2}d"], given | {"padding": given["pad"]})
@@ -70,7 +69,7 @@ def composite_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     return None
 
 
-class Layers:
+class ModuleTracker:
     """Knows which module is running."""
 
     def __init__(self) -> None:
@@ -81,28 +80,17 @@ class Layers:
     def current(self) -> str:
         return self._names.get(id(self._stack[-1]), type(self._stack[-1]).__name__) if self._stack else "(no module)"
 
-    @contextlib.contextmanager
-    def followed(self) -> Iterator[None]:
-        hooks = torch.nn.modules.module
-        with (
-            hooks.register_module_forward_pre_hook(self._enter),
-            hooks.register_module_forward_hook(self._leave, always_call=True),
-        ):
-            yield
-
-    def _enter(self, module: Any, _: Any) -> None:
+    def enter(self, module: Any, _: Any) -> None:
         if not self._stack:
             self._names = {id(each): name or type(module).__name__ for name, each in module.named_modules()}
         self._stack.append(module)
 
-    def _leave(self, *_: Any) -> None:
+    def leave(self, *_: Any) -> None:
         del self._stack[-1:]
 
 
-class Watcher(TorchDispatchMode):  # type: ignore[misc]
-    """Hands each of ATen's calls to a function, which has to make it."""
-
-    def __init__(self, make: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]) -> None:
+class _AtenWatcher(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, make: Callable[..., Any]) -> None:
         super().__init__()
         self._make = make
 
@@ -114,9 +102,7 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
         return self._make(function, args, kwargs or {})
 
 
-class Composites(TorchFunctionMode):  # type: ignore[misc]
-    """Tells a function of each `composite_call`, and of its result."""
-
+class _CompositeWatcher(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, note: Callable[[AtenCall, Any], None]) -> None:
         super().__init__()
         self._note = note
@@ -126,3 +112,15 @@ class Composites(TorchFunctionMode):  # type: ignore[misc]
         if call := composite_call(function, args, kwargs or {}, result):
             self._note(call, result)
         return result
+
+
+@contextlib.contextmanager
+def watching(layers: ModuleTracker, make: Callable[..., Any], note: Callable[[AtenCall, Any], None]) -> Iterator[None]:
+    """Hands each of ATen's calls to `make`, which has to make it. Tells `note` of each composite and its result."""
+    with (
+        torch.nn.modules.module.register_module_forward_pre_hook(layers.enter),
+        torch.nn.modules.module.register_module_forward_hook(layers.leave, always_call=True),
+        _CompositeWatcher(note),
+        _AtenWatcher(make),
+    ):
+        yield

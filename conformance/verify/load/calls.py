@@ -1,4 +1,4 @@
-"""A model's steps as calls of our ops."""
+"""Reads a model's steps as calls of our ops."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,32 +8,39 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.errors import Inexpressible, UsageError
+from opconform.conformance.core.errors import Inexpressible
 from opconform.conformance.core.interop import case_of
-from opconform.conformance.core.sampling import check_coordinates
+from opconform.conformance.core.sampling import expressed
 from opconform.conformance.verify.load.graph import Graph, Step, Values
-from opconform.oracle import BUILT_IN_OPS, InvalidCase, Tensor
+from opconform.oracle import BUILT_IN_OPS, Tensor
 from opconform.oracle.dtypes import FLOAT32
+
+# Our op, its name in TensorFlow and in LiteRT, and the parameters that its further inputs are.
+TF_OPS = [
+    ("tf_max_pool", "MaxPool", "MAX_POOL_2D"),
+    ("tf_avg_pool", "AvgPool", "AVERAGE_POOL_2D"),
+    ("tf_resize_nearest", "ResizeNearestNeighbor", "RESIZE_NEAREST_NEIGHBOR", "size"),
+    ("tf_resize_bilinear", "ResizeBilinear", "RESIZE_BILINEAR", "size"),
+    ("tf_pad", "Pad", "PAD", "paddings"),
+    ("tf_pad", "PadV2", "PADV2", "paddings", "constant_values"),
+    ("tf_mirror_pad", "MirrorPad", "MIRROR_PAD", "paddings"),
+    ("tf_depth_to_space", "DepthToSpace", "DEPTH_TO_SPACE"),
+    ("tf_space_to_depth", "SpaceToDepth", "SPACE_TO_DEPTH"),
+    ("space_to_batch_nd", "SpaceToBatchND", "SPACE_TO_BATCH_ND", "block_shape", "paddings"),
+    ("batch_to_space_nd", "BatchToSpaceND", "BATCH_TO_SPACE_ND", "block_shape", "crops"),
+]
 
 
 def valid_call(name: str, tensors: Sequence[Array], params: Mapping[str, Any]) -> Case:
-    """Raises Inexpressible."""
+    """Returns the call as a case. Raises Inexpressible if it is not a valid one."""
     op = BUILT_IN_OPS[name]
-    numbers = {each.name for each in op.parameters if each.kind == "number"}
-    try:
-        case = case_of(
-            op, tensors, {k: np.asarray(x).item() if k in numbers and x is not None else x for k, x in params.items()}
-        )
-        if case.violation:
-            raise case.violation
-        check_coordinates(case)
-    except (InvalidCase, UsageError) as error:
-        raise Inexpressible(str(error)) from None
-    return case
+    numbers = {each.name for each in op.parameters if each.kind == "number" and params.get(each.name) is not None}
+    scalars = {key: np.asarray(params[key]).item() for key in numbers}
+    return expressed(lambda: case_of(op, tensors, {**params, **scalars}))
 
 
 def recorded_call(step: Step, values: Values, output: Array | None) -> Case:
-    """Where engines may differ on the output's size, it is the one that was recorded. Raises Inexpressible."""
+    """Returns a step's call. Where engines may differ on the output's size, it has the recorded one."""
     if not step.call or any(name not in values for name in step.inputs):
         raise Inexpressible("its inputs were not computed")
     case = step.call(values)
@@ -43,8 +50,8 @@ def recorded_call(step: Step, values: Values, output: Array | None) -> Case:
     return case.with_plan(replace(alike[0].plan, readings=[each.plan for each in alike[1:]]))
 
 
-def geometry(graph: Graph, step: Step, values: Values) -> Case | None:
-    """The call without values, in float32 and with no fused clamp: all that two frameworks have to agree on."""
+def call_without_values(graph: Graph, step: Step, values: Values) -> Case | None:
+    """Returns all that two frameworks have to agree on: the call in float32, with no values or fused clamp."""
     output = graph.values.get(step.outputs[0])
     try:
         case = recorded_call(step, values, output)

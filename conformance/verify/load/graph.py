@@ -1,8 +1,9 @@
 """A model as a list of steps, in the same form whichever framework it comes from."""
 
+import copy
 import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -44,25 +45,27 @@ _KINDS = {
 
 @dataclass(eq=False)
 class Step:
+    """A node of an export, or one call of an op in a source."""
+
     name: str
     op: str  # as its framework spells it
     inputs: Sequence[str]  # the names of values
     outputs: Sequence[str]
     attributes: Mapping[str, Any] = field(default_factory=dict)  # those that have a name in ONNX, by that name
-    call: Callable[[Values], Case] | None = None  # if it is one of our ops; it may raise Inexpressible
-    line: str = ""  # of the user's code
-    closed: str = ""  # why its inside is not looked into
-    native: Any = None
-    inner_ops: Sequence[str] = ()  # those of its subgraphs
+    call: Callable[[Values], Case] | None = None  # Our ops have one. It may raise Inexpressible.
+    line: str = ""  # where the user's code made it
+    opaque: str = ""  # why its inside is not looked into
+    native: Any = None  # the framework's own node
+    inner_ops: Sequence[str] = ()  # the ops of its subgraphs
 
     @cached_property
     def kind(self) -> str:
-        plain = self.op.lower().replace("_", "")
+        plain = plain_name(self.op)
         return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, plain)), plain)
 
 
-class Grid(NamedTuple):
-    """Of a quantized value, in which a stored `q` stands for `(q - zero_point) * scale`."""
+class QuantGrid(NamedTuple):
+    """The real numbers that a quantized value can hold. A stored `q` stands for `(q - zero_point) * scale`."""
 
     scale: float
     zero_point: int
@@ -86,8 +89,8 @@ class Graph:
     inputs: Sequence[str]
     outputs: Sequence[str]
     values: dict[str, Array]  # its constants, and whatever has been recorded
-    grids: dict[str, Grid] = field(default_factory=dict)
-    labels: Sequence[str] = ()  # of a source: what it calls each output, or an empty text
+    grids: dict[str, QuantGrid] = field(default_factory=dict)
+    labels: Sequence[str] = ()  # what a source calls each output, or an empty text
 
     @cached_property
     def producers(self) -> dict[str, Step]:
@@ -114,14 +117,30 @@ class Graph:
                 found.update(step.outputs)
         return found
 
+    def with_values(self, values: dict[str, Array]) -> "Graph":
+        """Returns the same graph with the values of another run."""
+        other = copy.copy(self)
+        other.values = values
+        return other
+
+    def holds_reals(self, name: str) -> bool:
+        return is_real(self.values[name]) or name in self.grids
+
     def real(self, name: str) -> Array:
+        """Returns a value in float32 or float64, dequantized if need be."""
         array = self.values[name]
         if array.dtype.kind in "iu" and name in self.grids:
             return self.grids[name].real(array)
         return array if array.dtype.name in ("float32", "float64") else array.astype(np.float32)
 
+    def stored(self, name: str, real: Array) -> Array:
+        """Returns real numbers as this value would store them."""
+        own, grid = self.values[name], self.grids.get(name)
+        with np.errstate(over="ignore"):
+            return grid.stored(real) if grid and not is_real(own) else real.astype(own.dtype)
+
     def steps_for(self, targets: Iterable[str], given: Container[str] = ()) -> list[Step]:
-        """Those that compute the targets from the given values. A target is computed even if it is given."""
+        """Returns the steps that compute the targets from the given values, even a target that is given."""
         found: set[Step] = set()
         waiting = list(targets)
         while waiting:
@@ -130,16 +149,15 @@ class Graph:
                 waiting += [name for name in step.inputs if name not in given]
         return sorted(found, key=self.order.__getitem__)
 
-    def pruned(self) -> "Graph":
-        """Without the steps that lead to no output."""
-        return Graph(self.steps_for(self.outputs), self.inputs, self.outputs, self.values, self.grids, self.labels)
+    def without_dead_steps(self) -> "Graph":
+        return replace(self, steps=self.steps_for(self.outputs))
 
-    def active(self, steps: Iterable[Step]) -> list[Step]:
-        """Without those that only work out constants and shapes."""
+    def on_activations(self, steps: Iterable[Step]) -> list[Step]:
+        """Returns the steps that compute activations, and not just constants or shapes."""
         return [step for step in steps if not self.activations.isdisjoint(step.outputs)]
 
-    def passive(self, steps: Iterable[Step]) -> list[Step]:
-        """Those that work out real constants."""
+    def on_constants(self, steps: Iterable[Step]) -> list[Step]:
+        """Returns the steps that compute real constants."""
         constant = [step for step in steps if self.activations.isdisjoint(step.outputs)]
         return [step for step in constant if step.kind != "copy" and is_real(self.values.get(step.outputs[0]))]
 
@@ -147,11 +165,11 @@ class Graph:
         return [name for name in step.inputs if name not in self.activations and name in self.values]
 
     def real_constants(self, steps: Sequence[Step]) -> list[tuple[Step, str]]:
-        """Each with the step that reads it."""
+        """Returns each real constant that the steps read, with its reader."""
         return [(step, name) for step in steps for name in self.constants(step) if is_real(self.values[name])]
 
     def weights(self, step: Step) -> str | None:
-        """The name of its largest constant of two or more axes."""
+        """Returns the name of a step's largest constant of two or more axes."""
         names = [name for name in self.constants(step) if self.values[name].ndim > 1]
         return max(names, key=lambda name: self.values[name].size, default=None)
 
@@ -159,7 +177,7 @@ class Graph:
         return self.values[name].size if (name := self.weights(step)) else 0
 
     def depths(self, steps: Sequence[Step]) -> set[int]:
-        """How many steps with weights lie on each path to the last of some steps."""
+        """Returns how many steps with weights lie on each path to the last of the steps."""
         found, last = dict[str, set[int]](), {0}
         for step in steps:
             before = {n for name in step.inputs if name in self.activations for n in found.get(name, {0})}
@@ -172,11 +190,23 @@ def count_weighted(steps: Iterable[Step]) -> int:
     return sum(step.kind in WEIGHTED for step in steps)
 
 
+def outputs_of(steps: Iterable[Step]) -> list[str]:
+    return [name for step in steps for name in step.outputs]
+
+
+def first_names(names: Sequence[str], count: int) -> list[str]:
+    """Returns exactly `count` of a node's inputs. An absent one is an empty text, as in ONNX."""
+    return [names[k] if k < len(names) else "" for k in range(count)]
+
+
+def plain_name(op: str) -> str:
+    return op.lower().replace("_", "")
+
+
 def is_real(array: object) -> bool:
     return isinstance(array, np.ndarray) and _is_float(array.dtype)
 
 
-@cache
+@cache  # NumPy is slow to work out a dtype's name.
 def _is_float(dtype: np.dtype[Any]) -> bool:
-    """NumPy is slow to work out a dtype's name."""
     return "float" in dtype.name

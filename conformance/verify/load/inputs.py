@@ -1,7 +1,7 @@
 """Gives a model and its export the same inputs, though they may differ in order, layout and dtype."""
 
-import inspect
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import permutations, zip_longest
 from typing import NamedTuple
 
@@ -10,15 +10,14 @@ import numpy as np
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.verify.align.matching import layouts
-from opconform.conformance.verify.load.exported import Declared, Exported
-from opconform.conformance.verify.load.graph import Grid
-from opconform.conformance.verify.load.samples import Given
+from opconform.conformance.verify.load.exported import Export, InputSpec
+from opconform.conformance.verify.load.samples import UnboundSample
 from opconform.conformance.verify.load.sources import Source, seeded_inputs
 from opconform.oracle import Shape
 from opconform.reports.text import listed, plural
 
 _MOST_REORDERED = 5
-RANDOM_SAMPLES = 3
+_RANDOM_SAMPLES = 3
 
 
 class Input(NamedTuple):
@@ -27,36 +26,39 @@ class Input(NamedTuple):
     order: tuple[int, ...]  # for each of the export's axes, the source's
     key: str = ""  # its name in the source, if it has one
 
+    @property
+    def is_transposed(self) -> bool:
+        return self.order != tuple(sorted(self.order))
+
 
 class Sample(NamedTuple):
     inputs: Sequence[Input]  # in the source's order
     label: str
-    resized: bool = False  # it was made from another sample, to try another size
+    resized: bool = False  # It was made from another sample, to try another size.
 
 
 class Slot(NamedTuple):
     """One of the source's inputs, and the export's that gets the same elements."""
 
     key: str
-    declared: Declared | None
+    declared: InputSpec | None
 
 
-def samples_for(source: Source, export: Exported, given: Sequence[Given], shapes: Sequence[Shape]) -> list[Sample]:
-    """Given arrays and shapes are the source's. Without arrays, the samples are random."""
+def samples_for(
+    source: Source, export: Export, given: Sequence[UnboundSample], shapes: Sequence[Shape]
+) -> list[Sample]:
+    """Binds the given samples, or else makes random ones. Given arrays and shapes are in the source's layout."""
     if not given:
-        return [_random_sample(source, export, shapes, seed) for seed in range(RANDOM_SAMPLES)]
+        return [_random_sample(source, export, shapes, seed) for seed in range(_RANDOM_SAMPLES)]
     samples = []
-    for number, each in enumerate(given):
-        label = each.origin or f"sample {number + 1}"
-        if len(given) == 1:
-            samples.append(Sample(_bound(source, export, each), label))
-        else:
-            with at(label):
-                samples.append(Sample(_bound(source, export, each), label))
+    for number, each in enumerate(given, 1):
+        label = each.origin or f"sample {number}"
+        with at(label) if len(given) > 1 else nullcontext():
+            samples.append(Sample(_bind(source, export, each), label))
     return samples
 
 
-def feeds_for(export: Exported, inputs: Sequence[Input]) -> dict[str, Array]:
+def feeds_for(export: Export, inputs: Sequence[Input]) -> dict[str, Array]:
     """Returns the inputs in the export's layout and dtypes."""
     dtypes, feeds = {each.name: each.dtype for each in export.declared}, {}
     for each in (each for each in inputs if each.name):
@@ -67,7 +69,7 @@ def feeds_for(export: Exported, inputs: Sequence[Input]) -> dict[str, Array]:
     return feeds
 
 
-def binding_notes(export: Exported, inputs: Sequence[Input]) -> Iterator[str]:
+def binding_notes(export: Export, inputs: Sequence[Input]) -> Iterator[str]:
     labels = {each.name: each.label for each in export.declared}
     placed = [(place, each) for place, each in enumerate(inputs) if each.name and each.key != labels[each.name]]
     if placed and len(inputs) > 1:
@@ -76,11 +78,11 @@ def binding_notes(export: Exported, inputs: Sequence[Input]) -> Iterator[str]:
     for each in inputs:
         if not each.name:
             yield f"The export does not take the source's input {each.key}."
-        elif each.order != tuple(sorted(each.order)):
+        elif each.is_transposed:
             yield f"The input {labels[each.name]} is given to the export with its axes in the order {list(each.order)}."
 
 
-def _bound(source: Source, export: Exported, given: Given) -> list[Input]:
+def _bind(source: Source, export: Export, given: UnboundSample) -> list[Input]:
     keys = [each.label for each in source.declared] or list(source.parameters)
     known = {*keys, *(each.label for each in export.declared)}
     named, positional = dict(given.named), []
@@ -95,7 +97,7 @@ def _bound(source: Source, export: Exported, given: Given) -> list[Input]:
             counts = f"the export takes {plural(len(export.declared), 'input')}, but --input gives {len(positional)}"
             raise UsageError(f"{counts}; if the exporter dropped one, export with the source's names as input_names")
         named, positional = dict(zip(keys, positional, strict=False)), []
-    if not _takes_any_keyword(source) and (strange := sorted(named.keys() - known)):
+    if not source.takes_kwargs and (strange := sorted(named.keys() - known)):
         raise unknown("input", strange[0], sorted(known))
     slots = _slots(source, export, [name for name in named if name in keys or name not in known])
     arrays = []
@@ -112,15 +114,11 @@ def _bound(source: Source, export: Exported, given: Given) -> list[Input]:
     if positional or len(arrays) < len(slots):
         count = len(given.positional) + len(given.named)
         raise UsageError(f"the export takes {plural(len(export.declared), 'input')}, but --input gives {count}")
-    return _inputs(source, export, _by_shape(source, export, slots, arrays), arrays)
+    return _inputs(source, export, _reordered_by_shape(source, export, slots, arrays), arrays)
 
 
-def _takes_any_keyword(source: Source) -> bool:
-    return source.variadic is inspect.Parameter.VAR_KEYWORD
-
-
-def _slots(source: Source, export: Exported, wanted: Sequence[str] = ()) -> list[Slot]:
-    """Names that agree are bound first, and the others in their order. `wanted` are names that the user gave."""
+def _slots(source: Source, export: Export, wanted: Sequence[str] = ()) -> list[Slot]:
+    """Pairs the two models' inputs, first by name and then in order. `wanted` are names that the user gave."""
     by_name = {each.label: each for each in export.declared}
     if source.declared:
         keys = [each.label for each in source.declared]
@@ -132,9 +130,9 @@ def _slots(source: Source, export: Exported, wanted: Sequence[str] = ()) -> list
         keys = [key for key in source.parameters if key in named or key in fill]
         others = [name for name in dict.fromkeys([*wanted, *by_name]) if name not in keys]
         missing = max(len(by_name) - len(keys), 0)
-        if _takes_any_keyword(source):
+        if source.takes_kwargs:
             keys += others[:missing]
-        elif source.variadic is not None:
+        elif source.takes_args:
             keys += [""] * missing
     left = [each for each in export.declared if each.label not in keys]
     unnamed = sum(key not in by_name for key in keys)
@@ -143,27 +141,29 @@ def _slots(source: Source, export: Exported, wanted: Sequence[str] = ()) -> list
     return [Slot(key, by_name.get(key) or (left.pop(0) if left else None)) for key in keys]
 
 
-def _by_shape(source: Source, export: Exported, slots: Sequence[Slot], arrays: Sequence[Array]) -> Sequence[Slot]:
-    """TensorFlow's converter reorders the inputs, so those whose names say nothing are told apart by their shapes."""
+def _reordered_by_shape(
+    source: Source, export: Export, slots: Sequence[Slot], arrays: Sequence[Array]
+) -> Sequence[Slot]:
+    """Tells inputs apart by shape where names say nothing, since TensorFlow's converter reorders them."""
     declared = [each.declared for each in slots if each.declared]
     if export.dialect != "tf" or not len(declared) == len(slots) <= _MOST_REORDERED:
         return slots
 
-    def fit(order: Sequence[Declared]) -> tuple[int, int]:
-        shaped = sum(_order(source, export, *pair) is not None for pair in zip(arrays, order, strict=True))
+    def fit(order: Sequence[InputSpec]) -> tuple[int, int]:
+        shaped = sum(_axis_order(source, export, *pair) is not None for pair in zip(arrays, order, strict=True))
         return sum(slot.key == each.label for slot, each in zip(slots, order, strict=True)), shaped
 
     return [Slot(slot.key, each) for slot, each in zip(slots, max(permutations(declared), key=fit), strict=True)]
 
 
-def _inputs(source: Source, export: Exported, slots: Sequence[Slot], arrays: Sequence[Array]) -> list[Input]:
+def _inputs(source: Source, export: Export, slots: Sequence[Slot], arrays: Sequence[Array]) -> list[Input]:
     found = []
     for (key, declared), array in zip(slots, arrays, strict=True):
         if array.dtype == np.float64 and not (declared and declared.dtype == np.float64):
             array = array.astype(np.float32)
         if declared is None:
             found.append(Input(array, "", tuple(range(array.ndim)), key))
-        elif (order := _order(source, export, array, declared)) is not None:
+        elif (order := _axis_order(source, export, array, declared)) is not None:
             found.append(Input(array, declared.name, order, key))
         else:
             wanted = [n or "any" for n in declared.shape]
@@ -171,18 +171,17 @@ def _inputs(source: Source, export: Exported, slots: Sequence[Slot], arrays: Seq
     return found
 
 
-def _random_sample(source: Source, export: Exported, shapes: Sequence[Shape], seed: int) -> Sample:
+def _random_sample(source: Source, export: Export, shapes: Sequence[Shape], seed: int) -> Sample:
     slots = _slots(source, export)
     if len(shapes) not in (0, len(slots)):
         raise UsageError(f"the export takes {plural(len(slots), 'input')}, but --input-shape gives {len(shapes)}")
-    own = source.declared or [None] * len(slots)
-    declared = [_as_the_source_takes_it(source, export, *each) for each in zip(own, slots, strict=True)]
+    declared = [_source_input_spec(source, export, *each) for each in zip_longest(source.declared, slots)]
     arrays = seeded_inputs(declared, shapes, seed)
-    inputs = _inputs(source, export, _by_shape(source, export, slots, arrays), arrays)
-    return Sample([_within_its_range(export, each) for each in inputs], f"random sample {seed + 1}")
+    inputs = _inputs(source, export, _reordered_by_shape(source, export, slots, arrays), arrays)
+    return Sample([_scaled_to_calibrated_range(export, each) for each in inputs], f"random sample {seed + 1}")
 
 
-def _as_the_source_takes_it(source: Source, export: Exported, own: Declared | None, slot: Slot) -> Declared:
+def _source_input_spec(source: Source, export: Export, own: InputSpec | None, slot: Slot) -> InputSpec:
     """Returns the source's own account of an input, with the export's sizes for any that it leaves open."""
     if slot.declared is None:
         assert own is not None
@@ -192,42 +191,35 @@ def _as_the_source_takes_it(source: Source, export: Exported, own: Declared | No
     shape = [shape[k] for k in layouts(len(shape))[2]] if swaps else shape
     if own is None:
         real = "float" in dtype.name or name in export.graph.grids
-        return Declared(slot.declared.label, np.dtype(np.float32) if real else dtype, shape)
+        return InputSpec(slot.declared.label, np.dtype(np.float32) if real else dtype, shape)
     if len(own.shape) != len(shape):
         return own
     return own._replace(shape=[a or b for a, b in zip(own.shape, shape, strict=True)])
 
 
-def _is_channels_last(export: Exported, shape: Sequence[int | None]) -> bool:
-    """Some converters to LiteRT keep the source's layout."""
+def _is_channels_last(export: Export, shape: Sequence[int | None]) -> bool:
+    """Guesses from the shape, since some converters to LiteRT keep the source's layout."""
     return export.dialect == "tf" and len(shape) > 2 and (shape[-1] or np.inf) <= (shape[1] or np.inf)
 
 
-def _order(source: Source, export: Exported, array: Array, declared: Declared) -> tuple[int, ...] | None:
+def _axis_order(source: Source, export: Export, array: Array, declared: InputSpec) -> tuple[int, ...] | None:
     orders = layouts(array.ndim)
     if array.ndim > 2 and _is_channels_last(export, declared.shape) and not source.channels_last:
         orders = [orders[1], *orders]
     for order in orders:
         sizes = [array.shape[k] for k in order]
-        if not declared.shape or (len(sizes) == len(declared.shape) and all(map(_takes, declared.shape, sizes))):
+        fits = all(stated in (None, size) for stated, size in zip(declared.shape, sizes, strict=False))
+        if fits and len(declared.shape) in (0, len(sizes)):
             return order
     return None
 
 
-def _takes(stated: int | None, size: int) -> bool:
-    return stated in (None, size)
-
-
-def _within_its_range(export: Exported, input: Input) -> Input:
-    """A quantized model is right only on the range that it was calibrated for."""
-    grid = _first_grid(export, input.name)
+def _scaled_to_calibrated_range(export: Export, input: Input) -> Input:
+    graph = export.graph
+    copies = [step.outputs[0] for step in graph.consumers.get(input.name, ()) if step.kind == "copy"]
+    grid = next((graph.grids[each] for each in (input.name, *copies) if each in graph.grids), None)
     if grid is None or input.array.dtype.kind != "f":
         return input
     low, high = grid.ends
     spread = np.asarray((low + high) / 2 + input.array * (high - low) / 8)
     return input._replace(array=grid.real(grid.stored(spread)).astype(input.array.dtype))
-
-
-def _first_grid(export: Exported, name: str) -> Grid | None:
-    readers = [step.outputs[0] for step in export.graph.consumers.get(name, ()) if step.kind == "copy"]
-    return next((export.graph.grids[each] for each in (name, *readers) if each in export.graph.grids), None)

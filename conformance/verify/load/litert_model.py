@@ -17,35 +17,22 @@ from ai_edge_litert.tools import flatbuffer_utils
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import Inexpressible, UsageError, unknown
-from opconform.conformance.verify.load.calls import valid_call
-from opconform.conformance.verify.load.exported import Declared, Exported
-from opconform.conformance.verify.load.graph import Graph, Grid, Step, Values
+from opconform.conformance.verify.load.calls import TF_OPS, valid_call
+from opconform.conformance.verify.load.exported import Export, InputSpec
+from opconform.conformance.verify.load.graph import Graph, QuantGrid, Step, Values
 
 _OPERATORS, _TYPES, _ACTIVATIONS = (
     {number: name for name, number in vars(each).items() if name.isupper()}
     for each in (schema.BuiltinOperator, schema.TensorType, schema.ActivationFunctionType)
 )
 _CLAMPS = {"RELU": (0, inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
-# Each operator's op, and the parameters that its further inputs are.
-_OPS = {
-    "MAX_POOL_2D": ("tf_max_pool",),
-    "AVERAGE_POOL_2D": ("tf_avg_pool",),
-    "RESIZE_NEAREST_NEIGHBOR": ("tf_resize_nearest", "size"),
-    "RESIZE_BILINEAR": ("tf_resize_bilinear", "size"),
-    "PAD": ("tf_pad", "paddings"),
-    "PADV2": ("tf_pad", "paddings", "constant_values"),
-    "MIRROR_PAD": ("tf_mirror_pad", "paddings"),
-    "DEPTH_TO_SPACE": ("tf_depth_to_space",),
-    "SPACE_TO_DEPTH": ("tf_space_to_depth",),
-    "SPACE_TO_BATCH_ND": ("space_to_batch_nd", "block_shape", "paddings"),
-    "BATCH_TO_SPACE_ND": ("batch_to_space_nd", "block_shape", "crops"),
-}
+_OPS = {theirs: (ours, *inputs) for ours, _, theirs, *inputs in TF_OPS}
 _DEFAULT = "serving_default"
-_PAIRS = {"strides": "stride{}", "dilations": "dilation{}Factor"}
+_OPTIONS_BY_AXIS = {"strides": "stride{}", "dilations": "dilation{}Factor"}
 _OPTIONS = {"alignCorners": "align_corners", "halfPixelCenters": "half_pixel_centers", "blockSize": "block_size"}
 
 
-class LiteRtModel(Exported):
+class LiteRtModel(Export):
     dialect, backend, route = "tf", "litert", "optimized"
 
     def __init__(self, path: Path, signature: str = "") -> None:
@@ -70,12 +57,10 @@ class LiteRtModel(Exported):
         self.output_labels = self._labels(self.main.outputs, chosen and chosen.outputs)
         inputs, outputs = list(input_labels), list(self.output_labels)
         self.graph = Graph(list(map(self._step, self.main.operators)), inputs, outputs, values, grids)
-        self.declared = [
-            Declared(name, _dtype(tensors[name]), _shape(tensors[name]), label) for name, label in input_labels.items()
-        ]
+        self.declared = [_input_spec(name, tensors[name], label) for name, label in input_labels.items()]
 
     def _labels(self, places: Sequence[int], signed: Any) -> dict[str, str]:
-        """TensorFlow's converter shuffles inputs and outputs. Where it has numbered them, that gives their order."""
+        """Returns each tensor's label, in the order of any numbers in them, since the converter shuffles them."""
         keys = {each.tensorIndex: _text(each.name) for each in signed or ()}
         labels = {self.names[k]: keys.get(k) or _unprefixed(_text(self.main.tensors[k].name)) for k in places}
         numbered = {name: re.fullmatch(r"(.*?)(?:[_:](\d+))?", label, re.DOTALL) for name, label in labels.items()}
@@ -100,7 +85,7 @@ class LiteRtModel(Exported):
         model.subgraphs, model.signatureDefs = [graph, *model.subgraphs[1:]], None
         content = bytes(flatbuffer_utils.convert_object_to_bytearray(model))
         resolver = OpResolverType.AUTO if fused else self._resolver
-        return dict(zip(wanted, _interpreted(feeds, _interpreter(resolver, model_content=content)), strict=True))
+        return dict(zip(wanted, _invoke(feeds, _interpreter(resolver, model_content=content)), strict=True))
 
     def run_untouched(self, inputs: Values) -> dict[str, Array]:
         interpreter = _interpreter(OpResolverType.AUTO, model_path=str(self.path))
@@ -109,7 +94,7 @@ class LiteRtModel(Exported):
             runner = interpreter.get_signature_runner(self.signature)
             results = runner(**{labels[name]: array for name, array in inputs.items()})
             return {name: np.asarray(results[label]) for name, label in self.output_labels.items()}
-        outputs = _interpreted({self.places[name]: array for name, array in inputs.items()}, interpreter)
+        outputs = _invoke({self.places[name]: array for name, array in inputs.items()}, interpreter)
         return dict(zip((self.names[k] for k in self.main.outputs), outputs, strict=True))
 
     def on_a_second_runtime(self) -> "LiteRtModel":
@@ -121,8 +106,8 @@ class LiteRtModel(Exported):
         operator = copy.deepcopy(step.native)
         options = vars(operator.builtinOptions)
         for name, value in changes.items():
-            if name in _PAIRS:
-                options |= {_PAIRS[name].format(axis): n for axis, n in zip("HW", value, strict=False)}
+            if name in _OPTIONS_BY_AXIS:
+                options |= {_OPTIONS_BY_AXIS[name].format(axis): n for axis, n in zip("HW", value, strict=False)}
             elif name == "auto_pad":
                 options["padding"] = int(value != "SAME_UPPER")
             elif name == "activation":
@@ -148,10 +133,10 @@ class LiteRtModel(Exported):
         op = _text(code.customCode) or _OPERATORS[flatbuffer_utils.get_builtin_code_from_operator_code(code)]
         inputs, outputs = ([self.names[k] for k in each if k >= 0] for each in (operator.inputs, operator.outputs))
         options = vars(operator.builtinOptions) if operator.builtinOptions else {}
-        closed = "a custom op" if code.customCode else "control flow" if op in ("IF", "WHILE") else ""
+        opaque = "a custom op" if code.customCode else "control flow" if op in ("IF", "WHILE") else ""
         call = partial(self._call, op, options, inputs, outputs[0]) if op in _OPS else None
         name = outputs[0].rpartition("#")[0] if outputs else op
-        return Step(name, op, inputs, outputs, _attributes(options), call, closed=closed, native=operator)
+        return Step(name, op, inputs, outputs, _attributes(options), call, opaque=opaque, native=operator)
 
     def _call(self, op: str, options: dict[str, Any], inputs: Sequence[str], output: str, values: Values) -> Case:
         (name, *others), grid = _OPS[op], self.graph.grids.get(inputs[0])
@@ -162,7 +147,7 @@ class LiteRtModel(Exported):
             params["constant_values"] = grid.zero_point if grid else 0
         elif op == "MIRROR_PAD":
             params["mode"] = ("REFLECT", "SYMMETRIC")[options["mode"]]
-        elif "POOL" in op:
+        elif op in ("MAX_POOL_2D", "AVERAGE_POOL_2D"):
             clamp = _CLAMPS.get(_ACTIVATIONS[options["fusedActivationFunction"]])
             params |= {
                 "ksize": [options["filterHeight"], options["filterWidth"]],
@@ -184,7 +169,7 @@ def _interpreter(resolver: Any, **model: Any) -> Any:
         return Interpreter(**model, experimental_op_resolver_type=resolver)
 
 
-def _interpreted(feeds: dict[int, Array], interpreter: Any) -> list[Array]:
+def _invoke(feeds: dict[int, Array], interpreter: Any) -> list[Array]:
     for each in interpreter.get_input_details():
         if tuple(each["shape"]) != feeds[each["index"]].shape:
             interpreter.resize_tensor_input(each["index"], feeds[each["index"]].shape)
@@ -197,7 +182,7 @@ def _interpreted(feeds: dict[int, Array], interpreter: Any) -> list[Array]:
 
 def _attributes(options: dict[str, Any]) -> dict[str, Any]:
     found = {"alpha": options.get("alpha"), "activation": _ACTIVATIONS.get(options.get("fusedActivationFunction", -1))}
-    for name, key in _PAIRS.items():
+    for name, key in _OPTIONS_BY_AXIS.items():
         found[name] = [options[key.format(axis)] for axis in "HW"] if key.format("H") in options else None
     found["auto_pad"] = ("SAME_UPPER", "VALID")[options["padding"]] if "padding" in options else None
     return {name: value for name, value in found.items() if value is not None}
@@ -211,18 +196,14 @@ def _dtype(tensor: Any) -> np.dtype[Any]:
     return np.dtype(str(_TYPES[tensor.type]).lower())
 
 
-def _shape(tensor: Any) -> list[int | None]:
+def _input_spec(name: str, tensor: Any, label: str) -> InputSpec:
     sizes = tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature
-    return [int(n) if n > 0 else None for n in (() if sizes is None else sizes)]
+    shape = [] if sizes is None else [int(n) if n > 0 else None for n in sizes]
+    return InputSpec(name, _dtype(tensor), shape, label)
 
 
-def _grid(tensor: Any) -> Grid | None:
-    own = tensor.quantization
-    if (
-        own is None
-        or own.scale is None
-        or len(own.scale) != 1
-        or _TYPES[tensor.type] not in ("INT8", "UINT8", "INT16", "INT32")
-    ):
+def _grid(tensor: Any) -> QuantGrid | None:
+    scales = tensor.quantization.scale if tensor.quantization else None
+    if scales is None or len(scales) != 1 or _TYPES[tensor.type] not in ("INT8", "UINT8", "INT16", "INT32"):
         return None
-    return Grid(float(own.scale[0]), int(own.zeroPoint[0]), _dtype(tensor))
+    return QuantGrid(float(scales[0]), int(tensor.quantization.zeroPoint[0]), _dtype(tensor))

@@ -23,15 +23,13 @@ def masked_elements(array: Array) -> Array | None:
     for below, above in zip([-_GAP_IN_OCTAVES, *occupied], occupied, strict=False):
         if above - below > _GAP_IN_OCTAVES and 2.0**above > _LEAST_MASK:
             marked = finite & (sizes >= 2.0 ** (above - 1))
-            alone = below < 0  # only zeros lie beside it
-            if _is_constant(array[marked], bool(marked.all())) and not (
-                alone and array[marked].max() > SHALLOWEST_MASK
-            ):
+            shallow_among_zeros = below < 0 and array[marked].max() > SHALLOWEST_MASK
+            if _looks_like_a_mask(array[marked], bool(marked.all())) and not shallow_among_zeros:
                 return np.asarray(marked)
     return None
 
 
-def _is_constant(values: Array, are_all: bool) -> bool:
+def _looks_like_a_mask(values: Array, are_all: bool) -> bool:
     """Scores may have been added to a mask. But a tensor of nothing but deep values of many sizes is no mask."""
     sizes = np.abs(values)
     level = sizes.min() >= 0.95 * sizes.max() and (values.size > 1 or values.max() < 0)

@@ -1,8 +1,8 @@
-"""Reads an ONNX file into one plain form."""
+"""Reads an ONNX file into one plain form, and reads and copies its nodes."""
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ import onnx
 import onnx.inliner
 
 from opconform.conformance.core.errors import UsageError
+from opconform.conformance.verify.load.graph import Values
 
 _MOST_BYTES = 2**31 - 2**24  # of a protocol buffer
 
 
 def read_model(path: Path) -> Any:
-    """Returns it with external data loaded, local functions written out, weights dense, and its nodes in order."""
+    """Returns a model with external data loaded, functions inlined, weights dense and its nodes in order."""
     model = onnx.load(path, format="protobuf")
     graph = model.graph
     if not graph.node or not graph.output:
@@ -84,3 +85,27 @@ def names_read_by(node: Any) -> Iterator[str]:
         own = {each.name for each in (*graph.input, *graph.initializer)}
         own |= {name for inner in graph.node for name in inner.output}
         yield from (name for inner in graph.node for name in names_read_by(inner) if name not in own)
+
+
+def copied_node(node: Any, inputs: Iterable[str] | None = None, outputs: Iterable[str] | None = None) -> Any:
+    new = onnx.NodeProto()
+    new.CopyFrom(node)
+    new.input[:] = node.input if inputs is None else list(inputs)
+    new.output[:] = node.output if outputs is None else list(outputs)
+    return new
+
+
+def node_with_attributes(node: Any, changes: Mapping[str, Any]) -> Any:
+    """Returns a changed copy. None removes an attribute, and an `auto_pad` removes the changed `pads`."""
+    if "pads" in changes and changes.get("auto_pad", "NOTSET") != "NOTSET":
+        changes = {**changes, "pads": None}
+    new = copied_node(node)
+    del new.attribute[:]
+    new.attribute.extend(each for each in node.attribute if each.name not in changes)
+    new.attribute.extend(onnx.helper.make_attribute(*each) for each in changes.items() if each[1] is not None)
+    return new
+
+
+def value_infos(arrays: Values) -> list[Any]:
+    describe, type_of = onnx.helper.make_tensor_value_info, onnx.helper.np_dtype_to_tensor_dtype
+    return [describe(name, type_of(each.dtype), each.shape) for name, each in arrays.items()]

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 
 from opconform.conformance.core.arrays import Array
-from opconform.conformance.verify.load.exported import Exported
+from opconform.conformance.verify.load.exported import Export
 from opconform.conformance.verify.load.inputs import Sample
 
 Axis = tuple[int, int]  # the place of an input, and one of its axes in the source's layout
@@ -18,7 +18,7 @@ Sizes = Mapping[Axis, int]
 _LARGEST_STEP = 64
 
 
-def untried_axes(export: Exported, samples: Sequence[Sample]) -> dict[Axis, str]:
+def untried_axes(export: Export, samples: Sequence[Sample]) -> dict[Axis, str]:
     """Returns the dynamic axes that have one size in every sample, each with its name in the export if it has one."""
     if any(len(each.inputs) != len(samples[0].inputs) for each in samples):
         return {}
@@ -56,10 +56,9 @@ def _sizes(sample: Sample, axes: Mapping[Axis, str]) -> dict[Axis, int]:
 def _grown_apart(sizes: Sizes, groups: Mapping[Axis, Hashable]) -> dict[Axis, int]:
     """A batch grows by one. Each other group of axes grows by one step more than the group before it."""
     others = list(dict.fromkeys(group for axis, group in groups.items() if axis[1] != 0))
-    return {
-        axis: size + (1 if axis[1] == 0 else (others.index(groups[axis]) + 1) * min(size & -size, _LARGEST_STEP))
-        for axis, size in sizes.items()
-    }
+    steps = {axis: min(size & -size, _LARGEST_STEP) for axis, size in sizes.items()}  # a power of two that divides it
+    growth = {axis: (others.index(groups[axis]) + 1) * steps[axis] if axis[1] else 1 for axis in sizes}
+    return {axis: size + growth[axis] for axis, size in sizes.items()}
 
 
 def _candidates(samples: Sequence[Sample], choices: Sequence[Sizes], label: str) -> Iterator[Sample]:
@@ -79,30 +78,30 @@ def _candidates(samples: Sequence[Sample], choices: Sequence[Sizes], label: str)
 
 
 def _resized(array: Array, other: Array, sizes: Mapping[int, int]) -> Array:
-    """A plain repeat would hide a node that mixes or drops rows. So a batch grows by another sample."""
+    """Cuts or grows an array. A batch grows by `other`, since a repeat would hide a node that mixes rows."""
     if not array.size:
         return array
     if other.shape != array.shape or np.array_equal(other, array):
-        other = _varied(array)
+        other = _mirrored_and_scaled(array)
     for axis, size in sorted(sizes.items()):
         if axis and np.isin(array, [array.min(), array.max()]).all():
             array = _resized_mask(array, axis, size)
         else:
-            longer = np.concatenate([array, _varied(array) if axis else other], axis)
+            longer = np.concatenate([array, _mirrored_and_scaled(array) if axis else other], axis)
             array = longer.take(range(size), axis, mode="wrap")
     return array
 
 
 def _resized_mask(mask: Array, axis: int, size: int) -> Array:
-    """Fused kernels count on padding that lies at one end, and on rows that are not all padding."""
+    """Keeps the padding at one end, and no row all padding, since fused kernels count on both."""
     head = mask.take(range(size), axis, mode="clip")
     if size >= mask.shape[axis] or np.array_equal(head.max(axis), mask.max(axis)):
         return head
     return mask.take(range(-size, 0), axis)
 
 
-def _varied(array: Array) -> Array:
-    """Whole numbers may be indices, masks or lengths, and are left alone."""
+def _mirrored_and_scaled(array: Array) -> Array:
+    """Returns other values of the same kind. Whole numbers may be indices or masks, and are left alone."""
     if array.dtype.kind != "f" or np.array_equal(array, array.round()):
         return array
     return np.asarray(np.flip(array, -1) * 0.75, array.dtype)

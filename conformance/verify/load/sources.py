@@ -1,12 +1,13 @@
-"""Opens a model and its export, and chooses the inputs to run both on."""
+"""Opens a source model and its export, and draws random inputs for them."""
 
 import contextlib
 import os
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -14,27 +15,26 @@ from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.user_code import described, imported
 from opconform.conformance.formats import limits
-from opconform.conformance.verify.load.exported import Declared, Exported
+from opconform.conformance.verify.load.exported import Export, InputSpec
 from opconform.conformance.verify.load.graph import Graph
 from opconform.oracle import Shape
 
-_SOURCES = "FILE.py:FACTORY, a .pt2 file or an .onnx file"
 
+class Source(ABC):
+    channels_last = False
+    declared: Sequence[InputSpec] = ()  # its inputs, if it says what they are
+    parameters: Sequence[str] = ()  # otherwise, the names that it takes them by
+    takes_args = False  # It has *args.
+    takes_kwargs = False  # It has **kwargs, and no *args.
 
-class Source(Protocol):
-    channels_last: bool
-    declared: Any  # its inputs, where it says what they are
-
-    parameters: Sequence[str]  # otherwise, the names that it takes them by
-    variadic: Any  # the kind of its *args or **kwargs, if it has either
-
+    @abstractmethod
     def record(self, inputs: Sequence[Array], keys: Sequence[str]) -> Graph:
-        """Runs it on inputs in its own order. `keys` are their names, where they have any."""
+        """Runs the model on inputs in its own order. `keys` are their names, where they have any."""
 
 
 @contextlib.contextmanager
 def blamed_on(what: object, doing: str, file: str = "") -> Iterator[None]:
-    """For the user's code, and for the frameworks that read and run their files."""
+    """Turns any error of the user's code, or of a framework that reads their file, into a UsageError."""
     try:
         with at(what):
             yield
@@ -44,7 +44,7 @@ def blamed_on(what: object, doing: str, file: str = "") -> Iterator[None]:
         raise UsageError(f"{what} {doing}: {described(error, file)}") from None
 
 
-def open_export(path: Path, engine: str = "", signature: str = "") -> Exported:
+def open_export(path: Path, engine: str = "", signature: str = "") -> Export:
     suffix = path.suffix.lower()
     if suffix not in (".onnx", ".tflite"):
         raise UsageError(f"{path}: an export is an .onnx or a .tflite file")
@@ -63,7 +63,7 @@ def open_export(path: Path, engine: str = "", signature: str = "") -> Exported:
 
 
 def open_source(source: Any) -> Source:
-    """`source` is a model, or says where to find one."""
+    """Opens a model that is given as an object, as a path, or as `FILE.py:FACTORY`."""
     if isinstance(source, str | os.PathLike):
         text, suffix = os.fspath(source), Path(source).suffix.lower()
         if suffix == ".onnx":
@@ -89,13 +89,12 @@ def open_source(source: Any) -> Source:
 
 
 def built_model(spec: str) -> Any:
-    """From `FILE.py:FACTORY` or `MODULE:FACTORY`. Its framework is seeded with 0 first."""
+    """Calls `FILE.py:FACTORY` or `MODULE:FACTORY`, once its framework has been seeded with 0."""
     place, _, factory = spec.rpartition(":")
+    if not place and spec.endswith(".py"):
+        raise UsageError(f"{spec}: say which function builds the model, as in {spec}:build")
     if not place:
-        advice = (
-            f"say which function builds the model, as in {spec}:build" if spec.endswith(".py") else f"give {_SOURCES}"
-        )
-        raise UsageError(f"{spec}: {advice}")
+        raise UsageError(f"{spec}: give FILE.py:FACTORY, a .pt2 file or an .onnx file")
     file = Path(place).resolve() if place.endswith(".py") else None
     if file and not file.is_file():
         raise UsageError(f"{place}: no such file")
@@ -110,11 +109,8 @@ def built_model(spec: str) -> Any:
         return getattr(module, factory)()
 
 
-class OnnxSource:
-    channels_last, variadic = False, None
-    parameters: Sequence[str] = ()
-
-    def __init__(self, model: Exported) -> None:
+class OnnxSource(Source):
+    def __init__(self, model: Export) -> None:
         self.model, self.declared = model, model.declared
 
     def record(self, inputs: Sequence[Array], keys: Sequence[str]) -> Graph:
@@ -125,8 +121,8 @@ class OnnxSource:
         return replace(graph, values=values, outputs=outputs, labels=outputs)
 
 
-def seeded_inputs(declared: Sequence[Declared], shapes: Sequence[Shape] = (), seed: int = 0) -> list[Array]:
-    """Reals from a normal distribution, pixels for 8 bits, and small counts for other integers. An open batch is 1."""
+def seeded_inputs(declared: Sequence[InputSpec], shapes: Sequence[Shape] = (), seed: int = 0) -> list[Array]:
+    """Draws normal reals, pixels for 8 bits, and small counts for other integers. An open batch is 1."""
     if len(shapes) > len(declared) > 0:
         raise UsageError(f"{len(shapes)} shapes were given, for a model with {len(declared)} inputs")
     arrays, random = [], np.random.default_rng(seed)

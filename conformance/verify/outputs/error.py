@@ -47,10 +47,11 @@ def output_error(got: Array, expected: Expected) -> OutputError:
     counted = finite if masked is None else finite & ~masked
     with np.errstate(all="ignore"):
         squares = _Squares(np.where(counted, got - right, 0) ** 2, np.where(counted, right, 0) ** 2, counted)
-        whole = _ratio(squares.difference.sum(), max(squares.source.sum(), expected.floor**2 * (masked is None)))
-        errors = [OutputError(whole), *_of_channels(squares, expected.channel_axes)]
+        floor = expected.floor if masked is None else 0
+        whole = _ratio(squares.difference.sum(), max(squares.source.sum(), floor**2))
+        errors = [OutputError(whole), *_channel_errors(squares, expected.channel_axes)]
     if expected.parts is not None:
-        errors += _of_parts(squares, expected.parts)
+        errors += _part_errors(squares, expected.parts)
     if masked is not None:
         off = np.linalg.norm((got - right)[masked]) / np.linalg.norm(right[masked])
         errors.append(OutputError(float(off), "its masked elements"))
@@ -60,7 +61,7 @@ def output_error(got: Array, expected: Expected) -> OutputError:
 
 
 class _Squares(NamedTuple):
-    """Of each element, with zeros for those that are left out."""
+    """The squared difference and squared source of each element, with zeros for those that are left out."""
 
     difference: Array
     source: Array
@@ -73,11 +74,11 @@ class _Squares(NamedTuple):
 
 
 def _ratio(difference: float, size: float) -> float:
-    """From squared norms. Against a source of zeros, the error is the difference itself."""
+    """Returns the ratio of two norms, given their squares. Against zeros, the error is the difference itself."""
     return float(np.sqrt(difference / (size or 1)))
 
 
-def _of_parts(squares: _Squares, parts: Array) -> Iterator[OutputError]:
+def _part_errors(squares: _Squares, parts: Array) -> Iterator[OutputError]:
     differences, sizes, counts = (np.bincount(parts.ravel(), each.ravel()) for each in squares)
     typical = sizes.sum() / max(counts.sum(), 1)
     for number in np.flatnonzero(counts):
@@ -88,7 +89,7 @@ def _of_parts(squares: _Squares, parts: Array) -> Iterator[OutputError]:
         yield OutputError(error, f"part {number + 1} of the {len(counts)} that are concatenated")
 
 
-def _of_channels(squares: _Squares, channel_axes: Sequence[int]) -> Iterator[OutputError]:
+def _channel_errors(squares: _Squares, channel_axes: Sequence[int]) -> Iterator[OutputError]:
     """Judges each channel, and along any axis each group of slices of one scale."""
     rank = squares.source.ndim
     if squares.source.size < _FEW_ELEMENTS and np.count_nonzero(squares.source) < 2 * _FEWEST_NONZERO:
@@ -100,11 +101,11 @@ def _of_channels(squares: _Squares, channel_axes: Sequence[int]) -> Iterator[Out
         for group in _groups_of_one_scale(sizes, counts, np.asarray(nonzero), squares.tiny):
             total, count = sizes[group].sum(), counts[group].sum()
             if len(group) < len(sizes):
-                yield OutputError(_ratio(differences[group].sum(), total), _named(group, axis))
+                yield OutputError(_ratio(differences[group].sum(), total), _slices_text(group, axis))
             if (axis in channel_axes or axis - rank in channel_axes) and total:
                 floors = total / count * np.minimum(np.maximum(counts[group], _LEAST_CHANNEL), count)
                 errors = differences[group] / np.maximum(sizes[group], floors)
-                yield OutputError(float(np.sqrt(errors.max())), _named(group[[errors.argmax()]], axis))
+                yield OutputError(float(np.sqrt(errors.max())), _slices_text(group[[errors.argmax()]], axis))
 
 
 def _groups_of_one_scale(sizes: Array, counts: Array, nonzero: Array, tiny: float) -> list[Array]:
@@ -121,7 +122,7 @@ def _groups_of_one_scale(sizes: Array, counts: Array, nonzero: Array, tiny: floa
     return groups
 
 
-def _named(indices: Array, axis: int) -> str:
+def _slices_text(indices: Array, axis: int) -> str:
     first, last = indices.min(), indices.max()
     if first == last:
         return f"index {first} of axis {axis}"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opconform.conformance.core.arrays import Array
-from opconform.conformance.verify.load.exported import Exported
+from opconform.conformance.verify.load.exported import Export
 from opconform.conformance.verify.load.graph import Graph, Step, Values, is_real
 from opconform.conformance.verify.outputs.judge import OutputJudge
 from opconform.conformance.verify.outputs.reference import Trial
@@ -25,18 +25,18 @@ def tied_steps(judge: OutputJudge, trial: Trial) -> list[Step]:
     def run(feeds: Values) -> dict[str, Array]:
         given = dict(feeds)
         for step in sorting_steps(export.graph):
-            scores, indices = _values(export, given, [step.inputs[0], step.outputs[1]]).values()
+            scores, indices = _compute(export, given, [step.inputs[0], step.outputs[1]]).values()
             axis = step.attributes.get("axis", -1)
             fitting = [each for each in orders if _picks_the_same(scores, indices, each, axis)]
             if fitting and not any(np.array_equal(each, indices) for each in fitting):
                 given[step.outputs[1]] = fitting[0].astype(indices.dtype)
                 tied.append(step)
-        return _values(export, given, list(export.graph.outputs))
+        return _compute(export, given, list(export.graph.outputs))
 
     return tied if judge.outcome(trial, run).error <= judge.budget else []
 
 
-def _values(export: Exported, given: Values, names: list[str]) -> dict[str, Array]:
+def _compute(export: Export, given: Values, names: list[str]) -> dict[str, Array]:
     wanted = [name for name in names if name not in given]
     found = export.run(export.graph.steps_for(wanted, given), given, wanted) if wanted else {}
     return {name: given[name] if name in given else found[name] for name in names}
@@ -46,4 +46,4 @@ def _picks_the_same(scores: Array, ours: Array, theirs: Array, axis: int) -> boo
     if ours.shape != theirs.shape or theirs.max(initial=0) >= scores.shape[axis]:
         return False
     first, second = (np.take_along_axis(scores, each, axis) for each in (ours, theirs))
-    return bool(np.allclose(first, second, rtol=_EQUAL * is_real(scores), atol=0))
+    return bool(np.allclose(first, second, rtol=_EQUAL if is_real(scores) else 0, atol=0))

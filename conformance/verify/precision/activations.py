@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from onnx import helper
 
-from opconform.conformance.verify.load.graph import Graph, Grid
-from opconform.conformance.verify.precision.twin import Twin, Unit, copied_node
+from opconform.conformance.verify.load.graph import Graph, QuantGrid
+from opconform.conformance.verify.load.onnx_file import copied_node
+from opconform.conformance.verify.precision.twin import Twin, Unit
 
 _NEVER_NEGATIVE = ("Relu", "Clip", "Sigmoid", "HardSigmoid", "Softmax", "GlobalAveragePool")
 _FIRST_OPSET_WITH_BOUNDS = 11
@@ -20,18 +21,18 @@ class _Clamp(NamedTuple):
 
 
 def put_activations_back(twin: Twin, recorded: Graph, source: Graph, wrong_guesses: Collection[str]) -> None:
-    """One is guessed wherever the source has one of that size that holds the range. The twin notes its guesses."""
+    """Guesses an activation wherever the source has one of that size that holds the range, and notes it."""
     clamps = set(_clamps_of(source))
     for unit in (each for each in twin.switchable if each.op not in _NEVER_NEGATIVE):
         name = unit.writes[0]
         grid = twin.sites[name].grid if name in twin.sites and name not in wrong_guesses else None
         value = recorded.values.get(name, recorded.values.get(name.removesuffix("/real")))
         if grid and value is not None:
-            fitting = [each for each in clamps if each.size == value.size and _holds(each, grid)]
+            fitting = [each for each in clamps if each.size == value.size and _range_fits_clamp(each, grid)]
             # A range that stops short of a Clip's top may as well be a Relu's.
             reached = [each for each in fitting if each.high <= grid.ends[1] + grid.scale]
             if fitting:
-                _append(twin, unit, min(reached) if reached else max(fitting))
+                _append_clamp(twin, unit, min(reached) if reached else max(fitting))
 
 
 def _clamps_of(source: Graph) -> Iterator[_Clamp]:
@@ -48,13 +49,12 @@ def _clamps_of(source: Graph) -> Iterator[_Clamp]:
             yield _Clamp(low, high, result.size)
 
 
-def _holds(clamp: _Clamp, grid: Grid) -> bool:
-    """Whether the range starts where the clamp does, and ends within it."""
+def _range_fits_clamp(clamp: _Clamp, grid: QuantGrid) -> bool:
     low, high = grid.ends
     return abs(low - clamp.low) <= grid.scale / 2 and high <= clamp.high + grid.scale
 
 
-def _append(twin: Twin, unit: Unit, clamp: _Clamp) -> None:
+def _append_clamp(twin: Twin, unit: Unit, clamp: _Clamp) -> None:
     name, last = unit.writes[0], unit.wide[-1]
     before, own = f"{name}/unclamped", f"{name}/activation"
     if clamp[:2] == (0, np.inf):

@@ -1,8 +1,7 @@
-"""Whether narrow arithmetic is what spoils an export's outputs, and if so which nodes to keep in float32."""
+"""Finds whether narrow arithmetic is what spoils an export's outputs, and if so which nodes to keep in float32."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,22 +9,24 @@ from opconform.conformance.core.arrays import Array
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.load.graph import Step
 from opconform.conformance.verify.load.inputs import feeds_for
-from opconform.conformance.verify.outputs.judge import OutputJudge, rounded
+from opconform.conformance.verify.outputs.judge import OutputJudge, reported_error
 from opconform.conformance.verify.outputs.reference import Trial
-from opconform.conformance.verify.precision.causes import Cause, Causes
-from opconform.conformance.verify.precision.overflow import LARGEST, Overflow, overflows
+from opconform.conformance.verify.precision.causes import ROUNDING, Cause, CauseFinder
+from opconform.conformance.verify.precision.half import Overflow, find_overflows
 from opconform.conformance.verify.precision.ranking import Share, ranked_shares, shortest_list
-from opconform.conformance.verify.precision.twin import Recipe, Twin, Unit
+from opconform.conformance.verify.precision.twin import INTEGER_PRODUCTS, Recipe, Twin, Unit
+from opconform.reports.results.verification import Keeping, KeepingArgument, RankedNode
 from opconform.reports.text import plural
 
 _MARGIN = 0.9  # of the budget, since a model that is converted again rounds a little otherwise
 _EXPLAINED = 3  # nodes whose cause is looked for
 
 
-@dataclass
-class Advice:
+class Advice(NamedTuple):
     fault: Fault
-    document: dict[str, Any] = field(default_factory=dict)
+    keep_in_float32: list[str] | None = None
+    keeping: Keeping | None = None
+    ranking: list[RankedNode] | None = None
 
 
 class Analysis:
@@ -33,7 +34,7 @@ class Analysis:
         """The worst trial comes first."""
         self.twin, self.judge, self.trials, self.runtime_is_off = twin, judge, trials, runtime_is_off
 
-    def _errors(self, recipe: Recipe) -> Iterator[float]:
+    def errors(self, recipe: Recipe) -> Iterator[float]:
         """Yields the error on each trial, running one only when it is asked for."""
         recipes = [recipe]
         if self.runtime_is_off and not self.twin.quantized and recipe.sites:
@@ -43,16 +44,13 @@ class Analysis:
         for trial in self.trials:
             yield max(self.judge.outcome(trial, run).error for run in runners)
 
-    def errors(self, recipe: Recipe) -> list[float]:
-        return list(self._errors(recipe))
-
     def error(self, recipe: Recipe) -> float:
-        return next(self._errors(recipe))
+        return next(self.errors(recipe))
 
     def _recorder(self, recipe: Recipe) -> Callable[[Trial], dict[str, Array]]:
-        """Its function gives the value of each site before its rounding, and the inputs of the integer products."""
+        """Returns a function that gives each site before its rounding, and the inputs of the integer products."""
         twin = self.twin
-        operands = [each.wide[0].input[0] for each in twin.switchable if each.op.endswith("Integer")]
+        operands = [each.wide[0].input[0] for each in twin.switchable if each.op in INTEGER_PRODUCTS]
         wanted = [name for name in dict.fromkeys([*twin.sites, *operands]) if name not in twin.export.graph.inputs]
         run = twin.runner(recipe, wanted)
 
@@ -65,7 +63,7 @@ class Analysis:
     def overflows(self) -> list[Overflow]:
         """Returns the largest of each site over all the trials, in the order of the graph."""
         run = self._recorder(Recipe(rounded=set(self.twin.units)))
-        found = [each for trial in self.trials for each in overflows(self.twin, run(trial))]
+        found = [each for trial in self.trials for each in find_overflows(self.twin, run(trial))]
         largest = {each.site: each for each in sorted(found, key=lambda each: each.peak)}
         return [largest[name] for unit in self.twin.units for name in unit.writes if name in largest]
 
@@ -76,69 +74,61 @@ class Analysis:
         if floor > budget or not (overflowing or self.error(twin.recipe(units, True)) > _MARGIN * budget):
             return None
         target = max(_MARGIN * budget, floor)
+
+        def suffices(kept: Sequence[Unit]) -> bool:
+            return all(error <= target for error in self.errors(self._recipe_keeping(kept)))
+
         sites = {each.site for each in overflowing}
         forced = [each for each in units if not sites.isdisjoint((*each.reads, *each.writes))]
         free = [each for each in units if each not in forced]
         shares = [Share([each], self.error(twin.recipe([each]))) for each in forced]
         kept = forced
-        errors = self.errors(self._without(forced)) if forced else [np.inf]
+        errors = list(self.errors(self._recipe_keeping(forced))) if forced else [np.inf]
         if max(errors) > target:
             worst = self.trials[int(np.argmax(errors))]
             self.trials = [worst, *(each for each in self.trials if each is not worst)]
             ranked = ranked_shares(free, lambda some: self.error(twin.recipe(some)), target / 2)
             order = [unit for share in ranked for unit in share.units]
             needed = {each.units[0] for each in ranked if len(each.units) == 1 and each.error > 2 * target}
-            kept = forced + shortest_list(order, needed, lambda some: self._suffices([*forced, *some], target))
+            kept = forced + shortest_list(order, needed, lambda some: suffices([*forced, *some]))
             shares += ranked
         shares.sort(key=Share.rank)
         return self._advice(kept, shares, overflowing)
 
-    def _without(self, kept: Sequence[Unit]) -> Recipe:
+    def _recipe_keeping(self, kept: Sequence[Unit]) -> Recipe:
         return self.twin.recipe(set(self.twin.switchable) - set(kept), as_a_file=True)
 
-    def _suffices(self, kept: Sequence[Unit], target: float) -> bool:
-        return all(error <= target for error in self._errors(self._without(kept)))
-
     def _advice(self, kept: Sequence[Unit], shares: Sequence[Share], overflowing: Sequence[Overflow]) -> Advice:
-        singles = [each for each in shares if len(each.units) == 1]
-        finder = Causes(self.twin, self._recorder(Recipe())(self.trials[0]) if self.twin.quantized else {}, self.error)
-        causes = {each.unit: overflow_cause(each) for each in overflowing}
-        for share in singles[:_EXPLAINED] if not overflowing else ():
-            causes[share.units[0]] = finder.of_unit(share.units[0], share.error)
+        twin = self.twin
+        finder = CauseFinder(twin, self._recorder(Recipe())(self.trials[0]) if twin.quantized else {}, self.error)
+        causes = {each.unit: Cause("overflow", each.cause) for each in overflowing}
+        if not causes:
+            singles = [each for each in shares if len(each.units) == 1][:_EXPLAINED]
+            causes = {each.units[0]: finder.of_unit(each.units[0], each.error) for each in singles}
         first = next(iter(causes), kept[0])
-        cause, general = causes.get(first), finder.of_the_calibration(self.judge.budget)
-        names, after = self._names(kept), max(self.errors(self._without(kept)))
-        keeping = f"keep {plural(len(names), 'node')} in float32, which brings the error to {after:.2g}"
-        remedies = [each.remedy for each in (general, cause) if each and each.remedy]
-        texts = [each.text for each in (general, cause) if each] or ["its rounding reaches the outputs"]
-        remedy = "; or ".join(dict.fromkeys([*remedies, keeping]))
-        fault = Fault(step_of_unit(self.twin, first), "precision", "; ".join(texts), remedy)
-        place = {unit: k for k, unit in enumerate(self.twin.units)}
-        ranking = [
-            {"node": share.units[0].name or share.units[0].node, "op": share.units[0].op, "nodes": len(share.units)}
-            | {"place": place[share.units[0]], "error": rounded(share.error), "kept": share.units[0] in kept}
-            | ({"cause": why.text, "kind": why.name} if (why := causes.get(share.units[0])) else {})
-            for share in shares
-        ]
-        keeping_document = {
-            "argument": "nodes_to_exclude" if self.twin.quantized else "node_block_list",
-            "error": rounded(after),
-            "unnamed": sum(not each.name for each in kept),
-        }
-        return Advice(fault, {"keep_in_float32": names, "keeping": keeping_document, "ranking": ranking})
+        found = list(filter(None, (finder.of_the_calibration(self.judge.budget), causes.get(first)))) or [ROUNDING]
+        names, after = self._names(kept), max(self.errors(self._recipe_keeping(kept)))
+        remedies = [each.remedy for each in found if each.remedy]
+        remedies.append(f"keep {plural(len(names), 'node')} in float32, which brings the error to {after:.2g}")
+        cause, remedy = "; ".join(each.text for each in found), "; or ".join(dict.fromkeys(remedies))
+        place, ranking = {unit: k for k, unit in enumerate(twin.units)}, []
+        for units, error in shares:
+            unit, name = units[0], units[0].name or units[0].node
+            row = RankedNode(name, unit.op, len(units), place[unit], reported_error(error), unit in kept)
+            if unit in causes:
+                row.cause, row.kind = causes[unit].text, causes[unit].kind
+            ranking.append(row)
+        argument: KeepingArgument = "nodes_to_exclude" if twin.quantized else "node_block_list"
+        keeping = Keeping(argument, reported_error(after), unnamed=sum(not each.name for each in kept))
+        return Advice(Fault(step_of_unit(twin, first), "precision", cause, remedy), names, keeping, ranking)
 
     def _names(self, kept: Sequence[Unit]) -> list[str]:
-        """A Constant node is converted too, so one whose value does not survive that is listed with its reader."""
+        """Returns the names to list. A Constant node is converted too, so one that this spoils is among them."""
         names = [each.name or each.node for each in kept]
         for weight in (self.twin.weights[name] for unit in kept for name in unit.weights):
             if weight.maker and weight.exact is not None and not np.array_equal(weight.rounded, weight.exact):
                 names.append(weight.maker)
         return list(dict.fromkeys(names))
-
-
-def overflow_cause(overflow: Overflow) -> Cause:
-    text = f"its result reaches {overflow.peak:.3g}, and so overflows float16, which ends at {LARGEST}"
-    return Cause("overflow", text)
 
 
 def step_of_unit(twin: Twin, unit: Unit) -> Step | None:

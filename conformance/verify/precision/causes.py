@@ -1,14 +1,14 @@
 """Says why one node's narrow arithmetic spoils the outputs. Each cause is tried out by applying its remedy."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array
-from opconform.conformance.verify.load.graph import Grid
+from opconform.conformance.verify.load.graph import QuantGrid
 from opconform.conformance.verify.precision.quantized import grid_constants
-from opconform.conformance.verify.precision.twin import Recipe, Twin, Unit
+from opconform.conformance.verify.precision.twin import INTEGER_PRODUCTS, Recipe, Twin, Unit
 
 _REMOVED = 0.5  # A remedy has to leave less than this share of the error.
 _CROWDED = 0.25  # of the nonzero values lie within a step or two of zero
@@ -16,12 +16,15 @@ _RECALIBRATE = "calibrate on inputs like these"
 
 
 class Cause(NamedTuple):
-    name: str
+    kind: Literal["saturation", "shared range", "calibration", "overflow", "range", "rounding"]
     text: str
     remedy: str = ""  # besides keeping the node in float32
 
 
-class Causes:
+ROUNDING = Cause("rounding", "its rounding reaches the outputs")
+
+
+class CauseFinder:
     def __init__(self, twin: Twin, values: Mapping[str, Array], error_of: Callable[[Recipe], float]) -> None:
         """`values` are those of the sites and of the products' inputs, in float32."""
         self.twin, self.values, self.error_of = twin, values, error_of
@@ -39,9 +42,11 @@ class Causes:
         return Cause("calibration", text, _RECALIBRATE)
 
     def of_unit(self, unit: Unit, error: float) -> Cause:
-        """`error` is that of the outputs while only this unit is narrow."""
+        """Returns the cause of `error`, which the outputs have while only this unit is narrow."""
         alone = self.twin.recipe([unit])
-        if (unsigned := self._unsigned(unit)) and self.error_of(alone._replace(constants=unsigned)) < _REMOVED * error:
+        if (unsigned := self._weights_as_uint8(unit)) and self.error_of(
+            alone._replace(constants=unsigned)
+        ) < _REMOVED * error:
             text = "the kernel saturates on int8 weights on this CPU; with the same weights in uint8 it does not"
             return Cause("saturation", text, "quantize with reduce_range=True, or with uint8 weights")
         if unit.weights and self.error_of(Recipe(rounded=[unit])) > (1 - _REMOVED**2) * error:
@@ -51,15 +56,12 @@ class Causes:
         site = max(by_site, key=by_site.__getitem__, default="")
         if site and self.twin.quantized and by_site[site] > (1 - _REMOVED**2) * error:
             return self._of_site(site, "result" if site in unit.writes else "input", by_site[site])
-        operand = self.values.get(unit.wide[0].input[0]) if unit.op.endswith("Integer") else None
+        operand = self.values.get(unit.wide[0].input[0]) if unit.op in INTEGER_PRODUCTS else None
         if operand is not None and self.error_of(Recipe(rounded=[unit])) < _REMOVED * error:
-            return _crowded(operand, _fitted(operand, np.dtype(np.uint8)), "input") or self._rounding()
-        return self._rounding()
+            return _shared_range_cause(operand, _calibrated_grid(operand, np.dtype(np.uint8)), "input") or ROUNDING
+        return ROUNDING
 
-    def _rounding(self) -> Cause:
-        return Cause("rounding", "its rounding reaches the outputs")
-
-    def _unsigned(self, unit: Unit) -> dict[str, Array]:
+    def _weights_as_uint8(self, unit: Unit) -> dict[str, Array]:
         for weight in (self.twin.weights[name] for name in unit.weights):
             arrays = {name: self.twin.constants.get(name) for name in weight.integers}
             signed = {name: each for name, each in arrays.items() if each is not None and each.dtype == np.int8}
@@ -83,7 +85,7 @@ class Causes:
     def _of_site(self, site: str, role: str, error: float) -> Cause:
         grid, values = self.twin.sites[site].grid, self.values[site]
         assert grid is not None
-        (low, high), fitted = grid.ends, _fitted(values, grid.dtype)
+        (low, high), fitted = grid.ends, _calibrated_grid(values, grid.dtype)
         if self.error_of(Recipe(sites=[site], constants=self._recalibrated(site))) < _REMOVED * error:
             spans = f"the range of its {role}, {low:.4g} to {high:.4g},"
             actual = f"values from {fitted.ends[0]:.4g} to {fitted.ends[1]:.4g}"
@@ -92,25 +94,25 @@ class Causes:
                 return Cause("saturation", f"{spans} saturates on {actual}", _RECALIBRATE)
             if grid.scale > 1.5 * fitted.scale:
                 return Cause("calibration", f"{spans} was calibrated too wide for {actual}", _RECALIBRATE)
-        return _crowded(values, grid, role) or self._rounding()
+        return _shared_range_cause(values, grid, role) or ROUNDING
 
     def _recalibrated(self, *sites: str) -> dict[str, Array]:
         constants: dict[str, Array] = {}
         for name in sites:
             if grid := self.twin.sites[name].grid:
-                constants |= grid_constants(name, _fitted(self.values[name], grid.dtype))
+                constants |= grid_constants(name, _calibrated_grid(self.values[name], grid.dtype))
         return constants
 
 
-def _fitted(values: Array, dtype: np.dtype[np.generic]) -> Grid:
+def _calibrated_grid(values: Array, dtype: np.dtype[np.generic]) -> QuantGrid:
     """Returns the grid that a calibration by the least and the largest value gives."""
     finite, limits = values[np.isfinite(values)], np.iinfo(dtype.name)
     low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
     scale = (high - low) / (limits.max - limits.min) or 1.0
-    return Grid(scale, round(limits.min - low / scale), dtype)
+    return QuantGrid(scale, round(limits.min - low / scale), dtype)
 
 
-def _crowded(values: Array, grid: Grid, role: str) -> Cause | None:
+def _shared_range_cause(values: Array, grid: QuantGrid, role: str) -> Cause | None:
     share = np.count_nonzero((values != 0) & (np.abs(values) < 1.5 * grid.scale)) / (np.count_nonzero(values) or 1)
     if share < _CROWDED:
         return None

@@ -1,6 +1,7 @@
-"""Makes the twin of an export in float16 or bfloat16."""
+"""Makes the twin of an export in float16 or bfloat16, and finds the values in it that overflow."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -8,23 +9,25 @@ import onnx
 from onnx import TensorProto, helper
 
 from opconform.conformance.core.arrays import Array
-from opconform.conformance.verify.align.originals import Originals
+from opconform.conformance.verify.align.originals import SourceConstants
 from opconform.conformance.verify.load.graph import Graph, Step
-from opconform.conformance.verify.load.onnx_file import subgraphs
+from opconform.conformance.verify.load.onnx_file import copied_node, subgraphs
 from opconform.conformance.verify.load.onnx_model import OnnxModel
-from opconform.conformance.verify.precision.twin import ROUNDED, Site, Twin, Unit, Weight, copied_node
+from opconform.conformance.verify.precision.twin import ROUNDED, Site, Twin, Unit, Weight
 
 _HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _WIDE = "/wide"
 _SMALLEST = 1.2e-7  # Converters raise anything smaller to about half of this, or to this.
 _CLAMPS = (65504.0, 1e4)
+_ROUNDS_TO_INFINITY = 65520
+_AT_THE_LIMIT = 6e4
 
 
-def half_twin(export: OnnxModel, recorded: Graph, originals: Originals) -> Twin:
-    """`recorded` has every value of the export on some sample, and so their dtypes."""
+def half_twin(export: OnnxModel, originals: SourceConstants) -> Twin:
+    """Returns the twin. The export's graph has to hold every value of a run, which gives their dtypes."""
     graph = export.graph
-    halves = {name: each.dtype for name, each in recorded.values.items() if each.dtype.name in ("float16", "bfloat16")}
-    stored = {name: each for name, each in recorded.values.items() if name in export.constant_names}
+    halves = {name: each.dtype for name, each in graph.values.items() if each.dtype.name in ("float16", "bfloat16")}
+    stored = {name: each for name, each in graph.values.items() if name in export.constant_names}
     twin = Twin(export, False, [], {}, {}, {name: each for name, each in stored.items() if name not in halves})
     for name in (name for name in stored if name in halves):
         maker = graph.producers[name].name if name in graph.producers else ""
@@ -66,7 +69,7 @@ def _only_changes_the_dtype(graph: Graph, step: Step, halves: dict[str, Any]) ->
     return source.dtype == np.float32 and any(each.op != "Cast" or each.outputs[0] in halves for each in readers)
 
 
-def _original(originals: Originals, rounded: Array, dtype: Any) -> Array | None:
+def _original(originals: SourceConstants, rounded: Array, dtype: Any) -> Array | None:
     relative = np.nan_to_num(np.abs(rounded), posinf=0) * float(ml_dtypes.finfo(dtype).eps)
     peak = float(np.abs(rounded).max(initial=0))
     return originals.original_of(rounded, relative + _SMALLEST, peak if peak in _CLAMPS else np.inf)
@@ -98,3 +101,38 @@ def _widened(node: Any, inside: dict[str, str]) -> Any:
 def _widen_tensor(tensor: Any) -> None:
     if tensor.data_type in _HALVES:
         tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor).astype("f"), tensor.name))
+
+
+class Overflow(NamedTuple):
+    unit: Unit
+    site: str
+    peak: float
+
+    @property
+    def cause(self) -> str:
+        return f"its result reaches {self.peak:.3g}, and so overflows float16, which ends at 65504"
+
+
+def find_overflows(twin: Twin, values: Mapping[str, Array]) -> list[Overflow]:
+    """Looks through the values of a run in float32. A mask at the limit, and what holds it, do not count."""
+    masks = {name for name, each in twin.weights.items() if _finite_peak(each.rounded) >= _AT_THE_LIMIT}
+    masks |= {
+        name for name, each in twin.constants.items() if each.dtype.kind == "f" and _finite_peak(each) >= _AT_THE_LIMIT
+    }
+    found = []
+    for unit in twin.units:
+        inputs = unit.wide[0].input
+        filled = unit.op == "ConstantOfShape"
+        for name in unit.writes:
+            # A value that was not graph is in float32, and may carry a mask.
+            peak = _finite_peak(values[name]) if name in values else np.inf
+            if peak >= _AT_THE_LIMIT and (filled or not masks.isdisjoint(inputs)):
+                masks.add(name)
+            elif _ROUNDS_TO_INFINITY <= peak < np.inf and twin.sites[name].is_float16:
+                found.append(Overflow(unit, name, peak))
+    return found
+
+
+def _finite_peak(array: Array) -> float:
+    sizes = np.abs(np.asarray(array, np.float32))
+    return float(sizes.max(initial=0, where=np.isfinite(sizes)))

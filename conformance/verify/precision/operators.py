@@ -15,7 +15,7 @@ _NOT_OF_FLOAT_OPS = ("channels_last", "opset")
 
 
 def in_qdq_form(graph: Graph, constants: dict[str, Array]) -> Iterator[Any]:
-    """Yields the nodes. The scales of biases are added to the constants."""
+    """Yields the nodes with each quantized operator written out, and adds its bias's scale to `constants`."""
     for step in graph.steps:
         inputs, op = list(step.native.input), step.op.removeprefix("QLinear")
         if step.attributes.get("channels_last") or not step.op.startswith("Q"):

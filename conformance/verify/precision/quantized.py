@@ -1,7 +1,7 @@
 """Makes the twin of a quantized export: static in either of ONNX Runtime's forms, dynamic, or of weights alone."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,13 @@ from onnx import TensorProto, helper
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.formats.onnx_nodes import attributes_of
-from opconform.conformance.verify.align.originals import Originals
-from opconform.conformance.verify.load.graph import Graph, Grid, is_real
-from opconform.conformance.verify.load.onnx_file import names_read_by
+from opconform.conformance.verify.align.matching import along_axis
+from opconform.conformance.verify.align.originals import SourceConstants
+from opconform.conformance.verify.load.graph import QuantGrid, first_names, is_real
+from opconform.conformance.verify.load.onnx_file import copied_node, names_read_by
 from opconform.conformance.verify.load.onnx_model import OnnxModel
-from opconform.conformance.verify.precision.activations import put_activations_back
 from opconform.conformance.verify.precision.operators import in_qdq_form
-from opconform.conformance.verify.precision.twin import ROUNDED, Site, Twin, Unit, Weight, copied_node
+from opconform.conformance.verify.precision.twin import INTEGER_PRODUCTS, ROUNDED, Site, Twin, Unit, Weight
 
 # ONNX Runtime's quantizer gives these their input's range, and quantizes nothing for their sake.
 _MOVING = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "MaxPool", "Resize", "Slice", "Split", "Gather"}
@@ -25,18 +25,10 @@ _FIRST_OPSET_BY_CHANNEL = 13
 _SUFFIX = re.compile(r"_(quant|Q\d)$")  # what the quantizers add to the name of a node that they replace
 
 
-def quantized_twin(
-    export: OnnxModel, recorded: Graph, source: Graph, originals: Originals, wrong_guesses: Collection[str]
-) -> Twin:
-    twin = _Lifter(export, originals).twin
-    put_activations_back(twin, recorded, source, wrong_guesses)
-    return twin
-
-
-class _Lifter:
+class QuantizedTwinBuilder:
     """Takes the quantization out of the graph, node by node, and keeps it as sites and as narrow forms of units."""
 
-    def __init__(self, export: OnnxModel, originals: Originals) -> None:
+    def __init__(self, export: OnnxModel, originals: SourceConstants) -> None:
         self.export, self.originals = export, originals
         self.constants = {name: export.graph.values[name] for name in export.constant_names}
         self.twin = Twin(export, True, [], {}, {}, self.constants)
@@ -50,7 +42,8 @@ class _Lifter:
             self.makers |= dict.fromkeys(node.output, node)
             self._take(node)
         for name in export.graph.outputs:
-            self._give_output(name)
+            if name in self.site_of or name in self.rounded:
+                self._restore(name)
         self._choose_switchable()
 
     def _take(self, node: Any) -> None:
@@ -66,19 +59,19 @@ class _Lifter:
         elif not self._add_integer_product(node) and not self._add_packed_product(node):
             self._add_unit(node)
 
-    def _grid(self, node: Any) -> Grid | None:
+    def _grid(self, node: Any) -> QuantGrid | None:
         scale = self.constants.get(node.input[1])
         stated = len(node.input) > 2 and node.input[2]
         zero = self.constants.get(node.input[2]) if stated else np.zeros((), np.uint8)
         if scale is None or zero is None or scale.size > 1 or scale.dtype != np.float32 or zero.dtype.kind not in "iu":
             return None
-        return Grid(float(scale.item()), int(zero.item()), zero.dtype)
+        return QuantGrid(float(scale.item()), int(zero.item()), zero.dtype)
 
     def _undoes_its_site(self, node: Any) -> bool:
         """A node that reads the integers with another scale is a fault, and has to stay in the twin."""
         return node.input[0] in self.site_of and self._grid(node) == self.twin.sites[self.site_of[node.input[0]]].grid
 
-    def _add_site(self, name: str, integers: str, grid: Grid, like: Any) -> None:
+    def _add_site(self, name: str, integers: str, grid: QuantGrid, like: Any) -> None:
         if name in self.twin.sites and self.twin.sites[name].grid != grid:
             copy = helper.make_node("Identity", [name], [f"{integers}/again"])
             reads = [name] if like.input[0] in self.rounded else []
@@ -121,10 +114,6 @@ class _Lifter:
             site = self.rounded[name]
             self.twin.units.append(Unit("", "", "Cast", [helper.make_node("Cast", [site], [name], to=1)], reads=[site]))
 
-    def _give_output(self, name: str) -> None:
-        if name in self.site_of or name in self.rounded:
-            self._restore(name)
-
     def _add_weight(self, node: Any) -> bool:
         before = self.makers.get(node.input[0])
         nodes = [before, node] if before is not None and before.op_type == "QuantizeLinear" else [node]
@@ -133,7 +122,7 @@ class _Lifter:
             return False
         first = self.constants[nodes[0].input[0]]
         axis = attributes_of(node).get("axis", 1) % max(first.ndim, 1)
-        steps = scale.reshape([-1 if k == axis else 1 for k in range(first.ndim)]) if scale.ndim == 1 else scale.max()
+        steps = along_axis(scale, axis, first.ndim) if scale.ndim == 1 else scale.max()
         is_in_float32 = len(nodes) == 2
         if scale.size > 1 and not node.domain and self.export.opset < _FIRST_OPSET_BY_CHANNEL:
             nodes = self._as_arithmetic(node, steps)
@@ -144,8 +133,8 @@ class _Lifter:
         return True
 
     def _as_arithmetic(self, node: Any, scales: Array) -> list[Any]:
-        """An old opset has products with a scale for each channel, but no such DequantizeLinear."""
-        integers, _, zero = [*node.input, ""][:3]
+        """Spells out a DequantizeLinear with a scale for each channel, which an old opset lacks."""
+        integers, _, zero = first_names(node.input, 3)
         name, zeros = node.output[0], self.constants.get(zero, np.zeros(()))
         self.constants[f"{name}/scales"] = scales
         self.constants[f"{name}/zeros"] = np.resize(zeros, scales.shape).astype(np.float32)
@@ -162,12 +151,12 @@ class _Lifter:
         return self.export.record(steps, {key: given[key] for key in read & given.keys()})[0].get(name)
 
     def _add_integer_product(self, node: Any) -> bool:
-        """Dynamic quantization ends in `Cast(MatMulInteger(x, w)) * (x_scale * w_scale)`."""
-        cast, scales = (self.makers.get(name) for name in [*node.input, "", ""][:2])
+        """Takes in `Cast(MatMulInteger(x, w)) * (x_scale * w_scale)`, in which dynamic quantization ends."""
+        cast, scales = (self.makers.get(name) for name in first_names(node.input, 2))
         if node.op_type != "Mul" or cast is None or scales is None or (cast.op_type, scales.op_type) != ("Cast", "Mul"):
             return False
         product = self.makers.get(cast.input[0])
-        if product is None or product.op_type not in ("MatMulInteger", "ConvInteger") or len(product.input) < 4:
+        if product is None or product.op_type not in INTEGER_PRODUCTS or len(product.input) < 4:
             return False
         operands = [self._real_operand(product, place, scales.input) for place in (0, 1)]
         if not all(operands):
@@ -178,7 +167,7 @@ class _Lifter:
         return True
 
     def _real_operand(self, product: Any, place: int, scales: Sequence[str]) -> str:
-        """The scales are in the order of the operands, unless only the reverse fits."""
+        """Returns the name of a product's operand in float32. It tries the scales in order, and then reversed."""
         integers, zero = product.input[place], product.input[place + 2]
         axis = 0 if product.op_type == "ConvInteger" else -1
         values = (self._real_value(integers, scale, zero, axis) for scale in (scales[place], scales[1 - place]))
@@ -210,8 +199,8 @@ class _Lifter:
         return name
 
     def _add_moved(self, node: Any) -> bool:
-        """Moving integers and then dequantizing them is the same as the reverse."""
-        integers, scale, zero = [*node.input, ""][:3]
+        """Takes in integers that were moved and then dequantized, which is the same as the reverse."""
+        integers, scale, zero = first_names(node.input, 3)
         maker = self.makers.get(integers)
         if maker is None or maker.op_type not in _MOVING or not (real := self._real_value(integers, scale, zero)):
             return False
@@ -223,7 +212,7 @@ class _Lifter:
         return True
 
     def _add_packed_product(self, node: Any) -> bool:
-        """A product with weights of a few bits gives those weights when it is run on an identity matrix."""
+        """Takes in a product with weights of a few bits, which it gives back when run on an identity matrix."""
         stored = [name for name in node.input[1:] if name]
         if node.op_type != "MatMulNBits" or any(node.input[4:]) or not all(name in self.constants for name in stored):
             return False
@@ -245,7 +234,7 @@ class _Lifter:
         unit.op, unit.narrow = product.op_type, [copied_node(narrow, (self.rounded.get(x, x) for x in narrow.input))]
 
     def _choose_switchable(self) -> None:
-        """A unit was quantized if its weights were, or if all that it reads and writes is."""
+        """Marks the units that were quantized: those whose weights were, or all that they read and write."""
         twin = self.twin
         for unit in (each for each in twin.units if each.narrow is None and each.node):
             node = unit.wide[0]
@@ -257,10 +246,9 @@ class _Lifter:
                 unit.narrow = list(unit.wide)
         # Any other site was asked for by the node before it, or else by a reader.
         for name in sorted(twin.sites.keys() - set(twin.recipe(twin.switchable).sites)):
-            beside = [each for each in twin.units if each.node and name in (*each.writes, *each.reads)]
-            for unit in beside[:1]:
-                unit.narrow = list(unit.wide)
+            if asker := next((each for each in twin.units if each.node and name in (*each.writes, *each.reads)), None):
+                asker.narrow = list(asker.wide)
 
 
-def grid_constants(site: str, grid: Grid) -> dict[str, Array]:
+def grid_constants(site: str, grid: QuantGrid) -> dict[str, Array]:
     return {f"{site}/scale": np.array(grid.scale, np.float32), f"{site}/zero": np.array(grid.zero_point, grid.dtype)}

@@ -22,7 +22,7 @@ class Share(NamedTuple):
 
 
 def ranked_shares(units: Sequence[Unit], error_with: Callable[[Sequence[Unit]], float], enough: float) -> list[Share]:
-    """A large model is measured in groups, and the worst group is halved until the others add up to `enough`."""
+    """Returns the worst first. A large model goes in groups, halved until the rest add up to `enough`."""
     size = 1 if len(units) <= _MOST_SINGLY else math.ceil(len(units) / _FIRST_GROUPS)
     groups = [units[k : k + size] for k in range(0, len(units), size)]
     shares, runs = [Share(each, error_with(each)) for each in groups], len(groups)

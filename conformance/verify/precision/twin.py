@@ -6,6 +6,7 @@ ONNX Runtime's converters, a site is rounded as long as any unit beside it is na
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -13,14 +14,14 @@ import numpy as np
 import onnx
 
 from opconform.conformance.core.arrays import Array
-from opconform.conformance.verify.load.engines import Session
-from opconform.conformance.verify.load.graph import Grid, Values
-from opconform.conformance.verify.load.onnx_file import names_read_by
+from opconform.conformance.verify.load.graph import QuantGrid, Values
+from opconform.conformance.verify.load.onnx_file import copied_node, names_read_by, value_infos
 from opconform.conformance.verify.load.onnx_model import OnnxModel
 
 ROUNDED = "/rounded"  # ends the name of a site's value after its rounding
 EXACT = "/exact"  # ends the name of a weight as the source has it
 DEQUANTIZED = "/dequantized"  # ends the name of a rounded weight in float32
+INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 _MOST_INLINE_BYTES = 2**14  # Larger constants are fed, which saves copying them into each model.
 _REQUANTIZED = ("Conv", "ConvTranspose", "Gemm")  # ONNX Runtime quantizes their float weights between two sites.
 
@@ -34,7 +35,7 @@ class Unit:
     narrow: list[Any] | None = None  # None if it has no narrow arithmetic of its own
     reads: list[str] = field(default_factory=list)  # the sites that it reads after their rounding
     weights: list[str] = field(default_factory=list)
-    passes_on: bool = False  # it only moves elements, so its result is rounded if its input is
+    passes_on: bool = False  # It only moves elements, so its result is rounded if its input is.
 
     @property
     def writes(self) -> list[str]:
@@ -51,7 +52,7 @@ class Weight(NamedTuple):
 
 class Site(NamedTuple):
     nodes: Sequence[Any]  # from the value to its rounded form
-    grid: Grid | None = None
+    grid: QuantGrid | None = None
     is_float16: bool = False
 
 
@@ -91,8 +92,8 @@ class Twin:
     def runner(self, recipe: Recipe, wanted: Sequence[str] = ()) -> Callable[[Values], dict[str, Any]]:
         """Returns a function from the export's inputs to its outputs, or to the `wanted` values before rounding."""
         names = wanted or self.export.graph.outputs
-        ends = [name + ROUNDED * (name in recipe.sites and not wanted) for name in names]
-        nodes = _needed(self._nodes(recipe), ends)
+        ends = list(wanted) or [name + ROUNDED if name in recipe.sites else name for name in names]
+        nodes = _without_dead_nodes(self._nodes(recipe), ends)
         constants = self._constants_read_by(nodes, recipe.constants)
         requantized = {name for node in nodes if node.op_type in _REQUANTIZED for name in node.input}
         at_run_time = _read_at_run_time(nodes, self.export.graph.inputs)
@@ -104,31 +105,28 @@ class Twin:
             if array.nbytes > _MOST_INLINE_BYTES or (name in requantized and name.endswith((EXACT, DEQUANTIZED)))
         }
         model = self._model(nodes, {name: each for name, each in constants.items() if name not in fed}, ends)
-        model.graph.input.extend(
-            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, each.shape) for name, each in fed.items()
-        )
+        model.graph.input.extend(value_infos(fed))
         for node in model.graph.node:  # A node may be there twice, in float32 and on integers.
             node.name = ""
-        order, sessions = [each.name for each in model.graph.input], list[Session]()
+        # Fusions give the integer kernels that an application gets, but would skip a rounding to float16.
+        session = cache(partial(self.export.engine, model, self.quantized and not wanted))
 
         def run(feeds: Values) -> dict[str, Any]:
-            if not sessions:
-                # Fusions give the integer kernels that an application gets, but would skip a rounding to float16.
-                sessions.append(self.export.engine(model, self.quantized and not wanted))
             given = {**feeds, **fed}
-            return dict(zip(names, sessions[0]({name: given[name] for name in order}), strict=True))
+            return dict(zip(names, session()({each.name: given[each.name] for each in model.graph.input}), strict=True))
 
         return run
 
     def in_float32(self) -> OnnxModel:
-        """Weights that the source lacks stay as the export stores them, so that their rounding is allowed for."""
+        """Returns the twin as a model. Weights that the source lacks stay as stored, so their rounding shows."""
         unmatched = {name for name, each in self.weights.items() if each.exact is None}
         nodes = [node for name in sorted(unmatched) for node in self.weights[name].nodes]
         for unit in self.units:
             first, *others = _renamed(unit.wide, {name: name + EXACT for name in unit.weights if name not in unmatched})
-            nodes += [first := copied_node(first), *others]
+            first = copied_node(first)
             first.name = unit.node
-        nodes = _needed(nodes, self.export.graph.outputs)
+            nodes += [first, *others]
+        nodes = _without_dead_nodes(nodes, self.export.graph.outputs)
         model = self._model(nodes, self._constants_read_by(nodes, {}), self.export.graph.outputs)
         return OnnxModel(model, self.export.backend)
 
@@ -155,23 +153,10 @@ class Twin:
         read = (name for node in nodes for name in names_read_by(node))
         return {name: known[name] for name in read if name in known and name not in made}
 
-    def _model(self, nodes: Sequence[Any], constants: Mapping[str, Array], outputs: Sequence[str]) -> Any:
-        own = self.export.model
-        model = onnx.ModelProto(ir_version=max(own.ir_version, 4), opset_import=own.opset_import)
-        model.graph.name = "twin"
-        model.graph.node.extend(nodes)
-        model.graph.input.extend(each for each in own.graph.input if each.name in self.export.graph.inputs)
-        model.graph.initializer.extend(onnx.numpy_helper.from_array(each, name) for name, each in constants.items())
-        model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, outputs))
-        return model
-
-
-def copied_node(node: Any, inputs: Iterable[str] | None = None, outputs: Iterable[str] | None = None) -> Any:
-    new = onnx.NodeProto()
-    new.CopyFrom(node)
-    new.input[:] = node.input if inputs is None else list(inputs)
-    new.output[:] = node.output if outputs is None else list(outputs)
-    return new
+    def _model(self, nodes: list[Any], constants: Mapping[str, Array], outputs: Sequence[str]) -> Any:
+        inputs = [each for each in self.export.model.graph.input if each.name in self.export.graph.inputs]
+        tensors = [onnx.numpy_helper.from_array(each, name) for name, each in constants.items()]
+        return self.export.model_of(nodes, inputs, tensors, outputs)
 
 
 def _renamed(nodes: Sequence[Any], names: Mapping[str, str]) -> list[Any]:
@@ -188,7 +173,7 @@ def _read_at_run_time(nodes: Sequence[Any], inputs: Iterable[str]) -> set[str]:
     return read
 
 
-def _needed(nodes: Sequence[Any], outputs: Iterable[str]) -> list[Any]:
+def _without_dead_nodes(nodes: Sequence[Any], outputs: Iterable[str]) -> list[Any]:
     """Leaves out the nodes that lead to no output, and any second node that gives the same value."""
     first = {name: place for place, node in reversed(list(enumerate(nodes))) for name in node.output}
     wanted, kept = set(outputs), []
