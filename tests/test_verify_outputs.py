@@ -12,6 +12,7 @@ from opconform.conformance.verify.outputs.error import Expected, output_error
 
 torch, onnx, _ = map(pytest.importorskip, ("torch", "onnx", "onnxruntime"))
 
+from zoo.command import command  # noqa: E402
 from zoo.exports import export  # noqa: E402
 from zoo.graphs import faults, halved, normal, parsed, verdict  # noqa: E402
 
@@ -316,10 +317,10 @@ def test_the_command_reads_names_and_folders_and_keeps_its_source(project):
         np.savez(project.path / "samples" / f"{number}.npz", b=X * number)
     np.save(project.path / "a.npy", A[:4])
     arguments = ("verify", "source.onnx", "half.onnx", "--input", "samples", "--input", "a=a.npy")
-    result = json.loads(project(*arguments, "--json", "--max-error", "0.02"))
+    result = json.loads(command(project, *arguments, "--json", "--max-error", "0.02"))
     assert (result["samples"], result["outputs"][0]["budget"]) == (["0.npz", "1.npz"], 0.02)
-    assert "would overwrite the source" in project(*arguments, "--fix", "./source.onnx", status=2)
-    assert "unknown input 'c'" in project(*arguments[:-1], "c=a.npy", status=2)
+    assert "would overwrite the source" in command(project, *arguments, "--fix", "./source.onnx", status=2)
+    assert "unknown input 'c'" in command(project, *arguments[:-1], "c=a.npy", status=2)
 
 
 def test_a_text_file_is_refused_without_naming_options_that_verify_lacks(verify, tmp_path):

@@ -10,6 +10,7 @@ torch, onnx, onnxruntime = map(pytest.importorskip, ("torch", "onnx", "onnxrunti
 from onnx.reference import ReferenceEvaluator  # noqa: E402
 from onnxruntime.quantization import QuantFormat, QuantType  # noqa: E402
 from zoo import models as z  # noqa: E402
+from zoo.command import command  # noqa: E402
 from zoo.exports import BREAKS, built, exported, inputs_of  # noqa: E402
 from zoo.graphs import faults, halved, normal, parsed, quantized, verdict  # noqa: E402
 
@@ -210,8 +211,10 @@ def test_the_report_and_the_page_give_the_list(project, int8):
     onnx.save(source, project.path / "source.onnx")
     onnx.save(int8(source, [{"x": X * 60}], **CAREFUL), project.path / "narrow.onnx")
     np.save(project.path / "x.npy", X)
-    said = project("verify", "source.onnx", "narrow.onnx", "--input", "x.npy", "--out", "out", status=1)
+    said = command(project, "verify", "source.onnx", "narrow.onnx", "--input", "x.npy", "--out", "out", status=1)
     assert re.search(r'y +error 0\.\d+ +budget 0.15 +OFF(?s:.*)nodes_to_exclude=\[.*"<b>h</b>"', said)
     page = (project.path / "out" / "verify.html").read_text()
     assert ("that each node causes" in page, "<b>h</b>" in page) == (True, False)
-    assert project("verify", "source.onnx", "narrow.onnx", status=5).splitlines()[-1].startswith("INCONCLUSIVE")
+    assert (
+        command(project, "verify", "source.onnx", "narrow.onnx", status=5).splitlines()[-1].startswith("INCONCLUSIVE")
+    )

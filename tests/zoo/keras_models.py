@@ -39,11 +39,25 @@ def enhancer():
     return keras.Model([image, mask], [resized, layers.Dense(4, "softmax")(layers.GlobalAveragePooling2D()(x))])
 
 
+def _converter(factory, precision):
+    """Only float32 takes the usual way, through a SavedModel, since saving one takes most of the time."""
+    if precision == "float32":
+        return tf.lite.TFLiteConverter.from_keras_model(factory())
+    return tf.lite.TFLiteConverter.from_concrete_functions([_traced(factory)])
+
+
+@cache
+def _traced(factory):
+    specs = [tf.TensorSpec(each.shape, name=each.name) for each in factory().inputs]
+    call = tf.function(lambda *inputs: factory()(list(inputs) if len(inputs) > 1 else inputs[0]), autograph=False)
+    return call.get_concrete_function(*specs)
+
+
 @cache
 def converted(factory, precision="float32"):
     model, random = factory(), np.random.default_rng(2)
     with contextlib.redirect_stdout(io.StringIO()):
-        converter = tf.lite.TFLiteConverter.from_keras_model(model)
+        converter = _converter(factory, precision)
         converter.optimizations = [tf.lite.Optimize.DEFAULT] * (precision != "float32")
         converter.target_spec.supported_types = [tf.float16] * (precision == "float16")
         if precision == "int8":
