@@ -1,0 +1,205 @@
+import json
+import shutil
+import tomllib
+import tracemalloc
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.paths import ROOT
+
+from opconform.conformance.api.strategies import _cases
+from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.layout import Layout
+from opconform.conformance.diagnose.known.files import divergence_from, read_divergences
+from opconform.conformance.formats.cases import case_from, case_to, read_cases
+from opconform.conformance.formats.results import read_results
+from opconform.conformance.formats.text import parse_document, read_document
+from opconform.conformance.run.config import _settings_from, load_config
+
+V1 = ROOT / "tests" / "formats" / "v1"
+CASE = """{"op": "replication_pad1d", "params": {"padding": [1, 2]},
+"inputs": {"input": {"dtype": "float16", "shape": [1, 3], "data": [-0.0, "nan", "-inf"]}}}"""
+
+
+def _read(tmp_path, content):
+    (tmp_path / "case.json").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_cases(tmp_path / "case.json")
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        *(CASE.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")),
+        CASE.replace("\n", "\r\n") + "\r\n\r\n",
+        CASE.replace('"nan"', "NaN").replace('"-inf"', "-Infinity").replace("-0.0", "-0"),
+        *(CASE.replace("float16", name) for name in ("fp16", "half", "torch.float16", "FLOAT16")),
+        CASE.replace('"shape": [1, 3], "data": [', '"data": [[').replace('"-inf"]', '"-inf"]]'),
+        f"[{CASE}]",
+    ],
+)
+def test_files_as_people_save_them(tmp_path, variant):
+    (case,) = _read(tmp_path, variant)
+    assert (case.shape, case.primary.data.hex()) == ((1, 3), "0080007e00fc")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ('"params"', '"parms"', "unknown key 'parms'; did you mean 'params'"),
+        ('"padding"', '"paddin"', "params: unknown parameter.*did you mean 'padding'"),
+        ('"shape"', '"shpae"', "inputs.input: unknown key 'shpae'"),
+        ("[1, 3]", "[1, 4]", "needs 4 values, got 3"),
+        ("-0.0", "70000", "70000 is not a value of float16"),
+        ('"dtype"', '"data": [], "dtype"', "'data' is given twice"),
+        ("[1, 2]", "[-9, 2]", "breaks C3"),
+        ('{"op"', '{"version": 2, "op"', "format version 2"),
+        ("[1, 3]", "[1000000000, 1000000000]", "past the limit"),
+        ("[1, 2]", f"[{2**62}, 0]", "past the limit"),
+        ("[1, 3]", str([1] * 99), "rank of 99"),
+        ("-0.0", "[" * 100_000, "nested more than 64 deep"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_file_is_refused_by_place_and_without_allocating(tmp_path, old, new, said):
+    tracemalloc.start()
+    with pytest.raises(UsageError, match=f"case.json: .*{said}"):
+        _read(tmp_path, CASE.replace(old, new))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**21
+
+
+@given(_cases("*", None))
+def test_every_case_survives_its_file(case):
+    again = case_from(json.loads(json.dumps(case_to(case))))
+    assert (again.inputs, again.layouts, repr(again.params), again.repeat) == (
+        case.inputs,
+        case.layouts,
+        repr(case.params),
+        case.repeat,
+    )
+    assert [other.inputs for other in again.prior_calls] == [other.inputs for other in case.prior_calls]
+
+
+@given(_cases("*", None))
+def test_a_layout_is_recovered_from_its_strides(case):
+    shape, layout = case.primary.shape, case.layouts.get(case.op.tensors[0])
+    if layout and 0 not in shape:
+        strides = layout.strides(shape)
+        recovered = Layout.from_strides(shape, strides, layout.offset).strides(shape)
+        assert [s for n, s in zip(shape, recovered, strict=True) if n > 1] == [
+            s for n, s in zip(shape, strides, strict=True) if n > 1
+        ]
+
+
+JUNK = st.recursive(
+    st.sampled_from(
+        [None, True, 0, -1, 2, 2**62, 10**400, 0.5, 1e999, float("nan"), "", "nan", "0x", "int8", "sliced", "refusal"]
+    ),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["re", "im", "min", "any", "offset", "x"]), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+def _damaged(data, value):
+    if not isinstance(value, dict | list) or not value or data.draw(st.integers(0, 5)) == 5:
+        return data.draw(JUNK)
+    key = data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+    copy = value.copy()
+    copy[key] = _damaged(data, value[key])
+    return copy
+
+
+DOCUMENTS = [
+    *((case_from, each) for each in read_document(V1 / "cases.json")),
+    (lambda document: _settings_from(document, V1), read_document(V1 / "opconform.toml")),
+    (divergence_from, read_document(V1 / "known.toml")["divergence"][0]),
+]
+
+
+def test_fuzzed_documents_are_read_or_refused():
+    """Each reader has to do both, since one that refused everything would never crash either."""
+    outcomes = Counter()
+
+    @settings(max_examples=1500)
+    @given(st.sampled_from(DOCUMENTS), st.data())
+    def fuzz(reading, data):
+        reader, document = reading
+        try:
+            outcomes[reader, bool(reader(_damaged(data, document)))] += 1
+        except UsageError:
+            outcomes[reader, False] += 1
+
+    fuzz()
+    assert all(reader(document) for reader, document in DOCUMENTS)
+    assert set(outcomes) == {(reader, read) for reader, _ in DOCUMENTS for read in (True, False)}
+
+
+@given(st.text('[]{}",:=\n 1e-.aN\\', max_size=30) | st.builds(json.dumps, JUNK), st.booleans())
+def test_fuzzed_text_is_read_as_the_standard_library_reads_it_or_refused(text, toml):
+    try:
+        expected = tomllib.loads(text) if toml else json.loads(text)
+    except ValueError:
+        with pytest.raises(UsageError):
+            parse_document(text, toml=toml)
+    else:
+        assert repr(parse_document(text, toml=toml)) == repr(expected)
+
+
+def test_version_1_files_open_whole(project):
+    cases = read_cases(V1 / "cases.json")
+    assert [case_from(case_to(case)).inputs for case in cases] == [case.inputs for case in cases]
+    assert (
+        cases[0].notes,
+        cases[1].primary.data.hex()[:4],
+        len(cases[2].prior_calls),
+        cases[4].violation.constraint,
+    ) == (
+        {"source": "the manual"},
+        "c17f",
+        1,
+        "C3",
+    )
+    assert cases[5].giant
+    config = load_config(V1 / "opconform.toml")
+    assert (config.seed, config.known[0].id, config.domains["*"][0][1]) == (7, "swapped", {"nan": False})
+    assert read_divergences(V1 / "known.toml")[0].causes == ["pad-sides-swapped"]
+    assert read_results(V1 / "results.json").findings[0].cause_id == "nan-ignored"
+    assert "NaN is ignored" in project("report", V1 / "results.json", V1 / "bench.json", "--out", "out", status=1)
+
+
+def test_the_keys_that_release_2_0_added_open_whole(project):
+    (entry,) = read_divergences(V1 / "release-2.0" / "known.toml")
+    assert (entry.may_be, "holds(77)" in entry.symptoms) == (["constant"], True)
+    said = project("report", V1 / "release-2.0" / "results.json", "--out", "out", status=5)
+    assert "INCONCLUSIVE: reflection_pad1d on kernel.py: it declined every case" in said
+
+
+def test_configuration_in_pyproject(project):
+    (project.path / "opconform.toml").unlink()
+    kernel = project.backend()
+    project.write("pyproject.toml", f'[tool.opconform]\nbackends = ["{kernel}"]\nexamples = 7\ndtypes = ["FP32"]\n')
+    assert project.run()["cells"] == [{"backend": kernel, "op": "replication_pad1d", "dtype": "float32", "conforms": 7}]
+    project.write("pyproject.toml", "[tool.opconform]\nexampels = 7\n")
+    assert "pyproject.toml: unknown key 'exampels'; did you mean 'examples'" in project("run", status=2)
+
+
+def test_a_project_of_release_1_0_runs_as_it_did_after_its_upgrade_step(project):
+    """Its backend file has helpers that bear the names of ops, with other signatures."""
+    shutil.copytree(V1 / "project", project.path, dirs_exist_ok=True)
+    before = project.results("report")
+    assert "list the kernels in OPS" in project("run", "--out", "out", status=2)
+    project.write("kernels.py", (project.path / "kernels.py").read_text() + 'OPS = ["replication_pad1d"]\n')
+    project("run", "--out", "out")
+    after = project.results()
+    assert {cell["op"] for cell in after["cells"]} == {cell["op"] for cell in before["cells"]}
+    assert {entry["id"] for entry in after["known"] if entry["count"]} == {
+        entry.id for entry in read_divergences(project.path / "opconform-known.toml")
+    }
+    assert "nothing broke" in project("diff", "report", "report").lower()
+    assert " 0 failed" in project("compare", "vectors", "--output", "vectors/npz")

@@ -1,0 +1,101 @@
+"""Matrix products: exact on small integers, and within an interval on anything else."""
+
+from math import inf, nan
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support.cases import verdict_on
+
+import opconform
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((3,), (3,)),
+        ((2, 3), (3,)),
+        ((3,), (4, 3, 2)),
+        ((5, 1, 2, 3), (4, 3, 2)),
+        ((2, 0), (0, 3)),
+        ((0, 2, 3), (1, 3, 4)),
+    ],
+)
+def test_shapes_and_broadcasting_are_numpy_s(left, right):
+    random = np.random.default_rng(0)
+    input, other = (random.integers(-5, 6, shape).astype(np.float32) for shape in (left, right))
+    result = opconform.evaluate("matmul", input, other)
+    assert (result.shape, result.tolist()) == (np.shape(input @ other), (input @ other).tolist())
+
+
+def test_the_gradient_of_a_broadcast_operand_adds_up_the_batch():
+    gradient, input, other = np.float32([[[1]], [[10]]]), np.float32([[[1, 2]], [[3, 4]]]), np.float32([[5], [6]])
+    grad_input, grad_other = opconform.evaluate("matmul_backward", gradient, input, other)
+    assert (grad_input.tolist(), grad_other.tolist()) == ([[[5, 6]], [[50, 60]]], [[31], [42]])
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "rule"), [((), (1,), "C1"), ((2, 3), (2, 3), "C2"), ((2, 1, 1), (3, 1, 1), "C3")]
+)
+def test_a_refusal_names_its_constraint(left, right, rule):
+    with pytest.raises(opconform.InvalidCase, match=rule):
+        opconform.evaluate("matmul", np.ones(left, np.float32), np.ones(right, np.float32))
+
+
+def test_on_small_integers_a_long_sum_has_to_be_right_to_the_bit():
+    input, other = np.full((1, 50_000), 7, np.float32), np.full((50_000, 1), 5, np.float32)
+    right = np.float32([[1_750_000]])
+    assert verdict_on("matmul", input, other, result=right) == "passed"
+    assert verdict_on("matmul", input, other, result=np.nextafter(right, np.float32(0))) == "failed"
+
+
+def _in_tf32(array):
+    return (array.view(np.uint32) & 0xFFFFE000).view(np.float32)
+
+
+def _with_truncating_additions(input, other):
+    total = np.zeros((len(input), other.shape[1]), np.float32)
+    for column, row in zip(input.T, other, strict=True):
+        exact = total + np.outer(column.astype(float), row)
+        total = exact.astype(np.float32)
+        total = np.where(abs(total) > abs(exact), np.nextafter(total, np.float32(0)), total)
+    return total
+
+
+@pytest.mark.parametrize(
+    ("kernel", "verdict"),
+    [
+        (np.matmul, "passed"),
+        (lambda a, b: (a.astype(float) @ b).astype(np.float32), "passed"),
+        (lambda a, b: a[:, :9] @ b[:9] + a[:, 9:] @ b[9:], "passed"),
+        (_with_truncating_additions, "passed"),
+        (lambda a, b: _in_tf32(a) @ _in_tf32(b), "failed"),
+        (lambda a, b: a[:, :-1] @ b[:-1], "failed"),
+    ],
+)
+def test_any_legal_arithmetic_passes_and_no_other(kernel, verdict):
+    random = np.random.default_rng(1)
+    input, other = random.random((6, 40), np.float32), random.random((40, 5), np.float32)
+    assert verdict_on("matmul", input, other, result=kernel(input, other)) == verdict
+
+
+def test_a_sum_that_stalls_in_half_precision_fails():
+    ones = np.ones((1, 600), ml_dtypes.bfloat16)
+    assert verdict_on("matmul", ones, ones.T, result=np.full((1, 1), 256, ml_dtypes.bfloat16)) == "failed"
+
+
+@pytest.mark.parametrize(
+    ("first_row", "got", "verdict"),
+    [
+        ([nan, 1], [nan, 2], "passed"),
+        ([nan, 1], [1, 2], "failed"),
+        ([nan, 1], [nan, nan], "failed"),
+        ([inf, 1], [nan, 2], "passed"),
+        ([inf, 1], [inf, 2], "failed"),
+        ([1, -inf], [-inf, 2], "passed"),
+        ([1, -inf], [nan, 2], "failed"),
+    ],
+)
+def test_a_nan_is_neither_skipped_with_a_zero_weight_nor_leaks_to_another_row(first_row, got, verdict):
+    input, other = np.float32([first_row, [1, 2]]), np.float32([0, 1])
+    assert verdict_on("matmul", input, other, result=np.float32(got)) == verdict
