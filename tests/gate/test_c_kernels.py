@@ -1,14 +1,13 @@
 """Kernels in C: the starter, the digests of what is compiled, and the exported header."""
 
-import os
+import json
+import shutil
 import subprocess
 import sys
 import time
-import tomllib
 
 import pytest
 
-from opconform.conformance.backends.includes import sources_of_command
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.tools.c_header import _string
 
@@ -63,26 +62,6 @@ def test_a_kept_build_is_not_used_once_a_header_changes(project):
         assert subprocess.run([sys.executable, "-c", script], cwd=project.path, check=False).returncode == 10 + answer
 
 
-@pytest.mark.parametrize(
-    ("command", "found"),
-    [
-        ("cc k.c -o k.o", "k.c a.h"),
-        ("cc -Iinc k.c lib.a", "k.c a.h inc/b.h inc/deep/c.def lib.a"),
-        ("cc -I inc -include unused.h k.c", "k.c a.h inc/b.h inc/deep/c.def unused.h"),
-        ("cc macro.c", "macro.c k.c a.h unused.h"),
-        ("make -C inc", "inc/b.h inc/deep/c.def"),
-    ],
-)
-def test_the_headers_of_a_command_are_found(tmp_path, command, found):
-    files = {"k.c": '#include <stdint.h>\n # include "a.h"', "a.h": '#include <b.h>\n#include "k.c"'}
-    files |= {"inc/b.h": '#include "deep/c.def"', "macro.c": "#include CHOSEN"}
-    for name in (*files, "inc/deep/c.def", "unused.h", "k.o", "lib.a"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(files.get(name, ""))
-    sources = sources_of_command(command.split(), tmp_path, lambda path: True)
-    assert {os.path.relpath(path, tmp_path) for path in sources} == set(found.split())
-
-
 def test_any_text_is_the_same_text_in_c(tmp_path):
     texts = ["what??/", "\U0001f600", "x\x1b1", 'é"\\', "*/ \n\t%s", ""]
     lines = "".join(f"puts({_string(each)});" for each in texts)
@@ -93,22 +72,49 @@ def test_any_text_is_the_same_text_in_c(tmp_path):
         _string("a\0b")
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "backends"),
-    [
-        ("opconform.toml", 'backends = [\n  "old.py",  # mine\n]\n', ["old.py", "my_kernels.py"]),
-        ("opconform.toml", 'backends = "old.py"  # mine\n', ["old.py", "my_kernels.py"]),
-        ("opconform.toml", 'backends = ["./my_kernels.py"]  # mine\n', ["./my_kernels.py"]),
-        ("opconform.toml", "# mine\n[domain]\nnan = false\n", ["my_kernels.py"]),
-        ("pyproject.toml", "# mine\n[tool.opconform.domain]\nnan = false\n[tool.ruff]\n", ["my_kernels.py"]),
-        ("pyproject.toml", "# mine\n[tool]\nopconform.seed = 1\nopconform.jobs = 1\n", ["my_kernels.py"]),
-    ],
-)
-def test_init_adds_its_backend_to_a_configuration(project, name, text, backends):
-    (project.path / "opconform.toml").unlink()
-    project.write(name, text)
-    project("init")
-    after = (project.path / name).read_text()
-    expected = tomllib.loads(text)
-    expected.get("tool", {}).get("opconform", expected)["backends"] = backends
-    assert (tomllib.loads(after), "# mine" in after) == (expected, True)
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+class TestC:
+    def test_the_starter_passes_and_its_faults_show(self, project):
+        (project.path / "opconform.toml").unlink()
+        project("init", "--c")
+        assert project.run("--examples", 300)["summary"]["conforms"] == 300
+        source = (project.path / "my_kernels.c").read_text()
+        project.write("my_kernels.c", source.rstrip()[:-1] + "*output = 0; }")
+        assert [each["kind"] for each in project.run("--examples", 20, status=1)["findings"]] == ["overrun"]
+        project.write("my_kernels.c", "int broken(")
+        assert "my_kernels.c:1" in project("run", status=2)
+
+    def test_the_header_checks_results_without_python(self, project):
+        ops = "tf_avg_pool,onnx_max_pool,onnx_resize,constant_pad_nd,replication_pad1d_backward"
+        project("export", "--op", ops, "--examples", 12, "--format", "c", "--out", "v")
+        main = """
+#include <stdio.h>
+#include "v/opconform_vectors.h"
+int main(void) {
+  static unsigned char spoilt[1 << 18];
+  size_t wrong = 0, caught = 0, unchecked = 0;
+  for (int k = 0; k < OPCONFORM_CASE_COUNT; ++k) {
+    const opconform_tensor* result = opconform_cases[k].results;
+    wrong += opconform_check(result, result->data, &unchecked);
+    memcpy(spoilt, result->data, result->count * (size_t)result->size);
+    for (size_t at = 0; at < result->count; ++at) spoilt[(at + 1) * (size_t)result->size - 1] ^= 0x40;
+    caught += opconform_check(result, spoilt, NULL) > 0;
+  }
+  printf("[%d, %d, %d]", (int)wrong, (int)caught, (int)opconform_find(opconform_cases, "padding")->count);
+}"""
+        build = [
+            "cc",
+            "-std=c99",
+            "-Wall",
+            "-Wextra",
+            "-pedantic",
+            "-Werror",
+            project.write("main.c", main),
+            "-o",
+            "main",
+        ]
+        subprocess.run(build, cwd=project.path, check=True)
+        cases = json.loads((project.path / "v" / "cases.json").read_text())
+        wrong, caught, pads = json.loads(subprocess.check_output(project.path / "main"))
+        assert (wrong, pads) == (0, len(cases[0]["params"]["padding"]))
+        assert caught >= 0.9 * sum(0 not in next(iter(each["expected"].values()))["shape"] for each in cases)

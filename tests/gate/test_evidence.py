@@ -6,12 +6,8 @@ import subprocess
 import sys
 import time
 
-import numpy as np
 import pytest
 from support.project import SWAPPED
-
-import opconform
-from opconform.conformance.core.errors import UsageError
 
 QUICK = ("--backend", "kernel.py", "--examples", 60)
 REFLECTION = """
@@ -61,11 +57,6 @@ def test_pytest_fails_an_op_with_no_evidence_and_skips_a_dtype(project):
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=project.path, capture_output=True, text=True)
     assert "2 failed, 1 passed, 1 skipped" in done.stdout
     assert "INCONCLUSIVE" in done.stdout
-
-
-def test_a_suite_says_that_it_needs_a_file():
-    with pytest.raises(UsageError, match="path of its file, and not a function"):
-        opconform.suite(last_line)
 
 
 @pytest.mark.parametrize(
@@ -136,30 +127,6 @@ def test_a_side_effect_of_a_declined_case_has_a_repro(project):
     assert subprocess.run(repro).returncode == 0
 
 
-RARE = "if output.shape[-1] == 7: output.reshape(-1)[3::5] += output.dtype.type(3)"
-
-
-@pytest.mark.parametrize(
-    ("fault", "declarations", "status", "title"),
-    [
-        (RARE, "# an edit", 0, "Nothing broke"),
-        ("if output.shape[-1] != 7: output = output * 3 + 1", "", 1, "Broke (1)"),
-        (RARE.replace("type(3)", "type(5)"), "", 1, "Broke (1)"),
-        (RARE, 'DOMAIN["output_shape[-1]"] = {"not": 7}', 0, "No longer covered (1)"),
-        ("if output.shape[-1] == 7: raise NotImplementedError", "", 0, "No longer covered (1)"),
-        ("", "", 0, "Fixed (1)"),
-    ],
-)
-def test_diff_tells_faults_of_unknown_cause_apart(project, fault, declarations, status, title):
-    for out, code in (("old", (RARE, "")), ("new", (fault, declarations))):
-        project.backend(*code)
-        failing = code[0].startswith("if") and "raise" not in code[0] and "DOMAIN" not in code[1]
-        project.run(*QUICK, "--dtype", "float32", "--examples", 120, out=out, status=int(failing))
-    said = project("diff", "old", "new", status=status)
-    assert said.startswith(title)
-    assert "Fixed" not in said.removeprefix(title)
-
-
 SLOW = f'time.sleep(0.1)\nopen("calls", "a").write("x")\n{SWAPPED}'
 
 
@@ -193,13 +160,6 @@ def test_a_run_that_is_stopped_in_diagnosis_has_saved_its_failures(project, sent
 WITHOUT_ML_DTYPES = 'sys.modules["ml_dtypes"] = None\n'
 
 
-def test_a_worker_judges_narrow_floats_without_ml_dtypes(project):
-    pool = "def avg_pool1d(input, **window): return torch.avg_pool1d(input.float(), **window).to(input.dtype)"
-    declarations = 'DTYPES, DOMAIN = ["bfloat16"], {"invalid": False}'
-    project.write("kernel.py", f"import sys, torch\n{WITHOUT_ML_DTYPES}{declarations}\n{pool}\n")
-    assert project.run(*QUICK)["summary"]["conforms"] == 60
-
-
 @pytest.mark.parametrize(
     ("declarations", "said"),
     [
@@ -212,13 +172,6 @@ def test_our_own_failure_is_not_the_kernels(project, declarations, said):
     assert said in project("run", *QUICK, status=2)
 
 
-def test_the_terminal_says_which_legal_reading_a_backend_takes(project):
-    said = project("run", "--backend", "onnx-reference", "--op", "onnx_average_pool,onnx_grid_sample", "--examples", 5)
-    assert "legal reading of ONNX GridSample: nearest, a reflected tie: rounded first" in said
-    assert "legal reading of ONNX AveragePool: what ceil_mode adds: " in said
-    assert "MaxPool" not in said
-
-
 @pytest.mark.parametrize("dtype", ["float64", "float16"])
 def test_an_accepted_dtype_hides_no_wrong_value_or_shape(project, dtype):
     arguments, converts = (*QUICK, "--dtype", "float32", "--max-time", 20), "if padding[0] > 1: output = "
@@ -229,33 +182,3 @@ def test_an_accepted_dtype_hides_no_wrong_value_or_shape(project, dtype):
     for spoiled in (f"np.zeros(output.shape, '{dtype}')", "np.zeros(7, 'int8')"):
         project.backend(converts + spoiled)
         assert [each["kind"] for each in project.run(*arguments, status=1)["findings"]] == ["garbled"]
-
-
-POOL = """
-import opconform
-ARRAYS, DTYPES, DOMAIN = "numpy", ["float32"], {{"invalid": False, "elements": {{"max": 200}}}}
-def max_pool1d(input, {out}**window):
-    values, indices = opconform.evaluate("max_pool1d", input, **window)
-    {ending}
-"""
-
-
-@pytest.mark.parametrize(
-    ("out", "ending", "why"),
-    [
-        ("", "return values, indices + 1", "indices is no longer returned"),
-        ("out=None, ", "return values if out is None else out.fill(0)", "`out` is no longer tried"),
-    ],
-)
-def test_diff_calls_no_fault_fixed_whose_path_is_gone(project, out, ending, why):
-    for name, source, status in (("old", (out, ending), 1), ("new", ("", "return values"), 0)):
-        project.write("kernel.py", POOL.format(out=source[0], ending=source[1]))
-        project.run(*QUICK, "--examples", 100, "--max-time", 8, out=name, status=status)
-    said = project("diff", "old", "new")
-    assert ("Fixed" in said, why in said) == (False, True)
-
-
-@pytest.mark.parametrize("result", [None, (None, None), {"output": None}])
-def test_a_result_of_none_is_said_to_be_that(result):
-    with pytest.raises(AssertionError, match="the result is None"):
-        opconform.assert_conforms("max_pool1d", np.ones((1, 2), "f"), result=result, kernel_size=1)

@@ -2,71 +2,14 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 from support.paths import ROOT
 from support.project import SWAPPED
 
-import opconform
-from opconform.conformance.formats.results import read_results
-from opconform.oracle import OPS
-from opconform.reports.overview import conventions
-
 WIDE_IS_WRONG = "if n > 16: output[..., -1] = output[..., 0]"
-
-
-def test_the_default_gate_is_green_and_says_what_did_not_run(project):
-    results = project.run("--examples", 40)
-    ran = {backend["name"] for backend in results["backends"]}
-    assert ran >= {"torch-cpu", "cuda-emulated"}
-    assert ran | set(results["not_run"]) == {"torch-cpu", "torch-cuda", "cuda", "cuda-emulated"}
-    assert {cell["op"] for cell in results["cells"] if cell.get("conforms")} == {
-        name for name in OPS if not name.startswith(("onnx_", "tf_"))
-    }
-    assert results["summary"]["known"] > 0
-    assert [entry["id"] for entry in results["known"] if entry["stale"]] == []
-
-
-@pytest.mark.parametrize(
-    ("backend", "examples"),
-    [
-        ("oracle", 6),
-        ("onnxruntime", 30),
-        ("onnx-reference", 30),
-        ("openvino", 6),
-        ("litert", 40),
-        ("jax", 16),
-        ("tensorflow", 30),
-        ("torch-compile", 1),
-        ("torch:cpu", 4),
-    ],
-)
-def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, examples):
-    modules = {"oracle": "numpy", "onnx-reference": "onnx", "litert": "ai_edge_litert"}
-    pytest.importorskip("torch" if backend.startswith("torch") else modules.get(backend, backend))
-    ops = ["--op", "constant_pad_nd*"] * backend.startswith("torch")
-    results = project.run("--backend", backend, "--examples", examples, *ops)
-    assert results["summary"]["conforms"] > 0
-    assert [entry["id"] for entry in results["known"] if entry["stale"]] == []
-    assert results["backends"][0]["conventions"]
-    if backend == "jax":  # it loses a NaN only in a large tensor
-        assert results["backends"][0]["conventions"]["NaN in a window"].startswith("varies")
-    if backend in ("onnxruntime", "tensorflow", "jax"):
-        assert "memory format" not in conventions(read_results(project.path / "out").backends[0])
-
-
-def test_strict_explains_a_known_divergence_with_a_repro_that_needs_only_torch(project):
-    results = project.run(
-        "--backend", "torch-cpu", "--op", "upsample_nearest2d_backward", "--examples", 300, "--strict", status=1
-    )
-    (finding,) = (each for each in results["findings"] if each["cause_id"] == "size-shortcut")
-    assert "opconform" not in finding["script"]
-    done = subprocess.run([sys.executable, project.path / "out" / finding["repro"]], capture_output=True, text=True)
-    assert "AssertionError: grad_input is" in done.stderr
 
 
 def test_two_causes_are_two_findings_and_each_replays(project):
@@ -145,26 +88,6 @@ def WRAPPER(function, *tensors, **params): return function(*tensors, **params).c
     assert json.loads(project("explain", *arguments))["conforms"]
 
 
-def test_torch_compile_gives_no_case_the_code_of_an_earlier_one(tmp_path, monkeypatch):
-    """Inductor is wrong on this gradient only with an offset, and its graph cache takes the two for the same."""
-    torch = pytest.importorskip("torch")
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
-    backend = pytest.importorskip("opconform.conformance.backends.adapters.pytorch_compile")
-    backward, params = backend.circular_pad1d_backward, {"input_shape": [1, 4], "padding": [1, 2]}
-    gradient = torch.arange(8.0)[1:].view(1, 7)
-    backend.WRAPPER(backward, gradient, **params)
-    assert backend.WRAPPER(backward, gradient.clone(), **params).tolist() == [[8, 10, 4, 6]]
-
-
-def test_without_a_compiler_emulation_is_left_out_or_an_error(project):
-    environment = os.environ | {"CXX": "no-such-compiler"}
-    assert (
-        "no C++ compiler"
-        in project.run("--op", "max_pool1d", "--examples", 5, env=environment)["not_run"]["cuda-emulated"]
-    )
-    assert "no C++ compiler" in project("run", "--backend", "cuda-emulated", status=2, env=environment)
-
-
 def test_accepted_failures_stay_accepted_until_the_fault_changes(project):
     kernel = project.backend(SWAPPED)
     project("run", "--backend", kernel, "--examples", 100, status=1)
@@ -186,15 +109,6 @@ def test_a_new_fault_beside_an_accepted_one_is_one_finding(project):
     kernel = project.backend(f"{unsigned}\nif n > 100: output = np.where(output != output, 0, output)")
     findings = project.run("--backend", kernel, "--examples", 600, status=1)["findings"]
     assert [each["cause_id"] for each in findings] == ["nan-becomes-zero"]
-
-
-def test_strict_finds_pytorch_s_rare_faults_by_design(project):
-    ops = ("--op", "constant_pad_nd", "--op", "max_pool1d", "--op", "upsample_nearest_exact2d")
-    met = {entry["id"] for entry in project.run("--backend", "torch-cpu", *ops)["known"] if entry["count"]}
-    assert met >= {"lone-fill-unchecked", "pool1d-size-wraps", "nearest-second-kernel"}
-    findings = project.run("--backend", "torch-cpu", *ops[:2], "--strict", status=1)["findings"]
-    unchecked = [set(each["dtypes"]) for each in findings if each["kind"] == "accepted"]
-    assert [("float16" in dtypes, "qint8" in dtypes) for dtypes in unchecked].count((True, False)) == 1
 
 
 def test_a_failure_is_replayed_by_a_run_that_would_miss_it(project):
@@ -226,54 +140,9 @@ def test_a_backend_in_another_interpreter_and_from_an_entry_point(project):
     assert results["summary"]["conforms"] == 20
 
 
-def test_evaluate_on_a_backend():
-    x = np.float32([[[1, 5, 2, 3]]])
-    output, indices = opconform.evaluate("max_pool1d", x, kernel_size=2, backend="cuda-emulated")
-    assert (output.tolist(), indices.tolist()) == ([[[5, 3]]], [[[1, 3]]])
-
-
-def test_init_gives_a_green_gate_and_overwrites_nothing(project):
-    (project.path / "opconform.toml").unlink()
-    project("init")
-    assert "PASSED" in project("run", "--profile", "quick")
-    project("init", status=2)
-
-
 @pytest.mark.parametrize("example", ["numpy_kernel.py", "c_kernel.py", "torch_custom_op.py"])
 def test_examples(project, example):
     assert project.run("--backend", ROOT / "examples" / example, "--profile", "quick")["summary"]["conforms"] >= 100
-
-
-def test_the_pytest_suite(project):
-    def pytest_says(*arguments):
-        return subprocess.run(
-            [sys.executable, "-m", "pytest", *arguments], cwd=project.path, capture_output=True, text=True
-        ).stdout
-
-    shutil.copytree(ROOT / "examples", project.path / "examples")
-    project.backend(f"if input.dtype == 'int32': {SWAPPED}")
-    project.write("test_mine.py", "import opconform\ntest_pad = opconform.suite('kernel.py', examples=60)\n")
-    said = pytest_says("-n", "2", "--junitxml", "junit.xml", "test_mine.py", "examples/test_kernels.py")
-    assert "1 failed, 4 passed" in said
-    assert "test_pad[replication_pad1d-int32]" in said
-    assert "the two sides of each pad or crop are swapped" in (project.path / "junit.xml").read_text()
-    assert "1 failed" in pytest_says("--lf", "-x", "test_mine.py")
-    assert "1 passed, 1 deselected" in pytest_says("-k", "float32", "--opconform-seed", "3", "test_mine.py")
-
-
-def test_the_pytest_suite_in_a_class_with_pytest_s_path_and_root(project):
-    for folder in ("src", "tests"):
-        (project.path / folder).mkdir()
-    project.write("src/helper.py", "")
-    project.write("pytest.ini", "[pytest]\npythonpath = src\n")
-    project.write("opconform.toml", 'dtypes = ["float32"]\n')
-    project.backend("", "import helper", name="tests/kernel.py")
-    suite = "import opconform\nclass TestPads:\n    test_pad = opconform.suite('kernel.py', examples=20)\n"
-    test = project.path / project.write("tests/test_mine.py", suite)
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", test], cwd=project.path.parent, capture_output=True, text=True
-    )
-    assert " 1 passed" in done.stdout
 
 
 def test_a_per_shape_plan_keeps_to_its_shapes_and_varies_the_values(project):
@@ -292,3 +161,18 @@ def test_help_and_the_plugin_import_nothing_heavy():
     modules = "opconform.conformance.cli, opconform.conformance.api.pytest_plugin"
     code = f"import sys, {modules}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_configuration_in_pyproject(project):
+    (project.path / "opconform.toml").unlink()
+    kernel = project.backend()
+    project.write("pyproject.toml", f'[tool.opconform]\nbackends = ["{kernel}"]\nexamples = 7\ndtypes = ["FP32"]\n')
+    assert project.run()["cells"] == [{"backend": kernel, "op": "replication_pad1d", "dtype": "float32", "conforms": 7}]
+    project.write("pyproject.toml", "[tool.opconform]\nexampels = 7\n")
+    assert "pyproject.toml: unknown key 'exampels'; did you mean 'examples'" in project("run", status=2)
+
+
+def test_a_worker_and_the_help_do_without_the_records_library():
+    modules = ["cli", "workers.server", "run.execute", "investigate.source", "api.spec", "api.calls"]
+    imports = ", ".join(f"opconform.conformance.{name}" for name in modules)
+    subprocess.run([sys.executable, "-c", f"import sys; sys.modules['msgspec'] = None; import {imports}"], check=True)

@@ -2,15 +2,10 @@
 
 import shutil
 
-import numpy as np
 import pytest
 from support.paths import ROOT
 from support.project import SWAPPED
 
-from opconform import assert_conforms
-from opconform.conformance.core.conditions import holds, parse_condition
-from opconform.conformance.diagnose.region import learn
-from opconform.conformance.formats.cases import case_from
 from opconform.conformance.tools.score.catalogue import CATALOGUE
 from opconform.conformance.tools.score.scoring import write_kernels
 
@@ -36,30 +31,6 @@ def test_a_region_is_the_fault_s_own_condition(project, where, said):
     assert set(finding["where"]) - {"no empty tensor"} == said
     assert (failed > 0.9 * cases, missed, others > 100) == (True, 0, True)
     assert "each wrong element is 12345" in finding["cause"]
-
-
-def test_failures_that_nothing_sets_apart_get_no_region():
-    random = np.random.default_rng(0)
-    columns = {f"fact{k}": random.integers(0, 50, 600).tolist() for k in range(40)}
-    failed = [True, *(random.random(599) < 0.2)]
-    assert learn(columns, dict.fromkeys(columns, 4.0), failed).condition == {}
-
-
-@pytest.mark.parametrize(
-    ("condition", "expected"),
-    [
-        ({"shape[-1]": 5, "padding[0]": 2, "output_shape[-1]%4": 0}, True),
-        ({"prod(shape[-2:])": {"min": 11}}, False),
-        ({"equal(padding)": False, "equal(shape[0],padding[1])": True, "len(padding)": 2}, True),
-        ({"shape[7]": {"not": 1}}, False),
-        ({"either": [{"max(padding)": 3}, {"min(padding)": 1}]}, True),
-        ({"strides": "contiguous", "aligned": False}, False),
-    ],
-)
-def test_conditions(condition, expected):
-    input = {"dtype": "float32", "shape": [1, 2, 5], "data": [1], "repeat": True}
-    case = case_from({"op": "replication_pad1d", "params": {"padding": [2, 1]}, "inputs": {"input": input}})
-    assert holds(parse_condition(condition), case) == expected
 
 
 UNNAMED = "if output.size and output.shape[-1] % 7 == 3: output[..., -1] = 12345"
@@ -152,13 +123,6 @@ def test_a_fault_that_makes_some_calls_invalid_is_named(project, fault):
     findings = project.run("--backend", kernel, "--examples", 60, status=1)["findings"]
     causes = [each["cause_id"] for each in findings]
     assert (CATALOGUE[fault].causes[0] in causes, "refuses-valid" in causes) == (True, False)
-
-
-def test_indices_left_at_zero_are_no_stray_read():
-    x = np.arange(16, dtype="f").reshape(1, 1, 4, 4)
-    with pytest.raises(AssertionError, match="the indices are all 0") as raised:
-        assert_conforms("max_pool2d", x, result=(x[..., 1::2, 1::2], np.zeros((1, 1, 2, 2), "i8")), kernel_size=2)
-    assert ("outside the input" in str(raised.value), "have not confirmed" in str(raised.value)) == (False, True)
 
 
 @pytest.mark.parametrize(

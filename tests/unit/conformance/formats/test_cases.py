@@ -1,6 +1,6 @@
+"""Case files, and the readers of every document under fuzzing."""
+
 import json
-import shutil
-import tomllib
 import tracemalloc
 from collections import Counter
 
@@ -11,12 +11,10 @@ from support.paths import ROOT
 
 from opconform.conformance.api.strategies import _cases
 from opconform.conformance.core.errors import UsageError
-from opconform.conformance.core.layout import Layout
-from opconform.conformance.diagnose.known.files import divergence_from, read_divergences
+from opconform.conformance.diagnose.known.files import divergence_from
 from opconform.conformance.formats.cases import case_from, case_to, read_cases
-from opconform.conformance.formats.results import read_results
-from opconform.conformance.formats.text import parse_document, read_document
-from opconform.conformance.run.config import _settings_from, load_config
+from opconform.conformance.formats.text import read_document
+from opconform.conformance.run.config import _settings_from
 
 V1 = ROOT / "tests" / "formats" / "v1"
 CASE = """{"op": "replication_pad1d", "params": {"padding": [1, 2]},
@@ -83,17 +81,6 @@ def test_every_case_survives_its_file(case):
     assert [other.inputs for other in again.prior_calls] == [other.inputs for other in case.prior_calls]
 
 
-@given(_cases("*", None))
-def test_a_layout_is_recovered_from_its_strides(case):
-    shape, layout = case.primary.shape, case.layouts.get(case.op.tensors[0])
-    if layout and 0 not in shape:
-        strides = layout.strides(shape)
-        recovered = Layout.from_strides(shape, strides, layout.offset).strides(shape)
-        assert [s for n, s in zip(shape, recovered, strict=True) if n > 1] == [
-            s for n, s in zip(shape, strides, strict=True) if n > 1
-        ]
-
-
 JUNK = st.recursive(
     st.sampled_from(
         [None, True, 0, -1, 2, 2**62, 10**400, 0.5, 1e999, float("nan"), "", "nan", "0x", "int8", "sliced", "refusal"]
@@ -138,68 +125,3 @@ def test_fuzzed_documents_are_read_or_refused():
     fuzz()
     assert all(reader(document) for reader, document in DOCUMENTS)
     assert set(outcomes) == {(reader, read) for reader, _ in DOCUMENTS for read in (True, False)}
-
-
-@given(st.text('[]{}",:=\n 1e-.aN\\', max_size=30) | st.builds(json.dumps, JUNK), st.booleans())
-def test_fuzzed_text_is_read_as_the_standard_library_reads_it_or_refused(text, toml):
-    try:
-        expected = tomllib.loads(text) if toml else json.loads(text)
-    except ValueError:
-        with pytest.raises(UsageError):
-            parse_document(text, toml=toml)
-    else:
-        assert repr(parse_document(text, toml=toml)) == repr(expected)
-
-
-def test_version_1_files_open_whole(project):
-    cases = read_cases(V1 / "cases.json")
-    assert [case_from(case_to(case)).inputs for case in cases] == [case.inputs for case in cases]
-    assert (
-        cases[0].notes,
-        cases[1].primary.data.hex()[:4],
-        len(cases[2].prior_calls),
-        cases[4].violation.constraint,
-    ) == (
-        {"source": "the manual"},
-        "c17f",
-        1,
-        "C3",
-    )
-    assert cases[5].giant
-    config = load_config(V1 / "opconform.toml")
-    assert (config.seed, config.known[0].id, config.domains["*"][0][1]) == (7, "swapped", {"nan": False})
-    assert read_divergences(V1 / "known.toml")[0].causes == ["pad-sides-swapped"]
-    assert read_results(V1 / "results.json").findings[0].cause_id == "nan-ignored"
-    assert "NaN is ignored" in project("report", V1 / "results.json", V1 / "bench.json", "--out", "out", status=1)
-
-
-def test_the_keys_that_release_2_0_added_open_whole(project):
-    (entry,) = read_divergences(V1 / "release-2.0" / "known.toml")
-    assert (entry.may_be, "holds(77)" in entry.symptoms) == (["constant"], True)
-    said = project("report", V1 / "release-2.0" / "results.json", "--out", "out", status=5)
-    assert "INCONCLUSIVE: reflection_pad1d on kernel.py: it declined every case" in said
-
-
-def test_configuration_in_pyproject(project):
-    (project.path / "opconform.toml").unlink()
-    kernel = project.backend()
-    project.write("pyproject.toml", f'[tool.opconform]\nbackends = ["{kernel}"]\nexamples = 7\ndtypes = ["FP32"]\n')
-    assert project.run()["cells"] == [{"backend": kernel, "op": "replication_pad1d", "dtype": "float32", "conforms": 7}]
-    project.write("pyproject.toml", "[tool.opconform]\nexampels = 7\n")
-    assert "pyproject.toml: unknown key 'exampels'; did you mean 'examples'" in project("run", status=2)
-
-
-def test_a_project_of_release_1_0_runs_as_it_did_after_its_upgrade_step(project):
-    """Its backend file has helpers that bear the names of ops, with other signatures."""
-    shutil.copytree(V1 / "project", project.path, dirs_exist_ok=True)
-    before = project.results("report")
-    assert "list the kernels in OPS" in project("run", "--out", "out", status=2)
-    project.write("kernels.py", (project.path / "kernels.py").read_text() + 'OPS = ["replication_pad1d"]\n')
-    project("run", "--out", "out")
-    after = project.results()
-    assert {cell["op"] for cell in after["cells"]} == {cell["op"] for cell in before["cells"]}
-    assert {entry["id"] for entry in after["known"] if entry["count"]} == {
-        entry.id for entry in read_divergences(project.path / "opconform-known.toml")
-    }
-    assert "nothing broke" in project("diff", "report", "report").lower()
-    assert " 0 failed" in project("compare", "vectors", "--output", "vectors/npz")

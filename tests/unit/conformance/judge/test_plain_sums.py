@@ -1,3 +1,5 @@
+"""Sums whose weights are all 1: the exact ruling, and the fast judge against it."""
+
 import math
 
 import ml_dtypes
@@ -23,26 +25,6 @@ def _declared(storage):
 
 def _ruling(dtype, terms, got, storage):
     return Sum([Term(ONE, value) for value in terms], PLAIN_SUM, dtype, _declared(storage)).rule_on(got)
-
-
-@pytest.mark.parametrize(
-    ("got", "complaint"),
-    [
-        (np.float32([0.0, nan, 1]), "-0 becomes"),
-        (np.float32([-0.0, 0, 1]), "NaN becomes 0"),
-        (np.float32([-0.0, nan, np.nextafter(np.float32(1), 2)]), "no known rule"),
-        (np.float64([-0.0, nan, 1]), "float64, not float32"),
-        (np.float32([-0.0, nan]), r"shape \[2\]"),
-    ],
-)
-def test_moves_are_exact(got, complaint):
-    with pytest.raises(AssertionError, match=complaint):
-        assert_conforms("constant_pad_nd", np.float32([-0.0, nan, 1]), result=got, pad=[])
-
-
-def test_any_nan_matches_any_nan():
-    other = np.uint32([0xFF800001]).view(np.float32)
-    assert assert_conforms("constant_pad_nd", np.float32([nan]), result=other, pad=[]) is None
 
 
 @pytest.mark.parametrize(

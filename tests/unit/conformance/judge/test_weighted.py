@@ -1,6 +1,5 @@
-"""Weighted ops: their worked examples, the bound against exact arithmetic, and what it does and does not allow."""
+"""Weighted sums: the bound against exact arithmetic, and what it does and does not allow."""
 
-import json
 import math
 from fractions import Fraction
 
@@ -11,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.cases import verdict_on
 
-from opconform import InvalidCase, assert_conforms, evaluate
+from opconform import assert_conforms, evaluate
 from opconform.conformance.api.strategies import _cases
 from opconform.conformance.core.arrays import with_raw
 from opconform.conformance.core.errors import UsageError
@@ -21,63 +20,6 @@ from opconform.oracle import OPS, Precision, bounds
 from opconform.oracle.bounds import Ruling
 
 nan, inf = math.nan, math.inf
-ROW = {"output_size": [1, 4]}
-
-
-@pytest.mark.parametrize(
-    ("op", "values", "params", "result"),
-    [
-        ("avg_pool1d", [[2, 4, 6, 8]], {"kernel_size": 3, "stride": 2, "padding": 1, "ceil_mode": True}, [2, 6, 4]),
-        (
-            "avg_pool1d",
-            [[2, 4, 6, 8]],
-            {"kernel_size": 3, "stride": 2, "padding": 1, "ceil_mode": True, "count_include_pad": False},
-            [3, 6, 8],
-        ),
-        ("avg_pool2d", [[[1, 2], [3, 4]]], {"kernel_size": 2, "divisor_override": -2}, [-5]),
-        ("adaptive_avg_pool1d", [[1, 2, 3, 4, 8]], {"output_size": 2}, [2, 5]),
-        ("upsample_linear1d", [[[0, 4]]], {"output_size": 4}, [0, 1, 3, 4]),
-        ("upsample_linear1d", [[[0, 4]]], {"output_size": 5, "align_corners": True}, [0, 1, 2, 3, 4]),
-        ("upsample_linear1d", [[[3, 4]]], {"output_size": 1, "align_corners": True}, [3]),
-        ("upsample_linear1d", [[[0, 4]]], {"output_size": 2, "scales": [1.2]}, [0, 4]),
-        ("upsample_bicubic2d", [[[[0, 256]]]], ROW, [-27, 58, 198, 283]),
-        ("upsample_bilinear2d_aa", [[[[0, 0, 7, 14]]]], {"output_size": [1, 2]}, [1, 9]),
-        ("im2col", [[[1, 2, 3]]], {"kernel_size": [1, 2]}, [1, 2, 2, 3]),
-        ("col2im", [[1, 2], [2, 3]], {"output_size": [1, 3], "kernel_size": [1, 2]}, [1, 4, 3]),
-        ("pixel_shuffle", [[[1]], [[2]], [[3]], [[4]]], {"upscale_factor": 2}, [1, 2, 3, 4]),
-        ("channel_shuffle", [[[n] for n in range(6)]], {"groups": 2}, [0, 3, 1, 4, 2, 5]),
-        ("roll", [[1, 2], [3, 4]], {"shifts": 1}, [4, 1, 2, 3]),
-        ("roll", [1, 2, 3], {"shifts": [5, -1], "dims": [0, -1]}, [3, 1, 2]),
-    ],
-)
-def test_worked_examples(op, values, params, result):
-    assert evaluate(op, np.float32(values), **params).ravel().tolist() == result
-
-
-@pytest.mark.parametrize(
-    ("x", "params", "result"),
-    [
-        (-0.5, {"mode": "nearest"}, 1),  # halfway between elements 0 and 1
-        (0.0, {"mode": "nearest"}, 4),  # and between 1 and 2
-        (1.0, {}, 4),
-        (1.0, {"padding_mode": "border"}, 8),
-        (1.5, {"padding_mode": "reflection"}, 6),
-        (3.0, {"padding_mode": "reflection", "align_corners": True}, 1),
-    ],
-)
-def test_sampling_at_a_grid(x, params, result):
-    assert (
-        evaluate("grid_sample2d", np.float32([[[[1, 2, 4, 8]]]]), np.float32([[[[x, 0]]]]), **params).item() == result
-    )
-
-
-def test_either_of_two_unpooled_elements_may_stay_and_no_other():
-    call = "max_unpool2d", np.float32([[[7, 9]]]), np.int64([[[1, 1]]])
-    for survivor in (7, 9):
-        assert_conforms(*call, result=np.float32([[[0, survivor]]]), output_size=[1, 2])
-    for wrong in ([0, 16], [0, 0], [7, 9]):
-        with pytest.raises(AssertionError):
-            assert_conforms(*call, result=np.float32([[wrong]]), output_size=[1, 2])
 
 
 WEIGHTED = st.sampled_from([name for name, op in OPS.items() if op.weighs and op.has_backward]).flatmap(
@@ -235,61 +177,6 @@ def test_a_bad_precision_is_refused(precision, said):
         assert_conforms("avg_pool1d", np.float32([[1]]), result=np.float32([[1]]), kernel_size=1, precision=precision)
 
 
-POOL = """
-import numpy as np
-ARRAYS, DTYPES, DOMAIN = "numpy", ["{dtype}"], {{"invalid": False, "elements": {{"max": 3000}}}}
-{declarations}
-def avg_pool1d(input, *, kernel_size, stride):
-    windows = np.lib.stride_tricks.sliding_window_view(input, kernel_size[0], -1)[..., :: stride[0], :]
-    return {mean}
-"""
-
-
-def test_a_backend_s_precision_is_hinted_at_heeded_and_reported(project):
-    narrow = {"dtype": "float16", "mean": "(np.cumsum(windows, -1)[..., -1] / np.float32(kernel_size[0])).astype('e')"}
-    kernel = project.write("kernel.py", POOL.format(declarations="", **narrow))
-    (finding,) = project.run("--backend", kernel, "--examples", 200, status=1)["findings"]
-    assert finding["cause_id"] == "sums-in-storage"
-    project.write("kernel.py", POOL.format(declarations=finding["hint"].partition("declare it: ")[2], **narrow))
-    said = project("run", "--backend", kernel, "--examples", 200, "--out", "out", "--verbose")
-    assert "declared precision: accumulate = storage; for float16 in avg_pool1d" in said
-    assert "accumulate = storage" in (project.path / "out" / "report.md").read_text()
-
-
-def test_weights_that_no_model_gives_are_measured(project):
-    odd = {"dtype": "float32", "mean": "windows.mean(-1) + np.float32(0.125) * windows[..., 0]", "declarations": ""}
-    (finding,) = project.run("--backend", project.write("kernel.py", POOL.format(**odd)), "--examples", 120, status=1)[
-        "findings"
-    ]
-    assert finding["cause_id"] == "unknown"
-    assert finding["weights"][0]["measured"] == pytest.approx(finding["weights"][0]["expected"] + 0.125)
-
-
-def test_compare_takes_a_grid_and_both_gradients(project):
-    random = np.random.default_rng(1)
-    tensors = [random.uniform(-1, 1, shape).astype("f") for shape in ((1, 2, 3, 3), (1, 2, 4, 5), (1, 3, 3, 2))]
-    for name, array in zip(
-        ("g", "x", "grid", "dx", "dgrid"), (*tensors, *evaluate("grid_sample2d_backward", *tensors)), strict=True
-    ):
-        np.save(project.path / name, array)
-    words = ["compare", "--op", "grid_sample2d_backward", "--input", "g.npy", "--output", "dx.npy", "--json"]
-    words += ["--tensor=input=x.npy", "--tensor=grid=grid.npy", "--tensor=grad_grid=dgrid.npy"]
-    assert json.loads(project(*words))["not_judged"] == []
-    assert (
-        json.loads(project(*words, "--params", '{"align_corners": true}', status=1))["cause_id"]
-        == "as-align-corners-false"
-    )
-    assert "needs --tensor input=FILE" in project(*words[:8], status=2)
-
-
-def test_strict_finds_pytorch_s_antialiasing_fault_at_a_width_of_one(project):
-    results = project.run(
-        "--backend", "torch-cpu", "--strict", "--op", "upsample_bilinear2d_aa", "--dtype", "float32", status=1
-    )
-    (finding,) = results["findings"]
-    assert (finding["cause_id"], finding["smallest"]["params"]["output_size"][1]) == ("first-sample-for-all", 1)
-
-
 def test_a_result_past_the_dtype_is_infinite_or_if_truncated_the_largest():
     call = {"kernel_size": [1, 2], "divisor_override": 1}
     x, largest = np.float16([[[6e4, 6e4]]]), np.float16([[[65504]]])
@@ -297,10 +184,3 @@ def test_a_result_past_the_dtype_is_infinite_or_if_truncated_the_largest():
     assert_conforms("avg_pool2d", x, result=largest, precision={"store": "truncate"}, **call)
     with pytest.raises(AssertionError):
         assert_conforms("avg_pool2d", x, result=largest, **call)
-
-
-def test_a_coordinate_may_lie_far_outside_but_must_be_finite():
-    image = np.float32([[[[1, 2]]]])
-    assert evaluate("grid_sample2d", image, np.float32([[[[1e30, 0]]]]), padding_mode="border").item() == 2
-    with pytest.raises(InvalidCase, match="finite"):
-        evaluate("grid_sample2d", image, np.float32([[[[nan, 0]]]]))

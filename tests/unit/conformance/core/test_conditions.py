@@ -1,0 +1,23 @@
+"""Conditions on cases."""
+
+import pytest
+
+from opconform.conformance.core.conditions import holds, parse_condition
+from opconform.conformance.formats.cases import case_from
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ({"shape[-1]": 5, "padding[0]": 2, "output_shape[-1]%4": 0}, True),
+        ({"prod(shape[-2:])": {"min": 11}}, False),
+        ({"equal(padding)": False, "equal(shape[0],padding[1])": True, "len(padding)": 2}, True),
+        ({"shape[7]": {"not": 1}}, False),
+        ({"either": [{"max(padding)": 3}, {"min(padding)": 1}]}, True),
+        ({"strides": "contiguous", "aligned": False}, False),
+    ],
+)
+def test_conditions(condition, expected):
+    input = {"dtype": "float32", "shape": [1, 2, 5], "data": [1], "repeat": True}
+    case = case_from({"op": "replication_pad1d", "params": {"padding": [2, 1]}, "inputs": {"input": input}})
+    assert holds(parse_condition(condition), case) == expected
