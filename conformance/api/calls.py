@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from opconform.conformance.backends.precision import accumulating, precision_from
+from opconform.conformance.backends.precision import accumulator_precision, precision_from
 from opconform.conformance.backends.reference import backend_named
 from opconform.conformance.core.arrays import to_numpy
 from opconform.conformance.core.case import Case
@@ -52,7 +52,7 @@ def assert_conforms(
 
     __tracebackhide__ = True
     with at("accumulate"):
-        declared = accumulating(accumulate)
+        declared = accumulator_precision(accumulate)
     declared = precision_from(precision or {}, declared)
     case = _valid_case(op_named(op), tensors, params)
     results = {name: tensor_and_layout(array)[0] for name, array in _results_by_name(case.op, result).items()}

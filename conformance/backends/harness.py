@@ -159,7 +159,7 @@ def _stage_input(backend: Backend, case: Case, name: str) -> Staged:
     return Staged(name, backend.library.view(storage, place, tensor.quantization), storage, place, buffer)
 
 
-def valid_like(case: Case) -> Case:
+def valid_sibling(case: Case) -> Case:
     """The case whose results give an `out` its shape."""
     if not case.violation:
         return case
@@ -171,7 +171,7 @@ def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Sta
     if len(names) > 1 and not backend.capabilities.ops[case.op].needs_out:
         spare = arrays if case.giant else [_stage_input(backend, case, name).array for name in case.inputs]
         names = names if isinstance(_invoke(backend, case, spare), tuple | list) else names[:1]
-    like, staged = valid_like(case), []
+    like, staged = valid_sibling(case), []
     for name in names:
         place = Placement.of(case.op.dtype_of(name, case.dtype), like.shape_of(name), case.layouts.get("out"))
         buffer = place.blank(UNWRITTEN)

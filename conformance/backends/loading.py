@@ -15,11 +15,11 @@ from typing import Any
 from opconform.conformance.backends.capabilities import MOST_SHAPES, NATIVE, Capabilities, Support, parse_domain
 from opconform.conformance.backends.code import CodeWatcher
 from opconform.conformance.backends.libraries import LIBRARIES, Library
-from opconform.conformance.backends.precision import accumulating, check_precisions, precisions_of
+from opconform.conformance.backends.precision import accumulator_precision, check_precisions, precisions_of
 from opconform.conformance.backends.reference import BackendRef
 from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.names import dtype_named, ops_matching
-from opconform.conformance.core.user_code import described, imported
+from opconform.conformance.core.user_code import error_with_line, import_user_code
 from opconform.oracle import OPS, DType, Op
 from opconform.oracle.parameters import REQUIRED
 
@@ -60,7 +60,7 @@ def load(ref: BackendRef) -> Backend:
             register()
         watcher = None if ref.built_in else CodeWatcher(ref.folder)
         search_path = [] if ref.built_in else [str(ref.folder), *ref.search_path]
-        module = imported(Path(ref.path) if ref.path else ref.module, search_path)
+        module = import_user_code(Path(ref.path) if ref.path else ref.module, search_path)
         if ref.built_in or ref.option:
             getattr(module, "configure", _takes_no_option)(ref.option)
         arrays = getattr(module, "ARRAYS", "torch")
@@ -75,7 +75,7 @@ def load(ref: BackendRef) -> Backend:
     except UsageError:
         raise
     except (Exception, SystemExit) as error:
-        raise UsageError(described(error, ref.path)) from None
+        raise UsageError(error_with_line(error, ref.path)) from None
 
 
 def _takes_no_option(option: str) -> None:
@@ -87,7 +87,7 @@ def _declared(module: ModuleType, arrays: str, library: Library, hidden: Sequenc
     """`hidden` names the routes that are not to be judged."""
     accumulate = getattr(module, "ACCUMULATE", "float32")
     with at("ACCUMULATE"):
-        precision = accumulating(accumulate)
+        precision = accumulator_precision(accumulate)
     with at("PRECISION"):
         check_precisions(precisions := getattr(module, "PRECISION", {}))
     _check_routes(getattr(module, "ROUTES", {}))

@@ -36,7 +36,7 @@ def precision_from(table: Any, base: Precision = DEFAULT_PRECISION) -> Precision
     return base._replace(**given)
 
 
-def accumulating(name: Any) -> Precision:
+def accumulator_precision(name: Any) -> Precision:
     """The short form, which speaks of the accumulator alone."""
     if name not in ("float32", STORAGE):
         raise unknown("accumulator", name, ["float32", STORAGE])

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from opconform.conformance.backends.precision import accumulating, precision_from
+from opconform.conformance.backends.precision import accumulator_precision, precision_from
 from opconform.conformance.cli.options import shape_from
-from opconform.conformance.core.arrays import as_indices, comparable, raw, with_raw
+from opconform.conformance.core.arrays import as_indices, raw, with_int64_indices, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.names import dtype_named, op_named
@@ -54,7 +54,7 @@ def main(arguments: Namespace) -> Exit:
 
 def _precision(arguments: Namespace) -> Precision:
     with at("--precision"):
-        return precision_from(parse_document(arguments.precision or "{}"), accumulating(arguments.accumulate))
+        return precision_from(parse_document(arguments.precision or "{}"), accumulator_precision(arguments.accumulate))
 
 
 def _compare_vectors(arguments: Namespace) -> Exit:
@@ -135,7 +135,7 @@ def _read_dumps(
         if name not in given:
             raise UsageError(f"{op.name} needs {'--indices' if name == op.index_operand else f'--tensor {name}=FILE'}")
         hints = Hints(index_type, first.shape, big) if name == op.index_operand else Hints(dtype, None, big)
-        inputs[name] = comparable(op, name, read_dump(given[name], name, hints))
+        inputs[name] = with_int64_indices(op, name, read_dump(given[name], name, hints))
     images = [name for name in op.roles if op.roles[name] != "coordinates"]
     inputs = {name: _change_layout(each, inward, own) if name in images else each for name, each in inputs.items()}
     case = Case(op, params, inputs)

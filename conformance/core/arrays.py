@@ -144,6 +144,6 @@ def as_indices(tensor: Tensor) -> Tensor:
     return Tensor(INT64, tensor.shape, cast(stored, INT64).data)
 
 
-def comparable(op: Op, name: str, tensor: Tensor) -> Tensor:
+def with_int64_indices(op: Op, name: str, tensor: Tensor) -> Tensor:
     """An operand or a result, in the dtype that the oracle has for it if the difference means nothing."""
     return as_indices(tensor) if op.roles[name] == "index" else tensor

@@ -52,7 +52,7 @@ class Geometry:
 
     def with_sizes(self, sizes: Mapping[Dimension, int]) -> "Geometry":
         shapes = {name: tuple(sizes.get(each, each.size) for each in self.axes(name)) for name in self.shapes}
-        params = following_shape(self.op, self.shape, shapes[self.op.tensors[0]], self.params)
+        params = params_for_shape(self.op, self.shape, shapes[self.op.tensors[0]], self.params)
         return Geometry(self.op, shapes, params)
 
     def with_shape(self, shape: Shape) -> "Geometry":
@@ -91,7 +91,7 @@ class Geometry:
         return {name: Tensor(self.op.dtype_of(name, dtype), shape, b"") for name, shape in self.shapes.items()}
 
 
-def following_shape(op: Op, old: Shape, new: Shape, params: Params) -> Params:
+def params_for_shape(op: Op, old: Shape, new: Shape, params: Params) -> Params:
     """Returns the parameters for a new input shape. One that states the output's batch and channels follows those."""
     sizes = op.parameter("size")
     given = params.get(sizes.name) if sizes and sizes.length is None and op.rank is None else None

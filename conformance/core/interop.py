@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform.conformance.core.arrays import comparable, from_numpy
+from opconform.conformance.core.arrays import from_numpy, with_int64_indices
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.core.names import dtype_named
@@ -19,7 +19,7 @@ def case_of(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:
     """A call as its caller made it, valid or not."""
     given = zip_longest(op.signature.operands, arrays)
     read = {each.name: tensor_and_layout(array) for each, array in given if array is not None or not each.optional}
-    inputs = {name: comparable(op, name, tensor) for name, (tensor, _) in read.items()}
+    inputs = {name: with_int64_indices(op, name, tensor) for name, (tensor, _) in read.items()}
     return Case(op, op.normalize(params), inputs, {name: layout for name, (_, layout) in read.items() if layout})
 
 

@@ -10,7 +10,7 @@ from types import ModuleType
 from opconform.conformance.core.errors import UsageError, first_line
 
 
-def imported(source: str | Path, search_path: Sequence[str], content: bytes | None = None) -> ModuleType:
+def import_user_code(source: str | Path, search_path: Sequence[str], content: bytes | None = None) -> ModuleType:
     """A path is a file, whose content may be given, and a text is the name of a module."""
     # OpenVINO reports each import of itself, unless it cannot import this.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
@@ -27,7 +27,7 @@ def imported(source: str | Path, search_path: Sequence[str], content: bytes | No
     return module
 
 
-def described(error: BaseException, path: str) -> str:
+def error_with_line(error: BaseException, path: str) -> str:
     """An error on one line, with the last line of the user's file that it passed through."""
     if isinstance(error, ModuleNotFoundError):
         return f"{error.name} is not installed"

@@ -63,8 +63,8 @@ def maxima(taps: Array, values: Array) -> Array:
     columns = windows.argmax(axis=1)
     if np.count_nonzero(values != values):
         nans = windows != windows
-        columns = np.where(picked(nans, columns), last_true(nans), columns)  # argmax has found the first NaN
-    return picked(taps, columns)
+        columns = np.where(pick_per_row(nans, columns), last_true(nans), columns)  # argmax has found the first NaN
+    return pick_per_row(taps, columns)
 
 
 def last_true(marks: Array) -> Array:
@@ -72,7 +72,7 @@ def last_true(marks: Array) -> Array:
     return result
 
 
-def picked(rows: Array, columns: Array) -> Array:
+def pick_per_row(rows: Array, columns: Array) -> Array:
     return rows.take(np.arange(0, rows.size, rows.shape[1]) + columns)
 
 

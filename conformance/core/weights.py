@@ -102,7 +102,7 @@ class Tabulated(Weighting):
 
 
 @dataclass(frozen=True, eq=False)
-class Listed(Tabulated):
+class FixedTaps(Tabulated):
     table: Taps
     replaces: Weighting | None = None
 
@@ -166,7 +166,7 @@ def taps_of(axis: Axis, u: Roundoffs) -> Taps:
     if isinstance(weighting, Tabulated):
         return weighting.table_for(u)
     if isinstance(weighting, Filter):
-        taps = filtered(weighting, axis, weighting.sample(axis, np.arange(axis.length, dtype=real), u), u)
+        taps = filter_taps(weighting, axis, weighting.sample(axis, np.arange(axis.length, dtype=real), u), u)
         return taps._replace(inputs=np.clip(taps.inputs, 0, axis.size - 1))
     if isinstance(weighting, TwoTaps):
         pairs = np.array(list(map(weighting.pair, positions)), real).reshape(-1, 2)
@@ -179,7 +179,7 @@ def taps_of(axis: Axis, u: Roundoffs) -> Taps:
     return Taps(rows, columns, Mean.weight(np.array(list(map(weighting.divisor, positions)), real)[rows], u))
 
 
-def filtered(filter: Filter, axis: Axis, x: Ball, u: Roundoffs, normalize: bool = True) -> Taps:
+def filter_taps(filter: Filter, axis: Axis, x: Ball, u: Roundoffs, normalize: bool = True) -> Taps:
     """The taps around the samples `x`, some of which may lie outside the input."""
     first, last = (each.astype(np.int64) for each in filter.span(axis, x, u))
     counts = np.maximum(last - first + 1, 0)

@@ -9,7 +9,7 @@ from msgspec import UNSET
 from opconform.conformance.core.arrays import Array, raw, with_raw
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.case import Case, case_without_values
-from opconform.conformance.core.geometry import following_shape
+from opconform.conformance.core.geometry import params_for_shape
 from opconform.conformance.diagnose.cause import Cause, cause_from, evident_cause, unknown_cause
 from opconform.conformance.diagnose.fault_models.model import FaultModel, most_telling
 from opconform.conformance.diagnose.observation import Fit, Observation
@@ -138,7 +138,7 @@ def _plane_of(trial: Trial) -> tuple[Case, dict[str, Tensor]]:
         return with_raw(tensor, part, part.shape)
 
     shape = [1 if each else n for n, each in zip(case.shape, alone, strict=True)]
-    params = following_shape(case.op, case.shape, tuple(shape), case.params)
+    params = params_for_shape(case.op, case.shape, tuple(shape), case.params)
     if case.op.is_backward:
         params = params | {INPUT_SHAPE.name: shape}
     plane = Case(case.op, params, {name: cut(each) for name, each in case.inputs.items()})

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, comparable
+from opconform.conformance.core.arrays import Array, with_int64_indices
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.judge.answers import Exact, ExpectedResults
@@ -26,7 +26,7 @@ class Observation:
         self, case: Case, results: Mapping[str, Tensor], precision: Precision = DEFAULT_PRECISION, *, loose: bool = True
     ) -> None:
         self.case, self.precision, self.loose = case, precision, loose
-        self.results = {name: comparable(case.op, name, got) for name, got in results.items()}
+        self.results = {name: with_int64_indices(case.op, name, got) for name, got in results.items()}
         wrong = self._misses(expected(case))
         self.wrong = np.ones(sum(got.count for got in results.values()), bool) if wrong is None else wrong
 

@@ -11,7 +11,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.formats.elements import element_text
 from opconform.conformance.judge.answers import Expected
 from opconform.conformance.judge.expected import as_tensor, expected
-from opconform.conformance.judge.finishing import unfinished
+from opconform.conformance.judge.finishing import before_fill_or_clamp
 from opconform.conformance.judge.verdict import Trial
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DType, Precision, Shape, Tensor
@@ -90,7 +90,7 @@ def _element(
     trial: Trial, answer: Expected, k: int, position: int, reads: list[int], precision: Precision
 ) -> WrongElement:
     """Describes the element at `position` of the wrong result, which is number `k` of those that were judged."""
-    case, name, got, inner = trial.case, trial.verdict.result, trial.got.at(k), unfinished(answer)
+    case, name, got, inner = trial.case, trial.verdict.result, trial.got.at(k), before_fill_or_clamp(answer)
     right, wrong = _text_and_bits(answer.bits(k), answer.dtype), _text_and_bits(got, answer.dtype)
     element = partial(WrongElement, element_name(name, answer.shape, position), right, wrong)
     if isinstance(inner, Weighted):

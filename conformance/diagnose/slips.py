@@ -8,12 +8,12 @@ from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, as_indices, cast, from_numpy, numbers, raw, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.comparison import axis_order
-from opconform.conformance.core.geometry import channel_axis, following_shape
+from opconform.conformance.core.geometry import channel_axis, params_for_shape
 from opconform.conformance.diagnose.cause import Cause
 from opconform.conformance.diagnose.provenance import call_text
 from opconform.conformance.formats.respelling import relatives
 from opconform.conformance.judge.expected import as_tensor, expected
-from opconform.conformance.judge.finishing import unfinished
+from opconform.conformance.judge.finishing import before_fill_or_clamp
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import Tensor
 from opconform.oracle.plan import Max
@@ -130,7 +130,7 @@ def _first_plane(case: Case, output: Tensor) -> tuple[Case, Tensor] | None:
     if len(output.shape) != len(case.shape):
         return None
     x, y = (with_raw(each, part := raw(each).reshape(each.shape)[index], part.shape) for each in (case.primary, output))
-    small = Case(case.op, following_shape(case.op, case.shape, x.shape, case.params), {case.op.tensors[0]: x})
+    small = Case(case.op, params_for_shape(case.op, case.shape, x.shape, case.params), {case.op.tensors[0]: x})
     return (small, y) if x.shape != case.shape and not small.violation and small.result_shape == y.shape else None
 
 
@@ -142,7 +142,7 @@ def gains(case: Case) -> Array:
     """By how much each element of the first result moves, at most, if every input element moves by 1."""
     if case.weighs:
         ones = from_numpy(np.ones(case.primary.shape, np.float32))
-        answer = unfinished(
+        answer = before_fill_or_clamp(
             expected(case.with_inputs({case.op.tensors[0]: cast(ones, case.dtype)}))[case.op.results[0]]
         )
         assert isinstance(answer, Weighted)
@@ -163,7 +163,7 @@ def _of_the_others(case: Case, results: Mapping[str, Tensor]) -> float:
     named = (plan.index(taps) == indices[:, None]) & (taps >= 0)
     if not named.any(axis=1).all():
         return np.inf
-    values, chosen = _reals(case.primary), vectorized.picked(taps, named.argmax(axis=1))
+    values, chosen = _reals(case.primary), vectorized.pick_per_row(taps, named.argmax(axis=1))
     with np.errstate(invalid="ignore"):
         gaps = np.where(chosen == case.sources, 0, values[case.sources] - values[chosen])
     return float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max(initial=0) / 2)

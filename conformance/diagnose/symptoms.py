@@ -10,7 +10,7 @@ from math import prod
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, comparable, numbers, raw, with_raw
+from opconform.conformance.core.arrays import Array, numbers, raw, with_int64_indices, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import axis_labels
 from opconform.conformance.judge.answers import Expected
@@ -51,7 +51,7 @@ def symptoms_of(trial: Trial, precision: Precision, *, with_margin: bool = False
     case, outcome, verdict = trial
     if verdict.result not in outcome.results or verdict.kind in ("dtype", "garbled"):
         return set()
-    got = comparable(case.op, verdict.result, outcome.results[verdict.result])
+    got = with_int64_indices(case.op, verdict.result, outcome.results[verdict.result])
     found = {f"in({verdict.result})"}
     if verdict.kind == "shape":
         found |= set(_of_shape(got.shape, case.shape_of(verdict.result)))

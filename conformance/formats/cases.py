@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform.conformance.core.arrays import comparable, raw, with_raw
+from opconform.conformance.core.arrays import raw, with_int64_indices, with_raw
 from opconform.conformance.core.buffers import broadcast_inputs
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.conditions import layout_kind
@@ -83,7 +83,7 @@ def case_from(document: Any, ops: Mapping[str, Op] = OPS) -> Case:
         given = validate(source["inputs"], closed_object(op.required_tensors, **{name: {} for name in op.tensors}))
     for name in (name for name in op.tensors if name in given):
         with at(f"inputs.{name}"):
-            inputs[name] = comparable(op, name, _tensor_from(given[name]))
+            inputs[name] = with_int64_indices(op, name, _tensor_from(given[name]))
             notes |= {f"{name}.{key}": note for key, note in given[name].items() if key not in _TENSOR["properties"]}
             if given[name].get("layout") is not None:
                 layouts[name] = _layout_from(given[name]["layout"], inputs[name].shape)

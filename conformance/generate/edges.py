@@ -18,7 +18,7 @@ from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.family import cases_of, usual_calls
 from opconform.conformance.generate.fills import fills, fills_out_of_range
 from opconform.conformance.generate.invalid import changed, completed, overflowing, with_shapes
-from opconform.conformance.generate.patterns import plainest
+from opconform.conformance.generate.patterns import plainest_pattern
 from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import CaseSpec, drawn_case, quantized
 from opconform.oracle import DType, Op
@@ -52,7 +52,7 @@ def _those(edges: list[Edge], valid: bool) -> list[Edge]:
 def edge_spec(draw: Draw, edge: Edge) -> CaseSpec:
     if edge.case.violation:
         return CaseSpec(completed(edge.case, edge.base))
-    return CaseSpec(edge.case, plainest(edge.case.op), draw.integer(0, 2**31))
+    return CaseSpec(edge.case, plainest_pattern(edge.case.op), draw.integer(0, 2**31))
 
 
 @cache

@@ -29,6 +29,6 @@ def usual_calls(op: Op, shape: Shape) -> Sequence[Geometry]:
     return cases_of(op).usual(shape)
 
 
-def filled(case: Case, pattern: Pattern, seed: int) -> Case:
+def with_values(case: Case, pattern: Pattern, seed: int) -> Case:
     """Returns a valid case with new values."""
     return case.with_inputs(broadcast_inputs(cases_of(case.op).values(case, pattern, seed), case.layouts))

@@ -7,8 +7,8 @@ from random import Random
 from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.core.geometry import channel_axis
 from opconform.conformance.generate.draw import Seeded
-from opconform.conformance.generate.family import cases_of, filled
-from opconform.conformance.generate.patterns import Pattern, plainest
+from opconform.conformance.generate.family import cases_of, with_values
+from opconform.conformance.generate.patterns import Pattern, plainest_pattern
 from opconform.conformance.generate.values import periodic
 from opconform.oracle import DType, Op
 
@@ -36,7 +36,7 @@ def giant_case(op: Op, dtype: DType, power: int, seed: int) -> Case:
     base = min(bases, key=lambda case: abs(prod(case.output_shape) / prod(case.shape) - ratio) // 0.09)
     sizes = (prod(base.shape), prod(base.output_shape))
     copies = (2**power + 2**24) // (min(sizes) if ratio > 1 and max(sizes) < 1.9 * min(sizes) else max(sizes)) + 1
-    return with_repeating_values(_in_batch_of(base.shape[0] * copies, base), plainest(op), seed)
+    return with_repeating_values(_in_batch_of(base.shape[0] * copies, base), plainest_pattern(op), seed)
 
 
 def _in_batch_of(count: int, case: Case) -> Case:
@@ -51,7 +51,7 @@ def with_repeating_values(case: Case, pattern: Pattern, seed: int) -> Case:
         rank = case.op.rank if prod(case.shape[1:]) > _LARGE_SAMPLE else None  # or those of one plane
         shape = (1, 1, *case.shape[-rank:]) if rank else (1, *case.shape[1:])
         sample = case_without_values(case.op, case.dtype, case.geometry.with_shape(shape))
-        inputs[name] = replace(case.inputs[name], data=filled(sample, Pattern.TIES, seed | 1).inputs[name].data)
+        inputs[name] = replace(case.inputs[name], data=with_values(sample, Pattern.TIES, seed | 1).inputs[name].data)
     return case.with_inputs(inputs)
 
 
@@ -72,7 +72,7 @@ def miniature(giant: Case) -> Case:
     """The same call on as small a batch as is valid."""
     cases = (_in_batch_of(n, giant) for n in range(1, 65))
     case = next((case for case in cases if not case.violation and case.size < 2**22), None)
-    return filled(case, Pattern.ORDINARY, 0).routed(giant.route) if case else giant
+    return with_values(case, Pattern.ORDINARY, 0).routed(giant.route) if case else giant
 
 
 def sample_positions(count: int, other: int) -> list[int]:

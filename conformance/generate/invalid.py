@@ -11,7 +11,7 @@ from opconform.conformance.core.geometry import Geometry, copied
 from opconform.conformance.generate.boundaries import just_past, some_entry
 from opconform.conformance.generate.cases import Cases
 from opconform.conformance.generate.draw import Draw, Seeded
-from opconform.conformance.generate.family import cases_of, filled
+from opconform.conformance.generate.family import cases_of, with_values
 from opconform.conformance.generate.fills import fills_out_of_range
 from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import ParamStyle, SizeClass
@@ -52,7 +52,7 @@ def invalid_case(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -
 def completed(case: Case, base: Case) -> Case:
     """Returns an invalid case with values, after the valid call that it was made from."""
     inputs = {name: _with_values(case.op.roles[name], tensor) for name, tensor in case.inputs.items()}
-    return Case(case.op, case.params, inputs, prior_calls=(filled(base, Pattern.ORDINARY, 1),))
+    return Case(case.op, case.params, inputs, prior_calls=(with_values(base, Pattern.ORDINARY, 1),))
 
 
 def _attempts(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> Iterator[tuple[Case, Case]]:

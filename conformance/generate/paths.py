@@ -9,7 +9,7 @@ from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.family import cases_of, usual_calls
 from opconform.conformance.generate.giants import with_repeating_values
-from opconform.conformance.generate.patterns import Pattern, patterns_for, plainest
+from opconform.conformance.generate.patterns import Pattern, patterns_for, plainest_pattern
 from opconform.conformance.generate.specs import CaseSpec, quantized
 from opconform.oracle import DType, Op, Shape
 
@@ -34,7 +34,7 @@ def usual_spec(draw: Draw, op: Op, dtype: DType, number: int) -> CaseSpec:
     calls = usual_calls(op, _usual_shape(draw, op, kind, odd, tail, first_turn=not turn))
     case = quantized(draw, case_without_values(op, dtype, calls[call % len(calls)]))
     layouts = {} if kind == "contiguous" else _other_dense_layouts(draw, case)
-    pattern = plainest(op) if op.sums or op.weighs else Pattern.PATCHWORK
+    pattern = plainest_pattern(op) if op.sums or op.weighs else Pattern.PATCHWORK
     pattern = draw.choice(patterns_for(op, dtype)) if turn and draw.chance(0.5) else pattern
     return CaseSpec(case.with_layouts(layouts, ()), pattern, draw.integer(0, 2**31), "usual")
 
@@ -77,7 +77,7 @@ def product_spec(draw: Draw, op: Op, dtype: DType, number: int) -> CaseSpec:
     shape = [1] * rank
     shape[first : first + 2] = draw.integer(258, 266), draw.integer(256, 260)
     case = quantized(draw, _along(op, dtype, tuple(shape), axis))
-    return CaseSpec(case, plainest(op), draw.integer(0, 2**31))
+    return CaseSpec(case, plainest_pattern(op), draw.integer(0, 2**31))
 
 
 def long_case(draw: Draw, op: Op, dtype: DType, number: int) -> Case:

@@ -124,7 +124,7 @@ _FOR_WEIGHTS: dict[Pattern, Maker] = {
 MAKERS = _FOR_ALL | _FOR_NUMBERS | _FOR_FLOATS | _FOR_SUMS | _FOR_WEIGHTS | dict.fromkeys(NAN_TAPS, _ordinary)
 
 
-def plainest(op: Op) -> Pattern:
+def plainest_pattern(op: Op) -> Pattern:
     """The pattern in which a wrong element is surest to show."""
     return Pattern.INTEGERS if op.combines in ("sum", "product") else Pattern.ORDINARY
 

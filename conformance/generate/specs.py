@@ -10,7 +10,7 @@ from typing import NamedTuple
 from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.draw import Draw, Seeded
-from opconform.conformance.generate.family import cases_of, filled
+from opconform.conformance.generate.family import cases_of, with_values
 from opconform.conformance.generate.patterns import Pattern, patterns_for
 from opconform.conformance.generate.sizes import GRID_LIMIT, REGULAR, SizeClass, shape_for
 from opconform.oracle import DType, Op, Quantization
@@ -31,11 +31,11 @@ class CaseSpec(NamedTuple):
     def materialize(self) -> Case:
         if not self.pattern:
             return self.case
-        case = filled(self.case, self.pattern, self.seed)
+        case = with_values(self.case, self.pattern, self.seed)
         if not case.prior_calls:
             return case
         return case.with_layouts(
-            case.layouts, tuple(filled(other, Pattern.ORDINARY, self.seed + 7) for other in case.prior_calls)
+            case.layouts, tuple(with_values(other, Pattern.ORDINARY, self.seed + 7) for other in case.prior_calls)
         )
 
 
@@ -93,7 +93,7 @@ def quantized(draw: Draw, case: Case) -> Case:
 def example(op: Op, dtype: DType) -> Case:
     """A plain case that any implementation of the op should run."""
     case = drawn_case(Seeded(f"example/{op}"), op, dtype, SizeClass("small", "usual"))
-    return filled(case, Pattern.ORDINARY, 1)
+    return with_values(case, Pattern.ORDINARY, 1)
 
 
 def examples(op: Op, dtype: DType) -> Iterator[Case]:
@@ -103,7 +103,7 @@ def examples(op: Op, dtype: DType) -> Iterator[Case]:
     for focus in cycle(focus for focus in REGULAR if focus.length < 300 and focus.sizes != "empty"):
         case = draw_spec(draw, op, dtype, focus).case
         layouts = {name: layout for name, layout in case.layouts.items() if name != "out"}
-        yield filled(case.with_layouts(layouts, (), repeat=False), Pattern.ORDINARY, 1)
+        yield with_values(case.with_layouts(layouts, (), repeat=False), Pattern.ORDINARY, 1)
 
 
 def _neighbour(draw: Draw, case: Case) -> tuple[Case, ...]:

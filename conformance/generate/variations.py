@@ -84,13 +84,13 @@ def in_layout(case: Case, kind: str) -> Case:
     return in_layouts(case, {name: Layout.of_kind(kind, len(case.inputs[name].shape)) for name in names} | out)
 
 
-def revalued(case: Case, elements: Array, name: str = "") -> Case:
+def with_elements(case: Case, elements: Array, name: str = "") -> Case:
     """Returns the case with other elements in one operand, by default the first."""
     name = name or case.op.tensors[0]
     return case.with_inputs(broadcast_inputs({name: with_raw(case.inputs[name], elements)}, case.layouts))
 
 
-def twin(case: Case) -> Case:
+def decoy_call(case: Case) -> Case:
     """The same call on other values, to be made first."""
     other: Tensor = with_raw(case.primary, counting(case.dtype, case.primary.count, start=42))
     return case.with_inputs({case.op.tensors[0]: other}).with_layouts({}, (), repeat=False)
@@ -103,7 +103,7 @@ def _like(model: Case, case: Case, layouts: Mapping[str, Layout]) -> Case:
         model.params,
     )
     return case.with_layouts(
-        layouts, (twin(case),) if follows_twin and not case.violation else model.prior_calls, model.repeat
+        layouts, (decoy_call(case),) if follows_twin and not case.violation else model.prior_calls, model.repeat
     )
 
 

@@ -15,12 +15,12 @@ from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.diagnose.observation import Fit, Observation
 from opconform.conformance.diagnose.registry import CAUSES, FAULT_MODELS
 from opconform.conformance.generate.draw import Seeded
-from opconform.conformance.generate.family import filled
+from opconform.conformance.generate.family import with_values
 from opconform.conformance.generate.patterns import patterns_for
 from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import drawn_case
 from opconform.conformance.generate.values import counting
-from opconform.conformance.generate.variations import in_layout, reshaped, revalued
+from opconform.conformance.generate.variations import in_layout, reshaped, with_elements
 from opconform.conformance.investigate.mutations import resized
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.verdict import WRONG_RESULT, Trial
@@ -190,16 +190,16 @@ def _nearby_cases(case: Case) -> Iterator[Case]:
     """The same call on other values, then grown, then with each parameter raised."""
     patterns = list(dict.fromkeys(patterns_for(case.op, case.dtype)))
     if case.size > _LARGEST_VARIED:
-        yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns[:2] * 2))
+        yield from (with_values(case, pattern, seed) for seed, pattern in enumerate(patterns[:2] * 2))
         return
-    yield from (filled(case, pattern, seed) for seed, pattern in enumerate(patterns * 2))
+    yield from (with_values(case, pattern, seed) for seed, pattern in enumerate(patterns * 2))
     draw = Seeded(f"fresh/{case.op}")
     geometry = case.geometry
     for axis, dimension in enumerate(geometry.dimensions):
         for size in (dimension.size + 1, 2 * dimension.size, 2 * dimension.size + 3):
             if grown := reshaped(case, geometry.resized(dimension, size)):
                 yield grown
-                yield filled(grown, draw.choice(patterns), axis)
+                yield with_values(grown, draw.choice(patterns), axis)
     for path, number in geometry.integers():
         if other := reshaped(case, geometry.with_integer(path, number + 1)):
             yield other
@@ -224,7 +224,7 @@ def _resized_cases(case: Case) -> Iterator[Case | None]:
     )
     for axis, size, path, number in chain(alike, at_random):
         other = reshaped(case, geometry.with_integer(path, number).resized(axis, size))
-        yield other and revalued(other, counting(case.dtype, other.primary.count))
+        yield other and with_elements(other, counting(case.dtype, other.primary.count))
 
 
 def _unrelated_cases(case: Case) -> Iterator[Case]:
@@ -238,5 +238,5 @@ def _unrelated_cases(case: Case) -> Iterator[Case]:
             draw, case.op, case.dtype, SizeClass("small", draw.choice(("small", "trap", "trap", "usual")))
         )
         if other.size < 3000:
-            other = filled(other, draw.choice(patterns_for(case.op, case.dtype)), seed)
+            other = with_values(other, draw.choice(patterns_for(case.op, case.dtype)), seed)
             yield in_layout(other.routed(case.route), kinds[0])

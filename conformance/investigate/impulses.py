@@ -5,7 +5,7 @@ import numpy as np
 from opconform.conformance.core.arrays import raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.provenance import element_name
-from opconform.conformance.generate.variations import revalued
+from opconform.conformance.generate.variations import with_elements
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.verdict import Trial
@@ -40,4 +40,4 @@ def measured_weights(runner: CaseRunner, trial: Trial) -> list[Weight]:
 def _impulse(case: Case, at: int, height: int) -> Case:
     elements = np.zeros_like(raw(case.primary))
     elements[at] = case.dtype.encode(height)
-    return revalued(case, elements)
+    return with_elements(case, elements)

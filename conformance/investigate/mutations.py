@@ -10,10 +10,10 @@ from opconform.conformance.core.facts import fact
 from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.layout import KINDS, Layout
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.family import cases_of, filled
+from opconform.conformance.generate.family import cases_of, with_values
 from opconform.conformance.generate.giants import with_repeating_values
 from opconform.conformance.generate.invalid import invalid_case
-from opconform.conformance.generate.patterns import Pattern, patterns_for, plainest
+from opconform.conformance.generate.patterns import Pattern, patterns_for, plainest_pattern
 from opconform.conformance.generate.sizes import REGULAR
 from opconform.conformance.generate.specs import CaseSpec, draw_spec
 from opconform.conformance.generate.variations import in_layout, in_layouts, reshaped, retyped
@@ -54,7 +54,7 @@ def mutated(draw: Draw, case: Case, support: Support) -> Case | None:
         changed = _with_a_fresh_parameter(draw, case)
     if changed is None or changed.violation or changed.giant or draw.chance(0.5):
         return changed
-    return filled(changed, draw.choice(patterns_for(case.op, changed.dtype)), draw.integer(0, 2**31))
+    return with_values(changed, draw.choice(patterns_for(case.op, changed.dtype)), draw.integer(0, 2**31))
 
 
 def aimed(draw: Draw, case: Case, name: str, target: int) -> Case | None:
@@ -77,7 +77,7 @@ def resized(case: Case, geometry: Geometry) -> Case | None:
     other = case_without_values(case.op, case.dtype, geometry)
     if other.violation or not 0 < other.size < 1.3 * case.size or not other.primary.count:
         return None
-    return with_repeating_values(other, plainest(case.op), other.size % 1000).routed(case.route)
+    return with_repeating_values(other, plainest_pattern(case.op), other.size % 1000).routed(case.route)
 
 
 def _knobs(case: Case) -> list[Knob]:
@@ -111,7 +111,7 @@ def _with_other_extras(draw: Draw, case: Case, support: Support) -> Case | None:
     usable = (
         not other.violation and not case.dtype.quantized and other.size <= 4 * case.size + 100 and len(other.shape) < 7
     )
-    return filled(other, Pattern.ORDINARY, 0).routed(case.route) if usable else None
+    return with_values(other, Pattern.ORDINARY, 0).routed(case.route) if usable else None
 
 
 def _with_a_fresh_parameter(draw: Draw, case: Case) -> Case | None:

@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from opconform.conformance.backends.harness import valid_like
+from opconform.conformance.backends.harness import valid_sibling
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.case import Case
@@ -119,7 +119,7 @@ class _Script:
     def _outs(self, names: Sequence[str]) -> Iterator[str]:
         case = self.case
         for name in names:
-            dtype, shape = case.op.dtype_of(name, case.dtype), valid_like(case).shape_of(name)
+            dtype, shape = case.op.dtype_of(name, case.dtype), valid_sibling(case).shape_of(name)
             buffer, view = self.literals.out(dtype, shape, case.layouts.get("out"))
             yield from (f"{name}_buffer = {buffer}", f"{name} = {view.format(f'{name}_buffer')}")
 

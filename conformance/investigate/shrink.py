@@ -12,7 +12,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.values import counting
-from opconform.conformance.generate.variations import in_layouts, reshaped, retyped, revalued, twin
+from opconform.conformance.generate.variations import decoy_call, in_layouts, reshaped, retyped, with_elements
 from opconform.conformance.judge.verdict import Trial
 from opconform.conformance.workers.attempts import needs_restart
 from opconform.oracle import Op, Params, Tensor
@@ -83,7 +83,7 @@ def _simpler_calls(trial: Trial) -> Iterator[Case | None]:
         ]
         yield from (case.with_layouts(case.layouts, kept) for kept in options if len(kept) < len(before))
         if not case.violation:
-            yield case.with_layouts(case.layouts, (twin(case),))
+            yield case.with_layouts(case.layouts, (decoy_call(case),))
     for name, layout in case.layouts.items():
         yield in_layouts(case, {other: each for other, each in case.layouts.items() if other != name})
         for kind in (
@@ -103,7 +103,7 @@ def _simpler_calls(trial: Trial) -> Iterator[Case | None]:
 def _plain_values(trial: Trial) -> Iterator[Case | None]:
     case = trial.case
     for name in case.data_operands:
-        yield revalued(case, counting(case.inputs[name].dtype, case.inputs[name].count), name)
+        yield with_elements(case, counting(case.inputs[name].dtype, case.inputs[name].count), name)
 
 
 def _single_slices(trial: Trial) -> Iterator[Case | None]:
@@ -178,7 +178,9 @@ def _both_smaller(trial: Trial) -> Iterator[Case | None]:
 
 def _simpler_values(trial: Trial) -> Iterator[Case | None]:
     case = trial.case
-    return (revalued(case, each, name) for name in case.data_operands for each in _simpler_elements(case.inputs[name]))
+    return (
+        with_elements(case, each, name) for name in case.data_operands for each in _simpler_elements(case.inputs[name])
+    )
 
 
 def _simpler_elements(tensor: Tensor) -> Iterator[Array]:

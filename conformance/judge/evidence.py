@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, comparable, raw, real_parts
+from opconform.conformance.core.arrays import Array, raw, real_parts, with_int64_indices
 from opconform.conformance.core.case import Case
 from opconform.conformance.judge.answers import Expected, OneOf
 from opconform.conformance.judge.expected import as_tensor, expected
-from opconform.conformance.judge.finishing import unfinished
+from opconform.conformance.judge.finishing import before_fill_or_clamp
 from opconform.conformance.judge.sums import Sums
 from opconform.conformance.judge.verdict import Trial
 from opconform.conformance.judge.weighted import Weighted
@@ -46,7 +46,7 @@ def evidence_of(trial: Trial, precision: Precision, noise: Mapping[str, Array] |
     case, outcome, _ = trial
     answers = expected(case, outcome.positions)
     for name, returned in outcome.results.items():
-        got, answer = comparable(case.op, name, returned), answers[name]
+        got, answer = with_int64_indices(case.op, name, returned), answers[name]
         with np.errstate(all="ignore"):
             decisive = decisive_elements(answer, got, precision, (noise or {}).get(name, 0))
             right = real_parts(answer.typical(), answer.dtype)
@@ -58,7 +58,7 @@ def evidence_of(trial: Trial, precision: Precision, noise: Mapping[str, Array] |
 def is_conclusive(case: Case) -> bool:
     """Whether every legal result of a case is evidence, under the default precision."""
     for answer in expected(case).values():
-        inner, right = unfinished(answer), as_tensor(answer)
+        inner, right = before_fill_or_clamp(answer), as_tensor(answer)
         with np.errstate(all="ignore"):
             decisive = decisive_elements(answer, right, DEFAULT_PRECISION)
             if isinstance(inner, Sums) and len(decisive):  # a legal kernel may make NaN of these
@@ -69,7 +69,7 @@ def is_conclusive(case: Case) -> bool:
 
 
 def decisive_elements(answer: Expected, got: Tensor, precision: Precision, noise: Array | float = 0) -> Array:
-    inner, values = unfinished(answer), real_parts(raw(got), answer.dtype)
+    inner, values = before_fill_or_clamp(answer), real_parts(raw(got), answer.dtype)
     right = real_parts(answer.typical(), answer.dtype)
     if isinstance(inner, OneOf) and inner.free is not None:
         return ~inner.free
@@ -89,7 +89,7 @@ def decisive_elements(answer: Expected, got: Tensor, precision: Precision, noise
 
 def _interval(answer: Expected, right: Array, precision: Precision) -> tuple[Array, Array, Array]:
     """Returns each element's middle, its radius, and the sum of the sizes of its terms."""
-    inner, finite = unfinished(answer), np.where(np.isfinite(right), right, 0)
+    inner, finite = before_fill_or_clamp(answer), np.where(np.isfinite(right), right, 0)
     if not isinstance(inner, Sums) or not len(right):
         return finite, np.zeros(len(right)), np.abs(finite)
     if isinstance(inner, Weighted) and inner.positions is not None:  # a giant has no arrays of sums

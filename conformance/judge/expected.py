@@ -9,7 +9,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.judge.answers import Exact, Expected, ExpectedResults, OneOf
 from opconform.conformance.judge.choices import among_options, leaves_a_choice
-from opconform.conformance.judge.finishing import finished
+from opconform.conformance.judge.finishing import with_fill_or_clamp
 from opconform.conformance.judge.integers import rounded
 from opconform.conformance.judge.plain_sums import PlainSums, plain_sums
 from opconform.conformance.judge.weighted import weighted_sums
@@ -22,19 +22,19 @@ from opconform.oracle.plan import NOWHERE, Linear, Max, Selection
 def expected(case: Case, positions: Sequence[int] | None = None) -> ExpectedResults:
     """The oracle's answers; with `positions`, for those elements of each result alone."""
     if isinstance(case.base, Linear):
-        results = weighted(case, case.base, positions)
+        results = expected_sums(case, case.base, positions)
     else:
-        results = selected(case, case.base, case.sources) if positions is None else _sampled(case, positions)
-    return finished(case.base, results, positions)
+        results = expected_selection(case, case.base, case.sources) if positions is None else _sampled(case, positions)
+    return with_fill_or_clamp(case.base, results, positions)
 
 
-def selected(case: Case, base: Plan, sources: Array) -> ExpectedResults:
-    """As `following`, with any choice that the plan leaves open."""
-    results = following(case, base, sources)
+def expected_selection(case: Case, base: Plan, sources: Array) -> ExpectedResults:
+    """As `expected_copies`, with any choice that the plan leaves open."""
+    results = expected_copies(case, base, sources)
     return among_options(case, base, results, sources) if leaves_a_choice(base) else results
 
 
-def weighted(case: Case, base: Linear, positions: Sequence[int] | None = None) -> ExpectedResults:
+def expected_sums(case: Case, base: Linear, positions: Sequence[int] | None = None) -> ExpectedResults:
     """The results that follow if `base` were the case's."""
     if isinstance(base, Rounded):
         return {case.op.results[0]: rounded(base, case.operands, positions)}
@@ -46,7 +46,7 @@ def weighted(case: Case, base: Linear, positions: Sequence[int] | None = None) -
     }
 
 
-def following(case: Case, base: Plan, sources: Array) -> ExpectedResults:
+def expected_copies(case: Case, base: Plan, sources: Array) -> ExpectedResults:
     """The results that follow if each output of `base` is a copy of the element at `sources`."""
     if not case.transposed:  # NOWHERE is the last element, here the fill
         fill = base.fill.to_bytes(case.dtype.size, "little")

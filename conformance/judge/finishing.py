@@ -10,7 +10,7 @@ from opconform.oracle import Plan, Precision, Tensor
 from opconform.oracle.evaluate import finished as finished_bits
 
 
-def finished(plan: Plan, results: ExpectedResults, positions: Sequence[int] | None = None) -> ExpectedResults:
+def with_fill_or_clamp(plan: Plan, results: ExpectedResults, positions: Sequence[int] | None = None) -> ExpectedResults:
     if not (plan.inside or plan.clamp):
         return results
     name, answer = next(iter(results.items()))
@@ -19,7 +19,7 @@ def finished(plan: Plan, results: ExpectedResults, positions: Sequence[int] | No
     return results | {name: (_Filled if plan.inside else _Clamped)(answer, plan, positions)}
 
 
-def unfinished(answer: Expected) -> Expected:
+def before_fill_or_clamp(answer: Expected) -> Expected:
     return answer.inner if isinstance(answer, _Finished) else answer
 
 

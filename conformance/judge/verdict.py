@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, cast, comparable, numbers, raw
+from opconform.conformance.core.arrays import Array, cast, numbers, raw, with_int64_indices
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.messages import without_figures
 from opconform.conformance.judge.answers import Expected
@@ -114,7 +114,7 @@ class Trial(NamedTuple):
     @property
     def got(self) -> Tensor:
         """The result that the verdict is about."""
-        return comparable(self.case.op, self.verdict.result, self.outcome.results[self.verdict.result])
+        return with_int64_indices(self.case.op, self.verdict.result, self.outcome.results[self.verdict.result])
 
 
 def judge(case: Case, outcome: Outcome, standard: Standard) -> Verdict:
@@ -191,7 +191,7 @@ def _first_failure(
 
 
 def _compare(case: Case, right: Mapping[str, Expected], name: str, result: Tensor, standard: Standard) -> Verdict:
-    got, answer = comparable(case.op, name, result), right[name]
+    got, answer = with_int64_indices(case.op, name, result), right[name]
     if (got.dtype, got.quantization) != (answer.dtype, case.primary.quantization):
         if got.dtype is answer.dtype:
             said = f"has {got.quantization}, not {case.primary.quantization}"

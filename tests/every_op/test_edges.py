@@ -14,7 +14,7 @@ from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.arrays import raw, with_raw
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.judge.expected import expected
-from opconform.conformance.judge.finishing import unfinished
+from opconform.conformance.judge.finishing import before_fill_or_clamp
 from opconform.conformance.judge.verdict import Outcome, Standard, judge
 from opconform.conformance.judge.weighted import Weighted
 from opconform.conformance.run.batches import Batch, Cursor
@@ -80,7 +80,7 @@ def intervals(op):
 @np.errstate(all="ignore")
 def _unrounded(answer, k, precision):
     """Rounding the ends to the dtype would hide a small change."""
-    inner = unfinished(answer)
+    inner = before_fill_or_clamp(answer)
     if not isinstance(inner, Weighted):
         return None
     totals = bounds.totals_of(inner.terms_of(k, precision))

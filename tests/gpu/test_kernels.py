@@ -7,7 +7,7 @@ from kernel_cases import assert_emulation_conforms, cases_by_path, kernels_of, p
 
 from opconform.conformance.core.case import case_without_values
 from opconform.conformance.core.geometry import Geometry
-from opconform.conformance.generate.family import filled
+from opconform.conformance.generate.family import with_values
 from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.tools.bench.distribution import random_workloads
 from opconform.conformance.tools.bench.workloads import BUILT_IN, perturbed, read_workloads
@@ -48,7 +48,7 @@ def test_random_workloads_are_right_at_a_smaller_size(number):
     small = case_without_values(case.op, case.dtype, Geometry.of(case.op, shape, case.geometry.params)).with_layouts(
         case.layouts, ()
     )
-    assert_emulation_conforms(filled(small, Pattern.TIES, number))
+    assert_emulation_conforms(with_values(small, Pattern.TIES, number))
 
 
 def test_random_workloads_repeat_with_their_seed_and_have_the_stated_size():

@@ -10,7 +10,7 @@ from opconform import gpu_impl
 from opconform.conformance.core.case import case_without_values
 from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.layout import Layout
-from opconform.conformance.generate.family import filled
+from opconform.conformance.generate.family import with_values
 from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.tools.bench.distribution import random_workloads
 from opconform.gpu_impl.emulation import HostArray
@@ -29,7 +29,7 @@ def test_cases_cut_into_many_tiles_are_right(name):
 def test_wide_replicated_edges_are_summed_in_tiles(padding):
     rank = len(padding) // 2
     op, shape = OPS[f"replication_pad{rank}d_backward"], (9, 23, *(2, 7, 6)[-rank:])
-    case = filled(
+    case = with_values(
         case_without_values(op, DTYPES["bfloat16"], Geometry.of(op, shape, {"padding": padding})), Pattern.SPECIALS, 0
     )
     assert [kernel.name for kernel in kernels_of(case)] == ["FilterTiles"]
@@ -55,7 +55,7 @@ def test_sliding_averages_share_their_sums(name, dtype, shape, window, layout):
     with tiny_tiles():
         assert [kernel.name for kernel in kernels_of(case)] == ["AverageTiles"]
         for pattern in (Pattern.ORDINARY, Pattern.PATCHWORK):
-            assert_emulation_conforms(filled(case, pattern, 0))
+            assert_emulation_conforms(with_values(case, pattern, 0))
 
 
 def _channels_last(x):
@@ -96,7 +96,7 @@ def test_the_backward_of_a_fourfold_bicubic_resize_is_right_in_tiles():
     op, params = OPS["upsample_bicubic2d_backward"], {"output_size": [80, 80], "align_corners": True}
     case = case_without_values(op, DTYPES["float16"], Geometry.of(op, (1, 3, 20, 20), op.forward_op.normalize(params)))
     assert [kernel.name for kernel in kernels_of(case)] == ["FilterTiles"]
-    assert_emulation_conforms(filled(case, Pattern.ORDINARY, 0))
+    assert_emulation_conforms(with_values(case, Pattern.ORDINARY, 0))
 
 
 def test_a_large_call_has_tiles_for_every_multiprocessor():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opconform.conformance.core.errors import UsageError
-from opconform.conformance.core.user_code import described, imported
+from opconform.conformance.core.user_code import error_with_line, import_user_code
 from opconform.oracle import OPS
 
 
@@ -30,9 +30,9 @@ class SpecFile:
             return
         loading[self.path] = self
         try:
-            imported(Path(self.path), [str(Path(self.path).parent)], self.source)
+            import_user_code(Path(self.path), [str(Path(self.path).parent)], self.source)
         except (Exception, SystemExit) as error:
-            said = described(error, self.path).removeprefix("DefinitionError: ")
+            said = error_with_line(error, self.path).removeprefix("DefinitionError: ")
             raise DefinitionError(f"{Path(self.path).name}: {said}") from None
         finally:
             del loading[self.path]

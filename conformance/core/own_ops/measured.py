@@ -17,7 +17,7 @@ from opconform.conformance.core.facts import entries
 from opconform.conformance.core.geometry import copied
 from opconform.conformance.core.own_ops import DefinitionError
 from opconform.conformance.core.own_ops.combs import MOST_IMPULSES, Function, Weights, measure_weights, samples
-from opconform.conformance.core.user_code import described
+from opconform.conformance.core.user_code import error_with_line
 from opconform.conformance.core.weights import Tabulated, Taps
 from opconform.oracle import InvalidCase, Params, Plan, Shape, Tensor
 from opconform.oracle.axes import Axis
@@ -85,7 +85,7 @@ class _Call(Tabulated):
         except DefinitionError:
             raise
         except Exception as error:
-            said = described(error, self.function.__code__.co_filename)
+            said = error_with_line(error, self.function.__code__.co_filename)
             # An error from within NumPy may be an accident, so no kernel is asked to refuse that call.
             if isinstance(error, ValueError) or not self.inputs:
                 raise InvalidCase(said, REFUSED if self._is_deliberate(error) else "definition") from None
@@ -179,7 +179,7 @@ class _Call(Tabulated):
         except DefinitionError:
             raise
         except Exception as error:
-            raise self._fault(f"raises {described(error, self.function.__code__.co_filename)}") from None
+            raise self._fault(f"raises {error_with_line(error, self.function.__code__.co_filename)}") from None
         if result.shape != self.output_shape:
             raise self._fault("gives a shape that depends on the values")
         return result.astype(float, copy=False).ravel()

@@ -12,7 +12,7 @@ from opconform.conformance.core.layout import Layout
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, alters_input, defined_in
 from opconform.conformance.generate.sizes import GRID_LIMIT
 from opconform.conformance.judge.answers import Derived, Exact, Expected, ExpectedResults
-from opconform.conformance.judge.expected import expected, following
+from opconform.conformance.judge.expected import expected, expected_copies
 from opconform.oracle import DType, Precision, Shape, Tensor
 
 
@@ -140,7 +140,7 @@ def _coordinates_wrap(modulus: int, axes: int) -> Predictor:
             return None
         coordinates = np.unravel_index(np.maximum(case.sources, 0), shape)
         wrapped = np.ravel_multi_index([*coordinates[:-axes], *(each % modulus for each in coordinates[-axes:])], shape)
-        return following(case, case.base, np.where(case.sources < 0, case.sources, wrapped))
+        return expected_copies(case, case.base, np.where(case.sources < 0, case.sources, wrapped))
 
     return predict
 
@@ -148,7 +148,7 @@ def _coordinates_wrap(modulus: int, axes: int) -> Predictor:
 def _offsets_wrap(modulus: int) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         wrapped = np.where(case.sources < 0, case.sources, case.sources % modulus)
-        return following(case, case.base, wrapped) if case.base.inputs > modulus else None
+        return expected_copies(case, case.base, wrapped) if case.base.inputs > modulus else None
 
     return predict
 

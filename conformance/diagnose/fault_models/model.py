@@ -12,8 +12,8 @@ from opconform.conformance.core.arrays import Array, raw, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import spatial_axes
 from opconform.conformance.judge.answers import Exact, ExpectedResults, OneOf
-from opconform.conformance.judge.expected import expected, selected, weighted
-from opconform.conformance.judge.finishing import finished
+from opconform.conformance.judge.expected import expected, expected_selection, expected_sums
+from opconform.conformance.judge.finishing import with_fill_or_clamp
 from opconform.oracle import DType, InvalidCase, Op, Params, Plan, Precision, Tensor
 from opconform.oracle.axes import Axis, Window, itself
 from opconform.oracle.op import Definition
@@ -114,11 +114,15 @@ def by_plan(case: Case, base: Plan) -> ExpectedResults | None:
     if too_large or (base.output if case.transposed else base.input).shape != case.primary.shape:
         return None
     if isinstance(base, Linear):
-        return finished(base, weighted(case, base))
+        return with_fill_or_clamp(base, expected_sums(case, base))
     if isinstance(base, Max) and not all(all(map(a.reads, (0, a.length - 1))) for a in base.axes if a.length):
         return None
     sources = vectorized.sources(base, case.operands)
-    return finished(base, selected(case, base, sources)) if sources.max(initial=-1) < base.inputs else None
+    return (
+        with_fill_or_clamp(base, expected_selection(case, base, sources))
+        if sources.max(initial=-1) < base.inputs
+        else None
+    )
 
 
 def before_finishing(predict: Predictor) -> Predictor:
@@ -128,7 +132,7 @@ def before_finishing(predict: Predictor) -> Predictor:
         if not (case.base.clamp or case.base.inside):
             return predict(case)
         results = predict(case.with_plan(replace(case.base, clamp=None, inside=None)))
-        return results and finished(case.base, results)
+        return results and with_fill_or_clamp(case.base, results)
 
     return predict_all
 

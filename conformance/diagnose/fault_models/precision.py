@@ -9,7 +9,7 @@ import numpy as np
 from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, numpy_type, raw, raw_element, spacing
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.sampling import check_coordinates
-from opconform.conformance.core.weights import Taps, filtered, taps_of
+from opconform.conformance.core.weights import Taps, filter_taps, taps_of
 from opconform.conformance.diagnose.fault_models.model import (
     FaultModel,
     Predictor,
@@ -61,7 +61,7 @@ def _split_at_the_end(axis: Axis, u: Roundoffs) -> Taps:
         return taps_of(axis, u)
     f = replace(axis.weighting, edge="repeat")
     x = f.sample(axis, np.arange(axis.length, dtype=type(u.arithmetic)), u)
-    taps = filtered(f, axis, x.clamped(0, 2 * axis.size + axis.length), u)
+    taps = filter_taps(f, axis, x.clamped(0, 2 * axis.size + axis.length), u)
     return taps._replace(inputs=np.clip(taps.inputs, 0, axis.size - 1))
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.weights import Listed, Taps, filtered, real_for, taps_of
+from opconform.conformance.core.weights import FixedTaps, Taps, filter_taps, real_for, taps_of
 from opconform.conformance.diagnose.fault_models.model import Predictor, before_finishing
 from opconform.conformance.judge.answers import Expected, ExpectedResults
-from opconform.conformance.judge.expected import expected, weighted
+from opconform.conformance.judge.expected import expected, expected_sums
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DType, Precision, Shape, Tensor
 from opconform.oracle.axes import Axis
@@ -34,7 +34,11 @@ def with_axes(change: Callable[[Case, int, Axis], Axis | None]) -> Predictor:
         for k, place in enumerate(place for place, axis in enumerate(axes) if axis.weighting):
             axes[place] = change(case, k, axes[place]) or axes[place]
         changed = any(a is not b for a, b in zip(axes, base.axes, strict=True))
-        return weighted(case, replace(base, axes=axes)) if changed and isinstance(base, Linear) and case.size else None
+        return (
+            expected_sums(case, replace(base, axes=axes))
+            if changed and isinstance(base, Linear) and case.size
+            else None
+        )
 
     return before_finishing(predict)
 
@@ -50,7 +54,7 @@ def with_filter(change: Callable[[Filter, Axis], Filter | None]) -> Predictor:
 def with_taps(change: Callable[[Axis, Roundoffs], Taps | None]) -> Predictor:
     def changed(case: Case, k: int, axis: Axis) -> Axis | None:
         taps = change(axis, usual_roundoffs(case))
-        return None if taps is None else axis._replace(weighting=Listed(taps, axis.weighting))
+        return None if taps is None else axis._replace(weighting=FixedTaps(taps, axis.weighting))
 
     return with_axes(changed)
 
@@ -137,7 +141,7 @@ def at_samples(moved: Callable[[Filter, Axis, Ball], Ball | None]) -> Predictor:
         x = moved(f, axis, replace(f, edge="repeat").sample(axis, np.arange(axis.length, dtype=type(u.arithmetic)), u))
         if x is None or not np.isfinite(x.mid).all():
             return None
-        taps = filtered(f, axis, x.clamped(0, axis.size - 1) if f.edge == "stop" else x, u)
+        taps = filter_taps(f, axis, x.clamped(0, axis.size - 1) if f.edge == "stop" else x, u)
         return taps._replace(inputs=np.clip(taps.inputs, 0, axis.size - 1))
 
     return with_taps(change)

@@ -14,7 +14,7 @@ from opconform.conformance.diagnose.fault_models.marks import marking
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, defined_in
 from opconform.conformance.diagnose.fault_models.reweighting import assuming
 from opconform.conformance.judge.answers import ExpectedResults
-from opconform.conformance.judge.expected import expected, weighted
+from opconform.conformance.judge.expected import expected, expected_sums
 from opconform.oracle import Precision
 from opconform.oracle.ball import Ball, Number
 from opconform.oracle.filters import HALF
@@ -34,7 +34,7 @@ def _samplers(change: Callable[[Sampler], Sampler]) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         assert isinstance(case.base, Sampled)
         samplers = tuple(map(change, case.base.samplers))
-        return None if samplers == case.base.samplers else weighted(case, replace(case.base, samplers=samplers))
+        return None if samplers == case.base.samplers else expected_sums(case, replace(case.base, samplers=samplers))
 
     return predict
 

@@ -13,7 +13,7 @@ from opconform.conformance.core.arrays import cast, from_numpy
 from opconform.conformance.core.case import Case
 from opconform.conformance.formats.respelling import respelt
 from opconform.conformance.generate.draw import Seeded
-from opconform.conformance.generate.family import filled
+from opconform.conformance.generate.family import with_values
 from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import drawn_case
@@ -98,7 +98,7 @@ def _randn_cases(ops: Sequence[Op]) -> list[Case]:
     random, cases = np.random.default_rng(0), []
     for op, number in itertools.product(ops, range(_RANDN_CASES)):
         shapes = drawn_case(Seeded(f"randn/{op}/{number}"), op, FLOAT32, SizeClass("small"))
-        case = filled(shapes, Pattern.ORDINARY, number)
+        case = with_values(shapes, Pattern.ORDINARY, number)
         values = cast(from_numpy(np.asarray(random.standard_normal(case.primary.shape))), FLOAT32)
         params = case.params | ({fill.name: float(random.standard_normal())} if (fill := op.parameter("fill")) else {})
         cases.append(Case(op, params, {**case.inputs, op.tensors[0]: values}))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from opconform.conformance.backends.under_test import BackendUnderTest
-from opconform.conformance.core.arrays import comparable, numbers, raw
+from opconform.conformance.core.arrays import numbers, raw, with_int64_indices
 from opconform.conformance.core.case import Case
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.verdict import Outcome, Verdict
@@ -56,7 +56,7 @@ def _comparison_would_fail(case: Case, outcome: Outcome, verdict: Verdict, toler
     if verdict.kind not in ("value", "index"):
         return verdict.kind in ("shape", "dtype", "garbled", "refused", "accepted", "crash", "hang")
     for name, answer in expected(case).items():
-        got = numbers(raw(comparable(case.op, name, outcome.results[name])), answer.dtype)
+        got = numbers(raw(with_int64_indices(case.op, name, outcome.results[name])), answer.dtype)
         right = numbers(answer.typical(), answer.dtype)
         tolerance = tolerances.get(answer.dtype.name)
         if not (np.allclose(got, right, *tolerance, equal_nan=True) if tolerance else np.array_equal(got, right)):

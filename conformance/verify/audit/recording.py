@@ -17,7 +17,7 @@ from opconform.conformance.formats.cases import SAVED_PERIOD, cases_text
 from opconform.conformance.formats.respelling import respelt
 from opconform.conformance.generate.patterns import patterns_for
 from opconform.conformance.generate.values import periodic
-from opconform.conformance.generate.variations import revalued
+from opconform.conformance.generate.variations import with_elements
 from opconform.conformance.investigate.document import diagnosis_of
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.investigate.triage import Suspect, triage
@@ -91,7 +91,7 @@ def _in_torch_dialect(case: Case) -> Case:
 def _with_hostile_values(case: Case) -> Iterator[tuple[str, Case]]:
     for pattern in dict.fromkeys(patterns_for(case.op, case.dtype)):
         if (values := periodic(case.dtype, pattern, SAVED_PERIOD)) is not None:
-            yield pattern, revalued(case, np.resize(values, len(raw(case.primary))))
+            yield pattern, with_elements(case, np.resize(values, len(raw(case.primary))))
 
 
 def _audit_call(pool: Pool, backend: BackendUnderTest, real: Case) -> BackendAudit:

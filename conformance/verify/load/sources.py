@@ -13,7 +13,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.errors import UsageError, at, unknown
-from opconform.conformance.core.user_code import described, imported
+from opconform.conformance.core.user_code import error_with_line, import_user_code
 from opconform.conformance.formats import limits
 from opconform.conformance.verify.load.exported import Export, InputSpec
 from opconform.conformance.verify.load.graph import Graph
@@ -41,7 +41,7 @@ def blamed_on(what: object, doing: str, file: str = "") -> Iterator[None]:
     except UsageError:
         raise
     except (Exception, SystemExit) as error:
-        raise UsageError(f"{what} {doing}: {described(error, file)}") from None
+        raise UsageError(f"{what} {doing}: {error_with_line(error, file)}") from None
 
 
 def open_export(path: Path, engine: str = "", signature: str = "") -> Export:
@@ -99,7 +99,7 @@ def built_model(spec: str) -> Any:
     if file and not file.is_file():
         raise UsageError(f"{place}: no such file")
     with blamed_on(spec, "does not run", str(file)):
-        module = imported(file or place, [str(file.parent) if file else os.getcwd()])
+        module = import_user_code(file or place, [str(file.parent) if file else os.getcwd()])
         if not callable(getattr(module, factory, None)):
             raise unknown("function", factory, [name for name, each in vars(module).items() if callable(each)])
         if torch := sys.modules.get("torch"):

@@ -10,7 +10,7 @@ from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, is_nan, is_subnormal, numbers, raw, raw_element
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.facts import by_role
-from opconform.conformance.core.vectorized import last_true, picked
+from opconform.conformance.core.vectorized import last_true, pick_per_row
 from opconform.conformance.diagnose.fault_models.marks import marking
 from opconform.conformance.diagnose.fault_models.model import (
     Alteration,
@@ -25,7 +25,7 @@ from opconform.conformance.diagnose.fault_models.numeric import flushed, through
 from opconform.conformance.families.pool.facts import lowest_windows
 from opconform.conformance.families.pool.faults.winners import Choice, Windows, maximal, real_nans, winners
 from opconform.conformance.judge.answers import Exact, ExpectedResults, OneOf
-from opconform.conformance.judge.expected import following, selected
+from opconform.conformance.judge.expected import expected_copies, expected_selection
 from opconform.oracle import DType, Op
 from opconform.oracle.axes import Axis
 from opconform.oracle.dtypes import INT64
@@ -51,7 +51,7 @@ def _skipping_nan(values: Array, real: Array) -> Array:
 
 def _leading_nan_sticks(values: Array, real: Array) -> Array:
     first = real.argmax(axis=1)
-    return np.where(picked(real_nans(values, real), first), first, _skipping_nan(values, real))
+    return np.where(pick_per_row(real_nans(values, real), first), first, _skipping_nan(values, real))
 
 
 def _first_nan(values: Array, real: Array) -> Array:
@@ -84,7 +84,7 @@ def _column_major(case: Case) -> ExpectedResults:
     ranks = np.ravel_multi_index(np.unravel_index(windows.taps % prod(spatial), spatial), spatial, order="F")
     order = np.argsort(np.asarray(ranks), axis=1, kind="stable")
     values, real = (np.take_along_axis(each, order, 1) for each in (windows.values, windows.real))
-    return windows.results(picked(order, winners(values, real)))
+    return windows.results(pick_per_row(order, winners(values, real)))
 
 
 def _compares(change: Alteration) -> Predictor:
@@ -123,7 +123,7 @@ def _competitor(
     def predict(case: Case) -> ExpectedResults:
         windows, bits = Windows.of(case), raw_element(case.dtype.encode(value(case.dtype)), case.dtype)
         columns = choice(windows.values, windows.real)
-        best, rival = picked(windows.values, columns), numbers(bits, case.dtype)[0]
+        best, rival = pick_per_row(windows.values, columns), numbers(bits, case.dtype)[0]
         wins = ((best <= rival) if choice is winners else ~(best > rival)) & present(windows)
         results = windows.results(columns)
         output, indices = results["output"], results.get("indices")
@@ -181,7 +181,7 @@ def _open_where(id: str, description: str, holds: Callable[[Array, DType], Array
 def _depth_left_out(case: Case) -> ExpectedResults:
     windows = Windows.of(case)
     columns = winners(windows.values, windows.real)
-    results, stuck = windows.results(columns), picked(windows.values, columns) == _floor(case.dtype)
+    results, stuck = windows.results(columns), pick_per_row(windows.values, columns) == _floor(case.dtype)
     indices = results["indices"].elements
     flat = np.where(stuck, indices % np.uint64(prod(case.shape[-2:])), indices)
     return results | {"indices": replace(results["indices"], elements=flat)}
@@ -240,7 +240,7 @@ def _numbered(frame: Frame) -> Predictor:
 
         plan = case.base
         assert isinstance(plan, Max)
-        results = selected(case, replace(plan, numbering=None, plane=max(plan.inputs, 1)), case.sources)
+        results = expected_selection(case, replace(plan, numbering=None, plane=max(plan.inputs, 1)), case.sources)
         indices = results["indices"]
         if isinstance(indices, OneOf) and frame is not _in_window:
             return results | {"indices": replace(indices, candidates=numbered(indices.candidates.view(np.int64)))}
@@ -301,7 +301,7 @@ def _into_own_plane(case: Case, sources: Array) -> Array:
 
 
 def _scatters(target: Callable[[Case, Array], Array]) -> Predictor:
-    return lambda case: following(case, case.base, target(case, case.sources))
+    return lambda case: expected_copies(case, case.base, target(case, case.sources))
 
 
 # These go by a kernel size, which an adaptive pool lacks.

@@ -12,7 +12,7 @@ from opconform.conformance.core.arrays import raw_element
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, changed_axes, defined_in
 from opconform.conformance.judge.answers import Exact, ExpectedResults, OneOf
-from opconform.conformance.judge.expected import selected
+from opconform.conformance.judge.expected import expected_selection
 from opconform.oracle.axes import Axis, Window, averaged, windows
 from opconform.oracle.plan import IndexMap, Max, Plan
 
@@ -63,7 +63,7 @@ def _extra_window(case: Case) -> ExpectedResults | None:
     if not isinstance(plan, Max):
         return by_plan(case, plan) if plan else None
     sources = vectorized.sources(plan, case.operands)
-    answers = selected(case, plan, sources)
+    answers = expected_selection(case, plan, sources)
     return {
         name: replace(each, free=(sources < 0) | (np.False_ if each.free is None else each.free))
         for name, each in answers.items()

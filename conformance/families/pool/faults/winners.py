@@ -9,7 +9,7 @@ import numpy as np
 from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, numbers, raw
 from opconform.conformance.core.case import Case
-from opconform.conformance.judge.expected import following
+from opconform.conformance.judge.expected import expected_copies
 
 Choice = Callable[[Array, Array], Array]  # from each window's values and real taps, the winning tap
 
@@ -28,12 +28,12 @@ class Windows(NamedTuple):
         )
 
     def results(self, columns: Array) -> dict[str, Any]:
-        sources = vectorized.picked(self.taps, columns)
-        results: dict[str, Any] = following(self.case, self.case.base, sources)
+        sources = vectorized.pick_per_row(self.taps, columns)
+        results: dict[str, Any] = expected_copies(self.case, self.case.base, sources)
         if not getattr(self.case.base, "any_winner", False):
             return results
         # The op leaves ties and NaN open, so a rule is silent on them.
-        best = vectorized.picked(self.values, columns)
+        best = vectorized.pick_per_row(self.values, columns)
         tied = np.count_nonzero(self.real & (self.values == best[:, None]), axis=1) > 1
         wild = real_nans(self.values, self.real).any(axis=1) | (best == -np.inf)
         return {

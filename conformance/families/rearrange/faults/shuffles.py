@@ -9,7 +9,7 @@ import numpy as np
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, defined_in, misreads
 from opconform.conformance.judge.answers import ExpectedResults
-from opconform.conformance.judge.expected import following
+from opconform.conformance.judge.expected import expected_copies
 from opconform.oracle.axes import Window
 from opconform.oracle.plan import AxisStride
 
@@ -78,7 +78,7 @@ def _rows_by_span(case: Case) -> ExpectedResults | None:
     for window, n, tap, o in zip(windows, image[2:], *places, strict=True):
         i = o * window.stride - window.before + tap * window.dilation
         targets, inside = targets * n + i, inside & (i >= 0) & (i < n)
-    return following(case, case.base, np.where(inside, targets, -1))
+    return expected_copies(case, case.base, np.where(inside, targets, -1))
 
 
 def _other_groups(case: Case) -> ExpectedResults | None:

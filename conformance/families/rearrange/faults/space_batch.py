@@ -9,7 +9,7 @@ import numpy as np
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, defined_in
 from opconform.conformance.judge.answers import ExpectedResults
-from opconform.conformance.judge.expected import following
+from opconform.conformance.judge.expected import expected_copies
 from opconform.oracle import Plan
 from opconform.oracle.plan import AxisStride
 
@@ -65,7 +65,7 @@ def _other_block_size(case: Case) -> ExpectedResults | None:
         return None
     group, within = np.divmod(case.sources, case.base.inputs // prod(blocks))
     other = (group // blocks[1] * blocks[0] + group % blocks[1]) % prod(blocks)
-    return following(case, case.base, other * (case.base.inputs // prod(blocks)) + within)
+    return expected_copies(case, case.base, other * (case.base.inputs // prod(blocks)) + within)
 
 
 FAULT_MODELS = [

@@ -8,11 +8,11 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.weights import Taps, filtered, taps_of
+from opconform.conformance.core.weights import Taps, filter_taps, taps_of
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, defined_by, defined_in
 from opconform.conformance.diagnose.fault_models.reweighting import at_samples, with_axes, with_filter, with_taps
 from opconform.conformance.judge.answers import ExpectedResults
-from opconform.conformance.judge.expected import weighted
+from opconform.conformance.judge.expected import expected_sums
 from opconform.oracle import Op
 from opconform.oracle.axes import Axis
 from opconform.oracle.ball import Ball
@@ -94,7 +94,7 @@ def _unclamped(axis: Axis, u: Roundoffs) -> Taps:
     margin = int(2 * f.stretch + abs(f.start)) + 3
     wider = axis._replace(size=axis.size + 2 * margin)
     x = f.sample(wider, np.arange(axis.length, dtype=type(u.arithmetic)), u)
-    taps = filtered(f, wider, Ball(x.mid + margin, x.radius + 4 * margin * np.finfo(x.mid.dtype).eps), u)
+    taps = filter_taps(f, wider, Ball(x.mid + margin, x.radius + 4 * margin * np.finfo(x.mid.dtype).eps), u)
     return taps._replace(inputs=taps.inputs - margin)
 
 
@@ -123,7 +123,7 @@ def _not_normalized(divided: bool) -> Predictor:
     def change(axis: Axis, u: Roundoffs) -> Taps:
         f = axis.weighting
         assert isinstance(f, Filter)
-        taps = filtered(
+        taps = filter_taps(
             f, axis, f.sample(axis, np.arange(axis.length, dtype=type(u.arithmetic)), u), u, normalize=False
         )
         return taps._replace(weight=taps.weight.times(Ball(u.real(1 / f.stretch if divided else _ONE))))
@@ -161,7 +161,9 @@ def _coefficient(a: Fraction) -> FaultModel:
         base = case.base
         if not isinstance(base, Sampled) or base.samplers[0].kernel in (None, LINEAR, Kernel(a)):
             return None
-        return weighted(case, replace(base, samplers=tuple(replace(each, kernel=Kernel(a)) for each in base.samplers)))
+        return expected_sums(
+            case, replace(base, samplers=tuple(replace(each, kernel=Kernel(a)) for each in base.samplers))
+        )
 
     in_a_resize = with_filter(lambda f, axis: replace(f, kernel=Kernel(a)) if f.kernel.cubic else None)
     elsewhere = defined_in("onnx.resize", "torch.grid_sample", "onnx.grid_sample")
