@@ -56,11 +56,11 @@ DEVICE void prefetch(const void* address) {
 #endif
 }
 
-// An index of max pooling. The low half is enough for a narrow Index.
+// Loads an index of max pooling. Its low half is enough for a narrow Index.
 template <class Index>
 DEVICE Index load_index(const i64* address) { return load(reinterpret_cast<const Index*>(address)); }
 
-// With one instruction, which the compiler would otherwise split where a branch next to it stores single lanes.
+// Stores with one instruction, which the compiler would otherwise split where a branch beside it stores single lanes.
 template <class T, int N>
 DEVICE void store_whole(T* address, const Pack<T, N>& chunk) {
   Pack<u32, 4> words;

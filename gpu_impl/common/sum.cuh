@@ -80,9 +80,7 @@ struct Sum {
           add_row(totals, element(gradients, line), columns, g);
         }
 #pragma unroll
-      for (int u = 0; u < PERIODS; ++u)
-#pragma unroll
-        for (int l = 0; l < LANES; ++l) narrow(totals[u][l], results[u].lane[j].lane[l]);
+      for (int u = 0; u < PERIODS; ++u) results[u].lane[j] = narrowed<T, LANES>(totals[u]);
       if (j + 1 < V && ++x == g.width.length.value) {
         x = 0;
         row = locate_row(g, ++r, channel);

@@ -18,6 +18,14 @@ struct Radix {
   }
 };
 
+// Takes a digit whose base is a constant off an item's number.
+template <u32 BASE, class Index>
+DEVICE Index peel(Index& item) {
+  const Index digit = Index(as_unsigned(item) % BASE);
+  item = Index(as_unsigned(item) / BASE);
+  return digit;
+}
+
 // Shares `count` items out among the threads of the block. Items must not depend on each other.
 template <int UNROLLED = 8, class Index, class Work>
 DEVICE void share(Index count, Work work) {
@@ -91,7 +99,7 @@ struct Cursor {
   }
 };
 
-// The same in a tensor.
+// A place in a tensor that a loop moves on.
 template <class T>
 struct Cursor<T, false> {
   T* address;

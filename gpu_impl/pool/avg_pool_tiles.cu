@@ -63,17 +63,9 @@ struct AverageTiles {
     }
   };
 
-  static DEVICE Index peel(Index& item, u32 base) {
-    const Index digit = Index(as_unsigned(item) % base);
-    item = Index(as_unsigned(item) / base);
-    return digit;
-  }
-
-  static DEVICE bool within(Index i, Index count) { return as_unsigned(i) < as_unsigned(count); }
-
   static DEVICE void sum_column(Index item, const Buffers& buffers, const Geometry& g, const Corner& corner,
                                 Total* sums) {
-    const Index pack = peel(item, PACKS), i = g.box.peel(item), band = item;
+    const Index pack = peel<PACKS>(item), i = g.box.peel(item), band = item;
     if (band >= corner.bands) return;
     Index plane = corner.band + band;
     const Index top = g.plane_bands.peel(plane) * DOWN - g.h.padding, pitch = g.w.inputs * g.packs;
@@ -95,7 +87,7 @@ struct AverageTiles {
 
   static DEVICE void sum_row(Index item, const Buffers& buffers, const Geometry& g, const Corner& corner,
                              const Total* sums, Element* staged) {
-    const Index pack = peel(item, PACKS), x = g.runs.peel(item) * ACROSS, row = item, r = peel(item, DOWN), band = item;
+    const Index pack = peel<PACKS>(item), x = g.runs.peel(item) * ACROSS, row = item, r = peel<DOWN>(item), band = item;
     if (band >= corner.bands) return;
     const Target target(band, buffers, g, corner);
     if (r >= target.rows) return;
@@ -114,7 +106,7 @@ struct AverageTiles {
 
   static DEVICE void store_column(Index item, const Buffers& buffers, const Geometry& g, const Corner& corner,
                                   const Element* staged) {
-    const Index pack = peel(item, PACKS), x = g.columns.peel(item), band = item;
+    const Index pack = peel<PACKS>(item), x = g.columns.peel(item), band = item;
     if (band >= corner.bands || corner.x + x >= g.w.outputs) return;
     const Target target(band, buffers, g, corner);
 #pragma unroll

@@ -27,7 +27,7 @@ struct Pool {
   }
 };
 
-// For huge windows, too few to keep the GPU busy, once `Pool` has found the maximum of each of their columns. Those
+// Finishes windows that are too few to keep the GPU busy, once `Pool` has found the maximum of each column. Columns
 // are not met in the order of their indices, so the indices decide ties.
 template <class Index, class T, bool INDICES>
 struct PoolColumns {
@@ -118,17 +118,7 @@ template <class Index, class T, int LANES, bool INDICES, int HEIGHT, int DOWN, i
 struct PoolBlock {
   using Geometry = PoolGeometry<Index>;
   using Running = Best<Index, T, LANES>;
-
-  struct Row {
-    Running column[COLUMNS];
-
-    DEVICE Row then(const Row& later) const {
-      Row both = *this;
-#pragma unroll
-      for (int c = 0; c < COLUMNS; ++c) both.column[c].consider(later.column[c]);
-      return both;
-    }
-  };
+  using Row = Several<Running, COLUMNS>;
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
     const Site<Index> site(thread, g);
@@ -140,14 +130,14 @@ struct PoolBlock {
       const Index y = g.h.clamped(g.h.start(top) + r);
       const auto* line = element(values, plane + y * g.h.stride);
       Row row;
-      slide<WIDTH, ACROSS>(row.column, [&](int c) {
+      slide<WIDTH, ACROSS>(row.each, [&](int c) {
         const Index x = g.w.clamped(g.w.start(left) + c);
         return Running::of(load(line, x * g.w.stride), x);
       });
 #pragma unroll
       for (int c = 0; c < COLUMNS; ++c)
 #pragma unroll
-        for (int l = 0; l < LANES; ++l) row.column[c].index[l] += y * g.h.weight;
+        for (int l = 0; l < LANES; ++l) row.each[c].index[l] += y * g.h.weight;
       return row;
     });
 
@@ -157,6 +147,6 @@ struct PoolBlock {
 #pragma unroll
       for (int c = 0; c < COLUMNS; ++c)
         if (top + r < g.h.outputs && left + c < g.w.outputs)
-          best[r].column[c].template store<INDICES>(buffers, at + (r * g.w.outputs + c) * g.inner.value);
+          best[r].each[c].template store<INDICES>(buffers, at + (r * g.w.outputs + c) * g.inner.value);
   }
 };

@@ -11,7 +11,7 @@ struct Vote {
     const Pack<T, LANES> stored = load(gradients);
     Vote vote;
     if constexpr (LANES == 1) {
-      vote.index[0] = load(reinterpret_cast<const Index*>(indices));  // the low half is enough for a narrow Index
+      vote.index[0] = load_index<Index>(indices->lane);
     } else {
       const Pack<i64, LANES> chosen = load(indices);
 #pragma unroll
@@ -33,12 +33,7 @@ struct Total {
       if (vote.index[l] == me) lane[l] += vote.gradient[l];
   }
 
-  DEVICE Pack<T, LANES> stored() const {
-    Pack<T, LANES> result;
-#pragma unroll
-    for (int l = 0; l < LANES; ++l) narrow(lane[l], result.lane[l]);
-    return result;
-  }
+  DEVICE Pack<T, LANES> stored() const { return narrowed<T, LANES>(lane); }
 };
 
 // For windows that overlap little. A thread owns one input in each of several planes, which share its windows.

@@ -21,6 +21,7 @@ struct Side {
 template <class Index, class T, bool INDICES, int CHANNELS, class Depth, class Height, class Width>
 struct PoolTiles {
   using Running = Best<Index, T, 1>;
+  using Column = Several<Running, Height::RUN>;
 
   // The maximum of a window's part of one row.
   struct alignas(sizeof(T) > 2 ? 2 * sizeof(T) : 4) Placed {
@@ -36,13 +37,12 @@ struct PoolTiles {
     Index row_items;
     Radix<Index> row_runs, rows, layers;
     Index column_items;
-    Radix<Index> columns, column_runs, result_layers;
+    Radix<Index> columns, column_runs, layer_runs;
   };
 
   static DEVICE void reduce_rows(const Geometry& g, const Tile<Index>& tile, const T* source, Placed* maxima) {
     share<2>(g.row_items, [&](Index item) {
-      const Index channel = as_unsigned(item) % CHANNELS;
-      item = as_unsigned(item) / CHANNELS;
+      const Index channel = peel<CHANNELS>(item);
       const Index x = g.row_runs.peel(item) * Width::RUN;
       Placed* const to = maxima + (item * g.cuts[1].extent + x) * CHANNELS + channel;
       const Index y = g.rows.peel(item), z = g.layers.peel(item);
@@ -72,33 +72,32 @@ struct PoolTiles {
 #pragma unroll
     for (int a = 0; a < AXES; ++a) origin += tile.start[a] * g.result_strides[a];
     share<2>(g.column_items, [&](Index item) {
-      const Index channel = as_unsigned(item) % CHANNELS;
-      item = as_unsigned(item) / CHANNELS;
+      const Index channel = peel<CHANNELS>(item);
       const Index x = g.columns.peel(item), y = g.column_runs.peel(item) * Height::RUN;
-      const Index z = g.result_layers.peel(item), plane = item;
-      Running best[Height::RUN];
-#pragma unroll
-      for (int d = 0; d < Depth::TAPS; ++d) {
+      const Index z = g.layer_runs.peel(item) * Depth::RUN, plane = item;
+      Column best[Depth::RUN];
+      slide<Depth::TAPS, Depth::STEP>(best, [&](int d) {
         const Index layer = Depth::place(tile, g.cuts, 3, z, d);
         const Placed* const column =
             maxima + (plane * g.cuts[3].box + layer) * g.cuts[2].box * pitch + x * CHANNELS + channel;
-        Running found[Height::RUN];
-        slide<Height::TAPS, Height::STEP>(found, [&](int k) {
+        Column found;
+        slide<Height::TAPS, Height::STEP>(found.each, [&](int k) {
           const int row = Height::place(tile, g.cuts, 2, y, k);
           const Placed placed = column[row * pitch];
           return Running::of({placed.value}, row * g.width + placed.column);
         });
 #pragma unroll
-        for (int r = 0; r < Height::RUN; ++r) {
-          found[r].index[0] += corner + layer * g.area;
-          best[r] = d == 0 ? found[r] : best[r].then(found[r]);
-        }
-      }
+        for (int r = 0; r < Height::RUN; ++r) found.each[r].index[0] += corner + layer * g.area;
+        return found;
+      });
       const auto& strides = g.result_strides;
       const Index at = origin + channel + x * strides[1] + y * strides[2] + z * strides[3] + plane * strides[4];
 #pragma unroll
-      for (int r = 0; r < Height::RUN; ++r)
-        if (y + r < g.cuts[2].extent) best[r].template store<INDICES>(buffers, at + r * strides[2]);
+      for (int d = 0; d < Depth::RUN; ++d)
+#pragma unroll
+        for (int r = 0; r < Height::RUN; ++r)
+          if (y + r < g.cuts[2].extent && (d == 0 || z + d < g.cuts[3].extent))
+            best[d].each[r].template store<INDICES>(buffers, at + r * strides[2] + d * strides[3]);
     });
   }
 

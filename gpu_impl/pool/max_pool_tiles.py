@@ -27,6 +27,7 @@ class Tuning(NamedTuple):
     down: int
     block: int
     kib: int
+    deep: int = 1
 
 
 def pool_in_tiles(input: Operand, windows: Sequence[Window], indices: int) -> Launch | None:
@@ -54,12 +55,13 @@ def pool_in_tiles(input: Operand, windows: Sequence[Window], indices: int) -> La
 
     d, h, w = [Window()] * (3 - len(windows)) + list(windows)
     row_runs, column_runs = ceil_div(columns, tuning.across), ceil_div(rows, tuning.down)
+    layer_runs = ceil_div(layers, tuning.deep)
     outputs = [axis.outputs for axis in axes]
     fields: list[Field] = [*tiling.fields(), *source.fields(tuning.block), source.room * input.itemsize]
     fields += [w.inputs, h.inputs * w.inputs, *dense_strides(outputs)]
     fields += [channels * row_runs * prod(boxes[2:]), *radix_fields(row_runs, boxes[2], boxes[3])]
-    fields += [channels * columns * column_runs * layers * planes, *radix_fields(columns, column_runs, layers)]
-    runs = (d, 1), (h, tuning.down), (w, tuning.across)
+    fields += [channels * columns * column_runs * layer_runs * planes, *radix_fields(columns, column_runs, layer_runs)]
+    runs = (d, tuning.deep), (h, tuning.down), (w, tuning.across)
     sides = [f"Side<{each.taps},{each.step},{each.padding},{run}>" for each, run in runs]
     constants = [number_type(input.dtype), indices, channels, *sides]
     launch = make_launch("pool/max_pool_tiles.cu", "PoolTiles", constants, fields, prod(outputs), 80)

@@ -4,6 +4,19 @@
 #pragma once
 #include "runtime/kernel.cuh"
 
+// N reductions side by side, so that those along one axis can slide along another.
+template <class Running, int N>
+struct Several {
+  Running each[N];
+
+  DEVICE Several then(const Several& later) const {
+    Several both;
+#pragma unroll
+    for (int n = 0; n < N; ++n) both.each[n] = each[n].then(later.each[n]);
+    return both;
+  }
+};
+
 template <int TAPS, int STEP, int RUN, class Running, class Get>
 DEVICE void slide(Running (&reduced)[RUN], Get get) {
   constexpr int OVERLAPPING = (TAPS + STEP - 1) / STEP;

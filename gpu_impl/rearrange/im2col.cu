@@ -18,7 +18,7 @@ struct Unfold : PlainMap {
       if (axis.mapped == 2) y += at, height = axis.size;
       offset += at * axis.stride;
     }
-    const bool inside = as_unsigned(x) < as_unsigned(width) && as_unsigned(y) < as_unsigned(height);
+    const bool inside = within(x, width) && within(y, height);
     return {inside ? offset : 0, inside};
   }
 };
@@ -36,7 +36,6 @@ struct UnfoldTiles {
     Index inputs, step, padding, dilation, stride;
 
     DEVICE Index first_tap(Index& item) const { return windows.peel(item) * step - padding; }
-    DEVICE bool has(Index i) const { return as_unsigned(i) < as_unsigned(inputs); }
   };
 
   struct Geometry {
@@ -53,7 +52,8 @@ struct UnfoldTiles {
     for (int k = 0; k < TAPS; ++k) {
       const Index y = top + k / WIDTH * g.h.dilation, x = left + k % WIDTH * g.w.dilation;
       const Index at = plane + y * g.h.stride + x * g.w.stride;
-      taps[k] = g.h.has(y) && g.w.has(x) ? load(static_cast<const Element*>(buffers.at[0]), at) : Element{};
+      const bool inside = within(y, g.h.inputs) && within(x, g.w.inputs);
+      taps[k] = inside ? load(static_cast<const Element*>(buffers.at[0]), at) : Element{};
     }
   }
 

@@ -1,4 +1,4 @@
-// Space to batch and batch to space. Each is the other's backward.
+// Space to batch and batch to space. Each is the other's backward. The shuffles use ToSpace too.
 #include "common/gather.cuh"
 
 struct ToBatch : PlainMap {

@@ -35,6 +35,7 @@ template <class T> DEVICE T clamp(T x, T low, T high) { return lesser(greater(x,
 
 DEVICE u32 as_unsigned(i32 n) { return n; }
 DEVICE u64 as_unsigned(i64 n) { return n; }
+template <class Index> DEVICE bool within(Index i, Index count) { return as_unsigned(i) < as_unsigned(count); }
 DEVICE u32 high_half(i32 a, i32 b) { return __umulhi(u32(a), u32(b)); }
 DEVICE u64 high_half(i64 a, i64 b) { return __umul64hi(u64(a), u64(b)); }
 

@@ -41,8 +41,7 @@ struct FilterTiles {
   template <bool STAGED>
   static DEVICE void sum_strip(Index item, const Buffers& buffers, const Geometry& g, const Tile<Index>& tile,
                                const T* source, T* result) {
-    const Index channel = as_unsigned(item) % (CHANNELS / LANES) * LANES;
-    item = as_unsigned(item) / (CHANNELS / LANES);
+    const Index channel = peel<CHANNELS / LANES>(item) * LANES;
     const Index x = g.columns.peel(item), plane = HEIGHT ? g.groups.peel(item) * PLANES : 0;
     const Index z = DEPTH ? g.layers.peel(item) : 0, y = item * g.strip;
     const int count = int(lesser<Index>(g.strip, g.rows - y));

@@ -48,8 +48,8 @@ struct Weights {
 
   DEVICE Row taps() const { return K ? load(row) : Row{}; }
 
-  // A sum as the kernels make it, but for a term that only a weight of 0 would make NaN of. Testing each weight costs
-  // more than the sum does, so the kernels come here only once they have made a NaN.
+  // Sums as the kernels do, but skips an infinity or a NaN whose weight is 0. Testing each weight costs more than the
+  // sum does, so the kernels come here only once they have made a NaN.
   template <class Term>
   DEVICE R careful_sum(int later, Term term) const {
     if constexpr (K == 0) return term(0);
@@ -63,7 +63,7 @@ struct Weights {
   }
 };
 
-// The output `later` rows below that of `rows`. `input` takes a layer, a row and a column.
+// Sums the output that lies `later` rows below that of `rows`. `input` takes a layer, a row and a column.
 template <class R, int HEIGHT, int DEPTH, int WIDTH, class Input>
 DEVICE R careful_sum(const Weights<R, HEIGHT>& rows, int later, const Weights<R, DEPTH>& layers,
                      const Weights<R, WIDTH>& columns, Input input) {
