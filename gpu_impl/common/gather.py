@@ -79,7 +79,7 @@ def gather(
 
 
 def _periods_per_thread(vector: int, hard_to_locate: bool) -> int:
-    """More periods share the cost of locating a chunk. Fewer keep a block's accesses close together in DRAM."""
+    # More periods share the cost of locating a chunk. Fewer keep a block's accesses close together in DRAM.
     return max(vector // 2, 2) * (2 if hard_to_locate else 1)
 
 

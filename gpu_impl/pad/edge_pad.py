@@ -41,7 +41,7 @@ def backward(rank: int, mode: str, grad_output: Operand, input_shape: Ints, padd
 
 
 def _has_wide_edges(gradient: Operand, axes: Sequence[Axis]) -> bool:
-    """A thread on an edge adds up a whole pad, while the rest of its warp waits. Short rows put one in every warp."""
+    # A thread on an edge adds up a whole pad, while the rest of its warp waits. Short rows put one in every warp.
     width, row_major = axes[-1], gradient.order(len(axes))[-1] != 1
     narrow = gradient.dtype in ("float16", "bfloat16") and prod(gradient.shape) >= TILED_FROM
     return narrow and row_major and len(axes) > 1 and width.size <= 16 and 2 * width.length >= 3 * width.size + 4

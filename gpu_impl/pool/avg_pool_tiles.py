@@ -81,7 +81,7 @@ def average_in_tiles(input: Operand, averages: Averages) -> Launch | None:
 
 
 def _suits_tiles(input: Operand, windows: Sequence[Window], pixel: int) -> bool:
-    """Short windows cost less tap by tap, and so do planes that would fill a part of a band."""
+    # Short windows cost less tap by tap, and so do planes that would fill a part of a band.
     if len(windows) > 2 or input.itemsize not in (2, 4) or any(each.taps > 16 for each in windows):
         return False
     if prod(input.shape) < TILED_FROM:  # any kernel is as quick as its launch, and this one needs no table

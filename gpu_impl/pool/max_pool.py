@@ -74,13 +74,14 @@ def _pool_columns_first(input: Operand, planes: Planes, h: Window, w: Window, in
     maxima = Operand.dense(input.dtype, (batch, channels, h.outputs, w.inputs), (0, 2, 3, 1))
     pooling = pooling_of([maxima], 2, [Window(), Window(h.outputs, h.outputs), w], 1)
     second = pool_launch("PoolColumns", [indices], pooling, [1, h.outputs, w.outputs], reach=h.inputs * w.inputs)
-    values, count = 2 + indices, prod(maxima.shape)
-    steps = [(first, (0, values, values + 1)), (second, (values, 1, 1 + indices, values + 1))]
+    # The scratch comes after the results: first the maxima of the columns, and then the row of each.
+    values, rows_found, count = 2 + indices, 3 + indices, prod(maxima.shape)
+    steps = [(first, (0, values, rows_found)), (second, (values, 1, 1 + indices, rows_found))]
     return Steps(steps, [count * input.itemsize, count * 8])
 
 
 def _suits_tiles(input: Operand, windows: Sequence[Window], planes: Planes) -> bool:
-    """Shared memory pays where threads would load narrow elements many times."""
+    # Shared memory pays where threads would load narrow elements many times.
     taps, step = windows[-1].taps, windows[-1].step
     if len(windows) == 3:
         return planes.channels == 1 and input.itemsize < 4 and step == 1 < taps
@@ -97,7 +98,10 @@ def _suits_strips(d: Window, h: Window, w: Window, planes: Planes) -> bool:
 def _strip_size(d: Window, h: Window, planes: Planes) -> tuple[int, int]:
     """Returns a thread's lanes and rows. Longer strips share more rows between windows, and cost registers."""
     if h.taps == h.step:
-        return min(planes.lanes, 4 if d.taps > 1 else 2), 4 if h.taps == 1 else 1 if d.taps > 1 or h.outputs < 8 else 2
+        lanes = min(planes.lanes, 4 if d.taps > 1 else 2)
+        if h.taps == 1:
+            return lanes, 4
+        return lanes, 1 if d.taps > 1 or h.outputs < 8 else 2
     if planes.lanes > 1:
         return (2, 4) if h.step == 1 else (2 if d.taps == 1 else planes.lanes, 2)
     if h.step > 1:

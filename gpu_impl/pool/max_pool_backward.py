@@ -65,7 +65,7 @@ def _overlap(windows: Sequence[Window]) -> int:
 
 
 def _suits_tiles(windows: Sequence[Window], planes: Planes, itemsize: int) -> bool:
-    """Many channels are stored in whole sectors without shared memory."""
+    # Many channels are stored in whole sectors without shared memory.
     narrow = planes.channels * itemsize < SECTOR
     return planes.channels < 8 or (narrow and windows[0].inputs == 1 and _overlap(windows) == 1)
 

@@ -77,7 +77,7 @@ def backward_in_tiles(gradient: Operand, indices: Operand, windows: Sequence[Win
 
 
 def _tuning(windows: Sequence[Window], rounds: int) -> Tuning:
-    """Where tiles overlap much, larger ones repeat less. Smaller ones leave more of the cache to the loads."""
+    # Where tiles overlap much, larger ones repeat less. Smaller ones leave more of the cache to the loads.
     together = 0 if rounds == 1 and windows[-1].taps else 4 if windows[-1].overlap > 4 else 1
     if len(windows) == 1:
         return Tuning(together, 64, 8) if rounds <= 4 else Tuning(together, 128, 18)

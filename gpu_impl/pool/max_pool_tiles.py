@@ -48,7 +48,8 @@ def pool_in_tiles(input: Operand, windows: Sequence[Window], indices: int) -> La
     tiling = choose_tiling(axes, channels, input.itemsize, room, maxima, tuning.kib)
     if tiling is None:
         return None
-    source, (_, columns, rows, layers, planes), boxes = tiling.source(), tiling.extents, tiling.boxes
+    source, boxes = tiling.source(), tiling.boxes
+    _, columns, rows, layers, planes = tiling.extents
     shared = source.room * input.itemsize + maxima(tiling.extents, boxes)
     if shared > MOST_SHARED:
         return None

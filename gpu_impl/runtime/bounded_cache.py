@@ -7,7 +7,7 @@ Value = TypeVar("Value")
 
 
 class BoundedCache(dict[Key, Value]):
-    """When it is full it forgets its older half, so that a hit has nothing to record."""
+    """A dict that forgets its older half when it is full, so that a hit has nothing to record."""
 
     def __init__(self, capacity: int) -> None:
         super().__init__()

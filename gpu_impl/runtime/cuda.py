@@ -133,7 +133,7 @@ def _launcher(launch: Launch, loaded: Loaded, current_stream: Callable[[], int])
 
 @contextlib.contextmanager
 def _allocation_allowed_in_capture() -> Iterator[None]:
-    """While a CUDA graph is captured, a thread may allocate only if it says that this is no part of the graph."""
+    # While a CUDA graph is captured, a thread may allocate only if it says that this is no part of the graph.
     mode = ctypes.c_int(cupy.cuda.runtime.streamCaptureModeRelaxed)
     driver_library().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
     try:
@@ -163,7 +163,7 @@ def _upload_stream(device: int) -> Any:
 
 @lru_cache(1024)
 def _load_kernel(kernel: Kernel, device: int) -> tuple[Any, int]:
-    """A kernel is unloaded once neither this cache, a prepared call nor a CUDA graph holds it."""
+    # A kernel is unloaded once neither this cache, a prepared call nor a CUDA graph holds it.
     module = cupy.cuda.function.Module()
     module.load_file(str(nvrtc.cubin(kernel, cupy.cuda.Device(device).compute_capability)))
     return module.get_function(kernel.entry), driver.ctxGetCurrent()

@@ -20,7 +20,7 @@ Extent = tuple[int, int]  # the bytes that a tensor spans, relative to its addre
 
 
 class Destination(NamedTuple):
-    """What is known of an `out` with one layout."""
+    """The facts about an `out` that its layout decides, whatever its address."""
 
     like_the_result: bool
     extent: Extent

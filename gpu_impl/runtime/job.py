@@ -115,6 +115,10 @@ class Job(NamedTuple):
     indices: bool = False  # whether a second result holds the indices of max pooling
 
     @property
+    def results(self) -> int:
+        return 2 if self.indices else 1
+
+    @property
     def strides(self) -> tuple[int, ...]:
         return _dense_strides(self.shape, self.order)
 

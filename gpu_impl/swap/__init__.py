@@ -30,7 +30,7 @@ class _Swap:
             weakref.finalize(self, self.native.opconform_drop_owner, self.owner)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        """A copy of the model, or one that is unpickled in another process, starts afresh."""
+        # A copy of the model, or one that is unpickled in another process, starts afresh.
         return type(self), ()
 
     def enter(self, model: Any, inputs: Any) -> None:
@@ -89,12 +89,12 @@ def _check_module(model: object) -> None:
 
 
 def _needs_hooks(model: torch.nn.Module) -> bool:
-    """A transformer's layer makes no spatial call, and a hook would switch off its fused path."""
+    # A transformer's layer makes no spatial call, and a hook would switch off its fused path.
     return getattr(type(model), "forward", None) is not torch.nn.TransformerEncoderLayer.forward
 
 
 def _swap_of(model: torch.nn.Module) -> _Swap | None:
-    """The hooks are the only mark of a swap, since some of PyTorch's copies keep attributes but drop hooks."""
+    # The hooks are the only mark of a swap, since some of PyTorch's copies keep attributes but drop hooks.
     leaving = _swaps_among(model._forward_hooks).values()
     return next((swap for swap in _swaps_among(model._forward_pre_hooks).values() if swap in leaving), None)
 

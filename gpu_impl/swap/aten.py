@@ -73,7 +73,7 @@ def _interpolation_backward(gradient: Any, sizes: Ints, shape: Ints, corners: bo
 
 
 def _checked_scales(shape: Ints, sizes: Ints, scales: Sequence[float | None]) -> list[float | None] | None:
-    """Some of PyTorch's kernels ignore the scale of an axis that keeps its size or doubles it, and some do not."""
+    # Some of PyTorch's kernels ignore the scale of an axis that keeps its size or doubles it, and some do not.
     for n, size, scale in zip(shape[2:], sizes, scales, strict=False):
         if scale is not None and size in (n, 2 * n) and size != n * scale:
             raise Declined("PyTorch may ignore this scale")
@@ -130,5 +130,5 @@ OPS = [
     _forward("im2col"),
     _forward("col2im"),
     *(_forward(name, copies=True) for name in ("constant_pad_nd", "roll")),
-    *(_forward(f"{name}shuffle", copies=True) for name in ("pixel_", "pixel_un", "channel_")),
+    *(_forward(name, copies=True) for name in ("pixel_shuffle", "pixel_unshuffle", "channel_shuffle")),
 ]

@@ -49,7 +49,7 @@ class Route(NamedTuple):
         header = [CALLS[self.call], id(self), shared, weight]
         if self.job is None:
             return [[*header, 0]]
-        header += [1 + self.job.indices, self.reads_indices, self.launches[0][1].context]
+        header += [self.job.results, self.reads_indices, self.launches[0][1].context]
         launches = [
             [loaded.function, each.blocks, each.threads, each.shared, loaded.geometry, loaded.table, *buffers]
             for each, loaded, buffers in self.launches
@@ -70,7 +70,8 @@ def _our_route(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], sp
         raise Declined("not a float of 16 bits or more")
     if any(each.device != first.device or each.is_neg() or any(getattr(each, "names", ())) for each in tensors):
         raise Declined("unusual arguments")
-    runtime, read = runtime_of(first), (first, arguments[-1]) if op.reads_indices else (first,)
+    runtime = runtime_of(first)
+    read = (first, arguments[-1]) if op.reads_indices else (first,)
     operands, params = [runtime.describe(each)[0] for each in read], op.translate(*arguments)[len(read) :]
     job = _plan(op, operands, params)
     sizes = prod(job.shape), first.numel()
@@ -94,14 +95,14 @@ def _our_route(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], sp
     calls = shared_calls(job, operands[0])
     if specialised or calls == 0:
         work, calls = work.specialised(), None
-    steps = Steps([(work, tuple(range(len(read) + 1 + job.indices)))]) if isinstance(work, Launch) else work
+    steps = Steps([(work, tuple(range(len(read) + job.results)))]) if isinstance(work, Launch) else work
     launches = [(each, runtime.load(each, first.get_device()), buffers) for each, buffers in steps.launches]
     call = Call(op.name, "opconform")
     return Route(call, job._replace(order=order), op.reads_indices, rearranged, steps.scratch, launches, calls)
 
 
 def _plan(op: AtenOp, operands: Sequence[Operand], params: Arguments) -> Job:
-    """A call that we would refuse is PyTorch's to answer, with its own result or its own error."""
+    # A call that we would refuse is PyTorch's to answer, with its own result or its own error.
     try:
         job: Job = op.function(*operands, *params)
     except (ValueError, TypeError, OverflowError):

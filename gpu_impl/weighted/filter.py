@@ -14,7 +14,7 @@ SOURCE = "weighted/filter.cu"
 
 
 class Tuning(NamedTuple):
-    """What one thread takes on."""
+    """The work of one thread."""
 
     sums: int  # lanes times planes
     strip: int  # of rows; it slides if there are several
@@ -24,7 +24,7 @@ class Tuning(NamedTuple):
 
 
 def _tuning(d: Table, h: Table, itemsize: int, vectors: bool) -> Tuning:
-    """Larger windows leave registers for fewer sums. Sliding pays where it saves loads, on rows that fill a warp."""
+    # Larger windows leave registers for fewer sums. Sliding pays where it saves loads, on rows that fill a warp.
     if vectors:
         slides = h.taps > 4 or h.outputs * h.taps > 1.75 * h.inputs
         sums = 8 if h.taps <= 6 else 4
@@ -38,7 +38,7 @@ def _tuning(d: Table, h: Table, itemsize: int, vectors: bool) -> Tuning:
 
 
 def _longest_strip(h: Table, itemsize: int) -> int:
-    """A strip sums the rows that it shares with the one above again, but long strips leave too few threads."""
+    # A strip sums the rows that it shares with the one above again, but long strips leave too few threads.
     if h.taps <= 2:
         return 8 if itemsize < 4 else 4
     if h.taps > 8 or h.outputs <= 20:
@@ -71,7 +71,7 @@ def filter_all_axes(input: Operand, tables: Sequence[Table]) -> Launch:
 
 
 def filter_axis_by_axis(input: Operand, tables: Sequence[Table]) -> Steps:
-    """Outer axes shrink first and grow last, since neighbouring threads read them side by side."""
+    # Outer axes shrink first and grow last, since neighbouring threads read them side by side.
     order, axes = input.order(len(tables)), dict(enumerate(tables, len(input.shape) - len(tables)))
     sequence = sorted(axes, key=lambda k: (1, -k) if axes[k].outputs > axes[k].inputs else (0, k))
     launches, scratch, source, dtype = [], list[int](), 0, input.dtype

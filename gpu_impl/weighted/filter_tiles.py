@@ -61,7 +61,8 @@ def filter_in_tiles(input: Operand, weights: Sequence[Weights], real: str) -> La
     tiling = choose_tiling(axes, channels, input.itemsize, room, work, tuning.kib, stack)
     if tiling is None:
         return None
-    source, result, (_, columns, rows, layers, stacked) = tiling.source(), tiling.result(), tiling.extents
+    source, result = tiling.source(), tiling.result()
+    _, columns, rows, layers, stacked = tiling.extents
     d, h, w = [identity_table(real)] * (3 - rank) + tables
     both_pitches = source.pitches, result.pitches if tuning.staged else dense_strides(result.sizes)
     groups, pitches = stacked // planes, [each[2] for each in both_pitches]
@@ -93,7 +94,7 @@ def _tile_axis(table: Table, step: float) -> TileAxis:
 
 
 def _tuning(input: Operand, weights: Sequence[Weights], row_major: bool) -> Tuning:
-    """Results are staged where storing them is most of the work, unless their rows are whole sectors."""
+    # Results are staged where storing them is most of the work, unless their rows are whole sectors.
     taps, step = most_taps(weights), weights[-1].step
     grows, shrinks = step < 0.95, step > 1.2
     if len(weights) == 1:

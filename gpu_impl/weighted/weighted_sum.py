@@ -42,7 +42,7 @@ def _choose_kernel(input: Operand, shape: tuple[int, ...], axis_weights: AxisWei
 
 
 def _suits_tiles(input: Operand, shape: Ints, weights: Sequence[Weights]) -> bool:
-    """Shared memory pays where threads cannot load whole packs of channels. Tiles read all of their boxes."""
+    # Shared memory pays where threads cannot load whole packs of channels. Tiles read all of their boxes.
     if max(prod(input.shape), prod(shape)) < TILED_FROM or any(each.step > each.taps + 1 for each in weights):
         return False
     if all(each.inputs == 1 for each in weights):  # there is nothing to share
