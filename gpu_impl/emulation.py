@@ -83,12 +83,16 @@ RUNTIMES[HostArray] = HostRuntime()
 
 @cache
 def _load_kernel(kernel: Kernel) -> Any:
-    command = [*host_compiler(), *_OPTIONS, *_LEAN, *_TRAPS]
+    return getattr(compile_library(translation_unit(kernel), macro_definitions(kernel)), kernel.entry)
+
+
+def compile_library(source: str, macros: Sequence[str] = ()) -> ctypes.CDLL:
+    command = [*host_compiler(), *_OPTIONS, *_LEAN, *_TRAPS, *macros]
 
     def build(path: Path) -> None:
-        arguments = [*command, f"-I{SOURCE_ROOT}", *macro_definitions(kernel), "-x", "c++", "-", "-o", str(path)]
-        done = subprocess.run(arguments, input=translation_unit(kernel), text=True, capture_output=True, check=False)
+        arguments = [*command, f"-I{SOURCE_ROOT}", "-x", "c++", "-", "-o", str(path)]
+        done = subprocess.run(arguments, input=source, text=True, capture_output=True, check=False)
         if done.returncode:
-            raise RuntimeError(f"{kernel.expression} does not compile:\n{done.stderr}")
+            raise RuntimeError(f"a kernel does not compile with {' '.join(macros)}:\n{done.stderr}")
 
-    return getattr(ctypes.CDLL(str(cached_kernel(kernel, command, ".so", build))), kernel.entry)
+    return ctypes.CDLL(str(cached_kernel((source, command), ".so", build)))

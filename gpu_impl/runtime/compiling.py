@@ -6,7 +6,7 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -44,8 +44,9 @@ def host_compiler() -> list[str]:
     raise RuntimeError("no C++ compiler was found; install g++ or clang++, or set CXX")
 
 
-def cached_kernel(kernel: Kernel, toolchain: Sequence[str], suffix: str, build: Callable[[Path], None]) -> Path:
-    return cached_file((_digest_of_sources(), kernel, toolchain), suffix, build)
+def cached_kernel(inputs: object, suffix: str, build: Callable[[Path], None]) -> Path:
+    """Returns a cached file that depends on the CUDA source as well as on these inputs."""
+    return cached_file((_digest_of_sources(), inputs), suffix, build)
 
 
 def cached_file(inputs: object, suffix: str, build: Callable[[Path], None]) -> Path:

@@ -21,4 +21,4 @@ def cubin(kernel: Kernel, capability: str) -> Path:
         finally:
             nvrtc.destroyProgram(program)
 
-    return cached_kernel(kernel, [*options, str(nvrtc.getVersion())], ".cubin", build)
+    return cached_kernel((kernel, options, nvrtc.getVersion()), ".cubin", build)

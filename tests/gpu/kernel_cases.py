@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 from itertools import count
 from unittest import mock
@@ -15,11 +15,13 @@ from opconform.conformance.core.buffers import Placement
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.streams import Index, Stream, spec_at
 from opconform.conformance.run.batches import Batch, Cursor
+from opconform.gpu_impl import emulation
 from opconform.gpu_impl.common import tiles
 from opconform.gpu_impl.emulation import HostArray
 from opconform.gpu_impl.pool import avg_pool_tiles, max_pool, max_pool_backward, max_pool_backward_tiles, max_pool_tiles
 from opconform.gpu_impl.runtime import dispatch, job
 from opconform.gpu_impl.runtime.bounded_cache import BoundedCache
+from opconform.gpu_impl.runtime.compiling import SOURCE_ROOT, macro_definitions, translation_unit
 from opconform.gpu_impl.weighted import filter_tiles, weighted_sum
 from opconform.oracle.dtypes import PLAIN
 
@@ -74,6 +76,35 @@ def cases_by_path():
             for kernel in kernels_of(spec.case):
                 paths.setdefault(path_of(kernel), (kernel, spec))
     return paths
+
+
+def translation_units(kernels):
+    """Yields a few sources, each with its kernels by entry point. A compiler is slow to start."""
+    groups = defaultdict(dict)
+    for number, kernel in enumerate(dict.fromkeys(kernels)):
+        groups[kernel.block, bool(kernel.geometry)][f"entry{number}"] = kernel  # the headers depend on these two
+    paths = sorted(path.relative_to(SOURCE_ROOT) for path in SOURCE_ROOT.glob("*/*.cuh") if path.stem != "entry")
+    for group in groups.values():
+        parts = [_macros(next(iter(group.values())), ""), *(f'#include "{path}"\n' for path in paths)]
+        for entry, kernel in group.items():
+            parts += [_macros(kernel, entry), f"namespace of_{entry} {{\n", translation_unit(kernel), "}\n"]
+        yield "".join(parts), group
+
+
+def _macros(kernel, entry):
+    macros = dict(each.removeprefix("-D").split("=") for each in macro_definitions(kernel)) | {"ENTRY": entry}
+    return "".join(f"#undef {name}\n#define {name} {value}\n" for name, value in macros.items())
+
+
+@contextlib.contextmanager
+def compiled_together(cases):
+    """Makes the emulation use one library for the kernels of all these cases."""
+    functions, load_alone = {}, emulation._load_kernel
+    for source, entries in translation_units(kernel for case in cases for kernel in kernels_of(case)):
+        library = emulation.compile_library(source)
+        functions |= {kernel: getattr(library, entry) for entry, kernel in entries.items()}
+    with mock.patch.object(emulation, "_load_kernel", lambda kernel: functions.get(kernel) or load_alone(kernel)):
+        yield
 
 
 def assert_emulation_conforms(case):

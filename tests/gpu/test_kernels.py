@@ -1,9 +1,10 @@
 """Our CUDA source, under emulation. test_gpu.py has what needs a real GPU."""
 
+from functools import cache
 from math import prod
 
 import pytest
-from kernel_cases import assert_emulation_conforms, cases_by_path, kernels_of, path_of
+from kernel_cases import assert_emulation_conforms, cases_by_path, compiled_together, kernels_of, path_of
 
 from opconform.conformance.core.case import case_without_values
 from opconform.conformance.core.geometry import Geometry
@@ -17,6 +18,12 @@ from opconform.gpu_impl.runtime.compiling import SOURCE_ROOT
 from opconform.oracle import DTYPES
 
 
+def assert_all_conform(cases):
+    with compiled_together(cases):
+        for case in cases:
+            assert_emulation_conforms(case)
+
+
 def test_every_path_is_reached_by_the_suite_and_is_right(monkeypatch):
     reached = cases_by_path()
     sources = "".join(path.read_text() for path in SOURCE_ROOT.glob("*/*.cu*"))
@@ -25,20 +32,24 @@ def test_every_path_is_reached_by_the_suite_and_is_right(monkeypatch):
     workloads = read_workloads(BUILT_IN, [DTYPES["float32"], DTYPES["bfloat16"]])
     timed = {path_of(kernels_of(each.case)[0]) for workload in workloads for each in (workload, perturbed(workload, 1))}
     assert timed <= set(reached)
-    for _, spec in reached.values():
-        assert_emulation_conforms(spec.materialize())
+    cases = [spec.materialize() for _, spec in reached.values()]
+    assert_all_conform(cases)
 
     monkeypatch.setattr(fields, "NARROW_LIMIT", 0)  # what only giants take otherwise
     monkeypatch.setattr(dispatch, "_plans", BoundedCache(100))
-    for _, spec in reached.values():
-        assert all("<i64" in kernel.expression for kernel in kernels_of(spec.case))
-        assert_emulation_conforms(spec.materialize())
+    assert all("<i64" in kernel.expression for case in cases for kernel in kernels_of(case))
+    assert_all_conform(cases)
+
+
+@cache
+def _workloads():
+    return random_workloads(48, 0)
 
 
 @pytest.mark.parametrize("number", range(48))
 def test_random_workloads_are_right_at_a_smaller_size(number):
     """The suite's cases are mostly too small for the kernels that are compiled for one window."""
-    case = random_workloads(48, 0)[number].case
+    case = _workloads()[number].case
     channels = range(len(case.shape))[-1 if case.op.channels_last else 1]
     blocks = case.geometry.params.get("block_size", 1) ** 2
     shape = (max(9 // blocks, 1) * blocks, *case.shape[1:])

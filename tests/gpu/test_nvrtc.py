@@ -2,48 +2,29 @@
 
 import ctypes
 import importlib.util
-from collections import Counter, defaultdict
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from kernel_cases import OPS, cases_by_path, kernels_of, launches_of
+from kernel_cases import OPS, cases_by_path, kernels_of, launches_of, translation_units
 
 from opconform import gpu_impl
 from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.case import case_without_values
-from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.run.batches import Batch, Cursor
 from opconform.gpu_impl.runtime import job
-from opconform.gpu_impl.runtime.compiling import SOURCE_ROOT, macro_definitions, translation_unit
+from opconform.gpu_impl.runtime.compiling import SOURCE_ROOT
 from opconform.gpu_impl.runtime.copy import copy_into
 from opconform.oracle import DTYPES
 from opconform.oracle.dtypes import PLAIN
 
 
-def translation_units(kernels):
-    """Yields sources that hold all the kernels between them. Starting NVRTC takes as long as compiling a kernel."""
-    groups = defaultdict(list)
-    for kernel in kernels:
-        groups[kernel.block, bool(kernel.geometry)].append(kernel)  # the headers depend on these two
-    headers = "".join(f'#include "{path}"\n' for path in sorted(SOURCE_ROOT.glob("*/*.cuh")) if path.stem != "entry")
-    for group in groups.values():
-        parts = [with_macros(group[0], headers.replace(f"{SOURCE_ROOT}/", ""))]
-        for number, kernel in enumerate(group):
-            own = f"#undef ENTRY\n#define ENTRY entry{number}\n{translation_unit(kernel)}"
-            parts.append(with_macros(kernel, f"namespace kernel{number} {{\n{own}}}\n"))
-        yield "".join(parts)
-
-
-def with_macros(kernel, source):
-    macros = dict(each.removeprefix("-D").split("=") for each in macro_definitions(kernel))
-    return "".join(f"#undef {name}\n#define {name} {value}\n" for name, value in macros.items()) + source
-
-
 def assert_compiles(library, kernels, architecture):
     options = [f"-arch=sm_{architecture}", "--std=c++17", "--Ofast-compile=max", f"-I{SOURCE_ROOT}"]
     words = (ctypes.c_char_p * len(options))(*(each.encode() for each in options))
-    for source in translation_units(kernels):
+    for source, _ in translation_units(kernels):
         program, size = ctypes.c_void_p(), ctypes.c_size_t()
         library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"test.cu", 0, None, None)
         status = library.nvrtcCompileProgram(program, len(options), words)
@@ -100,13 +81,8 @@ def test_every_architecture_from_sm_70_compiles(nvrtc_12, architecture):
     for _, spec in cases_by_path().values():
         for name in ("float16", "bfloat16"):
             case = spec.case
-            other = case_without_values(
-                case.op,
-                DTYPES[name],
-                Geometry.of(
-                    case.op, case.shape, case.geometry.params | ({"value": 0} if "value" in case.params else {})
-                ),
-            )
+            params = case.geometry.params | ({"value": 0} if "value" in case.params else {})
+            other = case_without_values(case.op, DTYPES[name], replace(case.geometry, params=params))
             for each in launches_of(other.with_layouts(case.layouts, ())):
                 kernel = each.specialised().kernel if name == "bfloat16" else each.kernel
                 kernels.setdefault((kernel.name, name), kernel)
