@@ -1,4 +1,4 @@
-"""What each op means, exactly. Standard library only."""
+"""What each op means, exactly. It uses only the standard library."""
 
 from opconform.oracle.dtypes import DTYPES, DType
 from opconform.oracle.op import Op

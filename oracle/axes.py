@@ -8,28 +8,21 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from opconform.oracle.ball import Ball, Number
+from opconform.oracle.bounds import Scheme
 from opconform.oracle.precision import Roundoffs
 
 
 class Weighting(ABC):
-    @property
-    def interpolates(self) -> bool:
-        """Whether `a + t * (b - a)` is a legal form of it."""
-        return False
+    """The weights with which the reads along an axis are added up."""
 
     @property
-    def overshoots(self) -> bool:
-        """Whether some of its weights are negative."""
-        return False
-
-    @property
-    def gain(self) -> int:
-        """A bound on the size of its weights, where that is above about 1."""
-        return 1
+    def scheme(self) -> Scheme:
+        """What the error bound needs to know of one pass with these weights."""
+        return Scheme(passes=1)
 
     @abstractmethod
     def taps(self, axis: "Axis", position: int, u: Roundoffs) -> Sequence[tuple[int, Ball]]:
-        """The input positions that a legal kernel may read for an output position, each with its weight."""
+        """Returns the input positions that a legal kernel may read for an output position, each with its weight."""
 
 
 class Margins(NamedTuple):
@@ -51,23 +44,26 @@ class Window(NamedTuple):
         return self.dilation * (self.kernel - 1) + 1
 
     def count(self, size: int, ceil_mode: bool = False) -> int:
-        """`ceil_mode` rounds up, but drops a last window that starts past the input."""
-        count = (self.before + size + self.after - self.span + (self.stride - 1) * ceil_mode) // self.stride + 1
-        return count - (ceil_mode and (count - 1) * self.stride >= self.before + size)
+        """Counts the windows. `ceil_mode` rounds up, but drops a last window that starts past the input."""
+        room = self.before + size + self.after - self.span
+        if not ceil_mode:
+            return room // self.stride + 1
+        last = (room + self.stride - 1) // self.stride
+        return last + 1 if last * self.stride < self.before + size else last
 
     def same(self, size: int, odd_one_first: bool = False) -> "Window":
-        """With the padding that gives `ceil(size / stride)` windows."""
+        """Returns the window with the padding that gives `ceil(size / stride)` of them."""
         total = max((-(-size // self.stride) - 1) * self.stride + self.span - size, 0)
-        before = (total + odd_one_first) // 2
+        before = (total + 1) // 2 if odd_one_first else total // 2
         return self._replace(before=before, after=total - before)
 
     def padded_taps(self, size: int, o: int) -> int:
-        """How many taps of window `o` lie in the input or its padding."""
+        """Counts the taps of window `o` that lie in the input or its padding."""
         return min(self.kernel, -((o * self.stride - self.before - size - self.after) // self.dilation))
 
 
 class Axis(NamedTuple):
-    """An output element reads the product of its axes' reads."""
+    """One axis of a plan. An output element reads every combination of its axes' reads."""
 
     size: int  # input positions
     length: int  # output positions
@@ -77,33 +73,26 @@ class Axis(NamedTuple):
 
 
 def itself(position: int) -> Sequence[int]:
+    """Returns the reads of an axis that an op leaves alone. Fast paths test for this very function."""
     return (position,)
 
 
 def kept(sizes: Sequence[int]) -> list[Axis]:
-    """Axes that an op leaves alone."""
+    """Returns axes that an op leaves alone."""
     return [shifted(size, 0, 0) for size in sizes]
 
 
 @lru_cache(maxsize=4096)
 def shifted(size: int, before: int, after: int) -> Axis:
-    """An axis that is padded (or, by a negative amount, cropped), and whose padding reads nothing."""
+    """Returns an axis that is padded (or, by a negative amount, cropped), and whose padding reads nothing."""
     if before == after == 0:
         return Axis(size, size, itself)
-    return Axis(
-        size,
-        before + size + after,
-        lambda o: (o - before,) if 0 <= o - before < size else (),
-        None,
-        Margins(before, after),
-    )
+    form = Margins(before, after)
+    return Axis(size, before + size + after, lambda o: (o - before,) if 0 <= o - before < size else (), form=form)
 
 
-Continuation = Literal["edge", "reflect", "symmetric", "wrap"]
-
-
-def continued(size: int, before: int, after: int, mode: Continuation) -> Axis:
-    """An axis that is cropped, and whose padding then continues what is left."""
+def continued(size: int, before: int, after: int, mode: Literal["edge", "reflect", "symmetric", "wrap"]) -> Axis:
+    """Returns an axis that is cropped, and whose padding then continues what is left."""
     first, lead = max(-before, 0), max(before, 0)
     left = size - first - max(-after, 0)
 
@@ -113,7 +102,7 @@ def continued(size: int, before: int, after: int, mode: Continuation) -> Axis:
             return (first + i % left,)
         if mode == "edge":
             return (first if i < 0 else first + left - 1,)
-        repeats = mode == "symmetric"
+        repeats = int(mode == "symmetric")
         return (first + (-i - repeats if i < 0 else 2 * (left - 1) + repeats - i),)
 
     if before == after == 0:
@@ -122,17 +111,17 @@ def continued(size: int, before: int, after: int, mode: Continuation) -> Axis:
 
 
 def anywhere(size: int, length: int) -> Axis:
-    """An axis whose reads are chosen by the values of an operand."""
+    """Returns an axis whose reads are chosen by the values of an operand."""
     return Axis(size, length, lambda o: range(size))
 
 
 def adaptive(size: int, count: int) -> Axis:
-    """Windows that share out an axis as evenly as they can, and overlap where it does not divide."""
+    """Returns windows that share out an axis as evenly as they can, and overlap where it does not divide."""
     return Axis(size, count, lambda o: range(o * size // count, -(-(o + 1) * size // count)))
 
 
 def windows(size: int, count: int, window: Window) -> Axis:
-    """Window `o` has the taps `o * stride - before + j * dilation` for `j < kernel`, and reads those inside."""
+    """Returns an axis whose output `o` reads those taps `o * stride - before + j * dilation` that lie inside it."""
     kernel, stride, before, _, dilation = window
 
     def taps(o: int) -> range:
@@ -146,18 +135,18 @@ def has_no_empty_window(axis: Axis) -> bool:
     assert isinstance(axis.form, Window)
     # Only a dilation greater than the axis can step over it, and taps repeat within that many windows.
     stepping = range(min(axis.length, axis.form.dilation)) if axis.form.dilation > axis.size else (0,)
-    return all(map(axis.reads, (axis.length - 1,))) and all(map(axis.reads, stepping))
+    return all(map(axis.reads, (axis.length - 1, *stepping)))
 
 
 def taps_by_windows(size: int, window: Window) -> Axis:
-    """Position `j * count + o` is tap `j` of window `o`."""
-    (kernel, stride, before, _, dilation), count = window, window.count(size)
+    """Returns an axis whose position `j * count + o` is tap `j` of window `o`."""
+    count = window.count(size)
 
     def reads(at: int) -> Sequence[int]:
-        i = at % count * stride - before + at // count * dilation
+        i = at % count * window.stride - window.before + at // count * window.dilation
         return (i,) if 0 <= i < size else ()
 
-    return Axis(size, kernel * count, reads, form=window)
+    return Axis(size, window.kernel * count, reads, form=window)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,10 +161,15 @@ class Mean(Weighting):
 
     @staticmethod
     def weight(divisor: Number, u: Roundoffs) -> Ball:
-        """The roundings of a division are the bound's to count, so it is exact unless declared otherwise."""
+        """Returns `1 / divisor`, which is exact unless declared otherwise: the bound counts a division's roundings."""
         return Ball(1 / divisor, u.weights / abs(divisor) + u.weight_step)
 
 
 def averaged(axis: Axis, divisor: Callable[[int], int] | None = None) -> Axis:
-    """By default each window is divided by the number of its reads."""
+    """Returns an axis that averages its reads. By default each window is divided by their number."""
     return axis._replace(weighting=Mean(divisor or (lambda o: len(axis.reads(o)))))
+
+
+@lru_cache(maxsize=4096)
+def adaptive_mean(size: int, count: int) -> Axis:
+    return averaged(adaptive(size, count))

@@ -1,7 +1,7 @@
 """A number that is known only to within a radius.
 
-The weight formulas are written once, with nothing but arithmetic, `abs` and comparisons that count as 0 or 1. So
-they run on exact fractions here, and elementwise on the arrays of the fast judge.
+The formulas on a `Number`, here and in `filters`, `sampling` and `bounds`, run both on exact fractions and elementwise
+on the arrays of the fast judge. So they cannot branch on a value, and multiply by a comparison in place of an `if`.
 """
 
 from fractions import Fraction

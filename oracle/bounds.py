@@ -73,6 +73,7 @@ class Totals(NamedTuple):
 
 
 def radius(totals: Totals, scheme: Scheme, dtype: DType, precision: Precision, real: Number = Fraction) -> Number:
+    """Returns how far a legal kernel's sum may lie from `totals.mid`, before it is stored."""
     u, growth, tiny, fixed = _constants(scheme, dtype, precision, real)
     additions = totals.count - (totals.count > 0)
     each_addition = 2 * u if scheme.truncates else u
@@ -86,13 +87,14 @@ def radius(totals: Totals, scheme: Scheme, dtype: DType, precision: Precision, r
 
 @lru_cache(maxsize=1024)
 def _constants(scheme: Scheme, dtype: DType, precision: Precision, real: Number) -> tuple[Number, ...]:
-    """The unit roundoff, the growth by all roundings but the additions, and two absolute errors."""
-    u, accumulator = roundoffs(precision, dtype, real).arithmetic, precision.accumulator(dtype)
+    """Returns the unit roundoff, the growth by all roundings but the additions, and two absolute errors."""
+    u = roundoffs(precision, dtype, real).arithmetic
     # Each pass multiplies once, and once more rounds a product of weights, a reciprocal or a quotient.
     roundings = 2 * scheme.passes
     # Intermediates are stored between two passes, or once for the parts of a product's sum.
     between = scheme.passes if scheme.unweighted else max(scheme.passes - 1, 0)
-    growth, tiny = (1 + u) ** roundings, roundings * real(Fraction(2) ** accumulator.least_exponent)
+    growth = (1 + u) ** roundings
+    tiny = roundings * real(Fraction(2) ** precision.accumulator(dtype).least_exponent)
     if precision.subnormals == "flush" and dtype.inexact:
         tiny += (roundings + 1) * real(Fraction(2) ** (dtype.least_exponent + dtype.precision - 1))
     fixed = 0
@@ -105,7 +107,7 @@ def _constants(scheme: Scheme, dtype: DType, precision: Precision, real: Number)
 
 
 def clipping(scheme: Scheme, dtype: DType, precision: Precision, least: float, most: float) -> Fraction:
-    """What integer intermediates can lose by being clamped, in a tensor whose values lie from `least` to `most`."""
+    """Returns what integer intermediates can lose by being clamped, if the values lie from `least` to `most`."""
     kept = precision.intermediate(dtype)
     if kept is None or kept.inexact or not scheme.overshoots:
         return Fraction(0)
@@ -115,7 +117,7 @@ def clipping(scheme: Scheme, dtype: DType, precision: Precision, least: float, m
 
 
 def overflow_from(scheme: Scheme, dtype: DType, precision: Precision) -> float:
-    """The reach past which some legal form, such as a sum before its division, may overflow."""
+    """Returns the reach past which some legal form, such as a sum before its division, may overflow."""
     formats = [each for each in (precision.accumulator(dtype), precision.intermediate(dtype)) if each and each.inexact]
     return min(each.largest for each in formats) / (2 * scheme.gain)
 
@@ -150,7 +152,7 @@ def rounded(dtype: DType, value: Fraction) -> float:
 
 
 def stored_range(dtype: DType, low: Fraction, high: Fraction, precision: Precision) -> tuple[float, float]:
-    """The least and the greatest value that a result from `low` to `high` may be stored as."""
+    """Returns the least and the greatest value that a result from `low` to `high` may be stored as."""
     if dtype.inexact:
         least, most = rounded(dtype, low), rounded(dtype, high)
         if precision.store == "truncate":
@@ -197,28 +199,23 @@ class Sum:
 
     @cached_property
     def special(self) -> Special:
-        wild = [term for term in self.terms if not term.is_finite]
+        non_finite = [term for term in self.terms if not term.is_finite]
         # A kernel may leave out a term whose weight may be 0.
-        counted = [term for term in wild if abs(term.weight.mid) > term.weight.radius]
+        counted = [term for term in non_finite if abs(term.weight.mid) > term.weight.radius]
         total = sum(_sign(term.weight.mid) * term.product for term in counted)
         scheme, required = self.scheme, bool(counted)
         # A product of 0 and an infinity need not be NaN where a kernel may add before it multiplies.
-        if any(term.has_nan for term in counted) or (
-            math.isnan(total) and not (scheme.interpolates or scheme.multiplies)
-        ):
+        makes_nan = math.isnan(total) and not (scheme.interpolates or scheme.multiplies)
+        if makes_nan or any(term.has_nan for term in counted):
             return Special([math.nan], required, math.nan)
         if scheme.unweighted:
             overflows = [each + total for each in self._overflows() if each != total]
             return Special([*overflows, total], required, total) if required else Special(overflows)
-        if (wild and scheme.multiplies) or self.totals.reach > overflow_from(scheme, self.dtype, self.precision):
+        if (non_finite and scheme.multiplies) or self.totals.reach > overflow_from(scheme, self.dtype, self.precision):
             return Special([math.nan, math.inf, -math.inf], required)
-        ends = {
-            _sign(term.weight.mid + step) * term.product
-            for term in wild
-            for step in (-term.weight.radius, term.weight.radius)
-        }
+        ends = {_sign(t.weight.mid + side * t.weight.radius) * t.product for t in non_finite for side in (-1, 1)}
         values = [end for end in (math.inf, -math.inf) if end in ends]
-        if any(map(math.isnan, ends)) or len(values) == 2 or (wild and scheme.interpolates):
+        if any(map(math.isnan, ends)) or len(values) == 2 or (non_finite and scheme.interpolates):
             return Special([math.nan, *values], required)
         return Special(values, required, values[0] if required else None)
 
@@ -231,7 +228,8 @@ class Sum:
         return dtype.encode(total if dtype.inexact else min(max(round(total), dtype.lowest), dtype.largest))
 
     def rule_on(self, got: float) -> Ruling:
-        (values, required, certain), (low, high) = self.special, self.legal_range
+        values, required, certain = self.special
+        low, high = self.legal_range
         if (not required and low <= got <= high) or _same(got, certain):
             return Ruling.RIGHT
         return Ruling.UNDECIDED if any(_same(got, each) for each in values) else Ruling.WRONG
@@ -239,11 +237,8 @@ class Sum:
     def _overflows(self) -> list[float]:
         """Returns what an overflow may give. No partial sum exceeds the sum of the finite terms of one sign."""
         totals, accumulator = self.totals, _narrowest_format(self.dtype, self.precision)
-        reached = [
-            sign * math.inf
-            for sign in (1, -1)
-            if math.isinf(rounded(accumulator, (totals.magnitude + sign * totals.mid) / 2 + self.radius))
-        ]
+        largest = {sign: (totals.magnitude + sign * totals.mid) / 2 + self.radius for sign in (1, -1)}
+        reached = [sign * math.inf for sign, size in largest.items() if math.isinf(rounded(accumulator, size))]
         if self.dtype.has_infinity or not self.dtype.inexact:
             return [*reached, math.nan] if len(reached) == 2 else reached
         # A format with no infinity has no agreed overflow: it gives NaN, or it saturates.

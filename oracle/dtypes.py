@@ -67,7 +67,6 @@ class DType:
         return {"float": -self.largest, "int": -self.sign_bit}.get(self.kind, 0)
 
     def decode(self, bits: int) -> int | float:
-        """The value of a real element."""
         negative, magnitude = divmod(bits, self.sign_bit)
         if self.kind != "float":
             return magnitude - self.sign_bit if negative and self.kind == "int" else bits
@@ -79,7 +78,7 @@ class DType:
         return -value if negative else value
 
     def encode(self, value: Real) -> int:
-        """The bits of a real element. Integers wrap. Floats round once, to nearest, ties to even."""
+        """Returns the bits of a real element. Integers wrap. Floats round once, to nearest, ties to even."""
         if self.kind != "float":
             return int(value) % (1 << self.width)
         if value != value:
@@ -90,7 +89,7 @@ class DType:
         return magnitude | (self.sign_bit if negative else 0)
 
     def _round(self, value: Real) -> int:
-        """The pattern nearest to `value` >= 0, as if the exponent had no upper limit."""
+        """Returns the pattern nearest to `value` >= 0, as if the exponent had no upper limit."""
         numerator, denominator = value.as_integer_ratio()
         numerator <<= -self.least_exponent  # now counted in smallest subnormals
         binade = max((numerator // denominator).bit_length() - self.precision, 0)
@@ -101,7 +100,7 @@ class DType:
         return (binade << (self.precision - 1)) + steps
 
     def split(self, bits: int) -> tuple[int, ...]:
-        """The bits of each part of an element: one for a real type, two for a complex one."""
+        """Returns the bits of each part of an element: one for a real type, two for a complex one."""
         if self.kind != "complex":
             return (bits,)
         imaginary, real = divmod(bits, 1 << self.part.width)
@@ -111,27 +110,25 @@ class DType:
         return real | imaginary << self.part.width
 
 
-DTYPES = {
-    dtype.name: dtype
-    for dtype in (
-        DType("float32", "float", 32, precision=24, has_infinity=True),
-        DType("float16", "float", 16, precision=11, has_infinity=True),
-        DType("bfloat16", "float", 16, precision=8, has_infinity=True),
-        DType("float64", "float", 64, precision=53, has_infinity=True),
-        DType("float8_e4m3fn", "float", 8, precision=4),
-        DType("float8_e5m2", "float", 8, precision=3, has_infinity=True),
-        DType("complex64", "complex", 64),
-        DType("complex128", "complex", 128),
-        DType("bool", "bool", 8),
-        *(DType(f"int{width}", "int", width) for width in (8, 16, 32, 64)),
-        *(DType(f"uint{width}", "uint", width) for width in (8, 16, 32, 64)),
-        DType("qint8", "int", 8, quantized=True),
-        DType("quint8", "uint", 8, quantized=True),
-        DType("qint32", "int", 32, quantized=True),
-    )
-}
+_ALL = (
+    DType("float32", "float", 32, precision=24, has_infinity=True),
+    DType("float16", "float", 16, precision=11, has_infinity=True),
+    DType("bfloat16", "float", 16, precision=8, has_infinity=True),
+    DType("float64", "float", 64, precision=53, has_infinity=True),
+    DType("float8_e4m3fn", "float", 8, precision=4),
+    DType("float8_e5m2", "float", 8, precision=3, has_infinity=True),
+    DType("complex64", "complex", 64),
+    DType("complex128", "complex", 128),
+    DType("bool", "bool", 8),
+    *(DType(f"int{width}", "int", width) for width in (8, 16, 32, 64)),
+    *(DType(f"uint{width}", "uint", width) for width in (8, 16, 32, 64)),
+    DType("qint8", "int", 8, quantized=True),
+    DType("quint8", "uint", 8, quantized=True),
+    DType("qint32", "int", 32, quantized=True),
+)
+DTYPES = {dtype.name: dtype for dtype in _ALL}
 FLOAT32, FLOAT64, INT64 = DTYPES["float32"], DTYPES["float64"], DTYPES["int64"]
-PLAIN = tuple(dtype for dtype in DTYPES.values() if not dtype.quantized)
+PLAIN = tuple(dtype for dtype in _ALL if not dtype.quantized)
 FLOATS = tuple(dtype for dtype in PLAIN if dtype.kind == "float" and dtype.width > 8)
 INEXACT = tuple(dtype for dtype in PLAIN if dtype.inexact)
 ORDERED = tuple(dtype for dtype in PLAIN if dtype.kind != "complex")
@@ -139,7 +136,7 @@ _SINGLE = struct.Struct("f")
 
 
 def f32(value: float) -> float:
-    """The nearest float32. An integer too long for a double is rounded once, not twice."""
+    """Returns the nearest float32. An integer too long for a double is rounded once, not twice."""
     if -(2**53) <= value <= 2**53:
         rounded: float = _SINGLE.unpack(_SINGLE.pack(value))[0]
         return rounded

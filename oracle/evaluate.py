@@ -16,7 +16,6 @@ from opconform.oracle.tensor import Tensor, unravel
 
 
 def evaluate(op: Op, inputs: Mapping[str, Tensor], params: Mapping[str, Any]) -> dict[str, Tensor]:
-    """The op's results by name."""
     plan = op.plan(inputs, op.normalize(params))
     results = _results(op, plan, op.by_role(inputs))
     if plan.inside or plan.clamp:
@@ -27,12 +26,12 @@ def evaluate(op: Op, inputs: Mapping[str, Tensor], params: Mapping[str, Any]) ->
 
 
 def finished(plan: Plan, position: int, bits: int, dtype: DType) -> int:
-    """An output element, once the plan's fill and its clamp have been applied."""
+    """Returns an output element, once the plan's fill and its clamp have been applied."""
     at = unravel(position, plan.output.shape)
     if plan.inside and not all(o in along.exactly for o, along in zip(at, plan.inside, strict=True)):
         return plan.fill
     if plan.clamp and (value := dtype.decode(bits)) == value and not plan.clamp[0] <= value <= plan.clamp[1]:
-        return dtype.encode(plan.clamp[value > plan.clamp[1]])
+        return dtype.encode(min(max(value, plan.clamp[0]), plan.clamp[1]))
     return bits
 
 
@@ -57,7 +56,7 @@ def _results(op: Op, plan: Plan, operands: Operands) -> dict[str, Tensor]:
 
 
 def sources(plan: Plan, operands: Operands) -> list[int]:
-    """`plan.source` of every output element."""
+    """Returns `plan.source` of every output element, far sooner than by asking for each."""
     if not plan.outputs:
         return []
     if isinstance(plan, Lookup):
@@ -72,7 +71,6 @@ def sources(plan: Plan, operands: Operands) -> list[int]:
 
 
 def weighted_bits(plan: Plan, position: int, operands: Operands) -> int:
-    """Returns one element of a weighted result."""
     assert isinstance(plan, Linear | Transposed)
     dtype = operands.data.dtype
     if isinstance(plan, Rounded):
@@ -98,17 +96,18 @@ def _weighted(plan: Plan, operands: Operands) -> Tensor:
 
 
 def _windows(plan: Plan) -> list[list[int]]:
+    """Returns the input positions that each output element reads."""
     windows = [[0]]
-    for axis, place in zip(plan.axes, plan.input.places, strict=True):
+    for axis, place, _ in plan.placed_axes():
         along = [[place.offset(i) for i in axis.reads(o)] for o in range(axis.length)]
         windows = [[base + offset for base in window for offset in taps] for window in windows for taps in along]
     return windows
 
 
 def _single_reads(plan: Plan) -> list[int]:
-    """As `_windows`, for plans that read at most one element each, in any output order."""
+    """Returns the one input position that each output element reads, or NOWHERE. The output may be blocked."""
     origins, targets = [0], [0]
-    for axis, source, target in zip(plan.axes, plan.input.places, plan.output.places, strict=True):
+    for axis, source, target in plan.placed_axes():
         reads = [(o, i) for o in range(axis.length) if (i := only_read(axis.reads(o))) != NOWHERE]
         from_offsets = [source.offset(i) for _, i in reads]
         to_offsets = [target.offset(o) for o, _ in reads]

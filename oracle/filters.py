@@ -1,16 +1,18 @@
-"""Interpolation along one axis: where an output position samples, and the weights of the inputs around it.
+"""Resizing along one axis: where an output position samples, and which inputs around that it takes or weighs.
 
 Each radius holds what any usual form of the arithmetic can lose. docs/intervals.md accounts for the constants.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from math import ceil, floor
-from typing import Literal
+from math import ceil, floor, lcm
+from typing import Literal, NamedTuple
 
 from opconform.oracle.axes import Axis, Weighting
 from opconform.oracle.ball import Ball, Number, clamp
+from opconform.oracle.bounds import Scheme
+from opconform.oracle.plan import Inside
 from opconform.oracle.precision import Roundoffs
 
 HALF = Fraction(1, 2)
@@ -41,9 +43,10 @@ class Kernel:
         return Ball((d <= 1) * near + ((d > 1) & (d < 2)) * far, error * steepness)
 
     def slope(self, distance: Ball, u: Roundoffs, inexact: Number) -> Ball:
-        """Of the weight, as the sample moves. At a kink of the tent it holds the slopes on both sides."""
-        (x, r), d = distance, abs(distance.mid)
-        falling, stored = (x < 0) * 2 - 1, 2 * (u.arithmetic + u.weight_step) + u.weights
+        """Returns the weight's slope as the sample moves. At a kink of the tent it holds those on both sides."""
+        d, r = abs(distance.mid), distance.radius
+        falling = (distance.mid < 0) * 2 - 1
+        stored = 2 * (u.arithmetic + u.weight_step) + u.weights
         if self.cubic is None:
             peak, foot = d <= r, (abs(d - 1) <= r) & (d > r)
             steep = (d > r) & (d < 1 - r)
@@ -73,15 +76,15 @@ class Filter(Weighting):
 
     @property
     def normalizes(self) -> bool:
-        return "normalize" in self.edge
-
-    @property
-    def interpolates(self) -> bool:
-        return True
+        return self.edge in ("normalize", "repeat and normalize")
 
     @property
     def overshoots(self) -> bool:
         return self.kernel.cubic is not None
+
+    @property
+    def scheme(self) -> Scheme:
+        return Scheme(passes=1, interpolates=True, overshoots=self.overshoots)
 
     def axis(self, size: int, length: int) -> Axis:
         def reads(o: int) -> range:
@@ -105,19 +108,20 @@ class Filter(Weighting):
 
     def sample(self, axis: Axis, o: Number, u: Roundoffs) -> Ball:
         x = o * u.real(self.step) + u.real(self.start)
-        ball = Ball(
-            x, self.inexact(u) * u.coordinates * (5 * abs(x + u.real(HALF)) + 1 + u.real(Fraction(self.cancels)))
-        )
+        roundings = 5 * abs(x + u.real(HALF)) + 1 + u.real(Fraction(self.cancels))
+        ball = Ball(x, self.inexact(u) * u.coordinates * roundings)
         return ball.clamped(0, axis.size - 1) if self.edge == "stop" else ball
 
     def span(self, axis: Axis, x: Ball, u: Roundoffs) -> tuple[Number, Number]:
-        """The first and the last tap, which a legal kernel may read even where their weight is 0."""
+        """Returns the first and the last tap, which a legal kernel may read even where their weight is 0."""
         reach = u.real(self.kernel.support * self.stretch) + x.radius
         first, last = -((reach - x.mid) // 1), (x.mid + reach) // 1
         if self.kernel.cubic is None and self.stretch == 1:
             # Just outside the input, a tent gives what it would at the end, where it reads the next element too.
             first, last = first - (first == axis.size - 1), last + (last == 0)
-        return (first, last) if "repeat" in self.edge else (clamp(first, 0, axis.size), clamp(last, -1, axis.size - 1))
+        if self.edge in ("repeat", "repeat and normalize"):
+            return first, last
+        return clamp(first, 0, axis.size), clamp(last, -1, axis.size - 1)
 
     def weight(self, x: Ball, i: Number, u: Roundoffs) -> Ball:
         distance, inexact = Ball(x.mid - i, x.radius), self.inexact(u)
@@ -132,7 +136,7 @@ class Filter(Weighting):
         return weight.mid, abs(weight.mid), weight.radius, 1 + 0 * weight.mid
 
     def normalized(self, weight: Ball, sums: Iterable[Number], u: Roundoffs) -> Ball:
-        """Given the sums of `summands` over an output's taps. If they may add up to 0, nothing bounds it."""
+        """Scales a weight by the sums of `summands` over its output's taps. A sum near 0 leaves it unbounded."""
         total, size, radius, count = sums
         rounding = (self.inexact(u) | (total != u.real(self.stretch))) * u.coordinates
         error = radius + (count + 1) * rounding * size
@@ -141,6 +145,50 @@ class Filter(Weighting):
         spread = (weight.radius + abs(mid) * error) / (room * (room > 0) + (room <= 0))
         # A weight may be stored before its division and after it, and so may the total.
         return Ball(mid, spread + 3 * abs(mid) * u.weights + 2 * u.weight_step + (room <= 0) * _UNBOUNDED)
+
+
+class Coordinates(NamedTuple):
+    """Where the outputs sample, `o * step + start`, if a specification gives that formula but not its arithmetic."""
+
+    step: Fraction
+    start: Fraction
+    exact: bool = False  # in every usual form of the arithmetic
+    cancels: float = 0
+
+    def radius(self, x: float) -> float:
+        """Returns how far float32 may put a sample from `x`. That is as far as in `Filter`."""
+        return 0 if self.exact else 2.0**-24 * (5 * abs(x + 0.5) + 1 + self.cancels)
+
+    def nearest(self, size: int, length: int, shift: Fraction, up: bool) -> Axis:
+        """Rounds `x + shift` down, or `up`. An output reads that input first, then any that rounding could give."""
+        unit = lcm(self.step.denominator, (self.start + shift).denominator)
+        step, start, offset = int(self.step * unit), int((self.start + shift) * unit), float(shift)
+
+        def reads(o: int) -> Sequence[int]:
+            scaled = o * step + start
+            found = [-(-scaled // unit) if up else scaled // unit]
+            if not self.exact and (o or self.start or self.cancels):
+                y = scaled / unit
+                radius = self.radius(y - offset)
+                found += range(floor(y - radius) + up, floor(y + radius) + up + 1)
+            return list(dict.fromkeys([0 if i < 0 else i if i < size else size - 1 for i in found]))
+
+        return Axis(size, length, reads)
+
+    def inside(self, size: int, length: int) -> Inside:
+        doubt = Fraction(self.radius(size))
+        return Inside(*(self._between(-margin, size - 1 + margin, length) for margin in (Fraction(0), -doubt, doubt)))
+
+    def _between(self, low: Fraction, high: Fraction, length: int) -> range:
+        if not self.step or low > high:
+            return range(length if low <= self.start <= high else 0)
+        first, last = sorted((end - self.start) / self.step for end in (low, high))
+        return range(max(ceil(first), 0), min(floor(last) + 1, length))
+
+
+def is_power_of_two(value: Fraction) -> bool:
+    n = abs(value.numerator) * value.denominator
+    return n & (n - 1) == 0
 
 
 def is_dyadic(*sizes: int) -> bool:

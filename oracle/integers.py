@@ -40,11 +40,11 @@ class Rounded(Linear):
 
 @dataclass(frozen=True, eq=False)
 class RoundedInFloat32(Rounded):
-    """Over two axes of `TwoTaps`, with every step in float32. The terms go column by column, then 0.5 is added."""
+    """A sum over two axes of `TwoTaps`, all in float32. The terms go column by column, then 0.5 is added."""
 
     def integer(self, position: int, operands: Operands) -> int:
         start, pairs = 0, []
-        for axis, source, target in zip(self.axes, self.input.places, self.output.places, strict=True):
+        for axis, source, target in self.placed_axes():
             if isinstance(axis.weighting, TwoTaps):
                 pairs.append([(source.offset(i), w) for i, w in axis.weighting.pair(target.position(position))])
             else:

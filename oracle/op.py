@@ -41,10 +41,10 @@ def require(holds: bool, constraint: str, found: object) -> None:
         raise InvalidCase(str(found), constraint)
 
 
-def require_batch(shape: Shape, rank: int, rank_rule: str = "C1", size_rule: str = "C2") -> None:
-    """Checks BATCHED and NOT_EMPTY."""
-    require(len(shape) - rank in (1, 2), rank_rule, shape)
-    require(all(shape[-rank - 1 :]), size_rule, shape)
+def require_batch(shape: Shape, rank: int) -> None:
+    """Checks BATCHED as C1, and NOT_EMPTY as C2."""
+    require(len(shape) - rank in (1, 2), "C1", shape)
+    require(all(shape[-rank - 1 :]), "C2", shape)
 
 
 # How the reads of a result's element combine. `move` is a copy that reads no element twice. The weights of `weighted`
@@ -82,11 +82,11 @@ class Op:
 
     @cached_property
     def module(self) -> str:
-        """The name of the module that defines it."""
         return self.definition.plan.__module__
 
     @cached_property
     def dialect(self) -> str:
+        """The package of `ops/` that defines it, or `own` for a user's op."""
         return "own" if self.origin else self.module.split(".")[-2]
 
     @cached_property
@@ -96,9 +96,8 @@ class Op:
             return own
         rules = {name: each for name, each in own.items() if not each.on_fill}
         for k, name in enumerate(self.output_shaped):
-            rules[f"G{k + 1}"] = Constraint(
-                f"`{name}` has the shape of the forward's output.", misshapen=self.output_shaped[k:]
-            )
+            text = f"`{name}` has the shape of the forward's output."
+            rules[f"G{k + 1}"] = Constraint(text, misshapen=self.output_shaped[k:])
         return rules
 
     @cached_property
@@ -112,10 +111,6 @@ class Op:
         return tuple(each.name for each in self.signature.operands)
 
     @cached_property
-    def required_tensors(self) -> tuple[str, ...]:
-        return tuple(each.name for each in self.signature.operands if not each.optional)
-
-    @cached_property
     def results(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.signature.results)
 
@@ -125,7 +120,6 @@ class Op:
 
     @cached_property
     def roles(self) -> Mapping[str, str]:
-        """The role of each operand and result, by its name."""
         return {name: each.role for name, each in self.signature.tensors.items()}
 
     @cached_property
@@ -189,15 +183,10 @@ class Op:
         return Operands(data, special.get("index"), special.get("coordinates"), inputs)
 
     def backward(self) -> "Op":
-        signature = self.signature.backward()
-        return replace(
-            self,
-            name=f"{self.name}_backward",
-            signature=signature,
-            parameters=self.parameters if self.tensors[0] in signature.tensors else (INPUT_SHAPE, *self.parameters),
-            combines=_OF_THE_BACKWARD.get(self.combines, self.combines),
-            transposes=self,
-        )
+        name, signature = f"{self.name}_backward", self.signature.backward()
+        parameters = self.parameters if self.tensors[0] in signature.tensors else (INPUT_SHAPE, *self.parameters)
+        combines = _OF_THE_BACKWARD.get(self.combines, self.combines)
+        return replace(self, name=name, signature=signature, parameters=parameters, combines=combines, transposes=self)
 
     def normalize(self, params: Mapping[str, Any]) -> Params:
         try:
@@ -232,24 +221,21 @@ class Op:
         return first.base.gradient_of(self.forward_op.signature.differentiable[place].name)
 
     def _backward_plan(self, inputs: Mapping[str, Tensor], params: Params) -> Plan:
-        gradient, (first, *others) = inputs[self.tensors[0]], self.forward_op.tensors
+        first, *others = self.forward_op.tensors
         rest = params | {each.name: each.default for each in self.parameters if each.role == "fill"}
-        input = inputs.get(first) or Tensor(gradient.dtype, tuple(rest.pop(INPUT_SHAPE.name)), b"")
+        input = inputs.get(first) or Tensor(inputs[self.tensors[0]].dtype, tuple(rest.pop(INPUT_SHAPE.name)), b"")
         forward = self.definition.plan(input, *map(inputs.get, others), **rest)
-        for k, name in enumerate(self.output_shaped):
-            require(
-                inputs[name].shape == forward.output.shape,
-                f"G{k + 1}",
-                f"{inputs[name].shape}, not {forward.output.shape}",
-            )
+        for number, name in enumerate(self.output_shaped, 1):
+            given, wanted = inputs[name].shape, forward.output.shape
+            require(given == wanted, f"G{number}", f"{given}, not {wanted}")
         return forward.transposed()
 
 
 def forward_only(
-    definition: Definition, signature: Signature, parameters: Sequence[Parameter], combines: Combination, **more: Any
+    definition: Definition, signature: Signature, parameters: Sequence[Parameter], combines: Combination, *more: Any
 ) -> Op:
     """Returns an op that has no backward, and that is named after its definition."""
-    return Op(definition.plan.__name__, definition, signature, parameters, combines, has_backward=False, **more)
+    return replace(Op(definition.plan.__name__, definition, signature, parameters, combines, *more), has_backward=False)
 
 
 def _named(name: str, origin: Callable[[], None] | None) -> Op:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Params = dict[str, Any]
+Ints = Sequence[int]
+Pairs = Sequence[Ints]
+Reals = Sequence[float] | None
 REQUIRED: Any = object()
 
 
@@ -41,7 +44,7 @@ Role = Literal[
 
 @dataclass(frozen=True)
 class Parameter:
-    """`per_axis` may be given as one integer for all axes. A callable default is derived from the others."""
+    """A keyword of an op. One integer may stand for all of a `per_axis`. A callable default is given the others."""
 
     name: str
     kind: Literal["flag", "choice", "integer", "number", "integers", "per_axis", "pairs", "scales", "real", "reals"]
@@ -60,7 +63,7 @@ class Parameter:
         return self.kind in ("integer", "integers", "per_axis", "pairs")
 
     def default_among(self, params: Mapping[str, Any]) -> Any:
-        """The default in full, or REQUIRED."""
+        """Returns the default in full, or REQUIRED."""
         if self.default is REQUIRED or self.default is None:
             return self.default
         return self.normalize(self.default(params) if callable(self.default) else self.default)
@@ -101,16 +104,16 @@ class Parameter:
         return int(self._checked(value, right, "integers"))
 
     def _real(self, value: Any) -> float:
-        right = (
-            isinstance(value, numbers.Real) and (self.role == "clamp" or abs(float(value)) < 1e30) and value == value
-        )
-        self._checked(value, right, "numbers" if self.role == "clamp" else "finite numbers")
+        is_real = isinstance(value, numbers.Real) and value == value
+        if self.role == "clamp":
+            self._checked(value, is_real, "numbers")
+        else:
+            self._checked(value, is_real and abs(float(value)) < 1e30, "finite numbers")
         return value if type(value) is int else float(value)
 
     def _scale(self, value: Any) -> float:
-        return float(
-            self._checked(value, isinstance(value, numbers.Real) and 1e-30 < float(value) < 1e30, "positive numbers")
-        )
+        right = isinstance(value, numbers.Real) and 1e-30 < float(value) < 1e30
+        return float(self._checked(value, right, "positive numbers"))
 
     def _pair(self, value: Any) -> list[int]:
         self._checked(value, isinstance(value, list | tuple) and len(value) == 2, "[before, after] pairs")
@@ -123,7 +126,7 @@ class Parameter:
 
 
 def normalize(parameters: Sequence[Parameter], given: Mapping[str, Any]) -> Params:
-    """Every parameter, with defaults filled in and per-axis ones as full lists."""
+    """Returns every parameter, with defaults filled in and per-axis ones as full lists."""
     names = [parameter.name for parameter in parameters]
     for name in given:
         if name not in names:

@@ -4,7 +4,7 @@ Each method is the definition for one element, at a row-major position. That ser
 to say where a value came from.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, reduce
 from itertools import product
@@ -42,7 +42,10 @@ class AxisStride(NamedTuple):
     block: int = 1
     block_stride: int = 1
 
-    def offset(self, position: int) -> int:
+    def offset(self, position: Any) -> Any:
+        """Returns how far into the tensor a position lies, or each of an array of them."""
+        if self.block == 1:
+            return position * self.stride
         return position // self.block * self.stride + position % self.block * self.block_stride
 
     def position(self, flat: int) -> int:
@@ -86,7 +89,7 @@ class Plan:
 
     @classmethod
     def of(cls, axes: Sequence[Axis], **fields: Any) -> Self:
-        """The plan of an op whose axes are simply those of its input and its output."""
+        """Returns the plan of an op whose axes are simply those of its input and its output."""
         source = IndexMap(tuple([axis.size for axis in axes]))
         target = IndexMap(tuple([axis.length for axis in axes]))
         return cls(axes, source, target, **fields)
@@ -112,20 +115,19 @@ class Plan:
         """Returns the plan of a later operand's gradient."""
         raise NotImplementedError
 
+    def placed_axes(self) -> Iterator[tuple[Axis, AxisStride, AxisStride]]:
+        """Yields each axis, with its place in the input and its place in the output."""
+        return zip(self.axes, self.input.places, self.output.places, strict=True)
+
     def reads(self, position: int, operands: Operands) -> list[int]:
-        """The elements of the data that an output element depends on."""
-        along = [
-            [source.offset(i) for i in axis.reads(target.position(position))]
-            for axis, source, target in zip(self.axes, self.input.places, self.output.places, strict=True)
-        ]
+        """Returns the elements of the data that an output element depends on."""
+        along = [map(src.offset, axis.reads(dst.position(position))) for axis, src, dst in self.placed_axes()]
         return [sum(offsets) for offsets in product(*along)]
 
     def readers(self, position: int, operands: Operands) -> list[int]:
-        """The output elements that read an input element."""
-        along = [
-            [target.offset(o) for o in _readers(axis).get(source.position(position), ())]
-            for axis, source, target in zip(self.axes, self.input.places, self.output.places, strict=True)
-        ]
+        """Returns the output elements that read an input element."""
+        placed = self.placed_axes()
+        along = [map(dst.offset, _readers(axis).get(src.position(position), ())) for axis, src, dst in placed]
         return [sum(offsets) for offsets in product(*along)]
 
 
@@ -134,11 +136,11 @@ class Selection(Plan):
     """Each output element is one input element, or the fill, to the bit."""
 
     def source(self, position: int, operands: Operands) -> int:
-        """The input element that an output element is a copy of, or NOWHERE."""
+        """Returns the input element that an output element is a copy of, or NOWHERE."""
         raise NotImplementedError
 
     def options(self, position: int, operands: Operands) -> list[int]:
-        """Every input element that it may be a copy of."""
+        """Returns every input element that an output element may be a copy of."""
         return [self.source(position, operands)]
 
 
@@ -181,7 +183,7 @@ class Max(Selection):
     numbering: Shape | None = None  # the strides by which indices count, if they are not row-major
 
     def index(self, source: Any) -> Any:
-        """Of an input element, or of an array of them."""
+        """Returns the index that the op gives for an input element, or for an array of them."""
         if self.numbering is None:
             return source % self.plane
         return sum(place.position(source) * n for place, n in zip(self.input.places, self.numbering, strict=True))
@@ -201,7 +203,7 @@ class Max(Selection):
 
 
 def winner(window: Sequence[int], values: Sequence[float] | Mapping[int, float]) -> int:
-    """The tap that holds a window's maximum: the last NaN, or else the first of the greatest values."""
+    """Returns the tap that holds a window's maximum: the last NaN, or else the first of the greatest values."""
     best = window[0]
     for tap in window:
         value = values[tap]
@@ -236,21 +238,18 @@ class Linear(Plan):
 
     @cached_property
     def scheme(self) -> Scheme:
-        weightings = [axis.weighting for axis in self.axes if axis.weighting]
-        interpolates = any(each.interpolates for each in weightings)
-        overshoots = any(each.overshoots for each in weightings)
-        return Scheme(len(weightings), interpolates, overshoots, prod(each.gain for each in weightings))
+        passes = [axis.weighting.scheme for axis in self.axes if axis.weighting]
+        interpolates, overshoots = any(each.interpolates for each in passes), any(each.overshoots for each in passes)
+        return Scheme(len(passes), interpolates, overshoots, prod(each.gain for each in passes))
 
     def weights(self, position: int, operands: Operands, u: Roundoffs) -> Weights:
-        places = zip(self.axes, self.input.places, self.output.places, strict=True)
-        return _crossed([(source, _taps(axis, target.position(position), u)) for axis, source, target in places])
+        """Returns the input elements that an output element reads, each with its weight."""
+        return _crossed([(src, _taps(axis, dst.position(position), u)) for axis, src, dst in self.placed_axes()])
 
     def reader_weights(self, position: int, operands: Operands, u: Roundoffs) -> Weights:
-        """Of the output elements that read an input element."""
-        places = zip(self.axes, self.input.places, self.output.places, strict=True)
-        return _crossed(
-            [(target, _reader_taps(axis, u).get(source.position(position), ())) for axis, source, target in places]
-        )
+        """Returns the output elements that read an input element, each with its weight."""
+        along = [(dst, _reader_taps(axis, u).get(src.position(position), ())) for axis, src, dst in self.placed_axes()]
+        return _crossed(along)
 
     def terms(self, position: int, operands: Operands, u: Roundoffs) -> list[Term]:
         return [Term(weight, operands.data.value(each)) for each, weight in self.weights(position, operands, u)]

@@ -12,7 +12,7 @@ STORAGE = "storage"  # stands for the tensor's own dtype
 
 
 class Precision(NamedTuple):
-    """The first four name a dtype, or are STORAGE, or are empty for the default."""
+    """What a kernel declares. The first four fields name a dtype, or are STORAGE, or are empty for the default."""
 
     accumulate: str = ""  # of products and sums
     intermediates: str = ""  # of what is kept between the passes along two axes
@@ -33,8 +33,8 @@ class Precision(NamedTuple):
         return dtype if self.intermediates == STORAGE else DTYPES.get(self.intermediates)
 
     def in_effect(self, dtype: DType) -> "Precision":
-        """Without the formats that are no narrower than is legal anyway."""
-        names = [name * (_float_named(name, dtype) is not accumulator_for(dtype)) for name in self[:4]]
+        """Returns the precision without the formats that are no narrower than is legal anyway."""
+        names = ["" if _float_named(name, dtype) is accumulator_for(dtype) else name for name in self[:4]]
         kept = self.intermediates if self.intermediates == STORAGE and not dtype.inexact else names[1]
         return self._replace(accumulate=names[0], intermediates=kept, weights=names[2], coordinates=names[3])
 
@@ -53,7 +53,7 @@ class Roundoffs(NamedTuple):
 
 
 def accumulator_for(dtype: DType) -> DType:
-    """The narrowest format in which a kernel may compute on `dtype`, unless it declares another."""
+    """Returns the narrowest format in which a kernel may compute on `dtype`, unless it declares another."""
     return dtype.part if dtype.inexact and dtype.part.width >= 32 else FLOAT32
 
 
@@ -61,12 +61,13 @@ def accumulator_for(dtype: DType) -> DType:
 def roundoffs(precision: Precision, dtype: DType, real: Callable[[Fraction], Number] = Fraction) -> Roundoffs:
     formats = precision.accumulator(dtype), precision.coordinate(dtype), _float_named(precision.weights, dtype)
     arithmetic, coordinates, weights = (real(Fraction(1, 2**each.precision)) for each in formats)
-    step = real(Fraction(bool(precision.fixed_point), 2**precision.fixed_point))
-    narrow = _float_named(precision.weights, dtype) is not accumulator_for(dtype)
-    return Roundoffs(real, arithmetic, coordinates, weights * narrow, step)
+    step = real(Fraction(1 if precision.fixed_point else 0, 2**precision.fixed_point))
+    if formats[2] is accumulator_for(dtype):
+        weights = real(Fraction(0))
+    return Roundoffs(real, arithmetic, coordinates, weights, step)
 
 
 def _float_named(name: str, dtype: DType) -> DType:
-    """A declaration only ever loosens: a wider format than the default is legal anyway."""
+    """Returns the declared format if it is narrower than the default, since a wider one is legal anyway."""
     default, named = accumulator_for(dtype), dtype.part if name == STORAGE else DTYPES.get(name)
     return named if named and named.kind == "float" and named.width < default.width else default

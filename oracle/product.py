@@ -38,7 +38,7 @@ class Access(NamedTuple):
 
     @classmethod
     def of(cls, tensor: str, shape: Shape, indices: Sequence[str | Index]) -> "Access":
-        """The name of a loop stands for an index that simply follows it."""
+        """Returns an access in which the name of a loop stands for an index that simply follows it."""
         return cls(tensor, shape, [Index({each: 1}) if isinstance(each, str) else each for each in indices])
 
     @property
@@ -52,7 +52,7 @@ class Access(NamedTuple):
             at = index.at(point)
             position = position * size + at
             inside = inside & (at >= 0) & (at < size)
-        return inside * (position - NOWHERE) + NOWHERE
+        return inside * (position - NOWHERE) + NOWHERE  # with no `if`, since the point may hold arrays
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -17,6 +17,7 @@ from opconform.oracle.plan import IndexMap, Linear, Operands, Plan, Weights
 from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
 from opconform.oracle.tensor import row_major_strides, unravel
 
+Outside = Literal["zeros", "border", "reflection"]  # what a sample finds beyond the input
 MOST_COORDINATE = 2**15
 _FAR = Fraction(1001, 100)  # past this every tap is outside, and no arithmetic is exact on it
 
@@ -30,17 +31,17 @@ class Tap(NamedTuple):
 
 @dataclass(frozen=True)
 class Sampler:
-    """Along one axis, across which coordinates run from -1 to 1."""
+    """Samples along one axis, across which coordinates run from -1 to 1."""
 
     size: int
     kernel: Kernel | None  # None takes the nearest element, and of two the even one
-    outside: Literal["zeros", "border", "reflection"]
+    outside: Outside
     corners: bool  # -1 and 1 are the centres of the outermost elements, and not their far edges
     rounds_first: bool = False  # `nearest` chooses its element, and then pads that
 
     @property
     def pads_each_tap(self) -> bool:
-        """The others pad the sample."""
+        """Whether the padding applies to each tap, and not to the sample."""
         return self.kernel.cubic is not None if self.kernel else self.rounds_first
 
     @property
@@ -48,7 +49,7 @@ class Sampler:
         return self.size - self.corners
 
     def sample(self, g: Number, u: Roundoffs) -> tuple[Ball, Ball]:
-        """Where a coordinate lies, with element `i` at `i`, and how fast that moves with the coordinate."""
+        """Returns where a coordinate lies, with element `i` at `i`, and how fast that moves with the coordinate."""
         if self.outside != "reflection":
             g = clamp(g, -u.real(_FAR), u.real(_FAR))
         reach = (abs(g) + 1) * self.size
@@ -62,12 +63,13 @@ class Sampler:
             x, direction = self.reflected(Ball(x.mid, radius + inexact * u.coordinates * (reach + 4 * self.size)), u)
             speed = speed.times(direction)
         last = self.size - 1
-        near, inside = (abs(x.mid) <= x.radius) | (abs(x.mid - last) <= x.radius), (x.mid > 0) & (x.mid < last)
+        near = (abs(x.mid) <= x.radius) | (abs(x.mid - last) <= x.radius)
+        inside = (x.mid > 0) & (x.mid < last)
         moves = Ball((2 * inside * (1 - near) + near) * u.real(HALF), near * u.real(HALF))
         return x.clamped(0, last), speed.times(moves)
 
     def tap(self, x: Ball, speed: Ball, offset: Number, u: Roundoffs) -> Tap:
-        """The tap that lies `offset` from the element nearest to a sample.
+        """Returns the tap that lies `offset` from the element nearest to a sample.
 
         One in the padding has no weight, and lies on the edge: a kernel may read that, and multiply it by 0.
         """
@@ -86,7 +88,7 @@ class Sampler:
         return Tap(position, live, _only_if(inside, weight), _only_if(inside, slope.times(speed)))
 
     def offsets(self, radius: Number) -> range:
-        """Of every tap that may be live, if no sample has a larger radius."""
+        """Returns the offset of every tap that may be live, if no sample has a larger radius."""
         most = (self.kernel.support if self.kernel else 1) + int(2 * radius + 1) // 2
         return range(-most, most + 1)
 
@@ -100,7 +102,7 @@ class Sampler:
         return clamp(self.reflected(Ball(i), u)[0].mid if self.outside == "reflection" else i, 0, self.size - 1)
 
     def reflected(self, x: Ball, u: Roundoffs) -> tuple[Ball, Ball]:
-        """With its direction of travel, which at a fold is either."""
+        """Returns a sample folded back into the axis, and its direction of travel, which at a fold is either."""
         if not self.extent:
             return Ball(0 * x.mid, 0 * x.radius), Ball(0)
         low = u.real(Fraction(self.corners - 1, 2))
@@ -116,9 +118,10 @@ def _only_if(holds: Number, weight: Ball) -> Ball:
 
 @dataclass(frozen=True, eq=False)
 class Sampled(Linear):
-    """From `[N, C, spatial...]`, at the coordinates `[N, points..., rank]`, which have the last axis first."""
+    """Samples `[N, C, spatial...]` at the coordinates `[N, points..., rank]`, which have the last axis first."""
 
     samplers: tuple[Sampler, ...] = field(kw_only=True)  # along each spatial axis
+    _readers: dict[object, dict[int, list[tuple[int, Ball]]]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def at(cls, batch: int, channels: int, points: tuple[int, ...], samplers: tuple[Sampler, ...]) -> "Sampled":
@@ -128,7 +131,7 @@ class Sampled(Linear):
     @cached_property
     def scheme(self) -> Scheme:
         kernel = self.samplers[0].kernel
-        return Scheme(len(self.samplers) * bool(kernel), bool(kernel), bool(kernel and kernel.cubic))
+        return Scheme(len(self.samplers), interpolates=True, overshoots=bool(kernel.cubic)) if kernel else Scheme(0)
 
     def gradient_of(self, operand: str) -> Plan:
         batch, _, *points = self.output.shape
@@ -139,12 +142,11 @@ class Sampled(Linear):
     def check(self, largest: float) -> None:
         """Refuses coordinates of this size, if they have no meaning."""
         if not math.isfinite(largest) or (largest > MOST_COORDINATE and self.samplers[0].outside == "reflection"):
-            raise InvalidCase(
-                f"coordinates must be finite, and for reflection no larger than {MOST_COORDINATE:,}", "coordinates"
-            )
+            message = f"coordinates must be finite, and for reflection no larger than {MOST_COORDINATE:,}"
+            raise InvalidCase(message, "coordinates")
 
     def taps_at(self, point: int, operands: Operands, u: Roundoffs) -> Iterator[tuple[int, tuple[Tap, ...]]]:
-        """A tap along each axis, with their position in a plane. Points are counted through the whole batch."""
+        """Yields a point's taps, one for each axis, with their place in a plane. Points count through the batch."""
         assert operands.coordinates is not None
         last, strides = len(self.samplers) * (point + 1) - 1, row_major_strides(self.input.shape[2:])
         along = [each.taps(operands.coordinates.value(last - k), u) for k, each in enumerate(self.samplers)]
@@ -174,16 +176,12 @@ class Sampled(Linear):
         return self.input.shape[1], math.prod(self.output.shape[2:]), math.prod(self.input.shape[2:])
 
     def reads(self, position: int, operands: Operands) -> list[int]:
-        return _weighted_ones(self.weights(position, operands, roundoffs(DEFAULT_PRECISION, operands.data.dtype)))
+        u = roundoffs(DEFAULT_PRECISION, operands.data.dtype)
+        return _nonzero_positions(self.weights(position, operands, u))
 
     def readers(self, position: int, operands: Operands) -> list[int]:
-        return _weighted_ones(
-            self.reader_weights(position, operands, roundoffs(DEFAULT_PRECISION, operands.data.dtype))
-        )
-
-    @cached_property
-    def _readers(self) -> dict[object, dict[int, list[tuple[int, Ball]]]]:
-        return {}
+        u = roundoffs(DEFAULT_PRECISION, operands.data.dtype)
+        return _nonzero_positions(self.reader_weights(position, operands, u))
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,7 +197,7 @@ class Slopes(Linear):
 
     @cached_property
     def scheme(self) -> Scheme:
-        return Scheme(3, True, True, gain=max(self.sampled.input.shape[2:]), multiplies=True)
+        return Scheme(3, interpolates=True, overshoots=True, gain=max(self.sampled.input.shape[2:]), multiplies=True)
 
     def reads(self, position: int, operands: Operands) -> list[int]:
         (_, channels, h, w), (n, y, x, _) = self.input.shape, unravel(position, self.output.shape)
@@ -223,5 +221,5 @@ def _weight(taps: tuple[Tap, ...]) -> Ball:
     return reduce(Ball.times, (tap.weight for tap in taps))
 
 
-def _weighted_ones(weights: Weights) -> list[int]:
+def _nonzero_positions(weights: Weights) -> list[int]:
     return list(dict.fromkeys(position for position, weight in weights if weight.mid))

@@ -47,7 +47,7 @@ class Operand(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _axis_names(dimensions: str, rank: int, absent: frozenset[str]) -> tuple[str, ...]:
-    """Spare axes go to the optional dimensions first. Those of a run such as `batch...` are numbered from its last."""
+    """Gives spare axes to the optional dimensions first. A run such as `batch...` is numbered from its last."""
     words = [word for word in dimensions.split() if word not in absent]
     optional = [word for word in words if word.endswith("?")]
     spare = rank - sum(not word.endswith(("?", "...")) for word in words)
@@ -80,7 +80,6 @@ class Signature:
 
     @cached_property
     def tensors(self) -> Mapping[str, Operand]:
-        """The operands and the results, by name."""
         return {each.name: each for each in (*self.operands, *self.results)}
 
     @cached_property

@@ -48,7 +48,7 @@ class Tensor:
         return len(self.data) < prod(self.shape) * self.dtype.size
 
     def at(self, position: int) -> int:
-        """The bits of the element at a row-major position."""
+        """Returns the bits of the element at a row-major position."""
         start = position * self.dtype.size % len(self.data)
         return int.from_bytes(self.data[start : start + self.dtype.size], "little")
 
@@ -56,7 +56,6 @@ class Tensor:
         return self.dtype.decode(self.at(position))
 
     def converted(self, dtype: DType) -> "Tensor":
-        """Returns the same values in another real dtype."""
         if dtype is self.dtype:
             return self
         if code := _FLOATING.get(dtype.name):
@@ -70,7 +69,6 @@ class Tensor:
         return [self.at(position) for position in range(stored)]
 
     def values(self) -> Sequence[int | float]:
-        """The elements of a real tensor as numbers."""
         if code := _FLOATING.get(self.dtype.name):
             return struct.unpack(f"<{len(self.data) // self.dtype.size}{code}", self.data)
         bits = self.bits()
@@ -87,5 +85,4 @@ def row_major_strides(shape: Shape) -> Shape:
 
 
 def unravel(position: int, shape: Shape) -> Shape:
-    """The coordinates of a row-major position."""
     return tuple(position // stride % n for n, stride in zip(shape, row_major_strides(shape), strict=True))

@@ -11,6 +11,7 @@ from opconform.oracle.tensor import Shape, row_major_strides
 POSITIVE_WINDOW = "Each kernel size, stride and dilation is at least 1."
 NO_NEGATIVE_PADDING = "No padding is negative."
 SOME_WINDOW = "Each axis has at least one window."
+WINDOWED = {"C3": POSITIVE_WINDOW, "C4": NO_NEGATIVE_PADDING, "C5": SOME_WINDOW}
 
 
 def require_window(window: Window) -> Window:
@@ -22,7 +23,7 @@ def require_window(window: Window) -> Window:
 
 
 def some_windows(n: int, window: Window, ceil_mode: bool = False) -> Axis:
-    """Checks SOME_WINDOW as C5."""
+    """Returns the windows along an axis of `n`, and checks SOME_WINDOW as C5."""
     count = window.count(n, ceil_mode)
     padding = window.before if window.before == window.after else (window.before, window.after)
     require(count >= 1, "C5", f"a size of {n} with padding {padding} for a window that spans {window.span}")

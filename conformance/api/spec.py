@@ -33,31 +33,28 @@ def weights(*, rank: int, **parameters: Parameter) -> Callable[[Function], Funct
 
 
 def integer(low: int, high: int) -> Parameter:
-    """A parameter that is a whole number from `low` to `high`, both included."""
-    whole = type(low) is int and type(high) is int
-    _require(
-        whole and 0 <= high - low < _MOST_VALUES, f"a range needs 1 to {_MOST_VALUES:,} integers, got {low} to {high}"
-    )
+    """Returns a parameter that is a whole number from `low` to `high`, both included."""
+    right = type(low) is int and type(high) is int and 0 <= high - low < _MOST_VALUES
+    _require(right, f"a range needs 1 to {_MOST_VALUES:,} integers, got {low} to {high}")
     return Parameter("", "integer", "amount", values=range(low, high + 1))
 
 
 def integers(count: int, low: int, high: int) -> Parameter:
-    """A parameter that is a list of `count` whole numbers, each from `low` to `high`."""
-    _require(
-        type(count) is int and 0 < count <= 2 * _MOST_RANK, f"count must be from 1 to {2 * _MOST_RANK}, got {count}"
-    )
+    """Returns a parameter that is a list of `count` whole numbers, each from `low` to `high`."""
+    most = 2 * _MOST_RANK
+    _require(type(count) is int and 0 < count <= most, f"count must be from 1 to {most}, got {count}")
     return replace(integer(low, high), kind="integers", length=count)
 
 
 def choice(*values: str | float) -> Parameter:
-    """A parameter that is one of some texts or numbers."""
+    """Returns a parameter that is one of some texts or numbers."""
     plain = all(isinstance(each, str | int | float) for each in values)
     _require(bool(values) and plain, f"a choice needs one or more texts or numbers, got {values}")
     return Parameter("", "choice", "mode", values=values)
 
 
 def flag() -> Parameter:
-    """A parameter that is true or false."""
+    """Returns a parameter that is true or false."""
     return Parameter("", "flag", "mode")
 
 
@@ -74,14 +71,9 @@ def _define(function: Function, rank: int, given: Mapping[str, Parameter], weigh
     parameters = tuple(_parameters(function, given))
     planner = Planner(function, rank, parameters, weighs)
     vars(planner)["__doc__"] = inspect.getdoc(function) or f"As its function in {file.path} defines it."
-    op = Op(
-        name,
-        Definition(planner, {REFUSED: Constraint("The definition raises no `ValueError`.")}),
-        Signature([image(rank - 2, "N") if 3 <= rank <= 5 else ANY_IMAGE], FLOATS if weighs else PLAIN),
-        parameters,
-        "weighted" if weighs else "copy",
-        origin=file,
-    )
+    definition = Definition(planner, {REFUSED: Constraint("The definition raises no `ValueError`.")})
+    signature = Signature([image(rank - 2, "N") if 3 <= rank <= 5 else ANY_IMAGE], FLOATS if weighs else PLAIN)
+    op = Op(name, definition, signature, parameters, "weighted" if weighs else "copy", origin=file)
     taken = [OPS[each] for each in (name, f"{name}_backward") if each in OPS]
     for other in taken:  # it takes the place of a built-in op, and of its own self if the file is run again
         if isinstance(other.origin, SpecFile) and other.origin.path != file.path:
@@ -95,7 +87,7 @@ def _define(function: Function, rank: int, given: Mapping[str, Parameter], weigh
 
 
 def _parameters(function: Callable[..., Any], given: Mapping[str, Parameter]) -> list[Parameter]:
-    """Named, and with the function's own defaults."""
+    """Returns the parameters with their names, and with the function's own defaults."""
     signature = inspect.signature(function)
     try:
         signature.bind(None, **given)

@@ -17,7 +17,7 @@ from opconform.conformance.judge.evidence import is_conclusive
 
 __all__ = ["Call", "calls"]
 
-_FOCI = sorted(
+_SIZE_CLASSES = sorted(
     (focus for focus in REGULAR if focus.length < 100),
     key=lambda focus: (focus.sizes != "small", focus.style != "small", focus.length),
 )
@@ -32,7 +32,7 @@ class Call(NamedTuple):
 
 
 def calls(op: str = "*", *, dtypes: Sequence[Any] | None = None) -> st.SearchStrategy[Call]:
-    """Valid calls of the ops that a name or a glob selects, in the given dtypes or in all that each op has.
+    """Draws valid calls of the ops that a name or a glob selects, in the given dtypes or in all that each op has.
 
     Each is one on which `assert_conforms` can tell a right result from a wrong one.
     """
@@ -49,28 +49,22 @@ class _Hypothesis(Draw):
 
 def _cases(glob: str, names: Sequence[Any] | None) -> st.SearchStrategy[Case]:
     wanted = None if names is None else [dtype_named(name) for name in names]
-    pairs = [
-        (op, dtype)
-        for op in ops_matching([glob])
-        for dtype in op.dtypes
-        if not dtype.quantized and (wanted is None or dtype in wanted)
-    ]
+    plain = [(op, dtype) for op in ops_matching([glob]) for dtype in op.dtypes if not dtype.quantized]
+    pairs = [(op, dtype) for op, dtype in plain if wanted is None or dtype in wanted]
     if not pairs:
         raise UsageError(f"{glob} is defined for none of the dtypes {names}")
 
     @st.composite
     def cases(draw: st.DrawFn) -> Case:
         source = _Hypothesis(draw)
-        return draw_spec(source, *source.choice(pairs), source.choice(_FOCI)).materialize()
+        return draw_spec(source, *source.choice(pairs), source.choice(_SIZE_CLASSES)).materialize()
 
     return cases()
 
 
 def _call(case: Case) -> Call:
-    places = {
-        name: Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name)) for name, tensor in case.inputs.items()
-    }
-    arrays = [
-        place.elements(place.holding(case.inputs[name])).view(numpy_type(place.dtype)) for name, place in places.items()
-    ]
+    arrays = []
+    for name, tensor in case.inputs.items():
+        place = Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name))
+        arrays.append(place.elements(place.holding(tensor)).view(numpy_type(tensor.dtype)))
     return Call(case.op.name, tuple(arrays), case.params)

@@ -24,7 +24,7 @@ _MOST_DRAWS = 600
 
 @dataclass(frozen=True)
 class Support:
-    """Of one op."""
+    """What a backend takes of one op."""
 
     dtypes: tuple[DType, ...]
     keywords: frozenset[str]  # the parameters that the function takes
@@ -34,6 +34,7 @@ class Support:
     conditions: tuple[Condition, ...] = ()
     precisions: Mapping[DType, Precision] = field(default_factory=dict)  # where it has declared one
     results: tuple[str, ...] = ()  # those that it returns, if it has declared them
+    _examples: dict[DType, Case | None] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def allows(self, fact: str, value: object) -> bool:
         return all(passes(each[fact], value) for each in self.conditions if fact in each)
@@ -51,7 +52,7 @@ class Support:
 
     @classmethod
     def of_everything(cls, op: Op, dtypes: Sequence[DType] = ()) -> "Support":
-        """Of a function that takes every parameter."""
+        """Returns the support of a function that takes every parameter."""
         return cls(tuple(dtypes or op.dtypes), frozenset(each.name for each in op.parameters))
 
     @cached_property
@@ -59,7 +60,7 @@ class Support:
         return any(map(about_values, self.conditions))
 
     def excludes(self, case: Case, *, values: bool = True) -> str | None:
-        """The fact that puts a case outside the domain. With `values` false, the case need have none yet."""
+        """Returns the fact that puts a case outside the domain. With `values` false, the case need have none yet."""
         if not self.has(case.dtype):
             return "dtype"
         if case.route not in self.routes:
@@ -81,36 +82,30 @@ class Support:
     def fitted(self, case: Case) -> Case:
         """Drops what is optional in a case and not for this backend: an `out`, and earlier calls."""
         unwanted = "out" in case.layouts and not (self.takes_out and self.allows("out", True))
-        before = case.prior_calls and tuple(
-            other for other in case.prior_calls if other.op is not case.op or not self.excludes(other, values=False)
-        )
+        before = [each for each in case.prior_calls if each.op is not case.op or not self.excludes(each, values=False)]
         if not unwanted and len(before) == len(case.prior_calls):
             return case
         layouts = {name: layout for name, layout in case.layouts.items() if name != "out" or not unwanted}
-        return case.with_layouts(layouts, before)
+        return case.with_layouts(layouts, tuple(before))
 
     def on_each_route(self, case: Case) -> list[Case]:
-        """The case on each of the routes that it is for. It is known to be in the domain on its own route."""
+        """Returns the case on each route that it is for. It has to be in the domain on its own route."""
         others = () if case.route else map(case.routed, self.routes[1:])
         return [case, *(other for other in others if not self.excludes(other))]
 
     def with_sibling(self, case: Case) -> Case:
-        """An invalid case comes after a valid one, since a backend that refuses both has shown nothing."""
+        """Puts a valid call before an invalid one, since a backend that refuses both has shown nothing."""
         if not case.violation or case.prior_calls or case.dtype not in case.op.dtypes:
             return case
         sibling = self.example(case.op, case.dtype)
         return case.with_layouts(case.layouts, (sibling,)) if sibling else case
 
     def example(self, op: Op, dtype: DType) -> Case | None:
-        """A plain valid case within the domain."""
+        """Returns a plain valid case within the domain."""
         if dtype not in self._examples:
             inside = (case for case in islice(examples(op, dtype), _MOST_DRAWS) if not self.excludes(case))
             self._examples[dtype] = next(inside, None)
         return self._examples[dtype]
-
-    @cached_property
-    def _examples(self) -> dict[DType, Case | None]:
-        return {}
 
 
 @dataclass(frozen=True)
@@ -140,11 +135,9 @@ class Capabilities:
         return Standard(required=tuple(required), declared=declared)
 
     def fitted(self, case: Case) -> Case:
-        """A given case without the earlier calls, of whatever op, that are not for this backend."""
-        before = tuple(
-            each for each in case.prior_calls if each.op in self.ops and not self.ops[each.op].excludes(each)
-        )
-        return case.with_layouts(case.layouts, before) if len(before) < len(case.prior_calls) else case
+        """Drops those earlier calls of a given case, of whatever op, that are not for this backend."""
+        before = [each for each in case.prior_calls if each.op in self.ops and not self.ops[each.op].excludes(each)]
+        return case.with_layouts(case.layouts, tuple(before)) if len(before) < len(case.prior_calls) else case
 
     def narrowed(self, domain: Domain, dtypes: Sequence[DType] = ()) -> "Capabilities":
         ops = {}
@@ -156,7 +149,7 @@ class Capabilities:
 
 
 def parse_domain(table: Any) -> Domain:
-    """A table of facts. A key that is an op or a glob holds a table for those ops alone."""
+    """Reads a table of facts. A key that is an op or a glob holds a table for those ops alone."""
     if not isinstance(table, Mapping):
         raise UsageError(f"a domain must be a table, got {table!r:.60}")
     globs = [key for key in table if not is_fact(key) and not is_operand(key) and _names_ops(key, table[key])]
@@ -167,8 +160,5 @@ def parse_domain(table: Any) -> Domain:
 
 
 def _names_ops(key: Any, value: Any) -> bool:
-    return (
-        isinstance(key, str)
-        and isinstance(value, Mapping)
-        and not {"min", "max", "multiple_of", "not", "any"} & set(value)
-    )
+    is_table = isinstance(value, Mapping) and not {"min", "max", "multiple_of", "not", "any"} & set(value)
+    return isinstance(key, str) and is_table

@@ -43,12 +43,12 @@ class CodeWatcher:
         sys.addaudithook(self._note)
 
     def add_packages(self, backend: ModuleType) -> None:
-        """Installed packages that the backend is in or names go by their installation record, which is quick."""
+        """Digests the installed packages that the backend is in or names, by their records, which is quick."""
         used = [backend, *vars(backend).values()]
         names = (each.__name__ if isinstance(each, ModuleType) else getattr(each, "__module__", "") for each in used)
         for top in {str(name).partition(".")[0] for name in names} - {*_VERSIONED, *sys.stdlib_module_names}:
             if str(getattr(sys.modules.get(top), "__file__", "")).startswith(_INSTALLED):
-                self._digests[f"package:{top}"] = _record_of(top)
+                self._digests[f"package:{top}"] = _digest_of_package(top)
 
     def digests(self) -> dict[str, str]:
         for path in list(self._new_files()):
@@ -83,7 +83,8 @@ class CodeWatcher:
 
     def _new_files(self) -> Iterator[Path]:
         fresh, self._modules = set(sys.modules) - self._modules, set(sys.modules)
-        imported = (getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in fresh if _is_theirs(name))
+        modules = [sys.modules[name] for name in fresh if name.partition(".")[0] not in _VERSIONED]
+        imported = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
         paths = {Path(os.path.abspath(name)) for name in [*filter(None, imported), *self._opened]}
         paths |= with_headers(path for path in paths if path.name.endswith(SOURCES) and self._is_users(path))
         for words, folder in self._commands:
@@ -106,11 +107,7 @@ def _words_of(command: Iterable[Any]) -> list[str]:
     return words
 
 
-def _is_theirs(module: str) -> bool:
-    return module.partition(".")[0] not in _VERSIONED
-
-
-def _record_of(top: str) -> str:
+def _digest_of_package(top: str) -> str:
     try:
         found = metadata.distribution(top)
     except metadata.PackageNotFoundError:

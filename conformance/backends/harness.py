@@ -11,7 +11,7 @@ from opconform.conformance.backends.loading import Backend
 from opconform.conformance.core.buffers import UNWRITTEN, Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError, first_line
-from opconform.conformance.core.geometry import copied
+from opconform.conformance.core.geometry import copy_params
 from opconform.conformance.generate.giants import sample_positions
 from opconform.conformance.generate.specs import example
 from opconform.conformance.judge.verdict import SHORT_OF_MEMORY, Outcome
@@ -53,28 +53,26 @@ def attempt(backend: Backend, case: Case) -> Outcome:
         outcome.side_effects["clobbered"] = "the result of an earlier call has changed"
     elif case.repeat:
         second = _call(backend, case).outcome
-        outcome.again, outcome.error_kind, outcome.message = second.results or None, second.error_kind, second.message
+        outcome.again = second.results or None
+        outcome.error_kind, outcome.message = second.error_kind, second.message
         outcome.side_effects = second.side_effects | outcome.side_effects
         if second.error_kind in ("refused", "malformed", "unsupported"):
             outcome.error_kind = "unrepeatable"
     return outcome
 
 
-def memory_needed(case: Case) -> int:
-    """Bytes of input and results."""
-    results = prod(case.result_shape) * (
-        case.op.dtype_of(case.op.results[0], case.dtype).size + 8 * bool(case.op.index_result)
-    )
-    return results + sum(tensor.count * tensor.dtype.size for tensor in case.inputs.values())
+def bytes_needed(case: Case) -> int:
+    each_output = case.op.dtype_of(case.op.results[0], case.dtype).size + (8 if case.op.index_result else 0)
+    return prod(case.result_shape) * each_output + sum(each.count * each.dtype.size for each in case.inputs.values())
 
 
 def bound_function(backend: Backend, case: Case, *, timed_on: Sequence[Any] = ()) -> Callable[..., Any]:
-    """The backend's function with the case's parameters. Lists are copied, since a backend may change them.
+    """Binds the backend's function to the case's parameters. Lists are copied, since a backend may change them.
 
     For timing, a backend that compiles does so once, for these arrays, and its wrapper is left out.
     """
     keywords = backend.capabilities.ops[case.op].keywords
-    params = copied(case.params)
+    params = copy_params(case.params)
     if len(keywords) < len(params):
         params = {name: params[name] for name in params if name in keywords}
     function = backend.function(case.op, case.route)
@@ -85,7 +83,7 @@ def bound_function(backend: Backend, case: Case, *, timed_on: Sequence[Any] = ()
 
 
 def _invoke(backend: Backend, case: Case, arrays: Sequence[Any], **extra: Any) -> Any:
-    """An absent operand arrives as None."""
+    """Calls the backend's function. An absent operand arrives as None."""
     given = dict(zip(case.inputs, arrays, strict=True))
     return bound_function(backend, case)(*map(given.get, case.op.tensors), **extra)
 
@@ -96,11 +94,10 @@ def _call(backend: Backend, case: Case) -> Call:
         inputs = [] if case.giant else [_stage_input(backend, case, name) for name in case.inputs]
         arrays = [each.array for each in inputs] or list(map(library.tiled, case.inputs.values()))
     except Exception as error:
-        outcome = _raised(backend, case, error)
+        outcome = _outcome_of_error(backend, case, error)
         if outcome.error_kind == "refused":  # which the backend has had no chance to do
-            raise UsageError(
-                f"opconform cannot make the {case.dtype} tensors of {case.op}: {outcome.message}"
-            ) from None
+            message = f"opconform cannot make the {case.dtype} tensors of {case.op}: {outcome.message}"
+            raise UsageError(message) from None
         return Call(outcome)
 
     outs: list[Staged] = []
@@ -116,9 +113,9 @@ def _call(backend: Backend, case: Case) -> Call:
             returned = _invoke(backend, case, arrays)
         library.synchronize()
     except BaseException as error:
-        call = Call(_raised(backend, case, error))
+        call = Call(_outcome_of_error(backend, case, error))
     else:
-        call = Call(Outcome()) if case.violation else _collected(backend, case, returned)
+        call = Call(Outcome()) if case.violation else _read_returned(backend, case, returned)
 
     if library.mutable and not (case.violation or case.giant or call.outcome.error_kind == "crash"):
         call.outcome.side_effects = dict(_side_effects(backend, inputs, outs, call))
@@ -126,8 +123,7 @@ def _call(backend: Backend, case: Case) -> Call:
     return call
 
 
-def _collected(backend: Backend, case: Case, returned: Any) -> Call:
-    """Reads what a valid call has returned."""
+def _read_returned(backend: Backend, case: Case, returned: Any) -> Call:
     try:
         arrays = _by_name(backend, case, returned)
         if not case.giant:
@@ -136,12 +132,12 @@ def _collected(backend: Backend, case: Case, returned: Any) -> Call:
         sampled = {name: backend.library.sample(array, positions) for name, array in arrays.items()}
         return Call(Outcome(sampled, positions=positions))
     except Exception as error:
-        raised = _raised(backend, case, error)
+        raised = _outcome_of_error(backend, case, error)
         return Call(replace(raised, error_kind="malformed") if raised.error_kind == "refused" else raised)
 
 
 def _by_name(backend: Backend, case: Case, returned: Any) -> dict[str, Any]:
-    """A kernel returns all of its op's results, or those that it declares. None stands for one that it leaves out."""
+    """Names what a kernel returns: all of its op's results, or those that it declares. None is an absent one."""
     arrays = list(returned) if isinstance(returned, tuple | list) else [returned]
     if not 1 <= len(arrays) <= len(case.op.results):
         raise TypeError(f"expected {' and '.join(case.op.results)}, got {len(arrays)} results")
@@ -160,7 +156,7 @@ def _stage_input(backend: Backend, case: Case, name: str) -> Staged:
 
 
 def valid_sibling(case: Case) -> Case:
-    """The case whose results give an `out` its shape."""
+    """Returns the case whose results give an `out` its shape."""
     if not case.violation:
         return case
     return case.prior_calls[-1] if case.prior_calls else example(case.op, case.dtype)
@@ -184,7 +180,7 @@ def _read(backend: Backend, arrays: Mapping[str, Any]) -> dict[str, Tensor]:
     return {name: backend.library.read(array) for name, array in arrays.items()}
 
 
-def _raised(backend: Backend, case: Case, error: BaseException) -> Outcome:
+def _outcome_of_error(backend: Backend, case: Case, error: BaseException) -> Outcome:
     message = first_line(error)
     try:
         backend.library.synchronize()
@@ -195,7 +191,7 @@ def _raised(backend: Backend, case: Case, error: BaseException) -> Outcome:
     if backend.library.is_out_of_memory(error):
         if case.violation:  # its sizes may well be absurd
             return Outcome(error_kind="unsupported", message="out of memory")
-        if case.giant or backend.library.free_memory() < 16 * memory_needed(case) + _AMPLE:
+        if case.giant or backend.library.free_memory() < 16 * bytes_needed(case) + _AMPLE:
             return Outcome(error_kind="skipped", message=SHORT_OF_MEMORY)
     pattern = backend.unsupported_errors
     if isinstance(error, NotImplementedError) or (pattern and re.search(pattern, f"{type(error).__name__}: {error}")):
@@ -223,7 +219,7 @@ def _side_effects(
 
 
 def _kept_format(backend: Backend, case: Case, call: Call) -> bool | None:
-    """Only where there is a format to keep, and the shapes show it."""
+    """Whether the result is channels-last too. It is None unless there is a format to keep, and shapes show it."""
     layout = case.layouts.get(case.op.tensors[0]) if backend.has_strides else None
     if layout is None or layout.kinds != ("channels_last",) or case.op.channels_last or not case.op.is_on_images:
         return None

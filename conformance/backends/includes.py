@@ -13,12 +13,9 @@ _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)|\w)', re.M
 
 
 def sources_of_command(words: Sequence[str], folder: Path, is_users: Callable[[Path], bool]) -> set[Path]:
-    """`folder` is the one in which the command runs. Of `make`, only the sources in its own folder are known."""
-    named = [
-        folder / word
-        for before, word in pairwise(["", *words])
-        if word.endswith((*SOURCES, ".a", ".o")) and before != "-o"
-    ]
+    """Returns the files that a command reads, run in `folder`. Of `make`, only those in its folder are known."""
+    inputs = [word for before, word in pairwise(["", *words]) if before != "-o"]
+    named = [folder / word for word in inputs if word.endswith((*SOURCES, ".a", ".o"))]
     if words and Path(words[0]).name in _BUILD_TOOLS:
         folder = folder.joinpath(*_values_of(["-C"], words))
         named += [*_sources_in(folder), folder / "Makefile"]
@@ -48,6 +45,6 @@ def _sources_in(folder: Path) -> list[Path]:
 
 
 def _values_of(flags: Sequence[str], words: Sequence[str]) -> Iterator[str]:
-    """A value may be joined to its flag, or follow it."""
+    """Yields the value of each flag, which may be joined to it or follow it."""
     for word, following in pairwise([*words, ""]):
         yield from (word.removeprefix(flag) or following for flag in flags if word.startswith(flag))

@@ -33,7 +33,7 @@ class Library:
         return ""
 
     def has(self, dtype: DType, *, by_default: bool) -> bool:
-        """NumPy has bfloat16 and float8 only through ml_dtypes, so a backend has to ask for those."""
+        """Whether it has a dtype. NumPy has bfloat16 and float8 only through ml_dtypes, so a backend has to ask."""
         return not dtype.quantized and not (needs_ml_dtypes(dtype) and by_default)
 
     def upload(self, buffer: bytes | bytearray) -> Any:
@@ -52,7 +52,7 @@ class Library:
         return from_numpy(np.asarray(array))
 
     def locate(self, array: Any) -> tuple[int, Shape] | None:
-        """An array's address and strides, in any one unit."""
+        """Returns an array's address and strides, in any one unit."""
         return (array.__array_interface__["data"][0], array.strides) if isinstance(array, np.ndarray) else None
 
     def address(self, storage: Any) -> int:
@@ -71,7 +71,7 @@ class Library:
         return isinstance(error, MemoryError)
 
     def free_memory(self) -> int:
-        """Without psutil, which another environment's worker may lack. A container's limit counts too."""
+        """Returns the free bytes, within any container's limit. It does without psutil, which a worker may lack."""
         info, limit = Path("/proc/meminfo"), Path("/sys/fs/cgroup/memory.max")
         if not info.exists():
             return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
@@ -80,7 +80,7 @@ class Library:
         return min(available, int(allowed)) if allowed.isdigit() else available
 
     def tiled(self, tensor: Tensor, layout: Layout | None = None) -> Any:
-        """A large tensor, made where it is used by repeating its data."""
+        """Makes a large tensor where it is used, by repeating its data."""
         period = self.upload(tensor.data)
         storage = self._empty(GUARD + -(-tensor.count * tensor.dtype.size // len(period)) * len(period))
         storage[GUARD:].reshape(-1, len(period))[:] = period
@@ -93,13 +93,13 @@ class Library:
         return strided
 
     def sample(self, array: Any, positions: list[int]) -> Tensor:
-        """A tensor with the array's shape, whose data is the elements at `positions`."""
+        """Returns a tensor with the array's shape, whose data is the elements at `positions`."""
         inside = np.minimum(positions, np.prod(array.shape, dtype=np.int64) - 1)
         picked = self.read(self._pick(array, np.unravel_index(inside, tuple(array.shape))))
         return Tensor(picked.dtype, tuple(array.shape), picked.data)
 
     def _empty(self, size: int) -> Any:
-        return self.module.empty(size, np.uint8)
+        return np.empty(size, np.uint8)
 
     def _as_bits(self, array: Any) -> Any:
         return array
@@ -151,6 +151,9 @@ class Cupy(Library):
     def free_memory(self) -> int:
         self.module.get_default_memory_pool().free_all_blocks()
         return int(self.module.cuda.runtime.memGetInfo()[0])
+
+    def _empty(self, size: int) -> Any:
+        return self.module.empty(size, np.uint8)
 
     def _pick(self, array: Any, coordinates: tuple[Array, ...]) -> Any:
         return self._as_bits(array)[tuple(map(self.module.asarray, coordinates))].get().view(array.dtype)
@@ -209,7 +212,7 @@ class Torch(Library):
 
     def dirty(self, size: int) -> None:
         if self.kind != "cpu":  # on the CPU, the worker has malloc do this
-            self.module.empty(size, dtype=self.module.uint8, device=self.device).fill_(UNWRITTEN)
+            self._empty(size).fill_(UNWRITTEN)
 
     def synchronize(self) -> None:
         if self._synchronize:
@@ -263,9 +266,6 @@ class Jax(Library):
 
     def view(self, storage: Any, place: Placement, quantization: Quantization | None = None) -> Any:
         return self.module.device_put(super().view(storage, place).copy(), self.place)
-
-    def _empty(self, size: int) -> Any:
-        return np.empty(size, np.uint8)
 
 
 LIBRARIES = {"torch": Torch, "numpy": Library, "cupy": Cupy, "jax": Jax}

@@ -54,20 +54,22 @@ class Backend:
 
 
 def load(ref: BackendRef) -> Backend:
-    """Raises UsageError with one line on why the backend cannot run."""
+    """Loads a backend, or raises UsageError with one line on why it cannot run."""
     try:
         for register in ref.specs:
             register()
         watcher = None if ref.built_in else CodeWatcher(ref.folder)
         search_path = [] if ref.built_in else [str(ref.folder), *ref.search_path]
         module = import_user_code(Path(ref.path) if ref.path else ref.module, search_path)
-        if ref.built_in or ref.option:
-            getattr(module, "configure", _takes_no_option)(ref.option)
+        if hasattr(module, "configure") and (ref.built_in or ref.option):
+            module.configure(ref.option)
+        elif ref.option:
+            raise UsageError(f"it takes no option, got {ref.option!r}")
         arrays = getattr(module, "ARRAYS", "torch")
         if arrays not in LIBRARIES:
             raise unknown("ARRAYS", arrays, LIBRARIES)
         library = LIBRARIES[arrays](str(getattr(module, "DEVICE", "cuda" if arrays == "cupy" else "cpu")))
-        capabilities = _declared(module, arrays, library, hidden=[NATIVE] if ref.built_in else [])
+        capabilities = _declared_capabilities(module, arrays, library, hidden=[NATIVE] if ref.built_in else [])
         if watcher:
             watcher.add_packages(module)
             capabilities = replace(capabilities, code=watcher.digests())
@@ -78,13 +80,8 @@ def load(ref: BackendRef) -> Backend:
         raise UsageError(error_with_line(error, ref.path)) from None
 
 
-def _takes_no_option(option: str) -> None:
-    if option:
-        raise UsageError(f"it takes no option, got {option!r}")
-
-
-def _declared(module: ModuleType, arrays: str, library: Library, hidden: Sequence[str]) -> Capabilities:
-    """`hidden` names the routes that are not to be judged."""
+def _declared_capabilities(module: ModuleType, arrays: str, library: Library, hidden: Sequence[str]) -> Capabilities:
+    """Reads a backend's declarations. `hidden` names the routes that are not to be judged."""
     accumulate = getattr(module, "ACCUMULATE", "float32")
     with at("ACCUMULATE"):
         precision = accumulator_precision(accumulate)
@@ -116,24 +113,22 @@ def _declared(module: ModuleType, arrays: str, library: Library, hidden: Sequenc
     shapes = getattr(module, "SHAPES", None)
     if shapes is not None and (type(shapes) is not int or not 0 < shapes <= MOST_SHAPES):
         raise UsageError(f"SHAPES must be a whole number from 1 to {MOST_SHAPES:,}")
+    versions = getattr(module, "VERSIONS", None) or library.versions()
     capabilities = Capabilities(
         ops,
         arrays,
         library.device,
-        accumulate == "storage",
-        {
-            str(name): str(version)
-            for name, version in (getattr(module, "VERSIONS", None) or library.versions()).items()
-        },
-        library.hardware() or _processor(),
-        timeout,
-        budget,
-        str(getattr(module, "NOTE", "")),
-        dict(getattr(module, "UNSUPPORTED", {})),
-        any(route in _routes(module, op) for op in ops for route in hidden),
-        shapes,
-        (*helpers, *_slips(module, list(ops))),
-        getattr(module, "WRAPPER", None) is not None,
+        storage=accumulate == "storage",
+        versions={str(name): str(version) for name, version in versions.items()},
+        hardware=library.hardware() or _processor(),
+        timeout=timeout,
+        budget=budget,
+        note=str(getattr(module, "NOTE", "")),
+        absent=dict(getattr(module, "UNSUPPORTED", {})),
+        native=any(route in _routes(module, op) for op in ops for route in hidden),
+        shapes=shapes,
+        warnings=(*helpers, *_likely_mistakes(module, list(ops))),
+        wrapped=getattr(module, "WRAPPER", None) is not None,
     )
     return capabilities.narrowed(parse_domain(getattr(module, "DOMAIN", {})))
 
@@ -146,7 +141,7 @@ def _candidates(module: ModuleType) -> list[Op]:
     """Returns the ops that the file lists as its kernels, or else those whose names it has."""
     named = [op for op in OPS.values() if callable(getattr(module, op.name, None))]
     if not _lists_ops(module):
-        for name in (name for name in OPS if getattr(module, name, True) is None):
+        if name := next((name for name in OPS if getattr(module, name, True) is None), None):
             raise UsageError(f"{name} is None, so it cannot be checked; if that is meant, list the kernels in OPS")
         return named
     with at("OPS"):
@@ -236,22 +231,20 @@ def _check_routes(routes: Any) -> None:
         named = isinstance(table, Mapping) and all(isinstance(name, str) and name for name in table)
         if not named or not all(map(callable, table.values())):
             raise UsageError("ROUTES must be {op: {name: function}}")
-    try:
+    with at("ROUTES"):
         ops_matching(routes)
-    except UsageError as error:
-        raise UsageError(f"ROUTES: {error}") from None
 
 
-def _slips(module: ModuleType, defined: Sequence[Op]) -> Iterator[str]:
-    """What looks as if it were meant to be checked, and will not be."""
+def _likely_mistakes(module: ModuleType, defined: Sequence[Op]) -> Iterator[str]:
+    """Yields a warning for whatever looks as if it were meant to be checked, and will not be."""
     declared = vars(module)
     used = [getattr(module, op.name) for op in defined] + [f for op in defined for f in _routes(module, op).values()]
-    missing = [name for name, op in OPS.items() if op not in defined]
-    for name, value in () if _lists_ops(module) else declared.items():
-        if callable(value) and name[0] != "_" and name not in OPS and all(value is not each for each in used):
-            for near in difflib.get_close_matches(name.lower(), OPS, n=1, cutoff=0.85):
-                if near in missing:
-                    yield f"{name} is not an op, so it is not checked; did you mean {near!r}?"
+    public = {name: value for name, value in declared.items() if callable(value) and name[0] != "_"}
+    for name, value in public.items():
+        if not _lists_ops(module) and name not in OPS and all(value is not each for each in used):
+            near = difflib.get_close_matches(name.lower(), OPS, n=1, cutoff=0.85)
+            if near and OPS[near[0]] not in defined:
+                yield f"{name} is not an op, so it is not checked; did you mean {near[0]!r}?"
     for key in declared.get("ROUTES", {}):
         if not set(_ops_of(key)) & set(defined):
             yield f"the routes of {key} are not checked, since it has no function of that name"

@@ -3,15 +3,13 @@
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.errors import UsageError, unknown
 from opconform.conformance.core.names import dtype_named, ops_matching
 from opconform.oracle import DType, Op, Precision
 from opconform.oracle.precision import DEFAULT_PRECISION, STORAGE
-
-if TYPE_CHECKING:
-    from opconform.conformance.backends.capabilities import Support
 
 _FORMATS = ("accumulate", "intermediates", "weights", "coordinates")
 _CHOICES = {"store": ("nearest", "truncate"), "subnormals": ("keep", "flush"), "non_finite": ("read", "plane")}
@@ -37,21 +35,22 @@ def precision_from(table: Any, base: Precision = DEFAULT_PRECISION) -> Precision
 
 
 def accumulator_precision(name: Any) -> Precision:
-    """The short form, which speaks of the accumulator alone."""
+    """Reads the short form of a precision, which speaks of the accumulator alone."""
     if name not in ("float32", STORAGE):
         raise unknown("accumulator", name, ["float32", STORAGE])
     return Precision(STORAGE) if name == STORAGE else DEFAULT_PRECISION
 
 
 def precisions_of(declared: Any, base: Precision, op: Op, dtypes: Sequence[DType]) -> dict[DType, Precision]:
-    """From `{ops: {dtype: precision}}`, where either level may be left out. Later entries add to earlier ones."""
+    """Reads `{ops: {dtype: precision}}`, where either level may be left out. Later entries add to earlier ones."""
     if not (op.sums or op.weighs):
         return {}
     found = dict.fromkeys(dtypes, base)
-    for glob, by_dtype in _by_op(declared).items():
-        for name, table in _by_dtype(by_dtype).items() if fnmatchcase(op.name, glob) else ():
-            for dtype in (dtype for dtype in dtypes if name == "*" or dtype is dtype_named(name)):
-                found[dtype] = precision_from(table, found[dtype])
+    matching = [by_dtype for glob, by_dtype in _by_op(declared).items() if fnmatchcase(op.name, glob)]
+    for by_dtype in matching:
+        for name, table in _by_dtype(by_dtype).items():
+            named = [dtype for dtype in dtypes if name == "*" or dtype is dtype_named(name)]
+            found |= {dtype: precision_from(table, found[dtype]) for dtype in named}
     if op.sums:  # it has no weights
         found = {dtype: Precision(each.accumulate) for dtype, each in found.items()}
     found = {dtype: each.in_effect(dtype) for dtype, each in found.items()}
@@ -85,16 +84,16 @@ def _is_dtype(name: Any) -> bool:
         return False
 
 
-def precision_to(precision: Precision) -> dict[str, Any]:
-    return {key: value for key, value in precision._asdict().items() if value != Precision._field_defaults[key]}
-
-
-def declared_precisions(supports: Mapping[Op, "Support"]) -> list[dict[str, Any]]:
-    """For the results: each declaration, with the ops and dtypes that it holds for."""
+def declared_precisions(supports: Mapping[Op, Support]) -> list[dict[str, Any]]:
+    """Lists each declaration for the results, with the ops and dtypes that it holds for."""
     ops: dict[tuple[Precision, tuple[str, ...]], list[str]] = {}
     for op, support in supports.items():
         own = {dtype: each for dtype, each in support.precisions.items() if support.has(dtype)}
         for precision in dict.fromkeys(own.values()):
             dtypes = tuple(dtype.name for dtype, each in own.items() if each == precision)
             ops.setdefault((precision, dtypes), []).append(op.name)
-    return [{"ops": names, "dtypes": list(key[1]), "declares": precision_to(key[0])} for key, names in ops.items()]
+    return [{"ops": names, "dtypes": list(key[1]), "declares": _table_of(key[0])} for key, names in ops.items()]
+
+
+def _table_of(precision: Precision) -> dict[str, Any]:
+    return {key: value for key, value in precision._asdict().items() if value != Precision._field_defaults[key]}

@@ -15,7 +15,7 @@ from opconform.conformance.core.own_ops import SpecFile, spec_files
 ADAPTERS = "opconform.conformance.backends.adapters"
 _TORCH = ("torch", "torch.fx.experimental.symbolic_shapes")  # autograd imports the second on first use
 _NARROW_FLOATS = ("ml_dtypes",)  # takes over a second, which each child would otherwise pay
-# For each: its adapter, the adapter's option, and the libraries that are safe to import before a fork.
+# Each has its adapter, the adapter's option, and the libraries that are safe to import before a fork.
 BUILT_IN = {
     "oracle": ("oracle", "", _NARROW_FLOATS),
     "torch-cpu": ("pytorch", "cpu", (*_TORCH, f"{ADAPTERS}.pytorch")),
@@ -85,7 +85,7 @@ def backend_named(spec: str) -> BackendRef:
 
 
 def start_method() -> str:
-    """How a worker gets a fresh process. Only on Linux is it safe to fork once a framework has been loaded."""
+    """Returns how a worker gets a fresh process. Only on Linux is it safe to fork once a framework has loaded."""
     chosen = os.environ.get("OPCONFORM_START_METHOD") or ("fork" if sys.platform == "linux" else "spawn")
     if chosen not in ("fork", "spawn"):
         raise unknown("OPCONFORM_START_METHOD", chosen, ("fork", "spawn"))
@@ -98,9 +98,8 @@ def plugins() -> dict[str, str]:
 
 def _file(label: str, path: Path, python: str) -> BackendRef:
     if not path.is_file():
-        raise unknown(
-            "backend file", str(path), map(str, sorted(path.parent.glob("*.py"))) if path.parent.is_dir() else []
-        )
+        beside = sorted(path.parent.glob("*.py")) if path.parent.is_dir() else []
+        raise unknown("backend file", str(path), map(str, beside))
     try:
         source = path.read_bytes()
     except OSError as error:
@@ -111,19 +110,15 @@ def _file(label: str, path: Path, python: str) -> BackendRef:
 
 
 def _worth_preloading(source: bytes) -> tuple[str, ...]:
-    """Importing torch once, before the workers fork, saves seconds, unless the file first sets its environment."""
+    """Returns what to import before the workers fork. Torch saves seconds, unless the file sets its environment."""
     torch = re.search(rb"^(import|from) torch\b", source, re.MULTILINE) and b"environ" not in source
     narrow = re.search(rb"bf(loat)?16|f(p|loat)8|ml_dtypes|import (jax|cupy|tensorflow)", source)
     return (_TORCH if torch else ()) + (_NARROW_FLOATS if narrow else ())
 
 
 def _importable(top: str) -> bool:
-    return (
-        Path(f"{top}.py").is_file()
-        or Path(top).is_dir()
-        or top in sys.modules
-        or importlib.util.find_spec(top) is not None
-    )
+    is_here = Path(f"{top}.py").is_file() or Path(top).is_dir()
+    return is_here or top in sys.modules or importlib.util.find_spec(top) is not None
 
 
 def _environment_name(python: str) -> str:

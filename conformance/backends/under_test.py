@@ -54,10 +54,8 @@ class BackendUnderTest:
         return support is not None and not support.excludes(case) and support.fitted(case) is case
 
     def in_its_dialect(self, case: Case) -> Case | None:
-        """The call as it is, or else one that means the same in a dialect that the backend has."""
+        """Returns the call as it is, or else one that means the same in a dialect that the backend has."""
         if case.op in self.capabilities.ops:
             return case
-        others = (
-            found.case for dialect in DIALECTS if dialect != case.op.dialect and (found := respelt(case, dialect))
-        )
-        return next(filter(self.takes, others), None)
+        others = (respelt(case, dialect) for dialect in DIALECTS if dialect != case.op.dialect)
+        return next((each.case for each in others if each and self.takes(each.case)), None)

@@ -1,6 +1,9 @@
+"""`opconform ops` lists the ops, or prints their specification."""
+
 import json
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from opconform.conformance.core.names import ops_matching
 from opconform.oracle import OPS, Op
@@ -47,10 +50,10 @@ def specification() -> str:
     return "\n\n".join(parts)
 
 
-def _groups(ops: Iterable[Op]) -> dict[str, list[Op]]:
-    groups: dict[str, list[Op]] = {}
+def _groups(ops: Iterable[Op], key: Callable[[Op], Any] = group_of) -> dict[Any, list[Op]]:
+    groups: dict[Any, list[Op]] = {}
     for op in ops:
-        groups.setdefault(group_of(op), []).append(op)
+        groups.setdefault(key(op), []).append(op)
     return groups
 
 
@@ -59,15 +62,12 @@ def _listing(ops: Iterable[Op]) -> str:
 
 
 def _sections(ops: Iterable[Op]) -> Iterator[str]:
-    groups: dict[object, list[Op]] = {}
-    for op in dict.fromkeys(ops):
-        groups.setdefault(op.definition.plan, []).append(op)
-    for first, *rest in groups.values():
-        own, dtypes = [op for op in (first, *rest) if op.dtypes != first.dtypes], _dtypes(first)
-        dtypes += "".join(f"; for {op.name}, {_dtypes(op)}" for op in own)
-        yield f"### {', '.join(op.name for op in (first, *rest))}"
-        yield f"`({_arguments((first, *rest)[-1])}) -> {', '.join(first.results)}`. Dtypes: {dtypes}."
-        yield (first, *rest)[-1].specification
+    for group in _groups(dict.fromkeys(ops), lambda op: op.definition.plan).values():
+        first, last = group[0], group[-1]
+        others = "".join(f"; for {op.name}, {_dtypes(op)}" for op in group if op.dtypes != first.dtypes)
+        yield f"### {', '.join(op.name for op in group)}"
+        yield f"`({_arguments(last)}) -> {', '.join(first.results)}`. Dtypes: {_dtypes(first)}{others}."
+        yield last.specification
 
 
 def _dtypes(op: Op) -> str:

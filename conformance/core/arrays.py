@@ -1,6 +1,7 @@
-"""Between the oracle's tensors and NumPy. A *raw* array holds bit patterns, so no dtype needs library support."""
+"""Converts between the oracle's tensors and NumPy. A *raw* array holds bits, so no dtype needs library support."""
 
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def raw_type(dtype: DType) -> np.dtype[Any]:
 
 
 def raw(tensor: Tensor) -> Array:
-    """The stored elements, flat and read-only."""
+    """Returns the stored elements, flat and read-only."""
     return np.frombuffer(tensor.data, _RAW[tensor.dtype.size])
 
 
@@ -33,12 +34,12 @@ def with_raw(like: Tensor, elements: Array, shape: Shape | None = None) -> Tenso
 
 
 def parts(elements: Array, dtype: DType) -> Array:
-    """A flat raw array, with each complex element as two real ones."""
+    """Returns a flat raw array with each complex element as two real ones."""
     return np.ascontiguousarray(elements).view(raw_type(dtype.part)) if dtype.kind == "complex" else elements
 
 
 def numbers(elements: Array, dtype: DType) -> Array:
-    """The values of a flat raw array's parts. Floats narrower than float32 come as float32."""
+    """Returns the values of a flat raw array's parts. Floats narrower than float32 come as float32."""
     part, bits = dtype.part, parts(elements, dtype)
     if part.kind != "float":
         return bits.view(f"{'i' if part.kind == 'int' else 'u'}{part.size}")
@@ -55,8 +56,7 @@ def _float8_values(dtype: DType) -> Array:
 
 
 def magnitudes(bits: Array, part: DType) -> Array:
-    result: Array = bits & bits.dtype.type(part.sign_bit - 1)
-    return result
+    return np.asarray(bits & bits.dtype.type(part.sign_bit - 1))
 
 
 def real_parts(elements: Array, dtype: DType) -> Array:
@@ -78,17 +78,14 @@ def is_subnormal(bits: Array, part: DType) -> Array:
 
 
 def needs_ml_dtypes(dtype: DType) -> bool:
-    return dtype.name == "bfloat16" or dtype.name.startswith("float8")
+    return dtype.name in ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
 @cache
 def numpy_type(dtype: DType) -> np.dtype[Any]:
     if needs_ml_dtypes(dtype):
-        import ml_dtypes
-
-        scalar: type[np.generic] = getattr(ml_dtypes, dtype.name)
-        return np.dtype(scalar)
-    return np.dtype(dtype.name.removeprefix("q"))
+        import_module("ml_dtypes")  # which teaches NumPy the name
+    return np.dtype(f"{dtype.kind}{dtype.width}" if dtype.quantized else dtype.name)
 
 
 def to_numpy(tensor: Tensor) -> Array:
@@ -106,7 +103,7 @@ def _dtype_of(dtype: np.dtype[Any]) -> DType:
 
 
 def cast(tensor: Tensor, dtype: DType) -> Tensor:
-    """The nearest values in another dtype, as NumPy converts them. A worker can do this without ml_dtypes."""
+    """Returns the nearest values in another dtype, as NumPy converts them. A worker can do this without ml_dtypes."""
     source = tensor.dtype
     values = numbers(raw(tensor), source) if source.kind == "float" else to_numpy(tensor)
     if source.kind == "complex" and dtype.kind != "complex":
@@ -130,14 +127,14 @@ def _rounded_bits(values: Array, dtype: DType) -> Array:
 
 
 def spacing(dtype: DType, size: Array) -> Array:
-    """The gap between the values of a floating dtype, from each size upward."""
+    """Returns the gap between the values of a floating dtype, from each size upward."""
     smallest = 2.0**dtype.least_exponent
     exponent = np.frexp(np.maximum(size, smallest))[1]
     return np.asarray(np.maximum(np.ldexp(1.0, exponent - dtype.precision), smallest))
 
 
 def as_indices(tensor: Tensor) -> Tensor:
-    """Indices may come in any integer type."""
+    """Returns an integer tensor as int64, since indices may come in any integer type."""
     if tensor.dtype is INT64 or tensor.dtype.kind not in ("int", "uint"):
         return tensor
     stored = Tensor(tensor.dtype, (len(tensor.data) // tensor.dtype.size,), tensor.data)
@@ -145,5 +142,5 @@ def as_indices(tensor: Tensor) -> Tensor:
 
 
 def with_int64_indices(op: Op, name: str, tensor: Tensor) -> Tensor:
-    """An operand or a result, in the dtype that the oracle has for it if the difference means nothing."""
+    """Returns an operand or a result as it is, unless it holds indices of another integer type."""
     return as_indices(tensor) if op.roles[name] == "index" else tensor

@@ -22,7 +22,7 @@ _BAND = bytes([AROUND_INPUT]) * GUARD
 
 
 class Placement(NamedTuple):
-    """Strides and the offset count elements, from the end of the leading guard band."""
+    """Where a tensor lies in its buffer. Strides and the offset count elements, from the end of the first guard."""
 
     dtype: DType
     shape: Shape
@@ -37,7 +37,7 @@ class Placement(NamedTuple):
 
     @property
     def span(self) -> int:
-        """Elements of storage: at least as many as a kernel that ignores strides would read."""
+        """The elements of storage, which are at least as many as a kernel that ignores strides would read."""
         reach = sum(map(mul, self.shape, self.strides)) - sum(compress(self.strides, self.shape))
         return self.offset + max(reach + 1, prod(self.shape))
 
@@ -49,11 +49,12 @@ class Placement(NamedTuple):
         return bytearray((filler,)) * ((self.span * self.dtype.size + 15) // 16 * 16 + 2 * GUARD)
 
     def elements(self, buffer: bytearray) -> Array:
-        """The raw view of the tensor within its buffer."""
+        """Returns the raw view of the tensor within its buffer."""
         start = GUARD + self.offset * self.dtype.size
         return np.ndarray(self.shape, raw_type(self.dtype), buffer, start, self.byte_strides)
 
     def holding(self, tensor: Tensor) -> bytearray:
+        """Returns a buffer that holds the tensor, between guard bands."""
         if tensor.data and not self.offset and self.strides == row_major_strides(self.shape):
             return bytearray().join((_BAND, tensor.data, _BAND, _BAND[: -len(tensor.data) % 16]))
         buffer = self.blank(AROUND_INPUT)
@@ -61,12 +62,12 @@ class Placement(NamedTuple):
         return buffer
 
     def storage(self, buffer: bytearray) -> Array:
-        """The raw elements between the guard bands."""
+        """Returns the raw elements between the guard bands."""
         return np.frombuffer(buffer, raw_type(self.dtype), self.span, GUARD)
 
 
 def aligned(buffer: bytes | bytearray) -> Array:
-    """A copy whose address is a multiple of GUARD."""
+    """Returns a copy whose address is a multiple of GUARD."""
     block = bytearray(len(buffer) + GUARD)
     start = -address_of(block) % GUARD
     block[start : start + len(buffer)] = buffer
@@ -74,12 +75,12 @@ def aligned(buffer: bytes | bytearray) -> Array:
 
 
 def address_of(buffer: bytearray | memoryview) -> int:
-    """Several times quicker than NumPy's own ways."""
+    """Returns a buffer's address, several times sooner than NumPy's own ways do."""
     return ctypes.addressof(ctypes.c_char.from_buffer(buffer))
 
 
 def broadcast_inputs(inputs: Mapping[str, Tensor], layouts: Mapping[str, Layout]) -> dict[str, Tensor]:
-    """The inputs as their layouts can hold them: constant along each broadcast axis."""
+    """Returns the inputs as their layouts can hold them: constant along each broadcast axis."""
     result = dict(inputs)
     for name, tensor in inputs.items():
         if name in layouts and 0 in layouts[name].step and tensor.count:

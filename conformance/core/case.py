@@ -147,6 +147,7 @@ class Case:
 
     @property
     def giant(self) -> bool:
+        """Whether it is too big to hold, so that its data repeats and its result is sampled."""
         return self.primary.repeats
 
     @property
@@ -157,7 +158,7 @@ class Case:
 
     @property
     def readings(self) -> list["Case"]:
-        """Itself, and the other ways in which its op lets it be read."""
+        """This case, and the other ways in which its op lets it be read."""
         return [self] if self.violation else [self, *map(self.with_plan, self.plan.readings)]
 
     def shape_of(self, name: str) -> Shape:
@@ -197,21 +198,18 @@ class Case:
 
 def case_without_values(op: Op, dtype: DType, geometry: Geometry) -> Case:
     """Returns a case that has no values yet. It may be invalid."""
-    if valid := valid_case_without_values(op, dtype, geometry):
-        return valid
-    return Case(op, *_arguments(op, dtype, geometry, geometry.shape))
+    return valid_case_without_values(op, dtype, geometry) or Case(op, *_arguments(op, dtype, geometry, geometry.shape))
 
 
 def valid_case_without_values(op: Op, dtype: DType, geometry: Geometry) -> Case | None:
-    """Returns None where the forward op would refuse."""
+    """Returns a case that has no values yet, or None where the forward op would refuse it."""
     try:
         plan = geometry.op.plan(geometry.operands(dtype), geometry.params)
     except InvalidCase:
         return None
     params, inputs = _arguments(op, dtype, geometry, plan.output.shape)
-    return Case(
-        op, params, inputs, planning=Planning(op, params, inputs, plan.transposed() if op.is_backward else plan)
-    )
+    planning = Planning(op, params, inputs, plan.transposed() if op.is_backward else plan)
+    return Case(op, params, inputs, planning=planning)
 
 
 def _arguments(op: Op, dtype: DType, geometry: Geometry, output: Shape) -> tuple[Params, dict[str, Tensor]]:

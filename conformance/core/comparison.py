@@ -6,17 +6,16 @@ from functools import reduce
 
 import numpy as np
 
-from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.weights import taps_of
 from opconform.oracle.axes import Axis, Mean, itself
 from opconform.oracle.dtypes import FLOAT32
-from opconform.oracle.plan import Copy, Either, Linear, Lookup, Max, Plan
+from opconform.oracle.plan import NOWHERE, Copy, Either, Linear, Lookup, Max, Plan
 from opconform.oracle.precision import DEFAULT_PRECISION, roundoffs
 from opconform.oracle.sampling import Sampled
 
-_U = roundoffs(DEFAULT_PRECISION, FLOAT32, float)
+_ROUNDOFFS = roundoffs(DEFAULT_PRECISION, FLOAT32, float)
 
 
 class Likeness(IntEnum):
@@ -26,7 +25,7 @@ class Likeness(IntEnum):
 
 
 def axis_order(case: Case, like: Case) -> list[int]:
-    """For each axis of `like`, the one of `case` that has its meaning."""
+    """Returns, for each axis of `like`, the one of `case` that has its meaning."""
     rank = len(case.shape)
     if case.op.channels_last == like.op.channels_last or rank < 3:
         return list(range(rank))
@@ -34,7 +33,7 @@ def axis_order(case: Case, like: Case) -> list[int]:
 
 
 def likeness(one: Case, other: Case, order: Sequence[int] | None = None) -> Likeness:
-    """Of two valid forward calls. `order` has, for each axis of `one`, that of `other`."""
+    """Compares two valid forward calls. `order` has, for each axis of `one`, that of `other`."""
     order = axis_order(other, one) if order is None else order
     each = {_likeness(a, b, order) for a in one.readings for b in other.readings}
     return each.pop() if len(each) == 1 else Likeness.OPEN
@@ -42,10 +41,10 @@ def likeness(one: Case, other: Case, order: Sequence[int] | None = None) -> Like
 
 def _likeness(one: Case, other: Case, order: Sequence[int]) -> Likeness:
     a, b = one.base, other.base
-    shapes = [(one.shape, other.shape), (one.result_shape, other.result_shape)]
-    if one.transposed != other.transposed or any(ours != _permuted(theirs, order) for ours, theirs in shapes):
+    shapes = _permuted(other.shape, order), _permuted(other.result_shape, order)
+    if one.transposed != other.transposed or (one.shape, one.result_shape) != shapes:
         return Likeness.DIFFERENT
-    if a.clamp != b.clamp or _crops(a) != _crops(b, order):
+    if a.clamp != b.clamp or _inside_ranges(a) != _inside_ranges(b, order):
         return Likeness.DIFFERENT
     if isinstance(a, Sampled) or isinstance(b, Sampled):
         return _same_if(getattr(a, "samplers", None) == getattr(b, "samplers", None))
@@ -60,12 +59,11 @@ def _likeness(one: Case, other: Case, order: Sequence[int]) -> Likeness:
         return Likeness.DIFFERENT
     if isinstance(a, Linear) or isinstance(b, Linear):
         return _same_if(_same_weights(axes, (a, b)))
-    fills = any(not x.reads(o) for x, _ in axes if x.length for o in (0, x.length - 1)) or _crops(a)
+    fills = any(not x.reads(o) for x, _ in axes if x.length for o in (0, x.length - 1)) or _inside_ranges(a)
     if fills and repr(_fill(one)) != repr(_fill(other)):
         return Likeness.DIFFERENT
-    return min(
-        (_of_reads(x, y, isinstance(a, Either) or isinstance(b, Either)) for x, y in axes), default=Likeness.SAME
-    )
+    either = isinstance(a, Either) or isinstance(b, Either)
+    return min((_likeness_of_reads(x, y, either) for x, y in axes), default=Likeness.SAME)
 
 
 def _same_if(holds: bool) -> Likeness:
@@ -76,29 +74,27 @@ def _permuted(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
     return tuple(shape[k] for k in order) if len(shape) == len(order) else tuple(shape)
 
 
-def _crops(plan: Plan, order: Sequence[int] | None = None) -> list[range]:
-    """Where outputs lie inside the input, unless all do."""
+def _inside_ranges(plan: Plan, order: Sequence[int] | None = None) -> list[range]:
+    """Returns the outputs along each axis that sample inside the input, or nothing if all do."""
     ranges = [each.exactly for each in plan.inside or ()]
     whole = all(len(each) == axis.length for each, axis in zip(ranges, plan.axes, strict=False))
     return [] if whole else [ranges[k] for k in order or range(len(ranges))]
 
 
 def _fill(case: Case) -> object:
-    """As a number, since the two calls may differ in dtype."""
+    """Returns the fill as a number, since the two calls may differ in dtype."""
     return case.base.fill if case.dtype.kind == "complex" else float(case.dtype.decode(case.base.fill))
 
 
 def _same_sources(one: Case, other: Case, order: Sequence[int]) -> bool:
-    ours, theirs = (vectorized.sources(each.base, each.operands) for each in (one, other))
     if list(order) == sorted(order):
-        return np.array_equal(ours, theirs)
-    numbers = np.arange(other.base.inputs).reshape(other.base.input.shape).transpose(order).ravel()
-    return np.array_equal(
-        np.append(numbers, -1)[ours], theirs.reshape(other.base.output.shape).transpose(order).ravel()
-    )
+        return np.array_equal(one.sources, other.sources)
+    positions = np.arange(other.base.inputs).reshape(other.base.input.shape).transpose(order).ravel()
+    theirs = other.sources.reshape(other.base.output.shape).transpose(order).ravel()
+    return np.array_equal(np.append(positions, NOWHERE)[one.sources], theirs)
 
 
-def _of_reads(one: Axis, other: Axis, either: bool) -> Likeness:
+def _likeness_of_reads(one: Axis, other: Axis, either: bool) -> Likeness:
     if one.reads is other.reads:
         return Likeness.SAME
     pairs = [(set(one.reads(o)), set(other.reads(o))) for o in range(one.length)]
@@ -108,14 +104,14 @@ def _of_reads(one: Axis, other: Axis, either: bool) -> Likeness:
 
 
 def _same_weights(axes: Sequence[tuple[Axis, Axis]], plans: Sequence[Plan]) -> bool:
-    """A mean's divisor may be shared out among the axes in any way, so means are compared by their product."""
+    """Compares means by the product of their divisors, since the axes may share that out in any way."""
     changed = [pair for pair in axes if not all(axis.reads is itself for axis in pair)]
     if all(isinstance(axis.weighting, Mean) or axis.reads is itself for pair in changed for axis in pair):
         divisors = [reduce(np.multiply.outer, [_divisors(pair[k]) for pair in changed], np.ones(1)) for k in (0, 1)]
-        return np.array_equal(divisors[0], divisors[1]) and all(_of_reads(*pair, False) for pair in changed)
+        return np.array_equal(divisors[0], divisors[1]) and all(_likeness_of_reads(*pair, False) for pair in changed)
     if any(isinstance(plan, Either) for plan in plans):  # an output is one of its reads, and not their sum
         changed = [(_first_read(x, plans[0]), _first_read(y, plans[1])) for x, y in changed]
-    return all(_overlap(*pair) for pair in changed)
+    return all(_weights_overlap(*pair) for pair in changed)
 
 
 def _divisors(axis: Axis) -> Array:
@@ -127,8 +123,8 @@ def _first_read(axis: Axis, plan: Plan) -> Axis:
     return axis._replace(reads=lambda o: axis.reads(o)[:1]) if isinstance(plan, Either) else axis
 
 
-def _overlap(one: Axis, other: Axis) -> bool:
-    both = [taps_of(each, _U) for each in (one, other)]
+def _weights_overlap(one: Axis, other: Axis) -> bool:
+    both = [taps_of(each, _ROUNDOFFS) for each in (one, other)]
     keys = np.concatenate([taps.outputs * one.size + taps.inputs for taps in both])
     mids = np.concatenate([both[0].weight.mid, -both[1].weight.mid])
     radii = np.concatenate([np.broadcast_to(taps.weight.radius, taps.inputs.shape) for taps in both])

@@ -8,7 +8,7 @@ from opconform.oracle import InvalidCase
 
 
 class UsageError(ValueError):
-    pass
+    """The user's command or input is at fault."""
 
 
 class UnstatedDType(UsageError):
@@ -20,16 +20,14 @@ class Inexpressible(Exception):
 
 
 def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:
-    options = list(choices)
-    near = difflib.get_close_matches(str(name).lower()[:100], options, n=1)
-    hint = (
-        f"; did you mean {near[0]!r}?" if near else f"; choose from {', '.join(options)}" if len(options) <= 24 else ""
-    )
-    return UsageError(f"unknown {what} {name!r:.80}{hint}")
+    """Returns the error for an unknown name, with the nearest choice or, if they are few, all of them."""
+    options, complaint = list(choices), f"unknown {what} {name!r:.80}"
+    if near := difflib.get_close_matches(str(name).lower()[:100], options, n=1):
+        return UsageError(f"{complaint}; did you mean {near[0]!r}?")
+    return UsageError(f"{complaint}; choose from {', '.join(options)}" if len(options) <= 24 else complaint)
 
 
 def first_line(error: BaseException) -> str:
-    """An exception as one line of bounded length."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0][:400]}" if lines else type(error).__name__
 

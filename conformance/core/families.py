@@ -12,6 +12,7 @@ A family is a folder of `families/`. It needs none of these modules, and may hav
 | A framework's name | A function for each op, and any `ROUTES` | Its ops as that framework spells them |
 """
 
+from collections import ChainMap
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -36,7 +37,15 @@ def family_modules(name: str) -> list[ModuleType]:
 
 
 def spellings(*frameworks: str) -> dict[str, Any]:
-    """Returns the frameworks' function for each op, and their `ROUTES`, as the names of a backend file."""
+    """Returns the frameworks' function for each op, and their `ROUTES`, as the names of a backend file.
+
+    A function that is named after a definition, such as `max_pool`, serves each of its ops that has none of its own.
+    """
     modules = [vars(module) for framework in frameworks for module in family_modules(framework)]
-    functions = {name: each[name] for each in modules for name in BUILT_IN_OPS if name in each}
-    return functions | {"ROUTES": {op: routes for each in modules for op, routes in each.get("ROUTES", {}).items()}}
+    named = ChainMap(*modules)
+    found = {"ROUTES": {op: routes for each in modules for op, routes in each.get("ROUTES", {}).items()}}
+    for op in BUILT_IN_OPS.values():
+        shared = op.definition.plan.__name__ + ("_backward" if op.is_backward else "")
+        if function := named.get(op.name) or named.get(shared):
+            found[op.name] = function
+    return found

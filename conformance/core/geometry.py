@@ -19,7 +19,7 @@ class Dimension(NamedTuple):
 
 @dataclass(frozen=True)
 class Geometry:
-    """Each change keeps the operands consistent with each other. The call that results may still be invalid."""
+    """Shapes and parameters. Each change keeps the operands consistent, though the call may still be invalid."""
 
     op: Op  # the forward one
     shapes: Mapping[str, Shape]  # of the operands that are present
@@ -39,7 +39,7 @@ class Geometry:
 
     @property
     def dimensions(self) -> list[Dimension]:
-        """Those whose size may change, starting with the axes of the first operand."""
+        """The dimensions whose size may change, starting with the axes of the first operand."""
         every = (each for name in self.shapes for each in self.axes(name))
         return [each for each in dict.fromkeys(every) if not each.name.isdigit()]
 
@@ -66,14 +66,13 @@ class Geometry:
         return Geometry(self.op, self.shapes, self.params | changes)
 
     def integers(self) -> Iterator[tuple[IntegerPath, int]]:
-        """Yields each integer among the parameters."""
         counted = {each.name for each in self.op.parameters if each.holds_integers}
         for name, value in self.params.items():
             if name in counted:
                 yield from _integers_in(value, (name,))
 
     def with_integer(self, path: IntegerPath, number: int) -> "Geometry":
-        params = holder = copied(self.params)
+        params = holder = copy_params(self.params)
         for key in path[:-1]:
             holder = holder[key]
         holder[path[-1]] = number
@@ -130,7 +129,7 @@ def with_size(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def copied(params: Params) -> Params:
+def copy_params(params: Params) -> Params:
     """Returns parameters with lists of their own. It is many times quicker than `copy.deepcopy`."""
     copy = params.copy()
     for name, value in params.items():

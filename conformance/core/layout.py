@@ -10,7 +10,7 @@ KINDS = ("contiguous", "channels_last", "permuted", "sliced", "broadcast", "misa
 
 
 class Layout(NamedTuple):
-    """Everything counts elements. `step` and `gap` have an entry per axis."""
+    """A tensor's order in memory. Everything counts elements, and `step` and `gap` have an entry for each axis."""
 
     order: tuple[int, ...]  # the axes, outermost first
     step: tuple[int, ...]  # 2 takes every other position, and 0 broadcasts
@@ -20,7 +20,7 @@ class Layout(NamedTuple):
     @staticmethod
     @cache
     def of_kind(kind: str, rank: int) -> "Layout":
-        """The plainest layout of a kind."""
+        """Returns the plainest layout of a kind."""
         plain = Layout(tuple(range(rank)), (1,) * rank, (0,) * rank)
         if kind == "misaligned":
             return plain._replace(offset=1)
@@ -34,14 +34,15 @@ class Layout(NamedTuple):
 
     @classmethod
     def from_strides(cls, shape: Shape, strides: Sequence[int], offset: int = 0) -> "Layout | None":
-        """None for strides that are negative, or that make elements overlap other than by broadcasting."""
+        """Returns the layout, or None for strides that are negative or overlap other than by broadcasting."""
         rank = len(shape)
         for kind in ("contiguous", "channels_last"):
             dense = cls.of_kind(kind, rank)._replace(offset=offset)
             if all(n <= 1 or a == b for n, a, b in zip(shape, dense.strides(shape), strides, strict=True)):
                 return dense
         order = sorted(range(rank), key=lambda axis: -strides[axis])
-        step, gap, span, inner = [1] * rank, [0] * rank, 1, None
+        step, gap = [1] * rank, [0] * rank
+        span, inner = 1, None  # what the axes so far cover, and the outermost of them
         for axis in reversed(order):
             if shape[axis] <= 1:
                 continue
@@ -81,9 +82,8 @@ class Layout(NamedTuple):
 
     def without(self, axis: int) -> "Layout":
         order = tuple(other - (other > axis) for other in self.order if other != axis)
-        return Layout(
-            order, self.step[:axis] + self.step[axis + 1 :], self.gap[:axis] + self.gap[axis + 1 :], self.offset
-        )
+        step, gap = (each[:axis] + each[axis + 1 :] for each in (self.step, self.gap))
+        return Layout(order, step, gap, self.offset)
 
 
 @lru_cache(maxsize=4096)

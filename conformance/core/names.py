@@ -40,7 +40,7 @@ def op_named(name: object, ops: Mapping[str, Op] = OPS) -> Op:
 
 
 def ops_matching(patterns: Iterable[str]) -> list[Op]:
-    """The ops that any name or glob selects, in the oracle's order."""
+    """Returns the ops that any name or glob selects, in the oracle's order."""
     chosen: set[Op] = set()
     for pattern in patterns:
         chosen.update([op for name, op in OPS.items() if fnmatchcase(name, pattern)] or [op_named(pattern)])

@@ -20,8 +20,8 @@ _LEAST_FOR_BLAS = 2**17  # terms, below which choosing a contraction costs more 
 def totals(plan: Product, operands: Operands, u: Roundoffs) -> tuple[Totals, NonFinite]:
     """Returns the sums over the finite terms and over the others."""
     sums = reduce(np.add, (_totals_over_loops(plan, factors, operands, u) for factors in plan.addends(operands)))
-    mid, size, count, reach, fractional, signed, nans, wild = _scattered(plan, sums)
-    return Totals(mid, size, size, count, reach, fractional), NonFinite(signed, wild, wild, nans, wild)
+    mid, size, count, reach, fractional, signed, nans, others = _scattered(plan, sums)
+    return Totals(mid, size, size, count, reach, fractional), NonFinite(signed, others, others, nans, others)
 
 
 def largest_sum(plan: Product, operands: Operands) -> float:
@@ -53,8 +53,8 @@ def _totals_over_loops(plan: Product, factors: Sequence[Access], operands: Opera
     # A sum over all terms, less that over the finite ones, leaves the others. A NaN has no sign.
     signs, finite_signs = [(values > 0) * 1.0 - (values < 0) for values, _ in gathered], list(map(np.sign, tame))
     infinite = summed(list(map(abs, signs))) - summed(list(map(abs, finite_signs)))
-    wild = summed(present) - summed(finite)
-    return np.stack([*sums, summed(signs) - summed(finite_signs), wild - infinite, wild])
+    non_finite = summed(present) - summed(finite)
+    return np.stack([*sums, summed(signs) - summed(finite_signs), non_finite - infinite, non_finite])
 
 
 def _contracted(plan: Product, factors: Sequence[Array]) -> Array:
@@ -64,10 +64,6 @@ def _contracted(plan: Product, factors: Sequence[Array]) -> Array:
     labelled: list[Any] = [each for factor in factors for each in (factor, every)]
     total = np.einsum(*labelled, kept, optimize=prod(plan.loops.values()) >= _LEAST_FOR_BLAS)
     return np.expand_dims(total, tuple(k for k in every if k not in kept))
-
-
-def _sign(values: Array) -> Array:
-    return np.asarray((values > 0) * 1.0 - (values < 0))
 
 
 def _scattered(plan: Product, sums: Array) -> Array:

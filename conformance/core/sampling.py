@@ -29,6 +29,7 @@ class _Table(NamedTuple):
 
 
 def summed(plan: Plan, operands: Operands, u: Roundoffs, layers: Layers) -> Array:
+    """Returns a row for each layer, with a column for each element of the plan's output."""
     sampled, points, places, along, slopes = _table_for(plan, operands, u)
     batch, channels = sampled.input.shape[:2]
     data = _channels_last(operands.data, u)
@@ -36,18 +37,19 @@ def summed(plan: Plan, operands: Operands, u: Roundoffs, layers: Layers) -> Arra
         x, g = _channels_last(operands.named[plan.image], u)[places], data[points]
         products = layers(x * g, abs(x) + abs(g)).sum(axis=2, keepdims=True)
         both = np.stack([weight_layers(along[0].times(slopes[1])), weight_layers(slopes[0].times(along[1]))], axis=2)
-        return _gathered(products * both, points, len(data)).reshape(5, -1)
+        return _added_by_target(products * both, points, len(data)).reshape(5, -1)
     weights = weight_layers(reduce(Ball.times, along))[..., None]
     if plan is sampled:
-        totals = _gathered(layers(data)[:, places] * weights, points, plan.outputs // channels)
+        terms, targets = layers(data)[:, places] * weights, points
     else:
         order = np.argsort(places, kind="stable")
-        totals = _gathered(layers(data)[:, points[order]] * weights[:, order], places[order], plan.outputs // channels)
+        terms, targets = layers(data)[:, points[order]] * weights[:, order], places[order]
+    totals = _added_by_target(terms, targets, plan.outputs // channels)
     return totals.reshape(5, batch, -1, channels).swapaxes(2, 3).reshape(5, -1)
 
 
-def at_a_jump(plan: Plan, operands: Operands, u: Roundoffs) -> int:
-    """How many elements depend on a tie or a kink that is within rounding."""
+def count_at_jumps(plan: Plan, operands: Operands, u: Roundoffs) -> int:
+    """Counts the elements that depend on a tie or a kink that is within rounding."""
     table = _table_for(plan, operands, u)
     factors = table.slopes if isinstance(plan, Slopes) else table.weights
     jumps = [np.broadcast_to(each.radius >= 0.25, table.points.shape) for each in factors]
@@ -62,7 +64,7 @@ def _channels_last(tensor: Tensor, u: Roundoffs) -> Array:
     return values_of(tensor, u).reshape(batch, channels, prod(spatial)).swapaxes(1, 2).reshape(-1, channels)
 
 
-def _gathered(terms: Array, targets: Array, count: int) -> Array:
+def _added_by_target(terms: Array, targets: Array, count: int) -> Array:
     """Adds up terms along their second axis. `targets` are in order."""
     totals = np.zeros((5, count, terms.shape[2]), terms.dtype)
     if len(targets):
@@ -81,7 +83,7 @@ def _table_for(plan: Plan, operands: Operands, u: Roundoffs) -> _Table:
 @lru_cache(maxsize=1)  # a backward asks twice
 def _table(plan: Sampled, coordinates: Tensor, u: Roundoffs) -> _Table:
     by_axis = values_of(coordinates, u).reshape(-1, len(plan.samplers)).T[::-1, :, None]
-    along = [_along(sampler, each, u) for sampler, each in zip(plan.samplers, by_axis, strict=True)]
+    along = [_taps_along(sampler, each, u) for sampler, each in zip(plan.samplers, by_axis, strict=True)]
     live = along[0].live
     for each in along[1:]:
         live = live[..., None] & np.expand_dims(each.live, tuple(range(1, live.ndim)))
@@ -95,8 +97,8 @@ def _table(plan: Sampled, coordinates: Tensor, u: Roundoffs) -> _Table:
     return table
 
 
-def _along(sampler: Sampler, coordinates: Array, u: Roundoffs) -> Tap:
-    """The taps of one axis, with a row for each point."""
+def _taps_along(sampler: Sampler, coordinates: Array, u: Roundoffs) -> Tap:
+    """Returns the taps of one axis, with a row for each point."""
     x, speed = sampler.sample(coordinates, u)
     return sampler.tap(x, speed, np.array(sampler.offsets(np.max(x.radius))), u)
 

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -11,7 +12,7 @@ from opconform.conformance.core.errors import UsageError, first_line
 
 
 def import_user_code(source: str | Path, search_path: Sequence[str], content: bytes | None = None) -> ModuleType:
-    """A path is a file, whose content may be given, and a text is the name of a module."""
+    """Imports a file by its path, or a module by its name. `content` stands in for the file's own."""
     # OpenVINO reports each import of itself, unless it cannot import this.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     sys.path[:0] = [*search_path[:1], *(folder for folder in search_path[1:] if folder not in sys.path)]
@@ -28,12 +29,8 @@ def import_user_code(source: str | Path, search_path: Sequence[str], content: by
 
 
 def error_with_line(error: BaseException, path: str) -> str:
-    """An error on one line, with the last line of the user's file that it passed through."""
+    """Returns an error on one line, with the last line of the user's file that it passed through."""
     if isinstance(error, ModuleNotFoundError):
         return f"{error.name} is not installed"
-    trace, line = error.__traceback__, ""
-    while trace:
-        if trace.tb_frame.f_code.co_filename == path:
-            line = f" (line {trace.tb_lineno})"
-        trace = trace.tb_next
-    return first_line(error) + line
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == path]
+    return f"{first_line(error)} (line {lines[-1]})" if lines else first_line(error)

@@ -37,7 +37,7 @@ def sources(plan: Plan, operands: Operands) -> Array:
 
 
 def taps(plan: Plan) -> Array:
-    """A row per output element: the input positions in its window, row-major, padded with NOWHERE."""
+    """Returns a row for each output element: the input positions in its window, row-major, padded with NOWHERE."""
     reads = _TAPS.get(plan)
     if reads is None:
         reads, *outer = map(_windows_along, plan.axes[::-1], plan.input.places[::-1])
@@ -51,13 +51,13 @@ def taps(plan: Plan) -> Array:
 
 
 def window_taps(plan: Plan) -> int:
-    """About how many taps a pool's windows have in all. With automatic padding, a small case may have billions."""
+    """Estimates the taps of all a pool's windows. With automatic padding, a small case may have billions."""
     windows = [min(axis.form.kernel, axis.size) for axis in plan.axes if isinstance(axis.form, Window)]
     return plan.outputs * prod(windows) if windows and not isinstance(plan, Copy) else 0
 
 
 def maxima(taps: Array, values: Array) -> Array:
-    """For each row of taps, the one with the last NaN, or else with the first maximum."""
+    """Returns, for each row of taps, the one with the last NaN, or else with the first maximum."""
     # NOWHERE reads the floor, which never wins, since it comes after a real tap.
     windows = np.concatenate([values, _floor(values.dtype)]).take(taps)
     columns = windows.argmax(axis=1)
@@ -68,8 +68,7 @@ def maxima(taps: Array, values: Array) -> Array:
 
 
 def last_true(marks: Array) -> Array:
-    result: Array = marks.shape[1] - 1 - marks[:, ::-1].argmax(axis=1)
-    return result
+    return np.asarray(marks.shape[1] - 1 - marks[:, ::-1].argmax(axis=1))
 
 
 def pick_per_row(rows: Array, columns: Array) -> Array:
@@ -77,7 +76,7 @@ def pick_per_row(rows: Array, columns: Array) -> Array:
 
 
 def crossed(tables: list[Array]) -> Array:
-    """Each sum of one entry from every table, row-major. NumPy is quickest with the long operand last."""
+    """Returns each sum of one entry from every table, row-major. NumPy is quickest with the long operand last."""
     total = tables.pop() if tables else np.zeros(1, np.int64)
     for table in reversed(tables):
         total = (table[:, None] + total).ravel()
@@ -90,22 +89,19 @@ def _floor(dtype: np.dtype[np.generic]) -> Array:
 
 
 def _single_reads(plan: Plan) -> Array:
-    placed = zip(plan.axes, plan.input.places, strict=True)
-    reads = crossed(
-        [_reads_along(axis, place) for axis, place in placed if axis.length > 1 or axis.reads is not itself]
-    )
+    moving = [each for each in plan.placed_axes() if each[0].length > 1 or each[0].reads is not itself]
+    reads = crossed([_reads_along(axis, source) for axis, source, _ in moving])
     np.maximum(reads, NOWHERE, out=reads)
     if not plan.output.blocked:
         return reads
     shuffled = np.empty_like(reads)
-    placed = zip(plan.axes, plan.output.places, strict=True)
-    shuffled[crossed([_every(axis.length, place) for axis, place in placed if axis.length > 1])] = reads
+    shuffled[crossed([_offsets(axis.length, target) for axis, _, target in moving if axis.length > 1])] = reads
     return shuffled
 
 
 def _reads_along(axis: Axis, place: AxisStride) -> Array:
     if axis.reads is itself:
-        return _every(axis.length, place)
+        return _offsets(axis.length, place)
     reads = list(map(axis.reads, range(axis.length)))
     only_read(max(reads, key=len))
     if place.block == 1:
@@ -116,20 +112,14 @@ def _reads_along(axis: Axis, place: AxisStride) -> Array:
 
 def _windows_along(axis: Axis, place: AxisStride) -> Array:
     if axis.reads is itself:
-        return _every(axis.length, place)[:, None]
+        return _offsets(axis.length, place)[:, None]
     # The leading entry gives every axis a tap, if only an absent one.
     by_tap = zip_longest((0,), *map(axis.reads, range(axis.length)), fillvalue=_ABSENT)
     table = np.fromiter(chain.from_iterable(by_tap), np.int64).reshape(-1, 1 + axis.length)
-    return _placed(table.T[1:], place)
+    return np.asarray(place.offset(table.T[1:]))
 
 
-def _every(length: int, place: AxisStride) -> Array:
+def _offsets(length: int, place: AxisStride) -> Array:
     if place.block == 1 and place.stride:
         return np.arange(0, length * place.stride, place.stride)
-    return _placed(np.arange(length), place)
-
-
-def _placed(positions: Array, place: AxisStride) -> Array:
-    if place.block == 1:
-        return positions * place.stride
-    return np.asarray(positions // place.block * place.stride + positions % place.block * place.block_stride)
+    return np.asarray(place.offset(np.arange(length)))

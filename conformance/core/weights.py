@@ -15,6 +15,7 @@ from opconform.conformance.core.arrays import Array, numbers, raw
 from opconform.oracle import DType, Plan, Tensor
 from opconform.oracle.axes import Axis, Mean, Weighting, itself
 from opconform.oracle.ball import Ball, Number
+from opconform.oracle.bounds import Scheme
 from opconform.oracle.filters import Filter
 from opconform.oracle.integers import TwoTaps
 from opconform.oracle.plan import Operands
@@ -24,7 +25,7 @@ _MOST_DENSE = 8192  # entries of an axis's matrix, past which only its taps are 
 _MOST_PRODUCTS = 2**20  # that are held at once
 _MOST_CACHED = 2048  # positions
 
-# Makes up to five layers of some values. Like the oracle's Totals, they meet w, |w|, |w| + radius, 1 and 1.
+# Stacks up to five layers of some values. As in `Totals`, they are weighed by w, |w|, |w| + radius, 1 and 1.
 Layers = Callable[..., Array]
 
 
@@ -44,7 +45,7 @@ class NonFinite(NamedTuple):
 
 
 def real_for(dtype: DType) -> Callable[[Fraction], Number]:
-    """The numbers in which to work out an interval: far more precise than any kernel's accumulator has to be."""
+    """Returns the type in which to work out an interval, which is far more precise than a kernel has to be."""
     return _long if dtype.size == 8 else float
 
 
@@ -57,8 +58,9 @@ def values_of(tensor: Tensor, u: Roundoffs) -> Array:
 
 
 def summed(plan: Plan, operands: Operands, u: Roundoffs, layers: Layers) -> Array:
-    """A row for each layer, with a column for each element of the plan's output."""
-    transposed, totals = plan is not plan.base, layers(values_of(operands.data, u))
+    """Returns a row for each layer, with a column for each element of the plan's output."""
+    transposed = plan is not plan.base
+    totals = layers(values_of(operands.data, u))
     shape = [axis.length if transposed else axis.size for axis in plan.axes]
     # The axis that shrinks most goes first, which leaves the least to do.
     weighted = [(k, axis) for k, axis in enumerate(plan.axes) if axis.reads is not itself]
@@ -107,8 +109,8 @@ class FixedTaps(Tabulated):
     replaces: Weighting | None = None
 
     @property
-    def interpolates(self) -> bool:
-        return self.replaces is not None and self.replaces.interpolates
+    def scheme(self) -> Scheme:
+        return Scheme(passes=1, interpolates=self.replaces is not None and self.replaces.scheme.interpolates)
 
     def table_for(self, u: Roundoffs) -> Taps:
         return self.table
@@ -180,7 +182,7 @@ def taps_of(axis: Axis, u: Roundoffs) -> Taps:
 
 
 def filter_taps(filter: Filter, axis: Axis, x: Ball, u: Roundoffs, normalize: bool = True) -> Taps:
-    """The taps around the samples `x`, some of which may lie outside the input."""
+    """Returns the taps around the samples `x`, some of which may lie outside the input."""
     first, last = (each.astype(np.int64) for each in filter.span(axis, x, u))
     counts = np.maximum(last - first + 1, 0)
     outputs = np.repeat(np.arange(axis.length), counts)

@@ -1,4 +1,4 @@
-"""Case files: reading, and writing."""
+"""Reads and writes case files."""
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping
@@ -16,20 +16,9 @@ from opconform.conformance.core.conditions import layout_kind
 from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.core.names import dtype_named, op_named
-from opconform.conformance.formats import limits
+from opconform.conformance.formats import limits, schema
 from opconform.conformance.formats.elements import parse_data, parse_number, spell_data, spell_number
-from opconform.conformance.formats.schema import (
-    FLAG,
-    INTEGER,
-    LIST,
-    NUMBER,
-    TABLE,
-    TEXT,
-    VERSION,
-    Schema,
-    closed_object,
-    validate,
-)
+from opconform.conformance.formats.schema import closed_object, validate
 from opconform.conformance.formats.text import read_document
 from opconform.conformance.generate.values import COUNTING_PERIOD
 from opconform.oracle import OPS, Op, Params, Quantization, Shape, Tensor
@@ -38,39 +27,26 @@ from opconform.reports.text import case_text
 
 REFUSAL = "refusal"
 SAVED_PERIOD = 1009  # a large tensor whose values repeat with this period is saved as one period
-_SIZE = {**INTEGER, "minimum": 0}
-SIZES = {**LIST, "items": _SIZE}
+_SIZE = {**schema.INTEGER, "minimum": 0}
+SIZES = {**schema.LIST, "items": _SIZE}
+_PARTS: dict[str, Any] = {name: {} for name in ("op", "params", "inputs", "expected", "out")}  # each is checked apart
 _CASE = closed_object(
-    ("op", "inputs"),
-    version=VERSION,
-    op={},
-    params={},
-    inputs={},
-    expected={},
-    out={},
-    before=LIST,
-    twice=FLAG,
-    route=TEXT,
+    ("op", "inputs"), version=schema.VERSION, **_PARTS, before=schema.LIST, twice=schema.FLAG, route=schema.TEXT
 )
-_QUANTIZATION = closed_object(
-    Quantization._fields, scale={**NUMBER, "minimum": 1e-30, "maximum": 1e30}, zero_point=INTEGER
-)
+_SCALE = {**schema.NUMBER, "minimum": 1e-30, "maximum": 1e30}
+_QUANTIZATION = closed_object(Quantization._fields, scale=_SCALE, zero_point=schema.INTEGER)
+_FLAGS = dict.fromkeys(("repeat", "sampled"), schema.FLAG)
 _TENSOR = closed_object(
-    ("dtype", "data"), dtype={}, shape=SIZES, data={}, repeat=FLAG, sampled=FLAG, layout={}, quantization=_QUANTIZATION
+    ("dtype", "data"), dtype={}, shape=SIZES, data={}, **_FLAGS, layout={}, quantization=_QUANTIZATION
 )
+_PER_AXIS = ("order", "step", "gap")  # the fields of a layout that are lists
 _LAYOUT = closed_object(order=SIZES, step=SIZES, gap=SIZES, offset=_SIZE, strides=SIZES)
 
 
 def read_cases(path: Path) -> list[Case]:
     document = read_document(path)
     with at(path):
-        if not isinstance(document, list):
-            return [case_from(document)]
-        cases = []
-        for number, each in enumerate(document, 1):
-            with at(f"case {number}"):
-                cases.append(case_from(each))
-        return cases
+        return _cases_from(document, "case", OPS) if isinstance(document, list) else [case_from(document)]
 
 
 def case_from(document: Any, ops: Mapping[str, Op] = OPS) -> Case:
@@ -79,8 +55,9 @@ def case_from(document: Any, ops: Mapping[str, Op] = OPS) -> Case:
     with at("params"):
         params = params_from(op, source.get("params") or {})
     inputs, layouts = {}, {}
+    required = [each.name for each in op.signature.operands if not each.optional]
     with at("inputs"):
-        given = validate(source["inputs"], closed_object(op.required_tensors, **{name: {} for name in op.tensors}))
+        given = validate(source["inputs"], closed_object(required, **{name: {} for name in op.tensors}))
     for name in (name for name in op.tensors if name in given):
         with at(f"inputs.{name}"):
             inputs[name] = with_int64_indices(op, name, _tensor_from(given[name]))
@@ -89,18 +66,12 @@ def case_from(document: Any, ops: Mapping[str, Op] = OPS) -> Case:
                 layouts[name] = _layout_from(given[name]["layout"], inputs[name].shape)
                 if not inputs[name].repeats and broadcast_inputs(inputs, layouts)[name] != inputs[name]:
                     raise UsageError("the data varies along an axis that the layout broadcasts")
-    case = Case(
-        op,
-        params,
-        inputs,
-        layouts,
-        repeat=source.get("twice", False),
-        route=source.get("route", ""),
-        notes=notes,
-    )
+    repeat, route = source.get("twice", False), source.get("route", "")
+    case = Case(op, params, inputs, layouts, repeat=repeat, route=route, notes=notes)
     if len({tensor.repeats for tensor in inputs.values()}) > 1:
         raise UsageError("its tensors differ in shape")
-    case = replace(case, expected=_expected_from(case, source.get("expected")), prior_calls=_before_from(source, ops))
+    case = replace(case, expected=_expected_from(case, source.get("expected")))
+    case = replace(case, prior_calls=tuple(_cases_from(source.get("before", []), "before", ops)))
     if source.get("out") is not None:
         with at("out"):
             out = _layout_from(source["out"], case.result_shape)
@@ -113,7 +84,7 @@ def case_from(document: Any, ops: Mapping[str, Op] = OPS) -> Case:
 
 def params_from(op: Op, given: Any) -> Params:
     names = [parameter.name for parameter in op.parameters]
-    for name in validate(given, TABLE, nulls=True):
+    for name in validate(given, schema.TABLE, nulls=True):
         if name not in names:
             raise unknown(f"parameter of {op.name}:", name, names)
     numbers = [each.name for each in op.parameters if each.kind in ("number", "real", "reals")]
@@ -121,29 +92,30 @@ def params_from(op: Op, given: Any) -> Params:
 
 
 def _whole(value: Any) -> Any:
-    """Some tools write every number with a point."""
+    """Makes integers of whole floats, since some tools write every number with a point."""
     if isinstance(value, list):
         return [_whole(each) for each in value]
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
-def _with_notes(document: Any, schema: Schema) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Keys that the schema lacks are notes, unless one looks like a slip for a key that is absent."""
-    known, items = schema["properties"], document.items() if isinstance(document, dict) else ()
+def _with_notes(document: Any, allowed: schema.Schema) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Splits off the keys that the schema lacks, as notes, unless one looks like a slip for a key that is absent."""
+    known = allowed["properties"]
+    items = document.items() if isinstance(document, dict) else ()
     notes = {key: value for key, value in items if key not in known}
     absent = [key for key in known if notes and key not in document]
     for key in notes:
         if near := difflib.get_close_matches(key.strip().lower()[:40], absent, n=1, cutoff=0.8):
             raise UsageError(f"unknown key {key!r}; did you mean {near[0]!r}?")
-    return validate({key: value for key, value in items if key in known} if notes else document, schema), notes
+    return validate({key: value for key, value in items if key in known} if notes else document, allowed), notes
 
 
-def _before_from(source: Mapping[str, Any], ops: Mapping[str, Op]) -> tuple[Case, ...]:
+def _cases_from(documents: Iterable[Any], label: str, ops: Mapping[str, Op]) -> list[Case]:
     cases = []
-    for number, each in enumerate(source.get("before", []), 1):
-        with at(f"before {number}"):
+    for number, each in enumerate(documents, 1):
+        with at(f"{label} {number}"):
             cases.append(case_from(each, ops))
-    return tuple(cases)
+    return cases
 
 
 def _expected_from(case: Case, expected: Any) -> dict[str, Tensor]:
@@ -177,9 +149,8 @@ def _tensor_from(document: Any, quantization: Quantization | None = None) -> Ten
         raise UsageError(f"shape {list(shape)} needs {count} values, got {len(values)}")
     if "quantization" in source:
         quantization = Quantization(float(source["quantization"]["scale"]), int(source["quantization"]["zero_point"]))
-        if dtype.quantized and not (
-            dtype.lowest <= quantization.zero_point <= dtype.largest and quantization.scale > 0
-        ):
+        within = dtype.quantized and dtype.lowest <= quantization.zero_point <= dtype.largest
+        if dtype.quantized and not (within and quantization.scale > 0):
             raise UsageError("quantization: it needs a positive scale, and a zero point within the dtype")
     if dtype.quantized != (quantization is not None):
         raise UsageError("qint8, quint8 and qint32 need a quantization, and other dtypes take none")
@@ -215,25 +186,23 @@ def _layout_from(document: Any, shape: Shape) -> Layout:
                 raise UsageError("strides must not make elements overlap, and come without order, step and gap")
             return layout
         plain = Layout.of_kind("contiguous", rank)
-        if sorted(lists.get("order", plain.order)) != list(plain.order):
+        order, step, gap = (lists.get(key, getattr(plain, key)) for key in _PER_AXIS)
+        if sorted(order) != list(plain.order):
             raise UsageError("order must list each axis once")
-        return Layout(
-            lists.get("order", plain.order), lists.get("step", plain.step), lists.get("gap", plain.gap), offset
-        )
+        return Layout(order, step, gap, offset)
 
 
 def case_to(case: Case, *, whole: bool = False) -> dict[str, Any]:
-    """With `whole`, every element is listed, even of a tensor that repeats."""
+    """Returns a case as a document. With `whole`, every element is listed, even of a tensor that repeats."""
     params = {name: spell_number(value) for name, value in case.params.items() if value is not None}
     inputs = {name: tensor_to(tensor, whole, case.layouts.get(name)) for name, tensor in case.inputs.items()}
+    results = {name: tensor_to(each, whole) for name, each in case.expected.items()}
     optional = {
         "out": _layout_to(case.layouts["out"]) if "out" in case.layouts else None,
         "before": [case_to(other) for other in case.prior_calls],
         "twice": case.repeat,
         "route": case.route,
-        "expected": REFUSAL
-        if case.violation
-        else {name: tensor_to(each, whole) for name, each in case.expected.items()},
+        "expected": REFUSAL if case.violation else results,
     }
     given = {key: value for key, value in optional.items() if value}
     return {"version": 1, "op": case.op.name, "params": params, "inputs": inputs, **given, **case.notes}
@@ -253,7 +222,7 @@ def tensor_to(tensor: Tensor, whole: bool, layout: Layout | None = None) -> dict
 
 
 def one_period(tensor: Tensor) -> Tensor:
-    """The same tensor with shorter data, if it repeats as shrunk cases do."""
+    """Returns the same tensor with shorter data, if it repeats as shrunk cases do."""
     for period in (1, 2, 8, 16, COUNTING_PERIOD, SAVED_PERIOD):
         step = period * tensor.dtype.size
         if not tensor.repeats and step < len(tensor.data) and tensor.data[step:] == tensor.data[:-step]:
@@ -266,11 +235,7 @@ def _layout_to(layout: Layout) -> Any:
     if layout == Layout.of_kind(layout.kinds[0], rank):
         return layout.kinds[0]
     plain = Layout.of_kind("contiguous", rank)
-    lists = {
-        key: list(getattr(layout, key))
-        for key in ("order", "step", "gap")
-        if getattr(layout, key) != getattr(plain, key)
-    }
+    lists = {key: list(getattr(layout, key)) for key in _PER_AXIS if getattr(layout, key) != getattr(plain, key)}
     return lists | ({"offset": layout.offset} if layout.offset else {})
 
 
@@ -279,7 +244,7 @@ def cases_text(cases: Iterable[Case], *, whole: bool = False) -> str:
 
 
 def refuse_to_replace_cases(path: Path, written_by_us: Callable[[Case], bool]) -> list[Case]:
-    """The cases that are about to be replaced. Raises FileExistsError if the file holds anything of the user's."""
+    """Returns the cases that are about to be replaced, or raises FileExistsError if any is the user's."""
     try:
         cases = read_cases(path) if path.exists() and path.stat().st_size else []
     except UsageError:

@@ -21,24 +21,24 @@ class Respelt(NamedTuple):
 
 
 def respellings(case: Case, dialect: str) -> Iterator[Respelt]:
-    """The calls of a dialect that mean what a valid forward call does, on its tensors, the plainest first."""
+    """Yields the calls of a dialect that mean what a valid forward call does, on its tensors, the plainest first."""
     return (Respelt(other, alike) for other in relatives(case, [dialect]) if (alike := likeness(case, other)))
 
 
 def relatives(case: Case, dialects: Container[str] = DIALECTS) -> Iterator[Case]:
-    """Valid calls of the same sort as a forward one. They may mean the same, or be easy to mix up with it."""
+    """Yields valid calls of the same sort as a forward one. They may mean the same, or be easy to mix up with it."""
     return filter(None, (call_on(case, op, params) for op, params in guesses(case, dialects)))
 
 
 def guesses(case: Case, dialects: Container[str]) -> Iterator[tuple[Op, Params]]:
-    """What `relatives` tries, valid or not."""
+    """Yields the calls that `relatives` tries, valid or not."""
     family = None if case.op.is_backward else family_module(family_of(case.op), "dialects")
     named = family.guesses(case) if family else ()
     return ((op, params) for name, params in named if (op := BUILT_IN_OPS.get(name)) and op.dialect in dialects)
 
 
 def respelt(case: Case, dialect: str) -> Respelt | None:
-    """The first that is the same, or else the first that is so in one reading."""
+    """Returns the first respelling that is the same, or else the first that is so in one reading."""
     found = None
     for each in respellings(case, dialect):
         if each.likeness is Likeness.SAME:
@@ -48,7 +48,7 @@ def respelt(case: Case, dialect: str) -> Respelt | None:
 
 
 def call_on(case: Case, op: Op, params: Params) -> Case | None:
-    """Another op's call on the same tensors, if it is valid."""
+    """Returns another op's call on the same tensors, if it is valid."""
     if op.tensors != case.op.tensors or case.dtype not in op.dtypes:
         return None
     inputs = dict(case.inputs)

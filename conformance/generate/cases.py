@@ -1,10 +1,10 @@
 """Draws an op's calls by its signature and the roles of its parameters. The oracle says which are valid."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from opconform.conformance.core.arrays import Array, raw, with_raw
 from opconform.conformance.core.case import Case, valid_case_without_values
@@ -12,7 +12,7 @@ from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.geometry import Geometry, spatial_axes, with_size
 from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.patterns import Pattern
-from opconform.conformance.generate.sizes import ParamStyle, Sweep, at_least, leaves_alone, wide_amount
+from opconform.conformance.generate.sizes import ParamStyle, at_least, leaves_alone, wide_amount
 from opconform.conformance.generate.values import first_operand, in_pattern
 from opconform.oracle import DType, Op, Params, Shape, Tensor
 from opconform.oracle.parameters import REQUIRED, Parameter
@@ -27,17 +27,27 @@ _USUAL_FACTORS = (2, 0.5, 0, 1.3)  # of an output size to the input's, where 0 g
 Cut = Callable[[Array, str, Shape], Array]
 
 
+class Sweep(NamedTuple):
+    """Every combination of these sizes and parameter entries. Those that the oracle rejects are passed over."""
+
+    shape: Sequence[Sequence[int]]  # the options for each axis
+    params: Mapping[str, Any]  # like the parameters, with a range or a tuple of options for each entry
+
+
 class Cases:
     """Serves any op whose operands all have their shapes from the first. A family overrides what it knows better."""
 
+    RANKS: Sequence[int] = 4, 4, 3, 5  # those to draw from where the signature fixes none
+
     def __init__(self, op: Op) -> None:
         self.op = op.forward_op
-        self.parameters = self.op.parameters  # what `params` draws
+        self.rank = self.op.rank or 0  # the number of spatial axes, where that is fixed
+        self.parameters = self.op.parameters  # what `draw_params` draws
 
     def ranks(self) -> Sequence[int]:
         """Returns the ranks of the first operand to draw from, the commonest first."""
         if self.op.rank is None:
-            return 4, 4, 3, 5
+            return self.RANKS
         batched = self.op.rank + 2
         return (batched, batched, batched, batched - 1) if self.op.dimensions[0] == "N?" else (batched,)
 
@@ -47,34 +57,34 @@ class Cases:
     def drawn(self, draw: Draw, dtype: DType, shape: Sequence[int], style: ParamStyle) -> Geometry:
         """Returns a valid call whose first operand has about this shape."""
         adjusted = list(shape)
-        params = self.params(draw, dtype, adjusted, style)
+        params = self.draw_params(draw, dtype, adjusted, style)
         return self.call(adjusted, params)
 
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         """Returns valid parameters, and adjusts `shape` to suit them."""
         for _ in range(MOST_DRAWS):
             own = list(shape)
             if style == "usual":
                 drawn = self._usual_params(tuple(shape), draw.integer(0, 10**6))
             else:
-                drawn = self.any_params(draw, own, style)
+                drawn = self.draw_any_params(draw, own, style)
             if (valid := self._fitted(tuple(own), drawn, dtype)) is not None:
                 shape[:] = valid
                 return drawn
         raise self.none_valid(shape)
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         """Returns the calls that models make, and that kernels have fast paths for, each on a shape near this one."""
         count = min(len(list(self._usual_amounts(shape))) * len(self._modes), _MOST_USUAL)
         calls = (self._usual_params(shape, number) for number in range(count))
         return [self.call(valid, each) for each in calls if (valid := self._fitted(shape, each)) is not None]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
         """Returns a plain call that changes this axis and no other, on a shape near this one, if there is such."""
         axes, params = spatial_axes(self.op, len(shape)), self.plain_params(shape)
         sized = [each for each in self.parameters if each.kind == "per_axis" and each.role in ("window", "size")]
         if not sized or len(axes) != sized[0].length:
-            return self.usual(shape)[0] if axis == len(shape) - 1 - self.op.channels_last else None
+            return self.usual_calls(shape)[0] if axis == len(shape) - (2 if self.op.channels_last else 1) else None
         if axis not in axes:
             return None
         n = self.sizes_for(sized[0], shape)[axes.index(axis)]
@@ -90,23 +100,21 @@ class Cases:
             shape[0] = (1,)
             if self.op.nearest_valid_shape:
                 shape[-1 if self.op.channels_last else 1] = range(1, 10)
-            options = {each.name: _swept(each, most) for each in self.parameters}
+            options = {each.name: _options_to_sweep(each, most) for each in self.parameters}
             entries = [entry for each in options.values() for entry in (each if isinstance(each, list) else [each])]
             if prod(map(len, [*shape, *entries])) <= _MOST_SWEPT:
                 break
         return Sweep(shape, options)
 
-    def breaking(self, base: Case, constraint: str) -> Params:
+    def params_breaking(self, base: Case, constraint: str) -> Params:
         """Returns changes to a valid case's parameters that break a constraint where no change to an integer would."""
         return {}
 
     def values(self, case: Case, pattern: Pattern, seed: int) -> dict[str, Tensor]:
         """Returns each operand with values. The case may be one of the backward."""
         others = {name: self.later_operand(case, name, seed) for name in case.op.tensors[1:]}
-        return {
-            case.op.tensors[0]: first_operand(case.with_inputs(others) if others else case, pattern, seed),
-            **others,
-        }
+        first = first_operand(case.with_inputs(others) if others else case, pattern, seed)
+        return {case.op.tensors[0]: first, **others}
 
     def later_operand(self, case: Case, name: str, seed: int) -> Tensor:
         draw = Seeded(f"{name}/{seed}")
@@ -135,7 +143,7 @@ class Cases:
                 plain[each.name] = each.default_among(plain)
         return plain
 
-    def any_params(self, draw: Draw, shape: list[int], style: ParamStyle) -> Params:
+    def draw_any_params(self, draw: Draw, shape: list[int], style: ParamStyle) -> Params:
         """Returns parameters that may not be valid. It may grow `shape`."""
         drawn, axes = self.plain_params(shape), spatial_axes(self.op, len(shape))
         extreme, large = style in ("wide", "vast"), prod(shape) > 20_000
@@ -178,8 +186,9 @@ class Cases:
         return found
 
     def _usual_params(self, shape: Shape, number: int) -> Params:
-        """The numbers go through the modes first, and pair each with all the usual amounts in the end."""
-        amounts, (turn, place) = list(self._usual_amounts(shape)), divmod(number, len(self._modes))
+        """Returns a usual call's parameters. Its number runs through the modes first, and then the amounts."""
+        amounts = list(self._usual_amounts(shape))
+        turn, place = divmod(number, len(self._modes))
         return self.plain_params(shape) | amounts[(turn + place) % len(amounts)] | self._modes[place]
 
     @cached_property
@@ -190,11 +199,10 @@ class Cases:
     def _usual_amounts(self, shape: Shape) -> Iterator[Params]:
         by_role = {each.role: each for each in self.parameters if each.holds_integers}
         if "window" in by_role:
-            for window in _USUAL_WINDOWS:
-                amounts = dict(zip(("window", "stride", "pad"), window, strict=True))
-                yield {
-                    each.name: [amounts[role]] * (each.length or 1) for role, each in by_role.items() if role in amounts
-                }
+            given = {role: by_role[role] for role in ("window", "stride", "pad") if role in by_role}
+            for kernel, stride, pad in _USUAL_WINDOWS:
+                amounts = {"window": kernel, "stride": stride, "pad": pad}
+                yield {each.name: [amounts[role]] * (each.length or 1) for role, each in given.items()}
         elif (size := by_role.get("size")) and size.length:
             for factor in _USUAL_FACTORS:
                 yield {size.name: [max(int(n * factor), 1) for n in self.sizes_for(size, shape)]}
@@ -229,8 +237,8 @@ class Cases:
             shape[axes[k]], by_role["size"][k] = amount, draw.integer(1, 3)
 
 
-def _swept(parameter: Parameter, most: int) -> Any:
-    options = parameter.options[: max(most - 2 * (parameter.role in ("pad", "dilation", "stride")), 2)]
+def _options_to_sweep(parameter: Parameter, most: int) -> Any:
+    options = parameter.options[: max(most - 2 if parameter.role in ("pad", "dilation", "stride") else most, 2)]
     if parameter.default is None:
         return (None, *options[1:2])
     return [options] * parameter.length if parameter.length else parameter.options[:6]

@@ -55,7 +55,7 @@ def classes_of(op: Op) -> list[Class]:
         ("long_axis",),
         ("large_product",),
         ("empty",),
-        *[("longest_axis",)] * has_long_axes(op),
+        *([("longest_axis",)] if has_long_axes(op) else []),
         *(("giant", str(power)) for power in POWERS if has_giants(op)),
         *((style,) for style in ("wide", "trap", "vast") if sized),
         *(("given", each.name) for each in op.parameters if each.kind == "flag" or each.default is None),
@@ -81,7 +81,8 @@ def classes_met(case: Case, spec: CaseSpec) -> list[Class]:
     met += [("layout", kind) for kind in layout_kinds(*layouts.values())]
     if prod(shape) > GRID_LIMIT:
         met.append(("long_axis",) if max(shape) > GRID_LIMIT else ("large_product",))
-        met += [("longest_axis",)] * (max(shape) > 2**24)
+        if max(shape) > 2**24:
+            met.append(("longest_axis",))
         met += [("giant", str(power)) for power in POWERS if case.size > 2**power]
     if spec.style in ("wide", "trap", "vast"):
         met.append((spec.style,))

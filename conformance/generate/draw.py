@@ -14,7 +14,7 @@ _WORDS = struct.Struct("<16I")
 class Draw(ABC):
     @abstractmethod
     def integer(self, low: int, high: int) -> int:
-        """Between `low` and `high`, both included."""
+        """Draws from `low` to `high`, both included."""
 
     def choice(self, options: Sequence[T]) -> T:
         return options[self.integer(0, len(options) - 1)]

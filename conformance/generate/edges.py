@@ -7,7 +7,7 @@ walked to the end of what is valid. The oracle says which of them are valid.
 import math
 from collections.abc import Iterator
 from functools import cache
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from opconform.conformance.core.case import Case, case_without_values, valid_case_without_values
@@ -16,11 +16,11 @@ from opconform.conformance.core.geometry import Geometry, IntegerPath, spatial_a
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.family import cases_of, usual_calls
-from opconform.conformance.generate.fills import fills, fills_out_of_range
-from opconform.conformance.generate.invalid import changed, completed, overflowing, with_shapes
+from opconform.conformance.generate.invalid import after_sibling, overflowing_case, with_geometry, with_shapes
 from opconform.conformance.generate.patterns import plainest_pattern
 from opconform.conformance.generate.sizes import SizeClass
-from opconform.conformance.generate.specs import CaseSpec, drawn_case, quantized
+from opconform.conformance.generate.specs import CaseSpec, drawn_case, with_quantization
+from opconform.conformance.generate.values import fills, fills_out_of_range
 from opconform.oracle import DType, Op
 
 _BASES, _MOST_STEPS = 24, 12
@@ -32,26 +32,16 @@ class Edge(NamedTuple):
     base: Case  # the valid call that it was made from
 
 
-def edge_count(op: Op, dtype: DType, *, valid: bool, fills_only: bool) -> int:
-    """Only the edges of the fill differ from one dtype to the next, so one dtype does for the others."""
-    listed = [*_fill_edges(op, dtype), *(() if fills_only else _geometry_edges(op, dtype))]
-    return len(_those(listed, valid))
-
-
-def edge_at(op: Op, dtype: DType, number: int, *, valid: bool) -> Edge:
-    of_fills = _those(_fill_edges(op, dtype), valid)
-    if number < len(of_fills):
-        return of_fills[number]
-    return _those(_geometry_edges(op, dtype), valid)[number - len(of_fills)]
-
-
-def _those(edges: list[Edge], valid: bool) -> list[Edge]:
-    return [each for each in edges if (each.case.violation is None) == valid]
+def edges(op: Op, dtype: DType, *, valid: bool, fills_only: bool = False) -> Iterator[Edge]:
+    """Yields the valid or the invalid edges. Those of the fill come first, and only they differ between dtypes."""
+    kinds = [_fill_edges] if fills_only else [_fill_edges, _geometry_edges]
+    for listed in kinds:
+        yield from (each for each in listed(op, dtype) if (each.case.violation is None) == valid)
 
 
 def edge_spec(draw: Draw, edge: Edge) -> CaseSpec:
     if edge.case.violation:
-        return CaseSpec(completed(edge.case, edge.base))
+        return CaseSpec(after_sibling(edge.case, edge.base))
     return CaseSpec(edge.case, plainest_pattern(edge.case.op), draw.integer(0, 2**31))
 
 
@@ -60,18 +50,19 @@ def _fill_edges(op: Op, dtype: DType) -> list[Edge]:
     fill = op.parameter("fill")
     if fill is None or op.is_backward or op.origin or not op.parameter("pad"):
         return []
-    base = quantized(Seeded(f"edges/{op}"), case_without_values(op, dtype, usual_calls(op, (1, 2, 3, 3))[0]))
+    base = with_quantization(Seeded(f"edges/{op}"), case_without_values(op, dtype, usual_calls(op, (1, 2, 3, 3))[0]))
     values = [*fills(dtype), *fills_out_of_range(dtype)]
     return [Edge(Case(op, base.params | {fill.name: value}, base.inputs), base) for value in values]
 
 
 @cache
 def _geometry_edges(op: Op, dtype: DType) -> list[Edge]:
-    """A user's definition says nothing of calls outside its declared ranges, so it has none."""
+    if op.origin or dtype.quantized:  # a user's definition says nothing of calls outside its declared ranges
+        return []
     found: dict[object, Edge] = {}
-    for number, base in enumerate(() if op.origin or dtype.quantized else _bases(op, dtype)):
+    for number, base in enumerate(_bases(op, dtype)):
         others = () if number else (_other_ranks(base), _walks(base), _wraps(base), _same_sizes(base), _misfits(base))
-        for case in (each for cases in (_short_axes(base), *others) for each in cases):
+        for case in chain(_short_axes(base), *others):
             if case.size <= _LARGEST and math.prod(case.shape) <= _LARGEST:
                 found.setdefault(case.specialization, Edge(case, base))
     return list(found.values())
@@ -85,16 +76,16 @@ def _bases(op: Op, dtype: DType) -> Iterator[Case]:
     base = max(plain, key=lambda each: (min(*each.shape, *each.output_shape, 2), -each.size))
     yield base
     if op.dimensions[0] == "N?":
-        yield _call(base, base.geometry.with_shape(base.shape[1:]))
+        yield _reshaped(base, base.geometry.with_shape(base.shape[1:]))
 
 
-def _call(base: Case, geometry: Geometry) -> Case:
+def _reshaped(base: Case, geometry: Geometry) -> Case:
     """Returns the call with another geometry, whether that is valid or not."""
-    return valid_case_without_values(base.op, base.dtype, geometry) or changed(base, geometry)
+    return valid_case_without_values(base.op, base.dtype, geometry) or with_geometry(base, geometry)
 
 
 def _with_integer(base: Case, path: IntegerPath, number: int) -> Case:
-    return _call(base, base.geometry.with_integer(path, number))
+    return _reshaped(base, base.geometry.with_integer(path, number))
 
 
 def _short_axes(base: Case) -> Iterator[Case]:
@@ -102,9 +93,9 @@ def _short_axes(base: Case) -> Iterator[Case]:
     geometry, rank = base.geometry, len(base.shape)
     leading = set(range(rank)) - set(spatial_axes(base.op, rank)) if base.op.is_on_images else set()
     for axis, dimension in enumerate(geometry.dimensions):
-        empty = _call(base, geometry.resized(dimension, 0))
+        empty = _reshaped(base, geometry.resized(dimension, 0))
         if axis not in leading:
-            yield from (empty, _call(base, geometry.resized(dimension, 1)))
+            yield from (empty, _reshaped(base, geometry.resized(dimension, 1)))
         elif empty.violation and base.op.is_backward and len(base.output_shape) == rank:
             # A gradient has the batch and the channels of the input.
             yield with_shapes(empty, dict.fromkeys(base.op.output_shaped, with_size(base.output_shape, axis, 0)))
@@ -114,7 +105,7 @@ def _short_axes(base: Case) -> Iterator[Case]:
 
 def _other_ranks(base: Case) -> Iterator[Case]:
     for shape in ((1, *base.shape), base.shape[1:], base.shape[2:]):
-        yield _call(base, base.geometry.with_shape(shape))
+        yield _reshaped(base, base.geometry.with_shape(shape))
 
 
 def _walks(base: Case) -> Iterator[Case]:
@@ -149,11 +140,11 @@ def _wraps(base: Case) -> Iterator[Case]:
     amounts = dict.fromkeys((2**32, 2**32 * strides[-1]))
     cases = [_with_integer(base, path, n + more) for path, n in last.values() for more in amounts]
     if op.parameter("dilation"):
-        cases.append(overflowing(base))
+        cases.append(overflowing_case(base))
     if (pads := op.parameter("pad")) and pads.kind == "integers" and op.rank:
         geometry, rest = geometry.with_shape((*base.shape[:-1], 4)), geometry.params[pads.name][2:]
-        cropped = _call(base, geometry.with_params({pads.name: [-1, -1, *rest]}))
-        cases.append(_call(cropped, geometry.with_params({pads.name: [2**63 - 1, 2**63 - 1, *rest]})))  # -2 in all
+        cropped = _reshaped(base, geometry.with_params({pads.name: [-1, -1, *rest]}))
+        cases.append(_reshaped(cropped, geometry.with_params({pads.name: [2**63 - 1, 2**63 - 1, *rest]})))  # -2 in all
     return (each for each in cases if each.violation)
 
 
@@ -167,7 +158,7 @@ def _same_sizes(base: Case) -> Iterator[Case]:
     shape = tuple(5 + axis % 2 if axis in spatial else 1 if axis == 0 else 4 for axis in range(len(base.shape)))
     sizes = [shape[axis] for axis in spatial]
     outputs = [sizes, [2 * n for n in sizes], [1] * len(sizes)]
-    outputs += [[n + 3 * (k != kept) for k, n in enumerate(sizes)] for kept in range(len(sizes))]
+    outputs += [[n if k == kept else n + 3 for k, n in enumerate(sizes)] for kept in range(len(sizes))]
     calls = [params | {size.name: each} | ({scale.name: None} if scale else {}) for each in outputs]
     if scale:  # one that gives the same size, and is not the ratio of the sizes
         scales = [[(m + 0.75) / n for m, n in zip(each, sizes, strict=True)] for each in outputs]

@@ -1,6 +1,6 @@
 """Chooses the generator of an op: its family's, or else one that goes by its signature alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 
 from opconform.conformance.core.buffers import broadcast_inputs
@@ -10,25 +10,26 @@ from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.generate.cases import Cases
 from opconform.conformance.generate.operands import OperandCases
 from opconform.conformance.generate.patterns import Pattern
-from opconform.oracle import Op, Shape
+from opconform.oracle import BUILT_IN_OPS, Op, Shape
 
 
 @cache
 def cases_of(op: Op) -> Cases:
-    for family in family_modules("cases"):
-        for module, generator in family.GENERATORS.items():
-            if op.module == module.__name__:
-                tuned: Cases = generator(op)
-                return tuned
+    tuned = {key.__name__: each for family in family_modules("cases") for key, each in family.GENERATORS.items()}
     data = [each for each in op.forward_op.signature.operands if each.role in ("data", "bias")]
-    return OperandCases(op) if len(data) > 1 else Cases(op)
+    generator: Callable[[Op], Cases] = tuned.get(op.module, OperandCases if len(data) > 1 else Cases)
+    return generator(op)
 
 
 @lru_cache(maxsize=256)
 def usual_calls(op: Op, shape: Shape) -> Sequence[Geometry]:
-    return cases_of(op).usual(shape)
+    return cases_of(op).usual_calls(shape)
 
 
 def with_values(case: Case, pattern: Pattern, seed: int) -> Case:
     """Returns a valid case with new values."""
     return case.with_inputs(broadcast_inputs(cases_of(case.op).values(case, pattern, seed), case.layouts))
+
+
+def cases_named(op: str) -> Cases:
+    return cases_of(BUILT_IN_OPS[op])

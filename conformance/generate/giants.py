@@ -10,7 +10,7 @@ from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.family import cases_of, with_values
 from opconform.conformance.generate.patterns import Pattern, plainest_pattern
 from opconform.conformance.generate.values import periodic
-from opconform.oracle import DType, Op
+from opconform.oracle import DType, Op, Params
 
 POWERS = (31, 32)
 _PERIOD = 65_521
@@ -19,17 +19,17 @@ _LARGE_SAMPLE = 2**16
 
 
 def has_giants(op: Op) -> bool:
-    """The oracle has to find the few elements that reach one place, which only an op's fixed axes can tell it."""
+    """Whether the oracle can find the few elements that reach one place, which only fixed axes can tell it."""
     return op.combines not in ("any", "sampled", "product") and not op.origin
 
 
 def has_long_axes(op: Op) -> bool:
-    """For one element of a transposed plan, the oracle would have to look at every position of the axis."""
+    """Whether an axis may pass 2**24. For one element of a transpose, the oracle would scan the whole axis."""
     return has_giants(op) and not op.is_backward and not op.sums
 
 
 def giant_case(op: Op, dtype: DType, power: int, seed: int) -> Case:
-    """A batch of small planes, so many that the tensors pass `2**power` elements."""
+    """Returns a batch of small planes, so many that the tensors pass `2**power` elements."""
     # Indices are 8 bytes each, so the smaller giant of a pooling op has few windows.
     ratio = 0.2 if op.selects and power == POWERS[0] else 1.1
     bases = (_base(op, dtype, number) for number in range(80))
@@ -60,23 +60,20 @@ def _base(op: Op, dtype: DType, number: int) -> Case:
     shape = [{3: 5003, 4: 75, 5: 19}[rank]] * rank
     shape[0], shape[channel_axis(op, rank) or 0] = 1, 3
     geometry = cases_of(op).drawn(Seeded(f"giant/{op}/{number}"), dtype, shape, "usual" if number < 40 else "small")
-    plain = {
-        each.name: 1 if each.role == "fill" else None
-        for each in op.parameters
-        if each.role == "fill" or (each.role == "scale" and each.length)
-    }
+    plain: Params = {each.name: 1 for each in op.parameters if each.role == "fill"}
+    plain |= {each.name: None for each in op.parameters if each.role == "scale" and each.length}
     return case_without_values(op, dtype, geometry.with_params(plain))
 
 
 def miniature(giant: Case) -> Case:
-    """The same call on as small a batch as is valid."""
+    """Returns the same call on as small a batch as is valid."""
     cases = (_in_batch_of(n, giant) for n in range(1, 65))
     case = next((case for case in cases if not case.violation and case.size < 2**22), None)
     return with_values(case, Pattern.ORDINARY, 0).routed(giant.route) if case else giant
 
 
 def sample_positions(count: int, other: int) -> list[int]:
-    """Both ends of a result, the places where it or its input of `other` elements passes a power of two, and more."""
+    """Picks a result's ends, where it or its input of `other` elements passes a power of two, and random places."""
     random = Random(count)
     edges = [0, count, *(2**power for power in (24, 29, 30, 31, 32)), *(2**p * count // max(other, 1) for p in POWERS)]
     near = [edge + step for edge in edges for step in range(-24, 24)]

@@ -9,11 +9,10 @@ from opconform.conformance.core.buffers import broadcast_inputs
 from opconform.conformance.core.case import Case, valid_case_without_values
 from opconform.conformance.core.geometry import Geometry, with_size
 from opconform.conformance.core.products import largest_sum
-from opconform.conformance.generate.cases import MOST_DRAWS, Cases
+from opconform.conformance.generate.cases import MOST_DRAWS, Cases, Sweep
 from opconform.conformance.generate.draw import Draw, Seeded
-from opconform.conformance.generate.noise import Noise
-from opconform.conformance.generate.patterns import Pattern
-from opconform.conformance.generate.sizes import ParamStyle, Sweep, wide_amount
+from opconform.conformance.generate.patterns import Noise, Pattern
+from opconform.conformance.generate.sizes import ParamStyle, wide_amount
 from opconform.conformance.generate.values import in_pattern
 from opconform.oracle import DType, Params, Shape, Tensor
 from opconform.oracle.product import Product
@@ -27,35 +26,34 @@ class OperandCases(Cases):
         return super().ranks() if self.op.is_on_images else (2, 2, 3, 3, 4)
 
     def call(self, shape: Sequence[int], params: Params) -> Geometry:
-        """`params` may also size the dimensions that the first operand lacks, which are otherwise 2."""
+        """Returns a call. `params` may also size the dimensions that the first operand lacks, which are otherwise 2."""
         own = {name: params.get(name, 2) for name in self._later_dimensions}
         return self._bound(self._named(shape) | own, {name: each for name, each in params.items() if name not in own})
 
     def drawn(self, draw: Draw, dtype: DType, shape: Sequence[int], style: ParamStyle) -> Geometry:
         for _ in range(MOST_DRAWS):
             grown = list(shape)
-            params = self.any_params(draw, grown, style)
+            params = self.draw_any_params(draw, grown, style)
             geometry = self._varied(draw, self._bound(self._sizes(draw, grown, style), params))
             if valid_case_without_values(self.op, dtype, geometry):
                 return geometry
         raise self.none_valid(shape)
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         params = self.plain_params(shape)
         calls = (self.call(shape, params | dict.fromkeys(self._later_dimensions, size)) for size in (32, 19, 1))
         return [each for each in calls if valid_case_without_values(self.op, self.op.dtypes[0], each)]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
         return self.call(shape, self.plain_params(shape)) if axis == len(shape) - 1 else None
 
     def sweep(self) -> Sweep:
         sizes = range(10 if self.ranks()[0] + len(self._later_dimensions) <= 4 else 3)
-        return Sweep(
-            [sizes] * self.ranks()[0], {**super().sweep().params, **dict.fromkeys(self._later_dimensions, sizes)}
-        )
+        later = dict.fromkeys(self._later_dimensions, sizes)
+        return Sweep([sizes] * self.ranks()[0], {**super().sweep().params, **later})
 
     def values(self, case: Case, pattern: Pattern, seed: int) -> dict[str, Tensor]:
-        """One operand has the pattern, and each of the others has it too or is plain. Exact integers are in all."""
+        """Gives one operand the pattern, and each other one that or a plain one. Exact integers go to all."""
         draw, inputs = Seeded(str(seed)), {}
         carrier = draw.choice(list(case.inputs))
         for name, tensor in case.inputs.items():
@@ -73,7 +71,7 @@ class OperandCases(Cases):
         return dict(zip(self.op.signature.operands[0].axis_names(len(shape)), shape, strict=True))
 
     def _sizes(self, draw: Draw, shape: Sequence[int], style: ParamStyle) -> Sizes:
-        """The size at which the first operand was aimed may go to any dimension, so that each meets them all."""
+        """Sizes every dimension. The size that the first operand was aimed at may go to any of them."""
         sizes, small = self._named(shape), prod(shape) <= 200
         aimed = max(sizes, key=lambda name: sizes[name] or inf)
         for name in self._later_dimensions:
@@ -94,7 +92,7 @@ class OperandCases(Cases):
         return Geometry(self.op, shapes, params)
 
     def _varied(self, draw: Draw, geometry: Geometry) -> Geometry:
-        """At times leaves out an operand, or the dimensions that one may lack, or broadcasts one."""
+        """Leaves out at times an operand, or the dimensions that one may lack, or broadcasts one."""
         shapes, signature = dict(geometry.shapes), self.op.signature
         for operand in signature.operands:
             axes, way = geometry.axes(operand.name), draw.integer(0, 11)

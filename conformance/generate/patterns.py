@@ -1,19 +1,23 @@
-"""Value patterns: each turns noise into raw elements."""
+"""Patterns of values. Each turns random bytes into raw elements."""
 
 import math
 from collections.abc import Callable
 from enum import StrEnum
 from functools import cache
+from hashlib import shake_128
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array, raw_type
-from opconform.conformance.generate.noise import Noise, palette
+from opconform.conformance.generate.draw import Seeded
 from opconform.oracle import DType, Op
+
+_POOL = shake_128(b"noise").digest(2**19)  # all noise is cut from this, since a generator takes long to start
+_BYTE = np.dtype(np.uint8)
 
 
 class Pattern(StrEnum):
-    """Each with the words that a report has for it."""
+    """A kind of values. Its own value is what a report calls it."""
 
     ORDINARY = "ordinary values"
     TIES = "ties"
@@ -36,16 +40,48 @@ class Pattern(StrEnum):
     PATCHWORK = "patches of every pattern"
 
 
+class Noise:
+    """Each method draws `count` raw real elements. `bits` and `octets` give read-only arrays."""
+
+    def __init__(self, draw: Seeded, dtype: DType, count: int) -> None:
+        self.draw, self.dtype, self.count = draw, dtype, count
+
+    def bits(self) -> Array:
+        return self._cut(raw_type(self.dtype))
+
+    def octets(self) -> Array:
+        return self._cut(_BYTE)
+
+    def among(self, values: tuple[float, ...] | range) -> Array:
+        return palette(self.dtype, values).take(self.octets())
+
+    def mixed(self, rare: Array, common: Array, one_in: int) -> Array:
+        return np.where(self.octets() <= 255 // one_in, rare, common)
+
+    def _cut(self, word: np.dtype[np.generic]) -> Array:
+        size = self.count * word.itemsize
+        if size > len(_POOL) // 2:  # repeating the pool could hide an index that is off by its length
+            return np.frombuffer(shake_128(b"%d" % self.draw.integer(0, 2**31)).digest(size), word)
+        return np.frombuffer(_POOL, word, self.count, self.draw.integer(0, len(_POOL) - size) // 8 * 8)
+
+
+@cache
+def palette(dtype: DType, values: tuple[float, ...] | range) -> Array:
+    """Returns a raw element for each value of a byte."""
+    # To the cache the two zeros are one, so no two palettes may differ in that alone.
+    bits = [bool(value) if dtype.kind == "bool" else dtype.encode(value) for value in values]
+    return np.resize(np.array(bits, raw_type(dtype)), 256)
+
+
 def _ordinary(noise: Noise) -> Array:
-    """Floats of either sign between 1/4 and 4, with every fraction bit in use; integers of up to 8 bits."""
+    """Draws floats of either sign between 1/4 and 4, with every fraction bit in use, or integers of up to 8 bits."""
     dtype = noise.dtype
     if dtype.kind == "bool":
         return noise.among((0, 1))
     if dtype.kind != "float":
         return noise.among(range(-125, 126) if dtype.kind == "int" else range(251))
     kept, quarter = _ordinary_bits(dtype)
-    result: Array = (noise.bits() & kept) + quarter
-    return result
+    return np.asarray((noise.bits() & kept) + quarter)
 
 
 @cache
@@ -79,8 +115,7 @@ def _subnormal(noise: Noise) -> Array:
 def _last_bit(noise: Noise) -> Array:
     dtype = noise.dtype
     centres = [1.5, -3, 100] if dtype.kind == "float" else [dtype.largest - 3, dtype.lowest, dtype.largest // 2 - 1]
-    result: Array = noise.among((noise.draw.choice(centres),)) + noise.octets() % 3
-    return result
+    return np.asarray(noise.among((noise.draw.choice(centres),)) + noise.octets() % 3)
 
 
 def _extremes(noise: Noise) -> Array:
@@ -125,13 +160,13 @@ MAKERS = _FOR_ALL | _FOR_NUMBERS | _FOR_FLOATS | _FOR_SUMS | _FOR_WEIGHTS | dict
 
 
 def plainest_pattern(op: Op) -> Pattern:
-    """The pattern in which a wrong element is surest to show."""
+    """Returns the pattern in which a wrong element is surest to show."""
     return Pattern.INTEGERS if op.combines in ("sum", "product") else Pattern.ORDINARY
 
 
 @cache
 def patterns_for(op: Op, dtype: DType) -> tuple[Pattern, ...]:
-    """The patterns to draw from. Plain ones come often, since they show best where an element came from."""
+    """Returns the patterns to draw from. Plain ones come often, since they show best where an element is from."""
     if op.combines == "product":
         exact = [Pattern.INTEGERS] * 7 + [Pattern.SAME_SIGN]
         rounded = [Pattern.ORDINARY] * 3 + [Pattern.IMPULSES, Pattern.SPECIALS, Pattern.SUBNORMALS, Pattern.EXTREMES]
@@ -140,7 +175,7 @@ def patterns_for(op: Op, dtype: DType) -> tuple[Pattern, ...]:
         sharp = [Pattern.IMPULSES] * 3 + [Pattern.ORDINARY] * 4 + [Pattern.RAMPS]
         if not dtype.inexact:
             exact = [Pattern.RANDOM_BITS] * 4 + [Pattern.EXTREMES, Pattern.NEGATIVE]  # for rounding and overflow
-            return (*sharp, *[Pattern.MID_RANGE] * 4, Pattern.TIES, *exact * (op.dialect == "tf"))
+            return (*sharp, *[Pattern.MID_RANGE] * 4, Pattern.TIES, *(exact if op.dialect == "tf" else ()))
         return (*sharp, *_FOR_SUMS, *_FOR_SUMS, Pattern.SPECIALS, Pattern.SUBNORMALS, Pattern.EXTREMES)
     if op.sums:
         plain = [Pattern.INTEGERS] * 5 + [Pattern.ORDINARY] * 4 + [Pattern.SAME_SIGN] * 2

@@ -1,8 +1,8 @@
 """What a case is aimed at, and the input shape that follows from that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import prod
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from opconform.conformance.core.geometry import channel_axis, with_size
 from opconform.conformance.generate.draw import Draw, Seeded
@@ -17,18 +17,13 @@ ParamStyle = Literal["small", "usual", "wide", "trap", "vast"]
 
 
 class SizeClass(NamedTuple):
+    """What one case is aimed at."""
+
     sizes: Literal["small", "axis", "model", "empty", "pair", "planes"]
     style: ParamStyle = "small"
     axis: int = 0  # counted from the last
     length: int = 0
     any_rank: bool = True  # false keeps to the commonest rank, so that each axis of it meets each size
-
-
-class Sweep(NamedTuple):
-    """Every combination of these sizes and parameter entries. Those that the oracle rejects are passed over."""
-
-    shape: Sequence[Sequence[int]]  # the options for each axis
-    params: Mapping[str, Any]  # like the parameters, with a range or a tuple of options for each entry
 
 
 _AXES = [SizeClass("axis", "small", axis, t + d) for axis in range(5) for t in THRESHOLDS for d in (-1, 0, 1)]
@@ -80,7 +75,7 @@ def shape_for(draw: Draw, op: Op, rank: int, focus: SizeClass) -> list[int]:
         shape[(-1 - focus.axis) % rank] = focus.length + (draw.integer(0, 40) if focus.length > GRID_LIMIT else 0)
     elif focus.sizes in ("pair", "planes"):
         # Two adjacent axes whose product is past the limit, though each is far below it.
-        first = 0 if focus.sizes == "planes" else max(rank - 2 - (op.channels_last), 0)
+        first = 0 if focus.sizes == "planes" else max(rank - (3 if op.channels_last else 2), 0)
         shape[first] = draw.integer(258, 290)
         shape[min(first + 1, rank - 1)] = draw.integer(256, 270)
     elif focus.sizes == "empty":

@@ -32,11 +32,8 @@ class CaseSpec(NamedTuple):
         if not self.pattern:
             return self.case
         case = with_values(self.case, self.pattern, self.seed)
-        if not case.prior_calls:
-            return case
-        return case.with_layouts(
-            case.layouts, tuple(with_values(other, Pattern.ORDINARY, self.seed + 7) for other in case.prior_calls)
-        )
+        earlier = tuple(with_values(other, Pattern.ORDINARY, self.seed + 7) for other in case.prior_calls)
+        return case.with_layouts(case.layouts, earlier) if earlier else case
 
 
 def draw_spec(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> CaseSpec:
@@ -67,22 +64,21 @@ def draw_spec(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> CaseSpec:
 def drawn_case(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> Case:
     """Returns a case without values: the first drawn that is cheap to judge, or else the cheapest of several."""
     cases, candidates = cases_of(op), []
+    ranks = cases.ranks()
+    any_rank = focus.sizes == "small" or (focus.sizes == "axis" and focus.any_rank and focus.length <= GRID_LIMIT)
     for _ in range(6):
-        ranks = cases.ranks()
-        any_rank = focus.sizes == "small" or (focus.sizes == "axis" and focus.any_rank and focus.length <= GRID_LIMIT)
         rank = draw.choice(ranks) if any_rank else ranks[0]
         geometry = cases.drawn(draw, dtype, shape_for(draw, op, rank, focus), focus.style)
-        case = quantized(draw, case_without_values(op, dtype, geometry))
-        if prod(case.output_shape) <= max(2 * prod(case.shape), 600) or (
-            focus.style != "small" and case.size < 150_000
-        ):
+        case = with_quantization(draw, case_without_values(op, dtype, geometry))
+        grows_little = prod(case.output_shape) <= max(2 * prod(case.shape), 600)
+        if grows_little or (focus.style != "small" and case.size < 150_000):
             return case
         candidates.append(case)
     return min(candidates, key=lambda case: case.size)
 
 
-def quantized(draw: Draw, case: Case) -> Case:
-    """With a scale and a zero point, if its dtype needs them."""
+def with_quantization(draw: Draw, case: Case) -> Case:
+    """Draws a scale and a zero point for a case, if its dtype needs them."""
     if not case.dtype.quantized:
         return case
     quantization = Quantization(draw.choice((0.25, 0.125, 1.0, 0.0625)), draw.choice((0, 3, 100)))
@@ -91,13 +87,13 @@ def quantized(draw: Draw, case: Case) -> Case:
 
 @cache
 def example(op: Op, dtype: DType) -> Case:
-    """A plain case that any implementation of the op should run."""
+    """Returns a plain case that any implementation of the op should run."""
     case = drawn_case(Seeded(f"example/{op}"), op, dtype, SizeClass("small", "usual"))
     return with_values(case, Pattern.ORDINARY, 1)
 
 
 def examples(op: Op, dtype: DType) -> Iterator[Case]:
-    """`example`, and then small cases of every kind, for a backend whose domain leaves it out."""
+    """Yields `example`, and then small cases of every kind, for a backend whose domain leaves it out."""
     yield example(op, dtype)
     draw = Seeded(f"examples/{op}")
     for focus in cycle(focus for focus in REGULAR if focus.length < 300 and focus.sizes != "empty"):
@@ -107,7 +103,7 @@ def examples(op: Op, dtype: DType) -> Iterator[Case]:
 
 
 def _neighbour(draw: Draw, case: Case) -> tuple[Case, ...]:
-    """A call on the same shape with other parameters: it fools a cache that is keyed by too little."""
+    """Draws a call on the same shape with other parameters, which fools a cache that is keyed by too little."""
     other = case_without_values(case.op, case.dtype, cases_of(case.op).drawn(draw, case.dtype, case.shape, "small"))
     return (other,) if other.size < 6000 and not case.dtype.quantized else ()
 

@@ -6,17 +6,18 @@ lie in the backend's domain. So a narrow backend still gets its full count, and 
 
 from enum import IntEnum
 from functools import cache, lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from opconform.conformance.generate.draw import Seeded
-from opconform.conformance.generate.edges import edge_at, edge_spec
+from opconform.conformance.generate.edges import edge_spec, edges
 from opconform.conformance.generate.giants import POWERS, giant_case
 from opconform.conformance.generate.invalid import constraint_cycle, invalid_case
-from opconform.conformance.generate.paths import long_case, product_spec, products, usual_count, usual_spec
+from opconform.conformance.generate.paths import axis_product_spec, axis_products, long_case, usual_count, usual_spec
 from opconform.conformance.generate.patterns import patterns_for
 from opconform.conformance.generate.sizes import LARGE, REGULAR
 from opconform.conformance.generate.specs import CaseSpec, draw_spec
-from opconform.conformance.generate.sweeps import swept
+from opconform.conformance.generate.sweeps import swept_case
 from opconform.oracle import DType, Op
 
 GENERATOR = 4  # goes up whenever a seed gives other cases than before; results record it
@@ -27,7 +28,7 @@ class Stream(IntEnum):
     LARGE = 1  # an axis, a product of axes or a parameter past 65,535
     INVALID = 2
     USUAL = 3  # the parameters that models use, in every dtype
-    PRODUCTS = 4  # from here on, the chunk is the dtype's place among the op's
+    PRODUCTS = 4  # of two axes, past 65,535; from here on, the chunk is the dtype's place among the op's
     EDGES = 5  # empty axes, same-size shortcuts, and the last valid value of each parameter
     INVALID_EDGES = 6
     SWEEP = 7
@@ -46,7 +47,7 @@ _WEIGHTS = {"float32": 6, "float16": 2, "bfloat16": 2, "float64": 2}
 
 @cache
 def _dtype_cycle(op: Op, stream: int) -> tuple[int, list[DType]]:
-    """How many cases start a stream in the first dtype, and the cycle of dtypes that follows.
+    """Returns how many cases start a stream in the first dtype, and the cycle of dtypes that follows.
 
     Common dtypes come several times, and the cycle has no factor in common with the stream's own period.
     """
@@ -58,7 +59,7 @@ def _dtype_cycle(op: Op, stream: int) -> tuple[int, list[DType]]:
 
 
 def dtype_at(seed: int, op: Op, index: Index) -> DType:
-    """Known without drawing the case, so that leaving a dtype out costs nothing."""
+    """Returns a case's dtype without drawing the case, so that leaving a dtype out costs nothing."""
     if index.stream >= Stream.PRODUCTS:
         return op.dtypes[index.chunk]
     if index.stream == Stream.USUAL:
@@ -71,9 +72,7 @@ def dtype_at(seed: int, op: Op, index: Index) -> DType:
 
 def spec_at(seed: int, op: Op, index: Index) -> CaseSpec | None:
     dtype = dtype_at(seed, op, index)
-    if index.stream == Stream.SWEEP:
-        return _swept_spec(seed, op, dtype, index)
-    draw = _draw_at(seed, op, index)
+    draw = Seeded(f"{seed}/{op.name}/{int(index.stream)}/{index.chunk}/{index.number}")
     match index.stream:
         case Stream.REGULAR:
             focus = REGULAR[(seed * 101 + index.chunk * 53 + index.number) % len(REGULAR)]
@@ -83,9 +82,13 @@ def spec_at(seed: int, op: Op, index: Index) -> CaseSpec | None:
         case Stream.USUAL:
             return usual_spec(draw, op, dtype, _shuffled(seed, usual_count(op), index.number // len(op.dtypes), dtype))
         case Stream.PRODUCTS:
-            return product_spec(draw, op, dtype, _shuffled(seed, len(products(op)), index.number, dtype))
+            return axis_product_spec(draw, op, dtype, _shuffled(seed, len(axis_products(op)), index.number, dtype))
         case Stream.EDGES | Stream.INVALID_EDGES:
-            return edge_spec(draw, edge_at(op, dtype, index.number, valid=index.stream == Stream.EDGES))
+            listed = edges(op, dtype, valid=index.stream == Stream.EDGES)
+            return edge_spec(draw, next(islice(listed, index.number, None)))
+        case Stream.SWEEP:
+            case = swept_case(op, dtype, index.number)
+            return CaseSpec(case, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31)) if case else None
         case Stream.LONG:
             return CaseSpec(long_case(draw, op, dtype, index.number))
         case Stream.INVALID:
@@ -97,22 +100,10 @@ def spec_at(seed: int, op: Op, index: Index) -> CaseSpec | None:
 
 
 def _shuffled(seed: int, count: int, number: int, dtype: DType) -> int:
-    """Each turn of `count` numbers in another order, so that a backend with a small budget gets a fair part."""
+    """Reorders each turn of `count` numbers, so that a backend with a small budget gets a fair part."""
     return number - number % count + _order(seed, count, dtype)[number % count]
 
 
 @lru_cache(maxsize=256)
 def _order(seed: int, count: int, dtype: DType) -> list[int]:
     return Seeded(f"{seed}/order/{dtype}").shuffled(range(count))
-
-
-def _swept_spec(seed: int, op: Op, dtype: DType, index: Index) -> CaseSpec | None:
-    case = swept(op, dtype, index.number)
-    if case is None:
-        return None
-    draw = _draw_at(seed, op, index)
-    return CaseSpec(case, draw.choice(patterns_for(op, dtype)), draw.integer(0, 2**31))
-
-
-def _draw_at(seed: int, op: Op, index: Index) -> Seeded:
-    return Seeded(f"{seed}/{op.name}/{int(index.stream)}/{index.chunk}/{index.number}")

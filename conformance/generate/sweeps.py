@@ -1,6 +1,6 @@
 """Exhaustive sweeps: every small shape and parameter of an op, numbered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import product
 from math import prod
@@ -8,19 +8,13 @@ from typing import Any
 
 from opconform.conformance.core.case import Case, valid_case_without_values
 from opconform.conformance.generate.family import cases_of
-from opconform.conformance.generate.sizes import Sweep
 from opconform.oracle import DType, Op
 
 
 @cache
-def _sweep_of(op: Op) -> Sweep:
-    return cases_of(op).sweep()
-
-
-@cache
 def _choices(op: Op) -> dict[str, Sequence[Any]]:
-    """Every shape, and every value of each parameter."""
-    sweep = _sweep_of(op)
+    """Returns every shape, and every value of each parameter."""
+    sweep = cases_of(op).sweep()
     return {name: _spelt_out(options) for name, options in {"shape": list(sweep.shape), **sweep.params}.items()}
 
 
@@ -32,8 +26,8 @@ def sweep_size(op: Op) -> int:
     return prod(map(len, _choices(op).values()))
 
 
-def swept(op: Op, dtype: DType, number: int) -> Case | None:
-    """The combination with this number, without values, unless it is invalid."""
+def swept_case(op: Op, dtype: DType, number: int) -> Case | None:
+    """Returns the combination with this number, without values, unless it is invalid."""
     chosen = {}
     for name, values in _choices(op).items():
         number, digit = divmod(number, len(values))
@@ -42,22 +36,13 @@ def swept(op: Op, dtype: DType, number: int) -> Case | None:
 
 
 def sweep_statement(op: Op) -> str:
-    sweep = _sweep_of(op)
-    params = [f"{name} {_said(next(_options(options)))}" for name, options in sweep.params.items()]
-    return f"shape [{', '.join(map(_said, sweep.shape))}], {', '.join(params)}"
+    sweep = cases_of(op).sweep()
+    params = [f"{name} {_in_words(options)}" for name, options in sweep.params.items()]
+    return f"shape [{', '.join(map(_in_words, sweep.shape))}], {', '.join(params)}"
 
 
-def _options(nested: Any) -> Iterator[Sequence[Any]]:
-    if isinstance(nested, list):
-        for each in nested:
-            yield from _options(each)
-    else:
-        yield nested
-
-
-def _said(options: Sequence[Any]) -> str:
-    return (
-        f"{options[0]}..{options[-1]}"
-        if isinstance(options, range) and len(options) > 1
-        else " or ".join(map(str, options))
-    )
+def _in_words(options: Sequence[Any]) -> str:
+    if isinstance(options, list):  # the first entry of a parameter stands for all
+        return _in_words(options[0])
+    is_span = isinstance(options, range) and len(options) > 1
+    return f"{options[0]}..{options[-1]}" if is_span else " or ".join(map(str, options))

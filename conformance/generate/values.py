@@ -1,4 +1,4 @@
-"""The values of operands. They follow from a pattern and a seed, as bit patterns."""
+"""The values of a case: the bits of its operands, which follow from a pattern and a seed, and its fill."""
 
 import math
 from collections.abc import Sequence
@@ -10,8 +10,7 @@ from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, numbers, raw, raw_type, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.generate.draw import Seeded
-from opconform.conformance.generate.noise import Noise
-from opconform.conformance.generate.patterns import MAKERS, NAN_TAPS, Pattern, patterns_for
+from opconform.conformance.generate.patterns import MAKERS, NAN_TAPS, Noise, Pattern, patterns_for
 from opconform.oracle import DType, Tensor
 from opconform.oracle.plan import NOWHERE
 
@@ -39,7 +38,7 @@ def first_operand(case: Case, pattern: Pattern, seed: int) -> Tensor:
 
 
 def periodic(dtype: DType, pattern: Pattern, period: int, seed: int = 0) -> Array | None:
-    """One period of raw elements. None for a pattern that has to know the tensor's geometry."""
+    """Returns one period of raw elements, or None for a pattern that has to know the tensor's geometry."""
     if pattern in NAN_TAPS or pattern == Pattern.PATCHWORK:
         return None
     noise = Noise(Seeded(str(seed)), dtype.part, period * (dtype.size // dtype.part.size))
@@ -47,13 +46,20 @@ def periodic(dtype: DType, pattern: Pattern, period: int, seed: int = 0) -> Arra
 
 
 def counting(dtype: DType, count: int, start: int = 1) -> Array:
-    """1, 2, 3 and so on, as raw elements: the values in which a misplaced one is easiest to trace."""
+    """Returns 1, 2, 3 and so on, as raw elements. Among them a misplaced one is easiest to trace."""
     return np.resize(_counting_periods(dtype, start), count)
+
+
+def counted_operand(case: Case, name: str) -> Tensor:
+    """Returns an operand with counting values, or with zeros if it holds indices. The case may be invalid."""
+    tensor = case.inputs[name]
+    values = counting(tensor.dtype, tensor.count)
+    return with_raw(tensor, np.zeros_like(values) if case.op.roles[name] == "index" else values)
 
 
 @cache
 def _counting_periods(dtype: DType, start: int) -> Array:
-    """Two periods, so that bools alternate across the seam."""
+    """Returns two periods, so that bools alternate across the seam."""
     part = dtype.part
     period = min(COUNTING_PERIOD, 2**part.precision) if part.kind == "float" else COUNTING_PERIOD
     values = [(start + i) % 2 if part.kind == "bool" else (start - 1 + i) % period + 1 for i in range(2 * period)]
@@ -61,37 +67,32 @@ def _counting_periods(dtype: DType, start: int) -> Array:
 
 
 def _patchwork(case: Case, draw: Seeded) -> Array:
-    """The pattern changes from plane to plane, and within a plane every few elements, so that a window fits in one."""
-    shape, swatches = case.primary.shape, _swatches(patterns_for(case.op, case.dtype), case.dtype, draw.integer(0, 15))
-    spatial, patterns = (
-        len(shape) - (case.op.rank or 2) - bool(case.op.rank and case.op.channels_last),
-        len(swatches) // _SWATCH,
-    )
-    steps = [
-        _swatch_starts(n.bit_length(), _PATCH_SIDE if axis >= spatial else 1, patterns)[:n]
-        for axis, n in enumerate(shape)
-        if n != 1
-    ]
+    """Changes the pattern from plane to plane, and within a plane every few elements, so that a window fits in one."""
+    op, shape = case.op, case.primary.shape
+    swatches = _swatches(patterns_for(op, case.dtype), case.dtype, draw.integer(0, 15))
+    patterns = len(swatches) // _SWATCH
+    first_spatial = len(shape) - (op.rank or 2) - (1 if op.rank and op.channels_last else 0)
+    sides = [(n, _PATCH_SIDE if axis >= first_spatial else 1) for axis, n in enumerate(shape) if n != 1]
+    steps = [_swatch_starts(n.bit_length(), side, patterns)[:n] for n, side in sides]
     starts = vectorized.crossed([np.array([_SWATCH * draw.integer(0, patterns - 1)]), *steps])
-    result: Array = swatches.take(starts + Noise(draw, case.dtype, len(starts)).octets(), mode="wrap")
-    return result
+    return np.asarray(swatches.take(starts + Noise(draw, case.dtype, len(starts)).octets(), mode="wrap"))
 
 
 @cache
 def _swatches(patterns: Sequence[Pattern], dtype: DType, edition: int) -> Array:
-    """Some elements of each pattern that needs no geometry, end to end."""
+    """Returns some elements of each pattern that needs no geometry, end to end."""
     swatches = [periodic(dtype, name, _SWATCH, 100 * edition + k) for k, name in enumerate(dict.fromkeys(patterns))]
     return np.concatenate([each for each in swatches if each is not None])
 
 
 @cache
 def _swatch_starts(bits: int, side: int, patterns: int) -> Array:
-    """For each position along an axis of up to `2**bits`."""
+    """Returns where the swatch starts for each position along an axis of up to `2**bits`."""
     return np.asarray(np.arange(2**bits) // side % patterns * _SWATCH)
 
 
 def _with_nans(case: Case, elements: Array, taps: Sequence[int], draw: Seeded) -> Array:
-    """NaN in the first window, in the last, which a vector loop leaves to its tail, and in some between."""
+    """Puts NaN in the first window, in the last, which a vector loop leaves to its tail, and in some between."""
     outputs, windows, nan = case.base.outputs, vectorized.taps(case.base), case.dtype.encode(math.nan)
     between = [draw.integer(0, outputs - 1) for _ in range(1 + min(outputs // 16, 6))]
     for position in [0, outputs - 1, *between]:
@@ -112,3 +113,29 @@ def _thinned(elements: Array, part: DType, sources: Array) -> Array:
     starts = np.searchsorted(sources[order], sources[order])
     lanes[order[running - (running - sizes)[starts] > 2**part.precision]] = 0
     return elements
+
+
+@cache
+def fills(dtype: DType) -> Sequence[complex]:
+    """Returns fills in range, most of them at an edge of the dtype or of a conversion on the way to it."""
+    if dtype.kind == "bool":
+        return True, False, 1, 2, 256, -1, 0.5
+    if dtype.quantized:
+        return 1, -1, 2.0, 0.3, -7.3, 1000, -1000  # none on a tie, where builds of PyTorch differ
+    if dtype.kind == "complex":
+        return *fills(dtype.part)[:8], 1 + 2j, -0.1j, complex(math.inf, math.nan), complex(-0.0, -0.0)
+    if dtype.kind == "float":
+        tie = 1 + 2.0**-dtype.precision
+        edges = [dtype.largest, dtype.lowest, 2.0**dtype.least_exponent, tie, tie + 2.0**-40, 1e-50]
+        big = [2**24 + 1, 2**53 + 2**29 + 1] if dtype.largest > 2**60 else []
+        infinities = [math.inf, -math.inf] if dtype.has_infinity else []
+        return 1, -3, 0.1, -2.5, -0.0, math.nan, *edges, *big, *infinities
+    past_floats = [n for n in (2**24 + 1, 2**31, 2**53 + 1, -(2**53) - 1) if dtype.lowest <= n <= dtype.largest]
+    negative_fraction = [-2.7] if dtype.lowest < 0 else []
+    return 1, 7, 100, -1, -3, 2.7, 5.0, dtype.largest, dtype.largest - 1, dtype.lowest, *past_floats, *negative_fraction
+
+
+def fills_out_of_range(dtype: DType) -> list[float]:
+    top = dtype.part.largest
+    beyond = [top + 1, -top - 2, math.nan, math.inf] if dtype.part.kind != "float" else [2 * top, -2 * top]
+    return [value for value in beyond if not isinstance(value, int) or -(2**63) <= value < 2**64]

@@ -12,8 +12,8 @@ from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.core.vectorized import window_taps
 from opconform.conformance.generate.family import cases_of
-from opconform.conformance.generate.values import counting
-from opconform.oracle import DType, Shape, Tensor
+from opconform.conformance.generate.values import counted_operand, counting
+from opconform.oracle import DType, Shape
 
 _LARGEST_GROWTH = 4
 
@@ -32,9 +32,8 @@ def reshaped(case: Case, geometry: Geometry, starts: Mapping[str, int] | None = 
     if _constraint(other) != _constraint(case) or other.size > _LARGEST_GROWTH * case.size + 5000:
         return None
     if case.violation:
-        return other.with_inputs(
-            {name: _recounted(other, name) for name in geometry.shapes if name in other.inputs}
-        ).routed(case.route)
+        counted = {name: counted_operand(other, name) for name in geometry.shapes if name in other.inputs}
+        return other.with_inputs(counted).routed(case.route)
     if window_taps(other.base) > _LARGEST_GROWTH * window_taps(case.base) + 2**22:
         return None
     if any(each.count and not case.inputs[name].count for name, each in other.inputs.items()):
@@ -46,13 +45,7 @@ def reshaped(case: Case, geometry: Geometry, starts: Mapping[str, int] | None = 
             layouts[name] = layout if lost is None else layout.without(lost)
     cut = partial(_cut, case, starts or {}, dropped)
     inputs = {name: cases_of(op).carried_over(case, other, name, cut) for name in other.inputs}
-    return _like(case, other.with_inputs(broadcast_inputs(inputs, layouts)), layouts)
-
-
-def _recounted(case: Case, name: str) -> Tensor:
-    tensor = case.inputs[name]
-    values = counting(tensor.dtype, tensor.count)
-    return with_raw(tensor, np.zeros_like(values) if case.op.roles[name] == "index" else values)
+    return _made_like(case, other.with_inputs(broadcast_inputs(inputs, layouts)), layouts)
 
 
 def _lost_axis(case: Case, name: str, shape: Shape, dropped: str) -> int | None:
@@ -68,7 +61,7 @@ def retyped(case: Case, dtype: DType) -> Case | None:
         return None
     inputs = {name: cast(each, case.op.dtype_of(name, dtype)) for name, each in case.inputs.items()}
     other = Case(case.op, case.params, inputs)
-    return _like(case, other, case.layouts) if _constraint(other) == _constraint(case) else None
+    return _made_like(case, other, case.layouts) if _constraint(other) == _constraint(case) else None
 
 
 def in_layouts(case: Case, layouts: Mapping[str, Layout]) -> Case:
@@ -76,12 +69,11 @@ def in_layouts(case: Case, layouts: Mapping[str, Layout]) -> Case:
 
 
 def in_layout(case: Case, kind: str) -> Case:
-    """With every input in the plainest layout of a kind."""
-    names = [
-        name for name in case.inputs if kind != "contiguous" and (case.op.roles[name], kind) != ("index", "broadcast")
-    ]
+    """Returns the case with every input in the plainest layout of a kind. Indices are never broadcast."""
+    movable = [name for name in case.inputs if (case.op.roles[name], kind) != ("index", "broadcast")]
+    layouts = {name: Layout.of_kind(kind, len(case.shape_of(name))) for name in movable if kind != "contiguous"}
     out = {"out": Layout.of_kind("contiguous", len(case.result_shape))} if "out" in case.layouts else {}
-    return in_layouts(case, {name: Layout.of_kind(kind, len(case.inputs[name].shape)) for name in names} | out)
+    return in_layouts(case, layouts | out)
 
 
 def with_elements(case: Case, elements: Array, name: str = "") -> Case:
@@ -91,20 +83,17 @@ def with_elements(case: Case, elements: Array, name: str = "") -> Case:
 
 
 def decoy_call(case: Case) -> Case:
-    """The same call on other values, to be made first."""
-    other: Tensor = with_raw(case.primary, counting(case.dtype, case.primary.count, start=42))
+    """Returns the same call on other values, to be made first."""
+    other = with_raw(case.primary, counting(case.dtype, case.primary.count, start=42))
     return case.with_inputs({case.op.tensors[0]: other}).with_layouts({}, (), repeat=False)
 
 
-def _like(model: Case, case: Case, layouts: Mapping[str, Layout]) -> Case:
+def _made_like(model: Case, case: Case, layouts: Mapping[str, Layout]) -> Case:
+    """Gives a case the model's route, repeat and earlier calls. A decoy of the model becomes one of the case."""
     case = case.routed(model.route) if model.route else case
-    follows_twin = len(model.prior_calls) == 1 and (model.prior_calls[0].shape, model.prior_calls[0].params) == (
-        model.shape,
-        model.params,
-    )
-    return case.with_layouts(
-        layouts, (decoy_call(case),) if follows_twin and not case.violation else model.prior_calls, model.repeat
-    )
+    has_decoy = [(each.shape, each.params) for each in model.prior_calls] == [(model.shape, model.params)]
+    earlier = (decoy_call(case),) if has_decoy and not case.violation else model.prior_calls
+    return case.with_layouts(layouts, earlier, model.repeat)
 
 
 def _constraint(case: Case) -> str | None:
@@ -112,7 +101,7 @@ def _constraint(case: Case) -> str | None:
 
 
 def _cut(case: Case, starts: Mapping[str, int], dropped: str, array: Array, name: str, shape: Shape) -> Array:
-    """An axis that only goes with a dimension, as one of a gradient does, starts at the same share of its size."""
+    """Cuts or repeats elements. An axis that only goes with a dimension, as a gradient's does, starts in proportion."""
     if 0 in shape:
         return np.zeros(shape, array.dtype)
     lost = _lost_axis(case, name, shape, dropped)

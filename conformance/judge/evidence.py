@@ -25,10 +25,10 @@ _CANCELLED, _SHARP = 2.0**-45, 2.0**-10  # of an element's absolute sum: a middl
 
 
 class Evidence(NamedTuple):
-    """Of one result."""
+    """How much of one result was decisive."""
 
     name: str
-    decisive: int  # elements, as is the next
+    decisive: int  # of its elements
     elements: int
     trivial: bool  # a kernel that returned zeros, NaN or its input would have been as right
 
@@ -69,8 +69,8 @@ def is_conclusive(case: Case) -> bool:
 
 
 def decisive_elements(answer: Expected, got: Tensor, precision: Precision, noise: Array | float = 0) -> Array:
-    inner, values = before_fill_or_clamp(answer), real_parts(raw(got), answer.dtype)
-    right = real_parts(answer.typical(), answer.dtype)
+    inner = before_fill_or_clamp(answer)
+    values, right = real_parts(raw(got), answer.dtype), real_parts(answer.typical(), answer.dtype)
     if isinstance(inner, OneOf) and inner.free is not None:
         return ~inner.free
     if isinstance(inner, Sums) and inner.is_unbounded(precision):

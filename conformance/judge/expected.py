@@ -4,23 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, raw, raw_type
+from opconform.conformance.core import vectorized
+from opconform.conformance.core.arrays import Array, numbers, raw, raw_element, raw_type
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.judge.answers import Exact, Expected, ExpectedResults, OneOf
-from opconform.conformance.judge.choices import among_options, leaves_a_choice
 from opconform.conformance.judge.finishing import with_fill_or_clamp
-from opconform.conformance.judge.integers import rounded
+from opconform.conformance.judge.integers import rounded_integers
 from opconform.conformance.judge.plain_sums import PlainSums, plain_sums
 from opconform.conformance.judge.weighted import weighted_sums
 from opconform.oracle import Plan, Shape, Tensor
 from opconform.oracle.dtypes import INT64
 from opconform.oracle.integers import Rounded
-from opconform.oracle.plan import NOWHERE, Linear, Max, Selection
+from opconform.oracle.plan import NOWHERE, Either, Linear, Max, Selection
 
 
 def expected(case: Case, positions: Sequence[int] | None = None) -> ExpectedResults:
-    """The oracle's answers; with `positions`, for those elements of each result alone."""
+    """Returns the oracle's answers. With `positions`, they are for those elements of each result alone."""
     if isinstance(case.base, Linear):
         results = expected_sums(case, case.base, positions)
     else:
@@ -29,30 +29,26 @@ def expected(case: Case, positions: Sequence[int] | None = None) -> ExpectedResu
 
 
 def expected_selection(case: Case, base: Plan, sources: Array) -> ExpectedResults:
-    """As `expected_copies`, with any choice that the plan leaves open."""
-    results = expected_copies(case, base, sources)
-    return among_options(case, base, results, sources) if leaves_a_choice(base) else results
+    """Returns `expected_copies`, widened by any choice that the plan leaves open."""
+    return _among_options(case, base, expected_copies(case, base, sources), sources)
 
 
 def expected_sums(case: Case, base: Linear, positions: Sequence[int] | None = None) -> ExpectedResults:
-    """The results that follow if `base` were the case's."""
+    """Returns the results that follow if the case's weighted plan were `base`."""
     if isinstance(base, Rounded):
-        return {case.op.results[0]: rounded(base, case.operands, positions)}
+        return {case.op.results[0]: rounded_integers(base, case.operands, positions)}
     check_coordinates(case)
     modelled, operands = base is not case.base, case.operands
     first = case.plan if not modelled else base.transposed() if case.transposed else base
-    return {
-        name: weighted_sums(case.op.plan_of(name, first), operands, positions, modelled) for name in case.op.results
-    }
+    plans = {name: case.op.plan_of(name, first) for name in case.op.results}
+    return {name: weighted_sums(plan, operands, positions, modelled) for name, plan in plans.items()}
 
 
 def expected_copies(case: Case, base: Plan, sources: Array) -> ExpectedResults:
-    """The results that follow if each output of `base` is a copy of the element at `sources`."""
+    """Returns the results that follow if each output of `base` is a copy of the element at `sources`."""
     if not case.transposed:  # NOWHERE is the last element, here the fill
-        fill = base.fill.to_bytes(case.dtype.size, "little")
-        return _gathered(
-            case, base, np.frombuffer(case.primary.data + fill, raw_type(case.dtype)).take(sources), sources
-        )
+        elements = case.primary.data + base.fill.to_bytes(case.dtype.size, "little")
+        return _gathered(case, base, np.frombuffer(elements, raw_type(case.dtype)).take(sources), sources)
     targets, terms = sources, raw(case.primary)
     if np.count_nonzero(lost := sources == NOWHERE):
         targets, terms = sources[~lost], terms[~lost]
@@ -91,7 +87,51 @@ def _sampled(case: Case, positions: Sequence[int]) -> ExpectedResults:
     if isinstance(plan, Selection):
         sources = np.array([plan.source(position, operands) for position in positions], np.int64)
         results = _gathered(case, plan, packed(sources.tolist()), sources)
-        return among_options(case, plan, results, sources, positions) if leaves_a_choice(plan) else results
+        return _among_options(case, plan, results, sources, positions)
     reads = [plan.reads(position, operands) for position in positions]
     targets = np.repeat(np.arange(len(reads)), list(map(len, reads)))
     return _scattered(case, plan.output.shape, len(reads), targets, packed([k for each in reads for k in each]))
+
+
+def _among_options(
+    case: Case, plan: Plan, own: ExpectedResults, sources: Array, positions: Sequence[int] | None = None
+) -> ExpectedResults:
+    """Widens `own`, the results in which each element is a copy of that at `sources`, to every legal choice."""
+    if not len(sources) or not (isinstance(plan, Either) or (isinstance(plan, Max) and plan.any_winner)):
+        return own
+    if positions is None:
+        rows, options = _options(case, plan, sources)
+        elements = raw(case.primary)[options]
+    else:
+        lists = [plan.options(position, case.operands) for position in positions]
+        rows, options = np.repeat(np.arange(len(lists)), list(map(len, lists))), np.concatenate(lists)
+        elements = raw(Tensor.from_bits(case.dtype, (), list(map(case.primary.at, options.tolist()))))
+    name, count = case.op.results[0], len(sources)
+    others, has_nan = [(rows, elements)], np.zeros(count, bool)
+    if isinstance(plan, Max) and case.dtype.inexact:
+        values = numbers(elements, case.dtype)
+        has_nan = np.bincount(rows, values != values, count) > 0
+        lowest = has_nan | ((np.bincount(rows, values > -np.inf, count) == 0) & plan.finite_floor)
+        for where, value in ((has_nan, -np.inf), (lowest, case.dtype.lowest)):
+            at = np.flatnonzero(where)
+            others.append((at, np.repeat(raw_element(case.dtype.encode(value), case.dtype), len(at))))
+    if sum(len(at) for at, _ in others) == count:
+        return own
+    targets, candidates = map(np.concatenate, zip(*others, (np.arange(count), own[name].typical()), strict=True))
+    results: ExpectedResults = {name: OneOf(case.dtype, plan.output.shape, count, targets, candidates)}
+    if isinstance(plan, Max) and case.op.index_result:
+        indices = plan.index(np.concatenate([options, sources])).view(np.uint64)
+        targets = np.append(rows, np.arange(count))
+        results[case.op.index_result] = OneOf(INT64, plan.output.shape, count, targets, indices, has_nan)
+    return results
+
+
+def _options(case: Case, plan: Selection, sources: Array) -> tuple[Array, Array]:
+    """Returns the oracle's `options` of every element, as the elements and the input positions that they may copy."""
+    taps = vectorized.taps(plan)
+    legal = taps >= 0
+    if isinstance(plan, Max):
+        values = numbers(raw(case.primary), case.dtype)
+        best = values[sources, None]
+        legal &= (values[taps] == best) | (best != best)
+    return np.nonzero(legal)[0], taps[legal]

@@ -27,34 +27,30 @@ class _Finished(Derived):
     def __init__(self, inner: Expected, plan: Plan, positions: Sequence[int] | None) -> None:
         super().__init__(inner)
         self.plan, self.positions = plan, positions
+        self.low, self.high = plan.clamp or (-np.inf, np.inf)
 
     def bits(self, k: int) -> int:
         return finished_bits(self.plan, self.positions[k] if self.positions else k, self.inner.bits(k), self.dtype)
-
-    def _element(self, value: float) -> Array:
-        return raw_element(self.dtype.encode(value), self.dtype)
 
 
 class _Clamped(_Finished):
     """A clamp may pass a NaN on, or make either of its ends of it."""
 
-    @property
-    def ends(self) -> tuple[float, float]:
-        assert self.plan.clamp is not None
-        return self.plan.clamp
-
     def typical(self) -> Array:
-        (low, high), elements = self.ends, self.inner.typical()
+        elements = self.inner.typical()
         values = numbers(elements, self.dtype)
-        return np.where(values < low, self._element(low), np.where(values > high, self._element(high), elements))
+        low, high = (raw_element(self.dtype.encode(end), self.dtype) for end in (self.low, self.high))
+        return np.where(values < self.low, low, np.where(values > self.high, high, elements))
 
     def allowed(self, k: int, precision: Precision) -> list[Ranges]:
-        (low, high), (ranges,) = self.ends, self.inner.allowed(k, precision)
+        low, high = self.low, self.high
+        (ranges,) = self.inner.allowed(k, precision)
         held = [(a, b) if a != a else (min(max(a, low), high), min(max(b, low), high)) for a, b in ranges]
-        return [held + [(low, low), (high, high)] * any(a != a for a, _ in ranges)]
+        may_be_nan = any(a != a for a, _ in ranges)
+        return [[*held, (low, low), (high, high)] if may_be_nan else held]
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
-        (low, high), typical = self.ends, self.inner.typical()
+        low, high, typical = self.low, self.high, self.inner.typical()
         values, right = numbers(raw(got), self.dtype), numbers(typical, self.dtype)
         held = ((values == low) & ~(right > low)) | ((values == high) & ~(right < high))
         elements = np.where(held, typical, raw(got))
@@ -69,20 +65,23 @@ class _Clamped(_Finished):
 
 class _Filled(_Finished):
     def _inside(self) -> Array:
-        """A row for each of the ranges of `Inside`, which marks the elements within it."""
+        """Returns a row for each of the ranges of `Inside`, which marks the elements within it."""
         assert self.plan.inside is not None
         positions = np.arange(self.plan.outputs) if self.positions is None else np.array(self.positions)
         marks = np.ones((3, len(positions)), bool)
-        for at, ranges in zip(np.unravel_index(positions, self.shape) if marks.size else (), self.plan.inside):  # noqa: B905
-            marks &= [(each.start <= at) & (at < each.stop) for each in ranges]
+        if marks.size:
+            for at, ranges in zip(np.unravel_index(positions, self.shape), self.plan.inside, strict=False):
+                marks &= [(each.start <= at) & (at < each.stop) for each in ranges]
         return marks
 
     def typical(self) -> Array:
         return np.where(self._inside()[0], self.inner.typical(), raw_element(self.plan.fill, self.dtype))
 
     def allowed(self, k: int, precision: Precision) -> list[Ranges]:
-        (_, surely, possibly), fill = self._inside()[:, k].tolist(), self.dtype.decode(self.plan.fill)
-        return [(self.inner.allowed(k, precision)[0] if possibly else []) + [(fill, fill)] * (not surely)]
+        _, surely, possibly = self._inside()[:, k]
+        fill = self.dtype.decode(self.plan.fill)
+        ranges = self.inner.allowed(k, precision)[0] if possibly else []
+        return [ranges if surely else [*ranges, (fill, fill)]]
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
         exactly, surely, possibly = self._inside()

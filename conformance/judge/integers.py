@@ -17,7 +17,7 @@ from opconform.oracle.precision import DEFAULT_PRECISION, roundoffs
 SLACK = 2.0**-22
 
 
-def rounded(plan: Rounded, operands: Operands, positions: Sequence[int] | None = None) -> Exact:
+def rounded_integers(plan: Rounded, operands: Operands, positions: Sequence[int] | None = None) -> Exact:
     if positions is not None:
         values = np.array([plan.integer(position, operands) for position in positions])
     elif isinstance(plan, RoundedInFloat32) and sum(isinstance(axis.weighting, TwoTaps) for axis in plan.axes) == 2:
@@ -42,11 +42,8 @@ def unrounded(plan: Plan, operands: Operands) -> Array:
 
 def _in_float32(plan: Plan, data: Tensor) -> Array:
     values = numbers(raw(data), data.dtype).astype(np.float32).reshape(data.shape)
-    (y, rows), (x, columns) = (
-        (k, weights.taps_of(axis, roundoffs(DEFAULT_PRECISION, data.dtype, float)))
-        for k, axis in enumerate(plan.axes)
-        if axis.weighting
-    )
+    u = roundoffs(DEFAULT_PRECISION, data.dtype, float)
+    (y, rows), (x, columns) = ((k, weights.taps_of(axis, u)) for k, axis in enumerate(plan.axes) if axis.weighting)
     total = np.zeros(plan.output.shape, np.float32)
     for right, lower in product((0, 1), repeat=2):
         term = values.take(rows.inputs[lower::2], y).take(columns.inputs[right::2], x)

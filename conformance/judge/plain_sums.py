@@ -12,24 +12,21 @@ from opconform.conformance.judge.answers import Ranges
 from opconform.conformance.judge.sums import Screened, Sums
 from opconform.oracle import DType, Precision, Shape, Tensor
 from opconform.oracle.ball import ONE
-from opconform.oracle.bounds import PLAIN_SUM, Scheme, Term, Totals
+from opconform.oracle.bounds import PLAIN_SUM, Term, Totals
 from opconform.oracle.evaluate import rounded_sum
 from opconform.oracle.precision import Roundoffs
 
 
 @dataclass(frozen=True)
 class PlainSums(Sums):
-    """For a real dtype. `plain_sums` takes a complex one too."""
+    """Sums of a real dtype. `plain_sums` takes a complex one too."""
 
     dtype: DType
     shape: Shape
     count: int  # of the elements that are judged
     targets: Array  # the element that each term belongs to
     terms: Array  # raw
-
-    @property
-    def scheme(self) -> Scheme:
-        return PLAIN_SUM
+    scheme = PLAIN_SUM
 
     def held_to(self, precision: Precision) -> Precision:
         return Precision(super().held_to(precision).accumulate)  # it has no weights
@@ -54,8 +51,8 @@ class PlainSums(Sums):
         totals = Totals(mid, size, size, self._added(tame != 0), size, self._added(tame != np.rint(tame)))
         if finite.all():
             return totals, None
-        wild, signs = self._added(~finite), np.where(np.isinf(self._values), np.sign(self._values), 0)
-        return totals, NonFinite(self._added(signs), wild, wild, self._added(np.isnan(self._values)), wild)
+        count, signs = self._added(~finite), np.where(np.isinf(self._values), np.sign(self._values), 0)
+        return totals, NonFinite(self._added(signs), count, count, self._added(np.isnan(self._values)), count)
 
     def screen(self, got: Array, precision: Precision) -> Screened:
         in_order = self._added(self._values)  # adding in order, in float64, is always legal

@@ -56,12 +56,12 @@ class Sums(Expected):
 
     def typical(self) -> Array:
         with np.errstate(all="ignore"):
-            totals, wild = self.totals(DEFAULT_PRECISION)
+            totals, non_finite = self.totals(DEFAULT_PRECISION)
             mid = totals.mid
-            if wild is not None:
-                rising, falling = wild.infinities()
+            if non_finite is not None:
+                rising, falling = non_finite.infinities()
                 mid = np.where(rising, np.inf, mid) - np.where(falling, np.inf, 0)
-                mid[(wild.nans > 0) & (wild.size > 0)] = np.nan
+                mid[(non_finite.nans > 0) & (non_finite.size > 0)] = np.nan
             if not self.dtype.inexact:
                 mid = np.clip(np.rint(mid), self.dtype.lowest, self.dtype.largest)
             return raw(cast(from_numpy(mid.astype(np.float64)), self.dtype))
@@ -121,22 +121,24 @@ class Sums(Expected):
 
     def in_wild_plane(self, overflowing: Array) -> Array:
         """Marks the elements whose plane holds an infinity, a NaN or an overflow. Here each is a plane by itself."""
-        wild = self.totals(DEFAULT_PRECISION)[1]
-        return overflowing if wild is None else overflowing | (wild.terms > 0)
+        non_finite = self.totals(DEFAULT_PRECISION)[1]
+        return overflowing if non_finite is None else overflowing | (non_finite.terms > 0)
 
     def screen(self, got: Array, precision: Precision) -> Screened:
+        """Settles in NumPy the elements that are plainly right or plainly wrong."""
         dtype, scheme = self.dtype, self.scheme
-        (totals, wild), (mid, radius) = self.totals(precision), self.interval(precision)
+        totals, non_finite = self.totals(precision)
+        mid, radius = self.interval(precision)
         doubt = _doubt(mid.dtype, precision.accumulator(dtype))
         error = np.abs(got - mid)
         if not dtype.inexact or precision.store == "truncate":  # the result saturates
             error = np.where(got == np.clip(mid, dtype.lowest, dtype.largest), 0, error)
         right = error <= radius * (1 - doubt)
-        if wild is None and right.all():
+        if non_finite is None and right.all():
             return Screened(~right)
         rounding = rounding_slack(dtype, got, mid, precision)
         right |= error < radius * (1 - doubt) + rounding
-        if wild is None and right.all():
+        if non_finite is None and right.all():
             return Screened(~right)
         wrong = error > radius * (1 + doubt) + rounding
 
@@ -148,8 +150,8 @@ class Sums(Expected):
         may_overflow = (reach >= 1 - _NEAR) | (outward + radius * (1 + doubt) > limit * (1 - _NEAR))
         wrong = np.where(special, ~may_overflow, wrong)
         undecided = special & (reach > 1 + _NEAR) & (not scheme.unweighted)
-        if wild is not None:
-            right, wrong, undecided = _with_non_finite_terms(got, wild, scheme, right, wrong, undecided)
+        if non_finite is not None:
+            right, wrong, undecided = _with_non_finite_terms(got, non_finite, scheme, right, wrong, undecided)
         if scheme.unweighted:  # the oracle knows just which overflows are legal
             largest = min(dtype.largest, 2 * bounds.overflow_from(scheme, dtype, precision))
             wrong &= totals.magnitude + radius < 0.9 * largest
@@ -160,17 +162,17 @@ class Sums(Expected):
 
 
 def _with_non_finite_terms(
-    got: Array, wild: NonFinite, scheme: Scheme, right: Array, wrong: Array, undecided: Array
+    got: Array, non_finite: NonFinite, scheme: Scheme, right: Array, wrong: Array, undecided: Array
 ) -> tuple[Array, Array, Array]:
     """Revises which elements are right, wrong and undecided, where some of their terms are not finite."""
     special, got_nan = ~np.isfinite(got), np.isnan(got)
-    touched, has_nan = wild.terms > 0, wild.nans > 0
-    surely_counts = 2 * wild.size > (1 + _NEAR) * wild.magnitude
+    touched, has_nan = non_finite.terms > 0, non_finite.nans > 0
+    surely_counts = 2 * non_finite.size > (1 + _NEAR) * non_finite.magnitude
     wrong = np.where(special, wrong & ~touched, wrong | surely_counts)
-    right = right & (wild.size == 0)
+    right = right & (non_finite.size == 0)
     if scheme.multiplies:
         return right, wrong, (undecided | (special & touched)) & (got_nan | ~has_nan)
-    rising, falling = wild.infinities()
+    rising, falling = non_finite.infinities()
     must_be_nan = has_nan | (rising & falling & (not scheme.interpolates))
     may_be_nan = touched if scheme.interpolates else must_be_nan
     right |= special & np.where(got_nan, may_be_nan, np.where(got > 0, rising, falling) & ~must_be_nan)

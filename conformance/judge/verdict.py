@@ -83,7 +83,9 @@ class Verdict:
 
     @property
     def failed_checks(self) -> list["Verdict"]:
-        return [replace(self, others=()), *self.others] if self.others else [self] * self.fails
+        if not self.others:
+            return [self] if self.fails else []
+        return [replace(self, others=()), *self.others]
 
     @property
     def fails(self) -> bool:
@@ -144,7 +146,7 @@ def _checks(case: Case, outcome: Outcome, standard: Standard) -> Iterator[Verdic
     elif not outcome.results:
         yield Verdict("fails", outcome.error_kind, outcome.message)
     else:
-        yield from _checks_of_results(_as_read(case, outcome, standard), outcome, standard)
+        yield from _checks_of_results(_nearest_reading(case, outcome, standard), outcome, standard)
 
 
 def _checks_of_results(case: Case, outcome: Outcome, standard: Standard) -> Iterator[Verdict]:
@@ -166,13 +168,13 @@ def _checks_of_results(case: Case, outcome: Outcome, standard: Standard) -> Iter
 
 
 def tried(case: Case, outcome: Outcome, standard: Standard) -> Trial:
-    """The trial's case is the reading that the backend has taken."""
-    case = _as_read(case, outcome, standard)
+    """Judges an outcome. The trial's case is the reading that the backend has taken."""
+    case = _nearest_reading(case, outcome, standard)
     return Trial(case, outcome, judge(case, outcome, standard))
 
 
-def _as_read(case: Case, outcome: Outcome, standard: Standard) -> Case:
-    """Where a case has several readings, the one that its results come nearest to."""
+def _nearest_reading(case: Case, outcome: Outcome, standard: Standard) -> Case:
+    """Returns the reading of a case that its results come nearest to."""
     if case.violation or not case.plan.readings or not outcome.results:
         return case
 
@@ -221,5 +223,5 @@ def _is_right_when_converted(got: Tensor, answer: Expected, precision: Precision
         return not wrong.any()
     narrows = got.dtype.inexact and got.dtype.precision < answer.dtype.precision
     with np.errstate(all="ignore"):
-        near = np.isclose(values, narrowed, 2.0 ** (1 - got.dtype.precision) * narrows, 0, equal_nan=True)
+        near = np.isclose(values, narrowed, 2.0 ** (1 - got.dtype.precision) if narrows else 0, 0, equal_nan=True)
     return not (wrong & ~near).any()

@@ -26,7 +26,7 @@ _MOST_COORDINATE_ERROR = 8  # elements, by one rounding
 
 @dataclass(frozen=True)
 class Weighted(Sums):
-    """For a plan whose weights are fixed along each axis. `weighted_sums` takes any plan."""
+    """The sums of a plan whose weights are fixed along each axis. `weighted_sums` takes any plan."""
 
     plan: Linear | Transposed
     operands: Operands
@@ -122,11 +122,10 @@ class Weighted(Sums):
         return k if self.positions is None else self.positions[k]
 
     def _is_plainly_right(self, got: Array, precision: Precision) -> bool:
-        """A quick first look clears most results. It is in float64, at a radius that leaves out the additions."""
+        """Clears most results at a quick first look, in float64, at a radius without the additions."""
         scheme, dtype = self.scheme, self.dtype
-        if not scheme.interpolates or self.assumed or not self.operands.data.count:
-            return False
-        if precision.coordinate(dtype).size == 8:
+        in_float64 = precision.coordinate(dtype).size == 8
+        if not scheme.interpolates or self.assumed or not self.operands.data.count or in_float64:
             return False
         u = roundoffs(precision, dtype, float)
         mid, size, magnitude = self._summed(u, _plain_layers)
@@ -138,9 +137,8 @@ class Weighted(Sums):
             return False
         if not len(unclear):
             return True
-        return bool(
-            (error[unclear] < room[unclear] + rounding_slack(dtype, got[unclear], mid[unclear], precision)).all()
-        )
+        slack = rounding_slack(dtype, got[unclear], mid[unclear], precision)
+        return bool((error[unclear] < room[unclear] + slack).all())
 
 
 class _Samples(Weighted):
@@ -151,7 +149,8 @@ class _Samples(Weighted):
         screened = super().screen(got, precision)
         if self.is_unbounded(precision) or self.positions is not None or not self.operands.data.count:
             return screened
-        jumps = sampling.at_a_jump(self.plan, self.operands, roundoffs(precision, self.dtype, real_for(self.dtype)))
+        u = roundoffs(precision, self.dtype, real_for(self.dtype))
+        jumps = sampling.count_at_jumps(self.plan, self.operands, u)
         return screened._replace(undecided=screened.undecided + jumps)
 
     def _factors(self) -> list[Tensor]:
@@ -170,8 +169,8 @@ class _Products(Weighted):
 
     def add_up(self, u: Roundoffs) -> tuple[Totals, NonFinite | None]:
         assert isinstance(self.plan, Product)
-        totals, wild = products.totals(self.plan, self.operands, u)
-        return totals, wild if wild.terms.any() else None
+        totals, non_finite = products.totals(self.plan, self.operands, u)
+        return totals, non_finite if non_finite.terms.any() else None
 
 
 def weighted_sums(
@@ -191,14 +190,14 @@ def _finite_layers(values: Array, factors: Array | None = None) -> Array:
     finite = np.isfinite(values)
     values = values if finite.all() else np.where(finite, values, 0)
     layers = np.empty((5, *values.shape), values.dtype)
-    layers[0], layers[1:], layers[3] = values, np.abs(values), values != 0
+    layers[0], layers[1:] = values, np.abs(values)
+    layers[3] = values != 0
     if factors is not None:
         layers[4] += np.where(finite, factors, 0)
     return layers
 
 
 def _non_finite_layers(values: Array, factors: Array | None = None) -> Array:
-    """Returns the layers of `NonFinite`."""
     layers = np.empty((5, *values.shape), values.dtype)
     layers[0], layers[1:] = np.where(np.isinf(values), np.sign(values), 0), ~np.isfinite(values)
     layers[3] = values != values

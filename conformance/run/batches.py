@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from opconform.conformance.backends.capabilities import MOST_SHAPES, Capabilities, Support
 from opconform.conformance.core.case import Case
-from opconform.conformance.generate.edges import edge_count
+from opconform.conformance.generate.edges import edges
 from opconform.conformance.generate.giants import POWERS, has_giants, has_long_axes
 from opconform.conformance.generate.invalid import constraint_cycle
-from opconform.conformance.generate.paths import LONG_AXES, products, usual_count
-from opconform.conformance.generate.per_shape import VALUES_PER_SHAPE, chosen, revalued
+from opconform.conformance.generate.paths import LONG_AXES, axis_products, usual_count
+from opconform.conformance.generate.per_shape import VALUES_PER_SHAPE, best_shapes, with_values_of_turn
 from opconform.conformance.generate.specs import CaseSpec
 from opconform.conformance.generate.streams import Index, Stream, dtype_at, spec_at
 from opconform.conformance.generate.sweeps import sweep_size
@@ -55,7 +55,7 @@ class Batch:
         return -(-self.count // self.shard[1])
 
     def scan(self, support: Support, cursor: Cursor, left_out: Counter[str]) -> Iterator[tuple[Cursor, CaseSpec]]:
-        """This shard's specs from `cursor` on, each with the cursor that points at it."""
+        """Yields this shard's specs from `cursor` on, each with the cursor that points at it."""
         fixed = self.stream < 0 or self.stream >= Stream.EDGES
         end = self.count if fixed else (self.count + 9) * _MOST_PASSED_OVER * (4 if self.stream else 20)
         taken, drawn = cursor.taken, 0
@@ -88,7 +88,9 @@ class Batch:
     def _spec(self, index: Index, support: Support) -> CaseSpec | None:
         if self.stream == PER_SHAPE:
             shape = spec_at(self.seed, self.op, self.shapes[index.number // VALUES_PER_SHAPE])
-            spec = shape and revalued(shape._replace(case=support.fitted(shape.case)), index.number % VALUES_PER_SHAPE)
+            assert shape is not None  # it was chosen among the specs
+            fitted = shape._replace(case=support.fitted(shape.case))
+            spec: CaseSpec | None = with_values_of_turn(fitted, index.number % VALUES_PER_SHAPE)
         else:
             spec = CaseSpec(self.cases[index.number]) if self.stream < 0 else spec_at(self.seed, self.op, index)
         if spec is None:
@@ -102,11 +104,11 @@ def in_shard(op: Op, turn: int, shard: tuple[int, int]) -> bool:
 
 
 def shapes_for(capabilities: Capabilities, settings: Settings) -> int | None:
-    """The distinct shapes of each op, for a backend that compiles for each."""
-    scaled = capabilities.shapes and max(round(capabilities.shapes * PROFILES[settings.profile].shapes), 1)
+    """Returns how many distinct shapes each op gets, on a backend that compiles for each."""
+    scaled = max(round(capabilities.shapes * PROFILES[settings.profile].shapes), 1) if capabilities.shapes else 0
     if scaled and settings.examples:
         scaled = min(-(-settings.examples // VALUES_PER_SHAPE), scaled)
-    return min(settings.shapes or scaled or 0, MOST_SHAPES) or None
+    return min(settings.shapes or scaled, MOST_SHAPES) or None
 
 
 def batches_for(op: Op, capabilities: Capabilities, settings: Settings) -> Iterator[Batch]:
@@ -122,12 +124,14 @@ def batches_for(op: Op, capabilities: Capabilities, settings: Settings) -> Itera
         yield from _per_shape_batches(op, support, settings, shapes)
         return
     first, counts = op.dtypes.index(dtypes[0]), _counts(op, capabilities, settings, len(dtypes))
-    edges = list(_edge_batches(op, support, settings, dtypes))
-    regular = counts.pop(Stream.REGULAR) - (sum(_cases_in(each, support) for each in edges) if settings.examples else 0)
+    at_edges = list(_edge_batches(op, support, settings, dtypes))
+    regular = counts.pop(Stream.REGULAR)
+    if settings.examples:
+        regular -= sum(_cases_in(each, support) for each in at_edges)
     for chunk, done in enumerate(range(0, regular, _CHUNK)):
         yield batch(Stream.REGULAR, chunk, min(regular - done, _CHUNK))
-    yield from (batch(stream, first * (stream == Stream.PRODUCTS), n) for stream, n in counts.items() if n)
-    yield from edges
+    yield from (batch(stream, first if stream == Stream.PRODUCTS else 0, n) for stream, n in counts.items() if n)
+    yield from at_edges
     if PROFILES[settings.profile].exhaustive and capabilities.budget >= 0.1:
         yield batch(Stream.SWEEP, first, sweep_size(op))
         if has_long_axes(op):
@@ -140,35 +144,38 @@ def batches_for(op: Op, capabilities: Capabilities, settings: Settings) -> Itera
 
 
 def _counts(op: Op, capabilities: Capabilities, settings: Settings, dtypes: int) -> dict[Stream, int]:
-    """The cases of each stream. Those that are made by construction add to a profile's, and are part of `examples`."""
+    """Counts the cases of each stream. Those made by construction add to a profile's, and are part of `examples`."""
     support, profile, budget = capabilities.ops[op], PROFILES[settings.profile], capabilities.budget
     total = settings.examples or max(round(profile.examples * budget), 1)
     takes_large = support.allows("elements", 2**16 + 1)
     turns = len(constraint_cycle(op))
-    takes_invalid = turns and support.allows("invalid", True)
+    takes_invalid = turns > 0 and support.allows("invalid", True)
     one_in = 18 if turns <= len(op.constraints) else 7  # more where a constraint is to be broken in each dtype
     counts = {
-        Stream.LARGE: min(total // 100, 90) * takes_large,
+        Stream.LARGE: min(total // 100, 90) if takes_large else 0,
         Stream.INVALID: min(max(total // one_in, turns), 400) if total >= 40 and takes_invalid else 0,
     }
-    usual, large_products = max(usual_count(op) * dtypes, profile.usual), len(products(op)) * takes_large
+    usual = max(usual_count(op) * dtypes, profile.usual)
+    large_products = len(axis_products(op)) if takes_large else 0
     if settings.examples:
-        counts[Stream.USUAL] = min(usual, total // 4) * (total >= _LEAST_FOR_CONSTRUCTED)
-        counts[Stream.PRODUCTS] = min(large_products, total // 40) * (total >= 900)
+        counts[Stream.USUAL] = min(usual, total // 4) if total >= _LEAST_FOR_CONSTRUCTED else 0
+        counts[Stream.PRODUCTS] = min(large_products, total // 40) if total >= 900 else 0
         return {Stream.REGULAR: total - sum(counts.values()), **counts}
-    share = min(budget, 1) * bool(profile.usual)
+    share = min(budget, 1) if profile.usual else 0
     constructed = {Stream.USUAL: int(usual * share), Stream.PRODUCTS: int(large_products * share)}
     return {Stream.REGULAR: total - sum(counts.values()), **counts, **constructed}
 
 
 def _edge_batches(op: Op, support: Support, settings: Settings, dtypes: Sequence[DType]) -> Iterator[Batch]:
-    """A backend's budget does not thin these. With `examples`, they take up to a quarter of that number."""
+    """Yields the edges, which no budget thins. With `examples`, they take up to a quarter of that number."""
     wanted = settings.examples >= _LEAST_FOR_CONSTRUCTED if settings.examples else PROFILES[settings.profile].usual
+    if not wanted:
+        return
     room = settings.examples // 4 if settings.examples else sys.maxsize
     streams = [Stream.EDGES, Stream.INVALID_EDGES] if support.allows("invalid", True) else [Stream.EDGES]
-    for dtype, stream in product(dtypes if wanted else (), streams):
-        count = edge_count(op, dtype, valid=stream == Stream.EDGES, fills_only=dtype is not dtypes[0])
-        if count := min(count, room):
+    for dtype, stream in product(dtypes, streams):
+        listed = list(edges(op, dtype, valid=stream == Stream.EDGES, fills_only=dtype is not dtypes[0]))
+        if count := min(len(listed), room):
             room -= count
             yield Batch(op, stream, op.dtypes.index(dtype), count, settings.seed, settings.shard)
 
@@ -188,7 +195,7 @@ def _per_shape_batches(op: Op, support: Support, settings: Settings, shapes: int
         for at, spec in Batch(op, stream, 0, count, settings.seed).scan(support, Cursor(), Counter())
     }
     # The invalid cases count as shapes, and so does the valid example that comes before them.
-    plan = chosen(candidates, shapes - invalid - bool(invalid))
+    plan = best_shapes(candidates, shapes - invalid - 1 if invalid else shapes)
     for chunk, start in enumerate(range(0, len(plan), _SHAPES_PER_CHUNK)):
         some = tuple(plan[start : start + _SHAPES_PER_CHUNK])
         yield batch(PER_SHAPE, chunk, len(some) * VALUES_PER_SHAPE, shapes=some)

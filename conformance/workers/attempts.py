@@ -11,7 +11,7 @@ from opconform.conformance.workers.server import Session, mark_fresh_memory
 
 def watched_attempt(session: Session, case: Case, seconds: float, number: int = -1, route: int = 0) -> Outcome:
     mark_fresh_memory(not case.giant and not case.violation)  # marking would touch every page of a huge result
-    if case.giant and harness.memory_needed(case) > 0.6 * session.backend.library.free_memory():
+    if case.giant and harness.bytes_needed(case) > 0.6 * session.backend.library.free_memory():
         return Outcome(error_kind="skipped", message=SHORT_OF_MEMORY)
     session.heartbeat.beat(number, route, seconds, case.giant)
     outcome = harness.attempt(session.backend, case)

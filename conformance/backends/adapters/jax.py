@@ -26,13 +26,13 @@ UNSUPPORTED = {
     "upsample_bicubic2d": "its cubic has a coefficient of -0.5, which is bicubic2d_aa's",
     "max_pool*_backward": "JAX finds the maxima again, and takes no indices",
 }
-
-
 _latest: dict[str, Any] = {}  # the last call's code, for the cases with other values that follow
 
 
 def jitted(function: Callable[..., Array], *arrays: Array, **params: Any) -> Array:
-    """One compilation for the shape, where op by op there would be many."""
+    """Compiles the whole call once for its shape, where op by op there would be many compilations."""
+    if callable(arrays[0]):  # a repro spells `partial(by_vjp, forward)` as two arguments
+        function, arrays = partial(function, arrays[0]), arrays[1:]
     call = repr((function, params))
     if call not in _latest:
         _latest.clear()
@@ -41,6 +41,4 @@ def jitted(function: Callable[..., Array], *arrays: Array, **params: Any) -> Arr
 
 
 WRAPPER = jitted
-
-
 globals().update(spellings("jax"))

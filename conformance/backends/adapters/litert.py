@@ -43,12 +43,10 @@ def interpreted(function: Callable[..., Call], *arguments: Any, **params: Any) -
     return np.asarray(interpreter.get_tensor(output["index"]))
 
 
-WRAPPER = interpreted
-
-
 def _model(call: Call, output_shape: Ints) -> bytes:
     arrays, model, graph = call["tensors"], schema.ModelT(), schema.SubGraphT()
-    model.version, model.subgraphs, model.buffers, graph.tensors = 3, [graph], [schema.BufferT()], []
+    model.version, model.subgraphs, model.buffers = 3, [graph], [schema.BufferT()]
+    graph.tensors = []
     for k, array in enumerate([*arrays, np.broadcast_to(np.zeros((), arrays[0].dtype), output_shape)]):
         tensor, buffer = schema.TensorT(), schema.BufferT()
         tensor.name, tensor.shape, tensor.buffer = f"tensor_{k}", list(array.shape), k + 1
@@ -65,7 +63,8 @@ def _model(call: Call, output_shape: Ints) -> bytes:
     operator.builtinOptionsType = getattr(schema.BuiltinOptions, call["table"])
     operator.builtinOptions = getattr(schema, call["table"] + "T")()
     vars(operator.builtinOptions).update(call["options"])
-    model.operatorCodes, graph.operators, graph.inputs, graph.outputs = [code], [operator], [0], operator.outputs
+    model.operatorCodes, graph.operators = [code], [operator]
+    graph.inputs, graph.outputs = [0], operator.outputs
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
@@ -79,6 +78,7 @@ def xnnpack(function: Callable[..., Call], input: Array, **params: Any) -> Call:
     return function(input, **params) | {"kernels": "AUTO"}
 
 
+WRAPPER = interpreted
 UNSUPPORTED_ERRORS = r"not currently supported|is not supported|data_type == kTfLiteFloat32"
 _SPELLINGS, _NOT_IN_XNNPACK = spellings("litert"), ("tf_resize_nearest", "tf_mirror_pad")
 for _name in _SPELLINGS.keys() - {"ROUTES"}:

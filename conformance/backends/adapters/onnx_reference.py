@@ -19,14 +19,14 @@ BUDGET = 0.25
 TIMEOUT = 30
 # ONNX does not ask an engine to refuse anything, and the evaluator loops over elements in Python.
 DOMAIN = {"invalid": False, "elements": {"max": 2000}, "onnx_grid_sample": {"elements": {"max": 300}}}
-PRECISION: dict[str, Any] = {"onnx_*average_pool": {"accumulate": "storage"}, "onnx_col2im": {"accumulate": "storage"}}
 _NARROW = dict.fromkeys(("accumulate", "coordinates", "weights", "intermediates"), "storage")
-PRECISION["onnx_grid_sample"] = {
-    "float16": _NARROW,
-    "bfloat16": _NARROW,
-    "float64": dict.fromkeys(("weights", "coordinates"), "float32"),
+_IN_FLOAT32 = dict.fromkeys(("weights", "coordinates"), "float32")
+PRECISION = {
+    "onnx_*average_pool": {"accumulate": "storage"},
+    "onnx_col2im": {"accumulate": "storage"},
+    "onnx_grid_sample": {"float16": _NARROW, "bfloat16": _NARROW, "float64": _IN_FLOAT32},
+    "onnx_resize": {"float64": {"coordinates": "float32"}},
 }
-PRECISION["onnx_resize"] = {"float64": {"coordinates": "float32"}}
 
 
 def evaluated(function: Callable[..., Call], *arrays: Array, **params: Any) -> Any:
@@ -36,6 +36,4 @@ def evaluated(function: Callable[..., Call], *arrays: Array, **params: Any) -> A
 
 
 WRAPPER = evaluated
-
-
 globals().update(spellings("onnx"))

@@ -37,7 +37,7 @@ def configure(device: str) -> None:
 
 
 def results_of(model: Any, feeds: dict[str, Array]) -> list[Array]:
-    """Of a model of OpenVINO's, an ONNX model or the path of one."""
+    """Runs a model of OpenVINO's, an ONNX model or the path of one."""
     try:
         model = model if isinstance(model, openvino.Model | str) else _CORE.read_model(model.SerializeToString())
         settings = {"INFERENCE_PRECISION_HINT": "f32"} | ({"INFERENCE_NUM_THREADS": "1"} if TARGET == "CPU" else {})
@@ -50,9 +50,6 @@ def results_of(model: Any, feeds: dict[str, Array]) -> list[Array]:
 def compiled(function: Callable[..., Call], *arrays: Array, **params: Any) -> Any:
     results = results_of(**function(*arrays, **params))
     return results if len(results) > 1 else results[0]
-
-
-WRAPPER = compiled
 
 
 def _blocks(operation: Callable[..., Any], input: Array, block_shape: Ints, margins: list[Ints]) -> Call:
@@ -81,6 +78,5 @@ def replication_pad(input: Array, padding: Ints) -> Call:
 
 
 replication_pad1d = replication_pad2d = replication_pad3d = replication_pad
-
-
+WRAPPER = compiled
 globals().update(spellings("onnx"))

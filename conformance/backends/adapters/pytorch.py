@@ -15,8 +15,10 @@ NOTE = "PyTorch has no space-to-batch: those ops are composed from pad, reshape 
 UNSUPPORTED_ERRORS = (
     r"not implemented for ('|Half|BFloat16)|Could not run 'aten::|can not be handled with current algorithm"
 )
-
-
+DOMAIN: dict[str, Any] = {
+    "*_to_*": {"invalid": False},  # what a composition refuses says nothing of PyTorch
+    "adaptive_max*_backward": {"constraint": ["", "C1", "C2"]},  # it is not told the output size
+}
 # The gradient of a broadcast operand is stored for each sample, and only then added up over the batch.
 PRECISION: dict[str, Any] = {"matmul_backward": {"intermediates": "storage"}}
 _SUMS, _WEIGHTS = {"accumulate": "storage"}, {"weights": "storage"}
@@ -47,8 +49,8 @@ def configure(device: str) -> None:
     DEVICE = device
     PRECISION.update({"cpu": _ON_THE_CPU, "cuda": _ON_CUDA}.get(device.partition(":")[0], {}))
     # This op takes what lies between strided indices for indices too, and then writes outside its result.
-    gapless = [{"index_strides": "contiguous"}, *[{"layout": {"not": {"any": "sliced"}}}] * (device == "cpu")]
-    DOMAIN["adaptive_max_pool3d_backward"] = {"either": gapless}
+    unsliced = [{"layout": {"not": {"any": "sliced"}}}] if device == "cpu" else []
+    DOMAIN["adaptive_max_pool3d_backward"] = {"either": [{"index_strides": "contiguous"}, *unsliced]}
     if device.startswith("cuda"):  # by default, cuBLAS may add up the parts of a split sum in half precision
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
@@ -63,19 +65,11 @@ def configure(device: str) -> None:
         DOMAIN["grid_sample2d_backward"] = _in_half_up_to({"bfloat16": 259, "float16": 2051}, plane={"max": 2**15 - 1})
 
 
-def _in_half_up_to(longest_padded_axis: dict[str, int], **limits: Any) -> dict[str, Any]:
-    short: list[dict[str, Any]] = [
-        {"dtype": dtype, "spatial": {"max": size}} for dtype, size in longest_padded_axis.items()
-    ]
-    unpadded: dict[str, Any] = {"padding_mode": "zeros"}
-    in_half = [each | limits for each in (unpadded, *short)]
-    return {"either": [{"dtype": {"not": list(longest_padded_axis)}}, *in_half]}
-
-
-DOMAIN: dict[str, Any] = {
-    "*_to_*": {"invalid": False},  # what a composition refuses says nothing of PyTorch
-    "adaptive_max*_backward": {"constraint": ["", "C1", "C2"]},  # it is not told the output size
-}
+def _in_half_up_to(longest: dict[str, int], **limits: Any) -> dict[str, Any]:
+    """Returns a domain in which each half dtype has `limits`, and either pads with zeros or has short enough axes."""
+    short: list[dict[str, Any]] = [{"dtype": dtype, "spatial": {"max": size}} for dtype, size in longest.items()]
+    in_half = [{**each, **limits} for each in ({"padding_mode": "zeros"}, *short)]
+    return {"either": [{"dtype": {"not": list(longest)}}, *in_half]}
 
 
 globals().update(spellings("pytorch"))

@@ -1,6 +1,7 @@
 """PyTorch under torch.compile, with Inductor. Each shape compiles afresh, so it has a per-shape plan."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ DOMAIN = {"invalid": False, "elements": {"max": 4096}}
 SHAPES = 8
 TIMEOUT = 120
 UNSUPPORTED_ERRORS = rf"{pytorch.UNSUPPORTED_ERRORS}|^Unsupported: "  # where Dynamo would fall back to eager
+_latest: dict[str, Any] = {}  # the last shape's code, for the cases with other values that follow
 
 
 def configure(device: str) -> None:
@@ -28,7 +30,7 @@ def configure(device: str) -> None:
 
 
 def compile_for(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:
-    """Dynamo gives up and runs eagerly after a few shapes, unless it is reset."""
+    """Compiles for one shape, after a reset: Dynamo would give up and run eagerly after a few shapes."""
     torch._dynamo.reset()
 
     def call(*each: Any) -> Any:
@@ -38,10 +40,9 @@ def compile_for(function: Callable[..., Any], *tensors: Any, **params: Any) -> A
     return torch.compile(make_fx(call)(*tensors) if "input_shape" in params else call, fullgraph=True, dynamic=False)
 
 
-_latest: dict[str, Any] = {}  # the last shape's code, for the cases with other values that follow
-
-
 def compiled(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:
+    if callable(tensors[0]):  # a repro spells `partial(by_autograd, forward)` as two arguments
+        function, tensors = partial(function, tensors[0]), tensors[1:]
     shape = repr((function, [(x.dtype, x.shape, x.stride(), x.storage_offset()) for x in tensors], params))
     # The graph cache's key leaves out storage offsets, so one shape would be given the code of another.
     with config.patch(fx_graph_cache=False):

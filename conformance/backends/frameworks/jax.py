@@ -12,5 +12,5 @@ from opconform.conformance.backends.frameworks import Ints
 Array = Any
 
 
-def by_vjp(forward: Callable[..., Array], gradient: Array, shape: Ints, **params: Any) -> Array:
-    return jax.vjp(partial(forward, **params), jnp.zeros(shape, gradient.dtype))[1](gradient)[0]
+def by_vjp(forward: Callable[..., Array], grad_output: Array, input_shape: Ints, **params: Any) -> Array:
+    return jax.vjp(partial(forward, **params), jnp.zeros(input_shape, grad_output.dtype))[1](grad_output)[0]

@@ -13,7 +13,7 @@ Call = dict[str, Any]  # the `model`, and its `feeds`
 def one_node(
     kind: str, feeds: dict[str, Array], *constants: Array | None, indices: bool = False, opset: int = 22, **given: Any
 ) -> Call:
-    """An attribute that is None, or at its default, is left out, as exporters leave it."""
+    """Builds the model. An attribute that is None, or at its default, is left out, as exporters leave it."""
     if opset > onnx.defs.onnx_opset_version():
         raise NotImplementedError(f"onnx {onnx.__version__} has no opset {opset}")
     helper, schema = onnx.helper, onnx.defs.get_schema(kind, opset).attributes

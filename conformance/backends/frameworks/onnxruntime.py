@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import onnxruntime
 
 from opconform.conformance.backends.frameworks.onnx import Call, one_node
@@ -33,14 +32,14 @@ def run_model(call: Call) -> Any:
     return results if len(results) > 1 else results[0]
 
 
-def run_node(
-    kind: str, input: Array, constants: list[Array | None], outputs: int = 1, **attributes: Any
-) -> list[Array]:
-    results = run_model(one_node(kind, {"input": input}, *constants, indices=outputs > 1, opset=19, **attributes))
-    return results if outputs > 1 else [results]
+def run_node(kind: str, input: Array, *constants: Array | None, **attributes: Any) -> Any:
+    """Returns the node's output, or with `indices=True` a list of both of its results."""
+    return run_model(one_node(kind, {"input": input}, *constants, opset=19, **attributes))
 
 
-def run_batched(kind: str, input: Array, rank: int, constants: list[Array | None], **attributes: Any) -> Array:
-    unbatched = input.ndim == rank + 1
-    output = run_node(kind, input[None] if unbatched else input, constants, **attributes)[0]
-    return np.asarray(output[0]) if unbatched else output
+def run_batched(kind: str, input: Array, rank: int, *constants: Array, **attributes: Any) -> Any:
+    """Runs a node on an input that may lack its batch axis, which ONNX needs."""
+    if input.ndim != rank + 1:
+        return run_node(kind, input, *constants, **attributes)
+    results = run_node(kind, input[None], *constants, **attributes)
+    return [each[0] for each in results] if isinstance(results, list) else results[0]

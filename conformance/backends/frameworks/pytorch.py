@@ -1,6 +1,5 @@
 """The ways to a backward in PyTorch."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,7 +17,7 @@ def input_for(gradient: Tensor, shape: Ints) -> Tensor:
     return gradient.new_empty(shape)
 
 
-def by_autograd(forward: Callable[..., Tensor], gradient: Tensor, shape: Ints, *params: Any) -> Tensor:
-    input = input_for(gradient, shape).requires_grad_()
+def by_autograd(forward: Any, grad_output: Tensor, *others: Tensor, input_shape: Ints, **params: Any) -> Tensor:
+    input = input_for(grad_output, input_shape).requires_grad_()
     # Autograd may hand back the gradient itself, which is no fault of the op.
-    return torch.autograd.grad(forward(input, *params), input, gradient)[0].clone()
+    return torch.autograd.grad(forward(input, *others, **params), input, grad_output)[0].clone()

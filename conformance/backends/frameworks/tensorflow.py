@@ -10,12 +10,12 @@ from opconform.conformance.backends.frameworks import Ints
 from opconform.conformance.core.arrays import Array
 
 
-def by_tape(forward: Callable[..., Any], gradient: Array, shape: Ints, *params: Any) -> Any:
-    input = tf.constant(np.zeros(shape, gradient.dtype))
+def by_tape(forward: Callable[..., Any], grad_output: Array, input_shape: Ints, **params: Any) -> Any:
+    input = tf.constant(np.zeros(input_shape, grad_output.dtype))
     with tf.GradientTape() as tape:
         tape.watch(input)
-        output = forward(input, *params)
-    return tape.gradient(output, input, tf.constant(gradient))
+        output = forward(input, **params)
+    return tape.gradient(output, input, tf.constant(grad_output))
 
 
 def pair_table(pairs: Any) -> Array:

@@ -42,7 +42,7 @@ loading: dict[str, SpecFile] = {}  # the files that are being run, which on a cl
 
 
 def file_at(path: str) -> SpecFile:
-    """A definition that was typed at a prompt has no source, and so stays in its own process."""
+    """Returns a definition's file. One that was typed at a prompt has no source, and so stays in its own process."""
     return loading.get(path) or (SpecFile.read(Path(path)) if Path(path).is_file() else SpecFile(path, b""))
 
 
@@ -54,9 +54,8 @@ def load_spec(path: Path) -> None:
 
 
 def spec_files() -> tuple[SpecFile, ...]:
-    """Those of the ops that this process has."""
+    """Returns the files of the users' ops that this process has."""
     if loading:
-        raise UsageError(
-            'every worker runs this file, so it may start a backend only under `if __name__ == "__main__"`'
-        )
+        message = 'every worker runs this file, so it may start a backend only under `if __name__ == "__main__"`'
+        raise UsageError(message)
     return tuple(dict.fromkeys(op.origin for op in OPS.values() if isinstance(op.origin, SpecFile)))

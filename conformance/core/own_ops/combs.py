@@ -38,10 +38,10 @@ def samples(count: int) -> list[Array]:
 
 
 def measure_weights(function: Function) -> Weights | None:
-    """Returns None if no comb gives weights that explain the function."""
+    """Returns the function's weights, or None if no comb gives weights that explain it."""
     best, taps = None, -1
     for period in _periods(function):
-        weights = _combed(function, period)
+        weights = _weights_by_combs(function, period)
         if not all(_explains(function, weights, x) for x in samples(function.inputs)):
             continue
         if len(weights.values) == taps:
@@ -58,25 +58,25 @@ def _periods(function: Function, least: int = 0) -> Iterator[int]:
         yield max(function.inputs, 1)
 
 
-def _comb(function: Function, teeth: Array, heights: Array | float) -> Array:
+def _response(function: Function, teeth: Array, heights: Array | float) -> Array:
     values = np.zeros(function.inputs)
     values[teeth] = heights
     return function.run(values)
 
 
-def _combed(function: Function, period: int) -> Weights:
-    """Right if no output reads two teeth of one comb. A second comb, of labels, says which tooth it read."""
+def _weights_by_combs(function: Function, period: int) -> Weights:
+    """Measures rightly if no output reads two teeth of a comb. A comb of labels says which tooth it read."""
     found = []
     for first in range(period):
         teeth = np.arange(first, function.inputs, period)
-        response = _comb(function, teeth, 1)
+        response = _response(function, teeth, 1)
         real = abs(response) > _NOISE * abs(response).max(initial=0)
         if response[~real].any():  # a small weight scales with the impulse, and a rounding error does not
-            real |= abs(_comb(function, teeth, _INEXACT) / _INEXACT - response) < 1e-9 * abs(response)
+            real |= abs(_response(function, teeth, _INEXACT) / _INEXACT - response) < 1e-9 * abs(response)
         outputs = np.flatnonzero(real)
         which = np.zeros(len(outputs), np.int64)
         if len(teeth) > 1:
-            labels = _comb(function, teeth, np.arange(len(teeth)))[outputs] / response[outputs]
+            labels = _response(function, teeth, np.arange(len(teeth)))[outputs] / response[outputs]
             which = np.clip(np.rint(np.nan_to_num(labels)), 0, len(teeth) - 1).astype(np.int64)
         found.append((outputs, first + period * which, response[outputs]))
     outputs, inputs, values = map(np.concatenate, zip(*found, strict=True))
@@ -132,18 +132,18 @@ def _with_cancelled_taps(function: Function, weights: Weights, least_period: int
 
 
 def _cancelled_taps(function: Function, period: int) -> Array | None:
-    """Returns each as `output * inputs + input`, or None if an output that has one reads two teeth of a comb."""
+    """Returns each tap as `output * inputs + input`, or None if an output with one reads two teeth of a comb."""
     found, counts = [], np.zeros(function.outputs, np.int64)
     for first in range(min(period, function.inputs)):
         teeth = np.arange(first, function.inputs, period)
-        outputs = np.flatnonzero(np.isnan(_comb(function, teeth, np.inf)))
+        outputs = np.flatnonzero(np.isnan(_response(function, teeth, np.inf)))
         counts[outputs] += 1
         if counts.max() > _MOST_CANCELLED:
             return np.zeros(0, np.int64)
         which = np.zeros(len(outputs), np.int64)
         for bit in range((len(teeth) - 1).bit_length() if len(outputs) else 0):
             has_bit = np.arange(len(teeth)) >> bit & 1 == 1
-            ones, zeros = (np.isnan(_comb(function, teeth[half], np.nan)[outputs]) for half in (has_bit, ~has_bit))
+            ones, zeros = (np.isnan(_response(function, teeth[half], np.nan)[outputs]) for half in (has_bit, ~has_bit))
             if (ones == zeros).any():
                 return None
             which += ones.astype(np.int64) << bit

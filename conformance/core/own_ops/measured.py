@@ -14,7 +14,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.facts import entries
-from opconform.conformance.core.geometry import copied
+from opconform.conformance.core.geometry import copy_params
 from opconform.conformance.core.own_ops import DefinitionError
 from opconform.conformance.core.own_ops.combs import MOST_IMPULSES, Function, Weights, measure_weights, samples
 from opconform.conformance.core.user_code import error_with_line
@@ -22,6 +22,7 @@ from opconform.conformance.core.weights import Tabulated, Taps
 from opconform.oracle import InvalidCase, Params, Plan, Shape, Tensor
 from opconform.oracle.axes import Axis
 from opconform.oracle.ball import Ball
+from opconform.oracle.bounds import Scheme
 from opconform.oracle.op import require
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import AxisStride, Copy, IndexMap, Linear
@@ -51,17 +52,19 @@ class Planner:
         if (key := repr((input.shape, params))) not in self._plans:
             if len(self._plans) == _MOST_KEPT:
                 self._plans.clear()
-            self._plans[key] = _Call(self.function, input.shape, copied(params)).plan(self.weighs)
+            self._plans[key] = _Call(self.function, input.shape, copy_params(params)).plan(self.weighs)
         return self._plans[key]
 
 
-@dataclass(frozen=True, eq=False)
 class _Call(Tabulated):
-    """Its plan has one axis, of flat positions. Its shape takes one run, and the rest is measured when needed."""
+    """One call, planned along one axis of flat positions. Its shape takes one run, and the rest is measured lazily."""
 
-    function: Callable[..., Any]
-    shape: Shape
-    params: Params
+    def __init__(self, function: Callable[..., Any], shape: Shape, params: Params) -> None:
+        self.function, self.shape, self.params = function, shape, params
+        self._file = function.__code__.co_filename
+        self.inputs = prod(shape)
+        first = self._first_result()
+        self.output_shape, self.outputs, self._dtype = first.shape, first.size, first.dtype
 
     def plan(self, weighs: bool) -> Plan:
         source, target = (IndexMap(shape, [AxisStride(prod(shape), 1)]) for shape in (self.shape, self.output_shape))
@@ -70,35 +73,24 @@ class _Call(Tabulated):
         axis = Axis(self.inputs, self.outputs, lambda o: (i,) if (i := self._sources[o]) >= 0 else ())
         return Copy([axis], source, target)
 
-    @property
-    def inputs(self) -> int:
-        return prod(self.shape)
-
-    @property
-    def outputs(self) -> int:
-        return prod(self.output_shape)
-
-    @cached_property
-    def output_shape(self) -> Shape:
+    def _first_result(self) -> Array:
         try:
-            return np.shape(self._returned(np.ones(self.inputs)))
+            return self._returned(np.ones(self.inputs))
         except DefinitionError:
             raise
         except Exception as error:
-            said = error_with_line(error, self.function.__code__.co_filename)
+            said = error_with_line(error, self._file)
             # An error from within NumPy may be an accident, so no kernel is asked to refuse that call.
             if isinstance(error, ValueError) or not self.inputs:
                 raise InvalidCase(said, REFUSED if self._is_deliberate(error) else "definition") from None
             raise self._fault(f"raises {said}") from None
 
     @property
-    def interpolates(self) -> bool:
-        """Terms that cancel make NaN of an infinity, as `a + t * (b - a)` does."""
-        return bool(self._table.hidden.any())
-
-    @property
-    def gain(self) -> int:
-        return ceil(float(np.maximum(abs(self._table.values), self._table.hidden).max(initial=1)))
+    def scheme(self) -> Scheme:
+        _, _, values, hidden = self._table
+        gain = ceil(float(np.maximum(abs(values), hidden).max(initial=1)))
+        # Terms that cancel make NaN of an infinity, as `a + t * (b - a)` does.
+        return Scheme(passes=1, interpolates=bool(hidden.any()), gain=gain)
 
     def table_for(self, u: Roundoffs) -> Taps:
         outputs, inputs, values, hidden = self._table
@@ -154,10 +146,6 @@ class _Call(Tabulated):
             raise self._fault(f"is not linear, or mixes too many elements to be measured past {MOST_IMPULSES:,}")
         raise self._fault("is not linear: some output is not a sum of inputs with fixed weights, in float64")
 
-    @cached_property
-    def _dtype(self) -> np.dtype[Any]:
-        return self._returned(np.ones(self.inputs)).dtype
-
     def _require_float64(self) -> None:
         if self.inputs and self.outputs and (self._dtype.kind != "f" or self._dtype.itemsize < 8):
             raise self._fault(f"returns {self._dtype}, in which it cannot be measured. {_KEEP_THE_DTYPE}")
@@ -168,7 +156,7 @@ class _Call(Tabulated):
 
     def _returned(self, values: Array) -> Array:
         with warnings.catch_warnings(action="ignore"):
-            result = self.function(values.reshape(self.shape).copy(), **copied(self.params))
+            result = self.function(values.reshape(self.shape).copy(), **copy_params(self.params))
         if not isinstance(result, np.ndarray | np.generic) or result.dtype.kind not in "fiu":
             raise self._fault(f"returns {getattr(result, 'dtype', type(result).__name__)}, and not one array of reals")
         return np.asarray(result)
@@ -179,22 +167,18 @@ class _Call(Tabulated):
         except DefinitionError:
             raise
         except Exception as error:
-            raise self._fault(f"raises {error_with_line(error, self.function.__code__.co_filename)}") from None
+            raise self._fault(f"raises {error_with_line(error, self._file)}") from None
         if result.shape != self.output_shape:
             raise self._fault("gives a shape that depends on the values")
         return result.astype(float, copy=False).ravel()
 
     def _is_deliberate(self, error: Exception) -> bool:
-        """Whether it comes from a `raise` in the user's own file."""
+        """Whether an error comes from a `raise` in the user's own file."""
         frame = list(traceback.walk_tb(error.__traceback__))[-1][0]
         raising = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RAISE_VARARGS"
-        return (
-            isinstance(error, ValueError) and raising and frame.f_code.co_filename == self.function.__code__.co_filename
-        )
+        return isinstance(error, ValueError) and raising and frame.f_code.co_filename == self._file
 
     def _fault(self, what: str) -> DefinitionError:
-        code, params = self.function.__code__, "".join(f", {name}={value!r}" for name, value in self.params.items())
-        place = f"{Path(code.co_filename).name}, line {code.co_firstlineno}"
-        return DefinitionError(
-            f"the definition of {self.function.__name__} ({place}), on the shape {list(self.shape)}{params}, {what}"
-        )
+        place = f"{Path(self._file).name}, line {self.function.__code__.co_firstlineno}"
+        call = str(list(self.shape)) + "".join(f", {name}={value!r}" for name, value in self.params.items())
+        return DefinitionError(f"the definition of {self.function.__name__} ({place}), on the shape {call}, {what}")

@@ -8,10 +8,11 @@ from opconform.conformance.core.facts import entries
 from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.own_ops import DefinitionError, measured
 from opconform.conformance.core.own_ops.measured import Planner
-from opconform.conformance.generate.cases import Cases
+from opconform.conformance.generate.cases import Cases, Sweep
 from opconform.conformance.generate.draw import Draw, Seeded
-from opconform.conformance.generate.sizes import ParamStyle, Sweep
+from opconform.conformance.generate.sizes import ParamStyle
 from opconform.oracle import DType, Params, Shape
+from opconform.oracle.parameters import Parameter
 
 _MOST_DRAWS, _USUAL = 2000, 6
 _MOST_WEIGHED = 4200  # elements, since each weight has to be measured
@@ -22,26 +23,21 @@ class OwnCases(Cases):
         assert isinstance(self.op.definition.plan, Planner)
         return (self.op.definition.plan.rank,)
 
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         while self.op.weighs and prod(shape) > _MOST_WEIGHED:
             shape[shape.index(max(shape))] //= 2
         for turn in range(_MOST_DRAWS):
-            drawn = {
-                each.name: [draw.choice(each.options) for _ in range(each.length)]
-                if each.length
-                else draw.choice(each.options)
-                for each in self.op.parameters
-            }
+            drawn = {each.name: _any_value(draw, each) for each in self.op.parameters}
             sizes = _nudged(draw, shape, drawn, turn) if turn else shape
             if not (refusal := case_without_values(self.op, dtype, self.call(sizes, drawn)).violation):
                 shape[:] = sizes
                 return drawn
         raise DefinitionError(f"the definition of {self.op} refuses all of {_MOST_DRAWS:,} calls; the last: {refusal}")
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         return [self.drawn(Seeded(f"usual/{number}"), self.op.dtypes[0], shape, "usual") for number in range(_USUAL)]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
         return None
 
     def sweep(self) -> Sweep:
@@ -54,8 +50,13 @@ class OwnCases(Cases):
         return Sweep([range(1, most + 1)] * rank, swept)
 
 
+def _any_value(draw: Draw, parameter: Parameter) -> object:
+    drawn = [draw.choice(parameter.options) for _ in range(parameter.length or 1)]
+    return drawn if parameter.length else drawn[0]
+
+
 def _nudged(draw: Draw, shape: Sequence[int], drawn: Params, turn: int) -> list[int]:
-    """Some axes become a multiple of something, a small number, or as long as the last. Later turns start small."""
+    """Makes some axes a multiple of something, a small number, or as long as the last. Later turns start small."""
     amounts = [abs(n) for value in drawn.values() for n in entries(value) if type(n) is int and 1 < abs(n) < 300]
     sizes = list(shape) if turn < 30 else [draw.integer(1, 8) for _ in shape]
     step = draw.choice([2, 3, 4, 8, 16, *amounts * 3])

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from opconform.conformance.core.geometry import Geometry
-from opconform.conformance.generate.cases import Cases
+from opconform.conformance.generate.cases import Cases, Sweep
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.fills import fills
-from opconform.conformance.generate.sizes import ParamStyle, Sweep, at_least, leaves_alone, wide_amount
+from opconform.conformance.generate.sizes import ParamStyle, at_least, leaves_alone, wide_amount
+from opconform.conformance.generate.values import fills
 from opconform.oracle import DType, Op, Params, Shape
 from opconform.oracle.ops.onnx import pad as onnx_pad
 from opconform.oracle.ops.tf import pad as tf_pad
@@ -14,12 +14,11 @@ from opconform.oracle.ops.torch import constant_pad, edge_pad
 
 
 class EdgePadCases(Cases):
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
-        rank = self.op.rank or 0
-        wide = draw.integer(1, rank) if style in ("wide", "vast") else 0
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+        wide = draw.integer(1, self.rank) if style in ("wide", "vast") else 0
         common = draw.choice((1, 1, 2, 3))
         padding = []
-        for axis in range(1, rank + 1):
+        for axis in range(1, self.rank + 1):
             n = shape[-axis]
             if axis == wide:
                 pair = draw.shuffled([wide_amount(draw, style), draw.integer(0, 2)])
@@ -48,27 +47,26 @@ class EdgePadCases(Cases):
         missing = max(1 - (before + n + after), 0)
         return [before, after + missing] if before < after else [before + missing, after]
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         pairs = [1, 1], [2, 2], [3, 3], [0, 1], [2, 0]
-        return [self.call(shape, {"padding": pair * (self.op.rank or 0)}) for pair in pairs]
+        return [self.call(shape, {"padding": pair * self.rank}) for pair in pairs]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
-        place, rank = len(shape) - 1 - axis, self.op.rank or 0
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
+        place, rank = len(shape) - 1 - axis, self.rank
         padding = [0, 0] * place + _one_side(axis) + [0, 0] * (rank - 1 - place)
         least = 2 if self.op.definition is edge_pad.reflection_pad else 1
         return self.call(at_least(shape, axis, least), {"padding": padding}) if place < rank else None
 
     def sweep(self) -> Sweep:
-        rank = self.op.rank or 0
-        size, pad = {1: (8, 9), 2: (3, 2), 3: (2, 1)}[rank]
-        return Sweep([(1,), (2,)] + [range(1, size + 1)] * rank, {"padding": [range(-pad, pad + 1)] * 2 * rank})
+        size, pad = {1: (8, 9), 2: (3, 2), 3: (2, 1)}[self.rank]
+        sizes, pads = range(1, size + 1), range(-pad, pad + 1)
+        return Sweep([(1,), (2,), *[sizes] * self.rank], {"padding": [pads] * 2 * self.rank})
 
 
 class ConstantPadCases(Cases):
-    def ranks(self) -> Sequence[int]:
-        return 4, 4, 4, 4, 4, 4, 3, 3, 3, 2, 2, 2, 1, 1, 5, 5, 6, 0
+    RANKS = 4, 4, 4, 4, 4, 4, 3, 3, 3, 2, 2, 2, 1, 1, 5, 5, 6, 0
 
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         rank = len(shape)
         if style == "trap" and rank and draw.chance(0.4):  # the result is the fill alone, which may take a scalar path
             shape[:] = [1] * rank
@@ -85,21 +83,19 @@ class ConstantPadCases(Cases):
             elif style == "usual":
                 pair = [draw.integer(0, 1), draw.integer(1, 2)]
             else:
-                pair = [
-                    -draw.choice((1, 1, 2, n if n < 9 else 3)) if crops else draw.integer(0, 3)
-                    for crops in _cropped_sides(draw, 0.45 if style == "trap" else 0.2)
-                ]
+                sides = _cropped_sides(draw, 0.45 if style == "trap" else 0.2)
+                pair = [-draw.choice((1, 1, 2, n if n < 9 else 3)) if crops else draw.integer(0, 3) for crops in sides]
             before = max(pair[0], -n)
             pad += [before, max(pair[1], -n - min(before, 0))]
         plain = draw.chance(0.6 if style == "usual" else 0.15)
         return {"pad": pad, "value": 0 if plain else draw.choice(fills(dtype))}
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         calls = [([1, 1, 1, 1], 0), ([0, 1, 0, 1], 0), ([2, 2, 2, 2], 1), ([3, 3, 3, 3], 0), ([2, 0], 0)]
         calls.append(([0, 0, 0, 0, 0, 4], 0))
         return [self.call(shape, {"pad": pad, "value": value}) for pad, value in calls]
 
-    def along(self, shape: Shape, axis: int) -> Geometry:
+    def call_along(self, shape: Shape, axis: int) -> Geometry:
         return self.call(shape, {"pad": [0, 0] * (len(shape) - 1 - axis) + _one_side(axis), "value": 1})
 
     def sweep(self) -> Sweep:
@@ -107,10 +103,9 @@ class ConstantPadCases(Cases):
 
 
 class OnnxPadCases(Cases):
-    def ranks(self) -> Sequence[int]:
-        return 4, 4, 4, 4, 4, 3, 3, 2, 1, 5
+    RANKS = 4, 4, 4, 4, 4, 3, 3, 2, 1, 5
 
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         mode = draw.choice(("constant", "constant", "reflect", "edge", "wrap"))
         pairs = _margins(draw, self.op, shape, style)
         crops = style == "trap" or (style == "small" and draw.chance(0.25))
@@ -119,42 +114,36 @@ class OnnxPadCases(Cases):
                 pair[:] = [-draw.integer(1, 2) if draw.chance(0.4) else amount for amount in pair]
             if not shape[axis] and mode != "constant":
                 pair[:] = [0, 0]
-            left = 0 if mode == "constant" or max(pair) <= 0 else 1 + max(pair) * (mode == "reflect")
+            left = 0 if mode == "constant" or max(pair) <= 0 else 1 + max(pair) if mode == "reflect" else 1
             shape[axis] = max(shape[axis], left - min(pair[0], 0) - min(pair[1], 0))
         value = _stored_fill(draw, dtype) if mode == "constant" and draw.chance(0.7) else 0
         if not draw.chance(0.2):
             return self._spelt(pairs, mode=mode, constant_value=value)
         axes = draw.shuffled([axis for axis, pair in enumerate(pairs) if any(pair)] or [0])
-        named = [axis - len(shape) * draw.integer(0, 1) for axis in axes]
+        named = [axis - draw.choice((0, len(shape))) for axis in axes]
         return self._spelt([pairs[axis] for axis in axes], mode=mode, constant_value=value, axes=named)
 
     def _spelt(self, pairs: Sequence[Sequence[int]], **others: object) -> Params:
         return self.op.normalize({"pads": [pair[side] for side in (0, 1) for pair in pairs], **others})
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         calls = [([1, 1], mode) for mode in ("constant", "reflect", "edge", "wrap")]
         calls += [([0, 1], "constant"), ([3, 3], "reflect")]
         spatial = len(shape) - 2
         return [self.call(shape, self._spelt([[0, 0]] * 2 + [pair] * spatial, mode=mode)) for pair, mode in calls]
 
-    def along(self, shape: Shape, axis: int) -> Geometry:
+    def call_along(self, shape: Shape, axis: int) -> Geometry:
         return self.call(shape, self._spelt(_after_only(shape, axis), mode="edge" if axis % 2 else "constant"))
 
     def sweep(self) -> Sweep:
-        options = {
-            "pads": [range(-2, 4)] * 4,
-            "constant_value": (1,),
-            "axes": (None,),
-            "mode": self.op.parameters[-1].values,
-        }
-        return Sweep([(1, 3), range(5)], options)
+        others = {"constant_value": (1,), "axes": (None,), "mode": self.op.parameters[-1].values}
+        return Sweep([(1, 3), range(5)], {"pads": [range(-2, 4)] * 4, **others})
 
 
-class TensorFlowPadCases(Cases):
-    def ranks(self) -> Sequence[int]:
-        return 4, 4, 4, 4, 4, 3, 2, 1, 5
+class TfPadCases(Cases):
+    RANKS = 4, 4, 4, 4, 4, 3, 2, 1, 5
 
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         pairs = _margins(draw, self.op, shape, style)
         if self.op.parameter("fill"):
             return {"paddings": pairs, "constant_values": _stored_fill(draw, dtype) if draw.chance(0.7) else 0}
@@ -163,7 +152,7 @@ class TensorFlowPadCases(Cases):
         shape[:] = [max(n, max(pair) + (mode == "REFLECT")) for n, pair in zip(shape, pairs, strict=True)]
         return {"paddings": pairs, "mode": mode}
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         other = self.op.parameters[1]
         return [
             self.call(shape, {"paddings": [[0, 0], list(pair), list(pair), [0, 0]], other.name: value})
@@ -171,7 +160,7 @@ class TensorFlowPadCases(Cases):
             for value in other.values or (0, 1)
         ]
 
-    def along(self, shape: Shape, axis: int) -> Geometry:
+    def call_along(self, shape: Shape, axis: int) -> Geometry:
         other = self.op.parameters[1]
         return self.call(shape, {"paddings": _after_only(shape, axis), other.name: (other.values or (1,))[-1]})
 
@@ -212,16 +201,11 @@ def _margins(draw: Draw, op: Op, shape: list[int], style: ParamStyle) -> list[li
 
 
 def _stored_fill(draw: Draw, dtype: DType) -> complex:
-    """ONNX and TensorFlow take a fill as a tensor, so it is a value of the dtype."""
+    """Draws a fill that is a value of the dtype, since ONNX and TensorFlow take it as a tensor."""
     value, part = draw.choice(fills(dtype)), dtype.part
     if dtype.kind == "complex":
         return complex(*(part.decode(part.encode(each)) for each in (value.real, value.imag)))
     return bool(value) if dtype.kind == "bool" else dtype.decode(dtype.encode(value.real))
 
 
-GENERATORS = {
-    edge_pad: EdgePadCases,
-    constant_pad: ConstantPadCases,
-    onnx_pad: OnnxPadCases,
-    tf_pad: TensorFlowPadCases,
-}
+GENERATORS = {edge_pad: EdgePadCases, constant_pad: ConstantPadCases, onnx_pad: OnnxPadCases, tf_pad: TfPadCases}

@@ -3,8 +3,7 @@
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from opconform.conformance.backends.frameworks import Ints
-from opconform.conformance.backends.frameworks.fill import fill_array
+from opconform.conformance.backends.frameworks import Ints, fill_array
 from opconform.conformance.backends.frameworks.litert import Call, operator_call
 from opconform.conformance.core.arrays import Array
 

@@ -1,7 +1,6 @@
 """Pads as ONNX models of one node."""
 
-from opconform.conformance.backends.frameworks import Ints
-from opconform.conformance.backends.frameworks.fill import fill_array
+from opconform.conformance.backends.frameworks import Ints, fill_array
 from opconform.conformance.backends.frameworks.onnx import Call, one_node, optional_input
 from opconform.conformance.core.arrays import Array
 

@@ -1,5 +1,7 @@
 """Pads in PyTorch."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 
@@ -31,10 +33,6 @@ def circular_pad(input: Tensor, padding: Ints) -> Tensor:
     return F.pad(input, padding, mode="circular")
 
 
-def circular_pad_backward(grad_output: Tensor, input_shape: Ints, padding: Ints) -> Tensor:
-    return by_autograd(circular_pad, grad_output, input_shape, padding)
-
-
 def constant_pad_nd(input: Tensor, pad: Ints, value: complex) -> Tensor:
     return aten.constant_pad_nd(input, pad, value)
 
@@ -43,16 +41,6 @@ def functional_pad(input: Tensor, pad: Ints, value: complex) -> Tensor:
     return F.pad(input, pad, value=value)
 
 
-def constant_pad_nd_backward(grad_output: Tensor, input_shape: Ints, pad: Ints, value: complex) -> Tensor:
-    return by_autograd(constant_pad_nd, grad_output, input_shape, pad, value)
-
-
-replication_pad1d = replication_pad2d = replication_pad3d = replication_pad
-replication_pad1d_backward = replication_pad2d_backward = replication_pad3d_backward = replication_pad_backward
-reflection_pad1d = reflection_pad2d = reflection_pad3d = reflection_pad
-reflection_pad1d_backward = reflection_pad2d_backward = reflection_pad3d_backward = reflection_pad_backward
-circular_pad1d = circular_pad2d = circular_pad3d = circular_pad
-circular_pad1d_backward = circular_pad2d_backward = circular_pad3d_backward = circular_pad_backward
-
-
+circular_pad_backward = partial(by_autograd, circular_pad)
+constant_pad_nd_backward = partial(by_autograd, constant_pad_nd)
 ROUTES = {"constant_pad_nd": {"F.pad": functional_pad}}

@@ -10,8 +10,7 @@ from opconform.conformance.core.arrays import Array, raw, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.generate.cases import Cases, Cut
 from opconform.conformance.generate.draw import Seeded
-from opconform.conformance.generate.noise import Noise
-from opconform.conformance.generate.patterns import MAKERS, Pattern
+from opconform.conformance.generate.patterns import MAKERS, Noise, Pattern
 from opconform.oracle import Tensor
 from opconform.oracle.dtypes import FLOAT32, INT64
 
@@ -45,10 +44,8 @@ def _scattered_indices(case: Case, draw: Seeded) -> Array:
 
 def _winning_indices(case: Case, primal: Array) -> Tensor:
     """Returns the indices that the forward op returns for an input with these float32 values."""
-    plan = case.base
-    return Tensor(
-        INT64, plan.output.shape, (vectorized.maxima(vectorized.taps(plan), primal.ravel()) % plan.plane).tobytes()
-    )
+    winners = vectorized.maxima(vectorized.taps(case.base), primal.ravel())
+    return Tensor(INT64, case.base.output.shape, (winners % case.base.plane).tobytes())
 
 
 def _forward_input(case: Case, seed: int) -> Array:

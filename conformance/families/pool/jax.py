@@ -16,15 +16,5 @@ def max_pool(input: Array, kernel_size: Ints, stride: Ints, padding: Ints, dilat
         identity = False if input.dtype == bool else jnp.iinfo(input.dtype).min
     ones = [1] * (input.ndim - len(kernel_size))
     pads = [(0, 0)] * len(ones) + [(p, p) for p in padding]
-    return jax.lax.reduce_window(
-        input,
-        np.array(identity, input.dtype),
-        jax.lax.max,
-        ones + kernel_size,
-        ones + stride,
-        pads,
-        window_dilation=ones + dilation,
-    )
-
-
-max_pool1d = max_pool2d = max_pool3d = max_pool
+    start, sizes, strides = np.array(identity, input.dtype), ones + kernel_size, ones + stride
+    return jax.lax.reduce_window(input, start, jax.lax.max, sizes, strides, pads, window_dilation=ones + dilation)

@@ -12,41 +12,25 @@ from opconform.conformance.backends.frameworks.pytorch import Tensor, by_autogra
 aten = torch.ops.aten
 
 
-def max_pool1d(input: Tensor, **window: Any) -> Any:
-    return F.max_pool1d(input, **window, return_indices=True)
-
-
-def max_pool2d(input: Tensor, **window: Any) -> Any:
-    return F.max_pool2d(input, **window, return_indices=True)
-
-
-def max_pool3d(input: Tensor, **window: Any) -> Any:
-    return F.max_pool3d(input, **window, return_indices=True)
+def max_pool(input: Tensor, **window: Any) -> Any:
+    return getattr(F, f"max_pool{len(window['stride'])}d")(input, **window, return_indices=True)
 
 
 def max_pool1d_values(input: Tensor, **window: Any) -> Tensor:
     return F.max_pool1d(input, **window)
 
 
-def max_pool1d_backward(
-    grad_output: Tensor, indices: Tensor, input_shape: Ints, ceil_mode: bool, **window: Any
-) -> Tensor:
+def max_pool1d_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints, ceil_mode: bool, **window: Any) -> Any:
     """ATen has no such op: it pools one dimension as two."""
     flat = {name: [0 if name == "padding" else 1, *value] for name, value in window.items()}
     shape = [*input_shape[:-1], 1, input_shape[-1]]
-    return max_pool2d_backward(
-        grad_output.unsqueeze(-2), indices.unsqueeze(-2), shape, ceil_mode=ceil_mode, **flat
-    ).squeeze(-2)
+    rows = grad_output.unsqueeze(-2), indices.unsqueeze(-2)
+    return max_pool_backward(*rows, shape, ceil_mode=ceil_mode, **flat).squeeze(-2)
 
 
-def max_pool2d_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints, **window: Any) -> Tensor:
-    input = input_for(grad_output, input_shape)
-    return aten.max_pool2d_with_indices_backward(grad_output, input, **window, indices=indices)
-
-
-def max_pool3d_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints, **window: Any) -> Tensor:
-    input = input_for(grad_output, input_shape)
-    return aten.max_pool3d_with_indices_backward(grad_output, input, **window, indices=indices)
+def max_pool_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints, **window: Any) -> Tensor:
+    backward = getattr(aten, f"max_pool{len(window['stride'])}d_with_indices_backward")
+    return backward(grad_output, input_for(grad_output, input_shape), **window, indices=indices)
 
 
 def max_unpool2d(input: Tensor, indices: Tensor, output_size: Ints) -> Tensor:
@@ -57,20 +41,8 @@ def max_unpool3d(input: Tensor, indices: Tensor, output_size: Ints) -> Tensor:
     return aten.max_unpool3d(input, indices, output_size, [1, 1, 1], [0, 0, 0])
 
 
-def max_unpool2d_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints, output_size: Ints) -> Tensor:
-    return by_autograd(max_unpool2d, grad_output, input_shape, indices, output_size)
-
-
-def max_unpool3d_backward(grad_output: Tensor, indices: Tensor, input_shape: Ints, output_size: Ints) -> Tensor:
-    return by_autograd(max_unpool3d, grad_output, input_shape, indices, output_size)
-
-
 def avg_pool(input: Tensor, **window: Any) -> Tensor:
     return getattr(aten, f"avg_pool{len(window['stride'])}d")(input, **window)
-
-
-def avg_pool1d_backward(grad_output: Tensor, input_shape: Ints, **window: Any) -> Tensor:
-    return by_autograd(partial(avg_pool, **window), grad_output, input_shape)
 
 
 def avg_pool_backward(grad_output: Tensor, input_shape: Ints, **window: Any) -> Tensor:
@@ -80,10 +52,6 @@ def avg_pool_backward(grad_output: Tensor, input_shape: Ints, **window: Any) -> 
 
 def adaptive_avg_pool(input: Tensor, output_size: Ints) -> Tensor:
     return getattr(aten, f"adaptive_avg_pool{len(output_size)}d")(input, output_size)
-
-
-def adaptive_avg_pool_backward(grad_output: Tensor, input_shape: Ints, output_size: Ints) -> Tensor:
-    return by_autograd(adaptive_avg_pool, grad_output, input_shape, output_size)
 
 
 def adaptive_max_pool(input: Tensor, output_size: Ints) -> Any:
@@ -100,12 +68,9 @@ def adaptive_max_pool_backward(grad_output: Tensor, indices: Tensor, input_shape
     return backward(grad_output, input_for(grad_output, input_shape), indices)
 
 
-avg_pool1d = avg_pool2d = avg_pool3d = avg_pool
-avg_pool2d_backward = avg_pool3d_backward = avg_pool_backward
-adaptive_avg_pool1d = adaptive_avg_pool2d = adaptive_avg_pool3d = adaptive_avg_pool
-adaptive_avg_pool1d_backward = adaptive_avg_pool2d_backward = adaptive_avg_pool3d_backward = adaptive_avg_pool_backward
-adaptive_max_pool1d = adaptive_max_pool2d = adaptive_max_pool3d = adaptive_max_pool
-adaptive_max_pool1d_backward = adaptive_max_pool2d_backward = adaptive_max_pool3d_backward = adaptive_max_pool_backward
-
-
+max_unpool2d_backward = partial(by_autograd, max_unpool2d)
+max_unpool3d_backward = partial(by_autograd, max_unpool3d)
+avg_pool3d, avg_pool3d_backward = avg_pool, avg_pool_backward
+avg_pool1d_backward = partial(by_autograd, avg_pool)
+adaptive_avg_pool_backward = partial(by_autograd, adaptive_avg_pool)
 ROUTES = {"max_pool1d": {"values only": max_pool1d_values}}

@@ -43,17 +43,15 @@ def max_pool2d_backward(
 ) -> Array:
     argmax = indices * input_shape[-3] + _channel_numbers(input_shape)
     input = to_nhwc(np.zeros(input_shape, grad_output.dtype))
-    result = tf.raw_ops.MaxPoolGradWithArgmax(
-        input=input, grad=to_nhwc(grad_output), argmax=to_nhwc(argmax), **_window(kernel_size, stride)
-    )
+    window = _window(kernel_size, stride)
+    result = tf.raw_ops.MaxPoolGradWithArgmax(input=input, grad=to_nhwc(grad_output), argmax=to_nhwc(argmax), **window)
     return to_nchw(result, len(input_shape))
 
 
 def max_pool3d(input: Array, kernel_size: Ints, stride: Ints) -> Array:
     volumes = np.moveaxis(input if input.ndim == 5 else input[None], 1, -1)
-    output = np.moveaxis(
-        tf.raw_ops.MaxPool3D(input=tf.constant(volumes), **_window(kernel_size, stride)).numpy(), -1, 1
-    )
+    pooled = tf.raw_ops.MaxPool3D(input=tf.constant(volumes), **_window(kernel_size, stride))
+    output = np.moveaxis(pooled.numpy(), -1, 1)
     return np.asarray(output if input.ndim == 5 else output[0])
 
 

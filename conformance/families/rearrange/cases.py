@@ -6,18 +6,11 @@ from math import prod
 from opconform.conformance.core.case import case_without_values
 from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.families.pool.windows import USUAL_WINDOWS, drawn_windows, onnx_params
-from opconform.conformance.generate.cases import Cases
+from opconform.conformance.generate.cases import Cases, Sweep
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.family import cases_of
-from opconform.conformance.generate.sizes import (
-    ParamStyle,
-    Sweep,
-    at_least,
-    empty_only_in_batch,
-    leaves_alone,
-    wide_amount,
-)
-from opconform.oracle import BUILT_IN_OPS, DType, Op, Params, Shape
+from opconform.conformance.generate.family import cases_named
+from opconform.conformance.generate.sizes import ParamStyle, at_least, empty_only_in_batch, leaves_alone, wide_amount
+from opconform.oracle import DType, Op, Params, Shape
 from opconform.oracle.axes import Window
 from opconform.oracle.ops.onnx import col2im
 from opconform.oracle.ops.tf import space_batch
@@ -25,37 +18,30 @@ from opconform.oracle.ops.torch import im2col, roll
 
 
 class Col2ImCases(Cases):
-    """Its calls are those of im2col, turned round."""
+    """Draws the calls of im2col, and turns them round."""
 
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         height = draw.integer(1, 5) if shape[-1] < 40 else 1
         # Half of the time the columns keep about the shape that was drawn for them.
         channels = shape[-2] if draw.chance(0.5) else max(shape[-2] // 4, 1)
         image = [*shape[:-2], channels, *draw.shuffled([height, shape[-1]])]
-        folding = self._folding(self._unfolds.drawn(draw, dtype, image, style))
+        folding = self._folding(cases_named("im2col").drawn(draw, dtype, image, style))
         shape[:] = folding.shape
         return folding.params
 
-    def usual(self, shape: Shape) -> list[Geometry]:
-        return list(map(self._folding, self._unfolds.usual((shape[0], min(shape[1], 4), 5, shape[2]))))
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
+        return list(map(self._folding, cases_named("im2col").usual_calls((shape[0], min(shape[1], 4), 5, shape[2]))))
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
-        call = self._unfolds.along((*shape[:-1], 1, shape[-1]), len(shape)) if axis == len(shape) - 1 else None
-        return call and self._folding(call)
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
+        if axis != len(shape) - 1:
+            return None
+        call = cases_named("im2col").call_along((*shape[:-1], 1, shape[-1]), len(shape))
+        return self._folding(call) if call else None
 
     def sweep(self) -> Sweep:
-        entries = {
-            "output_size": (1, 2, 3),
-            "kernel_size": (1, 2),
-            "dilation": (1,),
-            "padding": (0, 1),
-            "stride": (1, 2),
-        }
+        window = {"kernel_size": (1, 2), "dilation": (1,), "padding": (0, 1), "stride": (1, 2)}
+        entries = {"output_size": (1, 2, 3), **window}
         return Sweep([(1,), (4,), range(1, 26)], {name: [options] * 2 for name, options in entries.items()})
-
-    @property
-    def _unfolds(self) -> Cases:
-        return cases_of(BUILT_IN_OPS["im2col"])
 
     def _folding(self, unfolding: Geometry) -> Geometry:
         columns = case_without_values(unfolding.op, unfolding.op.dtypes[0], unfolding).result_shape
@@ -63,10 +49,7 @@ class Col2ImCases(Cases):
 
 
 class OnnxCol2ImCases(Cases):
-    def ranks(self) -> Sequence[int]:
-        return (3,)
-
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         empty_only_in_batch(shape)
         short = [draw.integer(1, 5) if shape[2] < 40 else 1 for _ in range(draw.choice((1, 1, 1, 1, 0, 2)))]
         image = [shape[0], shape[1], *draw.shuffled([*short, shape[2]])]
@@ -75,11 +58,11 @@ class OnnxCol2ImCases(Cases):
         shape[:] = folding.shape
         return folding.params
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         image = (shape[0], min(shape[1], 4), 5, shape[2])
         return [self._folding(image, [Window(k, s, (k - 1) // 2, (k - 1) // 2)] * 2) for k, s in USUAL_WINDOWS[:4]]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
         windows = [Window(1, 1, 0, 0), Window(2, 1, 0, 1)]
         return self._folding((*shape[:2], 1, shape[2]), windows, keeps_rows=True) if axis == 2 else None
 
@@ -95,12 +78,11 @@ class OnnxCol2ImCases(Cases):
 
 
 class RollCases(Cases):
-    def ranks(self) -> Sequence[int]:
-        return 4, 4, 1, 2, 3, 5
+    RANKS = 4, 4, 1, 2, 3, 5
 
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         if style == "usual" and len(shape) == 4:
-            return draw.choice(self.usual(tuple(shape))).params
+            return draw.choice(self.usual_calls(tuple(shape))).params
         dims = [draw.integer(-len(shape), len(shape) - 1) for _ in range(draw.choice((0, 1, 1, 1, 2, 2, 3)))]
         shifts = []
         for n in [shape[dim] for dim in dims] or [max(shape)]:
@@ -111,11 +93,11 @@ class RollCases(Cases):
                 shifts.append(draw.choice(traps) if style == "trap" else draw.integer(-n, n))
         return {"shifts": shifts, "dims": dims}
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         calls = ([-3, -3], [1, 2]), ([3, 3], [1, 2]), ([-2, -2], [2, 3]), ([1], [-1]), ([1], [1])
         return [self.call(shape, {"shifts": shifts, "dims": dims}) for shifts, dims in calls]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
         return self.call(at_least(shape, axis, 2), {"shifts": [1], "dims": [axis]})
 
     def sweep(self) -> Sweep:
@@ -126,12 +108,13 @@ class SpaceBatchCases(Cases):
     def __init__(self, op: Op) -> None:
         super().__init__(op)
         self._block, self._margins = (each.name for each in self.parameters)
-        self._any_rank, self._inward = self._block == "block_shape", self._margins == "paddings"
+        self._any_rank = self.parameters[0].kind == "integers"
+        self._inward = self.op.definition in (space_batch.space_to_batch_nd, space_batch.space_to_batch)
 
     def ranks(self) -> Sequence[int]:
         return (4, 4, 4, 4, 4, 4, 3, 3, 2, 2, 5, 5, 1) if self._any_rank else (4,)
 
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         blocks = self._blocks(draw, shape, style)
         wide = draw.integer(1, len(blocks)) if blocks and style in ("wide", "vast") else 0
         margins = []
@@ -146,17 +129,17 @@ class SpaceBatchCases(Cases):
             elif self._inward:
                 shape[axis] += -(shape[axis] + sum(pair)) % block
             else:
-                room = max(shape[axis] * block - (style != "trap"), 0)  # a trap may crop everything
+                room = max(shape[axis] * block - (0 if style == "trap" else 1), 0)  # a trap may crop everything
                 pair = [min(pair[0], room), min(pair[1], room - min(pair[0], room))]
             margins.append(pair)
         if not self._inward:
             shape[0] = shape[0] * prod(blocks) if shape[0] < 4 else shape[0] + -shape[0] % prod(blocks)
         return self._spelt(blocks, margins)
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         return [self._evenly(shape, [block, block], margin) for block, margin in ((2, 0), (2, 2), (3, 0), (4, 0))]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
         if self._any_rank:
             return self._evenly(shape, [1] * (axis - 1) + [2], 0) if axis else None
         return self._evenly(shape, [2, 2], 0) if axis == 2 else None
@@ -175,7 +158,7 @@ class SpaceBatchCases(Cases):
         if self._inward:
             paddings = [[margin, margin + -(n + 2 * margin) % block] for n, block in sizes]
             return self.call(shape, self._spelt(blocks, paddings))
-        crops = [[margin, margin + n % 2 * (block > 1)] for n, block in sizes]
+        crops = [[margin, margin + (n % 2 if block > 1 else 0)] for n, block in sizes]
         return self.call((shape[0] + -shape[0] % prod(blocks), *shape[1:]), self._spelt(blocks, crops))
 
     def _blocks(self, draw: Draw, shape: list[int], style: ParamStyle) -> list[int]:
@@ -184,9 +167,8 @@ class SpaceBatchCases(Cases):
             return [2 if big else draw.choice((2, 2, 2, 3, 3, 4, 5 if style == "wide" else 2))] * 2
         most = min(len(shape) - 1, 3 if draw.chance(0.9) else 4)
         count = min(most, 2) if style == "usual" else draw.integer(min(most, 0 if draw.chance(0.08) else 1), most)
-        options = (
-            (1, 2) if big or count > 3 else (2, 2, 4) if style == "usual" else (1, 2, 2, 3, 3, 4 if count < 3 else 2)
-        )
+        small = (2, 2, 4) if style == "usual" else (1, 2, 2, 3, 3, 4 if count < 3 else 2)
+        options = (1, 2) if big or count > 3 else small
         return [draw.choice(options) for _ in range(count)]
 
 

@@ -1,5 +1,7 @@
 """The rearranging ops in JAX."""
 
+from functools import partial
+
 import jax.numpy as jnp
 
 from opconform.conformance.backends.frameworks import Ints
@@ -10,5 +12,4 @@ def roll(input: Array, shifts: Ints, dims: Ints) -> Array:
     return jnp.roll(input, shifts, dims or None)
 
 
-def roll_backward(grad_output: Array, input_shape: Ints, shifts: Ints, dims: Ints) -> Array:
-    return by_vjp(roll, grad_output, input_shape, shifts=shifts, dims=dims)
+roll_backward = partial(by_vjp, roll)

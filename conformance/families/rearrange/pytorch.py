@@ -39,65 +39,37 @@ def batch_to_space(input: Tensor, block_size: int, crops: Pairs) -> Tensor:
     return batch_to_space_nd(input, [block_size, block_size], crops)
 
 
-def space_to_batch_nd_backward(grad_output: Tensor, input_shape: Ints, block_shape: Ints, paddings: Pairs) -> Tensor:
-    return by_autograd(space_to_batch_nd, grad_output, input_shape, block_shape, paddings)
-
-
-def batch_to_space_nd_backward(grad_output: Tensor, input_shape: Ints, block_shape: Ints, crops: Pairs) -> Tensor:
-    return by_autograd(batch_to_space_nd, grad_output, input_shape, block_shape, crops)
-
-
-def space_to_batch_backward(grad_output: Tensor, input_shape: Ints, block_size: int, paddings: Pairs) -> Tensor:
-    return by_autograd(space_to_batch, grad_output, input_shape, block_size, paddings)
-
-
-def batch_to_space_backward(grad_output: Tensor, input_shape: Ints, block_size: int, crops: Pairs) -> Tensor:
-    return by_autograd(batch_to_space, grad_output, input_shape, block_size, crops)
-
-
 def im2col(input: Tensor, **params: Any) -> Tensor:
     return aten.im2col(input, **params)
-
-
-def im2col_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
-    return by_autograd(partial(im2col, **params), grad_output, input_shape)
 
 
 def col2im(input: Tensor, **params: Any) -> Tensor:
     return aten.col2im(input, **params)
 
 
-def col2im_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
-    return by_autograd(partial(col2im, **params), grad_output, input_shape)
-
-
 def pixel_shuffle(input: Tensor, **params: Any) -> Tensor:
     return aten.pixel_shuffle(input, **params)
-
-
-def pixel_shuffle_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
-    return by_autograd(partial(pixel_shuffle, **params), grad_output, input_shape)
 
 
 def pixel_unshuffle(input: Tensor, **params: Any) -> Tensor:
     return aten.pixel_unshuffle(input, **params)
 
 
-def pixel_unshuffle_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
-    return by_autograd(partial(pixel_unshuffle, **params), grad_output, input_shape)
-
-
 def channel_shuffle(input: Tensor, **params: Any) -> Tensor:
     return aten.channel_shuffle(input, **params)
-
-
-def channel_shuffle_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
-    return by_autograd(partial(channel_shuffle, **params), grad_output, input_shape)
 
 
 def roll(input: Tensor, **params: Any) -> Tensor:
     return aten.roll(input, **params)
 
 
-def roll_backward(grad_output: Tensor, input_shape: Ints, **params: Any) -> Tensor:
-    return by_autograd(partial(roll, **params), grad_output, input_shape)
+space_to_batch_nd_backward = partial(by_autograd, space_to_batch_nd)
+batch_to_space_nd_backward = partial(by_autograd, batch_to_space_nd)
+space_to_batch_backward = partial(by_autograd, space_to_batch)
+batch_to_space_backward = partial(by_autograd, batch_to_space)
+im2col_backward = partial(by_autograd, im2col)
+col2im_backward = partial(by_autograd, col2im)
+pixel_shuffle_backward = partial(by_autograd, pixel_shuffle)
+pixel_unshuffle_backward = partial(by_autograd, pixel_unshuffle)
+channel_shuffle_backward = partial(by_autograd, channel_shuffle)
+roll_backward = partial(by_autograd, roll)

@@ -1,5 +1,6 @@
 """The rearranging ops in TensorFlow."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,8 @@ from opconform.conformance.core.arrays import Array
 
 
 def space_to_batch_nd(input: Array, block_shape: Ints, paddings: Pairs) -> Any:
-    return tf.raw_ops.SpaceToBatchND(
-        input=input, block_shape=np.array(block_shape, np.int64), paddings=pair_table(paddings)
-    )
+    blocks = np.array(block_shape, np.int64)
+    return tf.raw_ops.SpaceToBatchND(input=input, block_shape=blocks, paddings=pair_table(paddings))
 
 
 def batch_to_space_nd(input: Array, block_shape: Ints, crops: Pairs) -> Any:
@@ -34,25 +34,15 @@ def roll(input: Array, shifts: Ints, dims: Ints) -> Any:
     return tf.raw_ops.Roll(input=input, shift=np.array(shifts), axis=dims)
 
 
-def space_to_batch_nd_backward(grad_output: Array, input_shape: Ints, block_shape: Ints, paddings: Pairs) -> Any:
-    return by_tape(space_to_batch_nd, grad_output, input_shape, block_shape, paddings)
-
-
-def batch_to_space_nd_backward(grad_output: Array, input_shape: Ints, block_shape: Ints, crops: Pairs) -> Any:
-    return by_tape(batch_to_space_nd, grad_output, input_shape, block_shape, crops)
-
-
-def space_to_batch_backward(grad_output: Array, input_shape: Ints, block_size: int, paddings: Pairs) -> Any:
-    return by_tape(space_to_batch, grad_output, input_shape, block_size, paddings)
-
-
-def batch_to_space_backward(grad_output: Array, input_shape: Ints, block_size: int, crops: Pairs) -> Any:
-    return by_tape(batch_to_space, grad_output, input_shape, block_size, crops)
-
-
 def tf_depth_to_space(input: Array, block_size: int) -> Any:
     return tf.raw_ops.DepthToSpace(input=tf.constant(input), block_size=block_size)
 
 
 def tf_space_to_depth(input: Array, block_size: int) -> Any:
     return tf.raw_ops.SpaceToDepth(input=tf.constant(input), block_size=block_size)
+
+
+space_to_batch_nd_backward = partial(by_tape, space_to_batch_nd)
+batch_to_space_nd_backward = partial(by_tape, batch_to_space_nd)
+space_to_batch_backward = partial(by_tape, space_to_batch)
+batch_to_space_backward = partial(by_tape, batch_to_space)

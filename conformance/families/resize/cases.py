@@ -1,6 +1,5 @@
 """Draws the calls of resizes. Every dialect has its sizes drawn as PyTorch's are, since the traps are the same."""
 
-from collections.abc import Sequence
 from functools import cache
 from math import prod
 
@@ -8,11 +7,11 @@ import numpy as np
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import Geometry
-from opconform.conformance.generate.cases import Cases
+from opconform.conformance.generate.cases import Cases, Sweep
 from opconform.conformance.generate.draw import Draw
-from opconform.conformance.generate.family import cases_of
-from opconform.conformance.generate.sizes import ParamStyle, Sweep, empty_only_in_batch, leaves_alone, wide_amount
-from opconform.oracle import BUILT_IN_OPS, DType, Params, Shape
+from opconform.conformance.generate.family import cases_named
+from opconform.conformance.generate.sizes import ParamStyle, empty_only_in_batch, leaves_alone, wide_amount
+from opconform.oracle import DType, Params, Shape
 from opconform.oracle.dtypes import f32
 from opconform.oracle.ops.onnx import resize as onnx_resize
 from opconform.oracle.ops.onnx.resize import CROP, TRANSFORMATIONS
@@ -27,7 +26,7 @@ _TF_MODES = ((False, False), (False, True), (True, False))  # align_corners and 
 
 
 class NearestCases(Cases):
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         axes = range(2, len(shape))
         special = draw.integer(2, axes[-1])
         factor = draw.choice((2, 2, 2, 3))
@@ -42,16 +41,15 @@ class NearestCases(Cases):
             if scaled:
                 pass
             elif axis == special and style == "trap":
-                shape[axis], size = draw.choice(
-                    draw.choice(_traps(0.5 if self.op.definition is upsample.upsample_nearest_exact else 0.0))
-                )
+                centre = 0.5 if self.op.definition is upsample.upsample_nearest_exact else 0.0
+                shape[axis], size = draw.choice(draw.choice(_traps(centre)))
                 shape[axis + 1 :] = [min(n, 2) for n in shape[axis + 1 :]]
             elif style in ("wide", "vast"):
                 size = wide_amount(draw, style) if axis == special else draw.integer(1, 3 if style == "wide" else 1)
                 if axis == special and draw.chance(0.2):
                     shape[axis], size = size, n
             elif style == "usual":
-                size -= draw.chance(0.25)
+                size -= int(draw.chance(0.25))
             elif scale != 1:
                 size = max(size + draw.integer(-1, 1), 1)
             sizes.append(size)
@@ -61,25 +59,23 @@ class NearestCases(Cases):
             shape[:2], sizes[3 - special] = [1, min(shape[1], 2)], 130
         return {"output_size": sizes, "scales": scales if scaled else None}
 
-    def usual(self, shape: Shape) -> list[Geometry]:
-        by_factor = ((2, False), (2, True), (3, False), (4, False), (0.5, False), (1.5, True))
-        calls = [
-            ([int(n * factor) for n in shape[2:]], [float(factor)] * len(shape[2:]) if given else None)
-            for factor, given in by_factor
-        ]
-        calls.append(([2 * n - 1 for n in shape[2:]], None))  # as a feature pyramid has it
-        return [self.call(shape, {"output_size": sizes, "scales": scales}) for sizes, scales in calls]
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
+        calls = []
+        for factor, given in ((2, False), (2, True), (3, False), (4, False), (0.5, False), (1.5, True)):
+            sizes = [int(n * factor) for n in shape[2:]]
+            calls.append({"output_size": sizes, "scales": [float(factor)] * len(sizes) if given else None})
+        calls.append({"output_size": [2 * n - 1 for n in shape[2:]], "scales": None})  # as a feature pyramid has it
+        return [self.call(shape, each) for each in calls]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
-        sizes = [n + (k == axis) * (n if n < 1000 else -n // 2) for k, n in enumerate(shape)]
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
+        sizes = list(shape)
+        sizes[axis] = 2 * shape[axis] if shape[axis] < 1000 else shape[axis] // 2
         return self.call(shape, {"output_size": sizes[2:], "scales": None}) if axis >= 2 else None
 
     def sweep(self) -> Sweep:
-        rank = self.op.rank or 0
-        n, size = {1: (40, 60), 2: (8, 12), 3: (4, 5)}[rank]
-        return Sweep(
-            [(1,), (2,), *[range(1, n + 1)] * rank], {"output_size": [range(1, size + 1)] * rank, "scales": (None,)}
-        )
+        n, size = {1: (40, 60), 2: (8, 12), 3: (4, 5)}[self.rank]
+        options = {"output_size": [range(1, size + 1)] * self.rank, "scales": (None,)}
+        return Sweep([(1,), (2,), *[range(1, n + 1)] * self.rank], options)
 
 
 @cache
@@ -98,17 +94,17 @@ def _traps(centre: float) -> list[list[tuple[int, int]]]:
     return [[(n, size) for n, size in group.tolist()] for group in groups if len(group)]
 
 
-class InterpolationCases(NearestCases):
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+class FilterCases(NearestCases):
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         corners = draw.chance(0.35)
         if style != "trap":
-            return _with_corners(super().params(draw, dtype, shape, style), corners)
+            return _with_corners(super().draw_params(draw, dtype, shape, style), corners)
         way, axes = draw.integer(0, 9), range(2, len(shape))
         if way < 5:  # between powers of two every weight is exact, so intervals are at their sharpest
             sizes = (1, 2, 2, 4, 4, 8, 16)[: 7 if len(axes) < 3 else 5]
             shape[2:] = [draw.choice(sizes) + corners for _ in axes]
             return _with_corners({"output_size": [draw.choice(sizes) + corners for _ in axes], "scales": None}, corners)
-        drawn, axis = super().params(draw, dtype, shape, "small"), draw.choice(axes)
+        drawn, axis = super().draw_params(draw, dtype, shape, "small"), draw.choice(axes)
         if way < 7:
             drawn["output_size"][axis - 2], drawn["scales"] = 1, None
         elif way < 8:  # a scale that leaves the size as it is
@@ -120,14 +116,14 @@ class InterpolationCases(NearestCases):
             drawn = {"output_size": [n if n == 1 else draw.integer(200, 900) for n in shape[2:]], "scales": None}
         return _with_corners(drawn, corners)
 
-    def usual(self, shape: Shape) -> list[Geometry]:
-        calls = super().usual(shape)
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
+        calls = super().usual_calls(shape)
         flagged = [(each, False) for each in calls] + [(each, True) for each in calls[::3]]
         return [self.call(each.shape, _with_corners(each.params, corners)) for each, corners in flagged]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
-        call = super().along(shape, axis)
-        return call and self.call(call.shape, _with_corners(call.params, False))
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
+        call = super().call_along(shape, axis)
+        return self.call(call.shape, _with_corners(call.params, False)) if call else None
 
     def sweep(self) -> Sweep:
         shape, options = super().sweep()
@@ -139,19 +135,18 @@ def _with_corners(params: Params, corners: object) -> Params:
 
 
 class OnnxResizeCases(Cases):
-    def ranks(self) -> Sequence[int]:
-        return 4, 4, 4, 4, 4, 4, 3, 5
+    RANKS = 4, 4, 4, 4, 4, 4, 3, 5
 
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         empty_only_in_batch(shape)
         if style == "usual":
-            return draw.choice(self.usual(tuple(shape))).params
+            return draw.choice(self.usual_calls(tuple(shape))).params
         drawn, rank = _sampling(draw, dtype, len(shape)), len(shape)
         sizes, scales = _extents(draw, dtype, shape, style)
         axes = list(range(rank))
         if sizes[:2] == shape[:2] and draw.chance(0.2):
             axes = draw.shuffled(axes[2:])
-            drawn["axes"] = [axis - rank * draw.integer(0, 1) for axis in axes]
+            drawn["axes"] = [axis - draw.choice((0, rank)) for axis in axes]
             if not scales and style == "small" and max(shape) < 13 and draw.chance(0.6):
                 drawn["keep_aspect_ratio_policy"] = draw.choice(("not_larger", "not_smaller"))
         if drawn["coordinate_transformation_mode"] == CROP:
@@ -160,7 +155,7 @@ class OnnxResizeCases(Cases):
             drawn["extrapolation_value"] = draw.choice((0, 10, 2.5 if dtype.inexact else 3))
         return self.op.normalize(drawn | {"scales" if scales else "sizes": [(scales or sizes)[axis] for axis in axes]})
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         """Returns what exporters write."""
         samplings = [
             {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
@@ -176,8 +171,8 @@ class OnnxResizeCases(Cases):
             for extents in (doubled, resized[k % 2])
         ]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
-        call = _cases_named("upsample_nearest2d").along(shape, axis)
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
+        call = cases_named("upsample_nearest2d").call_along(shape, axis)
         if call is None:
             return None
         params = {"sizes": [*shape[:2], *call.params["output_size"]], "mode": "nearest" if axis % 2 else "linear"}
@@ -186,27 +181,22 @@ class OnnxResizeCases(Cases):
     def sweep(self) -> Sweep:
         options: Params = {each.name: (each.default_among({}),) for each in self.op.parameters}
         options |= {"sizes": [(1,), (2,), range(1, 21)], "coordinate_transformation_mode": TRANSFORMATIONS[:-1]}
-        return Sweep(
-            [(1,), (2,), range(1, 17)],
-            options | {"mode": ("nearest", "linear"), "nearest_mode": _ROUNDINGS[1::2] + _ROUNDINGS[4:5]},
-        )
+        options |= {"mode": ("nearest", "linear"), "nearest_mode": _ROUNDINGS[1::2] + _ROUNDINGS[4:5]}
+        return Sweep([(1,), (2,), range(1, 17)], options)
 
-    def breaking(self, base: Case, constraint: str) -> Params:
+    def params_breaking(self, base: Case, constraint: str) -> Params:
         rank = len(base.params["axes"] or base.shape)
+        crop: Params = {"coordinate_transformation_mode": CROP}
         changes: dict[str, Params] = {
-            "C3": {
-                "coordinate_transformation_mode": CROP,
-                "roi": [0.0] * rank + [1.0] * rank,
-                "extrapolation_value": 4e38,
-            },
-            "C5": {"coordinate_transformation_mode": CROP, "roi": None},
+            "C3": crop | {"roi": [0.0] * rank + [1.0] * rank, "extrapolation_value": 4e38},
+            "C5": crop | {"roi": None},
             "C6": {"mode": "nearest", "antialias": True},
         }
         return changes.get(constraint, {})
 
 
 def _sampling(draw: Draw, dtype: DType, rank: int) -> Params:
-    """A parameter that has no effect in a mode stays at its default."""
+    """Draws the parameters that say how to sample. One that has no effect in a mode stays at its default."""
     mode = draw.choice(("nearest", "nearest", "linear", "linear", "cubic" if rank == 4 else "linear"))
     drawn: Params = {"mode": mode, "coordinate_transformation_mode": draw.choice(_TRANSFORMATIONS)}
     if mode == "nearest":
@@ -222,9 +212,9 @@ def _extents(draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> t
     if style == "trap" and draw.chance(0.6):  # between powers of two, ties and weights are exact
         shape[2:] = [draw.choice((1, 2, 4, 4, 8)) + draw.chance(0.25) for _ in shape[2:]]
         factors = [1.0, 1.0, *(draw.choice((0.5, 2.0, 4.0, 0.25)) if n > 3 else 2.0 for n in shape[2:])]
-        sizes = [int(n * factor) - (n % 2 and factor == 2) for n, factor in zip(shape, factors, strict=True)]
+        sizes = [int(n * factor) - (n % 2 if factor == 2 else 0) for n, factor in zip(shape, factors, strict=True)]
         return sizes, factors if draw.chance(0.3) else None
-    drawn = _cases_named("upsample_nearest2d").params(draw, dtype, shape, style)
+    drawn = cases_named("upsample_nearest2d").draw_params(draw, dtype, shape, style)
     sizes = [*shape[:2], *drawn["output_size"]]
     if drawn["scales"]:
         return sizes, [1.0, 1.0, *map(f32, drawn["scales"])]
@@ -233,29 +223,30 @@ def _extents(draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> t
     return sizes, None
 
 
-class TensorFlowResizeCases(Cases):
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+class TfResizeCases(Cases):
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         corners, centres = draw.choice(_TF_MODES)
         nearest = "upsample_nearest_exact2d" if centres else "upsample_nearest2d"
-        like = _cases_named("upsample_bilinear2d" if self.op.weighs else nearest)
+        like = cases_named("upsample_bilinear2d" if self.op.weighs else nearest)
         planes = [shape[0], shape[3], shape[1], shape[2]]
-        size = like.params(draw, dtype, planes, style)["output_size"]
+        size = like.draw_params(draw, dtype, planes, style)["output_size"]
         shape[:] = planes[0], planes[2], planes[3], planes[1]
         return _tf_params(size, corners, centres)
 
-    def usual(self, shape: Shape) -> list[Geometry]:
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
         sizes = ([int(n * factor) for n in shape[1:3]] for factor in (2, 4, 0.5, 1.5))
         return [self.call(shape, _tf_params(list(size), *mode)) for size in sizes for mode in _TF_MODES]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
-        size = [n + (k == axis) * (n if n < 1000 else -(n // 2)) for k, n in enumerate(shape)][1:3]
-        return self.call(shape, _tf_params(size, False, True)) if axis in (1, 2) else None
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
+        sizes = list(shape)
+        sizes[axis] = 2 * shape[axis] if shape[axis] < 1000 else (shape[axis] + 1) // 2
+        return self.call(shape, _tf_params(sizes[1:3], False, True)) if axis in (1, 2) else None
 
     def sweep(self) -> Sweep:
         flags = dict.fromkeys(("align_corners", "half_pixel_centers"), (False, True))
         return Sweep([(1,), (2,), range(1, 33), (2,)], {"size": [(3,), range(1, 49)], **flags})
 
-    def breaking(self, base: Case, constraint: str) -> Params:
+    def params_breaking(self, base: Case, constraint: str) -> Params:
         return {"align_corners": True, "half_pixel_centers": True} if constraint == "C4" else {}
 
 
@@ -263,13 +254,4 @@ def _tf_params(size: list[int], corners: bool, centres: bool) -> Params:
     return {"size": size, "align_corners": corners, "half_pixel_centers": centres}
 
 
-def _cases_named(op: str) -> Cases:
-    return cases_of(BUILT_IN_OPS[op])
-
-
-GENERATORS = {
-    upsample: NearestCases,
-    interpolate: InterpolationCases,
-    onnx_resize: OnnxResizeCases,
-    tf_resize: TensorFlowResizeCases,
-}
+GENERATORS = {upsample: NearestCases, interpolate: FilterCases, onnx_resize: OnnxResizeCases, tf_resize: TfResizeCases}

@@ -45,11 +45,7 @@ def _onnx_samplings(weighs: bool) -> Iterator[Params]:
             yield {"mode": "nearest", name: each, "nearest_mode": way}
         return
     cubics: list[Params] = [{"mode": "cubic", "cubic_coeff_a": a} for a in (-0.75, -0.5)]
-    edges: list[Params] = [
-        {},
-        {"antialias": True, "exclude_outside": True},
-        {"exclude_outside": True},
-        {"antialias": True},
-    ]
+    antialias, exclude = {"antialias": True}, {"exclude_outside": True}
+    edges: list[Params] = [{}, antialias | exclude, exclude, antialias]
     for edge, kernel, transformation in product(edges, [{"mode": "linear"}, *cubics], TRANSFORMATIONS[:-1]):
         yield {**kernel, name: transformation, **edge}

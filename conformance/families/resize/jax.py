@@ -11,7 +11,7 @@ def upsample_nearest_exact(input: Array, output_size: Ints) -> Array:
     return jax.image.resize(input, (*input.shape[:2], *output_size), "nearest")
 
 
-def upsample_nearest_exact_backward(grad_output: Array, input_shape: Ints, output_size: Ints) -> Array:
+def upsample_nearest_exact2d_backward(grad_output: Array, input_shape: Ints, output_size: Ints) -> Array:
     return by_vjp(upsample_nearest_exact, grad_output, input_shape, output_size=output_size)
 
 
@@ -33,11 +33,5 @@ def upsample_bicubic2d_aa(input: Array, output_size: Ints) -> Array:
     return _resize(input, output_size, "cubic", antialias=True)
 
 
-def upsample_linear_backward(grad_output: Array, input_shape: Ints, output_size: Ints) -> Array:
+def upsample_bilinear2d_backward(grad_output: Array, input_shape: Ints, output_size: Ints) -> Array:
     return by_vjp(upsample_linear, grad_output, input_shape, output_size=output_size)
-
-
-upsample_nearest_exact1d = upsample_nearest_exact2d = upsample_nearest_exact3d = upsample_nearest_exact
-upsample_nearest_exact2d_backward = upsample_nearest_exact_backward
-upsample_linear1d = upsample_bilinear2d = upsample_trilinear3d = upsample_linear
-upsample_bilinear2d_backward = upsample_linear_backward

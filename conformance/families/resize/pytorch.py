@@ -8,6 +8,7 @@ from opconform.conformance.backends.frameworks import Ints, Scales
 from opconform.conformance.backends.frameworks.pytorch import Tensor
 
 aten = torch.ops.aten
+_LINEAR = {1: "upsample_linear1d", 2: "upsample_bilinear2d", 3: "upsample_trilinear3d"}
 
 
 def upsample_nearest(input: Tensor, output_size: Ints, scales: Scales) -> Tensor:
@@ -40,28 +41,12 @@ def _resize_backward(
     return op.default(gradient, output_size, input_shape, align_corners, *(scales or ()))
 
 
-def upsample_linear1d(input: Tensor, **resize: Any) -> Tensor:
-    return _resize(aten.upsample_linear1d, input, **resize)
+def upsample_linear(input: Tensor, **resize: Any) -> Tensor:
+    return _resize(getattr(aten, _LINEAR[len(resize["output_size"])]), input, **resize)
 
 
-def upsample_linear1d_backward(grad_output: Tensor, **resize: Any) -> Tensor:
-    return _resize_backward(aten.upsample_linear1d_backward, grad_output, **resize)
-
-
-def upsample_bilinear2d(input: Tensor, **resize: Any) -> Tensor:
-    return _resize(aten.upsample_bilinear2d, input, **resize)
-
-
-def upsample_bilinear2d_backward(grad_output: Tensor, **resize: Any) -> Tensor:
-    return _resize_backward(aten.upsample_bilinear2d_backward, grad_output, **resize)
-
-
-def upsample_trilinear3d(input: Tensor, **resize: Any) -> Tensor:
-    return _resize(aten.upsample_trilinear3d, input, **resize)
-
-
-def upsample_trilinear3d_backward(grad_output: Tensor, **resize: Any) -> Tensor:
-    return _resize_backward(aten.upsample_trilinear3d_backward, grad_output, **resize)
+def upsample_linear_backward(grad_output: Tensor, **resize: Any) -> Tensor:
+    return _resize_backward(getattr(aten, _LINEAR[len(resize["output_size"])] + "_backward"), grad_output, **resize)
 
 
 def upsample_bicubic2d(input: Tensor, **resize: Any) -> Tensor:
@@ -86,10 +71,3 @@ def upsample_bicubic2d_aa(input: Tensor, **resize: Any) -> Tensor:
 
 def upsample_bicubic2d_aa_backward(grad_output: Tensor, **resize: Any) -> Tensor:
     return _resize_backward(aten._upsample_bicubic2d_aa_backward, grad_output, **resize)
-
-
-upsample_nearest1d = upsample_nearest2d = upsample_nearest3d = upsample_nearest
-upsample_nearest1d_backward = upsample_nearest2d_backward = upsample_nearest3d_backward = upsample_nearest_backward
-upsample_nearest_exact1d = upsample_nearest_exact2d = upsample_nearest_exact3d = upsample_nearest_exact
-upsample_nearest_exact1d_backward = upsample_nearest_exact2d_backward = upsample_nearest_exact_backward
-upsample_nearest_exact3d_backward = upsample_nearest_exact_backward

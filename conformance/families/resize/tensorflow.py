@@ -1,6 +1,5 @@
 """Resizes in TensorFlow."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,32 +10,28 @@ from opconform.conformance.backends.frameworks.tensorflow import to_nchw, to_nhw
 from opconform.conformance.core.arrays import Array
 
 
-def _resize(op: Callable[..., Any], images: Array, size: Ints, centres: bool) -> Array:
-    return np.asarray(np.moveaxis(op(to_nhwc(images), size, half_pixel_centers=centres).numpy(), -1, 1))
+def _nearest(input: Array, size: Ints, centres: bool) -> Array:
+    return to_nchw(tf.raw_ops.ResizeNearestNeighbor(images=to_nhwc(input), size=size, half_pixel_centers=centres), 4)
 
 
-def _forward_resize(images: Array, size: Ints, **mode: bool) -> Any:
-    return tf.raw_ops.ResizeNearestNeighbor(images=images, size=size, **mode)
-
-
-def _backward_resize(grads: Array, size: Ints, **mode: bool) -> Any:
-    return tf.raw_ops.ResizeNearestNeighborGrad(grads=grads, size=size, **mode)
+def _nearest_backward(grad: Array, size: Ints, centres: bool) -> Array:
+    return to_nchw(tf.raw_ops.ResizeNearestNeighborGrad(grads=to_nhwc(grad), size=size, half_pixel_centers=centres), 4)
 
 
 def upsample_nearest2d(input: Array, output_size: Ints) -> Array:
-    return _resize(_forward_resize, input, output_size, centres=False)
+    return _nearest(input, output_size, centres=False)
 
 
 def upsample_nearest_exact2d(input: Array, output_size: Ints) -> Array:
-    return _resize(_forward_resize, input, output_size, centres=True)
+    return _nearest(input, output_size, centres=True)
 
 
 def upsample_nearest2d_backward(grad_output: Array, input_shape: Ints, output_size: Ints) -> Array:
-    return _resize(_backward_resize, grad_output, input_shape[2:], centres=False)
+    return _nearest_backward(grad_output, input_shape[2:], centres=False)
 
 
 def upsample_nearest_exact2d_backward(grad_output: Array, input_shape: Ints, output_size: Ints) -> Array:
-    return _resize(_backward_resize, grad_output, input_shape[2:], centres=True)
+    return _nearest_backward(grad_output, input_shape[2:], centres=True)
 
 
 def upsample_bilinear2d(input: Array, output_size: Ints, align_corners: bool) -> Array:
@@ -51,7 +46,8 @@ def upsample_bilinear2d_backward(
 ) -> Array:
     if grad_output.dtype != np.float32:
         raise NotImplementedError("ResizeBilinearGrad takes float32")
-    modes, input = {"align_corners": align_corners, "half_pixel_centers": not align_corners}, np.zeros(input_shape, "f")
+    modes = {"align_corners": align_corners, "half_pixel_centers": not align_corners}
+    input = np.zeros(input_shape, np.float32)
     return to_nchw(tf.raw_ops.ResizeBilinearGrad(grads=to_nhwc(grad_output), original_image=to_nhwc(input), **modes), 4)
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from opconform.conformance.core.arrays import Array, cast, from_numpy
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import Geometry
-from opconform.conformance.generate.cases import Cases
+from opconform.conformance.families.sample.dialects import ONNX_MODES
+from opconform.conformance.generate.cases import Cases, Sweep
 from opconform.conformance.generate.draw import Draw, Seeded
-from opconform.conformance.generate.family import cases_of
-from opconform.conformance.generate.noise import Noise
-from opconform.conformance.generate.sizes import ParamStyle, Sweep, empty_only_in_batch
-from opconform.oracle import BUILT_IN_OPS, DType, Op, Params, Shape, Tensor
+from opconform.conformance.generate.family import cases_named
+from opconform.conformance.generate.patterns import Noise
+from opconform.conformance.generate.sizes import ParamStyle, empty_only_in_batch
+from opconform.oracle import DType, Op, Params, Shape, Tensor
 from opconform.oracle.dtypes import INT64
 from opconform.oracle.ops.onnx import grid_sample as onnx_grid_sample
 from opconform.oracle.ops.torch import grid_sample
@@ -45,35 +46,31 @@ class GridCases(Cases):
 
 
 class OnnxGridCases(GridCases):
-    """Its calls are those of grid_sample2d, at times with an axis more or fewer."""
+    """Draws the calls of grid_sample2d, at times with an axis more or fewer."""
 
-    def ranks(self) -> Sequence[int]:
-        return 4, 4, 4, 4, 4, 5, 3
+    RANKS = 4, 4, 4, 4, 4, 5, 3
 
-    def params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
+    def draw_params(self, draw: Draw, dtype: DType, shape: list[int], style: ParamStyle) -> Params:
         empty_only_in_batch(shape)
-        drawn = self._in_2d.params(draw, dtype, [*shape[:2], *(1, *shape[2:])[-2:]], style)
+        drawn = cases_named("grid_sample2d").draw_params(draw, dtype, [*shape[:2], *(1, *shape[2:])[-2:]], style)
         points = [draw.integer(1, 2), *drawn[_POINTS.name]][2 - len(shape) :]
         return _respelt(drawn) | {_POINTS.name: points}
 
-    def usual(self, shape: Shape) -> list[Geometry]:
-        return [Geometry(self.op, each.shapes, _respelt(each.params)) for each in self._in_2d.usual(shape)]
+    def usual_calls(self, shape: Shape) -> list[Geometry]:
+        calls = cases_named("grid_sample2d").usual_calls(shape)
+        return [Geometry(self.op, each.shapes, _respelt(each.params)) for each in calls]
 
-    def along(self, shape: Shape, axis: int) -> Geometry | None:
-        call = self._in_2d.along(shape, axis) if len(shape) == 4 else None
-        return call and Geometry(self.op, call.shapes, _respelt(call.params))
+    def call_along(self, shape: Shape, axis: int) -> Geometry | None:
+        call = cases_named("grid_sample2d").call_along(shape, axis) if len(shape) == 4 else None
+        return Geometry(self.op, call.shapes, _respelt(call.params)) if call else None
 
     def sweep(self) -> Sweep:
-        shape, options = self._in_2d.sweep()
+        shape, options = cases_named("grid_sample2d").sweep()
         return Sweep(shape, {**options, "mode": self.parameters[0].values})
-
-    @property
-    def _in_2d(self) -> Cases:
-        return cases_of(BUILT_IN_OPS["grid_sample2d"])
 
 
 def _respelt(params: Params) -> Params:
-    return params | {"mode": params["mode"].removeprefix("bi")}
+    return params | {"mode": ONNX_MODES[params["mode"]]}
 
 
 def _coordinates(draw: Seeded, shape: Shape, sizes: Sequence[int]) -> Array:

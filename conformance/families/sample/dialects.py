@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from opconform.conformance.core.case import Case
 from opconform.conformance.formats.respelling import Guess
 
+ONNX_MODES = {"bilinear": "linear", "nearest": "nearest", "bicubic": "cubic"}  # by PyTorch's names for them
+
 
 def guesses(case: Case) -> Iterator[Guess]:
-    mode = case.params["mode"].removeprefix("bi")
-    yield "grid_sample2d", case.params | {"mode": mode if mode == "nearest" else f"bi{mode}"}
-    yield "onnx_grid_sample", case.params | {"mode": mode}
+    ((torch_mode, onnx_mode),) = (names for names in ONNX_MODES.items() if case.params["mode"] in names)
+    yield "grid_sample2d", case.params | {"mode": torch_mode}
+    yield "onnx_grid_sample", case.params | {"mode": onnx_mode}

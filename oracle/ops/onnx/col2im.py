@@ -5,20 +5,18 @@ from math import prod
 from opconform.oracle.axes import Window
 from opconform.oracle.dtypes import INEXACT
 from opconform.oracle.op import constrained, forward_only, require
-from opconform.oracle.ops.onnx.spelling import Ints, window_parameters, windows_of
-from opconform.oracle.parameters import Parameter, Params
+from opconform.oracle.ops.onnx.spelling import window_parameters, windows_of
+from opconform.oracle.parameters import Ints, Parameter, Params
 from opconform.oracle.plan import Plan
 from opconform.oracle.signature import Operand, Signature
 from opconform.oracle.tensor import Shape, Tensor
-from opconform.oracle.windows import NO_NEGATIVE_PADDING, POSITIVE_WINDOW, SOME_WINDOW, columns
+from opconform.oracle.windows import WINDOWED, columns
 
 
 @constrained(
     C1="The input is `[N, C * prod(block_shape), L]`. Each list has an entry for each image axis, and `pads` has two.",
     C2="No input axis but `N` is empty, and each size of the image is at least 1.",
-    C3=POSITIVE_WINDOW,
-    C4=NO_NEGATIVE_PADDING,
-    C5=SOME_WINDOW,
+    **WINDOWED,
     C6="The rows divide by `prod(block_shape)`, and `L` is the number of windows.",
 )
 def onnx_col2im(
@@ -37,7 +35,7 @@ def onnx_col2im(
     return plan.transposed()
 
 
-def _columns(shape: Shape, params: Params) -> Shape:
+def _nearest_valid_shape(shape: Shape, params: Params) -> Shape:
     image, block, pads = params["image_shape"], params["block_shape"], params["pads"]
     along = list(map(Window, block, params["strides"], pads, pads[len(image) :], params["dilations"]))
     if len(shape) != 3 or len(along) != len(image) or min([*block, *params["strides"], 1]) < 1:
@@ -48,4 +46,4 @@ def _columns(shape: Shape, params: Params) -> Shape:
 
 _PARAMETERS = (Parameter("image_shape", "integers", "size"), *window_parameters("block_shape").values())
 _SIGNATURE = Signature([Operand("input", "N C L")], INEXACT)
-OPS = [forward_only(onnx_col2im, _SIGNATURE, _PARAMETERS, "sum", nearest_valid_shape=_columns)]
+OPS = [forward_only(onnx_col2im, _SIGNATURE, _PARAMETERS, "sum", _nearest_valid_shape)]

@@ -1,8 +1,6 @@
 """GlobalMaxPool and GlobalAveragePool."""
 
-from functools import lru_cache
-
-from opconform.oracle.axes import Axis, adaptive, averaged, kept
+from opconform.oracle.axes import adaptive, adaptive_mean, kept
 from opconform.oracle.dtypes import FLOATS
 from opconform.oracle.op import NOT_EMPTY, constrained, forward_only, require
 from opconform.oracle.plan import Linear, Max, Plan
@@ -22,13 +20,8 @@ def onnx_global_max_pool(input: Tensor) -> Plan:
 @constrained(**_CONSTRAINTS)
 def onnx_global_average_pool(input: Tensor) -> Plan:
     """The mean of each plane, in `[N, C, 1, ...]`."""
-    pooled = list(map(_mean, _spatial(input.shape)))
+    pooled = [adaptive_mean(n, 1) for n in _spatial(input.shape)]
     return Linear.of(kept(input.shape[:2]) + pooled)
-
-
-@lru_cache(maxsize=4096)
-def _mean(n: int) -> Axis:
-    return averaged(adaptive(n, 1))
 
 
 def _spatial(shape: Shape) -> Shape:

@@ -1,14 +1,14 @@
 """GridSample."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import get_args
 
 from opconform.oracle.dtypes import FLOATS
 from opconform.oracle.filters import CUBIC, LINEAR
 from opconform.oracle.op import constrained, forward_only, require
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Plan
-from opconform.oracle.sampling import Sampled, Sampler
+from opconform.oracle.sampling import Outside, Sampled, Sampler
 from opconform.oracle.signature import ANY_IMAGE, Operand, Signature
 from opconform.oracle.tensor import Tensor
 
@@ -20,9 +20,7 @@ _KERNELS = {"linear": LINEAR, "nearest": None, "cubic": CUBIC}
     C2="No spatial axis of the input is empty.",
     C3="The grid is `[N, points..., r]`, with as many axes of points as the input's `r` spatial ones.",
 )
-def onnx_grid_sample(
-    input: Tensor, grid: Tensor, mode: str, padding_mode: Literal["zeros", "border", "reflection"], align_corners: bool
-) -> Plan:
+def onnx_grid_sample(input: Tensor, grid: Tensor, mode: str, padding_mode: Outside, align_corners: bool) -> Plan:
     """As `grid_sample2d`, for any number of spatial axes. Each point lists its coordinates last axis first.
 
     For `cubic` outside the input, the text does not say whether the sample or each tap is padded. Here it is each
@@ -38,17 +36,15 @@ def onnx_grid_sample(
     plan = Sampled.at(input.shape[0], input.shape[1], grid.shape[1:-1], samplers)
     if (mode, padding_mode) != ("nearest", "reflection"):
         return plan
-    return replace(
-        plan, readings=[replace(plan, samplers=tuple(replace(each, rounds_first=True) for each in samplers))]
-    )
+    rounding_first = tuple(replace(each, rounds_first=True) for each in samplers)
+    return replace(plan, readings=[replace(plan, samplers=rounding_first)])
 
 
 _PARAMETERS = (
     Parameter("mode", "choice", "mode", default="linear", values=tuple(_KERNELS)),
-    Parameter("padding_mode", "choice", "mode", default="zeros", values=("zeros", "border", "reflection")),
+    Parameter("padding_mode", "choice", "mode", default="zeros", values=get_args(Outside)),
     Parameter("align_corners", "flag", "mode", default=False),
 )
-_SIGNATURE = Signature(
-    [ANY_IMAGE, Operand("grid", "N points... R", "coordinates")], FLOATS, [Operand("output", "N C points...")]
-)
+_GRID = Operand("grid", "N points... R", "coordinates")
+_SIGNATURE = Signature([ANY_IMAGE, _GRID], FLOATS, [Operand("output", "N C points...")])
 OPS = [forward_only(onnx_grid_sample, _SIGNATURE, _PARAMETERS, "sampled")]

@@ -5,8 +5,8 @@ from math import prod
 from opconform.oracle.axes import anywhere
 from opconform.oracle.dtypes import FLOATS
 from opconform.oracle.op import NOT_EMPTY, constrained, forward_only, require
-from opconform.oracle.ops.onnx.spelling import Ints, window_parameters, windows_of
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.ops.onnx.spelling import window_parameters, windows_of
+from opconform.oracle.parameters import Ints, Parameter
 from opconform.oracle.plan import Lookup, Plan, Transposed
 from opconform.oracle.signature import ANY_IMAGE, Operand, Signature
 from opconform.oracle.tensor import Tensor

@@ -1,16 +1,18 @@
 """Pad."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from opconform.oracle.axes import continued, kept, shifted
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.fill import fill
 from opconform.oracle.op import Constraint, constrained, forward_only, require
-from opconform.oracle.ops.onnx.spelling import AXES, DISTINCT_AXES, Ints, chosen_axes
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.ops.onnx.spelling import AXES, DISTINCT_AXES, chosen_axes
+from opconform.oracle.parameters import Ints, Parameter
 from opconform.oracle.plan import Copy, Plan
 from opconform.oracle.signature import ANY_IMAGE, Signature
 from opconform.oracle.tensor import Tensor
+
+Mode = Literal["constant", "reflect", "edge", "wrap"]
 
 
 @constrained(
@@ -20,13 +22,7 @@ from opconform.oracle.tensor import Tensor
     C4=DISTINCT_AXES,
     C5="In the other modes, the crops of an axis that is padded leave an element, and for `reflect` more than any pad.",
 )
-def onnx_pad(
-    input: Tensor,
-    pads: Ints,
-    constant_value: complex,
-    axes: Ints | None,
-    mode: Literal["constant", "reflect", "edge", "wrap"],
-) -> Plan:
+def onnx_pad(input: Tensor, pads: Ints, constant_value: complex, axes: Ints | None, mode: Mode) -> Plan:
     """Pads a tensor of any rank. `pads` has the start of every axis, and then the end of every axis.
 
     A negative pad crops. The text does not say whether that comes first; the reference code and the node tests do it
@@ -34,7 +30,7 @@ def onnx_pad(
     `[2, 3, 4, 4, 4]` in `edge` mode and `[2, 3, 4, 2, 3]` in `wrap` mode, which may go round several times. The
     reference code, and not the text, limits a reflection to one. The fill is converted as for `constant_pad_nd`.
     """
-    chosen, along = chosen_axes(axes, len(input.shape), "C4"), kept(input.shape)
+    chosen, along = chosen_axes(axes, len(input.shape)), kept(input.shape)
     require(len(pads) == 2 * len(chosen), "C1", f"{len(pads)} pads for {len(chosen)} axes")
     for axis, before, after in zip(chosen, pads, pads[len(chosen) :], strict=False):
         n, most = input.shape[axis], max(before, after)
@@ -43,7 +39,8 @@ def onnx_pad(
             along[axis] = shifted(n, before, after)
         else:
             left = n + min(before, 0) + min(after, 0)
-            require(most <= 0 or left > most * (mode == "reflect"), "C5", f"({before}, {after}) on a size of {n}")
+            needed = most + 1 if mode == "reflect" else 1
+            require(most <= 0 or left >= needed, "C5", f"({before}, {after}) on a size of {n}")
             along[axis] = continued(n, before, after, mode)
     return Copy.of(along, fill=fill(input, constant_value) if mode == "constant" else 0)
 
@@ -52,6 +49,6 @@ _PARAMETERS = (
     Parameter("pads", "integers", "pad", halves=True),
     Parameter("constant_value", "number", "fill", default=0),
     AXES,
-    Parameter("mode", "choice", "mode", default="constant", values=("constant", "reflect", "edge", "wrap")),
+    Parameter("mode", "choice", "mode", default="constant", values=get_args(Mode)),
 )
 OPS = [forward_only(onnx_pad, Signature([ANY_IMAGE], PLAIN), _PARAMETERS, "copy")]

@@ -6,19 +6,17 @@ from typing import Any
 from opconform.oracle.axes import Axis, Window, averaged, has_no_empty_window, kept
 from opconform.oracle.dtypes import DTYPES, FLOATS
 from opconform.oracle.op import NOT_EMPTY, constrained, forward_only, require
-from opconform.oracle.ops.onnx.spelling import Ints, window_parameters, windows_of
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.ops.onnx.spelling import window_parameters, windows_of
+from opconform.oracle.parameters import Ints, Parameter
 from opconform.oracle.plan import Linear, Max, Plan
 from opconform.oracle.signature import ANY_IMAGE, INDICES, OUTPUT, Signature
 from opconform.oracle.tensor import Shape, Tensor, row_major_strides
-from opconform.oracle.windows import NO_NEGATIVE_PADDING, POSITIVE_WINDOW, SOME_WINDOW, require_window, some_windows
+from opconform.oracle.windows import WINDOWED, require_window, some_windows
 
 _CONSTRAINTS = {
     "C1": "The input is `[N, C, spatial...]`. Each list has an entry for each spatial axis, and `pads` has two.",
     "C2": NOT_EMPTY,
-    "C3": POSITIVE_WINDOW,
-    "C4": NO_NEGATIVE_PADDING,
-    "C5": SOME_WINDOW,
+    **WINDOWED,
     "C6": "`pads` is all zeros unless `auto_pad` is `NOTSET`.",
 }
 
@@ -39,12 +37,8 @@ def onnx_max_pool(input: Tensor, storage_order: bool, **window: Any) -> Plan:
     pooled = _windows(input.shape, **window)
     require(all(map(has_no_empty_window, pooled)), "C7", [tuple(axis.form or ()) for axis in pooled])
     by_columns = (*row_major_strides(input.shape)[:2], *row_major_strides(input.shape[:1:-1])[::-1])
-    return Max.of(
-        kept(input.shape[:2]) + pooled,
-        plane=max(input.count, 1),
-        any_winner=True,
-        numbering=by_columns if storage_order else None,
-    )
+    numbering = by_columns if storage_order else None
+    return Max.of(kept(input.shape[:2]) + pooled, plane=max(input.count, 1), any_winner=True, numbering=numbering)
 
 
 @constrained(**_CONSTRAINTS, C7="Without `count_include_pad`, every window has a tap inside the input.")
@@ -60,11 +54,9 @@ def onnx_average_pool(input: Tensor, count_include_pad: bool, **window: Any) -> 
     pooled = _windows(input.shape, **window)
     filled = count_include_pad or all(map(has_no_empty_window, pooled))
     require(filled, "C7", [tuple(axis.form or ()) for axis in pooled])
-    readings = [
-        kept(input.shape[:2]) + [_averaged(axis, count_include_pad, whole) for axis in pooled]
-        for whole in (True, False)
-    ]
-    return Linear.of(readings[0], readings=[Linear.of(readings[1])] if readings[0] != readings[1] else ())
+    whole = kept(input.shape[:2]) + [_averaged(axis, count_include_pad) for axis in pooled]
+    clipped = kept(input.shape[:2]) + [_averaged_within_padding(axis, count_include_pad) for axis in pooled]
+    return Linear.of(whole, readings=[Linear.of(clipped)] if clipped != whole else ())
 
 
 def _windows(
@@ -79,22 +71,24 @@ def _windows(
 @lru_cache(maxsize=4096)
 def _axis(n: int, window: Window, auto_pad: str, ceil_mode: bool) -> Axis:
     require_window(window)
-    padded = window.same(n, auto_pad == "SAME_LOWER") if auto_pad.startswith("SAME") else window
+    padded = window.same(n, auto_pad == "SAME_LOWER") if auto_pad in ("SAME_UPPER", "SAME_LOWER") else window
     return some_windows(n, padded, ceil_mode and auto_pad == "NOTSET")
 
 
 @lru_cache(maxsize=4096)
-def _averaged(axis: Axis, count_include_pad: bool, whole: bool) -> Axis:
+def _averaged(axis: Axis, count_include_pad: bool) -> Axis:
     window = axis.form
     assert isinstance(window, Window)
-    if whole:
-        return averaged(axis, (lambda o: window.kernel) if count_include_pad else None)
-    overhangs = count_include_pad and window.padded_taps(axis.size, axis.length - 1) < window.kernel
-    return (
-        averaged(axis, partial(window.padded_taps, axis.size))
-        if overhangs
-        else _averaged(axis, count_include_pad, True)
-    )
+    return averaged(axis, (lambda o: window.kernel) if count_include_pad else None)
+
+
+@lru_cache(maxsize=4096)
+def _averaged_within_padding(axis: Axis, count_include_pad: bool) -> Axis:
+    window = axis.form
+    assert isinstance(window, Window)
+    if count_include_pad and window.padded_taps(axis.size, axis.length - 1) < window.kernel:
+        return averaged(axis, partial(window.padded_taps, axis.size))
+    return _averaged(axis, count_include_pad)
 
 
 _WINDOW = (

@@ -10,18 +10,17 @@ from typing import Any, NamedTuple
 from opconform.oracle.axes import Axis, shifted
 from opconform.oracle.dtypes import DTYPES, FLOATS, f32
 from opconform.oracle.fill import fill
-from opconform.oracle.filters import HALF, Filter, Kernel, is_dyadic
-from opconform.oracle.nearest import Coordinates, is_power_of_two
+from opconform.oracle.filters import HALF, Coordinates, Filter, Kernel, is_dyadic, is_power_of_two
 from opconform.oracle.op import Constraint, constrained, forward_only, require
-from opconform.oracle.ops.onnx.spelling import AXES, DISTINCT_AXES, Ints, chosen_axes
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.ops.onnx.spelling import AXES, DISTINCT_AXES, chosen_axes
+from opconform.oracle.parameters import Ints, Parameter, Reals
 from opconform.oracle.plan import Either, Linear, Plan
 from opconform.oracle.signature import ANY_IMAGE, Signature
 from opconform.oracle.tensor import Tensor
 
 CROP = "tf_crop_and_resize"
 TRANSFORMATIONS = ("half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel", "half_pixel_symmetric", CROP)
-# What each adds to a coordinate, and whether it then rounds up.
+# Each way of rounding adds this to a coordinate, and then rounds up if the flag is set.
 _ROUNDINGS = {
     "round_prefer_floor": (-HALF, True),
     "round_prefer_ceil": (HALF, False),
@@ -48,8 +47,8 @@ class _Resized(NamedTuple):
 )
 def onnx_resize(
     input: Tensor,
-    roi: Sequence[float] | None,
-    scales: Sequence[float] | None,
+    roi: Reals,
+    scales: Reals,
     sizes: Ints | None,
     axes: Ints | None,
     keep_aspect_ratio_policy: str,
@@ -82,32 +81,28 @@ def onnx_resize(
     The text multiplies the output's size by the extent of `roi`, and defines the scale as `m / n`. The reference code
     and shape inference ignore `roi` there, and the node tests use the given scale. This follows the node tests.
     """
-    chosen, crops = chosen_axes(axes, len(input.shape), "C4"), sampling["coordinate_transformation_mode"] == CROP
+    chosen = chosen_axes(axes, len(input.shape))
+    crops = sampling["coordinate_transformation_mode"] == CROP
     given = scales or sizes or ()
     require(not (scales and sizes) and len(given) == len(chosen) > 0, "C1", f"{scales} and {sizes} for axes {chosen}")
     olds = [input.shape[axis] for axis in chosen]
-    require(
-        all(new >= 0 and (n or not new) for n, new in zip(olds, sizes or (), strict=False)), "C2", f"{olds}, {sizes}"
-    )
+    sized = all(new >= 0 and (n or not new) for n, new in zip(olds, sizes or (), strict=False))
+    require(sized, "C2", f"{olds}, {sizes}")
     require(not crops or len(roi or ()) == 2 * len(chosen), "C5", f"{roi} for axes {chosen}")
     require(not (sampling["antialias"] and sampling["mode"] == "nearest"), "C6", "both")
     factors, readings = _extents(olds, scales, sizes or (), keep_aspect_ratio_policy)
-    plans = []
+    plans, outside = [], fill(input, extrapolation_value) if crops else 0
     for news in readings:
         along = [_Resized(n, n, _ONE) for n in input.shape]
         for k, axis in enumerate(chosen):
             region = (f32(roi[k]), f32(roi[k + len(chosen)])) if crops and roi else (0, 1)
             along[axis] = _Resized(olds[k], news[k], factors[k], region)
-        plans.append(
-            _plan(along, fill(input, extrapolation_value) if crops else 0, not input.dtype.inexact, **sampling)
-        )
+        plans.append(_plan(along, outside, not input.dtype.inexact, **sampling))
     return replace(plans[0], readings=plans[1:]) if plans[1:] else plans[0]
 
 
-def _extents(
-    olds: Ints, scales: Sequence[float] | None, sizes: Ints, policy: str
-) -> tuple[list[Fraction], list[tuple[int, ...]]]:
-    """The scales, and each legal reading of the new sizes, the exact one first."""
+def _extents(olds: Ints, scales: Reals, sizes: Ints, policy: str) -> tuple[list[Fraction], list[tuple[int, ...]]]:
+    """Returns the scales, and each legal reading of the new sizes, the exact one first."""
     ratios = [Fraction(size, n) if n else _ONE for n, size in zip(olds, sizes, strict=False)]
     if not scales and policy == "stretch":
         return ratios, [tuple(sizes)]
@@ -122,10 +117,9 @@ def _extents(
     return factors, list(dict.fromkeys(tuple(floor(each + half) for each in row) for row in products))
 
 
-def _plan(
-    along: Sequence[_Resized], fill: int, integers: bool, coordinate_transformation_mode: str, mode: str, **filter: Any
-) -> Plan:
-    coordinates = [_coordinates(each, coordinate_transformation_mode) for each in along]
+def _plan(along: Sequence[_Resized], fill: int, integers: bool, mode: str, **filter: Any) -> Plan:
+    transformation = filter.pop("coordinate_transformation_mode")
+    coordinates = [_coordinates(each, transformation) for each in along]
     axes = []
     for k, (each, x) in enumerate(zip(along, coordinates, strict=True)):
         # A kernel may filter along an axis that stays as it is, and so make NaN of an infinity there. Only
@@ -133,7 +127,7 @@ def _plan(
         untouched = each == _Resized(each.n, each.n, _ONE) and (k < 2 < len(along) - 1 or mode == "nearest")
         axes.append(shifted(each.n, 0, 0) if untouched else _axis(each, x, mode, **filter))
     inside = [x.inside(each.n, each.size) for each, x in zip(along, coordinates, strict=True)]
-    fields = {"fill": fill, "inside": inside} if coordinate_transformation_mode == CROP else {}
+    fields = {"fill": fill, "inside": inside} if transformation == CROP else {}
     return Either.of(axes, **fields) if mode == "nearest" else Linear.of(axes, may_truncate=integers, **fields)
 
 
@@ -147,7 +141,7 @@ def _coordinates(axis: _Resized, transformation: str) -> Coordinates:
         step = (last - first) / (m - 1) if m > 1 else _ZERO
         start = (first + last) / 2 if m == 1 and transformation == CROP else first
         exact = is_power_of_two(step) and all(end * 16 % 1 == 0 for end in region) and n * m < 2**16
-        return Coordinates(step, start, exact, 8 * n * max(map(abs, region)) * (transformation == CROP))
+        return Coordinates(step, start, exact, 8 * n * max(map(abs, region)) if transformation == CROP else 0)
     exact = is_power_of_two(scale) and max(n, m) < 2**22
     if transformation == "asymmetric" or (transformation == "pytorch_half_pixel" and m == 1):
         return Coordinates(1 / scale, _ZERO, exact)

@@ -1,27 +1,24 @@
 """What several of ONNX's operators spell alike."""
 
-from collections.abc import Sequence
-
 from opconform.oracle.axes import Window
 from opconform.oracle.op import require
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.parameters import Ints, Parameter
 
-Ints = Sequence[int]
 AXES = Parameter("axes", "integers", "axis", default=None)
 DISTINCT_AXES = "Each of `axes` is an axis of the input, and none is repeated."
 
 
-def chosen_axes(axes: Ints | None, rank: int, constraint: str) -> list[int]:
-    """Checks DISTINCT_AXES. A negative axis counts from the last."""
+def chosen_axes(axes: Ints | None, rank: int) -> list[int]:
+    """Checks DISTINCT_AXES as C4. A negative axis counts from the last."""
     if axes is None:
         return list(range(rank))
     inside = all(-rank <= axis < rank for axis in axes)
-    require(inside and len({axis % rank for axis in axes}) == len(axes), constraint, f"{axes} for rank {rank}")
+    require(inside and len({axis % rank for axis in axes}) == len(axes), "C4", f"{axes} for rank {rank}")
     return [axis % rank for axis in axes]
 
 
 def window_parameters(kernel: str) -> dict[str, Parameter]:
-    """The kernel's sizes go by this name, and the others have an entry, or two, for each of them."""
+    """Returns a window's parameters by role. Each has an entry, or two, for each of the kernel's sizes."""
     each = (
         Parameter(kernel, "integers", "window"),
         Parameter("strides", "integers", "stride", default=lambda params: [1] * len(params[kernel])),

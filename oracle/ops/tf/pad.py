@@ -1,18 +1,15 @@
 """Constant and mirror pads."""
 
-from collections.abc import Sequence
-
 from opconform.oracle.axes import continued, shifted
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.fill import fill
 from opconform.oracle.op import Constraint, constrained, forward_only, require
 from opconform.oracle.ops.tf.spelling import ANY_RANK
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.parameters import Pairs, Parameter
 from opconform.oracle.plan import Copy, Plan
 from opconform.oracle.signature import Signature
 from opconform.oracle.tensor import Shape, Tensor
 
-Pairs = Sequence[Sequence[int]]
 _CONSTRAINTS = {"C1": "`paddings` has a pair for each axis.", "C2": "No padding is negative."}
 
 
@@ -33,7 +30,7 @@ def tf_mirror_pad(input: Tensor, paddings: Pairs, mode: str) -> Plan:
     """
     along, reflects = _along(input.shape, paddings), mode == "REFLECT"
     for n, before, after in along:
-        require(max(before, after) <= n - reflects, "C3", f"({before}, {after}) on a size of {n}")
+        require(max(before, after) <= (n - 1 if reflects else n), "C3", f"({before}, {after}) on a size of {n}")
     return Copy.of([continued(*each, "reflect" if reflects else "symmetric") for each in along])
 
 

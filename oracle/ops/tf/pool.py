@@ -1,6 +1,5 @@
 """Max and average pooling."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 from opconform.oracle.axes import Axis, Window, averaged, kept
@@ -8,14 +7,12 @@ from opconform.oracle.dtypes import DType
 from opconform.oracle.integers import Rounded
 from opconform.oracle.op import constrained, forward_only, require
 from opconform.oracle.ops.tf.spelling import IMAGE, NHWC, NUMBERS, require_nhwc
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.parameters import Ints, Parameter, Reals
 from opconform.oracle.plan import Linear, Max, Plan
 from opconform.oracle.signature import Signature
 from opconform.oracle.tensor import Shape, Tensor
 from opconform.oracle.windows import SOME_WINDOW, require_window, some_windows
 
-Ints = Sequence[int]
-Clamp = Sequence[float] | None
 _CONSTRAINTS = {
     **NHWC,
     "C3": "Each kernel size and stride is at least 1.",
@@ -25,7 +22,7 @@ _CONSTRAINTS = {
 
 
 @constrained(**_CONSTRAINTS)
-def tf_max_pool(input: Tensor, ksize: Ints, strides: Ints, padding: str, clamp: Clamp) -> Plan:
+def tf_max_pool(input: Tensor, ksize: Ints, strides: Ints, padding: str, clamp: Reals) -> Plan:
     """The maximum of each window, held within `clamp`, which is a fused activation's `[low, high]`.
 
     `VALID` pads nothing. `SAME` pads just enough for `ceil(n / stride)` windows, with an odd pad at the end, and the
@@ -39,7 +36,7 @@ def tf_max_pool(input: Tensor, ksize: Ints, strides: Ints, padding: str, clamp: 
 
 
 @constrained(**_CONSTRAINTS)
-def tf_avg_pool(input: Tensor, ksize: Ints, strides: Ints, padding: str, clamp: Clamp) -> Plan:
+def tf_avg_pool(input: Tensor, ksize: Ints, strides: Ints, padding: str, clamp: Reals) -> Plan:
     """The mean of each window of `tf_max_pool`, held within `clamp`. The padding is never counted.
 
     An integer mean is rounded to the nearest, and a tie away from zero: `[-1, -2]` gives -2, and `[1, 2]` gives 2.
@@ -62,7 +59,7 @@ def _axis(n: int, kernel: int, stride: int, same: bool) -> Axis:
 _averaged = lru_cache(maxsize=4096)(averaged)
 
 
-def _bounds(dtype: DType, clamp: Clamp) -> tuple[float, float] | None:
+def _bounds(dtype: DType, clamp: Reals) -> tuple[float, float] | None:
     if clamp is None:
         return None
     require(clamp[0] <= clamp[1] and (dtype.inexact or not any(end % 1 > 0 for end in clamp)), "C4", clamp)

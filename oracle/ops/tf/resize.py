@@ -1,6 +1,6 @@
 """Nearest and bilinear resizing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
 from math import ceil, floor
@@ -11,7 +11,7 @@ from opconform.oracle.filters import HALF, LINEAR, Filter, is_dyadic
 from opconform.oracle.integers import Pair, Rounded, RoundedInFloat32, TwoTaps
 from opconform.oracle.op import constrained, forward_only, require
 from opconform.oracle.ops.tf.spelling import IMAGE, NHWC, NUMBERS, require_nhwc
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.parameters import Ints, Parameter
 from opconform.oracle.plan import Copy, Linear, Plan
 from opconform.oracle.signature import Signature
 from opconform.oracle.tensor import Tensor
@@ -25,7 +25,7 @@ _CONSTRAINTS = {
 
 
 @constrained(**_CONSTRAINTS)
-def tf_resize_nearest(input: Tensor, size: Sequence[int], align_corners: bool, half_pixel_centers: bool) -> Plan:
+def tf_resize_nearest(input: Tensor, size: Ints, align_corners: bool, half_pixel_centers: bool) -> Plan:
     """Output `o` reads `min(floor(o * step), n - 1)`, with each step in float32, where `step` is `n / size`.
 
     `half_pixel_centers` puts `o + 0.5` for `o`. With `align_corners` the step is `(n - 1) / (size - 1)`, unless the
@@ -36,7 +36,7 @@ def tf_resize_nearest(input: Tensor, size: Sequence[int], align_corners: bool, h
 
 
 @constrained(**_CONSTRAINTS)
-def tf_resize_bilinear(input: Tensor, size: Sequence[int], align_corners: bool, half_pixel_centers: bool) -> Plan:
+def tf_resize_bilinear(input: Tensor, size: Ints, align_corners: bool, half_pixel_centers: bool) -> Plan:
     """Mixes the two inputs around `o * step`, or with `half_pixel_centers` around `(o + 0.5) * step - 0.5`.
 
     The step is as for `tf_resize_nearest`, and the edge repeats. Any floating input is converted to float32, and
@@ -54,7 +54,7 @@ def tf_resize_bilinear(input: Tensor, size: Sequence[int], align_corners: bool, 
     return RoundedInFloat32.of(_axes(_in_float32, *arguments))
 
 
-def _axes(axis: Callable[..., Axis], input: Tensor, size: Sequence[int], corners: bool, centres: bool) -> list[Axis]:
+def _axes(axis: Callable[..., Axis], input: Tensor, size: Ints, corners: bool, centres: bool) -> list[Axis]:
     require_nhwc(input.shape)
     require(min(size) >= 1, "C3", size)
     require(not (corners and centres), "C4", "both")

@@ -1,27 +1,26 @@
 """Space to batch and its inverse, as TensorFlow defines them."""
 
-from collections.abc import Sequence
 from math import prod
 
 from opconform.oracle.axes import kept, shifted
+from opconform.oracle.blocks import require_blocks
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.op import Op, constrained, require
 from opconform.oracle.ops.tf.spelling import ANY_RANK
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.parameters import Ints, Pairs, Parameter
 from opconform.oracle.plan import AxisStride, Copy, IndexMap, Plan
 from opconform.oracle.signature import Signature
 from opconform.oracle.tensor import Shape, Tensor, row_major_strides
 
-Pairs = Sequence[Sequence[int]]
+_ANY_RANK = {
+    "C1": "There is one pair per block size, and the input has at least `1 + M` axes.",
+    "C2": "Each block size is at least 1.",
+}
+_SQUARE = {"C1": "The input has 4 axes.", "C2": "`block_size` is at least 2."}
 
 
-@constrained(
-    C1="There is one pair per block size, and the input has at least `1 + M` axes.",
-    C2="Each block size is at least 1.",
-    C3="No padding is negative.",
-    C4="Each padded size divides by its block size.",
-)
-def space_to_batch_nd(input: Tensor, block_shape: Sequence[int], paddings: Pairs) -> Plan:
+@constrained(**_ANY_RANK, C3="No padding is negative.", C4="Each padded size divides by its block size.")
+def space_to_batch_nd(input: Tensor, block_shape: Ints, paddings: Pairs) -> Plan:
     """Pads the `M` spatial axes of `[N, spatial..., rest...]` with zeros, and deals each block into the batch.
 
     `output[flat(r) * N + n, q..., rest...] = input[n, q * B + r - before..., rest...]`, where `B` is the
@@ -38,13 +37,12 @@ def space_to_batch_nd(input: Tensor, block_shape: Sequence[int], paddings: Pairs
 
 
 @constrained(
-    C1="There is one pair per block size, and the input has at least `1 + M` axes.",
-    C2="Each block size is at least 1.",
+    **_ANY_RANK,
     C3="No crop is negative.",
     C4="The batch divides by the product of the block sizes.",
     C5="The crops of an axis remove no more than its size times its block size.",
 )
-def batch_to_space_nd(input: Tensor, block_shape: Sequence[int], crops: Pairs) -> Plan:
+def batch_to_space_nd(input: Tensor, block_shape: Ints, crops: Pairs) -> Plan:
     """Undoes `space_to_batch_nd`, then crops the spatial axes. Each is the other's backward.
 
     `output[n, q * B + r - before..., rest...] = input[flat(r) * N + n, q..., rest...]`.
@@ -62,36 +60,26 @@ def batch_to_space_nd(input: Tensor, block_shape: Sequence[int], crops: Pairs) -
     return Copy(axes, _blocked(batch, blocks, rest, block_shape), output, once=True)
 
 
-@constrained(
-    C1="The input has 4 axes.",
-    C2="`block_size` is at least 2.",
-    C3="No padding is negative.",
-    C4="Each padded size divides by `block_size`.",
-)
+@constrained(**_SQUARE, C3="No padding is negative.", C4="Each padded size divides by `block_size`.")
 def space_to_batch(input: Tensor, block_size: int, paddings: Pairs) -> Plan:
     """`space_to_batch_nd` on NHWC, with square blocks."""
-    return space_to_batch_nd.plan(input, _square(input.shape, block_size), paddings)
+    require_blocks(input.shape, block_size, least=2)
+    return space_to_batch_nd.plan(input, [block_size, block_size], paddings)
 
 
 @constrained(
-    C1="The input has 4 axes.",
-    C2="`block_size` is at least 2.",
+    **_SQUARE,
     C3="No crop is negative.",
     C4="The batch divides by `block_size` squared.",
     C5="The crops of an axis remove no more than its size times `block_size`.",
 )
 def batch_to_space(input: Tensor, block_size: int, crops: Pairs) -> Plan:
     """`batch_to_space_nd` on NHWC, with square blocks."""
-    return batch_to_space_nd.plan(input, _square(input.shape, block_size), crops)
+    require_blocks(input.shape, block_size, least=2)
+    return batch_to_space_nd.plan(input, [block_size, block_size], crops)
 
 
-def _square(shape: Shape, block_size: int) -> list[int]:
-    require(len(shape) == 4, "C1", shape)
-    require(block_size >= 2, "C2", block_size)
-    return [block_size, block_size]
-
-
-def _split(shape: Shape, block_shape: Sequence[int], margins: Pairs) -> tuple[int, Shape, Shape]:
+def _split(shape: Shape, block_shape: Ints, margins: Pairs) -> tuple[int, Shape, Shape]:
     rank = len(block_shape)
     require(len(margins) == rank < len(shape), "C1", f"{rank} block sizes, {len(margins)} pairs and {shape}")
     require(all(block >= 1 for block in block_shape), "C2", block_shape)
@@ -99,8 +87,8 @@ def _split(shape: Shape, block_shape: Sequence[int], margins: Pairs) -> tuple[in
     return shape[0], shape[1 : 1 + rank], shape[1 + rank :]
 
 
-def _blocked(batch: int, blocks: Sequence[int], rest: Shape, block_shape: Sequence[int]) -> IndexMap:
-    """The tensor `[block_shape..., batch, blocks..., rest...]`, with its leading axes merged into one."""
+def _blocked(batch: int, blocks: Ints, rest: Shape, block_shape: Ints) -> IndexMap:
+    """Maps the axes into `[block_shape..., batch, blocks..., rest...]`, with its leading axes merged into one."""
     rank = len(block_shape)
     strides = row_major_strides((*block_shape, batch, *blocks, *rest))
     places = [

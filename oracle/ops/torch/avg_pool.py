@@ -1,6 +1,5 @@
 """Average pooling."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from operator import le
 from typing import Any
@@ -9,26 +8,22 @@ from opconform.oracle.axes import Axis, averaged, kept
 from opconform.oracle.dtypes import FLOATS
 from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, require, require_batch
 from opconform.oracle.ops.torch.spelling import CEIL_MODE, HALF_PADDING, pool_window, pool_windows
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.parameters import Ints, Parameter
 from opconform.oracle.plan import Linear, Plan
 from opconform.oracle.signature import Signature, image
 from opconform.oracle.tensor import Tensor
 from opconform.oracle.windows import SOME_WINDOW
 
+_POSITIVE = "Each kernel size and stride is at least 1."
+_CONSTRAINTS = {"C1": BATCHED, "C2": NOT_EMPTY, "C3": _POSITIVE, "C4": HALF_PADDING, "C5": SOME_WINDOW}
 
-@constrained(
-    C1=BATCHED,
-    C2=NOT_EMPTY,
-    C3="Each kernel size and stride is at least 1.",
-    C4=HALF_PADDING,
-    C5=SOME_WINDOW,
-    C6="`divisor_override` is not 0.",
-)
+
+@constrained(**_CONSTRAINTS, C6="`divisor_override` is not 0.")
 def avg_pool(
     input: Tensor,
-    kernel_size: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
+    kernel_size: Ints,
+    stride: Ints,
+    padding: Ints,
     ceil_mode: bool,
     count_include_pad: bool,
     divisor_override: int | None = None,
@@ -49,7 +44,7 @@ def avg_pool(
 
 
 @constrained(**avg_pool.constraints, C7="No kernel size is larger than its axis of the input.")
-def avg_pool3d(input: Tensor, kernel_size: Sequence[int], **others: Any) -> Plan:
+def avg_pool3d(input: Tensor, kernel_size: Ints, **others: Any) -> Plan:
     """As `avg_pool2d`, except that padding does not make up for an input that is smaller than the kernel."""
     plan = avg_pool.plan(input, kernel_size, **others)
     require(all(map(le, kernel_size, input.shape[-3:])), "C7", f"{kernel_size} for {input.shape}")
@@ -64,15 +59,12 @@ def _axis(n: int, k: int, s: int, p: int, divisor: int | None, ceil_mode: bool, 
     return averaged(axis, (lambda o: min(k, n + 2 * p - o * s)) if count_include_pad else None)
 
 
-_WITHOUT_DIVISOR = avg_pool._replace(
-    constraints={name: each for name, each in avg_pool.constraints.items() if name != "C6"}
-)
 _INCLUDE = Parameter("count_include_pad", "flag", "mode", default=True)
 _DIVISOR = Parameter("divisor_override", "integer", "divisor", default=None, values=(1, 2, 3, 7, -2))
 OPS = [
     Op(f"avg_pool{rank}d", definition, Signature([image(rank)], FLOATS), [*pool_window(rank), *modes], "weighted")
     for rank, definition, modes in (
-        (1, _WITHOUT_DIVISOR, [CEIL_MODE, _INCLUDE]),
+        (1, constrained(**_CONSTRAINTS)(avg_pool.plan), [CEIL_MODE, _INCLUDE]),
         (2, avg_pool, [CEIL_MODE, _INCLUDE, _DIVISOR]),
         (3, avg_pool3d, [CEIL_MODE, _INCLUDE, _DIVISOR]),
     )

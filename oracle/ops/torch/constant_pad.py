@@ -1,13 +1,11 @@
 """Constant pad."""
 
-from collections.abc import Sequence
-
 from opconform.oracle.axes import kept, shifted
 from opconform.oracle.dtypes import DTYPES
 from opconform.oracle.fill import fill
 from opconform.oracle.op import Constraint, Op, constrained, require
 from opconform.oracle.ops.torch.spelling import pairs
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.parameters import Ints, Parameter
 from opconform.oracle.plan import Copy, Plan
 from opconform.oracle.signature import ANY_IMAGE, Signature
 from opconform.oracle.tensor import Tensor
@@ -19,7 +17,7 @@ from opconform.oracle.tensor import Tensor
     C3=Constraint("If any pad is positive, `value` is within the dtype's range.", on_fill=True),
     C4="Each padded size fits in an int64.",
 )
-def constant_pad(input: Tensor, pad: Sequence[int], value: complex) -> Plan:
+def constant_pad(input: Tensor, pad: Ints, value: complex) -> Plan:
     """Surrounds a tensor of any rank with `value`. `pad` holds (before, after) pairs, last axis first.
 
     Output `o` reads `o - before` where that exists, and is the fill elsewhere. A negative pad crops, and the

@@ -1,24 +1,21 @@
 """Pads that continue a tensor with its own elements: replication, reflection and circular."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from opconform.oracle.axes import Axis, Margins, continued, kept
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, require, require_batch
 from opconform.oracle.ops.torch.spelling import pairs
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.parameters import Ints, Parameter
 from opconform.oracle.plan import Copy, Plan
 from opconform.oracle.signature import Signature, image
 from opconform.oracle.tensor import Tensor
 
+_CONSTRAINTS = {"C1": BATCHED, "C2": NOT_EMPTY, "C3": "Each padded size is at least 1."}
 
-@constrained(
-    C1=BATCHED,
-    C2=NOT_EMPTY,
-    C3="Each padded size is at least 1.",
-    C4="Each padded size fits in an int64.",
-)
-def replication_pad(input: Tensor, padding: Sequence[int]) -> Plan:
+
+@constrained(**_CONSTRAINTS, C4="Each padded size fits in an int64.")
+def replication_pad(input: Tensor, padding: Ints) -> Plan:
     """Repeats the edge elements. `padding` holds a (before, after) pair per spatial axis, last axis first.
 
     An axis of size `n` becomes `before + n + after` long, and output `o` reads `clamp(o - before, 0, n - 1)`.
@@ -34,13 +31,8 @@ def replication_pad(input: Tensor, padding: Sequence[int]) -> Plan:
     return _padded(input, padding, axis)
 
 
-@constrained(
-    C1=BATCHED,
-    C2=NOT_EMPTY,
-    C3="Each padded size is at least 1.",
-    C4="Each pad is less than the size of its axis.",
-)
-def reflection_pad(input: Tensor, padding: Sequence[int]) -> Plan:
+@constrained(**_CONSTRAINTS, C4="Each pad is less than the size of its axis.")
+def reflection_pad(input: Tensor, padding: Ints) -> Plan:
     """Mirrors about the edge elements, which are not repeated. `padding` is as for replication.
 
     With `i = |o - before|`, output `o` reads `min(i, 2 * (n - 1) - i)`: `[1, 2, 3]` with `(2, 1)` is
@@ -61,7 +53,7 @@ def reflection_pad(input: Tensor, padding: Sequence[int]) -> Plan:
     C2="The crops of an axis remove no more than its size.",
     C3="No pad is longer than what the crops leave.",
 )
-def circular_pad(input: Tensor, padding: Sequence[int]) -> Plan:
+def circular_pad(input: Tensor, padding: Ints) -> Plan:
     """Wraps around. `padding` is as for replication.
 
     Negative pads crop first. What is left then wraps: `[1, 2, 3, 4]` with `(-1, 2)` is `[2, 3, 4, 2, 3]`.
@@ -77,7 +69,7 @@ def circular_pad(input: Tensor, padding: Sequence[int]) -> Plan:
     return _padded(input, padding, axis)
 
 
-def _padded(input: Tensor, padding: Sequence[int], axis: Callable[[int, int, int], Axis]) -> Plan:
+def _padded(input: Tensor, padding: Ints, axis: Callable[[int, int, int], Axis]) -> Plan:
     rank = len(padding) // 2
     along = zip(input.shape[-rank:], pairs(padding), strict=True)
     spatial = [axis(n, *pair)._replace(form=Margins(*pair)) for n, pair in along]
@@ -85,10 +77,8 @@ def _padded(input: Tensor, padding: Sequence[int], axis: Callable[[int, int, int
 
 
 _PADS = {"replication": replication_pad, "reflection": reflection_pad, "circular": circular_pad}
-_PADDINGS = {rank: Parameter("padding", "integers", "pad", 2 * rank) for rank in (1, 2, 3)}
-
 OPS = [
-    Op(f"{mode}_pad{rank}d", definition, Signature([image(rank)], PLAIN), [padding], "copy")
-    for mode, definition in _PADS.items()
-    for rank, padding in _PADDINGS.items()
+    Op(f"{mode}_pad{n}d", each, Signature([image(n)], PLAIN), [Parameter("padding", "integers", "pad", 2 * n)], "copy")
+    for mode, each in _PADS.items()
+    for n in (1, 2, 3)
 ]

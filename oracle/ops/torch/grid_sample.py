@@ -1,6 +1,6 @@
 """Sampling an image at given coordinates."""
 
-from typing import Literal
+from typing import get_args
 
 from opconform.oracle.dtypes import FLOATS
 from opconform.oracle.filters import CUBIC, LINEAR
@@ -8,21 +8,15 @@ from opconform.oracle.op import Op, constrained, require
 from opconform.oracle.ops.torch.spelling import ALIGN_CORNERS
 from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Plan
-from opconform.oracle.sampling import Sampled, Sampler
+from opconform.oracle.sampling import Outside, Sampled, Sampler
 from opconform.oracle.signature import Operand, Signature, image
 from opconform.oracle.tensor import Tensor
 
 _KERNELS = {"bilinear": LINEAR, "nearest": None, "bicubic": CUBIC}
 
 
-@constrained(
-    C1="The input is `[N, C, H, W]`.",
-    C2="Neither `H` nor `W` is 0.",
-    C3="The grid is `[N, h, w, 2]`.",
-)
-def grid_sample2d(
-    input: Tensor, grid: Tensor, mode: str, padding_mode: Literal["zeros", "border", "reflection"], align_corners: bool
-) -> Plan:
+@constrained(C1="The input is `[N, C, H, W]`.", C2="Neither `H` nor `W` is 0.", C3="The grid is `[N, h, w, 2]`.")
+def grid_sample2d(input: Tensor, grid: Tensor, mode: str, padding_mode: Outside, align_corners: bool) -> Plan:
     """Samples each channel at the grid's points `(x, y)`, which gives `[N, C, h, w]`.
 
     A coordinate `g` lies at `((g + 1) * n - 1) / 2`, or with `align_corners` at `(g + 1) * (n - 1) / 2`. Outside the
@@ -43,10 +37,9 @@ def grid_sample2d(
 
 _PARAMETERS = (
     Parameter("mode", "choice", "mode", default="bilinear", values=tuple(_KERNELS)),
-    Parameter("padding_mode", "choice", "mode", default="zeros", values=("zeros", "border", "reflection")),
+    Parameter("padding_mode", "choice", "mode", default="zeros", values=get_args(Outside)),
     ALIGN_CORNERS,
 )
-_SIGNATURE = Signature(
-    [image(2, "N"), Operand("grid", "N OH OW 2", "coordinates")], FLOATS, [Operand("output", "N C OH OW")]
-)
+_GRID = Operand("grid", "N OH OW 2", "coordinates")
+_SIGNATURE = Signature([image(2, "N"), _GRID], FLOATS, [Operand("output", "N C OH OW")])
 OPS = [Op("grid_sample2d", grid_sample2d, _SIGNATURE, _PARAMETERS, "sampled")]

@@ -1,22 +1,19 @@
 """Windows as columns, and back."""
 
-from collections.abc import Sequence
 from math import prod
 
 from opconform.oracle.axes import Window
 from opconform.oracle.dtypes import INEXACT, PLAIN
 from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, require, require_batch
 from opconform.oracle.ops.torch.spelling import dilation, output_size
-from opconform.oracle.parameters import Parameter, Params
+from opconform.oracle.parameters import Ints, Parameter, Params
 from opconform.oracle.plan import Plan
 from opconform.oracle.signature import Operand, Signature, image
 from opconform.oracle.tensor import Shape, Tensor
-from opconform.oracle.windows import NO_NEGATIVE_PADDING, POSITIVE_WINDOW, SOME_WINDOW, columns
-
-Ints = Sequence[int]
+from opconform.oracle.windows import WINDOWED, columns
 
 
-@constrained(C1=BATCHED, C2=NOT_EMPTY, C3=POSITIVE_WINDOW, C4=NO_NEGATIVE_PADDING, C5=SOME_WINDOW)
+@constrained(C1=BATCHED, C2=NOT_EMPTY, **WINDOWED)
 def im2col(input: Tensor, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Plan:
     """Lays each window of `[N, C, H, W]` out as a column of `[N, C * kh * kw, L]`. The padding is zeros.
 
@@ -30,9 +27,7 @@ def im2col(input: Tensor, kernel_size: Ints, dilation: Ints, padding: Ints, stri
 @constrained(
     C1="The input is `[C * kh * kw, L]` or `[N, C * kh * kw, L]`.",
     C2="No input axis but `N` is empty, and each output size is at least 1.",
-    C3=POSITIVE_WINDOW,
-    C4=NO_NEGATIVE_PADDING,
-    C5=SOME_WINDOW,
+    **WINDOWED,
     C6="The rows divide by `kh * kw`, and `L` is the number of windows.",
 )
 def col2im(input: Tensor, output_size: Ints, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Plan:
@@ -48,7 +43,7 @@ def col2im(input: Tensor, output_size: Ints, kernel_size: Ints, dilation: Ints, 
     return plan.transposed()
 
 
-def _columns(shape: Shape, params: Params) -> Shape:
+def _nearest_valid_shape(shape: Shape, params: Params) -> Shape:
     taps, windows = prod(params["kernel_size"]), 1
     for n, k, d, p, s in zip(*(params[each.name] for each in _FOLDING), strict=True):
         windows *= max((n + 2 * p - d * (k - 1) - 1) // max(s, 1) + 1, 0)
@@ -64,5 +59,5 @@ _WINDOW = (
 _FOLDING = (output_size(2), *_WINDOW)
 OPS = [
     Op("im2col", im2col, Signature([image(2)], PLAIN), _WINDOW, "copy"),
-    Op("col2im", col2im, Signature([Operand("input", "N? C L")], INEXACT), _FOLDING, "sum", _columns),
+    Op("col2im", col2im, Signature([Operand("input", "N? C L")], INEXACT), _FOLDING, "sum", _nearest_valid_shape),
 ]

@@ -1,24 +1,21 @@
 """Linear and cubic resizing."""
 
-from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import lru_cache
 
 from opconform.oracle.axes import Axis, kept
 from opconform.oracle.dtypes import DTYPES, FLOATS
 from opconform.oracle.filters import CUBIC, HALF, LINEAR, Filter, Kernel, is_dyadic
-from opconform.oracle.op import Op, constrained
+from opconform.oracle.op import Definition, Op, constrained
 from opconform.oracle.ops.torch.spelling import ALIGN_CORNERS, RESIZE, output_size, require_resize, scales
+from opconform.oracle.parameters import Ints, Reals
 from opconform.oracle.plan import Linear, Plan
 from opconform.oracle.signature import Signature, image
 from opconform.oracle.tensor import Tensor
 
-Scales = Sequence[float] | None
-ANTIALIASED_CUBIC = Kernel(Fraction(-1, 2))
-
 
 @constrained(**RESIZE)
-def upsample_linear(input: Tensor, output_size: Sequence[int], align_corners: bool, scales: Scales) -> Plan:
+def upsample_linear(input: Tensor, output_size: Ints, align_corners: bool, scales: Reals) -> Plan:
     """Resizes, up or down, by mixing the two inputs around each sample along each axis.
 
     Output `o` samples at `(o + 0.5) * step - 0.5`, held within the input. The step is `n / size`, or `1 / scale`
@@ -26,88 +23,68 @@ def upsample_linear(input: Tensor, output_size: Sequence[int], align_corners: bo
     and `scales` has no effect. Nor has it on an axis whose size stays the same. `[0, 4]` resized to 4 is
     `[0, 1, 3, 4]`. A uint8 result is rounded to the nearest integer.
     """
-    return _resized(input, output_size, align_corners, scales, _linear)
+    return _resized(input, output_size, align_corners, scales, LINEAR)
 
 
 @constrained(**RESIZE)
-def upsample_bicubic(input: Tensor, output_size: Sequence[int], align_corners: bool, scales: Scales) -> Plan:
+def upsample_bicubic(input: Tensor, output_size: Ints, align_corners: bool, scales: Reals) -> Plan:
     """As `upsample_bilinear2d`, from four inputs along each axis, by Keys' cubic with a coefficient of -0.75.
 
     A sample may lie outside the input, whose outermost elements repeat. A given scale applies even where the size
     stays the same. The result may overshoot, and in uint8 saturates: `[0, 256]` resized to 4 is `[-27, 58, 198, 283]`.
     """
-    return _resized(input, output_size, align_corners, scales, _cubic)
+    return _resized(input, output_size, align_corners, scales, CUBIC)
 
 
 @constrained(**RESIZE)
-def upsample_bilinear_aa(input: Tensor, output_size: Sequence[int], align_corners: bool, scales: Scales) -> Plan:
+def upsample_bilinear_aa(input: Tensor, output_size: Ints, align_corners: bool, scales: Reals) -> Plan:
     """Resizes with antialiasing, as Pillow does: where the step is above 1, the tent is that many times wider.
 
     The step is as for `upsample_bilinear2d`, but the sample is at `(o + 0.5) * step - 0.5` even with `align_corners`.
     Taps outside the input are left out, and the weights of the rest are scaled to add up to 1. An axis whose size
     stays the same is left alone. `[0, 0, 7, 14]` resized to 2 is `[1, 9]`.
     """
-    return _resized(input, output_size, align_corners, scales, _antialiased_linear)
+    return _resized(input, output_size, align_corners, scales, LINEAR, antialias=True)
 
 
 @constrained(**RESIZE)
-def upsample_bicubic_aa(input: Tensor, output_size: Sequence[int], align_corners: bool, scales: Scales) -> Plan:
+def upsample_bicubic_aa(input: Tensor, output_size: Ints, align_corners: bool, scales: Reals) -> Plan:
     """As `upsample_bilinear2d_aa`, by Keys' cubic with a coefficient of -0.5."""
-    return _resized(input, output_size, align_corners, scales, _antialiased_cubic)
+    return _resized(input, output_size, align_corners, scales, Kernel(Fraction(-1, 2)), antialias=True)
 
 
-def _resized(input: Tensor, sizes: Sequence[int], corners: bool, scales: Scales, make: Callable[..., Filter]) -> Plan:
+def _resized(input: Tensor, sizes: Ints, corners: bool, scales: Reals, kernel: Kernel, antialias: bool = False) -> Plan:
     require_resize(input.shape, sizes)
     along = zip(input.shape[2:], sizes, scales or (None,) * len(sizes), strict=True)
-    return Linear.of(kept(input.shape[:2]) + [_axis(make, n, size, corners, scale) for n, size, scale in along])
+    return Linear.of(kept(input.shape[:2]) + [_axis(*each, corners, kernel, antialias) for each in along])
 
 
 @lru_cache(maxsize=4096)
-def _axis(make: Callable[..., Filter], n: int, size: int, corners: bool, scale: float | None) -> Axis:
-    return make(n, size, corners, scale).axis(n, size)
-
-
-def stepping(n: int, size: int, corners: bool, scale: float | None) -> tuple[Fraction, bool]:
-    """The step, and whether it is exact in every form."""
+def _axis(n: int, size: int, scale: float | None, corners: bool, kernel: Kernel, antialias: bool) -> Axis:
+    if n == size and (antialias or kernel is LINEAR):  # these leave the axis alone
+        scale, corners = None, corners and not antialias
     if corners:
-        return Fraction(n - 1, size - 1) if size > 1 else Fraction(0), is_dyadic(n - 1, size - 1)
-    step = 1 / Fraction(scale) if scale else Fraction(n, size)
-    return step, is_dyadic(n, size) and step == Fraction(n, size)
+        step = Fraction(n - 1, size - 1) if size > 1 else Fraction(0)
+        dyadic = is_dyadic(n - 1, size - 1)
+    else:
+        step = 1 / Fraction(scale) if scale else Fraction(n, size)
+        dyadic = is_dyadic(n, size) and step == Fraction(n, size)
+    if antialias:
+        return Filter(step, (step - 1) * HALF, kernel, "normalize", max(step, Fraction(1)), dyadic).axis(n, size)
+    start = Fraction(0) if corners else (step - 1) * HALF
+    return Filter(step, start, kernel, "stop" if kernel is LINEAR else "repeat", dyadic=dyadic).axis(n, size)
 
 
-def _linear(n: int, size: int, corners: bool, scale: float | None) -> Filter:
-    step, dyadic = stepping(n, size, corners, None if n == size else scale)
-    return Filter(step, Fraction(0) if corners else (step - 1) * HALF, LINEAR, "stop", dyadic=dyadic)
-
-
-def _cubic(n: int, size: int, corners: bool, scale: float | None) -> Filter:
-    step, dyadic = stepping(n, size, corners, scale)
-    return Filter(step, Fraction(0) if corners else (step - 1) * HALF, CUBIC, "repeat", dyadic=dyadic)
-
-
-def _antialiased_linear(n: int, size: int, corners: bool, scale: float | None, kernel: Kernel = LINEAR) -> Filter:
-    step, dyadic = stepping(n, size, False, None) if n == size else stepping(n, size, corners, scale)
-    return Filter(step, (step - 1) * HALF, kernel, "normalize", max(step, Fraction(1)), dyadic)
-
-
-def _antialiased_cubic(n: int, size: int, corners: bool, scale: float | None) -> Filter:
-    return _antialiased_linear(n, size, corners, scale, ANTIALIASED_CUBIC)
+def _op(name: str, definition: Definition, rank: int) -> Op:
+    signature = Signature([image(rank, "N")], [*FLOATS, DTYPES["uint8"]] if rank == 2 else FLOATS)
+    return Op(name, definition, signature, [output_size(rank), ALIGN_CORNERS, scales(rank)], "weighted")
 
 
 OPS = [
-    Op(
-        f"upsample_{name}",
-        definition,
-        Signature([image(rank, "N")], [*FLOATS, DTYPES["uint8"]] if rank == 2 else FLOATS),
-        [output_size(rank), ALIGN_CORNERS, scales(rank)],
-        "weighted",
-    )
-    for name, definition, rank in (
-        ("linear1d", upsample_linear, 1),
-        ("bilinear2d", upsample_linear, 2),
-        ("trilinear3d", upsample_linear, 3),
-        ("bicubic2d", upsample_bicubic, 2),
-        ("bilinear2d_aa", upsample_bilinear_aa, 2),
-        ("bicubic2d_aa", upsample_bicubic_aa, 2),
-    )
+    _op("upsample_linear1d", upsample_linear, 1),
+    _op("upsample_bilinear2d", upsample_linear, 2),
+    _op("upsample_trilinear3d", upsample_linear, 3),
+    _op("upsample_bicubic2d", upsample_bicubic, 2),
+    _op("upsample_bilinear2d_aa", upsample_bilinear_aa, 2),
+    _op("upsample_bicubic2d_aa", upsample_bicubic_aa, 2),
 ]

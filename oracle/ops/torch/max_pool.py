@@ -1,39 +1,22 @@
 """Max pooling with indices."""
 
-from collections.abc import Sequence
 from math import prod
 
 from opconform.oracle.axes import Axis, has_no_empty_window, kept
+from opconform.oracle.dtypes import ORDERED
 from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, require, require_batch
-from opconform.oracle.ops.torch.spelling import (
-    CEIL_MODE,
-    HALF_PADDING,
-    dilation,
-    max_pool_signature,
-    pool_window,
-    pool_windows,
-)
+from opconform.oracle.ops.torch.spelling import CEIL_MODE, HALF_PADDING, dilation, pool_window, pool_windows
+from opconform.oracle.parameters import Ints
 from opconform.oracle.plan import Max, Plan
+from opconform.oracle.signature import INDICES, OUTPUT, Signature, image
 from opconform.oracle.tensor import Tensor
 from opconform.oracle.windows import POSITIVE_WINDOW, SOME_WINDOW
 
+_HAS_A_TAP = "Every window has a tap inside the input."
 
-@constrained(
-    C1=BATCHED,
-    C2=NOT_EMPTY,
-    C3=POSITIVE_WINDOW,
-    C4=HALF_PADDING,
-    C5=SOME_WINDOW,
-    C6="Every window has a tap inside the input.",
-)
-def max_pool(
-    input: Tensor,
-    kernel_size: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
-    dilation: Sequence[int],
-    ceil_mode: bool,
-) -> Plan:
+
+@constrained(C1=BATCHED, C2=NOT_EMPTY, C3=POSITIVE_WINDOW, C4=HALF_PADDING, C5=SOME_WINDOW, C6=_HAS_A_TAP)
+def max_pool(input: Tensor, kernel_size: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool) -> Plan:
     """The maximum of each window, and its int64 index, counted row-major within one plane or volume.
 
     Window `o` has the taps `o * s - p + j * d` for `j < k`. There are `(n + 2p - d(k - 1) - 1) / s + 1`
@@ -54,6 +37,10 @@ def max_pool(
     spatial = input.shape[-rank:]
     pooled = list(map(axis, spatial, kernel_size, stride, padding, dilation))
     return Max.of(kept(input.shape[:-rank]) + pooled, plane=prod(spatial))
+
+
+def max_pool_signature(rank: int) -> Signature:
+    return Signature([image(rank)], ORDERED, [OUTPUT, INDICES])
 
 
 OPS = [

@@ -1,19 +1,19 @@
 """Max unpooling: a scatter by indices."""
 
-from collections.abc import Sequence
 from math import prod
 
 from opconform.oracle.axes import anywhere, kept
 from opconform.oracle.dtypes import ORDERED
 from opconform.oracle.op import BATCHED, NOT_EMPTY, Op, constrained, require, require_batch
 from opconform.oracle.ops.torch.spelling import output_size
+from opconform.oracle.parameters import Ints
 from opconform.oracle.plan import Lookup, Plan, Transposed
 from opconform.oracle.signature import Operand, Signature, image
 from opconform.oracle.tensor import Tensor
 
 
 @constrained(C1=BATCHED, C2=NOT_EMPTY, C3="`indices` has the shape of the input.", C4="Each output size is at least 1.")
-def max_unpool(input: Tensor, indices: Tensor, output_size: Sequence[int]) -> Plan:
+def max_unpool(input: Tensor, indices: Tensor, output_size: Ints) -> Plan:
     """Puts each input element at its index, counted row-major within one plane or volume. The rest is zero.
 
     `[[7, 9]]` with indices `[[3, 0]]` and an output size of `[2, 2]` is `[[9, 0], [0, 7]]`. Where several elements

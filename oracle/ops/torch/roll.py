@@ -1,12 +1,11 @@
 """Rotating along axes."""
 
-from collections.abc import Sequence
 from math import prod
 
 from opconform.oracle.axes import Axis, itself
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.op import Op, constrained, require
-from opconform.oracle.parameters import Parameter
+from opconform.oracle.parameters import Ints, Parameter
 from opconform.oracle.plan import AxisStride, Copy, IndexMap, Plan
 from opconform.oracle.signature import ANY_IMAGE, Signature
 from opconform.oracle.tensor import Tensor
@@ -16,7 +15,7 @@ from opconform.oracle.tensor import Tensor
     C1="There is a shift for each of `dims`, or just one if `dims` is empty.",
     C2="Each of `dims` is an axis of the input.",
 )
-def roll(input: Tensor, shifts: Sequence[int], dims: Sequence[int]) -> Plan:
+def roll(input: Tensor, shifts: Ints, dims: Ints) -> Plan:
     """Moves elements on by a shift along each of `dims`, and brings those that fall off back in at the other end.
 
     A shift may be negative, or longer than its axis. Negative dims count from the last, and the shifts of a repeated

@@ -1,12 +1,10 @@
-"""Between channels and pixels, and among channels."""
-
-from collections.abc import Callable
+"""The shuffles between channels and pixels, and among channels."""
 
 from opconform.oracle.axes import Axis, kept
-from opconform.oracle.blocks import rounded_to_multiple, to_channels, to_pixels
+from opconform.oracle.blocks import rounding, to_channels, to_pixels
 from opconform.oracle.dtypes import PLAIN
 from opconform.oracle.op import Definition, Op, constrained, require
-from opconform.oracle.parameters import Parameter, Params
+from opconform.oracle.parameters import Parameter
 from opconform.oracle.plan import Copy, Plan
 from opconform.oracle.signature import ANY_IMAGE, Operand, Signature, image
 from opconform.oracle.tensor import Shape, Tensor
@@ -54,25 +52,15 @@ def _factor(shape: Shape, factor: int) -> int:
     return factor
 
 
-def _for_shuffle(shape: Shape, params: Params) -> Shape:
-    return rounded_to_multiple(shape, (-3,), params["upscale_factor"] ** 2)
-
-
-def _for_unshuffle(shape: Shape, params: Params) -> Shape:
-    return rounded_to_multiple(shape, (-2, -1), params["downscale_factor"])
-
-
-def _for_groups(shape: Shape, params: Params) -> Shape:
-    return rounded_to_multiple(shape, (1 - len(shape),), params["groups"])
-
-
-def _op(definition: Definition, input: Operand, factor: str, nearest: Callable[[Shape, Params], Shape]) -> Op:
+def _op(definition: Definition, input: Operand, factor: str, axes: tuple[int, ...], power: int = 1) -> Op:
+    """Returns an op whose sizes along `axes` have to divide by a power of its factor."""
     parameter = Parameter(factor, "integer", "block", values=(1, 2, 3, 4, 2, 2, 3, 5))
+    nearest = rounding(axes, factor, power)
     return Op(definition.plan.__name__, definition, Signature([input], PLAIN), [parameter], "move", nearest)
 
 
 OPS = [
-    _op(pixel_shuffle, image(2), "upscale_factor", _for_shuffle),
-    _op(pixel_unshuffle, image(2), "downscale_factor", _for_unshuffle),
-    _op(channel_shuffle, ANY_IMAGE, "groups", _for_groups),
+    _op(pixel_shuffle, image(2), "upscale_factor", (-3,), power=2),
+    _op(pixel_unshuffle, image(2), "downscale_factor", (-2, -1)),
+    _op(channel_shuffle, ANY_IMAGE, "groups", (1,)),
 ]

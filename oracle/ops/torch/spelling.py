@@ -1,12 +1,8 @@
 """What several of PyTorch's ops spell alike."""
 
-from collections.abc import Sequence
-
 from opconform.oracle.axes import Axis, Window
-from opconform.oracle.dtypes import ORDERED
 from opconform.oracle.op import NOT_EMPTY, require, require_batch
-from opconform.oracle.parameters import Parameter
-from opconform.oracle.signature import INDICES, OUTPUT, Signature, image
+from opconform.oracle.parameters import Ints, Parameter
 from opconform.oracle.tensor import Shape
 from opconform.oracle.windows import some_windows
 
@@ -16,20 +12,16 @@ ALIGN_CORNERS = Parameter("align_corners", "flag", "mode", default=False)
 RESIZE = {"C1": "The input is `[N, C, spatial...]`.", "C2": NOT_EMPTY, "C3": "Each output size is at least 1."}
 
 
-def pairs(flat: Sequence[int]) -> list[tuple[int, int]]:
-    """The flat pad list, which has the last axis first, as (before, after) with the first axis first."""
+def pairs(flat: Ints) -> list[tuple[int, int]]:
+    """Turns a flat pad list, which has the last axis first, into (before, after) pairs with the first axis first."""
     return [(flat[k - 2], flat[k - 1]) for k in range(len(flat), 0, -2)]
 
 
 def pool_windows(n: int, k: int, s: int, p: int, d: int, ceil_mode: bool) -> Axis:
-    """Of a pool whose C3, C4 and C5 are the three constraints above."""
+    """Returns a pool's windows, and checks POSITIVE_WINDOW, HALF_PADDING and SOME_WINDOW, as C3 to C5."""
     require(min(k, s, d) >= 1, "C3", f"kernel size {k}, stride {s} and dilation {d}")
     require(0 <= p <= k // 2, "C4", f"padding {p} for kernel size {k}")
     return some_windows(n, Window(k, s, p, p, d), ceil_mode)
-
-
-def max_pool_signature(rank: int) -> Signature:
-    return Signature([image(rank)], ORDERED, [OUTPUT, INDICES])
 
 
 def pool_window(rank: int) -> tuple[Parameter, ...]:
@@ -52,7 +44,7 @@ def scales(rank: int) -> Parameter:
     return Parameter("scales", "scales", "scale", rank, default=None)
 
 
-def require_resize(shape: Shape, sizes: Sequence[int]) -> None:
+def require_resize(shape: Shape, sizes: Ints) -> None:
     """Checks RESIZE."""
     require(len(shape) == len(sizes) + 2, "C1", shape)
     require_batch(shape, len(sizes))

@@ -1,18 +1,19 @@
 """Nearest-neighbour resizing. Its float32 rounding is part of the op."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from opconform.oracle.axes import Axis, kept
 from opconform.oracle.dtypes import PLAIN, f32
 from opconform.oracle.op import Op, constrained
 from opconform.oracle.ops.torch.spelling import RESIZE, output_size, require_resize, scales
+from opconform.oracle.parameters import Ints, Reals
 from opconform.oracle.plan import Copy, Plan
 from opconform.oracle.signature import Signature, image
 from opconform.oracle.tensor import Tensor
 
 
 @constrained(**RESIZE)
-def upsample_nearest(input: Tensor, output_size: Sequence[int], scales: Sequence[float] | None) -> Plan:
+def upsample_nearest(input: Tensor, output_size: Ints, scales: Reals) -> Plan:
     """Resizes the spatial axes, up or down. Output `o` reads `min(floor(f32(f32(o) * a)), n - 1)`.
 
     The step `a` is `f32(f32(n) / f32(size))`, or `f32(1 / scale)` where `scales` is given. The rounding shows:
@@ -22,7 +23,7 @@ def upsample_nearest(input: Tensor, output_size: Sequence[int], scales: Sequence
 
 
 @constrained(**RESIZE)
-def upsample_nearest_exact(input: Tensor, output_size: Sequence[int], scales: Sequence[float] | None) -> Plan:
+def upsample_nearest_exact(input: Tensor, output_size: Ints, scales: Reals) -> Plan:
     """As `upsample_nearest2d`, from pixel centres: output `o` reads `min(floor(f32((o + 0.5) * a)), n - 1)`.
 
     A centre that falls between two inputs takes the later one: `[1, 2]` resized to 1 is `[2]`.
@@ -30,9 +31,7 @@ def upsample_nearest_exact(input: Tensor, output_size: Sequence[int], scales: Se
     return _resized(input, output_size, scales, lambda o: o + 0.5)
 
 
-def _resized(
-    input: Tensor, output_size: Sequence[int], scales: Sequence[float] | None, at: Callable[[int], float]
-) -> Plan:
+def _resized(input: Tensor, output_size: Ints, scales: Reals, at: Callable[[int], float]) -> Plan:
     def axis(n: int, size: int, scale: float | None) -> Axis:
         step = f32(1 / scale) if scale else f32(f32(n) / f32(size))
         return Axis(n, size, lambda o: (min(int(f32(at(o) * step)), n - 1),))
