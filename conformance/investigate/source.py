@@ -24,9 +24,12 @@ def source_of(session: Session, case: Case) -> Iterator[Source]:
     """Of a built-in backend. Runs in a worker."""
     source, backend = Source([], [], ""), session.backend
     own = backend.function(case.op, case.route)
-    chain = (backend.wrapper, *((own.func, *own.args) if isinstance(own, partial) else (own,)))
-    names = [_copy(function, source) for function in chain if function]
-    yield source._replace(callee=f"{names[0]}({''.join(f'{name}, ' for name in names[1:])}")
+    if isinstance(own, partial):
+        source.imports.append("from functools import partial")
+        callee = f"partial({', '.join(_copy(each, source) for each in (own.func, *own.args))})"
+    else:
+        callee = _copy(own, source)
+    yield source._replace(callee=f"{_copy(backend.wrapper, source)}({callee}, " if backend.wrapper else f"{callee}(")
 
 
 def users_source(ref: BackendRef, case: Case, wrapped: bool) -> Source:

@@ -31,8 +31,6 @@ _latest: dict[str, Any] = {}  # the last call's code, for the cases with other v
 
 def jitted(function: Callable[..., Array], *arrays: Array, **params: Any) -> Array:
     """Compiles the whole call once for its shape, where op by op there would be many compilations."""
-    if callable(arrays[0]):  # a repro spells `partial(by_vjp, forward)` as two arguments
-        function, arrays = partial(function, arrays[0]), arrays[1:]
     call = repr((function, params))
     if call not in _latest:
         _latest.clear()

@@ -1,7 +1,7 @@
 """PyTorch under torch.compile, with Inductor. Each shape compiles afresh, so it has a per-shape plan."""
 
+import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -16,6 +16,8 @@ DEVICE = "cpu"
 DTYPES = ["float32", "bfloat16", "float16", "float64", "int32", "int64", "uint8"]
 NOTE = "Each shape is compiled whole (fullgraph) after a reset of Dynamo, so none runs eagerly."
 DOMAIN = {"invalid": False, "elements": {"max": 4096}}
+# Inductor leaves these to ATen's own kernels, or to autograd's formula, so they are as narrow as in eager.
+PRECISION = {**pytorch.PRECISION, "grid_sample2d_backward": {"accumulate": "storage", "coordinates": "storage"}}
 SHAPES = 8
 TIMEOUT = 120
 UNSUPPORTED_ERRORS = rf"{pytorch.UNSUPPORTED_ERRORS}|^Unsupported: "  # where Dynamo would fall back to eager
@@ -37,12 +39,11 @@ def compile_for(function: Callable[..., Any], *tensors: Any, **params: Any) -> A
         return function(*each, **params)
 
     # A backward may call autograd, which Dynamo cannot trace. So it is recorded as ATen ops first.
-    return torch.compile(make_fx(call)(*tensors) if "input_shape" in params else call, fullgraph=True, dynamic=False)
+    is_backward = "grad_output" in inspect.signature(function).parameters
+    return torch.compile(make_fx(call)(*tensors) if is_backward else call, fullgraph=True, dynamic=False)
 
 
 def compiled(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:
-    if callable(tensors[0]):  # a repro spells `partial(by_autograd, forward)` as two arguments
-        function, tensors = partial(function, tensors[0]), tensors[1:]
     shape = repr((function, [(x.dtype, x.shape, x.stride(), x.storage_offset()) for x in tensors], params))
     # The graph cache's key leaves out storage offsets, so one shape would be given the code of another.
     with config.patch(fx_graph_cache=False):

@@ -32,8 +32,8 @@ def _copied(result: Any) -> Array:
     return np.array(result.numpy() if tf.is_tensor(result) else result)
 
 
-def as_numpy(function: Callable[..., Any], *arguments: Any, **params: Any) -> Any:
-    result = function(*(each if callable(each) else each.copy() for each in arguments), **params)
+def as_numpy(function: Callable[..., Any], *arrays: Array, **params: Any) -> Any:
+    result = function(*(array.copy() for array in arrays), **params)
     return [_copied(each) for each in result] if isinstance(result, tuple) else _copied(result)
 
 
