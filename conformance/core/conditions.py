@@ -35,7 +35,7 @@ EITHER = "either"
 
 
 def unmet(condition: Condition, case: Case) -> str | None:
-    """The first fact whose test fails."""
+    """Returns the first fact whose test fails."""
     for name, test in condition.items():
         if not (any(holds(each, case) for each in test) if name == EITHER else passes(test, fact(case, name))):
             return name
@@ -48,10 +48,9 @@ def holds(condition: Condition, case: Case) -> bool:
 
 def may_hold_for(condition: Condition, dtype: DType) -> bool:
     needs_floats = any(condition.get(name) is True for name in _OF_FLOATS)
-    possible = passes(condition.get("dtype", {}), dtype.name) and (dtype.inexact or not needs_floats)
-    return (
-        possible and any(may_hold_for(each, dtype) for each in condition[EITHER]) if EITHER in condition else possible
-    )
+    if not passes(condition.get("dtype", {}), dtype.name) or (needs_floats and not dtype.inexact):
+        return False
+    return EITHER not in condition or any(may_hold_for(each, dtype) for each in condition[EITHER])
 
 
 def about_values(condition: Condition) -> bool:
@@ -73,12 +72,7 @@ def _operator_passes(operator: str, operand: Any, value: Any) -> bool:
         return not passes(operand, value)
     if operator == "any":
         return any(passes(operand, entry) for entry in entries(value))
-    test = _NUMERIC[operator]
-    if isinstance(value, str):
-        return False
-    if isinstance(value, list):
-        return all(test(entry.real, operand) for entry in entries(value))
-    return test(value.real, operand)
+    return not isinstance(value, str) and all(_NUMERIC[operator](entry.real, operand) for entry in entries(value))
 
 
 def parse_condition(table: Any) -> dict[str, Any]:

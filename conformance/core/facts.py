@@ -1,11 +1,12 @@
 """Facts about a case: the one vocabulary of domains, known divergences and "where it fails".
 
 A fact is a name in the tables here or in a family's, a parameter, a dimension such as `K`, something about one operand
-such as `other.strides`, or an expression of those such as `K%8`.
+such as `other.strides`, or an expression of those such as `K%8` or `multiple(C,groups)`.
 """
 
 import re
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from functools import cache, lru_cache, partial
 from itertools import compress
 from math import prod
@@ -19,7 +20,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.families import family_modules
 from opconform.conformance.core.geometry import channel_axis, spatial_axes
 from opconform.conformance.core.layout import Layout, layout_kinds
-from opconform.oracle import BUILT_IN_OPS, OPS, DType, Op
+from opconform.oracle import BUILT_IN_OPS, OPS, DType, Op, Shape
 from opconform.oracle.parameters import Parameter, Role
 
 Reader = Callable[[Case], Any]
@@ -31,10 +32,11 @@ class Fact(NamedTuple):
     words: str = ""  # what a report calls it or, for a flag, what it says where that is true
     negation: str = ""
     of_values: bool = False  # it depends on the elements, and not only on shapes, dtypes, layouts and parameters
+    parts: tuple[str, ...] = ()  # the facts that an expression is made of, each of which has a `{}` in its words
 
 
 def by_role(case: Case, role: Role, default: Any = None) -> Any:
-    """The value of the parameter that has a role."""
+    """Returns the value of the parameter that has a role."""
     parameter = case.op.parameter(role)
     return case.params[parameter.name] if parameter else default
 
@@ -44,13 +46,17 @@ def _channels(case: Case) -> int:
     return 1 if axis is None else case.shape[axis]
 
 
-def _spatial(case: Case) -> list[int]:
-    return [case.shape[axis] for axis in spatial_axes(case.op, len(case.shape))]
+def _spatial(op: Op, shape: Shape) -> list[int]:
+    return [shape[axis] for axis in spatial_axes(op, len(shape))]
+
+
+def _output_shape(case: Case) -> Shape:
+    return () if case.violation else case.output_shape
 
 
 def _spatial_only(case: Case) -> bool:
     spatial = spatial_axes(case.op, len(case.shape))
-    pairs = enumerate(zip(case.shape, () if case.violation else case.output_shape, strict=False))
+    pairs = enumerate(zip(case.shape, _output_shape(case), strict=False))
     return all(a == b for axis, (a, b) in pairs if axis not in spatial)
 
 
@@ -62,7 +68,7 @@ def _channels_innermost(case: Case) -> bool:
 
 
 def _strides(case: Case, name: str) -> str:
-    """As an array library sees them: the stride of an axis of one element does not count."""
+    """Returns the kind of a tensor's strides. As in an array library, an axis of one element does not count."""
     layout = case.layouts.get(name)
     if layout is None:
         return "contiguous" if name in case.inputs else "none"
@@ -87,10 +93,6 @@ def _is_empty(case: Case) -> bool:
 
 def _batch(case: Case) -> int:
     return case.shape[0] if len(case.shape) > (case.op.rank or -1) + 1 else 1
-
-
-def _layout_kinds(case: Case, name: str) -> list[str]:
-    return list(case.layouts[name].kinds) if name in case.layouts else ["contiguous"]
 
 
 # Each marks some of a tensor's raw parts, and has the words for when there are any and for when there are none.
@@ -123,11 +125,12 @@ _OF_ANY_OP = {
     "out": Fact(lambda case: "out" in case.layouts, bool, "`out`", "no `out`"),
     "rank": Fact(lambda case: len(case.shape), int),
     "shape": Fact(lambda case: list(case.shape), list),
-    "output_shape": Fact(lambda case: [] if case.violation else list(case.output_shape), list),
+    "output_shape": Fact(lambda case: list(_output_shape(case)), list),
     "batch": Fact(_batch, int, "N"),
     "channels": Fact(_channels, int, "C"),
-    "spatial": Fact(_spatial, list, "spatial size"),
-    "plane": Fact(lambda case: prod(_spatial(case)), int, "the size of a plane"),
+    "spatial": Fact(lambda case: _spatial(case.op, case.shape), list, "spatial size"),
+    "output_spatial": Fact(lambda case: _spatial(case.op, _output_shape(case)), list, "output size"),
+    "plane": Fact(lambda case: prod(_spatial(case.op, case.shape)), int, "the size of a plane"),
     "elements": Fact(lambda case: case.size, int),
     "empty": Fact(_is_empty, bool, "an empty tensor", "no empty tensor"),
     "spatial_only": Fact(_spatial_only, bool, "the batch and channels kept", "the batch or channels changed"),
@@ -142,19 +145,14 @@ _OF_AN_OPERAND: dict[str, tuple[Callable[[Case, str], Any], type[Any]]] = {
     "dtype": (lambda case, name: case.inputs[name].dtype.name, str),
     "shape": (lambda case, name: list(case.inputs[name].shape), list),
     "rank": (lambda case, name: len(case.inputs[name].shape), int),
-    "layout": (_layout_kinds, str),
+    "layout": (lambda case, name: list(case.layouts[name].kinds) if name in case.layouts else ["contiguous"], str),
     "strides": (_strides, str),
     "aligned": (_aligned, bool),
     **{mark: (partial(_holds, mark), bool) for mark in _MARKS},
 }
-_FOLDS: dict[str, Callable[[list[Any]], Any]] = {
-    "min": min,
-    "max": max,
-    "prod": prod,
-    "len": len,
-    "equal": lambda values: len(set(values)) == 1,
-}
-_FOLDED = r"(min|max|prod|len|equal)\(([\w.]+)(?:\[(-?\d{1,3})?:(-?\d{1,3})?])?\)"
+_FOLDS: dict[str, Callable[[list[Any]], Any]] = {"min": min, "max": max, "prod": prod, "len": len}
+_FOLDS["equal"] = lambda values: len(set(values)) == 1
+_FOLDED = r"(min|max|prod|len|equal)\(([\w./]+)(\[(-?\d{1,3})?:(-?\d{1,3})?])?\)"
 
 
 @cache
@@ -183,9 +181,9 @@ def is_operand(name: object) -> bool:
 
 @lru_cache(maxsize=4096)
 def fact_named(name: str) -> Fact | None:
-    """A parameter that the op lacks, or that is None, has no entries. Anything else that a case lacks is None.
+    """Returns the fact of a name, if there is one. The cache has to be cleared when an op is added.
 
-    The cache has to be cleared when an op is added.
+    A parameter that the op lacks, or that is None, has no entries. Anything else that a case lacks is None.
     """
     if name in named_facts():
         return named_facts()[name]
@@ -213,16 +211,18 @@ def _operand_fact(operand: str, about: str) -> Fact | None:
 
 def _expression(name: str) -> Fact | None:
     if (match := re.fullmatch(r"(.+)%([1-9]\d{0,8})", name)) and (whole := fact_named(match[1])):
-        return Fact(partial(_remainder, whole.read, int(match[2])), int)
+        return Fact(partial(_remainder, whole.read, int(match[2])), int, "{} % " + match[2], parts=(match[1],))
     if (match := re.fullmatch(r"([\w.]+)\[(-?\d{1,3})]", name)) and _is_list(match[1]):
         return Fact(partial(_entry, match[1], int(match[2])), int)
-    if (match := re.fullmatch(r"equal\(([^,]+),([^,]+)\)", name)) and is_fact(match[1]) and is_fact(match[2]):
-        return Fact(partial(_equal, match[1], match[2]), bool)
+    for pattern, (read, kind, words, negation) in _OF_TWO_FACTS.items():
+        if (match := re.fullmatch(pattern, name)) and is_fact(match[1]) and is_fact(match[2]):
+            return Fact(partial(read, match[1], match[2]), kind, words, negation, parts=match.groups())
     if (match := re.fullmatch(_FOLDED, name)) and _is_list(match[2]):
-        start, stop = (None if end is None else int(end) for end in (match[3], match[4]))
-        return Fact(
-            partial(_folded, _FOLDS[match[1]], match[2], slice(start, stop)), bool if match[1] == "equal" else int
-        )
+        fold, folded, span, *ends = match.groups("")
+        read = partial(_folded, _FOLDS[fold], folded, slice(*(int(end) if end else None for end in ends)))
+        if fold == "equal":
+            return Fact(read, bool, f"equal {{}}{span} entries", f"unequal {{}}{span} entries", parts=(folded,))
+        return Fact(read, int, f"{fold}({{}}{span})", parts=(folded,))
     return None
 
 
@@ -238,7 +238,7 @@ def _dimension(name: str, case: Case) -> int | None:
 
 
 def _within_expression(case: Case, name: str) -> Any:
-    """Within an expression, a parameter comes before a fact of the same name, as the `strides` of a pool do."""
+    """Returns a value for an expression, in which a parameter such as `strides` hides the fact of that name."""
     return case.params[name] if name in named_facts() and name in case.params else fact(case, name)
 
 
@@ -268,6 +268,29 @@ def _entry(name: str, index: int, case: Case) -> Any:
 def _equal(one: str, other: str, case: Case) -> bool | None:
     a, b = _within_expression(case, one), _within_expression(case, other)
     return None if a is None or b is None else bool(a == b)
+
+
+def _ratio(one: str, other: str, case: Case) -> Fraction | list[Fraction] | None:
+    """Divides entry by entry. A lone entry serves for every axis."""
+    tops, bottoms = _entries_of(case, one), _entries_of(case, other)
+    count = max(len(tops), len(bottoms))
+    tops, bottoms = (each * count if len(each) == 1 else each for each in (tops, bottoms))
+    if not 0 < len(tops) == len(bottoms) or 0 in bottoms or any(type(each) is not int for each in tops + bottoms):
+        return None
+    ratios = list(map(Fraction, tops, bottoms))
+    return ratios if count > 1 else ratios[0]
+
+
+def _is_multiple(one: str, other: str, case: Case) -> bool | None:
+    ratios = _ratio(one, other, case)
+    return None if ratios is None else all(each.denominator == 1 for each in entries(ratios))
+
+
+_OF_TWO_FACTS: dict[str, tuple[Callable[..., Any], type[Any], str, str]] = {
+    r"equal\(([^,]+),([^,]+)\)": (_equal, bool, "{} = {}", "{} != {}"),
+    r"multiple\(([^,]+),([^,]+)\)": (_is_multiple, bool, "{} a multiple of {}", "{} no multiple of {}"),
+    r"([^/]+)/([^/]+)": (_ratio, list, "{} / {}", ""),
+}
 
 
 def _folded(fold: Callable[[list[Any]], Any], name: str, part: slice, case: Case) -> Any:

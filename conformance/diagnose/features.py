@@ -1,14 +1,18 @@
 """The facts that a region may speak of."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import permutations
 from math import isfinite
 from typing import Any
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.facts import entries, fact, is_of_values, named_facts, parameters_named
+from opconform.conformance.core.layout import KINDS
 from opconform.conformance.diagnose.region import Uniform
 from opconform.oracle import Op
+from opconform.oracle.parameters import Parameter
+
+Costs = Iterator[tuple[str, float]]  # facts, each with its cost
 
 # What it costs to mention a fact, in nats. Of two that fit alike, a region takes the cheaper.
 _PLAIN, _USUAL, _RARE = 4.0, 5.0, 7.0
@@ -18,54 +22,40 @@ _OF_EVERY_CASE |= dict.fromkeys(["channels_innermost", "layout", "elements"], _R
 
 
 def facts_for(cases: Sequence[Case]) -> dict[str, float]:
-    """The facts that might set some of these cases of one op apart, each with its cost."""
+    """Returns the facts that might set some of these cases of one op apart, each with its cost."""
     op, rank = cases[0].op, min(max(len(case.shape) for case in cases), 6)
-    if cases[0].violation:  # invalid cases are too few, and too odd, to tell more by
+    if cases[0].violation:  # Invalid cases are too few, and too odd, to tell more by.
         return {"constraint": 0.0, "dtype": _PLAIN, "route": _PLAIN}
     of_values = [name for name in named_facts() if is_of_values(name)]
     found = dict.fromkeys([*_PLAIN_FACTS, *of_values], _PLAIN) | _OF_EVERY_CASE
-    found |= dict(_size_facts(op, rank) if op.is_on_images else ()) | dict(_operand_facts(op))
-    per_axis = []
+    if op.is_on_images:
+        found.update([*_size_facts(op, rank), *_relations(op)])
+    found.update(_operand_facts(op))
     for parameter in op.forward_op.parameters:
-        name = parameter.name
-        if parameter.kind == "number":
-            found |= {"fill_class": _PLAIN, "fill": _USUAL, name: _RARE}
-        elif parameter.role == "clamp":
-            found["clamped"] = _PLAIN
-        elif parameter.kind in ("flag", "integer", "choice", "real"):
-            found[f"max({name})" if parameter.default is None else name] = _PLAIN  # an absent one passes any test
-        else:
-            length = min(max(len(entries(case.params[name] or [])) for case in cases), 12)
-            found |= {"scaled": _PLAIN} if parameter.kind == "scales" else {}
-            found |= dict(_list_facts(name, length)) | ({} if parameter.length else {f"len({name})": _PLAIN})
-            if parameter.default in (None, ()):
-                del found[name]
-            per_axis += [name] * (parameter.kind == "per_axis" or parameter.role in ("window", "stride"))
-    for one, other in combinations(per_axis, 2):
-        found[f"equal({one},{other})"] = _USUAL
+        found.update(_parameter_facts(parameter, cases))
     return found
 
 
 def may_choose_a_path(name: str) -> bool:
-    """A kernel chooses its path by shapes, dtypes and layouts, and not by its values or its fill."""
+    """Returns whether a kernel may choose its path by a fact, as it does not by its values or its fill."""
     of_the_fill = name in ("fill", "fill_class") or any(each.role == "fill" for each in parameters_named(name))
     return not is_of_values(name) and not of_the_fill
 
 
 def value_of(case: Case, name: str) -> Any:
-    """A fact as one hashable value. A list has one only if its entries are all the same."""
+    """Returns a fact as one hashable value. A list has one only if its entries are all the same."""
     value = fact(case, name)
-    if name.rpartition(".")[2] == "layout":
-        return tuple(value)
     if isinstance(value, list):
         distinct = set(entries(value))
+        if distinct and distinct <= set(KINDS):
+            return tuple(value)
         return Uniform(distinct.pop()) if len(distinct) == 1 else None
     if (fill := case.op.parameter("fill")) and name == fill.name:
         return float(value) if not isinstance(value, complex) and isfinite(value) else None
     return value if type(value) is not int or abs(value) < 2**63 else None
 
 
-def _operand_facts(op: Op) -> Iterator[tuple[str, float]]:
+def _operand_facts(op: Op) -> Costs:
     """Yields the facts that the first operand of an op on images does not show."""
     shown = [word.removesuffix("?") for word in op.dimensions] if op.is_on_images else []
     yield from ((name, _PLAIN) for name in op.forward_op.signature.dimension_names if name not in shown)
@@ -77,27 +67,69 @@ def _operand_facts(op: Op) -> Iterator[tuple[str, float]]:
             yield f"{operand.name}.given", _PLAIN
 
 
-def _size_facts(op: Op, rank: int) -> Iterator[tuple[str, float]]:
+def _spatial_axes(op: Op) -> range:
+    """Returns the spatial axes, counted from the end. An op of any rank has none that are always there."""
+    return range(-(op.rank or 0) - op.channels_last, -op.channels_last)
+
+
+def _size_facts(op: Op, rank: int) -> Costs:
+    axes = list(_spatial_axes(op))
     if op.rank:
         yield from (("batch", _PLAIN), ("channels", _PLAIN))
+        yield f"output_shape[{-1 if op.channels_last else -op.rank - 1}]", _USUAL + 0.1
     else:
         yield "spatial_only", _RARE
-    from_the_end = range(-(op.rank or rank) - bool(op.rank and op.channels_last), -bool(op.rank and op.channels_last))
-    axes = from_the_end if op.rank else [*range(rank), *from_the_end][:: 1 if op.channels_last else -1]
-    for k, axis in enumerate(axes):
+        axes = [*range(rank), *range(-rank, 0)]
+    for k, axis in enumerate(axes if op.rank or op.channels_last else axes[::-1]):
         yield f"shape[{axis}]", _PLAIN + k / 100
         yield f"output_shape[{axis}]", _USUAL + k / 100
         yield f"equal(shape[{axis}],output_shape[{axis}])", _RARE
     spans = [f"{start}:" for start in range(-2, -rank, -1)] + [f":{stop}" for stop in range(-rank + 2, 0)]
     spans += [f"{start}:{start + 2}" for start in range(-rank + 1, -2)]
-    for name in ("shape", "output_shape"):
-        yield from ((f"prod({name}[{span}])", _RARE - (name == "shape")) for span in spans)
+    for name, cost in (("shape", _RARE - 1), ("output_shape", _RARE)):
+        yield from ((f"prod({name}[{span}])", cost) for span in spans)
         yield from ((f"prod({name})", _RARE), (f"max({name})", _RARE))
-    yield "equal(spatial)", _USUAL
+    yield from (("equal(spatial)", _USUAL), ("max(spatial)", _RARE - 1))
 
 
-def _list_facts(name: str, length: int) -> Iterator[tuple[str, float]]:
-    yield name, _PLAIN
+def _relations(op: Op) -> Costs:
+    """Yields ratios and divisibility: of the input to the output, and of the input and the stride to a window."""
+    window, stride = op.forward_op.parameter("window"), op.forward_op.parameter("stride")
+    pairs = []
+    if window and stride:
+        yield from ((f"prod({window.name})", _USUAL), (f"equal({window.name},{stride.name})", _USUAL))
+        pairs = [("spatial", stride.name), ("spatial", window.name), (window.name, stride.name)]
+        for k, axis in enumerate(_spatial_axes(op)):
+            yield f"multiple(shape[{axis}],{stride.name}[{k}])", _RARE - 1
+            yield f"{window.name}[{k}]/{stride.name}[{k}]", _RARE - 1
+    elif op.forward_op.parameter("size"):
+        pairs = [("spatial", "output_spatial"), ("output_spatial", "spatial")]
+        for axis in _spatial_axes(op):
+            for one, other in permutations([f"shape[{axis}]", f"output_shape[{axis}]"]):
+                yield from ((f"{one}/{other}", _USUAL), (f"multiple({one},{other})", _USUAL))
+    for one, other in pairs:
+        yield from ((f"max({one}/{other})", _USUAL + 0.1), (f"multiple({one},{other})", _USUAL + 0.1))
+
+
+def _parameter_facts(parameter: Parameter, cases: Sequence[Case]) -> Costs:
+    name = parameter.name
+    if parameter.kind == "number":
+        yield from (("fill_class", _PLAIN), ("fill", _USUAL), (name, _RARE))
+    elif parameter.role == "clamp":
+        yield "clamped", _PLAIN
+    elif parameter.kind in ("flag", "integer", "choice", "real"):
+        yield f"max({name})" if parameter.default is None else name, _PLAIN  # An absent one passes any test.
+    else:
+        if parameter.kind == "scales":
+            yield "scaled", _PLAIN
+        if parameter.default not in (None, ()):
+            yield name, _PLAIN
+        if not parameter.length:
+            yield f"len({name})", _PLAIN
+        yield from _entry_facts(name, min(max(len(entries(case.params[name] or [])) for case in cases), 12))
+
+
+def _entry_facts(name: str, length: int) -> Costs:
     yield from ((f"{name}[{k}]", _USUAL) for k in range(length))
     if length > 1:
         yield from ((f"{fold}({name})", _USUAL - 0.1) for fold in ("min", "max", "equal"))

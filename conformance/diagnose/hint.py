@@ -1,32 +1,38 @@
 """The line that would declare a finding to be meant: a class of cases outside the domain, or a narrower arithmetic."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
-from opconform.conformance.core.conditions import EITHER
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.conditions import EITHER, Condition, holds
 from opconform.conformance.diagnose.fault_models.model import narrower
 from opconform.conformance.diagnose.registry import FAULT_MODELS
 from opconform.conformance.judge.verdict import Trial
 from opconform.oracle import DType
 
 
-def hint(trial: Trial, when: Mapping[str, Any], cause: str) -> str:
+def hint(trial: Trial, region: Condition, cause: str, passes: Sequence[Case]) -> str:
+    """Returns the line, or "" if no declaration would cover the finding."""
     case = trial.case
     if case.weighs and (precision := _declaration(cause, case.dtype)):
-        return (
-            f"If that is by design, declare it: PRECISION = {json.dumps({case.op.name: {case.dtype.name: precision}})}"
-        )
-    if trial.case.violation:
-        return 'If it trusts its caller, declare that: DOMAIN = {"invalid": False}'
-    if trial.verdict.kind != "refused" or not when or EITHER in when:
+        declared = {case.op.name: {case.dtype.name: precision}}
+        return f"If that is by design, declare it: PRECISION = {json.dumps(declared)}"
+    if trial.verdict.kind != "refused" and not case.violation:
         return ""
-    domain = {trial.case.op.name: _negated(when)}
-    return f"If that is by design, declare it: DOMAIN = {domain!r}".replace("'", '"')
+    domain = _domain_without(region, case)
+    if domain and all(holds(domain, each) for each in passes):
+        return f"If that is by design, declare it: DOMAIN = { {case.op.name: domain}!r}".replace("'", '"')
+    by_chance = ", and refuses other invalid calls only by chance" if passes else ""
+    return f'If it trusts its caller{by_chance}, declare that: DOMAIN = {{"invalid": False}}' if case.violation else ""
 
 
-def _negated(condition: Mapping[str, Any]) -> dict[str, Any]:
-    options = [{name: _opposite(test)} for name, test in condition.items()]
+def _domain_without(region: Condition, failure: Case) -> Condition | None:
+    if not region or EITHER in region:
+        return None
+    options = [{name: _opposite(test)} for name, test in region.items()]
+    if failure.violation:  # The valid cases all stay.
+        options.append({"invalid": False})
     return options[0] if len(options) == 1 else {EITHER: options}
 
 

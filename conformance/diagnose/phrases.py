@@ -1,7 +1,8 @@
-"""A condition in words."""
+"""Puts a condition into words."""
 
-import re
 from collections.abc import Sequence
+from functools import cache
+from itertools import combinations
 from typing import Any
 
 from opconform.conformance.core.conditions import EITHER, Condition
@@ -12,30 +13,18 @@ _COMPARISONS = {"min": ">=", "max": "<="}
 
 
 def phrases(op: Op, condition: Condition) -> list[str]:
-    return [
-        "either " + " or ".join(f"({', '.join(phrases(op, branch))})" for branch in test)
-        if name == EITHER
-        else _phrase(op, name, test)
-        for name, test in condition.items()
-    ]
+    return [_phrase(op, name, test) for name, test in condition.items()]
 
 
 def _phrase(op: Op, name: str, test: Any) -> str:
+    if name == EITHER:
+        return "either " + " or ".join(f"({', '.join(phrases(op, branch))})" for branch in test)
+    words = _words(op, name, negated=test is False)
     if isinstance(test, bool):
-        if match := re.fullmatch(r"equal\((.+),(.+)\)", name):
-            return f"{_noun(op, match[1])} {'=' if test else '!='} {_noun(op, match[2])}"
-        if name.startswith("equal("):
-            return (
-                f"{'equal' if test else 'unequal'} {'spatial sizes' if 'spatial' in name else name[6:-1] + ' entries'}"
-            )
-        found = fact_named(name)
-        if found and found.words:
-            return found.words if test else found.negation
-        return name if test else f"no {name}"
-    noun = _noun(op, name)
-    if not isinstance(test, dict):
-        return _equals(op, name, noun, entries(test))
-    return " and ".join(_operator_phrase(noun, operator, operand) for operator, operand in test.items())
+        return words
+    if isinstance(test, dict):
+        return " and ".join(_operator_phrase(words, operator, operand) for operator, operand in test.items())
+    return _equals(op, name, words, entries(test))
 
 
 def _equals(op: Op, name: str, noun: str, values: Sequence[Any]) -> str:
@@ -68,6 +57,10 @@ def _operator_phrase(noun: str, operator: str, operand: Any) -> str:
             return f"no {_alternatives(kinds)} {noun}"
         case "not", {"min": low, "max": high}:
             return f"{noun} outside {low} to {high}"
+        case "not", {"max": high}:
+            return f"{noun} > {high}"
+        case "not", {"min": low}:
+            return f"{noun} < {low}"
         case "not", dict(tests):
             return f"not ({' and '.join(_operator_phrase(noun, *each) for each in tests.items())})"
         case "not", values:
@@ -79,14 +72,23 @@ def _alternatives(values: Any) -> str:
     return " or ".join(str(each) or "the default" for each in entries(values))
 
 
-def _noun(op: Op, name: str) -> str:
-    if match := re.fullmatch(r"(.+)%(\d+)", name):
-        return f"{_noun(op, match[1])} % {match[2]}"
+def _words(op: Op, name: str, *, negated: bool = False) -> str:
+    """Returns what a report calls a fact or, for a flag, what it says of it."""
+    found, own = fact_named(name), _names_of_sizes(op).get(name)
+    if own or not found or not found.words:
+        return own or (f"no {name}" if negated else name)
+    parts = [_words(op, each) for each in found.parts]
+    return (found.negation if negated else found.words).format(*parts)
+
+
+@cache
+def _names_of_sizes(op: Op) -> dict[str, str]:
+    """Returns names such as `output W` and `H * W`, by fact, for an op that has a letter for each axis."""
     letters = [word.removesuffix("?") for word in op.dimensions] if op.rank else []
-    if letters and (match := re.fullmatch(r"(output_)?shape\[(-\d)]", name)):
-        return ("output " if match[1] else "") + letters[int(match[2])]
-    if letters and (match := re.fullmatch(r"prod\((output_)?shape\[(-\d)?:(-\d)?]\)", name)):
-        span = letters[int(match[2] or 0) : int(match[3] or len(letters))]
-        return ("output " if match[1] else "") + " * ".join(span)
-    found = fact_named(name)
-    return found.words or name if found else name
+    names = {f"prod({window.name})": "window area"} if (window := op.parameter("window")) else {}
+    for shape, prefix in (("shape", ""), ("output_shape", "output ")):
+        names |= {f"{shape}[{axis}]": prefix + letters[axis] for axis in range(-len(letters), 0)}
+        for start, stop in combinations([*range(-len(letters), 0), None], 2):
+            names[f"prod({shape}[{start}:{stop or ''}])"] = prefix + " * ".join(letters[start:stop])
+            names[f"prod({shape}[:{stop or ''}])"] = prefix + " * ".join(letters[:stop])
+    return names

@@ -15,18 +15,16 @@ from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import WRONG_RESULT
 from opconform.reports.results.findings import NO_REGION, Diagnosis, RegionEvidence
 
-_PRECISE = 0.75  # the share of a region that has to fail for it to be stated without reference to the cause
+_PRECISE = 0.75  # the share of a region that has to fail for it to be stated in place of the kernel's path
 _EXACT = 0.97
 _LEAST_FOR_SYMPTOMS = 12  # failures
 _CUT = "time ran out, so a smaller case may fail, and some of these failures may have another cause"
 
 
 def diagnosis_of(runner: CaseRunner, finding: Finding) -> Diagnosis:
-    trial, (region, by_cause) = finding.smallest, region_to_state(finding)
+    trial, region = finding.smallest, region_to_state(finding)
     condition = dict(region.condition) if region and region.confirmed else {}
-    where = phrases(trial.case.op, condition)
-    if by_cause:
-        where.append("values or sizes that this cause affects")
+    passes = [case for case, failed in region.samples if not failed] if region else []
     evidence = RegionEvidence(region.confirmed, list(region.inside), list(region.outside)) if region else NO_REGION
     symptoms = _symptoms(finding)
     cause = _cause(finding, symptoms)
@@ -37,22 +35,24 @@ def diagnosis_of(runner: CaseRunner, finding: Finding) -> Diagnosis:
         key=repr(finding.key),
         origin=list(finding.origin),
         count=max(finding.count, 1),
-        where=where,
+        where=phrases(trial.case.op, condition),
         when=condition,
         region=evidence,
         dtypes=sorted({case.dtype.name for case in finding.members} | {trial.case.dtype.name}),
-        hint=hint(trial, condition, finding.cause.id),
+        hint=hint(trial, condition, finding.cause.id, passes),
         narrowest={} if runner.cut else _narrowest_entry(runner, finding, symptoms),
         cut=_CUT if runner.cut else "",
         peers={},
     )
 
 
-def region_to_state(finding: Finding) -> tuple[Explored | None, bool]:
-    """Returns the region to state, and whether it holds only the cases that the finding's cause would change."""
+def region_to_state(finding: Finding) -> Explored | None:
+    """Returns the region of the failures, or the kernel's path if that says something that a loose region lacks."""
     region, path = finding.region, finding.path
-    precise = region is not None and region.confirmed and region.rate >= _PRECISE
-    return (path, True) if path and path.confirmed and not precise else (region, False)
+    if region is None or path is None or not path.confirmed:
+        return region
+    says_enough = region.rate >= _PRECISE or set(path.condition) <= set(region.condition)
+    return region if region.confirmed and says_enough else path.recounted()
 
 
 def _symptoms(finding: Finding) -> list[str]:

@@ -1,7 +1,8 @@
 """Finds the region of a failure by experiment: learn one, test it on fresh cases on both sides, and learn again."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.capabilities import Support
@@ -14,10 +15,11 @@ from opconform.conformance.investigate import mutations
 
 _EFFORT = 90  # for a round, where a small call is 1. It is counted, not timed, so that a region is reproducible.
 _ELEMENTS_PER_EFFORT = 100_000
-_MOST_PROPOSED = 240  # for a round
-_FAR = ("", "")  # the side of the cases that fail several tests
+_MOST_PROPOSED = 200  # for each half of a round
 _NEARLY_ALL = 0.98
 _LEAST_FAILURES, _LEAST_OUTSIDE, _LEAST_RECALL = 3, 2, 0.95
+_LEAST_PREVENTED = 1.5  # the failures that a clause has to keep out, if its cases had failed as often as those inside
+_COST_OF_AN_EXCEPTION = 25  # in those failures, for each one that breaks the clause
 
 
 class Sample(NamedTuple):
@@ -32,10 +34,17 @@ class Explored(NamedTuple):
     confirmed: bool
     inside: tuple[int, int]
     outside: tuple[int, int]
+    samples: Sequence[Sample]  # the explorer's own list, which may still grow
 
     @property
     def rate(self) -> float:
         return self.inside[0] / max(self.inside[1], 1)
+
+    def recounted(self, samples: Sequence[Sample] = ()) -> "Explored":
+        """Returns the region as counted on some samples, by default on all."""
+        inside, outside = _counts(self.condition, samples or self.samples)
+        holding = self.confirmed and inside[0] >= _LEAST_RECALL * (inside[0] + outside[0])
+        return self._replace(confirmed=holding, inside=inside, outside=outside)
 
 
 # Tries a case. It gives None for one that says nothing of this failure, and what the try cost beyond a small call.
@@ -44,103 +53,123 @@ Probe = Callable[[Case], tuple[bool | None, float]]
 
 class Explorer:
     def __init__(self, samples: Sequence[Sample], probe: Probe, support: Support) -> None:
-        """`samples` start with the smallest failure."""
+        """Starts from samples whose first is the smallest failure."""
         self.samples, self._probe, self._support = list(samples), probe, support
-        self._first = samples[0].case
+        self._first, self._given = samples[0].case, len(samples)
         self._draw = Seeded(f"region/{self._first.op}")
         self._costs = facts_for([sample.case for sample in samples])
-        self._tried = 0
-        self._rows: dict[int, list[Any]] = {}
+        self._largest = 8 * self._first.size + 5000  # A case of up to so many elements is quick to try.
+        self._values: dict[int, dict[str, Any]] = {}  # of each sample's facts
         self._seen = {_key(sample.case) for sample in samples}
         self._specs = mutations.drawn(self._draw, self._first, support)
 
     def explore(self, rounds: int, among: Callable[[Case], bool] | None = None) -> Explored:
-        """With `among`, the region is a path that the kernel takes, within the cases that `among` selects."""
+        """Returns the failure's region or, with `among`, the kernel's path within the cases that this selects."""
         facts = [name for name in self._costs if not among or may_choose_a_path(name)]
 
         def relevant(samples: Sequence[Sample]) -> list[Sample]:
             return [each for each in samples if among is None or each.failed or among(each.case)]
 
-        samples = relevant(self.samples)
-        everywhere = _counts({}, samples)[0]
-        if among and self._tried >= _EFFORT / 2 and everywhere[0] >= _NEARLY_ALL * everywhere[1]:
-            return Explored({}, True, everywhere, (0, len(self.samples) - everywhere[1]))
-        region, tested = self._learnt(samples, facts), list[Sample]()
-        confirmed: Condition | None = None
+        given, fresh = relevant(self.samples[: self._given]), relevant(self.samples[self._given :])
+        everywhere = Explored({}, True, (0, 0), (0, 0), self.samples).recounted(given + fresh)
+        if among and len(self.samples) - self._given >= _EFFORT / 2 and everywhere.rate >= _NEARLY_ALL:
+            return everywhere
+        region, since_learnt = self._learnt(given + fresh, facts), list[Sample]()
+        confirmed: Region | None = None
         for _ in range(rounds):
-            self.samples += (fresh := self._round(region, samples))
-            self._tried += len(fresh)
-            samples += (counted := relevant(fresh))
-            tested += counted
-            if _confirms(region.condition, tested):
-                confirmed = region.condition
-            if any(holds(region.condition, case) != failed for case, failed in counted):
-                earlier, region = region, self._learnt(samples, facts)
-                tested = tested if region.condition == earlier.condition else []
-            if confirmed == region.condition or not fresh:
+            self.samples += (tried := self._round(region, given + fresh))
+            fresh += (counted := relevant(tried))
+            since_learnt += counted
+            condition = region.condition
+            if _confirms(condition, since_learnt):
+                confirmed = region
+            if any(holds(condition, case) != failed for case, failed in counted):
+                region = self._learnt(given + fresh, facts)
+                since_learnt = since_learnt if region.condition == condition else []
+            if not tried or (confirmed is not None and confirmed.condition == region.condition):
                 break
-        condition = region.condition if confirmed is None else confirmed
-        inside, (missed, _) = _counts(condition, samples)
-        holding = confirmed is not None and inside[0] >= _LEAST_RECALL * (inside[0] + missed)
-        return Explored(condition, holding, inside, (missed, len(self.samples) - inside[1]))
-
-    def recounted(self, explored: Explored) -> Explored:
-        """With the cases that have been tried since."""
-        inside, outside = _counts(explored.condition, self.samples)
-        holding = explored.confirmed and inside[0] >= _LEAST_RECALL * (inside[0] + outside[0])
-        return Explored(explored.condition, holding, inside, outside)
+        if confirmed is not None:
+            region = _without_idle_clauses(confirmed, fresh if not self._first.violation else given + fresh)
+        return everywhere._replace(condition=region.condition, confirmed=confirmed is not None).recounted(given + fresh)
 
     def _learnt(self, samples: Sequence[Sample], facts: Sequence[str]) -> Region:
         for case, _ in samples:
-            if id(case) not in self._rows:
-                self._rows[id(case)] = [value_of(case, name) for name in self._costs]
-        columns = dict(zip(self._costs, zip(*(self._rows[id(case)] for case, _ in samples), strict=True), strict=True))
-        return learn({name: columns[name] for name in facts}, self._costs, [each.failed for each in samples])
+            if id(case) not in self._values:
+                self._values[id(case)] = {name: value_of(case, name) for name in self._costs}
+        rows = [self._values[id(case)] for case, _ in samples]
+        columns = {name: [row[name] for row in rows] for name in facts}
+        return learn(columns, self._costs, [each.failed for each in samples])
 
     def _round(self, region: Region, samples: Sequence[Sample]) -> list[Sample]:
-        """Spends half of its effort inside. The rest goes evenly to cases that fail just one test, and to others."""
-        condition, fresh, invalid = region.condition, list[Sample](), self._first.violation is not None
-        sides = [*((name,) for name in condition), *([_FAR] if condition else [])]
-        left: dict[tuple[str, ...], float] = {(): _EFFORT / 2, **dict.fromkeys(sides, _EFFORT / 2 / max(len(sides), 1))}
-        for case in filter(None, islice(self._proposals(region, samples), _MOST_PROPOSED // (1 + 4 * invalid))):
-            unmet = tuple(name for name, test in condition.items() if not holds({name: test}, case))
-            side = unmet if len(unmet) < 2 else _FAR
-            side = side if left[side] > 0 or not unmet or len(condition) > 1 else _FAR
-            if left[side] > 0 and (key := _key(case)) not in self._seen:
+        """Tries changes to failing cases that break just one clause, and then cases inside and anywhere outside."""
+        condition = region.condition
+        failures = [case for case, failed in samples if failed and case.size <= self._largest]
+        targets = self._draw.shuffled(list(_targets(region, samples)))
+        neighbours = self._neighbours(failures, targets)
+        mixed = (next(neighbours) if self._first.giant or turn % 2 else self._drawn(condition) for turn in count())
+
+        def broken(case: Case) -> Hashable:
+            return tuple(name for name, test in condition.items() if not holds({name: test}, case))
+
+        for_each_clause: dict[Hashable, float] = {(name,): 0.4 * _EFFORT / len(condition) for name in condition}
+        fresh = self._tried(self._neighbours(failures, targets), broken, for_each_clause)
+        for_each_side: dict[Hashable, float] = {True: 0.45 * _EFFORT, False: 0.15 * _EFFORT if condition else 0}
+        return fresh + self._tried(mixed, partial(holds, condition), for_each_side)
+
+    def _tried(
+        self, cases: Iterator[Case | None], group_of: Callable[[Case], Hashable], left: dict[Hashable, float]
+    ) -> list[Sample]:
+        """Tries each new case whose group has some effort left."""
+        fresh = []
+        for case in filter(None, islice(cases, _MOST_PROPOSED // 5 if self._first.violation else _MOST_PROPOSED)):
+            if max(left.values(), default=0) <= 0:
+                break
+            group, key = group_of(case), _key(case)
+            if left.get(group, 0) > 0 and key not in self._seen and not mutations.has_stale_scales(case):
                 self._seen.add(key)
                 failed, cost = self._probe(case)
-                left[side] -= 1 + cost + min(case.size / _ELEMENTS_PER_EFFORT, 7 if case.size < 2**28 else 25)
-                fresh += [] if failed is None else [Sample(case, failed)]
-            if max(left.values()) <= 0:
-                break
+                left[group] -= 1 + cost + min(case.size / _ELEMENTS_PER_EFFORT, 7 if case.size < 2**28 else 25)
+                if failed is not None:
+                    fresh.append(Sample(case, failed))
         return fresh
 
-    def _proposals(self, region: Region, samples: Sequence[Sample]) -> Iterator[Case | None]:
-        draw, condition = self._draw, region.condition
-        failures = sorted((each.case for each in samples if each.failed), key=lambda case: case.size)
-        failures = [case for case in failures if case.size <= 8 * failures[0].size + 5000]  # these are quick to try
-        targets = [] if self._first.violation else draw.shuffled(list(_targets(region, samples)))
-        while True:
+    def _neighbours(self, failures: Sequence[Case], targets: Sequence[tuple[str, int]]) -> Iterator[Case | None]:
+        """Yields failures with one or two things changed, and among them a case for each of the targets."""
+        draw = self._draw
+        for turn in count():
             parent = draw.choice(failures)
-            if targets:
-                yield mutations.aimed(draw, parent, *targets.pop())
+            if turn < len(targets):
+                yield mutations.aimed(draw, parent, *targets[turn])
             once = mutations.mutated(draw, parent, self._support)
             yield once if once is None or draw.chance(0.6) else mutations.mutated(draw, once, self._support)
-            if not self._first.giant:
-                yield self._drawn(condition, inside=draw.chance(0.5))
 
-    def _drawn(self, condition: Condition, inside: bool) -> Case:
-        """A case as a run would draw it; if wanted, one that lies inside, where a few draws find one."""
+    def _drawn(self, condition: Condition) -> Case | None:
+        """Returns a case as a run would draw it. Half of the time it takes a few draws to find one inside."""
         geometry = {name: test for name, test in condition.items() if not about_values({name: test})}
-        specs = islice(self._specs, 8 if inside and not self._first.violation else 1)
-        return (next((each for each in specs if holds(geometry, each.case)), None) or next(self._specs)).materialize()
+        specs = islice(self._specs, 8 if self._draw.chance(0.5) and not self._first.violation else 0)
+        spec = next((each for each in specs if holds(geometry, each.case)), None) or next(self._specs)
+        return spec.materialize() if spec.case.size <= self._largest else None
+
+
+def _without_idle_clauses(region: Region, samples: Sequence[Sample]) -> Region:
+    """Keeps a clause only if the cases that break just that one pass, and are too many to do so by chance."""
+    (failed, inside), _ = _counts(region.condition, samples)
+
+    def evidence(wider: Region) -> float:
+        (more_failed, more_inside), _ = _counts(wider.condition, samples)
+        return (more_inside - inside) * failed / max(inside, 1) - _COST_OF_AN_EXCEPTION * (more_failed - failed)
+
+    weakest = min(region.widenings(), key=evidence, default=None)
+    if weakest is None or evidence(weakest) >= _LEAST_PREVENTED:
+        return region
+    return _without_idle_clauses(weakest, samples)
 
 
 def _targets(region: Region, samples: Sequence[Sample]) -> Iterator[tuple[str, int]]:
-    """Values at each numeric bound, and across the gap between it and the nearest case that has been tried."""
+    """Yields values at each numeric bound, and across the gap between it and the nearest case that has been tried."""
     for name, test, _, _ in region.every_test:
         operator, bound = next(iter(test.items())) if isinstance(test, dict) else ("", test)
-        if type(bound) is not int or operator == "multiple_of" or "%" in name:
+        if type(bound) is not int or operator == "multiple_of":
             continue
         yield from ((name, bound + step) for step in (-1, 0, 1, -2, 2, bound, -bound // 2))
         if operator:

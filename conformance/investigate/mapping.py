@@ -103,7 +103,7 @@ class _Mapper:
             case for case in finding.members if not case.prior_calls or finding.kinds.isdisjoint(("crash", "hang"))
         ]
         samples = [Sample(case.with_layouts(case.layouts, ()), True) for case in (smallest, *failures)]
-        samples += [Sample(case, False) for case in passes if bool(case.violation) == bool(smallest.violation)]
+        samples += [Sample(case, False) for case in passes if self._is_comparable(case)]
         explorer = Explorer(samples, self._probe, self.backend.capabilities.ops[smallest.op])
         too_slow = self.hangs and not any(self._probe(case)[0] is False for case in passes[:3])
         few = smallest.size > 2**28 or smallest.violation or (finding.cause.rules and len(failures) > 30)
@@ -121,7 +121,7 @@ class _Mapper:
 
         changes = finding.would_change = partial(_changes, rule, self.backend.standard)
         path = finding.path = explorer.explore(5, lambda each: each.size <= most and not each.giant and changes(each))
-        finding.region = explorer.recounted(finding.region)
+        finding.region = finding.region.recounted()
         # A failure in another dtype may be another kernel's.
         strays = sum(holds(path.condition, case) for case in self.strays if case.dtype is finding.smallest.case.dtype)
         return path.inside[0] > 3 and path.rate >= _LEAST_PREDICTED[whole] and strays <= _MOST_STRAYS * path.inside[0]
@@ -137,8 +137,15 @@ class _Mapper:
         best = max(range(len(variants)), key=lambda k: 2 * fits[k][Fit.WHOLE] + fits[k][Fit.PART])
         return variants[best], fits[best][Fit.WHOLE] >= 0.9 * len(seen)
 
+    def _is_comparable(self, case: Case) -> bool:
+        """Returns whether a case could fail in this way. An empty result has no element to get wrong."""
+        smallest = self.finding.smallest
+        if case.violation or smallest.case.violation:
+            return bool(case.violation and smallest.case.violation)
+        return smallest.verdict.kind not in ("value", "index") or 0 not in case.result_shape
+
     def _probe(self, case: Case) -> tuple[bool | None, float]:
-        if not self.runner.takes(case):
+        if not self._is_comparable(case) or not self.runner.takes(case):
             return None, -1
         trial = self.runner.trial(case, seconds=HANG_PROBE * (1 + case.size / 2000) if self.hangs else None)
         cost = _COST_OF_EATING_MEMORY if trial.outcome.killer == "memory-limit" else _COSTS.get(trial.verdict.kind, 0)

@@ -15,7 +15,7 @@ def _lowest_window(case: Case) -> bool:
 
 
 def lowest_windows(case: Case) -> Array:
-    """Marks the windows that hold only -inf, or only the lowest integer."""
+    """Returns a mask of the windows that hold only -inf, or only the lowest integer."""
     lowest = numbers(raw(case.primary), case.dtype) == (-np.inf if case.dtype.has_infinity else case.dtype.lowest)
     return np.asarray(np.append(lowest, True)[vectorized.taps(case.plan)].all(axis=1))
 

@@ -82,7 +82,7 @@ def score(
         for giant in (False, True):
             calls = [
                 (each.name, (_score_one, each.name, paths[each.name], profiles, seeds, baselines, explain))
-                for each in sorted(entries, key=lambda each: bool(each.causes))  # the correct ones take longest
+                for each in sorted(entries, key=lambda each: bool(each.causes))  # The correct ones take longest.
                 if each.giant == giant
             ]
             for name, scored in scheduler.map(calls, width=1 if giant else None):

@@ -33,7 +33,7 @@ OTHER_SEED = 1000
 
 def measure_findings(pool: Pool, backend: BackendUnderTest, settings: Settings, mended: Path) -> dict[str, Any] | None:
     """Holds the findings of a whole run against the cases of another seed. Returns None if it finds nothing."""
-    counts, batches = _run(pool, backend, settings)
+    counts, batches = _run_every_batch(pool, backend, settings)
     if not counts.failures:
         return None
     started = time.monotonic()
@@ -47,7 +47,7 @@ def measure_findings(pool: Pool, backend: BackendUnderTest, settings: Settings, 
             runner.trial(case, seconds=HANG_PROBE * (2 + case.size / 2000) if hangs else None)
             for case in cases_of(backend, all_batches(backend, replace(settings, seed=OTHER_SEED)))
         ]
-    regions = [_region(finding, trials) for finding in findings]
+    regions = [_counts_around_region(finding, trials) for finding in findings]
     first, faulty = diagnoses[0], Path(backend.ref.path)
     entries = [entry_for(each, backend.ref.base) | {"id": str(k)} for k, each in enumerate(diagnoses)]
     return {
@@ -67,7 +67,7 @@ def hides(pool: Pool, entries: Sequence[Mapping[str, Any]], other: BackendRef, s
     """Returns whether a run of another faulty kernel passes, with one kernel's findings accepted."""
     backend = _with_accepted(pool, other, entries)
     if any(each.get("symptoms") == [PASSES_ALONE] or set(each["kinds"]) & set(FATAL) for each in entries):
-        return _is_excused(pool, backend, settings)  # the quick way below cannot excuse such a failure
+        return _is_excused(pool, backend, settings)  # The quick way below cannot excuse such a failure.
     return first_catch(pool, backend, all_batches(backend, settings), None) is None
 
 
@@ -82,24 +82,24 @@ def _with_accepted(pool: Pool, target: BackendRef, entries: Sequence[Mapping[str
 def _excuses_other_seed(pool: Pool, backend: BackendUnderTest, trials: Sequence[Trial], settings: Settings) -> bool:
     if all(backend.match_known(*trial) for trial in trials if trial.verdict.fails):
         return True
-    return _is_excused(pool, backend, replace(settings, seed=OTHER_SEED))  # some are excused only when tried again
+    return _is_excused(pool, backend, replace(settings, seed=OTHER_SEED))  # Some are excused only on a second try.
 
 
 def _is_excused(pool: Pool, backend: BackendUnderTest, settings: Settings) -> bool:
-    counts, batches = _run(pool, backend, settings)
+    counts, batches = _run_every_batch(pool, backend, settings)
     return not counts.failures or not tasks.diagnose_failures(pool, backend, counts, batches).findings
 
 
-def _run(pool: Pool, backend: BackendUnderTest, settings: Settings) -> tuple[Counts, list[Batch]]:
+def _run_every_batch(pool: Pool, backend: BackendUnderTest, settings: Settings) -> tuple[Counts, list[Batch]]:
     counts, batches = Counts(), all_batches(backend, settings)
     for batch in batches:
         counts.add(run_batch(pool, backend, batch, None))
     return counts, batches
 
 
-def _region(finding: Finding, trials: Sequence[Trial]) -> dict[str, Any]:
+def _counts_around_region(finding: Finding, trials: Sequence[Trial]) -> dict[str, Any]:
     """Counts how the passes, and the failures of the finding's kind, fall on both sides of its stated region."""
-    region, by_cause = region_to_state(finding)
+    region = region_to_state(finding)
     if region is None or not region.confirmed:
         return {"stated": False, "inside": [0, 0], "outside": [0, 0]}
     counts: Counter[tuple[bool, bool]] = Counter()
@@ -107,7 +107,6 @@ def _region(finding: Finding, trials: Sequence[Trial]) -> dict[str, Any]:
         case, verdict = trial.case, trial.verdict
         ours = finding.resembles(trial) or (verdict.kind in finding.kinds and not case.violation)
         if bool(case.violation) == bool(finding.smallest.case.violation) and (ours or verdict.status == "conforms"):
-            inside = holds(region.condition, case) and (not by_cause or finding.would_change(case))
-            counts[inside, verdict.fails] += 1
-    sides = {side: [counts[side, True], counts[side, True] + counts[side, False]] for side in (True, False)}
-    return {"stated": True, "inside": sides[True], "outside": sides[False]}
+            counts[holds(region.condition, case), verdict.fails] += 1
+    inside, outside = ([counts[side, True], counts[side, True] + counts[side, False]] for side in (True, False))
+    return {"stated": True, "inside": inside, "outside": outside}

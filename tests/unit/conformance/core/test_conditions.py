@@ -14,6 +14,9 @@ from opconform.conformance.formats.cases import case_from
         ({"equal(padding)": False, "equal(shape[0],padding[1])": True, "len(padding)": 2}, True),
         ({"shape[7]": {"not": 1}}, False),
         ({"either": [{"max(padding)": 3}, {"min(padding)": 1}]}, True),
+        ({"output_shape[-1]/shape[-1]": {"min": 1.5, "max": 2}, "max(spatial/output_spatial)": 0.625}, True),
+        ({"multiple(output_spatial,padding[0])": True, "multiple(spatial,padding)": False}, True),
+        ({"dtype/rank": {"not": 1}}, False),
         ({"strides": "contiguous", "aligned": False}, False),
     ],
 )
