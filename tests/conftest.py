@@ -23,8 +23,6 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 @pytest.fixture
 def project(tmp_path):
-    """With one worker and no second opinions, since more would only add their start-up to every test."""
-    (tmp_path / "opconform.toml").write_text("peers = false\njobs = 1\n")
     return Project(tmp_path)
 
 

@@ -8,7 +8,7 @@ weighted.divisor-counts-one-side tf.integer-ties-up""".split()  # noqa: SIM905
 
 
 def test_faults_are_caught_named_and_reproduced(project):
-    project("score", "--suite", "standard", "--out", "score", *(f"--fault={name}" for name in SAMPLE))
+    project("score", "--jobs", 1, "--suite", "standard", "--out", "score", *(f"--fault={name}" for name in SAMPLE))
     kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
     assert set(kernels) == set(SAMPLE)
     for name, kernel in kernels.items():
@@ -21,19 +21,41 @@ def test_faults_are_caught_named_and_reproduced(project):
 
 def test_faults_of_every_family_are_caught(project):
     globs = ["*.channels-from-16", "*ceil*", "block-*", "not-the-*", "sums-in-*", "writes-*", "aliases-*", "*.float64"]
-    project("score", "--suite", "standard", "--no-explain", "--out", "score", *(f"--fault={each}" for each in globs))
+    project(
+        "score",
+        "--jobs",
+        1,
+        "--suite",
+        "standard",
+        "--no-explain",
+        "--out",
+        "score",
+        *(f"--fault={each}" for each in globs),
+    )
     kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
     assert len(kernels) > 25
     assert [name for name, each in kernels.items() if not all(each["catches"]["standard"])] == []
 
 
 def test_no_alarm_on_kernels_that_differ_in_legal_ways(project):
-    project("score", "--suite", "quick", "--out", "score", "--fault", "correct.*")
+    project("score", "--jobs", 1, "--suite", "quick", "--out", "score", "--fault", "correct.*")
     kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
     assert [each["catches"]["quick"] for each in kernels.values()] == [[None]] * 28
 
 
 def test_a_baseline_misses_what_its_values_never_show(project):
-    project("score", "--suite", "randn", "--out", "score", "--fault", "nan-ignored", "--fault", "is-nearest-exact")
+    project(
+        "score",
+        "--jobs",
+        1,
+        "--suite",
+        "randn",
+        "--out",
+        "score",
+        "--fault",
+        "nan-ignored",
+        "--fault",
+        "is-nearest-exact",
+    )
     kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
     assert [bool(each["catches"]["randn"][0]) for each in kernels.values()] == [False, True]

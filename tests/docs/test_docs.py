@@ -21,8 +21,8 @@ from opconform.reports.html import EQUIVALENTS
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A command that the manual says takes minutes is run on a small part of its work.
 SMALL_PART = {
-    "opconform run": "--op constant_pad_nd,onnx_pad,tf_pad --examples 40",
-    "opconform score": "--fault onnx.depth-to-space-as-mode-dcr --no-explain",
+    "opconform run": "--op constant_pad_nd,onnx_pad,tf_pad --examples 40 --jobs 1",
+    "opconform score": "--fault onnx.depth-to-space-as-mode-dcr --no-explain --jobs 1",
 }
 
 

@@ -85,7 +85,6 @@ EXCUSES = {
 def excused_kernel(request, tmp_path_factory):
     """The settings under which a kernel passes thanks to an excuse."""
     excuse, project = EXCUSES[request.param], Project(tmp_path_factory.mktemp("excuse"))
-    project.write("opconform.toml", "peers = false\njobs = 1\n")
     path = project.path / project.write("kernel.py", KERNEL.format(**excuse._asdict()))
     known = []
     if excuse.accepted:

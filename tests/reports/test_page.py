@@ -63,7 +63,6 @@ def report(tmp_path_factory):
     """Of a faulty kernel that is named by an absolute path, beside ONNX Runtime. It samples too little to meet much."""
     pytest.importorskip("onnxruntime")
     project = Project(tmp_path_factory.mktemp("a project"))
-    project.write("opconform.toml", "peers = false\njobs = 1\n")
     kernel = shutil.copy(ROOT / "examples" / "buggy_pool.py", project.path)
     project.run(
         "--backend",

@@ -6,7 +6,10 @@ import sys
 import tempfile
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["opconform.conformance.cli.run", "opconform.conformance.run.config"])
+_COMMANDS = ("accept", "compare", "diff", "explain", "export", "report", "run")
+_CONTEXT.set_forkserver_preload(
+    [*(f"opconform.conformance.cli.{name}" for name in _COMMANDS), "opconform.reports.html", __name__]
+)
 
 
 def _main(arguments, folder, environment, paths):

@@ -28,10 +28,12 @@ def pad_case(width):
 
 
 class Project:
-    """An empty folder in which to use the command line as a user would."""
+    """A folder in which to use the command line as a user would."""
 
     def __init__(self, path):
+        """It has one worker and no second opinions, since more would only add their start-up to every test."""
         self.path = path
+        self.write("opconform.toml", "peers = false\njobs = 1\n")
 
     def write(self, name, content):
         (self.path / name).write_text(content if isinstance(content, str) else json.dumps(content))

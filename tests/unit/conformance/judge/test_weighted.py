@@ -105,7 +105,7 @@ def test_what_a_mean_may_be(dtype, values, declared, right, wrong):
     answer = expected(case)["output"]
     for got in (*right, *wrong):
         result = np.array([[got]], dtype)
-        exact = bounds.rule_on(answer.terms_of(0, precision), result.item(), answer.plan.scheme, case.dtype, precision)
+        exact = answer.element(0, precision).rule_on(result.item())
         fast = answer.check(with_raw(case.primary, result, (1, 1)), precision)[0].item()
         assert (fast, exact is Ruling.WRONG) == (got in wrong,) * 2, got
 
