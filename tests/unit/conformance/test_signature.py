@@ -161,8 +161,9 @@ def test_the_backward_takes_no_bias_and_returns_every_gradient():
 
 @pytest.mark.parametrize("name", ["correlate", "correlate_backward"])
 def test_the_fast_judge_takes_the_oracle_s_own_results(name):
-    for case in _cases(OPS[name], 25, largest=40):
-        assert not judge(case, Outcome(evaluate(case.op, case.inputs, case.params)), Standard()).fails
+    cases = _cases(OPS[name], 25, largest=40)
+    verdicts = [judge(case, Outcome(evaluate(case.op, case.inputs, case.params)), Standard()) for case in cases]
+    assert [verdict.status for verdict in verdicts] == ["conforms"] * 25
 
 
 def test_facts_are_about_any_dimension_and_any_operand():
@@ -181,9 +182,8 @@ def test_a_case_file_keeps_an_absent_operand_absent():
 
 def test_a_right_kernel_passes(tmp_path):
     under_test, tried = _kernel(tmp_path, biased=":")
-    assert not any(
-        tried(under_test.capabilities.ops[CORRELATE].fitted(each)).verdict.fails for each in _cases(CORRELATE, 80)
-    )
+    cases = map(under_test.capabilities.ops[CORRELATE].fitted, _cases(CORRELATE, 80))
+    assert [tried(case).verdict.status for case in cases] == ["conforms"] * 80
 
 
 def test_a_fault_shrinks_along_every_operand_and_its_repro_shows_it(tmp_path):

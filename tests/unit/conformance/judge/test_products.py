@@ -1,6 +1,6 @@
 """Matrix products: exact on small integers, and within an interval on anything else."""
 
-from math import inf, nan
+from math import inf, nan, prod
 
 import ml_dtypes
 import numpy as np
@@ -8,6 +8,11 @@ import pytest
 from support.cases import verdict_on
 
 import opconform
+
+
+def _units(shape):
+    """Returns every tensor of this shape that has a single 1."""
+    return [row.reshape(shape) for row in np.eye(prod(shape))]
 
 
 @pytest.mark.parametrize(
@@ -26,6 +31,12 @@ def test_shapes_and_broadcasting_are_numpy_s(left, right):
     input, other = (random.integers(-5, 6, shape).astype(np.float32) for shape in (left, right))
     result = opconform.evaluate("matmul", input, other)
     assert (result.shape, result.tolist()) == (np.shape(input @ other), (input @ other).tolist())
+
+    # The product is linear in each operand, so a gradient is known from the products of its unit tensors.
+    gradient = random.integers(-5, 6, result.shape).astype(np.float32)
+    grad_input, grad_other = opconform.evaluate("matmul_backward", gradient, input, other)
+    assert grad_input.ravel().tolist() == [(gradient * (unit @ other)).sum() for unit in _units(left)]
+    assert grad_other.ravel().tolist() == [(gradient * (input @ unit)).sum() for unit in _units(right)]
 
 
 def test_the_gradient_of_a_broadcast_operand_adds_up_the_batch():

@@ -14,4 +14,6 @@ def test_the_catalogue_s_size():
 
 
 def test_case_generation_knows_nothing_of_the_catalogue():
-    assert not any("catalogue" in path.read_text() for path in (ROOT / "conformance" / "generate").rglob("*.py"))
+    paths = [*ROOT.glob("conformance/generate/*.py"), *ROOT.glob("conformance/families/*/cases.py")]
+    assert len(paths) > 20
+    assert [path for path in paths if "catalogue" in path.read_text()] == []
