@@ -97,6 +97,8 @@ def _runner() -> Callable[[bytes], bytes]:
     """Returns a function that runs a pickled task. It travels by value, so Dask's scheduler needs no opconform."""
 
     def opconform_task(task: bytes) -> bytes:
+        # As a global, it would be pickled along with this function, and the scheduler would have to import it.
+        from opconform.conformance.run.cluster import run_task
 
         return run_task(task)
 
