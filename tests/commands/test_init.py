@@ -30,4 +30,6 @@ def test_init_gives_a_green_gate_and_overwrites_nothing(project):
     (project.path / "opconform.toml").unlink()
     project("init")
     assert "PASSED" in project("run", "--profile", "quick")
+    project.write("my_kernels.py", "# mine")
     project("init", status=2)
+    assert (project.path / "my_kernels.py").read_text() == "# mine"

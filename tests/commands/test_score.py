@@ -2,60 +2,54 @@
 
 import json
 
-# One fault of each kind that is explained in its own way.
-SAMPLE = """nan-ignored-in-vectors fill-through-double pad-unwritten out-strides-ignored result-overwritten crash.empty
-weighted.divisor-counts-one-side tf.integer-ties-up""".split()  # noqa: SIM905
+import pytest
+
+from opconform.conformance.tools.score.catalogue import CATALOGUE
 
 
-def test_faults_are_caught_named_and_reproduced(project):
-    project("score", "--jobs", 1, "--suite", "standard", "--out", "score", *(f"--fault={name}" for name in SAMPLE))
-    kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
-    assert set(kernels) == set(SAMPLE)
+def _score(project, suite, faults, *options):
+    globs = (f"--fault={each}" for each in faults)
+    project("score", "--suite", suite, "--jobs", 1, "--out", "score", *globs, *options)
+    return json.loads((project.path / "score" / "score.json").read_text())["kernels"]
+
+
+# One fault of each kind that is explained in its own way. Faults of one op that are scored together are also tried
+# under each other's accepted entries, which takes a further run for each.
+@pytest.mark.parametrize(
+    "faults",
+    [
+        ["nan-ignored-in-vectors", "fill-through-double"],
+        ["pad-unwritten", "crash.empty"],
+        ["weighted.divisor-counts-one-side", "tf.integer-ties-up"],
+        ["out-strides-ignored", "result-overwritten"],
+    ],
+    ids=", ".join,
+)
+def test_faults_are_caught_named_and_reproduced(project, faults):
+    kernels = _score(project, "standard", faults)
+    assert set(kernels) == set(faults)
     for name, kernel in kernels.items():
-        assert all(kernel["catches"]["standard"]) == bool(kernel["causes"]), name
-        if kernel["causes"]:
-            assert set(kernel["explained"]["causes"]) & set(kernel["causes"]), (name, kernel["explained"])
-            assert kernel["explained"]["repro_works"], name
-            assert kernel["explained"]["accepted_holds"], name
+        explained = kernel["explained"]
+        assert all(kernel["catches"]["standard"]), name
+        assert set(explained["causes"]) & set(kernel["causes"]), (name, explained)
+        assert explained["repro_works"], name
+        assert explained["accepted_holds"], name
+        same_op = [other for other in faults if other != name and CATALOGUE[other].ops == CATALOGUE[name].ops]
+        assert explained.get("hides", {}) == dict.fromkeys(same_op, False)
 
 
 def test_faults_of_every_family_are_caught(project):
     globs = ["*.channels-from-16", "*ceil*", "block-*", "not-the-*", "sums-in-*", "writes-*", "aliases-*", "*.float64"]
-    project(
-        "score",
-        "--jobs",
-        1,
-        "--suite",
-        "standard",
-        "--no-explain",
-        "--out",
-        "score",
-        *(f"--fault={each}" for each in globs),
-    )
-    kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
+    kernels = _score(project, "standard", globs, "--no-explain")
     assert len(kernels) > 25
     assert [name for name, each in kernels.items() if not all(each["catches"]["standard"])] == []
 
 
 def test_no_alarm_on_kernels_that_differ_in_legal_ways(project):
-    project("score", "--jobs", 1, "--suite", "quick", "--out", "score", "--fault", "correct.*")
-    kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
+    kernels = _score(project, "quick", ["correct.*"])
     assert [each["catches"]["quick"] for each in kernels.values()] == [[None]] * 28
 
 
 def test_a_baseline_misses_what_its_values_never_show(project):
-    project(
-        "score",
-        "--jobs",
-        1,
-        "--suite",
-        "randn",
-        "--out",
-        "score",
-        "--fault",
-        "nan-ignored",
-        "--fault",
-        "is-nearest-exact",
-    )
-    kernels = json.loads((project.path / "score" / "score.json").read_text())["kernels"]
+    kernels = _score(project, "randn", ["nan-ignored", "is-nearest-exact"])
     assert [bool(each["catches"]["randn"][0]) for each in kernels.values()] == [False, True]

@@ -13,15 +13,17 @@ from pathlib import Path
 import pytest
 from support.paths import ROOT
 
+from opconform.conformance.backends.reference import BUILT_IN
 from opconform.conformance.cli.grammar import build_parser
 from opconform.conformance.cli.ops import specification
+from opconform.conformance.run.config import load_config
 from opconform.conformance.tools.equivalents import equivalents
 from opconform.reports.html import EQUIVALENTS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A command that the manual says takes minutes is run on a small part of its work.
 SMALL_PART = {
-    "opconform run": "--op constant_pad_nd,onnx_pad,tf_pad --examples 40 --jobs 1",
+    "opconform run": "--backend onnxruntime --backend litert --op onnx_pad,tf_pad --examples 40 --jobs 1",
     "opconform score": "--fault onnx.depth-to-space-as-mode-dcr --no-explain --jobs 1",
 }
 
@@ -70,8 +72,10 @@ WITH_EXAMPLES = [page for page in PAGES[1:] if {"sh", "python"} & dict(_blocks(p
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
-def test_commands_and_code(tmp_path, page):
-    printed = _follow(page, tmp_path)
+def test_commands_and_code(project, page):
+    if page.name == "debug.md":  # the page that tells of second opinions, so the one that waits for them
+        project.write("opconform.toml", "jobs = 1\n")
+    printed = _follow(page, project.path)
     if shows_its_output := {"debug.md": PAGES[0], "verify.md": page}.get(page.name):
         assert _lines_missing(shows_its_output, printed) == []
 
@@ -81,7 +85,7 @@ def _anchors(page):
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.+)", prose)}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*sorted(ROOT.glob("*.md")), *PAGES[1:]], ids=lambda page: page.name)
 def test_links_lead_somewhere_and_commands_parse(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -91,6 +95,11 @@ def test_links_lead_somewhere_and_commands_parse(page):
     for line in "".join(text for kind, text in _blocks(page) if kind == "sh").splitlines():
         if "needs a GPU" in line:
             assert build_parser()[0].parse_args(shlex.split(line, comments=True)[1:]).command
+
+
+def test_the_published_report_is_configured_with_every_engine_of_the_cpu():
+    configured = load_config(ROOT / "docs" / "compatibility.toml").backends
+    assert set(BUILT_IN) ^ set(configured) == {"oracle", "cuda", "torch-cuda", "torch-compile"}
 
 
 def test_the_specification_is_current():
@@ -113,12 +122,8 @@ def test_a_wheel_built_from_the_sdist_runs_outside_the_checkout(project):
         [sys.executable, "-c", "import opconform.oracle as o; print(o.__file__)"], env=environment, text=True
     )
     assert where.startswith(str(project.path))
-    assert (
-        project.run("--backend", "cuda-emulated", "--op", "max_pool1d", "--examples", 5, env=environment)["summary"][
-            "conforms"
-        ]
-        == 5
-    )
+    results = project.run("--backend", "cuda-emulated", "--op", "max_pool1d", "--examples", 5, env=environment)
+    assert results["summary"]["conforms"] == 5
     (project.path / "empty").mkdir()
     assert "First wrong node" in _follow(PAGES[0], project.path / "empty", environment)
     own = [ROOT / "examples" / name for name in ("own_op.py", "own_op_kernel.py")]

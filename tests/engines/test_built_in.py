@@ -64,6 +64,8 @@ def test_each_built_in_backend_is_green_with_no_stale_entry(project, backend, ex
     ops = ["--op", "constant_pad_nd*"] * backend.startswith("torch")
     results = project.run("--backend", backend, "--examples", examples, *ops)
     assert results["summary"]["conforms"] > 0
+    judged = {cell["op"] for cell in results["cells"] if cell.get("conforms") or cell.get("known")}
+    assert judged == set(results["backends"][0]["ops"])
     assert [entry["id"] for entry in results["known"] if entry["stale"]] == []
     assert results["backends"][0]["conventions"]
     if backend == "jax":  # it loses a NaN only in a large tensor

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import chain, zip_longest
 
 import pytest
 from support.cases import everything
@@ -23,11 +24,17 @@ def _scan(op, stream, count, shard=(1, 1), dtypes=None):
 @pytest.mark.parametrize("op", OPS.values(), ids=str)
 def test_a_standard_run_meets_every_class_but_those_of_deep(op):
     capabilities = everything(op)
-    batches = batches_for(op, capabilities, Settings())
-    specs = [spec for batch in batches for _, spec in batch.scan(capabilities.ops[op], Cursor(), Counter())]
-    met = {each for spec in specs for each in classes_met(spec.case, spec)}
     of_deep = {"size: past 2**31", "size: past 2**32", "size: axis past 2**24", "sweep: every small case"}
-    assert set(map(in_words, set(classes_of(op)) - met)) - of_deep == set()
+    missing = {each for each in classes_of(op) if in_words(each) not in of_deep}
+    scans = [
+        batch.scan(capabilities.ops[op], Cursor(), Counter()) for batch in batches_for(op, capabilities, Settings())
+    ]
+    # The batches take turns, so that most of their cases need never be made.
+    for _, spec in filter(None, chain.from_iterable(zip_longest(*scans))):
+        missing.difference_update(classes_met(spec.case, spec))
+        if not missing:
+            break
+    assert set(map(in_words, missing)) == set()
 
 
 @pytest.mark.parametrize("op", OPS.values(), ids=str)

@@ -86,7 +86,9 @@ def test_every_result_is_due_unless_the_file_says_otherwise(project, returned, d
     declarations = f'RESULTS = {{"grid*_backward": {declared}}}' if declared else ""
     project.write("kernel.py", GRID.format(declarations=declarations, returned=returned))
     assert said in last_line(project("run", *QUICK, "--examples", 12, "--max-time", 6, status=status))
-    for repro in project.path.glob("opconform-report/repros/*.py"):
+    repros = list(project.path.glob("opconform-report/repros/*.py"))
+    assert bool(repros) == (status == 1)
+    for repro in repros:
         assert "grad_grid is" in subprocess.run([sys.executable, repro], capture_output=True, text=True).stderr
 
 
@@ -134,7 +136,7 @@ def test_max_time_bounds_the_diagnosis_and_says_what_it_cut(project):
     project.backend(SLOW)
     results = project.run(*QUICK, "--examples", 10, "--max-time", 3, status=1)
     assert len((project.path / "calls").read_text()) < 60
-    assert all(finding["cut"] for finding in results["findings"])
+    assert {bool(finding["cut"]) for finding in results["findings"]} == {True}
     assert "longer --max-time" in project("accept", "out", status=2)
 
 

@@ -60,7 +60,10 @@ def test_every_command_knows_a_configured_op(project):
     )
     (finding,) = project.run(*arguments, status=1)["findings"]
     assert finding["cause_id"] == "as-wide-false"
-    assert subprocess.run([sys.executable, f"out/{finding['repro']}"], cwd=project.path, capture_output=True).returncode
+    repro = subprocess.run(
+        [sys.executable, f"out/{finding['repro']}"], cwd=project.path, capture_output=True, text=True
+    )
+    assert "AssertionError" in repro.stderr
     project("accept", "out")
     project("run", *arguments, "--seed", 1)
     assert "(input, wide) -> output" in project("ops", "blur")

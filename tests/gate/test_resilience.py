@@ -119,7 +119,12 @@ RARELY = f"if n == 9: {SWAPPED}"
 LONG = ("--examples", 4000, "--jobs", 1)
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+# The run has one handler for SIGINT and SIGTERM, so each way to start a worker meets one of the two.
+@pytest.mark.parametrize(
+    ("either_start", "how"),
+    [("fork", signal.SIGINT), ("spawn", signal.SIGTERM), ("fork", signal.SIGKILL), ("spawn", signal.SIGKILL)],
+    indirect=["either_start"],
+)
 def test_a_stopped_run_leaves_no_process_and_can_be_resumed(project, either_start, how):
     arguments = ("--backend", project.backend(RARELY), *LONG)
     process, children = _started(project, *arguments)

@@ -1,5 +1,6 @@
 """Runs the command line in a fork of a process that has imported it, which saves each test half a second."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -15,6 +16,7 @@ _CONTEXT.set_forkserver_preload(
 def _main(arguments, folder, environment, paths):
     from opconform.conformance.cli import main
 
+    gc.freeze()  # or the first collection would copy every page of the fork
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
