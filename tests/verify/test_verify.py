@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from support.paths import ROOT
 
 import opconform
 from opconform.conformance.core.errors import UsageError
