@@ -7,7 +7,7 @@ each test has to pay for itself with the passes that it rules out. A set of case
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from math import gcd, inf, log
 from operator import add, and_, or_
 from typing import Any, NamedTuple
@@ -164,6 +164,7 @@ def _data_length(inside: int, failures: int, among: int, miss: float) -> float:
     return _entropy(failed, cases) + _entropy(missed, others) + miss * missed
 
 
+@lru_cache(maxsize=2**16)
 def _entropy(some: int, count: int) -> float:
     return count * log(count) - some * log(some) - (count - some) * log(count - some) if 0 < some < count else 0.0
 

@@ -15,7 +15,6 @@ from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import WRONG_RESULT
 from opconform.reports.results.findings import NO_REGION, Diagnosis, RegionEvidence
 
-_PRECISE = 0.75  # the share of a region that has to fail for it to be stated in place of the kernel's path
 _EXACT = 0.97
 _LEAST_FOR_SYMPTOMS = 12  # failures
 _CUT = "time ran out, so a smaller case may fail, and some of these failures may have another cause"
@@ -47,12 +46,9 @@ def diagnosis_of(runner: CaseRunner, finding: Finding) -> Diagnosis:
 
 
 def region_to_state(finding: Finding) -> Explored | None:
-    """Returns the region of the failures, or the kernel's path if that says something that a loose region lacks."""
-    region, path = finding.region, finding.path
-    if region is None or path is None or not path.confirmed:
-        return region
-    says_enough = region.rate >= _PRECISE or set(path.condition) <= set(region.condition)
-    return region if region.confirmed and says_enough else path.recounted()
+    """Returns the region of the failures, or the kernel's path if a larger share of that fails."""
+    options = [each.recounted() for each in (finding.region, finding.path) if each]
+    return max(options, key=lambda each: (each.confirmed, each.rate), default=None)
 
 
 def _symptoms(finding: Finding) -> list[str]:

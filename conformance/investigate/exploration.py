@@ -16,6 +16,7 @@ from opconform.conformance.investigate import mutations
 _EFFORT = 90  # for a round, where a small call is 1. It is counted, not timed, so that a region is reproducible.
 _ELEMENTS_PER_EFFORT = 100_000
 _MOST_PROPOSED = 200  # for each half of a round
+_ENOUGH_ROUNDS = 3  # after which only a failure outside the region calls for another
 _NEARLY_ALL = 0.98
 _LEAST_FAILURES, _LEAST_OUTSIDE, _LEAST_RECALL = 3, 2, 0.95
 _LEAST_PREVENTED = 1.5  # the failures that a clause has to keep out, if its cases had failed as often as those inside
@@ -76,20 +77,24 @@ class Explorer:
             return everywhere
         region, since_learnt = self._learnt(given + fresh, facts), list[Sample]()
         confirmed: Region | None = None
-        for _ in range(rounds):
+        for turn in range(1, rounds + 1):
             self.samples += (tried := self._round(region, given + fresh))
             fresh += (counted := relevant(tried))
             since_learnt += counted
-            condition = region.condition
-            if _confirms(condition, since_learnt):
-                confirmed = region
-            if any(holds(condition, case) != failed for case, failed in counted):
+            tested = region
+            (failed, inside), (missed, _) = _counts(tested.condition, counted)
+            if _confirms(tested.condition, since_learnt):
+                confirmed = tested
+            if missed or failed < inside:
                 region = self._learnt(given + fresh, facts)
-                since_learnt = since_learnt if region.condition == condition else []
-            if not tried or (confirmed is not None and confirmed.condition == region.condition):
+            if region.condition == tested.condition:
+                settled = turn >= _ENOUGH_ROUNDS or _without_idle_clauses(tested, fresh) is tested
+            else:
+                settled, since_learnt = turn >= _ENOUGH_ROUNDS and not missed, []
+            if not tried or (settled and confirmed is tested):
                 break
-        if confirmed is not None:
-            region = _without_idle_clauses(confirmed, fresh if not self._first.violation else given + fresh)
+        if confirmed is not None:  # Few fresh cases can be had of an invalid call, so the run's count too.
+            region = _without_idle_clauses(confirmed, given + fresh if self._first.violation else fresh)
         return everywhere._replace(condition=region.condition, confirmed=confirmed is not None).recounted(given + fresh)
 
     def _learnt(self, samples: Sequence[Sample], facts: Sequence[str]) -> Region:
