@@ -3,8 +3,7 @@ import os
 
 import hypothesis
 import pytest
-from support.cases import everything, verdict_on  # noqa: F401
-from support.paths import ROOT  # noqa: F401
+from support.paths import ROOT  # noqa: F401 - tests/gpu takes it from here
 from support.project import Project
 
 hypothesis.settings.register_profile(
@@ -19,6 +18,8 @@ hypothesis.settings.load_profile("seeded")
 
 # NumPy's idle threads spin when it loads, which each of a thousand processes would pay for.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# PyTorch's threads spin while they wait for each other, which is long when other tests have the other cores.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 
 @pytest.fixture
