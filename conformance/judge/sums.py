@@ -147,14 +147,17 @@ class Sums(Expected):
         limit = mid.dtype.type(dtype.largest) * (1 + 2.0**-dtype.precision)
         right |= special & (outward + radius * (1 - doubt) > limit * (1 + 2.0**-dtype.precision))
         reach = totals.reach / bounds.overflow_from(scheme, dtype, precision)
-        may_overflow = (reach >= 1 - _NEAR) | (outward + radius * (1 + doubt) > limit * (1 - _NEAR))
-        wrong = np.where(special, ~may_overflow, wrong)
+        nears_limit = outward + radius * (1 + doubt) > limit * (1 - _NEAR)
+        wrong = np.where(special, (reach < 1 - _NEAR) & ~nears_limit, wrong)
         undecided = special & (reach > 1 + _NEAR) & (not scheme.unweighted)
         if non_finite is not None:
             right, wrong, undecided = _with_non_finite_terms(got, non_finite, scheme, right, wrong, undecided)
-        if scheme.unweighted:  # the oracle knows just which overflows are legal
-            largest = min(dtype.largest, 2 * bounds.overflow_from(scheme, dtype, precision))
-            wrong &= totals.magnitude + radius < 0.9 * largest
+        if scheme.unweighted:  # only the terms of one sign can overflow towards it, and NaN takes both
+            largest = 2 * bounds.overflow_from(scheme, dtype, precision)
+            wrong &= totals.magnitude + radius < 0.9 * min(dtype.largest, largest)
+            up, down = ((totals.magnitude + each) / 2 / largest > 1 + _NEAR for each in (mid, -mid))
+            overflowed = special & (up | (got < 0)) & (down | (got > 0)) & ~nears_limit & dtype.has_infinity
+            undecided |= overflowed if non_finite is None else overflowed & (non_finite.terms == 0)
         if precision.non_finite == "plane" and np.count_nonzero(spread := special & ~right):
             undecided |= spread & self.in_wild_plane(reach > 1 - _NEAR)
         right |= undecided
