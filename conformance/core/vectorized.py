@@ -50,6 +50,12 @@ def taps(plan: Plan) -> Array:
     return reads
 
 
+def with_taps(plan: Plan, table: Array) -> Plan:
+    """Returns a new plan, for which `taps` is to give this table in place of what its axes say."""
+    _TAPS[plan] = table
+    return plan
+
+
 def window_taps(plan: Plan) -> int:
     """Estimates the taps of all a pool's windows. With automatic padding, a small case may have billions."""
     windows = [min(axis.form.kernel, axis.size) for axis in plan.axes if isinstance(axis.form, Window)]

@@ -1,5 +1,6 @@
 """The cause of a failure, as an id and a sentence."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,6 +29,11 @@ class Cause(NamedTuple):
     rules: Sequence[FaultModel] = ()  # all that fit, where no case told them apart
     confirmations: int = 0
     whole: bool = True  # most failures follow the rule in every element
+
+
+def short_id(cause_id: str) -> str:
+    """Returns a cause's id as it may stand in the name of a file. That of an inferred rule is its whole text."""
+    return cause_id if re.fullmatch(r"[\w.-]+", cause_id) else "inferred"
 
 
 def cause_from(rules: Sequence[FaultModel], case: Case, confirmations: int = 0, *, whole: bool = True) -> Cause:

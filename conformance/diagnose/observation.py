@@ -8,7 +8,7 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, with_int64_indices
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.fault_models.model import FaultModel
+from opconform.conformance.diagnose.fault_models.model import FaultModel, outcome_of
 from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.oracle import Precision, Tensor
@@ -27,8 +27,25 @@ class Observation:
     ) -> None:
         self.case, self.precision, self.loose = case, precision, loose
         self.results = {name: with_int64_indices(case.op, name, got) for name, got in results.items()}
-        wrong = self._misses(expected(case))
-        self.wrong = np.ones(sum(got.count for got in results.values()), bool) if wrong is None else wrong
+
+    @cached_property
+    def wrong(self) -> Array:
+        """Marks the wrong elements of all the results, one result after another."""
+        wrong = self._misses(expected(self.case))
+        return np.ones(sum(got.count for got in self.results.values()), bool) if wrong is None else wrong
+
+    @cached_property
+    def fails(self) -> bool:
+        misshapen = any(got.shape != self.case.shape_of(name) for name, got in self.results.items())
+        return misshapen or bool(self.wrong.any())
+
+    def follows(self, model: FaultModel) -> bool:
+        """Returns whether the results, right or wrong, are just what the model's first variant says."""
+        predicted = outcome_of(model.variants[0], self.case)
+        if not isinstance(predicted, dict):
+            return predicted is None and not self.fails
+        misses = self._misses(predicted)
+        return misses is not None and not misses.any()
 
     def fit(self, rule: FaultModel) -> Fit:
         best = Fit.NONE

@@ -3,6 +3,7 @@
 from opconform.conformance.core.families import family_modules
 from opconform.conformance.diagnose.fault_models import marks, memory, numeric, parameters, precision, quantized, terms
 from opconform.conformance.diagnose.fault_models.model import FaultModel
+from opconform.conformance.diagnose.inference.rules import parse_rule
 from opconform.oracle import Op
 
 # Where models cannot be told apart, the earlier one gives its id to the finding.
@@ -17,3 +18,8 @@ def add_models_of(op: Op) -> None:
         if model.id not in FAULT_MODELS:
             FAULT_MODELS[model.id] = model
             CAUSES.append(model)
+
+
+def fault_model(cause: str) -> FaultModel:
+    """Returns the model that has an id, or else that of a rule's text. Raises ValueError if it is neither."""
+    return FAULT_MODELS.get(cause) or parse_rule(cause).model()

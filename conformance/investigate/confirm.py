@@ -8,10 +8,12 @@ from itertools import chain, cycle, islice, product
 import numpy as np
 
 from opconform.conformance.backends.under_test import BackendUnderTest
+from opconform.conformance.core.arrays import raw, real_parts
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import with_size
 from opconform.conformance.diagnose.cause import MARKED, Cause, cause_from, unknown_cause
 from opconform.conformance.diagnose.fault_models.model import FaultModel
+from opconform.conformance.diagnose.inference.recipes import recipes_for
 from opconform.conformance.diagnose.observation import Fit, Observation
 from opconform.conformance.diagnose.registry import CAUSES, FAULT_MODELS
 from opconform.conformance.generate.draw import Seeded
@@ -21,6 +23,7 @@ from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import drawn_case
 from opconform.conformance.generate.values import counting
 from opconform.conformance.generate.variations import in_layout, reshaped, with_elements
+from opconform.conformance.investigate.inferring import Inference
 from opconform.conformance.investigate.mutations import resized
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.verdict import WRONG_RESULT, Trial
@@ -55,7 +58,49 @@ def _right_until_offsets_overflow(trial: Trial) -> bool:
 
 
 def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, backend: BackendUnderTest) -> Cause:
-    """`others` are failures that may share the cause."""
+    """Returns a listed model that predicts fresh cases, or else an inferred rule. `others` may share the cause."""
+    listed = _listed_cause(smallest, others, attempt, backend)
+    if smallest.case.size > _LARGEST_VARIED or not recipes_for(smallest.case):
+        return listed
+
+    def observe(case: Case) -> Observation | None:
+        trial = attempt(case)
+        has_results = trial and (trial.verdict.kind in WRONG_RESULT or trial.verdict.status == "conforms")
+        return observation_of(trial, backend) if trial and has_results else None
+
+    inference = Inference(smallest.case, observe, backend.relative_cost)
+    if not inference.failures:
+        return listed
+    if exact := [rule for rule in listed.rules if _is_followed(rule, inference.seen)]:
+        return cause_from(exact, smallest.case, listed.confirmations)
+    model, everywhere = inference.rule() or (None, False)
+    if not everywhere and listed.rules:
+        misfits = [each for each in inference.failures if _is_gross(each) and not each.fit(listed.rules[0])]
+        if not _too_many_unexplained(listed.rules[0], [e for e in misfits if not _invalid(e, listed.rules[0])], 0):
+            return listed
+    if model and observation_of(smallest, backend).follows(model):
+        return cause_from([model], smallest.case, len(inference.failures))
+    return unknown_cause(smallest.verdict) if listed.rules else listed
+
+
+def _is_followed(rule: FaultModel, observations: Sequence[Observation]) -> bool:
+    variants = (replace(rule, variants=[each]) for each in rule.variants)
+    return any(all(each.follows(variant) for each in observations) for variant in variants)
+
+
+def _is_gross(failure: Observation) -> bool:
+    """Returns whether a result for plain values is off by more than any rounding."""
+    for name, got in failure.results.items():
+        right = expected(failure.case)[name]
+        if got.shape != right.shape:
+            return True
+        errors = abs(real_parts(raw(got), got.dtype) - real_parts(right.typical(), right.dtype))
+        if not (errors <= (0.1 if got.dtype.inexact else 2 * failure.case.op.weighs)).all():
+            return True
+    return False
+
+
+def _listed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, backend: BackendUnderTest) -> Cause:
     observed = partial(observation_of, backend=backend)
     first = observed(smallest)
     candidates = [rule for rule in CAUSES if rule.id not in MARKED and (first.fit(rule) or _invalid(first, rule))]

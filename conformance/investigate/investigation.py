@@ -13,7 +13,7 @@ from opconform.conformance.core.messages import without_figures
 from opconform.conformance.diagnose.cause import INTERMITTENT, UNKNOWN, Cause, cause_from, evident_cause
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
-from opconform.conformance.diagnose.registry import FAULT_MODELS
+from opconform.conformance.diagnose.registry import fault_model
 from opconform.conformance.diagnose.spoilers import spoilers_of
 from opconform.conformance.diagnose.symptoms import symptoms_of
 from opconform.conformance.formats.cases import case_to
@@ -127,10 +127,7 @@ def explained(trial: Trial, findings: Sequence[Finding], backend: BackendUnderTe
         return alone
     rules = [rule for finding in named for rule in finding.cause.rules]
     known = [
-        FAULT_MODELS[name]
-        for entry in backend.known
-        if entry.admits(trial.case, trial.verdict)
-        for name in entry.causes
+        fault_model(name) for entry in backend.known if entry.admits(trial.case, trial.verdict) for name in entry.causes
     ]
     return named[0] if (known or len(named) > 1) and seen.explained_by(rules + known) else next(refusing, None)
 

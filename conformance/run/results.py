@@ -13,6 +13,7 @@ import opconform
 from opconform.conformance.backends.precision import declared_precisions
 from opconform.conformance.core.conditions import may_hold_for, passes
 from opconform.conformance.core.names import ops_matching
+from opconform.conformance.diagnose.cause import short_id
 from opconform.conformance.diagnose.known import Divergence
 from opconform.conformance.diagnose.phrases import phrases
 from opconform.conformance.generate.coverage import SWEPT, classes_of, in_words
@@ -182,7 +183,7 @@ def _findings(own: BackendResults) -> Iterator[Finding]:
         counts = own.counts[OPS[found.op]]
         commonest = max(Counter(each.kind for each in counts.failures).values())
         capped = commonest >= MOST_FAILURES or counts.events[Event.GAVE_UP] > 0
-        id = f"{found.op}-{found.cause_id}-{_short_digest(found.backend, found.op, found.key)}"
+        id = f"{found.op}-{short_id(found.cause_id)}-{_short_digest(found.backend, found.op, found.key)}"
         stem = f"{id}-{_short_digest(found.smallest, found.script)}"
         finding = Finding(**asdict(found), id=id, at_least=capped, case=f"cases/{stem}.json", repro=f"repros/{stem}.py")
         if own.always_dies:

@@ -5,19 +5,22 @@ from math import prod
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, raw, raw_type, with_raw
+from opconform.conformance.core.arrays import Array, raw, with_raw
 from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN, Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.layout import Layout
-from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, alters_input, defined_in
+from opconform.conformance.diagnose.fault_models.model import (
+    FaultModel,
+    Moved,
+    Predictor,
+    alters_input,
+    defined_in,
+    filled_with,
+)
 from opconform.conformance.generate.sizes import GRID_LIMIT
-from opconform.conformance.judge.answers import Derived, Exact, Expected, ExpectedResults
+from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import expected, expected_copies
-from opconform.oracle import DType, Precision, Shape, Tensor
-
-
-def _uniform(byte: int, dtype: DType, count: int) -> Array:
-    return np.full(count * dtype.size, byte, np.uint8).view(raw_type(dtype))
+from opconform.oracle import Shape
 
 
 def _all(byte: int) -> Predictor:
@@ -26,7 +29,7 @@ def _all(byte: int) -> Predictor:
         for name in case.op.results:
             dtype, shape = case.op.dtype_of(name, case.dtype), case.shape_of(name)
             free = np.ones(prod(shape), bool) if byte != UNWRITTEN and name == case.op.index_result else None
-            results[name] = Exact(dtype, shape, _uniform(byte, dtype, prod(shape)), free)
+            results[name] = Exact(dtype, shape, filled_with(byte, dtype, prod(shape)), free)
         return results
 
     return predict
@@ -53,30 +56,13 @@ def _unit_step(place: Placement) -> Placement:
     return place._replace(strides=(*place.strides[:-1], min(place.strides[-1], 1))) if place.shape else place
 
 
-class _Moved(Derived):
-    """Element `k` is what element `origins[k]` should be, or `filling` where that is -1. No two have one origin."""
-
-    def __init__(self, inner: Expected, origins: Array, filling: Array) -> None:
-        super().__init__(inner)
-        self.origins, self.filling = origins, filling
-
-    def typical(self) -> Array:
-        return np.asarray(np.concatenate([self.inner.typical(), self.filling])[self.origins])
-
-    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
-        placed, restored = self.origins >= 0, self.inner.typical().copy()
-        restored[self.origins[placed]] = raw(got)[placed]
-        wrong = self.inner.check(with_raw(got, restored), precision)[0]
-        return np.where(placed, wrong[self.origins], raw(got) != self.filling), 0
-
-
 def _rearranged(origins_of: Callable[[Case], Array | None], filler: int = UNWRITTEN) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         origins = origins_of(case) if prod(case.result_shape) else None
         if origins is None:
             return None
         return {
-            name: _Moved(each, origins, _uniform(filler, each.dtype, 1)) if each.shape == case.result_shape else each
+            name: Moved(each, origins, filled_with(filler, each.dtype, 1)) if each.shape == case.result_shape else each
             for name, each in expected(case).items()
         }
 
@@ -122,7 +108,7 @@ def _zeroed(results: slice) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         right = expected(case)
         zeros = {
-            name: Exact(each.dtype, each.shape, _uniform(0, each.dtype, prod(each.shape)))
+            name: Exact(each.dtype, each.shape, filled_with(0, each.dtype, prod(each.shape)))
             for name, each in right.items()
             if name in case.op.results[results]
         }

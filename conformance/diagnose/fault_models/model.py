@@ -8,17 +8,18 @@ from importlib import import_module
 import numpy as np
 
 from opconform.conformance.core import vectorized
-from opconform.conformance.core.arrays import Array, raw, with_raw
+from opconform.conformance.core.arrays import Array, raw, raw_type, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import spatial_axes
-from opconform.conformance.judge.answers import Exact, ExpectedResults, OneOf
+from opconform.conformance.core.weights import real_for
+from opconform.conformance.judge.answers import Derived, Exact, Expected, ExpectedResults, OneOf
 from opconform.conformance.judge.expected import expected, expected_selection, expected_sums
 from opconform.conformance.judge.finishing import with_fill_or_clamp
 from opconform.oracle import DType, InvalidCase, Op, Params, Plan, Precision, Tensor
 from opconform.oracle.axes import Axis, Window, itself
 from opconform.oracle.op import Definition
 from opconform.oracle.plan import Linear, Max
-from opconform.oracle.precision import DEFAULT_PRECISION
+from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
 from opconform.oracle.sampling import Sampled
 
 Predictor = Callable[[Case], ExpectedResults | None]  # None where the rule would change nothing
@@ -50,38 +51,46 @@ class FaultModel:
         return self.description.format(dtype=dtype, narrower=narrower(dtype))
 
     def predictions(self, case: Case, *, loose: bool = True) -> Iterator[ExpectedResults]:
-        if not self.applies(case.op):
-            return
-        for variant in [self.loose, *self.variants] if loose and self.loose else self.variants:
-            try:
-                with np.errstate(all="ignore"):
-                    predicted = variant(case)
-            except (ValueError, ArithmeticError):  # under this rule, the case has no result
-                continue
-            if predicted:
-                yield predicted
+        variants = [self.loose, *self.variants] if loose and self.loose else self.variants
+        outcomes = (outcome_of(each, case) for each in variants if self.applies(case.op))
+        return (each for each in outcomes if isinstance(each, dict))
 
     def changes(self, case: Case, precision: Precision = DEFAULT_PRECISION) -> bool:
-        """Whether a kernel with this fault would fail the case."""
-        right = expected(case)
-        for predicted in self.predictions(case, loose=False):
-            for name, each in predicted.items():
-                open_ = isinstance(each, Exact) and each.free is not None and each.free.any()
-                got = Tensor(each.dtype, each.shape, each.typical().tobytes())
-                if open_ or each.shape != right[name].shape or right[name].check(got, precision)[0].any():
-                    return True
-        return self.refuses(case)
+        """Returns whether a kernel with this fault would fail the case."""
+        for k, variant in enumerate(self.variants if self.applies(case.op) else ()):
+            predicted = outcome_of(variant, case)
+            if k == 0 and isinstance(predicted, InvalidCase):
+                return True
+            if isinstance(predicted, dict) and _differs(predicted, expected(case), precision):
+                return True
+        return False
 
     def refuses(self, case: Case) -> bool:
-        """Whether the fault makes this valid case look invalid, or its `out` look misshapen."""
-        for variant in self.variants[:1] if self.applies(case.op) and not case.giant and not case.violation else ():
-            try:
-                with np.errstate(all="ignore"):
-                    predicted = variant(case) or {}
-            except (ValueError, ArithmeticError) as error:
-                return isinstance(error, InvalidCase)
-            return "out" in case.layouts and any(each.shape != case.shape_of(name) for name, each in predicted.items())
-        return False
+        """Returns whether the fault makes this valid case look invalid, or its `out` look misshapen."""
+        if not self.applies(case.op) or case.giant or case.violation:
+            return False
+        predicted = outcome_of(self.variants[0], case)
+        if isinstance(predicted, dict) and "out" in case.layouts:
+            return any(each.shape != case.shape_of(name) for name, each in predicted.items())
+        return isinstance(predicted, InvalidCase)
+
+
+def outcome_of(variant: Predictor, case: Case) -> ExpectedResults | Exception | None:
+    """Returns the error if, with that fault, the case has no result."""
+    try:
+        with np.errstate(all="ignore"):
+            return variant(case) or None
+    except (ValueError, ArithmeticError) as error:
+        return error
+
+
+def _differs(predicted: ExpectedResults, right: ExpectedResults, precision: Precision) -> bool:
+    for name, each in predicted.items():
+        if each.shape != right[name].shape or (isinstance(each, Exact) and each.free is not None and each.free.any()):
+            return True
+        if right[name].check(Tensor(each.dtype, each.shape, each.typical().tobytes()), precision)[0].any():
+            return True
+    return False
 
 
 def narrower(dtype: DType) -> str:
@@ -246,3 +255,29 @@ def alters_output(change: Alteration) -> Predictor:
         return right | {name: replace(moves, elements=np.asarray(change(moves.elements, case.dtype)))}
 
     return before_finishing(predict)
+
+
+def usual_roundoffs(case: Case) -> Roundoffs:
+    return roundoffs(DEFAULT_PRECISION, case.dtype, real_for(case.dtype))
+
+
+def filled_with(byte: int, dtype: DType, count: int) -> Array:
+    """Returns the raw elements of memory that holds one byte throughout."""
+    return np.full(count * dtype.size, byte, np.uint8).view(raw_type(dtype))
+
+
+class Moved(Derived):
+    """Element `k` is what element `origins[k]` should be, or `filling` where that is -1. No two have one origin."""
+
+    def __init__(self, inner: Expected, origins: Array, filling: Array) -> None:
+        super().__init__(inner)
+        self.origins, self.filling = origins, filling
+
+    def typical(self) -> Array:
+        return np.asarray(np.concatenate([self.inner.typical(), self.filling])[self.origins])
+
+    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
+        placed, restored = self.origins >= 0, self.inner.typical().copy()
+        restored[self.origins[placed]] = raw(got)[placed]
+        wrong = self.inner.check(with_raw(got, restored), precision)[0]
+        return np.where(placed, wrong[self.origins], raw(got) != self.filling), 0

@@ -16,6 +16,7 @@ from opconform.conformance.diagnose.fault_models.model import (
     before_finishing,
     defined_in,
     narrower,
+    usual_roundoffs,
 )
 from opconform.conformance.diagnose.fault_models.reweighting import (
     Between,
@@ -23,7 +24,6 @@ from opconform.conformance.diagnose.fault_models.reweighting import (
     at_samples,
     from_interval,
     stored,
-    usual_roundoffs,
     with_taps,
 )
 from opconform.conformance.judge.answers import Derived, ExpectedResults

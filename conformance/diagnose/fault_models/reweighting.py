@@ -7,8 +7,8 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.weights import FixedTaps, Taps, filter_taps, real_for, taps_of
-from opconform.conformance.diagnose.fault_models.model import Predictor, before_finishing
+from opconform.conformance.core.weights import FixedTaps, Taps, filter_taps, taps_of
+from opconform.conformance.diagnose.fault_models.model import Predictor, before_finishing, usual_roundoffs
 from opconform.conformance.judge.answers import Expected, ExpectedResults
 from opconform.conformance.judge.expected import expected, expected_sums
 from opconform.conformance.judge.weighted import Weighted
@@ -17,11 +17,7 @@ from opconform.oracle.axes import Axis
 from opconform.oracle.ball import Ball
 from opconform.oracle.filters import Filter
 from opconform.oracle.plan import Linear
-from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
-
-
-def usual_roundoffs(case: Case) -> Roundoffs:
-    return roundoffs(DEFAULT_PRECISION, case.dtype, real_for(case.dtype))
+from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs
 
 
 def with_axes(change: Callable[[Case, int, Axis], Axis | None]) -> Predictor:

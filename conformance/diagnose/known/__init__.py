@@ -9,7 +9,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.conditions import Condition, holds
 from opconform.conformance.core.messages import mentions
 from opconform.conformance.diagnose.observation import Observation
-from opconform.conformance.diagnose.registry import FAULT_MODELS
+from opconform.conformance.diagnose.registry import fault_model
 from opconform.conformance.diagnose.spoilers import spoilers_among, spoilers_of
 from opconform.conformance.diagnose.symptoms import symptoms_of
 from opconform.conformance.judge.verdict import FATAL, WRONG_RESULT, Outcome, Standard, Trial, Verdict, judge, tried
@@ -66,7 +66,7 @@ class Divergence:
     @property
     def predicts_values(self) -> bool:
         """Whether its causes say what the wrong elements hold, and not just which they are."""
-        return bool(self.causes) and all(FAULT_MODELS[cause].nameable for cause in self.causes)
+        return bool(self.causes) and all(fault_model(cause).nameable for cause in self.causes)
 
     @property
     def spoilers(self) -> set[str]:
@@ -145,7 +145,7 @@ def _after_misreading(
     """A backend that misreads some parameters makes another call, in which its other faults may show as well."""
     case, params, used = trial.case, dict(trial.case.params), []
     for entry in admitting if trial.verdict.kind in WRONG_RESULT and not case.giant else ():
-        for model in (FAULT_MODELS[cause] for cause in entry.causes):
+        for model in (fault_model(cause) for cause in entry.causes):
             if model.misreading and model.applies(case.op):
                 params |= model.misreading(case)
                 used.append(entry)
@@ -160,7 +160,7 @@ def _by_causes(entries: Sequence[Divergence], trial: Trial, standard: Standard) 
     """Where it takes several entries' causes together, returns the first of them."""
     case, outcome, verdict = trial
     # A call that a fault makes invalid is refused, or by a kernel without checks given some other shape.
-    refusing = (each for each in entries if any(FAULT_MODELS[name].refuses(case) for name in each.causes))
+    refusing = (each for each in entries if any(fault_model(name).refuses(case) for name in each.causes))
     if verdict.kind in ("refused", "shape") and (entry := next(refusing, None)):
         return entry
     if not entries or verdict.kind not in WRONG_RESULT or case.giant:
@@ -168,7 +168,7 @@ def _by_causes(entries: Sequence[Divergence], trial: Trial, standard: Standard) 
     precision = standard.precision_for(case)
     seen = Observation(case, outcome.results, precision)
     for entry in entries:
-        if seen.explained_by(FAULT_MODELS[cause] for cause in entry.causes):
+        if seen.explained_by(fault_model(cause) for cause in entry.causes):
             return entry
     if len(entries) == 1:
         return None
@@ -176,7 +176,7 @@ def _by_causes(entries: Sequence[Divergence], trial: Trial, standard: Standard) 
     causes = [cause for each in entries for cause in each.causes]
     narrow = precision._replace(accumulate=STORAGE) if "sums-in-storage" in causes else precision
     together = Observation(case, outcome.results, narrow)
-    return entries[0] if together.explained_by(FAULT_MODELS[cause] for cause in causes) else None
+    return entries[0] if together.explained_by(fault_model(cause) for cause in causes) else None
 
 
 def _by_exact_causes(entries: Sequence[Divergence], trial: Trial, standard: Standard) -> Divergence | None:
@@ -184,5 +184,5 @@ def _by_exact_causes(entries: Sequence[Divergence], trial: Trial, standard: Stan
     if not entries or trial.case.giant:
         return None
     seen = Observation(trial.case, trial.outcome.results, standard.precision_for(trial.case), loose=False)
-    models = [FAULT_MODELS[cause] for entry in entries for cause in entry.causes]
+    models = [fault_model(cause) for entry in entries for cause in entry.causes]
     return entries[0] if seen.explained_by(each for each in models if each.is_exact) else None

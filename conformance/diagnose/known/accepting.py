@@ -4,6 +4,7 @@ from typing import Any
 
 from opconform.conformance.core.conditions import holds, parse_condition
 from opconform.conformance.core.errors import UsageError
+from opconform.conformance.diagnose.cause import short_id
 from opconform.conformance.formats.cases import case_from
 from opconform.reports.results.findings import Diagnosis
 from opconform.reports.text import one_line
@@ -16,7 +17,7 @@ def entry_for(finding: Diagnosis, backend: str) -> dict[str, Any]:
     if not holds(parse_condition(narrowest.get("when", {})), case):
         raise UsageError("its smallest case lies outside its region; run again, with more examples")
     return {
-        "id": f"{finding.op}-{finding.cause_id}",
+        "id": f"{finding.op}-{short_id(finding.cause_id)}",
         "backends": [backend],
         "ops": [finding.op],
         **narrowest,

@@ -10,6 +10,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from opconform.conformance.core.conditions import holds, parse_condition
 from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.names import ops_matching
+from opconform.conformance.diagnose.inference.rules import parse_rule
 from opconform.conformance.diagnose.known import NATURES, Divergence
 from opconform.conformance.diagnose.registry import FAULT_MODELS
 from opconform.conformance.diagnose.spoilers import SPOILERS
@@ -88,7 +89,12 @@ def divergence_from(document: Any, ops: Mapping[str, Op] = OPS) -> Divergence:
     given |= {key: source[key] for key in ("nature", "intermittent") if key in source}
     entry = Divergence(case=case, when=when, **given)
     for cause in entry.causes:
-        if cause not in FAULT_MODELS:  # which a user's op adds to
+        if "=" in cause:
+            try:
+                parse_rule(cause)
+            except ValueError as error:
+                raise UsageError(str(error)) from None
+        elif cause not in FAULT_MODELS:  # which a user's op adds to
             raise unknown("cause", cause, FAULT_MODELS)
     for symptom in entry.symptoms:
         if not is_symptom(symptom):

@@ -1,0 +1,228 @@
+"""What a kernel returns if it follows a recipe with some edits, in the forms that the judge knows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil, inf, isnan, nan, prod
+
+import numpy as np
+
+from opconform.conformance.core import vectorized
+from opconform.conformance.core.arrays import Array, numbers, raw, raw_element, real_parts, with_raw
+from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.weights import Tabulated, Taps
+from opconform.conformance.diagnose.fault_models.model import Moved, filled_with, usual_roundoffs
+from opconform.conformance.diagnose.inference.evaluation import Edit, Evaluation, Table, marker
+from opconform.conformance.diagnose.inference.expressions import parse
+from opconform.conformance.diagnose.inference.recipes import Recipe
+from opconform.conformance.judge.answers import Derived, Exact, Expected, ExpectedResults, OneOf
+from opconform.conformance.judge.expected import expected_selection, expected_sums
+from opconform.conformance.judge.finishing import with_fill_or_clamp
+from opconform.oracle import InvalidCase, Precision, Shape, Tensor
+from opconform.oracle.axes import Axis, kept
+from opconform.oracle.ball import Ball
+from opconform.oracle.integers import Rounded
+from opconform.oracle.plan import NOWHERE, AxisStride, Either, IndexMap, Linear, Max
+from opconform.oracle.precision import Roundoffs
+
+_LEAST_NUDGE = 2.0**-50  # which holds the rounding of our own coordinates too
+_OF_THE_WHOLE = {"divisor", "channel", "sample", "visited", "checked"}
+
+
+def predict(case: Case, recipe: Recipe, edits: Sequence[Edit]) -> ExpectedResults | None:
+    """Returns None if the edits change nothing. Raises InvalidCase where a kernel would index out of range."""
+    run = Evaluation(case, recipe).run(recipe.steps, edits)
+    if not run.edited:
+        return None
+    shape = tuple(map(int, run.output_shape()))
+    if min(shape, default=0) < 0 or prod(shape) > 50 * case.size + 10_000:
+        return None
+    if not prod(shape):
+        dtypes = {name: case.op.dtype_of(name, case.dtype) for name in case.op.results}
+        empty: ExpectedResults = {name: Exact(each, shape, filled_with(0, each, 0)) for name, each in dtypes.items()}
+        return None if case.transposed else empty
+    moved = run.edited & {"target", "target_channel", "written", "visited"} and run.destinations()[0]
+    if isinstance(moved, np.ndarray) and moved.max() >= prod(shape):
+        raise InvalidCase("it stores an output outside the result")
+    if isinstance(moved, np.ndarray) and case.transposed:
+        case = case.with_inputs({case.op.tensors[0]: with_raw(case.primary, raw(case.primary)[moved])})
+    weighs = isinstance(case.base, Linear) or run.edited & {"weight", "count", "divisor"}
+    if recipe.coordinate_error:
+        run = _with_nudged_coordinates(case, recipe, edits)
+    results = (_weighted if weighs else _selected)(case, run, shape)
+    if isinstance(moved, np.ndarray) and not case.transposed:
+        return {name: _stored_at(moved, each, run.values["blank"][-1]) for name, each in results.items()}
+    return results
+
+
+def _with_nudged_coordinates(case: Case, recipe: Recipe, edits: Sequence[Edit]) -> Evaluation:
+    """Works out the recipe with each coordinate also at the two ends of its legal error."""
+    run, nudge = Evaluation(case, recipe), max(usual_roundoffs(case).coordinates, _LEAST_NUDGE)
+    if isinstance(case.base, Either):  # as further taps
+        nudges = [run.oriented([0, -nudge, nudge], axis - len(run.axes)) for axis in run.axes]
+    else:  # as variants, one axis at a time
+        nudges = [run.oriented([0, *np.outer(row, [-nudge, nudge]).ravel()], 0) for row in np.eye(len(run.axes))]
+    run.values["nudge"] = nudges
+    return run.run(recipe.steps, [*edits, Edit("x", None, parse(f"x + nudge * ({recipe.coordinate_error})"))])
+
+
+def _selected(case: Case, run: Evaluation, shape: Shape) -> ExpectedResults:
+    taps = run.table().reads[0]
+    stray = _stray_outputs(run, taps, case.base.inputs)
+    taps = np.where(taps < case.base.inputs, taps, NOWHERE)
+    plan, sources = vectorized.with_taps(replace(case.base, output=IndexMap(shape)), taps), taps[:, 0]
+    if not isinstance(plan, Max):
+        return _patched(
+            with_fill_or_clamp(plan, expected_selection(case, plan, sources)), stray & (not case.transposed), None
+        )
+    sources = vectorized.maxima(taps, numbers(raw(case.primary), case.dtype))
+    sources = np.where(sources < 0, vectorized.pick_per_row(taps, (taps >= 0).argmax(axis=1)), sources)
+    empty, value = (sources < 0) & ~stray, run.values["empty"][-1]
+    if empty.any() and isnan(value) and (run.destinations()[0][empty] >= 0).any():
+        raise ValueError("a window has no tap")
+    if renumbered := run.edited & {"origin", "term", "index"}:
+        plan = vectorized.with_taps(replace(plan, numbering=None, plane=plan.inputs), taps)
+    results = with_fill_or_clamp(plan, expected_selection(case, plan, sources))
+    if renumbered and (name := case.op.index_result):
+        results[name] = _renumbered(results[name], run, taps)
+    return _patched(_patched(results, empty, None if value == inf else value), stray, None)
+
+
+def _renumbered(answer: Expected, run: Evaluation, taps: Array) -> Expected:
+    """Turns the winners' row-major positions into the indices that the recipe gives them."""
+    indices = run.flattened([*run.coordinates, *run.values["j"]], run.values["index"][-1])[0][0]
+
+    def numbered(rows: Array, sources: Array) -> Array:
+        columns = (taps[rows] == sources.view(np.int64)[:, None]).argmax(axis=1)
+        return np.asarray(indices[rows, columns].astype(np.int64).view(np.uint64))
+
+    if isinstance(answer, OneOf):
+        return replace(answer, candidates=numbered(answer.targets, answer.candidates))
+    return Exact(answer.dtype, answer.shape, numbered(np.arange(len(taps)), answer.typical()))
+
+
+def _weighted(case: Case, run: Evaluation, shape: Shape) -> ExpectedResults:
+    base, recipe = case.base, run.recipe
+    if case.dtype.kind == "complex" or len(case.op.results) > 1:
+        raise ValueError("its results are no weighted sums of real numbers")
+    if _is_separable(run):
+        axes, tables = kept(recipe.sizes), {k: run.table(axis) for axis, k in enumerate(recipe.axes)}
+        sides = IndexMap(base.input.shape), IndexMap(shape)
+    else:
+        axes, tables = kept([base.inputs]), {0: run.table()}
+        sides = IndexMap(base.input.shape, [AxisStride(base.inputs, 1)]), IndexMap(shape, [AxisStride(prod(shape), 1)])
+    for k, table in tables.items():
+        stray = _stray_outputs(run, table.reads[0], axes[k].size)
+        weights = _Weights.of(table, axes[k].size, run, rank=len(run.axes) // len(tables))
+        axes[k] = Axis(axes[k].size, len(stray), lambda o: (), weights)
+    plan = (Rounded if isinstance(base, Rounded) else Linear)(axes, *sides, base.fill, 0, base.inside, base.clamp)
+    results = with_fill_or_clamp(
+        plan, expected_sums(case, replace(plan, may_truncate=getattr(base, "may_truncate", False)))
+    )
+    if all(np.isfinite(each.weights[0] / each.divisors[0]).all() for each in tables.values()) and not stray.any():
+        return results
+    reads, weights_, divisors = (each[0] for each in run.table())
+    wild = ~np.isfinite(weights_ / divisors)
+    if case.transposed:
+        return _patched(results, np.isin(np.arange(base.inputs), reads[wild]), inf)
+    results = _patched(_patched(results, wild.any(axis=1), inf), wild.any(axis=1) & (reads < 0).all(axis=1), nan)
+    return _patched(results, (reads == base.inputs).any(axis=1), None)
+
+
+def _is_separable(run: Evaluation) -> bool:
+    """Returns whether what an output reads along each axis depends on nothing but its position along that axis."""
+    if run.edited & _OF_THE_WHOLE or run.recipe.computed or run.recipe.lengths != run.case.base.output.shape:
+        return False
+    for axis, k in enumerate(run.recipe.axes):
+        arrays = [run.values[name][axis] for name in ("read", "looped", "inside", "written", "weight", "count")]
+        shape = np.broadcast_shapes(*map(np.shape, arrays))
+        if prod(shape) != shape[0] * shape[1 + k] * shape[axis - len(run.axes)]:
+            return False
+    return all(run.lengths[k] == n for k, n in enumerate(run.recipe.sizes) if k not in run.recipe.axes)
+
+
+def _stray_outputs(run: Evaluation, reads: Array, size: int) -> Array:
+    stray: Array = (reads == size).any(axis=1)
+    if run.values["checked"][-1] and stray.any():
+        raise InvalidCase("it reads outside the input")
+    return stray
+
+
+@dataclass(frozen=True, eq=False)
+class _Weights(Tabulated):
+    table: Taps  # each radius is how far the weight moves as the coordinates are nudged
+    nudge: float
+    roundings: int
+    rank: int  # the number of axes whose weights have been multiplied
+
+    @classmethod
+    def of(cls, table: Table, size: int, run: Evaluation, rank: int) -> "_Weights":
+        weights, counts = table.weights / table.divisors, (table.reads >= 0) & (table.reads < size)
+        variants, outputs, _ = np.nonzero(counts := counts & np.isfinite(weights))
+        inputs, mid, spread = table.reads[counts], weights[counts], np.zeros(len(outputs))
+        if len(weights) > 1:
+            keys, places = np.unique(outputs * size + inputs, return_inverse=True)
+            sums = np.bincount(variants * len(keys) + places, mid, len(weights) * len(keys)).reshape(len(weights), -1)
+            (outputs, inputs), mid, moves = np.divmod(keys, size), sums[0], abs(sums[1:] - sums[0])
+            spread = np.maximum(moves[::2], moves[1::2]).sum(axis=0)
+        nudge = max(usual_roundoffs(run.case).coordinates, _LEAST_NUDGE)
+        return cls(Taps(outputs, inputs, Ball(mid, spread)), nudge, run.recipe.roundings, rank)
+
+    @property
+    def interpolates(self) -> bool:
+        return self.roundings > 0
+
+    @property
+    def overshoots(self) -> bool:
+        return self.interpolates and bool((self.table.weight.mid < 0).any())
+
+    @property
+    def gain(self) -> int:
+        return ceil(float(abs(self.table.weight.mid).max(initial=1)))
+
+    def table_for(self, u: Roundoffs) -> Taps:
+        mid, spread = (each.astype(type(u.arithmetic)) for each in self.table.weight)
+        radius = spread * max(u.coordinates / self.nudge, 1) + abs(mid) * u.weights + u.weight_step
+        radius += abs(mid) * (2 * self.rank - 2 + 2 * (u.arithmetic < self.nudge)) * u.arithmetic
+        if self.interpolates:
+            absolute = self.roundings * max(u.coordinates, self.nudge) + u.weights + 2 * u.weight_step
+            radius += self.rank * np.maximum(abs(mid), 1) * absolute
+        return self.table._replace(weight=Ball(mid, radius))
+
+
+class _Patched(Derived):
+    """Some elements hold one value. `inf` stands for any that is not finite, and None for any at all."""
+
+    def __init__(self, inner: Expected, marks: Array, value: float | None) -> None:
+        super().__init__(inner)
+        self.marks, self.value = marks, value
+        stand_in = marker(self.dtype, AROUND_INPUT) if value is None else value
+        self.element = raw_element(self.dtype.part.encode(stand_in), self.dtype)
+
+    def typical(self) -> Array:
+        return np.where(self.marks, self.element, self.inner.typical())
+
+    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
+        wrong = self.inner.check(with_raw(got, np.where(self.marks, self.inner.typical(), raw(got))), precision)[0]
+        if self.value is None:
+            return wrong & ~self.marks, 0
+        if self.value == inf:
+            return np.where(self.marks, np.isfinite(real_parts(raw(got), self.dtype)), wrong), 0
+        return np.where(self.marks, Exact(self.dtype, self.shape, self.typical()).check(got, precision)[0], wrong), 0
+
+
+def _patched(results: ExpectedResults, marks: Array, value: float | None) -> ExpectedResults:
+    """Gives some elements of the first result a value, and leaves their indices open."""
+    if not marks.any():
+        return results
+    return {name: _Patched(each, marks, None if k else value) for k, (name, each) in enumerate(results.items())}
+
+
+def _stored_at(destinations: Array, answer: Expected, blank: float) -> Expected:
+    origins = np.full(len(destinations) + 1, NOWHERE)
+    origins[destinations] = np.arange(len(destinations))
+    filling = filled_with(UNWRITTEN if blank > 0 else 0, answer.dtype, 1)
+    if blank < 0:  # a maximum starts at the lowest value, and its index at -1
+        is_index = blank < answer.dtype.lowest and not answer.dtype.inexact
+        filling = raw_element(answer.dtype.encode(-1 if is_index else blank), answer.dtype)
+    return Moved(answer, origins[:-1], filling)

@@ -1,0 +1,111 @@
+"""The slips that a formula may have had. A sketch is a changed formula with holes, each for a name or a number."""
+
+from collections.abc import Callable, Iterator
+from itertools import combinations, permutations, product
+from typing import Literal, NamedTuple
+
+from opconform.conformance.diagnose.inference.expressions import (
+    COMPARISONS,
+    FOLDS,
+    Call,
+    Expression,
+    Name,
+    call,
+    leaves_of,
+    substituted,
+)
+from opconform.conformance.diagnose.inference.recipes import Step
+
+A, B = Name("?a"), Name("?b")
+HOLES = (A, B)
+_ARITHMETIC = ("+", "-", "*", "//", "/", "%", "min", "max")
+_ROUNDINGS = ("floor", "ceil", "round", "trunc")
+_FAMILIES = (_ARITHMETIC, _ROUNDINGS, tuple(COMPARISONS), ("and", "or"), ("f32", "f16", "bf16"), FOLDS)
+
+
+class Sketch(NamedTuple):
+    cost: float  # about the number of tokens that it changes, its holes aside
+    formula: Expression
+    # What its holes may hold: anything, nothing of another axis, or only the commonest of that.
+    fillers: Literal["any", "own", "common"] = "own"
+
+
+def small_slips(step: Step) -> Iterator[Sketch]:
+    """Yields the changes of one token: another name, number, operator or rounding, or one more or one fewer."""
+    for cost, formula, fillers in _additions(Name(step.name)):
+        yield Sketch(cost - 0.1, formula, fillers)
+    for price, spelling in _bases(step):
+        if spelling in step.conventions:
+            yield Sketch(price + 1, spelling)
+        for cost, formula, fillers in _at_each_node(spelling, _token_changes):
+            yield Sketch(price + cost, formula, fillers)
+        leaves = leaves_of(spelling)
+        for leaf in dict.fromkeys(each for each in leaves if leaves.count(each) > 1):
+            yield Sketch(price + 0.5, substituted(spelling, {leaf: A}), "any")
+
+
+def larger_slips(step: Step) -> Iterator[Sketch]:
+    """Yields the changes that bring in two names or numbers."""
+    itself = Name(step.name)
+    for outer, inner in product(_ARITHMETIC, _ARITHMETIC[:6]):
+        yield Sketch(2, call(outer, itself, call(inner, A, B)), "common")
+        yield Sketch(2, call(outer, call(inner, itself, A), B), "common")
+    for price, spelling in _bases(step):
+        for cost, formula, fillers in _at_each_node(spelling, _replacements):
+            yield Sketch(price + cost, formula, fillers)
+        for one, other in combinations(dict.fromkeys(leaves_of(spelling)), 2):
+            yield Sketch(price + 0.5, substituted(spelling, {one: A, other: B}), "common")
+
+
+def conditional(step: Step, formula: Expression) -> Iterator[Sketch]:
+    """Yields a wrong formula as it would be on just one side of a branch."""
+    tests: list[Expression] = [A, call("not", A), *(call(each, A, B) for each in ("<", "<=", "==", "!="))]
+    for test in tests:
+        yield Sketch(0, call("if", test, formula, Name(step.name)), "common")
+
+
+def _bases(step: Step) -> Iterator[tuple[float, Expression]]:
+    for k, spelling in enumerate(step.spellings or [Name(step.name)]):
+        yield (0.3 if k else 0 if step.spellings else 0.2), spelling
+    yield from ((0.6, each) for each in step.conventions)
+
+
+def _at_each_node(node: Expression, changes: Callable[[Expression], Iterator[Sketch]]) -> Iterator[Sketch]:
+    if isinstance(node, Call) and node.function == "tuple":
+        for items in dict.fromkeys(permutations(node.arguments)):
+            yield Sketch(1 + sum(a != b for a, b in zip(items, node.arguments, strict=True)) / 10, Call("tuple", items))
+        return
+    yield from changes(node)
+    if isinstance(node, Call):
+        for k, argument in enumerate(node.arguments):
+            for cost, changed, fillers in _at_each_node(argument, changes):
+                yield Sketch(cost, call(node.function, *node.arguments[:k], changed, *node.arguments[k + 1 :]), fillers)
+
+
+def _token_changes(node: Expression) -> Iterator[Sketch]:
+    yield Sketch(len(leaves_of(node)) / 10, A, "any")
+    yield from _additions(node)
+    if not isinstance(node, Call):
+        return
+    function, arguments = node
+    for family in (each for each in _FAMILIES if function in each):
+        yield from (Sketch(1, Call(other, arguments)) for other in family if other != function)
+    yield from (Sketch(1.05, each) for each in arguments)
+    if function in ("-", "/", "//", "%", "if"):
+        yield Sketch(1.1, call(function, *arguments[:-2], arguments[-1], arguments[-2]))
+    if function in ("//", "/"):
+        yield from (Sketch(1.2, call(each, call("/", *arguments))) for each in _ROUNDINGS[1:])
+
+
+def _additions(node: Expression) -> Iterator[Sketch]:
+    yield from (Sketch(1, call(each, node, A)) for each in ("+", "-", "*"))
+    yield Sketch(1.3, call("negative", node))
+    if not isinstance(node, float):
+        yield from (Sketch(1.1, call(each, node, A)) for each in _ARITHMETIC[3:])
+        yield from (Sketch(1.3, call(each, A, node)) for each in ("-", "/"))
+        yield from (Sketch(1.4, call(each, node)) for each in (*_ROUNDINGS, "abs", "not"))
+        yield Sketch(1.5, call("*", call("//", node, A), A))  # a tail is left out
+
+
+def _replacements(node: Expression) -> Iterator[Sketch]:
+    return (Sketch(1.5, call(each, A, B), "common") for each in _ARITHMETIC)

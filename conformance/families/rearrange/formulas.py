@@ -1,0 +1,126 @@
+"""The ops that only rearrange, as the formulas of a plain kernel."""
+
+from math import prod
+
+from opconform.conformance.core.case import Case
+from opconform.conformance.core.facts import by_role
+from opconform.conformance.core.geometry import spatial_axes
+from opconform.conformance.diagnose.inference.recipes import Recipe
+from opconform.oracle.axes import Window
+
+_TO_PIXELS = """
+    once channels = C // (block * block)
+    out = in * block
+    offset = o % block  # the position within a block is
+    i = o // block
+    once channel = (offset[-2] * block + offset[-1]) * channels + c if blocks_first else {inner}
+        = (offset[-2] * block + offset[-1]) * channels + c if blocks_first else {expanded}
+    target = o = i * block + offset
+""".format(
+    inner="(c * block + offset[-2]) * block + offset[-1]",
+    expanded="c * block * block + offset[-2] * block + offset[-1]",
+)
+_TO_CHANNELS = """
+    once channels = C * block * block
+    out = in // block
+    once row = c // C // block if blocks_first else c // block % block  # the row within a block is
+    once column = c // C % block if blocks_first else c % block  # the column within a block is
+    i = o * block + (column if axis else row)
+    once channel = c % C if blocks_first else c // (block * block)
+    once target_channel = c
+        = (row * block + column) * C + channel if blocks_first else (channel * block + row) * block + column
+        = (row * block + column) * C + channel if blocks_first else channel * block * block + row * block + column
+"""
+_DIGITS = """
+    once split = {}  # the input is split as
+    once order = {}  # its parts are transposed by
+    i = transposed(o, split, order)
+"""
+# By whether the channels are last, and whether the op makes pixels of them.
+_SPLITS = {
+    (False, True): (
+        "(batch, block, block, depth, H, W) if blocks_first else (batch, depth, block, block, H, W)",
+        "(0, 3, 4, 1, 5, 2) if blocks_first else (0, 1, 4, 2, 5, 3)",
+    ),
+    (False, False): (
+        "(batch, depth, H, block, W, block)",
+        "(0, 3, 5, 1, 2, 4) if blocks_first else (0, 1, 3, 5, 2, 4)",
+    ),
+    (True, True): ("(batch, H, W, block, block, depth)", "(0, 1, 3, 2, 4, 5)"),
+    (True, False): ("(batch, H, block, W, block, depth)", "(0, 1, 3, 2, 4, 5)"),
+}
+_SHUFFLE = """
+    members = in // groups  # the size of a group is
+    i = o % groups * members + o // groups
+    target = o = i % members * groups + i // members
+"""
+_ROLL = "i = (o - shift) % in\ntarget = o = (i + shift) % in"
+_COLUMNS = """
+    span = dilation * (kernel - 1) + 1  # a window spans
+    once channels = C * prod(kernel)
+    out = (in + before + after - span) // stride + 1  # the number of windows is
+        = (in + before + after - dilation * (kernel - 1) - 1) // stride + 1
+    {even}
+    tap = c // later(kernel) % kernel  # row c holds the tap
+    i = o * stride - before + tap * dilation
+    inside = i >= 0 and i < in
+    once channel = c // prod(kernel)  # row c holds the channel
+    once target_channel = c = channel * prod(kernel) + sum(tap * later(kernel))  # a tap goes to the row
+    {in_2d}
+"""
+_EVEN = "= (in + 2 * before - dilation * (kernel - 1) - 1) // stride + 1"
+_IN_2D = "= (channel * kernel[-2] + tap[-2]) * kernel[-1] + tap[-1]"
+_TO_BATCH = """
+    once samples = N * prod(block)
+    out = (before + in + after) // block
+    offset = n // N // later(block) % block  # sample n holds the position within a block
+    i = o * block + offset - before
+    inside = i >= 0 and i < in
+    once sample = n % N
+"""
+_TO_SPACE = """
+    once samples = N // prod(block)
+    out = in * block - before - after
+    x = o + before  # before the crop, output o lies at
+    i = x // block
+    once group = sum(x % block * later(block))  # the position within a block is numbered
+    once sample = group * samples + n
+"""
+
+
+def recipes(case: Case) -> list[Recipe]:
+    op, base, params = case.op.forward_op, case.base, case.params
+    rank = len(base.input.shape)
+    if windows := [each.form for each in base.axes if isinstance(each.form, Window)]:
+        given = {name: [getattr(each, name) for each in windows] for name in Window._fields}
+        text = _COLUMNS.format(even=_EVEN * (op.dialect == "torch"), in_2d=_IN_2D * (len(windows) == 2))
+        axes = range(rank - len(windows), rank)
+        lengths = *base.output.shape[:-1], *(each.count(base.input.shape[k]) for k, each in zip(axes, windows))  # noqa: B905
+        return [Recipe(text, base.input.shape, lengths, axes, given, axes[0] - 1, 0 if axes[0] > 1 else None)]
+    if "shifts" in params:
+        if not params["dims"]:
+            return [Recipe.flat(case, _ROLL, {"shift": params["shifts"]})]
+        axes_, pairs = sorted({dim % rank for dim in params["dims"]}), list(zip(params["dims"], params["shifts"]))  # noqa: B905
+        shifts = [sum(shift for dim, shift in pairs if dim % rank == k) for k in axes_]
+        return [Recipe.of(case, _ROLL, axes_, {"shift": shifts})]
+    if "groups" in params:
+        return [Recipe.of(case, _SHUFFLE, [1], {"groups": params["groups"]})]
+    if margins := params.get("paddings", params.get("crops")):
+        blocks = params.get("block_shape") or [params["block_size"]] * 2
+        given = {"block": blocks, "before": [each[0] for each in margins], "after": [each[1] for each in margins]}
+        text = _TO_BATCH if "paddings" in params else _TO_SPACE
+        return [Recipe.of(case, text, range(1, 1 + len(blocks)), given, sample_axis=0)]
+    return [] if op.parameter("pad") else _between_pixels_and_channels(case)
+
+
+def _between_pixels_and_channels(case: Case) -> list[Recipe]:
+    op, base, block = case.op, case.base, by_role(case, "block")
+    to_pixels, axes = bool(base.input.blocked), spatial_axes(op, len(base.input.shape))
+    given = {"block": block, "blocks_first": op.dialect == "tf" or case.params.get("mode") == "DCR"}
+    pixels = (base.output if to_pixels else base.input).shape
+    digits = {"batch": prod(pixels[:-3]), "depth": pixels[-1 if op.channels_last else -3]}
+    digits |= {"H": pixels[axes[0]] // block, "W": pixels[axes[1]] // block}
+    return [
+        Recipe.of(case, _TO_PIXELS if to_pixels else _TO_CHANNELS, axes, given),
+        Recipe.flat(case, _DIGITS.format(*_SPLITS[op.channels_last, to_pixels]), given | digits, style="digits"),
+    ]
