@@ -73,11 +73,13 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
         return listed
     if exact := [rule for rule in listed.rules if _is_followed(rule, inference.seen)]:
         return cause_from(exact, smallest.case, listed.confirmations)
-    model, everywhere = inference.rule() or (None, False)
-    if not everywhere and listed.rules:
-        misfits = [each for each in inference.failures if _is_gross(each) and not each.fit(listed.rules[0])]
-        if not _too_many_unexplained(listed.rules[0], [e for e in misfits if not _invalid(e, listed.rules[0])], 0):
-            return listed
+    if listed.rules:
+        rule = listed.rules[0]
+        misfits = [each for each in inference.failures if not each.fit(rule) and not _invalid(each, rule)]
+        stands = not _too_many_unexplained(rule, list(filter(_is_gross, misfits)), 0)
+    model = inference.rule(plain_only=bool(listed.rules) and stands)
+    if listed.rules and stands and not model:
+        return listed
     if model and observation_of(smallest, backend).follows(model):
         return cause_from([model], smallest.case, len(inference.failures))
     return unknown_cause(smallest.verdict) if listed.rules else listed

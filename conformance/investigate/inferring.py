@@ -61,19 +61,22 @@ class Inference:
         return [each for each in self.seen if each.fails]
 
     @np.errstate(all="ignore")
-    def rule(self) -> tuple[FaultModel, bool] | None:
-        """Returns the shortest rule that gives every failure, and whether it also predicts every pass."""
+    def rule(self, plain_only: bool) -> FaultModel | None:
+        """Returns the shortest rule that predicts every call, or else one that gives every failure.
+
+        With `plain_only`, it has to be a slip of one token that predicts every call.
+        """
         if len({each.case.specialization for each in self.failures}) < _LEAST_FAILURES:
             return None
         search, partial = Search(self.seen), None
-        for everywhere, on_failures in search.rounds():
-            if rule := self._first_confirmed(everywhere, with_passes=True):
-                return search.model_of(rule), True
-            if partial is None:
+        for everywhere, on_failures in search.rounds(plain_only):
+            rule = self._first_confirmed(everywhere, with_passes=True)
+            if not (rule or partial or plain_only):
                 partial = self._first_confirmed(on_failures, with_passes=False)
-                if partial and (rule := self._first_confirmed(search.with_conditions(partial), with_passes=True)):
-                    return search.model_of(rule), True
-        return (search.model_of(partial), False) if partial else None
+                rule = partial and self._first_confirmed(search.with_conditions(partial), with_passes=True)
+            if rule:
+                return search.model_of(rule)
+        return search.model_of(partial) if partial else None
 
     def _first_confirmed(self, rules: Sequence[Rule], with_passes: bool) -> Rule | None:
         for k, rule in enumerate(rules):

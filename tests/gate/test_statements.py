@@ -94,7 +94,7 @@ def upsample_nearest2d(input, *, output_size):
     [
         ("o * (1 / (size / n))", "reciprocal-in-double"),
         ("(o * (np.float32(n) / np.float32(size))).astype('f').astype(int) % 256", "size-wraps"),
-        ("o * ((n * 256 // size) / 256)", "unknown"),
+        ("o * ((n * 256 // size) / 256)", "step = floor(f32(1 / scale if scale else in / out) * 256) / 256"),
     ],
 )
 def test_one_fault_is_one_finding_with_its_cause_or_none(project, index, cause):
@@ -108,7 +108,7 @@ def test_one_fault_is_one_finding_with_its_cause_or_none(project, index, cause):
         ("if n > 5: output = np.zeros_like(output)", "result-left-zero"),
         ("output = output.astype('int16').astype(input.dtype) if input.dtype == 'int32' else output", "through-int16"),
         ("if output.shape[-1] > 1024: output[..., 1024:] = 0", "block-capped"),
-        ("if padding[1] > 1: output = output[..., :-1]", "wrong-shape"),
+        ("if n % 5 == 3: output = output[..., : n // 3]", "wrong-shape"),
         (f"if n % 2: {SWAPPED}", "pad-sides-swapped"),
     ],
 )

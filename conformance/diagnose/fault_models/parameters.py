@@ -63,14 +63,16 @@ def _wrapped(bits: int, signed: bool) -> list[Predictor]:
     return misreads(lambda params: {name: wrap(value) for name, value in params.items() if "value" not in name})
 
 
-def _ignored(name: str, description: str, instead: Callable[[Params], Any]) -> FaultModel:
+def _ignored(name: str, description: str, *others: Callable[[Params], Any]) -> FaultModel:
     def applies(op: Op) -> bool:
         kinds = [each.kind for each in op.parameters if each.name == name]
         return bool(kinds) and (name == "ceil_mode" or (op.dialect == "torch" and kinds != ["integers"]))
 
-    return FaultModel(
-        f"{name.replace('_', '-')}-ignored", description, misreads(lambda params: {name: instead(params)}), applies
-    )
+    def taking(other: Callable[[Params], Any]) -> list[Predictor]:
+        return misreads(lambda params: {name: other(params)})
+
+    variants = [each for other in others for each in taking(other)]
+    return FaultModel(f"{name.replace('_', '-')}-ignored", description, variants, applies)
 
 
 def _at_default(name: str) -> FaultModel:
@@ -225,6 +227,6 @@ FAULT_MODELS = [
     _ignored("dilation", "dilation is ignored", lambda params: [1] * len(params["dilation"])),
     _ignored("stride", "the stride is ignored, and the kernel size used instead", lambda params: params["kernel_size"]),
     _ignored("padding", "padding is ignored", lambda params: [0] * len(params["padding"])),
-    _ignored("ceil_mode", "ceil_mode is ignored", lambda params: not params["ceil_mode"]),
+    _ignored("ceil_mode", "ceil_mode is ignored", lambda params: False, lambda params: True),
     _ignored("scales", "the given scales are ignored, and derived from the sizes", lambda params: None),
 ]

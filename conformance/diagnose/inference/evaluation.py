@@ -15,7 +15,7 @@ import numpy as np
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.inference.expressions import FOLDS, FUNCTIONS, Expression, Name, Value
+from opconform.conformance.diagnose.inference.expressions import FOLDS, FUNCTIONS, RUNNING, Expression, Name, Value
 from opconform.conformance.diagnose.inference.recipes import Recipe, Step
 from opconform.oracle import DType, InvalidCase, Shape
 from opconform.oracle.plan import NOWHERE
@@ -103,6 +103,8 @@ class Evaluation:
         if function == "total":
             return np.where(self.values["looped"][axis], first, 0).sum(self.axes[axis] - len(self.axes), keepdims=True)
         values = [first, *[self.value(each, axis) for each in arguments[1:]]]
+        if function in RUNNING:
+            return RUNNING[function](*values, self.values["o"][axis])
         if function == "tuple":
             return np.concatenate([np.array(each, ndmin=self.ndim) for each in np.broadcast_arrays(*values)], -1)
         return np.where(*values) if function == "if" else FUNCTIONS[function](*values)

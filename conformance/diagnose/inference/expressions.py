@@ -38,12 +38,12 @@ def _to_bfloat16(x: Value) -> Value:
     return np.rint(x / step) * step
 
 
-def _running_sum(first: Value, step: Value, count: Value, real: type = np.float64) -> Value:
+def _running_sum(first: Value, step: Value, count: Value, real: type) -> Value:
     """Returns `first` with `step` added to it `count` times, one addition after another."""
-    first, step = (np.array(each, real, ndmin=np.ndim(count))[..., None] for each in np.broadcast_arrays(first, step))
-    count = np.clip(np.nan_to_num(count), 0, 2**24 // step.size).astype(np.int64)
-    sums = np.cumsum(np.concatenate([first, step.repeat(count.max(), -1)], -1), -1)
-    return np.take_along_axis(sums, np.array(count, ndmin=sums.ndim - 1)[..., None], -1)[..., 0].astype(float)
+    first, step = (np.array(each, real, ndmin=count.ndim)[..., None] for each in np.broadcast_arrays(first, step))
+    count = np.clip(np.nan_to_num(count), 0, 2**20 // step.size).astype(np.int64)
+    sums = np.cumsum(np.concatenate([first, step.repeat(count.max(initial=0), -1)], -1), -1)
+    return np.take_along_axis(sums, count[..., None], -1)[..., 0].astype(float)
 
 
 def _transposed(position: Value, sizes: Value, order: Value) -> Value:
@@ -73,13 +73,13 @@ FUNCTIONS: dict[str, Any] = {
     "reflect": lambda x, n: (n > 1) * (n - 1 - abs(x % np.maximum(2 * n - 2, 1) - n + 1)),
     "symmetric": lambda x, n: n - 0.5 - abs((x + 0.5) % (2 * n) - n),
     "sliced": lambda x, n: np.clip(x + n * (x < 0), 0, n),
-    "running": _running_sum,
-    "running32": partial(_running_sum, real=np.float32),
     "transposed": _transposed,
 }
+# These add a step up once for each output before this one.
+RUNNING = {"running": partial(_running_sum, real=np.float64), "running32": partial(_running_sum, real=np.float32)}
 FOLDS = ("sum", "prod", "later", "earlier")  # over the axes, where `total` is over one axis's taps
-_ARITIES = dict.fromkeys([*_UNARY, *FOLDS, "total"], 1) | dict.fromkeys(["running", "running32", "transposed"], 3)
-_ARITIES |= dict.fromkeys(["min", "max", "reflect", "symmetric", "sliced"], 2)
+_ARITIES = dict.fromkeys([*_UNARY, *FOLDS, "total"], 1) | {"transposed": 3}
+_ARITIES |= dict.fromkeys(["min", "max", "reflect", "symmetric", "sliced", *RUNNING], 2)
 _NODES = "Add Sub Mult Div FloorDiv Mod Lt LtE Gt GtE Eq NotEq And Or Not USub"
 _SYMBOLS = dict(zip(_NODES.split(), [*_BINARY, *COMPARISONS, "and", "or", "not", "negative"], strict=True))
 _LEVELS = ["if", "or", "and", "not", " ".join(COMPARISONS), "+ -", "* / // %", "negative"]

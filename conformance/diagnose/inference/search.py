@@ -4,7 +4,7 @@ Each slip of each formula is a candidate. They are worked out together on a few 
 recipe only once for each distinct value. Nearly all fall at the first wrong output.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from math import prod
 from statistics import mode
@@ -28,7 +28,10 @@ _COST_OF_A_SKETCH, _COST_OF_A_RUN = 2500, 60_000
 _MOST_AT_ONCE = 2**19  # terms
 _MOST_MEASURED, _MOST_RULES = 16, 100
 _LARGEST_MEASURED = 4000  # elements
-_COMMON_NUMBERS, _OTHER_NUMBERS = (0, 1, 2, 0.5), (-1, 3, 4, 5, 6, 7, 8, 16, 32, 64, 128, 256, 1024, 0.25, 1.5)
+_COMMON_NUMBERS, _OTHER_NUMBERS = (
+    (0, 1, 2, 0.5),
+    (-1, 3, 4, 5, 6, 7, 8, 16, 32, 64, 128, 256, 1024, 2048, 65536, 0.25, 1.5),
+)
 _STORES = ("target", "target_channel")
 
 
@@ -51,10 +54,12 @@ class Search:
         forms = [(recipe.text, len(recipe.axes)) if (recipe := recipe_for(each, "")) else None for each in failing]
         self.recipes = recipes_for(failing[forms.index(mode(forms))])
 
-    def rounds(self) -> Iterator[Fits]:
+    def rounds(self, plain_only: bool) -> Iterator[Fits]:
         """Yields what fits among the plainest candidates, and then among ever less likely ones."""
         habits = [parse_rule(text).edits for text in HABITS]
-        for slips, some_habits in ((small_slips, [()]), (small_slips, habits), (larger_slips, [()])):
+        rounds: list[tuple[Callable[[Step], Iterator[Sketch]], Sequence[tuple[Edit, ...]]]]
+        rounds = [(small_slips, [()]), (small_slips, habits), (larger_slips, [()])]
+        for slips, some_habits in rounds[: 1 if plain_only else None]:
             for recipe in self.recipes:
                 measurements = self._measurements(recipe)
                 found = [
@@ -143,7 +148,7 @@ class _Candidates:
         if Step("o") in earlier:
             earlier += [Step("c", once=True), Step("n", once=True)]
         costs: dict[Expression, float] = {float(each): 1 for each in _COMMON_NUMBERS}
-        costs |= {Name(each.name): 1.6 if step.once and not each.once else 1.02 for each in earlier}
+        costs |= {Name(each.name): 1.6 if step.once and not each.once else 1.02 for each in (*earlier, step)}
         counts = {"common": len(costs)}
         costs |= {float(each): 1.1 for each in _OTHER_NUMBERS}
         counts["own"] = len(costs)

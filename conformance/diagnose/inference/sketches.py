@@ -105,6 +105,8 @@ def _additions(node: Expression) -> Iterator[Sketch]:
         yield from (Sketch(1.3, call(each, A, node)) for each in ("-", "/"))
         yield from (Sketch(1.4, call(each, node)) for each in (*_ROUNDINGS, "abs", "not"))
         yield Sketch(1.5, call("*", call("//", node, A), A))  # a tail is left out
+    if isinstance(node, Call) and node.function in ("/", "f32"):  # it is held in fixed point
+        yield from (Sketch(1.6, call("/", call(each, call("*", node, A)), A)) for each in _ROUNDINGS[:3])
 
 
 def _replacements(node: Expression) -> Iterator[Sketch]:

@@ -14,8 +14,8 @@ from opconform.oracle.plan import Copy, Either
 _NEAREST = """
     step = f32({step})  # the step is
     x = f32({o} * step)  # output o samples at
-        ~ {o} * step ~ {o} * ({step}) ~ {o} * in / out ~ running32(centre * step, step, o)
-        ~ running(centre * ({step}), {step}, o)
+        ~ {o} * step ~ {o} * ({step}) ~ {o} * in / out ~ running32(centre * step, step)
+        ~ running(centre * ({step}), {step})
     i = min({rounded}, in - 1)
 """
 _STEP = "1 / scale if scale else in / out"
