@@ -87,7 +87,7 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
 
 def _is_followed(rule: FaultModel, observations: Sequence[Observation]) -> bool:
     variants = (replace(rule, variants=[each]) for each in rule.variants)
-    return any(all(each.follows(variant) for each in observations) for variant in variants)
+    return any(all(each.follows(variant) or _invalid(each, rule) for each in observations) for variant in variants)
 
 
 def _is_gross(failure: Observation) -> bool:

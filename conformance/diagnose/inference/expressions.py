@@ -38,7 +38,7 @@ def _to_bfloat16(x: Value) -> Value:
     return np.rint(x / step) * step
 
 
-def _running_sum(first: Value, step: Value, count: Value, real: type) -> Value:
+def _running_sum(first: Value, step: Value, count: Value, real: type = np.float64) -> Value:
     """Returns `first` with `step` added to it `count` times, one addition after another."""
     first, step = (np.array(each, real, ndmin=count.ndim)[..., None] for each in np.broadcast_arrays(first, step))
     count = np.clip(np.nan_to_num(count), 0, 2**20 // step.size).astype(np.int64)
@@ -76,7 +76,7 @@ FUNCTIONS: dict[str, Any] = {
     "transposed": _transposed,
 }
 # These add a step up once for each output before this one.
-RUNNING = {"running": partial(_running_sum, real=np.float64), "running32": partial(_running_sum, real=np.float32)}
+RUNNING: dict[str, Any] = {"running": _running_sum, "running32": partial(_running_sum, real=np.float32)}
 FOLDS = ("sum", "prod", "later", "earlier")  # over the axes, where `total` is over one axis's taps
 _ARITIES = dict.fromkeys([*_UNARY, *FOLDS, "total"], 1) | {"transposed": 3}
 _ARITIES |= dict.fromkeys(["min", "max", "reflect", "symmetric", "sliced", *RUNNING], 2)
