@@ -1,8 +1,10 @@
 """The score as text."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
@@ -22,6 +24,34 @@ _QUALITIES = {
     "untested": "that no case of the other seed fell in",
     "absent": "not stated",
 }
+
+
+class Grade(StrEnum):
+    """What fresh cases make of the rules that are stated for a mutant."""
+
+    PREDICTS = "a rule that predicts"
+    PARTIAL = "a rule for some failures only"
+    NO_RULE = "no rule"
+    MISPREDICTS = "a rule that mispredicts"
+
+
+class MutantScore(NamedTuple):
+    grade: Grade
+    op: str
+    edit: str
+    findings: Sequence[str]
+    seconds: float  # of CPU time, for each finding
+
+    def __str__(self) -> str:
+        return "\n    ".join([f"{self.op}: {self.grade} ({self.seconds:.1f} s)", self.edit, *self.findings])
+
+
+def mutants_report(scores: Sequence[MutantScore]) -> str:
+    counts = Counter(each.grade for each in scores)
+    rows = [[grade, counts[grade], f"{counts[grade] / len(scores):.0%}"] for grade in Grade]
+    seconds = [each.seconds for each in scores]
+    table = tabulate(rows, [f"of {len(scores)} mutants", "count", "share"], "github")
+    return f"\n{table}\n\nCPU seconds for a finding: median {median(seconds):.1f}, most {max(seconds):.1f}\n"
 
 
 def score_report(score: Mapping[str, Any]) -> str:

@@ -143,7 +143,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     )
     export.add_argument("--out", type=Path, metavar="DIR", required=True)
 
-    score = command("score", "measure test suites against a catalogue of faulty kernels")
+    score = command("score", "measure diagnosis on mutants, and test suites on a catalogue of faulty kernels")
+    score.add_argument("--mutants", type=positive, metavar="N", help="score N mutants, and not the catalogue")
+    score.add_argument("--seed", type=int, default=0, metavar="N", help="of the mutants (default: 0)")
     score.add_argument(
         "--suite",
         action="append",

@@ -1,0 +1,42 @@
+"""The mutation benchmark: its kernels, its mutants and its grades."""
+
+from itertools import islice
+
+import pytest
+
+from opconform.conformance.diagnose.fault_models.model import FaultModel, as_defined_by
+from opconform.conformance.tools.score.mutants.benchmark import LocalRunner, drawn_cases, grade, score_mutant
+from opconform.conformance.tools.score.mutants.edits import KERNELS, random_mutants
+from opconform.oracle import OPS
+from opconform.reports.score import Grade
+
+REPLICATES = FaultModel("replicates", "it replicates", [as_defined_by(OPS["replication_pad1d"].definition)])
+
+
+def mutant_with(op, text):
+    return next(each for each in random_mutants(0) if each.op == op and text in each.line)
+
+
+@pytest.mark.parametrize("op", KERNELS)
+def test_a_kernel_conforms_until_it_is_mutated(op):
+    assert {each.verdict.status for each in map(LocalRunner().trial, drawn_cases(op, 0, 60))} == {"conforms"}
+
+
+def test_a_seed_chooses_the_mutants():
+    first, again, other = (list(islice(random_mutants(seed), 80)) for seed in (0, 0, 1))
+    assert first == again != other
+    assert {each.kind for each in first} == {"operator", "constant", "rounding", "variable", "loop bound"}
+
+
+@pytest.mark.parametrize(
+    ("region", "expected"),
+    [({}, Grade.MISPREDICTS), ({"padding[1]": 0}, Grade.PARTIAL)],
+)
+def test_a_rule_that_is_right_on_one_side_only_does_not_predict(region, expected):
+    runner = LocalRunner(mutant_with("reflection_pad1d", "return -size"))  # It replicates before, and mirrors after.
+    assert grade([(region, [REPLICATES])], list(map(runner.trial, drawn_cases("reflection_pad1d", 0, 60)))) == expected
+
+
+def test_a_mutant_is_diagnosed_and_graded():
+    score = score_mutant(mutant_with("avg_pool1d_backward", "grad_input[..., x] = "), seed=0)
+    assert (score.grade, "overwritten" in score.findings[0]) == (Grade.PREDICTS, True)
