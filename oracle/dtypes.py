@@ -12,7 +12,7 @@ Real = int | float | Fraction
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DType:
-    """An element is an unsigned integer of `width` bits. A complex one has its real part in the low half."""
+    """An element is stored as an unsigned integer of `width` bits. A complex one has its real part in the low half."""
 
     name: str
     kind: Literal["bool", "int", "uint", "float", "complex"]
@@ -47,8 +47,8 @@ class DType:
     @cached_property
     def largest_bits(self) -> int:
         """The pattern of a float's largest finite value. The next one up is infinity, or else NaN."""
-        top_binade = 1 << (self.precision - 1) if self.has_infinity else 1
-        return self.sign_bit - 1 - top_binade
+        not_finite = 1 << (self.precision - 1) if self.has_infinity else 1  # a count of positive patterns
+        return self.sign_bit - 1 - not_finite
 
     @cached_property
     def least_exponent(self) -> int:
@@ -82,7 +82,7 @@ class DType:
         if self.kind != "float":
             return int(value) % (1 << self.width)
         if value != value:
-            return self.largest_bits + 1 + (self.has_infinity << (self.precision - 2))  # the usual quiet NaN
+            return self.largest_bits + 1 + (self.has_infinity << (self.precision - 2))  # NaN, with its quiet bit set
         negative = math.copysign(1, value) < 0 if isinstance(value, float) else value < 0
         overflow = self.largest_bits + 1
         magnitude = overflow if abs(value) == math.inf else min(self._round(-value if negative else value), overflow)
@@ -129,7 +129,7 @@ _ALL = (
 DTYPES = {dtype.name: dtype for dtype in _ALL}
 FLOAT32, FLOAT64, INT64 = DTYPES["float32"], DTYPES["float64"], DTYPES["int64"]
 PLAIN = tuple(dtype for dtype in _ALL if not dtype.quantized)
-FLOATS = tuple(dtype for dtype in PLAIN if dtype.kind == "float" and dtype.width > 8)
+FLOATS = tuple(dtype for dtype in PLAIN if dtype.kind == "float" and dtype.width > 8)  # those with arithmetic
 INEXACT = tuple(dtype for dtype in PLAIN if dtype.inexact)
 ORDERED = tuple(dtype for dtype in PLAIN if dtype.kind != "complex")
 _SINGLE = struct.Struct("f")

@@ -63,14 +63,14 @@ class Op:
     # Where few shapes are valid, this gives the generator one that is near a drawn one and suits the parameters.
     nearest_valid_shape: Callable[[Shape, Params], Shape] | None = None
     has_backward: bool = True
-    origin: Callable[[], None] | None = None  # registers a user's op in any process that unpickles it
+    spec_file: Callable[[], None] | None = None  # set on a user's op; a call loads the file, in any process
     transposes: "Op | None" = None  # set on a backward op
 
     def __repr__(self) -> str:
         return self.name
 
     def __reduce__(self) -> tuple[object, tuple[str, object]]:
-        return _named, (self.name, self.origin)  # ops compare by identity, in every process
+        return _named, (self.name, self.spec_file)  # ops compare by identity, in every process
 
     @cached_property
     def is_backward(self) -> bool:
@@ -87,7 +87,7 @@ class Op:
     @cached_property
     def dialect(self) -> str:
         """The package of `ops/` that defines it, or `own` for a user's op."""
-        return "own" if self.origin else self.module.split(".")[-2]
+        return "own" if self.spec_file else self.module.split(".")[-2]
 
     @cached_property
     def constraints(self) -> Mapping[str, Constraint]:
@@ -238,10 +238,10 @@ def forward_only(
     return replace(Op(definition.plan.__name__, definition, signature, parameters, combines, *more), has_backward=False)
 
 
-def _named(name: str, origin: Callable[[], None] | None) -> Op:
+def _named(name: str, spec_file: Callable[[], None] | None) -> Op:
     from opconform.oracle.registry import BUILT_IN_OPS, OPS
 
-    if origin is None:
+    if spec_file is None:
         return BUILT_IN_OPS[name]
-    origin()
+    spec_file()
     return OPS[name]

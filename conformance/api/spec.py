@@ -73,11 +73,11 @@ def _define(function: Function, rank: int, given: Mapping[str, Parameter], weigh
     vars(planner)["__doc__"] = inspect.getdoc(function) or f"As its function in {file.path} defines it."
     definition = Definition(planner, {REFUSED: Constraint("The definition raises no `ValueError`.")})
     signature = Signature([image(rank - 2, "N") if 3 <= rank <= 5 else ANY_IMAGE], FLOATS if weighs else PLAIN)
-    op = Op(name, definition, signature, parameters, "weighted" if weighs else "copy", origin=file)
+    op = Op(name, definition, signature, parameters, "weighted" if weighs else "copy", spec_file=file)
     taken = [OPS[each] for each in (name, f"{name}_backward") if each in OPS]
     for other in taken:  # it takes the place of a built-in op, and of its own self if the file is run again
-        if isinstance(other.origin, SpecFile) and other.origin.path != file.path:
-            raise DefinitionError(f"{other.origin.path} defines an op named {other.name} already")
+        if isinstance(other.spec_file, SpecFile) and other.spec_file.path != file.path:
+            raise DefinitionError(f"{other.spec_file.path} defines an op named {other.name} already")
     for other in taken:
         del OPS[other.name]
     register(op)

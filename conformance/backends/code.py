@@ -15,12 +15,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from opconform.conformance.backends.includes import SOURCES, sources_of_command, with_headers
+from opconform.conformance.backends.includes import SOURCE_SUFFIXES, sources_of_command, with_headers
 from opconform.conformance.backends.libraries import LIBRARIES
 
 _FLAGS = ("-D", "-U", "-O", "-f", "-m", "-std=")  # that change what a compiler makes of a source
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages(), *map(sysconfig.get_path, ("stdlib", "platstdlib")))
-_SCRATCH = (tempfile.gettempdir(), str(Path.home() / ".cache"), "/usr/", "/lib")
+_BUILD_FOLDERS = (tempfile.gettempdir(), str(Path.home() / ".cache"), "/usr/", "/lib")
 _VERSIONED = (*LIBRARIES, "ml_dtypes", "opconform")  # results state the version of these instead
 
 
@@ -51,6 +51,7 @@ class CodeWatcher:
                 self._digests[f"package:{top}"] = _digest_of_package(top)
 
     def digests(self) -> dict[str, str]:
+        """Takes in the files noted since the last call, and returns the digests of all so far."""
         for path in list(self._new_files()):
             with contextlib.suppress(OSError):
                 if path.stat().st_mtime < self._started:  # a later one was built by the backend, from sources
@@ -67,14 +68,14 @@ class CodeWatcher:
         for words, folder in self._commands:
             # A flag that holds a path, such as that of a temporary folder, may differ while the code does not.
             own = {word for word in words if word.startswith(_FLAGS) and "/" not in word}
-            for source in (folder / word for word in words if word.endswith(SOURCES)):
+            for source in (folder / word for word in words if word.endswith(SOURCE_SUFFIXES)):
                 if (name := os.path.relpath(source, self._folder)) in self._digests:
                     flags.setdefault(name, set()).update(own)
         for name, own in flags.items():
             self._digests[f"the flags of {name}"] = hashlib.sha256(repr(sorted(own)).encode()).hexdigest()[:16]
 
     def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "ctypes.dlopen" or (event == "open" and str(arguments[0]).endswith(SOURCES)):
+        if event == "ctypes.dlopen" or (event == "open" and str(arguments[0]).endswith(SOURCE_SUFFIXES)):
             self._opened.append(str(arguments[0]))
         elif event == "subprocess.Popen":
             self._commands.append((_words_of(arguments[1]), Path(os.fsdecode(arguments[2] or ".")).absolute()))
@@ -86,15 +87,15 @@ class CodeWatcher:
         modules = [sys.modules[name] for name in fresh if name.partition(".")[0] not in _VERSIONED]
         imported = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
         paths = {Path(os.path.abspath(name)) for name in [*filter(None, imported), *self._opened]}
-        paths |= with_headers(path for path in paths if path.name.endswith(SOURCES) and self._is_users(path))
+        paths |= with_headers(path for path in paths if path.name.endswith(SOURCE_SUFFIXES) and self._is_own_file(path))
         for words, folder in self._commands:
-            paths |= sources_of_command(words, folder, self._is_users)
-        return filter(self._is_users, paths)
+            paths |= sources_of_command(words, folder, self._is_own_file)
+        return filter(self._is_own_file, paths)
 
-    def _is_users(self, path: Path) -> bool:
+    def _is_own_file(self, path: Path) -> bool:
         """Whether a file is neither installed nor generated."""
         name = os.path.abspath(path)
-        generated = name.startswith(_SCRATCH) and not name.startswith(self._project) and not name.endswith(".py")
+        generated = name.startswith(_BUILD_FOLDERS) and not name.startswith(self._project) and not name.endswith(".py")
         return not name.startswith(_INSTALLED) and not generated and "__pycache__" not in path.parts
 
 

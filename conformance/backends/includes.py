@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 _HEADERS = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl")
-SOURCES = (*_HEADERS, ".c", ".cc", ".cpp", ".cxx", ".s", ".S", ".cu", ".ptx", ".cubin", ".cl", ".metal")
+SOURCE_SUFFIXES = (*_HEADERS, ".c", ".cc", ".cpp", ".cxx", ".s", ".S", ".cu", ".ptx", ".cubin", ".cl", ".metal")
 _BUILD_TOOLS = ("make", "gmake")
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)|\w)', re.MULTILINE)
 
@@ -15,7 +15,7 @@ _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)|\w)', re.M
 def sources_of_command(words: Sequence[str], folder: Path, is_users: Callable[[Path], bool]) -> set[Path]:
     """Returns the files that a command reads, run in `folder`. Of `make`, only those in its folder are known."""
     inputs = [word for before, word in pairwise(["", *words]) if before != "-o"]
-    named = [folder / word for word in inputs if word.endswith((*SOURCES, ".a", ".o"))]
+    named = [folder / word for word in inputs if word.endswith((*SOURCE_SUFFIXES, ".a", ".o"))]
     if words and Path(words[0]).name in _BUILD_TOOLS:
         folder = folder.joinpath(*_values_of(["-C"], words))
         named += [*_sources_in(folder), folder / "Makefile"]
@@ -41,7 +41,7 @@ def with_headers(sources: Iterable[Path], searched: Sequence[Path] = ()) -> set[
 
 
 def _sources_in(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("*") if path.name.endswith(SOURCES)]
+    return [path for path in folder.glob("*") if path.name.endswith(SOURCE_SUFFIXES)]
 
 
 def _values_of(flags: Sequence[str], words: Sequence[str]) -> Iterator[str]:

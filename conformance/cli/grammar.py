@@ -10,7 +10,7 @@ from opconform.conformance.run.options import JOBS, positive
 from opconform.conformance.run.settings import OPTIONS, Settings
 
 _EPILOG = "Exit status: 0 conforms, 1 findings, 2 bad input, 3 internal error, 5 nothing checked, 130 interrupted."
-_VERBOSE = "also print the matrix, the coverage, the known divergences and every finding in full"
+_VERBOSE = "also print the table of ops by dtype, the coverage, the known divergences and every finding in full"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,15 +29,14 @@ def _add_settings(parser: argparse.ArgumentParser, *groups: str) -> None:
 
 
 def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    parser = _Parser(
-        prog="opconform", description="A conformance harness for spatial tensor operators.", epilog=_EPILOG
-    )
+    parser = _Parser(prog="opconform", description="A conformance harness for tensor operators.", epilog=_EPILOG)
     parser.add_argument("--version", action="version", version=f"opconform {opconform.__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        own = subparsers.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
-        _add_settings(own, "every")
+        sentence = f"{summary[0].upper()}{summary[1:]}."
+        own = subparsers.add_parser(name, help=summary, description=sentence, allow_abbrev=False)
+        _add_settings(own, "common")
         return own
 
     run = command("run", "check backends against the oracle, and write a report")
@@ -74,23 +73,23 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
         choices=("plane", "tensor"),
         help="what returned indices count within (default: tensor for a .pb, as in ONNX, and otherwise plane)",
     )
-    add("--dtype", help="of raw bytes, or of elements that were saved as unsigned integers")
-    add("--shape", metavar="N,C,H,W", help="of a raw input, as it is stored")
-    add("--output-shape", metavar="N,C,H,W", help="of a raw output (default: what the op gives)")
-    add("--indices-dtype", default="int64", help="of raw indices (default: int64)")
+    add("--dtype", help="the dtype of raw bytes, or of elements that were saved as unsigned integers")
+    add("--shape", metavar="N,C,H,W", help="the shape of a raw input, as it is stored")
+    add("--output-shape", metavar="N,C,H,W", help="the shape of a raw output (default: what the op gives)")
+    add("--indices-dtype", default="int64", help="the dtype of raw indices (default: int64)")
     add(
         "--layout",
         type=str.lower,
         choices=("nchw", "nhwc"),
         help="the order of the dumps' axes (default: the op's own)",
     )
-    add("--byte-order", choices=("little", "big"), default="little", help="of raw bytes (default: little)")
+    add("--byte-order", choices=("little", "big"), default="little", help="the order of raw bytes (default: little)")
     add("--accumulate", choices=("float32", "storage"), default="float32", help="how precisely gradients were summed")
-    add("--precision", metavar="JSON", help='narrower arithmetic that is meant, as in {"intermediates": "float16"}')
+    add("--precision", metavar="JSON", help='the formats that the kernel works in, as in {"intermediates": "float16"}')
     add(
         "--noise", type=float, metavar="SIZE", help="accept an output that is right for an input this far from the dump"
     )
-    add("--only", action="append", metavar="RESULT", help="a result that is due, where the others are left out")
+    add("--only", action="append", metavar="RESULT", help="judge this result, and do not ask for the others")
     add("--tensor", action="append", metavar="NAME=FILE[:KEY]", help="another operand or result, such as a grid")
     add("--json", action="store_true", help="print one JSON object")
 
@@ -118,8 +117,10 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
         help="one for each of the source's inputs; or an .npz of them, or a folder of samples (default: random)",
     )
     add("--max-error", type=float, metavar="E", help="the budget for each output's error (default: by its precision)")
-    add("--signature", default="", metavar="NAME", help="of a .tflite file that has several")
-    add("--input-shape", action="append", metavar="N,C,H,W", help="of each random input, if the models leave it open")
+    add("--signature", default="", metavar="NAME", help="the one to run, in a .tflite file that has several")
+    add(
+        "--input-shape", action="append", metavar="N,C,H,W", help="the shape of each input, if the models leave it open"
+    )
     add("--backend", action="append", metavar="NAME|FILE.py", help="another runtime, or kernels for the spatial nodes")
     add("--fix", type=Path, metavar="FILE.onnx", help="write a repaired copy of the export, and verify it")
     add("--json", action="store_true", help="print one JSON object")
@@ -128,8 +129,8 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     audit = command("audit", "check the calls that a real model makes")
     audit.add_argument("model", metavar="MODULE:FACTORY|FILE.py:FACTORY|FILE.onnx|FILE.tflite")
     audit.add_argument("--input-shape", action="append", metavar="N,C,H,W", help="one for each of the model's inputs")
-    audit.add_argument("--dtype", help="of a PyTorch model and its inputs (default: float32)")
-    audit.add_argument("--channels-last", action="store_true", help="of a PyTorch model and its inputs")
+    audit.add_argument("--dtype", help="cast a PyTorch model and its inputs to it (default: float32)")
+    audit.add_argument("--channels-last", action="store_true", help="run a PyTorch model in that memory format")
     _add_settings(audit, "backend")
     audit.add_argument(
         "--save", type=Path, metavar="FILE.json", help="write the calls as a case file, for `run --cases` and `bench`"
@@ -169,7 +170,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     )
     bench.add_argument("--workloads", type=Path, metavar="FILE", help="a list of workloads, or a case file")
     bench.add_argument("--random", type=int, metavar="N", help="draw N workloads as models have them")
-    bench.add_argument("--seed", type=int, default=0, metavar="S", help="of that draw (default: 0)")
+    bench.add_argument("--seed", type=int, default=0, metavar="S", help="the seed of --random (default: 0)")
     bench.add_argument("--name", action="append", metavar="GLOB", help="only these workloads")
     bench.add_argument("--dtype", action="append", metavar="NAME", help="(default: float32 and bfloat16)")
     bench.add_argument("--perturb", type=int, metavar="SEED", help="change each spatial size by a few elements")
@@ -195,7 +196,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
 
 
 def folder_options(words: list[str]) -> argparse.Namespace:
-    """Returns the options that say where a report goes, from a command line that is otherwise wrong."""
+    """Returns where a report goes, so that a wrong command line leaves no earlier run's pass standing there."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in ("--out", "--config"):
         parser.add_argument(flag, type=Path, nargs="?")

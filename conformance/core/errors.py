@@ -16,7 +16,7 @@ class UnstatedDType(UsageError):
 
 
 class Inexpressible(Exception):
-    """A model's node means nothing that one of our ops does."""
+    """None of the oracle's ops states what a model's node does."""
 
 
 def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:
@@ -34,7 +34,7 @@ def first_line(error: BaseException) -> str:
 
 @contextmanager
 def at(place: object) -> Iterator[None]:
-    """Prefixes a place to any complaint from within."""
+    """Puts a place, such as a file or a key, before the message of any bad input met within."""
     try:
         yield
     except (UsageError, InvalidCase) as error:

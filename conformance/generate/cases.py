@@ -37,7 +37,7 @@ class Sweep(NamedTuple):
 class Cases:
     """Serves any op whose operands all have their shapes from the first. A family overrides what it knows better."""
 
-    RANKS: Sequence[int] = 4, 4, 3, 5  # those to draw from where the signature fixes none
+    RANKS: Sequence[int] = 4, 4, 3, 5  # drawn from where the signature fixes none; a repeat makes one likelier
 
     def __init__(self, op: Op) -> None:
         self.op = op.forward_op
@@ -127,7 +127,7 @@ class Cases:
         return with_raw(tensor, cut(raw(tensor).reshape(tensor.shape), name, shape), shape)
 
     def sizes_for(self, parameter: Parameter, shape: Sequence[int]) -> list[int]:
-        """Returns the sizes of the axes that a parameter's entries are for."""
+        """Returns the size of the axis that each of a parameter's entries is for, and 1 where there is no axis."""
         sizes = [shape[axis] for axis in spatial_axes(self.op, len(shape))]
         return ([1] * (parameter.length or 0) + sizes)[len(sizes) :]
 

@@ -23,7 +23,7 @@ from opconform.conformance.generate.specs import CaseSpec, drawn_case, with_quan
 from opconform.conformance.generate.values import fills, fills_out_of_range
 from opconform.oracle import DType, Op
 
-_BASES, _MOST_STEPS = 24, 12
+_BASE_DRAWS, _MOST_STEPS = 24, 12
 _LARGEST = 20_000  # elements
 
 
@@ -48,7 +48,7 @@ def edge_spec(draw: Draw, edge: Edge) -> CaseSpec:
 @cache
 def _fill_edges(op: Op, dtype: DType) -> list[Edge]:
     fill = op.parameter("fill")
-    if fill is None or op.is_backward or op.origin or not op.parameter("pad"):
+    if fill is None or op.is_backward or op.spec_file or not op.parameter("pad"):
         return []
     base = with_quantization(Seeded(f"edges/{op}"), case_without_values(op, dtype, usual_calls(op, (1, 2, 3, 3))[0]))
     values = [*fills(dtype), *fills_out_of_range(dtype)]
@@ -57,12 +57,12 @@ def _fill_edges(op: Op, dtype: DType) -> list[Edge]:
 
 @cache
 def _geometry_edges(op: Op, dtype: DType) -> list[Edge]:
-    if op.origin or dtype.quantized:  # a user's definition says nothing of calls outside its declared ranges
+    if op.spec_file or dtype.quantized:  # a user's definition says nothing of calls outside its declared ranges
         return []
     found: dict[object, Edge] = {}
-    for number, base in enumerate(_bases(op, dtype)):
-        others = () if number else (_other_ranks(base), _walks(base), _wraps(base), _same_sizes(base), _misfits(base))
-        for case in chain(_short_axes(base), *others):
+    every_change = _short_axes, _other_ranks, _walks, _wraps, _same_sizes, _misfits
+    for base, changes in zip(_bases(op, dtype), (every_change, [_short_axes]), strict=False):
+        for case in chain.from_iterable(change(base) for change in changes):
             if case.size <= _LARGEST and math.prod(case.shape) <= _LARGEST:
                 found.setdefault(case.specialization, Edge(case, base))
     return list(found.values())
@@ -71,7 +71,7 @@ def _geometry_edges(op: Op, dtype: DType) -> list[Edge]:
 def _bases(op: Op, dtype: DType) -> Iterator[Case]:
     """Yields a small plain call of the commonest rank, and one with no batch axis if the op allows that."""
     draw, rank = Seeded(f"edges/{op.forward_op}"), cases_of(op).ranks()[0]
-    drawn = (drawn_case(draw, op, dtype, SizeClass("small", "usual")) for _ in range(_BASES))
+    drawn = (drawn_case(draw, op, dtype, SizeClass("small", "usual")) for _ in range(_BASE_DRAWS))
     plain = (each for each in drawn if len(each.shape) == rank and each.size < 2000)
     base = max(plain, key=lambda each: (min(*each.shape, *each.output_shape, 2), -each.size))
     yield base
@@ -89,7 +89,7 @@ def _with_integer(base: Case, path: IntegerPath, number: int) -> Case:
 
 
 def _short_axes(base: Case) -> Iterator[Case]:
-    """Yields the call with each dimension empty, and with each but an image's batch and channels of one element."""
+    """Yields the call with each dimension of size 0 and of size 1. An image's batch and channels only get 0."""
     geometry, rank = base.geometry, len(base.shape)
     leading = set(range(rank)) - set(spatial_axes(base.op, rank)) if base.op.is_on_images else set()
     for axis, dimension in enumerate(geometry.dimensions):
@@ -133,7 +133,7 @@ def _with_next_gradient(case: Case, before: Case, valid: Case) -> Case:
 def _wraps(base: Case) -> Iterator[Case]:
     """Yields invalid calls that would be valid if sizes were worked out in 32 or in 64 bits."""
     op, geometry = base.op, base.geometry
-    scanned = [each.name for each in op.parameters if each.role in ("window", "size")]  # a kernel would take minutes
+    scanned = [each.name for each in op.parameters if each.role in ("window", "size")]  # 2**32 of these take minutes
     last = {path[0]: (path, n) for path, n in geometry.integers() if path[0] not in scanned}
     strides = by_role(base, "stride") or [1]
     # A size may wrap before it is divided by the stride, or after.
@@ -144,7 +144,7 @@ def _wraps(base: Case) -> Iterator[Case]:
     if (pads := op.parameter("pad")) and pads.kind == "integers" and op.rank:
         geometry, rest = geometry.with_shape((*base.shape[:-1], 4)), geometry.params[pads.name][2:]
         cropped = _reshaped(base, geometry.with_params({pads.name: [-1, -1, *rest]}))
-        cases.append(_reshaped(cropped, geometry.with_params({pads.name: [2**63 - 1, 2**63 - 1, *rest]})))  # -2 in all
+        cases.append(_reshaped(cropped, geometry.with_params({pads.name: [2**63 - 1] * 2 + [*rest]})))  # wraps to -2
     return (each for each in cases if each.violation)
 
 
@@ -160,7 +160,7 @@ def _same_sizes(base: Case) -> Iterator[Case]:
     outputs = [sizes, [2 * n for n in sizes], [1] * len(sizes)]
     outputs += [[n if k == kept else n + 3 for k, n in enumerate(sizes)] for kept in range(len(sizes))]
     calls = [params | {size.name: each} | ({scale.name: None} if scale else {}) for each in outputs]
-    if scale:  # one that gives the same size, and is not the ratio of the sizes
+    if scale:  # each of these gives the same output size, but is not the ratio of the sizes
         scales = [[(m + 0.75) / n for m, n in zip(each, sizes, strict=True)] for each in outputs]
         calls += [params | {size.name: each, scale.name: given} for each, given in zip(outputs, scales, strict=True)]
     flags = {each.name: False for each in op.parameters if each.kind == "flag"}

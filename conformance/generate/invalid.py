@@ -28,7 +28,7 @@ _LARGEST = 20_000
 @cache
 def constraint_cycle(op: Op) -> list[str]:
     """Returns the constraints to break in turn. One that depends on the dtype has half the turns."""
-    if op.origin:  # a user's definition may refuse nothing
+    if op.spec_file:  # a user's definition may refuse nothing
         return [name for name in op.constraints if invalid_case(Seeded(name), op, op.dtypes[0], name, 1)]
     by_dtype = [name for name in op.constraints if depends_on_dtype(op, name)]
     return [*op.constraints, *by_dtype * (len(op.constraints) - 1)]

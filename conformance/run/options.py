@@ -23,7 +23,7 @@ class Option(NamedTuple):
     key: str
     kind: Kind
     help: str = ""
-    group: Literal["every", "backend", "selection", "run"] = "run"  # decides which commands have the flag
+    group: Literal["common", "backend", "selection", "run"] = "run"  # decides which commands have the flag
 
     @property
     def destination(self) -> str:

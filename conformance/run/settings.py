@@ -46,7 +46,7 @@ class Settings:
         (), "--backend", "backends", options.BACKENDS, "add :OPTION, or @PYTHON for another environment", "backend"
     )
     specs: Sequence[Path] = _setting(
-        (), "--spec", "specs", options.several(options.path("FILE.py")), "defines ops of your own", "every"
+        (), "--spec", "specs", options.several(options.path("FILE.py")), "defines ops of your own", "common"
     )
     asked_ops: Sequence[str] = _setting((), "--op", "ops", options.names("NAME|GLOB"), "(default: all)", "selection")
     dtypes: Sequence[DType] = _setting((), "--dtype", "dtypes", options.DTYPES, "(default: all)", "selection")

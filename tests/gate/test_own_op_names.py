@@ -29,7 +29,7 @@ for name in [name for name, op in OPS.items() if not op.is_backward]:
     function = lambda input: input
     function.__name__ = name
     spec.moves(rank=1)(function)
-assert all(op.origin for op in OPS.values())
+assert all(op.spec_file for op in OPS.values())
 
 from opconform.conformance.backends.reference import BUILT_IN
 from opconform.conformance.diagnose.known.files import shipped
@@ -37,7 +37,7 @@ from opconform.conformance.generate.specs import example
 import opconform.conformance.cli.run
 
 entries = [entry for name in BUILT_IN for entry in shipped(name)]
-assert entries and not any(entry.case.op.origin for entry in entries)
+assert entries and not any(entry.case.op.spec_file for entry in entries)
 for op in BUILT_IN_OPS.values():
     assert pickle.loads(pickle.dumps(op)) is op
     assert not example(op, op.dtypes[0]).violation

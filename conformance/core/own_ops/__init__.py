@@ -26,7 +26,7 @@ class SpecFile:
 
     def __call__(self) -> None:
         """Registers its ops, unless this process has them."""
-        if any(op.origin == self for op in OPS.values()):
+        if any(op.spec_file == self for op in OPS.values()):
             return
         loading[self.path] = self
         try:
@@ -49,7 +49,7 @@ def file_at(path: str) -> SpecFile:
 def load_spec(path: Path) -> None:
     before = len(OPS)
     (file := SpecFile.read(path))()
-    if len(OPS) == before and all(op.origin != file for op in OPS.values()):
+    if len(OPS) == before and all(op.spec_file != file for op in OPS.values()):
         raise UsageError(f"{path} defines no op; mark a function with @spec.moves or @spec.weights")
 
 
@@ -58,4 +58,4 @@ def spec_files() -> tuple[SpecFile, ...]:
     if loading:
         message = 'every worker runs this file, so it may start a backend only under `if __name__ == "__main__"`'
         raise UsageError(message)
-    return tuple(dict.fromkeys(op.origin for op in OPS.values() if isinstance(op.origin, SpecFile)))
+    return tuple(dict.fromkeys(op.spec_file for op in OPS.values() if isinstance(op.spec_file, SpecFile)))

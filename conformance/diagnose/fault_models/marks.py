@@ -15,7 +15,7 @@ from opconform.oracle import Op
 
 
 def _gathers(op: Op) -> bool:
-    return not (op.is_backward or op.sums or op.index_operand or op.origin) and op.combines not in (
+    return not (op.is_backward or op.sums or op.index_operand or op.spec_file) and op.combines not in (
         "sampled",
         "product",
     )

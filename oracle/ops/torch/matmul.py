@@ -30,19 +30,20 @@ def matmul(input: Tensor, other: Tensor) -> Plan:
     right = dict(zip(_OTHER.axis_names(len(other.shape)), other.shape, strict=True))
     require(left["K"] == right["K"], "C2", shapes)
 
-    loops = left | right | {name: size for name, size in left.items() if size != 1}
+    loops = left | right | {name: size for name, size in left.items() if size != 1}  # a size of 1 gives way
     require(all(size in (1, loops[name]) for name, size in right.items()), "C3", shapes)
     batch = [f"batch[{axis}]" for axis in range(2 - max(len(left), len(right)), 0)]
     kept = [name for name in (*batch, "M", "N") if name in loops]
 
     def access(tensor: str, sizes: Mapping[str, int]) -> Access:
-        indices = [name if size == loops[name] else Index({}) for name, size in sizes.items()]
+        indices = [name if size == loops[name] else _FIRST for name, size in sizes.items()]
         return Access.of(tensor, tuple(sizes.values()), indices)
 
     output = access("output", {name: loops[name] for name in kept})
     return Product.over(loops, output, access("input", left), access("other", right))
 
 
+_FIRST = Index(steps={}, offset=0)  # where a broadcast axis is always read
 _INPUT, _OTHER = Operand("input", "batch... M? K"), Operand("other", "batch... K N?")
 _SIGNATURE = Signature([_INPUT, _OTHER], FLOATS, [Operand("output", "batch... M? N?")], broadcasts="batch...")
 OPS = [Op("matmul", matmul, _SIGNATURE, (), "product")]

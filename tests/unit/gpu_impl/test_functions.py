@@ -44,7 +44,7 @@ def test_numpy_arrays_are_not_emulated_by_accident():
 
 
 def test_every_spatial_op_has_a_function():
-    ours = {name for name, op in oracle.OPS.items() if not name.startswith(("onnx_", "tf_")) and not op.origin}
+    ours = {name for name, op in oracle.OPS.items() if not name.startswith(("onnx_", "tf_")) and not op.spec_file}
     assert set(gpu_impl.__all__) == ours - {"matmul", "matmul_backward"}
 
 

@@ -50,7 +50,9 @@ tf.fault("same-odd-pad-misplaced", MAX, same_pads=_odd_pad_misplaced)
 tf.fault("same-odd-pad-misplaced", AVERAGE, "int8", same_pads=_odd_pad_misplaced)
 tf.fault("same-pads-half-the-kernel", MAX, same_pads=lambda n, span, stride, lower: ((span - 1) // 2, span // 2))
 tf.fault("same-pads-only-the-end", AVERAGE, same_pads=lambda *window: (0, sum(same_pads(*window))))
-tf.fault("same-size-rounded-down", MAX, count=lambda count, n, s, mode: max(n // s, 1) if mode == "SAME" else count)
+tf.fault(
+    "same-size-rounded-down", MAX, window_count=lambda count, n, s, mode: max(n // s, 1) if mode == "SAME" else count
+)
 tf.fault("padding-wins", MAX, "int8", cause="padding-is-zero", outside=lambda dtype: 0)
 tf.fault("divisor-counts-padding", AVERAGE, divisor=lambda inside, padded, counts_padding: padded)
 tf.fault("integer-truncated", AVERAGE, integer_quotient=lambda total, n: np.sign(total) * (abs(total) // n))

@@ -15,7 +15,7 @@ def same_pads(n: int, span: int, stride: int, lower: bool) -> tuple[int, int]:
     return (total + lower) // 2, total - (total + lower) // 2
 
 
-def away_from_zero(total: Array, count: Any) -> Array:
+def quotient_with_ties_away(total: Array, count: Any) -> Array:
     return np.sign(total) * ((abs(total) + count // 2) // count)
 
 
@@ -46,12 +46,12 @@ class DialectSteps(Steps):
     # Pooling.
     same_pads: Step = same_pads
     same_span: Step = lambda kernel, dilation: dilation * (kernel - 1) + 1
-    count: Step = lambda count, n, stride, mode: count
+    window_count: Step = lambda count, n, stride, mode: count
     divisor: Step = lambda inside, padded, counts_padding: padded if counts_padding else inside
     integer_total: Step = lambda values: values.sum(axis=-1, dtype=np.int64)
-    integer_quotient: Step = away_from_zero
+    integer_quotient: Step = quotient_with_ties_away
     clamp: Step = np.clip
-    index: Step = lambda plane, within, shape: plane * prod(shape[2:]) + within
+    index: Step = lambda plane, offset, shape: plane * prod(shape[2:]) + offset
     # Resizing.
     nearest: Step = nearest_in_float32
     coordinate: Step = coordinate
@@ -92,7 +92,7 @@ def _taps(steps: DialectSteps, shape: Any, auto_pad: str, ceil_mode: bool = Fals
         count -= rounds_up and (count - 1) * s >= n + before
         if auto_pad.startswith("SAME"):
             count, (before, after) = -(-n // s), steps.same_pads(n, steps.same_span(k, d), s, auto_pad == "SAME_LOWER")
-        taps = np.arange(steps.count(count, n, s, auto_pad))[:, None] * s - before + np.arange(k) * d
+        taps = np.arange(steps.window_count(count, n, s, auto_pad))[:, None] * s - before + np.arange(k) * d
         found.append((taps, (taps < n + after) | auto_pad.startswith("SAME")))
     return found
 
