@@ -74,7 +74,7 @@ def _results_by_name(op: Op, result: Any) -> dict[str, Any]:
 
 
 def _valid_case(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Case:
-    if len(arrays) != len(op.tensors):
+    if not sum(not each.optional for each in op.signature.operands) <= len(arrays) <= len(op.tensors):
         raise TypeError(f"{op.name} takes {' and '.join(op.tensors)} by position, and the rest by keyword")
     case = case_of(op, arrays, params)
     if case.violation:

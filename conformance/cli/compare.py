@@ -131,7 +131,7 @@ def _read_dumps(
         raise UsageError(f"{arguments.input}: it has shape {list(first.shape)}, not {list(shape)} as --shape says")
     index_type = dtype_named(arguments.indices_dtype)
     given, inputs = _named_dumps(arguments, op), {op.tensors[0]: first}
-    for name in op.tensors[1:]:
+    for name in (each.name for each in op.signature.operands[1:] if each.name in given or not each.optional):
         if name not in given:
             raise UsageError(f"{op.name} needs {'--indices' if name == op.index_operand else f'--tensor {name}=FILE'}")
         hints = Hints(index_type, first.shape, big) if name == op.index_operand else Hints(dtype, None, big)

@@ -79,7 +79,8 @@ def _dtypes(op: Op) -> str:
 
 
 def _arguments(op: Op) -> str:
-    return ", ".join([*op.tensors, *map(_with_default, op.parameters)])
+    operands = (f"{each.name}=None" if each.optional else each.name for each in op.signature.operands)
+    return ", ".join([*operands, *map(_with_default, op.parameters)])
 
 
 def _with_default(parameter: Parameter) -> str:

@@ -18,12 +18,13 @@ from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.family import cases_of, usual_calls
 from opconform.conformance.generate.invalid import after_sibling, overflowing_case, with_geometry, with_shapes
 from opconform.conformance.generate.patterns import plainest_pattern
-from opconform.conformance.generate.sizes import SizeClass
+from opconform.conformance.generate.sizes import THRESHOLDS, SizeClass
 from opconform.conformance.generate.specs import CaseSpec, drawn_case, with_quantization
 from opconform.conformance.generate.values import fills, fills_out_of_range
 from opconform.oracle import DType, Op
 
 _BASE_DRAWS, _MOST_STEPS = 24, 12
+_BATCHES = (), (1,), (3,), (1, 1), (1, 3), (2, 1), (2, 3)
 _LARGEST = 20_000  # elements
 
 
@@ -60,7 +61,7 @@ def _geometry_edges(op: Op, dtype: DType) -> list[Edge]:
     if op.spec_file or dtype.quantized:  # a user's definition says nothing of calls outside its declared ranges
         return []
     found: dict[object, Edge] = {}
-    every_change = _short_axes, _other_ranks, _walks, _wraps, _same_sizes, _misfits
+    every_change = _short_axes, _broadcasts, _other_ranks, _walks, _wraps, _same_sizes, _misfits, _long_dimensions
     for base, changes in zip(_bases(op, dtype), (every_change, [_short_axes]), strict=False):
         for case in chain.from_iterable(change(base) for change in changes):
             if case.size <= _LARGEST and math.prod(case.shape) <= _LARGEST:
@@ -177,3 +178,22 @@ def _misfits(base: Case) -> Iterator[Case]:
         for axis, n in enumerate(shape):
             if (case := with_shapes(base, {name: with_size(shape, axis, max(n - 1, 0))})).violation:
                 yield case
+
+
+def _broadcasts(base: Case) -> Iterator[Case]:
+    """Yields each way in which the operands may lack one or two broadcast axes, or have them at size 1."""
+    geometry, signature = base.geometry, base.op.forward_op.signature
+    operands = [each for each in signature.operands if each.words[:1] == [signature.broadcasts]]
+    for batches in product(_BATCHES, repeat=len(operands)) if operands else ():
+        pairs = zip(operands, batches, strict=True)
+        shapes = {each.name: (*batch, *geometry.shapes[each.name][1 - len(each.words) :]) for each, batch in pairs}
+        yield _reshaped(base, Geometry(geometry.op, {**geometry.shapes, **shapes}, geometry.params))
+
+
+def _long_dimensions(base: Case) -> Iterator[Case]:
+    """Yields a product with each dimension past the largest tile, since random cases share few such among them."""
+    geometry = base.geometry
+    for dimension in geometry.dimensions if base.op.combines == "product" else ():
+        yield _reshaped(
+            base, geometry.with_sizes(dict.fromkeys(geometry.dimensions, 2) | {dimension: THRESHOLDS[-1] + 1})
+        )

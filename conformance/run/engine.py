@@ -82,7 +82,7 @@ class _Run:
         self.scheduler = Cluster(settings.scheduler) if settings.scheduler else Scheduler(settings.jobs)
         self.per_backend: list[BackendResults] = []
         self.absent: dict[str, str] = {}
-        self.batches_left = 0
+        self.batches_left = self.cases_left = 0
         self.cut: dict[str, None] = {}  # what --max-time left no time for, besides cases
         self.deadline = self.started + (settings.max_time or math.inf)
 
@@ -111,8 +111,8 @@ class _Run:
         work = [(own, batch) for own in self.per_backend for batch in own.batches if batch.key not in own.finished]
         if self.settings.max_time:  # every op's first chunk comes before any op's second
             work.sort(key=lambda each: (each[1].stream != REPLAYED, _turn(each[1])))
-        self.batches_left = len(work)
         done, total = 0, sum(batch.share for _, batch in work)
+        self.batches_left, self.cases_left = len(work), total
         for giant in (False, True):  # giants go one at a time, to have the memory to themselves
             calls = self._batch_calls([each for each in work if (each[1].stream >= Stream.LONG) == giant])
             for (own, batch), counts in self.scheduler.map(calls, width=1 if giant else None):
@@ -183,8 +183,9 @@ class _Run:
             if previous not in (None, own) and not self.settings.max_time:
                 self.scheduler.pool.close(previous.backend.ref, keep=2)
             previous = own
-            seconds = None if batch.stream == REPLAYED else self._time_for_a_batch()
+            seconds = None if batch.stream == REPLAYED else self._time_for(batch)
             self.batches_left -= 1
+            self.cases_left -= batch.share
             late = seconds is not None and seconds <= 0
             if late or own.always_dies or own.gave_up_on(batch.op):
                 own.counts[batch.op].skipped[OUT_OF_TIME if late else GAVE_UP] += batch.share
@@ -193,7 +194,7 @@ class _Run:
                 decided = list(own.counts[batch.op].decided) if batch.op in own.counts else []
                 yield (own, batch), (run_batch, own.backend, batch, seconds, decided)
 
-    def _time_for_a_batch(self) -> float | None:
+    def _time_for(self, batch: Batch) -> float | None:
         """Returns a share of what is left of --max-time. Some is kept for diagnosis, and more once a case fails."""
         if not self.settings.max_time:
             return None
@@ -203,7 +204,8 @@ class _Run:
         if done and 2 * self.batches_left * (time.monotonic() - self.started) / done < remaining:
             return remaining / 2  # at this pace every batch fits, so a slow one need not be cut short
         ops = sum(len(own.backend.capabilities.ops) for own in self.per_backend)
-        return min(remaining, remaining * self.scheduler.jobs / min(self.batches_left, 3 * ops))
+        share = max(1 / min(self.batches_left, 3 * ops), batch.share / max(self.cases_left, 1))
+        return remaining * min(share * self.scheduler.jobs, 1)
 
     def _seconds_left(self) -> float:
         return self.deadline - time.monotonic()

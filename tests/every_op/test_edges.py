@@ -58,7 +58,7 @@ def intervals(op):
         digest.update(repr([(each.result_shape, each.plan.inside) for each in case.readings]).encode())
         for name, answer in expected(case).items():
             right, dtype = results[name], answer.dtype
-            for k in sorted({right.count // 2, right.count - 1}) if op.roles[name] != "index" else ():
+            for k in sorted({right.count // 2, right.count - 1}) if op.roles[name] != "index" and right.count else ():
                 (ranges,) = answer.allowed(k, precision)
                 digest.update(repr((right.at(k), sorted(map(repr, ranges)), _unrounded(answer, k, precision))).encode())
                 ends = [dtype.encode(end) for span in ranges for end in span if abs(end) < math.inf]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support.cases import everything
 
+import opconform
 from opconform.conformance.backends.harness import attempt
 from opconform.conformance.backends.loading import load
 from opconform.conformance.backends.reference import backend_named
@@ -17,6 +18,7 @@ from opconform.conformance.core.facts import fact, fact_named
 from opconform.conformance.core.geometry import Dimension, Geometry
 from opconform.conformance.core.interop import case_of
 from opconform.conformance.formats.cases import case_from, case_to
+from opconform.conformance.generate.edges import edges
 from opconform.conformance.generate.streams import Stream
 from opconform.conformance.investigate.repro import repro
 from opconform.conformance.investigate.shrink import shrink
@@ -199,3 +201,17 @@ def test_a_fault_shrinks_along_every_operand_and_its_repro_shows_it(tmp_path):
         exec(script, {})
     _kernel(tmp_path, biased=":")
     exec(script, {})
+
+
+def test_an_optional_operand_may_be_left_out_of_a_call():
+    input, weight = np.float32([[[1, 2, 3]]]), np.float32([[[1, 10]]])
+    assert opconform.evaluate("correlate", input, weight).tolist() == [[[21, 32]]]
+    assert opconform.evaluate("correlate", input, weight, np.float32([100])).tolist() == [[[121, 132]]]
+    with pytest.raises(TypeError, match="by position"):
+        opconform.evaluate("correlate", input)
+
+
+def test_every_seed_meets_each_way_to_broadcast_two_axes():
+    listed = [edge.case.inputs for edge in edges(OPS["matmul"], FLOAT32, valid=True)]
+    batches = {(each["input"].shape[:-2], each["other"].shape[:-2]) for each in listed}
+    assert {((2, 3), (2, 1)), ((1, 3), (2, 1)), ((3,), (2, 1)), ((2, 3), ())} <= batches
