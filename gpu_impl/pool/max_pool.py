@@ -84,10 +84,10 @@ def _suits_tiles(input: Operand, windows: Sequence[Window], planes: Planes) -> b
     # Shared memory pays where threads would load narrow elements many times.
     taps, step = windows[-1].taps, windows[-1].step
     if len(windows) == 3:
-        return planes.channels == 1 and input.itemsize < 4 and step == 1 < taps
+        return planes.channels < 8 and input.itemsize <= 4 and step == 1 < taps
     if planes.channels == 1:
-        return taps >= 5 and (len(windows) == 1 or input.itemsize < 4 or taps > 5)
-    return taps >= (5 if planes.channels < 24 else 7) and step == 1 and len(windows) == 2
+        return taps >= 5 and (len(windows) == 1 or input.itemsize < 4 or taps > 5 or step > 1)
+    return len(windows) == 2 and (taps >= 5 if planes.channels < 24 else taps >= 7 and step == 1)
 
 
 def _suits_strips(d: Window, h: Window, w: Window, planes: Planes) -> bool:

@@ -66,8 +66,8 @@ def _overlap(windows: Sequence[Window]) -> int:
 
 def _suits_tiles(windows: Sequence[Window], planes: Planes, itemsize: int) -> bool:
     # Many channels are stored in whole sectors without shared memory.
-    narrow = planes.channels * itemsize < SECTOR
-    return planes.channels < 8 or (narrow and windows[0].inputs == 1 and _overlap(windows) == 1)
+    narrow, adaptive = planes.channels * itemsize < SECTOR or planes.lanes == 1, not windows[-1].taps
+    return planes.channels < 8 or (windows[0].inputs == 1 and (adaptive or (narrow and _overlap(windows) == 1)))
 
 
 def _suits_patches(windows: Sequence[Window], planes: Planes) -> bool:

@@ -27,7 +27,7 @@ def _tuning(d: Table, h: Table, itemsize: int, vectors: bool) -> Tuning:
     # Larger windows leave registers for fewer sums. Sliding pays where it saves loads, on rows that fill a warp.
     if vectors:
         slides = h.taps > 4 or h.outputs * h.taps > 1.75 * h.inputs
-        sums = 8 if h.taps <= 6 else 4
+        sums = 8 if slides and h.taps <= 6 and itemsize < 4 else 4
     else:
         slides = h.taps > 1
         sums = 8 if h.taps * d.taps <= 3 else 4 if h.taps <= 5 else 2

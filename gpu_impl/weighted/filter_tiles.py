@@ -94,20 +94,21 @@ def _tile_axis(table: Table, step: float) -> TileAxis:
 
 
 def _tuning(input: Operand, weights: Sequence[Weights], row_major: bool) -> Tuning:
-    # Results are staged where storing them is most of the work, unless their rows are whole sectors.
+    # Results are staged where storing them is most of the work, unless their rows are long or whole sectors.
     taps, step = most_taps(weights), weights[-1].step
     grows, shrinks = step < 0.95, step > 1.2
     if len(weights) == 1:
         abreast = 1 if taps <= 2 else 2 if taps < 8 else 4
-        return Tuning(2, abreast, True, 26) if grows else Tuning(8 if taps <= 3 else 4, abreast, False, 12)
+        return Tuning(2 if grows else 8 if taps <= 3 else 4, abreast, grows, 12 if shrinks else 26)
     abreast = 2 if taps > 4 or (taps > 2 and shrinks) else 1
+    row_bytes = weights[-1].outputs * input.itemsize * (1 if row_major else input.shape[1])
     if grows:
-        row_bytes = weights[-1].outputs * input.itemsize * (1 if row_major else input.shape[1])
-        staged = row_bytes % SECTOR > 0
+        staged = row_bytes % SECTOR > 0 and (taps < 4 or row_bytes < 16 * SECTOR)
         return Tuning(4 if taps <= 4 else 2, abreast, staged, 26 if staged or step > 0.6 else 18)
     if taps <= 2:
-        return Tuning(4, abreast, True, 26) if input.itemsize > 2 else Tuning(4, abreast, False, 18)
+        staged = input.itemsize > 2 or row_bytes < SECTOR
+        return Tuning(4, abreast, staged, 26 if staged else 18)
     if len(weights) == 3:
         return Tuning(2, abreast, False, 36)
-    sums = 4 if taps <= 4 else 1 if taps >= 8 and shrinks and row_major else 2
-    return Tuning(sums, abreast, False, 26, 256)
+    sums = 4 if taps <= 4 else 1 if taps >= 8 and shrinks else 2
+    return Tuning(sums, abreast, row_bytes < SECTOR and not shrinks, 26, 256)

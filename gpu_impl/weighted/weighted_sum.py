@@ -36,7 +36,8 @@ def _choose_kernel(input: Operand, shape: tuple[int, ...], axis_weights: AxisWei
     fits = small_windows or (rank < 3 and max(taps) <= _MOST_TILED_TAPS and not weights[0].adaptive)
     if fits and _suits_tiles(input, shape, weights) and (launch := filter_in_tiles(input, weights, real)):
         return launch
-    if small_windows and (min(prod(input.shape), prod(shape) * 16) >= TUNED_FROM or prod(shape) >= TILED_FROM):
+    large = min(prod(input.shape), prod(shape) * 16) >= TUNED_FROM or prod(shape) >= TILED_FROM
+    if small_windows and large and min(max(taps), weights[-1].step) <= 8:
         return filter_all_axes(input, tabulate_alike(weights, real))
     return filter_axis_by_axis(input, [tabulate(each, real) for each in weights])
 
@@ -45,6 +46,6 @@ def _suits_tiles(input: Operand, shape: Ints, weights: Sequence[Weights]) -> boo
     # Shared memory pays where threads cannot load whole packs of channels. Tiles read all of their boxes.
     if max(prod(input.shape), prod(shape)) < TILED_FROM or any(each.step > each.taps + 1 for each in weights):
         return False
-    if all(each.inputs == 1 for each in weights):  # there is nothing to share
+    if all(each.inputs == 1 or each.taps == each.step == 2 for each in weights):  # there is nothing to share
         return False
     return input.order(len(weights))[-1] != 1 or input.shape[1] < 8
