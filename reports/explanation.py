@@ -70,9 +70,9 @@ def details(failure: Diagnosis | CallFailure, brief: bool = False, folder: str =
         yield f"wrong     {element.at} is {element.got}, expected {element.expected}"
         yield f"          {element.reads}"
         yield f"          {element.origin}"
-    if isinstance(failure, Diagnosis) and failure.weights:
-        for label, each in zip_longest(["weights"], failure.weights):
-            yield f"{label or '':<10}{each.at}: {each.measured:.6g} measured, {each.expected:.6g} expected"
+    if isinstance(failure, Diagnosis) and failure.weight_grids:
+        for label, line in zip_longest(["weights"], grid_lines(failure.weight_grids)):
+            yield f"{label or '':<10}{line}"
     if failure.grids and not brief:
         legend = ["[read by the first wrong element]  *wrong*"] if failure.elements else []
         yield from ("", *grid_lines(failure.grids), *legend, "")

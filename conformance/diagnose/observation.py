@@ -73,25 +73,30 @@ class Observation:
         """
         tried = map(self._misses, rule.predictions(self.case, loose=self.loose))
         if as_evidence and self.case.weighs and not (rule.vague or (rule.loose and self.loose)):
-            tried = map(self._misses_if_telling, rule.predictions(self.case, loose=False))
+            tried = map(self._misses_if_evidence, rule.predictions(self.case, loose=False))
         each = (misses for misses in tried if misses is not None)
         if not rule.per_element:
             yield from each
         elif variants := list(each):
             yield np.logical_and.reduce(variants)
 
-    def _misses_if_telling(self, predicted: ExpectedResults) -> Array | None:
-        """Intervals that hold the right answers as well as the wrong ones are no evidence."""
+    def _misses_if_evidence(self, predicted: ExpectedResults) -> Array | None:
+        """Returns None for intervals that also hold the right answers, or any answer, where the results are wrong."""
         misses = self._misses(predicted)
         if misses is None or not self.wrong.any() or (misses & self.wrong).any():
             return misses
-        refuted = self._right._misses(predicted)
-        return misses if refuted is None or 3 * (refuted & self.wrong).sum() >= self.wrong.sum() else None
+        for other in self._decoys:
+            refuted = other._misses(predicted)
+            if refuted is not None and 3 * (refuted & self.wrong).sum() < self.wrong.sum():
+                return None
+        return misses
 
     @cached_property
-    def _right(self) -> "Observation":
-        answers = expected(self.case)
-        return Observation(self.case, {name: as_tensor(answers[name]) for name in self.results}, self.precision)
+    def _decoys(self) -> list["Observation"]:
+        """The right results, and results that are all one number which every dtype can hold."""
+        right = {name: as_tensor(each) for name, each in expected(self.case).items() if name in self.results}
+        constant = {name: cast(from_numpy(np.full(each.shape, 96.0)), each.dtype) for name, each in right.items()}
+        return [Observation(self.case, each, self.precision) for each in (right, constant)]
 
     def _misses(self, predicted: ExpectedResults) -> Array | None:
         if any(

@@ -1,13 +1,13 @@
 """Every fault model, by the id that findings and known divergences give it."""
 
 from opconform.conformance.core.families import family_modules
-from opconform.conformance.diagnose.fault_models import marks, memory, numeric, parameters, precision, quantized, terms
+from opconform.conformance.diagnose.fault_models import marks, memory, numeric, parameters, precision, quantized
 from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.diagnose.inference.rules import parse_rule
 from opconform.oracle import Op
 
 # Where models cannot be told apart, the earlier one gives its id to the finding.
-_MODULES = [*family_modules("faults"), quantized, parameters, terms, numeric, memory, precision, marks]
+_MODULES = [*family_modules("faults"), quantized, parameters, numeric, memory, precision, marks]
 FAULT_MODELS: dict[str, FaultModel] = {model.id: model for module in _MODULES for model in module.FAULT_MODELS}
 CAUSES = [model for model in FAULT_MODELS.values() if model.nameable]
 

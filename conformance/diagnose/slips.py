@@ -60,6 +60,8 @@ def slip(case: Case, results: Mapping[str, Tensor], noise: float = 0) -> Cause |
     if case.op.is_backward or len(case.inputs) > 1:
         return None
     got = results[case.op.results[0]]
+    if _fits(case, got, little):  # then the fault is in a later result, and no misreading explains that
+        return None
     for id, said, other, output in _misreadings(case, got):
         if _fits(other, output, little):
             return Cause(id, said)

@@ -57,10 +57,10 @@ def _right_until_offsets_overflow(trial: Trial) -> bool:
     return bool(furthest * widest >= 2**31)
 
 
-def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, backend: BackendUnderTest) -> Cause:
+def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, backend: BackendUnderTest, infers: bool = True) -> Cause:
     """Returns a listed model that predicts fresh cases, or else an inferred rule. `others` may share the cause."""
     listed = _listed_cause(smallest, others, attempt, backend)
-    if smallest.case.size > _LARGEST_VARIED or not recipes_for(smallest.case):
+    if smallest.case.size > _LARGEST_VARIED or not recipes_for(smallest.case) or not (infers or listed.rules):
         return listed
 
     def observe(case: Case) -> Observation | None:
@@ -73,12 +73,13 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
         return listed
     if exact := [rule for rule in listed.rules if _is_followed(rule, inference.seen)]:
         return cause_from(exact, smallest.case, listed.confirmations)
+    stands = False  # whether it gives the failures, so that the passes may have taken another path
     if listed.rules:
         rule = listed.rules[0]
         misfits = [each for each in inference.failures if not each.fit(rule) and not _invalid(each, rule)]
         stands = not _too_many_unexplained(rule, list(filter(_is_gross, misfits)), 0)
-    model = inference.rule(plain_only=bool(listed.rules) and stands)
-    if listed.rules and stands and not model:
+    model = inference.rule(plain_only=stands) if infers else None
+    if stands and not model:
         return listed
     if model and observation_of(smallest, backend).follows(model):
         return cause_from([model], smallest.case, len(inference.failures))
@@ -167,6 +168,9 @@ def _best_of(
     against = [each for each in misfits if not _invalid(each, best[0])]
     if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], against, len(failing) // 12):
         return None
+    whole = 2 * strongest[1] > strongest[0]
+    if smallest.case.op.weighs and not (whole or best[0].per_element):  # errors of one step fit many a rule in part
+        return None
     marker = FAULT_MODELS.get(unnamed.id)
     imitated = [each for each in misfits if marker and _marked_in_place_of(best[0], marker, each)]
     if len(imitated) >= _LEAST_SUPPORT:
@@ -183,7 +187,7 @@ def _best_of(
             break
         if case and (trial := attempt(case)) and trial.verdict.kind in WRONG_RESULT:
             best = giving_whole(best, observed(trial))
-    return cause_from(best, smallest.case, strongest[0], whole=2 * strongest[1] > strongest[0])
+    return cause_from(best, smallest.case, strongest[0], whole=whole)
 
 
 def giving_whole(rules: Sequence[FaultModel], failure: Observation) -> list[FaultModel]:

@@ -10,6 +10,7 @@ from opconform.conformance.diagnose.known import result_digest
 from opconform.conformance.diagnose.phrases import phrases
 from opconform.conformance.diagnose.symptoms import PASSES_ALONE, described
 from opconform.conformance.investigate.exploration import Explored
+from opconform.conformance.investigate.impulses import AxisWeights, measure_weights
 from opconform.conformance.investigate.investigation import Finding, write_up
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import WRONG_RESULT
@@ -26,11 +27,15 @@ def diagnosis_of(runner: CaseRunner, finding: Finding) -> Diagnosis:
     passes = [case for case, failed in region.samples if not failed] if region else []
     evidence = RegionEvidence(region.confirmed, list(region.inside), list(region.outside)) if region else NO_REGION
     symptoms = _symptoms(finding)
-    cause = _cause(finding, symptoms)
+    weights = measure_weights(runner, trial)
+    cause = _cause(finding, symptoms, weights)
     if runner.cut and cause.id == UNKNOWN:
         cause = Cause(UNKNOWN, f"{trial.verdict.message}; no cause was found in the time allowed")
+    written = write_up(runner, trial, cause)
+    if weights:
+        written.weights, written.weight_grids = weights.listed(), weights.grids()
     return Diagnosis(
-        **asdict(write_up(runner, trial, cause)),
+        **asdict(written),
         key=repr(finding.key),
         origin=list(finding.origin),
         count=max(finding.count, 1),
@@ -60,13 +65,13 @@ def _symptoms(finding: Finding) -> list[str]:
     return symptoms if enough else [each for each in symptoms if each.startswith("in(")]
 
 
-def _cause(finding: Finding, symptoms: list[str]) -> Cause:
+def _cause(finding: Finding, symptoms: list[str], weights: AxisWeights | None) -> Cause:
     verdict, seen = finding.smallest.verdict, described(symptoms, finding.smallest.case)
     if finding.cause.id != UNKNOWN:
         return finding.cause
     if finding.kinds == {"shape"}:
         return Cause(WRONG_SHAPE, f"{verdict.result} has the wrong shape" + (f": {', '.join(seen)}" if seen else ""))
-    return unknown_cause(verdict, seen)
+    return unknown_cause(verdict, [weights.sentence(), *seen] if weights else seen)
 
 
 def _narrowest_entry(runner: CaseRunner, finding: Finding, symptoms: list[str]) -> dict[str, Any]:

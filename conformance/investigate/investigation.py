@@ -165,7 +165,10 @@ def investigate(runner: CaseRunner, failure: Trial, found: Sequence[Finding]) ->
     if smallest is None:
         return unreproduced(failure)
     with runner.spending(0.4):
-        cause = evident_cause(smallest) or confirmed_cause(smallest, [failure], tried, backend)
+        infers = not any(each.cause.id == UNKNOWN for each in found)  # or the search has failed once already
+        cause = evident_cause(smallest) or confirmed_cause(smallest, [failure], tried, backend, infers)
+        if cause.rules and runner.is_late():  # the case that refutes it may be one that there was no time for
+            cause = unknown_cause(smallest.verdict)
         if smallest.case.giant and cause.id == UNKNOWN:
             cause = giant_cause(smallest, tried)
     finding = Finding(smallest, cause)
@@ -238,7 +241,6 @@ def write_up(runner: CaseRunner, trial: Trial, cause: Cause) -> WriteUp:
         call=call_text(case),
         elements=elements,
         grids=grids,
-        weights=measured_weights(runner, trial) if cause.id == UNKNOWN and case.weighs else UNSET,
         smallest=case_to(case),
         script=repro(backend, trial, source, cause.sentence),
     )

@@ -35,6 +35,9 @@ def map_findings(runner: CaseRunner, findings: list[Finding], passes: Sequence[C
     for finding in [each for each in findings if each.cause.rules]:
         if not _Mapper(runner, finding, findings).confirm_cause(passes):
             _unname(runner, finding, findings)
+    for finding in [each for each in findings if each.cause.id == UNKNOWN]:
+        if owner := _owner_of_all(runner, finding, findings):  # it was met before that finding's cause was known
+            _absorb(owner, finding, findings)
     for finding in [each for each in findings if not each.cause.rules]:
         _Mapper(runner, finding, findings).explore(passes)
     unnamed = next((each for each in findings if each.cause.id in (UNKNOWN, *MARKED)), None)
@@ -47,6 +50,17 @@ def map_findings(runner: CaseRunner, findings: list[Finding], passes: Sequence[C
 def _accounts_for(one: Finding, other: Finding) -> bool:
     """One fault may look like two, where the first case to fail happened to fit a narrower rule."""
     return one is not other and all(each.explained_by(one.cause.rules) for each in other.observations)
+
+
+def _owner_of_all(runner: CaseRunner, unnamed: Finding, findings: Sequence[Finding]) -> Finding | None:
+    """Returns the finding whose cause explains every failure of one that has none."""
+    owner = None
+    for case in (unnamed.smallest.case, *unnamed.members):
+        if not any(each.cause.rules for each in findings) or case.giant or not runner.takes(case):
+            return None
+        if not (owner := explained(runner.trial(case), findings, runner.backend)):
+            return None
+    return owner
 
 
 def _absorb(finding: Finding, other: Finding, findings: list[Finding]) -> None:

@@ -1,6 +1,6 @@
 """Sorts one op's failures into findings: one for each cause, with a count."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from opconform.conformance.judge.verdict import SIDE_EFFECTS, WRONG_RESULT, Outc
 
 _MOST_INVESTIGATIONS = 8  # for each kind of failure
 _MOST_SECOND_LOOKS = 25
+_FITS_FOR_A_LOOK = 2  # one failure may fit a model by chance
 
 
 class Suspect(NamedTuple):
@@ -81,6 +82,7 @@ class _Sorter:
         self.findings: list[Finding] = []
         self.investigations: dict[str, int] = {}
         self.second_looks = 0
+        self.fitted = Counter[str]()  # for each model, the failures of unknown cause that it has given
 
     def sort(self, suspect: Suspect) -> Finding | Divergence:
         if entry := self._excused_if_right_alone(suspect):
@@ -151,7 +153,10 @@ class _Sorter:
         if self.second_looks > _MOST_SECOND_LOOKS:
             return False
         seen = observation_of(trial, self.backend)
-        return any(seen.fit(rule) is Fit.WHOLE for rule in CAUSES if len(rule.variants) < 50)
+        untried = (rule for rule in CAUSES if len(rule.variants) < 50 and self.fitted[rule.id] < _FITS_FOR_A_LOOK)
+        fitting = [rule.id for rule in untried if seen.fit(rule) is Fit.WHOLE]
+        self.fitted.update(fitting)
+        return any(self.fitted[each] == _FITS_FOR_A_LOOK for each in fitting)
 
     def _reproduced(self, suspect: Suspect) -> Trial | None:
         """In a fresh worker: alone, then repeatedly, then after the calls that came before it."""

@@ -25,6 +25,7 @@ function exampleFacts(example, label) {
 function exampleExtras(example) {
   const marked = example.grids?.some(({ rows }) => rows.flat().some((cell) => cell.mark));
   return [
+    example.weight_grids && el("div", { class: "grids", tabindex: 0 }, example.weight_grids.map(grid)),
     marked && el("div", { class: "grids", tabindex: 0 }, example.grids.map(grid)),
     marked && quietNote("Underlined: what the first wrong element should come from. Boxed: wrong."),
     example.script && [copyButton("Copy repro", () => example.script), collapsible("The repro, a script that needs only the backend", el("pre", { tabindex: 0 }, example.script))],

@@ -72,7 +72,8 @@ class WriteUp(Record, kw_only=True):
     call: str
     elements: list[WrongElement]
     grids: list[Grid]
-    weights: Annotated[list[Weight] | UnsetType, doc("The first wrong element's weights, as measured.")] = UNSET
+    weights: Annotated[list[Weight] | UnsetType, doc("The first wrong element's weights that differ.")] = UNSET
+    weight_grids: Annotated[list[Grid] | UnsetType, doc("The measured weights and the right ones.")] = UNSET
     smallest: CaseDocument
     script: Annotated[str, doc("The repro.")]
 

@@ -15,10 +15,8 @@ from opconform.oracle import Op
 
 
 def _gathers(op: Op) -> bool:
-    return not (op.is_backward or op.sums or op.index_operand or op.spec_file) and op.combines not in (
-        "sampled",
-        "product",
-    )
+    by_axes = op.combines not in ("sampled", "product")
+    return by_axes and not (op.is_backward or op.sums or op.index_operand or op.spec_file)
 
 
 def marking(
@@ -74,12 +72,9 @@ def _starts_past_32_bits(case: Case) -> Array:
     return marks.ravel()
 
 
+_PAST_32_BITS = "only the outputs differ whose position, times the input's size, is past 32 bits"
 FAULT_MODELS = [
-    marking(
-        "windows-past-32-bits",
-        "only the outputs differ whose position, times the input's size, is past 32 bits",
-        _starts_past_32_bits,
-    ),
+    marking("windows-past-32-bits", _PAST_32_BITS, _starts_past_32_bits),
     marking("nan-results", "only the elements differ that should be NaN", _gives_nan),
     marking("negative-taps", "only the elements differ that read a negative one", _reads_a_negative),
     marking("subnormal-taps", "only the elements differ that read a subnormal", _reads_a_subnormal),

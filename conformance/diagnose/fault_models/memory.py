@@ -1,6 +1,8 @@
 """Faults of addressing: strides, offsets, grids, and memory that nothing wrote."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product, starmap
 from math import prod
 
 import numpy as np
@@ -9,14 +11,8 @@ from opconform.conformance.core.arrays import Array, raw, with_raw
 from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN, Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.layout import Layout
-from opconform.conformance.diagnose.fault_models.model import (
-    FaultModel,
-    Moved,
-    Predictor,
-    alters_input,
-    defined_in,
-    filled_with,
-)
+from opconform.conformance.diagnose.fault_models.model import Moved, Predictor, alters_input, defined_in, filled_with
+from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.generate.sizes import GRID_LIMIT
 from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import expected, expected_copies
@@ -150,96 +146,47 @@ def _length_wraps(axis: int, modulus: int) -> Callable[[Case], Array | None]:
     return origins
 
 
+def _caps(*limits: int) -> list[Predictor]:
+    return [_rearranged(_capped(k, limit), filler) for k, limit, filler in product(range(3), limits, (UNWRITTEN, 0))]
+
+
+def _narrow_sizes() -> Iterator[Predictor]:
+    moduli = 2**8, 2**16
+    yield from starmap(_coordinates_wrap, product(moduli, (1, 2, 3, 5)))
+    yield from map(_offsets_wrap, moduli)
+    for axis, modulus, filler in product(range(-4, 0), moduli, (UNWRITTEN, 0)):
+        yield _rearranged(_length_wraps(axis, modulus), filler)
+
+
 _ALL, _OTHERS, _FIRST = slice(None), slice(1, None), slice(1)  # of the operands, or of the results
-FAULT_MODELS = [
-    FaultModel(
-        "strides-ignored",
-        "strides are ignored: a strided tensor is read as if it were contiguous",
-        [_read_as(_dense, some) for some in (_ALL, _OTHERS, _FIRST)],
-        local=False,
-    ),
-    FaultModel(
-        "inner-stride-ignored",
-        "the last axis is taken to have a stride of 1",
-        [_read_as(_unit_step, _ALL)],
-        local=False,
-    ),
-    FaultModel(
-        "offset-ignored",
-        "the storage offset is ignored",
-        [_read_as(lambda place: place._replace(offset=0), some) for some in (_ALL, _OTHERS)],
-        local=False,
-    ),
-    FaultModel(
-        "out-strides-ignored", "`out` is written as if it were contiguous", [_rearranged(_written_densely)], local=False
-    ),
-    FaultModel(
-        "result-layout",
-        "the result is stored in one of NCHW and NHWC, and labelled as the other",
-        [_rearranged(_stored_as(forward)) for forward in (True, False)],
-        local=False,
-    ),
-    FaultModel(
-        "grid-capped",
-        "the grid is capped at 65,535: nothing past that is written",
-        [
-            _rearranged(_capped(k, limit), filler)
-            for k in range(3)
-            for limit in (GRID_LIMIT, GRID_LIMIT + 1)
-            for filler in (UNWRITTEN, 0)
-        ],
-        local=False,
-        unwritten=True,
-    ),
-    FaultModel(
-        "block-capped",
-        "a block's limit on its threads (256, 512 or 1,024) caps the work: nothing past that is written",
-        [
-            _rearranged(_capped(k, limit), filler)
-            for k in range(3)
-            for limit in (256, 512, 1024)
-            for filler in (UNWRITTEN, 0)
-        ],
-        local=False,
-        unwritten=True,
-        entire=True,
-    ),
-    FaultModel(
-        "size-wraps",
-        "a size or a position is held in 8 or 16 bits, and wraps",
-        [
-            *(_coordinates_wrap(modulus, axes) for modulus in (2**8, 2**16) for axes in (1, 2, 3, 5)),
-            *map(_offsets_wrap, (2**8, 2**16)),
-            *(
-                _rearranged(_length_wraps(axis, modulus), filler)
-                for axis in range(-4, 0)
-                for modulus in (2**8, 2**16)
-                for filler in (UNWRITTEN, 0)
-            ),
-        ],
-        local=False,
-        entire=True,
-    ),
-    FaultModel(
-        "result-left-zero",
-        "the result is all zeros, as when it is cleared and never written",
-        [_zeroed(_FIRST), _zeroed(_ALL)],
-        entire=True,
-    ),
-    FaultModel(
-        "indices-left-zero",
-        "the indices are all 0, as when they are cleared and never written",
-        [_zeroed(_OTHERS)],
-        lambda op: bool(op.index_result),
-        entire=True,
-    ),
-    FaultModel(
-        "input-not-copied",
-        "the fill is written, and the input is never copied: zeros stand in its place",
-        [alters_input(lambda elements, dtype: np.zeros_like(elements))],
-        defined_in("torch.constant_pad", "onnx.pad", "tf.pad", backward=False),
-        entire=True,
-    ),
-    FaultModel("unwritten", "part of the result is never written", [_all(UNWRITTEN)], per_element=True),
-    FaultModel("reads-outside", "memory outside the input is read", [_all(AROUND_INPUT)], per_element=True),
-]
+FAULT_MODELS = Table()
+add = partial(FAULT_MODELS.add, local=False)
+_densely = [_read_as(_dense, some) for some in (_ALL, _OTHERS, _FIRST)]
+add("strides-ignored", "strides are ignored: a strided tensor is read as if it were contiguous", *_densely)
+add("inner-stride-ignored", "the last axis is taken to have a stride of 1", _read_as(_unit_step, _ALL))
+_from_the_start = [_read_as(lambda place: place._replace(offset=0), some) for some in (_ALL, _OTHERS)]
+add("offset-ignored", "the storage offset is ignored", *_from_the_start)
+add("out-strides-ignored", "`out` is written as if it were contiguous", _rearranged(_written_densely))
+_relabelled = [_rearranged(_stored_as(forward)) for forward in (True, False)]
+add("result-layout", "the result is stored in one of NCHW and NHWC, and labelled as the other", *_relabelled)
+_GRID = "the grid is capped at 65,535: nothing past that is written"
+add("grid-capped", _GRID, *_caps(GRID_LIMIT, GRID_LIMIT + 1), unwritten=True)
+_BLOCK = "a block's limit on its threads (256, 512 or 1,024) caps the work: nothing past that is written"
+add("block-capped", _BLOCK, *_caps(256, 512, 1024), unwritten=True, entire=True)
+add("size-wraps", "a size or a position is held in 8 or 16 bits, and wraps", *_narrow_sizes(), entire=True)
+add = partial(FAULT_MODELS.add, entire=True)
+add(
+    "result-left-zero",
+    "the result is all zeros, as when it is cleared and never written",
+    *map(_zeroed, (_FIRST, _ALL)),
+)
+_NO_INDICES = "the indices are all 0, as when they are cleared and never written"
+add("indices-left-zero", _NO_INDICES, _zeroed(_OTHERS), applies=lambda op: bool(op.index_result))
+add(
+    "input-not-copied",
+    "the fill is written, and the input is never copied: zeros stand in its place",
+    alters_input(lambda elements, dtype: np.zeros_like(elements)),
+    applies=defined_in("torch.constant_pad", "onnx.pad", "tf.pad", backward=False),
+)
+FAULT_MODELS.add("unwritten", "part of the result is never written", _all(UNWRITTEN), per_element=True)
+FAULT_MODELS.add("reads-outside", "memory outside the input is read", _all(AROUND_INPUT), per_element=True)

@@ -10,13 +10,12 @@ import numpy as np
 from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, raw, raw_type, with_raw
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.geometry import spatial_axes
 from opconform.conformance.core.weights import real_for
 from opconform.conformance.judge.answers import Derived, Exact, Expected, ExpectedResults, OneOf
 from opconform.conformance.judge.expected import expected, expected_selection, expected_sums
 from opconform.conformance.judge.finishing import with_fill_or_clamp
 from opconform.oracle import DType, InvalidCase, Op, Params, Plan, Precision, Tensor
-from opconform.oracle.axes import Axis, Window, itself
+from opconform.oracle.axes import Axis, itself
 from opconform.oracle.op import Definition
 from opconform.oracle.plan import Linear, Max
 from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
@@ -146,19 +145,6 @@ def before_finishing(predict: Predictor) -> Predictor:
     return predict_all
 
 
-def changed_axes(case: Case) -> Sequence[int]:
-    """Those along which the op works: the spatial ones, or for a pad of any rank those that it pads."""
-    if case.op.rank is None and case.op.parameter("pad") and not case.op.parameter("window"):
-        return [k for k, axis in enumerate(case.base.axes) if axis.form]
-    return spatial_axes(case.op, len(case.base.axes))
-
-
-def window_along(case: Case, k: int) -> Window:
-    window = case.base.axes[changed_axes(case)[k]].form
-    assert isinstance(window, Window)
-    return window
-
-
 def plan_with(case: Case, params: Params, op: Op | None = None) -> Plan:
     """The base plan under other forward parameters, or of another forward op."""
     forward = op or case.op.forward_op
@@ -201,29 +187,6 @@ def _within(axis: Axis) -> Axis:
     if axis.reads is itself and axis.length <= axis.size:
         return axis
     return axis._replace(reads=lambda o: [i for i in axis.reads(o) if 0 <= i < axis.size])
-
-
-def as_defined_by(definition: Definition) -> Predictor:
-    """Predicts the results of a sibling op, which takes the same arguments."""
-
-    def predict(case: Case) -> ExpectedResults | None:
-        if definition is case.op.definition:
-            return None
-        return by_plan(case, plan_with(case, case.geometry.params, replace(case.op.forward_op, definition=definition)))
-
-    return predict
-
-
-def remaps(reads: Callable[[Case, int, Axis], Callable[[int], Sequence[int]]]) -> Predictor:
-    """Other reads along each of the changed axes, which `reads` is given with its number among them."""
-
-    def predict(case: Case) -> ExpectedResults | None:
-        axes = list(case.base.axes)
-        for k, place in enumerate(changed_axes(case)):
-            axes[place] = _within(axes[place]._replace(reads=reads(case, k, axes[place])))
-        return by_plan(case, replace(case.base, axes=axes))
-
-    return predict
 
 
 Alteration = Callable[[Array, DType], Array | None]

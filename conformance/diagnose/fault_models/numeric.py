@@ -16,15 +16,16 @@ from opconform.conformance.core.arrays import (
     parts,
     raw,
     raw_type,
+    with_raw,
 )
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import (
     Alteration,
-    FaultModel,
     Predictor,
     alters_input,
     alters_output,
+    filled_with,
 )
 from opconform.conformance.diagnose.fault_models.precision import (
     ANY_SUMS_IN_STORAGE,
@@ -33,7 +34,8 @@ from opconform.conformance.diagnose.fault_models.precision import (
     TRUNCATED,
 )
 from opconform.conformance.diagnose.fault_models.reweighting import assuming, from_interval, stored
-from opconform.conformance.diagnose.fault_models.terms import NOT_CLEARED, OVERWRITTEN
+from opconform.conformance.diagnose.fault_models.table import Table
+from opconform.conformance.diagnose.fault_models.terms import NOT_CLEARED, OVERWRITTEN, TAP_DROPPED
 from opconform.conformance.judge.answers import Derived, Expected, ExpectedResults
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.plain_sums import PlainSums
@@ -112,7 +114,7 @@ def _one_term(last: bool) -> Predictor:
 
 
 def _onto_garbage(sums: PlainSums) -> PlainSums:
-    garbage = np.full(sums.count * sums.dtype.size, UNWRITTEN, np.uint8).view(sums.terms.dtype)
+    garbage = filled_with(UNWRITTEN, sums.dtype, sums.count)
     return replace(
         sums, targets=np.concatenate([np.arange(sums.count), sums.targets]), terms=np.concatenate([garbage, sums.terms])
     )
@@ -140,9 +142,8 @@ def _added_in(narrow: Callable[[DType], DType | None]) -> list[Predictor]:
     return [_of_sums(lambda sums: change(sums, 1)), _of_sums(lambda sums: change(sums, -1))]
 
 
-def _kept_in(name: str, *dtypes: str) -> FaultModel:
-    variants = _added_in(lambda dtype: DTYPES[name] if dtype.name in dtypes else None)
-    return FaultModel(f"sums-in-{name}", f"sums are kept in {name}", variants, _sums)
+def _kept_in(name: str, *dtypes: str) -> list[Predictor]:
+    return _added_in(lambda dtype: DTYPES[name] if dtype.name in dtypes else None)
 
 
 def _is_narrow(dtype: DType) -> bool:
@@ -183,6 +184,13 @@ def _flushed_interval(case: Case, answer: Weighted, mid: Array, radius: Array) -
     tiny = 2.0 ** (case.dtype.least_exponent + case.dtype.precision - 1)
     low, high = stored(mid - radius, case.dtype), stored(mid + radius, case.dtype)
     return np.where(abs(low) < tiny, 0, low), np.where(abs(high) < tiny, 0, high)
+
+
+def _flushed_at_both_ends(case: Case) -> ExpectedResults | None:
+    elements = flushed(raw(case.primary), case.dtype)
+    if elements is None:
+        return None
+    return from_interval(_flushed_interval)(case.with_inputs({case.op.tensors[0]: with_raw(case.primary, elements)}))
 
 
 class _Flushing(Derived):
@@ -233,16 +241,8 @@ def _parts_mixed(lanes: tuple[bool, bool]) -> Predictor:
     return _of_sums(change)
 
 
-def _sums(op: Op) -> bool:
-    return op.sums
-
-
 def _adds(op: Op) -> bool:
     return op.sums or op.weighs
-
-
-def _scatters(op: Op) -> bool:
-    return op.sums or (op.weighs and op.is_backward)
 
 
 _any_flushing = assuming(lambda dtype: Precision(subnormals="flush") if dtype.inexact else None)
@@ -253,71 +253,48 @@ def _either_end(*changes: Alteration) -> list[Predictor]:
     return [end(change) for change in changes for end in (alters_input, alters_output)]
 
 
-FAULT_MODELS = [
-    FaultModel(
-        "subnormals-flushed",
-        "subnormals are flushed to zero",
-        [*_either_end(flushed, _flushed_to_plus_zero), _of_sums(_flushed_sums), from_interval(_flushed_interval)],
-        loose=lambda case: _of_sums(_flushing)(case) or _any_flushing(case),
-        declaration={"subnormals": "flush"},
-    ),
-    FaultModel(
-        "negative-zero-lost",
-        "-0 becomes +0, as when a value is added to zero instead of copied",
-        _either_end(_unsigned_zeros),
-    ),
-    FaultModel("nan-becomes-zero", "NaN becomes 0", [alters_input(_nan_to_zero)]),
-    FaultModel("infinity-clamped", "infinities become the largest finite value", [alters_input(_clamped)]),
-    FaultModel("imaginary-part-dropped", "the imaginary part is dropped", _either_end(_real_only)),
-    *(
-        FaultModel(
-            f"through-{name}",
-            f"values pass through {name}",
-            [*_either_end(through(name)), *([THROUGH[name]] if name in THROUGH else [])],
-        )
-        for name in ("float64", "float32", "float16", "bfloat16", "int32", "int16", "int8", "uint8")
-    ),
-    FaultModel(
-        "through-integer",
-        "floating values pass through an integer",
-        _either_end(_truncated_to("int32"), _truncated_to("int64")),
-    ),
-    FaultModel(
-        "gradient-overwritten",
-        "gradients are overwritten, not added",
-        [_one_term(True), _one_term(False), *OVERWRITTEN],
-        _scatters,
-    ),
-    FaultModel(
-        "gradient-not-cleared",
-        "the gradient buffer is not cleared before it is added to",
-        [_of_sums(_onto_garbage), NOT_CLEARED],
-        _scatters,
-    ),
-    FaultModel("gradient-averaged", "gradients are averaged, not summed", [_of_sums(_averaged)], _sums),
-    FaultModel(
-        "sums-in-storage",
-        "sums are kept in {dtype}, not in float32",
-        [*_added_in(lambda dtype: dtype if _is_narrow(dtype) else None), *SUMS_IN_STORAGE],
-        _adds,
-        loose=lambda case: _in_storage(case) or ANY_SUMS_IN_STORAGE(case),
-        declaration={"accumulate": STORAGE},
-    ),
-    FaultModel(
-        "complex-parts-mix",
-        "an infinity or NaN in one part of a complex sum makes the other part NaN",
-        [_parts_mixed(lanes) for lanes in ((True, False), (False, True), (True, True))],
-        _sums,
-        per_element=True,
-    ),
-    _kept_in("float32", "float64"),
-    _kept_in("float16", "float32", "float64", "bfloat16"),
-    _kept_in("bfloat16", "float32", "float64", "float16"),
-    FaultModel(
-        "sums-truncated",
-        "sums are truncated to {dtype}, not rounded",
-        [_of_sums(_truncated), TRUNCATED],
-        _adds,
-        declaration={"store": "truncate"},
-    ),
-]
+FAULT_MODELS = Table()
+add = FAULT_MODELS.add
+add("tap-dropped", "the first or the last tap of each axis is left out", *TAP_DROPPED, applies=lambda op: op.weighs)
+add(
+    "subnormals-flushed",
+    "subnormals are flushed to zero",
+    *_either_end(flushed, _flushed_to_plus_zero),
+    *(_of_sums(_flushed_sums), from_interval(_flushed_interval), _flushed_at_both_ends),
+    loose=lambda case: _of_sums(_flushing)(case) or _any_flushing(case),
+    declaration={"subnormals": "flush"},
+)
+add(
+    "negative-zero-lost",
+    "-0 becomes +0, as when a value is added to zero instead of copied",
+    *_either_end(_unsigned_zeros),
+)
+add("nan-becomes-zero", "NaN becomes 0", alters_input(_nan_to_zero))
+add("infinity-clamped", "infinities become the largest finite value", alters_input(_clamped))
+add("imaginary-part-dropped", "the imaginary part is dropped", *_either_end(_real_only))
+for name in ("float64", "float32", "float16", "bfloat16", "int32", "int16", "int8", "uint8"):
+    add(f"through-{name}", f"values pass through {name}", *_either_end(through(name)), *THROUGH.get(name, ()))
+add("through-integer", "floating values pass through an integer", *_either_end(*map(_truncated_to, ("int32", "int64"))))
+add = FAULT_MODELS.adder(lambda op: op.sums or (op.weighs and op.is_backward))
+add("gradient-overwritten", "gradients are overwritten, not added", _one_term(True), _one_term(False), *OVERWRITTEN)
+_uncleared = _of_sums(_onto_garbage), NOT_CLEARED
+add("gradient-not-cleared", "the gradient buffer is not cleared before it is added to", *_uncleared)
+add = FAULT_MODELS.adder(lambda op: op.sums)
+add("gradient-averaged", "gradients are averaged, not summed", _of_sums(_averaged))
+add(
+    "sums-in-storage",
+    "sums are kept in {dtype}, not in float32",
+    *_added_in(lambda dtype: dtype if _is_narrow(dtype) else None),
+    *SUMS_IN_STORAGE,
+    applies=_adds,
+    loose=lambda case: _in_storage(case) or ANY_SUMS_IN_STORAGE(case),
+    declaration={"accumulate": STORAGE},
+)
+_mixed = map(_parts_mixed, ((True, False), (False, True), (True, True)))
+_MIXED = "an infinity or NaN in one part of a complex sum makes the other part NaN"
+add("complex-parts-mix", _MIXED, *_mixed, per_element=True)
+add("sums-in-float32", "sums are kept in float32", *_kept_in("float32", "float64"))
+add("sums-in-float16", "sums are kept in float16", *_kept_in("float16", "float32", "float64", "bfloat16"))
+add("sums-in-bfloat16", "sums are kept in bfloat16", *_kept_in("bfloat16", "float32", "float64", "float16"))
+add = FAULT_MODELS.adder(_adds, declaration={"store": "truncate"})
+add("sums-truncated", "sums are truncated to {dtype}, not rounded", _of_sums(_truncated), TRUNCATED)

@@ -8,6 +8,7 @@ from typing import Any
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, defined_in, misreads
+from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.oracle import OPS, Op, Params
 from opconform.oracle.registry import family_of
@@ -51,6 +52,18 @@ def _pairs(change: Callable[[Pairs], Pairs]) -> list[Predictor]:
         return {name: [n for pair in change([given[k : k + 2] for k in range(0, len(given), 2)]) for n in pair]}
 
     return misreads(changed)
+
+
+def _each_pair(change: Callable[[int, int], list[int]]) -> list[Predictor]:
+    return _pairs(lambda pairs: list(starmap(change, pairs)))
+
+
+def _all_first(entries: list[Any]) -> list[Any]:
+    return entries[:1] * len(entries)
+
+
+def _all_last(entries: list[Any]) -> list[Any]:
+    return entries[-1:] * len(entries)
 
 
 def _wrapped(bits: int, signed: bool) -> list[Predictor]:
@@ -161,69 +174,31 @@ _EXCLUDED: dict[tuple[str, Any], list[str]] = {
 }
 
 
-FAULT_MODELS = [
-    *other_values(OPS.values()),
-    *map(_at_default, ("dilations", "strides", "axes")),
-    FaultModel(
-        "pads-read-as-pairs",
-        "`pads` is read as a (start, end) pair for each axis, and not as all the starts and then all the ends",
-        misreads(lambda params: {"pads": params["pads"][::2] + params["pads"][1::2]}),
-        lambda op: _padded(op) and op.dialect == "onnx",
-    ),
+FAULT_MODELS = Table([*other_values(OPS.values()), *map(_at_default, ("dilations", "strides", "axes"))])
+add = FAULT_MODELS.adder(_padded)
+add(
+    "pads-read-as-pairs",
+    "`pads` is read as a (start, end) pair for each axis, and not as all the starts and then all the ends",
+    *misreads(lambda params: {"pads": params["pads"][::2] + params["pads"][1::2]}),
+    applies=lambda op: _padded(op) and op.dialect == "onnx",
+)
+add("pad-pairs-reversed", "pad pairs are in the wrong order: the axes are reversed", *_pairs(lambda pairs: pairs[::-1]))
+add("pad-sides-swapped", "the two sides of each pad or crop are swapped", *_each_pair(lambda a, b: [b, a]))
+add("pad-symmetric", "the leading pad is used on both sides", *_each_pair(lambda a, b: [a, a]))
+_uncropped = _each_pair(lambda a, b: [max(a, 0), max(b, 0)])
+_is_pad = defined_in("torch.edge_pad", "torch.constant_pad", "onnx.pad", "tf.pad")
+add("negative-pad-ignored", "a negative pad is taken as 0, and crops nothing", *_uncropped, applies=_is_pad)
+_at_the_end = _each_pair(lambda a, b: [0, a + b])[0]
+add("leading-margin-ignored", "the leading pad or crop is ignored, and all of it falls at the end", _at_the_end)
+add("one-pad-pair-for-all", "one axis's pads or crops are used for every axis", *_pairs(_all_first), *_pairs(_all_last))
+add = FAULT_MODELS.adder(_per_axis)
+add("axes-swapped", "a per-axis parameter is read with its axes swapped", *_each_and_all(lambda each: each[::-1]))
+_one_for_all = [*_each_and_all(_all_first), *_each_and_all(_all_last)]
+add("one-axis-for-all", "one axis's parameter is used for every axis", *_one_for_all)
+_wrapping = [variant for bits in (8, 16, 32) for signed in (True, False) for variant in _wrapped(bits, signed)]
+FAULT_MODELS.add("parameter-wraps", "a parameter wraps, as it is held in too narrow an integer", *_wrapping)
+FAULT_MODELS += [
     _ignored("divisor_override", "divisor_override is ignored", lambda params: None),
-    FaultModel(
-        "pad-pairs-reversed",
-        "pad pairs are in the wrong order: the axes are reversed",
-        _pairs(lambda pairs: pairs[::-1]),
-        _padded,
-    ),
-    FaultModel(
-        "pad-sides-swapped",
-        "the two sides of each pad or crop are swapped",
-        _pairs(lambda pairs: [pair[::-1] for pair in pairs]),
-        _padded,
-    ),
-    FaultModel(
-        "pad-symmetric",
-        "the leading pad is used on both sides",
-        _pairs(lambda pairs: [[pair[0]] * 2 for pair in pairs]),
-        _padded,
-    ),
-    FaultModel(
-        "negative-pad-ignored",
-        "a negative pad is taken as 0, and crops nothing",
-        _pairs(lambda pairs: [[max(n, 0) for n in pair] for pair in pairs]),
-        lambda op: family_of(op) == "pad",
-    ),
-    FaultModel(
-        "leading-margin-ignored",
-        "the leading pad or crop is ignored, and all of it falls at the end",
-        _pairs(lambda pairs: [[0, sum(pair)] for pair in pairs])[:1],
-        _padded,
-    ),
-    FaultModel(
-        "axes-swapped",
-        "a per-axis parameter is read with its axes swapped",
-        _each_and_all(lambda each: each[::-1]),
-        _per_axis,
-    ),
-    FaultModel(
-        "one-axis-for-all",
-        "one axis's parameter is used for every axis",
-        _each_and_all(lambda each: each[:1] * len(each)) + _each_and_all(lambda each: each[-1:] * len(each)),
-        _per_axis,
-    ),
-    FaultModel(
-        "one-pad-pair-for-all",
-        "one axis's pads or crops are used for every axis",
-        _pairs(lambda pairs: pairs[:1] * len(pairs)) + _pairs(lambda pairs: pairs[-1:] * len(pairs)),
-        _padded,
-    ),
-    FaultModel(
-        "parameter-wraps",
-        "a parameter wraps, as it is held in too narrow an integer",
-        [variant for bits in (8, 16, 32) for signed in (True, False) for variant in _wrapped(bits, signed)],
-    ),
     _ignored("dilation", "dilation is ignored", lambda params: [1] * len(params["dilation"])),
     _ignored("stride", "the stride is ignored, and the kernel size used instead", lambda params: params["kernel_size"]),
     _ignored("padding", "padding is ignored", lambda params: [0] * len(params["padding"])),

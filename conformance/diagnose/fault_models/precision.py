@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.core.weights import Taps, filter_taps, taps_of
 from opconform.conformance.diagnose.fault_models.model import (
-    FaultModel,
     Predictor,
     before_finishing,
     defined_in,
@@ -22,10 +22,12 @@ from opconform.conformance.diagnose.fault_models.reweighting import (
     Between,
     assuming,
     at_samples,
+    divisors_of,
     from_interval,
     stored,
     with_taps,
 )
+from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.judge.answers import Derived, ExpectedResults
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.weighted import Weighted, weighted_sums
@@ -40,10 +42,6 @@ from opconform.oracle.precision import DEFAULT_PRECISION, STORAGE, Roundoffs
 _HALVES = (DTYPES["float16"], DTYPES["bfloat16"])
 _MOST_TERMS = 300_000
 Rounding = Callable[[Array], Array]
-
-
-def _weighs(op: Op) -> bool:
-    return op.weighs
 
 
 def _by_axes(op: Op) -> bool:
@@ -94,10 +92,7 @@ def _reciprocal(rounding: Rounding) -> Predictor:
         axes = case.base.axes
         if case.transposed or not any(isinstance(axis.weighting, Mean) for axis in axes):
             return None
-        along = [
-            [a.weighting.divisor(o) if isinstance(a.weighting, Mean) else 1 for o in range(a.length)] for a in axes
-        ]
-        divisors = reduce(np.multiply.outer, map(np.array, along)).ravel()
+        divisors = divisors_of(case.base)
         mid = mid * divisors * rounding(1 / divisors)
         return stored(mid - 2 * radius, case.dtype), stored(mid + 2 * radius, case.dtype)
 
@@ -297,102 +292,75 @@ class _Spread(Derived):
         return self.inner.check(got, precision._replace(non_finite="plane"))
 
 
-def _in_half(
-    part: str, description: str, variants_for: Callable[[DType], list[Predictor]], applies: Callable[[Op], bool]
-) -> Iterator[FaultModel]:
-    for half in _HALVES:
-        yield FaultModel(
-            f"{part}-in-{half}", description.format(half), variants_for(half), applies, declaration={part: half.name}
-        )
-
-
 def _half_weights(dtype: DType) -> list[Predictor]:
     makers: list[Callable[[Rounding], Predictor]] = [_weights, _fractions, _reciprocal]
     makers.append(partial(_weights, listed=_split_at_the_end))
     return [each(partial(stored, dtype=dtype)) for each in makers]
 
 
-THROUGH = {name: _through(name) for name in ("float32", "float16", "bfloat16")}
+def _in_fixed_point() -> Iterator[Predictor]:
+    ways = (_weights, np.trunc), (_fractions, np.floor), (_reciprocal, np.trunc)
+    for bits, (rounded, downward) in product((8, 11, 7, 10, 12, 4, 5, 6, 9, 14, 15, 16), ways):
+        yield from (rounded(_fixed(bits, np.rint)), rounded(_fixed(bits, downward)))
+
+
+def _between_passes(half: DType | None) -> list[Predictor]:
+    """Models passes that store in a half dtype where the tensors are wider, or else in their own narrow dtype."""
+
+    def between(dtype: DType) -> DType | None:
+        return half if dtype.size >= 4 else None if half else dtype
+
+    return [_in_passes(between, step) for step in (-1, 1)]
+
+
+THROUGH = {name: [_through(name)] for name in ("float32", "float16", "bfloat16")}
 TRUNCATED = from_interval(_truncated)
-SUMS_IN_STORAGE = [
-    _added_in_storage(order, rounds_terms, divides_last)
-    for order, rounds_terms, divides_last in (
-        ("outputs", True, False),
-        ("outputs", False, False),
-        ("outputs", True, True),
-        ("taps", True, False),
-        ("taps", False, False),
-    )
-]
+SUMS_IN_STORAGE = [_added_in_storage(order, rounds, False) for order in ("outputs", "taps") for rounds in (True, False)]
+SUMS_IN_STORAGE.insert(2, _added_in_storage("outputs", True, divides_last=True))
 ANY_SUMS_IN_STORAGE = assuming(lambda dtype: Precision(STORAGE) if dtype in _HALVES else None)
-_ANYTHING_NARROW = assuming(lambda dtype: Precision(name, name, name, "float32") if (name := narrower(dtype)) else None)
-FAULT_MODELS = [
-    *_in_half("weights", "the weights are rounded to {}", _half_weights, _by_axes),
-    *_in_half(
-        "coordinates",
-        "the coordinates are worked out in {}",
-        _coordinates,
-        defined_in("torch.interpolate", "onnx.resize", "tf.resize"),
-    ),
-    FaultModel(
-        "coordinate-drifts",
-        "the coordinate is found by adding up steps, and drifts along the row",
-        [at_samples(_drifting)],
-        defined_in("torch.interpolate", "onnx.resize", "tf.resize"),
-    ),
-    FaultModel(
-        "weights-in-fixed-point",
-        "the weights are in fixed point",
-        [
-            each(_fixed(bits, rounding))
-            for bits in (8, 11, 7, 10, 12, 4, 5, 6, 9, 14, 15, 16)
-            for each, rounding in (
-                (_weights, np.rint),
-                (_weights, np.trunc),
-                (_fractions, np.floor),
-                (_fractions, np.rint),
-                (_reciprocal, np.rint),
-                (_reciprocal, np.trunc),
-            )
-        ],
-        _by_axes,
-    ),
-    FaultModel(
-        "intermediates-in-storage",
-        "what one axis gives is rounded to {dtype} before the next is done",
-        [_in_passes(lambda dtype: dtype if dtype.size < 4 else None, step) for step in (-1, 1)],
-        _by_axes,
-        declaration={"intermediates": STORAGE},
-    ),
-    *_in_half(
-        "intermediates",
-        "what one axis gives is rounded to {} before the next is done",
-        lambda half: [_in_passes(lambda dtype: half if dtype.size >= 4 else None, step) for step in (-1, 1)],
-        _by_axes,
-    ),
-    FaultModel(
-        "non-finite-spreads",
-        "an infinity or NaN reaches outputs of its plane that do not read it",
-        [_spreading],
-        _weighs,
-        per_element=True,
-        vague=True,
-        declaration={"non_finite": "plane"},
-    ),
-    FaultModel(
-        "coordinates-in-float32",
-        "the errors are no larger than coordinates or weights in float32 would make",
-        [assuming(lambda dtype: Precision(coordinates="float32") if dtype.size == 8 else None)],
-        defined_in("torch.interpolate", "onnx.resize", "tf.resize", "torch.grid_sample", "onnx.grid_sample"),
-        vague=True,
-        declaration={"coordinates": "float32"},
-    ),
-    FaultModel(
-        "narrow-arithmetic",
-        "the errors are no larger than arithmetic in {narrower} would make",
-        [_ANYTHING_NARROW],
-        _weighs,
-        vague=True,
-        declaration=dict.fromkeys(("accumulate", "intermediates", "weights"), "{narrower}"),
-    ),
-]
+_RESIZES = "torch.interpolate", "onnx.resize", "tf.resize"
+_BETWEEN = "what one axis gives is rounded to {} before the next is done"
+FAULT_MODELS = Table()
+add, add_of_resizes = FAULT_MODELS.adder(_by_axes), FAULT_MODELS.adder(defined_in(*_RESIZES))
+for half in _HALVES:
+    add(
+        f"weights-in-{half}",
+        f"the weights are rounded to {half}",
+        *_half_weights(half),
+        declaration={"weights": half.name},
+    )
+for half in _HALVES:
+    said, declared = f"the coordinates are worked out in {half}", {"coordinates": half.name}
+    add_of_resizes(f"coordinates-in-{half}", said, *_coordinates(half), declaration=declared)
+_DRIFTS = "the coordinate is found by adding up steps, and drifts along the row"
+add_of_resizes("coordinate-drifts", _DRIFTS, at_samples(_drifting))
+add("weights-in-fixed-point", "the weights are in fixed point", *_in_fixed_point())
+add(
+    "intermediates-in-storage",
+    _BETWEEN.format("{dtype}"),
+    *_between_passes(None),
+    declaration={"intermediates": STORAGE},
+)
+for half in _HALVES:
+    add(
+        f"intermediates-in-{half}",
+        _BETWEEN.format(half),
+        *_between_passes(half),
+        declaration={"intermediates": half.name},
+    )
+add = FAULT_MODELS.adder(lambda op: op.weighs, vague=True)
+_SPREADS = "an infinity or NaN reaches outputs of its plane that do not read it"
+add("non-finite-spreads", _SPREADS, _spreading, per_element=True, declaration={"non_finite": "plane"})
+add(
+    "coordinates-in-float32",
+    "the errors are no larger than coordinates or weights in float32 would make",
+    assuming(lambda dtype: Precision(coordinates="float32") if dtype.size == 8 else None),
+    applies=defined_in(*_RESIZES, "torch.grid_sample", "onnx.grid_sample"),
+    declaration={"coordinates": "float32"},
+)
+add(
+    "narrow-arithmetic",
+    "the errors are no larger than arithmetic in {narrower} would make",
+    assuming(lambda dtype: Precision(name, name, name, "float32") if (name := narrower(dtype)) else None),
+    declaration=dict.fromkeys(("accumulate", "intermediates", "weights"), "{narrower}"),
+)

@@ -3,23 +3,25 @@
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
-from functools import reduce
-from math import inf
+from math import inf, prod
+from typing import Any
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, before_finishing, by_plan
-from opconform.conformance.diagnose.fault_models.reweighting import with_axes
+from opconform.conformance.core.facts import by_role
+from opconform.conformance.diagnose.fault_models.model import Predictor, before_finishing, by_plan, defined_by
+from opconform.conformance.diagnose.fault_models.reweighting import divisors_of, with_axes
+from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.conformance.judge.integers import SLACK, as_integers, unrounded
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import Op, Precision
 from opconform.oracle.axes import Axis, Mean
 from opconform.oracle.filters import HALF, LINEAR, Filter
+from opconform.oracle.ops.tf.resize import tf_resize_bilinear
 from opconform.oracle.plan import Linear
-from opconform.oracle.registry import family_of
 
 
 def _rounding(rounded: Callable[[Array], Array]) -> Predictor:
@@ -34,21 +36,16 @@ def _rounding(rounded: Callable[[Array], Array]) -> Predictor:
     return before_finishing(predict)
 
 
-def _sum_wraps(bits: int, signed: bool) -> Predictor:
+def _sum_wraps(bits: int, signed: bool = True, factor_of: Callable[[Case], Any] = lambda case: 1) -> Predictor:
+    """Models a sum that is multiplied by a factor, wraps, and is scaled back."""
+
     def predict(case: Case) -> ExpectedResults | None:
-        weightings = [(axis.weighting, range(axis.length)) for axis in case.base.axes]
-        if not case.rounds or not any(isinstance(each, Mean) for each, _ in weightings):
+        if not case.rounds or not any(isinstance(axis.weighting, Mean) for axis in case.base.axes):
             return None
-        along = [
-            np.array([each.divisor(o) if isinstance(each, Mean) else 1 for o in span]) for each, span in weightings
-        ]
-        counts, half = reduce(np.multiply.outer, along).ravel(), 2 ** (bits - 1) * signed
-        sums = (np.rint(unrounded(case.base, case.operands) * counts) + half) % 2**bits - half
-        return {
-            case.op.results[0]: as_integers(
-                case.base, case.operands, np.sign(sums) * ((abs(sums) + counts // 2) // counts)
-            )
-        }
+        counts, factor, half = divisors_of(case.base), factor_of(case), 2 ** (bits - 1) * signed
+        scaled = (np.rint(unrounded(case.base, case.operands) * counts) * factor + half) % 2**bits - half
+        means = np.sign(scaled) * ((abs(scaled) // factor + counts // 2) // counts)
+        return {case.op.results[0]: as_integers(case.base, case.operands, means)}
 
     return before_finishing(predict)
 
@@ -97,47 +94,29 @@ def _rounds(op: Op) -> bool:
     return op.weighs and op.dialect == "tf"
 
 
-def _clamps(op: Op) -> bool:
-    return op.parameter("clamp") is not None
+def _window_area(case: Case) -> int:
+    return prod(by_role(case, "window"))
 
 
-_ROUNDINGS: dict[str, tuple[str, Callable[[Array], Array]]] = {
-    "integer-truncated": ("the result is truncated towards zero, not rounded", np.trunc),
-    "integer-floored": ("the result is rounded down, as by a shift", np.floor),
-    "integer-ties-up": ("ties round up, and not away from zero", lambda x: np.floor(x + 0.5)),
-    "integer-ties-even": ("ties round to even, and not away from zero", np.rint),
-    "integer-ties-inward": ("ties round towards zero", lambda x: np.sign(x) * np.ceil(abs(x) - 0.5)),
-    "integer-offset-unsigned": (
-        "half is added even to a negative sum, which is then truncated towards zero",
-        lambda x: np.trunc(x + 0.5),
-    ),
-}
-FAULT_MODELS = [
-    *(FaultModel(id, said, [_rounding(rounded)], _rounds) for id, (said, rounded) in _ROUNDINGS.items()),
-    FaultModel(
-        "integer-sum-wraps",
-        "the sum is held in 8 or 16 bits, and wraps",
-        [_sum_wraps(bits, signed) for bits in (16, 8) for signed in (True, False)],
-        _rounds,
-    ),
-    FaultModel(
-        "integer-resize-unrounded",
-        "the result is near to that of real arithmetic, and not what the reference kernel's own rounding gives",
-        [_in_floating_point],
-        lambda op: _rounds(op) and family_of(op) == "resize",
-        vague=True,
-    ),
-    FaultModel("clamp-ignored", "the clamp is ignored", [_clamping(lambda low, high: None)], _clamps),
-    FaultModel(
-        "clamp-low-ignored", "the clamp's low end is ignored", [_clamping(lambda low, high: (-inf, high))], _clamps
-    ),
-    FaultModel(
-        "clamp-high-ignored", "the clamp's high end is ignored", [_clamping(lambda low, high: (low, inf))], _clamps
-    ),
-    FaultModel(
-        "result-saturates",
-        "an infinite result becomes the largest finite value",
-        [_finite_clamp],
-        lambda op: not op.has_backward and (op.weighs or op.selects),
-    ),
-]
+FAULT_MODELS = Table()
+add = FAULT_MODELS.adder(_rounds)
+add("integer-truncated", "the result is truncated towards zero, not rounded", _rounding(np.trunc))
+add("integer-floored", "the result is rounded down, as by a shift", _rounding(np.floor))
+add("integer-ties-up", "ties round up, and not away from zero", _rounding(lambda x: np.floor(x + 0.5)))
+add("integer-ties-even", "ties round to even, and not away from zero", _rounding(np.rint))
+add("integer-ties-inward", "ties round towards zero", _rounding(lambda x: np.sign(x) * np.ceil(abs(x) - 0.5)))
+_OFFSET = "half is added even to a negative sum, which is then truncated towards zero"
+add("integer-offset-unsigned", _OFFSET, _rounding(lambda x: np.trunc(x + 0.5)))
+_narrow_sums = [_sum_wraps(bits, signed) for bits in (16, 8) for signed in (True, False)]
+add("integer-sum-wraps", "the sum is held in 8 or 16 bits, and wraps", *_narrow_sums)
+_factors = _window_area, lambda case: divisors_of(case.base), lambda case: 2**8, lambda case: 2**15, lambda case: 2**16
+_SCALED = "the sum is scaled up, by the window's area or for fixed point, before it is divided, and wraps in 32 bits"
+add("integer-scaled-sum-wraps", _SCALED, *(_sum_wraps(32, factor_of=each) for each in _factors))
+_UNROUNDED = "the result is near to that of real arithmetic, and not what the reference kernel's own rounding gives"
+add("integer-resize-unrounded", _UNROUNDED, _in_floating_point, applies=defined_by(tf_resize_bilinear), vague=True)
+add = FAULT_MODELS.adder(lambda op: op.parameter("clamp") is not None)
+add("clamp-ignored", "the clamp is ignored", _clamping(lambda low, high: None))
+add("clamp-low-ignored", "the clamp's low end is ignored", _clamping(lambda low, high: (-inf, high)))
+add("clamp-high-ignored", "the clamp's high end is ignored", _clamping(lambda low, high: (low, inf)))
+add = FAULT_MODELS.adder(lambda op: not op.has_backward and (op.weighs or op.selects))
+add("result-saturates", "an infinite result becomes the largest finite value", _finite_clamp)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -13,11 +14,19 @@ from opconform.conformance.judge.answers import Expected, ExpectedResults
 from opconform.conformance.judge.expected import expected, expected_sums
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DType, Precision, Shape, Tensor
-from opconform.oracle.axes import Axis
+from opconform.oracle.axes import Axis, Mean
 from opconform.oracle.ball import Ball
 from opconform.oracle.filters import Filter
-from opconform.oracle.plan import Linear
+from opconform.oracle.plan import Linear, Plan
 from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs
+
+
+def divisors_of(plan: Plan) -> Array:
+    """Returns the divisor of each output of a mean."""
+    along = [
+        [a.weighting.divisor(o) if isinstance(a.weighting, Mean) else 1 for o in range(a.length)] for a in plan.axes
+    ]
+    return reduce(np.multiply.outer, map(np.array, along)).ravel()
 
 
 def with_axes(change: Callable[[Case, int, Axis], Axis | None]) -> Predictor:

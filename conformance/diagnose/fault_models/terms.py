@@ -6,7 +6,7 @@ from opconform.conformance.core.arrays import Array, numbers
 from opconform.conformance.core.buffers import UNWRITTEN
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.weights import Taps
-from opconform.conformance.diagnose.fault_models.model import FaultModel
+from opconform.conformance.diagnose.fault_models.model import filled_with
 from opconform.conformance.diagnose.fault_models.reweighting import from_interval, keeping, stored
 from opconform.conformance.judge.weighted import Weighted
 
@@ -36,26 +36,12 @@ def _last_for_each_tap(taps: Taps) -> Array:
 
 
 def _onto_garbage(case: Case, answer: Weighted, mid: Array, radius: Array) -> tuple[Array, Array]:
-    garbage = float(numbers(np.full(case.dtype.size, UNWRITTEN, np.uint8).view(f"u{case.dtype.size}"), case.dtype)[0])
+    garbage = float(numbers(filled_with(UNWRITTEN, case.dtype, 1), case.dtype)[0])
     slack = radius + garbage * 2.0 ** (3 - case.dtype.precision)
     return stored(garbage + mid - slack, case.dtype), stored(garbage + mid + slack, case.dtype)
 
 
-OVERWRITTEN = [
-    keeping(lambda taps: _last_of_each(taps.inputs)),
-    keeping(lambda taps: _first_of_each(taps.inputs)),
-    keeping(_last_for_each_tap),
-]
-
-
+OVERWRITTEN = [keeping(lambda taps: _last_of_each(taps.inputs)), keeping(lambda taps: _first_of_each(taps.inputs))]
+OVERWRITTEN.append(keeping(_last_for_each_tap))
 NOT_CLEARED = from_interval(_onto_garbage)
-
-
-FAULT_MODELS = [
-    FaultModel(
-        "tap-dropped",
-        "the first or the last tap of each axis is left out",
-        [keeping(_all_but_the_last), keeping(_all_but_the_first)],
-        lambda op: op.weighs,
-    ),
-]
+TAP_DROPPED = [keeping(_all_but_the_last), keeping(_all_but_the_first)]

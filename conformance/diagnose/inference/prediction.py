@@ -13,7 +13,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.weights import Tabulated, Taps
 from opconform.conformance.diagnose.fault_models.model import Moved, filled_with, usual_roundoffs
 from opconform.conformance.diagnose.inference.evaluation import Edit, Evaluation, Table, marker
-from opconform.conformance.diagnose.inference.expressions import parse
+from opconform.conformance.diagnose.inference.expressions import Name, leaves_of, parse
 from opconform.conformance.diagnose.inference.recipes import Recipe
 from opconform.conformance.judge.answers import Derived, Exact, Expected, ExpectedResults, OneOf
 from opconform.conformance.judge.expected import expected_selection, expected_sums
@@ -31,9 +31,12 @@ _OF_THE_WHOLE = {"divisor", "channel", "sample", "visited", "checked"}
 
 def predict(case: Case, recipe: Recipe, edits: Sequence[Edit]) -> ExpectedResults | None:
     """Returns None if the edits change nothing. Raises InvalidCase where a kernel would index out of range."""
-    run = Evaluation(case, recipe).run(recipe.steps, edits)
+    edited = {each.step for each in edits} - {"empty"}
+    last = max((k for k, step in enumerate(recipe.steps) if step.name in edited), default=0)
+    run = Evaluation(case, recipe).run(recipe.steps[: last + 1], edits)
     if not run.edited:
         return None
+    run.run(recipe.steps[last + 1 :], edits)
     shape = tuple(map(int, run.output_shape()))
     if min(shape, default=0) < 0 or prod(shape) > 50 * case.size + 10_000:
         return None
@@ -63,7 +66,9 @@ def _with_nudged_coordinates(case: Case, recipe: Recipe, edits: Sequence[Edit]) 
     else:  # as variants, one axis at a time
         nudges = [run.oriented([0, *np.outer(row, [-nudge, nudge]).ravel()], 0) for row in np.eye(len(run.axes))]
     run.values["nudge"] = nudges
-    return run.run(recipe.steps, [*edits, Edit("x", None, parse(f"x + nudge * ({recipe.coordinate_error})"))])
+    nudged = Edit("x", None, parse(f"x + nudge * ({recipe.coordinate_error})"))
+    builds_on_x = all(Name("x") in leaves_of(each.formula) for each in edits if each.step == "x")
+    return run.run(recipe.steps, [nudged, *edits] if builds_on_x else [*edits, nudged])
 
 
 def _selected(case: Case, run: Evaluation, shape: Shape) -> ExpectedResults:
@@ -80,7 +85,7 @@ def _selected(case: Case, run: Evaluation, shape: Shape) -> ExpectedResults:
     empty, value = (sources < 0) & ~stray, run.values["empty"][-1]
     if empty.any() and isnan(value) and (run.destinations()[0][empty] >= 0).any():
         raise ValueError("a window has no tap")
-    if renumbered := run.edited & {"origin", "term", "index"}:
+    if renumbered := run.edited & {"term", "index"} or not plan.any_winner:
         plan = vectorized.with_taps(replace(plan, numbering=None, plane=plan.inputs), taps)
     results = with_fill_or_clamp(plan, expected_selection(case, plan, sources))
     if renumbered and (name := case.op.index_result):
@@ -157,7 +162,8 @@ class _Weights(Tabulated):
 
     @classmethod
     def of(cls, table: Table, size: int, run: Evaluation, rank: int) -> "_Weights":
-        weights, counts = table.weights / table.divisors, (table.reads >= 0) & (table.reads < size)
+        real = np.longdouble if run.case.dtype.size == 8 and len(table.reads) == 1 else np.float64
+        weights, counts = table.weights.astype(real) / table.divisors, (table.reads >= 0) & (table.reads < size)
         variants, outputs, _ = np.nonzero(counts := counts & np.isfinite(weights))
         inputs, mid, spread = table.reads[counts], weights[counts], np.zeros(len(outputs))
         if len(weights) > 1:
@@ -183,7 +189,7 @@ class _Weights(Tabulated):
     def table_for(self, u: Roundoffs) -> Taps:
         mid, spread = (each.astype(type(u.arithmetic)) for each in self.table.weight)
         radius = spread * max(u.coordinates / self.nudge, 1) + abs(mid) * u.weights + u.weight_step
-        radius += abs(mid) * (2 * self.rank - 2 + 2 * (u.arithmetic < self.nudge)) * u.arithmetic
+        radius += abs(mid) * 2 * (self.rank - 1) * u.arithmetic
         if self.interpolates:
             absolute = self.roundings * max(u.coordinates, self.nudge) + u.weights + 2 * u.weight_step
             radius += self.rank * np.maximum(abs(mid), 1) * absolute

@@ -79,10 +79,14 @@ def recipes(case: Case) -> list[Recipe]:
         indices = _INDICES.format("earlier" if params.get("storage_order") else "later", planes)
     windows = [each for k in axes if isinstance(each := base.axes[k].form, Window)]
     if not windows:
-        return [Recipe.of(case, _ADAPTIVE + _LOOP + ("count = end - start" if averages else indices), axes, {})]
+        return [
+            Recipe.of(
+                case, _ADAPTIVE + _LOOP + ("count = end - start" if averages else indices), axes, {"averages": averages}
+            )
+        ]
 
     given: dict[str, Any] = {name: [getattr(each, name) for each in windows] for name in Window._fields}
-    given["ceil_mode"] = params.get("ceil_mode", False)
+    given |= {"ceil_mode": params.get("ceil_mode", False), "averages": averages}
     padding = str(params.get("auto_pad", params.get("padding")))
     sizes = _VALID if padding == "VALID" else _EXPLICIT.format(even=_EVEN if case.op.dialect == "torch" else "")
     if padding.startswith("SAME"):

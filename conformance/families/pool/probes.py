@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import inf, nan
 
 from opconform.conformance.core.case import Case
-from opconform.conformance.families.pool.faults import max_pool
+from opconform.conformance.families.pool.faults import FAULT_MODELS
 from opconform.conformance.generate.variations import in_layout
 from opconform.conformance.investigate.probes import Convention, Probe, Question, in_each_channel, probe_case
 
@@ -17,7 +17,7 @@ _FLUSHING = ("subnormals-flushed", "compares-flushed")
 def probes() -> list[Probe]:
     nans = [nan, 1, 2], [1, nan, 2], [1, 2, nan]
     zeros, lowest = ([0.0, -0.0, -1], [-0.0, 0.0, -1]), [-inf, -inf]
-    frames = [each.id for each in max_pool.FAULT_MODELS if each.about_indices]
+    frames = [each.id for each in FAULT_MODELS if each.about_indices]
     scrambled = probe_case("max_pool2d", [2, 3, 4, 6], [n * 37 % 97 for n in range(1, 98)], kernel_size=2)
     in_onnx, in_tf = {"kernel_shape": [1, 3]}, {"ksize": [1, 3], "strides": [1, 1], "padding": "VALID"}
     overhanging = {"kernel_shape": [1, 2], "strides": [1, 2], "ceil_mode": True, "count_include_pad": True}

@@ -83,7 +83,7 @@ _GATHERING = """
         ~ ceil(out / in) ~ ceil(1 / step)
     inside = abs(o - nearest) <= radius
 """
-_COORDINATE_ERROR = "(1024 % step != 0) * (5 * abs(x + 0.5) + 1 + {})"  # a step that is a power of two is exact
+_COORDINATE_ERROR = "(1024 % step != 0) * (5 * abs(x + 0.5) + 1)"  # a step that is a power of two is exact
 
 
 def recipes(case: Case) -> list[Recipe]:
@@ -112,27 +112,36 @@ def recipes(case: Case) -> list[Recipe]:
     if filter.normalizes:
         step = step.replace("if align_corners", "if align_corners and in != out")
     text = _SAMPLE.format(step=step, symmetric=_TRANSFORMATIONS["half_pixel_symmetric"])
-    return _filtering(case, text, axes, given, filter, "max(step, 1)", _COORDINATE_ERROR.format(0))
+    return _filtering(case, text, axes, given, filter, "max(step, 1)", _COORDINATE_ERROR)
 
 
 def _onnx_recipes(case: Case) -> list[Recipe]:
     params, base, rank = case.params, case.base, len(case.shape)
     mode, chosen = params["coordinate_transformation_mode"], [k % rank for k in params["axes"] or range(rank)]
-    if mode not in _TRANSFORMATIONS or params["keep_aspect_ratio_policy"] != "stretch" or not base.inputs:
+    axes = [k for k in range(rank) if k > 1 or base.axes[k].reads is not itself]
+    filters = [each for k in axes if isinstance(each := base.axes[k].weighting, Filter)]
+    if not base.inputs or not base.outputs or len(filters) != (0 if isinstance(base, Either) else len(axes)):
         return []
     scales = dict(zip(chosen, map(f32, params["scales"] or ()), strict=False))
-    axes = [k for k in range(rank) if k > 1 or base.axes[k].reads is not itself]
-    given = {"scale": [scales.get(k, base.output.shape[k] / case.shape[k]) for k in axes]}
-    text = f"step = 1 / scale\n{mode} = {_TRANSFORMATIONS[mode]}  # with {mode}, output o samples at\nx = {mode}\n"
-    error = _COORDINATE_ERROR.format(0) if mode in ("half_pixel", "asymmetric") else "5 * abs(x + 0.5) + 1 + 4 * in"
+    given: dict[str, Any] = {"scale": [scales.get(k, base.output.shape[k] / case.shape[k]) for k in axes]}
+    stretch = "max(step, 1)" if params["antialias"] else "1"
+    if mode in _TRANSFORMATIONS and params["keep_aspect_ratio_policy"] == "stretch":
+        text = f"step = 1 / scale\n{mode} = {_TRANSFORMATIONS[mode]}  # with {mode}, output o samples at\nx = {mode}\n"
+    elif filters:  # a crop or an aspect ratio is taken as the oracle has it
+        text, stretch = "x = o * slope + offset", "widening"
+        given = {"slope": [f.step for f in filters], "offset": [f.start for f in filters]}
+        given["widening"] = [f.stretch for f in filters]
+    else:
+        return []
+    error = f"5 * abs(x + 0.5) + 1 + {max((each.cancels for each in filters), default=4 * max(case.shape))}"
+    if "scale" in given and mode in ("half_pixel", "asymmetric"):
+        error = _COORDINATE_ERROR
     if isinstance(base, Either):
         name = params["nearest_mode"].replace("floor", "down").replace("ceil", "up")
         formula = _ROUNDINGS.get(params["nearest_mode"], f"{params['nearest_mode']}(x)")
         text += f"{name} = {formula}  # the sample is rounded to\ni = min(max({name}, 0), in - 1)"
         return [Recipe.of(case, text, axes, given, coordinate_error=error)]
-    filter = next((each.weighting for each in base.axes if isinstance(each.weighting, Filter)), None)
-    stretch = "max(step, 1)" if params["antialias"] else "1"
-    return _filtering(case, text, axes, given, filter, stretch, error) if filter else []
+    return _filtering(case, text, axes, given, filters[0], stretch, error) if filters else []
 
 
 def _filtering(

@@ -2,10 +2,11 @@
 
 from opconform.conformance.families.resize.faults import nearest
 from opconform.conformance.investigate.probes import Convention, Probe, Question, in_each_channel, probe_case
+from opconform.oracle import BUILT_IN_OPS
 
 
 def probes() -> list[Probe]:
-    formulas = [each.id for each in nearest.FAULT_MODELS]
+    formulas = [each.id for each in nearest.FAULT_MODELS if each.applies(BUILT_IN_OPS["upsample_nearest2d"])]
     plain = probe_case("upsample_nearest2d", [1, 1, 20, 26], range(1, 98), output_size=[48, 22])
     exact = probe_case("upsample_nearest_exact2d", [1, 1, 40, 2], range(1, 81), output_size=[12, 41])
     sizes = {"input_shape": [1, 1, 1, 1], "output_size": [1, 4096]}

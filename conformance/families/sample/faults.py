@@ -11,8 +11,9 @@ from opconform.conformance.core.arrays import Array, numbers, raw, with_raw
 from opconform.conformance.core.buffers import Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.marks import marking
-from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, defined_in
+from opconform.conformance.diagnose.fault_models.model import Predictor, defined_in
 from opconform.conformance.diagnose.fault_models.reweighting import assuming
+from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.conformance.judge.expected import expected, expected_sums
 from opconform.oracle import Precision
@@ -84,10 +85,6 @@ def _swapped(case: Case) -> ExpectedResults | None:
     return expected(case.with_inputs({name: with_raw(grid, np.flip(raw(grid).reshape(-1, grid.shape[-1]), 1))}))
 
 
-def _rule(id: str, description: str, *variants: Predictor, backward: bool | None = None) -> FaultModel:
-    return FaultModel(id, description, variants, defined_in("torch.grid_sample", "onnx.grid_sample", backward=backward))
-
-
 def _samples_along_each_axis(case: Case) -> list[tuple[Sampler, Array]]:
     """Returns each spatial axis's sampler, with the grid's coordinates along that axis."""
     grid = case.operands.coordinates
@@ -134,65 +131,40 @@ def _has_an_offset_past_16_bits(case: Case) -> Array:
     return _of_points(case, [offsets >= 2**15])
 
 
-_samples = defined_in("torch.grid_sample", "onnx.grid_sample")
-
-FAULT_MODELS = [
-    _rule("grid-axes-swapped", "the grid's x and y are swapped", _swapped),
-    _rule(
-        "ties-round-away",
-        "a sample halfway between two elements takes the later one, or the one further from 0, and not the even one",
-        _nudged(lambda x: 1),
-        _nudged(lambda x: (x > 0) * 2 - 1),
-    ),
-    _rule(
-        "nearest-floors",
-        "the sample is rounded down, not to the nearest",
-        _nudged(lambda x: 1 - 2**29),
-        _nudged(lambda x: (1 - 2**29) * ((x >= 0) * 2 - 1)),
-    ),
-    _rule(
-        "rounds-before-reflecting",
-        "a sample is rounded to an element before it is reflected, which settles a tie the other way",
-        _samplers(lambda each: replace(each, rounds_first=each.kernel is None and each.outside == "reflection")),
-    ),
-    _rule(
-        "reflects-at-other-edge",
-        "reflection is about the other of the edge pixel's centre and its border",
-        _sampling(_other_mirror, padding_mode="reflection"),
-    ),
-    _rule(
-        "cubic-sample-clamped",
-        "a cubic sample outside the input is moved to the border, where each of its taps should be",
-        *(_sampling(_clamped_outside, mode=mode, padding_mode="border") for mode in ("cubic", "bicubic")),
-        backward=False,
-    ),
-    _rule(
-        "grid-gradient-unscaled",
-        "the grid's gradient is per pixel, and not scaled to the grid's range",
-        _at_speed(lambda own, g, u: own.sample(g, u)[1].times(Ball(u.real(1 / (max(own.extent, 1) * HALF))))),
-        backward=True,
-    ),
-    _rule(
-        "grid-gradient-ignores-padding",
-        "the grid's gradient ignores that the sample has stopped at the border, or has been reflected",
-        _at_speed(_unpadded),
-        _at_speed(_unsigned),
-        backward=True,
-    ),
-    FaultModel(
-        "narrow-coordinates",
-        "the errors are no larger than coordinates and sums in {dtype} would make",
-        [assuming(lambda dtype: Precision(STORAGE, coordinates=STORAGE) if dtype.size == 2 else None)],
-        defined_in("torch.grid_sample", "onnx.grid_sample"),
-        vague=True,
-        declaration={"accumulate": STORAGE, "coordinates": STORAGE},
-    ),
+_FILES = "torch.grid_sample", "onnx.grid_sample"
+_samples = defined_in(*_FILES)
+FAULT_MODELS = Table()
+add = FAULT_MODELS.adder(_samples)
+add("grid-axes-swapped", "the grid's x and y are swapped", _swapped)
+_AWAY = "a sample halfway between two elements takes the later one, or the one further from 0, and not the even one"
+add("ties-round-away", _AWAY, _nudged(lambda x: 1), _nudged(lambda x: (x > 0) * 2 - 1))
+_floored = _nudged(lambda x: 1 - 2**29), _nudged(lambda x: (1 - 2**29) * ((x >= 0) * 2 - 1))
+add("nearest-floors", "the sample is rounded down, not to the nearest", *_floored)
+add(
+    "rounds-before-reflecting",
+    "a sample is rounded to an element before it is reflected, which settles a tie the other way",
+    _samplers(lambda each: replace(each, rounds_first=each.kernel is None and each.outside == "reflection")),
+)
+_mirrored = _sampling(_other_mirror, padding_mode="reflection")
+add("reflects-at-other-edge", "reflection is about the other of the edge pixel's centre and its border", _mirrored)
+_CLAMPED = "a cubic sample outside the input is moved to the border, where each of its taps should be"
+_clamped = [_sampling(_clamped_outside, mode=mode, padding_mode="border") for mode in ("cubic", "bicubic")]
+add("cubic-sample-clamped", _CLAMPED, *_clamped, applies=defined_in(*_FILES, backward=False))
+add(
+    "narrow-coordinates",
+    "the errors are no larger than coordinates and sums in {dtype} would make",
+    assuming(lambda dtype: Precision(STORAGE, coordinates=STORAGE) if dtype.size == 2 else None),
+    vague=True,
+    declaration={"accumulate": STORAGE, "coordinates": STORAGE},
+)
+add = FAULT_MODELS.adder(defined_in(*_FILES, backward=True))
+_unscaled = _at_speed(lambda own, g, u: own.sample(g, u)[1].times(Ball(u.real(1 / (max(own.extent, 1) * HALF)))))
+add("grid-gradient-unscaled", "the grid's gradient is per pixel, and not scaled to the grid's range", _unscaled)
+_UNPADDED = "the grid's gradient ignores that the sample has stopped at the border, or has been reflected"
+add("grid-gradient-ignores-padding", _UNPADDED, _at_speed(_unpadded), _at_speed(_unsigned))
+_FAR_IN = "only the samples differ that lie 2**15 elements or more from the start of their plane"
+FAULT_MODELS += [
     marking("far-taps", "only the samples differ whose taps the dtype cannot number", _has_a_far_tap, _samples),
     marking("last-taps", "only the samples differ that may reach the end of a long axis", _may_reach_an_end, _samples),
-    marking(
-        "offsets-past-16-bits",
-        "only the samples differ that lie 2**15 elements or more from the start of their plane",
-        _has_an_offset_past_16_bits,
-        _samples,
-    ),
+    marking("offsets-past-16-bits", _FAR_IN, _has_an_offset_past_16_bits, _samples),
 ]

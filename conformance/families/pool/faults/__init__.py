@@ -1,5 +1,5 @@
 """Faults of pools."""
 
-from opconform.conformance.families.pool.faults import averaging, max_pool, windows
+from opconform.conformance.families.pool.faults import max_pool, windows
 
-FAULT_MODELS = [*max_pool.FAULT_MODELS, *windows.FAULT_MODELS, *averaging.FAULT_MODELS]
+FAULT_MODELS = [*max_pool.FAULT_MODELS, *windows.FAULT_MODELS]

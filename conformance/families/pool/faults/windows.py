@@ -1,200 +1,140 @@
-"""Faults in where a pool's windows lie, in any dialect."""
+"""Faults in where a pool's windows lie, in their divisors and in the numbering of their winners, each as a rule."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from math import floor
+from opconform.conformance.diagnose.fault_models.model import defined_in
+from opconform.conformance.diagnose.fault_models.table import Table
+from opconform.oracle import Op
+from opconform.oracle.registry import family_of
 
-import numpy as np
-
-from opconform.conformance.core import vectorized
-from opconform.conformance.core.arrays import raw_element
-from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, by_plan, changed_axes, defined_in
-from opconform.conformance.judge.answers import Exact, ExpectedResults, OneOf
-from opconform.conformance.judge.expected import expected_selection
-from opconform.oracle.axes import Axis, Window, averaged, windows
-from opconform.oracle.plan import IndexMap, Max, Plan
-
-Change = Callable[[Window, Axis], tuple[Window, int]]  # to another window, and the number of them
-
-
-def _replanned(case: Case, change: Change) -> Plan | None:
-    axes = list(case.base.axes)
-    for k in changed_axes(case):
-        old = axes[k].form
-        assert isinstance(old, Window)
-        window, count = change(old, axes[k])
-        if (window, count) != (old, axes[k].length):
-            size = axes[k].size
-            read = size + min(window.after, 0) * case.op.weighs  # a mean stops where its padding does
-            axes[k] = _like(case, windows(read, max(count, 0), window)._replace(size=size), window)
-    if axes == list(case.base.axes):
-        return None
-    return replace(case.base, axes=axes, output=IndexMap(tuple(axis.length for axis in axes)))
-
-
-def _like(case: Case, axis: Axis, window: Window) -> Axis:
-    if not case.op.weighs:
-        return axis
-    counts_padding = case.params.get("count_include_pad")
-    return averaged(axis, lambda o: max(window.padded_taps(axis.size, o) if counts_padding else len(axis.reads(o)), 1))
-
-
-def _moved(change: Change, applies: Callable[[Case], bool] = lambda case: True) -> Predictor:
-    def predict(case: Case) -> ExpectedResults | None:
-        plan = _replanned(case, change) if applies(case) else None
-        return by_plan(case, plan) if plan else None
-
-    return predict
-
-
-def _automatic(*modes: str) -> Callable[[Case], bool]:
-    return lambda case: str(case.params.get("auto_pad", case.params.get("padding"))).startswith(modes)
-
-
-def _rounded_up(window: Window, axis: Axis) -> tuple[Window, int]:
-    return window, -((window.span - window.before - axis.size - window.after) // window.stride) + 1
-
-
-def _extra_window(case: Case) -> ExpectedResults | None:
-    """What the extra window holds is open, since it has no tap."""
-    plan = _replanned(case, _rounded_up) if case.params.get("ceil_mode") else None
-    if not isinstance(plan, Max):
-        return by_plan(case, plan) if plan else None
-    sources = vectorized.sources(plan, case.operands)
-    answers = expected_selection(case, plan, sources)
-    return {
-        name: replace(each, free=(sources < 0) | (np.False_ if each.free is None else each.free))
-        for name, each in answers.items()
-        if isinstance(each, Exact | OneOf)
-    }
-
-
-def _same(
-    case: Case, dilates: bool, crops: bool, recounts: bool, rounded: Callable[[float], int] = int
-) -> ExpectedResults | None:
-    """SAME, with or without regard to the dilation, and with or without a floor of 0 on its padding."""
-
-    def change(window: Window, axis: Axis) -> tuple[Window, int]:
-        total = (axis.length - 1) * window.stride + (window.span if dilates else window.kernel) - axis.size
-        total = total if crops else max(total, 0)
-        before = rounded((total + (case.params.get("auto_pad") == "SAME_LOWER")) / 2)
-        padded = window._replace(before=before, after=total - before)
-        return padded, padded.count(axis.size, case.params.get("ceil_mode", False)) if recounts else axis.length
-
-    return _moved(change, _SAME)(case)
-
-
-def _undilated_start(case: Case) -> ExpectedResults | None:
-    """Only the leading pad is wrong, so a divisor that counts padding is still the whole kernel."""
-
-    def change(window: Window, axis: Axis) -> tuple[Window, int]:
-        total = max((axis.length - 1) * window.stride + window.kernel - axis.size, 0)
-        before = (total + (case.params["auto_pad"] == "SAME_LOWER")) // 2
-        return window._replace(before=before, after=window.before + window.after - before), axis.length
-
-    return _moved(change, _SAME)(case)
-
-
-def _lower_floors(window: Window, axis: Axis) -> tuple[Window, int]:
-    count = axis.size // window.stride
-    total = (count - 1) * window.stride + window.span - axis.size
-    return window._replace(before=total // 2, after=total - total // 2), count
-
-
-def _overhang_shared(window: Window, axis: Axis) -> tuple[Window, int]:
-    overhang = max((axis.length - 1) * window.stride + window.span - window.before - axis.size - window.after, 0)
-    return window._replace(before=window.before + overhang // 2, after=window.after + overhang), axis.length
-
-
-def _emptied_by_overhang(case: Case) -> ExpectedResults | None:
-    """A window that is moved wholly into the padding averages nothing, which is NaN."""
-    plan = _replanned(case, _overhang_shared) if case.params.get("ceil_mode") and case.weighs else None
-    moved = plan and by_plan(case, plan)
-    if not plan or not moved or (has_taps := (vectorized.taps(plan) >= 0).any(axis=1)).all():
-        return None
-    nan = raw_element(case.dtype.encode(np.nan), case.dtype)
-    return {
-        name: Exact(each.dtype, each.shape, np.where(has_taps, each.typical(), nan)) for name, each in moved.items()
-    }
+_MAXIMA = """
+dilation-off-grid: a dilated window is clamped to the edge, off its grid
+    i = max(origin, 0) + j * dilation; inside = inside and i < origin + span
+window-shifted: a window that overhangs the start is shifted inside, not cut
+    origin = max(origin, 0)
+last-tap-dropped: the last tap of each axis is left out
+    taps = max(kernel - 1, 1)
+window-runs-on: a window that overhangs a row reads on into the next
+    inside[-1] = i >= 0 and sum(i * later(in)) < prod(in); checked = 0
+"""
+_ROW_MAJOR = "term = i * later(in)"
+_FRAMES = f"""
+index-whole-tensor: indices count across the whole tensor
+    index = (n * C + c) * prod(in) + sum(term)
+index-per-sample: indices count across the channels of a sample
+    {_ROW_MAJOR}; index = c * prod(in) + sum(term)
+    index = c * prod(in) + sum(term)
+index-channels-last: indices count in NHWC order, channels included
+    {_ROW_MAJOR}; index = sum(term) * C + c
+index-per-plane: indices count within one plane, as in PyTorch
+    {_ROW_MAJOR}; index = sum(term)
+    index = sum(term)
+"""
+_INDICES = f"""
+index-in-window: indices count within the window
+    index = sum(j * later(kernel))
+index-in-padded: indices count within the padded plane
+    index = sum((i + before) * later(before + in + after))
+index-column-major: indices count column-major
+    index = sum(i * earlier(in))
+index-wraps: indices wrap, as they are held in too narrow an integer
+    {_ROW_MAJOR}; index = (sum(term) + 128) % 256 - 128
+    {_ROW_MAJOR}; index = sum(term) % 256
+    {_ROW_MAJOR}; index = (sum(term) + 32768) % 65536 - 32768
+    {_ROW_MAJOR}; index = sum(term) % 65536
+"""
+# A mean stops where its padding does, even if that is negative, and is 0 if it has no tap.
+_MEAN = "inside = inside and (i < in + after or not averages); count = max(count, 1)"
+_EXTRA = f"""
+extra-ceil-window: ceil_mode keeps a last window that starts past the input
+    out = ceil((in + before + after - span) / stride) + 1 if ceil_mode else out; {_MEAN}; empty = anything
+"""
+_OVERHANG = "origin = origin - max((out - 1) * stride + span - before - in - after, 0) // 2; padded = kernel"
+_ROUNDED_UP = "min(ceil((in - span) / stride) + 1, ceil(in / stride))"
+_AUTOMATIC = f"""
+same-odd-pad-misplaced: SAME puts its odd pad at the wrong end
+    leading = padding - leading; {_MEAN}
+same-pads-half-the-kernel: SAME pads half the kernel at the start, whatever the size and the stride
+    leading = (span - 1) // 2; after = padding - (padding + same_lower) // 2; {_MEAN}
+    leading = span // 2; after = padding - (padding + same_lower) // 2; {_MEAN}
+same-pads-only-the-end: SAME puts all of its padding at the end
+    leading = 0; {_MEAN}
+same-pads-negative: where the stride is longer than the window, SAME's padding goes below 0 and crops the start
+    padding = (covering - 1) * stride + span - in; leading = trunc((padding + same_lower) / 2); {_MEAN}
+    padding = (covering - 1) * stride + span - in; {_MEAN}
+same-size-rounded-down: SAME gives `n / stride` windows rounded down, not up
+    out = max(in // stride, 1) if covering else out; {_MEAN}
+overhang-at-both-ends: what ceil_mode adds is shared between the two ends of an axis
+    {_OVERHANG}; {_MEAN}
+    {_OVERHANG}; count = count if total(inside) or not ceil_mode else 0
+valid-size-rounded-up: VALID keeps a last window that does not fit, as ceil_mode would
+    fitting = {_ROUNDED_UP}; {_MEAN}
+    fitting = {_ROUNDED_UP} if ceil_mode else fitting; {_MEAN}
+"""
+_UNDILATED = "(covering - 1) * stride + kernel - in"
+_RECOUNTED = "out = max((in + padding - span + (stride - 1) * ceil_mode) // stride + 1, 0)"
+_RECOUNTED += "; out = out - (ceil_mode and (out - 1) * stride >= in + leading)"
+_OF_ONNX = f"""
+same-ignores-dilation: SAME works out its padding as if there were no dilation
+    padding = {_UNDILATED}; leading = trunc((padding + same_lower) / 2); {_RECOUNTED}; {_MEAN}
+    padding = {_UNDILATED}; leading = trunc((padding + same_lower) / 2); {_MEAN}
+    padding = max({_UNDILATED}, 0); {_RECOUNTED}; {_MEAN}
+    padding = max({_UNDILATED}, 0); {_MEAN}
+    leading = (max({_UNDILATED}, 0) + same_lower) // 2; {_MEAN}
+same-lower-floors: SAME_LOWER rounds the number of windows down, and then pads as SAME_UPPER does
+    covering = in // stride if same_lower else covering; leading = padding // 2; {_MEAN}; \
+padding = (covering - 1) * stride + span - in if same_lower else padding
+"""
+_OVERHANG_COUNTS = """
+divisor-counts-overhang: the divisor is always the whole window, even what ceil_mode adds past the padding
+    padded = kernel
+    count = override if override else kernel
+"""
+_DIVISORS = """
+divisor-counts-one-side: the divisor counts the padding on one side only
+    padded = total(i < in)
+    count = override if override else total(i < in)
+    padded = total(0 <= i < in + after)
+    count = override if override else total(0 <= i < in + after)
+windows-not-moved-by-padding: the windows lie as if there were no padding, though the divisors are right
+    inside = i + before < in; read = i + before; count = count if override or count_include_pad else total(0 <= i < in)
+not-divided: the sum is not divided
+    count = 1
+divisor-of-one-axis: the divisor counts along one axis only
+    count = 1 if axis else count
+    count = count if axis == sum(1) - 1 else 1
+"""
+_SOME_TAP = "start = min(start, in - 1); end = min(max(end, start + 1), in)"
+_ADAPTIVE = f"""
+divisor-of-usual-window: every adaptive window is divided by the same size
+    count = ceil(in / out) if averages else count
+    count = max(in // out, 1) if averages else count
+adaptive-as-fixed: the windows have one size and one stride, as in a plain pool
+    start = o * (in // out); end = in - (out - 1 - o) * (in // out); {_SOME_TAP}
+adaptive-end-floored: a window's end is rounded down, so windows never overlap
+    end = (o + 1) * in // out; {_SOME_TAP}
+adaptive-end-past: a window's end is one past the floor, which is too far where the size divides
+    end = (o + 1) * in // out + 1; {_SOME_TAP}
+adaptive-in-float32: the windows' ends are found in float32, not in integers
+    start = floor(f32(o * f32(in / out))); end = ceil(f32((o + 1) * f32(in / out))); {_SOME_TAP}
+"""
 
 
-_has_same = defined_in("onnx.pool", "tf.pool")
+def _has_indices(op: Op) -> bool:
+    return op.index_result is not None
 
-_SAME = _automatic("SAME")
-FAULT_MODELS = [
-    FaultModel(
-        "extra-ceil-window",
-        "ceil_mode keeps a last window that starts past the input",
-        [_extra_window],
-        defined_in("torch.max_pool", "onnx.pool", backward=False),
-    ),
-    FaultModel(
-        "same-odd-pad-misplaced",
-        "SAME puts its odd pad at the wrong end",
-        [_moved(lambda w, axis: (w._replace(before=w.after, after=w.before), axis.length), _SAME)],
-        _has_same,
-    ),
-    FaultModel(
-        "same-pads-half-the-kernel",
-        "SAME pads half the kernel at the start, whatever the size and the stride",
-        [_moved(lambda w, axis, k=k: (w._replace(before=(w.span - k) // 2), axis.length), _SAME) for k in (1, 0)],  # type: ignore[misc]
-        _has_same,
-    ),
-    FaultModel(
-        "same-pads-only-the-end",
-        "SAME puts all of its padding at the end",
-        [_moved(lambda w, axis: (w._replace(before=0, after=w.before + w.after), axis.length), _SAME)],
-        _has_same,
-    ),
-    FaultModel(
-        "same-ignores-dilation",
-        "SAME works out its padding as if there were no dilation",
-        [
-            *(
-                partial(_same, dilates=False, crops=crops, recounts=recounts)
-                for crops in (True, False)
-                for recounts in (True, False)
-            ),
-            _undilated_start,
-        ],
-        defined_in("onnx.pool"),
-    ),
-    FaultModel(
-        "same-pads-negative",
-        "where the stride is longer than the window, SAME's padding goes below 0 and crops the start",
-        [partial(_same, dilates=True, crops=True, recounts=False, rounded=each) for each in (int, floor)],
-        _has_same,
-    ),
-    FaultModel(
-        "same-size-rounded-down",
-        "SAME gives `n / stride` windows rounded down, not up",
-        [_moved(lambda w, axis: (w, max(axis.size // w.stride, 1)), _SAME)],
-        _has_same,
-    ),
-    FaultModel(
-        "same-lower-floors",
-        "SAME_LOWER rounds the number of windows down, and then pads as SAME_UPPER does",
-        [_moved(_lower_floors, _automatic("SAME_LOWER"))],
-        defined_in("onnx.pool"),
-    ),
-    FaultModel(
-        "overhang-at-both-ends",
-        "what ceil_mode adds is shared between the two ends of an axis",
-        [_moved(_overhang_shared, lambda case: case.params.get("ceil_mode", False)), _emptied_by_overhang],
-        _has_same,
-    ),
-    FaultModel(
-        "valid-size-rounded-up",
-        "VALID keeps a last window that does not fit, as ceil_mode would",
-        [
-            _moved(lambda w, axis: (w, w.count(axis.size, True)), applies)
-            for applies in (
-                _automatic("VALID"),
-                lambda case: _automatic("VALID")(case) and case.params.get("ceil_mode", False),
-            )
-        ],
-        _has_same,
-    ),
-]
+
+def _averages(op: Op) -> bool:
+    return op.weighs and family_of(op) == "pool"
+
+
+FAULT_MODELS = Table()
+FAULT_MODELS.add_rules(lambda op: op.combines == "max" and op.parameter("window") is not None, _MAXIMA)
+FAULT_MODELS.add_rules(_has_indices, _FRAMES, local=False, about_indices=True)
+FAULT_MODELS.add_rules(_has_indices, _INDICES, about_indices=True)
+FAULT_MODELS.add_rules(defined_in("torch.max_pool", "onnx.pool", backward=False), _EXTRA)
+FAULT_MODELS.add_rules(defined_in("onnx.pool", "tf.pool"), _AUTOMATIC)
+FAULT_MODELS.add_rules(defined_in("onnx.pool"), _OF_ONNX)
+FAULT_MODELS.add_rules(defined_in("torch.avg_pool"), _OVERHANG_COUNTS)
+_COUNTS_PADDING = "divisor-counts-padding: the divisor counts the padding\n    count = kernel"
+FAULT_MODELS.add_rules(lambda op: _averages(op) and op.dialect == "tf", _COUNTS_PADDING)
+FAULT_MODELS.add_rules(_averages, _DIVISORS)
+FAULT_MODELS.add_rules(lambda op: defined_in("torch.adaptive_pool")(op) and not op.index_operand, _ADAPTIVE)

@@ -3,30 +3,28 @@
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.weights import Taps, filter_taps, taps_of
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, defined_by, defined_in
-from opconform.conformance.diagnose.fault_models.reweighting import at_samples, with_axes, with_filter, with_taps
+from opconform.conformance.diagnose.fault_models.reweighting import at_samples, with_axes, with_filter
+from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.conformance.judge.expected import expected_sums
 from opconform.oracle import Op
 from opconform.oracle.axes import Axis
 from opconform.oracle.ball import Ball
-from opconform.oracle.filters import HALF, LINEAR, Filter, Kernel
+from opconform.oracle.filters import CUBIC, HALF, LINEAR, Filter, Kernel
 from opconform.oracle.ops.torch.interpolate import upsample_bicubic, upsample_bicubic_aa, upsample_bilinear_aa
-from opconform.oracle.precision import Roundoffs
 from opconform.oracle.registry import family_of
 from opconform.oracle.sampling import Sampled
 
 _resizes = defined_in("torch.interpolate")
 _antialiases = defined_by(upsample_bilinear_aa, upsample_bicubic_aa)
 _is_cubic = defined_by(upsample_bicubic, upsample_bicubic_aa)
-
-_ONE = Fraction(1)
+_ZERO, _ONE = Fraction(0), Fraction(1)
 
 
 def _filters(op: Op) -> bool:
@@ -82,65 +80,11 @@ def _copies_whole(case: Case) -> ExpectedResults | None:
     return _copies_axis(case) if case.shape == case.output_shape else None
 
 
-_copies_axis = with_filter(
-    lambda f, axis: replace(f, step=_ONE, start=Fraction(0)) if axis.size == axis.length else None
-)
+def _setting(**fields: Any) -> Predictor:
+    return with_filter(lambda f, axis: replace(f, **fields))
 
 
-def _unclamped(axis: Axis, u: Roundoffs) -> Taps:
-    """The taps as if the input went on, before anything is done about its edges."""
-    assert isinstance(axis.weighting, Filter)
-    f = replace(axis.weighting, edge="normalize" if axis.weighting.normalizes else "repeat")
-    margin = int(2 * f.stretch + abs(f.start)) + 3
-    wider = axis._replace(size=axis.size + 2 * margin)
-    x = f.sample(wider, np.arange(axis.length, dtype=type(u.arithmetic)), u)
-    taps = filter_taps(f, wider, Ball(x.mid + margin, x.radius + 4 * margin * np.finfo(x.mid.dtype).eps), u)
-    return taps._replace(inputs=taps.inputs - margin)
-
-
-def _edges(inputs_of: Callable[[Array, int], Array]) -> Predictor:
-    """A tap that `inputs_of` leaves outside counts as 0."""
-
-    def change(axis: Axis, u: Roundoffs) -> Taps | None:
-        if not isinstance(axis.weighting, Filter):
-            return None
-        taps = _unclamped(axis, u)
-        taps = taps._replace(inputs=inputs_of(taps.inputs, axis.size))
-        return taps.where((taps.inputs >= 0) & (taps.inputs < axis.size))
-
-    return with_taps(change)
-
-
-def _mirrored(repeats_edge: int) -> Callable[[Array, int], Array]:
-    def inputs(i: Array, n: int) -> Array:
-        period = max(2 * (n - 1 + repeats_edge), 1)
-        return np.where(i % period < n, i % period, period - repeats_edge - i % period)
-
-    return inputs
-
-
-def _not_normalized(divided: bool) -> Predictor:
-    def change(axis: Axis, u: Roundoffs) -> Taps:
-        f = axis.weighting
-        assert isinstance(f, Filter)
-        taps = filter_taps(
-            f, axis, f.sample(axis, np.arange(axis.length, dtype=type(u.arithmetic)), u), u, normalize=False
-        )
-        return taps._replace(weight=taps.weight.times(Ball(u.real(1 / f.stretch if divided else _ONE))))
-
-    return with_taps(change)
-
-
-def _extrapolating(axis: Axis, u: Roundoffs) -> Taps | None:
-    """A sample before the first input is truncated to it, and keeps its negative fraction."""
-    if not isinstance(axis.weighting, Filter) or axis.weighting.overshoots:
-        return None
-    f = replace(axis.weighting, edge="stop")
-    taps = taps_of(axis._replace(weighting=f), u)
-    x = replace(f, edge="repeat").sample(axis, np.arange(axis.length, dtype=type(u.arithmetic)), u)
-    before = np.minimum(x.mid, 0)[taps.outputs] * (axis.size > 1)
-    mid = taps.weight.mid + before * np.where(taps.inputs == 0, -1, taps.inputs == 1)
-    return taps._replace(weight=Ball(mid, taps.weight.radius + x.radius[taps.outputs]))
+_copies_axis = with_filter(lambda f, axis: replace(f, step=_ONE, start=_ZERO) if axis.size == axis.length else None)
 
 
 def _swapped(f: Filter, axis: Axis, x: Ball) -> Ball:
@@ -173,144 +117,75 @@ def _coefficient(a: Fraction) -> FaultModel:
     )
 
 
-def _rule(id: str, description: str, *variants: Predictor, applies: Callable[[Op], bool] = _resizes) -> FaultModel:
-    return FaultModel(id, description, variants, applies)
-
-
-FAULT_MODELS = [
-    _rule(
-        "asymmetric",
-        "output `o` samples at `o * step`, as in ONNX's asymmetric mode",
-        *_starting(lambda f, axis: Fraction(0)),
-    ),
-    _rule(
-        "half-pixel-not-subtracted",
-        "half a pixel is added before scaling, and not subtracted after it",
-        *_starting(lambda f, axis: f.step * HALF),
-        applies=_filters,
-    ),
-    _rule(
-        "half-pixel-with-corners",
-        "the half-pixel offsets are applied although the corners are aligned",
-        with_filter(lambda f, axis: replace(f, start=(f.step - 1) * HALF)),
-    ),
-    _rule(
-        "lone-output-at-zero",
-        "an output of size 1 samples the first input, as in ONNX's pytorch_half_pixel mode",
-        with_filter(lambda f, axis: replace(f, start=Fraction(0)) if axis.length == 1 else None),
-    ),
-    _rule(
-        "lone-output-at-centre",
-        "with aligned corners, an output of size 1 samples the middle and not the first input",
-        with_filter(lambda f, axis: None if f.step else replace(f, start=(axis.size - 1) * HALF)),
-    ),
-    _rule(
-        "step-upside-down",
-        "the step is out / in, not in / out",
-        _stepping(lambda f, axis: 1 / f.step if f.step else f.step),
-        applies=_filters,
-    ),
-    _rule(
-        "step-in-integers",
-        "the step is found by integer division",
-        _stepping(lambda f, axis: Fraction(int(f.step))),
-        applies=_filters,
-    ),
-    _rule(
-        "step-from-sizes",
-        "the step is in / out although the corners are aligned",
-        _stepping(lambda f, axis: f.step if f.start else Fraction(axis.size, axis.length)),
-        applies=_filters,
-    ),
-    _rule(
-        "scale-on-equal-sizes",
-        "a given scale is applied to an axis whose size stays the same",
-        *map(_scale_applied, (False, True)),
-    ),
-    _rule(
-        "equal-sizes-copied",
-        "where the sizes stay the same, the input is copied and a given scale is ignored",
-        _copies_whole,
-        _copies_axis,
-    ),
-    _rule(
-        "first-sample-for-all",
-        "along one axis, every output has the taps and weights of the first",
-        *map(_stuck, range(3)),
-    ),
-    *map(_coefficient, (Fraction(-1, 2), Fraction(-3, 4), Fraction(-1))),
-    _rule(
-        "is-linear",
-        "the filter is linear, not cubic",
-        with_filter(lambda f, axis: replace(f, kernel=Kernel())),
-        applies=_is_cubic,
-    ),
-    _rule(
-        "fractions-swapped",
-        "the weights of the two sides are swapped: `t` stands where `1 - t` should",
-        at_samples(_swapped),
-        applies=lambda op: _filters(op) and not _antialiases(op),
-    ),
-    _rule(
-        "sample-held-inside",
-        "a cubic's sample is held within the input, as a linear one is",
-        at_samples(lambda f, axis, x: x.clamped(0, 2 * axis.size + axis.length)),
-        at_samples(lambda f, axis, x: x.clamped(0, axis.size - 1)),
-        applies=_is_cubic,
-    ),
-    _rule(
-        "extrapolates",
-        "a sample before the first input is not held there, and extrapolates",
-        with_taps(_extrapolating),
-        applies=lambda op: _filters(op) and not _antialiases(op) and not _is_cubic(op),
-    ),
-    _rule(
-        "edge-taps-zero",
-        "taps outside the input count as 0",
-        _edges(lambda i, n: i),
-        _edges(lambda i, n: np.maximum(i, 0)),
-        applies=_filters,
-    ),
-    _rule(
-        "edge-taps-mirrored", "taps outside the input are mirrored into it", _edges(_mirrored(0)), _edges(_mirrored(1))
-    ),
-    _rule(
-        "edge-taps-wrap",
-        "taps outside the input wrap round to its other end",
-        _edges(np.mod),
-        _edges(lambda i, n: np.minimum(i, n - 1) % n),
-    ),
-    _rule(
-        "edge-taps-repeat",
-        "taps outside the input repeat its edge, and are not left out",
-        _edges(lambda i, n: np.clip(i, 0, n - 1)),
-        applies=_antialiases,
-    ),
-    _rule(
-        "edge-taps-left-out",
-        "taps outside the input are left out, and the rest scaled up, as in Pillow",
-        with_filter(lambda f, axis: replace(f, edge="normalize")),
-        applies=lambda op: _plain(op) and _is_cubic(op),
-    ),
-    _rule(
-        "weights-not-normalized",
-        "the weights are not scaled to add up to 1",
-        *map(_not_normalized, (False, True)),
-        applies=_antialiases,
-    ),
-    _rule(
-        "antialias-ignored",
-        "the filter is not widened, so there is no antialiasing",
-        with_filter(lambda f, axis: replace(f, stretch=_ONE)),
-        with_filter(
-            lambda f, axis: replace(f, stretch=_ONE, edge="repeat", kernel=Kernel(f.kernel.cubic and Fraction(-3, 4)))
-        ),
-        applies=_antialiases,
-    ),
-    _rule(
-        "antialiases",
-        "the filter is widened where the image shrinks, which is antialiasing",
-        with_filter(lambda f, axis: replace(f, stretch=f.step, edge="normalize") if f.step > 1 else None),
-        applies=_plain,
-    ),
-]
+# The taps as if the input went on. Each statement holds for the recipes that have its names.
+_UNCLAMPED = "held = x; low = floor(x); i = low + j; i = tap; start = floor(x - reach) + 1; end = ceil(x + reach)"
+_OF_ANY_DIALECT = f"""
+extrapolates: a sample before the first input is not held there, and extrapolates
+    held = x; low = min(max(trunc(held), 0), in - 1)
+edge-taps-zero: taps outside the input count as 0
+    {_UNCLAMPED}; inside = 0 <= i < in
+    {_UNCLAMPED}; inside = i < in; read = max(i, 0)
+"""
+_OF_PYTORCH = f"""
+half-pixel-with-corners: the half-pixel offsets are applied although the corners are aligned
+    half_pixel = 1
+lone-output-at-zero: an output of size 1 samples the first input, as in ONNX's pytorch_half_pixel mode
+    x = 0 if out == 1 else x
+lone-output-at-centre: with aligned corners, an output of size 1 samples the middle and not the first input
+    x = x if step else (in - 1) / 2
+edge-taps-mirrored: taps outside the input are mirrored into it
+    {_UNCLAMPED}; read = reflect(i, in)
+    {_UNCLAMPED}; read = symmetric(i, in)
+edge-taps-wrap: taps outside the input wrap round to its other end
+    {_UNCLAMPED}; read = i % in
+    {_UNCLAMPED}; read = min(i, in - 1) % in
+"""
+_HELD = """
+sample-held-inside: a cubic's sample is held within the input, as a linear one is
+    x = min(max(x, 0), 2 * in + out)
+    x = min(max(x, 0), in - 1)
+"""
+_OF_ANTIALIASING = f"""
+edge-taps-repeat: taps outside the input repeat its edge, and are not left out
+    {_UNCLAMPED}; read = min(max(i, 0), in - 1)
+weights-not-normalized: the weights are not scaled to add up to 1
+    weight = filtered
+    weight = filtered / stretch
+"""
+FAULT_MODELS = Table()
+add = FAULT_MODELS.adder(_resizes)
+add("asymmetric", "output `o` samples at `o * step`, as in ONNX's asymmetric mode", *_starting(lambda f, axis: _ZERO))
+FAULT_MODELS.add_rules(_resizes, _OF_PYTORCH)
+add(
+    "scale-on-equal-sizes",
+    "a given scale is applied to an axis whose size stays the same",
+    *map(_scale_applied, (False, True)),
+)
+_COPIED = "where the sizes stay the same, the input is copied and a given scale is ignored"
+add("equal-sizes-copied", _COPIED, _copies_whole, _copies_axis)
+add(
+    "first-sample-for-all", "along one axis, every output has the taps and weights of the first", *map(_stuck, range(3))
+)
+add = FAULT_MODELS.adder(_filters)
+_late = _starting(lambda f, axis: f.step * HALF)
+add("half-pixel-not-subtracted", "half a pixel is added before scaling, and not subtracted after it", *_late)
+add("step-upside-down", "the step is out / in, not in / out", _stepping(lambda f, axis: f.step and 1 / f.step))
+add("step-in-integers", "the step is found by integer division", _stepping(lambda f, axis: Fraction(int(f.step))))
+_from_sizes = _stepping(lambda f, axis: f.step if f.start else Fraction(axis.size, axis.length))
+add("step-from-sizes", "the step is in / out although the corners are aligned", _from_sizes)
+FAULT_MODELS += map(_coefficient, (Fraction(-1, 2), Fraction(-3, 4), Fraction(-1)))
+add("is-linear", "the filter is linear, not cubic", _setting(kernel=LINEAR), applies=_is_cubic)
+_SWAPPED = "the weights of the two sides are swapped: `t` stands where `1 - t` should"
+add("fractions-swapped", _SWAPPED, at_samples(_swapped), applies=lambda op: _filters(op) and not _antialiases(op))
+FAULT_MODELS.add_rules(_is_cubic, _HELD)
+FAULT_MODELS.add_rules(_filters, _OF_ANY_DIALECT)
+FAULT_MODELS.add_rules(_antialiases, _OF_ANTIALIASING)
+_LEFT_OUT = "taps outside the input are left out, and the rest scaled up, as in Pillow"
+add("edge-taps-left-out", _LEFT_OUT, _setting(edge="normalize"), applies=defined_by(upsample_bicubic))
+_as_plain = with_filter(
+    lambda f, axis: replace(f, stretch=_ONE, edge="repeat", kernel=CUBIC if f.overshoots else LINEAR)
+)
+_NOT_WIDENED = "the filter is not widened, so there is no antialiasing"
+add("antialias-ignored", _NOT_WIDENED, _setting(stretch=_ONE), _as_plain, applies=_antialiases)
+_widened = with_filter(lambda f, axis: replace(f, stretch=f.step, edge="normalize") if f.step > 1 else None)
+add("antialiases", "the filter is widened where the image shrinks, which is antialiasing", _widened, applies=_plain)

@@ -11,44 +11,23 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.facts import fact
 from opconform.conformance.diagnose.fault_models.marks import marking
 from opconform.conformance.diagnose.fault_models.model import (
-    FaultModel,
     Predictor,
     by_plan,
     defined_by,
     defined_in,
     misreads,
     plan_with,
-    remaps,
 )
+from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import expected
 from opconform.oracle import Params
-from opconform.oracle.axes import Axis, shifted
+from opconform.oracle.axes import shifted
 from opconform.oracle.dtypes import f32
 from opconform.oracle.filters import Filter
 from opconform.oracle.integers import TwoTaps
-from opconform.oracle.ops.tf.resize import tf_resize_bilinear, tf_resize_nearest
+from opconform.oracle.ops.tf.resize import tf_resize_bilinear
 from opconform.oracle.plan import Either, IndexMap, Inside
-
-
-def _at(position: Callable[[float], float], only_corners: bool | None = None, in_double: bool = False) -> Predictor:
-    """Of TensorFlow's op: `position` rounds the coordinate."""
-
-    def reads(case: Case, k: int, axis: Axis) -> Callable[[int], list[int]]:
-        corners, centre = case.params["align_corners"], 0.5 * case.params["half_pixel_centers"]
-        if only_corners not in (None, corners):
-            return lambda o: list(axis.reads(o))
-        rounded: Callable[[float], float] = float if in_double else f32
-        step = rounded((axis.size - corners) / (axis.length - corners)) if axis.length > corners else 0
-        shift = 0.5 * corners * in_double
-        return lambda o: [min(max(int(position(rounded((o + centre) * step) + shift)), 0), axis.size - 1)]
-
-    return remaps(reads)
-
-
-def _in_fixed_point(case: Case, k: int, axis: Axis) -> Callable[[int], list[int]]:
-    step = (axis.size << 16) // axis.length + 1
-    return lambda o: [min(o * step >> 16, axis.size - 1)]
 
 
 def _scale_from_sizes(case: Case) -> ExpectedResults | None:
@@ -146,95 +125,25 @@ def _on_an_element(case: Case) -> Array:
     return marks.ravel()
 
 
-_of_tensorflow, _of_onnx = defined_by(tf_resize_nearest), defined_in("onnx.resize")
+def _without_filter_flags(params: Params) -> Params:
+    return {"antialias": False, "exclude_outside": False} if params["antialias"] and params["exclude_outside"] else {}
 
-FAULT_MODELS = [
-    FaultModel(
-        "corners-floored",
-        "with aligned corners, the position is floored, not rounded",
-        [_at(math.floor, True)],
-        _of_tensorflow,
-    ),
-    FaultModel(
-        "corners-ties-even", "with aligned corners, a tie rounds to even, not up", [_at(round, True)], _of_tensorflow
-    ),
-    FaultModel(
-        "position-rounded",
-        "without aligned corners, the position is rounded, not floored",
-        [_at(lambda x: x + 0.5, False), _at(round, False)],
-        _of_tensorflow,
-    ),
-    FaultModel(
-        "position-in-double",
-        "the position is computed in double, not in float32",
-        [_at(math.floor, None, True)],
-        _of_tensorflow,
-    ),
-    FaultModel(
-        "step-in-fixed-point",
-        "the step is rounded up to 16 bits of fraction",
-        [remaps(_in_fixed_point)],
-        _of_tensorflow,
-    ),
-    FaultModel(
-        "scale-from-sizes",
-        "the scale is derived from the sizes, and the given one only sets those",
-        [_scale_from_sizes],
-        _of_onnx,
-    ),
-    FaultModel(
-        "same-size-copied",
-        "where a size stays the same the input is copied, whatever the scale and `roi`",
-        [
-            _copying(lambda case, k: case.shape == case.result_shape),
-            _copying(_has_unit_scale),
-            _copying(lambda case, k: True),
-        ],
-        _of_onnx,
-    ),
-    FaultModel(
-        "negative-axes-ignored",
-        "an axis that is given by a negative number is not resized",
-        [_negative_axes_kept, misreads(_without_negative_axes)[0]],
-        _of_onnx,
-    ),
-    FaultModel(
-        "step-runs-past-the-end",
-        "only the outputs differ whose sample, by a step that was rounded up, lies past the last input",
-        [_past_the_end],
-        defined_by(tf_resize_bilinear),
-        vague=True,
-    ),
-    FaultModel(
-        "filter-flags-ignored",
-        "antialias and exclude_outside are both ignored",
-        misreads(
-            lambda params: (
-                {"antialias": False, "exclude_outside": False}
-                if params["antialias"] and params["exclude_outside"]
-                else {}
-            )
-        )[:1],
-        _of_onnx,
-    ),
-    FaultModel(
-        "neighbour-times-zero",
-        "`nearest` multiplies the other neighbour by 0, which makes NaN of an infinity or a NaN there",
-        [_all_nan],
-        _of_onnx,
-        per_element=True,
-    ),
-    FaultModel(
-        "size-not-floored",
-        "the output's size is rounded to the nearest, or up, and not down",
-        [_size_rounded(each) for each in (math.ceil, lambda x: math.ceil(f32(x)), lambda x: int(f32(x) + 0.5))],
-        _of_onnx,
-    ),
-    FaultModel(
-        "extrapolation-value-ignored",
-        "a sample outside the input gives 0, not extrapolation_value",
-        misreads(lambda params: {"extrapolation_value": 0})[:1],
-        _of_onnx,
-    ),
-    marking("whole-samples", "only the elements differ whose sample lies just on an input", _on_an_element, _of_onnx),
-]
+
+FAULT_MODELS = Table()
+add = FAULT_MODELS.adder(_of_onnx := defined_in("onnx.resize"))
+add("scale-from-sizes", "the scale is derived from the sizes, and the given one only sets those", _scale_from_sizes)
+_copies = map(_copying, (lambda case, k: case.shape == case.result_shape, _has_unit_scale, lambda case, k: True))
+add("same-size-copied", "where a size stays the same the input is copied, whatever the scale and `roi`", *_copies)
+_kept = _negative_axes_kept, misreads(_without_negative_axes)[0]
+add("negative-axes-ignored", "an axis that is given by a negative number is not resized", *_kept)
+add("filter-flags-ignored", "antialias and exclude_outside are both ignored", misreads(_without_filter_flags)[0])
+_TIMES_ZERO = "`nearest` multiplies the other neighbour by 0, which makes NaN of an infinity or a NaN there"
+add("neighbour-times-zero", _TIMES_ZERO, _all_nan, per_element=True)
+_sizes = map(_size_rounded, (math.ceil, lambda x: math.ceil(f32(x)), lambda x: int(f32(x) + 0.5)))
+add("size-not-floored", "the output's size is rounded to the nearest, or up, and not down", *_sizes)
+_with_zeros = misreads(lambda params: {"extrapolation_value": 0})[0]
+add("extrapolation-value-ignored", "a sample outside the input gives 0, not extrapolation_value", _with_zeros)
+_PAST_THE_END = "only the outputs differ whose sample, by a step that was rounded up, lies past the last input"
+add("step-runs-past-the-end", _PAST_THE_END, _past_the_end, applies=defined_by(tf_resize_bilinear), vague=True)
+_ON_AN_INPUT = "only the elements differ whose sample lies just on an input"
+FAULT_MODELS.append(marking("whole-samples", _ON_AN_INPUT, _on_an_element, _of_onnx))
