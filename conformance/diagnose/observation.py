@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, with_int64_indices
+from opconform.conformance.core.arrays import Array, cast, from_numpy, with_int64_indices
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel, outcome_of
 from opconform.conformance.judge.answers import Exact, ExpectedResults

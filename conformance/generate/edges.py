@@ -10,6 +10,7 @@ from functools import cache
 from itertools import chain, product
 from typing import NamedTuple
 
+from opconform.conformance.core.arrays import raw_element
 from opconform.conformance.core.case import Case, case_without_values, valid_case_without_values
 from opconform.conformance.core.facts import by_role
 from opconform.conformance.core.geometry import Geometry, IntegerPath, spatial_axes, with_size
@@ -21,10 +22,12 @@ from opconform.conformance.generate.patterns import plainest_pattern
 from opconform.conformance.generate.sizes import THRESHOLDS, SizeClass
 from opconform.conformance.generate.specs import CaseSpec, drawn_case, with_quantization
 from opconform.conformance.generate.values import fills, fills_out_of_range
+from opconform.conformance.generate.variations import with_elements
 from opconform.oracle import DType, Op
 
 _BASE_DRAWS, _MOST_STEPS = 24, 12
 _BATCHES = (), (1,), (3,), (1, 1), (1, 3), (2, 1), (2, 3)
+_LARGE_WINDOWS = (17, 33, 130)  # their sides
 _LARGEST = 20_000  # elements
 
 
@@ -34,8 +37,8 @@ class Edge(NamedTuple):
 
 
 def edges(op: Op, dtype: DType, *, valid: bool, fills_only: bool = False) -> Iterator[Edge]:
-    """Yields the valid or the invalid edges. Those of the fill come first, and only they differ between dtypes."""
-    kinds = [_fill_edges] if fills_only else [_fill_edges, _geometry_edges]
+    """Yields the valid or the invalid edges. Those of values come first, and only they differ between dtypes."""
+    kinds = [_fill_edges, _largest_sums] if fills_only else [_fill_edges, _largest_sums, _geometry_edges]
     for listed in kinds:
         yield from (each for each in listed(op, dtype) if (each.case.violation is None) == valid)
 
@@ -43,6 +46,8 @@ def edges(op: Op, dtype: DType, *, valid: bool, fills_only: bool = False) -> Ite
 def edge_spec(draw: Draw, edge: Edge) -> CaseSpec:
     if edge.case.violation:
         return CaseSpec(after_sibling(edge.case, edge.base))
+    if edge.case.primary.data:
+        return CaseSpec(edge.case)
     return CaseSpec(edge.case, plainest_pattern(edge.case.op), draw.integer(0, 2**31))
 
 
@@ -54,6 +59,20 @@ def _fill_edges(op: Op, dtype: DType) -> list[Edge]:
     base = with_quantization(Seeded(f"edges/{op}"), case_without_values(op, dtype, usual_calls(op, (1, 2, 3, 3))[0]))
     values = [*fills(dtype), *fills_out_of_range(dtype)]
     return [Edge(Case(op, base.params | {fill.name: value}, base.inputs), base) for value in values]
+
+
+@cache
+def _largest_sums(op: Op, dtype: DType) -> list[Edge]:
+    """Returns means of integers over one large window of extreme values, where a narrow or scaled sum overflows."""
+    window, found = op.parameter("window"), []
+    if dtype.inexact or not (window and op.weighs and op.rank):
+        return []
+    for side, value in product(_LARGE_WINDOWS, dict.fromkeys((dtype.largest, dtype.lowest or dtype.largest))):
+        shape = tuple(side if axis in spatial_axes(op, op.rank + 2) else 1 for axis in range(op.rank + 2))
+        params = cases_of(op).plain_params(shape) | {window.name: [side] * op.rank}
+        case = case_without_values(op, dtype, Geometry.of(op, shape, params))
+        found.append(Edge(with_elements(case, raw_element(dtype.encode(value), dtype).repeat(case.size)), case))
+    return found
 
 
 @cache

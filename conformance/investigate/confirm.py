@@ -57,7 +57,9 @@ def _right_until_offsets_overflow(trial: Trial) -> bool:
     return bool(furthest * widest >= 2**31)
 
 
-def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, backend: BackendUnderTest, infers: bool = True) -> Cause:
+def confirmed_cause(
+    smallest: Trial, others: Sequence[Trial], attempt: Attempt, backend: BackendUnderTest, infers: bool = True
+) -> Cause:
     """Returns a listed model that predicts fresh cases, or else an inferred rule. `others` may share the cause."""
     listed = _listed_cause(smallest, others, attempt, backend)
     if smallest.case.size > _LARGEST_VARIED or not recipes_for(smallest.case) or not (infers or listed.rules):
@@ -77,7 +79,7 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
     if listed.rules:
         rule = listed.rules[0]
         misfits = [each for each in inference.failures if not each.fit(rule) and not _invalid(each, rule)]
-        stands = not _too_many_unexplained(rule, list(filter(_is_gross, misfits)), 0)
+        stands = _is_one_of_two_faults(rule, list(filter(_is_gross, misfits)), len(inference.failures))
     model = inference.rule(plain_only=stands) if infers else None
     if stands and not model:
         return listed
@@ -89,6 +91,13 @@ def confirmed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, 
 def _is_followed(rule: FaultModel, observations: Sequence[Observation]) -> bool:
     variants = (replace(rule, variants=[each]) for each in rule.variants)
     return any(all(each.follows(variant) or _invalid(each, rule) for each in observations) for variant in variants)
+
+
+def _is_one_of_two_faults(rule: FaultModel, misfits: Sequence[Observation], failures: int) -> bool:
+    """Returns whether a model gives a fair share of the failures, and with one other model all the rest."""
+    others = (each for each in CAUSES if each.is_exact and not each.loose and len(each.variants) < 50)
+    together = (all(each.explained_by([rule, other]) for each in misfits[:_MOST_MISFITS]) for other in others)
+    return not misfits or (len(misfits) <= failures * 3 / 4 and any(together))
 
 
 def _is_gross(failure: Observation) -> bool:

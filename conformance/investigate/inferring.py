@@ -36,17 +36,12 @@ def drawn_like(case: Case, draw: Draw) -> Iterator[Case]:
         yield drawn_case(draw, case.op, case.dtype, focus).routed(case.route)
 
 
-def in_layout_of(model: Case, case: Case) -> Case:
-    layout = model.layouts.get(model.op.tensors[0])
-    return in_layout(case, layout.kinds[0]) if layout else case
-
-
 class Inference:
     def __init__(self, smallest: Case, observe: Observe, relative_cost: int) -> None:
         """Makes a few calls, and many more if any of those fails. A fault that needs special values shows in none."""
         self.smallest, self.observe = smallest.with_layouts(smallest.layouts, (), repeat=False), observe
         self.draw, self.checks = Seeded(f"inference/{smallest.op}"), 0
-        self.drawn = (in_layout_of(smallest, each) for each in drawn_like(smallest, self.draw))
+        self.drawn = drawn_like(smallest, self.draw)
         self.seen: list[Observation] = []
         self._try([self.smallest] * 3)
         self._try(islice(self.drawn, _FIRST // relative_cost))
@@ -69,7 +64,7 @@ class Inference:
         if len({each.case.specialization for each in self.failures}) < _LEAST_FAILURES:
             return None
         search, partial = Search(self.seen), None
-        for everywhere, on_failures in search.rounds(plain_only):
+        for everywhere, on_failures in islice(search.rounds(), 1 if plain_only else None):
             rule = self._first_confirmed(everywhere, with_passes=True)
             if not (rule or partial or plain_only):
                 partial = self._first_confirmed(on_failures, with_passes=False)
@@ -120,7 +115,10 @@ class Inference:
         return reshaped(case, geometry)
 
     def _plain(self, case: Case) -> Case:
-        return with_values(case, Pattern.ORDINARY, self.draw.integer(0, 2**31))
+        """Returns a call on ordinary values, in the kind of layout that the smallest failure has."""
+        case = with_values(case, Pattern.ORDINARY, self.draw.integer(0, 2**31))
+        layout = self.smallest.layouts.get(case.op.tensors[0])
+        return in_layout(case, layout.kinds[0]) if layout and not case.layouts else case
 
     def _try(self, cases: Iterable[Case | None]) -> list[Observation]:
         known = len(self.seen)

@@ -5,12 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from msgspec import UNSET
-
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.messages import without_figures
-from opconform.conformance.diagnose.cause import INTERMITTENT, UNKNOWN, Cause, cause_from, evident_cause
+from opconform.conformance.diagnose.cause import INTERMITTENT, UNKNOWN, Cause, cause_from, evident_cause, unknown_cause
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
 from opconform.conformance.diagnose.registry import fault_model
@@ -27,7 +25,6 @@ from opconform.conformance.investigate.confirm import (
     observation_of,
 )
 from opconform.conformance.investigate.exploration import Explored
-from opconform.conformance.investigate.impulses import measured_weights
 from opconform.conformance.investigate.repro import repro
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.investigate.shrink import shrink

@@ -11,6 +11,7 @@ from opconform.conformance.core.arrays import Array, raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.core.layout import Layout
+from opconform.conformance.core.vectorized import window_taps
 from opconform.conformance.generate.values import counting
 from opconform.conformance.generate.variations import decoy_call, in_layouts, reshaped, retyped, with_elements
 from opconform.conformance.judge.verdict import Trial
@@ -56,7 +57,8 @@ def cost_of(trial: Trial, relative_cost: int) -> float:
     case, verdict = trial.case, trial.verdict
     if not verdict.judged and not trial.outcome.error_kind:  # it was not tried
         return 0
-    call = _COSTS.get(verdict.kind, relative_cost) + min(case.size // _ELEMENTS_PER_EFFORT, 60)
+    work = case.size + (0 if case.violation or case.giant else window_taps(case.base) // 8)
+    call = _COSTS.get(verdict.kind, relative_cost) + min(work // _ELEMENTS_PER_EFFORT, 60)
     earlier_calls = 10 + len(case.prior_calls) / 4 if case.prior_calls else 0
     return call + earlier_calls + (3 * _COSTS["hang"] if trial.outcome.killer == "memory-limit" else 0)
 

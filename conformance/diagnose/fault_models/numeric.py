@@ -15,6 +15,7 @@ from opconform.conformance.core.arrays import (
     numpy_type,
     parts,
     raw,
+    raw_element,
     raw_type,
     with_raw,
 )
@@ -36,6 +37,7 @@ from opconform.conformance.diagnose.fault_models.precision import (
 from opconform.conformance.diagnose.fault_models.reweighting import assuming, from_interval, stored
 from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.diagnose.fault_models.terms import NOT_CLEARED, OVERWRITTEN, TAP_DROPPED
+from opconform.conformance.diagnose.inference.rules import parse_rule
 from opconform.conformance.judge.answers import Derived, Expected, ExpectedResults
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.plain_sums import PlainSums
@@ -249,6 +251,15 @@ _any_flushing = assuming(lambda dtype: Precision(subnormals="flush") if dtype.in
 _in_storage = _of_sums(lambda sums: replace(sums, assumed=Precision(STORAGE)) if _is_narrow(sums.dtype) else None)
 
 
+def _even_by_zeros(case: Case) -> ExpectedResults | None:
+    """Predicts a backward that stores each term, and so also one whose weight is 0."""
+    return parse_rule("adds = 0").predict(case) if case.weighs else None
+
+
+def _rounded_down(case: Case, answer: Weighted, mid: Array, radius: Array) -> tuple[Array, Array] | None:
+    return (np.floor(mid - radius), np.floor(mid + radius)) if case.dtype.inexact else None
+
+
 def _either_end(*changes: Alteration) -> list[Predictor]:
     return [end(change) for change in changes for end in (alters_input, alters_output)]
 
@@ -275,8 +286,13 @@ add("imaginary-part-dropped", "the imaginary part is dropped", *_either_end(_rea
 for name in ("float64", "float32", "float16", "bfloat16", "int32", "int16", "int8", "uint8"):
     add(f"through-{name}", f"values pass through {name}", *_either_end(through(name)), *THROUGH.get(name, ()))
 add("through-integer", "floating values pass through an integer", *_either_end(*map(_truncated_to, ("int32", "int64"))))
+add = FAULT_MODELS.adder(lambda op: op.weighs, entire=True)
+add("result-floored", "each result is rounded down to a whole number", from_interval(_rounded_down))
+_of_ones = alters_input(lambda elements, dtype: raw_element(dtype.encode(1), dtype).repeat(len(elements)))
+add("values-ignored", "the weights alone are added up, as if every value were 1", _of_ones)
 add = FAULT_MODELS.adder(lambda op: op.sums or (op.weighs and op.is_backward))
-add("gradient-overwritten", "gradients are overwritten, not added", _one_term(True), _one_term(False), *OVERWRITTEN)
+_overwritten = _one_term(True), _one_term(False), *OVERWRITTEN, _even_by_zeros
+add("gradient-overwritten", "gradients are overwritten, not added", *_overwritten)
 _uncleared = _of_sums(_onto_garbage), NOT_CLEARED
 add("gradient-not-cleared", "the gradient buffer is not cleared before it is added to", *_uncleared)
 add = FAULT_MODELS.adder(lambda op: op.sums)

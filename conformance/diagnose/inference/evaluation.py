@@ -21,6 +21,7 @@ from opconform.oracle import DType, InvalidCase, Shape
 from opconform.oracle.plan import NOWHERE
 
 _MOST_TERMS = 2**24
+STORES = {"target", "target_channel", "target_column"}  # the steps that say where an output is stored
 
 
 class Edit(NamedTuple):
@@ -97,7 +98,9 @@ class Evaluation:
             among = {"later": self.axes[axis:][1:], "earlier": self.axes[:axis]}.get(function, self.axes)
             values = [self.value(arguments[0], k) for k in among]
             return sum(values) if function == "sum" else prod(values, start=1.0)
-        first = self.value(arguments[0], axis)
+        first = self.value(arguments[0], -1 - self.axes[axis] if function == "other" else axis)
+        if function == "other":
+            return first
         if function == "if" and isinstance(first, float):
             return self.value(arguments[1 if first else 2], axis)
         if function == "total":
@@ -148,9 +151,15 @@ class Evaluation:
     def destinations(self) -> Array:
         """Returns where each output is stored, with the axes [variant, output]. It is NOWHERE if it is not computed."""
         places = self.by_tensor_axis(self.coordinates, "target", "target_channel", "n")
-        computed = prod(self.values["written"], start=self.values["visited"][-1]) != 0
-        addresses = np.where(computed, self._addresses(places, self.lengths), NOWHERE)
-        return self.flattened(self.coordinates, addresses)[0].squeeze(-1)
+        computed, lengths = prod(self.values["written"], start=self.values["visited"][-1]), self.lengths
+        if "target_column" in self.values:  # along the last axis of the output, into which the recipe's are merged
+            lengths = self.output_shape()
+            places, computed = (
+                [*places[: len(lengths) - 1], self.values["target_column"][-1]],
+                computed * prod(self.values["inside"]),
+            )
+        addresses = np.where(computed != 0, self._addresses(places, lengths), NOWHERE)
+        return np.asarray(self.flattened(self.coordinates, addresses)[0].max(axis=-1))
 
     def flattened(self, outputs: Sequence[Value], *arrays: Value) -> list[Array]:
         """Broadcasts arrays with each other and with some coordinates, and gives them the axes of a Table."""
@@ -183,7 +192,7 @@ class Evaluation:
 
     def _loop_over_outputs(self) -> list[Value]:
         recipe = self.recipe
-        self.lengths: list[Value] = self.by_tensor_axis(recipe.lengths, "out", "channels", "samples")
+        self.lengths: list[Value] = self.by_tensor_axis(recipe.lengths, "allocated", "channels", "samples")
         if self.case.transposed:  # it is given the output, whatever size it expects
             self.lengths = list(recipe.lengths)
         if self.positions is not None:

@@ -77,8 +77,8 @@ FUNCTIONS: dict[str, Any] = {
 }
 # These add a step up once for each output before this one.
 RUNNING: dict[str, Any] = {"running": _running_sum, "running32": partial(_running_sum, real=np.float32)}
-FOLDS = ("sum", "prod", "later", "earlier")  # over the axes, where `total` is over one axis's taps
-_ARITIES = dict.fromkeys([*_UNARY, *FOLDS, "total"], 1) | {"transposed": 3}
+FOLDS = ("sum", "prod", "later", "earlier")  # over the axes. `total` is over taps, and `other` mirrors the axes.
+_ARITIES = dict.fromkeys([*_UNARY, *FOLDS, "total", "other"], 1) | {"transposed": 3}
 _ARITIES |= dict.fromkeys(["min", "max", "reflect", "symmetric", "sliced", *RUNNING], 2)
 _NODES = "Add Sub Mult Div FloorDiv Mod Lt LtE Gt GtE Eq NotEq And Or Not USub"
 _SYMBOLS = dict(zip(_NODES.split(), [*_BINARY, *COMPARISONS, "and", "or", "not", "negative"], strict=True))

@@ -12,13 +12,13 @@ from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.weights import Tabulated, Taps
 from opconform.conformance.diagnose.fault_models.model import Moved, filled_with, usual_roundoffs
-from opconform.conformance.diagnose.inference.evaluation import Edit, Evaluation, Table, marker
+from opconform.conformance.diagnose.inference.evaluation import STORES, Edit, Evaluation, Table, marker
 from opconform.conformance.diagnose.inference.expressions import Name, leaves_of, parse
 from opconform.conformance.diagnose.inference.recipes import Recipe
 from opconform.conformance.judge.answers import Derived, Exact, Expected, ExpectedResults, OneOf
 from opconform.conformance.judge.expected import expected_selection, expected_sums
 from opconform.conformance.judge.finishing import with_fill_or_clamp
-from opconform.oracle import InvalidCase, Precision, Shape, Tensor
+from opconform.oracle import DType, InvalidCase, Precision, Shape, Tensor
 from opconform.oracle.axes import Axis, kept
 from opconform.oracle.ball import Ball
 from opconform.oracle.integers import Rounded
@@ -26,7 +26,7 @@ from opconform.oracle.plan import NOWHERE, AxisStride, Either, IndexMap, Linear,
 from opconform.oracle.precision import Roundoffs
 
 _LEAST_NUDGE = 2.0**-50  # which holds the rounding of our own coordinates too
-_OF_THE_WHOLE = {"divisor", "channel", "sample", "visited", "checked"}
+_OF_THE_WHOLE = {"divisor", "channel", "sample", "visited", "checked", "adds"}
 
 
 def predict(case: Case, recipe: Recipe, edits: Sequence[Edit]) -> ExpectedResults | None:
@@ -44,18 +44,26 @@ def predict(case: Case, recipe: Recipe, edits: Sequence[Edit]) -> ExpectedResult
         dtypes = {name: case.op.dtype_of(name, case.dtype) for name in case.op.results}
         empty: ExpectedResults = {name: Exact(each, shape, filled_with(0, each, 0)) for name, each in dtypes.items()}
         return None if case.transposed else empty
-    moved = run.edited & {"target", "target_channel", "written", "visited"} and run.destinations()[0]
-    if isinstance(moved, np.ndarray) and moved.max() >= prod(shape):
+    destinations = run.destinations()[0] if _moves_outputs(run) else None
+    if destinations is not None and destinations.max() >= prod(shape):
         raise InvalidCase("it stores an output outside the result")
-    if isinstance(moved, np.ndarray) and case.transposed:
-        case = case.with_inputs({case.op.tensors[0]: with_raw(case.primary, raw(case.primary)[moved])})
-    weighs = isinstance(case.base, Linear) or run.edited & {"weight", "count", "divisor"}
+    if destinations is not None and case.transposed:
+        case = case.with_inputs({case.op.tensors[0]: with_raw(case.primary, raw(case.primary)[destinations])})
+    weighs = isinstance(case.base, Linear) or run.edited & {"weight", "count", "divisor", "adds"}
     if recipe.coordinate_error:
         run = _with_nudged_coordinates(case, recipe, edits)
     results = (_weighted if weighs else _selected)(case, run, shape)
-    if isinstance(moved, np.ndarray) and not case.transposed:
-        return {name: _stored_at(moved, each, run.values["blank"][-1]) for name, each in results.items()}
-    return results
+    if destinations is None or case.transposed:
+        return results
+    order = np.argsort(run.table().reads[0, :, 0], kind="stable") if recipe.in_input_order else np.arange(prod(shape))
+    origins = np.full(prod(shape) + 1, NOWHERE)
+    origins[destinations[order]] = order
+    return {name: Moved(each, origins[:-1], _blank(each.dtype, run)) for name, each in results.items()}
+
+
+def _moves_outputs(run: Evaluation) -> bool:
+    skips = not all(np.all(each) for each in (*run.values["written"], run.values["visited"][-1]))
+    return skips or not STORES.isdisjoint(run.edited)
 
 
 def _with_nudged_coordinates(case: Case, recipe: Recipe, edits: Sequence[Edit]) -> Evaluation:
@@ -80,8 +88,11 @@ def _selected(case: Case, run: Evaluation, shape: Shape) -> ExpectedResults:
         return _patched(
             with_fill_or_clamp(plan, expected_selection(case, plan, sources)), stray & (not case.transposed), None
         )
-    sources = vectorized.maxima(taps, numbers(raw(case.primary), case.dtype))
-    sources = np.where(sources < 0, vectorized.pick_per_row(taps, (taps >= 0).argmax(axis=1)), sources)
+    # An input may be read twice, with two indices, so the winners are found among the taps and not among the inputs.
+    slots = np.where(taps < 0, NOWHERE, np.arange(taps.size).reshape(taps.shape))
+    winners = vectorized.maxima(slots, numbers(raw(case.primary), case.dtype)[taps.ravel()])
+    winners = np.where(winners < 0, np.arange(len(taps)) * taps.shape[1] + (taps >= 0).argmax(axis=1), winners)
+    sources = taps.take(winners)
     empty, value = (sources < 0) & ~stray, run.values["empty"][-1]
     if empty.any() and isnan(value) and (run.destinations()[0][empty] >= 0).any():
         raise ValueError("a window has no tap")
@@ -89,21 +100,17 @@ def _selected(case: Case, run: Evaluation, shape: Shape) -> ExpectedResults:
         plan = vectorized.with_taps(replace(plan, numbering=None, plane=plan.inputs), taps)
     results = with_fill_or_clamp(plan, expected_selection(case, plan, sources))
     if renumbered and (name := case.op.index_result):
-        results[name] = _renumbered(results[name], run, taps)
+        results[name] = _renumbered(results[name], run, taps, winners)
     return _patched(_patched(results, empty, None if value == inf else value), stray, None)
 
 
-def _renumbered(answer: Expected, run: Evaluation, taps: Array) -> Expected:
+def _renumbered(answer: Expected, run: Evaluation, taps: Array, winners: Array) -> Expected:
     """Turns the winners' row-major positions into the indices that the recipe gives them."""
-    indices = run.flattened([*run.coordinates, *run.values["j"]], run.values["index"][-1])[0][0]
-
-    def numbered(rows: Array, sources: Array) -> Array:
-        columns = (taps[rows] == sources.view(np.int64)[:, None]).argmax(axis=1)
-        return np.asarray(indices[rows, columns].astype(np.int64).view(np.uint64))
-
-    if isinstance(answer, OneOf):
-        return replace(answer, candidates=numbered(answer.targets, answer.candidates))
-    return Exact(answer.dtype, answer.shape, numbered(np.arange(len(taps)), answer.typical()))
+    indices = run.flattened([*run.coordinates, *run.values["j"]], run.values["index"][-1])[0][0].astype(np.int64)
+    if not isinstance(answer, OneOf):
+        return Exact(answer.dtype, answer.shape, indices.take(winners).view(np.uint64))
+    columns = (taps[answer.targets] == answer.candidates.view(np.int64)[:, None]).argmax(axis=1)
+    return replace(answer, candidates=indices[answer.targets, columns].view(np.uint64))
 
 
 def _weighted(case: Case, run: Evaluation, shape: Shape) -> ExpectedResults:
@@ -117,6 +124,7 @@ def _weighted(case: Case, run: Evaluation, shape: Shape) -> ExpectedResults:
         axes, tables = kept([base.inputs]), {0: run.table()}
         sides = IndexMap(base.input.shape, [AxisStride(base.inputs, 1)]), IndexMap(shape, [AxisStride(prod(shape), 1)])
     for k, table in tables.items():
+        table = table if run.values["adds"][-1] else _with_last_writes_only(table)
         stray = _stray_outputs(run, table.reads[0], axes[k].size)
         weights = _Weights.of(table, axes[k].size, run, rank=len(run.axes) // len(tables))
         axes[k] = Axis(axes[k].size, len(stray), lambda o: (), weights)
@@ -132,6 +140,14 @@ def _weighted(case: Case, run: Evaluation, shape: Shape) -> ExpectedResults:
         return _patched(results, np.isin(np.arange(base.inputs), reads[wild]), inf)
     results = _patched(_patched(results, wild.any(axis=1), inf), wild.any(axis=1) & (reads < 0).all(axis=1), nan)
     return _patched(results, (reads == base.inputs).any(axis=1), None)
+
+
+def _with_last_writes_only(table: Table) -> Table:
+    reads = np.full(table.reads.shape, NOWHERE)
+    for kept_reads, all_reads in zip(reads, table.reads, strict=True):
+        inputs, from_the_end = np.unique(all_reads.ravel()[::-1], return_index=True)
+        kept_reads.put(-1 - from_the_end, inputs)
+    return table._replace(reads=reads)
 
 
 def _is_separable(run: Evaluation) -> bool:
@@ -224,11 +240,9 @@ def _patched(results: ExpectedResults, marks: Array, value: float | None) -> Exp
     return {name: _Patched(each, marks, None if k else value) for k, (name, each) in enumerate(results.items())}
 
 
-def _stored_at(destinations: Array, answer: Expected, blank: float) -> Expected:
-    origins = np.full(len(destinations) + 1, NOWHERE)
-    origins[destinations] = np.arange(len(destinations))
-    filling = filled_with(UNWRITTEN if blank > 0 else 0, answer.dtype, 1)
-    if blank < 0:  # a maximum starts at the lowest value, and its index at -1
-        is_index = blank < answer.dtype.lowest and not answer.dtype.inexact
-        filling = raw_element(answer.dtype.encode(-1 if is_index else blank), answer.dtype)
-    return Moved(answer, origins[:-1], filling)
+def _blank(dtype: DType, run: Evaluation) -> Array:
+    """Returns what an element holds if nothing is stored there. Where a maximum starts low, its index starts at -1."""
+    blank = run.values["blank"][-1]
+    if blank >= 0:
+        return filled_with(UNWRITTEN if blank else 0, dtype, 1)
+    return raw_element(dtype.encode(blank if dtype is run.case.dtype else -1), dtype)

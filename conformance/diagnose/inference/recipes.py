@@ -20,6 +20,7 @@ from opconform.oracle.registry import family_of
 # A recipe has these unless it says otherwise.
 _DEFAULTS = """
     out = size  # the output's size is
+    allocated = out  # the result is allocated with a size of
     once channels = C  # the number of output channels is
     once samples = N  # the output's batch is
     o
@@ -35,14 +36,15 @@ _DEFAULTS = """
     once sample = n  # output sample n reads sample
     target = o  # output o is stored at
     once target_channel = c  # channel c is stored at
-    written = o >= 0 and o < out  # an output is computed only if
-    once visited = c >= 0 and c < channels and n >= 0 and n < samples  # a plane is computed only if
+    written = o < out  # an output is computed only if
+    once visited = channel < C and sample < N  # a plane is computed only if
     read = i  # the element that is loaded lies at
     once checked = 1
+    once adds = 1
     once blank = 0
     once empty = undefined
 """
-_FOLLOWING = {"out": ("channels", "samples", "o"), "taps": ("first", "j"), "i": ("inside",)}
+_FOLLOWING = {"out": ("allocated", "channels", "samples", "o"), "taps": ("first", "j"), "i": ("inside",)}
 
 
 class Step(NamedTuple):
@@ -65,6 +67,7 @@ class Recipe:
     labels: Sequence[str] = ()  # of `axes`, where every call of the op has the same
     computed: Mapping[str, Callable[[Any, int], Value]] = field(default_factory=dict)  # from an Evaluation and an axis
     style: str = ""  # names it, if it is not the op's first recipe
+    in_input_order: bool = False  # where two outputs are stored at one place, the one of the later input stays
     coordinate_error: str = ""  # a formula for the roundoffs by which a legal kernel's `x` may be off
     roundings: int = 0  # by which its weights may be off besides, if it interpolates
 

@@ -78,7 +78,8 @@ def _sentence(rule: Rule, recipe: Recipe) -> str:
     conditions, wrong, right = _contrast(step, formula, labels)
     if axis is not None:
         conditions.insert(0, f"along {labels[axis] if labels else 'the last axis' if axis == -1 else f'axis {axis}'}")
-    said = ", ".join([*conditions, f"{step.phrase or f'`{name}` is taken as'} {wrong}; it should be {right}"])
+    phrase = step.phrase or f"`{name}` is taken as"
+    said = ", ".join([*conditions, f"{phrase} {wrong}; it should be {right}" if right else f"{phrase} {wrong}"])
     habit = next((words for text, words in HABITS.items() if list(parse_rule(text).edits) == others), "")
     return f"{said} ({habit})" if habit else said
 
@@ -89,6 +90,8 @@ def _contrast(step: Step, wrong: Expression, labels: Sequence[str]) -> tuple[lis
     if isinstance(wrong, Call) and wrong.function == "if" and wrong.arguments[2] == itself:
         conditions.append(f"where {text_of(wrong.arguments[0], labels)}")
         wrong = wrong.arguments[1]
+    if isinstance(wrong, Call) and wrong.function == "and" and wrong.arguments[0] == itself:  # a further test
+        return conditions, text_of(wrong.arguments[1], labels), ""
     spellings = step.spellings or (itself,)
     wrong = substituted(wrong, {itself: spellings[0]})
     likeness = {each: SequenceMatcher(None, text_of(each), text_of(wrong)).ratio() for each in spellings}

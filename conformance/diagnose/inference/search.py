@@ -5,6 +5,7 @@ recipe only once for each distinct value. Nearly all fall at the first wrong out
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import product
 from math import prod
 from statistics import mode
@@ -14,8 +15,8 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.diagnose.fault_models.model import FaultModel
-from opconform.conformance.diagnose.inference.evaluation import Edit, Evaluation
-from opconform.conformance.diagnose.inference.expressions import Expression, Name, leaves_of, substituted
+from opconform.conformance.diagnose.inference.evaluation import STORES, Edit, Evaluation
+from opconform.conformance.diagnose.inference.expressions import Expression, Name, call, leaves_of, substituted
 from opconform.conformance.diagnose.inference.recipes import Recipe, Step, recipe_for, recipes_for
 from opconform.conformance.diagnose.inference.rules import HABITS, Rule, parse_rule
 from opconform.conformance.diagnose.inference.simulation import Measurement
@@ -32,7 +33,6 @@ _COMMON_NUMBERS, _OTHER_NUMBERS = (
     (0, 1, 2, 0.5),
     (-1, 3, 4, 5, 6, 7, 8, 16, 32, 64, 128, 256, 1024, 2048, 65536, 0.25, 1.5),
 )
-_STORES = ("target", "target_channel")
 
 
 class Setting(NamedTuple):
@@ -54,19 +54,21 @@ class Search:
         forms = [(recipe.text, len(recipe.axes)) if (recipe := recipe_for(each, "")) else None for each in failing]
         self.recipes = recipes_for(failing[forms.index(mode(forms))])
 
-    def rounds(self, plain_only: bool) -> Iterator[Fits]:
-        """Yields what fits among the plainest candidates, and then among ever less likely ones."""
-        habits = [parse_rule(text).edits for text in HABITS]
-        rounds: list[tuple[Callable[[Step], Iterator[Sketch]], Sequence[tuple[Edit, ...]]]]
-        rounds = [(small_slips, [()]), (small_slips, habits), (larger_slips, [()])]
-        for slips, some_habits in rounds[: 1 if plain_only else None]:
-            for recipe in self.recipes:
-                measurements = self._measurements(recipe)
-                found = [
-                    self._sift(step, slips(step), _settings(recipe, step, some_habits), measurements)
-                    for step in (_steps_to_change(measurements[0]) if measurements else ())
-                ]
-                yield Fits(*(_cheapest(each[k] for each in found) for k in range(2)))
+    def rounds(self) -> Iterator[Fits]:
+        """Yields what fits among the slips of one token, then among those with a habit, then among larger ones."""
+        yield self._round(small_slips, [()])
+        yield self._round(small_slips, [parse_rule(text).edits for text in HABITS])
+        yield self._round(larger_slips, [()])
+
+    def _round(self, slips: Callable[[Step, Recipe], Iterator[Sketch]], habits: Sequence[tuple[Edit, ...]]) -> Fits:
+        found = []
+        for recipe in self.recipes:
+            measurements = self._measurements(recipe)
+            for step in _steps_to_change(measurements[0]) if measurements else ():
+                found.append(self._sift(step, slips(step, recipe), _settings(recipe, step, habits), measurements))
+            if any(len(everywhere) for everywhere, _ in found) and len(measurements) > _MOST_MEASURED:
+                break
+        return Fits(*(_cheapest(each[k] for each in found) for k in range(2)))
 
     def with_conditions(self, rule: Rule) -> list[Rule]:
         """Returns rules that fit everywhere, made from one that fits the failures by a test on the call's sizes."""
@@ -74,7 +76,8 @@ class Search:
         recipe = next(each for each in self.recipes if each.style == rule.style)
         step = recipe.step(name)
         settings = [Setting(axis, tuple(habit))]
-        return _cheapest([self._sift(step, conditional(step, formula), settings, self._measurements(recipe))[0]])
+        tests = conditional(step, formula, [*recipe.numbers, "out"])
+        return _cheapest([self._sift(step, tests, settings, self._measurements(recipe))[0]])
 
     def model_of(self, rule: Rule) -> FaultModel:
         return rule.model(next(each for each in self.recipes if each.style == rule.style))
@@ -115,7 +118,7 @@ def _cheapest(groups: Iterable[list[tuple[float, Rule]]]) -> list[Rule]:
 
 def _steps_to_change(first: Measurement) -> list[Step]:
     case, steps = first.case, first.recipe.steps
-    fixed = {"o", "j", "checked", "blank", "empty", *first.recipe.computed}
+    fixed = {"o", "j", "checked", "adds", "blank", "empty", *first.recipe.computed}
     if not isinstance(case.base, Linear) and not case.op.sums:
         fixed |= {"weight", "count", "divisor"}
     if not isinstance(case.base, Linear | Max):
@@ -154,17 +157,14 @@ class _Candidates:
         counts["own"] = len(costs)
         others = range(-len(recipe.axes), 0) if len(recipe.axes) > 1 else ()
         costs |= {Name(each.name, k): 1.2 for each in (*earlier, step) if not each.once for k in others}
+        costs |= {call("other", Name(each.name)): 1.3 for each in (*earlier, step) if not each.once and others}
         counts["any"] = len(costs)
         self.leaves, self.leaf_costs = list(costs), np.array(list(costs.values()))
 
         cheapest = {each.formula: each for each in sorted(sketches, key=lambda each: -each.cost)}
-        fills = {
-            (name, holes): np.array(list(product(range(count), repeat=holes)), np.int64)
-            for name, count in counts.items()
-            for holes in range(2 + (name == "common"))
-        }
+        holes = (len({*HOLES} & {*leaves_of(each)}) for each in cheapest)
         self.sketches = [
-            (each, fills[each.fillers, len(set(HOLES) & set(leaves_of(each.formula)))]) for each in cheapest.values()
+            (each, _fills(counts[each.fillers], n)) for each, n in zip(cheapest.values(), holes, strict=True)
         ]
         self.alive = np.ones((len(settings), sum(len(each) for _, each in self.sketches)), bool)
 
@@ -172,7 +172,7 @@ class _Candidates:
         """Returns the effort that it took. Past what is `allowed`, no candidate is kept."""
         case, steps = measurement.case, measurement.recipe.steps
         positions = measurement.positions[: max(min(20_000 // self.alive.shape[1], 32), 1)]
-        if case.transposed or self.step.name in _STORES:
+        if case.transposed or self.step.name in STORES:
             positions = np.arange(case.base.outputs)
         before = Evaluation(case, measurement.recipe, positions, measurement.most_taps).run(steps[: self.place + 1])
         right = before.values[self.step.name]
@@ -253,6 +253,12 @@ class _Candidates:
             for k in np.flatnonzero(np.logical_or.reduceat(alive, starts[:-1]))
         ]
         self.alive = self.alive[:, alive]
+
+
+@cache
+def _fills(leaves: int, holes: int) -> Array:
+    """Returns a row for each way to choose a leaf for each hole."""
+    return np.array(list(product(range(leaves), repeat=holes)), np.int64)
 
 
 def _fingerprints(values: Array, seed: int) -> Array:

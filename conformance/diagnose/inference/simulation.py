@@ -5,6 +5,7 @@ That is quick enough to sift a million formulas. Only the judge decides whether 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, zip_longest
 from math import inf, nan
 
@@ -13,7 +14,7 @@ import numpy as np
 from opconform.conformance.core.arrays import Array, raw, real_parts
 from opconform.conformance.core.buffers import AROUND_INPUT
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.inference.evaluation import Evaluation, marker
+from opconform.conformance.diagnose.inference.evaluation import STORES, Evaluation, marker
 from opconform.conformance.diagnose.inference.recipes import Recipe, recipe_for
 from opconform.conformance.diagnose.inference.rules import Rule
 from opconform.conformance.diagnose.observation import Observation
@@ -46,8 +47,12 @@ def simulate(run: Evaluation) -> list[Array]:
     if not case.transposed:
         results[0], blank = np.clip(results[0], *base.clamp or (-inf, inf)), run.values["blank"][-1]
         blanks = zip(results, (blank, inf), strict=False)
-        if run.edited & {"target", "target_channel"}:
-            results = [_scattered(places, each, places.shape[1], unwritten) for each, unwritten in blanks]
+        if run.edited & STORES:
+            order = (
+                np.argsort(reads[..., 0], kind="stable") if run.recipe.in_input_order else np.indices(places.shape)[1]
+            )
+            in_order = partial(np.take_along_axis, indices=order, axis=1)
+            results = [_scattered(in_order(places), in_order(each), order.shape[1], start) for each, start in blanks]
         else:
             results = [np.where(places < 0, unwritten, each) for each, unwritten in blanks]
     return [*results, broken[:, None]]

@@ -1,6 +1,6 @@
 """The slips that a formula may have had. A sketch is a changed formula with holes, each for a name or a number."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, permutations, product
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from opconform.conformance.diagnose.inference.expressions import (
     leaves_of,
     substituted,
 )
-from opconform.conformance.diagnose.inference.recipes import Step
+from opconform.conformance.diagnose.inference.recipes import Recipe, Step
 
 A, B = Name("?a"), Name("?b")
 HOLES = (A, B)
@@ -30,10 +30,13 @@ class Sketch(NamedTuple):
     fillers: Literal["any", "own", "common"] = "own"
 
 
-def small_slips(step: Step) -> Iterator[Sketch]:
+def small_slips(step: Step, recipe: Recipe) -> Iterator[Sketch]:
     """Yields the changes of one token: another name, number, operator or rounding, or one more or one fewer."""
     for cost, formula, fillers in _additions(Name(step.name)):
-        yield Sketch(cost - 0.1, formula, fillers)
+        yield Sketch(cost - 0.1 if step.spellings else cost + 0.2, formula, fillers)
+    if step.name in ("written", "visited"):  # some loop starts late, or ends early
+        for bound in (call(">", A, 0.0), call("<", A, call("-", B, 1.0)), call("<", A, B)):
+            yield Sketch(-0.5, call("and", Name(step.name), bound), "any")
     for price, spelling in _bases(step):
         if spelling in step.conventions:
             yield Sketch(price + 1, spelling)
@@ -44,9 +47,14 @@ def small_slips(step: Step) -> Iterator[Sketch]:
             yield Sketch(price + 0.5, substituted(spelling, {leaf: A}), "any")
 
 
-def larger_slips(step: Step) -> Iterator[Sketch]:
-    """Yields the changes that bring in two names or numbers."""
+def larger_slips(step: Step, recipe: Recipe) -> Iterator[Sketch]:
+    """Yields the changes that bring in two names or numbers, and those to one use of an earlier formula."""
     itself = Name(step.name)
+    earlier = {Name(each.name): each.spellings[0] for each in recipe.steps if each.spellings and each.once == step.once}
+    for spelling in step.spellings:
+        for name in dict.fromkeys(each for each in leaves_of(spelling) if isinstance(each, Name) and each in earlier):
+            for cost, changed, fillers in _at_each_node(earlier[name], _token_changes):
+                yield Sketch(cost + 1, substituted(spelling, {name: changed}), fillers)
     for outer, inner in product(_ARITHMETIC, _ARITHMETIC[:6]):
         yield Sketch(2, call(outer, itself, call(inner, A, B)), "common")
         yield Sketch(2, call(outer, call(inner, itself, A), B), "common")
@@ -57,11 +65,12 @@ def larger_slips(step: Step) -> Iterator[Sketch]:
             yield Sketch(price + 0.5, substituted(spelling, {one: A, other: B}), "common")
 
 
-def conditional(step: Step, formula: Expression) -> Iterator[Sketch]:
-    """Yields a wrong formula as it would be on just one side of a branch."""
-    tests: list[Expression] = [A, call("not", A), *(call(each, A, B) for each in ("<", "<=", "==", "!="))]
-    for test in tests:
-        yield Sketch(0, call("if", test, formula, Name(step.name)), "common")
+def conditional(step: Step, formula: Expression, names: Sequence[str]) -> Iterator[Sketch]:
+    """Yields a wrong formula as it would be on just one side of a test of some of these names."""
+    flags = list(map(Name, names))
+    tests: list[Expression] = [*flags, *(call("not", each) for each in flags)]
+    tests += [call(each, *pair) for each in ("<", "<=", "==", "!=") for pair in permutations([*flags, 0.0, 1.0], 2)]
+    return (Sketch(len(leaves_of(test)), call("if", test, formula, Name(step.name))) for test in tests)
 
 
 def _bases(step: Step) -> Iterator[tuple[float, Expression]]:
@@ -90,7 +99,7 @@ def _token_changes(node: Expression) -> Iterator[Sketch]:
     function, arguments = node
     for family in (each for each in _FAMILIES if function in each):
         yield from (Sketch(1, Call(other, arguments)) for other in family if other != function)
-    yield from (Sketch(1.05, each) for each in arguments)
+    yield from (Sketch(0.95, each) for each in arguments)
     if function in ("-", "/", "//", "%", "if"):
         yield Sketch(1.1, call(function, *arguments[:-2], arguments[-1], arguments[-2]))
     if function in ("//", "/"):

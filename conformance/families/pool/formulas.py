@@ -18,9 +18,14 @@ _EXPLICIT = """
         = (room + stride - 1) // stride + 1 if ceil_mode else room // stride + 1
         = -(-room // stride) + 1 if ceil_mode else room // stride + 1
     dropped = ceil_mode and (windows - 1) * stride >= in + before  # the last window is dropped if
+    {always}
     out = windows - dropped = windows - 1 if dropped else windows
 """
-_EVEN = "= in + 2 * before - span = in + 2 * before - dilation * (kernel - 1) - 1"
+# PyTorch pads both ends alike, and by so little that only `ceil_mode` can give a window to drop.
+_OF_PYTORCH = _EXPLICIT.format(
+    even="= in + 2 * before - span = in + 2 * before - dilation * (kernel - 1) - 1",
+    always="= (windows - 1) * stride >= in + before",
+)
 _VALID = """
     fitting = (in - span) // stride + 1 = ceil((in - span + 1) / stride)  # with VALID, the number of windows is
     out = fitting
@@ -62,6 +67,7 @@ _LOOP = """
     stop = end  # the loop over a window ends at
     taps = stop - begin
     i = begin + j  # tap j lies at
+        ~ o + j * out
 """
 _INDICES = """
     term = i * {}(in)  # a winner's position adds to its index
@@ -88,7 +94,13 @@ def recipes(case: Case) -> list[Recipe]:
     given: dict[str, Any] = {name: [getattr(each, name) for each in windows] for name in Window._fields}
     given |= {"ceil_mode": params.get("ceil_mode", False), "averages": averages}
     padding = str(params.get("auto_pad", params.get("padding")))
-    sizes = _VALID if padding == "VALID" else _EXPLICIT.format(even=_EVEN if case.op.dialect == "torch" else "")
+    sizes = (
+        _VALID
+        if padding == "VALID"
+        else _OF_PYTORCH
+        if case.op.dialect == "torch"
+        else _EXPLICIT.format(even="", always="")
+    )
     if padding.startswith("SAME"):
         sizes, given["same_lower"] = _SAME, padding == "SAME_LOWER"
         del given["before"], given["after"]
@@ -100,6 +112,7 @@ def recipes(case: Case) -> list[Recipe]:
     found = [Recipe.of(case, _SPAN + sizes + _TAPS + (_COUNT if averages else indices), axes, given)]
     if max(given["dilation"]) == 1:
         text = _SPAN + sizes + _RANGES + _LOOP + (_RANGE_COUNT if averages else indices)
+        text += "limit = origin + kernel" if case.op.dialect == "tf" else ""  # its padding never counts
         found.append(Recipe.of(case, text, axes, given, style="ranges"))
     return found
 

@@ -1,5 +1,7 @@
 """The ops that only rearrange, as the formulas of a plain kernel."""
 
+from collections import Counter
+from dataclasses import replace
 from math import prod
 
 from opconform.conformance.core.case import Case
@@ -30,7 +32,9 @@ _TO_CHANNELS = """
     once target_channel = c
         = (row * block + column) * C + channel if blocks_first else (channel * block + row) * block + column
         = (row * block + column) * C + channel if blocks_first else channel * block * block + row * block + column
-"""
+        = (row * block + column) * C + channel if blocks_first else {from_the_input}
+    target = o = i // block
+""".format(from_the_input="(channel * block + i[-2] % block) * block + i[-1] % block")
 _DIGITS = """
     once split = {}  # the input is split as
     once order = {}  # its parts are transposed by
@@ -67,9 +71,15 @@ _COLUMNS = """
     once channel = c // prod(kernel)  # row c holds the channel
     once target_channel = c = channel * prod(kernel) + sum(tap * later(kernel))  # a tap goes to the row
     {in_2d}
+    target = o
+    once target_column = sum(target * later(out))  # a window goes to the column
+    {column_in_2d}
 """
-_EVEN = "= (in + 2 * before - dilation * (kernel - 1) - 1) // stride + 1"
-_IN_2D = "= (channel * kernel[-2] + tap[-2]) * kernel[-1] + tap[-1]"
+_SPELLINGS_OF_PYTORCH = {
+    "even": "= (in + 2 * before - dilation * (kernel - 1) - 1) // stride + 1",
+    "in_2d": "= (channel * kernel[-2] + tap[-2]) * kernel[-1] + tap[-1]",
+    "column_in_2d": "= target[-2] * out[-1] + target[-1]",
+}
 _TO_BATCH = """
     once samples = N * prod(block)
     out = (before + in + after) // block
@@ -89,28 +99,35 @@ _TO_SPACE = """
 
 
 def recipes(case: Case) -> list[Recipe]:
-    op, base, params = case.op.forward_op, case.base, case.params
-    rank = len(base.input.shape)
-    if windows := [each.form for each in base.axes if isinstance(each.form, Window)]:
-        given = {name: [getattr(each, name) for each in windows] for name in Window._fields}
-        text = _COLUMNS.format(even=_EVEN * (op.dialect == "torch"), in_2d=_IN_2D * (len(windows) == 2))
-        axes = range(rank - len(windows), rank)
-        lengths = *base.output.shape[:-1], *(each.count(base.input.shape[k]) for k, each in zip(axes, windows))  # noqa: B905
-        return [Recipe(text, base.input.shape, lengths, axes, given, axes[0] - 1, 0 if axes[0] > 1 else None)]
+    params, rank = case.params, len(case.base.input.shape)
+    if any(isinstance(each.form, Window) for each in case.base.axes):
+        return [_columns(case)]
+    if "shifts" in params and not params["dims"]:
+        return [Recipe.flat(case, _ROLL, {"shift": params["shifts"]})]
     if "shifts" in params:
-        if not params["dims"]:
-            return [Recipe.flat(case, _ROLL, {"shift": params["shifts"]})]
-        axes_, pairs = sorted({dim % rank for dim in params["dims"]}), list(zip(params["dims"], params["shifts"]))  # noqa: B905
-        shifts = [sum(shift for dim, shift in pairs if dim % rank == k) for k in axes_]
-        return [Recipe.of(case, _ROLL, axes_, {"shift": shifts})]
+        shifts = Counter[int]()
+        for dim, shift in zip(params["dims"], params["shifts"], strict=True):
+            shifts[dim % rank] += shift
+        return [Recipe.of(case, _ROLL, sorted(shifts), {"shift": [shifts[k] for k in sorted(shifts)]})]
     if "groups" in params:
         return [Recipe.of(case, _SHUFFLE, [1], {"groups": params["groups"]})]
-    if margins := params.get("paddings", params.get("crops")):
-        blocks = params.get("block_shape") or [params["block_size"]] * 2
-        given = {"block": blocks, "before": [each[0] for each in margins], "after": [each[1] for each in margins]}
-        text = _TO_BATCH if "paddings" in params else _TO_SPACE
-        return [Recipe.of(case, text, range(1, 1 + len(blocks)), given, sample_axis=0)]
-    return [] if op.parameter("pad") else _between_pixels_and_channels(case)
+    if not case.op.parameter("pad"):
+        return _between_pixels_and_channels(case)
+    margins = by_role(case, "pad")
+    blocks = params["block_shape"] if "block_shape" in params else [params["block_size"]] * 2
+    given = {"block": blocks, "before": [each[0] for each in margins], "after": [each[1] for each in margins]}
+    text = _TO_BATCH if "paddings" in params else _TO_SPACE
+    return [Recipe.of(case, text, range(1, 1 + len(blocks)), given, sample_axis=0)]
+
+
+def _columns(case: Case) -> Recipe:
+    image, columns = case.base.input.shape, case.base.output.shape
+    windows = {k: axis.form for k, axis in enumerate(case.base.axes) if isinstance(axis.form, Window)}
+    given = {name: [getattr(each, name) for each in windows.values()] for name in Window._fields}
+    spellings = _SPELLINGS_OF_PYTORCH if case.op.dialect == "torch" else dict.fromkeys(_SPELLINGS_OF_PYTORCH, "")
+    lengths, channels = (*columns[:-1], *(each.count(image[k]) for k, each in windows.items())), min(windows) - 1
+    text, samples = _COLUMNS.format(**spellings), 0 if channels else None
+    return Recipe(text, image, lengths, list(windows), given, channels, samples, labels="HW" if case.op.rank else ())
 
 
 def _between_pixels_and_channels(case: Case) -> list[Recipe]:
@@ -120,7 +137,6 @@ def _between_pixels_and_channels(case: Case) -> list[Recipe]:
     pixels = (base.output if to_pixels else base.input).shape
     digits = {"batch": prod(pixels[:-3]), "depth": pixels[-1 if op.channels_last else -3]}
     digits |= {"H": pixels[axes[0]] // block, "W": pixels[axes[1]] // block}
-    return [
-        Recipe.of(case, _TO_PIXELS if to_pixels else _TO_CHANNELS, axes, given),
-        Recipe.flat(case, _DIGITS.format(*_SPLITS[op.channels_last, to_pixels]), given | digits, style="digits"),
-    ]
+    gathers = Recipe.of(case, _TO_PIXELS if to_pixels else _TO_CHANNELS, axes, given)
+    reshapes = Recipe.flat(case, _DIGITS.format(*_SPLITS[op.channels_last, to_pixels]), given | digits, style="digits")
+    return [gathers, replace(gathers, style="scattered", in_input_order=True), reshapes]

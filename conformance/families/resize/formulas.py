@@ -15,16 +15,19 @@ _NEAREST = """
     step = f32({step})  # the step is
     x = f32({o} * step)  # output o samples at
         ~ {o} * step ~ {o} * ({step}) ~ {o} * in / out ~ running32(centre * step, step)
-        ~ running(centre * ({step}), {step})
+        ~ running(centre * ({step}), {step}) ~ ceil((o + 1) * in / out) - 1
     i = min({rounded}, in - 1)
 """
 _STEP = "1 / scale if scale else in / out"
 _STEP_WITH_CORNERS = "((in - 1) / (out - 1) if out > 1 else 0) if align_corners else "
 _SAMPLE = """
     step = {step}  # the step is
-    x = (o + 0.5) * step - 0.5 if half_pixel else o * step  # output o samples at
-        ~ {symmetric} if half_pixel else o * step
+    x = {x}  # output o samples at
 """
+_CENTRED = "(o + 0.5) * step - 0.5"
+_OF_PYTORCH = f"""o * step if align_corners else {_CENTRED}
+    = o * (in - 1) / max(out - 1, 1) if align_corners else {_CENTRED} if scale else (o + 0.5) * in / out - 0.5
+    ~ o * step if align_corners else {_CENTRED} + (in - out * step) / 2"""
 _TRANSFORMATIONS = {
     "half_pixel": "(o + 0.5) * step - 0.5 = (o + 0.5) / scale - 0.5",
     "pytorch_half_pixel": "(o + 0.5) * step - 0.5 if out > 1 else 0",
@@ -79,7 +82,7 @@ _EDGE_REPEATED = "start = floor(centre - reach + 0.5)\nend = floor(centre + reac
 # A backward that gathers has to find the outputs that read each input.
 _GATHERING = """
     nearest = i * (out - 1) // max(in - 1, 1) if align_corners else floor((i + 0.5) / step - 0.5)
-    radius = unlimited  # how far from an input the backward looks for the outputs that read it is
+    radius = unlimited  # the backward looks for an input's outputs within a distance of
         ~ ceil(out / in) ~ ceil(1 / step)
     inside = abs(o - nearest) <= radius
 """
@@ -102,16 +105,14 @@ def recipes(case: Case) -> list[Recipe]:
     filter = case.base.axes[axes[0]].weighting
     if not isinstance(filter, Filter):
         return []
-    given |= {
-        "align_corners": corners,
-        "half_pixel": params.get("half_pixel_centers", not corners or filter.normalizes),
-    }
+    given |= {name: value for name, value in params.items() if isinstance(value, bool)}
     step = _STEP_WITH_CORNERS + (
         _STEP if filter.edge == "repeat" else _STEP.replace("if scale", "if scale and in != out")
     )
+    x = _OF_PYTORCH if case.op.dialect == "torch" else f"{_CENTRED} if half_pixel_centers else o * step"
     if filter.normalizes:
-        step = step.replace("if align_corners", "if align_corners and in != out")
-    text = _SAMPLE.format(step=step, symmetric=_TRANSFORMATIONS["half_pixel_symmetric"])
+        step, x = step.replace("if align_corners", "if align_corners and in != out"), _CENTRED
+    text = _SAMPLE.format(step=step, x=x)
     return _filtering(case, text, axes, given, filter, "max(step, 1)", _COORDINATE_ERROR)
 
 

@@ -128,7 +128,7 @@ edge-taps-zero: taps outside the input count as 0
 """
 _OF_PYTORCH = f"""
 half-pixel-with-corners: the half-pixel offsets are applied although the corners are aligned
-    half_pixel = 1
+    x = (o + 0.5) * step - 0.5
 lone-output-at-zero: an output of size 1 samples the first input, as in ONNX's pytorch_half_pixel mode
     x = 0 if out == 1 else x
 lone-output-at-centre: with aligned corners, an output of size 1 samples the middle and not the first input

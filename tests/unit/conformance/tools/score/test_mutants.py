@@ -4,13 +4,12 @@ from itertools import islice
 
 import pytest
 
-from opconform.conformance.diagnose.fault_models.model import FaultModel, as_defined_by
+from opconform.conformance.diagnose.registry import FAULT_MODELS
 from opconform.conformance.tools.score.mutants.benchmark import LocalRunner, drawn_cases, grade, score_mutant
 from opconform.conformance.tools.score.mutants.edits import KERNELS, random_mutants
-from opconform.oracle import OPS
 from opconform.reports.score import Grade
 
-REPLICATES = FaultModel("replicates", "it replicates", [as_defined_by(OPS["replication_pad1d"].definition)])
+REPLICATES = FAULT_MODELS["replicates"]
 
 
 def mutant_with(op, text):
