@@ -24,9 +24,11 @@ def test_a_backend_s_precision_is_hinted_at_heeded_and_reported(project):
 
 
 def test_weights_that_no_model_gives_are_measured(project):
-    odd = {"dtype": "float32", "mean": "windows.mean(-1) + np.float32(0.125) * windows[..., 0]", "declarations": ""}
+    odd = {"dtype": "float32", "mean": "windows.mean(-1) + np.float32(0.13) * windows[..., 0]", "declarations": ""}
     (finding,) = project.run("--backend", project.write("kernel.py", POOL.format(**odd)), "--examples", 120, status=1)[
         "findings"
     ]
     assert finding["cause_id"] == "unknown"
-    assert finding["weights"][0]["measured"] == pytest.approx(finding["weights"][0]["expected"] + 0.125)
+    assert finding["weights"][0]["measured"] == pytest.approx(finding["weights"][0]["expected"] + 0.13)
+    assert "weighs W = 0 by 1.13 in place of 1" in finding["cause"]
+    assert "*1.13*" in (project.path / "out" / "report.md").read_text()

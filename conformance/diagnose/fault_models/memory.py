@@ -16,7 +16,7 @@ from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.generate.sizes import GRID_LIMIT
 from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import expected, expected_copies
-from opconform.oracle import Shape
+from opconform.oracle import InvalidCase, Shape
 
 
 def _all(byte: int) -> Predictor:
@@ -58,7 +58,9 @@ def _rearranged(origins_of: Callable[[Case], Array | None], filler: int = UNWRIT
         if origins is None:
             return None
         return {
-            name: Moved(each, origins, filled_with(filler, each.dtype, 1)) if each.shape == case.result_shape else each
+            name: Moved(each, origins.reshape(each.shape), filled_with(filler, each.dtype, 1))
+            if each.shape == case.result_shape
+            else each
             for name, each in expected(case).items()
         }
 
@@ -146,6 +148,25 @@ def _length_wraps(axis: int, modulus: int) -> Callable[[Case], Array | None]:
     return origins
 
 
+def _with_leading_axes(more: int, with_channels: bool) -> Predictor:
+    """Models a result that takes `more` of the input's leading axes than it should, and is filled by broadcasting."""
+
+    def predict(case: Case) -> ExpectedResults | None:
+        count = len(case.shape) - (case.op.rank or 0) - (not with_channels)
+        leading, rest, wrong = case.result_shape[:count], case.result_shape[count:], case.shape[: max(count + more, 0)]
+        planes = np.zeros(wrong, np.int64)
+        try:
+            planes[...] = np.arange(prod(leading)).reshape(leading)
+        except ValueError as error:
+            raise InvalidCase("its planes do not fit") from error
+        if planes.size > 50 * prod(leading):
+            return None
+        origins = np.add.outer(planes * prod(rest), np.arange(prod(rest)).reshape(rest))
+        return {name: Moved(each, origins, filled_with(0, each.dtype, 1)) for name, each in expected(case).items()}
+
+    return predict
+
+
 def _caps(*limits: int) -> list[Predictor]:
     return [_rearranged(_capped(k, limit), filler) for k, limit, filler in product(range(3), limits, (UNWRITTEN, 0))]
 
@@ -174,6 +195,9 @@ add("grid-capped", _GRID, *_caps(GRID_LIMIT, GRID_LIMIT + 1), unwritten=True)
 _BLOCK = "a block's limit on its threads (256, 512 or 1,024) caps the work: nothing past that is written"
 add("block-capped", _BLOCK, *_caps(256, 512, 1024), unwritten=True, entire=True)
 add("size-wraps", "a size or a position is held in 8 or 16 bits, and wraps", *_narrow_sizes(), entire=True)
+_MISCOUNTED = "the result is allocated with one of the input's leading axes too many, or one too few"
+_miscounted = starmap(_with_leading_axes, product((1, -1), (True, False)))
+add("leading-axes-miscounted", _MISCOUNTED, *_miscounted, applies=lambda op: bool(op.rank) and not op.is_backward)
 add = partial(FAULT_MODELS.add, entire=True)
 add(
     "result-left-zero",

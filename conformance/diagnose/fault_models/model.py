@@ -230,17 +230,17 @@ def filled_with(byte: int, dtype: DType, count: int) -> Array:
 
 
 class Moved(Derived):
-    """Element `k` is what element `origins[k]` should be, or `filling` where that is -1. No two have one origin."""
+    """Element `k` is what element `origins[k]` should be, or `filling` where that is -1. It has their shape."""
 
     def __init__(self, inner: Expected, origins: Array, filling: Array) -> None:
         super().__init__(inner)
-        self.origins, self.filling = origins, filling
+        self.origins, self.filling, self.shape = origins.ravel(), filling, origins.shape
 
     def typical(self) -> Array:
         return np.asarray(np.concatenate([self.inner.typical(), self.filling])[self.origins])
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
-        placed, restored = self.origins >= 0, self.inner.typical().copy()
+        placed, restored = self.origins >= 0, np.concatenate([self.inner.typical(), self.filling])
         restored[self.origins[placed]] = raw(got)[placed]
-        wrong = self.inner.check(with_raw(got, restored), precision)[0]
-        return np.where(placed, wrong[self.origins], raw(got) != self.filling), 0
+        wrong = self.inner.check(with_raw(got, restored[:-1], self.inner.shape), precision)[0]
+        return np.append(wrong, False)[self.origins] | (raw(got) != restored[self.origins]), 0

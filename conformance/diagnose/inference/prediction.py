@@ -58,7 +58,7 @@ def predict(case: Case, recipe: Recipe, edits: Sequence[Edit]) -> ExpectedResult
     order = np.argsort(run.table().reads[0, :, 0], kind="stable") if recipe.in_input_order else np.arange(prod(shape))
     origins = np.full(prod(shape) + 1, NOWHERE)
     origins[destinations[order]] = order
-    return {name: Moved(each, origins[:-1], _blank(each.dtype, run)) for name, each in results.items()}
+    return {name: Moved(each, origins[:-1].reshape(shape), _blank(each.dtype, run)) for name, each in results.items()}
 
 
 def _moves_outputs(run: Evaluation) -> bool:

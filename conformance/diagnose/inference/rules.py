@@ -29,6 +29,7 @@ HABITS = {
     _SLICES: "a window is cut as a slice is",
     f"{_SLICES}; count = max(taps, 0)": "a window is cut as a slice is, and divided by what is left",
     "taps = max(taps, 1); count = max(count, 1)": "a window has at least one tap",
+    "dropped = (windows - 1) * stride >= in + before": "a last window past the input is dropped in any mode",
     _COPIES: "an axis that keeps its size is copied",
 }
 
@@ -95,7 +96,8 @@ def _contrast(step: Step, wrong: Expression, labels: Sequence[str]) -> tuple[lis
     spellings = step.spellings or (itself,)
     wrong = substituted(wrong, {itself: spellings[0]})
     likeness = {each: SequenceMatcher(None, text_of(each), text_of(wrong)).ratio() for each in spellings}
-    right = max(spellings, key=lambda each: max(likeness[each], _LEAST_LIKENESS))
+    least = max(max(likeness.values()) - 0.1, _LEAST_LIKENESS)
+    right = next((each for each in spellings if likeness[each] >= least), spellings[0])
     while isinstance(right, Call) and right.function == "if":
         is_branch = isinstance(wrong, Call) and wrong.function == "if"
         ours = wrong.arguments if isinstance(wrong, Call) and is_branch else (right.arguments[0], wrong, wrong)

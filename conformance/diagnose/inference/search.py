@@ -24,7 +24,7 @@ from opconform.conformance.diagnose.inference.sketches import HOLES, Sketch, con
 from opconform.conformance.diagnose.observation import Observation
 from opconform.oracle.plan import Linear, Max
 
-_EFFORT = 250_000_000  # in elements. It is counted, not timed, so that a kernel always gets the same rule.
+_EFFORT = 300_000_000  # in elements. It is counted, not timed, so that a kernel always gets the same rule.
 _COST_OF_A_SKETCH, _COST_OF_A_RUN = 2500, 60_000
 _MOST_AT_ONCE = 2**19  # terms
 _MOST_MEASURED, _MOST_RULES = 16, 100
@@ -147,7 +147,7 @@ class _Candidates:
     def __init__(self, recipe: Recipe, step: Step, sketches: Iterable[Sketch], settings: Sequence[Setting]) -> None:
         self.step, self.settings, self.style = step, settings, recipe.style
         self.place = recipe.steps.index(step)
-        earlier = recipe.steps[: self.place]
+        earlier = [each for each in recipe.steps[: self.place] if each.name not in ("size", "allocated")]
         if Step("o") in earlier:
             earlier += [Step("c", once=True), Step("n", once=True)]
         costs: dict[Expression, float] = {float(each): 1 for each in _COMMON_NUMBERS}
@@ -161,6 +161,7 @@ class _Candidates:
         counts["any"] = len(costs)
         self.leaves, self.leaf_costs = list(costs), np.array(list(costs.values()))
 
+        self.names_an_axis = np.array([isinstance(each, Name) and each.axis is not None for each in costs])
         cheapest = {each.formula: each for each in sorted(sketches, key=lambda each: -each.cost)}
         holes = (len({*HOLES} & {*leaves_of(each)}) for each in cheapest)
         self.sketches = [
@@ -171,7 +172,7 @@ class _Candidates:
     def keep_those_that_fit(self, measurement: Measurement, allowed: int) -> int:
         """Returns the effort that it took. Past what is `allowed`, no candidate is kept."""
         case, steps = measurement.case, measurement.recipe.steps
-        positions = measurement.positions[: max(min(20_000 // self.alive.shape[1], 32), 1)]
+        positions = measurement.positions[: max(min(20_000 // self.alive.shape[1], 32), 2)]
         if case.transposed or self.step.name in STORES:
             positions = np.arange(case.base.outputs)
         before = Evaluation(case, measurement.recipe, positions, measurement.most_taps).run(steps[: self.place + 1])
@@ -208,11 +209,12 @@ class _Candidates:
             return []
         owners = [(sketch, fill) for sketch, fills in self.sketches for fill in fills]
         costs = np.concatenate([each.cost + self.leaf_costs[fills].sum(axis=1) for each, fills in self.sketches])
+        names_an_axis = np.concatenate([self.names_an_axis[fills].any(axis=1) for _, fills in self.sketches])
         settings, chosen = np.nonzero(self.alive)
-        costs = (
-            costs[chosen]
-            + np.array([0.01 * (axis is not None) + len(habit) for axis, habit in self.settings])[settings]
-        )
+        # A formula is likelier wrong along every axis than along one, unless it takes a value from one.
+        is_for_all = np.array([axis is None for axis, _ in self.settings])[settings]
+        habits = np.array([len(habit) for _, habit in self.settings])[settings]
+        costs = costs[chosen] + habits + 0.01 * (is_for_all == names_an_axis[chosen])
         found = []
         for k in np.argsort(costs, kind="stable")[:_MOST_RULES]:
             (sketch, fill), (axis, habit) = owners[chosen[k]], self.settings[settings[k]]

@@ -35,8 +35,10 @@ def small_slips(step: Step, recipe: Recipe) -> Iterator[Sketch]:
     for cost, formula, fillers in _additions(Name(step.name)):
         yield Sketch(cost - 0.1 if step.spellings else cost + 0.2, formula, fillers)
     if step.name in ("written", "visited"):  # some loop starts late, or ends early
-        for bound in (call(">", A, 0.0), call("<", A, call("-", B, 1.0)), call("<", A, B)):
-            yield Sketch(-0.5, call("and", Name(step.name), bound), "any")
+        for bound in (call(">", A, 0.0), call("<", A, call("-", B, 1.0))):
+            yield Sketch(-0.01, call("and", Name(step.name), bound), "common")
+        for loop in recipe.steps[: recipe.steps.index(step)]:
+            yield Sketch(1.01, call("and", Name(step.name), call("<", Name(loop.name), A)), "any")
     for price, spelling in _bases(step):
         if spelling in step.conventions:
             yield Sketch(price + 1, spelling)

@@ -109,10 +109,12 @@ def recipes(case: Case) -> list[Recipe]:
         given["override"] = [*[bool(override)] * (len(axes) - 1), override]
         given["count_include_pad"] = params.get("count_include_pad", False)
         given["whole"] = [_counts_overhang(case, k) for k in axes]
-    found = [Recipe.of(case, _SPAN + sizes + _TAPS + (_COUNT if averages else indices), axes, given)]
+    count, range_count = _COUNT, _RANGE_COUNT
+    if case.op.dialect == "tf":  # its padding never counts
+        count, range_count = _COUNT + "count = total(inside)", "limit = origin + kernel\ncount = end - start"
+    found = [Recipe.of(case, _SPAN + sizes + _TAPS + (count if averages else indices), axes, given)]
     if max(given["dilation"]) == 1:
-        text = _SPAN + sizes + _RANGES + _LOOP + (_RANGE_COUNT if averages else indices)
-        text += "limit = origin + kernel" if case.op.dialect == "tf" else ""  # its padding never counts
+        text = _SPAN + sizes + _RANGES + _LOOP + (range_count if averages else indices)
         found.append(Recipe.of(case, text, axes, given, style="ranges"))
     return found
 
