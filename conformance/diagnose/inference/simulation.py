@@ -89,6 +89,8 @@ class Measurement:
         if not case.base.inputs or not case.base.outputs or len({each.shape for each in got}) > 1:
             return None
         run = Evaluation(case, recipe, np.arange(case.base.outputs)).run(recipe.steps)
+        if recipe.coordinate_error and any(np.any(_is_nearly_whole(2 * x)) for x in run.values["x"]):
+            return None  # a kernel may round such a coordinate either way, and a fault may make that matter
         most_taps = 2 * max(each.shape[k - len(run.axes)] for k, each in enumerate(run.values["j"])) + 6
         whole = cls(case, recipe, got[0].shape, results, seen.fails, np.arange(got[0].count), most_taps)
         order = np.random.default_rng(0).permutation(got[0].count)
@@ -123,6 +125,10 @@ class Measurement:
         sizes = zip_longest(run.output_shape(), shape, fillvalue=nan)
         same = np.logical_and.reduce(np.broadcast_arrays(True, *(ours == theirs for ours, theirs in sizes)))
         return np.ravel(same)
+
+
+def _is_nearly_whole(x: Array) -> Array:
+    return np.asarray((x != np.rint(x)) & (abs(x - np.rint(x)) < 1e-9))
 
 
 def differ(case: Case, rule: Rule, rivals: Sequence[Rule]) -> list[Rule]:

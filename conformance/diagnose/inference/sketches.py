@@ -101,7 +101,8 @@ def _token_changes(node: Expression) -> Iterator[Sketch]:
     function, arguments = node
     for family in (each for each in _FAMILIES if function in each):
         yield from (Sketch(1, Call(other, arguments)) for other in family if other != function)
-    yield from (Sketch(0.95, each) for each in arguments)
+    if function not in COMPARISONS:
+        yield from (Sketch(0.95, each) for each in arguments)
     if function in ("-", "/", "//", "%", "if"):
         yield Sketch(1.1, call(function, *arguments[:-2], arguments[-1], arguments[-2]))
     if function in ("//", "/"):
