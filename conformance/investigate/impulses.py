@@ -72,7 +72,10 @@ class AxisWeights(NamedTuple):
         at = unravel(self.output, shape)
         rows = _around(at[down], shape[down], _ROWS)
         outputs = [int(np.ravel_multi_index((*at[:down], row, *at[down + 1 :]), shape)) for row in rows]
-        columns, differs = _around(self.differs[:, self.output].argmax(), len(self.positions), _COLUMNS), self.differs
+        columns, differs = (
+            _around(int(self.differs[:, self.output].argmax()), len(self.positions), _COLUMNS),
+            self.differs,
+        )
 
         def cell(weights: Array, column: int, output: int) -> GridCell:
             text = f"{weights[column, output]:.3g}" if weights[column, output] else "."

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor
@@ -15,7 +16,7 @@ class Table(list[FaultModel]):
 
     def adder(self, applies: Callable[[Op], bool], **defaults: Any) -> Callable[..., None]:
         """Returns `add` for the models of some ops."""
-        return lambda *model, **fields: self.add(*model, **{"applies": applies} | defaults | fields)
+        return partial(self.add, applies=applies, **defaults)
 
     def add_rules(self, applies: Callable[[Op], bool], text: str, **fields: Any) -> None:
         """Adds a model for each line `id: description`. Each indented line below it is a rule that it may follow."""

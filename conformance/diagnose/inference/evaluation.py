@@ -214,7 +214,7 @@ class Evaluation:
         for axis, first, end in zip(self.axes, self.values["first"], self.values["taps"], strict=True):
             turns = np.ceil(end - first)
             most = int(np.max(turns, where=turns <= self.most_taps, initial=1))
-            _checked_size((most, np.size(turns), np.size(self.values["o"][axis]) if self.positions is None else 1))
+            _checked_size((most, np.broadcast(turns, self.values["o"][axis]).size))
             taps = first + self.oriented(np.arange(most), axis - len(self.axes))
             loops.append(taps if np.all(turns <= most) else np.where(turns <= most, taps, nan))
             self.values["looped"].append(~(loops[-1] >= end))

@@ -56,7 +56,10 @@ class Search:
 
     def rounds(self) -> Iterator[Fits]:
         """Yields what fits among the slips of one token, then among those with a habit, then among larger ones."""
-        yield self._round(small_slips, [()])
+        first = self._round(small_slips, [()])
+        yield first
+        if _MOST_RULES in map(len, first):  # the right one may not have been listed, and there is more evidence now
+            yield self._round(small_slips, [()])
         yield self._round(small_slips, [parse_rule(text).edits for text in HABITS])
         yield self._round(larger_slips, [()])
 
@@ -172,7 +175,7 @@ class _Candidates:
     def keep_those_that_fit(self, measurement: Measurement, allowed: int) -> int:
         """Returns the effort that it took. Past what is `allowed`, no candidate is kept."""
         case, steps = measurement.case, measurement.recipe.steps
-        positions = measurement.positions[: max(min(20_000 // self.alive.shape[1], 32), 2)]
+        positions = measurement.positions[: max(min(8000 // self.alive.shape[1], 400), 2)]
         if case.transposed or self.step.name in STORES:
             positions = np.arange(case.base.outputs)
         before = Evaluation(case, measurement.recipe, positions, measurement.most_taps).run(steps[: self.place + 1])

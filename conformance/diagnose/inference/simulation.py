@@ -21,7 +21,7 @@ from opconform.conformance.diagnose.observation import Observation
 from opconform.oracle import Shape
 from opconform.oracle.plan import Linear, Max
 
-_MOST_POSITIONS = 48
+_MOST_POSITIONS = 200
 
 
 def simulate(run: Evaluation) -> list[Array]:

@@ -71,6 +71,7 @@ corners-ties-even: with aligned corners, a tie rounds to even, not up
 position-rounded: without aligned corners, the position is rounded, not floored
     x = x if align_corners else x + 0.5
     x = x if align_corners else round(x)
+    x = x if align_corners else (o + centre) * in / out + 0.5
 position-in-double: the position is computed in double, not in float32
     x = (o + centre) * ((in - align_corners) / max(out - align_corners, 1))
 step-in-fixed-point: the step is rounded up to 16 bits of fraction

@@ -26,3 +26,11 @@ def test_indices_left_at_zero_are_no_stray_read():
     with pytest.raises(AssertionError, match="the indices are all 0") as raised:
         assert_conforms("max_pool2d", x, result=(x[..., 1::2, 1::2], np.zeros((1, 1, 2, 2), "i8")), kernel_size=2)
     assert ("outside the input" in str(raised.value), "have not confirmed" in str(raised.value)) == (False, True)
+
+
+def test_zeros_in_a_plane_with_an_infinity_are_not_put_down_to_a_narrow_dtype():
+    x = np.linspace(1, 2, 24, dtype="f").reshape(1, 1, 24)
+    x[0, 0, 0] = np.inf
+    with pytest.raises(AssertionError, match="the result is all zeros") as raised:
+        assert_conforms("avg_pool1d", x, result=np.zeros((1, 1, 12), "f"), kernel_size=2)
+    assert "pass through" not in str(raised.value)

@@ -1,0 +1,58 @@
+"""The rule that is inferred for a kernel with a fault that no model lists."""
+
+import numpy as np
+import pytest
+
+from opconform.conformance.core.arrays import from_numpy, to_numpy
+from opconform.conformance.diagnose.observation import Observation
+from opconform.conformance.generate.specs import example
+from opconform.conformance.investigate.inferring import Inference
+from opconform.oracle import OPS
+from opconform.oracle.dtypes import FLOAT32
+
+
+def _pool_with_three_taps(input, output_size):
+    n, (m,) = input.shape[-1], output_size
+    windows = [input[..., o * n // m : -(-(o + 1) * n // m)] for o in range(m)]
+    return np.stack([each[..., :3].sum(-1) / np.float32(each.shape[-1]) for each in windows], -1)
+
+
+def _depth_split_as_for_dcr(input, blocksize, mode):
+    (n, c, h, w), r = input.shape, blocksize
+    order = (0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3)
+    return input.reshape(n, r, r, c // r**2, h, w).transpose(order).reshape(n, -1, h * r, w * r)
+
+
+def _pad_that_is_wrong_by_chance(input, padding):
+    n = input.shape[-1]
+    sources = np.clip(np.arange(n + sum(padding)) - padding[0], 0, n - 1)
+    sources[-1] = (n * 7 + padding[0] * padding[1] * 3) % 11 % n
+    return input[..., sources]
+
+
+@pytest.mark.parametrize(
+    ("op", "kernel", "sentence"),
+    [
+        (
+            "adaptive_avg_pool1d",
+            _pool_with_three_taps,
+            "an output's number of taps is min(stop - begin, 3); it should be stop - begin",
+        ),
+        (
+            "onnx_depth_to_space",
+            _depth_split_as_for_dcr,
+            "unless blocks_first, the input is split as (batch, block, block, depth, H, W); "
+            "it should be (batch, depth, block, block, H, W)",
+        ),
+        ("replication_pad1d", _pad_that_is_wrong_by_chance, None),
+    ],
+)
+def test_a_rule_is_stated_only_if_one_predicts_the_kernel(op, kernel, sentence):
+    def observe(case):
+        if 0 in case.result_shape:
+            return None
+        return Observation(case, {"output": from_numpy(kernel(to_numpy(case.primary), **case.params))})
+
+    inference = Inference(example(OPS[op], FLOAT32), observe, relative_cost=2)
+    model = inference.rule(plain_only=False)
+    assert (len(inference.failures) > 20, model and model.description) == (True, sentence)
