@@ -7,6 +7,7 @@ A family is a folder of `families/`. It needs none of these modules, and may hav
 | `cases` | `GENERATORS` | The class that draws the cases of each of its files in `oracle/ops/` |
 | `facts` | `FACTS` | The facts that only its ops have |
 | `faults` | `FAULT_MODELS` | The models of its faults |
+| `formulas` | `recipes(case)` | The usual ways to write a kernel for a call, as formulas |
 | `probes` | `probes()` | The small calls that show a backend's conventions |
 | `dialects` | `guesses(case)` | The calls of other dialects that may mean the same |
 | A framework's name | A function for each op, and any `ROUTES` | Its ops as that framework spells them |
