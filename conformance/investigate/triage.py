@@ -18,7 +18,7 @@ from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import SIDE_EFFECTS, WRONG_RESULT, Outcome, Trial, Verdict
 
 _MOST_INVESTIGATIONS = 8  # for each kind of failure
-_MOST_SECOND_LOOKS = 25
+_MOST_SECOND_LOOKS = 12
 _FITS_FOR_A_LOOK = 2  # one failure may fit a model by chance
 
 
@@ -150,7 +150,8 @@ class _Sorter:
         if not trial.outcome.results or not 8 < trial.case.size < 2000:
             return False
         self.second_looks += 1
-        if self.second_looks > _MOST_SECOND_LOOKS:
+        in_vain = self.investigations.get(trial.verdict.signature, 0) > len(self.findings)
+        if self.second_looks > _MOST_SECOND_LOOKS or in_vain:
             return False
         seen = observation_of(trial, self.backend)
         untried = (rule for rule in CAUSES if len(rule.variants) < 50 and self.fitted[rule.id] < _FITS_FOR_A_LOOK)

@@ -24,7 +24,7 @@ from opconform.conformance.diagnose.inference.sketches import HOLES, Sketch, con
 from opconform.conformance.diagnose.observation import Observation
 from opconform.oracle.plan import Linear, Max
 
-_EFFORT = 300_000_000  # in elements. It is counted, not timed, so that a kernel always gets the same rule.
+_EFFORT = 260_000_000  # in elements. It is counted, not timed, so that a kernel always gets the same rule.
 _COST_OF_A_SKETCH, _COST_OF_A_RUN = 2500, 60_000
 _MOST_AT_ONCE = 2**19  # terms
 _MOST_MEASURED, _MOST_RULES = 16, 100
