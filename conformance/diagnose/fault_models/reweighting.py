@@ -130,7 +130,11 @@ def from_interval(change: Callable[[Case, Weighted, Array, Array], tuple[Array, 
         if not isinstance(answer, Weighted) or not case.size:
             return None
         ends = change(case, answer, *answer.interval(DEFAULT_PRECISION))
-        return ends and results | {case.op.results[0]: Between(answer.dtype, answer.shape, *ends, answer.is_wild())}
+        if ends is None:
+            return None
+        wild = answer.is_wild()
+        low, high = (np.where(wild, numbers(answer.typical(), answer.dtype), end) for end in ends)
+        return results | {case.op.results[0]: Between(answer.dtype, answer.shape, low, high, wild)}
 
     return before_finishing(predict)
 
