@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.facts import by_role
 from opconform.conformance.diagnose.cause import UNKNOWN
 from opconform.conformance.diagnose.known import Divergence
 from opconform.conformance.diagnose.observation import Fit
@@ -19,6 +22,7 @@ from opconform.conformance.judge.verdict import SIDE_EFFECTS, WRONG_RESULT, Outc
 
 _MOST_INVESTIGATIONS = 8  # for each kind of failure
 _MOST_SECOND_LOOKS = 12
+_MANY_TAPS = 100_000
 _FITS_FOR_A_LOOK = 2  # one failure may fit a model by chance
 
 
@@ -41,7 +45,7 @@ class Triaged(NamedTuple):
 def triage(runner: CaseRunner, suspects: Iterable[Suspect], passes: Sequence[Case] = ()) -> Triaged:
     """`passes` are cases of the same op that the backend got right."""
     # Refusals come last, since the cause of a wrong shape may account for some of them.
-    failures = sorted(suspects, key=lambda each: each.verdict.kind == "refused")
+    failures = sorted(suspects, key=lambda each: (each.verdict.kind == "refused", _is_slow(each.case)))
     runner.has_compiled([*passes, *(suspect.case for suspect in failures)])
     # Each side effect is looked into by itself, since another failure of the same call would hide it.
     groups: defaultdict[str, list[Suspect]] = defaultdict(list)
@@ -59,6 +63,13 @@ def triage(runner: CaseRunner, suspects: Iterable[Suspect], passes: Sequence[Cas
     return triaged
 
 
+def _is_slow(case: Case) -> bool:
+    """Returns whether a call weighs so many taps that it is better to investigate another one first."""
+    if case.violation or not case.op.weighs:
+        return False
+    return bool(case.size * np.prod(by_role(case, "window") or 1, dtype=float) > _MANY_TAPS)
+
+
 def _findings_of(runner: CaseRunner, suspects: Sequence[Suspect], triaged: Triaged) -> list[Finding]:
     """Adds to `triaged` the suspects that belong to no finding."""
     sorter = _Sorter(runner)
@@ -72,7 +83,7 @@ def _findings_of(runner: CaseRunner, suspects: Sequence[Suspect], triaged: Triag
             else:
                 found.members.append(suspect.case)
                 found.count += suspect.counts
-                found.origin = found.origin or suspect.origin
+                found.origin = min(found.origin or suspect.origin, suspect.origin, key=tuple)
     return sorter.findings
 
 
