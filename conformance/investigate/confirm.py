@@ -78,7 +78,8 @@ def confirmed_cause(
     stands = False  # whether it gives the failures, so that the passes may have taken another path
     if listed.rules:
         rule = listed.rules[0]
-        misfits = [each for each in inference.failures if not each.fit(rule) and not _invalid(each, rule)]
+        least = Fit.WHOLE if smallest.case.op.weighs and not rule.per_element else Fit.PART
+        misfits = [each for each in inference.failures if each.fit(rule) < least and not _invalid(each, rule)]
         stands = _is_one_of_two_faults(rule, list(filter(_is_gross, misfits)), len(inference.failures))
     model = inference.rule(plain_only=stands) if infers else None
     if stands and not model:
