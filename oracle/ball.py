@@ -20,6 +20,8 @@ class Ball(NamedTuple):
         return abs(self.mid) + self.radius
 
     def times(self, other: "Ball") -> "Ball":
+        if self is ONE or other is ONE:  # most axes are not weighted, and fractions are slow
+            return other if self is ONE else self
         return Ball(self.mid * other.mid, abs(self.mid) * other.radius + self.radius * other.magnitude)
 
     def clamped(self, low: Number, high: Number) -> "Ball":

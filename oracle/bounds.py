@@ -132,16 +132,16 @@ def totals_of(terms: Sequence[Term]) -> Totals:
     totals = [Fraction(0)] * len(Totals._fields)
     for (weight, value, factor), times in Counter(term for term in terms if term.is_finite).items():
         factors = [Fraction(value)] if factor is None else [Fraction(value), Fraction(factor)]
-        x = math.prod(factors, start=Fraction(1))
+        x = math.prod(factors[1:], start=factors[0])
         own = Totals(
-            mid=weight.mid * x,
-            size=abs(weight.mid * x),
+            mid=(mid := weight.mid * x),
+            size=abs(mid),
             magnitude=weight.magnitude * abs(x),
             count=x != 0,
             reach=abs(x) if factor is None else sum(abs(each) for each in (x, *factors)),
             fractional=any(each.denominator > 1 for each in factors),
         )
-        totals = [total + each * times for total, each in zip(totals, own, strict=True)]
+        totals = [total + (each * times if times > 1 else each) for total, each in zip(totals, own, strict=True)]
     return Totals(*totals)
 
 

@@ -6,7 +6,7 @@ to say where a value came from.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache
 from itertools import product
 from math import prod
 from typing import Any, Literal, NamedTuple, Self
@@ -314,8 +314,7 @@ def _reader_taps(axis: Axis, u: Roundoffs) -> dict[int, list[tuple[int, Ball]]]:
 
 
 def _crossed(along: Sequence[tuple[AxisStride, Weights]]) -> Weights:
-    placed = [[(place.offset(each), weight) for each, weight in taps] for place, taps in along]
-    return [
-        (sum(offset for offset, _ in taps), reduce(Ball.times, (weight for _, weight in taps), ONE))
-        for taps in product(*placed)
-    ]
+    crossed = [(0, ONE)]
+    for place, taps in along:
+        crossed = [(at + place.offset(each), outer.times(weight)) for at, outer in crossed for each, weight in taps]
+    return crossed

@@ -12,7 +12,9 @@ def next_steps(results: Results, state: State) -> Iterator[str]:
         return
     if state == "failed":
         yield "Run a finding's repro with Python. It fails while the fault is there, and passes once that is fixed."
-        yield "To live with these findings for now, run `opconform accept`. Any other fault will still fail the run."
+        yield "To live with these findings for now, run `opconform accept`. Other faults will still fail the run."
+        if not all(finding.narrowest and finding.narrowest.get("causes") for finding in results.findings):
+            yield "Where a finding has no rule, though, another fault that looks the same in its region may be excused."
     elif state == "inconclusive":
         yield "Look for a kernel that declines its cases, a misspelt op, or a domain that leaves every case out."
         yield "`OPS` and `RESULTS` in a backend file say what is not to be checked."
