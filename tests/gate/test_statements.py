@@ -105,7 +105,8 @@ def test_one_fault_is_one_finding_with_its_cause_or_none(project, index, cause):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ("if n > 5: output = np.zeros_like(output)", "result-left-zero"),
+        ("output = np.zeros_like(output)", "result-left-zero"),
+        ("if n > 5: output = np.zeros_like(output)", "written = written and in < 6"),
         ("output = output.astype('int16').astype(input.dtype) if input.dtype == 'int32' else output", "through-int16"),
         ("if output.shape[-1] > 1024: output[..., 1024:] = 0", "block-capped"),
         ("if n % 5 == 3: output = output[..., : n // 3]", "wrong-shape"),
