@@ -83,7 +83,8 @@ def confirmed_cause(
         stands = _is_one_of_two_faults(rule, list(filter(_is_gross, misfits)), len(inference.failures))
     model = inference.rule(plain_only=stands) if infers else None
     if stands and not model:
-        return listed
+        in_part = sum(each.fit(rule) is Fit.PART for each in inference.failures) > len(inference.failures) / 10
+        return cause_from(listed.rules, smallest.case, listed.confirmations, whole=False) if in_part else listed
     if model and observation_of(smallest, backend).follows(model):
         return cause_from([model], smallest.case, len(inference.failures))
     return unknown_cause(smallest.verdict) if listed.rules else listed

@@ -184,3 +184,23 @@ def test_an_accepted_dtype_hides_no_wrong_value_or_shape(project, dtype):
     for spoiled in (f"np.zeros(output.shape, '{dtype}')", "np.zeros(7, 'int8')"):
         project.backend(converts + spoiled)
         assert [each["kind"] for each in project.run(*arguments, status=1)["findings"]] == ["garbled"]
+
+
+FIXED_WINDOWS = """
+import numpy as np
+ARRAYS, DTYPES, DOMAIN = "numpy", ["float32"], {"invalid": False, "elements": {"max": 2000}}
+def adaptive_max_pool1d(input, *, output_size):
+    n, (m,) = input.shape[-1], output_size
+    taps = np.minimum(np.arange(m)[:, None] * n // m + np.arange(-(-n // m)), n - 1)
+    windows = input[..., taps]
+    nans = np.isnan(windows)
+    winners = np.where(nans.any(-1), taps.shape[1] - 1 - nans[..., ::-1].argmax(-1), windows.argmax(-1))
+    indices = taps[np.arange(m), winners]
+    return np.take_along_axis(input, indices, -1), indices
+"""
+
+
+def test_a_model_that_gives_only_some_elements_is_not_named_as_the_whole_cause(project):
+    project.write("kernel.py", FIXED_WINDOWS)
+    causes = [each["cause"] for each in project.run(*QUICK, status=1)["findings"]]
+    assert ["on some elements only" in each for each in causes if "never overlap" in each] == [True], causes
