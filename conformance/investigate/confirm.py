@@ -177,7 +177,7 @@ def _best_of(
     best = [rule for rule in candidates if support(rule) == strongest]
     misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
     against = [each for each in misfits if not _invalid(each, best[0])]
-    if strongest[0] < _LEAST_SUPPORT or _too_many_unexplained(best[0], against, len(failing) // 12):
+    if strongest[0] < _LEAST_SUPPORT or too_many_unexplained(best[0], against, len(failing) // 12):
         return None
     whole = 2 * strongest[1] > strongest[0]
     if smallest.case.op.weighs and not (whole or best[0].per_element):  # errors of one step fit many a rule in part
@@ -223,7 +223,7 @@ def _marked_in_place_of(rule: FaultModel, marker: FaultModel, failure: Observati
     return any(np.array_equal(changed, failure.wrong) for changed in right.misses(rule))
 
 
-def _too_many_unexplained(rule: FaultModel, misfits: Sequence[Observation], allowed: int) -> bool:
+def too_many_unexplained(rule: FaultModel, misfits: Sequence[Observation], allowed: int) -> bool:
     """A failure that the rule does not give counts against it, unless a second fault accounts for the rest."""
     others = [other for other in CAUSES if misfits and other.applies(misfits[0].case.op)]
     step = len(misfits) // _MOST_MISFITS + 1

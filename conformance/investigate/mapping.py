@@ -10,6 +10,7 @@ from opconform.conformance.core.conditions import holds
 from opconform.conformance.diagnose.cause import INTERMITTENT, MARKED, STATEFUL, UNKNOWN, unknown_cause
 from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.diagnose.observation import Fit
+from opconform.conformance.investigate.confirm import observation_of, too_many_unexplained
 from opconform.conformance.investigate.exploration import Explorer, Sample
 from opconform.conformance.investigate.investigation import HANG_PROBE, Finding, explained
 from opconform.conformance.investigate.runner import CaseRunner
@@ -105,7 +106,7 @@ class _Mapper:
     def __init__(self, runner: CaseRunner, finding: Finding, findings: Sequence[Finding]) -> None:
         self.runner, self.finding, self.findings = runner, finding, findings
         self.backend, self.hangs = runner.backend, finding.smallest.verdict.kind == "hang"
-        self.strays: list[Case] = []
+        self.strays: list[Trial] = []
 
     def explore(self, passes: Sequence[Case]) -> Explorer | None:
         finding, smallest = self.finding, self.finding.smallest.case
@@ -137,8 +138,16 @@ class _Mapper:
         path = finding.path = explorer.explore(5, lambda each: each.size <= most and not each.giant and changes(each))
         finding.region = finding.region.recounted()
         # A failure in another dtype may be another kernel's.
-        strays = sum(holds(path.condition, case) for case in self.strays if case.dtype is finding.smallest.case.dtype)
-        return path.inside[0] > 3 and path.rate >= _LEAST_PREDICTED[whole] and strays <= _MOST_STRAYS * path.inside[0]
+        alike = (each for each in self.strays if each.case.dtype is finding.smallest.case.dtype)
+        strays = [each for each in alike if holds(path.condition, each.case)]
+        predicts = path.inside[0] > 3 and path.rate >= _LEAST_PREDICTED[whole]
+        return predicts and not self._refute(strays, rule, int(_MOST_STRAYS * path.inside[0]))
+
+    def _refute(self, strays: Sequence[Trial], rule: FaultModel, allowed: int) -> bool:
+        """Where results are exact, a failure is nothing against a rule if a second fault accounts for the rest."""
+        if len(strays) <= allowed or any(each.case.op.weighs or each.case.giant for each in strays):
+            return len(strays) > allowed
+        return too_many_unexplained(rule, [observation_of(each, self.backend) for each in strays], allowed)
 
     def _as_written(self) -> tuple[FaultModel, bool]:
         """The rule, cut down to the variant that the kernel follows, and whether it does so in every element."""
@@ -173,7 +182,7 @@ class _Mapper:
         owner = explained(trial, self.findings, self.backend)
         owner = owner or next((each for each in self.findings if not each.cause.rules and each.resembles(trial)), None)
         if owner is None and trial.verdict.kind in WRONG_RESULT:
-            self.strays.append(trial.case)
+            self.strays.append(trial)
         if owner is not self.finding:
             return False
         self.finding.note(trial, self.backend)
