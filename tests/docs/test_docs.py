@@ -23,8 +23,9 @@ from opconform.reports.html import EQUIVALENTS
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A command that the manual says takes minutes is run on a small part of its work.
 SMALL_PART = {
-    "opconform run": "--backend onnxruntime --backend litert --op onnx_pad,tf_pad --examples 40 --jobs 1",
-    "opconform score": "--fault onnx.depth-to-space-as-mode-dcr --no-explain --jobs 1",
+    "opconform score --mutants": "--mutants 2 --jobs 1",
+    "opconform run --config": "--backend onnxruntime --backend litert --op onnx_pad,tf_pad --examples 40 --jobs 1",
+    "opconform score --suite": "--fault onnx.depth-to-space-as-mode-dcr --no-explain --jobs 1",
 }
 
 
@@ -42,7 +43,7 @@ def _follow(page, folder, environment=os.environ):
     def run(line):
         command, _, comment = line.partition("  # ")
         if comment.startswith("takes"):
-            command += " " + SMALL_PART[" ".join(command.split()[:2])]
+            command += " " + SMALL_PART[" ".join(command.split()[:3])]
         done = subprocess.run(command, shell=True, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == int(comment.partition("exit ")[2] or 0), line + done.stdout + done.stderr
         return done.stdout
