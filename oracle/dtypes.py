@@ -127,7 +127,7 @@ _ALL = (
     DType("qint32", "int", 32, quantized=True),
 )
 DTYPES = {dtype.name: dtype for dtype in _ALL}
-FLOAT32, FLOAT64, INT64 = DTYPES["float32"], DTYPES["float64"], DTYPES["int64"]
+FLOAT32, INT64 = DTYPES["float32"], DTYPES["int64"]
 PLAIN = tuple(dtype for dtype in _ALL if not dtype.quantized)
 FLOATS = tuple(dtype for dtype in PLAIN if dtype.kind == "float" and dtype.width > 8)  # those with arithmetic
 INEXACT = tuple(dtype for dtype in PLAIN if dtype.inexact)

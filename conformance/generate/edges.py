@@ -213,6 +213,5 @@ def _long_dimensions(base: Case) -> Iterator[Case]:
     """Yields a product with each dimension past the largest tile, since random cases share few such among them."""
     geometry = base.geometry
     for dimension in geometry.dimensions if base.op.combines == "product" else ():
-        yield _reshaped(
-            base, geometry.with_sizes(dict.fromkeys(geometry.dimensions, 2) | {dimension: THRESHOLDS[-1] + 1})
-        )
+        sizes = dict.fromkeys(geometry.dimensions, 2) | {dimension: THRESHOLDS[-1] + 1}
+        yield _reshaped(base, geometry.with_sizes(sizes))

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.junk import JUNK
 from support.paths import ROOT
 
 from opconform.conformance.api.strategies import _cases
@@ -79,18 +80,6 @@ def test_every_case_survives_its_file(case):
         case.repeat,
     )
     assert [other.inputs for other in again.prior_calls] == [other.inputs for other in case.prior_calls]
-
-
-JUNK = st.recursive(
-    st.sampled_from(
-        [None, True, 0, -1, 2, 2**62, 10**400, 0.5, 1e999, float("nan"), "", "nan", "0x", "int8", "sliced", "refusal"]
-    ),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(st.sampled_from(["re", "im", "min", "any", "offset", "x"]), inner, max_size=2)
-    ),
-    max_leaves=4,
-)
 
 
 def _damaged(data, value):
