@@ -169,7 +169,8 @@ def _stage_outs(backend: Backend, case: Case, arrays: Sequence[Any]) -> list[Sta
         names = names if isinstance(_invoke(backend, case, spare), tuple | list) else names[:1]
     like, staged = valid_sibling(case), []
     for name in names:
-        place = Placement.of(case.op.dtype_of(name, case.dtype), like.shape_of(name), case.layouts.get("out"))
+        shape = like.shape_of(name)
+        place = Placement.of(case.op.dtype_of(name, case.dtype), shape, case.out_layout(shape))
         buffer = place.blank(UNWRITTEN)
         storage = backend.library.upload(buffer)
         staged.append(Staged(name, backend.library.view(storage, place), storage, place, buffer))

@@ -167,6 +167,11 @@ class Case:
             return self.inputs[name].shape
         return self.op.plan_of(name, self.plan).output.shape if name in self.op.results[1:] else self.result_shape
 
+    def out_layout(self, shape: Shape) -> Layout | None:
+        """Returns the layout of the `out` for a result of this shape. One of another rank than the first is dense."""
+        layout = self.layouts.get("out")
+        return layout if layout and len(layout.order) == len(shape) else None
+
     def axis_names(self, name: str) -> Sequence[str]:
         """Returns the dimension that each axis of an operand, a result or "out" has, or else goes with."""
         signature, rank = self.op.signature, len(self.shape_of(name))

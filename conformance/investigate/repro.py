@@ -120,7 +120,7 @@ class _Script:
         case = self.case
         for name in names:
             dtype, shape = case.op.dtype_of(name, case.dtype), valid_sibling(case).shape_of(name)
-            buffer, view = self.literals.out(dtype, shape, case.layouts.get("out"))
+            buffer, view = self.literals.out(dtype, shape, case.out_layout(shape))
             yield from (f"{name}_buffer = {buffer}", f"{name} = {view.format(f'{name}_buffer')}")
 
     def _call(self, case: Case, *extra: str) -> str:
