@@ -43,10 +43,12 @@ class Route(NamedTuple):
 
     def rows(self) -> list[Sequence[int]]:
         """Returns this in the form that route.h reads. Its Route takes over a reference, which keeps the kernels."""
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+        # The plan is not kept. Objects that outlive a step bring on a full collection, which takes longer than a step.
+        kept = [each for _, loaded, _ in self.launches for each in loaded.kept]
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
         shared = -1 if self.shared_calls is None else self.shared_calls
         weight = sum(each.cache_weight for each, _, _ in self.launches) or 1
-        header = [CALLS[self.call], id(self), shared, weight]
+        header = [CALLS[self.call], id(kept), shared, weight]
         if self.job is None:
             return [[*header, 0]]
         header += [self.job.results, self.reads_indices, self.launches[0][1].context]
