@@ -8,11 +8,14 @@ torch.compile, import `opconform.gpu_impl.torch_ops`.
 
 from opconform.gpu_impl.pad import constant_pad, edge_pad
 from opconform.gpu_impl.pool import avg_pool, max_pool, max_pool_backward, max_unpool
+from opconform.gpu_impl.product import conv
+from opconform.gpu_impl.product import matmul as matrices
 from opconform.gpu_impl.rearrange import columns, shuffle, space_batch
 from opconform.gpu_impl.rearrange import roll as rolling
 from opconform.gpu_impl.resize import filters, nearest
-from opconform.gpu_impl.runtime.functions import array_function, name_functions, two_results
 from opconform.gpu_impl.runtime.functions import forward_and_backward as _functions
+from opconform.gpu_impl.runtime.functions import forward_and_gradients as _with_gradients
+from opconform.gpu_impl.runtime.functions import name_functions
 from opconform.gpu_impl.sample import grid_sample
 
 constant_pad_nd, constant_pad_nd_backward = _functions(constant_pad.forward, constant_pad.backward)
@@ -65,7 +68,17 @@ batch_to_space, batch_to_space_backward = _functions(space_batch.to_space_nhwc, 
 im2col, im2col_backward = _functions(columns.im2col, columns.im2col_backward)
 col2im, col2im_backward = _functions(columns.col2im, columns.col2im_backward)
 
-grid_sample2d = array_function(grid_sample.forward)
-grid_sample2d_backward = two_results(grid_sample.gradients, "grad_input, grad_grid")
+_OF_SAMPLING = ("grad_input", "grad_grid")
+grid_sample2d, grid_sample2d_backward = _with_gradients(grid_sample.forward, grid_sample.gradients, _OF_SAMPLING)
+
+_OF_MATMUL, _OF_LAYER = ("grad_input", "grad_other"), ("grad_input", "grad_weight", "grad_bias")
+matmul, matmul_backward = _with_gradients(matrices.matmul, matrices.matmul_backward, _OF_MATMUL)
+linear, linear_backward = _with_gradients(matrices.linear, matrices.linear_backward, _OF_LAYER)
+conv1d, conv1d_backward = _with_gradients(conv.forward, conv.backward, _OF_LAYER, 1)
+conv2d, conv2d_backward = _with_gradients(conv.forward, conv.backward, _OF_LAYER, 2)
+conv3d, conv3d_backward = _with_gradients(conv.forward, conv.backward, _OF_LAYER, 3)
+conv_transpose1d, conv_transpose1d_backward = _with_gradients(conv.transposed, conv.transposed_backward, _OF_LAYER, 1)
+conv_transpose2d, conv_transpose2d_backward = _with_gradients(conv.transposed, conv.transposed_backward, _OF_LAYER, 2)
+conv_transpose3d, conv_transpose3d_backward = _with_gradients(conv.transposed, conv.transposed_backward, _OF_LAYER, 3)
 
 __all__ = name_functions(globals())

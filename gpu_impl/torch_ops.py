@@ -10,7 +10,7 @@ import torch
 from opconform import gpu_impl
 from opconform.gpu_impl.runtime.job import Job, Operand
 
-_TENSORS = ("input", "grad_output", "indices", "grid")
+_TENSORS = ("input", "grad_output", "indices", "grid", "weight", "other", "bias")
 _TYPES = {
     **dict.fromkeys(_TENSORS, "Tensor"),
     **dict.fromkeys(["input_shape", "output_size"], "SymInt[]"),
@@ -18,11 +18,12 @@ _TYPES = {
     **dict.fromkeys(["block_size", "upscale_factor", "downscale_factor", "groups"], "int"),
     **dict.fromkeys(["ceil_mode", "count_include_pad", "align_corners"], "bool"),
     **dict.fromkeys(["mode", "padding_mode"], "str"),
+    "bias": "Tensor?",
     "divisor_override": "int?",
     "scales": "float[]?",
     "value": "Scalar",
 }
-_WINDOW = ("kernel_size", "stride", "padding", "dilation")
+_WINDOW = ("kernel_size", "stride", "padding", "output_padding", "dilation")
 
 
 def _schema(name: str, function: Callable[..., Any], results: int) -> str:
@@ -30,11 +31,12 @@ def _schema(name: str, function: Callable[..., Any], results: int) -> str:
     rank = next((digit for digit in "13" if f"{digit}d" in name), "2")
     for each in parameters.values():
         if each.kind is not each.KEYWORD_ONLY:
-            is_window = "kernel_size" in parameters and each.name in _WINDOW
+            is_window = each.name in _WINDOW and "stride" in parameters
             kind = f"int[{rank}]" if is_window else _TYPES.get(each.name, "int[]")
             default = [] if kind.startswith("int[") and each.default in (None, ()) else each.default
             arguments.append(f"{kind} {each.name}" + ("" if default is each.empty else f"={default!r}"))
-    return f"({', '.join(arguments)}) -> {'(Tensor, Tensor)' if results == 2 else 'Tensor'}"
+    returned = f"({', '.join(['Tensor'] * results)})" if results > 1 else "Tensor"
+    return f"({', '.join(arguments)}) -> {returned}"
 
 
 def _define(name: str, function: Callable[..., Any], results: int) -> Any:
@@ -59,24 +61,27 @@ def _operand_of(tensor: Any) -> Operand:
 
 
 def _register(name: str) -> None:
-    function, selects, samples = getattr(gpu_impl, name), "max_pool" in name, name == "grid_sample2d"
+    function, differentiated = getattr(gpu_impl, name), getattr(gpu_impl, f"{name}_backward")
+    tensors = sum(each in _TENSORS for each in inspect.signature(function).parameters)
+    # A backward that reads the input takes the first two tensors, and gives the gradient of each, and of a bias.
+    selects, reads_input = "max_pool" in name, "input" in inspect.signature(differentiated).parameters
     forward = _define(name, function, 2 if selects else 1)
-    backward = _define(f"{name}_backward", getattr(gpu_impl, f"{name}_backward"), 2 if samples else 1)
+    backward = _define(f"{name}_backward", differentiated, tensors if reads_input else 1)
     if selects:
         _define(f"{name}_values", partial(function, return_indices=False), 1)
-    tensors = sum(each in _TENSORS for each in inspect.signature(function).parameters)
 
     def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.params = inputs[tensors:] if samples else (inputs[0].shape, *inputs[tensors:])
+        ctx.params = inputs[tensors:] if reads_input else (inputs[0].shape, *inputs[tensors:])
         if selects:
             ctx.save_for_backward(output[1])
             ctx.mark_non_differentiable(output[1])
-        else:  # only the backward of sampling reads the input itself
-            ctx.save_for_backward(*inputs[0 if samples else 1 : tensors])
+        else:
+            ctx.save_for_backward(*inputs[:2] if reads_input else inputs[1:tensors])
 
     def differentiate(ctx: Any, gradient: Any, *_: Any) -> tuple[Any, ...]:
         found = backward(gradient, *ctx.saved_tensors, *ctx.params)
-        gradients = found if samples else (found,)
+        wanted = zip(found if reads_input else (found,), ctx.needs_input_grad, strict=False)
+        gradients = [each if needs else None for each, needs in wanted]  # an absent bias must not get one
         # Autograd takes an empty list for a list of tensors, and wants one back.
         return *gradients, *([] if needs == [] else None for needs in ctx.needs_input_grad[len(gradients) :])
 

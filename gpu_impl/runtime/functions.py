@@ -1,7 +1,7 @@
 """Makes the public functions, which take arrays, out of planners, which take Operands and return a Job."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import Any
 
@@ -11,12 +11,15 @@ from opconform.gpu_impl.runtime.job import Job, Operand
 
 Function = Callable[..., Any]
 
+_OPTIONAL = Operand | None  # the last tensor may be, as a bias is
+_TENSORS = (Operand, _OPTIONAL)
+
 
 def array_function(planner: Planner) -> Function:
     """Returns a function with the planner's parameters and an `out`. If it is given Operands, it returns the Job."""
     parameters = inspect.signature(planner).parameters.values()
     tensors = sum(each.annotation is Operand for each in parameters)
-    public = [each.replace(annotation=Any) if each.annotation is Operand else each for each in parameters]
+    public = [each.replace(annotation=Any) if each.annotation in _TENSORS else each for each in parameters]
     signature = inspect.Signature([*public, inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)])
 
     def function(*arguments: Any, out: Any = None, **keywords: Any) -> Any:
@@ -25,8 +28,20 @@ def array_function(planner: Planner) -> Function:
             arguments, keywords = bound.args, bound.kwargs
         return call(planner, arguments[:tensors], (arguments[tensors:], keywords), out)
 
-    function.__signature__ = signature  # type: ignore[attr-defined]
-    return function
+    def plan_without(*arguments: Any, **keywords: Any) -> Job:
+        return planner(*arguments[:tensors], None, *arguments[tensors:], **keywords)
+
+    def function_with_optional(*arguments: Any, out: Any = None, **keywords: Any) -> Any:
+        bound = signature.bind(*arguments, **keywords)
+        bound.apply_defaults()
+        arrays, params = bound.args[: tensors + 1], (bound.args[tensors + 1 :], dict[str, Any]())
+        if arrays[-1] is None:
+            return call(plan_without, arrays[:-1], params, out)
+        return call(planner, arrays, params, out)
+
+    chosen = function_with_optional if any(each.annotation == _OPTIONAL for each in parameters) else function
+    chosen.__signature__ = signature  # type: ignore[attr-defined]
+    return chosen
 
 
 def forward_and_backward(forward: Planner, backward: Planner, *leading: object) -> tuple[Function, Function]:
@@ -34,21 +49,28 @@ def forward_and_backward(forward: Planner, backward: Planner, *leading: object) 
     return array_function(partial(forward, *leading)), array_function(partial(backward, *leading))
 
 
-def two_results(planner: Callable[..., tuple[Job, Job]], names: str) -> Function:
-    """Returns the function of a planner that gives a Job for each of two results."""
+def several_results(planner: Callable[..., tuple[Job, ...]], names: Sequence[str]) -> Function:
+    """Returns the function of a planner that gives a Job for each of these results."""
 
     def plan_one(result: int) -> Planner:
         return wraps(planner)(lambda *arguments, **keywords: planner(*arguments, **keywords)[result])
 
-    parts = [array_function(plan_one(k)) for k in (0, 1)]
+    parts = [array_function(plan_one(k)) for k in range(len(names))]
 
     def function(*arguments: Any, out: Any = None, **keywords: Any) -> tuple[Any, ...]:
-        outs = (None, None) if out is None else out
-        check(isinstance(outs, tuple | list) and len(outs) == 2, f"out must be ({names})")
+        outs = [None] * len(names) if out is None else out
+        check(isinstance(outs, tuple | list) and len(outs) == len(names), f"out must be ({', '.join(names)})")
         return tuple(part(*arguments, out=each, **keywords) for part, each in zip(parts, outs, strict=True))
 
     function.__signature__ = inspect.signature(parts[0])  # type: ignore[attr-defined]
     return function
+
+
+def forward_and_gradients(
+    forward: Planner, backward: Callable[..., tuple[Job, ...]], names: Sequence[str], *leading: object
+) -> tuple[Function, Function]:
+    """Returns the two functions of an op whose backward gives these gradients."""
+    return array_function(partial(forward, *leading)), several_results(partial(backward, *leading), names)
 
 
 def name_functions(module: dict[str, Any]) -> list[str]:

@@ -13,6 +13,7 @@ from opconform.conformance.api.strategies import _call
 from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.buffers import Placement
 from opconform.conformance.core.layout import Layout
+from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.streams import Index, Stream, spec_at
 from opconform.conformance.run.batches import Batch, Cursor
 from opconform.gpu_impl import emulation
@@ -28,7 +29,7 @@ from opconform.oracle.dtypes import PLAIN
 OPS = {name: oracle.OPS[name] for name in oracle.OPS if name in gpu_impl.__all__}
 TUNED_LONGEST = ("max_pool", "replication_pad", "space_to_batch")  # so they have the most paths
 # The other ops differ from these only in their Map or their weights, and take no path of their own.
-SEARCHED = re.compile(r"max_|replication_pad1d|space_to_batch_nd|\w+linear|\w*avg_|im2col|col2im|grid")
+SEARCHED = re.compile(r"max_|replication_pad1d|space_to_batch_nd|\w+linear|\w*avg_|im2col|col2im|grid|matmul")
 
 
 def launches_of(case):
@@ -73,6 +74,8 @@ def cases_by_path():
         support = Support.of_everything(op, [d for d in op.dtypes if d in PLAIN])
         batch = Batch(op, Stream.REGULAR, 0, 854 if name.startswith(TUNED_LONGEST) else 250, 0)
         for _, spec in batch.scan(support, Cursor(), Counter()):
+            if op.combines == "product":  # some of its patterns leave nothing to judge
+                spec = spec._replace(pattern=Pattern.INTEGERS)
             for kernel in kernels_of(spec.case):
                 paths.setdefault(path_of(kernel), (kernel, spec))
     return paths

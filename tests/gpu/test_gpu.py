@@ -30,11 +30,12 @@ def registered():
     return torch.ops.opconform
 
 
-@pytest.mark.parametrize("name", [name for name in gpu_impl.__all__ if not name.endswith("_backward")])
+@pytest.mark.parametrize("name", [name for name in OPS if not name.endswith("_backward")])
 def test_opcheck(registered, name):
     call = _call(example(OPS[name], DTYPES["float32"]))
-    tensors = [torch.tensor(x, device="cuda", requires_grad=x.dtype.kind == "f") for x in call.tensors]
-    outcome = torch.library.opcheck(getattr(registered, name).default, (*tensors, *call.params.values()))
+    given = [x for x in call.tensors if x is not None]
+    tensors = [torch.tensor(x, device="cuda", requires_grad=x.dtype.kind == "f") for x in given]
+    outcome = torch.library.opcheck(getattr(registered, name).default, tuple(tensors), dict(call.params))
     assert set(outcome.values()) == {"SUCCESS"}
 
 
@@ -97,6 +98,16 @@ def test_forward_and_backward_give_the_same_bits_20_times(dtype, layout):
         opconform.assert_conforms(f"{name}_backward", *tensors, result=first, input_shape=x.shape, **params)
 
 
+def test_split_sums_give_the_same_bits_20_times():
+    x, weight = torch.randn(8, 16, 61, 61, device="cuda"), torch.randn(24, 8, 3, 3, device="cuda")
+    gradient = torch.randn_like(gpu_impl.conv2d(x, weight, stride=2, groups=2))
+    first, *rest = (gpu_impl.conv2d_backward(gradient, x, weight, stride=2, groups=2) for _ in range(20))
+    assert all(all(map(torch.equal, first, other)) for other in rest)
+    tensors = [each.double().requires_grad_() for each in (x, weight, x.new_zeros(24))]
+    due = torch.autograd.grad(torch.conv2d(*tensors, stride=2, groups=2), tensors, gradient.double())
+    torch.testing.assert_close([each.double() for each in first], list(due), atol=1e-3, rtol=1e-4)
+
+
 def on_device(case):
     """Returns the results of a case. Each buffer has its exact size."""
     import cupy
@@ -152,7 +163,7 @@ import cupy, kernel_cases
 from opconform.conformance.generate.streams import Index, spec_at
 from test_gpu import on_device
 cupy.cuda.set_allocator(None)
-specs = [spec for _, spec in kernel_cases._reached().values()]
+specs = [spec for _, spec in kernel_cases.cases_by_path().values()]
 if sys.argv[1] == "memcheck":
     specs += [spec_at(0, op, Index(0, 0, k)) for op in kernel_cases.OPS.values() for k in range(12)]
 results = [on_device(spec.materialize()) for spec in specs if not spec.case.dtype.quantized]

@@ -28,7 +28,7 @@ except RuntimeError as error:
 def emulated(function: Callable[..., Any], *arrays: Any, out: Any = None, **params: Any) -> Any:
     if out is not None:
         out = tuple(map(HostArray, out)) if isinstance(out, tuple) else HostArray(out)
-    result = function(*map(HostArray, arrays), out=out, **params)
+    result = function(*(None if each is None else HostArray(each) for each in arrays), out=out, **params)
     return tuple(each.array for each in result) if isinstance(result, tuple) else result.array
 
 

@@ -43,9 +43,9 @@ def test_numpy_arrays_are_not_emulated_by_accident():
         gpu_impl.max_pool2d(np.zeros((1, 2, 2)), 2)
 
 
-def test_every_spatial_op_has_a_function():
+def test_every_op_of_pytorch_has_a_function():
     ours = {name for name, op in oracle.OPS.items() if not name.startswith(("onnx_", "tf_")) and not op.spec_file}
-    assert set(gpu_impl.__all__) == ours - {"matmul", "matmul_backward"}
+    assert set(gpu_impl.__all__) >= ours
 
 
 def test_any_argument_may_be_given_by_name():
