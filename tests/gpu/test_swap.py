@@ -199,12 +199,16 @@ def test_a_shape_is_specialised_once_that_pays(monkeypatch):
 
 @pytest.mark.parametrize("weight", [1, 100])
 def test_the_routes_of_old_shapes_are_released(weight, monkeypatch):
-    class Watched(routing.Route):
+    class Kernel:
         def __del__(self):
-            released.append(self.call)
+            released.append(True)
 
-    released, launches = [], [(SimpleNamespace(cache_weight=weight), None, ())]
-    monkeypatch.setattr(interception, "route_of", lambda op, *_: Watched(Call(op.name, "pytorch"), launches=launches))
+    def route_of(op, *_):
+        launch = SimpleNamespace(cache_weight=weight), SimpleNamespace(kept=[Kernel()]), ()
+        return routing.Route(Call(op.name, "pytorch"), launches=[launch])
+
+    released = []
+    monkeypatch.setattr(interception, "route_of", route_of)
     model, x = swap_kernels(Calling(torch.roll)), image(1)
     for shift in range(7000 // weight):
         model(x, shift, 0)
