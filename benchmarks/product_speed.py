@@ -39,6 +39,7 @@ LAYERS = {
 def milliseconds(call: Callable[[], object]) -> float:
     call()
     events = [torch.cuda.Event(enable_timing=True) for _ in range(10)]
+    torch.cuda._sleep(5 * 10**7)  # lets the host run ahead, so that its time does not count
     for event in events:
         call()
         event.record()
