@@ -74,7 +74,8 @@ def average_in_tiles(input: Operand, averages: Averages) -> Launch | None:
     constants = [number_type(input.dtype), channels, lanes, int(averages.divides_first), int(staged)]
     constants += [h.taps, tuning.down, w.taps, tuning.across]
     # A run may reach past the ends of its plane, where nothing is read or written.
-    reach = planes * pixel * (h.inputs + h.taps + tuning.down) * (w.inputs + w.taps + tuning.across)
+    height, width = max(h.inputs, h.outputs), max(w.inputs, w.outputs)
+    reach = pixel * ((planes * height + h.taps + tuning.down) * width + w.taps + tuning.across)
     launch = make_launch("pool/avg_pool_tiles.cu", "AverageTiles", constants, fields, reach, 128)
     threads = block_size_for(stack * box * channels // lanes, tuning.threads)
     return launch.in_tiles(MOST_THREADS, stack * band_bytes, threads)

@@ -83,8 +83,11 @@ def _pool_columns_first(input: Operand, planes: Planes, h: Window, w: Window, in
 def _suits_tiles(input: Operand, windows: Sequence[Window], planes: Planes) -> bool:
     # Shared memory pays where threads would load narrow elements many times.
     taps, step = windows[-1].taps, windows[-1].step
+    if len(windows) == 3 and step > 1:  # the strips of a small plane leave threads idle
+        is_small = windows[1].inputs * windows[2].inputs * input.itemsize <= 2048
+        return planes.channels == 1 and input.itemsize <= 4 and step < taps and is_small
     if len(windows) == 3:
-        return planes.channels < 8 and input.itemsize <= 4 and step == 1 < taps
+        return planes.channels < 8 and input.itemsize <= 4 and taps > 1
     if planes.channels == 1:
         return taps >= 5 and (len(windows) == 1 or input.itemsize < 4 or taps > 5 or step > 1)
     return len(windows) == 2 and (taps >= 5 if planes.channels < 24 else taps >= 7 and step == 1)

@@ -72,6 +72,8 @@ def pool_in_tiles(input: Operand, windows: Sequence[Window], indices: int) -> La
 def _tuning(windows: Sequence[Window], channels: int) -> Tuning:
     slides = windows[-1].step == 1
     across, down = (9, 10) if slides else (5, 4)
-    if len(windows) != 2:
-        return Tuning(across, 1, 256, 44) if len(windows) == 1 else Tuning(7, 4, 128, 46, deep=4)
+    if len(windows) == 1:
+        return Tuning(across, 1, 256, 44)
+    if len(windows) == 3:
+        return Tuning(7, 4, 128, 46, deep=4) if slides else Tuning(7, 7, 128, 44)
     return Tuning(across, down, 256 if slides and channels < 8 else 128, 44 if slides or channels >= 8 else 36)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from opconform.gpu_impl.common.planes import planes_of
 from opconform.gpu_impl.runtime.dtypes import number_type
 from opconform.gpu_impl.runtime.fields import Divisor, Field, make_launch
-from opconform.gpu_impl.runtime.job import TUNED_FROM, Launch, Operand, Steps, ceil_div, even_share
+from opconform.gpu_impl.runtime.job import TILED_FROM, TUNED_FROM, Launch, Operand, Steps, ceil_div, even_share
 from opconform.gpu_impl.weighted.taps import Table, identity_table, sum_dtype
 
 SOURCE = "weighted/filter.cu"
@@ -53,7 +53,8 @@ def filter_all_axes(input: Operand, tables: Sequence[Table]) -> Launch:
     tuning = _tuning(d, h, input.itemsize, planes_of([input], rank, most_lanes).lanes >= 4)
     planes = planes_of([input], rank, min(most_lanes, tuning.sums))
     together = max(tuning.sums // planes.lanes, 1)
-    together = together if planes.outer >= together else 1
+    if planes.outer < together:  # only a large tensor is worth a kernel for its batch size
+        together = planes.outer if prod(input.shape) >= 16 * TILED_FROM else 1
     groups = tuning.groups if tuning.strip == 1 else 1
     strides, lengths = planes.strides[0], (w.outputs, ceil_div(h.outputs, tuning.strip), d.outputs, planes.middle)
     period = planes.inner * w.outputs * h.outputs * d.outputs * planes.middle

@@ -84,7 +84,9 @@ def filter_in_tiles(input: Operand, weights: Sequence[Weights], real: str) -> La
     fields += [len(w.data), len(w.data) + len(h.data)]
     taps, table = [0] * (3 - rank) + [each.taps for each in tables], w.data + h.data + d.data
     constants = [number_type(input.dtype), channels, lanes, planes, *taps, abreast]
-    launch = make_launch("weighted/filter_tiles.cu", "FilterTiles", constants, fields, len(table), 128)
+    # Small windows need few enough registers for a fourth block to fit.
+    registers = 64 if rank == 2 and h.taps <= 4 and w.taps <= 6 and real == "float32" else 128
+    launch = make_launch("weighted/filter_tiles.cu", "FilterTiles", constants, fields, len(table), registers)
     return launch.in_tiles(MOST_THREADS, shared, threads)._replace(table=table)
 
 
