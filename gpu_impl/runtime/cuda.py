@@ -24,7 +24,7 @@ class _OnGpu:
         with cupy.cuda.Device(device), _allocation_allowed_in_capture():
             function, context = _load_kernel(launch.kernel, device)
             table = _upload(launch.table, device) if launch.table else None
-        geometry = word_array("B", launch.geometry)
+        geometry = word_array("B", launch.geometry + launch.read_ahead)
         kept = function, table, geometry
         return Loaded(function.ptr, context, geometry.buffer_info()[0], table.ptr if table else 0, kept)
 

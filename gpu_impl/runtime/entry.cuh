@@ -1,19 +1,27 @@
 // Makes the struct that KERNEL names into the function ENTRY: a CUDA kernel, or a loop on the host.
+#include "runtime/read_ahead.cuh"
+
 using Kernel = KERNEL;
 using Geometry = Kernel::Geometry;
 using Worker = decltype(Geometry::workers);
 static_assert(sizeof(Geometry) == GEOMETRY_BYTES, "the launcher packs another Geometry");
 
 #ifdef __CUDACC__
+struct Arguments {
+  Geometry geometry;
+  ReadAhead read_ahead;
+};
+
 extern "C" __global__ void __launch_bounds__(BLOCK, 65536 / REGISTERS / BLOCK)
-    ENTRY(const __grid_constant__ Buffers buffers, const __grid_constant__ Geometry given) {
+    ENTRY(const __grid_constant__ Buffers buffers, const __grid_constant__ Arguments given) {
+  given.read_ahead.request(buffers);
 #ifdef GEOMETRY
   // With every size a constant, loops unroll and most of the index arithmetic folds away.
   const u32 words[] = {GEOMETRY};
   Geometry geometry;
   memcpy(&geometry, words, sizeof(geometry));
 #else
-  const Geometry& geometry = given;
+  const Geometry& geometry = given.geometry;
 #endif
 #if TILED
   extern __shared__ Pack<char, 16> shared[];

@@ -74,6 +74,7 @@ class Launch(NamedTuple):
     table: bytes = b""
     shared: int = 0  # bytes
     threads: int = BLOCK  # of a block; tiles may have fewer than their kernel allows
+    read_ahead: bytes = bytes(16)  # the fields of read_ahead.cuh; by default, no block reads ahead
 
     @property
     def blocks(self) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 from opconform.gpu_impl.runtime.job import Job, Launch, Operand, Steps
 from opconform.gpu_impl.runtime.protocol import Launcher, Runtime
+from opconform.gpu_impl.runtime.read_ahead import work_of
 from opconform.gpu_impl.runtime.specialising import shared_calls
 
 
@@ -14,7 +15,7 @@ class Prepared:
         self.runtime, self.job, self.operands, self.device = runtime, job, operands, device
         self.dtypes = [operands[0].dtype, "int64"] if job.indices else [operands[0].dtype]
         self.allocators = [runtime.allocator(job, dtype, device) for dtype in self.dtypes]
-        self._work = job.launch() if prod(job.shape) else Steps([])
+        self._work = work_of(job, operands) if prod(job.shape) else Steps([])
         self.cache_weight = self._work.cache_weight
         self._calls, self._shared_calls = 0, shared_calls(job, operands[0])
         self._launch: Launcher | None = None

@@ -12,6 +12,7 @@ import torch
 from opconform.gpu_impl.runtime.dispatch import runtime_of
 from opconform.gpu_impl.runtime.job import Job, Launch, Operand, Steps
 from opconform.gpu_impl.runtime.protocol import Loaded
+from opconform.gpu_impl.runtime.read_ahead import work_of
 from opconform.gpu_impl.runtime.specialising import shared_calls
 from opconform.gpu_impl.swap.aten import Arguments, AtenOp, Declined
 from opconform.gpu_impl.swap.layouts import gives_channels_last, order_of
@@ -90,7 +91,7 @@ def _our_route(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], sp
         if op.copies or not _has_order(job, order):
             raise Declined("PyTorch gives another layout")
     try:
-        work = job.launch()
+        work = work_of(job, operands)
     except (ValueError, NotImplementedError):
         raise Declined("unusual arguments") from None
 
