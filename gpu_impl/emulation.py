@@ -30,6 +30,7 @@ _LEAN = ["-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fvisibility-inl
 if sys.platform == "linux":  # Apple's linker refuses a library that is not linked with the system's.
     _LEAN.append("-nostdlib")
 _TRAPS = ["-fsanitize=alignment,signed-integer-overflow,bounds", "-fsanitize-undefined-trap-on-error"]
+_OPTIMISED = {"Product": ["-O2"]}  # it has few variants, and much arithmetic
 _GUARD = 1024  # bytes
 
 Entry = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)  # takes the buffers, the geometry and the shared memory
@@ -83,16 +84,17 @@ RUNTIMES[HostArray] = HostRuntime()
 
 @cache
 def _load_kernel(kernel: Kernel) -> Any:
-    return getattr(compile_library(translation_unit(kernel), macro_definitions(kernel)), kernel.entry)
+    options = [*macro_definitions(kernel), *_OPTIMISED.get(kernel.name, ())]
+    return getattr(compile_library(translation_unit(kernel), options), kernel.entry)
 
 
-def compile_library(source: str, macros: Sequence[str] = ()) -> ctypes.CDLL:
-    command = [*host_compiler(), *_OPTIONS, *_LEAN, *_TRAPS, *macros]
+def compile_library(source: str, options: Sequence[str] = ()) -> ctypes.CDLL:
+    command = [*host_compiler(), *_OPTIONS, *_LEAN, *_TRAPS, *options]
 
     def build(path: Path) -> None:
         arguments = [*command, f"-I{SOURCE_ROOT}", "-x", "c++", "-", "-o", str(path)]
         done = subprocess.run(arguments, input=source, text=True, capture_output=True, check=False)
         if done.returncode:
-            raise RuntimeError(f"a kernel does not compile with {' '.join(macros)}:\n{done.stderr}")
+            raise RuntimeError(f"a kernel does not compile with {' '.join(options)}:\n{done.stderr}")
 
     return ctypes.CDLL(str(cached_kernel((source, command), ".so", build)))
