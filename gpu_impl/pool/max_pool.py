@@ -84,7 +84,7 @@ def _suits_tiles(input: Operand, windows: Sequence[Window], planes: Planes) -> b
     # Shared memory pays where threads would load narrow elements many times.
     taps, step = windows[-1].taps, windows[-1].step
     if len(windows) == 3 and step > 1:  # the strips of a small plane leave threads idle
-        is_small = windows[1].inputs * windows[2].inputs * input.itemsize <= 2048
+        is_small = windows[1].inputs * windows[2].inputs * input.itemsize <= 1600
         return planes.channels == 1 and input.itemsize <= 4 and step < taps and is_small
     if len(windows) == 3:
         return planes.channels < 8 and input.itemsize <= 4 and taps > 1
