@@ -20,6 +20,7 @@ from opconform.oracle.precision import DEFAULT_PRECISION, Precision, roundoffs
 
 _GAIN = Fraction(3, 2)  # no filter's weights along one axis add up to more, in size
 _OVERSHOOT = Fraction(1, 4)  # nor its negative ones
+TRANSFORM_GAIN = 2**10  # unit roundoffs that a Winograd or FFT convolution may lose, of the largest sum in a plane
 
 
 class Ruling(Enum):
@@ -69,7 +70,7 @@ class Totals(NamedTuple):
     magnitude: Number  # (|w| + radius) * |x|
     count: Number  # of the terms that are not zero
     reach: Number  # |x|, plus the sizes of its two factors if it is a product
-    fractional: Number = 0  # the count of the terms with a value or a factor that is not whole
+    fractional: Number = 0  # the count of the terms with a value, a factor or a weight that is not whole
 
 
 def radius(totals: Totals, scheme: Scheme, dtype: DType, precision: Precision, real: Number = Fraction) -> Number:
@@ -106,6 +107,15 @@ def _constants(scheme: Scheme, dtype: DType, precision: Precision, real: Number)
     return u, growth, 2 * scheme.gain * tiny, fixed
 
 
+def transform_error(terms: int, dtype: DType, precision: Precision) -> tuple[float, float]:
+    """Returns what a Winograd or FFT convolution may lose: a share of its plane's largest sum, and an underflow."""
+    narrow = precision.operand_format(dtype)
+    u = 2.0 ** -min(each.precision for each in (precision.accumulator(dtype), narrow) if each)
+    smallest_normal = 2.0 ** (dtype.least_exponent + dtype.precision - 1)
+    flushed = smallest_normal if precision.subnormals == "flush" else 2.0 ** precision.accumulator(dtype).least_exponent
+    return (TRANSFORM_GAIN + 2 * terms) * u, TRANSFORM_GAIN * terms * flushed
+
+
 def clipping(scheme: Scheme, dtype: DType, precision: Precision, least: float, most: float) -> Fraction:
     """Returns what integer intermediates can lose by being clamped, if the values lie from `least` to `most`."""
     kept = precision.intermediate(dtype)
@@ -139,7 +149,7 @@ def totals_of(terms: Sequence[Term]) -> Totals:
             magnitude=weight.magnitude * abs(x),
             count=x != 0,
             reach=abs(x) if factor is None else sum(abs(each) for each in (x, *factors)),
-            fractional=any(each.denominator > 1 for each in factors),
+            fractional=bool(weight.radius) or any(each.denominator > 1 for each in (weight.mid, *factors)),
         )
         totals = [total + (each * times if times > 1 else each) for total, each in zip(totals, own, strict=True)]
     return Totals(*totals)
@@ -209,8 +219,10 @@ class Sum:
         if makes_nan or any(term.has_nan for term in counted):
             return Special([math.nan], required, math.nan)
         if scheme.unweighted:
-            overflows = [each + total for each in self._overflows() if each != total]
-            return Special([*overflows, total], required, total) if required else Special(overflows)
+            others = [each + total for each in self._overflows() if each != total]
+            if spare := [term for term in non_finite if term not in counted]:
+                others += [math.nan, math.inf, -math.inf] if any(term.weight.radius for term in spare) else [math.nan]
+            return Special([*others, total], required, total) if required else Special(others)
         if (non_finite and scheme.multiplies) or self.totals.reach > overflow_from(scheme, self.dtype, self.precision):
             return Special([math.nan, math.inf, -math.inf], required)
         ends = {_sign(t.weight.mid + side * t.weight.radius) * t.product for t in non_finite for side in (-1, 1)}
@@ -238,7 +250,8 @@ class Sum:
         """Returns what an overflow may give. No partial sum exceeds the sum of the finite terms of one sign."""
         totals, accumulator = self.totals, _narrowest_format(self.dtype, self.precision)
         largest = {sign: (totals.magnitude + sign * totals.mid) / 2 + self.radius for sign in (1, -1)}
-        reached = [sign * math.inf for sign, size in largest.items() if math.isinf(rounded(accumulator, size))]
+        gain = self.scheme.gain
+        reached = [sign * math.inf for sign, size in largest.items() if math.isinf(rounded(accumulator, size * gain))]
         if self.dtype.has_infinity or not self.dtype.inexact:
             return [*reached, math.nan] if len(reached) == 2 else reached
         # A format with no infinity has no agreed overflow: it gives NaN, or it saturates.

@@ -127,7 +127,7 @@ _ALL = (
     DType("qint32", "int", 32, quantized=True),
 )
 DTYPES = {dtype.name: dtype for dtype in _ALL}
-FLOAT32, INT64 = DTYPES["float32"], DTYPES["int64"]
+FLOAT32, INT8, UINT8, INT32, INT64 = (DTYPES[name] for name in ("float32", "int8", "uint8", "int32", "int64"))
 PLAIN = tuple(dtype for dtype in _ALL if not dtype.quantized)
 FLOATS = tuple(dtype for dtype in PLAIN if dtype.kind == "float" and dtype.width > 8)  # those with arithmetic
 INEXACT = tuple(dtype for dtype in PLAIN if dtype.inexact)

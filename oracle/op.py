@@ -145,6 +145,11 @@ class Op:
         return self.combines == "sum"
 
     @cached_property
+    def multiplies(self) -> bool:
+        """Whether it adds up products of two operands, as a convolution does."""
+        return self.combines == "product"
+
+    @cached_property
     def weighs(self) -> bool:
         """Whether it may compute weighted sums. Some calls of such an op only copy, or are exact in integers."""
         return self.combines in ("weighted", "sampled", "product")
@@ -172,7 +177,7 @@ class Op:
         return next((each for each in self.parameters if each.role == role), None)
 
     def dtype_of(self, name: str, dtype: DType) -> DType:
-        """Returns the dtype of an operand or a result in a call on `dtype`, even in one that is not valid."""
+        """Returns the usual dtype of an operand or a result in a call on `dtype`, even in one that is not valid."""
         return (self.signature.rows.get(dtype) or self.signature.uniform_row(dtype))[name]
 
     def by_role(self, inputs: Mapping[str, Tensor]) -> Operands:
@@ -197,11 +202,12 @@ class Op:
     def plan(self, inputs: Mapping[str, Tensor], params: Params) -> Plan:
         """Plans the first result, for normalized `params`. Raises InvalidCase, citing the first broken constraint."""
         dtype = inputs[self.tensors[0]].dtype
-        if (row := self.signature.rows.get(dtype)) is None:
+        if (row := self.signature.legal_dtypes.get(dtype)) is None:
             raise InvalidCase(f"{self.name} is not defined for {dtype}", "dtype")
         for name, tensor in inputs.items():
-            if tensor.dtype is not row[name]:
-                raise InvalidCase(f"{self.name} takes {row[name]} {name}, got {tensor.dtype}", "dtype")
+            if tensor.dtype not in row[name]:
+                wanted = " or ".join(map(str, row[name]))
+                raise InvalidCase(f"{self.name} takes {wanted} {name}, got {tensor.dtype}", "dtype")
         if min(params.get(INPUT_SHAPE.name, ()), default=0) < 0:
             raise InvalidCase(f"{self.name}: {INPUT_SHAPE.name} has a negative size")
         try:

@@ -29,6 +29,11 @@ Role = Literal[
     "stride",
     "dilation",
     "pad",  # or a crop
+    "output_pad",  # of a transposed convolution
+    "groups",
+    "restated",  # it says again what a shape says
+    "zero_point",
+    "quantum",  # the scale of a quantized tensor
     "fill",
     "block",
     "axis",
@@ -83,7 +88,7 @@ class Parameter:
                 each = value if isinstance(value, list | tuple) else [value]
                 return self._list([*each] * (self.length or 1) if len(each) == 1 else each, self._integer)
             case "integers":
-                lone = self.role in ("shift", "axis") and isinstance(value, numbers.Integral)
+                lone = self.role in ("shift", "axis", "zero_point") and isinstance(value, numbers.Integral)
                 return self._list([value] if lone else value, self._integer)
             case "pairs":
                 return self._list(value, self._pair)
@@ -92,7 +97,8 @@ class Parameter:
             case "real":
                 return self._real(value)
             case "reals":
-                return self._list(value, self._real)
+                lone = self.role == "quantum" and isinstance(value, numbers.Real)
+                return self._list([value] if lone else value, self._real)
 
     def _checked(self, value: Any, right: bool, wanted: str) -> Any:
         if not right:

@@ -9,6 +9,12 @@ from opconform.oracle.ball import Number
 from opconform.oracle.dtypes import DTYPES, FLOAT32, DType
 
 STORAGE = "storage"  # stands for the tensor's own dtype
+# Formats that only a multiplier holds. The last two are what is left by splitting each operand, for three products.
+OPERAND_FORMATS = {
+    name: DType(name, "float", precision + 8, precision, has_infinity=True)
+    for name, precision in {"tf32": 11, "bfloat16x3": 15, "tf32x3": 20}.items()
+}
+Rounding = Literal["double", "single", "float"]  # of a quantized sum: in fixed point twice or once, or in float32
 
 
 class Precision(NamedTuple):
@@ -22,6 +28,16 @@ class Precision(NamedTuple):
     store: Literal["nearest", "truncate"] = "nearest"
     subnormals: Literal["keep", "flush"] = "keep"
     non_finite: Literal["read", "plane"] = "read"  # the outputs that an infinity or NaN may reach
+    operands: str = ""  # a dtype, or one of OPERAND_FORMATS, to which the factors of a product are rounded
+    algorithm: Literal["direct", "transform"] = "direct"  # of a convolution; Winograd's and the FFT are transforms
+    rescale: Rounding | Literal[""] = ""  # a rounding besides the op's own
+
+    def operand_format(self, dtype: DType) -> DType | None:
+        """Returns the declared format of a product's factors, unless it holds every value of the dtype."""
+        narrow = OPERAND_FORMATS.get(self.operands) or DTYPES.get(self.operands)
+        if narrow is None or not dtype.inexact:
+            return None
+        return narrow if narrow.precision < dtype.precision or narrow.largest < dtype.largest else None
 
     def accumulator(self, dtype: DType) -> DType:
         return _float_named(self.accumulate, dtype)
@@ -36,7 +52,11 @@ class Precision(NamedTuple):
         """Returns the precision without the formats that are no narrower than is legal anyway."""
         names = ["" if _float_named(name, dtype) is accumulator_for(dtype) else name for name in self[:4]]
         kept = self.intermediates if self.intermediates == STORAGE and not dtype.inexact else names[1]
-        return self._replace(accumulate=names[0], intermediates=kept, weights=names[2], coordinates=names[3])
+        narrowed = self._replace(accumulate=names[0], intermediates=kept, weights=names[2], coordinates=names[3])
+        operands = self.operands if self.operand_format(dtype) else ""
+        if dtype.inexact:
+            return narrowed._replace(operands=operands, rescale="")
+        return narrowed._replace(operands="", algorithm="direct")
 
 
 DEFAULT_PRECISION = Precision()
@@ -50,6 +70,7 @@ class Roundoffs(NamedTuple):
     coordinates: Number
     weights: Number  # 0 unless declared
     weight_step: Number  # likewise
+    operands: DType | None = None  # the format of a product's factors, if one is declared
 
 
 def accumulator_for(dtype: DType) -> DType:
@@ -64,7 +85,7 @@ def roundoffs(precision: Precision, dtype: DType, real: Callable[[Fraction], Num
     step = real(Fraction(1 if precision.fixed_point else 0, 2**precision.fixed_point))
     if formats[2] is accumulator_for(dtype):
         weights = real(Fraction(0))
-    return Roundoffs(real, arithmetic, coordinates, weights, step)
+    return Roundoffs(real, arithmetic, coordinates, weights, step, precision.operand_format(dtype))
 
 
 def _float_named(name: str, dtype: DType) -> DType:

@@ -26,7 +26,7 @@ FAMILIES = {
         "Rearranging", "torch.im2col torch.shuffle torch.roll onnx.col2im onnx.depth tf.depth tf.space_batch"
     ),
     "sample": Family("Sampling", "torch.grid_sample onnx.grid_sample"),
-    "product": Family("Products", "torch.matmul"),
+    "product": Family("Products", "torch.conv torch.matmul onnx.conv onnx.matmul tf.conv"),
 }
 _FAMILY_OF = {f"opconform.oracle.ops.{file}": name for name, each in FAMILIES.items() for file in each.files.split()}
 

@@ -8,12 +8,13 @@ describes calls by these names. Which sizes are valid is for the op's own constr
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from opconform.oracle.dtypes import INT64, DType
 
 # A row gives each tensor its dtype. A lone dtype is the row in which all have it, except that indices are int64.
-Row = DType | Mapping[str, DType]
+# Where an operand may have any of several, the first is the usual one.
+Row = DType | Mapping[str, DType | tuple[DType, ...]]
 
 
 class Operand(NamedTuple):
@@ -23,10 +24,15 @@ class Operand(NamedTuple):
     dimensions: str = ""
     role: Literal["data", "bias", "index", "coordinates"] = "data"
     optional: bool = False
+    reversed_by: str = ""  # a flag with which its dimensions come in the reverse order
 
     @property
     def words(self) -> list[str]:
         return self.dimensions.split()
+
+    def under(self, params: Mapping[str, Any]) -> "Operand":
+        """Returns the operand with its dimensions in the order that a call's parameters give them."""
+        return self._replace(dimensions=" ".join(self.words[::-1])) if params.get(self.reversed_by) else self
 
     def shape_given(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
         """Returns its shape from the sizes of dimensions, under the names that `axis_names` gives them."""
@@ -89,13 +95,19 @@ class Signature:
         return [name for name in dict.fromkeys(names) if name.isidentifier()]
 
     @cached_property
-    def rows(self) -> Mapping[DType, Mapping[str, DType]]:
-        """The dtype of every tensor, by that of the first operand, which is called the dtype of the call."""
-        rows = [self.uniform_row(row) if isinstance(row, DType) else row for row in self.dtypes]
-        by_first = {row[self.operands[0].name]: row for row in rows}
+    def legal_dtypes(self) -> Mapping[DType, Mapping[str, tuple[DType, ...]]]:
+        """The dtypes that each tensor may have, by that of the first operand, which is called the dtype of the call."""
+        given = [self.uniform_row(row) if isinstance(row, DType) else row for row in self.dtypes]
+        rows = [{name: each if isinstance(each, tuple) else (each,) for name, each in row.items()} for row in given]
+        by_first = {row[self.operands[0].name][0]: row for row in rows}
         if len(by_first) < len(rows):
             raise ValueError("two rows of dtypes start with the same one")
         return by_first
+
+    @cached_property
+    def rows(self) -> Mapping[DType, Mapping[str, DType]]:
+        """The usual dtype of every tensor, by the dtype of the call."""
+        return {dtype: {name: each[0] for name, each in row.items()} for dtype, row in self.legal_dtypes.items()}
 
     def uniform_row(self, dtype: DType) -> Mapping[str, DType]:
         return {name: INT64 if each.role == "index" else dtype for name, each in self.tensors.items()}

@@ -13,7 +13,7 @@ from opconform.oracle.dtypes import DType
 Shape = tuple[int, ...]
 
 _UNSIGNED = {1: "B", 2: "H", 4: "I", 8: "Q"}
-_FLOATING = {"float16": "e", "float32": "f", "float64": "d"}
+_NATIVE = {"float16": "e", "float32": "f", "float64": "d", "int8": "b", "uint8": "B", "int32": "i"}  # for `struct`
 
 
 class Quantization(NamedTuple):
@@ -58,7 +58,7 @@ class Tensor:
     def converted(self, dtype: DType) -> "Tensor":
         if dtype is self.dtype:
             return self
-        if code := _FLOATING.get(dtype.name):
+        if code := _NATIVE.get(dtype.name):
             return Tensor(dtype, self.shape, array(code, self.values()).tobytes())
         return Tensor.from_bits(dtype, self.shape, list(map(dtype.encode, self.values())))
 
@@ -69,7 +69,7 @@ class Tensor:
         return [self.at(position) for position in range(stored)]
 
     def values(self) -> Sequence[int | float]:
-        if code := _FLOATING.get(self.dtype.name):
+        if code := _NATIVE.get(self.dtype.name):
             return struct.unpack(f"<{len(self.data) // self.dtype.size}{code}", self.data)
         bits = self.bits()
         decoded = {pattern: self.dtype.decode(pattern) for pattern in set(bits)}

@@ -9,10 +9,16 @@ from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.errors import UsageError, unknown
 from opconform.conformance.core.names import dtype_named, ops_matching
 from opconform.oracle import DType, Op, Precision
-from opconform.oracle.precision import DEFAULT_PRECISION, STORAGE
+from opconform.oracle.dtypes import FLOATS
+from opconform.oracle.precision import DEFAULT_PRECISION, OPERAND_FORMATS, STORAGE
 
 _FORMATS = ("accumulate", "intermediates", "weights", "coordinates")
-_CHOICES = {"store": ("nearest", "truncate"), "subnormals": ("keep", "flush"), "non_finite": ("read", "plane")}
+_CHOICES: dict[str, Sequence[str]] = {
+    "store": ("nearest", "truncate"),
+    "subnormals": ("keep", "flush"),
+    "non_finite": ("read", "plane"),
+}
+_CHOICES |= {"algorithm": ("direct", "transform"), "rescale": ("double", "single", "float")}
 _MOST_FRACTION_BITS = 40
 
 
@@ -27,11 +33,21 @@ def precision_from(table: Any, base: Precision = DEFAULT_PRECISION) -> Precision
             given[key] = (dtype := dtype_named(value)).name
             if dtype.kind != "float":
                 raise UsageError(f"{key} must be a floating dtype or {STORAGE!r}, got {value!r:.40}")
+        elif key == "operands":
+            given[key] = _operand_format(value)
         elif key in _CHOICES and value not in _CHOICES[key]:
             raise unknown(f"value of {key}:", value, _CHOICES[key])
         elif key == "fixed_point" and (type(value) is not int or not 0 < value <= _MOST_FRACTION_BITS):
             raise UsageError(f"fixed_point counts fraction bits, from 1 to {_MOST_FRACTION_BITS}; got {value!r:.40}")
     return base._replace(**given)
+
+
+def _operand_format(name: Any) -> str:
+    if (text := str(name).strip().lower()) in OPERAND_FORMATS:
+        return text
+    if not _is_dtype(text) or dtype_named(text).kind != "float":
+        raise unknown("format of operands:", name, [*OPERAND_FORMATS, *(each.name for each in FLOATS)])
+    return dtype_named(text).name
 
 
 def accumulator_precision(name: Any) -> Precision:
@@ -53,6 +69,8 @@ def precisions_of(declared: Any, base: Precision, op: Op, dtypes: Sequence[DType
             found |= {dtype: precision_from(table, found[dtype]) for dtype in named}
     if op.sums:  # it has no weights
         found = {dtype: Precision(each.accumulate) for dtype, each in found.items()}
+    elif not op.multiplies:
+        found = {dtype: each._replace(operands="", algorithm="direct", rescale="") for dtype, each in found.items()}
     found = {dtype: each.in_effect(dtype) for dtype, each in found.items()}
     return {dtype: each for dtype, each in found.items() if each != DEFAULT_PRECISION}
 

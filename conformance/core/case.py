@@ -114,7 +114,7 @@ class Case:
         """Whether its results are weighted sums of integers, defined to the bit."""
         return self.op.weighs and not self.violation and isinstance(self.base, Rounded)
 
-    @property
+    @cached_property
     def operands(self) -> Operands:
         return self.op.by_role(self.inputs)
 
@@ -138,7 +138,11 @@ class Case:
         first, *others = self.op.forward_op.tensors
         shapes = {first: self.shape} | {name: self.inputs[name].shape for name in others if name in self.inputs}
         params = {name: value for name, value in self.params.items() if name != INPUT_SHAPE.name}
-        return Geometry(self.op.forward_op, shapes, params)
+        usual = self.op.signature.rows.get(self.dtype, {})
+        dtypes = {
+            name: each.dtype for name, each in self.inputs.items() if each.dtype is not usual.get(name, each.dtype)
+        }
+        return Geometry(self.op.forward_op, shapes, params, dtypes)
 
     @cached_property
     def size(self) -> int:
@@ -153,8 +157,8 @@ class Case:
     @property
     def specialization(self) -> object:
         """Everything but the values: what a backend that compiles for each shape would compile for."""
-        shapes = tuple(tensor.shape for tensor in self.inputs.values())
-        return self.op, self.dtype, shapes, repr(self.params), tuple(sorted(self.layouts.items()))
+        types = tuple((tensor.dtype, tensor.shape) for tensor in self.inputs.values())
+        return self.op, types, repr(self.params), tuple(sorted(self.layouts.items()))
 
     @property
     def readings(self) -> list["Case"]:
@@ -175,7 +179,7 @@ class Case:
     def axis_names(self, name: str) -> Sequence[str]:
         """Returns the dimension that each axis of an operand, a result or "out" has, or else goes with."""
         signature, rank = self.op.signature, len(self.shape_of(name))
-        tensor = signature.tensors.get(name, signature.results[0])
+        tensor = signature.tensors.get(name, signature.results[0]).under(self.params)
         present = [each.name for each in self.geometry.dimensions]
         if tensor.dimensions:
             absent = (word for word in tensor.words if word.endswith("?") and word[:-1] not in present)
@@ -219,6 +223,10 @@ def valid_case_without_values(op: Op, dtype: DType, geometry: Geometry) -> Case 
 
 def _arguments(op: Op, dtype: DType, geometry: Geometry, output: Shape) -> tuple[Params, dict[str, Tensor]]:
     shapes = {**geometry.shapes, **dict.fromkeys(op.output_shaped, output)}
-    inputs = {name: Tensor(op.dtype_of(name, dtype), shapes[name], b"") for name in op.tensors if name in shapes}
+    inputs = {
+        name: Tensor(geometry.dtypes.get(name) or op.dtype_of(name, dtype), shapes[name], b"")
+        for name in op.tensors
+        if name in shapes
+    }
     input_shape = {INPUT_SHAPE.name: list(geometry.shape)} if op.parameter("shape") else {}
     return input_shape | geometry.params, inputs

@@ -1,7 +1,7 @@
 """The geometry of a call: the shapes of the forward op's operands, and its parameters."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ class Geometry:
     op: Op  # the forward one
     shapes: Mapping[str, Shape]  # of the operands that are present
     params: Params
+    dtypes: Mapping[str, DType] = field(default_factory=dict)  # of the operands that do not have their usual one
 
     @classmethod
     def of(cls, op: Op, shape: Shape, params: Params, **others: Shape) -> "Geometry":
@@ -45,7 +46,7 @@ class Geometry:
 
     def axes(self, operand: str) -> list[Dimension]:
         shape = self.shapes[operand]
-        return list(map(Dimension, self.op.signature.tensors[operand].axis_names(len(shape)), shape))
+        return list(map(Dimension, self.op.signature.tensors[operand].under(self.params).axis_names(len(shape)), shape))
 
     def resized(self, dimension: Dimension, size: int) -> "Geometry":
         return self.with_sizes({dimension: size})
@@ -53,17 +54,21 @@ class Geometry:
     def with_sizes(self, sizes: Mapping[Dimension, int]) -> "Geometry":
         shapes = {name: tuple(sizes.get(each, each.size) for each in self.axes(name)) for name in self.shapes}
         params = params_for_shape(self.op, self.shape, shapes[self.op.tensors[0]], self.params)
-        return Geometry(self.op, shapes, params)
+        return Geometry(self.op, shapes, params, self.dtypes)
 
     def with_shape(self, shape: Shape) -> "Geometry":
         """Gives the first operand another shape, of any rank."""
         first = self.op.tensors[0]
         if len(shape) == len(self.shape):
             return self.with_sizes(dict(zip(self.axes(first), shape, strict=True)))
-        return Geometry(self.op, {**self.shapes, **Geometry.of(self.op, shape, self.params).shapes}, self.params)
+        return self.with_shapes(Geometry.of(self.op, shape, self.params).shapes)
+
+    def with_shapes(self, changes: Mapping[str, Shape]) -> "Geometry":
+        """Changes some operands' shapes, and leaves the rest as they are."""
+        return Geometry(self.op, {**self.shapes, **changes}, self.params, self.dtypes)
 
     def with_params(self, changes: Params) -> "Geometry":
-        return Geometry(self.op, self.shapes, self.params | changes)
+        return Geometry(self.op, self.shapes, self.params | changes, self.dtypes)
 
     def integers(self) -> Iterator[tuple[IntegerPath, int]]:
         counted = {each.name for each in self.op.parameters if each.holds_integers}
@@ -76,18 +81,19 @@ class Geometry:
         for key in path[:-1]:
             holder = holder[key]
         holder[path[-1]] = number
-        return Geometry(self.op, self.shapes, params)
+        return Geometry(self.op, self.shapes, params, self.dtypes)
 
     def without_dimension(self, dimension: Dimension) -> "Geometry":
         shapes = {name: tuple(each.size for each in self.axes(name) if each != dimension) for name in self.shapes}
-        return Geometry(self.op, shapes, self.params)
+        return self.with_shapes(shapes)
 
     def without_operand(self, operand: str) -> "Geometry":
-        return Geometry(self.op, {name: each for name, each in self.shapes.items() if name != operand}, self.params)
+        return replace(self, shapes={name: each for name, each in self.shapes.items() if name != operand})
 
     def operands(self, dtype: DType) -> dict[str, Tensor]:
         """Returns the forward op's operands, without values."""
-        return {name: Tensor(self.op.dtype_of(name, dtype), shape, b"") for name, shape in self.shapes.items()}
+        dtypes = {name: self.dtypes.get(name) or self.op.dtype_of(name, dtype) for name in self.shapes}
+        return {name: Tensor(dtypes[name], shape, b"") for name, shape in self.shapes.items()}
 
 
 def params_for_shape(op: Op, old: Shape, new: Shape, params: Params) -> Params:

@@ -1,89 +1,145 @@
 """A product in NumPy: the oracle's sums over the terms of an element, for every element at once."""
 
-from collections.abc import Sequence
-from functools import partial, reduce
-from math import prod
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import reduce
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, numbers, raw
-from opconform.conformance.core.weights import NonFinite, values_of
+from opconform.conformance.core.arrays import Array, numbers, raw, spacing
+from opconform.conformance.core.contraction import contract
+from opconform.conformance.core.weights import NonFinite
+from opconform.oracle import DType, Tensor
 from opconform.oracle.bounds import Totals
-from opconform.oracle.plan import NOWHERE, Operands
+from opconform.oracle.plan import Operands
 from opconform.oracle.precision import Roundoffs
-from opconform.oracle.product import Access, Product
+from opconform.oracle.product import BROADCAST, Access, Product
 
-_LEAST_FOR_BLAS = 2**17  # terms, below which choosing a contraction costs more than it saves
-
-
-def totals(plan: Product, operands: Operands, u: Roundoffs) -> tuple[Totals, NonFinite]:
-    """Returns the sums over the finite terms and over the others."""
-    sums = reduce(np.add, (_totals_over_loops(plan, factors, operands, u) for factors in plan.addends(operands)))
-    mid, size, count, reach, fractional, signed, nans, others = _scattered(plan, sums)
-    return Totals(mid, size, size, count, reach, fractional), NonFinite(signed, others, others, nans, others)
+_SAFE_IN_FLOAT64 = 1e100  # the products of numbers from its reciprocal up to it neither overflow nor underflow
 
 
-def largest_sum(plan: Product, operands: Operands) -> float:
-    """Returns the largest sum of the sizes of an element's terms, which have to be finite."""
-    sums = []
-    for factors in plan.addends(operands):
-        tensors = [operands.named[each.tensor] for each in factors]
-        sizes = [abs(numbers(raw(each), each.dtype).astype(float)) for each in tensors]
-        sums.append(_contracted(plan, [_gathered(plan, *each)[0] for each in zip(factors, sizes, strict=True)]))
-    return float(_scattered(plan, reduce(np.add, sums)[None]).max(initial=0))
+def factor_values(plan: Product, operands: Operands) -> list[Array]:
+    """Returns each factor's elements in float64."""
+    return [_values(operands.named[each.tensor]) for each in plan.factors]
 
 
-def _totals_over_loops(plan: Product, factors: Sequence[Access], operands: Operands, u: Roundoffs) -> Array:
-    """Returns a row for each sum that `totals` needs. Every loop has an axis, of size 1 unless the result has it."""
-    gathered = [_gathered(plan, each, values_of(operands.named[each.tensor], u)) for each in factors]
-    present = [inside * 1.0 for _, inside in gathered]
-    finite = [np.isfinite(values) * inside * 1.0 for values, inside in gathered]
-    tame = [np.where(np.isfinite(values), values, 0) for values, _ in gathered]
-    sizes, summed = list(map(abs, tame)), partial(_contracted, plan)
-
-    size = reach = summed(sizes)
-    if len(factors) == 2:
-        reach = size + summed([sizes[0], finite[1]]) + summed([finite[0], sizes[1]])
-    whole = [counted * (values == np.rint(values)) for values, counted in zip(tame, finite, strict=True)]
-    sums = [summed(tame), size, summed([(each != 0) * 1.0 for each in tame]), reach, summed(finite) - summed(whole)]
-    if all(map(np.array_equal, present, finite)):
-        return np.stack([*sums, *np.zeros((3, *size.shape))])
-
-    # A sum over all terms, less that over the finite ones, leaves the others. A NaN has no sign.
-    signs, finite_signs = [(values > 0) * 1.0 - (values < 0) for values, _ in gathered], list(map(np.sign, tame))
-    infinite = summed(list(map(abs, signs))) - summed(list(map(abs, finite_signs)))
-    non_finite = summed(present) - summed(finite)
-    return np.stack([*sums, summed(signs) - summed(finite_signs), non_finite - infinite, non_finite])
+def in_float64(plan: Product, operands: Operands) -> Array:
+    """Returns the result as a legal kernel that computes in float64 gives it, before it is stored."""
+    parts = (
+        each.scale * contract(each, [x[None] for x in factor_values(each, operands)]) for each in plan.addends(operands)
+    )
+    return reduce(np.add, parts)[0]
 
 
-def _contracted(plan: Product, factors: Sequence[Array]) -> Array:
-    """Multiplies the factors, and adds up along each loop that the result lacks."""
-    every = list(range(len(plan.loops)))
-    kept = [k for k, loop in enumerate(plan.loops) if loop in plan.result.loops]
-    labelled: list[Any] = [each for factor in factors for each in (factor, every)]
-    total = np.einsum(*labelled, kept, optimize=prod(plan.loops.values()) >= _LEAST_FOR_BLAS)
-    return np.expand_dims(total, tuple(k for k in every if k not in kept))
+def totals(plan: Product, operands: Operands, u: Roundoffs) -> tuple[Totals, NonFinite | None]:
+    """Returns the sums over the finite terms, and those over the others if there are any."""
+    addends = [(each, factor_values(each, operands)) for each in plan.addends(operands)]
+    finite = Totals(*reduce(np.add, (_finite_totals(*each, u) for each in addends)))
+    wild = [_non_finite_totals(each, values) for each, values in addends if each.scale and not _are_finite(values)]
+    if not wild:
+        return finite, None
+    signed, nans, count = reduce(np.add, wild)
+    return finite, NonFinite(signed, count, count, nans, count)
 
 
-def _scattered(plan: Product, sums: Array) -> Array:
-    """Takes rows of sums at each point of the result's loops, and adds them up for each element of the result."""
-    positions, sums = np.broadcast_arrays(_positions(plan, plan.result), sums)
-    inside = positions[0] != NOWHERE
-    rows = np.zeros((len(sums), plan.outputs), sums.dtype)
-    for row, each in zip(rows, sums, strict=True):
-        np.add.at(row, positions[0][inside], each[inside])
-    return rows
+def may_be_nan(plan: Product, operands: Operands) -> Array:
+    """Marks the elements in which a legal kernel may multiply an infinity or NaN by a zero that is no true factor."""
+    marks = np.zeros(plan.outputs, bool)
+    for each in plan.addends(operands):
+        values = factor_values(each, operands)
+        for k, factor in enumerate(each.factors):
+            if (each.slides or not each.scale) and (wild := ~np.isfinite(values[k])).any():
+                in_terms = _counted(each, k, wild) if each.scale else 0
+                marks |= contract(each.reach_of(factor), [wild[None] * 1.0])[0] > in_terms
+    return marks
 
 
-def _gathered(plan: Product, access: Access, values: Array) -> tuple[Array, Array]:
-    """Returns a tensor's element at each point of the loops, and whether the point lies inside the tensor."""
-    positions = _positions(plan, access)
-    return np.append(values, 0)[positions], positions != NOWHERE
+def reading(plan: Product, operands: Operands, marked: Callable[[Array], Array]) -> Array:
+    """Marks the elements that have a term with a marked factor."""
+    marks = np.zeros(plan.outputs, bool)
+    for each in plan.addends(operands):
+        for k, values in enumerate(factor_values(each, operands)):
+            if (own := marked(values)).any():
+                marks |= _counted(each, k, own) > 0
+    return marks
 
 
-def _positions(plan: Product, access: Access) -> Array:
-    """Returns an array with an axis for each loop, which has a size of 1 if the tensor does not follow that loop."""
-    extents = [n if loop in access.loops else 1 for loop, n in plan.loops.items()]
-    points = dict(zip(plan.loops, np.indices(extents, sparse=True), strict=True))
-    return np.broadcast_to(access.position(points), extents)
+def plane_sizes(plan: Product, operands: Operands) -> Array:
+    """Returns a bound on every sum in each element's plane, as if each window held the plane's largest value.
+
+    It is not finite where the plane, or a kernel that slides over it, holds an infinity or NaN.
+    """
+    spatial = {*plan.slides, *plan.slides.values()}
+    layers, factors = [], []
+    for factor, values in zip(plan.factors, factor_values(plan, operands), strict=True):
+        axes = tuple(k for k, index in enumerate(factor.indices) if spatial & {*index.steps})
+        sizes = abs(values).reshape(factor.shape)
+        slides = plan.is_kernel(factor) or (plan.is_kernel(plan.result) and not plan.is_windowed(factor))
+        sizes = sizes.sum(axes, keepdims=True) if slides else sizes.max(axes, keepdims=True, initial=0)
+        layers.append(sizes.reshape(1, -1))
+        factors.append(_planes_of(factor, spatial))
+    planes = Product.over(plan.loops, _planes_of(plan.result, spatial), *factors)
+    return np.broadcast_to(contract(planes, layers).reshape(planes.result.shape), plan.result.shape).ravel()
+
+
+def _planes_of(access: Access, spatial: set[str]) -> Access:
+    """Returns the access to a tensor that has one element for each plane."""
+    pairs = [(1, BROADCAST) if spatial & {*index.steps} else (n, index) for n, index in zip(*access[1:], strict=True)]
+    return Access(access.tensor, tuple(n for n, _ in pairs), [index for _, index in pairs])
+
+
+def _values(tensor: Tensor) -> Array:
+    with np.errstate(invalid="ignore"):
+        return numbers(raw(tensor), tensor.dtype).astype(np.float64)
+
+
+def _are_finite(values: Sequence[Array]) -> bool:
+    return all(np.isfinite(each).all() for each in values)
+
+
+def _counted(plan: Product, k: int, marks: Array) -> Array:
+    """Counts each element's terms in which factor `k` is marked."""
+    layers = [np.ones((1, np.prod(each.shape, dtype=int))) for each in plan.factors]
+    layers[k] = marks[None] * 1.0
+    return np.asarray(contract(plan, layers)[0])
+
+
+def _finite_totals(plan: Product, values: Sequence[Array], u: Roundoffs) -> Array:
+    """Returns the rows of `Totals`."""
+    real, finite = type(u.arithmetic), [np.isfinite(each) for each in values]
+    tame = [np.where(mask, each, 0) for mask, each in zip(finite, values, strict=True)]
+    layers = [_finite_layers(*each, u.operands) for each in zip(tame, finite, strict=True)]
+    are_extreme = real is not float and any(_has_extremes(abs(each)) for each in tame)
+    sums = contract(plan, [each.astype(real) for each in layers] if are_extreme else layers).astype(real, copy=False)
+    mid, size, count, terms, whole, grown, *widened = sums
+    if real is not float and not are_extreme and (terms > whole).any():  # only the middle needs more than float64
+        mid = contract(plan, [each[None].astype(real) for each in tame])[0]
+    magnitude = widened[0] if widened else size
+    # Each term adds `(|a| + 1) * (|b| + 1) - 1` to the reach: its size, and those of its factors.
+    reach = np.maximum(grown - terms, size)
+    fractional = terms - whole + (magnitude > size) if plan.scale % 1 == 0 else terms
+    return np.stack([plan.scale * mid, abs(plan.scale) * size, abs(plan.scale) * magnitude, count, reach, fractional])
+
+
+def _finite_layers(values: Array, finite: Array, narrow: DType | None) -> Array:
+    sizes = abs(values)
+    layers = [values, sizes, values != 0, finite, finite & (values == np.rint(values)), sizes + finite]
+    if narrow:
+        step = spacing(narrow, sizes)
+        layers.append(sizes + step * (sizes % step > 0))
+    return np.array(layers, np.float64)
+
+
+def _has_extremes(sizes: Array) -> bool:
+    return bool(((sizes > _SAFE_IN_FLOAT64) | ((sizes > 0) & (sizes < 1 / _SAFE_IN_FLOAT64))).any())
+
+
+def _non_finite_totals(plan: Product, values: Sequence[Array]) -> Array:
+    """Returns the sum of the signs of the infinite terms, the count of the NaN ones, and the count of both."""
+
+    def layers(own: Array) -> Array:
+        signs, finite = (own > 0) * 1.0 - (own < 0), np.isfinite(own)  # a NaN has no sign
+        return np.array([signs, abs(signs), np.ones(len(own)), signs * finite, abs(signs) * finite, finite])
+
+    sums = contract(plan, list(map(layers, values)))
+    signed, infinite, count = sums[:3] - sums[3:]  # a sum over all terms, less that over the finite ones
+    return np.stack([np.sign(plan.scale) * signed, count - infinite, count])

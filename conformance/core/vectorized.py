@@ -11,6 +11,7 @@ from opconform.conformance.core.arrays import Array, numbers, raw
 from opconform.oracle import Plan
 from opconform.oracle.axes import Axis, Window, itself
 from opconform.oracle.plan import NOWHERE, AxisStride, Copy, Either, Max, Operands, Selection, only_read
+from opconform.oracle.product import Product
 
 _ABSENT = -(2**31)  # stays negative whatever the other axes add
 # These depend on the plan alone, so every fault model and every refilling of a case shares them.
@@ -57,7 +58,12 @@ def with_taps(plan: Plan, table: Array) -> Plan:
 
 
 def window_taps(plan: Plan) -> int:
-    """Estimates the taps of all a pool's windows. With automatic padding, a small case may have billions."""
+    """Estimates the taps of all a pool's windows. With automatic padding, a small case may have billions.
+
+    The products of a convolution or of matrices count for less, since BLAS adds them up.
+    """
+    if isinstance(plan, Product):
+        return prod(plan.loops.values()) // 8
     windows = [min(axis.form.kernel, axis.size) for axis in plan.axes if isinstance(axis.form, Window)]
     return plan.outputs * prod(windows) if windows and not isinstance(plan, Copy) else 0
 

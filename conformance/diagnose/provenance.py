@@ -12,6 +12,7 @@ from opconform.conformance.formats.elements import element_text
 from opconform.conformance.judge.answers import Expected
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.finishing import before_fill_or_clamp
+from opconform.conformance.judge.quantized import Rescaled
 from opconform.conformance.judge.verdict import Trial
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DType, Precision, Shape, Tensor
@@ -98,6 +99,11 @@ def _element(
         origin = f"legal arithmetic gives {_legal_ranges(answer, k, precision)}"
         origin += f"; this is {off:.3g} intervals off" if off else ""
         return element(_terms_text(inner.terms_of(k, precision)), origin, off)
+    if isinstance(inner, Rescaled):
+        origin = (
+            f"before rounding, that is {inner.unrounded[k]:.8g} from the zero point" if inner.plan.rescaling else ""
+        )
+        return element(f"the oracle's exact sum is {inner.sums[k]:,}", origin)
     if case.rounds and isinstance(case.plan, Linear):
         terms = case.plan.terms(position, case.operands, roundoffs(DEFAULT_PRECISION, case.dtype))
         return element(_terms_text(terms), f"before rounding, that is {float(totals_of(terms).mid):.8g}")

@@ -110,6 +110,29 @@ class Cases:
         """Returns changes to a valid case's parameters that break a constraint where no change to an integer would."""
         return {}
 
+    def completed(self, draw: Draw, geometry: Geometry, dtype: DType) -> Geometry:
+        """Returns a call with whatever depends on its dtype, such as zero points."""
+        return geometry
+
+    def consistent(self, old: Geometry, new: Geometry) -> Geometry:
+        """Returns a changed geometry, with whatever has to follow from that change."""
+        nearest = self.op.nearest_valid_shape
+        return new.with_shape(nearest(new.shape, new.params)) if nearest else new
+
+    def is_cheap(self, case: Case, style: ParamStyle) -> bool:
+        """Whether a drawn case is quick enough to judge."""
+        grows_little = prod(case.output_shape) <= max(2 * prod(case.shape), 600)
+        return grows_little or (style != "small" and case.size < 150_000)
+
+    def pattern_for(self, case: Case, pattern: Pattern) -> Pattern:
+        """Returns a drawn pattern, or another if that one would be slow to judge on this case."""
+        is_slow = case.op.sums and pattern == Pattern.EXTREMES and case.size > 1000  # overflows are judged one by one
+        return Pattern.INTEGERS if is_slow else pattern
+
+    def edges(self, op: Op, dtype: DType) -> Iterator[tuple[Case, Pattern]]:
+        """Yields valid cases without values that every seed has to meet, besides those of `generate/edges.py`."""
+        return iter(())
+
     def values(self, case: Case, pattern: Pattern, seed: int) -> dict[str, Tensor]:
         """Returns each operand with values. The case may be one of the backward."""
         others = {name: self.later_operand(case, name, seed) for name in case.op.tensors[1:]}

@@ -18,15 +18,14 @@ from opconform.conformance.core.layout import Layout
 from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.family import cases_of, usual_calls
 from opconform.conformance.generate.invalid import after_sibling, overflowing_case, with_geometry, with_shapes
-from opconform.conformance.generate.patterns import plainest_pattern
-from opconform.conformance.generate.sizes import THRESHOLDS, SizeClass
+from opconform.conformance.generate.patterns import Pattern, plainest_pattern
+from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import CaseSpec, drawn_case, with_quantization
 from opconform.conformance.generate.values import fills, fills_out_of_range
 from opconform.conformance.generate.variations import with_elements
 from opconform.oracle import DType, Op
 
 _BASE_DRAWS, _MOST_STEPS = 24, 12
-_BATCHES = (), (1,), (3,), (1, 1), (1, 3), (2, 1), (2, 3)
 _LARGE_WINDOWS = (17, 33, 130)  # their sides
 _LARGEST = 20_000  # elements
 
@@ -34,12 +33,13 @@ _LARGEST = 20_000  # elements
 class Edge(NamedTuple):
     case: Case  # without values
     base: Case  # the valid call that it was made from
+    pattern: Pattern | None = None  # if not the plainest
 
 
-def edges(op: Op, dtype: DType, *, valid: bool, fills_only: bool = False) -> Iterator[Edge]:
-    """Yields the valid or the invalid edges. Those of values come first, and only they differ between dtypes."""
-    kinds = [_fill_edges, _largest_sums] if fills_only else [_fill_edges, _largest_sums, _geometry_edges]
-    for listed in kinds:
+def edges(op: Op, dtype: DType, *, valid: bool, of_geometry: bool = True) -> Iterator[Edge]:
+    """Yields the valid or the invalid edges. Those of geometry come last, since one dtype is enough for them."""
+    by_dtype = [_fill_edges, _largest_sums, _family_edges]
+    for listed in [*by_dtype, _geometry_edges] if of_geometry else by_dtype:
         yield from (each for each in listed(op, dtype) if (each.case.violation is None) == valid)
 
 
@@ -48,7 +48,7 @@ def edge_spec(draw: Draw, edge: Edge) -> CaseSpec:
         return CaseSpec(after_sibling(edge.case, edge.base))
     if edge.case.primary.data:
         return CaseSpec(edge.case)
-    return CaseSpec(edge.case, plainest_pattern(edge.case.op), draw.integer(0, 2**31))
+    return CaseSpec(edge.case, edge.pattern or plainest_pattern(edge.case.op), draw.integer(0, 2**31))
 
 
 @cache
@@ -76,11 +76,16 @@ def _largest_sums(op: Op, dtype: DType) -> list[Edge]:
 
 
 @cache
+def _family_edges(op: Op, dtype: DType) -> list[Edge]:
+    return [Edge(case, case, pattern) for case, pattern in cases_of(op).edges(op, dtype)]
+
+
+@cache
 def _geometry_edges(op: Op, dtype: DType) -> list[Edge]:
     if op.spec_file or dtype.quantized:  # a user's definition says nothing of calls outside its declared ranges
         return []
     found: dict[object, Edge] = {}
-    every_change = _short_axes, _broadcasts, _other_ranks, _walks, _wraps, _same_sizes, _misfits, _long_dimensions
+    every_change = _short_axes, _other_ranks, _walks, _wraps, _same_sizes, _misfits
     for base, changes in zip(_bases(op, dtype), (every_change, [_short_axes]), strict=False):
         for case in chain.from_iterable(change(base) for change in changes):
             if case.size <= _LARGEST and math.prod(case.shape) <= _LARGEST:
@@ -197,21 +202,3 @@ def _misfits(base: Case) -> Iterator[Case]:
         for axis, n in enumerate(shape):
             if (case := with_shapes(base, {name: with_size(shape, axis, max(n - 1, 0))})).violation:
                 yield case
-
-
-def _broadcasts(base: Case) -> Iterator[Case]:
-    """Yields each way in which the operands may lack one or two broadcast axes, or have them at size 1."""
-    geometry, signature = base.geometry, base.op.forward_op.signature
-    operands = [each for each in signature.operands if each.words[:1] == [signature.broadcasts]]
-    for batches in product(_BATCHES, repeat=len(operands)) if operands else ():
-        pairs = zip(operands, batches, strict=True)
-        shapes = {each.name: (*batch, *geometry.shapes[each.name][1 - len(each.words) :]) for each, batch in pairs}
-        yield _reshaped(base, Geometry(geometry.op, {**geometry.shapes, **shapes}, geometry.params))
-
-
-def _long_dimensions(base: Case) -> Iterator[Case]:
-    """Yields a product with each dimension past the largest tile, since random cases share few such among them."""
-    geometry = base.geometry
-    for dimension in geometry.dimensions if base.op.combines == "product" else ():
-        sizes = dict.fromkeys(geometry.dimensions, 2) | {dimension: THRESHOLDS[-1] + 1}
-        yield _reshaped(base, geometry.with_sizes(sizes))

@@ -16,8 +16,7 @@ from opconform.oracle import BUILT_IN_OPS, Op, Shape
 @cache
 def cases_of(op: Op) -> Cases:
     tuned = {key.__name__: each for family in family_modules("cases") for key, each in family.GENERATORS.items()}
-    data = [each for each in op.forward_op.signature.operands if each.role in ("data", "bias")]
-    generator: Callable[[Op], Cases] = tuned.get(op.module, OperandCases if len(data) > 1 else Cases)
+    generator: Callable[[Op], Cases] = tuned.get(op.module, OperandCases if op.multiplies else Cases)
     return generator(op)
 
 

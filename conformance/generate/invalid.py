@@ -158,6 +158,8 @@ def _damaged(draw: Draw, base: Case) -> Case:
 
 
 def _resized(draw: Draw, shape: list[int]) -> list[int]:
+    if not shape:
+        return [2]
     axis = draw.integer(0, len(shape) - 1)
     shape[axis] = max(draw.choice((0, 1, shape[axis] - 1, shape[axis] + 1)), 0)
     return shape

@@ -1,23 +1,24 @@
-"""Draws the calls of an op with several operands of data, by the named dimensions that they share."""
+"""Draws the calls of a product, by the named dimensions that its operands share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import inf, prod
 
-from opconform.conformance.core.arrays import raw, with_raw
-from opconform.conformance.core.buffers import broadcast_inputs
 from opconform.conformance.core.case import Case, valid_case_without_values
 from opconform.conformance.core.geometry import Geometry, with_size
-from opconform.conformance.core.products import largest_sum
 from opconform.conformance.generate.cases import MOST_DRAWS, Cases, Sweep
 from opconform.conformance.generate.draw import Draw, Seeded
-from opconform.conformance.generate.patterns import Noise, Pattern
+from opconform.conformance.generate.factors import factors_in_pattern, longest_sum
+from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import ParamStyle, wide_amount
-from opconform.conformance.generate.values import in_pattern
 from opconform.oracle import DType, Params, Shape, Tensor
 from opconform.oracle.product import Product
 
-_NEAR_TILES = (7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65)
+NEAR_TILES = (7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65)
+NEAR_LARGE_TILES = (96, 127, 128, 129, 130, 160, 255, 256, 257)
+_MOST_PRODUCTS, _MOST_ELEMENTS = 2_500_000, 150_000
+_MOST_ROUNDED = {Pattern.EXTREMES: 2000, Pattern.SUBNORMALS: 20_000, Pattern.SPECIALS: 400_000}  # products
 Sizes = dict[str, int]
 
 
@@ -34,7 +35,9 @@ class OperandCases(Cases):
         for _ in range(MOST_DRAWS):
             grown = list(shape)
             params = self.draw_any_params(draw, grown, style)
-            geometry = self._varied(draw, self._bound(self._sizes(draw, grown, style), params))
+            geometry = self.completed(
+                draw, self._varied(draw, self._bound(self._sizes(draw, grown, style), params)), dtype
+            )
             if valid_case_without_values(self.op, dtype, geometry):
                 return geometry
         raise self.none_valid(shape)
@@ -53,14 +56,19 @@ class OperandCases(Cases):
         return Sweep([sizes] * self.ranks()[0], {**super().sweep().params, **later})
 
     def values(self, case: Case, pattern: Pattern, seed: int) -> dict[str, Tensor]:
-        """Gives one operand the pattern, and each other one that or a plain one. Exact integers go to all."""
-        draw, inputs = Seeded(str(seed)), {}
-        carrier = draw.choice(list(case.inputs))
-        for name, tensor in case.inputs.items():
-            plain = name != carrier and pattern not in (Pattern.INTEGERS, Pattern.SAME_SIGN)
-            own = draw.choice((Pattern.ORDINARY, Pattern.IMPULSES, pattern)) if plain else pattern
-            inputs[name] = in_pattern(tensor, own, draw)
-        return _thinned(case, inputs, draw) if pattern == Pattern.INTEGERS else inputs
+        return factors_in_pattern(case, pattern, Seeded(str(seed)))
+
+    def is_cheap(self, case: Case, style: ParamStyle) -> bool:
+        return _count_products(case) <= _MOST_PRODUCTS and case.size <= max(_MOST_ELEMENTS, 2 * prod(case.shape))
+
+    def pattern_for(self, case: Case, pattern: Pattern) -> Pattern:
+        if not case.dtype.inexact:
+            return pattern if longest_sum(case) < 2**12 else Pattern.INTEGERS  # so that no sum leaves 32 bits
+        is_rounded = pattern in (Pattern.ORDINARY, Pattern.IMPULSES, Pattern.SAME_SIGN)
+        most = 300_000 if is_rounded and case.dtype.size == 8 else _MOST_ROUNDED.get(pattern, inf)
+        assert isinstance(case.base, Product)
+        may_overflow_early = pattern == Pattern.EXTREMES and case.base.scheme.gain > 1
+        return Pattern.WIDE_INTEGERS if _count_products(case) > most or may_overflow_early else pattern
 
     @cached_property
     def _later_dimensions(self) -> list[str]:
@@ -76,19 +84,20 @@ class OperandCases(Cases):
         aimed = max(sizes, key=lambda name: sizes[name] or inf)
         for name in self._later_dimensions:
             if style == "usual" and prod(shape) < 20_000:
-                sizes[name] = draw.choice(_NEAR_TILES)
+                sizes[name] = draw.choice(NEAR_TILES)
             else:
                 sizes[name] = draw.integer(1, 6 if small else 2)
         named = [name for name in self.op.signature.dimension_names if name in sizes]
         if style == "trap" and small:  # each dimension is at or beside a multiple of the usual tiles
-            return {name: draw.choice(_NEAR_TILES) if name in named else min(n, 2) for name, n in sizes.items()}
+            tiles = NEAR_TILES if draw.chance(0.6) else NEAR_TILES[3:] + NEAR_LARGE_TILES
+            return {name: draw.choice(tiles) if name in named else min(n, 2) for name, n in sizes.items()}
         if style in ("wide", "vast"):
             return sizes | {draw.choice(named): wide_amount(draw, style)}
         other = draw.choice(named)
         return sizes | {other: sizes[aimed], aimed: sizes[other]} if other in self._later_dimensions else sizes
 
     def _bound(self, sizes: Sizes, params: Params) -> Geometry:
-        shapes = {each.name: each.shape_given(sizes) for each in self.op.signature.operands}
+        shapes = {each.name: each.under(params).shape_given(sizes) for each in self.op.signature.operands}
         return Geometry(self.op, shapes, params)
 
     def _varied(self, draw: Draw, geometry: Geometry) -> Geometry:
@@ -105,18 +114,9 @@ class OperandCases(Cases):
                 shapes[operand.name] = shapes[operand.name][draw.integer(1, run) :]
             elif way in (7, 8) and run > 0:
                 shapes[operand.name] = with_size(shapes[operand.name], draw.integer(0, run - 1), 1)
-        return Geometry(self.op, shapes, geometry.params)
+        return replace(geometry, shapes=shapes)
 
 
-def _thinned(case: Case, inputs: dict[str, Tensor], draw: Seeded) -> dict[str, Tensor]:
-    """Zeroes elements of the first operand until the results' dtype holds every partial sum, in any order."""
-    name, dtype = case.op.tensors[0], case.op.dtype_of(case.op.results[0], case.dtype)
-    plans = [case.op.plan_of(result, case.plan) for result in case.op.results]
-    limit = 2**dtype.precision if dtype.inexact else dtype.largest
-    while raw(inputs[name]).any():
-        operands = case.op.by_role(broadcast_inputs(inputs, case.layouts))
-        if all(largest_sum(plan, operands) <= limit for plan in plans if isinstance(plan, Product)):
-            break
-        kept = Noise(draw, dtype, inputs[name].count).octets() % 2 == 0
-        inputs = inputs | {name: with_raw(inputs[name], raw(inputs[name]) * kept)}
-    return inputs
+def _count_products(case: Case) -> int:
+    assert isinstance(case.base, Product)
+    return prod(case.base.loops.values())

@@ -15,6 +15,7 @@ from opconform.oracle import DType, Op, Shape
 
 LONG_AXES = 3
 _LONG = 2**24  # past which a float32 no longer holds every integer
+_SHARP = Pattern.INTEGERS, Pattern.WIDE_INTEGERS, Pattern.ORDINARY
 # A layout, whether the sizes are odd, and whether the channels leave a tail after the last whole vector.
 USUAL_VARIANTS = list(product(("contiguous", "channels_last"), (True, False), (True, False)))
 
@@ -32,10 +33,16 @@ def usual_spec(draw: Draw, op: Op, dtype: DType, number: int) -> CaseSpec:
     call, variant = divmod(place, len(USUAL_VARIANTS))
     kind, odd, tail = USUAL_VARIANTS[variant]
     calls = usual_calls(op, _usual_shape(draw, op, kind, odd, tail, first_turn=not turn))
-    case = with_quantization(draw, case_without_values(op, dtype, calls[call % len(calls)]))
+    geometry = cases_of(op).completed(draw, calls[call % len(calls)], dtype)
+    case = with_quantization(draw, case_without_values(op, dtype, geometry))
     layouts = {} if kind == "contiguous" else _other_dense_layouts(draw, case)
     pattern = plainest_pattern(op) if op.sums or op.weighs else Pattern.PATCHWORK
-    pattern = draw.choice(patterns_for(op, dtype)) if turn and draw.chance(0.5) else pattern
+    if op.multiplies:  # a path may have an arithmetic of its own, and each of these shows a lost term too
+        sharp = [each for each in _SHARP if each in patterns_for(op, dtype)]
+        pattern = sharp[(number + call) % len(sharp)]
+    if turn and draw.chance(0.5):
+        pattern = draw.choice(patterns_for(op, dtype))
+    pattern = cases_of(op).pattern_for(case, pattern)
     return CaseSpec(case.with_layouts(layouts, ()), pattern, draw.integer(0, 2**31), "usual")
 
 

@@ -33,6 +33,8 @@ class Pattern(StrEnum):
     NAN_LAST = "NaN last"
     NAN_TWICE = "NaN twice"
     INTEGERS = "exact integers"
+    SIGNS = "plus and minus ones"
+    WIDE_INTEGERS = "integers of many bits"
     SAME_SIGN = "same-sign terms"
     IMPULSES = "impulses"
     RAMPS = "ramps"
@@ -156,7 +158,19 @@ _FOR_WEIGHTS: dict[Pattern, Maker] = {
     Pattern.RAMPS: _ramps,
     Pattern.MID_RANGE: lambda noise: noise.among(range(48, 128)),
 }
-MAKERS = _FOR_ALL | _FOR_NUMBERS | _FOR_FLOATS | _FOR_SUMS | _FOR_WEIGHTS | dict.fromkeys(NAN_TAPS, _ordinary)
+_FOR_PRODUCTS: dict[Pattern, Maker] = {
+    Pattern.SIGNS: lambda noise: noise.among((1, -1)),
+    Pattern.WIDE_INTEGERS: lambda noise: noise.among(range(-127, 128)),
+}
+MAKERS = (
+    _FOR_ALL
+    | _FOR_NUMBERS
+    | _FOR_FLOATS
+    | _FOR_SUMS
+    | _FOR_WEIGHTS
+    | _FOR_PRODUCTS
+    | dict.fromkeys(NAN_TAPS, _ordinary)
+)
 
 
 def plainest_pattern(op: Op) -> Pattern:
@@ -167,10 +181,12 @@ def plainest_pattern(op: Op) -> Pattern:
 @cache
 def patterns_for(op: Op, dtype: DType) -> tuple[Pattern, ...]:
     """Returns the patterns to draw from. Plain ones come often, since they show best where an element is from."""
-    if op.combines == "product":
-        exact = [Pattern.INTEGERS] * 7 + [Pattern.SAME_SIGN]
-        rounded = [Pattern.ORDINARY] * 3 + [Pattern.IMPULSES, Pattern.SPECIALS, Pattern.SUBNORMALS, Pattern.EXTREMES]
-        return (*exact, *rounded) if dtype.inexact else tuple(exact)
+    if op.multiplies:
+        exact = [Pattern.INTEGERS] * 4 + [Pattern.ORDINARY] * 2 + [Pattern.SAME_SIGN, Pattern.EXTREMES]
+        if not dtype.inexact:
+            return (*exact, Pattern.ORDINARY, Pattern.TIES)
+        wide = [Pattern.WIDE_INTEGERS, Pattern.IMPULSES, Pattern.SPECIALS] * 2
+        return (*exact, *wide, Pattern.SIGNS, Pattern.SUBNORMALS)
     if op.weighs:
         sharp = [Pattern.IMPULSES] * 3 + [Pattern.ORDINARY] * 4 + [Pattern.RAMPS]
         if not dtype.inexact:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import cycle
-from math import prod
 from typing import NamedTuple
 
 from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.core.layout import Layout
+from opconform.conformance.core.vectorized import window_taps
 from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.family import cases_of, with_values
 from opconform.conformance.generate.patterns import Pattern, patterns_for
@@ -52,13 +52,16 @@ def draw_spec(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> CaseSpec:
     before = (case,) if extra == 0 else _neighbour(draw, case) if extra == 1 else ()
     placed = case.with_layouts(layouts, before, repeat=extra in (2, 3))
     pattern = draw.choice(patterns_for(op, dtype))
-    if (op.sums or op.weighs) and dtype.inexact and focus.style == "wide" and draw.chance(0.5):
+    if (
+        (op.sums or op.weighs)
+        and dtype.inexact
+        and focus.style == "wide"
+        and draw.chance(0.2 if op.multiplies else 0.5)
+    ):
         pattern = Pattern.SAME_SIGN
-    elif op.sums and pattern == Pattern.EXTREMES and case.size > 1000:
-        pattern = Pattern.INTEGERS  # sums that overflow are judged one by one
     elif not (op.sums or op.weighs) and case.primary.count >= 100 and draw.chance(0.4):
         pattern = Pattern.PATCHWORK  # few cases reach any one size class, so each should hold every kind of value
-    return CaseSpec(placed, pattern, draw.integer(0, 2**31), focus.style)
+    return CaseSpec(placed, cases_of(op).pattern_for(case, pattern), draw.integer(0, 2**31), focus.style)
 
 
 def drawn_case(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> Case:
@@ -70,11 +73,10 @@ def drawn_case(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> Case:
         rank = draw.choice(ranks) if any_rank else ranks[0]
         geometry = cases.drawn(draw, dtype, shape_for(draw, op, rank, focus), focus.style)
         case = with_quantization(draw, case_without_values(op, dtype, geometry))
-        grows_little = prod(case.output_shape) <= max(2 * prod(case.shape), 600)
-        if grows_little or (focus.style != "small" and case.size < 150_000):
+        if cases.is_cheap(case, focus.style):
             return case
         candidates.append(case)
-    return min(candidates, key=lambda case: case.size)
+    return min(candidates, key=lambda case: case.size + window_taps(case.base) * op.multiplies)
 
 
 def with_quantization(draw: Draw, case: Case) -> Case:

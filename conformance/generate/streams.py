@@ -20,7 +20,7 @@ from opconform.conformance.generate.specs import CaseSpec, draw_spec
 from opconform.conformance.generate.sweeps import swept_case
 from opconform.oracle import DType, Op
 
-GENERATOR = 4  # goes up whenever a seed gives other cases than before; results record it
+GENERATOR = 5  # goes up whenever a seed gives other cases than before; results record it
 
 
 class Stream(IntEnum):

@@ -24,8 +24,8 @@ def reshaped(case: Case, geometry: Geometry, starts: Mapping[str, int] | None = 
     Along each dimension its values are cut from `starts` on, or repeated. `dropped` names one that `geometry` lacks.
     """
     op = case.op
-    if op.nearest_valid_shape and not case.violation:
-        geometry = geometry.with_shape(op.nearest_valid_shape(geometry.shape, geometry.params))
+    if not case.violation:
+        geometry = cases_of(op).consistent(case.geometry, geometry)
     other = case_without_values(op, case.dtype, geometry)
     if case.violation:
         other = other.with_inputs({name: case.inputs[name] for name in op.output_shaped})

@@ -31,12 +31,18 @@ class Evidence(NamedTuple):
     decisive: int  # of its elements
     elements: int
     trivial: bool  # a kernel that returned zeros, NaN or its input would have been as right
+    unusual: int = 0  # elements that only the worst case of a long sum accounts for
 
     @property
     def conclusive(self) -> bool:
-        return 2 * self.decisive > self.elements or not self.elements
+        return (2 * self.decisive > self.elements or not self.elements) and not self.unusual
 
     def __str__(self) -> str:
+        if self.unusual:
+            return (
+                f"{self.unusual:,} of {self.elements:,} elements of {self.name} are off by more than rounding usually "
+                "explains, but their sums are too long to prove them wrong; try shorter sums, or small integers"
+            )
         blunt = f"{self.elements - self.decisive:,} of {self.elements:,}"
         return f"for {blunt} elements of {self.name}, a wrong value would have passed too"
 
@@ -50,9 +56,10 @@ def evidence_of(trial: Trial, precision: Precision, noise: Mapping[str, Array] |
         with np.errstate(all="ignore"):
             decisive = decisive_elements(answer, got, precision, (noise or {}).get(name, 0))
             right = real_parts(answer.typical(), answer.dtype)
+            unusual = _count_unusual(answer, got, precision) if name not in (noise or {}) else 0
         telling = decisive & np.isfinite(right) & (right != 0)
         trivial = not telling.any() or (got.shape, got.data) == (case.primary.shape, case.primary.data)
-        yield Evidence(name, int(np.count_nonzero(decisive)), len(decisive), trivial)
+        yield Evidence(name, int(np.count_nonzero(decisive)), len(decisive), trivial, unusual)
 
 
 def is_conclusive(case: Case) -> bool:
@@ -85,6 +92,14 @@ def decisive_elements(answer: Expected, got: Tensor, precision: Precision, noise
     # An infinity or NaN is decisive only where the exact result is the same.
     same = (values == right) | (np.isnan(values) & np.isnan(right))
     return np.asarray(np.where(np.isfinite(values), sharp, same))
+
+
+def _count_unusual(answer: Expected, got: Tensor, precision: Precision) -> int:
+    inner, values = before_fill_or_clamp(answer), real_parts(raw(got), answer.dtype)
+    if not isinstance(inner, Sums) or not len(values):
+        return 0
+    is_ours = values == real_parts(answer.typical(), answer.dtype)
+    return int(np.count_nonzero(inner.is_unusual(values, precision) & ~is_ours))
 
 
 def _interval(answer: Expected, right: Array, precision: Precision) -> tuple[Array, Array, Array]:

@@ -12,11 +12,15 @@ from opconform.conformance.judge.answers import Exact, Expected, ExpectedResults
 from opconform.conformance.judge.finishing import with_fill_or_clamp
 from opconform.conformance.judge.integers import rounded_integers
 from opconform.conformance.judge.plain_sums import PlainSums, plain_sums
-from opconform.conformance.judge.weighted import weighted_sums
+from opconform.conformance.judge.products import Products
+from opconform.conformance.judge.quantized import Rescaled
+from opconform.conformance.judge.weighted import Weighted, weighted_sums
 from opconform.oracle import Plan, Shape, Tensor
 from opconform.oracle.dtypes import INT64
 from opconform.oracle.integers import Rounded
-from opconform.oracle.plan import NOWHERE, Either, Linear, Max, Selection
+from opconform.oracle.plan import NOWHERE, Either, Linear, Max, Operands, Selection
+from opconform.oracle.product import Product
+from opconform.oracle.quantized import QuantizedProduct
 
 
 def expected(case: Case, positions: Sequence[int] | None = None) -> ExpectedResults:
@@ -35,13 +39,22 @@ def expected_selection(case: Case, base: Plan, sources: Array) -> ExpectedResult
 
 def expected_sums(case: Case, base: Linear, positions: Sequence[int] | None = None) -> ExpectedResults:
     """Returns the results that follow if the case's weighted plan were `base`."""
+    if isinstance(base, QuantizedProduct):
+        return {case.op.results[0]: Rescaled(base, case.operands)}
     if isinstance(base, Rounded):
         return {case.op.results[0]: rounded_integers(base, case.operands, positions)}
     check_coordinates(case)
     modelled, operands = base is not case.base, case.operands
     first = case.plan if not modelled else base.transposed() if case.transposed else base
     plans = {name: case.op.plan_of(name, first) for name in case.op.results}
-    return {name: weighted_sums(plan, operands, positions, modelled) for name, plan in plans.items()}
+    return {name: sums_of(plan, operands, positions, modelled) for name, plan in plans.items()}
+
+
+def sums_of(plan: Plan, operands: Operands, positions: Sequence[int] | None = None, screened: bool = False) -> Weighted:
+    """Returns the answer of a plan that is judged by an interval."""
+    if isinstance(plan, Product):
+        return Products(plan, operands, positions, screened)
+    return weighted_sums(plan, operands, positions, screened)
 
 
 def expected_copies(case: Case, base: Plan, sources: Array) -> ExpectedResults:

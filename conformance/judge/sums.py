@@ -111,6 +111,10 @@ class Sums(Expected):
         """Whether the declared precision makes any value legal."""
         return False
 
+    def is_unusual(self, got: Array, precision: Precision) -> Array:
+        """Marks the elements that are off by far more than legal kernels are in practice, although they may be legal."""
+        return np.zeros(len(got), bool)
+
     def is_wild(self) -> Array:
         """Marks the elements that something other than rounding may change: an infinity, NaN or an overflow."""
         reach = self.totals(DEFAULT_PRECISION)[0].reach

@@ -1,4 +1,4 @@
-"""The terms of weighted sums, which a plan gives: along each axis, at coordinates, or as products of two operands."""
+"""The terms of weighted sums, which a plan gives: along each axis, or at coordinates."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from math import isfinite, prod
 
 import numpy as np
 
-from opconform.conformance.core import products, sampling, weights
+from opconform.conformance.core import sampling, weights
 from opconform.conformance.core.arrays import Array, numbers, raw, spacing
 from opconform.conformance.core.weights import Layers, NonFinite, real_for
 from opconform.conformance.judge.sums import Screened, Sums, rounding_slack
@@ -18,7 +18,6 @@ from opconform.oracle.evaluate import weighted_bits
 from opconform.oracle.filters import Filter
 from opconform.oracle.plan import Linear, Operands, Plan, Transposed
 from opconform.oracle.precision import Roundoffs, roundoffs
-from opconform.oracle.product import Product
 from opconform.oracle.sampling import Sampled, Slopes
 
 _MOST_COORDINATE_ERROR = 8  # elements, by one rounding
@@ -26,7 +25,7 @@ _MOST_COORDINATE_ERROR = 8  # elements, by one rounding
 
 @dataclass(frozen=True)
 class Weighted(Sums):
-    """The sums of a plan whose weights are fixed along each axis. `weighted_sums` takes any plan."""
+    """The sums of a plan whose weights are fixed along each axis. `weighted_sums` also takes one that samples."""
 
     plan: Linear | Transposed
     operands: Operands
@@ -164,20 +163,11 @@ class _Samples(Weighted):
         return False
 
 
-class _Products(Weighted):
-    in_wild_plane = Sums.in_wild_plane
-
-    def add_up(self, u: Roundoffs) -> tuple[Totals, NonFinite | None]:
-        assert isinstance(self.plan, Product)
-        totals, non_finite = products.totals(self.plan, self.operands, u)
-        return totals, non_finite if non_finite.terms.any() else None
-
-
 def weighted_sums(
     plan: Plan, operands: Operands, positions: Sequence[int] | None = None, screened: bool = False
 ) -> Weighted:
     assert isinstance(plan, Linear | Transposed)
-    kind = _Products if isinstance(plan, Product) else _Samples if isinstance(plan.base, Sampled) else Weighted
+    kind = _Samples if isinstance(plan.base, Sampled) else Weighted
     return kind(plan, operands, positions, screened)
 
 

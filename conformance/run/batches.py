@@ -174,7 +174,7 @@ def _edge_batches(op: Op, support: Support, settings: Settings, dtypes: Sequence
     room = settings.examples // 4 if settings.examples else sys.maxsize
     streams = [Stream.EDGES, Stream.INVALID_EDGES] if support.allows("invalid", True) else [Stream.EDGES]
     for dtype, stream in product(dtypes, streams):
-        listed = list(edges(op, dtype, valid=stream == Stream.EDGES, fills_only=dtype is not dtypes[0]))
+        listed = list(edges(op, dtype, valid=stream == Stream.EDGES, of_geometry=dtype is dtypes[0]))
         if count := min(len(listed), room):
             room -= count
             yield Batch(op, stream, op.dtypes.index(dtype), count, settings.seed, settings.shard)

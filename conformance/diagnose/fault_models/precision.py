@@ -29,8 +29,8 @@ from opconform.conformance.diagnose.fault_models.reweighting import (
 )
 from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.judge.answers import Derived, ExpectedResults
-from opconform.conformance.judge.expected import expected
-from opconform.conformance.judge.weighted import Weighted, weighted_sums
+from opconform.conformance.judge.expected import expected, sums_of
+from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DTYPES, DType, Op, Precision, Tensor
 from opconform.oracle.axes import Axis, Mean, kept
 from opconform.oracle.ball import Ball
@@ -246,7 +246,7 @@ def _through(name: str) -> Predictor:
         results = {}
         for result, right in expected(case).items():
             assert isinstance(right, Weighted)
-            answer = weighted_sums(right.plan, operands)
+            answer = sums_of(right.plan, operands)
             mid, radius = answer.interval(DEFAULT_PRECISION)
             low, high = (stored(stored(mid + sign * radius, narrow), case.dtype) for sign in (-1, 1))
             results[result] = _Narrow(case.dtype, right.shape, low, high, answer.is_wild(), narrow)

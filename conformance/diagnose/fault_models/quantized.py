@@ -91,7 +91,7 @@ def _finite_clamp(case: Case) -> ExpectedResults | None:
 
 
 def _rounds(op: Op) -> bool:
-    return op.weighs and op.dialect == "tf"
+    return op.combines == "weighted" and op.dialect == "tf"
 
 
 def _window_area(case: Case) -> int:

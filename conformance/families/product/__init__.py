@@ -1,1 +1,1 @@
-"""Matrix products."""
+"""Convolutions and matrix products."""

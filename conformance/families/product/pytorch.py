@@ -1,8 +1,11 @@
 """Products in PyTorch."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 from opconform.conformance.backends.frameworks.pytorch import Tensor
 
@@ -12,5 +15,35 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 
 
 def matmul_backward(grad_output: Tensor, input: Tensor, other: Tensor) -> Any:
-    operands = input.detach().requires_grad_(), other.detach().requires_grad_()
-    return torch.autograd.grad(torch.matmul(*operands), operands, grad_output)
+    return _gradients(matmul, grad_output, input, other)
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return F.linear(input, weight, bias)
+
+
+def linear_backward(grad_output: Tensor, input: Tensor, weight: Tensor) -> Any:
+    return _gradients(linear, grad_output, input, weight, weight.new_zeros(weight.shape[:1]))
+
+
+def conv(input: Tensor, weight: Tensor, bias: Tensor | None, **window: Any) -> Tensor:
+    return getattr(F, f"conv{len(window['stride'])}d")(input, weight, bias, **window)
+
+
+def conv_backward(grad_output: Tensor, input: Tensor, weight: Tensor, **window: Any) -> Any:
+    return _gradients(partial(conv, **window), grad_output, input, weight, weight.new_zeros(weight.shape[:1]))
+
+
+def conv_transpose(input: Tensor, weight: Tensor, bias: Tensor | None, **window: Any) -> Tensor:
+    return getattr(F, f"conv_transpose{len(window['stride'])}d")(input, weight, bias, **window)
+
+
+def conv_transpose_backward(grad_output: Tensor, input: Tensor, weight: Tensor, **window: Any) -> Any:
+    bias = weight.new_zeros(weight.shape[1] * window["groups"])
+    return _gradients(partial(conv_transpose, **window), grad_output, input, weight, bias)
+
+
+def _gradients(forward: Callable[..., Tensor], grad_output: Tensor, *operands: Tensor) -> Any:
+    leaves = [each.detach().requires_grad_() for each in operands]
+    # Autograd may hand back the gradient itself, which is no fault of the op.
+    return tuple(each.clone() for each in torch.autograd.grad(forward(*leaves), leaves, grad_output))

@@ -6,7 +6,7 @@ from typing import Any
 from opconform.oracle.axes import Axis, Window, averaged, has_no_empty_window, kept
 from opconform.oracle.dtypes import DTYPES, FLOATS
 from opconform.oracle.op import NOT_EMPTY, constrained, forward_only, require
-from opconform.oracle.ops.onnx.spelling import window_parameters, windows_of
+from opconform.oracle.ops.onnx.spelling import AUTO_PAD, window_parameters, windows_of
 from opconform.oracle.parameters import Ints, Parameter
 from opconform.oracle.plan import Linear, Max, Plan
 from opconform.oracle.signature import ANY_IMAGE, INDICES, OUTPUT, Signature
@@ -93,7 +93,7 @@ def _averaged_within_padding(axis: Axis, count_include_pad: bool) -> Axis:
 
 _WINDOW = (
     *window_parameters("kernel_shape").values(),
-    Parameter("auto_pad", "choice", "mode", default="NOTSET", values=("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")),
+    AUTO_PAD,
     Parameter("ceil_mode", "flag", "mode", default=False),
 )
 _ORDER = Parameter("storage_order", "flag", "mode", default=False)

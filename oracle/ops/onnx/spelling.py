@@ -5,6 +5,9 @@ from opconform.oracle.op import require
 from opconform.oracle.parameters import Ints, Parameter
 
 AXES = Parameter("axes", "integers", "axis", default=None)
+AUTO_PAD = Parameter(
+    "auto_pad", "choice", "mode", default="NOTSET", values=("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")
+)
 DISTINCT_AXES = "Each of `axes` is an axis of the input, and none is repeated."
 
 

@@ -3,20 +3,29 @@
 from functools import lru_cache
 
 from opconform.oracle.axes import Axis, Window, averaged, kept
-from opconform.oracle.dtypes import DType
 from opconform.oracle.integers import Rounded
-from opconform.oracle.op import constrained, forward_only, require
-from opconform.oracle.ops.tf.spelling import IMAGE, NHWC, NUMBERS, require_nhwc
+from opconform.oracle.op import constrained, forward_only
+from opconform.oracle.ops.tf.spelling import (
+    CLAMP,
+    CLAMP_FITS,
+    IMAGE,
+    NHWC,
+    NUMBERS,
+    PADDING,
+    clamp_bounds,
+    require_nhwc,
+    same_or_valid,
+)
 from opconform.oracle.parameters import Ints, Parameter, Reals
 from opconform.oracle.plan import Linear, Max, Plan
 from opconform.oracle.signature import Signature
 from opconform.oracle.tensor import Shape, Tensor
-from opconform.oracle.windows import SOME_WINDOW, require_window, some_windows
+from opconform.oracle.windows import SOME_WINDOW, require_window
 
 _CONSTRAINTS = {
     **NHWC,
     "C3": "Each kernel size and stride is at least 1.",
-    "C4": "`clamp` is in order, and for an integer input holds whole numbers or infinities.",
+    "C4": CLAMP_FITS,
     "C5": SOME_WINDOW,
 }
 
@@ -31,7 +40,7 @@ def tf_max_pool(input: Tensor, ksize: Ints, strides: Ints, padding: str, clamp: 
     TensorFlow does not speak of NaN or of the two zeros, so those are as open as in `onnx_max_pool`. Its maximum
     starts at the lowest finite value, which may therefore stand for `-inf`.
     """
-    axes, bounds = _windows(input.shape, ksize, strides, padding), _bounds(input.dtype, clamp)
+    axes, bounds = _windows(input.shape, ksize, strides, padding), clamp_bounds(input.dtype, clamp)
     return Max.of(axes, plane=max(input.count, 1), clamp=bounds, any_winner=True, finite_floor=True)
 
 
@@ -42,37 +51,23 @@ def tf_avg_pool(input: Tensor, ksize: Ints, strides: Ints, padding: str, clamp: 
     An integer mean is rounded to the nearest, and a tie away from zero: `[-1, -2]` gives -2, and `[1, 2]` gives 2.
     """
     axes = [_averaged(axis) if axis.form else axis for axis in _windows(input.shape, ksize, strides, padding)]
-    return (Linear if input.dtype.inexact else Rounded).of(axes, clamp=_bounds(input.dtype, clamp))
+    return (Linear if input.dtype.inexact else Rounded).of(axes, clamp=clamp_bounds(input.dtype, clamp))
 
 
 def _windows(shape: Shape, ksize: Ints, strides: Ints, padding: str) -> list[Axis]:
     require_nhwc(shape)
-    return [*kept(shape[:1]), *map(_axis, shape[1:3], ksize, strides, [padding == "SAME"] * 2), *kept(shape[3:])]
-
-
-@lru_cache(maxsize=4096)
-def _axis(n: int, kernel: int, stride: int, same: bool) -> Axis:
-    window = require_window(Window(kernel, stride, 0, 0))
-    return some_windows(n, window.same(n) if same else window)
+    windows = [require_window(Window(kernel, stride, 0, 0)) for kernel, stride in zip(ksize, strides, strict=True)]
+    return [*kept(shape[:1]), *map(same_or_valid, shape[1:3], windows, [padding] * 2), *kept(shape[3:])]
 
 
 _averaged = lru_cache(maxsize=4096)(averaged)
 
 
-def _bounds(dtype: DType, clamp: Reals) -> tuple[float, float] | None:
-    if clamp is None:
-        return None
-    require(clamp[0] <= clamp[1] and (dtype.inexact or not any(end % 1 > 0 for end in clamp)), "C4", clamp)
-    held = clamp if dtype.inexact else [min(max(end, dtype.lowest), dtype.largest) for end in clamp]
-    low, high = (dtype.decode(dtype.encode(end)) for end in held)
-    return low, high
-
-
 _PARAMETERS = (
     Parameter("ksize", "per_axis", "window", 2, values=range(1, 6)),
     Parameter("strides", "per_axis", "stride", 2, values=range(1, 4)),
-    Parameter("padding", "choice", "mode", values=("VALID", "SAME")),
-    Parameter("clamp", "reals", "clamp", 2, default=None),
+    PADDING,
+    CLAMP,
 )
 _SIGNATURE = Signature([IMAGE], NUMBERS)
 OPS = [

@@ -1,20 +1,14 @@
 """Matrix products."""
 
-from collections.abc import Mapping
-
+from opconform.oracle.contractions import DENSE, DENSE_OPERANDS, MATMUL, dense_layer, matmul_signature, matrix_product
 from opconform.oracle.dtypes import FLOATS
-from opconform.oracle.op import Op, constrained, require
+from opconform.oracle.op import Op, constrained
 from opconform.oracle.plan import Plan
-from opconform.oracle.product import Access, Index, Product
 from opconform.oracle.signature import Operand, Signature
 from opconform.oracle.tensor import Tensor
 
 
-@constrained(
-    C1="Each operand has at least one axis.",
-    C2="The operands have the same size `K`.",
-    C3="Counted from the last, two batch axes have the same size, or one of them has a size of 1.",
-)
+@constrained(**MATMUL)
 def matmul(input: Tensor, other: Tensor) -> Plan:
     """`output[batch..., m, n]` is the sum over `k` of `input[batch..., m, k] * other[batch..., k, n]`.
 
@@ -24,26 +18,21 @@ def matmul(input: Tensor, other: Tensor) -> Plan:
 
     The backward takes `input` and `other`, and returns the gradients of both.
     """
-    shapes = f"{input.shape} and {other.shape}"
-    require(bool(input.shape and other.shape), "C1", shapes)
-    left = dict(zip(_INPUT.axis_names(len(input.shape)), input.shape, strict=True))
-    right = dict(zip(_OTHER.axis_names(len(other.shape)), other.shape, strict=True))
-    require(left["K"] == right["K"], "C2", shapes)
-
-    loops = left | right | {name: size for name, size in left.items() if size != 1}  # a size of 1 gives way
-    require(all(size in (1, loops[name]) for name, size in right.items()), "C3", shapes)
-    batch = [f"batch[{axis}]" for axis in range(2 - max(len(left), len(right)), 0)]
-    kept = [name for name in (*batch, "M", "N") if name in loops]
-
-    def access(tensor: str, sizes: Mapping[str, int]) -> Access:
-        indices = [name if size == loops[name] else _FIRST for name, size in sizes.items()]
-        return Access.of(tensor, tuple(sizes.values()), indices)
-
-    output = access("output", {name: loops[name] for name in kept})
-    return Product.over(loops, output, access("input", left), access("other", right))
+    return matrix_product(input.shape, other.shape)
 
 
-_FIRST = Index(steps={}, offset=0)  # where a broadcast axis is always read
-_INPUT, _OTHER = Operand("input", "batch... M? K"), Operand("other", "batch... K N?")
-_SIGNATURE = Signature([_INPUT, _OTHER], FLOATS, [Operand("output", "batch... M? N?")], broadcasts="batch...")
-OPS = [Op("matmul", matmul, _SIGNATURE, (), "product")]
+@constrained(**DENSE)
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Plan:
+    """`output[batch..., n]` is `bias[n]` plus the sum over `k` of `input[batch..., k] * weight[n, k]`.
+
+    `[1, 2]` with a weight of `[[3, 4], [5, 6]]` and a bias of `[10, 20]` is `[21, 37]`.
+
+    The backward takes `input` and `weight`, and returns their gradients and that of the bias.
+    """
+    return dense_layer(input.shape, weight.shape, bias)
+
+
+OPS = [
+    Op("matmul", matmul, matmul_signature(FLOATS), (), "product"),
+    Op("linear", linear, Signature(DENSE_OPERANDS, FLOATS, [Operand("output", "batch... N")]), (), "product"),
+]
