@@ -46,20 +46,21 @@ def interpreted(function: Callable[..., Call], *arguments: Any, **params: Any) -
 def _model(call: Call, output_shape: Ints) -> bytes:
     arrays, model, graph = call["tensors"], schema.ModelT(), schema.SubGraphT()
     model.version, model.subgraphs, model.buffers = 3, [graph], [schema.BufferT()]
-    graph.tensors = []
+    graph.tensors, numbers = [], {}
     for k, array in enumerate([*arrays, np.broadcast_to(np.zeros((), arrays[0].dtype), output_shape)]):
-        tensor, buffer = schema.TensorT(), schema.BufferT()
-        tensor.name, tensor.shape, tensor.buffer = f"tensor_{k}", list(array.shape), k + 1
+        if array is None:
+            continue
+        tensor, buffer, numbers[k] = schema.TensorT(), schema.BufferT(), len(graph.tensors)
+        tensor.name, tensor.shape, tensor.buffer = f"tensor_{k}", list(array.shape), len(model.buffers)
         tensor.type = getattr(schema.TensorType, array.dtype.name.upper())
-        if array.dtype.itemsize < 4:
-            tensor.quantization = schema.QuantizationParametersT()
-            tensor.quantization.scale, tensor.quantization.zeroPoint = ([each] for each in call["quantization"])
+        tensor.quantization = _quantization(call, k, array)
         buffer.data = np.frombuffer(array.tobytes(), np.uint8) if 0 < k < len(arrays) else None
         graph.tensors.append(tensor)
         model.buffers.append(buffer)
     code, operator = schema.OperatorCodeT(), schema.OperatorT()
     code.builtinCode = code.deprecatedBuiltinCode = getattr(schema.BuiltinOperator, call["operator"])
-    operator.inputs, operator.outputs = list(range(len(arrays))), [len(arrays)]
+    operator.inputs = [numbers.get(k, -1) for k in call.get("order", range(len(arrays)))]  # -1 is an absent tensor
+    operator.outputs = [numbers[len(arrays)]]
     operator.builtinOptionsType = getattr(schema.BuiltinOptions, call["table"])
     operator.builtinOptions = getattr(schema, call["table"] + "T")()
     vars(operator.builtinOptions).update(call["options"])
@@ -70,12 +71,21 @@ def _model(call: Call, output_shape: Ints) -> bytes:
     return bytes(builder.Output())
 
 
-def optimized(function: Callable[..., Call], input: Array, **params: Any) -> Call:
-    return function(input, **params) | {"kernels": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
+def _quantization(call: Call, place: int, array: Array) -> Any:
+    (scale, zero_point), own = call["quantization"], call.get("quantizations", {})
+    if place not in own and array.dtype.itemsize >= 4:
+        return None
+    table = schema.QuantizationParametersT()
+    table.scale, table.zeroPoint, table.quantizedDimension = own.get(place, ([scale], [zero_point], 0))
+    return table
 
 
-def xnnpack(function: Callable[..., Call], input: Array, **params: Any) -> Call:
-    return function(input, **params) | {"kernels": "AUTO"}
+def optimized(function: Callable[..., Call], *arrays: Array | None, **params: Any) -> Call:
+    return function(*arrays, **params) | {"kernels": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
+
+
+def xnnpack(function: Callable[..., Call], *arrays: Array | None, **params: Any) -> Call:
+    return function(*arrays, **params) | {"kernels": "AUTO"}
 
 
 WRAPPER = interpreted

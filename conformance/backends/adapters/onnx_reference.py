@@ -37,3 +37,5 @@ def evaluated(function: Callable[..., Call], *arrays: Array, **params: Any) -> A
 
 WRAPPER = evaluated
 globals().update(spellings("onnx"))
+# It treats constants and inputs alike.
+ROUTES: dict[str, Any] = {op: each for op, each in globals()["ROUTES"].items() if "weights as inputs" not in each}

@@ -24,6 +24,7 @@ DOMAIN = {
     **{glob: {"invalid": False} for glob in ("*pad*", "up*", "*pool*", "roll", "*_backward", "tf_*")},
     # On integers these two mean what LiteRT computes.
     **{name: {"dtype": [each.name for each in FLOATS]} for name in ("tf_avg_pool", "tf_resize_bilinear")},
+    **{glob: {"dtype": "float32"} for glob in ("tf_*conv*", "tf_fully_connected")},
 }
 PRECISION = {"*avg_pool*": {"accumulate": "storage", "subnormals": "flush"}, "*_bi*": {"subnormals": "flush"}}
 
@@ -32,8 +33,8 @@ def _copied(result: Any) -> Array:
     return np.array(result.numpy() if tf.is_tensor(result) else result)
 
 
-def as_numpy(function: Callable[..., Any], *arrays: Array, **params: Any) -> Any:
-    result = function(*(array.copy() for array in arrays), **params)
+def as_numpy(function: Callable[..., Any], *arrays: Array | None, **params: Any) -> Any:
+    result = function(*(None if array is None else array.copy() for array in arrays), **params)
     return [_copied(each) for each in result] if isinstance(result, tuple) else _copied(result)
 
 

@@ -37,7 +37,7 @@ def run_node(kind: str, input: Array, *constants: Array | None, **attributes: An
     return run_model(one_node(kind, {"input": input}, *constants, opset=19, **attributes))
 
 
-def run_batched(kind: str, input: Array, rank: int, *constants: Array, **attributes: Any) -> Any:
+def run_batched(kind: str, input: Array, rank: int, *constants: Array | None, **attributes: Any) -> Any:
     """Runs a node on an input that may lack its batch axis, which ONNX needs."""
     if input.ndim != rank + 1:
         return run_node(kind, input, *constants, **attributes)
