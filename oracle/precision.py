@@ -14,7 +14,8 @@ OPERAND_FORMATS = {
     name: DType(name, "float", precision + 8, precision, has_infinity=True)
     for name, precision in {"tf32": 11, "bfloat16x3": 15, "tf32x3": 20}.items()
 }
-Rounding = Literal["double", "single", "float"]  # of a quantized sum: in fixed point twice or once, or in float32
+# A quantized sum is rounded in fixed point, twice or once, or else in float32 or in float64.
+Rounding = Literal["double", "double-up", "single", "float", "float64"]
 
 
 class Precision(NamedTuple):

@@ -65,9 +65,26 @@ def rounded_once(total: Number, significand: Number, exponent: Number) -> Number
 
 def rounded_twice(total: Number, significand: Number, exponent: Number) -> Number:
     """Rounds the product to its high 32 bits with ties up, and then shifts it with ties away from zero."""
-    left, right = larger(exponent, 0), larger(-exponent, 0)
-    high = rounded_once(clamp(total << left, -(2**31), 2**31 - 1), significand, 0)
+    high, right = _high_bits(total, significand, exponent), larger(-exponent, 0)
     return (1 - 2 * (high < 0)) * ((abs(high) + ((1 << right) >> 1)) >> right)
+
+
+def rounded_twice_up(total: Number, significand: Number, exponent: Number) -> Number:
+    """As `rounded_twice`, but the ties of the shift go up too."""
+    right = larger(-exponent, 0)
+    return (_high_bits(total, significand, exponent) + ((1 << right) >> 1)) >> right
+
+
+def _high_bits(total: Number, significand: Number, exponent: Number) -> Number:
+    return rounded_once(clamp(total << larger(exponent, 0), -(2**31), 2**31 - 1), significand, 0)
+
+
+IN_FIXED_POINT = {"single": rounded_once, "double": rounded_twice, "double-up": rounded_twice_up}
+
+
+def rounded_away(scaled: Number) -> Number:
+    """Rounds to the nearest integer. Ties go away from zero."""
+    return (1 - 2 * (scaled < 0)) * (abs(scaled) // 1 + (abs(scaled) % 1 >= 0.5))
 
 
 def wrapped_to_32_bits(total: Number) -> Number:
@@ -103,10 +120,10 @@ class QuantizedProduct(Product, Rounded):
         multiplier = rescaling.multipliers.at(position, self.output.shape)
         if rescaling.rounding == "float":
             scaled = round(total * Fraction(multiplier))
+        elif rescaling.rounding == "float64":
+            scaled = rounded_away(total * multiplier)
         else:
-            scaled = (rounded_once if rescaling.rounding == "single" else rounded_twice)(
-                total, *fixed_point(multiplier)
-            )
+            scaled = IN_FIXED_POINT[rescaling.rounding](total, *fixed_point(multiplier))
         return int(clamp(scaled + rescaling.zero_point, dtype.lowest, dtype.largest))
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.errors import UsageError, unknown
 from opconform.conformance.core.names import dtype_named, ops_matching
 from opconform.oracle import DType, Op, Precision
 from opconform.oracle.dtypes import FLOATS
-from opconform.oracle.precision import DEFAULT_PRECISION, OPERAND_FORMATS, STORAGE
+from opconform.oracle.precision import DEFAULT_PRECISION, OPERAND_FORMATS, STORAGE, Rounding
 
 _FORMATS = ("accumulate", "intermediates", "weights", "coordinates")
 _CHOICES: dict[str, Sequence[str]] = {
@@ -18,7 +18,7 @@ _CHOICES: dict[str, Sequence[str]] = {
     "subnormals": ("keep", "flush"),
     "non_finite": ("read", "plane"),
 }
-_CHOICES |= {"algorithm": ("direct", "transform"), "rescale": ("double", "single", "float")}
+_CHOICES |= {"algorithm": ("direct", "transform"), "rescale": get_args(Rounding)}
 _MOST_FRACTION_BITS = 40
 
 

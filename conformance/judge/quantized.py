@@ -14,11 +14,11 @@ from opconform.oracle.plan import Operands
 from opconform.oracle.precision import Rounding
 from opconform.oracle.quantized import (
     FLOAT_ERROR,
+    IN_FIXED_POINT,
     PerChannel,
     QuantizedProduct,
     fixed_point,
-    rounded_once,
-    rounded_twice,
+    rounded_away,
     wrapped_to_32_bits,
 )
 
@@ -101,9 +101,10 @@ class Rescaled(Expected):
             is_exact = rescaling.is_exact & (abs(self.sums) <= 2**24)
             radius = np.where(is_exact, 0, FLOAT_ERROR * (abs(self.unrounded) + abs(rescaling.zero_point)))
             return self.stored(np.rint(self.unrounded - radius)), self.stored(np.rint(self.unrounded + radius))
+        if rounding == "float64":
+            rounded = self.stored(rounded_away(self.unrounded))
+            return rounded, rounded
         parts = zip(*map(fixed_point, rescaling.multipliers.values), strict=True)
         significands, exponents = (spread(rescaling.multipliers._replace(values=each), self.shape) for each in parts)
-        rounded = self.stored(
-            (rounded_once if rounding == "single" else rounded_twice)(self.sums, significands, exponents)
-        )
+        rounded = self.stored(IN_FIXED_POINT[rounding](self.sums, significands, exponents))
         return rounded, rounded

@@ -20,6 +20,7 @@ from opconform.oracle.ops.tf.spelling import (
 )
 from opconform.oracle.parameters import Ints, Parameter, Reals
 from opconform.oracle.plan import IndexMap, Plan
+from opconform.oracle.precision import Rounding
 from opconform.oracle.product import BROADCAST, Access, Bias, Index, Product
 from opconform.oracle.quantized import (
     MULTIPLIERS,
@@ -125,6 +126,9 @@ def tf_fully_connected(
     """As `linear`, with the clamp and the int8 of `tf_conv2d`.
 
     Unless `keep_num_dims`, the output's leading axes are flattened into one.
+
+    Only the rounding of int8 differs. LiteRT's reference kernel multiplies the sum by the multiplier in float64, and
+    rounds that once, with ties away from zero. So a sum of 5 with a multiplier of 1/4 gives 1.
     """
     plan = dense_layer(input.shape, weight.shape, bias)
     require(all(weight.shape), "C5", weight.shape)
@@ -133,7 +137,7 @@ def tf_fully_connected(
         steps = dict(zip(plan.result.loops, row_major_strides(tuple(n or 1 for n in rows)), strict=False))
         flat = Access.of("output", (prod(rows), columns), [Index(steps) if steps else BROADCAST, "N"])
         plan = plan.with_accesses(flat, *plan.factors)
-    return _finished(plan, input.dtype, **finishing)
+    return _finished(plan, input.dtype, rounding="float64", **finishing)
 
 
 def _require_image_and_weight(input: Shape, weight: Shape) -> None:
@@ -168,13 +172,14 @@ def _finished(
     weight_scale: Sequence[float],
     output_scale: float,
     output_zero_point: int,
+    rounding: Rounding = "double",
 ) -> Plan:
     plan = replace(plan, clamp=clamp_bounds(dtype, clamp))
     if dtype.inexact:
         return plan
     require_zero_points(dtype, input_zero_point, output_zero_point)
     scales = per_channel(weight_scale, plan.output.shape[-1], axis=-1)
-    rescaling = Rescaling.of(input_scale, scales, output_scale, output_zero_point, "double")
+    rescaling = Rescaling.of(input_scale, scales, output_scale, output_zero_point, rounding)
     return QuantizedProduct.like(plan, [PerChannel([input_zero_point]), PerChannel([0])], rescaling)
 
 
