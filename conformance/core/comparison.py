@@ -13,6 +13,7 @@ from opconform.oracle.axes import Axis, Mean, itself
 from opconform.oracle.dtypes import FLOAT32
 from opconform.oracle.plan import NOWHERE, Copy, Either, Linear, Lookup, Max, Plan
 from opconform.oracle.precision import DEFAULT_PRECISION, roundoffs
+from opconform.oracle.product import Product
 from opconform.oracle.sampling import Sampled
 
 _ROUNDOFFS = roundoffs(DEFAULT_PRECISION, FLOAT32, float)
@@ -46,6 +47,8 @@ def _likeness(one: Case, other: Case, order: Sequence[int]) -> Likeness:
         return Likeness.DIFFERENT
     if a.clamp != b.clamp or _inside_ranges(a) != _inside_ranges(b, order):
         return Likeness.DIFFERENT
+    if isinstance(a, Product) or isinstance(b, Product):
+        return _same_if(isinstance(a, Product) and isinstance(b, Product) and _same_product(a, b, order))
     if isinstance(a, Sampled) or isinstance(b, Sampled):
         return _same_if(getattr(a, "samplers", None) == getattr(b, "samplers", None))
     if isinstance(a, Lookup) or isinstance(b, Lookup):
@@ -84,6 +87,24 @@ def _inside_ranges(plan: Plan, order: Sequence[int] | None = None) -> list[range
 def _fill(case: Case) -> object:
     """Returns the fill as a number, since the two calls may differ in dtype."""
     return case.base.fill if case.dtype.kind == "complex" else float(case.dtype.decode(case.base.fill))
+
+
+def _same_product(one: Product, other: Product, order: Sequence[int]) -> bool:
+    """Compares the loops, and what each tensor reads along them. A loop that runs once moves nothing."""
+
+    def reads(plan: Product, axes: Sequence[int]) -> object:
+        loops = {loop: extent for loop, extent in plan.loops.items() if extent != 1}
+        tensors = []
+        for access in (plan.result, *plan.factors):
+            along = [
+                (size, index.offset, {loop: step for loop, step in index.steps.items() if loop in loops})
+                for size, index in zip(access.shape, access.indices, strict=True)
+            ]
+            tensors.append([along[k] for k in axes] if len(along) == len(axes) else along)
+        return loops, tensors, plan.scale, plan.bias.scale if plan.bias else 1
+
+    are_plain = type(one) is type(other) is Product
+    return are_plain and reads(one, range(len(order))) == reads(other, order)
 
 
 def _same_sources(one: Case, other: Case, order: Sequence[int]) -> bool:

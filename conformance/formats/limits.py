@@ -21,6 +21,7 @@ GIANT_FROM = 2**26  # a repeating tensor this large stays a formula
 MOST_GIANT_ELEMENTS = 2**35
 MOST_AXIS = 2**26
 MOST_READS = 2**30
+MOST_PRODUCTS = 2**34  # BLAS adds these up
 
 
 def check_shape(shape: Sequence[int], *, giant: bool = False) -> None:
@@ -48,8 +49,8 @@ def check_case(case: Case) -> None:
     if case.giant and isinstance(plan, Sampled | Product):
         raise UsageError(f"{case.op} takes no giants")
     if isinstance(plan, Product):
-        if prod(plan.loops.values()) > MOST_READS:
-            raise UsageError(f"it adds up more than {MOST_READS:,} products in all")
+        if prod(plan.loops.values()) > MOST_PRODUCTS:
+            raise UsageError(f"it adds up more than {MOST_PRODUCTS:,} products in all")
     elif isinstance(plan, Sampled):
         try:
             check_coordinates(case)

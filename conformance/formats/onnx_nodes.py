@@ -1,6 +1,5 @@
 """ONNX nodes of any opset as cases of the `onnx_` ops."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ from opconform.conformance.core.arrays import Array, from_numpy
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import Inexpressible
 from opconform.conformance.core.sampling import expressed
-from opconform.oracle import BUILT_IN_OPS, Params
+from opconform.oracle import BUILT_IN_OPS, Op, Params
 
 # Each operator's inputs, by the names that they have here.
 _INPUTS = {
@@ -24,16 +23,36 @@ _INPUTS = {
     **dict.fromkeys(("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"), ("input",)),
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), ("input",)),
 }
+_OF_PRODUCTS = {
+    **dict.fromkeys(("Conv", "ConvTranspose"), ("input", "weight", "bias")),
+    "Gemm": ("input", "other", "bias"),
+    "MatMul": ("input", "other"),
+    "ConvInteger": ("input", "weight", "x_zero_point", "w_zero_point"),
+    "MatMulInteger": ("input", "other", "a_zero_point", "b_zero_point"),
+    "QLinearConv": (
+        *("input", "x_scale", "x_zero_point", "weight", "w_scale", "w_zero_point"),
+        *("y_scale", "y_zero_point", "bias"),
+    ),
+    "QLinearMatMul": (
+        *("input", "a_scale", "a_zero_point", "other", "b_scale", "b_zero_point"),
+        *("y_scale", "y_zero_point"),
+    ),
+}
+_OPS = {name.removeprefix("onnx_").replace("_", ""): op for name, op in BUILT_IN_OPS.items() if op.dialect == "onnx"}
 _OLD_NAMES = {"paddings": "pads", "value": "constant_value"}
 OLD_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 
 
+def is_ours(node: Any) -> bool:
+    return (node.op_type in _INPUTS or node.op_type in _OF_PRODUCTS) and node.domain in ("", "ai.onnx")
+
+
 def is_spatial(node: Any) -> bool:
-    return node.op_type in _INPUTS and node.domain in ("", "ai.onnx")
+    return is_ours(node) and node.op_type in _INPUTS
 
 
 def input_names(node: Any, opset: int) -> tuple[str, ...]:
-    return _INPUTS["Upsample" if node.op_type == "Resize" and opset < 11 else node.op_type]
+    return (_INPUTS | _OF_PRODUCTS)["Upsample" if node.op_type == "Resize" and opset < 11 else node.op_type]
 
 
 def opset_of(model: Any) -> int:
@@ -46,10 +65,10 @@ def attributes_of(node: Any) -> dict[str, Any]:
 
 
 def case_from_node(node: Any, values: Mapping[str, Array], opset: int) -> Case:
-    if not is_spatial(node):
+    if not is_ours(node):
         raise Inexpressible(f"{node.op_type} is not one of our ops")
     kind = "Resize" if node.op_type == "Upsample" else node.op_type
-    op = BUILT_IN_OPS["onnx_" + re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind).lower()]
+    op = _OPS[kind.lower()]
     params = {_OLD_NAMES.get(name, name): value for name, value in attributes_of(node).items()}
     params |= {name: values[each] for name, each in zip(input_names(node, opset), node.input, strict=False) if each}
     if params.get("mode") in OLD_MODES:
@@ -58,8 +77,24 @@ def case_from_node(node: Any, values: Mapping[str, Array], opset: int) -> Case:
         params["constant_value"] = np.asarray(params["constant_value"]).item()
     if kind == "Resize":
         params = _modern_resize(params, opset)
-    arrays = {name: params.pop(name) for name in op.tensors}
+    if op.multiplies:
+        params |= _scales_and_zero_points(op, params)
+    arrays = {name: params.pop(name) for name in op.tensors if name in params}
     return expressed(lambda: Case(op, op.normalize(params), {name: from_numpy(each) for name, each in arrays.items()}))
+
+
+def _scales_and_zero_points(op: Op, given: Params) -> Params:
+    """Returns them as parameters: one number each, or for the second operand a list with one for each channel."""
+    if "y_zero_point" in given and given["y_zero_point"].dtype != given["input"].dtype:
+        raise Inexpressible("its output has another dtype than its input")
+    params = {}
+    for each in (each for each in op.parameters if each.role in ("zero_point", "quantum") and each.name in given):
+        array, is_list = np.atleast_1d(given[each.name]), each.kind in ("integers", "reals")
+        rows = array.reshape(-1, array.shape[-1] if is_list and array.size else 1)
+        if not array.size or (rows != rows[0]).any():
+            raise Inexpressible(f"its {each.name} differs from row to row")
+        params[each.name] = rows[0].tolist() if is_list else rows[0].item()
+    return params
 
 
 def _modern_resize(params: Params, opset: int) -> Params:

@@ -49,11 +49,14 @@ def respelt(case: Case, dialect: str) -> Respelt | None:
 
 def call_on(case: Case, op: Op, params: Params) -> Case | None:
     """Returns another op's call on the same tensors, if it is valid."""
-    if op.tensors != case.op.tensors or case.dtype not in op.dtypes:
+    # The dialects have their own names for a product's second operand.
+    names = dict(zip(case.op.tensors, op.tensors, strict=False))
+    fits = names.keys() >= case.inputs.keys() if op.multiplies else op.tensors == case.op.tensors
+    if not fits or case.dtype not in op.dtypes:
         return None
-    inputs = dict(case.inputs)
+    inputs = {names[name]: each for name, each in case.inputs.items()}
     if op.channels_last != case.op.channels_last and len(case.shape) >= 3:
-        inputs = {name: _transposed(each, op.channels_last) for name, each in inputs.items()}
+        inputs |= {name: _transposed(each, op.channels_last) for name, each in inputs.items() if len(each.shape) >= 3}
     try:
         other = Case(op, op.normalize(params), inputs)
     except InvalidCase:

@@ -38,7 +38,7 @@ _STANDS_OUT = 10  # times the first sample's error, from which another sample is
 
 
 class Examination:
-    """Does all its work when it is made. `kernels` is another backend to judge the spatial nodes on, if any."""
+    """Does all its work when it is made. `kernels` is another backend to judge our ops on, if any."""
 
     def __init__(
         self, reference: Reference, export: Export, max_error: float | None, kernels: str, settings: Settings
@@ -222,15 +222,21 @@ class Examination:
             self.doubts.append(f"the source's {listed(blank)} holds nothing to compare: give inputs on which it does")
         if self.kernels and all(each.passed_over for each in self.judged.values()):
             self.doubts.append(f"{self.kernels} could judge none of its nodes")
-        self.notes += self.search.notes
-        passed_over = {step: each.passed_over for step, each in self.judged.items() if each.passed_over}
-        self.notes += [f"{step.name} was not judged: {why}." for step, why in passed_over.items()]
+        self.notes += [*self.search.notes, *self._kernel_notes()]
         self.notes += binding_notes(export, reference.trials[0].sample.inputs)
         self.notes += output_binding_notes(bindings, reference.labels, export.output_labels)
         self.notes += dict.fromkeys(note for each in self.outcomes for note in each.notes)
         self.notes += [*reference.notes, *offset_notes(self.outcomes, self.budget)]
         if sum(not each.sample.resized for each in reference.trials) == 1:
             self.notes.append("One sample is thin evidence. Give several, as a folder of .npz files.")
+
+    def _kernel_notes(self) -> Iterator[str]:
+        for why in dict.fromkeys(each.passed_over for each in self.judged.values() if each.passed_over):
+            names = [step.name for step, each in self.judged.items() if each.passed_over == why]
+            yield f"{listed(names)} {'were' if names[1:] else 'was'} not judged: {why}."
+        if narrow := [step.name for step, each in self.judged.items() if each.narrow]:
+            said = "These are right only in narrow arithmetic, such as TF32, sums in float16 or Winograd's transform"
+            yield f"{said}: {listed(narrow)}."
 
     def result(self, export_name: str) -> Verification:
         faults, steps = [each.reported() for each in self.faults], self.export.graph.steps
@@ -244,7 +250,7 @@ class Examination:
             conforms=not faults and not self.doubts,
             complete=not self.doubts and not self.search.blocked,
             inconclusive=[] if faults else self.doubts,
-            runtime=f"{runtime}, with the spatial kernels of {self.kernels}" if self.kernels else runtime,
+            runtime=f"{runtime}, with the kernels of {self.kernels}" if self.kernels else runtime,
             precision=self.arithmetic.precision,
             samples=[each.trial.sample.label for each in self.outcomes],
             outputs=[self.judge.worst_error(each, self.outcomes) for each in self.judge.bindings],

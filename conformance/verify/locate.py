@@ -32,7 +32,8 @@ class NodeSearch:
     ) -> None:
         self.export, self.graph, self.trial, self.judge = export, export.graph, trial, judge
         self.alignment = align(source, export, trial.sample.inputs)
-        self.judged = judge_kernels(export, self.alignment.given, kernels, settings)
+        is_the_file = export is judge.export  # A twin's products are not those that will run.
+        self.judged = judge_kernels(export, self.alignment.given, kernels, settings, products=is_the_file)
         self.notes: list[str] = []
         self._own_error = judge.outcome(trial, lambda _: self.alignment.own_outputs).error
         self.faults = self._faults()

@@ -36,7 +36,7 @@ def onnx_conv_integer(input: Array, weight: Array, x_zero_point: int, w_zero_poi
 
 
 def onnx_matmul_integer(input: Array, other: Array, a_zero_point: int, b_zero_point: Ints) -> Call:
-    zero_points = _per_channel([a_zero_point], input.dtype), _per_channel(b_zero_point, other.dtype)
+    zero_points = _per_channel([a_zero_point], input.dtype), _per_column(_per_channel(b_zero_point, other.dtype), other)
     return _with_int32_output(one_node("MatMulInteger", {"input": input}, other, *zero_points))
 
 
@@ -69,13 +69,18 @@ def onnx_qlinear_matmul(
     y_zero_point: int,
 ) -> Call:
     of_input, of_output = _grid([a_scale], [a_zero_point], input.dtype), _grid([y_scale], [y_zero_point], input.dtype)
-    constants = *of_input, other, *_grid(b_scale, b_zero_point, other.dtype), *of_output
-    return one_node("QLinearMatMul", {"input": input}, *constants)
+    of_other = [_per_column(each, other) for each in _grid(b_scale, b_zero_point, other.dtype)]
+    return one_node("QLinearMatMul", {"input": input}, *of_input, other, *of_other, *of_output)
 
 
 def _per_channel(values: Sequence[float], dtype: Any) -> Array:
     """Returns a scalar if one value serves every channel."""
     return np.array(values[0] if len(values) == 1 else values, dtype)
+
+
+def _per_column(values: Array, other: Array) -> Array:
+    """Repeats the values for each matrix of a batch, as ONNX wants them."""
+    return np.tile(values, (*other.shape[:-2], 1, 1)) if values.ndim and other.ndim > 2 else values
 
 
 def _grid(scales: list[float], zero_points: Ints, dtype: Any) -> list[Array]:

@@ -73,7 +73,7 @@ def onnx_node_tests() -> Iterator[tuple[str, Case, list[Any]]]:
     """Yields ONNX's node tests of the operators that we have, each with its name and its stated outputs."""
     from onnx.backend.test.case import node
 
-    from opconform.conformance.formats.onnx_nodes import case_from_node, is_spatial, opset_of
+    from opconform.conformance.formats.onnx_nodes import case_from_node, is_ours, opset_of
 
     modules = [name.removeprefix("onnx_").replace("_", "") for name, op in OPS.items() if op.dialect == "onnx"]
     with warnings.catch_warnings(action="ignore"):
@@ -81,7 +81,7 @@ def onnx_node_tests() -> Iterator[tuple[str, Case, list[Any]]]:
             importlib.import_module(f"{node.__name__}.{module}")  # which registers its tests
     for test in node._NodeTestCases:
         (inputs, outputs), graph = test.data_sets[0], test.model.graph
-        if len(graph.node) == 1 and is_spatial(graph.node[0]):
+        if len(graph.node) == 1 and is_ours(graph.node[0]):
             values = {each.name: np.asarray(value) for each, value in zip(graph.input, inputs, strict=True)}
             yield test.name, case_from_node(graph.node[0], values, opset_of(test.model)), outputs
 

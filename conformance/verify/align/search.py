@@ -73,7 +73,7 @@ class _Search:
                 continue
             inside = self.graph.on_activations(pair.measure.steps)[:-1]
             sides = inside, inside and self.alignment.source_steps(name)[:-1]
-            if all(sum(1 + bool(step.call) for step in steps if step.kind != "copy") > 1 for steps in sides):
+            if all(sum(1 + step.is_spatial for step in steps if step.kind != "copy") > 1 for steps in sides):
                 for step, view in self._candidates(inside)[:_MOST_LOST]:
                     if self._are_the_same_spatial_op(step, view) or self._makes_later_values_match(
                         step.outputs[0], view, inside
@@ -137,7 +137,7 @@ class _Search:
                 order = _layouts_giving(got.shape, array, [*orders, nearest[0].order])[0]
                 share = nearest[1] / (unmasked_rms(got) or 1)
                 ranks[nearest[0]._replace(order=order)] = min(share, _UNRELATED) if share < np.inf else np.inf
-            elif got is None or is_output or (array.ndim == got.ndim and (step.call or step.kind != "mul")):
+            elif got is None or is_output or (array.ndim == got.ndim and (step.is_spatial or step.kind != "mul")):
                 order = next((order for order in orders if len(order) == array.ndim), layouts(array.ndim)[0])
                 ranks[View(each, order, array.transpose(order).shape)] = np.inf
         return sorted(ranks, key=ranks.__getitem__)
@@ -183,7 +183,10 @@ class _Search:
 
     def _are_the_same_spatial_op(self, step: Step, view: View) -> bool:
         theirs = self.source.producers.get(view.name)
-        if not (step.call and theirs and theirs.call and step.inputs[0] in self.pairs) or view.name in self.paired:
+        if (
+            not (step.is_spatial and theirs and theirs.is_spatial and step.inputs[0] in self.pairs)
+            or view.name in self.paired
+        ):
             return False
         our_call = call_without_values(self.graph, step, self.graph.values | self.alignment.given)
         their_call = call_without_values(self.source, theirs, self.source.values)

@@ -11,11 +11,14 @@ import numpy as np
 
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core.arrays import raw
+from opconform.conformance.core.buffers import broadcast_inputs
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.provenance import call_text
 from opconform.conformance.formats.cases import SAVED_PERIOD, cases_text
 from opconform.conformance.formats.respelling import respelt
-from opconform.conformance.generate.patterns import patterns_for
+from opconform.conformance.generate.draw import Seeded
+from opconform.conformance.generate.factors import factors_in_pattern
+from opconform.conformance.generate.patterns import Pattern, patterns_for
 from opconform.conformance.generate.values import periodic
 from opconform.conformance.generate.variations import with_elements
 from opconform.conformance.investigate.document import diagnosis_of
@@ -27,6 +30,10 @@ from opconform.conformance.run.settings import Settings
 from opconform.conformance.workers.pool import Pool
 from opconform.reports.audit import REAL, Audit, AuditedCall, BackendAudit, Risk
 from opconform.reports.folder import OutputFolder
+
+# A model's products are large, so they get only the patterns that show most.
+_FOR_PRODUCTS = Pattern.INTEGERS, Pattern.WIDE_INTEGERS, Pattern.SPECIALS
+_FOR_QUANTIZED_PRODUCTS = Pattern.ORDINARY, Pattern.EXTREMES
 
 
 class _RecordedCall(NamedTuple):
@@ -49,7 +56,7 @@ class Recording:
         cases = [
             replace(case, notes={"layer": ", ".join(seen.layers), "values": pattern})
             for seen in self._valid()
-            for pattern, case in _with_hostile_values(_in_torch_dialect(seen.case))
+            for pattern, case in _with_values_to_save(_in_torch_dialect(seen.case))
         ]
         OutputFolder(Path(path).parent, lambda name: False).write({Path(path).name: cases_text(cases)})
 
@@ -58,8 +65,7 @@ class Recording:
         return self._audit(Settings(backends=backends, strict=strict)).document()
 
     def _add(self, case: Case, layer: str) -> None:
-        key = (case.op, repr(case.params), case.dtype, case.primary.shape, *case.layouts.items())
-        layers = self._seen.setdefault(key, _RecordedCall(case, [])).layers
+        layers = self._seen.setdefault(case.specialization, _RecordedCall(case, [])).layers
         if layer not in layers:
             layers.append(layer)
 
@@ -90,8 +96,20 @@ def _in_torch_dialect(case: Case) -> Case:
 
 def _with_hostile_values(case: Case) -> Iterator[tuple[str, Case]]:
     for pattern in dict.fromkeys(patterns_for(case.op, case.dtype)):
-        if (values := periodic(case.dtype, pattern, SAVED_PERIOD)) is not None:
+        if case.op.multiplies:
+            if pattern in (_FOR_PRODUCTS if case.dtype.inexact else _FOR_QUANTIZED_PRODUCTS):
+                factors = factors_in_pattern(case, pattern, Seeded(pattern))
+                yield pattern, case.with_inputs(broadcast_inputs(factors, case.layouts))
+        elif (values := periodic(case.dtype, pattern, SAVED_PERIOD)) is not None:
             yield pattern, with_elements(case, np.resize(values, len(raw(case.primary))))
+
+
+def _with_values_to_save(case: Case) -> Iterator[tuple[str, Case]]:
+    """Each operand of a product repeats its first elements, or the file would be as large as the model."""
+    for pattern, hostile in _with_hostile_values(case):
+        for name, tensor in hostile.inputs.items() if case.op.multiplies else ():
+            hostile = with_elements(hostile, np.resize(raw(tensor)[:SAVED_PERIOD], tensor.count), name)
+        yield pattern, hostile
 
 
 def _audit_call(pool: Pool, backend: BackendUnderTest, real: Case) -> BackendAudit:

@@ -33,7 +33,7 @@ def record_pytorch(spec: str, shapes: Sequence[Shape], dtype: DType, channels_la
 
 
 def record_file(path: Path, shapes: Sequence[Shape]) -> Recording:
-    """Records each spatial node of a file. Its usual runtime computes the node's input and its result's size."""
+    """Records each of our ops in a file. Its usual runtime computes the node's input and its result's size."""
     export, recording = open_export(path), Recording()
     graph, names = export.graph, [each.name for each in export.declared]
     given = dict(zip(names, seeded_inputs(export.declared, shapes), strict=True))

@@ -44,7 +44,7 @@ def wrong_constant(stretch: Stretch) -> Iterator[Fault]:
         share = distance(ours.ravel(), right.ravel()) / (max(unmasked_rms(ours), unmasked_rms(right)) or 1)
         cause = f"its {what} from the source's, by {share:.2g} of the size"
         makers = stretch.source.on_constants(stretch.source.steps_for([theirs]))
-        for spatial in (each for each in makers if each.call):
+        for spatial in (each for each in makers if each.is_spatial):
             remedy = f"check how the exporter works out the {spatial.op}, and that the weights are the same"
             yield stretch.fault(f"{cause}; the source gets it from {spatial.op}", remedy, step, spatial)
         yield replace(stretch.fault(cause, SAME_CHECKPOINT, step, other), source_constants=[theirs])

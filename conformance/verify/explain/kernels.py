@@ -1,4 +1,4 @@
-"""Judges a runtime's kernel for each spatial node, on what that node was really given."""
+"""Judges a runtime's kernel for each node that is one of our ops, on what that node was really given."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +17,7 @@ from opconform.conformance.run.backends import prepare_backend
 from opconform.conformance.run.scheduler import shared_pool
 from opconform.conformance.run.settings import Settings
 from opconform.conformance.verify.explain.fault import Fault
+from opconform.conformance.verify.explain.products import Fit, fit_of
 from opconform.conformance.verify.load.calls import recorded_call
 from opconform.conformance.verify.load.exported import Export
 from opconform.conformance.verify.load.graph import Step, Values
@@ -27,20 +28,24 @@ class KernelVerdict(NamedTuple):
     fault: Fault | None = None
     known: bool = False  # The fault is a known divergence, and counts only if it makes the export depart.
     passed_over: str = ""  # why it could not be judged
+    narrow: bool = False  # It is a product that is right only in narrower arithmetic than its specification's.
 
 
-def judge_kernels(export: Export, paired: Values, other_backend: str, settings: Settings) -> dict[Step, KernelVerdict]:
-    """Judges each spatial node, on `other_backend` if there is one. A worker is started only if it is needed.
+def judge_kernels(
+    export: Export, paired: Values, other_backend: str, settings: Settings, products: bool = True
+) -> dict[Step, KernelVerdict]:
+    """Judges each of our ops, on `other_backend` if there is one. A worker is started only if it is needed.
 
     The export's graph holds the values of a run. `paired` are those that their readers were given instead.
     """
     graph = export.graph
     values = {**graph.values, **paired}
     steps = [step for step in graph.on_activations(graph.steps) if step.call and step.outputs[0] in graph.values]
-    steps = [step for step in steps if all(name in values for name in step.inputs)]
+    steps = [step for step in steps if (products or step.is_spatial) and all(name in values for name in step.inputs)]
     # They run once more, alone, since a runtime may pass more bits from node to node than it hands out.
     given = {name: values[name] for step in steps for name in step.inputs if name in graph.activations}
-    given = {**paired, **given}
+    weights = (name for step in steps if not step.is_spatial for name in step.inputs if name in graph.producers)
+    given = {**paired, **given, **{name: values[name] for name in weights}}
     results = export.record(graph.steps_for([step.outputs[0] for step in steps], given), given)[0]
     verdicts, explained = dict.fromkeys(steps, KernelVerdict()), dict[object, KernelVerdict]()
     for step in steps:
@@ -49,15 +54,26 @@ def judge_kernels(export: Export, paired: Values, other_backend: str, settings: 
         except Inexpressible as reason:
             verdicts[step] = KernelVerdict(passed_over=str(reason))
             continue
+        if case.op.multiplies and not other_backend and step.outputs[0] not in results:
+            verdicts[step] = KernelVerdict(passed_over="it does not run alone")
+            continue
         names = zip(case.op.results, step.outputs, strict=False)
         outcome = Outcome({ours: from_numpy(results[theirs]) for ours, theirs in names if theirs in results})
-        if other_backend or tried(case, outcome, Standard()).verdict.fails:
+        if not other_backend and (fit := _fit(case, outcome)) is not Fit.WRONG:
+            verdicts[step] = KernelVerdict(narrow=fit is Fit.NARROW)
+        else:
             verdict = explained.get(case.specialization)
             if other_backend or verdict is None:
                 verdict = _judge_on_a_worker(case, outcome, export, other_backend, settings, verdict)
             explained[case.specialization] = verdict
             verdicts[step] = verdict._replace(fault=verdict.fault and replace(verdict.fault, step=step))
     return verdicts
+
+
+def _fit(case: Case, outcome: Outcome) -> Fit:
+    if case.op.multiplies:
+        return fit_of(case, *outcome.results.values())
+    return Fit.WRONG if tried(case, outcome, Standard()).verdict.fails else Fit.RIGHT
 
 
 def _judge_on_a_worker(

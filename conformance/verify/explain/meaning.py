@@ -68,7 +68,7 @@ def meaning_faults(alignment: Alignment, name: str) -> Iterator[Fault | None]:
     theirs = _spatial(source_steps) or _idle_steps(alignment, name, ours)
     if len(ours) != len(theirs):
         yield _winning_pad_fault(alignment, ours, theirs, fails)
-    if fails or (len(ours) == 1 and all(step.call or step.kind in _FUSED for step in (*source_steps, *steps))):
+    if fails or (len(ours) == 1 and all(step.is_spatial or step.kind in _FUSED for step in (*source_steps, *steps))):
         for pair in _spatial_pairs(alignment, ours, theirs):
             if pair.likeness is Likeness.DIFFERENT and (fails or not _stands_for_another_op(alignment, pair)):
                 yield _difference_fault(alignment, pair, hidden=not fails)
@@ -77,7 +77,7 @@ def meaning_faults(alignment: Alignment, name: str) -> Iterator[Fault | None]:
 
 
 def _spatial(steps: Sequence[Step]) -> list[Step]:
-    return [step for step in steps if step.call]
+    return [step for step in steps if step.is_spatial]
 
 
 def _spatial_pairs(alignment: Alignment, ours: Sequence[Step], theirs: Sequence[Step]) -> Iterator[SpatialPair]:
@@ -89,7 +89,9 @@ def _idle_steps(alignment: Alignment, name: str, ours: Sequence[Step]) -> list[S
     """Returns a source's op that changed nothing on this input, and so lies outside the stretch."""
     origin, source = alignment.matcher.origin, alignment.source
     own = alignment.origin_of(name)
-    idle = [step for step in source.steps if step.call and origin(step.inputs[0]) == origin(step.outputs[0]) == own]
+    idle = [
+        step for step in source.steps if step.is_spatial and origin(step.inputs[0]) == origin(step.outputs[0]) == own
+    ]
     return idle[:1] if len(ours) == 1 and not alignment.pairs[name].fails else []
 
 
@@ -122,7 +124,9 @@ def _as_1d_pool(case: Case) -> Case:
 def _stands_for_another_op(alignment: Alignment, pair: SpatialPair) -> bool:
     """Returns whether another op gave the same elements from the same input, and means what the node does."""
     origin, source = alignment.matcher.origin, alignment.source
-    rivals = [step for step in source.steps if step.call and origin(step.inputs[0]) == origin(pair.source.inputs[0])]
+    rivals = [
+        step for step in source.steps if step.is_spatial and origin(step.inputs[0]) == origin(pair.source.inputs[0])
+    ]
     same = [s for s in rivals if np.array_equal(source.values[s.outputs[0]], source.values[pair.source.outputs[0]])]
     return any((other := _spatial_pair(alignment, pair.step, step)) and other.likeness for step in same)
 
@@ -196,7 +200,7 @@ def _winning_pad_fault(alignment: Alignment, ours: Sequence[Step], theirs: Seque
     fill = cases[0].params[role.name] if role and cases[0].params.get("mode", "constant") == "constant" else -np.inf
     origin = source.producers.get(theirs[0].inputs[0])
     floor = 0 if origin and origin.kind in ("relu", "clip", "sigmoid") else -1e4
-    if fill <= floor or (not fails and origin is not None and origin.call):
+    if fill <= floor or (not fails and origin is not None and origin.is_spatial):
         return None
     cause = f"it pads with {fill:g}, which can win in the {ours[1].op} after it, but the source's padding never wins"
     changes = {role.name: -np.inf} if role and cases[0].op.dialect == "onnx" else {}

@@ -89,7 +89,7 @@ def match_by_kind(ours: Sequence[Step], theirs: Sequence[Step]) -> dict[Step, St
 
 
 def _likeliest_at_fault(steps: Sequence[Step]) -> Step:
-    return min(steps, key=lambda step: (step.kind not in WEIGHTED, not step.call))
+    return min(steps, key=lambda step: (step.kind not in WEIGHTED, not step.is_spatial))
 
 
 def is_close(ours: Any, theirs: Any, roundoff: float = SINGLE) -> bool:

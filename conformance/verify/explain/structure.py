@@ -121,7 +121,7 @@ def replaced_step(stretch: Stretch) -> Iterator[Fault]:
 
 def wrongly_fused_pad(stretch: Stretch) -> Iterator[Fault]:
     """Gives a node the source's padded input in place of its own padding, which cannot do what every Pad does."""
-    pads = [each for each in stretch.theirs if each.call and "pad" in each.op.lower()]
+    pads = [each for each in stretch.theirs if each.is_spatial and "pad" in each.op.lower()]
     for other, step in product(pads, (each for each in stretch.ours if any(each.attributes.get("pads", ())))):
         name, no_pads = step.inputs[0], {"pads": [0] * len(step.attributes["pads"])}
         for padded in stretch.source_layouts(other.outputs[0]):

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from opconform.oracle import BUILT_IN_OPS, Op
 
-LOOKALIKE = re.compile(r"upsample_|_pool|max_unpool|grid_sampler")
+LOOKALIKE = re.compile(r"upsample_|_pool|max_unpool|grid_sampler|addmm|addbmm|addmv")
 _SAMPLING = {
     "mode": ("interpolation_mode", ("bilinear", "nearest", "bicubic")),
     "padding_mode": ("padding_mode", ("zeros", "border", "reflection")),
@@ -43,7 +43,7 @@ def arguments_of(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
 
 def our_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> AtenCall | None:
     op = BUILT_IN_OPS.get(op_name(function))
-    if op is None or not op.is_on_images:  # A model's products are measured, as any other step is.
+    if op is None or op.multiplies or not op.is_on_images:  # ATen has its own names for products.
         return None
     given = arguments_of(function, args, kwargs)
     if op.parameter("scale"):

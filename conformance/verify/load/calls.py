@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,13 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import Inexpressible
 from opconform.conformance.core.interop import case_of
 from opconform.conformance.core.sampling import expressed
+from opconform.conformance.formats.limits import MOST_PRODUCTS
 from opconform.conformance.verify.load.graph import Graph, Step, Values
 from opconform.oracle import BUILT_IN_OPS, Tensor
 from opconform.oracle.dtypes import FLOAT32
+from opconform.oracle.product import Product
+
+_MOST_ELEMENTS = 2**24
 
 # Our op, its name in TensorFlow and in LiteRT, and the parameters that its further inputs are.
 TF_OPS = [
@@ -39,11 +44,20 @@ def valid_call(name: str, tensors: Sequence[Array], params: Mapping[str, Any]) -
     return expressed(lambda: case_of(op, tensors, {**params, **scalars}))
 
 
+def check_size(case: Case) -> None:
+    """Raises Inexpressible for a product that would take too long or too much memory to judge."""
+    if case.violation or not isinstance(plan := case.base, Product):
+        return
+    if prod(plan.loops.values()) > MOST_PRODUCTS or case.size > _MOST_ELEMENTS:
+        raise Inexpressible(f"it has more than {MOST_PRODUCTS:,} products, or {_MOST_ELEMENTS:,} elements in a tensor")
+
+
 def recorded_call(step: Step, values: Values, output: Array | None) -> Case:
     """Returns a step's call. Where engines may differ on the output's size, it has the recorded one."""
     if not step.call or any(name not in values for name in step.inputs):
         raise Inexpressible("its inputs were not computed")
     case = step.call(values)
+    check_size(case)
     alike = [each for each in case.readings if output is not None and each.result_shape == output.shape]
     if not alike or len(alike) == len(case.readings):
         return case

@@ -63,6 +63,11 @@ class Step:
         plain = plain_name(self.op)
         return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, plain)), plain)
 
+    @property
+    def is_spatial(self) -> bool:
+        """Whether it is one of our ops, and no product. Its plan alone then says what it means."""
+        return self.call is not None and self.kind not in WEIGHTED
+
 
 class QuantGrid(NamedTuple):
     """The real numbers that a quantized value can hold. A stored `q` stands for `(q - zero_point) * scale`."""

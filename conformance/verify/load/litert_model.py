@@ -20,6 +20,7 @@ from opconform.conformance.core.errors import Inexpressible, UsageError, unknown
 from opconform.conformance.verify.load.calls import TF_OPS, valid_call
 from opconform.conformance.verify.load.exported import Export, InputSpec
 from opconform.conformance.verify.load.graph import Graph, QuantGrid, Step, Values
+from opconform.conformance.verify.load.litert_products import PRODUCTS, product_call
 
 _OPERATORS, _TYPES, _ACTIVATIONS = (
     {number: name for name, number in vars(each).items() if name.isupper()}
@@ -134,7 +135,8 @@ class LiteRtModel(Export):
         inputs, outputs = ([self.names[k] for k in each if k >= 0] for each in (operator.inputs, operator.outputs))
         options = vars(operator.builtinOptions) if operator.builtinOptions else {}
         opaque = "a custom op" if code.customCode else "control flow" if op in ("IF", "WHILE") else ""
-        call = partial(self._call, op, options, inputs, outputs[0]) if op in _OPS else None
+        reader = self._product_call if op in PRODUCTS else self._call if op in _OPS else None
+        call = partial(reader, op, options, inputs, outputs[0]) if reader else None
         name = outputs[0].rpartition("#")[0] if outputs else op
         return Step(name, op, inputs, outputs, _attributes(options), call, opaque=opaque, native=operator)
 
@@ -148,15 +150,35 @@ class LiteRtModel(Export):
         elif op == "MIRROR_PAD":
             params["mode"] = ("REFLECT", "SYMMETRIC")[options["mode"]]
         elif op in ("MAX_POOL_2D", "AVERAGE_POOL_2D"):
-            clamp = _CLAMPS.get(_ACTIVATIONS[options["fusedActivationFunction"]])
             params |= {
                 "ksize": [options["filterHeight"], options["filterWidth"]],
                 "strides": [options["strideH"], options["strideW"]],
                 "padding": ("SAME", "VALID")[options["padding"]],
-                "clamp": grid.stored(np.array(clamp, float)) if grid and clamp else clamp,
+                "clamp": _clamp(options, grid),
             }
         params |= {key: values[each] for key, each in zip(others, inputs[1:], strict=True)}
         return valid_call(name, [values[inputs[0]]], params)
+
+    def _product_call(
+        self, op: str, options: dict[str, Any], inputs: Sequence[str], output: str, values: Values
+    ) -> Case:
+        quantizations = [self.main.tensors[self.places[name]].quantization for name in (*inputs, output)]
+        clamp = _clamp(options, self.graph.grids.get(output))
+        return product_call(op, options, [values[name] for name in inputs], quantizations, clamp)
+
+
+def _clamp(options: dict[str, Any], grid: QuantGrid | None) -> Any:
+    """Returns the ends of the fused activation, as stored values."""
+    activation = _ACTIVATIONS[options.get("fusedActivationFunction", 0)]
+    if activation == "NONE":
+        return None
+    if activation not in _CLAMPS:
+        raise Inexpressible(f"it has a fused {activation}")
+    if grid is None:
+        return _CLAMPS[activation]
+    steps, limits = np.array(_CLAMPS[activation], np.float32) / np.float32(grid.scale), np.iinfo(grid.dtype)
+    stored = np.trunc(steps + np.copysign(0.5, steps)) + grid.zero_point  # LiteRT rounds a tie away from zero.
+    return np.clip(stored, limits.min, limits.max).astype(grid.dtype)
 
 
 def _unprefixed(name: str) -> str:

@@ -12,7 +12,7 @@ import onnx
 
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.errors import UsageError, unknown
-from opconform.conformance.formats.onnx_nodes import attributes_of, case_from_node, is_spatial, opset_of
+from opconform.conformance.formats.onnx_nodes import attributes_of, case_from_node, is_ours, opset_of
 from opconform.conformance.verify.load.exported import Export, InputSpec
 from opconform.conformance.verify.load.graph import Graph, QuantGrid, Step, Values, first_names
 from opconform.conformance.verify.load.onnx_file import (
@@ -63,7 +63,7 @@ class OnnxModel(Export):
         inputs, outputs = list(names_read_by(node)), list(filter(None, node.output))
         custom = "" if node.domain in _OWN_DOMAINS else f"a custom op of {node.domain}"
         opaque = "control flow" if list(subgraphs(node)) else custom
-        call = partial(case_from_node, node, opset=self.opset) if is_spatial(node) else None
+        call = partial(case_from_node, node, opset=self.opset) if is_ours(node) else None
         attributes = _default_attributes(node, self.opset) | attributes_of(node)
         name, inner_ops = node.name or outputs[0], [each.op_type for each in inner_nodes(node)]
         return Step(name, node.op_type, inputs, outputs, attributes, call, "", opaque, node, inner_ops)
