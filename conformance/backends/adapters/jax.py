@@ -20,6 +20,9 @@ DOMAIN["upsample_[blt]*"] = {"spatial": {"max": 2048}, "output_size": {"max": 20
 PRECISION = {
     "upsample_*": {"weights": "storage", "intermediates": "storage", "subnormals": "flush", "non_finite": "plane"}
 }
+# A product is stored before its bias is added, and XLA flushes subnormals on a CPU.
+PRECISION |= {glob: {"intermediates": "storage", "subnormals": "flush"} for glob in ("conv?d", "conv_*d", "linear")}
+PRECISION |= {glob: {"subnormals": "flush"} for glob in ("conv*", "linear*", "matmul*")}
 UNSUPPORTED = {
     "*_to_*": "JAX has no space-to-batch",
     "upsample_nearest?d*": "jax.image.resize samples pixel centres, which is nearest-exact",

@@ -20,7 +20,9 @@ DTYPES = ["float32", "int8", "uint8", "int16"]
 VERSIONS = {"ai-edge-litert": version("ai-edge-litert")}
 HAS_STRIDES = False  # so it has no memory format to keep
 BUDGET = 0.5
-DOMAIN = {"invalid": False, "elements": {"max": 2**26}}  # it trusts its converter
+DOMAIN: dict[str, Any] = {"invalid": False, "elements": {"max": 2**26}}  # it trusts its converter
+# With more output channels than that, the optimized floating kernel never returns.
+DOMAIN["tf_depthwise_conv2d"] = {"either": [{"Co": {"max": 4832}}, {"dtype": "int8"}, {"route": {"not": "optimized"}}]}
 
 
 def interpreted(function: Callable[..., Call], *arguments: Any, **params: Any) -> Array:

@@ -24,6 +24,9 @@ _IN_FLOAT32 = dict.fromkeys(("weights", "coordinates"), "float32")
 PRECISION = {
     "onnx_*average_pool": {"accumulate": "storage"},
     "onnx_col2im": {"accumulate": "storage"},
+    # NumPy stores each product before it scales that, adds the bias to it, or adds it to its neighbours.
+    **{name: {"intermediates": "storage"} for name in ("onnx_conv", "onnx_gemm")},
+    "onnx_conv_transpose": {"intermediates": "storage", "accumulate": "storage"},
     "onnx_grid_sample": {"float16": _NARROW, "bfloat16": _NARROW, "float64": _IN_FLOAT32},
     "onnx_resize": {"float64": {"coordinates": "float32"}},
 }

@@ -19,6 +19,7 @@ UNSUPPORTED = {"*_backward": "ONNX has no gradient ops", "*batch*": "ONNX has no
 UNSUPPORTED_ERRORS = (
     r"NOT_IMPLEMENTED|Type Error: Type '.*' of input parameter|till opset \d+"
     r"|mode only supports|Only support GridSample|input_dims.NumDimensions\(\) == 4"
+    r"|Non per-tensor quantization is not supported|Dilation not supported for AutoPadType"
 )
 # Of the oracle's constraints, ONNX shares only that a window has to fit.
 DOMAIN = {
@@ -30,6 +31,7 @@ DOMAIN = {
     **{glob: {"invalid": False} for glob in ("avg_*", "col2im", "onnx_*")},
 }
 PRECISION = {
+    "linear": {"float16": {"intermediates": "storage"}},  # The bias may be added by a second node.
     "upsample_bilinear2d": {"uint8": {"store": "truncate"}},
     "onnx_resize": {each: {"fixed_point": 22, "intermediates": "storage"} for each in ("int8", "uint8")},
     "upsample_*_aa": {"uint8": {"fixed_point": 22, "intermediates": "storage"}},

@@ -25,6 +25,7 @@ HAS_STRIDES = False  # so it has no memory format to keep
 BUDGET = 0.2
 TIMEOUT = 30
 DOMAIN = {"invalid": False, "elements": {"max": 2**26}, "*_nd": {"rank": {"min": 2}}}
+PRECISION = {glob: {"subnormals": "flush"} for glob in ("onnx_conv*", "onnx_gemm", "onnx_matmul")}
 UNSUPPORTED_ERRORS = r"[Uu]nsupported|not supported|only support|must have size .2|Batch size is zero"
 _CORE = openvino.Core()
 

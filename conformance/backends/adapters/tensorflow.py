@@ -18,15 +18,18 @@ BUDGET = 0.5
 TIMEOUT = 30
 UNSUPPORTED = {"replication_pad*": "TensorFlow has no edge mode", "circular_pad*": "TensorFlow has no wrap mode"}
 UNSUPPORTED_ERRORS = r"Could not find device for node|No registered '\w+' OpKernel|Unimplemented|list of allowed"
+UNSUPPORTED_ERRORS += r"|only supports equal length strides"
+_PRODUCTS = "tf_*conv*", "tf_fully_connected"
 # The constraints of space-to-batch are TensorFlow's own. The others are PyTorch's.
 DOMAIN = {
     "elements": {"max": 2**26},
     **{glob: {"invalid": False} for glob in ("*pad*", "up*", "*pool*", "roll", "*_backward", "tf_*")},
     # On integers these two mean what LiteRT computes.
     **{name: {"dtype": [each.name for each in FLOATS]} for name in ("tf_avg_pool", "tf_resize_bilinear")},
-    **{glob: {"dtype": "float32"} for glob in ("tf_*conv*", "tf_fully_connected")},
+    **{glob: {"dtype": "float32"} for glob in _PRODUCTS},
 }
 PRECISION = {"*avg_pool*": {"accumulate": "storage", "subnormals": "flush"}, "*_bi*": {"subnormals": "flush"}}
+PRECISION |= {glob: {"subnormals": "flush"} for glob in _PRODUCTS}
 
 
 def _copied(result: Any) -> Array:

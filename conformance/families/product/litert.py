@@ -15,6 +15,7 @@ _ACTIVATIONS = {"NONE": (-np.inf, np.inf), "RELU": (0, np.inf), "RELU6": (0, 6),
 def tf_conv2d(
     input: Array, weight: Array, bias: Array | None, strides: Ints, padding: str, dilations: Ints, **finishing: Any
 ) -> Call:
+    bias = _bias_or_zeros(bias, weight.shape[0], input.dtype)
     call = operator_call("CONV_2D", "Conv2DOptions", input, weight, bias, **_window(strides, padding, dilations))
     return _finished(call, channel_axis=0, **finishing)
 
@@ -22,6 +23,7 @@ def tf_conv2d(
 def tf_depthwise_conv2d(
     input: Array, weight: Array, bias: Array | None, strides: Ints, padding: str, dilations: Ints, **finishing: Any
 ) -> Call:
+    bias = _bias_or_zeros(bias, weight.shape[3], input.dtype)
     options = _window(strides, padding, dilations) | {"depthMultiplier": weight.shape[3] // input.shape[3]}
     call = operator_call("DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", input, weight, bias, **options)
     return _finished(call, channel_axis=3, **finishing)
@@ -38,6 +40,11 @@ def tf_transpose_conv(
 def tf_fully_connected(input: Array, weight: Array, bias: Array | None, keep_num_dims: bool, **finishing: Any) -> Call:
     call = operator_call("FULLY_CONNECTED", "FullyConnectedOptions", input, weight, bias, keepNumDims=keep_num_dims)
     return _finished(call, channel_axis=0, **finishing)
+
+
+def _bias_or_zeros(bias: Array | None, channels: int, dtype: Any) -> Array:
+    """Two of the operators need a bias, so the converter writes zeros where a layer has none."""
+    return np.zeros(channels, dtype if dtype.kind == "f" else np.int32) if bias is None else bias
 
 
 def _window(strides: Ints, padding: str, dilations: Ints | None = None) -> dict[str, Any]:

@@ -82,6 +82,8 @@ def onnx_node_tests() -> Iterator[tuple[str, Case, list[Any]]]:
     for test in node._NodeTestCases:
         (inputs, outputs), graph = test.data_sets[0], test.model.graph
         if len(graph.node) == 1 and is_ours(graph.node[0]):
+            if graph.node[0].op_type == "Gemm" and np.ndim(inputs[0]) != 2:  # Only opset 29 and later allow that.
+                continue
             values = {each.name: np.asarray(value) for each, value in zip(graph.input, inputs, strict=True)}
             yield test.name, case_from_node(graph.node[0], values, opset_of(test.model)), outputs
 
