@@ -69,3 +69,26 @@ def test_onnx_s_node_tests():
         checked[case.op.name] += 1
     assert set(checked) == {name for name, op in OPS.items() if op.dialect == "onnx"}
     assert checked.total() >= 130
+
+
+@pytest.mark.parametrize("channels", [1, 6], ids=["per tensor", "per channel"])
+@pytest.mark.parametrize(
+    ("op", "weight", "params"),
+    [
+        ("tf_conv2d", (6, 3, 2, 3), {"strides": [2, 1], "padding": "SAME"}),
+        ("tf_depthwise_conv2d", (1, 3, 2, 6), {"dilations": [1, 2], "padding": "SAME"}),
+        ("tf_transpose_conv", (6, 3, 2, 3), {"strides": [2, 1], "padding": "SAME", "output_shape": [1, 8, 5, 6]}),
+        ("tf_fully_connected", (6, 3), {}),
+    ],
+)
+def test_litert_s_reference_kernels_in_int8(op, weight, params, channels):
+    """Scales that are powers of two give ties, and large multipliers show a double rounding."""
+    litert = pytest.importorskip("opconform.conformance.backends.adapters.litert")
+    random = np.random.default_rng(0)
+    arrays = [random.integers(-9, 10, shape).astype("i1") for shape in ((1, 4, 5, 3), weight)]
+    arrays.append(random.integers(-99, 99, 6).astype("i4"))
+    for scales in (2.0 ** -random.integers(1, 4, channels), random.uniform(0.05, 0.7, channels)):
+        grids = {"input_scale": 0.5, "weight_scale": np.float32(scales).tolist(), "output_scale": 0.25}
+        given = OPS[op].normalize(params | grids | {"input_zero_point": 2, "output_zero_point": -7})
+        theirs = litert.WRAPPER(getattr(litert, op), *arrays, **given)
+        assert np.array_equal(opconform.evaluate(op, *arrays, **given), theirs)
