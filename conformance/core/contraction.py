@@ -3,7 +3,8 @@
 Every array here has a first axis of *layers*, which are summed side by side.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ import numpy as np
 
 from opconform.conformance.core.arrays import Array
 from opconform.oracle.product import Access, Index, Loops, Product
+
+_MOST_GATHERED = 2**25  # numbers at once; a window's taps would make a large image many times its size
 
 
 class Looped(NamedTuple):
@@ -32,12 +35,30 @@ class Looped(NamedTuple):
 
 def contract(plan: Product, factors: Sequence[Array]) -> Array:
     """Returns, for each layer of the factors, the unscaled sum of each output element's products."""
+    taps = [tap for tap in plan.slides if plan.loops[tap] > 1]
+    largest = max(prod(map(plan.loops.__getitem__, each.loops)) for each in (plan.result, *plan.factors))
+    if taps and len(factors[0]) * largest > _MOST_GATHERED:
+        first, second = _halves(plan, taps[0])
+        return np.asarray(contract(first, factors) + contract(second, factors))
     needed = [
         {*plan.result.loops, *(loop for other in plan.factors if other is not own for loop in other.loops)}
         for own in plan.factors
     ]
     gathered = [gather(*each, plan.loops) for each in zip(plan.factors, factors, needed, strict=True)]
     return scatter(plan.result, multiplied(gathered, plan.result.loops), plan.loops)
+
+
+def _halves(plan: Product, loop: str) -> Iterator[Product]:
+    """Yields two plans that share out a loop's values, so that their results add up to the plan's."""
+    middle = plan.loops[loop] // 2
+    for start, extent in ((0, middle), (middle, plan.loops[loop] - middle)):
+        result, *factors = (
+            access._replace(
+                indices=[x._replace(offset=x.offset + start * x.steps.get(loop, 0)) for x in access.indices]
+            )
+            for access in (plan.result, *plan.factors)
+        )
+        yield replace(plan, loops={**plan.loops, loop: extent}, result=result, factors=factors)
 
 
 def gather(access: Access, layers: Array, kept: Collection[str], loops: Loops) -> Looped:

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 
 import opconform
+from opconform.conformance.core import contraction
 from opconform.conformance.core.errors import Inexpressible
+from opconform.conformance.core.interop import case_of
+from opconform.conformance.judge.expected import expected
+from opconform.conformance.verify.explain.products import is_plainly_right
+from opconform.oracle import OPS, Precision, Tensor
 
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
@@ -70,6 +75,25 @@ def test_narrow_arithmetic_gets_a_note(verify_onnx, monkeypatch):
     result = verify_onnx(model, model, [X])
     assert result["conforms"]
     assert any("only in narrow arithmetic" in note and note.endswith(": y.") for note in result["notes"])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_the_quick_look_clears_only_what_the_judge_does(dtype):
+    case = case_of(OPS["conv2d"], [each.astype(dtype) for each in (X.clip(0), normal(1, 4, 6, 5), normal(1))], {})
+    (answer,) = expected(case).values()
+    right = answer.typical()
+    results = [Tensor(case.dtype, answer.shape, (right + step).tobytes()) for step in range(0, 400, 3)]
+    cleared = [each for each in results if is_plainly_right(case, each)]
+    assert 0 < len(cleared) < len(results)
+    assert not any(answer.check(each, Precision())[0].any() for each in cleared)
+
+
+@pytest.mark.parametrize("op", ["conv2d", "conv_transpose2d"])
+def test_a_large_convolution_is_added_up_in_parts(op, monkeypatch):
+    case = case_of(OPS[op], [np.rint(9 * X), np.rint(9 * normal(4, 4, 3, 2))], {"stride": 2, "padding": 1})
+    whole = expected(case)["output"].typical()
+    monkeypatch.setattr(contraction, "_MOST_GATHERED", 1)
+    assert np.array_equal(expected(case)["output"].typical(), whole)
 
 
 def test_a_zero_point_for_each_row_is_not_judged():
