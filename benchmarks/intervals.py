@@ -26,9 +26,8 @@ from opconform.oracle import OPS
 from opconform.oracle.dtypes import FLOAT32
 from opconform.oracle.precision import DEFAULT_PRECISION
 
-LEGAL = [
-    (op, entry) for entry in catalogue.CATALOGUE.values() if not entry.causes for op in entry.ops if OPS[op].weighs
-]
+CORRECT = [entry for name, entry in catalogue.CATALOGUE.items() if name.startswith("correct.")]
+LEGAL = [(op, entry) for entry in CORRECT for op in entry.ops if OPS[op].weighs]
 
 
 def measure(name: str, cases: int) -> list[object]:

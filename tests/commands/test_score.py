@@ -53,3 +53,9 @@ def test_no_alarm_on_kernels_that_differ_in_legal_ways(project):
 def test_a_baseline_misses_what_its_values_never_show(project):
     kernels = _score(project, "randn", ["nan-ignored", "is-nearest-exact"])
     assert [bool(each["catches"]["randn"][0]) for each in kernels.values()] == [False, True]
+
+
+def test_assert_close_misses_a_layout_s_fault_and_fails_a_kernel_that_declares_tf32(project):
+    names = ["product.transposed-input-misread", "product.tf32-truncated", "product.correct.declared-truncated-tf32"]
+    kernels = _score(project, "assert_close", names)
+    assert [bool(kernels[name]["catches"]["assert_close"][0]) for name in names] == [False, True, True]

@@ -23,7 +23,7 @@ def test_the_oracle_keeps_to_the_standard_library():
 
 # What is about particular ops by its nature. Everything else in these two packages is the engine.
 ABOUT_OPS = ("families", "fault_models", "adapters", "catalogue", "baselines.py", "conventions.py", "onnx_nodes.py")
-ABOUT_OPS += ("mutants",)
+ABOUT_OPS += ("mutants", "product_samples.py")
 ABOUT_OPS += ("pytorch.py", "init.py", "respelling.py", "readings.py", "verify", "equivalents.py", "distribution.py")
 ORDINARY_WORDS = {"value", "input", "output", "pad", "stride", "dilation", "scales", "mode", "indices", "padding"}
 ORDINARY_WORDS |= {"size", "strides", "output_shape", "clamp", "groups"}  # also the names of roles, facts and keys
@@ -46,7 +46,7 @@ def _spellings(path):
 
 def test_the_engine_and_the_reports_name_no_op_operand_or_parameter():
     paths = [path for folder in ("conformance", "reports") for path in (ROOT / folder).rglob("*.py")]
-    paths = [path for path in paths if not set(path.parts) & set(ABOUT_OPS)]
+    paths = [path for path in paths if not set(path.relative_to(ROOT).parts) & set(ABOUT_OPS)]
     names = {name for op in OPS.values() for name in (*op.roles, *(each.name for each in op.parameters))}
     assert len(paths) > 100
     for path in paths:

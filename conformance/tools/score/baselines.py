@@ -5,6 +5,7 @@ import importlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import drawn_case
 from opconform.conformance.generate.variations import retyped
-from opconform.oracle import OPS, Op
+from opconform.conformance.tools.score.product_samples import opinfo_product_cases
+from opconform.oracle import OPS, DType, Op
 from opconform.oracle.dtypes import FLOAT32, FLOATS
 
 _POOLS = ("max", "avg", "adaptive_avg", "adaptive_max")
@@ -27,6 +29,7 @@ _OPINFO_NAMES |= {"interpolate", "upsample_nearest", "upsample_bilinear", "_upsa
 _OPINFO_NAMES |= {"pad", "constant_pad_nd", "unfold", "roll", "pixel_shuffle", "pixel_unshuffle", "channel_shuffle"}
 _OPINFO_THINNING = {"float32": 1, "float16": 13, "bfloat16": 13, "float64": 13, "int64": 13}
 _RANDN_CASES = 900
+_LARGEST_BIAS = 1000  # of an integer product
 
 
 class Baseline(NamedTuple):
@@ -49,6 +52,11 @@ def opinfo_samples(thinning: Mapping[str, int]) -> Iterator[tuple[Any, Any]]:
 
 
 def _opinfo_cases(ops: Sequence[Op]) -> list[Case]:
+    others = [op for op in ops if not op.multiplies]
+    return opinfo_product_cases(ops) + (_recorded_opinfo_cases(others) if others else [])
+
+
+def _recorded_opinfo_cases(ops: Sequence[Op]) -> list[Case]:
     import torch
 
     from opconform.conformance.verify.audit.pytorch import record
@@ -99,6 +107,9 @@ def _randn_cases(ops: Sequence[Op]) -> list[Case]:
     """Returns small contiguous cases in float32, with normal values and random parameters."""
     random, cases = np.random.default_rng(0), []
     for op, number in itertools.product(ops, range(_RANDN_CASES)):
+        if op.multiplies:
+            cases += [_random_product(random, op, FLOAT32, number)] if FLOAT32 in op.dtypes else []
+            continue
         shapes = drawn_case(Seeded(f"randn/{op}/{number}"), op, FLOAT32, SizeClass("small"))
         case = with_values(shapes, Pattern.ORDINARY, number)
         values = cast(from_numpy(np.asarray(random.standard_normal(case.primary.shape))), FLOAT32)
@@ -107,10 +118,24 @@ def _randn_cases(ops: Sequence[Op]) -> list[Case]:
     return cases
 
 
+def _random_product(random: np.random.Generator, op: Op, dtype: DType, number: int) -> Case:
+    """Returns a small contiguous case. Its floating operands are normal, and its bytes are uniform."""
+    shapes = drawn_case(Seeded(f"randn/{op}/{number}"), op, dtype, SizeClass("small"))
+    inputs = {}
+    for name, each in shapes.inputs.items():
+        low, high = max(each.dtype.lowest, -_LARGEST_BIAS), min(each.dtype.largest, _LARGEST_BIAS)
+        draw = random.standard_normal if each.dtype.inexact else partial(random.integers, low, high + 1)
+        inputs[name] = cast(from_numpy(np.asarray(draw(each.shape))), each.dtype)
+    return Case(op, shapes.params, inputs)
+
+
 def _assert_close_cases(ops: Sequence[Op]) -> list[Case]:
-    """Returns the cases of `_randn_cases`, in each of the four floating dtypes in turn."""
-    dtypes = itertools.cycle(FLOATS)
-    return [retyped(case, next(dtypes)) or case for case in _randn_cases(ops)]
+    """Returns the cases of `_randn_cases`, in each of the four floating dtypes in turn. A product takes all its own."""
+    dtypes, random = itertools.cycle(FLOATS), np.random.default_rng(0)
+    cases = [retyped(case, next(dtypes)) or case for case in _randn_cases([op for op in ops if not op.multiplies])]
+    for op, number in itertools.product((op for op in ops if op.multiplies), range(_RANDN_CASES)):
+        cases.append(_random_product(random, op, op.dtypes[number % len(op.dtypes)], number))
+    return cases
 
 
 # The defaults of torch.testing.assert_close.

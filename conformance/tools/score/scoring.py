@@ -45,8 +45,8 @@ def _with_own_pool(task: Callable[..., Any], *arguments: Any) -> Any:
 
 def write_kernels(folder: Path, entries: Sequence[Entry], *, fixed: bool = False) -> dict[str, Path]:
     """Writes a backend file for each entry, beside a copy of the catalogue."""
-    sources = Path(catalogue.__file__).parent.glob("*.py")
-    files = {f"catalogue/{each.name}": each.read_text() for each in sources}
+    package = Path(catalogue.__file__).parent
+    files = {each.relative_to(package.parent).as_posix(): each.read_text() for each in package.rglob("*.py")}
     paths = {entry.name: folder / (re.sub(r"\W", "_", entry.name) + ".py") for entry in entries}
     for name, path in paths.items():
         functions = f"globals().update(backend({name!r}, fixed={fixed}))"
@@ -81,7 +81,10 @@ def score(
     with closing(_Processes(jobs)) as scheduler:
         for giant in (False, True):
             calls = [
-                (each.name, (_score_one, each.name, paths[each.name], profiles, seeds, baselines, explain))
+                (
+                    each.name,
+                    (_score_one, each.name, paths[each.name], profiles, seeds, _own_cases(each, baselines), explain),
+                )
                 for each in sorted(entries, key=lambda each: bool(each.causes))  # The correct ones take longest.
                 if each.giant == giant
             ]
@@ -103,6 +106,10 @@ def score(
         "not_run": absent,
         "kernels": {each.name: scores[each.name] for each in entries},
     }
+
+
+def _own_cases(entry: Entry, baselines: dict[str, list[Case]]) -> dict[str, list[Case]]:
+    return {suite: [case for case in cases if case.op.name in entry.ops] for suite, cases in baselines.items()}
 
 
 def _other_faults(entry: Entry, entries: Sequence[Entry]) -> list[Entry]:
@@ -141,13 +148,15 @@ def _score_one(
     for suite, cases in baselines.items():
         lists = {op: tuple(case for case in cases if case.op is op) for op in backend.capabilities.ops}
         batches = [Batch(op, GIVEN, 0, len(each), 0, cases=each) for op, each in lists.items()]
-        caught = trials.first_catch(pool, backend, batches, BASELINES[suite].tolerances)
+        caught = trials.first_catch(pool, backend, batches, BASELINES[suite].tolerances, is_correct=not entry.causes)
         catches[suite] = [caught[0] + 1 if caught else None]
     wanted = explain and entry.causes and profiles and not entry.giant
     explained = measure_findings(pool, backend, Settings(), path.parent.with_name("mended")) if wanted else None
     pool.close(target)
     return {
         "causes": list(entry.causes),
+        "summary": entry.summary,
+        "report": entry.report,
         "one_path": entry.path is not None,
         "giant": entry.giant,
         "catches": catches,

@@ -38,7 +38,11 @@ def cases_of(backend: BackendUnderTest, batches: Sequence[Batch]) -> Iterator[Ca
 
 
 def _first_failure(
-    session: Session, backend: BackendUnderTest, batches: Sequence[Batch], tolerances: Tolerances | None
+    session: Session,
+    backend: BackendUnderTest,
+    batches: Sequence[Batch],
+    tolerances: Tolerances | None,
+    is_correct: bool,
 ) -> Iterator[tuple[int, Verdict] | None]:
     for number, case in enumerate(cases_of(backend, batches)):
         outcome = watched_attempt(session, case, backend.timeout(case), number)
@@ -48,6 +52,9 @@ def _first_failure(
         if verdict.fails and (tolerances is None or _comparison_would_fail(case, outcome, verdict, tolerances)):
             yield number, verdict
             return
+        if is_correct and tolerances and outcome.results and _is_beyond(tolerances, case, outcome):
+            yield number, Verdict("fails", "value", "a legal result is outside the suite's tolerance")
+            return
     yield None
 
 
@@ -55,6 +62,10 @@ def _comparison_would_fail(case: Case, outcome: Outcome, verdict: Verdict, toler
     """Returns whether a suite that only compares results, within a tolerance, would see a failure."""
     if verdict.kind not in ("value", "index"):
         return verdict.kind in ("shape", "dtype", "garbled", "refused", "accepted", "crash", "hang")
+    return _is_beyond(tolerances, case, outcome)
+
+
+def _is_beyond(tolerances: Tolerances, case: Case, outcome: Outcome) -> bool:
     for name, answer in expected(case).items():
         got = numbers(raw(with_int64_indices(case.op, name, outcome.results[name])), answer.dtype)
         right = numbers(answer.typical(), answer.dtype)
@@ -65,12 +76,20 @@ def _comparison_would_fail(case: Case, outcome: Outcome, verdict: Verdict, toler
 
 
 def first_catch(
-    pool: Pool, backend: BackendUnderTest, batches: Sequence[Batch], tolerances: Tolerances | None
+    pool: Pool,
+    backend: BackendUnderTest,
+    batches: Sequence[Batch],
+    tolerances: Tolerances | None,
+    *,
+    is_correct: bool = False,
 ) -> tuple[int, Verdict] | None:
-    """Returns how many cases passed before the first that failed, and how that one did."""
+    """Returns how many cases passed before the first that failed, and how that one did.
+
+    A legal result that is outside the tolerances is a false alarm on a correct kernel, and no catch on a faulty one.
+    """
     with pool.borrow(backend.ref) as worker:
         try:
-            caught: tuple[int, Verdict] | None = worker.ask(_first_failure, backend, batches, tolerances)
+            caught: tuple[int, Verdict] | None = worker.ask(_first_failure, backend, batches, tolerances, is_correct)
         except WorkerDied as lost:
             caught = lost.beat.number, Verdict("fails", lost.kind, str(lost))
         worker.end_child()

@@ -11,6 +11,7 @@ from . import dialect_entries, weighted_entries  # noqa: F401
 from .dialect_kernels import DialectSteps, run_dialect
 from .entries import CATALOGUE, Entry
 from .kernels import run
+from .products import ProductSteps, run_product
 from .steps import Array, Step, Steps
 from .weighted_kernels import WeightedSteps, run_weighted
 
@@ -18,19 +19,23 @@ __all__ = ["CATALOGUE", "DTYPES", "Entry", "backend"]
 
 DTYPES = ["float32", "float16", "bfloat16", "float64", "complex64", "bool", "int8", "uint8", "int32", "int64"]
 _KERNELS: dict[type[Steps], Step] = {Steps: run, WeightedSteps: run_weighted, DialectSteps: run_dialect}
+_KERNELS[ProductSteps] = run_product
 
 
 def backend(name: str, *, fixed: bool = False) -> dict[str, Any]:
     """Returns the names that a backend file defines for one entry, or with `fixed` for its mended kernel."""
     entry = CATALOGUE[name]
     domain = {} if entry.giant else {"elements": {"max": 2**26}}
-    functions = {op: _function(entry._replace(steps=type(entry.steps)()) if fixed else entry, op) for op in entry.ops}
+    functions = {op: _function(entry, op, fixed) for op in entry.ops}
     return {"ARRAYS": "numpy", "DOMAIN": domain, "TIMEOUT": 3, **entry.declares, **functions}
 
 
-def _function(entry: Entry, op: str) -> Any:
+def _function(entry: Entry, op: str, fixed: bool) -> Any:
+    mended = entry.mended or type(entry.steps)()
+
     def function(*tensors: Array, out: Any = None, **params: Any) -> Any:
-        steps = entry.steps if entry.path is None or entry.path(tensors[0], params) else type(entry.steps)()
+        fires = not fixed and (entry.path is None or entry.path(tensors[0], params | {"tensors": tensors}))
+        steps = entry.steps if fires else mended
         with np.errstate(all="ignore"):
             returned = _KERNELS[type(steps)](steps, op, *tensors, **params)
             first, *rest = returned if isinstance(returned, tuple) else (returned,)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from .mistakes import forcing
 from .steps import Array, Steps
 
-Path = Callable[[Array, dict[str, Any]], Any]  # picks out calls, by their first tensor and their parameters
+# A path picks out calls, by their first tensor and their parameters. Those hold every tensor too, as "tensors".
+Path = Callable[[Array, dict[str, Any]], Any]
 
 
 class Entry(NamedTuple):
@@ -18,6 +19,9 @@ class Entry(NamedTuple):
     causes: Sequence[str] = ()  # Naming any of them is right. A correct kernel has none.
     path: Path | None = None  # the calls on which the fault fires, if not all
     giant: bool = False
+    mended: Steps | None = None  # the steps without the fault, if those are not the default ones
+    summary: str = ""  # what the kernel does, in a sentence
+    report: str = ""  # the address of a public report or fix that the fault is modelled on
 
 
 def _is_channels_last(x: Array) -> bool:
