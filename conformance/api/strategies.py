@@ -27,7 +27,7 @@ class Call(NamedTuple):
     """A valid call: `kernel(*call.tensors, **call.params)`."""
 
     op: str
-    tensors: tuple[Array, ...]  # NumPy arrays, with the strides that were drawn
+    tensors: tuple[Array | None, ...]  # NumPy arrays with the strides that were drawn, or None for an absent bias
     params: dict[str, Any]
 
 
@@ -63,8 +63,8 @@ def _cases(glob: str, names: Sequence[Any] | None) -> st.SearchStrategy[Case]:
 
 
 def _call(case: Case) -> Call:
-    arrays = []
+    arrays = {}
     for name, tensor in case.inputs.items():
         place = Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name))
-        arrays.append(place.elements(place.holding(tensor)).view(numpy_type(tensor.dtype)))
-    return Call(case.op.name, tuple(arrays), case.params)
+        arrays[name] = place.elements(place.holding(tensor)).view(numpy_type(tensor.dtype))
+    return Call(case.op.name, tuple(map(arrays.get, case.op.tensors)), case.params)

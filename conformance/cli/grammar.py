@@ -73,8 +73,18 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
         choices=("plane", "tensor"),
         help="what returned indices count within (default: tensor for a .pb, as in ONNX, and otherwise plane)",
     )
-    add("--dtype", help="the dtype of raw bytes, or of elements that were saved as unsigned integers")
-    add("--shape", metavar="N,C,H,W", help="the shape of a raw input, as it is stored")
+    add(
+        "--dtype",
+        action="append",
+        metavar="[NAME=]DTYPE",
+        help="the dtype of raw bytes, or of elements that were saved as unsigned integers; NAME is another operand",
+    )
+    add(
+        "--shape",
+        action="append",
+        metavar="[NAME=]N,C,H,W",
+        help="the shape of a raw input as it is stored, or of another operand",
+    )
     add("--output-shape", metavar="N,C,H,W", help="the shape of a raw output (default: what the op gives)")
     add("--indices-dtype", default="int64", help="the dtype of raw indices (default: int64)")
     add(
@@ -90,7 +100,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
         "--noise", type=float, metavar="SIZE", help="accept an output that is right for an input this far from the dump"
     )
     add("--only", action="append", metavar="RESULT", help="judge this result, and do not ask for the others")
-    add("--tensor", action="append", metavar="NAME=FILE[:KEY]", help="another operand or result, such as a grid")
+    add("--tensor", action="append", metavar="NAME=FILE[:KEY]", help="another operand or result, such as a weight")
     add("--json", action="store_true", help="print one JSON object")
 
     report = command("report", "merge results, then render them")

@@ -1,20 +1,18 @@
 """Test vectors as one C header, for a board that has no Python."""
 
-from collections.abc import Iterator, Sequence
-from math import inf, isnan
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
-import numpy as np
 
 from opconform.conformance.core.arrays import Array, parts, raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.facts import entries
-from opconform.conformance.judge.answers import Exact, Expected, Ranges
+from opconform.conformance.judge.answers import Exact, Expected
 from opconform.conformance.judge.expected import expected
-from opconform.oracle import DType, Tensor
-from opconform.oracle.precision import DEFAULT_PRECISION
+from opconform.conformance.tools.legal_ends import legal_ends
+from opconform.oracle import Tensor
 
 
 def header(cases: Sequence[Case]) -> str:
@@ -29,7 +27,7 @@ def _case(case: Case) -> dict[str, object]:
         "id": _string(case.notes["id"]),
         "op": _string(case.op.name),
         "inputs": [_tensor(name, each) for name, each in case.inputs.items()],
-        "results": [_tensor(name, each) | _bounds(answers[name]) for name, each in case.expected.items()],
+        "results": [_tensor(name, each) | _bounds(case, answers[name]) for name, each in case.expected.items()],
         "params": [_parameter(name, value) for name, value in case.params.items() if value is not None],
     }
 
@@ -53,20 +51,11 @@ def _initializer(elements: Array) -> str:
     return ", ".join(map(hex, elements.tolist())) or "0"
 
 
-def _bounds(answer: Expected) -> dict[str, object]:
+def _bounds(case: Case, answer: Expected) -> dict[str, object]:
     if isinstance(answer, Exact):
         return {}
-    count = int(np.prod(answer.shape))
-    lanes = [ranges for k in range(count) for ranges in answer.allowed(k, DEFAULT_PRECISION)]
-    ends = np.array([list(_range_ends(ranges, answer.dtype.part)) for ranges in lanes], np.uint64).reshape(-1, 2)
-    return {"low": _initializer(ends[:, 0]), "high": _initializer(ends[:, 1])}
-
-
-def _range_ends(ranges: Ranges, part: DType) -> Iterator[int]:
-    """Returns the bits of both ends if the legal values are one range. Otherwise high < low, which means no check."""
-    distinct = {(inf, -inf) if isnan(low) else (low, high) for low, high in ranges}
-    storable = len(distinct) == 1 and (part.has_infinity or isnan(ranges[0][0]) or inf not in map(abs, ranges[0]))
-    return map(part.encode, ranges[0] if storable else (1, 0))
+    low, high = legal_ends(case, answer)
+    return {"low": _initializer(low), "high": _initializer(high)}
 
 
 def _parameter(name: str, value: object) -> dict[str, object]:

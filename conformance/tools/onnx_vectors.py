@@ -1,6 +1,7 @@
 """Test vectors in the layout of ONNX's own node tests."""
 
 from dataclasses import replace
+from typing import Any
 
 from opconform.conformance.core.arrays import to_numpy
 from opconform.conformance.core.case import Case
@@ -30,11 +31,24 @@ def onnx_files(case: Case) -> dict[str, bytes]:
         outputs[output.name] = to_numpy(as_tensor(result))
         dtype, shape = output.type.tensor_type.elem_type, outputs[output.name].shape
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, dtype, shape))
+    if case.op.multiplies and not _has_inferred_shapes(model):
+        return {}
     files = {"model.onnx": model.SerializeToString()}
     for kind, arrays in (("input", call["feeds"]), ("output", outputs)):
         for k, (name, array) in enumerate(arrays.items()):
             files[f"test_data_set_0/{kind}_{k}.pb"] = onnx.numpy_helper.from_array(array, name).SerializeToString()
     return files
+
+
+def _has_inferred_shapes(model: Any) -> bool:
+    """ONNX's inference adds a ConvTranspose's output padding to a SAME output, and its checker then refuses a model."""
+    import onnx
+
+    try:
+        onnx.shape_inference.infer_shapes(model, strict_mode=True)
+    except onnx.shape_inference.InferenceError:
+        return False
+    return True
 
 
 def _in_onnx_dialect(case: Case) -> Case | None:

@@ -147,3 +147,33 @@ def test_compare_takes_a_grid_and_both_gradients(project):
         == "as-align-corners-false"
     )
     assert "needs --tensor input=FILE" in project(*words[:8], status=2)
+
+
+def test_a_quantized_convolution_in_raw_files_of_three_dtypes(project):
+    random = np.random.default_rng(0)
+    tensors = {
+        "input": random.integers(0, 256, (1, 3, 6, 5), "uint8"),
+        "weight": random.integers(-128, 128, (4, 3, 2, 2), "int8"),
+        "bias": random.integers(-9000, 9000, 4, "int32"),
+    }
+    params = {"x_scale": 0.02, "w_scale": [0.01, 0.02, 0.03, 0.04], "y_scale": 0.3, "y_zero_point": 120}
+    tensors["output"] = evaluate("onnx_qlinear_conv", *tensors.values(), **params)
+    for name, array in tensors.items():
+        (np.moveaxis(array, 1, -1) if array.ndim > 1 else array).tofile(project.path / f"{name}.bin")
+    call = "compare", "--op", "onnx_qlinear_conv", "--params", json.dumps(params), "--layout", "nhwc"
+    call += "--input", "input.bin", "--dtype", "uint8", "--shape", "1,6,5,3", "--output", "output.bin"
+    call += "--tensor", "weight=weight.bin"
+    assert "give --shape weight=SIZES" in project(*call, status=2)
+    assert "weight" in project(*call, "--shape", "wieght=4,2,2,3", status=2)
+    call += "--shape", "weight=4,2,2,3", "--tensor", "bias=bias.bin"
+    project(*call)
+    project(*call, "--dtype", "weight=uint8", status=1)
+
+
+def test_operands_and_results_are_found_in_one_file(project):
+    operands = {"grad_output": X[0, 0, :5, :4], "input": X[0, 1, :5, :3], "weight": X[0, 2, :4, :3]}
+    gradients = evaluate("linear_backward", *operands.values())
+    results = dict(zip(("grad_input", "grad_weight", "grad_bias"), gradients, strict=True))
+    for status in (0, 1):
+        np.savez(project.path / "all.npz", **operands, **results | {"grad_bias": results["grad_bias"] + status})
+        project("compare", "--op", "linear_backward", "--input", "all.npz", "--output", "all.npz", status=status)

@@ -67,3 +67,18 @@ def test_onnx_runtime_gives_the_exported_answers(project):
             continue
         got = onnxruntime.InferenceSession(path).run(None, {"input": input})
         assert [each.tolist() for each in got] == [each.tolist() for each in outputs], path
+
+
+def test_products_go_out_and_come_back(project):
+    onnx = pytest.importorskip("onnx")
+    ops = "conv1d_backward,onnx_gemm,onnx_matmul_integer,onnx_qlinear_conv,tf_fully_connected"
+    project("export", "--op", ops, "--examples", 6, "--format", "npz", "--format", "onnx", "--out", "v")
+    for path in (project.path / "v" / "onnx").glob("*/model.onnx"):
+        onnx.checker.check_model(path, full_check=True)
+    assert "0 failed" in project("compare", "v", "--output", "v/onnx")
+    (project.path / "raw").mkdir()
+    for case in json.loads((project.path / "v" / "cases.json").read_text()):
+        with np.load(project.path / "v" / "npz" / f"{case['id']}.npz") as arrays:
+            for name in case["expected"]:
+                arrays[name].tofile(project.path / "raw" / f"{case['id']}.{name}.bin")
+    assert "30 cases judged, 0 failed" in project("compare", "v", "--output", "raw")

@@ -12,6 +12,41 @@ from opconform.conformance.core.errors import UsageError
 from opconform.conformance.tools.c_header import _string
 
 FIRST_LINE = "  const int pad_h"
+# A program for a board: it calls the starter's convolution on each case of an exported header.
+BOARD = """
+#include <stdio.h>
+#include "my_kernels.c"
+#include "v/opconform_vectors.h"
+#define INTEGER(name, k) (int)opconform_find(test, name)->integers[k]
+#define SCALE(name, k) (double)(float)opconform_find(test, name)->reals[k]
+int main(void) {
+  static int8_t output[1 << 16];
+  static int32_t multiplier[1 << 13], shift[1 << 13];
+  int wrong = 0, without_bias = 0, by_channel = 0;
+  for (const opconform_case* test = opconform_cases; test < opconform_cases + OPCONFORM_CASE_COUNT; ++test) {
+    const opconform_tensor *weight = opconform_input(test, "weight"), *bias = opconform_input(test, "bias");
+    const int64_t *x = test->inputs->shape, *w = weight->shape, *y = test->results->shape;
+    const opconform_parameter* limits = opconform_find(test, "clamp");
+    const int has_many = opconform_find(test, "weight_scale")->count > 1;
+    for (int o = 0; o < w[0]; ++o) {
+      int exponent;
+      const double real = SCALE("input_scale", 0) * SCALE("weight_scale", o * has_many) / SCALE("output_scale", 0);
+      const int64_t bits = llround(ldexp(frexp(real, &exponent), 31));
+      multiplier[o] = (int32_t)(bits >> (bits >> 31));
+      shift[o] = exponent + (int)(bits >> 31);
+    }
+    conv2d_int8(test->inputs->data, weight->data, bias ? bias->data : NULL, output, multiplier, shift,
+                x[0], x[1], x[2], x[3], y[1], y[2], y[3], w[1], w[2], w[3], INTEGER("strides", 0),
+                INTEGER("strides", 1), INTEGER("dilations", 0), INTEGER("dilations", 1),
+                INTEGER("input_zero_point", 0), INTEGER("output_zero_point", 0),
+                limits ? clamp(limits->integers[0], -128, 127) : -128,
+                limits ? clamp(limits->integers[1], -128, 127) : 127);
+    wrong += opconform_check(test->results, output, NULL) > 0;
+    without_bias += !bias;
+    by_channel += has_many;
+  }
+  printf("[%d, %d, %d]", wrong, without_bias, by_channel);
+}"""
 
 
 def _edit(project, old, new):
@@ -35,7 +70,7 @@ def test_a_misnamed_function_is_one_finding_and_one_build(project, monkeypatch):
     _edit(project, "avg_pool_int8", "avgpool_int8")
     project.write("counting.sh", 'echo "$@" >> commands; exec cc "$@"')
     monkeypatch.setenv("CC", "sh counting.sh")
-    assert len(project.run("--examples", 3, status=1)["findings"]) == 1
+    assert len(project.run("--op", "tf_avg_pool", "--examples", 3, status=1)["findings"]) == 1
     assert (project.path / "commands").read_text().count("-shared") == 1
 
 
@@ -47,7 +82,7 @@ def test_an_edited_header_or_flag_is_other_code_and_is_built(project, monkeypatc
         project.write("tuning.h", f"#define BIAS {bias}")
         monkeypatch.setenv("CFLAGS", flags)
         time.sleep(0.05)  # a file that is newer than its worker counts as built by it
-        project.run("--examples", 6, "--shard", f"{shard}/2", out=f"s{shard}", status=status)
+        project.run("--op", "tf_avg_pool", "--examples", 6, "--shard", f"{shard}/2", out=f"s{shard}", status=status)
     said = project("report", "s1", "s2", "--out", "out", status=2)
     assert "tuning.h" in said
     assert "the flags of my_kernels.c" in said
@@ -77,15 +112,17 @@ class TestC:
     def test_the_starter_passes_and_its_faults_show(self, project):
         (project.path / "opconform.toml").unlink()
         project("init", "--c")
-        assert project.run("--examples", 300)["summary"]["conforms"] == 300
+        assert project.run("--examples", 150)["summary"]["conforms"] == 300
         source = (project.path / "my_kernels.c").read_text()
         project.write("my_kernels.c", source.rstrip()[:-1] + "*output = 0; }")
-        assert [each["kind"] for each in project.run("--examples", 20, status=1)["findings"]] == ["overrun"]
+        findings = project.run("--op", "tf_conv2d", "--examples", 20, status=1)["findings"]
+        assert [each["kind"] for each in findings] == ["overrun"]
         project.write("my_kernels.c", "int broken(")
         assert "my_kernels.c:1" in project("run", status=2)
 
     def test_the_header_checks_results_without_python(self, project):
         ops = "tf_avg_pool,onnx_max_pool,onnx_resize,constant_pad_nd,replication_pad1d_backward"
+        ops += ",onnx_qlinear_matmul,linear"
         project("export", "--op", ops, "--examples", 12, "--format", "c", "--out", "v")
         main = """
 #include <stdio.h>
@@ -118,3 +155,13 @@ int main(void) {
         wrong, caught, pads = json.loads(subprocess.check_output(project.path / "main"))
         assert (wrong, pads) == (0, len(cases[0]["params"]["padding"]))
         assert caught >= 0.9 * sum(0 not in next(iter(each["expected"].values()))["shape"] for each in cases)
+
+    def test_the_starter_s_convolution_runs_on_the_header_s_cases(self, project):
+        project("init", "--c")
+        project("export", "--op", "tf_conv2d", "--dtype", "int8", "--examples", 30, "--format", "c", "--out", "v")
+        flags = "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"
+        subprocess.run(
+            ["cc", *flags, project.write("main.c", BOARD), "-o", "main", "-lm"], cwd=project.path, check=True
+        )
+        wrong, without_bias, by_channel = json.loads(subprocess.check_output(project.path / "main"))
+        assert (wrong, 0 < without_bias < 30, 0 < by_channel < 30) == (0, True, True)
