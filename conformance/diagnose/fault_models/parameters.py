@@ -44,6 +44,8 @@ def _pairs(change: Callable[[Pairs], Pairs]) -> list[Predictor]:
     def changed(params: Params) -> Params:
         name = next(name for name in ("pad", "padding", "paddings", "crops", "pads") if name in params)
         given = params[name]
+        if given is None:
+            return {}
         if name in ("paddings", "crops"):
             return {name: change(given)}
         if name == "pads":
@@ -179,7 +181,7 @@ add = FAULT_MODELS.adder(_padded)
 add(
     "pads-read-as-pairs",
     "`pads` is read as a (start, end) pair for each axis, and not as all the starts and then all the ends",
-    *misreads(lambda params: {"pads": params["pads"][::2] + params["pads"][1::2]}),
+    *misreads(lambda params: {"pads": params["pads"] and params["pads"][::2] + params["pads"][1::2]}),
     applies=lambda op: _padded(op) and op.dialect == "onnx",
 )
 add("pad-pairs-reversed", "pad pairs are in the wrong order: the axes are reversed", *_pairs(lambda pairs: pairs[::-1]))
@@ -200,7 +202,11 @@ FAULT_MODELS.add("parameter-wraps", "a parameter wraps, as it is held in too nar
 FAULT_MODELS += [
     _ignored("divisor_override", "divisor_override is ignored", lambda params: None),
     _ignored("dilation", "dilation is ignored", lambda params: [1] * len(params["dilation"])),
-    _ignored("stride", "the stride is ignored, and the kernel size used instead", lambda params: params["kernel_size"]),
+    _ignored(
+        "stride",
+        "the stride is ignored, and the kernel size used instead",
+        lambda params: params.get("kernel_size", params["stride"]),
+    ),
     _ignored("padding", "padding is ignored", lambda params: [0] * len(params["padding"])),
     _ignored("ceil_mode", "ceil_mode is ignored", lambda params: False, lambda params: True),
     _ignored("scales", "the given scales are ignored, and derived from the sizes", lambda params: None),
