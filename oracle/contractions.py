@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opconform.oracle.axes import Window
-from opconform.oracle.op import require
+from opconform.oracle.op import Constraint, Constraints, require
 from opconform.oracle.product import BROADCAST, Access, Bias, Index, Product
 from opconform.oracle.signature import Operand, Signature
 from opconform.oracle.tensor import Shape, Tensor
@@ -15,7 +15,7 @@ MATMUL = {
     "C2": "The operands have the same size `K`.",
     "C3": "Counted from the last, two batch axes have the same size, or one of them has a size of 1.",
 }
-BIAS_FITS = "The bias has one element for each output channel."
+BIAS_FITS = Constraint("The bias has one element for each output channel.", on_bias=True)
 
 
 def matmul_signature(dtypes: Sequence[Any]) -> Signature:
@@ -59,10 +59,10 @@ def dense_layer(input: Shape, weight: Shape, bias: Tensor | None, **fields: Any)
     )
 
 
-DENSE = {
+DENSE: Constraints = {
     "C1": "The input has at least one axis, and the weight is `[N, K]`.",
     "C2": MATMUL["C2"],
-    "C3": "The bias is `[N]`.",
+    "C3": Constraint("The bias is `[N]`.", on_bias=True),
 }
 DENSE_OPERANDS = Operand("input", "batch... K"), Operand("weight", "N K"), Operand("bias", "N", "bias", optional=True)
 
@@ -125,7 +125,7 @@ def require_channels(channels: int, weight: Shape, groups: int, bias: Tensor | N
     return outputs
 
 
-CHANNELS = {
+CHANNELS: Constraints = {
     "C6": "The number of groups is at least 1, and divides the weight's first axis, which is not empty.",
     "C7": "The input has as many channels as the weight is for, and there is an output channel.",
     "C8": BIAS_FITS,

@@ -17,10 +17,12 @@ INPUT_SHAPE = Parameter("input_shape", "integers", "shape")
 
 class Constraint(NamedTuple):
     text: str
-    on_fill: bool = False  # it holds a fill to the dtype's range, so it depends on the dtype, and a backward lacks it
+    by_dtype: bool = False  # it holds a fill or a zero point to the dtype's range, and a backward lacks it
+    on_bias: bool = False  # so a call with no bias cannot break it
     misshapen: tuple[str, ...] = ()  # for a backward's own rule: the operands whose shapes to change to break it
 
 
+Constraints = dict[str, str | Constraint]
 BATCHED = "The input is `[C, spatial...]` or `[N, C, spatial...]`."
 NOT_EMPTY = "No input axis but `N` is empty."
 
@@ -91,10 +93,11 @@ class Op:
 
     @cached_property
     def constraints(self) -> Mapping[str, Constraint]:
-        own = self.definition.constraints
+        has_bias = any(each.role == "bias" for each in self.signature.operands)
+        own = {name: each for name, each in self.definition.constraints.items() if has_bias or not each.on_bias}
         if not self.is_backward:
             return own
-        rules = {name: each for name, each in own.items() if not each.on_fill}
+        rules = {name: each for name, each in own.items() if not each.by_dtype}
         for k, name in enumerate(self.output_shaped):
             text = f"`{name}` has the shape of the forward's output."
             rules[f"G{k + 1}"] = Constraint(text, misshapen=self.output_shaped[k:])

@@ -106,9 +106,9 @@ def _quantized(case: Case, plan: QuantizedProduct, pattern: Pattern, draw: Seede
         inputs[access.tensor] = _stepped_from(
             spread(zeros, tensor.shape), steps, tensor, is_symmetric(case, access.tensor)
         )
-    if bias := case.inputs.get("bias"):
-        inputs["bias"] = _holding(bias, _integers(draw, bias.count, int(min(max(usual_sum / 2, 2), 2**24))))
-    return inputs
+    largest_bias = int(min(max(usual_sum / 2, 2), 2**24))
+    biases = {name: each for name, each in case.inputs.items() if name not in inputs}
+    return inputs | {name: _holding(each, _integers(draw, each.count, largest_bias)) for name, each in biases.items()}
 
 
 def is_symmetric(case: Case, name: str) -> bool:

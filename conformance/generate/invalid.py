@@ -35,7 +35,7 @@ def constraint_cycle(op: Op) -> list[str]:
 
 
 def depends_on_dtype(op: Op, constraint: str) -> bool:
-    return constraint in op.constraints and op.constraints[constraint].on_fill
+    return constraint in op.constraints and op.constraints[constraint].by_dtype
 
 
 def invalid_case(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> Case | None:

@@ -67,7 +67,7 @@ class OperandCases(Cases):
         is_rounded = pattern in (Pattern.ORDINARY, Pattern.IMPULSES, Pattern.SAME_SIGN)
         most = 300_000 if is_rounded and case.dtype.size == 8 else _MOST_ROUNDED.get(pattern, inf)
         assert isinstance(case.base, Product)
-        may_overflow_early = pattern == Pattern.EXTREMES and case.base.scheme.gain > 1
+        may_overflow_early = pattern == Pattern.EXTREMES and (case.base.scheme.gain > 1 or not case.base.scale)
         return Pattern.WIDE_INTEGERS if _count_products(case) > most or may_overflow_early else pattern
 
     @cached_property

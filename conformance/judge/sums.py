@@ -112,7 +112,7 @@ class Sums(Expected):
         return False
 
     def is_unusual(self, got: Array, precision: Precision) -> Array:
-        """Marks the elements that are off by far more than legal kernels are in practice, although they may be legal."""
+        """Marks the elements that are off by far more than legal kernels are in practice, even if within bounds."""
         return np.zeros(len(got), bool)
 
     def is_wild(self) -> Array:

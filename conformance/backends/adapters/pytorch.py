@@ -52,6 +52,7 @@ def configure(device: str) -> None:
     unsliced = [{"layout": {"not": {"any": "sliced"}}}] if device == "cpu" else []
     DOMAIN["adaptive_max_pool3d_backward"] = {"either": [{"index_strides": "contiguous"}, *unsliced]}
     if device.startswith("cuda"):  # by default, cuBLAS may add up the parts of a split sum in half precision
+        torch.backends.cudnn.allow_tf32 = False  # and cuDNN may round float32 operands to TF32
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
     if device == "cpu":

@@ -6,7 +6,7 @@ from typing import Any
 from opconform.oracle.axes import Window
 from opconform.oracle.contractions import CHANNELS, convolution, require_channels, transposed_length
 from opconform.oracle.dtypes import FLOATS, INT32
-from opconform.oracle.op import Definition, Op, constrained, forward_only, require
+from opconform.oracle.op import Constraints, Definition, Op, constrained, forward_only, require
 from opconform.oracle.ops.onnx.quantization import (
     QUANTIZED,
     ZERO_POINTS_FIT,
@@ -25,7 +25,7 @@ from opconform.oracle.signature import ANY_IMAGE, Operand, Row, Signature
 from opconform.oracle.tensor import Tensor
 from opconform.oracle.windows import WINDOWED, require_window, some_windows
 
-_CONSTRAINTS = {
+_CONSTRAINTS: Constraints = {
     "C1": "The input is `[N, C, spatial...]`, and the weight has its rank. Each list has an entry for each spatial "
     "axis, and `pads` has two. `kernel_shape` is that of the weight's taps.",
     "C2": "No spatial axis of the input is empty.",

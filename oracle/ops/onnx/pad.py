@@ -18,7 +18,7 @@ Mode = Literal["constant", "reflect", "edge", "wrap"]
 @constrained(
     C1="`pads` has two entries for each of `axes`, which by default are all.",
     C2="Each padded size is from 0 to the largest int64.",
-    C3=Constraint("In `constant` mode, `constant_value` is within the dtype's range.", on_fill=True),
+    C3=Constraint("In `constant` mode, `constant_value` is within the dtype's range.", by_dtype=True),
     C4=DISTINCT_AXES,
     C5="In the other modes, the crops of an axis that is padded leave an element, and for `reflect` more than any pad.",
 )

@@ -40,7 +40,7 @@ class _Resized(NamedTuple):
 @constrained(
     C1="Just one of `scales` and `sizes` is given, with an entry for each of `axes`, which by default are all.",
     C2="No size is negative, and an empty axis stays empty.",
-    C3=Constraint(f"With `{CROP}`, `extrapolation_value` is within the dtype's range.", on_fill=True),
+    C3=Constraint(f"With `{CROP}`, `extrapolation_value` is within the dtype's range.", by_dtype=True),
     C4=DISTINCT_AXES,
     C5=f"With `{CROP}`, `roi` has two entries for each of `axes`.",
     C6="`antialias` is not set in `nearest` mode.",

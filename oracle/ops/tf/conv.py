@@ -8,7 +8,7 @@ from typing import Any
 from opconform.oracle.axes import Window
 from opconform.oracle.contractions import BIAS_FITS, DENSE, DENSE_OPERANDS, convolution, dense_layer, reordered
 from opconform.oracle.dtypes import FLOAT32, INT8, INT32, DType
-from opconform.oracle.op import NOT_EMPTY, Definition, Op, constrained, forward_only, require
+from opconform.oracle.op import NOT_EMPTY, Constraint, Constraints, Definition, Op, constrained, forward_only, require
 from opconform.oracle.ops.tf.spelling import (
     CLAMP,
     CLAMP_FITS,
@@ -35,13 +35,13 @@ from opconform.oracle.signature import Operand, Signature
 from opconform.oracle.tensor import Shape, Tensor, row_major_strides
 from opconform.oracle.windows import POSITIVE_WINDOW, SOME_WINDOW, require_window
 
-_FINISHING = {
+_FINISHING: Constraints = {
     "C4": CLAMP_FITS,
-    "Q1": ZERO_POINTS,
-    "Q2": "The weight has one scale, or one for each output channel.",
-    "Q3": MULTIPLIERS,
+    "Q1": Constraint(ZERO_POINTS, by_dtype=True),
+    "Q2": Constraint("The weight has one scale, or one for each output channel.", by_dtype=True),
+    "Q3": Constraint(MULTIPLIERS, by_dtype=True),
 }
-_CONSTRAINTS = {
+_CONSTRAINTS: Constraints = {
     "C1": "The input is `[N, H, W, C]`, and the weight has four axes.",
     "C2": NOT_EMPTY,
     "C3": POSITIVE_WINDOW,

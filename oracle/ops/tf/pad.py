@@ -13,7 +13,7 @@ from opconform.oracle.tensor import Shape, Tensor
 _CONSTRAINTS = {"C1": "`paddings` has a pair for each axis.", "C2": "No padding is negative."}
 
 
-@constrained(**_CONSTRAINTS, C3=Constraint("`constant_values` is within the dtype's range.", on_fill=True))
+@constrained(**_CONSTRAINTS, C3=Constraint("`constant_values` is within the dtype's range.", by_dtype=True))
 def tf_pad(input: Tensor, paddings: Pairs, constant_values: complex) -> Plan:
     """Surrounds a tensor of any rank with a value. `paddings` holds `[before, after]` pairs, first axis first.
 

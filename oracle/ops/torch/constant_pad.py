@@ -14,7 +14,7 @@ from opconform.oracle.tensor import Tensor
 @constrained(
     C1="`pad` has an even length, at most twice the rank.",
     C2="The crops of an axis remove no more than its size.",
-    C3=Constraint("If any pad is positive, `value` is within the dtype's range.", on_fill=True),
+    C3=Constraint("If any pad is positive, `value` is within the dtype's range.", by_dtype=True),
     C4="Each padded size fits in an int64.",
 )
 def constant_pad(input: Tensor, pad: Ints, value: complex) -> Plan:

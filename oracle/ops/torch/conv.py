@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from opconform.oracle.axes import Window
 from opconform.oracle.contractions import CHANNELS, convolution, require_channels, transposed_length
 from opconform.oracle.dtypes import FLOATS
-from opconform.oracle.op import Definition, Op, constrained, require
+from opconform.oracle.op import Constraints, Definition, Op, constrained, require
 from opconform.oracle.ops.torch.spelling import dilation
 from opconform.oracle.parameters import Ints, Parameter
 from opconform.oracle.plan import Plan
@@ -13,7 +13,7 @@ from opconform.oracle.signature import Operand, Signature, image
 from opconform.oracle.tensor import Tensor
 from opconform.oracle.windows import WINDOWED, require_window, some_windows
 
-_CONSTRAINTS = {
+_CONSTRAINTS: Constraints = {
     "C1": "The input is `[C, spatial...]` or `[N, C, spatial...]`, and the weight has two axes before its taps.",
     "C2": "No spatial axis of the input is empty.",
     **WINDOWED,

@@ -30,7 +30,7 @@ from opconform.oracle import DTYPES, OPS, InvalidCase, Op
 from opconform.oracle.evaluate import evaluate
 from opconform.oracle.op import constrained, require
 from opconform.oracle.parameters import Parameter
-from opconform.oracle.product import Access, Index, Product
+from opconform.oracle.product import Access, Bias, Index, Product
 from opconform.oracle.registry import register
 from opconform.oracle.signature import Operand, Signature
 
@@ -50,7 +50,7 @@ def correlate(input, weight, bias, stride, padding):
         Access.of("output", (batch, filters, length), "nox"),
         Access.of("input", input.shape, ["n", "c", Index({"x": stride, "k": 1}, -padding)]),
         Access.of("weight", weight.shape, "ock"),
-        bias=Access.of("bias", (filters,), "o"),
+        bias=Bias((filters,), last_axis=-2),
     )
 
 

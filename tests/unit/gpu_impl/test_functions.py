@@ -45,7 +45,7 @@ def test_numpy_arrays_are_not_emulated_by_accident():
 
 def test_every_op_of_pytorch_has_a_function():
     ours = {name for name, op in oracle.OPS.items() if not name.startswith(("onnx_", "tf_")) and not op.spec_file}
-    assert set(gpu_impl.__all__) >= ours
+    assert set(gpu_impl.__all__) == ours
 
 
 def test_any_argument_may_be_given_by_name():
