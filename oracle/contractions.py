@@ -43,27 +43,23 @@ def matrix_product(input: Shape, other: Shape) -> Product:
     return Product.over(loops, output, access("input", left), access("other", right))
 
 
-def dense_layer(input: Shape, weight: Shape, bias: Tensor | None, **fields: Any) -> Product:
-    """Returns the plan of `input @ weight.T + bias`, and checks DENSE."""
-    require(len(input) >= 1 and len(weight) == 2, "C1", f"{input} and {weight}")
-    require(input[-1] == weight[1], "C2", f"{input} and {weight}")
-    require(bias is None or bias.shape == weight[:1], "C3", bias and bias.shape)
+def dense_layer(input: Shape, weight: Shape, bias: Shape) -> Product:
+    """Returns the plan of `input @ weight.T + bias`. A weight with one axis gives an output that lacks `N`."""
     rows = dict(zip(LEFT.axis_names(len(input)), input[:-1], strict=False))
+    columns = dict(zip("N", weight[:-1], strict=False))
     return Product.over(
-        {**rows, "N": weight[0], "K": weight[1]},
-        Access.of("output", (*input[:-1], weight[0]), [*rows, "N"]),
+        {**rows, **columns, "K": weight[-1]},
+        Access.of("output", (*input[:-1], *weight[:-1]), [*rows, *columns]),
         Access.of("input", input, [*rows, "K"]),
-        Access.of("weight", weight, "NK"),
-        bias=Bias(weight[:1]),
-        **fields,
+        Access.of("weight", weight, [*columns, "K"]),
+        bias=Bias(bias),
     )
 
 
-DENSE: Constraints = {
-    "C1": "The input has at least one axis, and the weight is `[N, K]`.",
-    "C2": MATMUL["C2"],
-    "C3": Constraint("The bias is `[N]`.", on_bias=True),
-}
+def can_broadcast(shape: Shape, whole: Shape) -> bool:
+    return len(shape) <= len(whole) and all(n in (1, m) for n, m in zip(shape[::-1], whole[::-1], strict=False))
+
+
 DENSE_OPERANDS = Operand("input", "batch... K"), Operand("weight", "N K"), Operand("bias", "N", "bias", optional=True)
 
 

@@ -18,11 +18,17 @@ UNSUPPORTED_ERRORS = (
 DOMAIN: dict[str, Any] = {
     "*_to_*": {"invalid": False},  # what a composition refuses says nothing of PyTorch
     "adaptive_max*_backward": {"constraint": ["", "C1", "C2"]},  # it is not told the output size
+    "conv*": {"groups": {"max": 2**31 - 1}},  # a number that wraps round in 32 bits passes the checks, and then hangs
 }
-# The gradient of a broadcast operand is stored for each sample, and only then added up over the batch.
-PRECISION: dict[str, Any] = {"matmul_backward": {"intermediates": "storage"}}
-_SUMS, _WEIGHTS = {"accumulate": "storage"}, {"weights": "storage"}
-_ON_THE_CPU = {
+_SUMS, _WEIGHTS, _PARTS = {"accumulate": "storage"}, {"weights": "storage"}, {"intermediates": "storage"}
+# A product may be stored before its bias is added, and the gradient of a broadcast operand before the batch is added up.
+PRECISION: dict[str, Any] = {"matmul_backward": _PARTS, "linear": _PARTS}
+_ON_THE_CPU: dict[str, Any] = {
+    # Without oneDNN, these add each tap's columns, and each sample's gradient, to a tensor of the storage dtype.
+    "conv?d_backward": _SUMS,
+    "conv_transpose*": _SUMS,
+    # The bfloat16 instructions of AVX-512 and AMX flush subnormals.
+    **{glob: {"bfloat16": {"subnormals": "flush"}} for glob in ("conv*", "linear*", "matmul*")},
     "upsample_*linear?d": _WEIGHTS,
     "upsample_bicubic2d": _WEIGHTS,
     "upsample_bi*": {"uint8": {"fixed_point": 14, "intermediates": "storage"}},

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from opconform.oracle.contractions import MATMUL, matmul_signature, matrix_product
+from opconform.oracle.contractions import MATMUL, can_broadcast, matmul_signature, matrix_product
 from opconform.oracle.dtypes import FLOATS, INT32, f32
 from opconform.oracle.op import constrained, forward_only, require
 from opconform.oracle.ops.onnx.quantization import (
@@ -37,8 +37,7 @@ def onnx_gemm(
     require(input.shape[left.index("K")] == other.shape[right.index("K")], "C2", shapes)
     loops = dict(zip(left + right, input.shape + other.shape, strict=True))
     output, added = (loops["M"], loops["N"]), bias.shape if bias else ()
-    fits = len(added) <= 2 and all(size in (1, whole) for size, whole in zip(added[::-1], output[::-1], strict=False))
-    require(fits, "C3", f"{added} for {output}")
+    require(can_broadcast(added, output), "C3", f"{added} for {output}")
     return Product.over(
         loops,
         Access.of("output", output, "MN"),

@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from opconform.oracle.axes import Window
-from opconform.oracle.contractions import BIAS_FITS, DENSE, DENSE_OPERANDS, convolution, dense_layer, reordered
+from opconform.oracle.contractions import BIAS_FITS, DENSE_OPERANDS, MATMUL, convolution, dense_layer, reordered
 from opconform.oracle.dtypes import FLOAT32, INT8, INT32, DType
 from opconform.oracle.op import NOT_EMPTY, Constraint, Constraints, Definition, Op, constrained, forward_only, require
 from opconform.oracle.ops.tf.spelling import (
@@ -119,7 +119,13 @@ def tf_transpose_conv(
     return _finished(_channels_last(plan, reordered(plan.factors[1], (1, 2, 3, 0)), bias), input.dtype, **finishing)
 
 
-@constrained(**DENSE, C5="The weight is not empty.", **_FINISHING)
+@constrained(
+    C1="The input has at least one axis, and the weight is `[N, K]`.",
+    C2=MATMUL["C2"],
+    C3=BIAS_FITS,
+    C5="The weight is not empty.",
+    **_FINISHING,
+)
 def tf_fully_connected(
     input: Tensor, weight: Tensor, bias: Tensor | None, keep_num_dims: bool, **finishing: Any
 ) -> Plan:
@@ -130,8 +136,12 @@ def tf_fully_connected(
     Only the rounding of int8 differs. LiteRT's reference kernel multiplies the sum by the multiplier in float64, and
     rounds that once, with ties away from zero. So a sum of 5 with a multiplier of 1/4 gives 1.
     """
-    plan = dense_layer(input.shape, weight.shape, bias)
+    shapes = f"{input.shape} and {weight.shape}"
+    require(len(input.shape) >= 1 and len(weight.shape) == 2, "C1", shapes)
+    require(input.shape[-1] == weight.shape[1], "C2", shapes)
+    require(bias is None or bias.shape == weight.shape[:1], "C3", bias and bias.shape)
     require(all(weight.shape), "C5", weight.shape)
+    plan = dense_layer(input.shape, weight.shape, weight.shape[:1])
     if not keep_num_dims:
         *rows, columns = plan.result.shape
         steps = dict(zip(plan.result.loops, row_major_strides(tuple(n or 1 for n in rows)), strict=False))
