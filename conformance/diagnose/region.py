@@ -53,6 +53,18 @@ class Region(NamedTuple):
     def every_test(self) -> list[Test]:
         return [*self.tests, *(test for branch in self.branches for test in branch)]
 
+    def replacing(self, old: Test, new: Test) -> "Region":
+        def within(tests: Sequence[Test]) -> list[Test]:
+            return [new if each is old else each for each in tests]
+
+        return Region(within(self.tests), list(map(within, self.branches)))
+
+    def beside(self, test: Test) -> "Region":
+        """Returns what has to hold along with one of the tests."""
+        branch = next((each for each in self.branches if test in each), None)
+        others = [each for each in (*self.tests, *(branch or ())) if each is not test]
+        return Region(others, () if branch else self.branches)
+
     def widenings(self) -> Iterator["Region"]:
         """Yields the region without each of its tests in turn, and without its branches."""
         for test in self.tests:
@@ -278,4 +290,6 @@ def _joined(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
     for operator, tighter in (("min", max), ("max", min), ("not", add)):
         if operator in one and operator in other and dict not in (type(one[operator]), type(other[operator])):
             joined[operator] = tighter(one[operator], other[operator])
+    if type(least := joined.get("min")) is int and joined.get("not") == [least]:
+        return {key: least + 1 if key == "min" else each for key, each in joined.items() if key != "not"}
     return joined

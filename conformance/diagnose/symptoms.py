@@ -10,7 +10,8 @@ from math import prod
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, numbers, raw, with_int64_indices, with_raw
+from opconform.conformance.core.arrays import Array, numbers, raw, real_parts, with_int64_indices, with_raw
+from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import axis_labels
 from opconform.conformance.judge.answers import Expected
@@ -20,6 +21,8 @@ from opconform.oracle import Precision, Shape, Tensor
 from opconform.oracle.plan import Selection
 
 PASSES_ALONE = "passes_alone"  # only trying the case again can show this one
+# NumPy and glibc reuse small blocks as they are, so an unwritten element of a small result may hold anything.
+UNWRITTEN_IF_LARGE, _LARGEST_REUSED = "unwritten_if_large", 1032  # bytes
 _WORDS = {
     PASSES_ALONE: "alone in a fresh process, the call is right",
     "in": "",
@@ -32,6 +35,10 @@ _WORDS = {
     "along": "only along {}",
     "first": "only the first position along {} is wrong",
     "last": "only the last position along {} is wrong",
+    "unwritten": "each wrong element was never written",
+    UNWRITTEN_IF_LARGE: "",
+    "outside": "each wrong element comes from outside the input",
+    "error_below": "",
     "holds": "each wrong element is {}",
     "previous": "each wrong element is read from one place earlier along {}",
     "next": "each wrong element is read from one place later along {}",
@@ -39,7 +46,12 @@ _WORDS = {
     "close": "each wrong element is within 1% of the right value",
 }
 _BY_AXIS = ("along", "first", "last", "previous", "next")
+_FOLLOWS_FROM = {"copies": {"previous", "next"}, "holds": {"unwritten", "outside"}}
 _MOST_AXES = 5
+MARKERS = {"unwritten": UNWRITTEN, "outside": AROUND_INPUT}
+_ERRORS = (1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)  # as shares of a call's largest value, or of 1
+_ERROR_MARGIN = 4
+_ROOM_TO_OVERFLOW = 2**-10  # of the dtype's largest value
 
 
 def is_symptom(text: str) -> bool:
@@ -64,6 +76,10 @@ def symptoms_of(trial: Trial, precision: Precision, *, with_margin: bool = False
     few_elements, most_wrong = (4, 0.5) if with_margin else (16, 0.9)
     if got.count < few_elements or len(verdict.wrong) <= most_wrong * got.count:
         found.add("partly")
+    wrong_bytes = raw(got)[verdict.wrong].view(np.uint8)
+    found |= {name for name, byte in MARKERS.items() if (wrong_bytes == byte).all()}
+    if "unwritten" in found or len(got.data) <= _LARGEST_REUSED:
+        found.add(UNWRITTEN_IF_LARGE)
     if got.dtype.kind == "complex":
         return found
     with np.errstate(all="ignore"):
@@ -73,9 +89,18 @@ def symptoms_of(trial: Trial, precision: Precision, *, with_margin: bool = False
             found.add(f"holds({values[0]:g})")
         if got.dtype.inexact and (np.abs(values - right) <= np.abs(right) / 100).all():
             found.add("close")
+        if verdict.result != case.op.index_result:
+            error = _relative_error(case, values, right) * (_ERROR_MARGIN if with_margin else 1)
+            found |= {f"error_below({each:g})" for each in _ERRORS if error <= each}
         if verdict.result == case.op.results[0] and isinstance(case.plan, Selection) and case.primary.count:
             found |= set(_of_origins(case, verdict.wrong, values))
     return found
+
+
+def fewest(symptoms: Collection[str]) -> list[str]:
+    """Returns the symptoms in order, without those that follow from a narrower one of their kind."""
+    bounds = [each for each in (f"error_below({error:g})" for error in _ERRORS) if each in symptoms]
+    return sorted(set(symptoms) - {*bounds[1:], UNWRITTEN_IF_LARGE if "unwritten" in symptoms else ""})
 
 
 def described(symptoms: Collection[str], case: Case) -> list[str]:
@@ -83,7 +108,7 @@ def described(symptoms: Collection[str], case: Case) -> list[str]:
     names, said = axis_labels(case.op, len(case.shape)), []
     kinds = {kind for kind, _ in map(_parsed, symptoms)}
     for kind, words in _WORDS.items():
-        if not words or (kind == "copies" and kinds & {"previous", "next"}):
+        if not words or kinds & _FOLLOWS_FROM.get(kind, set()):
             continue
         for argument in sorted(argument for each, argument in map(_parsed, symptoms) if each == kind):
             if kind in ("first", "last") and {f"first({argument})", f"last({argument})"} <= set(symptoms):
@@ -129,6 +154,16 @@ def _of_places(wrong: Array, shape: Shape) -> Iterator[str]:
             yield f"first({axis})"
         if (positions == length - 1).all():
             yield f"last({axis})"
+
+
+def _relative_error(case: Case, values: Array, right: Array) -> float:
+    """Returns the largest error, or 0 for a call on integers or on values near overflow, where errors have any size."""
+    operands = (case.inputs[name] for name in case.data_operands)
+    sizes = np.abs(np.concatenate([right, *(real_parts(raw(each), each.dtype) for each in operands)]))
+    scale = sizes.max(initial=1)
+    if not case.dtype.inexact or not scale <= case.dtype.part.largest * _ROOM_TO_OVERFLOW:
+        return 0
+    return float(np.abs(values - right).max() / scale)
 
 
 def _of_origins(case: Case, wrong: Array, values: Array) -> Iterator[str]:

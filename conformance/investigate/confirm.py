@@ -16,6 +16,7 @@ from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.diagnose.inference.recipes import recipes_for
 from opconform.conformance.diagnose.observation import Fit, Observation
 from opconform.conformance.diagnose.registry import CAUSES, FAULT_MODELS
+from opconform.conformance.diagnose.second_faults import is_one_of_two_faults, too_many_unexplained
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.family import with_values
 from opconform.conformance.generate.patterns import patterns_for
@@ -23,14 +24,13 @@ from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import drawn_case
 from opconform.conformance.generate.values import counting
 from opconform.conformance.generate.variations import in_layout, reshaped, with_elements
-from opconform.conformance.investigate.inferring import Inference
+from opconform.conformance.investigate.inferring import Inference, Undecidable
 from opconform.conformance.investigate.mutations import resized
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.verdict import WRONG_RESULT, Trial
 
 _LEAST_SUPPORT = 3
 _MOST_WEIGHED = 40  # failures of a weighted op, which take longer to hold against a model
-_MOST_MISFITS = 16  # that are each held against every other rule
 _LARGEST_VARIED = 5000  # elements; a larger case is confirmed on other values alone
 Attempt = Callable[[Case], Trial | None]  # gives None for a case that does not count
 
@@ -67,23 +67,27 @@ def confirmed_cause(
 
     def observe(case: Case) -> Observation | None:
         trial = attempt(case)
-        has_results = trial and (trial.verdict.kind in WRONG_RESULT or trial.verdict.status == "conforms")
-        return observation_of(trial, backend) if trial and has_results else None
+        tells = trial and (trial.verdict.kind in (*WRONG_RESULT, "refused") or trial.verdict.status == "conforms")
+        return observation_of(trial, backend) if trial and tells else None
 
     inference = Inference(smallest.case, observe, backend.relative_cost)
     if not inference.failures:
         return listed
     if exact := [rule for rule in listed.rules if _is_followed(rule, inference.seen)]:
         return cause_from(exact, smallest.case, listed.confirmations)
-    stands = False  # whether it gives the failures, so that the passes may have taken another path
+    stands = in_part = False  # It stands if it gives the failures, so that the passes may have taken another path.
     if listed.rules:
         rule = listed.rules[0]
         least = Fit.WHOLE if smallest.case.op.weighs and not rule.per_element else Fit.PART
-        misfits = [each for each in inference.failures if each.fit(rule) < least and not _invalid(each, rule)]
-        stands = _is_one_of_two_faults(rule, list(filter(_is_gross, misfits)), len(inference.failures))
-    model = inference.rule(plain_only=stands) if infers else None
+        fits = {each: each.fit(rule) for each in inference.failures}
+        misfits = [each for each, fit in fits.items() if fit < least and not _invalid(each, rule)]
+        stands = is_one_of_two_faults(rule, list(filter(_is_gross, misfits)), len(fits))
+        in_part = list(fits.values()).count(Fit.PART) > len(fits) / 10
+    try:
+        model = inference.rule(plain_only=stands and not in_part) if infers else None
+    except Undecidable:
+        model, stands = None, False
     if stands and not model:
-        in_part = sum(each.fit(rule) is Fit.PART for each in inference.failures) > len(inference.failures) / 10
         return cause_from(listed.rules, smallest.case, listed.confirmations, whole=False) if in_part else listed
     if model and observation_of(smallest, backend).follows(model):
         return cause_from([model], smallest.case, len(inference.failures))
@@ -93,13 +97,6 @@ def confirmed_cause(
 def _is_followed(rule: FaultModel, observations: Sequence[Observation]) -> bool:
     variants = (replace(rule, variants=[each]) for each in rule.variants)
     return any(all(each.follows(variant) or _invalid(each, rule) for each in observations) for variant in variants)
-
-
-def _is_one_of_two_faults(rule: FaultModel, misfits: Sequence[Observation], failures: int) -> bool:
-    """Returns whether a model gives a fair share of the failures, and with one other model all the rest."""
-    others = (each for each in CAUSES if each.is_exact and not each.loose and len(each.variants) < 50)
-    together = (all(each.explained_by([rule, other]) for each in misfits[:_MOST_MISFITS]) for other in others)
-    return not misfits or (len(misfits) <= failures * 3 / 4 and any(together))
 
 
 def _is_gross(failure: Observation) -> bool:
@@ -221,22 +218,6 @@ def _marked_in_place_of(rule: FaultModel, marker: FaultModel, failure: Observati
         return False
     right = Observation(failure.case, {name: as_tensor(expected(failure.case)[name]) for name in failure.results})
     return any(np.array_equal(changed, failure.wrong) for changed in right.misses(rule))
-
-
-def too_many_unexplained(rule: FaultModel, misfits: Sequence[Observation], allowed: int) -> bool:
-    """A failure that the rule does not give counts against it, unless a second fault accounts for the rest."""
-    others = [other for other in CAUSES if misfits and other.applies(misfits[0].case.op)]
-    step = len(misfits) // _MOST_MISFITS + 1
-    if misfits and misfits[0].case.weighs:  # where some model or other fits the rest by chance
-        others = [other for other in others if not other.loose and not other.vague and len(other.variants) < 6]
-    misfits, allowed = misfits[::step], allowed // step
-    for each in misfits:
-        second = next((other for other in others if each.explained_by([rule, other])), None)
-        if second:
-            others.sort(key=lambda other: other is not second)
-        elif (allowed := allowed - 1) < 0:
-            return True
-    return False
 
 
 def observation_of(trial: Trial, backend: BackendUnderTest) -> Observation:

@@ -8,7 +8,7 @@ from opconform.conformance.diagnose.cause import INTERMITTENT, STATEFUL, UNKNOWN
 from opconform.conformance.diagnose.hint import hint
 from opconform.conformance.diagnose.known import result_digest
 from opconform.conformance.diagnose.phrases import phrases
-from opconform.conformance.diagnose.symptoms import PASSES_ALONE, described
+from opconform.conformance.diagnose.symptoms import MARKERS, PASSES_ALONE, UNWRITTEN_IF_LARGE, described, fewest
 from opconform.conformance.investigate.exploration import Explored
 from opconform.conformance.investigate.impulses import AxisWeights, measure_weights
 from opconform.conformance.investigate.investigation import Finding, write_up
@@ -60,9 +60,12 @@ def _symptoms(finding: Finding) -> list[str]:
     """Returns the symptoms to state. Most need many failures, since a few share symptoms by chance."""
     if finding.cause.id in (INTERMITTENT, STATEFUL) or (finding.region is None and finding.smallest.case.prior_calls):
         return [PASSES_ALONE]
-    symptoms = sorted(finding.symptoms or ()) if not finding.cause.rules else []
+    symptoms = fewest(finding.symptoms or ()) if not finding.cause.rules else []
+    if finding.cause.id != "unwritten":  # then it only says that no large case was seen to fail
+        symptoms = [each for each in symptoms if each != UNWRITTEN_IF_LARGE]
     enough = finding.region is not None and finding.region.inside[0] >= _LEAST_FOR_SYMPTOMS
-    return symptoms if enough else [each for each in symptoms if each.startswith("in(")]
+    certain = (*MARKERS, UNWRITTEN_IF_LARGE)
+    return symptoms if enough else [each for each in symptoms if each.startswith("in(") or each in certain]
 
 
 def _cause(finding: Finding, symptoms: list[str], weights: AxisWeights | None) -> Cause:
@@ -92,7 +95,9 @@ def _narrowest_entry(runner: CaseRunner, finding: Finding, symptoms: list[str]) 
     messages = {_stable_part(each, trial.verdict.kind) for each in finding.messages}
     if not wrong_result and len(messages) == 1:
         entry["message"] = messages.pop()
-    if wrong_result and finding.cause.id == UNKNOWN and region and not trial.case.giant:
+    # Memory that holds no marker may hold something else in the next run.
+    is_steady = finding.cause.id == UNKNOWN or not MARKERS.keys().isdisjoint(symptoms)
+    if wrong_result and is_steady and region and not trial.case.giant:
         digest = result_digest(trial.outcome)
         entry["gives"] = digest if result_digest(runner.trial(trial.case, fresh=True).outcome) == digest else ""
     return {key: value for key, value in entry.items() if value}

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
-from itertools import count, islice
+from itertools import count, islice, product
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.conditions import Condition, about_values, holds
 from opconform.conformance.diagnose.features import facts_for, may_choose_a_path, value_of
-from opconform.conformance.diagnose.region import Region, learn
+from opconform.conformance.diagnose.region import Region, Test, learn
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.investigate import mutations
 
@@ -17,6 +17,7 @@ _EFFORT = 90  # for a round, where a small call is 1. It is counted, not timed, 
 _ELEMENTS_PER_EFFORT = 100_000
 _MOST_PROPOSED = 200  # for each half of a round
 _ENOUGH_ROUNDS = 3  # after which only a failure outside the region calls for another
+_MOST_PARENTS, _NEAREST_VALUES = 2, 3  # from which, and at which, cases are made beyond a bound
 _NEARLY_ALL = 0.98
 _LEAST_FAILURES, _LEAST_OUTSIDE, _LEAST_RECALL = 3, 2, 0.95
 _LEAST_PREVENTED = 1.5  # the failures that a clause has to keep out, if its cases had failed as often as those inside
@@ -93,9 +94,41 @@ class Explorer:
                 settled, since_learnt = turn >= _ENOUGH_ROUNDS and not missed, []
             if not tried or (settled and confirmed is tested):
                 break
+        region, known = confirmed or region, len(self.samples)
+        for test in region.every_test if rounds and not self._first.violation and not self._first.giant else ():
+            region = self._with_true_bound(region, test)
+        fresh += relevant(self.samples[known:])
         if confirmed is not None:  # Few fresh cases can be had of an invalid call, so the run's count too.
-            region = _without_idle_clauses(confirmed, given + fresh if self._first.violation else fresh)
+            region = _without_idle_clauses(region, given + fresh if self._first.violation else fresh)
         return everywhere._replace(condition=region.condition, confirmed=confirmed is not None).recounted(given + fresh)
+
+    def _with_true_bound(self, region: Region, test: Test) -> Region:
+        """Moves a bound outwards, in steps that double and then halve, for as long as cases beyond it fail."""
+        operator, bound = _operator_and_operand(test)
+        if operator not in ("min", "max") or type(bound) is not int:
+            return region
+        others, outward = region.beside(test).condition, 1 if operator == "max" else -1
+        inside = [case for case, failed in self.samples if failed and holds(Region([test]).condition, case)]
+        parents = sorted((case for case in inside if holds(others, case)), key=lambda case: case.size)[:_MOST_PARENTS]
+        left: dict[Hashable, float] = {True: _EFFORT / 2}
+        step, grows = 1, True
+        while step and left[True] > 0:
+            # Another clause may rule out the nearest values, as one on evenness does.
+            targets = [bound + outward * (step + k) for k in range(_NEAREST_VALUES if step == 1 else 2)]
+            cases = (
+                case
+                for target, parent in product(targets, parents)
+                for case in islice(mutations.with_fact(parent, test.fact, target, self._draw), 2)
+            )
+            self.samples += self._tried(cases, partial(holds, others), left)
+            failures = (case for case, failed in self.samples if failed and holds(others, case))
+            beyond = [case for case in failures if value_of(case, test.fact) in targets]
+            if beyond:
+                parents = [max(beyond, key=lambda case: outward * value_of(case, test.fact)), *parents[:-1]]
+                bound = value_of(parents[0], test.fact)
+            grows = grows and bool(beyond)
+            step = step * 2 if grows else step if beyond else step // 2
+        return region.replacing(test, test._replace(test={operator: bound}))
 
     def _learnt(self, samples: Sequence[Sample], facts: Sequence[str]) -> Region:
         for case, _ in samples:
@@ -170,10 +203,14 @@ def _without_idle_clauses(region: Region, samples: Sequence[Sample]) -> Region:
     return _without_idle_clauses(weakest, samples)
 
 
+def _operator_and_operand(test: Test) -> tuple[str, Any]:
+    return next(iter(test.test.items())) if isinstance(test.test, dict) else ("", test.test)
+
+
 def _targets(region: Region, samples: Sequence[Sample]) -> Iterator[tuple[str, int]]:
     """Yields values at each numeric bound, and across the gap between it and the nearest case that has been tried."""
-    for name, test, _, _ in region.every_test:
-        operator, bound = next(iter(test.items())) if isinstance(test, dict) else ("", test)
+    for own in region.every_test:
+        name, (operator, bound) = own.fact, _operator_and_operand(own)
         if type(bound) is not int or operator == "multiple_of":
             continue
         yield from ((name, bound + step) for step in (-1, 0, 1, -2, 2, bound, -bound // 2))

@@ -1,6 +1,7 @@
 """Infers the rule that a kernel follows, from fresh calls on plain values, and keeps it if it predicts them all."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import count, islice
 
 import numpy as np
@@ -9,7 +10,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.diagnose.inference.rules import Rule
 from opconform.conformance.diagnose.inference.search import Search
-from opconform.conformance.diagnose.inference.simulation import differ
+from opconform.conformance.diagnose.inference.simulation import differ, predicts_refusal
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.family import with_values
@@ -18,13 +19,19 @@ from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import drawn_case
 from opconform.conformance.generate.variations import in_layout, reshaped
 
-Observe = Callable[[Case], Observation | None]  # gives None for a call that does not count, or has no results
+# It gives None for a call that does not count, and an observation with no results for one that the kernel refuses.
+Observe = Callable[[Case], Observation | None]
 
 _FIRST, _DRAWN, _VARIED = 40, 180, 80  # calls
 _LEAST_FAILURES, _ENOUGH_FAILURES = 8, 30
 _LARGEST = 1500  # elements
 _MOST_CHECKS = 1200
-_MOST_RIVALS, _MOST_TRIED_FOR_RIVALS = 5, 60
+_MOST_RIVALS, _MOST_TRIED_FOR_RIVALS, _MOST_TRIED_FOR_UNTOLD = 10, 75, 600
+_MOST_REFUSALS, _LEAST_TELLING_REFUSALS = 10, 3
+
+
+class Undecidable(Exception):
+    """Two different rules give all that the kernel returns, and no call tells them apart."""
 
 
 def drawn_like(case: Case, draw: Draw) -> Iterator[Case]:
@@ -43,6 +50,7 @@ class Inference:
         self.draw, self.checks = Seeded(f"inference/{smallest.op}"), 0
         self.drawn = drawn_like(smallest, self.draw)
         self.seen: list[Observation] = []
+        self.refused: list[Case] = []
         self._try([self.smallest] * 3)
         self._try(islice(self.drawn, _FIRST // relative_cost))
         if self.failures and smallest.size <= _LARGEST:
@@ -59,27 +67,47 @@ class Inference:
     def rule(self, plain_only: bool) -> FaultModel | None:
         """Returns the shortest rule that predicts every call, or else one that gives every failure.
 
-        With `plain_only`, it has to be a slip of one token that predicts every call.
+        With `plain_only`, it has to be a slip of one token that predicts every call. Raises Undecidable.
         """
         if len({each.case.specialization for each in self.failures}) < _LEAST_FAILURES:
             return None
-        search, partial = Search(self.seen), None
+        search, on_a_path = Search(self.seen), None
         for everywhere, on_failures in islice(search.rounds(), 1 if plain_only else None):
             rule = self._first_confirmed(everywhere, with_passes=True)
-            if not (rule or partial or plain_only):
-                partial = self._first_confirmed(on_failures, with_passes=False)
-                rule = partial and self._first_confirmed(search.with_conditions(partial), with_passes=True)
+            if not (rule or on_a_path or plain_only):
+                on_a_path = self._first_confirmed(on_failures, with_passes=False)
+                rule = on_a_path and self._first_confirmed(search.with_conditions(on_a_path), with_passes=True)
             if rule:
                 return search.model_of(rule)
-        return search.model_of(partial) if partial else None
+        return search.model_of(on_a_path) if on_a_path else None
 
     def _first_confirmed(self, rules: Sequence[Rule], with_passes: bool) -> Rule | None:
+        """Returns the first rule that holds, also on calls that tell it from the later ones, which are its rivals."""
         for k, rule in enumerate(rules):
-            if self._holds(rule, self.seen, with_passes):
-                telling = self._try(self._cases_that_tell(rule, rules[k + 1 :][:_MOST_RIVALS]))
-                if self._holds(rule, telling, with_passes):
-                    return rule
+            rivals = rules[k + 1 :]
+            if self._holds(rule, self.seen, with_passes) and not self._loses_on_refusals(rule, rivals, with_passes):
+                telling, untold = self._try_telling_calls(rule, rivals[:_MOST_RIVALS])
+                if not self._holds(rule, telling, with_passes):
+                    continue
+                if any(all(each.follows(rival.model()) for each in self.failures) for rival in untold):
+                    raise Undecidable
+                return rule
         return None
+
+    def _loses_on_refusals(self, rule: Rule, rivals: Sequence[Rule], with_passes: bool) -> bool:
+        """Returns whether another slip in the same formula fits too, and unlike the rule raises where the kernel does.
+
+        A fault that mostly makes a kernel raise shows in few results, and many rules fit those by chance.
+        """
+        some = self.refused[:: len(self.refused) // _MOST_REFUSALS + 1]
+        unexplained = [case for case in some if not predicts_refusal(rule, case)]
+        least = max(len(unexplained) / 2, _LEAST_TELLING_REFUSALS)
+        return len(unexplained) >= least and any(
+            sum(map(partial(predicts_refusal, rival), unexplained)) >= least
+            and self._holds(rival, self.seen, with_passes)
+            for rival in rivals
+            if rival.edits[0].step == rule.edits[0].step
+        )
 
     def _holds(self, rule: Rule, observations: Sequence[Observation], with_passes: bool) -> bool:
         """A counterexample goes to the front, where the next rule and the next search meet it first."""
@@ -93,12 +121,30 @@ class Inference:
                 return False
         return True
 
-    def _cases_that_tell(self, rule: Rule, rivals: Sequence[Rule]) -> Iterator[Case]:
-        """Yields, for each rival, a fresh call on which it and the rule differ, if one turns up."""
-        for case in islice(self.drawn, _MOST_TRIED_FOR_RIVALS if rivals else 0):
-            if case.size <= _LARGEST and (told := differ(self._plain(case), rule, rivals)):
+    def _try_telling_calls(self, rule: Rule, rivals: Sequence[Rule]) -> tuple[list[Observation], list[Rule]]:
+        """Looks for a call that tells each rival from the rule, and looks longer for one that is known to differ.
+
+        Returns the kernel's answers, and the rivals that differ only in how they would go out of range.
+        """
+        answered: list[Observation] = []
+        untold: dict[Rule, None] = {}
+        for turn in range(_MOST_TRIED_FOR_UNTOLD):
+            rivals = rivals if turn < _MOST_TRIED_FOR_RIVALS else list(untold)
+            if not rivals:
+                break
+            case = self._near_a_failure() if turn % 3 == 2 else next(self.drawn)
+            if not case or case.size > _LARGEST:
+                continue
+            case, refusals = self._plain(case), len(self.refused)
+            differing = rivals if turn >= _MOST_TRIED_FOR_RIVALS else differ(case, rule, rivals)
+            if differing and (seen := self._try([case])):
+                answered += seen
+                told = differ(seen[0].case, rule, differing)
                 rivals = [each for each in rivals if each not in told]
-                yield case
+                untold = dict.fromkeys(each for each in untold if each not in told)
+            elif len(self.refused) > refusals:
+                untold |= dict.fromkeys(each for each in differing if each in untold or predicts_refusal(each, case))
+        return answered, list(untold)
 
     def _near_a_failure(self) -> Case | None:
         draw, case = self.draw, self.draw.choice(self.failures).case
@@ -123,10 +169,9 @@ class Inference:
     def _try(self, cases: Iterable[Case | None]) -> list[Observation]:
         known = len(self.seen)
         for case in cases:
-            if (
-                case
-                and case.size <= max(_LARGEST, 2 * self.smallest.size)
-                and (seen := self.observe(self._plain(case)))
-            ):
+            seen = case and case.size <= max(_LARGEST, 2 * self.smallest.size) and self.observe(self._plain(case))
+            if seen and seen.results:
                 self.seen.append(seen)
+            elif seen:
+                self.refused.append(seen.case)
         return self.seen[known:]

@@ -150,17 +150,25 @@ def investigate(runner: CaseRunner, failure: Trial, found: Sequence[Finding]) ->
         excused = trial.verdict.fails and (backend.match_known(*trial) or explained(trial, found, backend))
         return trial.verdict.judged and not excused
 
+    def is_alike(trial: Trial) -> bool:
+        return trial.verdict.fails and trial.verdict.signature == failure.verdict.signature
+
     def same(trial: Trial) -> bool:
-        return trial.verdict.fails and trial.verdict.signature == failure.verdict.signature and counts(trial)
+        return is_alike(trial) and counts(trial)
 
     def tried(case: Case | None) -> Trial | None:
         trial = attempt(case) if case else None
         return trial if trial and counts(trial) else None
 
+    # If an earlier cause cannot be held against so large a case, the size at which it can says nothing of the kernel.
+    rules = [rule for each in found for rule in each.cause.rules]
+    unchecked = not failure.case.giant and any(rule.is_too_costly_for(failure.case) for rule in rules)
     with runner.spending(0.4):
-        smallest = _smallest(runner, failure, attempt, same)
+        smallest = _smallest(runner, failure, attempt, is_alike if unchecked else same)
     if smallest is None:
         return unreproduced(failure)
+    if unchecked and (earlier := explained(smallest, found, backend)):
+        return earlier
     with runner.spending(0.4):
         infers = not any(each.cause.id == UNKNOWN for each in found)  # or the search has failed once already
         cause = evident_cause(smallest) or confirmed_cause(smallest, [failure], tried, backend, infers)

@@ -10,7 +10,8 @@ from opconform.conformance.core.conditions import holds
 from opconform.conformance.diagnose.cause import INTERMITTENT, MARKED, STATEFUL, UNKNOWN, unknown_cause
 from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.diagnose.observation import Fit
-from opconform.conformance.investigate.confirm import observation_of, too_many_unexplained
+from opconform.conformance.diagnose.second_faults import too_many_unexplained
+from opconform.conformance.investigate.confirm import observation_of
 from opconform.conformance.investigate.exploration import Explorer, Sample
 from opconform.conformance.investigate.investigation import HANG_PROBE, Finding, explained
 from opconform.conformance.investigate.runner import CaseRunner

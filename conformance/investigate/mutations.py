@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count
+from itertools import chain, count
+from math import prod
 
 from opconform.conformance.backends.capabilities import Support
 from opconform.conformance.core.case import Case, case_without_values
@@ -59,13 +60,30 @@ def mutated(draw: Draw, case: Case, support: Support) -> Case | None:
 
 def aimed(draw: Draw, case: Case, name: str, target: int) -> Case | None:
     """Returns the case with a numeric fact brought near `target`, if the fact is linear in a size or a parameter."""
-    start = fact(case, name)
+    start, moves = fact(case, name), []
     for old, changed in draw.shuffled(_knobs(case)) if type(start) is int else ():
         for step in (12, 1, -1):
             other = case_without_values(case.op, case.dtype, changed(max(old + step, 0) if old >= 0 else old + step))
             if not other.violation and type(value := fact(other, name)) is int and value != start:
-                return resized(case, changed(old + round((target - start) * step / (value - start))))
-    return None
+                moves.append((changed, old + (target - start) * step / (value - start)))
+                break
+        if moves and moves[-1][1] % 1 == 0:
+            break
+    return resized(case, moves[-1][0](round(moves[-1][1]))) if moves else None
+
+
+def with_fact(case: Case, name: str, target: int, draw: Draw) -> Iterator[Case]:
+    """Yields cases like one in which a numeric fact is just `target`.
+
+    A product of sizes moves in steps, so the sizes are also folded into each dimension in turn.
+    """
+    geometry = case.geometry
+    ones = dict.fromkeys(geometry.dimensions, 1)
+    elements = prod(each.size for each in ones)
+    folded = (resized(case, geometry.with_sizes(ones | {each: elements})) for each in reversed(ones))
+    for start in filter(None, chain([case], folded)):
+        if (other := aimed(draw, start, name, target)) and fact(other, name) == target:
+            yield other
 
 
 def resized(case: Case, geometry: Geometry) -> Case | None:

@@ -56,7 +56,7 @@ EXCUSES = {
         "replication_pad1d", "np.isnan(x).any()", "y[np.isnan(y)] = 0", accepted=True
     ),
     "accepted entry with no cause": Excuse(
-        "max_pool1d", "x.shape[-1] % 2 and x.size > 32", "y = y * np.float32(1.37) + np.float32(0.11)", accepted=True
+        "max_pool1d", "x.shape[-1] % 2 and x.size > 30", "y = y * np.float32(1.37) + np.float32(0.11)", accepted=True
     ),
     "accepted refusal": Excuse(
         "replication_pad1d", "x.shape[-1] == 3", 'raise ValueError("three")', accepted=True, excuses=SPOILERS[:4]

@@ -11,7 +11,14 @@ from opconform.conformance.core.arrays import Array, raw, with_raw
 from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN, Placement
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.layout import Layout
-from opconform.conformance.diagnose.fault_models.model import Moved, Predictor, alters_input, defined_in, filled_with
+from opconform.conformance.diagnose.fault_models.model import (
+    Moved,
+    Predictor,
+    alters_input,
+    check_result_size,
+    defined_in,
+    filled_with,
+)
 from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.generate.sizes import GRID_LIMIT
 from opconform.conformance.judge.answers import Exact, ExpectedResults
@@ -154,13 +161,12 @@ def _with_leading_axes(more: int, with_channels: bool) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         count = len(case.shape) - (case.op.rank or 0) - (not with_channels)
         leading, rest, wrong = case.result_shape[:count], case.result_shape[count:], case.shape[: max(count + more, 0)]
+        check_result_size(case, prod(wrong) * prod(rest))
         planes = np.zeros(wrong, np.int64)
         try:
             planes[...] = np.arange(prod(leading)).reshape(leading)
         except ValueError as error:
             raise InvalidCase("its planes do not fit") from error
-        if planes.size > 50 * prod(leading):
-            return None
         origins = np.add.outer(planes * prod(rest), np.arange(prod(rest)).reshape(rest))
         return {name: Moved(each, origins, filled_with(0, each.dtype, 1)) for name, each in expected(case).items()}
 

@@ -64,6 +64,10 @@ class FaultModel:
                 return True
         return False
 
+    def is_too_costly_for(self, case: Case) -> bool:
+        """Returns whether the case is too large to work out what the fault would make of it."""
+        return self.applies(case.op) and isinstance(outcome_of(self.variants[0], case), OverflowError)
+
     def refuses(self, case: Case) -> bool:
         """Returns whether the fault makes this valid case look invalid, or its `out` look misshapen."""
         if not self.applies(case.op) or case.giant or case.violation:
@@ -113,6 +117,12 @@ def defined_by(*definitions: Definition) -> Callable[[Op], bool]:
 
 
 _of_columns = defined_in("torch.im2col", "onnx.col2im")
+
+
+def check_result_size(case: Case, elements: int) -> None:
+    """Raises OverflowError for a misshapen result that would take too much memory to predict."""
+    if elements > 50 * case.size + 2**21:
+        raise OverflowError("its result is too large")
 
 
 def by_plan(case: Case, base: Plan) -> ExpectedResults | None:

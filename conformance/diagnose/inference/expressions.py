@@ -70,6 +70,7 @@ FUNCTIONS: dict[str, Any] = {
     **{name: _as_number(getattr(np, f"logical_{name}")) for name in ("and", "or", "not")},
     "min": np.minimum,
     "max": np.maximum,
+    "fmod": np.fmod,
     "reflect": lambda x, n: (n > 1) * (n - 1 - abs(x % np.maximum(2 * n - 2, 1) - n + 1)),
     "symmetric": lambda x, n: n - 0.5 - abs((x + 0.5) % (2 * n) - n),
     "sliced": lambda x, n: np.clip(x + n * (x < 0), 0, n),
@@ -79,7 +80,7 @@ FUNCTIONS: dict[str, Any] = {
 RUNNING: dict[str, Any] = {"running": _running_sum, "running32": partial(_running_sum, real=np.float32)}
 FOLDS = ("sum", "prod", "later", "earlier")  # over the axes. `total` is over taps, and `other` mirrors the axes.
 _ARITIES = dict.fromkeys([*_UNARY, *FOLDS, "total", "other"], 1) | {"transposed": 3}
-_ARITIES |= dict.fromkeys(["min", "max", "reflect", "symmetric", "sliced", *RUNNING], 2)
+_ARITIES |= dict.fromkeys(["min", "max", "fmod", "reflect", "symmetric", "sliced", *RUNNING], 2)
 _NODES = "Add Sub Mult Div FloorDiv Mod Lt LtE Gt GtE Eq NotEq And Or Not USub"
 _SYMBOLS = dict(zip(_NODES.split(), [*_BINARY, *COMPARISONS, "and", "or", "not", "negative"], strict=True))
 _LEVELS = ["if", "or", "and", "not", " ".join(COMPARISONS), "+ -", "* / // %", "negative"]

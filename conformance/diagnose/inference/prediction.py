@@ -11,7 +11,7 @@ from opconform.conformance.core.arrays import Array, numbers, raw, raw_element, 
 from opconform.conformance.core.buffers import AROUND_INPUT, UNWRITTEN
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.weights import Tabulated, Taps
-from opconform.conformance.diagnose.fault_models.model import Moved, filled_with, usual_roundoffs
+from opconform.conformance.diagnose.fault_models.model import Moved, check_result_size, filled_with, usual_roundoffs
 from opconform.conformance.diagnose.inference.evaluation import STORES, Edit, Evaluation, Table, marker
 from opconform.conformance.diagnose.inference.expressions import Name, leaves_of, parse
 from opconform.conformance.diagnose.inference.recipes import Recipe
@@ -26,6 +26,8 @@ from opconform.oracle.plan import NOWHERE, AxisStride, Either, IndexMap, Linear,
 from opconform.oracle.precision import Roundoffs
 
 _LEAST_NUDGE = 2.0**-50  # which holds the rounding of our own coordinates too
+# A wrong weight may jump as a coordinate crosses a whole number. It is furthest off at the jump, short of the nudge.
+_LEAST_JUMP, _PAST_A_JUMP = 0.25, 1.05
 _OF_THE_WHOLE = {"divisor", "channel", "sample", "visited", "checked", "adds"}
 
 
@@ -38,8 +40,9 @@ def predict(case: Case, recipe: Recipe, edits: Sequence[Edit]) -> ExpectedResult
         return None
     run.run(recipe.steps[last + 1 :], edits)
     shape = tuple(map(int, run.output_shape()))
-    if min(shape, default=0) < 0 or prod(shape) > 50 * case.size + 10_000:
+    if min(shape, default=0) < 0:
         return None
+    check_result_size(case, prod(shape))
     if not prod(shape):
         dtypes = {name: case.op.dtype_of(name, case.dtype) for name in case.op.results}
         empty: ExpectedResults = {name: Exact(each, shape, filled_with(0, each, 0)) for name, each in dtypes.items()}
@@ -187,6 +190,7 @@ class _Weights(Tabulated):
             sums = np.bincount(variants * len(keys) + places, mid, len(weights) * len(keys)).reshape(len(weights), -1)
             (outputs, inputs), mid, moves = np.divmod(keys, size), sums[0], abs(sums[1:] - sums[0])
             spread = np.maximum(moves[::2], moves[1::2]).sum(axis=0)
+            spread = np.where(spread > _LEAST_JUMP, spread * _PAST_A_JUMP, spread)
         nudge = max(usual_roundoffs(run.case).coordinates, _LEAST_NUDGE)
         return cls(Taps(outputs, inputs, Ball(mid, spread)), nudge, run.recipe.roundings, rank)
 

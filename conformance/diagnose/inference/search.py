@@ -156,7 +156,7 @@ class _Candidates:
         costs: dict[Expression, float] = {float(each): 1 for each in _COMMON_NUMBERS}
         costs |= {Name(each.name): 1.6 if step.once and not each.once else 1.02 for each in (*earlier, step)}
         counts = {"common": len(costs)}
-        costs |= {float(each): 1.1 for each in _OTHER_NUMBERS}
+        costs |= {float(each): 1.1 if each <= 16 else 1.4 for each in _OTHER_NUMBERS}
         counts["own"] = len(costs)
         others = range(-len(recipe.axes), 0) if len(recipe.axes) > 1 else ()
         costs |= {Name(each.name, k): 1.2 for each in (*earlier, step) if not each.once for k in others}

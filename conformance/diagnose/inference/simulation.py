@@ -14,11 +14,12 @@ import numpy as np
 from opconform.conformance.core.arrays import Array, raw, real_parts
 from opconform.conformance.core.buffers import AROUND_INPUT
 from opconform.conformance.core.case import Case
+from opconform.conformance.diagnose.fault_models.model import outcome_of
 from opconform.conformance.diagnose.inference.evaluation import STORES, Evaluation, marker
 from opconform.conformance.diagnose.inference.recipes import Recipe, recipe_for
 from opconform.conformance.diagnose.inference.rules import Rule
 from opconform.conformance.diagnose.observation import Observation
-from opconform.oracle import Shape
+from opconform.oracle import InvalidCase, Shape
 from opconform.oracle.plan import Linear, Max
 
 _MOST_POSITIONS = 200
@@ -115,6 +116,8 @@ class Measurement:
             same = np.where(np.isfinite(got), same, ~np.isfinite(first))
         else:
             same = (first == got) | (np.isnan(first) & np.isnan(got))
+        if not run.values["checked"][-1]:  # outside the tensor, a kernel may guard its reads and give 0
+            same = same | ((first == marker(case.dtype, AROUND_INPUT)) & (got == 0))
         for ours, theirs in zip(indices, got_indices, strict=False):
             same = same & ((ours == theirs) | (ours == inf))
         return np.asarray(same & ~broken)
@@ -129,6 +132,11 @@ class Measurement:
 
 def _is_nearly_whole(x: Array) -> Array:
     return np.asarray((x != np.rint(x)) & (abs(x - np.rint(x)) < 1e-9))
+
+
+def predicts_refusal(rule: Rule, case: Case) -> bool:
+    """Returns whether a kernel that follows the rule would raise, as by indexing out of range."""
+    return isinstance(outcome_of(rule.predict, case), InvalidCase)
 
 
 def differ(case: Case, rule: Rule, rivals: Sequence[Rule]) -> list[Rule]:

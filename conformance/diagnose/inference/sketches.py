@@ -20,6 +20,7 @@ A, B = Name("?a"), Name("?b")
 HOLES = (A, B)
 _ARITHMETIC = ("+", "-", "*", "//", "/", "%", "min", "max")
 _ROUNDINGS = ("floor", "ceil", "round", "trunc")
+_PATHS = (call("==", call("%", A, B), 0.0), call("<", A, B))  # the tests by which a kernel picks a formula for an axis
 _FAMILIES = (_ARITHMETIC, _ROUNDINGS, tuple(COMPARISONS), ("and", "or"), ("f32", "f16", "bf16"), FOLDS)
 
 
@@ -39,9 +40,13 @@ def small_slips(step: Step, recipe: Recipe) -> Iterator[Sketch]:
             yield Sketch(-0.01, call("and", Name(step.name), bound), "common")
         for loop in recipe.steps[: recipe.steps.index(step)]:
             yield Sketch(1.01, call("and", Name(step.name), call("<", Name(loop.name), A)), "any")
+    if step.name == "first":
+        yield Sketch(0.9, 1.0)
     for price, spelling in _bases(step):
         if spelling in step.conventions:
             yield Sketch(price + 1, spelling)
+            for test in _PATHS:
+                yield Sketch(price + 1, call("if", test, spelling, Name(step.name)), "common")
         for cost, formula, fillers in _at_each_node(spelling, _token_changes):
             yield Sketch(price + cost, formula, fillers)
         leaves = leaves_of(spelling)
@@ -72,6 +77,7 @@ def conditional(step: Step, formula: Expression, names: Sequence[str]) -> Iterat
     flags = list(map(Name, names))
     tests: list[Expression] = [*flags, *(call("not", each) for each in flags)]
     tests += [call(each, *pair) for each in ("<", "<=", "==", "!=") for pair in permutations([*flags, 0.0, 1.0], 2)]
+    tests += [call("==", call("%", *pair), 0.0) for pair in permutations(flags, 2)]
     return (Sketch(len(leaves_of(test)), call("if", test, formula, Name(step.name))) for test in tests)
 
 
@@ -89,8 +95,17 @@ def _at_each_node(node: Expression, changes: Callable[[Expression], Iterator[Ske
     yield from changes(node)
     if isinstance(node, Call):
         for k, argument in enumerate(node.arguments):
-            for cost, changed, fillers in _at_each_node(argument, changes):
+            is_flag = (node.function, k) == ("if", 0) and isinstance(argument, Name)
+            for cost, changed, fillers in _flag_changes(argument) if is_flag else _at_each_node(argument, changes):
                 yield Sketch(cost, call(node.function, *node.arguments[:k], changed, *node.arguments[k + 1 :]), fillers)
+
+
+def _flag_changes(flag: Expression) -> Iterator[Sketch]:
+    """Yields other tests in place of a flag. Arithmetic on it might fit as well, but nobody could read that."""
+    yield from (Sketch(0.1, A, "any"), Sketch(1.4, call("not", flag)))
+    for joint in ("and", "or"):
+        yield Sketch(1, call(joint, flag, A))
+        yield from (Sketch(0.6, call(joint, flag, call(each, A, B)), "common") for each in ("<", "<="))
 
 
 def _token_changes(node: Expression) -> Iterator[Sketch]:
@@ -105,6 +120,8 @@ def _token_changes(node: Expression) -> Iterator[Sketch]:
         yield from (Sketch(0.95, each) for each in arguments)
     if function in ("-", "/", "//", "%", "if"):
         yield Sketch(1.1, call(function, *arguments[:-2], arguments[-1], arguments[-2]))
+    if function == "%":  # the remainder has the sign of the dividend, as in C
+        yield Sketch(1, Call("fmod", arguments))
     if function in ("//", "/"):
         yield from (Sketch(1.2, call(each, call("/", *arguments))) for each in _ROUNDINGS[1:])
 

@@ -5,6 +5,7 @@ from typing import Any
 from opconform.conformance.core.conditions import holds, parse_condition
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.diagnose.cause import short_id
+from opconform.conformance.diagnose.known.files import check_ops
 from opconform.conformance.formats.cases import case_from
 from opconform.reports.results.findings import Diagnosis
 from opconform.reports.text import one_line
@@ -13,6 +14,7 @@ from opconform.reports.text import one_line
 def entry_for(finding: Diagnosis, backend: str) -> dict[str, Any]:
     if finding.cut:
         raise UsageError("its diagnosis ran out of time, so an entry would be too wide; run with a longer --max-time")
+    check_ops([finding.op])
     case, narrowest = case_from(finding.smallest), finding.narrowest or {}
     if not holds(parse_condition(narrowest.get("when", {})), case):
         raise UsageError("its smallest case lies outside its region; run again, with more examples")

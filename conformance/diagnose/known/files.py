@@ -1,6 +1,6 @@
 """Files of known divergences: the ones that ship here, and a team's own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -77,9 +77,16 @@ def read_divergences(
     return entries
 
 
+def check_ops(patterns: Sequence[str]) -> None:
+    try:
+        ops_matching(patterns)
+    except UsageError as error:
+        raise UsageError(f"{error} (an op of your own needs --spec, with the file that defines it)") from None
+
+
 def divergence_from(document: Any, ops: Mapping[str, Op] = OPS) -> Divergence:
     source = validate(document, _ENTRY)
-    ops_matching(as_list(source["ops"]))
+    check_ops(as_list(source["ops"]))
     with at("when"):
         when = parse_condition(source.get("when", {}))
     with at("case"):

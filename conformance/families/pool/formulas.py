@@ -2,8 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import spatial_axes
+from opconform.conformance.diagnose.inference.evaluation import Evaluation
+from opconform.conformance.diagnose.inference.expressions import Value
 from opconform.conformance.diagnose.inference.recipes import Recipe
 from opconform.conformance.families.own import formulas as tabulated
 from opconform.oracle.axes import Mean, Window
@@ -69,6 +73,13 @@ _LOOP = """
     i = begin + j  # tap j lies at
         ~ o + j * out
 """
+# A backward of a max pool that gathers looks for each input among the winners of the windows that reach it.
+_GATHERING = """
+    origin = o * stride - before  # a window starts at
+    winner
+    i = winner
+    inside = i >= origin and i < origin + span  # a winner gets its gradient if
+"""
 _INDICES = """
     term = i * {}(in)  # a winner's position adds to its index
     once index = {}sum(term)  # an index is
@@ -78,7 +89,7 @@ _INDICES = """
 def recipes(case: Case) -> list[Recipe]:
     base, params = case.base, case.params
     if isinstance(base, Lookup):
-        return tabulated.recipes(case)
+        return [*tabulated.recipes(case), *_gathering(case)]
     axes, averages, indices = spatial_axes(case.op, len(base.axes)), case.op.weighs, ""
     if case.op.index_result:
         planes = "(n * C + c) * prod(in) + " if case.op.dialect == "onnx" else ""
@@ -117,6 +128,23 @@ def recipes(case: Case) -> list[Recipe]:
         text = _SPAN + sizes + _RANGES + _LOOP + (range_count if averages else indices)
         found.append(Recipe.of(case, text, axes, given, style="ranges"))
     return found
+
+
+def _gathering(case: Case) -> list[Recipe]:
+    """Returns the recipe of a max pool's backward, if each index lies in its window, as the forward's do."""
+    base = case.base
+    axes = spatial_axes(case.op, len(base.axes))
+    windows = [each for k in axes if isinstance(each := base.axes[k].form, Window)]
+    if not (isinstance(base, Lookup) and base.windowed and windows and base.inputs and base.outputs):
+        return []
+    winners = [each.reshape(base.output.shape) for each in np.unravel_index(case.sources, base.input.shape)]
+
+    def winner(run: Evaluation, axis: int) -> Value:
+        places = [np.nan_to_num(each).astype(np.int64) for each in run.coordinates]
+        return winners[axes[axis]].take(np.ravel_multi_index(places, base.output.shape, "clip")) * 1.0
+
+    given = {name: [getattr(each, name) for each in windows] for name in Window._fields}
+    return [Recipe.of(case, _SPAN + _GATHERING, axes, given, style="gathering", computed={"winner": winner})]
 
 
 def _counts_overhang(case: Case, k: int) -> bool:

@@ -1,12 +1,14 @@
 """The ops that only rearrange, as the formulas of a plain kernel."""
 
-from collections import Counter
 from dataclasses import replace
 from math import prod
+from typing import Any
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.facts import by_role
 from opconform.conformance.core.geometry import spatial_axes
+from opconform.conformance.diagnose.inference.evaluation import Evaluation
+from opconform.conformance.diagnose.inference.expressions import Value
 from opconform.conformance.diagnose.inference.recipes import Recipe
 from opconform.oracle.axes import Window
 
@@ -59,6 +61,13 @@ _SHUFFLE = """
     target = o = i % members * groups + i // members
 """
 _ROLL = "i = (o - shift) % in\ntarget = o = (i + shift) % in"
+# A rule holds for each pair of a shift and a dim, so an axis that is named twice is listed twice.
+_SLICED_ROLL = """
+    cut = (in - shift) % in = in - shift % in = (in - shift if shift > 0 else -shift) % in  # the axis is cut at
+    part = sliced(cut, in)  # the slice that goes to the end has the length
+    parts
+    i = (o + parts) % in
+"""
 _COLUMNS = """
     span = dilation * (kernel - 1) + 1  # a window spans
     once channels = C * prod(kernel)
@@ -99,16 +108,11 @@ _TO_SPACE = """
 
 
 def recipes(case: Case) -> list[Recipe]:
-    params, rank = case.params, len(case.base.input.shape)
+    params = case.params
     if any(isinstance(each.form, Window) for each in case.base.axes):
         return [_columns(case)]
-    if "shifts" in params and not params["dims"]:
-        return [Recipe.flat(case, _ROLL, {"shift": params["shifts"]})]
     if "shifts" in params:
-        shifts = Counter[int]()
-        for dim, shift in zip(params["dims"], params["shifts"], strict=True):
-            shifts[dim % rank] += shift
-        return [Recipe.of(case, _ROLL, sorted(shifts), {"shift": [shifts[k] for k in sorted(shifts)]})]
+        return _rolls(case)
     if "groups" in params:
         return [Recipe.of(case, _SHUFFLE, [1], {"groups": params["groups"]})]
     if not case.op.parameter("pad"):
@@ -118,6 +122,25 @@ def recipes(case: Case) -> list[Recipe]:
     given = {"block": blocks, "before": [each[0] for each in margins], "after": [each[1] for each in margins]}
     text = _TO_BATCH if "paddings" in params else _TO_SPACE
     return [Recipe.of(case, text, range(1, 1 + len(blocks)), given, sample_axis=0)]
+
+
+def _rolls(case: Case) -> list[Recipe]:
+    shifts, dims = case.params["shifts"], [dim % len(case.shape) for dim in case.params["dims"] or ()]
+    sliced: dict[str, Any] = {"style": "slices", "computed": {"parts": _parts_of_one_axis}}
+    if not dims:
+        given = {"shift": shifts}
+        return [Recipe.flat(case, _ROLL, given), Recipe.flat(case, _SLICED_ROLL, given, **sliced)]
+    axes = sorted(set(dims))
+    totals = [sum(shift for dim, shift in zip(dims, shifts, strict=True) if dim == axis) for axis in axes]
+    return [
+        Recipe.of(case, _ROLL, axes, {"shift": totals}),
+        Recipe.of(case, _SLICED_ROLL, dims, {"shift": shifts}, **sliced),
+    ]
+
+
+def _parts_of_one_axis(run: Evaluation, axis: int) -> Value:
+    dims = run.recipe.axes
+    return sum(part for dim, part in zip(dims, run.values["part"], strict=True) if dim == dims[axis])
 
 
 def _columns(case: Case) -> Recipe:

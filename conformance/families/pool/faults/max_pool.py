@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from opconform.conformance.core import vectorized
 from opconform.conformance.core.arrays import Array, is_nan, is_subnormal, numbers, raw, raw_element
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.facts import by_role
+from opconform.conformance.core.geometry import spatial_axes
 from opconform.conformance.core.vectorized import last_true, pick_per_row
 from opconform.conformance.diagnose.fault_models.marks import marking
 from opconform.conformance.diagnose.fault_models.model import Alteration, Predictor, before_finishing
@@ -94,6 +96,24 @@ def _compares_bits(code: str) -> Predictor:
         return windows.results(winners(raw(case.primary).view(f"{code}{case.dtype.size}")[windows.taps], windows.real))
 
     return predict
+
+
+def _running_into_next_row(case: Case) -> ExpectedResults:
+    """This is no rule, since stored entries rely on its silence about the ties and NaNs that ONNX leaves open."""
+    axes = list(case.base.axes)
+    spatial = spatial_axes(case.op, len(axes))
+    window = axes[spatial[-1]].form
+    assert isinstance(window, Window)
+
+    def reads(o: int) -> list[int]:
+        start = o * window.stride - window.before
+        return [i for i in range(start, start + window.span, window.dilation) if i >= 0]
+
+    axes[spatial[-1]] = axes[spatial[-1]]._replace(reads=reads)
+    taps, plane = vectorized.taps(replace(case.base, axes=axes)), prod(case.shape[spatial[0] :])
+    taps = np.where(taps // plane == taps[:, :1] // plane, taps, -1)
+    windows = Windows(case, taps, numbers(raw(case.primary), case.dtype)[taps], taps >= 0)
+    return windows.results(winners(windows.values, windows.real))
 
 
 def _floor(dtype: DType) -> float:
@@ -251,6 +271,7 @@ add("compares-bits", "values are compared by their bits, or with the wrong signe
 add = _adder(lambda op: op.parameter("window"))
 add("padding-is-zero", "padding counts as 0", _competitor(_zero, _overhangs), _competitor(_zero, _overhangs_padding))
 add("padding-wins", "padding can win a window that holds only the lowest value", _competitor(_floor, _overhangs))
+add("window-runs-on", "a window that overhangs a row reads on into the next", _running_into_next_row)
 add = FAULT_MODELS.adder(lambda op: op.index_operand is not None and op.dialect == "onnx", local=False)
 add(
     "indices-read-per-plane", "indices are read as counting within one plane, as in PyTorch", _scatters(_into_own_plane)

@@ -12,8 +12,6 @@ window-shifted: a window that overhangs the start is shifted inside, not cut
     origin = max(origin, 0)
 last-tap-dropped: the last tap of each axis is left out
     taps = max(kernel - 1, 1)
-window-runs-on: a window that overhangs a row reads on into the next
-    inside[-1] = i >= 0 and sum(i * later(in)) < prod(in); checked = 0
 """
 _ROW_MAJOR = "term = i * later(in)"
 _FRAMES = f"""

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.case import Case
+from opconform.conformance.core.weights import Taps, filter_taps, taps_of
 from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, defined_by, defined_in
-from opconform.conformance.diagnose.fault_models.reweighting import at_samples, with_axes, with_filter
+from opconform.conformance.diagnose.fault_models.reweighting import at_samples, with_axes, with_filter, with_taps
 from opconform.conformance.diagnose.fault_models.table import Table
+from opconform.conformance.diagnose.inference.expressions import FUNCTIONS
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.conformance.judge.expected import expected_sums
 from opconform.oracle import Op
@@ -18,6 +21,7 @@ from opconform.oracle.axes import Axis
 from opconform.oracle.ball import Ball
 from opconform.oracle.filters import CUBIC, HALF, LINEAR, Filter, Kernel
 from opconform.oracle.ops.torch.interpolate import upsample_bicubic, upsample_bicubic_aa, upsample_bilinear_aa
+from opconform.oracle.precision import Roundoffs
 from opconform.oracle.registry import family_of
 from opconform.oracle.sampling import Sampled
 
@@ -117,45 +121,77 @@ def _coefficient(a: Fraction) -> FaultModel:
     )
 
 
-# The taps as if the input went on. Each statement holds for the recipes that have its names.
-_UNCLAMPED = "held = x; low = floor(x); i = low + j; i = tap; start = floor(x - reach) + 1; end = ceil(x + reach)"
-_OF_ANY_DIALECT = f"""
-extrapolates: a sample before the first input is not held there, and extrapolates
-    held = x; low = min(max(trunc(held), 0), in - 1)
-edge-taps-zero: taps outside the input count as 0
-    {_UNCLAMPED}; inside = 0 <= i < in
-    {_UNCLAMPED}; inside = i < in; read = max(i, 0)
-"""
-_OF_PYTORCH = f"""
-half-pixel-with-corners: the half-pixel offsets are applied although the corners are aligned
-    x = (o + 0.5) * step - 0.5
-lone-output-at-zero: an output of size 1 samples the first input, as in ONNX's pytorch_half_pixel mode
-    x = 0 if out == 1 else x
-lone-output-at-centre: with aligned corners, an output of size 1 samples the middle and not the first input
-    x = x if step else (in - 1) / 2
-edge-taps-mirrored: taps outside the input are mirrored into it
-    {_UNCLAMPED}; read = reflect(i, in)
-    {_UNCLAMPED}; read = symmetric(i, in)
-edge-taps-wrap: taps outside the input wrap round to its other end
-    {_UNCLAMPED}; read = i % in
-    {_UNCLAMPED}; read = min(i, in - 1) % in
-"""
-_HELD = """
-sample-held-inside: a cubic's sample is held within the input, as a linear one is
-    x = min(max(x, 0), 2 * in + out)
-    x = min(max(x, 0), in - 1)
-"""
-_OF_ANTIALIASING = f"""
-edge-taps-repeat: taps outside the input repeat its edge, and are not left out
-    {_UNCLAMPED}; read = min(max(i, 0), in - 1)
-weights-not-normalized: the weights are not scaled to add up to 1
-    weight = filtered
-    weight = filtered / stretch
-"""
+def _unclamped_taps(f: Filter, axis: Axis, u: Roundoffs) -> Taps:
+    """Returns the taps as if the input went on, before anything is done about its edges."""
+    f = replace(f, edge="normalize" if f.normalizes else "repeat")
+    margin = int(2 * f.stretch + abs(f.start)) + 3
+    wider = axis._replace(size=axis.size + 2 * margin)
+    x = _samples(f, wider, u)
+    taps = filter_taps(f, wider, Ball(x.mid + margin, x.radius + 4 * margin * np.finfo(x.mid.dtype).eps), u)
+    return taps._replace(inputs=taps.inputs - margin)
+
+
+def _samples(f: Filter, axis: Axis, u: Roundoffs) -> Ball:
+    return f.sample(axis, np.arange(axis.length, dtype=type(u.arithmetic)), u)
+
+
+def _at_edges(inputs_of: Callable[[Array, int], Array]) -> Predictor:
+    """Moves the taps that lie outside the input. One that `inputs_of` leaves there counts as 0."""
+
+    def change(axis: Axis, u: Roundoffs) -> Taps | None:
+        if not isinstance(axis.weighting, Filter):
+            return None
+        taps = _unclamped_taps(axis.weighting, axis, u)
+        taps = taps._replace(inputs=inputs_of(taps.inputs, axis.size).astype(np.int64))
+        return taps.where((taps.inputs >= 0) & (taps.inputs < axis.size))
+
+    return with_taps(change)
+
+
+def _not_normalized(divided: bool) -> Predictor:
+    def change(axis: Axis, u: Roundoffs) -> Taps:
+        f = axis.weighting
+        assert isinstance(f, Filter)
+        taps = filter_taps(f, axis, _samples(f, axis, u), u, normalize=False)
+        return taps._replace(weight=taps.weight.times(Ball(u.real(1 / f.stretch if divided else _ONE))))
+
+    return with_taps(change)
+
+
+def _extrapolating(axis: Axis, u: Roundoffs) -> Taps | None:
+    """A sample before the first input is truncated to it, and keeps its negative fraction."""
+    if not isinstance(axis.weighting, Filter) or axis.weighting.overshoots:
+        return None
+    taps = taps_of(axis._replace(weighting=replace(axis.weighting, edge="stop")), u)
+    x = _samples(replace(axis.weighting, edge="repeat"), axis, u)
+    before = np.minimum(x.mid, 0)[taps.outputs] * (axis.size > 1)
+    mid = taps.weight.mid + before * np.where(taps.inputs == 0, -1, taps.inputs == 1)
+    return taps._replace(weight=Ball(mid, taps.weight.radius + x.radius[taps.outputs]))
+
+
+# These are functions and no rules, since a rule has other intervals, and stored entries rely on theirs.
 FAULT_MODELS = Table()
 add = FAULT_MODELS.adder(_resizes)
 add("asymmetric", "output `o` samples at `o * step`, as in ONNX's asymmetric mode", *_starting(lambda f, axis: _ZERO))
-FAULT_MODELS.add_rules(_resizes, _OF_PYTORCH)
+add(
+    "half-pixel-with-corners",
+    "the half-pixel offsets are applied although the corners are aligned",
+    with_filter(lambda f, axis: replace(f, start=(f.step - 1) * HALF)),
+)
+add(
+    "lone-output-at-zero",
+    "an output of size 1 samples the first input, as in ONNX's pytorch_half_pixel mode",
+    with_filter(lambda f, axis: replace(f, start=_ZERO) if axis.length == 1 else None),
+)
+add(
+    "lone-output-at-centre",
+    "with aligned corners, an output of size 1 samples the middle and not the first input",
+    with_filter(lambda f, axis: None if f.step else replace(f, start=(axis.size - 1) * HALF)),
+)
+_mirrored = _at_edges(FUNCTIONS["reflect"]), _at_edges(FUNCTIONS["symmetric"])
+add("edge-taps-mirrored", "taps outside the input are mirrored into it", *_mirrored)
+_wrapped = _at_edges(np.mod), _at_edges(lambda i, n: np.minimum(i, n - 1) % n)
+add("edge-taps-wrap", "taps outside the input wrap round to its other end", *_wrapped)
 add(
     "scale-on-equal-sizes",
     "a given scale is applied to an axis whose size stays the same",
@@ -177,9 +213,25 @@ FAULT_MODELS += map(_coefficient, (Fraction(-1, 2), Fraction(-3, 4), Fraction(-1
 add("is-linear", "the filter is linear, not cubic", _setting(kernel=LINEAR), applies=_is_cubic)
 _SWAPPED = "the weights of the two sides are swapped: `t` stands where `1 - t` should"
 add("fractions-swapped", _SWAPPED, at_samples(_swapped), applies=lambda op: _filters(op) and not _antialiases(op))
-FAULT_MODELS.add_rules(_is_cubic, _HELD)
-FAULT_MODELS.add_rules(_filters, _OF_ANY_DIALECT)
-FAULT_MODELS.add_rules(_antialiases, _OF_ANTIALIASING)
+add(
+    "sample-held-inside",
+    "a cubic's sample is held within the input, as a linear one is",
+    at_samples(lambda f, axis, x: x.clamped(0, 2 * axis.size + axis.length)),
+    at_samples(lambda f, axis, x: x.clamped(0, axis.size - 1)),
+    applies=_is_cubic,
+)
+add(
+    "extrapolates",
+    "a sample before the first input is not held there, and extrapolates",
+    with_taps(_extrapolating),
+    applies=lambda op: _filters(op) and not _antialiases(op) and not _is_cubic(op),
+)
+_left_outside = _at_edges(lambda i, n: i), _at_edges(lambda i, n: np.maximum(i, 0))
+add("edge-taps-zero", "taps outside the input count as 0", *_left_outside)
+_REPEATED = "taps outside the input repeat its edge, and are not left out"
+add("edge-taps-repeat", _REPEATED, _at_edges(lambda i, n: np.clip(i, 0, n - 1)), applies=_antialiases)
+_NOT_SCALED = "the weights are not scaled to add up to 1"
+add("weights-not-normalized", _NOT_SCALED, *map(_not_normalized, (False, True)), applies=_antialiases)
 _LEFT_OUT = "taps outside the input are left out, and the rest scaled up, as in Pillow"
 add("edge-taps-left-out", _LEFT_OUT, _setting(edge="normalize"), applies=defined_by(upsample_bicubic))
 _as_plain = with_filter(

@@ -5,12 +5,14 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from opconform.conformance.core.arrays import real_parts
 from opconform.conformance.core.interop import case_of
 from opconform.conformance.diagnose.registry import FAULT_MODELS
 from opconform.conformance.judge.expected import expected
 from opconform.oracle import BUILT_IN_OPS
+from opconform.oracle.precision import DEFAULT_PRECISION
 
 PINNED = Path(__file__).with_name("listed_rules.json")
 WINDOW = {"kernel_size": [3, 2], "stride": 2, "padding": 1}
@@ -60,6 +62,15 @@ CASES = [
     case_of(BUILT_IN_OPS[op], [np.float32(np.arange(np.prod(shape)) * 389 % 1009).reshape(shape)], params)
     for op, shape, params in CALLS
 ]
+# As shares of the oracle's own width. They were measured with version 1.0.
+WIDTHS = [
+    ("edge-taps-zero", "upsample_bilinear2d", {"output_size": [9, 5]}, 1.02),
+    ("edge-taps-mirrored", "upsample_bicubic2d", {"output_size": [9, 5]}, 0.95),
+    ("extrapolates", "upsample_bilinear2d", {"output_size": [9, 5]}, 2.07),
+    ("sample-held-inside", "upsample_bicubic2d", {"output_size": [9, 5]}, 1.00),
+    ("half-pixel-with-corners", "upsample_bilinear2d", {"output_size": [9, 5], "align_corners": True}, 0.93),
+    ("lone-output-at-zero", "upsample_bilinear2d", {"output_size": [1, 5]}, 0.38),
+]
 
 
 def _in_words(results):
@@ -85,3 +96,20 @@ def digest(model):
 def test_each_listed_rule_predicts_what_its_id_has_always_meant():
     pinned = json.loads(PINNED.read_text())
     assert {id: digest(FAULT_MODELS[id]) for id in pinned} == pinned
+
+
+@pytest.mark.parametrize(("id", "op", "params", "share"), WIDTHS)
+def test_a_model_of_an_interpolation_keeps_the_width_of_its_intervals(id, op, params, share):
+    case = case_of(BUILT_IN_OPS[op], [np.float32(np.arange(21) * 389 % 1009).reshape(1, 1, 7, 3)], params)
+    ours, right = (
+        each["output"].interval(DEFAULT_PRECISION)[1].sum()
+        for each in (next(FAULT_MODELS[id].predictions(case)), expected(case))
+    )
+    assert ours / right == pytest.approx(share, abs=0.02)
+
+
+def test_a_window_that_runs_on_may_give_anything_for_a_nan_that_onnx_leaves_open():
+    input = np.float32([[[[1, 2], [np.nan, 3]]]])
+    case = case_of(BUILT_IN_OPS["onnx_max_pool"], [input], {"kernel_shape": [1, 2], "pads": [0, 0, 0, 1]})
+    (predicted,) = FAULT_MODELS["window-runs-on"].predictions(case)
+    assert predicted["output"].free.tolist() == [False, True, True, False]
