@@ -63,7 +63,8 @@ _SHUFFLE = """
 _ROLL = "i = (o - shift) % in\ntarget = o = (i + shift) % in"
 # A rule holds for each pair of a shift and a dim, so an axis that is named twice is listed twice.
 _SLICED_ROLL = """
-    cut = (in - shift) % in = in - shift % in = (in - shift if shift > 0 else -shift) % in  # the axis is cut at
+    cut = (in - shift) % in = (in - shift if shift > 0 else -shift) % in  # the axis is cut at
+        ~ in - shift % in
     part = sliced(cut, in)  # the slice that goes to the end has the length
     parts
     i = (o + parts) % in

@@ -41,6 +41,14 @@ def test_what_the_first_failures_share_by_accident_is_dropped():
     assert (region.condition, region.confirmed) == ({"ceil_mode": True}, True)
 
 
+def test_a_bound_is_the_true_one_and_not_that_of_the_smallest_failure_given():
+    def fails(case):
+        return case.shape[-1] % 2 == 1 and prod(case.shape) > 30
+
+    region = explored("replication_pad1d", fails, given=lambda case: prod(case.shape) > 50)
+    assert {"min": 31} in region.condition.values()
+
+
 def test_a_domain_is_offered_only_if_it_keeps_every_pass():
     cases = list(islice(examples(OPS["avg_pool1d"], FLOAT32), 50))
     narrow, wide = ([case for case in cases if (case.shape[-1] >= 9) == side] for side in (False, True))

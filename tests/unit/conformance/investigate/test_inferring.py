@@ -23,6 +23,14 @@ def _depth_split_as_for_dcr(input, blocksize, mode):
     return input.reshape(n, r, r, c // r**2, h, w).transpose(order).reshape(n, -1, h * r, w * r)
 
 
+def _roll_with_the_remainder_of_c(input, shifts, dims):
+    x = input if dims else input.ravel()
+    for shift, dim in zip(shifts, dims or [0], strict=True):
+        head, tail = np.split(x, [x.shape[dim] - int(np.fmod(shift, x.shape[dim]))], dim)
+        x = np.concatenate([tail, head], dim)
+    return x.reshape(input.shape)
+
+
 def _pad_that_is_wrong_by_chance(input, padding):
     n = input.shape[-1]
     sources = np.clip(np.arange(n + sum(padding)) - padding[0], 0, n - 1)
@@ -36,13 +44,20 @@ def _pad_that_is_wrong_by_chance(input, padding):
         (
             "adaptive_avg_pool1d",
             _pool_with_three_taps,
-            "an output's number of taps is min(stop - begin, 3); it should be stop - begin",
+            "an output's number of taps is min(stop - begin, 3); it should be stop - begin. "
+            "Here stop = end, begin = start, end = ceil((o + 1) * in / out), start = floor(o * in / out)",
         ),
         (
             "onnx_depth_to_space",
             _depth_split_as_for_dcr,
-            "unless blocks_first, the input is split as (batch, block, block, depth, H, W); "
+            "where not blocks_first, the input is split as (batch, block, block, depth, H, W); "
             "it should be (batch, depth, block, block, H, W)",
+        ),
+        (
+            "roll",
+            _roll_with_the_remainder_of_c,
+            "the axis is cut at (in - shift if shift > 0 else 0) % in; "
+            "it should be (in - shift if shift > 0 else -shift) % in",
         ),
         ("replication_pad1d", _pad_that_is_wrong_by_chance, None),
     ],

@@ -39,3 +39,15 @@ def test_a_rule_that_is_right_on_one_side_only_does_not_predict(region, expected
 def test_a_mutant_is_diagnosed_and_graded():
     score = score_mutant(mutant_with("avg_pool1d_backward", "grad_input[..., x] = "), seed=0)
     assert (score.grade, "overwritten" in score.findings[0]) == (Grade.PREDICTS, True)
+
+
+@pytest.mark.parametrize(
+    ("op", "edit"),
+    [
+        ("pixel_unshuffle", "width // block, width // block"),  # some of its results are far too large
+        ("reflection_pad1d", "(3) * (size - 1)"),  # it mostly raises, and several rules give the rest
+    ],
+)
+def test_no_rule_is_stated_that_mispredicts(op, edit):
+    mutant = next(each for each in random_mutants(1) if each.op == op and edit in each.line)
+    assert score_mutant(mutant, 7391).grade in (Grade.PREDICTS, Grade.NO_RULE)
