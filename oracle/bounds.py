@@ -110,7 +110,7 @@ def _constants(scheme: Scheme, dtype: DType, precision: Precision, real: Number)
 def transform_error(terms: int, dtype: DType, precision: Precision) -> tuple[float, float]:
     """Returns what a Winograd or FFT convolution may lose: a share of its plane's largest sum, and an underflow."""
     narrow = precision.operand_format(dtype)
-    u = 2.0 ** -min(each.precision for each in (precision.accumulator(dtype), narrow) if each)
+    u = 2.0 ** -(narrow.precision if narrow else max(precision.accumulator(dtype).precision, 24))
     smallest_normal = 2.0 ** (dtype.least_exponent + dtype.precision - 1)
     flushed = smallest_normal if precision.subnormals == "flush" else 2.0 ** precision.accumulator(dtype).least_exponent
     return (TRANSFORM_GAIN + 2 * terms) * u, TRANSFORM_GAIN * terms * flushed

@@ -52,10 +52,10 @@ class Products(Weighted):
 
     def interval(self, precision: Precision) -> tuple[Array, Array]:
         mid, radius = super().interval(precision)
-        return mid, radius + self._of_transform(self.held_to(precision))
+        return mid, radius + self.transform_radius(self.held_to(precision))
 
     def element(self, k: int, precision: Precision) -> Sum:
-        extra = np.broadcast_to(self._of_transform(self.held_to(precision)), self.plan.outputs)[k]
+        extra = np.broadcast_to(self.transform_radius(self.held_to(precision)), self.plan.outputs)[k]
         return replace(super().element(k, precision), extra=Fraction(float(extra)))
 
     def allowed(self, k: int, precision: Precision) -> list[Ranges]:
@@ -77,14 +77,14 @@ class Products(Weighted):
         precision, totals = self.held_to(precision), self.totals(precision)[0]
         usual = _USUAL_ADDITIONS * (1 + np.sqrt(totals.count) * np.nan_to_num(abs(totals.mid) / totals.size))
         shortened = totals._replace(count=np.minimum(totals.count, usual))
-        radius = bounds.radius(shortened, self.scheme, self.dtype, precision, float) + self._of_transform(precision)
+        radius = bounds.radius(shortened, self.scheme, self.dtype, precision, float) + self.transform_radius(precision)
         slack = rounding_slack(self.dtype, got, totals.mid, precision)
         return np.asarray((abs(got - totals.mid) > radius + slack) & (usual < totals.count) & np.isfinite(got))
 
     def _transforms(self, precision: Precision) -> bool:
         return precision.algorithm == "transform" and bool(self.plan.slides)
 
-    def _of_transform(self, precision: Precision) -> Array | float:
+    def transform_radius(self, precision: Precision) -> Array | float:
         """Returns what a Winograd or FFT transform may add to each element's error."""
         if not self._transforms(precision):
             return 0.0

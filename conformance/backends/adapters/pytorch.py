@@ -18,10 +18,11 @@ UNSUPPORTED_ERRORS = (
 DOMAIN: dict[str, Any] = {
     "*_to_*": {"invalid": False},  # what a composition refuses says nothing of PyTorch
     "adaptive_max*_backward": {"constraint": ["", "C1", "C2"]},  # it is not told the output size
-    "conv*": {"groups": {"max": 2**31 - 1}},  # a number that wraps round in 32 bits passes the checks, and then hangs
+    # A number that wraps round in 32 bits passes the checks, and the kernel then hangs or reads outside its tensors.
+    "conv*": {name: {"max": 2**31 - 1} for name in ("groups", "padding", "output_padding")},
 }
 _SUMS, _WEIGHTS, _PARTS = {"accumulate": "storage"}, {"weights": "storage"}, {"intermediates": "storage"}
-# A product may be stored before its bias is added, and the gradient of a broadcast operand before the batch is added up.
+# A product may be stored before its bias is added, and a broadcast operand's gradient before the batch is summed.
 PRECISION: dict[str, Any] = {"matmul_backward": _PARTS, "linear": _PARTS}
 _ON_THE_CPU: dict[str, Any] = {
     # Without oneDNN, these add each tap's columns, and each sample's gradient, to a tensor of the storage dtype.
@@ -40,7 +41,9 @@ _ON_THE_CPU: dict[str, Any] = {
     "grid_sample2d*": {**_SUMS, "coordinates": "storage"},
 }
 _BY_ATOMICS = {"float32": {"subnormals": "flush"}, "*": _SUMS}
-_ON_CUDA = {
+_ON_CUDA: dict[str, Any] = {
+    # cuDNN chooses among direct kernels, Winograd's and the FFT. Some add by atomics, to a tensor of the storage dtype.
+    "conv*": {**_SUMS, "algorithm": "transform", "subnormals": "flush"},
     "upsample_[blt]*_backward": _BY_ATOMICS,
     "upsample_*_aa*": {**_WEIGHTS, "intermediates": "storage"},
     "*avg_pool?d_backward": _BY_ATOMICS,
@@ -66,6 +69,16 @@ def configure(device: str) -> None:
         DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}  # a giant takes ten seconds or so, so one rank has to do
         # A padding that wraps round in 32 bits passes the shape check, and the kernel then walks billions of windows.
         DOMAIN["col2im*"] = {"padding": {"max": 2**31 - 1}}
+        # For a strided 1x1 window, oneDNN's gradient of the weight copies channels-last pixels in whole vectors. With
+        # fewer channels than a vector has, it writes past its buffer.
+        for glob, channels in {"conv[23]d_backward": "Cg", "conv_transpose[23]d_backward": "Cog"}.items():
+            safe = [
+                {"layout": "contiguous"},
+                {"stride": 1},
+                {"max(weight.shape[2:])": {"min": 2}},
+                {channels: {"min": 16}},
+            ]
+            DOMAIN[glob] = {"either": [*safe, {"dtype": "float64"}, {"invalid": True}]}
         # In half precision a sample may lie past an axis whose last position the dtype rounds up, and its offset may
         # wrap round in 16 bits. The backward writes there. On a very long axis, the forward reads far enough to crash.
         DOMAIN["grid_sample2d"] = _in_half_up_to({"bfloat16": 2048, "float16": 16384})
