@@ -26,11 +26,13 @@ from opconform.conformance.generate.values import counting
 from opconform.conformance.generate.variations import in_layout, reshaped, with_elements
 from opconform.conformance.investigate.inferring import Inference, Undecidable
 from opconform.conformance.investigate.mutations import resized
+from opconform.conformance.investigate.wandering import wandered
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.verdict import WRONG_RESULT, Trial
 
 _LEAST_SUPPORT = 3
 _MOST_WEIGHED = 40  # failures of a weighted op, which take longer to hold against a model
+_MOST_STEPS = 160  # of the walk away from a product's smallest failure
 _LARGEST_VARIED = 5000  # elements; a larger case is confirmed on other values alone
 Attempt = Callable[[Case], Trial | None]  # gives None for a case that does not count
 
@@ -99,6 +101,12 @@ def _is_followed(rule: FaultModel, observations: Sequence[Observation]) -> bool:
     return any(all(each.follows(variant) or _invalid(each, rule) for each in observations) for variant in variants)
 
 
+def _is_plain(failure: Observation) -> bool:
+    """Whether a case holds only small whole numbers, on which no rounding can blur what a model predicts."""
+    values = [real_parts(raw(each), each.dtype) for each in failure.case.inputs.values()]
+    return failure.case.rounds or all(((each == np.rint(each)) & (abs(each) < 8)).all() for each in values)
+
+
 def _is_gross(failure: Observation) -> bool:
     """Returns whether a result for plain values is off by more than any rounding."""
     for name, got in failure.results.items():
@@ -123,6 +131,9 @@ def _listed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, ba
     general = sum(trial.verdict.fails for trial in far) >= _LEAST_SUPPORT
     alike = [trial for trial in others if trial.case.dtype is smallest.case.dtype]  # or it may be another kernel's
     trials = [*alike, *near, *(trial for trial in far if general or trial.verdict.fails)]
+    if smallest.case.op.multiplies and candidates:
+        starts = [trial.case for trial in (smallest, *alike) if trial.case.size <= _LARGEST_VARIED] or [smallest.case]
+        trials = [*alike, *wandered(starts, attempt, _MOST_STEPS // backend.relative_cost), *trials[len(alike) :: 3]]
     failing = [observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant]
     unnamed = marked_cause(failing) or unknown_cause(smallest.verdict)
     if smallest.case.weighs:  # an interval is wide enough to hold other faults, so a model has to give the bits
@@ -174,6 +185,9 @@ def _best_of(
     best = [rule for rule in candidates if support(rule) == strongest]
     misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
     against = [each for each in misfits if not _invalid(each, best[0])]
+    # A product has so many models that some pair of them fits almost anything, so one has to give every plain failure.
+    if smallest.case.op.multiplies and any(map(_is_plain, against)):
+        return None
     if strongest[0] < _LEAST_SUPPORT or too_many_unexplained(best[0], against, len(failing) // 12):
         return None
     whole = 2 * strongest[1] > strongest[0]
@@ -183,6 +197,7 @@ def _best_of(
     imitated = [each for each in misfits if marker and _marked_in_place_of(best[0], marker, each)]
     if len(imitated) >= _LEAST_SUPPORT:
         return None
+    best = [rule for rule in best if rule.wholesale] or best
     if len(best) > 1:  # a rule that allows a range of results gives way to one that states the bits
         exact = [Observation(each.case, each.results, each.precision, loose=False) for each in failing]
         best = [rule for rule in best if not rule.loose or all(each.fit(rule) for each in exact)] or best

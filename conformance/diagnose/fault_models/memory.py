@@ -209,6 +209,7 @@ add(
     "result-left-zero",
     "the result is all zeros, as when it is cleared and never written",
     *map(_zeroed, (_FIRST, _ALL)),
+    wholesale=True,
 )
 _NO_INDICES = "the indices are all 0, as when they are cleared and never written"
 add("indices-left-zero", _NO_INDICES, _zeroed(_OTHERS), applies=lambda op: bool(op.index_result))

@@ -36,6 +36,7 @@ class FaultModel:
     unwritten: bool = False  # each element that it gets wrong is 0, or holds the marker of fresh memory
     nameable: bool = True  # false if it only marks out elements, for a known divergence, and is no cause
     entire: bool = False  # it says nothing unless it gives every element
+    wholesale: bool = False  # it spoils every term, so it is named before a model that only comes to the same
     vague: bool = False  # it only bounds the errors, so it is named only where no other model fits
     about_indices: bool = False  # it changes only how a pool's winners are numbered
     declaration: Mapping[str, str] = field(default_factory=dict)  # the precision that would make it legal

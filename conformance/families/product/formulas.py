@@ -33,7 +33,7 @@ _PRODUCT = """
 
 def recipes(case: Case) -> list[Recipe]:
     plan = case.base
-    if case.op.is_backward or not isinstance(plan, Product) or case.op.tensors != ("input", "other"):
+    if case.op.is_backward or not isinstance(plan, Product) or case.op.tensors != ("input", "other") or case.rounds:
         return []
     given = {"K": plan.loops["K"], "rows": plan.loops.get("M", 1), "columns": plan.loops.get("N", 1)}
     computed = {"row": partial(_loop, "M"), "column": partial(_loop, "N"), "i": _left_positions, "factor": _factors}
@@ -54,8 +54,12 @@ def _point(run: Evaluation) -> dict[str, Value]:
 
 def _positions(run: Evaluation, operand: int, **steps: str) -> Value:
     assert isinstance(run.case.base, Product)
-    positions = run.case.base.factors[operand].position(_point(run) | {k: run.values[v][0] for k, v in steps.items()})
-    return np.where(positions == NOWHERE, np.nan, positions)
+    access, point = run.case.base.factors[operand], _point(run) | {k: run.values[v][0] for k, v in steps.items()}
+    positions = np.zeros(())
+    for index, size in zip(access.indices, access.shape, strict=True):
+        at = index.at(point)
+        positions = np.where((at >= 0) & (at < size), positions * size + at, np.nan)
+    return positions
 
 
 def _left_positions(run: Evaluation, axis: int) -> Value:

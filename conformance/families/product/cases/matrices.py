@@ -64,15 +64,20 @@ class MatrixCases(OperandCases):
 
     def edges(self, op: Op, dtype: DType) -> Iterator[tuple[Case, Pattern]]:
         draw = Seeded(f"edges/{op}/{dtype}")
+        coefficients = [{}, {each.name: 2.0 for each in self.parameters if each.role == "coefficient"}]
         hardest = Pattern.SPECIALS if dtype.inexact else Pattern.EXTREMES
 
         def calls(*sizes: Shape) -> list[Geometry]:
-            plain = (self.call((m, k), {"N": n}) for m, k, n in sizes)
+            plain = (
+                self.call((m, k), {"N": n, **scales}) for m, k, n in sizes for scales in coefficients[: 1 if k else 2]
+            )
             return [self.completed(draw, each, dtype) for each in plain]
 
         yield from in_patterns(op, dtype, calls(*_VECTORS, *_EMPTY, *_TILED, *_LONG), [Pattern.INTEGERS])
         yield from in_patterns(op, dtype, calls(*_VECTORS[3:5], *_TILED[::2], *_LONG[2:5]), [Pattern.WIDE_INTEGERS])
-        yield from in_patterns(op, dtype, calls((5, 7, 3), (9, 37, 18), (1, 19, 5)) * 2, [hardest])
+        yield from in_patterns(
+            op, dtype, calls((5, 7, 3), (9, 37, 18), (1, 19, 5), (4, 70, 3), (3, 133, 2)) * 2, [hardest]
+        )
         unbiased = [
             each.without_operand("bias") for each in calls(*_VECTORS[:2], _EMPTY[0], _TILED[2]) if "bias" in each.shapes
         ]

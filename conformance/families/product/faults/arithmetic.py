@@ -123,6 +123,20 @@ def _leaking(case: Case) -> ExpectedResults | None:
     return {name: _Leaking(each) for name, each in expected(case).items() if isinstance(each, Products)}
 
 
+def _free_where_not_finite(case: Case) -> ExpectedResults:
+    return {name: _FiniteOnly(each) for name, each in expected(case).items()}
+
+
+class _FiniteOnly(Derived):
+    """The right result, except that an element which should be an infinity or NaN may be anything."""
+
+    def typical(self) -> Array:
+        return self.inner.typical()
+
+    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
+        return self.inner.check(got, precision)[0] & np.isfinite(numbers(self.typical(), self.dtype)), 0
+
+
 def _bounded_by(**declared: str) -> Predictor:
     precision = Precision()._replace(**declared)  # type: ignore[arg-type]
     return assuming(lambda dtype: precision if precision.in_effect(dtype) != Precision() else None)
@@ -168,6 +182,8 @@ for _name in ("float16", "bfloat16", "float32"):
     add(f"total-in-{_name}", f"the running total is kept in {_name}", *_variants, declaration={"accumulate": _name})
 _SKIPPED = "a term with a factor of 0 is skipped, so 0 times an infinity or NaN does not give NaN"
 add("zeros-skipped", _SKIPPED, *editing(partial(_zeros_skipped, 0), partial(_zeros_skipped, 1)))
+
+add("non-finite-results", "only the elements differ that should not be finite", _free_where_not_finite, nameable=False)
 
 # Of these, the first that holds every failure is named, so each comes before those that allow more.
 add = FAULT_MODELS.adder(lambda op: op.multiplies, vague=True)

@@ -47,9 +47,9 @@ def _by_row(bias: Array, of: Computation) -> Array:
 
 
 def _unbroadcast(bias: Array, of: Computation) -> Array:
-    """Repeats the operand's elements in memory order, whatever its shape."""
+    """Indexes the operand by the column, whatever its shape. Past its end, it starts again."""
     given = of.case.inputs["bias"]
-    return np.resize(numbers(raw(given), given.dtype) * (of.plan.bias.scale if of.plan.bias else 1), bias.shape)
+    return np.resize(numbers(raw(given), given.dtype) * (of.plan.bias.scale if of.plan.bias else 1), bias.shape[-1])
 
 
 def _for_each_block(block: int, bias: Array, of: Computation) -> Array:
@@ -64,6 +64,10 @@ def _scaled(
         return None
     plan = replace(of.plan, scale=product(alpha, beta), bias=of.plan.bias._replace(scale=bias(alpha, beta)))
     return Computation.of(of.case, plan, of.right)
+
+
+def _without_products(of: Computation) -> Computation:
+    return replace(of, factors=[np.zeros_like(each) for each in of.factors])
 
 
 def _onto_old_contents(of: Computation) -> Computation | None:
@@ -85,6 +89,11 @@ _at_the_start = _biases(partial(_at_first, lambda rank: min(rank - 1, 1)), parti
 add("bias-in-first-sample", "the bias is added only to the first sample or row", *_at_the_start)
 add("first-bias-for-all", "every channel adds the bias of the first", *_biases(lambda bias, of: bias[..., :1]))
 add("bias-along-other-axis", "the bias is broadcast along the wrong axis", *_biases(_by_row, _unbroadcast))
+add(
+    "bias-in-first-channel",
+    "the bias is added only to the first column or channel",
+    *_biases(lambda bias, of: bias * (np.arange(bias.shape[-1]) == 0)),
+)
 
 add = FAULT_MODELS.adder(lambda op: op.multiplies and op.parameter("coefficient") is not None)
 add("alpha-ignored", "`alpha` is taken as 1", *editing_the_forward(partial(_scaled, lambda a, b: 1, lambda a, b: b)))
@@ -92,4 +101,10 @@ add("beta-ignored", "`beta` is taken as 1", *editing_the_forward(partial(_scaled
 _on_both = editing_the_forward(partial(_scaled, lambda a, b: a, lambda a, b: a * b))
 add("alpha-on-bias", "`alpha` multiplies the bias too", *_on_both)
 add = FAULT_MODELS.adder(lambda op: op.multiplies, entire=True)
+add(
+    "products-lost",
+    "no product is added: the result is the bias alone, or zero",
+    *editing(_without_products),
+    wholesale=True,
+)
 add("output-not-cleared", "the products are added to whatever the output held", *editing(_onto_old_contents))

@@ -12,6 +12,7 @@ from opconform.conformance.diagnose.fault_models.model import Predictor
 from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.families.product.faults.computation import Computation, editing, editing_the_forward
 from opconform.oracle.product import Access, Index
+from opconform.oracle.tensor import row_major_strides
 
 
 class Slide(NamedTuple):
@@ -103,6 +104,19 @@ def _rows_run_on(of: Computation) -> Computation | None:
         return Access(access.tensor, (*access.shape[:axis], height * width, *access.shape[axis + 2 :]), indices)
 
     return of.with_accesses(changed) if not of.plan.is_windowed(of.plan.result) else None
+
+
+def _pixels_in_order(of: Computation) -> Computation | None:
+    """Takes a 1x1 convolution for a matrix product: output pixel `i` reads input pixel `i`, in row-major order."""
+    plan, access = of.plan, of.plan.factors[0]
+    axes = [k for k, index in enumerate(access.indices) if {*index.steps} & {*plan.slides}]
+    if not plan.is_windowed(access) or any(plan.loops[tap] > 1 for tap in plan.slides):
+        return None
+    positions, first, last = list(plan.slides.values()), axes[0], axes[-1] + 1
+    steps = dict(zip(positions, row_major_strides(tuple(plan.loops[each] for each in positions)), strict=True))
+    shape = (*access.shape[:first], prod(access.shape[first:last]), *access.shape[last:])
+    flat = Access(access.tensor, shape, [*access.indices[:first], Index(steps), *access.indices[last:]])
+    return replace(of, plan=replace(plan, factors=[flat, *plan.factors[1:]]))
 
 
 def _without_loops(tensors: Sequence[str], names: tuple[str, ...], of: Computation) -> Computation | None:
@@ -219,6 +233,10 @@ _by_edge, _by_wrap = (editing_the_forward(partial(_padded_by, mode)) for mode in
 add("padding-repeats-edge", "a tap in the padding reads the nearest element, and not zero", *_by_edge)
 add("padding-wraps", "a tap in the padding reads the other end of its axis, and not zero", *_by_wrap)
 add("padding-reads-next-row", "a tap in the padding along W reads the neighbouring row", *editing(_rows_run_on))
+_AS_MATRICES = (
+    "a 1x1 convolution is taken for a matrix product: output pixel i reads input pixel i, whatever the window"
+)
+add("pixels-in-order", _AS_MATRICES, *editing(_pixels_in_order))
 add(
     "first-group-s-input",
     "every group reads the channels of the first",
