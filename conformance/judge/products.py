@@ -8,6 +8,7 @@ import numpy as np
 
 from opconform.conformance.core import products
 from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw, with_raw
+from opconform.conformance.core.contraction import contract
 from opconform.conformance.core.weights import NonFinite
 from opconform.conformance.judge.answers import Ranges
 from opconform.conformance.judge.sums import Screened, Sums, rounding_slack
@@ -92,6 +93,7 @@ class Products(Weighted):
         relative, absolute = bounds.transform_error(self.plan.terms_per_element, self.dtype, precision)
         return np.minimum(relative * sizes + absolute, self.dtype.largest)
 
+    @np.errstate(all="ignore")
     def _may_be_wild(self, precision: Precision) -> Array:
         """Marks the elements that may be any infinity or NaN, by what the kernel has declared."""
         marks = np.zeros(self.plan.outputs, bool)
@@ -100,6 +102,9 @@ class Products(Weighted):
             marks |= ~(self._plane_sizes < limit) | products.reading(self.plan, self.operands, lambda x: abs(x) > limit)
         elif precision.non_finite == "plane":
             marks |= ~np.isfinite(self._plane_sizes) | Sums.is_wild(self)
+        if not self.plan.scale:  # A sum may overflow before it is multiplied by 0.
+            sizes = contract(self.plan, [abs(each[None]) for each in products.factor_values(self.plan, self.operands)])
+            marks |= sizes[0] > bounds.overflow_from(self.scheme, self.dtype, precision)
         if narrow := precision.operand_format(self.dtype):
             marks |= products.reading(self.plan, self.operands, lambda x: np.isfinite(x) & (abs(x) > narrow.largest))
         return marks
