@@ -216,7 +216,7 @@ def test_local_functions_open_sizes_and_an_onnx_source(verify, tmp_path):
     model = net(lambda m, x: m.up(m.conv(x)), up=torch.nn.Upsample(scale_factor=2, mode="bilinear"))
     proto = export(model, [X], export_modules_as_functions={torch.nn.Upsample}, **options)
     assert proto.functions
-    assert verify(model, proto, [X[..., :9, :5]])["judged"] == 1
+    assert verify(model, proto, [X[..., :9, :5]])["judged"] == 2
     with pytest.raises(UsageError, match="leaves open; give --input-shape"):
         verify(model, proto, ())
     onnx.save(proto, tmp_path / "source.onnx")
@@ -295,7 +295,7 @@ def test_control_flow_and_custom_ops_are_named(verify):
     node_of(proto, "Tanh").domain = "mine"
     proto.opset_import.append(helper.make_opsetid("mine", 1))
     result = verify(model, proto)
-    assert (result["conforms"], faults(result), result["not_reached"], result["judged"]) == (False, [], 1, 1)
+    assert (result["conforms"], faults(result), result["not_reached"], result["judged"]) == (False, [], 1, 2)
 
 
 @pytest.mark.parametrize("backend", ["openvino", "onnx-reference"])

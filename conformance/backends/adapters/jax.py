@@ -23,6 +23,7 @@ PRECISION = {
 # A product is stored before its bias is added, and XLA flushes subnormals on a CPU.
 PRECISION |= {glob: {"intermediates": "storage", "subnormals": "flush"} for glob in ("conv?d", "conv_*d", "linear")}
 PRECISION |= {glob: {"subnormals": "flush"} for glob in ("conv*", "linear*", "matmul*")}
+PRECISION["conv_transpose*_backward"] = {"non_finite": "plane"}  # The input is dilated and padded with zeros.
 UNSUPPORTED = {
     "*_to_*": "JAX has no space-to-batch",
     "upsample_nearest?d*": "jax.image.resize samples pixel centres, which is nearest-exact",

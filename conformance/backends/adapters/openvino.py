@@ -45,6 +45,7 @@ def results_of(model: Any, feeds: dict[str, Array]) -> list[Array]:
         return list(_CORE.compile_model(model, TARGET, settings)(list(feeds.values())).to_tuple())
     except Exception as error:  # its first lines say only where in its source the error was raised
         lines = [line.strip(" -") for line in str(error).splitlines() if line.strip(" -=") and " src/" not in line]
+        lines = lines or [line for line in str(error).splitlines() if not line.startswith("Exception from")]
         raise RuntimeError(" ".join(lines) or str(error)) from None
 
 
@@ -81,3 +82,5 @@ def replication_pad(input: Array, padding: Ints) -> Call:
 replication_pad1d = replication_pad2d = replication_pad3d = replication_pad
 WRAPPER = compiled
 globals().update(spellings("onnx"))
+# Each model takes long to compile, so a product's weights are only ever constants.
+ROUTES: dict[str, Any] = {op: each for op, each in globals()["ROUTES"].items() if "weights as inputs" not in each}

@@ -27,7 +27,8 @@ def run_model(call: Call) -> Any:
     (opset,) = call["model"].opset_import
     if opset.version == 22 and onnxruntime.__version__.startswith("1.20."):  # it has the same operators up to 21
         opset.version = 21
-    session = onnxruntime.InferenceSession(call["model"].SerializeToString(), options, providers=[PROVIDER])
+    providers = [(PROVIDER, {"use_tf32": "0"} if PROVIDER == "CUDAExecutionProvider" else {})]
+    session = onnxruntime.InferenceSession(call["model"].SerializeToString(), options, providers=providers)
     results = session.run(None, call["feeds"])
     return results if len(results) > 1 else results[0]
 

@@ -52,9 +52,8 @@ def _losses(plan: QuantizedProduct, case: Case, summed: list[str], shift: int) -
         sums = weights[matrix, pair][:, risky].T @ inputs[matrix, pair].astype(np.float64)
         losses[matrix, risky] += (sums.clip(-_LIMIT, _LIMIT - 1) - sums).astype(np.int64)
     loops = [*batch, *columns, *rows]
-    return np.asarray(
-        scatter(plan.result, Looped(losses.reshape(1, *map(plan.loops.get, loops)), loops), plan.loops)[0]
-    )
+    looped = Looped(losses.reshape(1, *(plan.loops[loop] for loop in loops)), loops)
+    return np.asarray(scatter(plan.result, looped, plan.loops)[0])
 
 
 FAULT_MODELS = Table()
