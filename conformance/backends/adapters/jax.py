@@ -16,6 +16,8 @@ DOMAIN: dict[str, Any] = {"invalid": False, "elements": {"max": 2**26}}  # JAX's
 DOMAIN["*_pad?d*"] = {"padding": {"min": 0}}  # as for jnp.pad; a shape that is refused would be wasted
 # It resizes by multiplying with a whole matrix for each axis.
 DOMAIN["upsample_[blt]*"] = {"spatial": {"max": 2048}, "output_size": {"max": 2048}}
+# XLA multiplies by the zeros that it pads with or puts between groups, so its time grows with the square of these.
+DOMAIN["conv*"] = {"max(weight.shape[2:])": {"max": 1024}, "groups": {"max": 1024}}
 # jax.image.resize multiplies by a dense matrix of weights along each axis.
 PRECISION = {
     "upsample_*": {"weights": "storage", "intermediates": "storage", "subnormals": "flush", "non_finite": "plane"}
