@@ -27,7 +27,7 @@ def in_float64(plan: Product, operands: Operands) -> Array:
     parts = (
         each.scale * contract(each, [x[None] for x in factor_values(each, operands)]) for each in plan.addends(operands)
     )
-    return reduce(np.add, parts)[0]
+    return np.asarray(reduce(np.add, parts)[0])
 
 
 def totals(plan: Product, operands: Operands, u: Roundoffs) -> tuple[Totals, NonFinite | None]:

@@ -93,7 +93,7 @@ def _quantized(case: Case, plan: QuantizedProduct, pattern: Pattern, draw: Seede
     most = {Pattern.TIES: 2, Pattern.INTEGERS: 15}.get(pattern, 255)
     second = int(min(max(sqrt(each_term), 1), most))
     limits = [int(min(max(each_term / second, 1), most)), second]
-    inputs = {}
+    inputs: dict[str, Tensor] = {}
     for access, zeros, limit in zip(plan.factors, plan.zero_points, limits, strict=True):
         tensor = case.inputs[access.tensor]
         steps = _integers(draw, tensor.count, limit)

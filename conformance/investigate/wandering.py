@@ -39,6 +39,10 @@ def _stepped(draw: Draw, old: Case) -> Case | None:
 
 
 def _changed(draw: Draw, geometry: Geometry) -> Geometry:
+    modes = [each for each in geometry.op.parameters if each.kind in ("flag", "choice")]
+    if modes and draw.chance(0.15):
+        mode = draw.choice(modes)
+        return geometry.with_params({mode.name: draw.choice(mode.options)})
     counted = [(path, n) for path, n in geometry.integers() if len(path) < 2 or path[1] < 6]
     if counted and (draw.chance(0.4) or not geometry.dimensions):
         path, number = draw.choice(counted)

@@ -68,7 +68,7 @@ class Rescaled(Expected):
     def unrounded(self) -> Array:
         """Each sum times its multiplier."""
         rescaling = self.plan.rescaling
-        return self.sums * (spread(rescaling.multipliers, self.shape) if rescaling else 1)
+        return np.asarray(self.sums * (spread(rescaling.multipliers, self.shape) if rescaling else 1))
 
     def stored(self, scaled: Array) -> Array:
         """Adds the output's zero point to rounded results, and saturates them."""

@@ -58,7 +58,7 @@ def _positions(run: Evaluation, operand: int, **steps: str) -> Value:
     positions = np.zeros(())
     for index, size in zip(access.indices, access.shape, strict=True):
         at = index.at(point)
-        positions = np.where((at >= 0) & (at < size), positions * size + at, np.nan)
+        positions = np.where((at >= 0) & (at < size) & (at % 1 == 0), positions * size + at, np.nan)
     return positions
 
 
@@ -69,4 +69,4 @@ def _left_positions(run: Evaluation, axis: int) -> Value:
 def _factors(run: Evaluation, axis: int) -> Value:
     other, positions = run.case.inputs["other"], _positions(run, 1, K="right_row", N="right_column")
     values = np.append(real_parts(raw(other), other.dtype), np.nan)
-    return values[np.where(positions % 1 == 0, positions, NOWHERE).astype(np.int64)]
+    return values[np.nan_to_num(positions, nan=NOWHERE).astype(np.int64)]

@@ -1,17 +1,20 @@
 """Draws the calls of resizes. Every dialect has its sizes drawn as PyTorch's are, since the traps are the same."""
 
+from collections.abc import Iterator
 from functools import cache
+from itertools import product
 from math import prod
 
 import numpy as np
 
-from opconform.conformance.core.case import Case
+from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.generate.cases import Cases, Sweep
 from opconform.conformance.generate.draw import Draw
 from opconform.conformance.generate.family import cases_named
+from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import ParamStyle, empty_only_in_batch, leaves_alone, wide_amount
-from opconform.oracle import DType, Params, Shape
+from opconform.oracle import DType, Op, Params, Shape
 from opconform.oracle.dtypes import f32
 from opconform.oracle.ops.onnx import resize as onnx_resize
 from opconform.oracle.ops.onnx.resize import CROP, TRANSFORMATIONS
@@ -170,6 +173,15 @@ class OnnxResizeCases(Cases):
             for k, sampling in enumerate(samplings)
             for extents in (doubled, resized[k % 2])
         ]
+
+    def edges(self, op: Op, dtype: DType) -> Iterator[tuple[Case, Pattern]]:
+        """Yields a lone output along an axis, which several of the transformations treat as a case of its own."""
+        modes, extents = ("nearest", "linear", "cubic"), ([1, 2, 1, 3], [1, 2, 4, 1])
+        for transformation, mode, sizes in (
+            product(TRANSFORMATIONS[:-1], modes, extents) if dtype is op.dtypes[0] else ()
+        ):
+            params = op.normalize({"sizes": sizes, "mode": mode, "coordinate_transformation_mode": transformation})
+            yield case_without_values(op, dtype, self.call((1, 2, 5, 6), params)), Pattern.ORDINARY
 
     def call_along(self, shape: Shape, axis: int) -> Geometry | None:
         call = cases_named("upsample_nearest2d").call_along(shape, axis)

@@ -62,12 +62,13 @@ class OnnxConvolutions(_ChannelsFirst):
     def params_breaking(self, base: Case, constraint: str) -> Params:
         rank = len(base.shape) - 2
         zeros, ones = [0] * rank, [1] * rank
-        return {
+        changes: dict[str, Params] = {
             "C3": {"strides": zeros},
             "C4": {"pads": [-1, *zeros[1:], *ones]},
             "C9": {"auto_pad": "VALID", "pads": ones + ones},
             "C10": {"output_padding": [9] * rank},
-        }.get(constraint, {}) | breaking_finish(base, constraint)
+        }
+        return changes.get(constraint, {}) | breaking_finish(base, constraint)
 
 
 class TfConvolutions(ConvolutionCases):

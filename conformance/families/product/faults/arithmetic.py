@@ -154,7 +154,7 @@ for _name, _kept in _OPERANDS.items():
     _edits = (partial(_with_operands_in, _name, each) for each in (np.rint, np.trunc, _half_up))
     _said = f"operands keep {_kept}; the sum is in {'float64' if _name == 'float32' else 'float32 or wider'}"
     add(f"operands-in-{_name}", _said, *editing(*_edits), declaration={"operands": _name})
-_SPLITS = [
+_SPLITS: list[Callable[[int], int]] = [
     *(partial(lambda parts, count: -(-count // parts), n) for n in (2, 4, 8)),
     *_blocks_of(16, 32, 64, 128, 256, 512),
 ]

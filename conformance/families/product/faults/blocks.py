@@ -80,8 +80,19 @@ def _ways_to_miscount(run: Run) -> Iterator[tuple[str, str, Counts]]:
     for block in _BLOCKS:
         for id, said, counts in _BY_BLOCK:
             yield f"{id}-{block}", said.format(things=things, size=size, block=block), partial(counts, block)
+    if run is _TERMS:
+        yield from _ways_to_missplit()
     for most in _LIMITS:
         yield f"capped-{most}", f"only the first {most:,} {things} count", partial(lambda most, k, n: k < most, most)
+
+
+def _ways_to_missplit() -> Iterator[tuple[str, str, Counts]]:
+    for size in (64, 128, 256, 512, 1024):
+        said = f"a sum is split into `ceil(K / {size})` equal parts, and the remainder is left out"
+        yield f"split-remainder-{size}", said, partial(lambda size, k, n: k < n - n % max(-(-n // size), 1), size)
+    for size in _LIMITS[:8]:
+        said = f"a sum is split into parts of {size:,} terms that overlap, so the first of each later part counts twice"
+        yield f"parts-overlap-{size}", said, partial(lambda size, k, n: 1 + ((k > 0) & (k % size == 0)), size)
 
 
 _BY_BLOCK: Sequence[tuple[str, str, Callable[..., Array]]] = (

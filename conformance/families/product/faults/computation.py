@@ -57,7 +57,8 @@ class Computation:
     def numbered(self, access: Access, loops: Sequence[str]) -> Array:
         """Returns, for each element of a tensor, its place in the count through some of the tensor's loops."""
         extents = [self.plan.loops[loop] for loop in loops]
-        return scatter(access, Looped(np.arange(prod(extents)).reshape(1, *extents), loops), self.plan.loops)[0]
+        counted = Looped(np.arange(prod(extents)).reshape(1, *extents), loops)
+        return np.asarray(scatter(access, counted, self.plan.loops)[0])
 
     def holder_of(self, loops: Sequence[str]) -> int | None:
         """Returns a factor that has an element of its own for each point of some loops."""

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from opconform.conformance.diagnose.fault_models.model import Predictor
+from opconform.conformance.diagnose.fault_models.model import Predictor, misreads
 from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.families.product.faults.computation import Computation, editing, editing_the_forward
 from opconform.oracle.product import Access, Index
@@ -61,6 +61,18 @@ def _from_another_axis(*parts: str) -> list[Predictor]:
 
     others: list[Callable[[int], int]] = [lambda k: -1 - k, lambda k: 0, lambda k: -1]
     return editing(*(partial(_sliding, partial(taking, other), None) for other in others))
+
+
+def _first_phase(of: Computation) -> Computation | None:
+    """Keeps only the taps that lie a whole number of strides from the first."""
+    plan, k = of.plan, of.holder_of(list(of.plan.slides))
+    if not plan.is_windowed(plan.result) or k is None:
+        return None
+    kept = np.ones(len(of.factors[k]), bool)
+    for tap, position in plan.slides.items():
+        steps = next(index.steps for index in plan.result.indices if tap in index.steps)
+        kept &= of.numbered(plan.factors[k], [tap]) * steps[tap] % steps[position] == 0
+    return None if kept.all() else of.with_factor(k, np.where(kept, of.factors[k], 0))
 
 
 def _flipped(only: int | None, of: Computation) -> Computation | None:
@@ -151,16 +163,19 @@ def _interleaved(within: str, of: Computation) -> Computation | None:
     return of.with_accesses(changed)
 
 
-def _batch_repeated(of: Computation) -> Computation | None:
-    """Broadcasts an operand by taking the number of a matrix in the batch modulo the operand's count of them."""
+def _by_flat_batch_index(mode: Literal["wrap", "clip"], of: Computation) -> Computation | None:
+    """Broadcasts an operand by the number of a matrix in the whole batch, held within the operand's own count."""
     batch = [loop for loop in of.plan.result.loops if loop.startswith("batch")]
+    if len(batch) < 2 or not all(of.plan.loops.values()):
+        return None
     accesses, factors = [], []
     for access, values in zip(of.plan.factors, of.factors, strict=True):
         kept = [k for k, index in enumerate(access.indices) if {*index.steps} & {"M", "K", "N"}]
         shape = (*(of.plan.loops[loop] for loop in batch), *(access.shape[k] for k in kept))
         accesses.append(Access.of(access.tensor, shape, [*batch, *(access.indices[k] for k in kept)]))
-        factors.append(np.resize(values, prod(shape)))
-    return replace(of, plan=replace(of.plan, factors=accesses), factors=factors) if len(batch) > 1 else None
+        matrices = values.reshape(-1, prod(shape[len(batch) :]))
+        factors.append(matrices.take(np.arange(prod(shape[: len(batch)])), 0, mode=mode).ravel())
+    return replace(of, plan=replace(of.plan, factors=accesses), factors=factors)
 
 
 def _read_in_order(
@@ -229,10 +244,18 @@ add(
     "the kernel is flipped: its taps are in reverse order",
     *editing(*(partial(_flipped, only) for only in _AXES)),
 )
-_by_edge, _by_wrap = (editing_the_forward(partial(_padded_by, mode)) for mode in ("edge", "wrap"))  # type: ignore[arg-type]
+_by_edge, _by_wrap = (editing_the_forward(partial(_padded_by, mode)) for mode in ("edge", "wrap"))
 add("padding-repeats-edge", "a tap in the padding reads the nearest element, and not zero", *_by_edge)
 add("padding-wraps", "a tap in the padding reads the other end of its axis, and not zero", *_by_wrap)
 add("padding-reads-next-row", "a tap in the padding along W reads the neighbouring row", *editing(_rows_run_on))
+add("first-phase-only", "only the taps count that lie a whole number of strides from the first", *editing(_first_phase))
+_OTHER_END = {"SAME_UPPER": "SAME_LOWER", "SAME_LOWER": "SAME_UPPER"}
+add(
+    "same-ends-swapped",
+    "SAME_UPPER and SAME_LOWER are swapped, so an odd pad is at the wrong end",
+    misreads(lambda params: {"auto_pad": _OTHER_END.get(params["auto_pad"], params["auto_pad"])})[0],
+    applies=lambda op: op.multiplies and op.is_on_images and op.dialect == "onnx",
+)
 _AS_MATRICES = (
     "a 1x1 convolution is taken for a matrix product: output pixel i reads input pixel i, whatever the window"
 )
@@ -276,10 +299,7 @@ for _id, _tensors in (("first", ("input",)), ("second", _SECOND)):
         f"the {_id} operand is read as if it were stored transposed",
         *_in_order(_tensors, _last_two_swapped),
     )
-_MODULO = "a broadcast operand's matrix is found from the flat batch index, modulo its own count"
-add(
-    "batch-index-modulo",
-    _MODULO,
-    *editing_the_forward(_batch_repeated),
-    applies=lambda op: op.multiplies and op.signature.broadcasts != "",
-)
+add = FAULT_MODELS.adder(lambda op: op.multiplies and op.signature.broadcasts != "")
+_FLAT = "a broadcast operand's matrix is found from the flat batch index, "
+add("batch-index-modulo", _FLAT + "modulo its own count", *editing_the_forward(partial(_by_flat_batch_index, "wrap")))
+add("batch-index-clamped", _FLAT + "held to its last", *editing_the_forward(partial(_by_flat_batch_index, "clip")))

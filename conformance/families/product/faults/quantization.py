@@ -36,6 +36,18 @@ def _zero_points(k: int, change: Relist, of: Computation, plan: QuantizedProduct
     return of.with_factor(k, of.factors[k] + spread(given, shape) - spread(changed, shape))
 
 
+def _both_zero_points(sign: int, of: Computation, plan: QuantizedProduct) -> Computation | None:
+    zeros = [spread(each, access.shape) for each, access in zip(plan.zero_points, plan.factors, strict=True)]
+    factors = [values + (1 - sign) * own for values, own in zip(of.factors, zeros, strict=True)]
+    return replace(of, factors=factors) if any(each.any() for each in zeros) else None
+
+
+def _centred_in_a_byte(which: tuple[int, ...], of: Computation, plan: QuantizedProduct) -> Computation | None:
+    lowest = [of.case.inputs[access.tensor].dtype.lowest for access in plan.factors]
+    factors = [(x - lowest[k]) % 256 + lowest[k] if k in which else x for k, x in enumerate(of.factors)]
+    return None if all(map(np.array_equal, factors, of.factors)) else replace(of, factors=factors)
+
+
 def _multipliers(change: Relist, of: Computation, plan: QuantizedProduct) -> Computation | None:
     if (
         not plan.rescaling
@@ -117,6 +129,14 @@ for _k, _operand in enumerate(("input", "weight")):
     add(f"{_operand}-zero-point-added", f"the {_operand}'s zero point is added, not subtracted", *_quantized(_negated))
     _said = f"the {_operand} is read with the other signedness: int8 as uint8, or uint8 as int8"
     add(f"{_operand}-signedness", _said, *_quantized(partial(_with_other_sign, _k)))
+add("zero-points-ignored", "both operands' zero points are taken as 0", *_quantized(partial(_both_zero_points, 0)))
+add(
+    "zero-points-added",
+    "both operands' zero points are added, not subtracted",
+    *_quantized(partial(_both_zero_points, -1)),
+)
+_in_a_byte = _quantized(*(partial(_centred_in_a_byte, which) for which in ((0, 1), (0,), (1,))))
+add("centred-in-a-byte", "a zero point is subtracted in 8 bits, where the difference wraps", *_in_a_byte)
 add("output-zero-point-ignored", "the output's zero point is not added", *_quantized(partial(_output_zero_point, 0)))
 add(
     "padding-is-stored-zero",
