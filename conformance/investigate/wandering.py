@@ -50,5 +50,6 @@ def _changed(draw: Draw, geometry: Geometry) -> Geometry:
     dimension = draw.choice(geometry.dimensions)
     past_a_tile = draw.choice(THRESHOLDS[1:7]) + draw.integer(1, 40)
     return geometry.resized(
-        dimension, draw.choice((dimension.size + draw.integer(1, 4), draw.integer(1, 7), past_a_tile))
+        dimension,
+        draw.choice((dimension.size + draw.integer(1, 4), draw.integer(1, 7), past_a_tile, 3 * dimension.size + 1)),
     )

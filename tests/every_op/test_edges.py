@@ -31,6 +31,11 @@ PRECISIONS = [
     Precision(subnormals="flush"),
     Precision(coordinates="float16"),
 ]
+OF_PRODUCTS = [
+    Precision(operands="tf32"),
+    Precision(algorithm="transform"),
+    Precision(operands="bfloat16", rescale="single"),
+]
 # One op of each rank and direction would add only time.
 OPEN = [
     name
@@ -52,7 +57,7 @@ def small_cases(op):
 def intervals(op):
     """Holds the fast judge to the oracle's own ranges on a few elements of each case, and gives a digest of those."""
     digest = hashlib.sha256()
-    for case, precision in zip(small_cases(op), cycle(PRECISIONS)):
+    for case, precision in zip(small_cases(op), cycle(PRECISIONS + OF_PRODUCTS * op.multiplies)):
         results = oracle.evaluate(op, case.inputs, case.params)
         assert not judge(case, Outcome(results), Standard()).fails
         digest.update(repr([(each.result_shape, each.plan.inside) for each in case.readings]).encode())

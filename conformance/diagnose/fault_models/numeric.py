@@ -285,7 +285,12 @@ add("infinity-clamped", "infinities become the largest finite value", alters_inp
 add("imaginary-part-dropped", "the imaginary part is dropped", *_either_end(_real_only))
 for name in ("float64", "float32", "float16", "bfloat16", "int32", "int16", "int8", "uint8"):
     add(f"through-{name}", f"values pass through {name}", *_either_end(through(name)), *THROUGH.get(name, ()))
-add("through-integer", "floating values pass through an integer", *_either_end(*map(_truncated_to, ("int32", "int64"))))
+add(
+    "through-integer",
+    "floating values pass through an integer",
+    *_either_end(*map(_truncated_to, ("int32", "int64"))),
+    applies=lambda op: not op.multiplies,
+)
 add = FAULT_MODELS.adder(lambda op: op.weighs, entire=True)
 add("result-floored", "each result is rounded down to a whole number", from_interval(_rounded_down))
 _of_ones = alters_input(lambda elements, dtype: raw_element(dtype.encode(1), dtype).repeat(len(elements)))

@@ -98,11 +98,17 @@ def _zeros_skipped(k: int, of: Computation) -> Expected | None:
     """Leaves out each term in which factor `k` is 0, even if the other is an infinity or NaN."""
     if len(of.factors) < 2 or np.isfinite(other := of.factors[1 - k]).all():
         return None
-    counted = of.with_factor(k, (of.factors[k] != 0) * 1.0).with_factor(1 - k, ~np.isfinite(other) * 1.0)
-    is_still_wild = contract(of.plan, [each[None] for each in counted.factors])[0] > 0
-    sums = stored(of.with_factor(1 - k, np.where(np.isfinite(other), other, 0)).sums(), of.case.dtype)
-    slack = abs(sums) * 2.0 ** (4 - of.case.dtype.precision)
-    return Between(of.case.dtype, of.plan.result.shape, sums - slack, sums + slack, is_still_wild | ~np.isfinite(sums))
+
+    def meets(own: Array, others: Array) -> Array:
+        marked = of.with_factor(k, own * 1.0).with_factor(1 - k, others * 1.0)
+        return np.asarray(contract(of.plan, [each[None] for each in marked.factors])[0] > 0)
+
+    own, sums = of.factors[k], of.with_factor(1 - k, np.where(np.isfinite(other), other, 0)).sums()
+    slack = np.nan_to_num(abs(sums), posinf=0) * 2.0 ** (4 - of.case.dtype.precision)
+    for end in (np.inf, -np.inf):
+        sums += np.where(meets(own > 0, other == end) | meets(own < 0, other == -end), end * of.plan.scale, 0)
+    is_nan = np.isnan(sums) | meets(own != 0, np.isnan(other))
+    return Between(of.case.dtype, of.plan.result.shape, sums - slack, sums + slack, is_nan)
 
 
 class _Leaking(Derived):

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from opconform.conformance.core.arrays import Array, cast, from_numpy, raw
+from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.contraction import contract
 from opconform.conformance.diagnose.fault_models.model import Predictor
 from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.families.product.faults.computation import Computation, editing_the_forward
-from opconform.conformance.judge.answers import Exact, Expected
+from opconform.conformance.judge.answers import Expected
 from opconform.conformance.judge.quantized import Rescaled, spread
-from opconform.oracle.quantized import PerChannel, QuantizedProduct
+from opconform.oracle.precision import Rounding
+from opconform.oracle.quantized import FLOAT_ERROR, PerChannel, QuantizedProduct
 
 Relist = Callable[[list[Any], QuantizedProduct], list[Any]]  # changes a list that has an entry for each channel
 QuantizedEdit = Callable[[Computation, QuantizedProduct], Computation | Expected | None]
@@ -96,10 +97,19 @@ def _sums(change: Callable[[Array, Computation], Array], of: Computation, plan: 
     return None if np.array_equal(changed, sums) else Rescaled(plan, of.case.operands, changed)
 
 
+@dataclass(frozen=True)
+class _RoundedBy(Rescaled):
+    """Rounds another way, after a multiplication that may be in float32 or in fixed point."""
+
+    rounding: Callable[[Array], Array] = np.trunc
+
+    def _ends(self, rounding: Rounding) -> tuple[Array, Array]:
+        low, high = (self.unrounded + sign * FLOAT_ERROR * abs(self.unrounded) for sign in (-1, 1))
+        return self.stored(self.rounding(low)), self.stored(self.rounding(high))
+
+
 def _rounded_by(rounding: Callable[[Array], Array], of: Computation, plan: QuantizedProduct) -> Expected | None:
-    right = Rescaled(plan, of.case.operands)
-    values = raw(cast(from_numpy(right.stored(rounding(right.unrounded))), right.dtype))
-    return Exact(right.dtype, right.shape, values) if plan.rescaling else None
+    return _RoundedBy(plan, of.case.operands, assumed="single", rounding=rounding) if plan.rescaling else None
 
 
 @dataclass(frozen=True)
