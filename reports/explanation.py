@@ -44,7 +44,7 @@ def call_report(verdict: CallVerdict | CallFailure) -> str:
         # A count of wrong elements would only alarm, where each is off by noise.
         return headline(verdict) if verdict.cause_id == "input-noise" else explanation(verdict)
     if not verdict.conforms:
-        return one_line(f"INCONCLUSIVE: nothing is wrong, but {verdict.cause}: {verdict.call}")
+        return one_line(f"INCONCLUSIVE: nothing is proven wrong, but {verdict.cause}: {verdict.call}")
     noise = "" if verdict.noise is UNSET else f", up to noise of {verdict.noise:.1g} in the input"
     undecided = f", with {plural(verdict.undecided, 'undecided element')}" if verdict.undecided else ""
     return f"conforms{noise}{undecided}: {verdict.call}"

@@ -31,6 +31,8 @@ def facts_for(cases: Sequence[Case]) -> dict[str, float]:
     if op.is_on_images:
         found.update([*_size_facts(op, rank), *_relations(op)])
     found.update(_operand_facts(op))
+    if op.multiplies:
+        found |= dict.fromkeys(["terms", "rows", "taps"], _USUAL)
     for parameter in op.forward_op.parameters:
         found.update(_parameter_facts(parameter, cases))
     return found
@@ -113,6 +115,8 @@ def _relations(op: Op) -> Costs:
 
 def _parameter_facts(parameter: Parameter, cases: Sequence[Case]) -> Costs:
     name = parameter.name
+    if parameter.role in ("quantum", "restated"):  # no kernel chooses its path by these
+        return
     if parameter.kind == "number":
         yield from (("fill_class", _PLAIN), ("fill", _USUAL), (name, _RARE))
     elif parameter.role == "clamp":

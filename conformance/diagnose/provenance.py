@@ -16,7 +16,6 @@ from opconform.conformance.judge.quantized import Rescaled
 from opconform.conformance.judge.verdict import Trial
 from opconform.conformance.judge.weighted import Weighted
 from opconform.oracle import DType, Precision, Shape, Tensor
-from opconform.oracle.ball import ONE
 from opconform.oracle.bounds import Term, totals_of
 from opconform.oracle.plan import Linear, Max
 from opconform.oracle.precision import DEFAULT_PRECISION, roundoffs
@@ -122,7 +121,7 @@ def _terms_text(terms: Sequence[Term]) -> str:
     terms = [term for term in terms if term.weight.mid]
     listed = []
     for weight, value, factor in terms[:_MOST_READS]:
-        factors = [value, factor] if weight is ONE and factor is not None else [weight.mid, value, factor]
+        factors = [value, factor] if weight.mid == 1 and factor is not None else [weight.mid, value, factor]
         listed.append(" * ".join(f"{float(each):.6g}" for each in factors if each is not None))
     more = f" + {len(terms) - _MOST_READS:,} more terms" if len(terms) > _MOST_READS else ""
     return f"the oracle adds {' + '.join(listed)}{more}" if terms else "the oracle reads no input here"

@@ -73,7 +73,7 @@ def _with_specials(case: Case, draw: Seeded) -> dict[str, Tensor]:
     Some lie at the ends of rows, where the next row's kernel would read them if it ran over.
     """
     values = {
-        name: _integers(draw, each.count, 3) * (_fractions(draw, each.count) > 0.3)
+        name: np.where(_fractions(draw, each.count) > 0.3, _integers(draw, each.count, 3), 0.0)
         for name, each in case.inputs.items()
     }
     for name in {draw.choice(list(values)): 0, draw.choice(case.op.tensors[:2]): 0}:

@@ -16,7 +16,7 @@ from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import WRONG_RESULT
 from opconform.reports.results.findings import NO_REGION, Diagnosis, RegionEvidence
 
-_EXACT = 0.97
+_EXACT, _MOST = 0.97, 0.5  # shares of the cases in a region that fail
 _LEAST_FOR_SYMPTOMS = 12  # failures
 _CUT = "time ran out, so a smaller case may fail, and some of these failures may have another cause"
 
@@ -78,9 +78,11 @@ def _cause(finding: Finding, symptoms: list[str], weights: AxisWeights | None) -
 
 
 def _narrowest_entry(runner: CaseRunner, finding: Finding, symptoms: list[str]) -> dict[str, Any]:
-    """Returns what a known divergence would have to say to excuse this fault and no other."""
+    """Returns what a known divergence would have to say to excuse this fault and no other, if anything would."""
     trial, region, rules = finding.smallest, finding.path or finding.region, finding.cause.rules
     wrong_result = trial.verdict.kind in WRONG_RESULT
+    if wrong_result and finding.cause.id == UNKNOWN and region and not region.condition and region.rate < _MOST:
+        return {}  # it would excuse the many calls that pass today, whatever went wrong in them later
     entry: dict[str, Any] = {
         "kinds": sorted(finding.kinds | set(WRONG_RESULT if rules else ())),
         "causes": [rule.id for rule in rules],

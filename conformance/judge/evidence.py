@@ -41,7 +41,7 @@ class Evidence(NamedTuple):
         if self.unusual:
             return (
                 f"{self.unusual:,} of {self.elements:,} elements of {self.name} are off by more than rounding usually "
-                "explains, but their sums are too long to prove them wrong; try shorter sums, or small integers"
+                "explains, in sums that are too long to judge so closely; try shorter sums, or small integers"
             )
         blunt = f"{self.elements - self.decisive:,} of {self.elements:,}"
         return f"for {blunt} elements of {self.name}, a wrong value would have passed too"

@@ -76,7 +76,8 @@ class Products(Weighted):
     def is_unusual(self, got: Array, precision: Precision) -> Array:
         """The sound radius grows with the number of terms, and real errors with its square root, if at all."""
         precision, totals = self.held_to(precision), self.totals(precision)[0]
-        usual = _USUAL_ADDITIONS * (1 + np.sqrt(totals.count) * np.nan_to_num(abs(totals.mid) / totals.size))
+        one_signed = np.nan_to_num(abs(totals.mid) / totals.size)  # the larger the partial sums, the larger the errors
+        usual = _USUAL_ADDITIONS + 1.5 * np.sqrt(totals.count) * one_signed
         shortened = totals._replace(count=np.minimum(totals.count, usual))
         radius = bounds.radius(shortened, self.scheme, self.dtype, precision, float) + self.transform_radius(precision)
         slack = rounding_slack(self.dtype, got, totals.mid, precision)

@@ -28,6 +28,7 @@ ABOUT_OPS += ("pytorch.py", "init.py", "respelling.py", "readings.py", "verify",
 ORDINARY_WORDS = {"value", "input", "output", "pad", "stride", "dilation", "scales", "mode", "indices", "padding"}
 ORDINARY_WORDS |= {"size", "strides", "output_shape", "clamp", "groups"}  # also the names of roles, facts and keys
 ORDINARY_WORDS |= {"other"}  # also the function of a rule that takes a value from the other axis
+ORDINARY_WORDS |= {"weight", "group"}  # also a formula of every recipe, and a key of a benchmark
 ORDINARY_WORDS |= {"bias"}  # also the role of such an operand
 
 

@@ -16,6 +16,10 @@ def entry_for(finding: Diagnosis, backend: str) -> dict[str, Any]:
         raise UsageError("its diagnosis ran out of time, so an entry would be too wide; run with a longer --max-time")
     check_ops([finding.op])
     case, narrowest = case_from(finding.smallest), finding.narrowest or {}
+    if not narrowest:
+        raise UsageError(
+            "neither a cause nor a region sets it apart, so an entry would hide other faults; run with more examples"
+        )
     if not holds(parse_condition(narrowest.get("when", {})), case):
         raise UsageError("its smallest case lies outside its region; run again, with more examples")
     return {

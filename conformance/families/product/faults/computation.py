@@ -154,5 +154,5 @@ class _Altered(Expected):
         fits = (stored(self.mid - radius, dtype) <= values) & (values <= stored(self.mid + radius, dtype))
         is_wild = ~(self.size < bounds.overflow_from(scheme, dtype, precision))
         if not np.isfinite(values).all():
-            is_wild |= ~np.isfinite(values) & ~self.right.check(got, precision)[0] & self.right.is_wild()
+            is_wild |= ~np.isfinite(values) & self.right.is_wild()
         return ~(fits | is_wild), 0

@@ -204,17 +204,17 @@ FAULT_MODELS = Table()
 add = FAULT_MODELS.adder(lambda op: op.multiplies and op.is_on_images)
 add(
     "taps-undilated",
-    "the taps lie side by side: the dilation is ignored",
+    "the taps lie side by side: the dilation is ignored, along one axis or all",
     *_slides(lambda s, *_: s._replace(dilation=1)),
 )
 add(
     "windows-unstrided",
-    "the windows lie side by side: the stride is ignored",
+    "the windows lie side by side: the stride is ignored, along one axis or all",
     *_slides(lambda s, *_: s._replace(stride=1)),
 )
 add(
     "windows-unpadded",
-    "the first window starts at 0: the padding is ignored",
+    "the first window starts at 0: the padding is ignored, along one axis or all",
     *_slides(lambda s, *_: s._replace(before=0)),
 )
 _swapped = _slides(lambda s, *_: s._replace(stride=s.dilation, dilation=s.stride))
@@ -234,14 +234,20 @@ add(
     *_slides(lambda s, *_: s._replace(before=s.after)),
 )
 add(
-    "windows-one-early", "each window starts one element early", *_slides(lambda s, *_: s._replace(before=s.before + 1))
+    "windows-one-early",
+    "each window starts one element early, along one axis or all",
+    *_slides(lambda s, *_: s._replace(before=s.before + 1)),
 )
-add("windows-one-late", "each window starts one element late", *_slides(lambda s, *_: s._replace(before=s.before - 1)))
+add(
+    "windows-one-late",
+    "each window starts one element late, along one axis or all",
+    *_slides(lambda s, *_: s._replace(before=s.before - 1)),
+)
 for _part, _name in _PARTS.items():
     add(f"{_name}-of-another-axis", f"the windows take their {_name} from another axis", *_from_another_axis(_part))
 add(
     "kernel-flipped",
-    "the kernel is flipped: its taps are in reverse order",
+    "the kernel is flipped: its taps are in reverse order, along one axis or all",
     *editing(*(partial(_flipped, only) for only in _AXES)),
 )
 _by_edge, _by_wrap = (editing_the_forward(partial(_padded_by, mode)) for mode in ("edge", "wrap"))

@@ -1,5 +1,6 @@
 """Matrix products: exact on small integers, and within an interval on anything else."""
 
+from functools import partial
 from math import inf, nan, prod
 
 import ml_dtypes
@@ -110,3 +111,49 @@ def test_a_sum_that_stalls_in_half_precision_fails():
 def test_a_nan_is_neither_skipped_with_a_zero_weight_nor_leaks_to_another_row(first_row, got, verdict):
     input, other = np.float32([first_row, [1, 2]]), np.float32([0, 1])
     assert verdict_on("matmul", input, other, result=np.float32(got)) == verdict
+
+
+def _as(arithmetic, input, other):
+    return {"tf32": _in_tf32(input) @ _in_tf32(other), "lost": input[:, 1:] @ other[1:], "right": input @ other}[
+        arithmetic
+    ]
+
+
+@pytest.mark.parametrize("terms", [4096, 32_768])
+@pytest.mark.parametrize("draw", ["standard_normal", "random"])
+def test_a_long_sum_of_random_floats_passes_only_if_it_is_right(terms, draw):
+    values = getattr(np.random.default_rng(2), draw)
+    input, other = values((6, terms), np.float32), values((terms, 5), np.float32)
+    input[:, 0] = other[0] = 0.9
+    verdicts = {
+        each: verdict_on("matmul", input, other, result=_as(each, input, other)) for each in ("right", "tf32", "lost")
+    }
+    assert [each for each, verdict in verdicts.items() if verdict == "passed"] == ["right"]
+
+
+def test_declared_operands_allow_their_rounding_and_no_lost_term():
+    random = np.random.default_rng(3)
+    input, other = random.random((6, 40), np.float32), random.random((40, 5), np.float32)
+    conforms = partial(opconform.assert_conforms, "matmul", input, other, precision={"operands": "tf32"})
+    conforms(result=_as("tf32", input, other))
+    with pytest.raises(AssertionError, match="elements of output wrong"):
+        conforms(result=_as("lost", input, other))
+
+
+@pytest.mark.parametrize(
+    ("got", "verdict"),
+    [([2, inf, inf], "passed"), ([nan, inf, inf], "passed"), ([2, nan, inf], "failed"), ([inf, inf, inf], "failed")],
+)
+def test_an_infinite_weight_may_meet_the_padding_or_not(got, verdict):
+    input, weight = np.float32([[1, 2, 3]]), np.float32([[[inf, 2, 0]]])
+    assert verdict_on("conv1d", input, weight, padding=1, result=np.float32([got])) == verdict
+
+
+def test_a_transform_may_be_inexact_on_integers_only_if_it_is_declared():
+    input, weight = np.float32([[7, 0, 0, 0, 5]]), np.float32([[[1, 2]]])
+    conforms = partial(opconform.assert_conforms, "conv1d", input, weight)
+    with pytest.raises(AssertionError, match="Winograd or FFT"):
+        conforms(result=np.float32([[7, 1e-6, 0, 10]]))
+    conforms(result=np.float32([[7, 1e-6, 0, 10]]), precision={"algorithm": "transform"})
+    with pytest.raises(AssertionError, match="elements of output wrong"):
+        conforms(result=np.float32([[7, 1, 0, 10]]), precision={"algorithm": "transform"})

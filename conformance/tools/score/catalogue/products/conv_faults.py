@@ -27,6 +27,7 @@ fault(
     "A 1x1 convolution goes straight to a GEMM, so output pixel i reads input pixel i whatever the stride.",
     "tensorflow/tensorflow/pull/1868",
     table=m.pixels_in_order,
+    causes="pixels-in-order",
 )
 fault(
     "1x1-ignores-padding",
@@ -34,6 +35,7 @@ fault(
     "1x1 padded",
     "A convolution with one tap starts at the first input, as if all the padding were at the end.",
     window=m.changing(before=lambda window: [0]),
+    causes="windows-unpadded",
 )
 fault(
     "dilated-twice",
@@ -42,6 +44,7 @@ fault(
     "The dilation is applied twice, so tap k lies k * d * d from the first.",
     "root-project/root/pull/22474",
     window=m.changing(dilation=lambda window: np.square(window.dilation)),
+    causes="dilation-twice",
 )
 fault(
     "dilations-swapped",
@@ -50,6 +53,7 @@ fault(
     "The dilations of the height and the width are swapped.",
     "deeplearning4j/nd4j/issues/2457",
     window=m.changing(dilation=lambda window: window.dilation[::-1]),
+    causes="dilation-of-another-axis",
 )
 fault(
     "dilation-scales-stride",
@@ -57,6 +61,7 @@ fault(
     "dilated strided",
     "When a convolution is both dilated and strided, its windows are stride * dilation apart.",
     window=m.changing(stride=lambda window: np.multiply(window.stride, window.dilation)),
+    causes="stride-times-dilation",
 )
 fault(
     "width-checked-against-height",
@@ -80,6 +85,7 @@ fault(
     "padded",
     "Padding is the nearest input times zero, so a NaN or an infinity at the edge spreads.",
     mask=lambda inside, values, padding: values * inside,
+    causes="non-finite-fills-plane non-finite-leaks",
 )
 fault(
     "same-padding-negative",
@@ -107,6 +113,7 @@ fault(
     "depthwise multiplier",
     "In a depthwise convolution, output channel o reads input channel o % C, and not o // multiplier.",
     convolve=_channel_modulo,
+    causes="output-groups-interleaved",
 )
 fault(
     "groups-read-first-input",
@@ -115,6 +122,7 @@ fault(
     "When a group's outputs fill blocks of 8, every group reads the first group's input channels.",
     "pytorch/pytorch/issues/19912",
     input_groups=m.first_group_for_all,
+    causes="first-group-s-input",
 )
 fault(
     "group-bias-offset-twice",
@@ -130,6 +138,7 @@ fault(
     "unbatched",
     "The bias is not passed on for an input with no batch axis.",
     load_bias=lambda bias, weight: None,
+    causes="bias-lost",
 )
 
 # Layouts.
@@ -140,6 +149,7 @@ fault(
     "The weight is read as if it were contiguous.",
     "pytorch/pytorch/issues/55781",
     load_weight=as_contiguous,
+    causes="strides-ignored",
 )
 fault(
     "channels-last-slice-misread",
@@ -148,6 +158,7 @@ fault(
     "A slice of a channels-last input is read as if it had no gaps.",
     "pytorch/pytorch/issues/180984",
     load_input=lambda x: as_contiguous(x.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2),
+    causes="strides-ignored reads-outside",
 )
 fault(
     "output-written-channels-last",
@@ -156,6 +167,7 @@ fault(
     "With one input channel and a channels-last weight, a contiguous output is filled in channels-last order.",
     "pytorch/pytorch/issues/82060",
     finish=m.stored_channels_last,
+    causes="result-layout",
 )
 
 # Transposed convolutions.
@@ -166,6 +178,7 @@ fault(
     "Every group gets the first group's bias.",
     "robertknight/rten/pull/1408",
     group_bias=m.first_bias_for_all,
+    causes="first-group-s-bias",
 )
 fault(
     "transposed-same-swapped",
@@ -174,6 +187,7 @@ fault(
     "SAME_UPPER and SAME_LOWER are swapped, so an odd pad is cut from the wrong end.",
     "microsoft/onnxruntime/issues/9370",
     pad_before=lambda total, upper: (total + upper) // 2,
+    causes="same-ends-swapped",
 )
 fault(
     "transposed-overwrites",
@@ -196,6 +210,7 @@ fault(
     "The fused activation is not applied.",
     "tensorflow/tflite-micro/pull/3278",
     params=forcing(clamp=None),
+    causes="clamp-ignored",
 )
 
 # Gradients.
@@ -206,6 +221,7 @@ fault(
     "Of the GEMMs into which a stride splits the input's gradient, only the first is run, and the rest stays zero.",
     "ROCm/rocm-libraries/pull/7732",
     scatter_table=m.first_phase_only,
+    causes="first-phase-only",
 )
 fault(
     "input-gradient-ignores-groups",
@@ -214,6 +230,7 @@ fault(
     "With a stride, the input's gradient in every group reads the first group of the output's gradient.",
     "ml-explore/mlx/pull/3800",
     scatter_groups=m.first_group_for_all,
+    causes="first-group-s-input",
 )
 fault(
     "input-gradient-one-stride",
@@ -222,6 +239,7 @@ fault(
     "col2im uses the height's stride for both axes.",
     "apache/mxnet/pull/4704",
     scatter_table=lambda window: tap_table(window._replace(stride=[window.stride[0]] * 2)),
+    causes="stride-of-another-axis",
 )
 fault(
     "weight-gradient-mixes-groups",
@@ -246,6 +264,7 @@ fault(
     "The input's gradient is a convolution with the stride and the dilation swapped.",
     "huggingface/candle/pull/2337",
     table=lambda window: tap_table(window._replace(stride=window.dilation, dilation=window.stride)),
+    causes="stride-for-dilation",
 )
 fault(
     "bias-gradient-overwritten",
@@ -253,4 +272,5 @@ fault(
     "unbatched",
     "With no batch axis, the bias's gradient is the last element of each channel, and not its sum.",
     sum_to_shape=m.last_instead_of_sum,
+    causes="terms-only-last",
 )

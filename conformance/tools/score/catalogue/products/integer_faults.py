@@ -13,6 +13,7 @@ fault(
     "The padding holds a stored 0, and not the input's zero point.",
     "apache/tvm/pull/4807",
     padding=lambda zero_point: -zero_point,
+    causes="padding-is-stored-zero",
 )
 fault(
     "zero-points-ignored",
@@ -37,6 +38,7 @@ fault(
     "The zero points are subtracted in uint8, so a negative difference wraps.",
     "ROCm/AMDMIGraphX/pull/2903",
     centre=m.centred_in_a_byte,
+    causes="centred-in-a-byte",
 )
 fault(
     "first-zero-point-only",
@@ -44,6 +46,7 @@ fault(
     "zero-point-by-channel",
     "Every output channel uses the first of the weight's zero points.",
     weight_zero_points=m.first_only,
+    causes="zero-point-of-first",
 )
 
 # Widths.
@@ -54,6 +57,7 @@ fault(
     "Each two neighbouring products of stored bytes are added in 16 bits, which saturate.",
     "uxlfoundation/oneDNN/issues/518",
     byte_dot=m.pairs_saturate,
+    causes="pair-sums-saturate",
 )
 fault(
     "unsigned-weight-read-as-signed",
@@ -61,6 +65,7 @@ fault(
     "int8 uint8-weight",
     "With an int8 input, a uint8 weight is read as int8.",
     load_weight=lambda weight: weight.view(np.int8),
+    causes="weight-signedness",
 )
 fault(
     "bias-in-16-bits",
@@ -75,6 +80,7 @@ fault(
     "int8",
     "A result outside int8 wraps, and does not saturate.",
     saturate=lambda values, dtype: values.astype(np.int64).astype(dtype),
+    causes="result-wraps",
 )
 
 # Scales.
@@ -85,6 +91,7 @@ fault(
     "Every output channel uses the first of the weight's scales.",
     "tensorflow/tflite-micro/pull/2602",
     weight_scales=m.first_only,
+    causes="scale-of-first",
 )
 fault(
     "scale-of-input-channel",
@@ -92,6 +99,7 @@ fault(
     "int8 litert-multiplier scale-by-channel",
     "Output channel o uses the scale at o // multiplier, which is the number of its input channel.",
     weight_scales=lambda scales, x: np.repeat(scales[: x.shape[3]], len(scales) // x.shape[3]),
+    causes="scale-of-group",
 )
 
 # Paths that only the int8 kernels have.
@@ -102,6 +110,7 @@ fault(
     "The width's dilation is used for both axes.",
     "alibaba/MNN/pull/155",
     window=m.changing(dilation=lambda window: [window.dilation[1]] * 2),
+    causes="dilation-of-another-axis",
 )
 fault(
     "depthwise-ignores-dilation",
@@ -110,6 +119,7 @@ fault(
     "The taps are next to each other, whatever the dilation.",
     "ARM-software/CMSIS_5/pull/635",
     window=m.changing(dilation=m.ones),
+    causes="taps-undilated",
 )
 fault(
     "absent-bias-is-read",

@@ -15,6 +15,7 @@ fault(
     "The loop over K counts whole tiles of 16, so the last K % 16 terms are left out.",
     "tile-ai/tilelang/issues/2381",
     pack=m.whole_tiles_only(16),
+    causes="terms-tail-lost-16",
 )
 fault(
     "k-tail-leaks-nan",
@@ -23,6 +24,7 @@ fault(
     "The last tile of K runs on into the input's next row and multiplies it by zeros, so a NaN there leaks.",
     "uxlfoundation/oneDNN/pull/5723",
     pack=m.tail_from_next_row,
+    causes="non-finite-leaks",
 )
 fault(
     "k-tail-stale",
@@ -39,6 +41,7 @@ fault(
     "The number of row tiles is rounded down, so the last M % 32 rows are never written.",
     "NVIDIA/cuda-samples/issues/411",
     finish=m.without_last_rows,
+    causes="unwritten",
 )
 fault(
     "stored-to-next-tile",
@@ -55,6 +58,7 @@ fault(
     "Columns are made four at a time, so with fewer than four the product is zero.",
     "webonnx/wonnx/issues/94",
     pack=lambda a, b: (a[:, :0], b[:0]),
+    causes="products-lost result-left-zero",
 )
 fault(
     "one-row-tail-dropped",
@@ -62,6 +66,7 @@ fault(
     "one-row terms-over-16",
     "The kernel for a single row is unrolled by four, and leaves out the last K % 4 terms.",
     pack=m.whole_tiles_only(4),
+    causes="terms-tail-lost-4",
 )
 
 # Sums of no terms, and split sums.
@@ -72,6 +77,7 @@ fault(
     "With K = 0 the kernel returns early, and the output is never written.",
     "apache/tvm/issues/19578",
     finish=lambda result, first: np.empty(result.shape, result.dtype),
+    causes="unwritten",
 )
 fault(
     "empty-sum-drops-bias",
@@ -80,6 +86,7 @@ fault(
     "With K = 0 the output is set to zero, without the bias.",
     "pytorch/pytorch/issues/33467",
     load_bias=lambda bias, weight: None,
+    causes="result-left-zero",
 )
 fault(
     "empty-sum-ignores-beta",
@@ -88,6 +95,7 @@ fault(
     "With K = 0 the bias is copied to the output, without beta.",
     "ml-explore/mlx/issues/2698",
     params=forcing(beta=1.0),
+    causes="beta-ignored",
 )
 fault(
     "split-drops-bias",
@@ -96,6 +104,7 @@ fault(
     "The pass that adds up the parts of a split sum does not add the bias.",
     "ROCm/tritonBLAS/pull/67",
     epilogue=lambda parts, bias, dtype: bias_last(parts, None, dtype),
+    causes="bias-lost",
 )
 fault(
     "split-drops-remainder",
@@ -103,6 +112,7 @@ fault(
     "split",
     "Each of the S parts of a split sum takes K // S terms, so the last K % S are left out.",
     splits=m.splits_rounded_down,
+    causes="split-remainder-256",
 )
 fault(
     "splits-overlap",
@@ -137,6 +147,7 @@ fault(
     "With an input of [B, 1, K], only the first of the batch gets the bias.",
     "tenstorrent/tt-metal/issues/16599",
     spread_bias=m.bias_in_first_matrix,
+    causes="bias-in-first-sample",
 )
 fault(
     "broadcast-gradient-overwritten",
@@ -144,6 +155,7 @@ fault(
     "broadcast",
     "The gradient of a broadcast operand is that of the batch's last matrix, and not the sum over the batch.",
     sum_to_shape=m.last_instead_of_sum,
+    causes="samples-only-last",
 )
 
 # Layouts.
@@ -154,6 +166,7 @@ fault(
     "A transposed input is read as if it were row-major.",
     "tracel-ai/burn/issues/5304",
     load_input=as_contiguous,
+    causes="strides-ignored",
 )
 fault(
     "vector-stride-ignored",
@@ -162,6 +175,7 @@ fault(
     "The kernel for a single column reads that column as if its stride were 1.",
     "deeplearning4j/nd4j/issues/2374",
     load_weight=as_contiguous,
+    causes="strides-ignored inner-stride-ignored",
 )
 fault(
     "transposed-weight-misread",
@@ -170,6 +184,7 @@ fault(
     "The input's gradient reads a transposed weight as if it were row-major.",
     "pytorch/pytorch/pull/51713",
     load_weight=as_contiguous,
+    causes="strides-ignored",
 )
 fault(
     "bias-stride-ignored",
@@ -177,6 +192,7 @@ fault(
     "strided-bias",
     "The bias is read as if its stride were 1.",
     load_bias=lambda bias, weight: as_contiguous(bias),
+    causes="strides-ignored",
 )
 fault(
     "column-major-out-miswritten",
@@ -185,6 +201,7 @@ fault(
     "A column-major `out` is written in row-major order.",
     "IntelPython/dpnp/issues/1871",
     write=m.writing_row_major,
+    causes="out-strides-ignored",
 )
 
 # Values, and Gemm's own parameters.
@@ -195,6 +212,7 @@ fault(
     "A term whose second factor is zero is skipped, so a NaN or an infinity times zero counts as zero.",
     "Reference-LAPACK/lapack/issues/179",
     dot=m.skipping_zeros,
+    causes="zeros-skipped",
 )
 fault(
     "alpha-scales-bias",
@@ -202,6 +220,7 @@ fault(
     "",
     "The bias is added before the sum is scaled, so alpha multiplies it too.",
     scale_and_add=lambda product, bias, alpha, beta: alpha * (product + beta * bias),
+    causes="alpha-on-bias",
 )
 fault(
     "one-bias-not-broadcast",
@@ -210,6 +229,7 @@ fault(
     "A bias of one element is indexed by the column, so only the first column gets it.",
     "emmtrix/emx-onnx-cgen/pull/137",
     spread_bias=m.bias_at(lambda column: column),
+    causes="bias-in-first-channel",
 )
 fault(
     "row-bias-read-by-column",
@@ -217,4 +237,5 @@ fault(
     "bias-by-row",
     "A bias of [M, 1] is indexed by the column, and not by the row.",
     spread_bias=m.bias_at(lambda column: column),
+    causes="bias-along-other-axis",
 )

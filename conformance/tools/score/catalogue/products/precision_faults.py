@@ -19,6 +19,7 @@ fault(
     "The operands are cut to the 10 fraction bits of TF32.",
     "triton-lang/triton/issues/6265",
     **narrow.TRUNCATED_TF32.steps,
+    causes="operands-in-tf32",
 )
 fault(
     "tf32-rounded",
@@ -26,6 +27,7 @@ fault(
     "float32",
     "The operands are rounded to the 10 fraction bits of TF32.",
     **narrow.TF32.steps,
+    causes="operands-in-tf32",
 )
 fault(
     "bfloat16-operands",
@@ -33,6 +35,7 @@ fault(
     "float32",
     "The operands are rounded to the 7 fraction bits of bfloat16.",
     **narrow.BFLOAT16_OPERANDS.steps,
+    causes="operands-in-bfloat16",
 )
 fault(
     "double-in-single",
@@ -40,6 +43,7 @@ fault(
     "float64",
     "A product in float64 is worked out in float32.",
     accumulator=lambda dtype: np.dtype(F32),
+    causes="through-float32 operands-in-float32",
 )
 fault(
     "half-sums",
@@ -47,6 +51,7 @@ fault(
     "half",
     "Each product and each addition is rounded to the tensor's own 16 bits.",
     **narrow.STORED_SUMS.steps,
+    causes="total-in-storage",
 )
 fault(
     "half-partial-sums",
@@ -55,6 +60,7 @@ fault(
     "The parts of a split sum are stored in bfloat16 before they are added.",
     "modular/modular/issues/7165",
     **narrow.STORED_PARTS.steps,
+    causes="parts-in-storage sums-within-storage",
 )
 fault(
     "half-atomic-adds",
@@ -63,6 +69,7 @@ fault(
     "The parts of a split sum are added to the 16-bit output one by one.",
     "flagos-ai/FlagGems/pull/5876",
     epilogue=narrow.added_in_the_output,
+    causes="total-in-storage sums-within-storage",
 )
 fault(
     "truncating-store",
@@ -70,6 +77,7 @@ fault(
     "bfloat16",
     "The sum is cut to bfloat16, and not rounded.",
     **narrow.TRUNCATED_STORE.steps,
+    causes="sums-truncated",
 )
 fault(
     "winograd",
@@ -78,6 +86,7 @@ fault(
     "A 3x3 convolution with no stride or dilation uses Winograd's F(4x4, 3x3).",
     "uxlfoundation/oneDNN/issues/748",
     **narrow.WINOGRAD.steps,
+    causes="transform",
 )
 fault(
     "fft",
@@ -85,6 +94,7 @@ fault(
     "float32",
     "A convolution with no stride or dilation uses an FFT.",
     **narrow.FFT.steps,
+    causes="transform",
 )
 fault(
     "rescale-rounds-once",
@@ -93,6 +103,7 @@ fault(
     "The sum times the multiplier is rounded once, and not twice.",
     "tensorflow/tensorflow/issues/102943",
     **narrow.SINGLE_ROUNDING.steps,
+    causes="rescale-single",
 )
 fault(
     "rescale-in-float",
@@ -100,6 +111,7 @@ fault(
     "int8",
     "The sum is scaled in float32 and rounded to the nearest integer, and not in fixed point.",
     **narrow.FLOAT_RESCALE.steps,
+    causes="rescale-float",
 )
 fault(
     "dense-rounds-twice",
@@ -108,6 +120,7 @@ fault(
     "The scaled sum is rounded twice in fixed point, as in a convolution, and not once in float64.",
     "google-ai-edge/LiteRT/issues/8567",
     rescale_dense=rescale_twice,
+    causes="rescale-double",
 )
 fault(
     "rescale-ties-away",
@@ -115,6 +128,7 @@ fault(
     "",
     "A scaled sum that is halfway between two integers goes away from zero, and not to the even one.",
     rescale_float=lambda total, *scales: ties_away(scaled_in_float32(total, *scales)),
+    causes="rescale-float64",
 )
 
 # Declared, with a fault that the declaration must not hide.
@@ -125,6 +139,7 @@ fault(
     "A kernel that declares TF32 leaves out the last K % 8 terms.",
     declared=narrow.TF32,
     pack=m.whole_tiles_only(8),
+    causes="terms-tail-lost-8",
 )
 fault(
     "declared-tf32.bfloat16-operands",
@@ -133,6 +148,7 @@ fault(
     "A kernel that declares TF32 rounds its operands to bfloat16.",
     declared=narrow.TF32,
     **narrow.BFLOAT16_OPERANDS.steps,
+    causes="operands-in-bfloat16",
 )
 fault(
     "declared-bfloat16.bias-tail-dropped",
@@ -149,6 +165,7 @@ fault(
     "A kernel that declares 16-bit sums leaves out the last K % S terms of a sum that is split in S.",
     declared=narrow.STORED_SUMS,
     splits=m.splits_rounded_down,
+    causes="split-remainder-256",
 )
 fault(
     "declared-half-parts.bias-in-every-part",
@@ -157,6 +174,7 @@ fault(
     "A kernel that declares 16-bit partial sums adds the bias to each of them.",
     declared=narrow.STORED_PARTS,
     epilogue=lambda parts, bias, dtype: m.bias_in_every_part(narrow.stored_parts(parts, dtype), bias, dtype),
+    causes="bias-in-each-part",
 )
 fault(
     "declared-truncation.first-bias",
@@ -166,6 +184,7 @@ fault(
     "OAID/Tengine/pull/5",
     declared=narrow.TRUNCATED_STORE,
     group_bias=m.first_bias_for_all,
+    causes="first-group-s-bias",
 )
 fault(
     "declared-winograd.padding-ignored",
@@ -175,6 +194,7 @@ fault(
     "openvinotoolkit/openvino/pull/33681",
     declared=narrow.WINOGRAD,
     window=m.changing(before=lambda window: [0, 0]),
+    causes="windows-unpadded",
 )
 fault(
     "declared-fft.wraps-around",
@@ -183,6 +203,7 @@ fault(
     "A kernel that declares a transform leaves no room in its FFT for the padding, which reads the axis's other end.",
     declared=narrow.FFT,
     convolve=partial(fft, wraps=True),
+    causes="padding-wraps",
 )
 fault(
     "declared-single-rounding.pads-with-stored-zero",
@@ -192,6 +213,7 @@ fault(
     "apache/tvm/issues/13364",
     declared=narrow.SINGLE_ROUNDING,
     padding=lambda zero_point: -zero_point,
+    causes="padding-is-stored-zero",
 )
 fault(
     "declared-float-rescale.truncates",
@@ -200,4 +222,5 @@ fault(
     "A kernel that declares a floating multiplier casts the scaled sum to an integer without rounding it.",
     declared=narrow.FLOAT_RESCALE,
     rescale_fixed=lambda total, *scales: np.trunc(scaled_in_float32(total, *scales)),
+    causes="rescale-truncates",
 )

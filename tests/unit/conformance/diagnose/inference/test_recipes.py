@@ -22,6 +22,7 @@ from opconform.oracle.precision import DEFAULT_PRECISION
 # The first changes no result. The second also keeps a sum from being taken apart by axis.
 HARMLESS = [parse_rule(text).edits for text in ("blank = marker", "checked = 0")]
 OPS = [op for op in BUILT_IN_OPS.values() if op.rank in (None, 2) or op.name in ("col2im", "avg_pool3d")]
+OPS = [op for op in OPS if not op.multiplies or op.name in ("matmul", "onnx_matmul")]  # the other products have none
 
 
 def _cases(op, count):
