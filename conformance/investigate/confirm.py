@@ -136,6 +136,9 @@ def _listed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, ba
         trials = [*alike, *wandered(starts, attempt, _MOST_STEPS // backend.relative_cost), *trials[len(alike) :: 3]]
     failing = [observed(trial) for trial in trials if trial.verdict.kind in WRONG_RESULT and not trial.case.giant]
     unnamed = marked_cause(failing) or unknown_cause(smallest.verdict)
+    if smallest.case.op.multiplies:  # hundreds of models fit a tiny case, and the most wrong failures rule most out
+        worst = sorted(failing, key=lambda each: -each.wrong.sum())[:3]
+        candidates = [rule for rule in candidates if rule.vague or any(each.fit(rule) for each in worst)]
     if smallest.case.weighs:  # an interval is wide enough to hold other faults, so a model has to give the bits
         failing = [each for each in failing if each.case.size <= _LARGEST_VARIED] or failing
         failing = failing[:: len(failing) // _MOST_WEIGHED + 1]
@@ -186,7 +189,7 @@ def _best_of(
     misfits = [each for each, fit in zip(failing, fits[best[0].id], strict=True) if not fit]
     against = [each for each in misfits if not _invalid(each, best[0])]
     # A product has so many models that some pair of them fits almost anything, so one has to give every plain failure.
-    if smallest.case.op.multiplies and any(map(_is_plain, against)):
+    if smallest.case.op.multiplies and any(_is_plain(each) and not each.explained_by(best[:1]) for each in against):
         return None
     if strongest[0] < _LEAST_SUPPORT or too_many_unexplained(best[0], against, len(failing) // 12):
         return None

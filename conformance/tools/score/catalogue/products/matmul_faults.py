@@ -112,7 +112,6 @@ fault(
     "split",
     "Each of the S parts of a split sum takes K // S terms, so the last K % S are left out.",
     splits=m.splits_rounded_down,
-    causes="split-remainder-256",
 )
 fault(
     "splits-overlap",

@@ -165,7 +165,6 @@ fault(
     "A kernel that declares 16-bit sums leaves out the last K % S terms of a sum that is split in S.",
     declared=narrow.STORED_SUMS,
     splits=m.splits_rounded_down,
-    causes="split-remainder-256",
 )
 fault(
     "declared-half-parts.bias-in-every-part",
