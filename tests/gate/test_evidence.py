@@ -200,7 +200,7 @@ def adaptive_max_pool1d(input, *, output_size):
 """
 
 
-def test_a_model_that_gives_only_some_elements_is_not_named_as_the_whole_cause(project):
+def test_a_model_that_gives_only_some_elements_gives_way_to_the_rule_that_gives_all(project):
     project.write("kernel.py", FIXED_WINDOWS)
-    causes = [each["cause"] for each in project.run(*QUICK, status=1)["findings"]]
-    assert ["on some elements only" in each for each in causes if "never overlap" in each] == [True], causes
+    (finding,) = project.run(*QUICK, status=1)["findings"]
+    assert finding["cause"].startswith("an output's number of taps is in / out;")

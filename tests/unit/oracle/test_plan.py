@@ -24,7 +24,7 @@ def test_backward_is_the_transpose(call, seed):
     op, params, random = OPS[call.op], dict(call.params), np.random.default_rng(seed)
     saved = dict(zip(op.tensors, call.tensors, strict=True))
     x = random.integers(-99, 99, params.pop("input_shape", None) or np.shape(saved.get("input", 0))).astype(float)
-    others = [saved[name] for name in op.forward_op.tensors[1:]]
+    others = [saved.get(name) for name in op.forward_op.tensors[1:]]  # a backward takes no bias
     if op.forward_op.combines == "any":  # an element that another replaces has no effect, and yet a gradient
         assume(all(len(set(plane)) == len(plane) for plane in others[0].reshape(-1, math.prod(x.shape[-op.rank :]))))
     y = evaluate(op.forward_op.name, x, *others, **params | ({"value": 0} if "value" in params else {}))
