@@ -61,7 +61,7 @@ def classes_of(op: Op) -> list[Class]:
         *(("given", each.name) for each in op.parameters if each.kind == "flag" or each.default is None),
         *(("chosen", each.name, str(x)) for each in op.parameters if each.kind == "choice" for x in each.values),
         *(("values", each.name) for each in patterns),
-        *(("layout", kind) for kind in (*KINDS, "out")),
+        *(("layout", kind) for kind in (*KINDS, "out") if kind != "channels_last" or max(cases_of(op).ranks()) > 2),
         ("strided_out",),
         *(("invalid", constraint) for constraint in dict.fromkeys(constraint_cycle(op))),
         ("repeated",),
@@ -79,6 +79,7 @@ def classes_met(case: Case, spec: CaseSpec) -> list[Class]:
     if spec.pattern:
         met.append(("values", spec.pattern.name))
     met += [("layout", kind) for kind in layout_kinds(*layouts.values())]
+    shape = max(case.geometry.shapes.values(), key=prod) if case.op.multiplies else shape
     if prod(shape) > GRID_LIMIT:
         met.append(("long_axis",) if max(shape) > GRID_LIMIT else ("large_product",))
         if max(shape) > 2**24:

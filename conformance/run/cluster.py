@@ -98,6 +98,7 @@ def _runner() -> Callable[[bytes], bytes]:
 
     def opconform_task(task: bytes) -> bytes:
         # As a global, it would be pickled along with this function, and the scheduler would have to import it.
+        from opconform.conformance.run.cluster import run_task
 
         return run_task(task)
 

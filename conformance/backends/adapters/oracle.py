@@ -19,8 +19,9 @@ TIMEOUT = 60
 
 
 def _function(op: Op) -> Callable[..., Any]:
-    def call(*arrays: Array, **params: Any) -> list[Array]:
-        results = evaluate(op, dict(zip(op.tensors, map(from_numpy, arrays), strict=True)), params)
+    def call(*arrays: Array | None, **params: Any) -> list[Array]:
+        given = {name: from_numpy(each) for name, each in zip(op.tensors, arrays, strict=True) if each is not None}
+        results = evaluate(op, given, params)
         return [to_numpy(tensor) for tensor in results.values()]
 
     return call

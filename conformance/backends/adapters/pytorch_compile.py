@@ -44,7 +44,9 @@ def compile_for(function: Callable[..., Any], *tensors: Any, **params: Any) -> A
 
 
 def compiled(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:
-    shape = repr((function, [(x.dtype, x.shape, x.stride(), x.storage_offset()) for x in tensors], params))
+    shape = repr(
+        (function, [(x.dtype, x.shape, x.stride(), x.storage_offset()) for x in tensors if x is not None], params)
+    )
     # The graph cache's key leaves out storage offsets, so one shape would be given the code of another.
     with config.patch(fx_graph_cache=False):
         if shape not in _latest:

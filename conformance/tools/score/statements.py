@@ -49,7 +49,7 @@ def measure_findings(pool: Pool, backend: BackendUnderTest, settings: Settings, 
         ]
     regions = [_counts_around_region(finding, trials) for finding in findings]
     first, faulty = diagnoses[0], Path(backend.ref.path)
-    entries = [entry_for(each, backend.ref.base) | {"id": str(k)} for k, each in enumerate(diagnoses)]
+    entries = [entry_for(each, backend.ref.base) | {"id": str(k)} for k, each in enumerate(diagnoses) if each.narrowest]
     return {
         "causes": [first.cause_id, *first.alternatives],
         "findings": [[each.cause_id, *each.alternatives] for each in diagnoses],
