@@ -67,6 +67,8 @@ def _attempts(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> I
     if type(cases_of(op)).params_breaking is not Cases.params_breaking:
         for base in islice(bases, 2):
             yield base, with_geometry(base, base.geometry.with_params(cases_of(op).params_breaking(base, constraint)))
+    if by_dtype and not op.parameter("fill"):  # nothing below would break it
+        return
     if turn % 2 == 0 and not by_dtype:
         some = list(islice(bases, _WALKED_BASES))
         if some and (found := _just_past(draw, some, constraint, turn // 2)):
