@@ -150,7 +150,8 @@ _OF_AN_OPERAND: dict[str, tuple[Callable[[Case, str], Any], type[Any]]] = {
     "aligned": (_aligned, bool),
     **{mark: (partial(_holds, mark), bool) for mark in _MARKS},
 }
-_FOLDS: dict[str, Callable[[list[Any]], Any]] = {"min": min, "max": max, "prod": prod, "len": len}
+_FOLDS: dict[str, Callable[[list[Any]], Any]] = {"min": min, "max": max, "len": len}
+_FOLDS["prod"] = lambda values: None if None in values else prod(values)  # a parameter may be absent
 _FOLDS["equal"] = lambda values: len(set(values)) == 1
 _FOLDED = r"(min|max|prod|len|equal)\(([\w./]+)(\[(-?\d{1,3})?:(-?\d{1,3})?])?\)"
 

@@ -1,9 +1,12 @@
 """Conditions on cases."""
 
+import numpy as np
 import pytest
 
 from opconform.conformance.core.conditions import holds, parse_condition
+from opconform.conformance.core.interop import case_of
 from opconform.conformance.formats.cases import case_from
+from opconform.oracle import OPS
 
 
 @pytest.mark.parametrize(
@@ -24,3 +27,8 @@ def test_conditions(condition, expected):
     input = {"dtype": "float32", "shape": [1, 2, 5], "data": [1], "repeat": True}
     case = case_from({"op": "replication_pad1d", "params": {"padding": [2, 1]}, "inputs": {"input": input}})
     assert holds(parse_condition(condition), case) == expected
+
+
+def test_the_product_of_an_absent_parameter_passes_no_test():
+    case = case_of(OPS["onnx_conv_transpose"], [np.ones((1, 1, 2), "f"), np.ones((1, 1, 2), "f")], {})
+    assert not holds(parse_condition({"prod(output_shape)": {"min": 0}}), case)
