@@ -182,7 +182,7 @@ class Product(Linear):
             weight = ONE if plan.scale == 1 else Ball(Fraction(plan.scale), Fraction(0))
             for places in plan.places(position):
                 terms += _terms_of(weight, list(map(Tensor.value, tensors, places)), u.operands)
-        return terms + list(self._terms_with_a_zero(position, operands))
+        return terms + list(self._terms_with_a_zero(position, operands, u.operands))
 
     def places(self, position: int) -> Iterator[list[int]]:
         """Yields, for each product of an output element, the position of each factor."""
@@ -195,13 +195,20 @@ class Product(Linear):
             if NOWHERE not in places:
                 yield places
 
-    def _terms_with_a_zero(self, position: int, operands: Operands) -> Iterator[Term]:
-        """Yields the infinities and NaNs that a legal kernel may multiply by a zero, or may leave out."""
+    def _terms_with_a_zero(self, position: int, operands: Operands, narrow: DType | None) -> Iterator[Term]:
+        """Yields the infinities and NaNs that a legal kernel may multiply by a zero, or may leave out.
+
+        A factor that overflows the `narrow` format counts as an infinity.
+        """
         for k, factor in enumerate(self.factors if self.slides else ()):
-            if not _is_finite(tensor := operands.named[factor.tensor]):
+            tensor = operands.named[factor.tensor]
+            largest = min(each.largest for each in (tensor.dtype, narrow) if each)
+            if not _is_within(tensor, largest):
                 spare = Counter(places[0] for places in self.reach_of(factor).places(position))
                 spare -= Counter(places[k] for places in self.places(position))
-                yield from (Term(Ball(0), value) for value in map(tensor.value, spare) if not isfinite(value))
+                yield from (
+                    Term(Ball(0), value * inf) for value in map(tensor.value, spare) if not abs(value) <= largest
+                )
 
     def _undilated(self, access: Access, loops: dict[str, int]) -> Access:
         """Returns an access whose windows have no gaps, and lengthens the `loops` over their taps to match."""
@@ -222,8 +229,8 @@ def _points(names: Collection[str], loops: Loops) -> Iterator[Point]:
 
 
 @lru_cache(maxsize=8)
-def _is_finite(tensor: Tensor) -> bool:
-    return all(map(isfinite, tensor.values()))
+def _is_within(tensor: Tensor, largest: float) -> bool:
+    return all(abs(value) <= largest for value in tensor.values())
 
 
 def _terms_of(weight: Ball, values: Sequence[float], narrow: DType | None) -> list[Term]:

@@ -41,13 +41,16 @@ def totals(plan: Product, operands: Operands, u: Roundoffs) -> tuple[Totals, Non
     return finite, NonFinite(signed, count, count, nans, count)
 
 
-def may_be_nan(plan: Product, operands: Operands) -> Array:
-    """Marks the elements in which a legal kernel may multiply an infinity or NaN by a zero that is no true factor."""
+def may_be_nan(plan: Product, operands: Operands, largest: float = np.finfo(float).max) -> Array:
+    """Marks the elements in which a legal kernel may multiply an infinity or NaN by a zero that is no true factor.
+
+    A factor past `largest` counts as an infinity.
+    """
     marks = np.zeros(plan.outputs, bool)
     for each in plan.addends(operands):
         values = factor_values(each, operands)
         for k, factor in enumerate(each.factors):
-            if (each.slides or not each.scale) and (wild := ~np.isfinite(values[k])).any():
+            if (each.slides or not each.scale) and (wild := ~(abs(values[k]) <= largest)).any():
                 in_terms = _counted(each, k, wild) if each.scale else 0
                 marks |= contract(each.reach_of(factor), [wild[None] * 1.0])[0] > in_terms
     return marks

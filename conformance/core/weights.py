@@ -97,7 +97,8 @@ class Tabulated(Weighting):
     def table_for(self, u: Roundoffs) -> Taps: ...
 
     def taps(self, axis: Axis, position: int, u: Roundoffs) -> list[tuple[int, Ball]]:
-        table = self.table_for(Roundoffs(float, *map(float, u[1:5])))
+        arithmetic, coordinates, weights, step = map(float, u[1:5])
+        table = self.table_for(Roundoffs(float, arithmetic, coordinates, weights, step))
         _, inputs, (mids, radii) = table.where(table.outputs == position)
         exact = [[u.real(Fraction(*x.as_integer_ratio())) for x in each.astype(mids.dtype)] for each in (mids, radii)]
         return list(zip(inputs.tolist(), map(Ball, *exact), strict=True))

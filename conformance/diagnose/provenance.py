@@ -12,6 +12,7 @@ from opconform.conformance.formats.elements import element_text
 from opconform.conformance.judge.answers import Expected
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.finishing import before_fill_or_clamp
+from opconform.conformance.judge.products import MOST_EXACT_PRODUCTS
 from opconform.conformance.judge.quantized import Rescaled
 from opconform.conformance.judge.verdict import Trial
 from opconform.conformance.judge.weighted import Weighted
@@ -55,9 +56,10 @@ def provenance(trial: Trial, precision: Precision) -> tuple[list[WrongElement], 
     positions = [sampled[k] for k in first] if sampled else first
     reads = [case.op.plan_of(name, case.plan).reads(position, case.operands) for position in positions]
     right: Tensor | Expected = answer
-    if isinstance(answer, Weighted) and not sampled and max(map(len, reads)) > _MOST_EXACT_TERMS:
+    most = MOST_EXACT_PRODUCTS if case.op.multiplies else _MOST_EXACT_TERMS
+    if isinstance(answer, Weighted) and not sampled and max(map(len, reads)) > most:
         right = as_tensor(answer)
-        elements = [_long_sum(name, right, got, k, answer.interval(precision)) for k in first]
+        elements = [_long_sum(name, right, got, k, answer.interval(precision), most) for k in first]
     else:
         elements = [
             _element(trial, answer, k, position, read, precision)
@@ -75,13 +77,13 @@ def provenance(trial: Trial, precision: Precision) -> tuple[list[WrongElement], 
     return elements, grids
 
 
-def _long_sum(name: str, right: Tensor, got: Tensor, k: int, interval: tuple[Array, Array]) -> WrongElement:
+def _long_sum(name: str, right: Tensor, got: Tensor, k: int, interval: tuple[Array, Array], most: int) -> WrongElement:
     mid, radius = (float(each[k]) for each in interval)
     return WrongElement(
         at=element_name(name, right.shape, k),
         expected=_text_and_bits(right.at(k), right.dtype),
         got=_text_and_bits(got.at(k), got.dtype),
-        reads=f"the oracle adds more than {_MOST_EXACT_TERMS:,} terms",
+        reads=f"the oracle adds more than {most:,} terms",
         origin=f"for the finite ones, legal arithmetic gives {mid - radius:.6g} to {mid + radius:.6g}",
     )
 

@@ -18,6 +18,7 @@ from opconform.oracle.bounds import Sum, Totals
 from opconform.oracle.precision import Roundoffs
 from opconform.oracle.product import Product
 
+MOST_EXACT_PRODUCTS = 512  # of a sum that a report works out in fractions, which take a millisecond for a few terms
 _USUAL_ADDITIONS = 8  # whose worst case holds the error of a long sum in which the roundings do not conspire
 
 
@@ -38,7 +39,9 @@ class Products(Weighted):
             return np.zeros(len(values), bool), 0
         if np.isfinite(values).all():
             return super().check(got, precision)
-        spoiled = np.isnan(values) & self._may_be_nan
+        narrow = self.held_to(precision).operand_format(self.dtype)
+        may_be_nan = products.may_be_nan(self.plan, self.operands, narrow.largest) if narrow else self._may_be_nan
+        spoiled = np.isnan(values) & may_be_nan
         spoiled |= ~np.isfinite(values) & self._may_be_wild(self.held_to(precision))
         typical = self.typical()
         right = numbers(typical, self.dtype)
@@ -60,9 +63,16 @@ class Products(Weighted):
         return replace(super().element(k, precision), extra=Fraction(float(extra)))
 
     def allowed(self, k: int, precision: Precision) -> list[Ranges]:
-        (ranges,) = super().allowed(k, precision)
+        if self._is_long_and_tame(k):
+            mid, radius = (Fraction(float(each[k])) for each in self.interval(precision))
+            ranges = [bounds.stored_range(self.dtype, mid - radius, mid + radius, self.held_to(precision))]
+        else:
+            (ranges,) = super().allowed(k, precision)
         is_wild = self._may_be_wild(self.held_to(precision))[k]
         return [[*ranges, *((x, x) for x in (np.nan, np.inf, -np.inf) if is_wild)]]
+
+    def bits(self, k: int) -> int:
+        return Sums.bits(self, k) if self._is_long_and_tame(k) else super().bits(k)
 
     def is_wild(self) -> Array:
         return np.asarray(super().is_wild() | self._may_be_nan)
@@ -82,6 +92,14 @@ class Products(Weighted):
         radius = bounds.radius(shortened, self.scheme, self.dtype, precision, float) + self.transform_radius(precision)
         slack = rounding_slack(self.dtype, got, totals.mid, precision)
         return np.asarray((abs(got - totals.mid) > radius + slack) & (usual < totals.count) & np.isfinite(got))
+
+    def _is_long_and_tame(self, k: int) -> bool:
+        return self.plan.terms_per_element > MOST_EXACT_PRODUCTS and not self._wild[k]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _wild(self) -> Array:
+        return self.is_wild()
 
     def _transforms(self, precision: Precision) -> bool:
         return precision.algorithm == "transform" and bool(self.plan.slides)

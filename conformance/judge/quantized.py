@@ -73,7 +73,7 @@ class Rescaled(Expected):
     def stored(self, scaled: Array) -> Array:
         """Adds the output's zero point to rounded results, and saturates them."""
         zero_point = self.plan.rescaling.zero_point if self.plan.rescaling else 0
-        return np.clip(scaled + zero_point, self.dtype.lowest, self.dtype.largest).astype(np.int64)
+        return np.asarray(np.clip(scaled + zero_point, self.dtype.lowest, self.dtype.largest), np.int64)
 
     def typical(self) -> Array:
         (rounding,) = self._roundings(Precision())

@@ -12,15 +12,15 @@ def _plan(case: Case) -> Product | None:
 
 
 def _terms(case: Case) -> int | None:
-    return (plan := _plan(case)) and plan.terms_per_element
+    return plan.terms_per_element if (plan := _plan(case)) else None
 
 
 def _rows(case: Case) -> int | None:
-    return (plan := _plan(case)) and prod(n for loop, n in plan.loops.items() if loop.startswith(_OF_ROWS))
+    return prod(n for loop, n in plan.loops.items() if loop.startswith(_OF_ROWS)) if (plan := _plan(case)) else None
 
 
 def _taps(case: Case) -> int | None:
-    return (plan := _plan(case)) and prod(plan.loops[tap] for tap in plan.slides)
+    return prod(plan.loops[tap] for tap in plan.slides) if (plan := _plan(case)) else None
 
 
 _OF_ROWS = "batch", "M", "sample", "position"

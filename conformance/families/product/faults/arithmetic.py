@@ -124,7 +124,7 @@ class _Leaking(Derived):
 
 @before_finishing
 def _leaking(case: Case) -> ExpectedResults | None:
-    if all(np.isfinite(numbers(raw(each), each.dtype)).all() for each in case.inputs.values()):
+    if all((abs(numbers(raw(each), each.dtype)) < each.dtype.largest).all() for each in case.inputs.values()):
         return None
     return {name: _Leaking(each) for name, each in expected(case).items() if isinstance(each, Products)}
 

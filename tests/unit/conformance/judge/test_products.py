@@ -157,3 +157,11 @@ def test_a_transform_may_be_inexact_on_integers_only_if_it_is_declared():
     conforms(result=np.float32([[7, 1e-6, 0, 10]]), precision={"algorithm": "transform"})
     with pytest.raises(AssertionError, match="elements of output wrong"):
         conforms(result=np.float32([[7, 1, 0, 10]]), precision={"algorithm": "transform"})
+
+
+def test_an_operand_that_overflows_its_declared_format_may_make_nan_of_the_padding():
+    input, weight = np.float32([[1]]), np.float32([[[np.finfo("f").max, 1, 0]]])
+    call = {"padding": 1, "result": np.float32([[nan]])}
+    assert verdict_on("conv1d", input, weight, **call) == "failed"
+    with pytest.raises(AssertionError, match="INCONCLUSIVE"):
+        opconform.assert_conforms("conv1d", input, weight, precision={"operands": "tf32"}, **call)
