@@ -32,6 +32,9 @@ class Precision(NamedTuple):
     operands: str = ""  # a dtype, or one of OPERAND_FORMATS, to which the factors of a product are rounded
     algorithm: Literal["direct", "transform"] = "direct"  # of a convolution; Winograd's and the FFT are transforms
     rescale: Rounding | Literal[""] = ""  # a rounding besides the op's own
+    variance: Literal["centered", "one-pass"] = "centered"  # in one pass, it is `mean(x * x) - mean(x) ** 2`
+    softmax: Literal["shifted", "unshifted"] = "shifted"  # by the row's maximum, before the exponentials
+    gelu: Literal["asked", "either"] = "asked"  # of the exact form and the one by tanh
 
     def operand_format(self, dtype: DType) -> DType | None:
         """Returns the declared format of a product's factors, unless it holds every value of the dtype."""

@@ -1,0 +1,93 @@
+"""Judges the results of a formula. An element is right if some value in its ball is stored as it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, raw
+from opconform.conformance.judge.answers import Expected, ExpectedResults, Ranges
+from opconform.conformance.judge.balls import enclose
+from opconform.conformance.judge.balls.arithmetic import Arithmetic, Balls, least_normal
+from opconform.conformance.judge.sums import rounding_slack
+from opconform.oracle import DType, Precision, Tensor
+from opconform.oracle.formulas.nodes import Node
+from opconform.oracle.precision import DEFAULT_PRECISION
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The results of one call, which share most of their nodes. They are worked out once for each precision."""
+
+    results: Mapping[str, Node]
+    operands: Mapping[str, Tensor]
+    dtype: DType
+    assumed: Mapping[str, str] = field(default_factory=dict)  # by a fault model, besides the backend's precision
+    _balls: dict[Precision, dict[str, Balls]] = field(default_factory=dict, init=False, repr=False)
+
+    def answers(self) -> ExpectedResults:
+        return {name: Enclosed(self, name) for name in self.results}
+
+    def held_to(self, precision: Precision) -> Precision:
+        return Precision(**{**precision._asdict(), **self.assumed})
+
+    def balls(self, precision: Precision) -> dict[str, Balls]:
+        if precision not in self._balls:
+            values = {name: numbers(raw(each), each.dtype) for name, each in self.operands.items()}
+            found = enclose(list(self.results.values()), values, Arithmetic(self.dtype, self.held_to(precision)))
+            self._balls[precision] = {
+                name: each.moved(np.ravel) for name, each in zip(self.results, found, strict=True)
+            }
+        return self._balls[precision]
+
+    def middles(self, name: str) -> Array:
+        """Returns the true values of a result, which are the same under every precision."""
+        return self.balls(next(iter(self._balls), DEFAULT_PRECISION))[name].mid
+
+
+class Enclosed(Expected):
+    def __init__(self, evaluation: Evaluation, name: str) -> None:
+        self.evaluation, self.name = evaluation, name
+        self.dtype, self.shape = evaluation.dtype, evaluation.results[name].shape
+
+    def balls(self, precision: Precision) -> Balls:
+        return self.evaluation.balls(precision)[self.name]
+
+    def typical(self) -> Array:
+        return _stored(self.evaluation.middles(self.name), self.dtype)
+
+    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
+        balls, values = self.balls(precision), numbers(raw(got), self.dtype)
+        wrong = is_outside(values, balls, self.dtype, self.evaluation.held_to(precision))
+        return wrong, int(np.count_nonzero(balls.is_open))
+
+    def allowed(self, k: int, precision: Precision) -> list[Ranges]:
+        ball = self.balls(precision).moved(lambda values: values[k : k + 1])
+        if ball.is_open[0]:
+            return [[(-np.inf, np.inf), (np.nan, np.nan)]]
+        low, high = numbers(_stored(np.concatenate([ball.low, ball.high]), self.dtype), self.dtype).tolist()
+        return [[(low, high)]]
+
+
+def is_outside(got: Array, balls: Balls, dtype: DType, precision: Precision) -> Array:
+    """Marks the elements that no value in their ball would be stored as. All arrays are flat."""
+    with np.errstate(all="ignore"):
+        wrong = ~(np.abs(got - balls.mid) <= balls.radius) & ~balls.is_open
+        doubtful = np.flatnonzero(wrong)
+        got, mid, radius = got[doubtful], balls.mid[doubtful], balls.radius[doubtful]
+        right = np.abs(got - mid) <= radius + rounding_slack(dtype, got, mid, precision)
+        right &= np.isfinite(got) & np.isfinite(mid)
+        right |= (got == mid) | (np.isnan(got) & np.isnan(mid))
+        outward = mid * np.sign(got) + radius
+        right |= np.isinf(got) & (outward >= mid.dtype.type(dtype.largest) * (1 + 2.0 ** -(dtype.precision + 1)))
+        if precision.store == "truncate":
+            right |= (np.abs(got) == dtype.largest) & np.isfinite(mid) & (outward >= dtype.largest)
+        if precision.subnormals == "flush":
+            right |= (got == 0) & (np.abs(mid) - radius < least_normal(dtype))
+    wrong[doubtful[right]] = False
+    return np.asarray(wrong)
+
+
+def _stored(values: Array, dtype: DType) -> Array:
+    with np.errstate(all="ignore"):
+        return raw(cast(from_numpy(values.astype(np.float64)), dtype))

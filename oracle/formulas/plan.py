@@ -1,0 +1,40 @@
+"""The plan of an op that a formula defines."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from opconform.oracle.formulas.nodes import Node, operand
+from opconform.oracle.plan import IndexMap, Plan
+
+# From the gradient of the output, this gives that of each operand, in the order of the backward's results.
+Backward = Callable[[Node], Mapping[str, Node]]
+
+
+@dataclass(frozen=True, eq=False)
+class Formula(Plan):
+    """Each output element is that of a node. Any may depend on any operand, so the plan has no axes."""
+
+    result: Node = field(kw_only=True)
+    backward: Backward | None = field(default=None, kw_only=True)
+    forward: "Formula | None" = field(default=None, kw_only=True)  # set on the plan of a gradient
+
+    @classmethod
+    def stating(cls, input: Node, result: Node, backward: Backward | None = None) -> "Formula":
+        return cls((), IndexMap(input.shape), IndexMap(result.shape), result=result, backward=backward)
+
+    @property
+    def base(self) -> Plan:
+        return self.forward or self
+
+    @cached_property
+    def gradients(self) -> Mapping[str, Node]:
+        assert self.backward is not None
+        return self.backward(operand("grad_output", self.result.shape))
+
+    def transposed(self) -> Plan:
+        return self.gradient_of(next(iter(self.gradients)))
+
+    def gradient_of(self, operand: str) -> Plan:
+        result = self.gradients[operand]
+        return replace(self, input=self.output, output=IndexMap(result.shape), result=result, forward=self)
