@@ -7,6 +7,8 @@ from typing import Any
 
 from opconform.oracle.bounds import Sum
 from opconform.oracle.dtypes import INT64, DType
+from opconform.oracle.formulas.exact import exact_results
+from opconform.oracle.formulas.plan import Formula
 from opconform.oracle.integers import Rounded
 from opconform.oracle.op import Op
 from opconform.oracle.parameters import InvalidCase
@@ -17,6 +19,9 @@ from opconform.oracle.tensor import Tensor, unravel
 
 def evaluate(op: Op, inputs: Mapping[str, Tensor], params: Mapping[str, Any]) -> dict[str, Tensor]:
     plan = op.plan(inputs, op.normalize(params))
+    if isinstance(plan.base, Formula):
+        nodes, dtype = plan.base.results_of(op), inputs[op.tensors[0]].dtype
+        return dict(zip(nodes, exact_results(list(nodes.values()), inputs, dtype), strict=True))
     results = _results(op, plan, op.by_role(inputs))
     if plan.inside or plan.clamp:
         first = results[op.results[0]]

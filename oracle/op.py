@@ -51,7 +51,8 @@ def require_batch(shape: Shape, rank: int) -> None:
 
 # How the reads of a result's element combine. `move` is a copy that reads no element twice. The weights of `weighted`
 # are fixed along each axis, those of `sampled` follow from coordinates, and those of `product` are another operand.
-Combination = Literal["move", "copy", "max", "sum", "any", "weighted", "sampled", "product"]
+# A `formula` is any short program of primitives.
+Combination = Literal["move", "copy", "max", "sum", "any", "weighted", "sampled", "product", "formula"]
 _OF_THE_BACKWARD: dict[Combination, Combination] = {"copy": "sum", "max": "sum", "sum": "copy", "any": "copy"}
 
 
@@ -151,6 +152,15 @@ class Op:
     def multiplies(self) -> bool:
         """Whether it adds up products of two operands, as a convolution does."""
         return self.combines == "product"
+
+    @cached_property
+    def is_formula(self) -> bool:
+        return self.combines == "formula"
+
+    @cached_property
+    def computes(self) -> bool:
+        """Whether it may do arithmetic, and not only move or select elements."""
+        return self.sums or self.weighs or self.is_formula
 
     @cached_property
     def weighs(self) -> bool:

@@ -27,6 +27,9 @@ FAMILIES = {
     ),
     "sample": Family("Sampling", "torch.grid_sample onnx.grid_sample"),
     "product": Family("Products", "torch.conv torch.matmul onnx.conv onnx.matmul tf.conv"),
+    "formula": Family(
+        "Softmax, norms and attention", "torch.softmax torch.reduction torch.norm torch.activation torch.attention"
+    ),
 }
 _FAMILY_OF = {f"opconform.oracle.ops.{file}": name for name, each in FAMILIES.items() for file in each.files.split()}
 

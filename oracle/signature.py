@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from opconform.oracle.dtypes import INT64, DType
+from opconform.oracle.dtypes import DTYPES, FLOAT32, INT64, DType
 
-# A row gives each tensor its dtype. A lone dtype is the row in which all have it, except that indices are int64.
+# A row gives each tensor its dtype. A lone dtype is the row in which all have it, except that indices are int64
+# and that a mask may be bool or float32 too.
 # Where an operand may have any of several, the first is the usual one.
 Row = DType | Mapping[str, DType | tuple[DType, ...]]
 
@@ -22,7 +23,7 @@ class Operand(NamedTuple):
 
     name: str
     dimensions: str = ""
-    role: Literal["data", "bias", "index", "coordinates"] = "data"
+    role: Literal["data", "bias", "index", "coordinates", "mask"] = "data"
     optional: bool = False
     reversed_by: str = ""  # a flag with which its dimensions come in the reverse order
 
@@ -83,6 +84,7 @@ class Signature:
     dtypes: Sequence[Row]
     results: Sequence[Operand] = (OUTPUT,)
     broadcasts: str = ""  # a run of dimensions in which an operand may have a size of 1, or lack the leading axes
+    is_linear: bool = True  # in each operand, so that the gradient of a lone one does not depend on it
 
     @cached_property
     def tensors(self) -> Mapping[str, Operand]:
@@ -97,7 +99,7 @@ class Signature:
     @cached_property
     def legal_dtypes(self) -> Mapping[DType, Mapping[str, tuple[DType, ...]]]:
         """The dtypes that each tensor may have, by that of the first operand, which is called the dtype of the call."""
-        given = [self.uniform_row(row) if isinstance(row, DType) else row for row in self.dtypes]
+        given = [self._spelt_out(row) if isinstance(row, DType) else row for row in self.dtypes]
         rows = [{name: each if isinstance(each, tuple) else (each,) for name, each in row.items()} for row in given]
         by_first = {row[self.operands[0].name][0]: row for row in rows}
         if len(by_first) < len(rows):
@@ -112,17 +114,21 @@ class Signature:
     def uniform_row(self, dtype: DType) -> Mapping[str, DType]:
         return {name: INT64 if each.role == "index" else dtype for name, each in self.tensors.items()}
 
+    def _spelt_out(self, dtype: DType) -> Mapping[str, DType | tuple[DType, ...]]:
+        masks = [each.name for each in self.operands if each.role == "mask"]
+        return {**self.uniform_row(dtype), **dict.fromkeys(masks, (dtype, DTYPES["bool"], FLOAT32))}
+
     @property
     def differentiable(self) -> list[Operand]:
-        return [each for each in self.operands if each.role != "index"]
+        return [each for each in self.operands if each.role not in ("index", "mask")]
 
     def backward(self) -> "Signature":
         """Returns the signature of the backward, which takes the gradient and then what else it needs.
 
-        That is any indices or, where several operands have a gradient, every operand but a bias.
+        That is any indices or, where a gradient depends on an operand, every operand but a bias.
         """
         output, *indices = self.results
-        if len(self.differentiable) == 1:
+        if len(self.differentiable) == 1 and self.is_linear:
             saved = [*self.operands[1:], *indices]
         else:
             saved = [each for each in self.operands if each.role != "bias"]

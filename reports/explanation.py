@@ -68,7 +68,8 @@ def details(failure: Diagnosis | CallFailure, brief: bool = False, folder: str =
         yield f"seen      {failure.message}"
     for element in failure.elements[:1] if brief else failure.elements:
         yield f"wrong     {element.at} is {element.got}, expected {element.expected}"
-        yield f"          {element.reads}"
+        if element.reads:
+            yield f"          {element.reads}"
         yield f"          {element.origin}"
     if isinstance(failure, Diagnosis) and failure.weight_grids:
         for label, line in zip_longest(["weights"], grid_lines(failure.weight_grids)):

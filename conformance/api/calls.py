@@ -84,7 +84,7 @@ def _valid_case(op: Op, arrays: Sequence[Any], params: Mapping[str, Any]) -> Cas
 
 
 def _oracle_results(case: Case) -> Mapping[str, Tensor]:
-    if case.op.weighs and case.size > _MOST_EXACT:  # exact fractions would take minutes
+    if (case.op.weighs or case.op.is_formula) and case.size > _MOST_EXACT:  # exact fractions would take minutes
         return {name: as_tensor(each) for name, each in expected(case).items()}
     return oracle.evaluate(case.op, case.inputs, case.params)
 

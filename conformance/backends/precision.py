@@ -17,8 +17,12 @@ _CHOICES: dict[str, Sequence[str]] = {
     "store": ("nearest", "truncate"),
     "subnormals": ("keep", "flush"),
     "non_finite": ("read", "plane"),
+    "variance": ("centered", "one-pass"),
+    "softmax": ("shifted", "unshifted"),
+    "gelu": ("asked", "either"),
 }
 _CHOICES |= {"algorithm": ("direct", "transform"), "rescale": get_args(Rounding)}
+_OF_ANY_ARITHMETIC = ("accumulate", "intermediates", "store", "subnormals")
 _MOST_FRACTION_BITS = 40
 
 
@@ -59,7 +63,7 @@ def accumulator_precision(name: Any) -> Precision:
 
 def precisions_of(declared: Any, base: Precision, op: Op, dtypes: Sequence[DType]) -> dict[DType, Precision]:
     """Reads `{ops: {dtype: precision}}`, where either level may be left out. Later entries add to earlier ones."""
-    if not (op.sums or op.weighs):
+    if not op.computes:
         return {}
     found = dict.fromkeys(dtypes, base)
     matching = [by_dtype for glob, by_dtype in _by_op(declared).items() if fnmatchcase(op.name, glob)]
@@ -67,12 +71,19 @@ def precisions_of(declared: Any, base: Precision, op: Op, dtypes: Sequence[DType
         for name, table in _by_dtype(by_dtype).items():
             named = [dtype for dtype in dtypes if name == "*" or dtype is dtype_named(name)]
             found |= {dtype: precision_from(table, found[dtype]) for dtype in named}
-    if op.sums:  # it has no weights
-        found = {dtype: Precision(each.accumulate) for dtype, each in found.items()}
-    elif not op.multiplies:
-        found = {dtype: each._replace(operands="", algorithm="direct", rescale="") for dtype, each in found.items()}
-    found = {dtype: each.in_effect(dtype) for dtype, each in found.items()}
+    found = {dtype: _parts_that_concern(op, each).in_effect(dtype) for dtype, each in found.items()}
     return {dtype: each for dtype, each in found.items() if each != DEFAULT_PRECISION}
+
+
+def _parts_that_concern(op: Op, precision: Precision) -> Precision:
+    if op.is_formula:
+        kept = [*_OF_ANY_ARITHMETIC, "operands", "variance", "softmax", "gelu"]
+    elif op.sums:
+        kept = ["accumulate"]
+    else:
+        kept = [*_OF_ANY_ARITHMETIC, "weights", "coordinates", "fixed_point", "non_finite"]
+        kept += ["operands", "algorithm", "rescale"] if op.multiplies else []
+    return Precision(**{part: getattr(precision, part) for part in kept})
 
 
 def check_precisions(declared: Any) -> None:

@@ -75,12 +75,19 @@ def _operator_passes(operator: str, operand: Any, value: Any) -> bool:
     return not isinstance(value, str) and all(_NUMERIC[operator](entry.real, operand) for entry in entries(value))
 
 
+def _is_dotted_key(name: object, test: Any) -> bool:
+    """TOML reads an unquoted `other.rank` as two tables. A name such as `value` may also be a parameter's."""
+    if not (is_operand(name) and isinstance(test, Mapping)):
+        return False
+    return not is_fact(name) or any(is_fact(f"{name}.{about}") for about in test)
+
+
 def parse_condition(table: Any) -> dict[str, Any]:
     if not isinstance(table, Mapping):
         raise UsageError(f"a condition must be a table of facts, got {table!r:.60}")
     tests: dict[str, Any] = {}
     for name, test in table.items():
-        if is_operand(name) and isinstance(test, Mapping):  # TOML reads an unquoted `other.rank` as two tables
+        if _is_dotted_key(name, test):
             tests |= parse_condition({f"{name}.{about}": each for about, each in test.items()})
         elif name == EITHER or is_fact(name):
             tests[name] = _parse_test(name, test)

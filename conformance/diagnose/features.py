@@ -33,6 +33,9 @@ def facts_for(cases: Sequence[Case]) -> dict[str, float]:
     found.update(_operand_facts(op))
     if op.multiplies:
         found |= dict.fromkeys(["terms", "rows", "taps"], _USUAL)
+    if op.is_formula:
+        found |= {"row_length": _PLAIN - 0.1, "row_count": _USUAL, "row_innermost": _PLAIN, "heads_per_key": _USUAL}
+        found |= {"equal(L,S)": _USUAL, "L/S": _USUAL, "attn_mask.dtype": _PLAIN} if "key" in op.tensors else {}
     for parameter in op.forward_op.parameters:
         found.update(_parameter_facts(parameter, cases))
     return found

@@ -15,7 +15,7 @@ from opconform.oracle import DType
 def hint(trial: Trial, region: Condition, cause: str, passes: Sequence[Case]) -> str:
     """Returns the line, or "" if no declaration would cover the finding."""
     case = trial.case
-    if (case.weighs or case.rounds) and (precision := _declaration(cause, case.dtype)):
+    if (case.weighs or case.rounds or case.op.is_formula) and (precision := _declaration(cause, case.dtype)):
         declared = {case.op.name: {case.dtype.name: precision}}
         return f"If that is by design, declare it: PRECISION = {json.dumps(declared)}"
     if trial.verdict.kind != "refused" and not case.violation:

@@ -12,6 +12,7 @@ from opconform.conformance.formats.elements import element_text
 from opconform.conformance.judge.answers import Expected
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.finishing import before_fill_or_clamp
+from opconform.conformance.judge.formulas import Enclosed
 from opconform.conformance.judge.products import MOST_EXACT_PRODUCTS
 from opconform.conformance.judge.quantized import Rescaled
 from opconform.conformance.judge.verdict import Trial
@@ -95,6 +96,8 @@ def _element(
     case, name, got, inner = trial.case, trial.verdict.result, trial.got.at(k), before_fill_or_clamp(answer)
     right, wrong = _text_and_bits(answer.bits(k), answer.dtype), _text_and_bits(got, answer.dtype)
     element = partial(WrongElement, element_name(name, answer.shape, position), right, wrong)
+    if isinstance(inner, Enclosed):
+        return element("", f"legal arithmetic gives {_legal_ranges(answer, k, precision)}")
     if isinstance(inner, Weighted):
         off = inner.intervals_off(k, answer.dtype.decode(got), precision) if inner is answer else None
         origin = f"legal arithmetic gives {_legal_ranges(answer, k, precision)}"

@@ -11,6 +11,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.oracle import InvalidCase
+from opconform.oracle.formulas.plan import Formula
 from opconform.oracle.plan import Lookup
 from opconform.oracle.product import Product
 from opconform.oracle.sampling import Sampled
@@ -46,7 +47,7 @@ def check_case(case: Case) -> None:
             raise UsageError(f"the layout of {name} has {len(layout.order)} axes, not {len(shape)}")
         if Placement.of(case.dtype, shape, layout).span > 4 * MOST_ELEMENTS or case.giant:
             raise UsageError(f"the layout of {name} spans more than {4 * MOST_ELEMENTS:,} elements")
-    if case.giant and isinstance(plan, Sampled | Product):
+    if case.giant and isinstance(plan, Sampled | Product | Formula):
         raise UsageError(f"{case.op} takes no giants")
     if isinstance(plan, Product):
         if prod(plan.loops.values()) > MOST_PRODUCTS:

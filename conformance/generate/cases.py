@@ -11,7 +11,7 @@ from opconform.conformance.core.case import Case, valid_case_without_values
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.geometry import Geometry, spatial_axes, with_size
 from opconform.conformance.generate.draw import Draw, Seeded
-from opconform.conformance.generate.patterns import Pattern
+from opconform.conformance.generate.patterns import Pattern, plainest_pattern
 from opconform.conformance.generate.sizes import ParamStyle, at_least, leaves_alone, wide_amount
 from opconform.conformance.generate.values import first_operand, in_pattern
 from opconform.oracle import DType, Op, Params, Shape, Tensor
@@ -38,6 +38,7 @@ class Cases:
     """Serves any op whose operands all have their shapes from the first. A family overrides what it knows better."""
 
     RANKS: Sequence[int] = 4, 4, 3, 5  # drawn from where the signature fixes none; a repeat makes one likelier
+    SAME_SIGN_IF_WIDE = 0.5  # the share of long sums whose terms all have one sign, so that rounding errors pile up
 
     def __init__(self, op: Op) -> None:
         self.op = op.forward_op
@@ -123,6 +124,13 @@ class Cases:
         """Whether a drawn case is quick enough to judge."""
         grows_little = prod(case.output_shape) <= max(2 * prod(case.shape), 600)
         return grows_little or (style != "small" and case.size < 150_000)
+
+    def cost(self, case: Case) -> int:
+        return case.size
+
+    def usual_patterns(self, op: Op, dtype: DType) -> Sequence[Pattern]:
+        """Returns the patterns that the usual calls take in turn."""
+        return [plainest_pattern(op) if op.computes else Pattern.PATCHWORK]
 
     def pattern_for(self, case: Case, pattern: Pattern) -> Pattern:
         """Returns a drawn pattern, or another if that one would be slow to judge on this case."""

@@ -79,7 +79,7 @@ def classes_met(case: Case, spec: CaseSpec) -> list[Class]:
     if spec.pattern:
         met.append(("values", spec.pattern.name))
     met += [("layout", kind) for kind in layout_kinds(*layouts.values())]
-    shape = max(case.geometry.shapes.values(), key=prod) if case.op.multiplies else shape
+    shape = max(case.geometry.shapes.values(), key=prod) if case.op.multiplies or case.op.is_formula else shape
     if prod(shape) > GRID_LIMIT:
         met.append(("long_axis",) if max(shape) > GRID_LIMIT else ("large_product",))
         if max(shape) > 2**24:

@@ -20,7 +20,7 @@ _LARGE_SAMPLE = 2**16
 
 def has_giants(op: Op) -> bool:
     """Whether the oracle can find the few elements that reach one place, which only fixed axes can tell it."""
-    return op.combines not in ("any", "sampled", "product") and not op.spec_file
+    return op.combines not in ("any", "sampled", "product", "formula") and not op.spec_file
 
 
 def has_long_axes(op: Op) -> bool:

@@ -7,12 +7,13 @@ from math import inf, prod
 
 from opconform.conformance.core.case import Case, valid_case_without_values
 from opconform.conformance.core.geometry import Geometry, with_size
+from opconform.conformance.core.vectorized import window_taps
 from opconform.conformance.generate.cases import MOST_DRAWS, Cases, Sweep
 from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.factors import factors_in_pattern, longest_sum
-from opconform.conformance.generate.patterns import Pattern
+from opconform.conformance.generate.patterns import Pattern, patterns_for
 from opconform.conformance.generate.sizes import ParamStyle, wide_amount
-from opconform.oracle import DType, Params, Shape, Tensor
+from opconform.oracle import DType, Op, Params, Shape, Tensor
 from opconform.oracle.product import Product
 
 NEAR_TILES = (7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65)
@@ -23,6 +24,8 @@ Sizes = dict[str, int]
 
 
 class OperandCases(Cases):
+    SAME_SIGN_IF_WIDE = 0.2
+
     def ranks(self) -> Sequence[int]:
         return super().ranks() if self.op.is_on_images else (2, 2, 3, 3, 4)
 
@@ -60,6 +63,14 @@ class OperandCases(Cases):
 
     def is_cheap(self, case: Case, style: ParamStyle) -> bool:
         return _count_products(case) <= _MOST_PRODUCTS and case.size <= max(_MOST_ELEMENTS, 2 * prod(case.shape))
+
+    def cost(self, case: Case) -> int:
+        return case.size + window_taps(case.base)
+
+    def usual_patterns(self, op: Op, dtype: DType) -> Sequence[Pattern]:
+        """A path may have an arithmetic of its own, and each of these shows a lost term too."""
+        sharp = Pattern.INTEGERS, Pattern.WIDE_INTEGERS, Pattern.ORDINARY
+        return [each for each in sharp if each in patterns_for(op, dtype)]
 
     def pattern_for(self, case: Case, pattern: Pattern) -> Pattern:
         if not case.dtype.inexact:

@@ -15,7 +15,6 @@ from opconform.oracle import DType, Op, Shape
 
 LONG_AXES = 3
 _LONG = 2**24  # past which a float32 no longer holds every integer
-_SHARP = Pattern.INTEGERS, Pattern.WIDE_INTEGERS, Pattern.ORDINARY
 # A layout, whether the sizes are odd, and whether the channels leave a tail after the last whole vector.
 USUAL_VARIANTS = list(product(("contiguous", "channels_last"), (True, False), (True, False)))
 
@@ -36,10 +35,8 @@ def usual_spec(draw: Draw, op: Op, dtype: DType, number: int) -> CaseSpec:
     geometry = cases_of(op).completed(draw, calls[call % len(calls)], dtype)
     case = with_quantization(draw, case_without_values(op, dtype, geometry))
     layouts = {} if kind == "contiguous" else _other_dense_layouts(draw, case)
-    pattern = plainest_pattern(op) if op.sums or op.weighs else Pattern.PATCHWORK
-    if op.multiplies:  # a path may have an arithmetic of its own, and each of these shows a lost term too
-        sharp = [each for each in _SHARP if each in patterns_for(op, dtype)]
-        pattern = sharp[(number + call) % len(sharp)]
+    patterns = cases_of(op).usual_patterns(op, dtype)
+    pattern = patterns[(number + call) % len(patterns)]
     if turn and draw.chance(0.5):
         pattern = draw.choice(patterns_for(op, dtype))
     pattern = cases_of(op).pattern_for(case, pattern)

@@ -40,6 +40,13 @@ class Pattern(StrEnum):
     RAMPS = "ramps"
     MID_RANGE = "mid-range values"
     PATCHWORK = "patches of every pattern"
+    LARGE_MEAN = "a large mean"
+    TINY_SPREAD = "a tiny variance"
+    LARGE = "large values"
+    VERY_NEGATIVE = "very negative values"
+    LATE_PEAK = "a maximum that comes late"
+    SPIKES = "one element that carries its row"
+    MASKED = "masked blocks and rows"
 
 
 class Noise:
@@ -181,6 +188,10 @@ def plainest_pattern(op: Op) -> Pattern:
 @cache
 def patterns_for(op: Op, dtype: DType) -> tuple[Pattern, ...]:
     """Returns the patterns to draw from. Plain ones come often, since they show best where an element is from."""
+    if op.is_formula:
+        aimed = [Pattern.LARGE_MEAN, Pattern.TINY_SPREAD, Pattern.LARGE, Pattern.LATE_PEAK, Pattern.SPIKES]
+        rare = [Pattern.VERY_NEGATIVE, Pattern.MASKED, Pattern.SPECIALS, Pattern.INTEGERS, Pattern.SAME_SIGN]
+        return (*[Pattern.ORDINARY] * 4, *aimed, *rare, *aimed, Pattern.TIES, Pattern.EXTREMES)
     if op.multiplies:
         exact = [Pattern.INTEGERS] * 4 + [Pattern.ORDINARY] * 2 + [Pattern.SAME_SIGN, Pattern.EXTREMES]
         if not dtype.inexact:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.core.layout import Layout
-from opconform.conformance.core.vectorized import window_taps
 from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.family import cases_of, with_values
 from opconform.conformance.generate.patterns import Pattern, patterns_for
@@ -52,14 +51,9 @@ def draw_spec(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> CaseSpec:
     before = (case,) if extra == 0 else _neighbour(draw, case) if extra == 1 else ()
     placed = case.with_layouts(layouts, before, repeat=extra in (2, 3))
     pattern = draw.choice(patterns_for(op, dtype))
-    if (
-        (op.sums or op.weighs)
-        and dtype.inexact
-        and focus.style == "wide"
-        and draw.chance(0.2 if op.multiplies else 0.5)
-    ):
+    if op.computes and dtype.inexact and focus.style == "wide" and draw.chance(cases_of(op).SAME_SIGN_IF_WIDE):
         pattern = Pattern.SAME_SIGN
-    elif not (op.sums or op.weighs) and case.primary.count >= 100 and draw.chance(0.4):
+    elif not op.computes and case.primary.count >= 100 and draw.chance(0.4):
         pattern = Pattern.PATCHWORK  # few cases reach any one size class, so each should hold every kind of value
     return CaseSpec(placed, cases_of(op).pattern_for(case, pattern), draw.integer(0, 2**31), focus.style)
 
@@ -76,7 +70,7 @@ def drawn_case(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> Case:
         if cases.is_cheap(case, focus.style):
             return case
         candidates.append(case)
-    return min(candidates, key=lambda case: case.size + window_taps(case.base) * op.multiplies)
+    return min(candidates, key=cases.cost)
 
 
 def with_quantization(draw: Draw, case: Case) -> Case:

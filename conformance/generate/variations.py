@@ -40,7 +40,7 @@ def reshaped(case: Case, geometry: Geometry, starts: Mapping[str, int] | None = 
         return None
     layouts = {}
     for name, layout in case.layouts.items():
-        if name in other.inputs or name == "out":
+        if (name in other.inputs or name == "out") and len(layout.order) - len(other.shape_of(name)) in (0, 1):
             lost = _lost_axis(case, name, other.shape_of(name), dropped)
             layouts[name] = layout if lost is None else layout.without(lost)
     cut = partial(_cut, case, starts or {}, dropped)
@@ -59,7 +59,12 @@ def _lost_axis(case: Case, name: str, shape: Shape, dropped: str) -> int | None:
 def retyped(case: Case, dtype: DType) -> Case | None:
     if dtype.quantized or dtype not in case.op.dtypes:
         return None
-    inputs = {name: cast(each, case.op.dtype_of(name, dtype)) for name, each in case.inputs.items()}
+    inputs = {
+        name: each
+        if (case.op.roles[name], each.dtype.kind) == ("mask", "bool")
+        else cast(each, case.op.dtype_of(name, dtype))
+        for name, each in case.inputs.items()
+    }
     other = Case(case.op, case.params, inputs)
     return _made_like(case, other, case.layouts) if _constraint(other) == _constraint(case) else None
 
@@ -104,6 +109,8 @@ def _cut(case: Case, starts: Mapping[str, int], dropped: str, array: Array, name
     """Cuts or repeats elements. An axis that only goes with a dimension, as a gradient's does, starts in proportion."""
     if 0 in shape:
         return np.zeros(shape, array.dtype)
+    if array.ndim - len(shape) not in (0, 1):  # as when a reduction's gradient gains the axes that are kept
+        return np.resize(array, shape)
     lost = _lost_axis(case, name, shape, dropped)
     sizes = shape if lost is None else (*shape[:lost], 1, *shape[lost:])
     extents = dict(sorted(case.geometry.dimensions))

@@ -244,7 +244,7 @@ class _Script:
         lanes = [[lane for k in chosen for lane in each.allowed(k, precision)] for each in others or [answer]]
         ranges = [[list(span) for lane in each for span in lane] for each in zip(*lanes, strict=True)]
         why = f"  # by any legal arithmetic in {precision.accumulator(answer.dtype)}" * (
-            self.case.weighs or self.case.op.sums
+            self.case.weighs or self.case.op.sums or self.case.op.is_formula
         )
         yield f"allowed = {self.literals.number(ranges)}{why}"
         parts = "[part for z in got for part in (z.real, z.imag)]" if answer.dtype.kind == "complex" else "got"

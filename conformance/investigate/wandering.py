@@ -34,7 +34,8 @@ def _stepped(draw: Draw, old: Case) -> Case | None:
         return None
     patterns = patterns_for(case.op, case.dtype)
     pattern = Pattern.INTEGERS if Pattern.INTEGERS in patterns and draw.chance(0.4) else draw.choice(patterns)
-    placed = case.with_layouts(old.layouts, ()).routed(old.route)
+    layouts = {name: each for name, each in old.layouts.items() if len(each.order) == len(case.shape_of(name))}
+    placed = case.with_layouts(layouts, ()).routed(old.route)
     return with_values(placed, cases_of(case.op).pattern_for(case, pattern), draw.integer(0, 2**31))
 
 

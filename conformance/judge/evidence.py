@@ -14,6 +14,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.judge.answers import Expected, OneOf
 from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.conformance.judge.finishing import before_fill_or_clamp
+from opconform.conformance.judge.formulas import Enclosed
 from opconform.conformance.judge.sums import Sums
 from opconform.conformance.judge.verdict import Trial
 from opconform.conformance.judge.weighted import Weighted
@@ -91,7 +92,7 @@ def decisive_elements(answer: Expected, got: Tensor, precision: Precision, noise
     sharp = zero | (radius < np.abs(mid)) | (radius <= (tiny if answer.dtype.inexact else max(tiny, 0.5)))
     # An infinity or NaN is decisive only where the exact result is the same.
     same = (values == right) | (np.isnan(values) & np.isnan(right))
-    return np.asarray(np.where(np.isfinite(values), sharp, same))
+    return np.asarray(np.where(np.isfinite(values), sharp, same) & (radius < np.inf))
 
 
 def _count_unusual(answer: Expected, got: Tensor, precision: Precision) -> int:
@@ -105,6 +106,9 @@ def _count_unusual(answer: Expected, got: Tensor, precision: Precision) -> int:
 def _interval(answer: Expected, right: Array, precision: Precision) -> tuple[Array, Array, Array]:
     """Returns each element's middle, its radius, and the sum of the sizes of its terms."""
     inner, finite = before_fill_or_clamp(answer), np.where(np.isfinite(right), right, 0)
+    if isinstance(inner, Enclosed):
+        mid, radius = inner.interval(precision)
+        return mid, radius, np.abs(mid) + radius
     if not isinstance(inner, Sums) or not len(right):
         return finite, np.zeros(len(right)), np.abs(finite)
     if isinstance(inner, Weighted) and inner.positions is not None:  # a giant has no arrays of sums

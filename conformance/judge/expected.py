@@ -10,6 +10,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.sampling import check_coordinates
 from opconform.conformance.judge.answers import Exact, Expected, ExpectedResults, OneOf
 from opconform.conformance.judge.finishing import with_fill_or_clamp
+from opconform.conformance.judge.formulas import formula_answers
 from opconform.conformance.judge.integers import rounded_integers
 from opconform.conformance.judge.plain_sums import PlainSums, plain_sums
 from opconform.conformance.judge.products import Products
@@ -17,6 +18,7 @@ from opconform.conformance.judge.quantized import Rescaled
 from opconform.conformance.judge.weighted import Weighted, weighted_sums
 from opconform.oracle import Plan, Shape, Tensor
 from opconform.oracle.dtypes import INT64
+from opconform.oracle.formulas.plan import Formula
 from opconform.oracle.integers import Rounded
 from opconform.oracle.plan import NOWHERE, Either, Linear, Max, Operands, Selection
 from opconform.oracle.product import Product
@@ -25,6 +27,8 @@ from opconform.oracle.quantized import QuantizedProduct
 
 def expected(case: Case, positions: Sequence[int] | None = None) -> ExpectedResults:
     """Returns the oracle's answers. With `positions`, they are for those elements of each result alone."""
+    if isinstance(case.base, Formula):
+        return formula_answers(case.op, case.base, *case.inputs.items())
     if isinstance(case.base, Linear):
         results = expected_sums(case, case.base, positions)
     else:

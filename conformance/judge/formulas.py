@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -10,9 +11,12 @@ from opconform.conformance.judge.answers import Expected, ExpectedResults, Range
 from opconform.conformance.judge.balls import enclose
 from opconform.conformance.judge.balls.arithmetic import Arithmetic, Balls, least_normal
 from opconform.conformance.judge.sums import rounding_slack
-from opconform.oracle import DType, Precision, Tensor
+from opconform.oracle import DType, Op, Precision, Tensor
 from opconform.oracle.formulas.nodes import Node
-from opconform.oracle.precision import DEFAULT_PRECISION
+from opconform.oracle.formulas.plan import Formula
+from opconform.oracle.precision import DEFAULT_PRECISION, accumulator_for
+
+_MANY_STEPS = 2.0**30
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,18 @@ class Enclosed(Expected):
         return self.evaluation.balls(precision)[self.name]
 
     def typical(self) -> Array:
+        return self._typical
+
+    @cached_property
+    def _typical(self) -> Array:
         return _stored(self.evaluation.middles(self.name), self.dtype)
+
+    def interval(self, precision: Precision) -> tuple[Array, Array]:
+        """Returns each element's middle and radius. What is only an underflow beside the result counts as no radius."""
+        balls = self.balls(precision)
+        underflow = least_normal(accumulator_for(self.dtype)) * _MANY_STEPS
+        is_negligible = np.abs(balls.finite).max(initial=0) > underflow * _MANY_STEPS
+        return balls.finite, np.where(is_negligible & (balls.radius < underflow), 0, balls.radius)
 
     def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
         balls, values = self.balls(precision), numbers(raw(got), self.dtype)
@@ -67,6 +82,13 @@ class Enclosed(Expected):
             return [[(-np.inf, np.inf), (np.nan, np.nan)]]
         low, high = numbers(_stored(np.concatenate([ball.low, ball.high]), self.dtype), self.dtype).tolist()
         return [[(low, high)]]
+
+
+@lru_cache(maxsize=4)  # a trial's verdict, its evidence and its diagnosis all ask
+def formula_answers(op: Op, plan: Formula, *operands: tuple[str, Tensor]) -> ExpectedResults:
+    """Returns the results that follow if the forward op has this plan."""
+    inputs = dict(operands)
+    return Evaluation(plan.results_of(op), inputs, inputs[op.tensors[0]].dtype).answers()
 
 
 def is_outside(got: Array, balls: Balls, dtype: DType, precision: Precision) -> Array:

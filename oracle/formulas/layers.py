@@ -53,12 +53,17 @@ def log_softmax(x: Node, axes: Axes) -> Layer:
     return Layer(output, lambda g: (g - exp(stored(output)) * g.sum(axes),))
 
 
+def mean(x: Node, axes: Axes) -> Layer:
+    count = constant(max(x.count(axes), 1)).named("count")
+    return Layer(x.mean(axes), lambda g: ((g / count).broadcast_to(x.shape),))
+
+
 def variance(x: Node, axes: Axes, correction: float) -> Layer:
     """With too few elements for the correction, the divisor is 0."""
     n = x.count(axes)
     factor = constant(1) / constant(n - correction).named("divisor") if n > correction else constant(inf)
     squares = x.squared_deviations(axes)
-    if n <= min(correction, 1):  # no legal kernel finds a deviation here, so this is surely 0 / 0
+    if not n or 1 == n <= correction:  # no legal kernel finds a deviation here, so this is surely 0 / 0
         squares = constant(float("nan")).broadcast_to(squares.shape)
     return Layer(squares * factor, lambda g: (2 * factor * g * (x - x.mean(axes).named("mean")),))
 

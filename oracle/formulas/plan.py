@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from opconform.oracle.formulas.nodes import Node, operand
-from opconform.oracle.plan import IndexMap, Plan
+from opconform.oracle.op import Op
+from opconform.oracle.plan import IndexMap, Operands, Plan
 
 # From the gradient of the output, this gives that of each operand, in the order of the backward's results.
 Backward = Callable[[Node], Mapping[str, Node]]
@@ -31,6 +32,14 @@ class Formula(Plan):
     def gradients(self) -> Mapping[str, Node]:
         assert self.backward is not None
         return self.backward(operand("grad_output", self.result.shape))
+
+    def reads(self, position: int, operands: Operands) -> list[int]:
+        return []
+
+    def results_of(self, op: Op) -> dict[str, Node]:
+        """Returns the node of each result of an op, or of its backward, whose forward has this plan."""
+        nodes = self.gradients.values() if op.is_backward else [self.result]
+        return dict(zip(op.results, nodes, strict=True))
 
     def transposed(self) -> Plan:
         return self.gradient_of(next(iter(self.gradients)))

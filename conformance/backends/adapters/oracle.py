@@ -13,7 +13,8 @@ ARRAYS = "numpy"
 DTYPES = [dtype.name for dtype in PLAIN]
 VERSIONS = {"opconform": opconform.__version__}
 DOMAIN: dict[str, Any] = {"elements": {"max": 2**26}, "shape": {"max": 2**24}}
-DOMAIN |= {name: {"elements": {"max": 300}} for name, op in OPS.items() if op.weighs}  # exact fractions are slow
+# Exact arithmetic is slow.
+DOMAIN |= {name: {"elements": {"max": 300}} for name, op in OPS.items() if op.weighs or op.is_formula}
 BUDGET = 0.2
 TIMEOUT = 60
 

@@ -14,7 +14,10 @@ BUDGET = 0.7
 NOTE = "PyTorch has no space-to-batch: those ops are composed from pad, reshape and permute."
 UNSUPPORTED_ERRORS = (
     r"not implemented for ('|Half|BFloat16)|Could not run 'aten::|can not be handled with current algorithm"
+    r"|No available kernel|No viable backend"
 )
+_SPELLINGS = spellings("pytorch")
+ROUTES = _SPELLINGS["ROUTES"]
 DOMAIN: dict[str, Any] = {
     "*_to_*": {"invalid": False},  # what a composition refuses says nothing of PyTorch
     "adaptive_max*_backward": {"constraint": ["", "C1", "C2"]},  # it is not told the output size
@@ -64,6 +67,9 @@ def configure(device: str) -> None:
         torch.backends.cudnn.allow_tf32 = False  # and cuDNN may round float32 operands to TF32
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+    else:  # elsewhere, attention has one fused kernel, which it takes wherever it can
+        for op in [op for op in ROUTES if "math" in ROUTES[op]]:
+            ROUTES[op] = {"math": ROUTES[op]["math"]}
     if device == "cpu":
         BUDGET = 0.45  # so that the default gate, emulation included, takes two cores about a minute
         DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}  # a giant takes ten seconds or so, so one rank has to do
@@ -92,4 +98,4 @@ def _in_half_up_to(longest: dict[str, int], **limits: Any) -> dict[str, Any]:
     return {"either": [{"dtype": {"not": list(longest)}}, *in_half]}
 
 
-globals().update(spellings("pytorch"))
+globals().update(_SPELLINGS)

@@ -54,7 +54,9 @@ def compiled(function: Callable[..., Any], *tensors: Any, **params: Any) -> Any:
             _latest[shape] = compile_for(function, *tensors, **params)
         result = _latest[shape](*tensors)
     # As in eager, a backward may hand back the gradient itself. Inductor drops a clone that is inside the graph.
-    return result.clone() if "input_shape" in params else result
+    if "grad_output" not in inspect.signature(function).parameters:
+        return result
+    return tuple(each.clone() for each in result) if isinstance(result, tuple) else result.clone()
 
 
 COMPILER, WRAPPER = compile_for, compiled

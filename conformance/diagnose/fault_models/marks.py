@@ -15,7 +15,7 @@ from opconform.oracle import Op
 
 
 def _gathers(op: Op) -> bool:
-    by_axes = op.combines not in ("sampled", "product")
+    by_axes = op.combines not in ("sampled", "product", "formula")
     return by_axes and not (op.is_backward or op.sums or op.index_operand or op.spec_file)
 
 

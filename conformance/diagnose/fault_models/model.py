@@ -14,8 +14,10 @@ from opconform.conformance.core.weights import real_for
 from opconform.conformance.judge.answers import Derived, Exact, Expected, ExpectedResults, OneOf
 from opconform.conformance.judge.expected import expected, expected_selection, expected_sums
 from opconform.conformance.judge.finishing import with_fill_or_clamp
+from opconform.conformance.judge.formulas import formula_answers
 from opconform.oracle import DType, InvalidCase, Op, Params, Plan, Precision, Tensor
 from opconform.oracle.axes import Axis, itself
+from opconform.oracle.formulas.plan import Formula
 from opconform.oracle.op import Definition
 from opconform.oracle.plan import Linear, Max
 from opconform.oracle.precision import DEFAULT_PRECISION, Roundoffs, roundoffs
@@ -128,6 +130,9 @@ def check_result_size(case: Case, elements: int) -> None:
 
 def by_plan(case: Case, base: Plan) -> ExpectedResults | None:
     """What follows if the case had another base plan. What a transposed plan scatters cannot change its shape."""
+    if isinstance(base, Formula):
+        fits = not case.op.is_backward or base.output.shape == case.primary.shape
+        return formula_answers(case.op, base, *case.inputs.items()) if fits else None
     too_large = max(base.inputs, base.outputs) > 50 * case.size + 10_000
     too_large |= vectorized.window_taps(base) > 50 * vectorized.window_taps(case.base) + 2**22
     if too_large or (base.output if case.transposed else base.input).shape != case.primary.shape:
@@ -181,7 +186,7 @@ def misreads(change: Callable[[Params], Params]) -> list[Predictor]:
         plan = other_plan(case)
         if plan is None or plan.output.shape == case.base.output.shape or plan.input != case.base.input:
             return None
-        if isinstance(plan, Sampled) or _of_columns(case.op):  # their axes mean nothing in another shape
+        if isinstance(plan, Sampled | Formula) or _of_columns(case.op):  # their axes mean nothing in another shape
             return None
         if type(plan) is not type(case.base) or plan.inside:
             return None
@@ -217,7 +222,7 @@ def alters_output(change: Alteration) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         if (
             change(raw(case.primary)[:0], case.dtype) is None
-            or case.op.combines in ("sum", "any")
+            or case.op.combines in ("sum", "any", "formula")
             or isinstance(case.base, Linear)
         ):
             return None

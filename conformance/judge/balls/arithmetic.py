@@ -1,5 +1,6 @@
 """Arrays of balls, and the arithmetic that a kernel is allowed."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -72,7 +73,7 @@ class Balls:
 
 
 def any_open(*args: Balls) -> Array:
-    return np.asarray(reduce(np.logical_or, [each.is_open for each in args if not each.is_exact], False))
+    return reduce(operator.or_, [each.is_open for each in args if not each.is_exact], np.asarray(False))
 
 
 def distance(a: Array, b: Array) -> Array:

@@ -31,7 +31,7 @@ def absolute(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
 
 def add(arithmetic: Arithmetic, node: Node, a: Balls, b: Balls) -> Balls:
     """The error goes by the sizes of both terms, since a kernel may reassociate them or multiply them out."""
-    floor = (a.floor + b.floor) * (1 - arithmetic.step) if min(a.floor, b.floor) >= 0 else -np.inf
+    floor = (a.floor + b.floor) * (1 - arithmetic.step) if a.floor + b.floor >= 0 else -np.inf
     error = 2 * arithmetic.step * a.size + 2 * arithmetic.step * b.size
     return arithmetic.rounded(a.mid + b.mid, a.radius + b.radius, error, floor)
 
@@ -46,7 +46,12 @@ def multiply(arithmetic: Arithmetic, node: Node, a: Balls, b: Balls) -> Balls:
     product = arithmetic.rounded(a.mid * b.mid, carried, arithmetic.step * a.size * b.size, floor)
     if a.is_finite and b.is_finite:
         return product
-    return product.opened((np.isinf(a.mid) & b.may_be_zero) | (np.isinf(b.mid) & a.may_be_zero))
+    return product.opened((np.isinf(a.mid) & _may_cancel(b)) | (np.isinf(b.mid) & _may_cancel(a)))
+
+
+def _may_cancel(factor: Balls) -> Array:
+    """Marks what may turn an infinity into NaN: a zero, or a difference that a kernel multiplies out."""
+    return np.asarray(factor.may_be_zero | ((factor.floor < 0) & (factor.radius > 0)))
 
 
 def square(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
@@ -142,7 +147,7 @@ RULES: dict[str, Rule] = {
     "rsqrt": _monotone("rsqrt", lambda x: 1 / np.sqrt(x), 0),
     "exp": _monotone("exp", np.exp, 0, exponential=True),
     "log": _monotone("log", np.log),
-    "erf": _monotone("erf", _erf),
-    "tanh": _monotone("tanh", np.tanh),
+    "erf": _monotone("erf", _erf, -1),
+    "tanh": _monotone("tanh", np.tanh, -1),
     "sigmoid": _monotone("sigmoid", lambda x: 1 / (1 + np.exp(-x)), 0),
 }
