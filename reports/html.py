@@ -14,17 +14,41 @@ from opconform.reports.overview import conventions, warnings
 from opconform.reports.publishing import map_strings
 from opconform.reports.results.evidence import decided_dtypes
 from opconform.reports.results.findings import Finding, WriteUp
-from opconform.reports.results.records import STATUSES, Backend, Results
+from opconform.reports.results.records import STATUSES, Backend, KnownDivergence, Results
 from opconform.reports.results.verdict import run_verdict
 from opconform.reports.text import visible
 from opconform.reports.verdict import State
 
 _PAGE = Path(__file__).with_name("page")
 EQUIVALENTS = _PAGE / "equivalents.json"
-_SCRIPTS = ("dom", "address", "results", "cases", "overview", "answer", "comparing", "tables", "main")
-_MOST_SCRIPT = 12_000  # characters; a longer repro is only linked to
-_DETAIL_BUDGET = 900_000  # characters; past it, findings lose their grids and repros
-_UNSHOWN = ("smallest", "key", "origin", "when", "region", "narrowest", "signature", "alternatives", "confirmations")
+_SCRIPTS = (
+    "dom",
+    "address",
+    "names",
+    "results",
+    "cases",
+    "overview",
+    "translation",
+    "answer",
+    "comparing",
+    "tables",
+    "main",
+)
+_MOST_SCRIPT = 1_000_000  # characters; a finding's longer repro is only linked to
+_MOST_FURTHER_SCRIPT = 12_000  # characters, for the repro of a known divergence that has a shorter one too
+_DETAIL_BUDGET = 900_000  # characters; past it, findings lose their grids
+_UNSHOWN = (
+    "script",
+    "smallest",
+    "key",
+    "origin",
+    "when",
+    "region",
+    "narrowest",
+    "signature",
+    "alternatives",
+    "confirmations",
+)
 
 
 def html_report(results: Results) -> str:
@@ -50,15 +74,17 @@ def _page_data(results: Results, state: State) -> dict[str, Any]:
     def page_example(example: WriteUp) -> dict[str, Any]:
         nonlocal room
         kept = {key: value for key, value in example.document().items() if key not in _UNSHOWN}
-        kept["script"] = example.script if len(example.script) <= _MOST_SCRIPT else ""
         kept["fails"] = fails_line(example) if isinstance(example, Finding) else ""
         kept["dtype"] = example.call.partition("(")[2].partition("[")[0]  # a call starts `op(dtype[`
         room -= len(repr(kept))
-        return kept if room > 0 else kept | {"script": "", "grids": [], "elements": kept["elements"][:1]}
+        kept["script"] = _paragraphs(example.script, _MOST_SCRIPT)
+        return kept if room > 0 else kept | {"grids": [], "elements": kept["elements"][:1]}
 
     data = results.document() | {
         "findings": [page_example(finding) for finding in results.findings],
-        "known": [each.document() | {"example": each.example and page_example(each.example)} for each in results.known],
+        "known": [
+            _page_entry(each) | {"example": each.example and page_example(each.example)} for each in results.known
+        ],
         "backends": [_page_backend(backend) for backend in results.backends],
         "cells": [[cell.backend, cell.op, cell.dtype, *cell.by_status().values()] for cell in results.cells],
         "statuses": STATUSES,
@@ -67,6 +93,21 @@ def _page_data(results: Results, state: State) -> dict[str, Any]:
         "equivalents": json.loads(EQUIVALENTS.read_bytes()),
     }
     return _with_string_pool(data)
+
+
+def _page_entry(entry: KnownDivergence) -> dict[str, Any]:
+    document = entry.document()
+    examples = [example for about in document["applies"].values() for example in about["examples"].values()]
+    scripts = [entry.example.script if entry.example else entry.script, *(each["script"] for each in examples)]
+    limit = max(_MOST_FURTHER_SCRIPT, min(map(len, filter(None, scripts)), default=0))
+    for holder in (document, *examples):
+        holder["script"] = _paragraphs(holder["script"], limit)
+    return document
+
+
+def _paragraphs(script: str, limit: int) -> list[str]:
+    """Cuts a repro into pieces, most of which other repros share, so that the page stores each once."""
+    return script.split("\n\n") if 0 < len(script) <= limit else []
 
 
 def _page_backend(backend: Backend) -> dict[str, Any]:

@@ -27,8 +27,7 @@ def _cell(tally: Tally, backend: Backend, op: str) -> str:
         return f"≈ {tally.known:,} of {tally.judged:,}"
     if tally.conforms:
         return f"{'?' if lack_of_evidence(backend.ops[op], tally) else '✓'} {tally.judged:,}"
-    lacks = op in backend.lacks or (op in backend.ops and not backend.ops[op].dtypes)
-    return "∅" if tally.unsupported or lacks else "·"
+    return "∅" if tally.unsupported else "·"  # What a backend's file leaves out, its engine may still have.
 
 
 def summaries(results: Results) -> Iterator[str]:

@@ -200,7 +200,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     ops = command("ops", "list the ops, or print the specification of some")
     ops.add_argument("names", nargs="*", metavar="NAME|GLOB")
     ops.add_argument("--markdown", action="store_true", help="the whole specification")
-    ops.add_argument("--equivalents", action="store_true", help="PyTorch's calls in ONNX and TensorFlow, as JSON")
+    ops.add_argument("--equivalents", action="store_true", help="each dialect's calls in the others, as JSON")
     command("backends", "list the backends, and whether each can run here")
     return parser, dict(subparsers.choices)
 

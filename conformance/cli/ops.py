@@ -32,7 +32,7 @@ def main(arguments: Namespace) -> Exit:
     if arguments.equivalents:
         from opconform.conformance.tools.equivalents import equivalents
 
-        print(json.dumps(equivalents(), indent=1))
+        print("[\n" + ",\n".join(map(json.dumps, equivalents())) + "\n]")
     elif arguments.markdown:
         print(specification())
     elif arguments.names:

@@ -10,6 +10,7 @@ A family is a folder of `families/`. It needs none of these modules, and may hav
 | `formulas` | `recipes(case)` | The usual ways to write a kernel for a call, as formulas |
 | `probes` | `probes()` | The small calls that show a backend's conventions |
 | `dialects` | `guesses(case)` | The calls of other dialects that may mean the same |
+| `equivalents` | `calls(draw)` | The calls that the report translates, and what may mean the same |
 | A framework's name | A function for each op, and any `ROUTES` | Its ops as that framework spells them |
 """
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import UNSET
@@ -17,16 +17,25 @@ from opconform.conformance.diagnose.provenance import call_text, provenance
 from opconform.conformance.formats.cases import case_from, case_to
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.paths import USUAL_VARIANTS, usual_count, usual_spec
+from opconform.conformance.investigate.repro import repro
 from opconform.conformance.investigate.runner import CaseRunner
-from opconform.conformance.judge.verdict import FATAL
-from opconform.oracle import DType, Op
+from opconform.conformance.investigate.source import source_for
+from opconform.conformance.judge.verdict import FATAL, WRONG_RESULT, Outcome, Trial, Verdict
+from opconform.oracle import DType, Op, Tensor
 from opconform.oracle.dtypes import FLOAT32
 from opconform.oracle.parameters import Parameter
 from opconform.reports.results.records import Example
 
 _MOST_LISTED = 16  # elements of a case that is given whole
 _MOST_USUAL = 6
+_MOST_CHECKED = 4000  # elements, in a repro that has to check them all
 _NEUTRAL = {"pad": 0, "scale": 1.0}  # what leaves a new axis of one element alone, by role; otherwise 1
+
+
+class Unseen(NamedTuple):
+    """The repro of a pinned case that the run did not see fail."""
+
+    script: str
 
 
 def example_candidates(
@@ -57,11 +66,40 @@ def example_of(runner: CaseRunner, entry: Divergence, cases: Iterable[Case]) -> 
             continue
         for trial in runner.on_each_route(case):
             if trial.verdict.fails and match_known([entry], trial, backend.standard):
-                elements, _ = provenance(trial, backend.standard.precision_for(case))
-                is_small = sum(each.count for each in case.inputs.values()) <= _MOST_LISTED and not case.prior_calls
-                smallest = case_to(trial.case) if is_small else UNSET
-                return Example(call_text(case), trial.case.route, trial.verdict.message, elements[:1], smallest)
+                return _example(runner, entry, trial)
     return None
+
+
+def _example(runner: CaseRunner, entry: Divergence, trial: Trial) -> Example:
+    backend, case = runner.backend, trial.case
+    elements, _ = provenance(trial, backend.standard.precision_for(case))
+    is_small = sum(each.count for each in case.inputs.values()) <= _MOST_LISTED and not case.prior_calls
+    return Example(
+        call=call_text(case),
+        route=case.route,
+        message=trial.verdict.message,
+        elements=elements[:1],
+        smallest=case_to(case) if is_small else UNSET,
+        script=repro(backend, trial, source_for(runner, case), entry.id),
+    )
+
+
+def unseen_repro(runner: CaseRunner, entry: Divergence) -> Unseen | None:
+    """Writes the repro of a pinned case without its failure, which comes and goes or needs another machine.
+
+    Since it is not known which elements go wrong, the repro checks them all.
+    """
+    backend, case = runner.backend, entry.case
+    support = backend.capabilities.ops.get(case.op)
+    if support is None or case.route not in support.routes or case.giant:
+        return None
+    kind = "value" if "value" in entry.kinds else entry.kinds[0]
+    if kind in WRONG_RESULT and case.size > _MOST_CHECKED:
+        return None
+    case = next((each for each in support.on_each_route(case) if holds(entry.when, each)), case)
+    outcome = Outcome({name: Tensor(case.dtype, (), b"") for name in support.results_due(case.op)})
+    trial = Trial(case, outcome, Verdict("fails", kind))
+    return Unseen(repro(backend, trial, source_for(runner, case), entry.reason))
 
 
 def _same_call_as(case: Case, op: Op, dtype: DType) -> Case | None:

@@ -28,7 +28,7 @@ from opconform.conformance.investigate.exploration import Explored
 from opconform.conformance.investigate.repro import repro
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.investigate.shrink import shrink
-from opconform.conformance.investigate.source import source_of, users_source
+from opconform.conformance.investigate.source import source_for
 from opconform.conformance.judge.verdict import WRONG_RESULT, Outcome, Trial, Verdict
 from opconform.reports.results.findings import WriteUp
 
@@ -227,11 +227,7 @@ def unreproduced(reported: Trial) -> Finding:
 def write_up(runner: CaseRunner, trial: Trial, cause: Cause) -> WriteUp:
     """Describes one failing case, and writes its repro."""
     backend, case = runner.backend, trial.case
-    if backend.ref.built_in:
-        runner.worker.prepare()
-        source = runner.worker.ask(source_of, case)
-    else:
-        source = users_source(backend.ref, case, backend.capabilities.wrapped)
+    source = source_for(runner, case)
     elements, grids = provenance(trial, backend.standard.precision_for(case))
     return WriteUp(
         op=case.op.name,

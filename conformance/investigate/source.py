@@ -4,12 +4,15 @@ import ast
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.reference import BackendRef
 from opconform.conformance.core.case import Case
+from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.workers.server import Session
+from opconform.oracle import Op
 
 _COPIED = ("opconform.conformance.backends", "opconform.conformance.families")  # where the built-in backends' code is
 
@@ -20,10 +23,19 @@ class Source(NamedTuple):
     callee: str  # the start of the call, up to its first tensor
 
 
-def source_of(session: Session, case: Case) -> Iterator[Source]:
-    """Of a built-in backend. Runs in a worker."""
+def source_for(runner: CaseRunner, case: Case) -> Source:
+    backend = runner.backend
+    if not backend.ref.built_in:
+        return users_source(backend.ref, case, backend.capabilities.wrapped)
+    runner.worker.prepare()
+    source: Source = runner.worker.ask(_built_in_source, case.op, case.route)
+    return source
+
+
+def _built_in_source(session: Session, op: Op, route: str) -> Iterator[Source]:
+    """Copies what a built-in backend does for an op. It runs in a worker."""
     source, backend = Source([], [], ""), session.backend
-    own = backend.function(case.op, case.route)
+    own = backend.function(op, route)
     if isinstance(own, partial):
         source.imports.append("from functools import partial")
         callee = f"partial({', '.join(_copy(each, source) for each in (own.func, *own.args))})"
@@ -69,9 +81,7 @@ def _copy(function: Callable[..., Any], source: Source) -> str:
     if not module.__name__.startswith(_COPIED) or function.__qualname__ != function.__name__:
         source.imports.append(f"from {module.__name__} import {function.__name__}")
         return function.__name__
-    statements = {
-        name: statement for statement in ast.parse(inspect.getsource(module)).body for name in _bound_by(statement)
-    }
+    statements = _statements_by_name(module)
     seen: set[str] = set()
 
     def add(name: str) -> None:
@@ -90,6 +100,11 @@ def _copy(function: Callable[..., Any], source: Source) -> str:
 
     add(function.__name__)
     return function.__name__
+
+
+@cache
+def _statements_by_name(module: ModuleType) -> dict[str, ast.stmt]:
+    return {name: each for each in ast.parse(inspect.getsource(module)).body for name in _bound_by(each)}
 
 
 def _bound_by(statement: ast.stmt) -> list[str]:

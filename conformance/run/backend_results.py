@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from opconform.conformance.backends.under_test import BackendUnderTest
+from opconform.conformance.investigate.examples import Unseen
 from opconform.conformance.run.batches import Batch
 from opconform.conformance.run.counts import Counts
 from opconform.conformance.run.tasks import DiagnosedOp
@@ -24,7 +25,7 @@ class BackendResults:
     finished: set[str] = field(default_factory=set)  # the keys of batches
     findings: list[Diagnosis] = field(default_factory=list)
     diagnosed: set[Op] = field(default_factory=set)  # the ops whose failures are among the findings
-    pinned: dict[str, WriteUp | str | None] = field(default_factory=dict)  # by divergence
+    pinned: dict[str, WriteUp | str | Unseen | None] = field(default_factory=dict)  # by divergence
     examples: dict[Op, dict[tuple[str, str], Example]] = field(default_factory=dict)  # by dtype and divergence
     conventions: dict[str, str] = field(default_factory=dict)
 

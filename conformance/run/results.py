@@ -19,6 +19,7 @@ from opconform.conformance.diagnose.phrases import phrases
 from opconform.conformance.generate.coverage import SWEPT, classes_of, in_words
 from opconform.conformance.generate.streams import GENERATOR
 from opconform.conformance.generate.sweeps import sweep_statement
+from opconform.conformance.investigate.examples import Unseen
 from opconform.conformance.investigate.probes import questions
 from opconform.conformance.run.backend_results import BackendResults
 from opconform.conformance.run.batches import shapes_for
@@ -220,6 +221,8 @@ def _known_divergences(own: BackendResults) -> Iterator[records.KnownDivergence]
                 cells=dict(sorted(hits.items())),
                 stale=pinned if isinstance(pinned, str) else "",
                 example=pinned if isinstance(pinned, WriteUp) else None,
+                intermittent=entry.intermittent,
+                script=pinned.script if isinstance(pinned, Unseen) else "",
                 applies={op.name: _applicability(own, entry, op) for op in ops if entry.concerns(op)},
             )
 

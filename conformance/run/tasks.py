@@ -15,7 +15,7 @@ from opconform.conformance.core.errors import UsageError
 from opconform.conformance.diagnose.cause import Cause
 from opconform.conformance.diagnose.known import Divergence, match_known, result_digest
 from opconform.conformance.investigate.document import diagnosis_of
-from opconform.conformance.investigate.examples import example_candidates, example_of
+from opconform.conformance.investigate.examples import Unseen, example_candidates, example_of, unseen_repro
 from opconform.conformance.investigate.investigation import write_up
 from opconform.conformance.investigate.probes import conventions_of
 from opconform.conformance.investigate.runner import CaseRunner
@@ -86,8 +86,8 @@ def diagnose_failures(
     return DiagnosedOp(diagnoses, correction)
 
 
-def check_pinned(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> WriteUp | str | None:
-    """Returns the pinned case's write-up; what it does instead, if the entry is stale; or None if that is unknown."""
+def check_pinned(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> WriteUp | str | Unseen | None:
+    """Returns the pinned case's write-up; what it does instead, if the entry is stale; or else only its repro."""
     if not backend.takes(entry.case):
         return None
     with pool.borrow(backend.ref) as worker:
@@ -99,7 +99,7 @@ def check_pinned(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> Wr
                 return "now gives another wrong result, so the entry excuses nothing"
             return write_up(runner, failing[0], Cause(entry.id, entry.reason))
         if entry.intermittent:
-            return None
+            return unseen_repro(runner, entry)
         verdict = trials[0].verdict
         return "now conforms" if verdict.status == "conforms" else f"now gives: {verdict.message}"
 

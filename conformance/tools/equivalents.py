@@ -1,194 +1,173 @@
-"""For each resizing and pooling call of PyTorch, the calls of the other dialects whose plans are the same.
+"""For the calls of each dialect, those of the others that mean the same, and an example where the obvious one does not.
 
-Nothing here says which call equals which. Each is tried at many sizes against every spelling that might mean the
-same, and their plans are compared.
+The families only propose candidates. One is listed if the oracle finds it the same on every sample, or on every sample
+of a region: by the two plans where both calls take the same tensors, and otherwise by their results.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import product, takewhile
-from math import floor
-from operator import le, mod
+from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
-from opconform.conformance.core.case import Case, case_without_values
+import numpy as np
+
+from opconform.conformance.core.arrays import Array, from_numpy
+from opconform.conformance.core.case import Case
 from opconform.conformance.core.comparison import Likeness, likeness
-from opconform.conformance.core.facts import by_role
-from opconform.conformance.core.geometry import Geometry
+from opconform.conformance.core.families import family_modules
 from opconform.conformance.diagnose.provenance import call_text
-from opconform.conformance.families.resize.dialects import scales_of_resized_axes
-from opconform.conformance.formats.respelling import call_on, guesses
-from opconform.oracle import BUILT_IN_OPS, Op, Params
-from opconform.oracle.dtypes import FLOAT32
+from opconform.conformance.formats.spellings import (
+    Call,
+    Sample,
+    in_layout_of,
+    last_op,
+    names_of,
+    only_case,
+    results_of,
+    steps_of,
+)
+from opconform.conformance.generate.draw import Seeded
+from opconform.conformance.judge.expected import expected
+from opconform.oracle import InvalidCase
+from opconform.oracle.precision import DEFAULT_PRECISION
+from opconform.oracle.registry import DIALECTS
 
-Spelling = tuple[str, ...]  # an op, and then its attributes
-Guess = tuple[Op, Params]
-
-_SIZES = [(5, 7), (7, 3), (14, 46), *product((1, 4, 5, 12, 21), (1, 2, 3, 4, 5, 12, 25))]  # of the input and the output
-_SCALES = list(product((11, 4, 5, 8, 20, 23), (1.7, 0.7, 0.25, 0.5, 1.25, 1.5, 2.0, 3.0)))
-# With these an axis keeps its size, or ends with one element. Some definitions treat such an axis apart.
-_SCALES += [(7, 1.1), (14, 1.1), (1, 1.7), (1, 2.0), (5, 1.0), (3, 0.5), (2, 0.5)]
-_OBLONG = (7, 14, 9)  # sizes of which a scale of 1.1 changes only one
-_WINDOWS = ((3, 2, 1), (2, 2, 0), (3, 1, 1), (5, 1, 2), (3, 2, 0), (2, 1, 1), (2, 3, 1), (3, 3, 0), (5, 3, 2))
-_LENGTHS = (7, 8, 9, 12)
-_UNLESS_KEPT = "[1, 1, *(1 if floor(n * s) == n else s for n, s in zip(input_size, scale))]"
-_MODES = {
-    "nearest": ("nearest1d", "nearest2d", "nearest3d"),
-    "nearest-exact": ("nearest_exact1d", "nearest_exact2d", "nearest_exact3d"),
-    "linear": ("linear1d",),
-    "bilinear": ("bilinear2d", "bilinear2d_aa"),
-    "trilinear": ("trilinear3d",),
-    "bicubic": ("bicubic2d", "bicubic2d_aa"),
-}
+Agreement = tuple[str, dict[str, str]]  # a spelling, and the limits of its agreement
+_LEAST_IN_REGION = 4  # samples
+_MOST_EXAMPLES = 8  # from which the most telling is chosen
 
 
-class Call(NamedTuple):
-    """A call as a user writes it, and the cases that stand for it."""
+class Tried(NamedTuple):
+    """A sample on which the call is valid, and the case that it makes."""
 
-    text: str
-    cases: list[Case]
+    sample: Sample
+    case: Case
 
 
-def equivalents() -> list[dict[str, Any]]:
-    return [
-        {"op": call.cases[0].op.name, "call": call.text, "tried": len(call.cases)}
-        | {dialect: _equivalents(call.cases, dialect) for dialect in ("onnx", "tf")}
-        for call in (*_resizes(), *_pools(), *_adaptive_pools())
+def calls(seed: int = 0) -> list[Call]:
+    return [call for family in family_modules("equivalents") for call in family.calls(Seeded(f"equivalents/{seed}"))]
+
+
+def equivalents(seed: int = 0) -> list[dict[str, Any]]:
+    every = calls(seed)
+    texts = {call.spelling: call.text for call in every if call.text and not call.with_indices}
+    return [row_of(call, texts) for call in every]
+
+
+def row_of(call: Call, texts: dict[str, str]) -> dict[str, Any]:
+    op = last_op(call.spelling)
+    tried = [Tried(each, case) for each in call.samples if not (case := only_case(call.spelling, each)).violation]
+
+    def written(spelling: str) -> dict[str, Any]:
+        return {"steps": list(_steps(spelling)), "text": texts.get(spelling, "")}
+
+    translations = {}
+    for dialect in (each for each in DIALECTS if each != op.dialect):
+        candidates = [each for each in call.candidates if last_op(each).dialect == dialect]
+        agreeing = list(_agreeing(call, tried, candidates))
+        tempting = _most_tempting(candidates, agreeing)
+        always = any(spelling == tempting and not limits["only_if"] for spelling, limits in agreeing)
+        difference = _example_of_difference(call, tried, tempting) if tempting and not always else None
+        translations[dialect] = {
+            "same": [written(spelling) | limits for spelling, limits in agreeing],
+            "differs": written(tempting) | difference if difference else None,
+        }
+    return {
+        "op": op.name,
+        "dialect": op.dialect,
+        "call": written(call.spelling) | {"text": call.text},
+        "dtype": tried[0].case.dtype.name,
+        "ranks": sorted({len(each.case.shape) for each in tried}),
+        "tried": len(tried),
+        "in": translations,
+    }
+
+
+def _steps(spelling: str) -> Iterator[dict[str, Any]]:
+    for step in steps_of(spelling):
+        yield {"op": step.op.name if step.op else "", "parts": step.parts}
+
+
+def _agreeing(call: Call, tried: Sequence[Tried], candidates: Sequence[str]) -> Iterator[Agreement]:
+    """Yields the single call that always agrees, or else those that do in a region, and then likewise longer ones."""
+    regions = {"": list(range(len(tried)))}
+    for words, test in call.regions.items():
+        regions[words] = [k for k, each in enumerate(tried) if eval(test, names_of(each.sample))]
+
+    @cache
+    def likeness_at(spelling: str, k: int) -> Likeness:
+        return _likeness(call, tried[k], spelling)
+
+    covered: list[set[int]] = []
+    for is_single in (True, False):
+        spellings = [each for each in candidates if (len(steps_of(each)) == 1) == is_single]
+        for words, inside in regions.items():
+            if len(inside) < _LEAST_IN_REGION or any(each >= set(inside) for each in covered):
+                continue
+            if found := _first_agreeing(spellings, inside, likeness_at):
+                covered.append(set(inside))
+                open = [tried[k].case for k in inside if likeness_at(found, k) is Likeness.OPEN]
+                yield found, {"only_if": words, "open": call_text(open[0]) if open else ""}
+
+
+def _first_agreeing(spellings: Sequence[str], inside: list[int], likeness_at: Callable[[str, int], Likeness]) -> str:
+    return next((each for each in spellings if all(likeness_at(each, k) for k in inside)), "")
+
+
+def _most_tempting(candidates: Sequence[str], agreeing: Sequence[Agreement]) -> str:
+    """Returns the spelling to warn of: the obvious one, unless only others come near to meaning the same."""
+    near = [spelling for spelling, limits in agreeing if limits["only_if"]]
+    if not candidates or candidates[0] in near or len(near) < len(agreeing):
+        return next(iter(candidates), "")
+    return near[0] if near else candidates[0]
+
+
+def _likeness(call: Call, tried: Tried, spelling: str) -> Likeness:
+    if len(steps_of(spelling)) == 1 and len(tried.case.inputs) == 1 and not call.with_indices:
+        other = only_case(spelling, tried.sample)
+        return Likeness.DIFFERENT if other.violation else likeness(tried.case, other)
+    return Likeness.DIFFERENT if _difference(call, tried.sample, spelling) else Likeness.SAME
+
+
+def _example_of_difference(call: Call, tried: Sequence[Tried], spelling: str) -> dict[str, str] | None:
+    """Returns a small call on which a spelling does not agree. Other values tell more than a refusal or a shape."""
+    ordered = sorted(tried, key=lambda each: (1 in each.case.result_shape[2:], each.case.size))
+    differing = (each for each in ordered if not _likeness(call, each, spelling))
+    examples = [
+        {"at": call_text(each.case), "how": how}
+        for each in islice(differing, _MOST_EXAMPLES)
+        if (how := _difference(call, _with_counting_input(each), spelling))
     ]
+    return min(examples, key=lambda each: "] is " not in each["how"], default=None)
 
 
-def _cases(op: Op, calls: Sequence[tuple[int, Params]]) -> list[Case]:
-    """Returns the valid ones of some calls, each given as the length of every spatial axis and the parameters."""
-    geometries = (Geometry.of(op, (1, 2, *[n] * (op.rank or 0)), op.normalize(own)) for n, own in calls)
-    cases = (case_without_values(op, FLOAT32, each) for each in geometries)
-    return [case for case in cases if not case.violation]
+def _with_counting_input(tried: Tried) -> Sample:
+    """Returns the sample with `x` counting up from 1, so that a reader can check an example."""
+    x, case = tried.sample["x"], tried.case
+    counting = np.arange(1, x.size + 1).astype(x.dtype).reshape(case.shape)
+    return tried.sample | {"x": np.moveaxis(counting, -1, 1) if case.op.channels_last else counting}
 
 
-def _flag_settings(op: Op) -> Iterator[Params]:
-    flags = [each.name for each in op.parameters if each.kind == "flag"]
-    return (dict(zip(flags, values, strict=True)) for values in product((False, True), repeat=len(flags)))
+def _difference(call: Call, sample: Sample, spelling: str) -> str:
+    """Says how a spelling's results depart from the call's. It is empty if they do not."""
+    case = only_case(call.spelling, sample)
+    try:
+        theirs = results_of(spelling, sample)
+    except InvalidCase as error:
+        return f"it is not a valid call. {str(error).partition(': ')[2].partition(' Got ')[0]}"
+    compared = zip(expected(case).items(), theirs[: 1 + call.with_indices], strict=False)
+    for (name, answer), result in compared:
+        assert result is not None
+        got = in_layout_of(case.op, result)
+        if got.shape != answer.shape:
+            return f"its {name} has the shape {list(got.shape)}, and not {list(answer.shape)}."
+        right = answer.typical().view(got.dtype)
+        wrong = answer.check(from_numpy(got), DEFAULT_PRECISION)[0] if got.dtype.kind == "f" else right != got.ravel()
+        if wrong.any():
+            return _first_wrong(name, got, right, int(wrong.argmax()))
+    return ""
 
 
-def _source_text(function: str, *arguments: str, **keywords: Any) -> str:
-    return f"F.{function}({', '.join(['x', *arguments, *(f'{name}={value!r}' for name, value in keywords.items())])})"
-
-
-def _resizes() -> Iterator[Call]:
-    for mode, op in ((mode, BUILT_IN_OPS[f"upsample_{name}"]) for mode, names in _MODES.items() for name in names):
-        rank = op.rank or 0
-        for flags in _flag_settings(op):
-            said = {"mode": mode, **flags, **({"antialias": True} if op.name.endswith("_aa") else {})}
-            sized = [(n, {"output_size": [m] * rank, **flags}) for n, m in _SIZES]
-            scaled = [(n, {"output_size": [floor(n * s)] * rank, "scales": [s] * rank, **flags}) for n, s in _SCALES]
-            cases = [*_cases(op, sized), _oblong_case(op, flags, scaled=False)]
-            yield Call(_source_text("interpolate", "size", **said), cases)
-            cases = [*_cases(op, scaled), _oblong_case(op, flags, scaled=True)]
-            yield Call(_source_text("interpolate", "scale_factor=scale", **said), cases)
-
-
-def _oblong_case(op: Op, flags: Params, *, scaled: bool) -> Case:
-    sizes = _OBLONG[: op.rank]
-    params = {"output_size": [floor(n * 1.1) for n in sizes], "scales": [1.1] * len(sizes) if scaled else None}
-    return case_without_values(op, FLOAT32, Geometry.of(op, (1, 2, *sizes), op.normalize(params | flags)))
-
-
-def _pools() -> Iterator[Call]:
-    for kind, rank in product(("max", "avg"), (1, 2, 3)):
-        op, names = BUILT_IN_OPS[f"{kind}_pool{rank}d"], ("kernel_size", "stride", "padding")
-        optional = [each.name for each in op.parameters if each.name in ("dilation", "divisor_override")]
-        extras: list[Params] = [{}, *({each: 2} for each in optional)]
-        for extra, flags in product(extras, _flag_settings(op)):
-            windows = [dict(zip(names, each, strict=True)) | flags | extra for each in _WINDOWS]
-            calls = list(product(_LENGTHS, windows))
-            yield Call(_source_text(op.name, *names, *(f"{name}={name}" for name in extra), **flags), _cases(op, calls))
-
-
-def _adaptive_pools() -> Iterator[Call]:
-    for kind, rank in product(("max", "avg"), (1, 2, 3)):
-        op = BUILT_IN_OPS[f"adaptive_{kind}_pool{rank}d"]
-        yield Call(_source_text(op.name, "1"), _cases(op, [(n, {"output_size": 1}) for n in _LENGTHS]))
-        yield Call(_source_text(op.name, "size"), _cases(op, [(n, {"output_size": m}) for n, m in _SIZES]))
-
-
-def _resizes_up(case: Case) -> bool:
-    return case.op.parameter("scale") is not None and all(map(le, case.shape, case.result_shape))
-
-
-def _scaled_sizes_are_whole(case: Case) -> bool:
-    scales = by_role(case, "scale")
-    return bool(scales) and all(n * scale % 1 == 0 for n, scale in zip(case.shape[2:], scales, strict=True))
-
-
-def _keeps_its_size(case: Case) -> bool:
-    return by_role(case, "stride", [0])[-1] == 1 and case.shape == case.result_shape
-
-
-def _output_divides_input(case: Case) -> bool:
-    return case.op.parameter("size") is not None and not any(map(mod, case.shape, case.result_shape))
-
-
-# Where a spelling that does not always agree may still do so.
-_REGIONS: dict[str, Callable[[Case], bool]] = {
-    "no axis shrinks": _resizes_up,
-    "each size times its scale is a whole number": _scaled_sizes_are_whole,
-    "there is no padding": lambda case: not any(by_role(case, "pad", [1])),
-    "the stride is 1 and the padding keeps the size": _keeps_its_size,
-    "the output size divides the input size": _output_divides_input,
-}
-
-
-def _equivalents(cases: Sequence[Case], dialect: str) -> list[dict[str, Any]]:
-    """Returns the spelling that always means the same, or else those that do so throughout a region."""
-    spelt = [(case, _spellings(case, dialect)) for case in cases]
-    if always := _first_agreeing(spelt):
-        return [always | {"only_if": ""}]
-    found: dict[object, dict[str, Any]] = {}
-    for region, holds in _REGIONS.items():
-        if some := _first_agreeing([each for each in spelt if holds(each[0])]):
-            found.setdefault(repr(some["attributes"]), some | {"only_if": region})
-    return list(found.values())
-
-
-def _first_agreeing(spelt: Sequence[tuple[Case, dict[Spelling, Guess]]]) -> dict[str, Any] | None:
-    """Returns the first spelling that agrees on every case. `open` is a call at which it allows more."""
-    if len(spelt) < 3:
-        return None
-    for spelling in spelt[0][1]:
-        likenesses = list(takewhile(bool, (_likeness(case, guesses.get(spelling)) for case, guesses in spelt)))
-        if len(likenesses) == len(spelt):
-            open = [case for (case, _), each in zip(spelt, likenesses, strict=True) if each is Likeness.OPEN]
-            return {"op": spelling[0], "attributes": spelling[1:], "open": call_text(open[0]) if open else ""}
-    return None
-
-
-def _likeness(case: Case, guess: Guess | None) -> Likeness:
-    other = guess and call_on(case, *guess)
-    return likeness(case, other) if other else Likeness.DIFFERENT
-
-
-def _spellings(case: Case, dialect: str) -> dict[Spelling, Guess]:
-    """Returns each way to write each call that might mean the same. A list goes by any name that gives it."""
-    names, found = _named_lists(case), dict[Spelling, Guess]()
-    for op, params in guesses(case, [dialect]):
-        ways = []
-        for name, value in params.items():
-            if isinstance(value, list):
-                unneeded = name == "dilations" and set(value) == {1}
-                ways.append([""] if unneeded else [f"{name}={said}" for said, each in names.items() if each == value])
-            else:
-                ways.append([f"{name}={int(value) if isinstance(value, bool) and dialect == 'onnx' else value!r}"])
-        for attributes in product(*ways):
-            found.setdefault((op.name, *filter(None, attributes)), (op, params))
-    return found
-
-
-def _named_lists(case: Case) -> dict[str, list[Any]]:
-    """Returns the lists that a user has at hand, by the expression that gives each."""
-    whole, size = list(case.result_shape), list(case.result_shape[2:])
-    if case.op.parameter("window"):
-        lists = {name: value for name, value in case.params.items() if isinstance(value, list)}
-        return lists | {"[*padding, *padding]": 2 * lists["padding"]}
-    if scale := by_role(case, "scale"):
-        scales = {"[1, 1, *scale]": [1, 1, *scale], _UNLESS_KEPT: [1, 1, *scales_of_resized_axes(case, scale)]}
-        return scales | {"[N, C, *floor(input_size * scale)]": whole, "floor(input_size * scale)": size}
-    step = [n // m for n, m in zip(case.shape[2:], size, strict=True)]
-    return {"size": size, "[N, C, *size]": whole, "input_size // size": step, "[0, ...]": [0, 0] * len(size)}
+def _first_wrong(name: str, got: Array, right: Array, k: int) -> str:
+    place = ", ".join(map(str, np.unravel_index(k, got.shape)))
+    return f"its {name}[{place}] is {got.flat[k]:g}, and not {right[k]:g}."

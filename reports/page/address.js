@@ -26,10 +26,5 @@ function search(label, placeholder) {
   return el("label", {}, el("span", {}, label), el("input", { id: "q", type: "search", placeholder, value: choices().q ?? "", oninput }));
 }
 
-function matchesSearch(...texts) {
-  const all = texts.join(" ").toLowerCase();
-  return (choices().q ?? "").toLowerCase().split(/\s+/).every((word) => all.includes(word));
-}
-
 const controls = (...children) => el("form", { class: "controls", onsubmit: (event) => event.preventDefault() }, children);
 const asOptions = (values, all) => [...(all ? [["", all]] : []), ...values.map((value) => [value, value])];

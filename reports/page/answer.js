@@ -1,26 +1,29 @@
 // One op, dtype and backend: whether it matches, and exactly when not.
 
-function askedCell({ op, dtype, backend }) {
-  return cellOf(backendNamed(backend) ?? data.backends[0], Object.hasOwn(data.ops, op ?? "") ? op : OPS[0], dtype);
-}
+const askedCell = ({ op, dtype, backend }) => cellOf(backendNamed(backend) ?? data.backends[0], op || OPS[0], dtype);
 
 function answerControls(state) {
   const cell = askedCell(state);
-  const ops = inGroups(unique([...OPS, cell.op])).map(([title, group]) => [title, asOptions(group)]);
+  const ops = inGroups(unique([...ANSWERED_OPS, cell.op])).map(([title, group]) => [title, asOptions(group)]);
   return controls(
     select("Op", "op", ops, cell.op),
-    select("Dtype", "dtype", asOptions(unique([...DTYPES, ...nonEmpty([cell.dtype])]), "any"), cell.dtype),
+    select("Dtype", "dtype", asOptions(DTYPES, "any"), cell.dtype),
     select("Backend", "backend", backendOptions(), cell.backend.name),
   );
 }
 
 const reasonsWithCounts = (counts) => Object.entries(counts ?? {}).slice(0, 6).map(([reason, n]) => `${reason} (${number(n)})`).join("; ");
 
-function whyUnsupported({ backend, op, dtype, n }) {
-  if (op in backend.lacks) return `${backend.name} does not have this op: ${backend.lacks[op]}.`;
-  if (n.unsupported) return `${backend.name} declined every case. Its reasons, over all dtypes: ${reasonsWithCounts(backend.ops[op].unsupported)}.`;
-  if (dtype && !data.ops[op].includes(dtype)) return `The op is not defined for ${dtype}, or the run left that dtype out.`;
-  return `${backend.name} does not take ${dtype || "any of the chosen dtypes"} for this op.`;
+// What a backend's file or adapter leaves out says nothing of the engine behind it.
+function whyNotRun(cell) {
+  const { backend, op, dtype } = cell;
+  const [reason, declared] = [backend.lacks[op], backend.ops[op]?.dtypes];
+  const unknown = `Not known: ${op} was not tried on ${backend.name}`;
+  if (reason && reason !== "not implemented") return `${unknown}. The reason given: ${sentence(reason)}`;
+  if (reason) return `${unknown}, because the code that connects it to opconform does not call this op. The engine itself may have it.`;
+  if (dtype && !dtypesOf(op).includes(dtype)) return `The op is not defined for ${dtype}, or the run left that dtype out.`;
+  if (declared && (dtype ? !declared.includes(dtype) : !declared.length)) return `${unknown} in ${dtype || "the chosen dtypes"}, which the code that connects it to opconform leaves out.`;
+  return `${unknown}.${unfinishedNote(cell)}`;
 }
 
 function unfinishedNote({ backend, op }) {
@@ -32,9 +35,9 @@ function unfinishedNote({ backend, op }) {
 function shortAnswer(cell) {
   const { state, n, judged, seen } = cell;
   const valid = seen.filter((each) => !each.invalid).length;
-  if (state === "unsupported") return whyUnsupported(cell);
-  if (state === "not-run") return `Nothing is known: this report has no case of it.${unfinishedNote(cell)}`;
-  if (state === "fails") return `No. ${number(n.crashes + n.differs)} of ${plural(judged, "case")} failed, and no known divergence covers that.`;
+  if (state === "unsupported") return `${cell.backend.name} declined every call. The reasons, over all dtypes: ${reasonsWithCounts(cell.backend.ops[cell.op].unsupported)}.`;
+  if (state === "not-run") return whyNotRun(cell);
+  if (state === "fails") return `No. ${number(n.crashes + n.differs)} of ${plural(judged, "case")} failed, in a way that is not on record.`;
   if (!cell.decided) return `Not known. A wrong result would have passed the ${plural(judged, "case")} tried too.`;
   const unseen = cell.divergences.filter((each) => !each.seen && !each.invalid).length;
   const caution = (unseen ? ` But ${plural(unseen, "more condition")} on record may apply, which no case here showed.` : "") + unfinishedNote(cell);
@@ -61,7 +64,7 @@ function whatWasTried({ backend, op, dtype, n, judged }) {
       ["Note", backend.note],
       ["Cases", judged && `${number(judged)}, with random shapes, layouts and values: ${number(n.conforms)} right, ${number(n.known)} known to differ, ${number(n.crashes + n.differs)} failed`],
       ["Declined", judged && n.unsupported && `${plural(n.unsupported, "more case")}. The reasons, over all dtypes: ${reasonsWithCounts(about.unsupported)}`],
-      ["Routes", routes.length && `The main way to call the op, and also: ${routes.join(", ")}`],
+      ["Paths", routes.length && `The backend's main way to run the op, and also: ${routes.join(", ")}`],
       ["Narrower arithmetic that was allowed", declaredPrecision(backend, op, dtype)],
       ["Only calls with", about?.domain.join("; ")],
       ["Skipped", reasonsWithCounts(about?.skipped)],
@@ -73,7 +76,23 @@ function whatWasTried({ backend, op, dtype, n, judged }) {
 }
 
 const cellLinks = (cells, label) =>
-  el("p", { class: "links" }, cells.map((cell) => el("a", { href: addressOf(addressOfCell(cell)), title: STATES[cell.state].word }, badge(cell.state, label(cell)))));
+  el("p", { class: "links" }, cells.map((cell) => el("a", { href: addressOf(addressOfCell(cell)), title: STATES[(rewriteOf(cell) ?? cell).state].word }, cellBadge(cell, label(cell)))));
+
+function rewrittenAnswer({ backend, op }, { cells, operators, isWhole }) {
+  const reach = isWhole ? "Here is how to rewrite the call." : "Here is how to rewrite some forms of the call. For others no way is known.";
+  return `${backend.name} does this work with ${operators}, and was tried on ${cells.length > 1 ? "those" : "that"} in place of ${op}. ${reach}`;
+}
+
+// How the backend does on an op that stands in for the one that was asked about.
+function standIn(cell) {
+  const reasons = [...departures(cell)].map(([text, state]) => [badge(state, ""), " ", withCode(text)]);
+  return el(
+    "article", { class: "card", "data-state": cell.state },
+    heading(4, link(addressOfCell(cell), `Will ${cell.dtype ?? ""} ${cell.op} match on ${cell.backend.name}?`)),
+    p(badge(cell.state), " ", shortAnswer(cell)),
+    list(reasons),
+  );
+}
 
 function answer(state) {
   const cell = askedCell(state);
@@ -81,9 +100,12 @@ function answer(state) {
   const cards = (divergences) => divergences.map((each) => divergenceCard(each, cell));
   const [valid, invalid] = [false, true].map((wanted) => seen.filter((each) => each.invalid === wanted));
   const unseen = cell.judged ? cell.divergences.filter((each) => !each.seen) : [];
+  const rewrite = rewriteOf(cell);
   return [
     heading(2, `Will ${dtype ?? ""} ${op} match on ${backend.name}?`),
-    el("p", { class: "lead", id: "answer" }, badge(cell.state), " ", shortAnswer(cell)),
+    el("p", { class: "lead", id: "answer" }, cellBadge(cell), " ", rewrite ? rewrittenAnswer(cell, rewrite) : shortAnswer(cell)),
+    !ran(cell) && translationsOfCell(cell),
+    rewrite && [heading(3, `How ${backend.name} does on ${rewrite.operators}`), rewrite.cells.map(standIn)],
     cell.findings.length && [heading(3, "New findings"), cell.findings.map(findingCard)],
     valid.length && [heading(3, "When it does not match"), cards(valid)],
     unseen.length && [
@@ -92,10 +114,9 @@ function answer(state) {
       cards(unseen),
     ],
     invalid.length && [heading(3, "Invalid calls that it does not refuse"), cards(invalid)],
-    whatWasTried(cell),
-    heading(3, "Other dtypes"),
-    cellLinks(data.ops[op].map((each) => cellOf(backend, op, each)), (each) => each.dtype),
+    ran(cell) && translationsOfCell(cell),
+    !rewrite && whatWasTried(cell),
+    dtypesOf(op).length && [heading(3, "Other dtypes"), cellLinks(dtypesOf(op).map((each) => cellOf(backend, op, each)), (each) => each.dtype)],
     data.backends.length > 1 && [heading(3, "Other backends"), cellLinks(data.backends.map((each) => cellOf(each, op, dtype)), (each) => each.backend.name)],
-    data.equivalents.some((row) => row.op === op) && p(link({ view: "equivalents", q: op }, "The same call in ONNX and TensorFlow")),
   ];
 }

@@ -19,7 +19,21 @@ function whatWentWrong(example) {
 function exampleFacts(example, label) {
   const inputs = Object.entries(example.smallest?.inputs ?? {});
   const values = inputs.map(([name, tensor]) => el("div", {}, code(`${name} = ${JSON.stringify(tensor.data).replaceAll('"', "").replaceAll(",", ", ")}`)));
-  return [[label, [code(example.call), example.route && ` by the route “${example.route}”`, values]], ["Result", whatWentWrong(example)]];
+  return [[label, [code(example.call), example.route && `, on the backend's “${example.route}” path`, values]], ["Result", whatWentWrong(example)]];
+}
+
+function repro(paragraphs) {
+  const script = paragraphs.join("\n\n");
+  return [copyButton("Copy repro", () => script), collapsible("The repro, a script that needs only the backend", el("pre", { tabindex: 0 }, script))];
+}
+
+// Returns the repro of a known divergence from any op and dtype, with a note of what it calls.
+function anyRepro(entry) {
+  const further = Object.values(entry.applies ?? {}).flatMap((each) => Object.values(each.examples));
+  const example = nonEmpty([entry.example, further]).find((each) => each.script.length);
+  if (example) return [quietNote("This repro calls ", code(example.call), "."), repro(example.script)];
+  if (entry.script.length) return [quietNote("This repro makes the recorded call, which did not go wrong in this run."), repro(entry.script)];
+  return quietNote("There is no repro, since no call of this run showed it.");
 }
 
 function exampleExtras(example) {
@@ -28,7 +42,7 @@ function exampleExtras(example) {
     example.weight_grids && el("div", { class: "grids", tabindex: 0 }, example.weight_grids.map(grid)),
     marked && el("div", { class: "grids", tabindex: 0 }, example.grids.map(grid)),
     marked && quietNote("Underlined: what the first wrong element should come from. Boxed: wrong."),
-    example.script && [copyButton("Copy repro", () => example.script), collapsible("The repro, a script that needs only the backend", el("pre", { tabindex: 0 }, example.script))],
+    example.script.length && repro(example.script),
     example.smallest && copyButton("Copy as a case file", () => JSON.stringify(example.smallest)),
   ];
 }
@@ -78,10 +92,12 @@ function divergenceCard(divergence, cell) {
       ["Dtypes", !cell.dtype && dtypes.join(", ")],
       ["How often", count && `${number(Math.min(count, cell.judged))} of the ${plural(cell.judged, "case")} tried, which aim at such edges`],
       ...(example ? exampleFacts(example, "Example") : []),
+      ["Note", entry.intermittent && "It shows only at times, or on some machines, so its repro may pass."],
       ["Workaround", withCode(entry.workaround || "None is recorded.")],
       ["Upstream", upstreamLink(entry)],
       ["Recorded as", code(entry.id)],
     ]),
     example && exampleExtras(example),
+    !example?.script.length && anyRepro(entry),
   );
 }

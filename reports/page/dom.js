@@ -5,6 +5,7 @@ const $ = (selector) => document.querySelector(selector);
 const number = (n) => n.toLocaleString("en");
 const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
+const inWords = (items) => new Intl.ListFormat("en-GB").format(items);
 const unique = (items) => [...new Set(items)];
 const nonEmpty = (children) => children.flat(Infinity).filter(Boolean);
 
@@ -25,6 +26,12 @@ const heading = (level, ...children) => el(`h${level}`, {}, children);
 const list = (items) => items.length && el("ul", {}, items.map((item) => el("li", {}, item)));
 const collapsible = (summary, ...children) => el("details", {}, el("summary", {}, summary), children);
 const withCode = (text) => text.split("`").map((part, k) => (k % 2 ? code(part) : part));
+
+function lazyCollapsible(summary, make) {
+  const box = collapsible(summary);
+  box.addEventListener("toggle", () => box.append(...nonEmpty([make()])), { once: true });
+  return box;
+}
 
 function factList(pairs) {
   const given = pairs.filter(([, value]) => nonEmpty([value]).length);

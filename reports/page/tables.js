@@ -3,16 +3,17 @@
 function knownControls({ backend, state }) {
   const natures = ["bug", "convention"].map((name) => [name, STATES[name].word]);
   return [
-    heading(2, "Known divergences"),
-    quietNote("A known divergence is a difference that has been looked into and recorded. It excuses only the failures that it describes."),
+    heading(2, "Known differences"),
+    quietNote("Each of these has been looked into and recorded, so it does not fail the run. The manual calls them known divergences."),
     controls(search("Words", "NaN, pool…"), select("Backend", "backend", backendOptions("all"), backend), select("Kind", "state", [["", "any"], ...natures], state)),
   ];
 }
 
-function known({ backend, state }) {
-  const shown = data.known.filter((entry) => (!backend || entry.backend === backend) && (!state || stateOfEntry(entry) === state) && matchesSearch(entry.id, entry.reason, entry.ops));
+function known({ backend, state, q }) {
+  const shown = data.known.filter((entry) => (!backend || entry.backend === backend) && (!state || stateOfEntry(entry) === state) && matchesSearch(q, entry.id, entry.reason, entry.ops.map(namesOf)));
   const ops = (entry) => entry.ops.filter((op) => op in (backendNamed(entry.backend)?.ops ?? {})).map((op) => [link({ view: "op", op, backend: entry.backend }, op), " "]);
-  const what = (entry) => [withCode(entry.reason), " ", upstreamLink(entry), entry.stale && quietNote(`Stale: its example ${entry.stale}.`)];
+  const what = (entry) => [withCode(entry.reason), " ", upstreamLink(entry), entry.stale ? quietNote(`Out of date: its example ${entry.stale}.`) : lazyCollapsible("Repro", () => anyRepro(entry))];
+  if (!shown.length) return el("p", { role: "status" }, "Nothing on record fits these filters.");
   return table(["backend", "kind", "what happens", "ops"], shown.map((entry) => [entry.backend, badge(stateOfEntry(entry)), what(entry), ops(entry)]));
 }
 
@@ -23,7 +24,7 @@ function conventions() {
   });
   return [
     heading(2, "Conventions"),
-    quietNote("What each backend does where kernels commonly disagree. Each answer was measured on every route to the op, and on the shapes that kernels have their own paths for. Where those disagree, it says “varies”."),
+    quietNote("What each backend does where kernels commonly disagree. Each answer was measured on each of its ways to run the op, and on the shapes that kernels have their own paths for. Where those disagree, it says “varies”."),
     el("div", { class: "conventions" }, byTopic),
   ];
 }
@@ -32,9 +33,7 @@ function coverage(backend) {
   const ops = Object.entries(backend.ops);
   const [classes, missed] = [(op) => op.classes, (op) => op.missed.length].map((of) => ops.reduce((sum, [, op]) => sum + of(op), 0));
   const rows = () => ops.map(([name, op]) => [name, `${op.classes - op.missed.length} of ${op.classes}`, op.missed.join("; "), [...op.domain, reasonsWithCounts(op.left_out)].filter(Boolean).join("; "), reasonsWithCounts(op.skipped)]);
-  const box = collapsible(`${backend.name}: ${number(classes - missed)} of ${number(classes)}`);
-  box.addEventListener("toggle", () => box.append(table(["op", "met", "not met", "left out", "skipped"], rows())), { once: true });
-  return box;
+  return lazyCollapsible(`${backend.name}: ${number(classes - missed)} of ${number(classes)}`, () => table(["op", "met", "not met", "left out", "skipped"], rows()));
 }
 
 function benchmark({ hardware, bandwidth, contestants, rows }) {

@@ -179,6 +179,7 @@ def _merge_findings(group: list[Finding]) -> Finding:
 def _merge_known(group: list[KnownDivergence]) -> KnownDivergence:
     return replace(
         next((each for each in group if each.example), group[0]),
+        script=next((each.script for each in group if each.script), ""),
         count=sum(each.count for each in group),
         cells=dict(sorted(summed(each.cells for each in group).items())),
         applies=_merged_tables((each.applies for each in group), _merge_applicability),

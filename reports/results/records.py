@@ -165,6 +165,7 @@ class Example(Record):
     message: str
     elements: list[WrongElement]
     smallest: CaseDocument | UnsetType = UNSET
+    script: Annotated[str, doc("The repro.")] = ""
 
 
 class Applicability(Record):
@@ -190,6 +191,8 @@ class KnownDivergence(Record, kw_only=True):
     cells: Annotated[dict[str, Count], doc("Its cases, keyed by op and dtype with a space between them.")]
     stale: Annotated[str, doc("What its pinned case does now, if that is not to fail as recorded.")]
     example: WriteUp | None
+    intermittent: bool = False
+    script: Annotated[str, doc("The repro of its pinned case, if that fails only at times and did not here.")] = ""
     applies: Annotated[dict[str, Applicability], doc("How it applies to each op of the run that it concerns.")] = {}
 
 

@@ -14,6 +14,7 @@ from support.paths import ROOT
 from support.project import Project
 
 from opconform.conformance.formats.results import read_results
+from opconform.oracle import OPS
 from opconform.reports.html import html_report
 from opconform.reports.results.verdict import with_summary
 from opconform.reports.verdict import INTERRUPTED
@@ -80,6 +81,16 @@ def report(tmp_path_factory):
     return project.path / "out" / "report.html"
 
 
+@pytest.fixture(scope="module")
+def ported(tmp_path_factory):
+    """Of PyTorch's ops on the oracle, beside LiteRT, whose adapter has only its own ops."""
+    pytest.importorskip("ai_edge_litert")
+    project = Project(tmp_path_factory.mktemp("ported"))
+    ops = "max_pool2d,conv2d,roll,upsample_bilinear2d,tf_max_pool,tf_pad,tf_conv2d"
+    project.run("--backend", "oracle", "--backend", "litert", "--op", ops, "--examples", 8)
+    return project.path / "out" / "report.html"
+
+
 def _copied(page, label):
     page.get_by_role("button", name=label).first.press("Enter")
     page.get_by_text("Copied").wait_for()
@@ -116,7 +127,7 @@ def test_every_known_condition_is_listed_with_an_example_of_that_op_and_dtype(re
     assert "differs by convention" in cards["pool-values-nan"]
     assert json.loads(_copied(page, "Copy as a case file"))["op"] == "max_pool2d"
     page.select_option("#dtype", "int8")
-    assert "NaN" not in page.inner_text("#results")
+    assert "NaN" not in "".join(page.locator("#answer, .card").all_inner_texts())
 
 
 def test_a_view_survives_a_link_a_reload_and_back(report, open_page):
@@ -146,7 +157,7 @@ def test_two_backends_side_by_side(report, open_page):
     page = open_page(report, "#view=move&from=onnxruntime&to=buggy_pool.py")
     _, before, after = (cell.inner_text() for cell in page.locator("tbody tr").first.locator("td").all())
     assert ("starts at the lowest finite value" in before, "NaN is ignored" in after) == (True, True)
-    assert "Ops that buggy_pool.py lacks (1)" in page.inner_text("main")
+    assert "Ops that were not tried on buggy_pool.py (1)" in page.inner_text("main")
 
 
 def test_the_attributes_that_equal_a_bilinear_resize(report, open_page):
@@ -160,7 +171,104 @@ def test_the_attributes_that_equal_a_bilinear_resize(report, open_page):
         True,
     )
     page.fill("#q", "bicubic")
-    assert page.locator("tbody td").nth(2).inner_text() == "None means the same."
+    assert page.locator("tbody td").nth(2).inner_text().startswith("None of the ops")
+    page.select_option("#dialect", "tf")
+    page.fill("#q", "DEPTH_TO_SPACE")
+    torch = page.locator("tbody td").nth(1).inner_text()
+    assert ("The same if the output has one channel" in torch, "channel_shuffle groups=block ** 2" in torch) == (
+        True,
+        True,
+    )
+
+
+@pytest.mark.parametrize("width", [400, 1280])
+def test_a_porter_gets_the_engine_s_own_call_and_how_it_does_on_that(ported, open_page, width):
+    page = open_page(ported, width=width)
+    page.fill("#q", "MaxPool")
+    page.get_by_role("link", name="max_pool2d on litert: known bug, as tf_max_pool and tf_pad").click()
+    assert "litert does this work with MAX_POOL_2D and PADV2" in page.inner_text("#answer")
+    plain, *_, with_indices = (each.inner_text() for each in page.locator("tbody tr").all())
+    assert "The same if there is no padding" in plain
+    assert "constant_values=-inf\nthen MAX_POOL_2D" in plain
+    assert "padding='SAME' differs" in plain
+    assert ("return_indices" in with_indices, "The same" in with_indices) == (True, False)
+    assert "still holds its result within the finite range" in page.locator(".card").first.inner_text()
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.select_option("#op", "conv2d")
+    assert "CONV_2D weight=weight.transpose(0, 2, 3, 1)" in page.inner_text("tbody")
+    page.get_by_role("link", name="Will tf_conv2d match").click()
+    assert page.get_by_role("button", name="Copy repro").count() == page.locator(".card").count() > 0
+
+
+def test_a_rewrite_is_no_answer_for_integers_or_without_cases_of_its_ops(ported, open_page):
+    for view in ("op=max_pool2d&dtype=int8", "op=upsample_bilinear2d", "op=roll"):
+        answer = open_page(ported, f"#view=op&backend=litert&{view}").inner_text("#answer")
+        assert ("Not known" in answer, "The engine itself may have it" in answer) == (True, True)
+
+
+def test_no_engine_is_said_to_lack_what_its_adapter_leaves_out(ported, open_page):
+    page = open_page(ported, "#view=move&from=oracle&to=litert")
+    text = page.inner_text("main")
+    assert ("has under another name (2)" in text, "not tried on litert (2)" in text, "lack" in text) == (
+        True,
+        True,
+        False,
+    )
+    assert open_page(ported).locator("#matrix .unsupported").count() == 0
+    assert "∅" not in (ported.parent / "report.md").read_text().replace("∅ unsupported", "")
+
+
+def test_search_knows_the_names_that_people_use(tmp_path, open_page):
+    ops = [*OPS, "scaled_dot_product_attention", "layer_norm", "silu"]
+    about = next(iter(RELEASED.backends[0].ops.values()))
+    backend = replace(RELEASED.backends[0], ops=dict.fromkeys(ops, about))
+    results = replace(RELEASED, ops={op: ["float32"] for op in ops}, backends=[backend], findings=[], known=[])
+    (tmp_path / "report.html").write_text(html_report(results))
+    page = open_page(tmp_path / "report.html")
+    for name, (wanted, unwanted) in {
+        "MaxPool": ("max_pool2d onnx_max_pool tf_max_pool", "avg_pool2d"),
+        "torch.nn.AvgPool2d": ("avg_pool2d onnx_average_pool tf_avg_pool", "avg_pool3d"),
+        "F.interpolate(x, 2)": ("upsample_nearest2d onnx_resize tf_resize_bilinear", "roll"),
+        "Conv": ("conv1d onnx_conv tf_conv2d", "linear"),
+        "Conv2DTranspose": ("conv_transpose2d onnx_conv_transpose tf_transpose_conv", "conv2d"),
+        "aten::bmm": ("matmul onnx_matmul", "conv2d"),
+        "dense": ("linear onnx_gemm tf_fully_connected", "upsample_linear1d"),
+        "unfold": ("im2col", "col2im"),
+        "SDPA": ("scaled_dot_product_attention", "matmul"),
+        "LayerNorm": ("layer_norm", "silu"),
+        "Swish": ("silu", "layer_norm"),
+    }.items():
+        page.fill("#q", name)
+        found = set(page.locator("#matrix .op th").all_inner_texts())
+        assert (found >= set(wanted.split()), unwanted in found) == (True, False), name
+
+
+def test_a_link_to_what_is_not_in_the_report_says_so(report, open_page):
+    page = open_page(report, width=400)
+    for view, missing in {
+        "#view=op&op=roll&backend=onnxruntime": "op roll",
+        "#view=op&op=max_pool2d&backend=tvm": "backend tvm",
+        "#view=op&op=max_pool2d&dtype=int4": "dtype int4",
+        "#view=move&from=onnxruntime&to=tvm": "backend tvm",
+        "#view=speed": "view speed",
+        "#view=op&op=MaxPool&backend=onnxruntime": "op MaxPool",
+    }.items():
+        page.goto(report.as_uri() + view)
+        assert f"This report has no {missing}." in page.inner_text("main")
+        assert page.locator("#answer, #matrix").count() == 0
+    page.get_by_role("link", name="max_pool2d", exact=True).click()
+    assert page.inner_text("h2") == "Will max_pool2d match on onnxruntime?"
+
+
+def test_a_known_divergence_has_a_repro_in_the_dtype_that_was_asked_about(report, open_page):
+    page = open_page(report, POOL_ON_ORT.replace("float32", "float64"))
+    assert page.get_by_role("button", name="Copy repro").count() == page.locator(".card").count() > 2
+    script = _copied(page, "Copy repro")
+    assert ("np.float64" in script, "opconform" in script) == (True, False)
+    assert (
+        "AssertionError: output is"
+        in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    )
 
 
 def test_every_view_fits_a_phone_in_the_dark(report, open_page):

@@ -22,7 +22,7 @@ def guesses(case: Case) -> Iterator[Guess]:
         for name, corners in product(filters, (False, True)):
             yield name, {"output_size": sizes, "scales": scaled, "align_corners": corners}
     extents: list[Params] = [{"scales": [1, 1, *scales]}] if scales else []
-    if scales and (effective := scales_of_resized_axes(case, scales)) != list(scales):
+    if scales and (effective := _scales_of_resized_axes(case, scales)) != list(scales):
         extents.append({"scales": [1, 1, *effective]})
     for extent, sampling in product([*extents, {"sizes": whole}], _onnx_samplings(case.weighs or case.rounds)):
         yield "onnx_resize", extent | sampling
@@ -30,7 +30,7 @@ def guesses(case: Case) -> Iterator[Guess]:
         yield f"tf_resize_{name}", {"size": sizes, "align_corners": corners, "half_pixel_centers": centres}
 
 
-def scales_of_resized_axes(case: Case, scales: Sequence[float]) -> list[float]:
+def _scales_of_resized_axes(case: Case, scales: Sequence[float]) -> list[float]:
     """Returns the scales with 1 for each axis that keeps its size, which some resizes leave alone."""
     axes = zip(spatial_sizes(case, case.shape), spatial_sizes(case, case.result_shape), scales, strict=True)
     return [1 if old == new else scale for old, new, scale in axes]

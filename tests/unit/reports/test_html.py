@@ -17,3 +17,10 @@ def test_the_page_is_small_for_a_million_cases_and_many_findings():
     big.cells = [replace(cell, conforms=10**6) for cell in big.cells] * 300
     big.findings *= 800
     assert len(html_report(with_summary(big)).encode()) < 2 * 10**6
+
+
+def test_no_finding_loses_its_repro_for_want_of_room():
+    many = copy.deepcopy(RESULTS)
+    many.findings = [replace(RESULTS.findings[0], script=f"# repro {k}.\n" + "#" * 20_000) for k in range(60)]
+    page = html_report(with_summary(many))
+    assert [k for k in range(60) if f"# repro {k}." not in page] == []
