@@ -7,7 +7,8 @@ from typing import Any
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.conditions import EITHER, Condition, holds
 from opconform.conformance.diagnose.fault_models.model import narrower
-from opconform.conformance.diagnose.registry import FAULT_MODELS
+from opconform.conformance.diagnose.formulas.edits import parse_edit
+from opconform.conformance.diagnose.registry import FAULT_MODELS, fault_model
 from opconform.conformance.judge.verdict import Trial
 from opconform.oracle import DType
 
@@ -50,5 +51,5 @@ def _opposite(test: Any) -> Any:
 
 
 def _declaration(cause: str, dtype: DType) -> dict[str, str]:
-    declared = FAULT_MODELS[cause].declaration if cause in FAULT_MODELS else {}
+    declared = fault_model(cause).declaration if cause in FAULT_MODELS or parse_edit(cause) else {}
     return {part: value.format(narrower=narrower(dtype)) for part, value in declared.items()}

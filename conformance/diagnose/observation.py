@@ -31,7 +31,7 @@ class Observation:
     @cached_property
     def wrong(self) -> Array:
         """Marks the wrong elements of all the results, one result after another."""
-        wrong = self._misses(expected(self.case))
+        wrong = self.misses_of(expected(self.case))
         return np.ones(sum(got.count for got in self.results.values()), bool) if wrong is None else wrong
 
     @cached_property
@@ -44,7 +44,7 @@ class Observation:
         predicted = outcome_of(model.variants[0], self.case)
         if not isinstance(predicted, dict):
             return predicted is None and not self.fails
-        misses = self._misses(predicted)
+        misses = self.misses_of(predicted)
         return misses is not None and not misses.any()
 
     def fit(self, rule: FaultModel) -> Fit:
@@ -71,7 +71,7 @@ class Observation:
 
         A per-element rule's predictions count as one, which misses an element only if they all do.
         """
-        tried = map(self._misses, rule.predictions(self.case, loose=self.loose))
+        tried = map(self.misses_of, rule.predictions(self.case, loose=self.loose))
         if as_evidence and self.case.weighs and not (rule.vague or (rule.loose and self.loose)):
             tried = map(self._misses_if_evidence, rule.predictions(self.case, loose=False))
         each = (misses for misses in tried if misses is not None)
@@ -82,11 +82,11 @@ class Observation:
 
     def _misses_if_evidence(self, predicted: ExpectedResults) -> Array | None:
         """Returns None for intervals that also hold the right answers, or any answer, where the results are wrong."""
-        misses = self._misses(predicted)
+        misses = self.misses_of(predicted)
         if misses is None or not self.wrong.any() or (misses & self.wrong).any():
             return misses
         for other in self._decoys:
-            refuted = other._misses(predicted)
+            refuted = other.misses_of(predicted)
             if refuted is not None and 3 * (refuted & self.wrong).sum() < self.wrong.sum():
                 return None
         return misses
@@ -98,7 +98,8 @@ class Observation:
         constant = {name: cast(from_numpy(np.full(each.shape, 96.0)), each.dtype) for name, each in right.items()}
         return [Observation(self.case, each, self.precision) for each in (right, constant)]
 
-    def _misses(self, predicted: ExpectedResults) -> Array | None:
+    def misses_of(self, predicted: ExpectedResults) -> Array | None:
+        """Marks the elements that a prediction does not give. Returns None if a result has another shape or dtype."""
         if any(
             (got.dtype, got.shape) != (predicted[name].dtype, predicted[name].shape)
             for name, got in self.results.items()

@@ -3,6 +3,7 @@
 from opconform.conformance.core.families import family_modules
 from opconform.conformance.diagnose.fault_models import marks, memory, numeric, parameters, precision, quantized
 from opconform.conformance.diagnose.fault_models.model import FaultModel
+from opconform.conformance.diagnose.formulas.edits import parse_edit
 from opconform.conformance.diagnose.inference.rules import parse_rule
 from opconform.oracle import Op
 
@@ -21,5 +22,5 @@ def add_models_of(op: Op) -> None:
 
 
 def fault_model(cause: str) -> FaultModel:
-    """Returns the model that has an id, or else that of a rule's text. Raises ValueError if it is neither."""
-    return FAULT_MODELS.get(cause) or parse_rule(cause).model()
+    """Returns the model that has an id, or else that of an edit's or a rule's text. Raises ValueError if none has."""
+    return FAULT_MODELS.get(cause) or (parse_edit(cause) or parse_rule(cause)).model()

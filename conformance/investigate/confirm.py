@@ -24,6 +24,7 @@ from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import drawn_case
 from opconform.conformance.generate.values import counting
 from opconform.conformance.generate.variations import in_layout, reshaped, with_elements
+from opconform.conformance.investigate.formulas import formula_cause
 from opconform.conformance.investigate.inferring import Inference, Undecidable
 from opconform.conformance.investigate.mutations import resized
 from opconform.conformance.investigate.wandering import wandered
@@ -63,6 +64,8 @@ def confirmed_cause(
     smallest: Trial, others: Sequence[Trial], attempt: Attempt, backend: BackendUnderTest, infers: bool = True
 ) -> Cause:
     """Returns a listed model that predicts fresh cases, or else an inferred rule. `others` may share the cause."""
+    if smallest.case.op.is_formula:
+        return _cause_in_formula(smallest, others, attempt, backend)
     listed = _listed_cause(smallest, others, attempt, backend)
     if smallest.case.size > _LARGEST_VARIED or not recipes_for(smallest.case) or not (infers or listed.rules):
         return listed
@@ -94,6 +97,19 @@ def confirmed_cause(
     if model and observation_of(smallest, backend).follows(model):
         return cause_from([model], smallest.case, len(inference.failures))
     return unknown_cause(smallest.verdict) if listed.rules else listed
+
+
+def _cause_in_formula(smallest: Trial, others: Sequence[Trial], attempt: Attempt, backend: BackendUnderTest) -> Cause:
+    alike = [trial for trial in others if trial.case.dtype is smallest.case.dtype]
+    patterns = dict.fromkeys(patterns_for(smallest.case.op, smallest.case.dtype))
+    refilled = (with_values(smallest.case, pattern, seed) for seed, pattern in enumerate(patterns))
+    largest = max(_LARGEST_VARIED, 3 * smallest.case.size)
+    starts = [trial.case for trial in (smallest, *alike) if trial.case.size <= largest]
+    trials = [smallest, *alike, *filter(None, map(attempt, refilled))]
+    trials += wandered(starts, attempt, _MOST_STEPS // backend.relative_cost, largest)
+    failing = [observation_of(trial, backend) for trial in trials if trial.verdict.kind in WRONG_RESULT]
+    passing = [observation_of(trial, backend) for trial in trials if trial.verdict.status == "conforms"]
+    return formula_cause(failing, passing) or marked_cause(failing) or unknown_cause(smallest.verdict)
 
 
 def _is_followed(rule: FaultModel, observations: Sequence[Observation]) -> bool:

@@ -14,23 +14,25 @@ _LARGEST = 5000  # elements
 _ENOUGH = 40  # failures
 
 
-def wandered(starts: list[Case], attempt: Callable[[Case], Trial | None], calls: int) -> Iterator[Trial]:
+def wandered(
+    starts: list[Case], attempt: Callable[[Case], Trial | None], calls: int, largest: int = _LARGEST
+) -> Iterator[Trial]:
     """Yields the trials of a random walk. Each step changes a size or a parameter of some failure so far."""
     draw, failing = Seeded(f"wandering/{starts[0].op}"), list(starts)
     for number in range(calls):
         if len(failing) > _ENOUGH and number > calls // 2:
             return
         old = draw.choice(failing[-4:] if draw.chance(0.6) else failing)
-        if (case := _stepped(draw, old)) and (trial := attempt(case)):
+        if (case := _stepped(draw, old, largest)) and (trial := attempt(case)):
             if trial.verdict.kind in WRONG_RESULT:
                 failing.append(case)
             yield trial
 
 
-def _stepped(draw: Draw, old: Case) -> Case | None:
+def _stepped(draw: Draw, old: Case, largest: int) -> Case | None:
     geometry = cases_of(old.op).consistent(old.geometry, _changed(draw, old.geometry))
     case = valid_case_without_values(old.op, old.dtype, geometry)
-    if case is None or case.size > _LARGEST:
+    if case is None or case.size > largest:
         return None
     patterns = patterns_for(case.op, case.dtype)
     pattern = Pattern.INTEGERS if Pattern.INTEGERS in patterns and draw.chance(0.4) else draw.choice(patterns)
@@ -44,10 +46,14 @@ def _changed(draw: Draw, geometry: Geometry) -> Geometry:
     if modes and draw.chance(0.15):
         mode = draw.choice(modes)
         return geometry.with_params({mode.name: draw.choice(mode.options)})
+    restated = [each.name for each in geometry.op.parameters if each.role == "restated" and geometry.op.is_formula]
     counted = [(path, n) for path, n in geometry.integers() if len(path) < 2 or path[1] < 6]
+    counted = [(path, n) for path, n in counted if path[0] not in restated]
     if counted and (draw.chance(0.4) or not geometry.dimensions):
         path, number = draw.choice(counted)
         return geometry.with_integer(path, number + draw.choice((-1, 1, 1, 2, 3)))
+    if not geometry.dimensions:
+        return geometry.with_shape((2,))
     dimension = draw.choice(geometry.dimensions)
     past_a_tile = draw.choice(THRESHOLDS[1:7]) + draw.integer(1, 40)
     return geometry.resized(

@@ -60,9 +60,13 @@ class Enclosed(Expected):
     def typical(self) -> Array:
         return self._typical
 
+    @property
+    def middles(self) -> Array:
+        return self.evaluation.middles(self.name)
+
     @cached_property
     def _typical(self) -> Array:
-        return _stored(self.evaluation.middles(self.name), self.dtype)
+        return _stored(self.middles, self.dtype)
 
     def interval(self, precision: Precision) -> tuple[Array, Array]:
         """Returns each element's middle and radius. What is only an underflow beside the result counts as no radius."""

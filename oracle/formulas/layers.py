@@ -54,14 +54,14 @@ def log_softmax(x: Node, axes: Axes) -> Layer:
 
 
 def mean(x: Node, axes: Axes) -> Layer:
-    count = constant(max(x.count(axes), 1)).named("count")
+    count = constant(max(x.count(axes), 1)).named("n")
     return Layer(x.mean(axes), lambda g: ((g / count).broadcast_to(x.shape),))
 
 
 def variance(x: Node, axes: Axes, correction: float) -> Layer:
     """With too few elements for the correction, the divisor is 0."""
     n = x.count(axes)
-    factor = constant(1) / constant(n - correction).named("divisor") if n > correction else constant(inf)
+    factor = (1 / constant(n - correction).named("divisor") if n > correction else constant(inf)).named("factor")
     squares = x.squared_deviations(axes)
     if not n or 1 == n <= correction:  # no legal kernel finds a deviation here, so this is surely 0 / 0
         squares = constant(float("nan")).broadcast_to(squares.shape)
@@ -73,21 +73,23 @@ def normalization(
 ) -> Layer:
     """Scales each row to a mean square of 1, once it is `centered`. Any weight and bias have the shape `affine`."""
     if centered:
-        deviation = x - x.mean(axes).named("mean")
-        spread = (x.squared_deviations(axes) / constant(x.count(axes)).named("divisor")).named("variance")
+        deviation = (x - x.mean(axes).named("mean")).named("deviation")
+        spread = (x.squared_deviations(axes) / constant(x.count(axes)).named("n")).named("variance")
     else:
         deviation, spread = x, square(x).mean(axes).named("mean_square")
     rstd = rsqrt(spread + constant(eps).named("eps")).named("rstd")
     normalized = (deviation * rstd).named("xhat")
-    scaled = normalized * weight if weight else normalized
+    scaled = (normalized * weight).named("scaled") if weight else normalized.also_called("scaled")
+    padded = (1,) * (len(x.shape) - len(affine)) + affine
+    shared = tuple(axis for axis, size in enumerate(padded) if size == 1)
 
     def backward(g: Node) -> tuple[Node, ...]:
         xhat = stored(normalized)  # a kernel may recover it from the stored output
-        h = (g * weight).named("h") if weight else g
+        h = (g * weight).named("h") if weight else g.also_called("h")
         across = h - h.mean(axes) if centered else h
         grad_input = rstd * (across - xhat * (h * xhat).mean(axes))
-        grad_weight = (g * xhat).sum_to(affine)
-        return (grad_input, grad_weight, g.sum_to(affine)) if centered else (grad_input, grad_weight)
+        grad_weight, grad_bias = ((each.sum(shared).reshape(affine)) for each in (g * xhat, g))
+        return (grad_input, grad_weight, grad_bias) if centered else (grad_input, grad_weight)
 
     return Layer(scaled + bias if bias else scaled, backward)
 
@@ -123,18 +125,20 @@ def additive_mask(kept: Node) -> Node:
 def causal_mask(queries: int, keys: int) -> Node:
     """Returns the additive mask under which query `i` sees keys 0 to `i`."""
     last_seen = positions(queries).reshape((queries, 1)).named("last_key")
-    return where(less(last_seen, positions(keys)), -inf, 0).named("causal_mask")
+    return where(less(last_seen, positions(keys)), -inf, 0)
 
 
 def attention(query: Node, key: Node, value: Node, mask: Node | None, scale: Value | None) -> Layer:
     """`mask` is additive. The leading axes of all four broadcast."""
     factor = (rsqrt(max(query.shape[-1], 1)) if scale is None else constant(scale)).named("scale")
-    scores = (query @ key.transposed).named("scores") * factor
+    scores = ((query @ key.transposed) * factor).named("scores")
+    logits = scores.also_called("logits")
     if mask:  # a kernel may skip a masked key, and so not see a NaN in it
-        masked = (scores + mask).named("masked_scores")
-        scores = either(masked, where(less(-inf, mask), masked, -inf))
-    last = (len(scores.shape) - 1,)
-    p = stored(stored(scores.masked_softmax(last).named("p")))  # the sum may be of rounded probabilities too
+        mask = mask.also_called("mask")
+        masked = scores + mask
+        logits = either(masked, where(less(-inf, mask), masked, -inf)).named("logits")
+    last = (len(logits.shape) - 1,)
+    p = stored(stored(logits.masked_softmax(last).named("p")))  # the sum may be of rounded probabilities too
     output = (p @ value).named("output")
 
     def backward(g: Node) -> tuple[Node, ...]:
@@ -157,7 +161,7 @@ def grouped_attention(query: Node, key: Node, value: Node, mask: Node | None, sc
     def repeated(x: Node) -> Node:
         *batch, own, rows, columns = x.shape
         copies = in_groups(x).broadcast_to((*batch, own, heads // own, rows, columns))
-        return copies.reshape((*batch, heads, rows, columns)).named("shared_heads")
+        return copies.reshape((*batch, heads, rows, columns)).named(x.name)
 
     def summed(gradient: Node, x: Node) -> Node:
         *batch, own, rows, columns = x.shape

@@ -27,6 +27,10 @@ class Node:
     def named(self, name: str) -> "Node":
         return replace(self, name=name)
 
+    def also_called(self, name: str) -> "Node":
+        """Gives a value a second name, for a step that this call skips. So every call is spoken of alike."""
+        return Node("reshape", (self,), self.shape, name=name)
+
     def with_args(self, *args: "Node") -> "Node":
         return replace(self, args=args)
 

@@ -11,6 +11,7 @@ from opconform.conformance.judge.balls.arithmetic import Arithmetic, Balls, Rule
 from opconform.oracle.formulas.nodes import Node, in_order
 
 RULES: dict[str, Rule] = elementwise.RULES | reductions.RULES | movement.RULES
+RULES["modelled"] = lambda arithmetic, node, *args: node.setting(arithmetic, node, *args)  # a fault's own rule
 
 
 def enclose(results: Sequence[Node], operands: Mapping[str, Array], arithmetic: Arithmetic) -> list[Balls]:

@@ -140,8 +140,11 @@ class Arithmetic:
         return 2 * of_one * roundoff(self.wide) + (self.narrow_step if of_one else 0)
 
     def growth(self, additions: Any) -> Any:
-        """Returns the error of a sum in any order, as a share of its terms' sizes. Its parts may be stored once."""
-        return np.expm1(np.maximum(additions, 0) * self.addition + 2 * self.narrow_step)
+        """Returns the error of a sum in any order, as a share of its terms' sizes. Its parts may be stored once.
+
+        No term of a higher order is needed, as Jeannerod and Rump have shown.
+        """
+        return np.maximum(additions, 0) * self.addition + 2 * self.narrow_step
 
     def loaded(self, values: Array) -> Balls:
         mid = values.astype(self.real)

@@ -1,0 +1,1 @@
+"""Explains a wrong result by a small change to its formula."""
