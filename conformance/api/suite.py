@@ -13,7 +13,7 @@ import pytest
 
 from opconform.conformance.api import pytest_plugin
 from opconform.conformance.backends.capabilities import Capabilities
-from opconform.conformance.backends.reference import BackendRef, backend_named
+from opconform.conformance.backends.reference import ONNX_ENGINE, BackendRef, backend_named
 from opconform.conformance.backends.under_test import BackendUnderTest
 from opconform.conformance.core import own_ops
 from opconform.conformance.core.errors import UsageError
@@ -60,8 +60,9 @@ def suite(
     caller = inspect.stack(0)[1]
     root = pytest_plugin.rootdirs[-1] if pytest_plugin.rootdirs else Path.cwd()
     settings = load_config(starts=[root, Path()] if Path.cwd().is_relative_to(root) else [root])
-    beside = Path(caller.filename).parent / backend
-    ref = backend_named(str(beside) if beside.is_file() else os.fspath(backend))
+    kind = ONNX_ENGINE if os.fspath(backend).startswith(ONNX_ENGINE) else ""
+    beside = Path(caller.filename).parent / os.fspath(backend).removeprefix(kind)
+    ref = backend_named(f"{kind}{beside}" if beside.is_file() else os.fspath(backend))
     # What pytest has added to the path, such as its `pythonpath`, is for the backend too.
     added = [folder for folder in sys.path if folder and not folder.startswith((sys.prefix, sys.base_prefix))]
     ref = replace(ref, label=Path(ref.label).name, search_path=tuple(added))
@@ -80,7 +81,8 @@ def suite(
     for name in asked:
         if not {op for op, _ in pairs} & set(ops_matching([name])):
             raise UsageError(f"backend {ref.label} has no {name} in those dtypes, so it would not be checked")
-    if not ref.built_in and not settings.dtypes:  # an op of a user's file that has no dtype gets a test that says so
+    # An op of a user's file that has no dtype gets a test that says so.
+    if not (ref.built_in or capabilities.may_decline_ops or settings.dtypes):
         tested = {op for op, _ in pairs}
         pairs += [(op, op.dtypes[0]) for op in settings.ops if op in supports and op not in tested]
     for warning in capabilities.warnings:
@@ -114,8 +116,9 @@ def _check(ref: BackendRef, capabilities: Capabilities, dtype: DType, settings: 
     if state == "inconclusive":
         # One dtype without evidence is a gap, as it is in a run. An op without any is not.
         in_any_dtype = _run_cases(prepare_backend(ref, capabilities, settings), op, settings)
-        whole_op = run_verdict(_results(in_any_dtype, settings))
-        needed = not ref.built_in or op.name in settings.asked_ops
+        whole_results = _results(in_any_dtype, settings)
+        whole_op = run_verdict(whole_results)
+        needed = whole_results.backends[0].ops[op.name].evidence.needed or op.name in settings.asked_ops
         if own.counts[op].withheld or (whole_op.state == "inconclusive" and needed):
             pytest.fail(line, pytrace=False)
         pytest.skip(line)

@@ -124,6 +124,7 @@ class Capabilities:
     shapes: int | None = None  # distinct shapes for each op, if it compiles for each
     warnings: Sequence[str] = ()
     wrapped: bool = False  # has a WRAPPER
+    may_decline_ops: bool = False  # it is an engine, and has not said which ops it has
     code: Mapping[str, str] = field(default_factory=dict)  # digests of its files
 
     @property

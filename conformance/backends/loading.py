@@ -16,7 +16,7 @@ from opconform.conformance.backends.capabilities import MOST_SHAPES, NATIVE, Cap
 from opconform.conformance.backends.code import CodeWatcher
 from opconform.conformance.backends.libraries import LIBRARIES, Library
 from opconform.conformance.backends.precision import accumulator_precision, check_precisions, precisions_of
-from opconform.conformance.backends.reference import BackendRef
+from opconform.conformance.backends.reference import ONNX_ENGINE, BackendRef
 from opconform.conformance.core.errors import UsageError, at, unknown
 from opconform.conformance.core.names import dtype_named, ops_matching
 from opconform.conformance.core.user_code import error_with_line, import_user_code
@@ -59,25 +59,37 @@ def load(ref: BackendRef) -> Backend:
         for register in ref.specs:
             register()
         watcher = None if ref.built_in else CodeWatcher(ref.folder)
-        search_path = [] if ref.built_in else [str(ref.folder), *ref.search_path]
-        module = import_user_code(Path(ref.path) if ref.path else ref.module, search_path)
-        if hasattr(module, "configure") and (ref.built_in or ref.option):
-            module.configure(ref.option)
-        elif ref.option:
-            raise UsageError(f"it takes no option, got {ref.option!r}")
+        module = imported = import_backend(ref)
+        if ref.is_onnx_engine:
+            from opconform.conformance.backends.adapters.onnx_engine import backend_of_engine  # it needs ONNX
+
+            module = backend_of_engine(imported)
         arrays = getattr(module, "ARRAYS", "torch")
         if arrays not in LIBRARIES:
             raise unknown("ARRAYS", arrays, LIBRARIES)
         library = LIBRARIES[arrays](str(getattr(module, "DEVICE", "cuda" if arrays == "cupy" else "cpu")))
         capabilities = _declared_capabilities(module, arrays, library, hidden=[NATIVE] if ref.built_in else [])
+        if ref.is_onnx_engine and not _lists_ops(module):
+            capabilities = replace(capabilities, may_decline_ops=True)
         if watcher:
-            watcher.add_packages(module)
+            watcher.add_packages(imported)
             capabilities = replace(capabilities, code=watcher.digests())
         return Backend(module, library, capabilities, watcher)
     except UsageError:
         raise
     except (Exception, SystemExit) as error:
         raise UsageError(error_with_line(error, ref.path)) from None
+
+
+def import_backend(ref: BackendRef) -> ModuleType:
+    """Imports the file or the module, and gives it its option."""
+    search_path = [] if ref.built_in else [str(ref.folder), *ref.search_path]
+    module = import_user_code(Path(ref.path) if ref.path else ref.module, search_path)
+    if hasattr(module, "configure") and (ref.built_in or ref.option):
+        module.configure(ref.option)
+    elif ref.option:
+        raise UsageError(f"it takes no option, got {ref.option!r}")
+    return module
 
 
 def _declared_capabilities(module: ModuleType, arrays: str, library: Library, hidden: Sequence[str]) -> Capabilities:
@@ -106,6 +118,8 @@ def _declared_capabilities(module: ModuleType, arrays: str, library: Library, hi
         raise UsageError(f"it defines no op: {helpers[0]}")
     if not ops:
         own = [name for name, value in vars(module).items() if inspect.isfunction(value) and name[0] != "_"]
+        if {"prepare", "run"} & set(own):
+            raise UsageError(f"it defines no op; if it runs ONNX models, put {ONNX_ENGINE!r} before its name")
         raise UsageError("it defines no op" + (f": {unknown('op', own[0], OPS)}" if own else ""))
     timeout, budget = getattr(module, "TIMEOUT", DEFAULT_TIMEOUT), getattr(module, "BUDGET", 1.0)
     if not all(isinstance(number, int | float) and 0 < number < 1e6 for number in (timeout, budget)):

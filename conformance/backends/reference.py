@@ -1,11 +1,11 @@
-"""Names a backend, and says how to load it: `NAME[:OPTION][@PYTHON]`, where NAME may be a file or a module."""
+"""Names a backend, and says how to load it: `[onnx:]NAME[:OPTION][@PYTHON]`, where NAME may be a file or a module."""
 
 import importlib.util
 import os
 import re
 import shutil
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -30,6 +30,7 @@ BUILT_IN = {
     "jax": ("jax", "", _NARROW_FLOATS),
     "tensorflow": ("tensorflow", "", _NARROW_FLOATS),
 }
+ONNX_ENGINE = "onnx:"  # before a file or a module that runs ONNX models
 DEFAULTS = ("torch-cpu", "torch-cuda", "cuda", "cuda-emulated")
 
 
@@ -45,6 +46,7 @@ class BackendRef:
     files: tuple[tuple[str, bytes], ...] = ()  # the file and its siblings, for a machine that lacks them
     relative: str = ""  # where a repro looks for the file first, from its working directory
     search_path: tuple[str, ...] = ()  # more folders to import from
+    is_onnx_engine: bool = False  # the file or the module runs ONNX models, and has no function for each op
     specs: tuple[SpecFile, ...] = field(default_factory=spec_files, repr=False)  # of the user's own ops
 
     @property
@@ -58,6 +60,17 @@ class BackendRef:
 
 
 def backend_named(spec: str) -> BackendRef:
+    if not spec.startswith(ONNX_ENGINE):
+        return _plain_backend(spec)
+    ref = _plain_backend(spec.removeprefix(ONNX_ENGINE))
+    if ref.built_in:
+        raise UsageError(f"{ref.label} is built in, so leave out {ONNX_ENGINE!r}")
+    label, base = ONNX_ENGINE + ref.label, ONNX_ENGINE + ref.base
+    preload = (*ref.preload, *_NARROW_FLOATS, f"{ADAPTERS}.onnx_engine")
+    return replace(ref, label=label, base=base, preload=preload, is_onnx_engine=True, specs=())
+
+
+def _plain_backend(spec: str) -> BackendRef:
     name, python = spec, ""
     if "@" in spec and not Path(spec).is_file():
         name, _, interpreter = spec.partition("@")

@@ -131,7 +131,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     add(
         "--input-shape", action="append", metavar="N,C,H,W", help="the shape of each input, if the models leave it open"
     )
-    add("--backend", action="append", metavar="NAME|FILE.py", help="another runtime, or kernels to judge on its nodes")
+    add("--backend", action="append", metavar="[onnx:]NAME|FILE.py", help="another runtime, or kernels to judge")
     add("--fix", type=Path, metavar="FILE.onnx", help="write a repaired copy of the export, and verify it")
     add("--json", action="store_true", help="print one JSON object")
     add("--out", type=Path, metavar="DIR", help="write a page with the error along the graph, and any repro")

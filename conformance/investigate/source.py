@@ -25,15 +25,15 @@ class Source(NamedTuple):
 
 def source_for(runner: CaseRunner, case: Case) -> Source:
     backend = runner.backend
-    if not backend.ref.built_in:
+    if not (backend.ref.built_in or backend.ref.is_onnx_engine):
         return users_source(backend.ref, case, backend.capabilities.wrapped)
     runner.worker.prepare()
     source: Source = runner.worker.ask(_built_in_source, case.op, case.route)
-    return source
+    return _with_engine(backend.ref, source) if backend.ref.is_onnx_engine else source
 
 
 def _built_in_source(session: Session, op: Op, route: str) -> Iterator[Source]:
-    """Copies what a built-in backend does for an op. It runs in a worker."""
+    """Copies what a built-in backend, or the adapter of an ONNX engine, does for an op. It runs in a worker."""
     source, backend = Source([], [], ""), session.backend
     own = backend.function(op, route)
     if isinstance(own, partial):
@@ -41,11 +41,21 @@ def _built_in_source(session: Session, op: Op, route: str) -> Iterator[Source]:
         callee = f"partial({', '.join(_copy(each, source) for each in (own.func, *own.args))})"
     else:
         callee = _copy(own, source)
-    yield source._replace(callee=f"{_copy(backend.wrapper, source)}({callee}, " if backend.wrapper else f"{callee}(")
+    if isinstance(backend.wrapper, partial):  # it is bound to the user's ONNX engine
+        callee = f"{_copy(backend.wrapper.func, source)}(backend, {callee}, "
+    else:
+        callee = f"{_copy(backend.wrapper, source)}({callee}, " if backend.wrapper else f"{callee}("
+    yield source._replace(callee=callee)
 
 
-def users_source(ref: BackendRef, case: Case, wrapped: bool) -> Source:
-    """A file is loaded by its path, since its name may be that of another module, or of none."""
+def _with_engine(ref: BackendRef, source: Source) -> Source:
+    """Adds the code that loads a user's ONNX engine."""
+    imports, lines = _loading(ref)
+    return Source([*source.imports, *imports], ["\n".join(lines), *source.definitions], source.callee)
+
+
+def _loading(ref: BackendRef) -> tuple[list[str], list[str]]:
+    """Returns the imports and the lines that bind `backend`. A file goes by its path, since its name may be taken."""
     if ref.path:
         imports = ["import os", "import sys", "import types"]
         lines = [
@@ -64,6 +74,11 @@ def users_source(ref: BackendRef, case: Case, wrapped: bool) -> Source:
         ]
     if ref.option:
         lines.append(f"backend.configure({ref.option!a})")
+    return imports, lines
+
+
+def users_source(ref: BackendRef, case: Case, wrapped: bool) -> Source:
+    imports, lines = _loading(ref)
     function = f"backend.{case.op.name}"
     if case.route:
         imports.append("import fnmatch")

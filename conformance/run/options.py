@@ -89,6 +89,8 @@ def path(metavar: str) -> Kind:
 
 
 def _resolve_backend(name: str, folder: Path) -> str:
+    if name.startswith("onnx:"):
+        return "onnx:" + _resolve_backend(name.removeprefix("onnx:"), folder)
     return str(folder / name) if folder != Path() and name.partition("@")[0].endswith(".py") else name
 
 

@@ -161,6 +161,8 @@ def _evidence(own: BackendResults, op: Op, counts: Counts, settings: Settings) -
     selected = bool(support.dtypes) or not settings.dtypes
     if settings.cases is not None:
         selected = bool(counts.given)  # another backend may be there for the cases that this one does not take
+    if own.backend.capabilities.may_decline_ops and counts.cells.total() == counts.total("unsupported"):
+        selected = bool(counts.skipped)  # it lacks the op; but one that it answers at all needs evidence
     return records.Evidence(
         needed=selected and not own.backend.ref.built_in,
         due=list(due),

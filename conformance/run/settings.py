@@ -31,6 +31,7 @@ PROFILES = {
     "standard": Profile(900, 1, usual=120),
     "deep": Profile(5000, 4, usual=1000, exhaustive=True),
 }
+_BACKEND_HELP = "put onnx: before any ONNX engine; add :OPTION, or @PYTHON for another environment"
 TRAITS = ("deterministic", "memory-format")
 
 
@@ -42,9 +43,7 @@ def _setting(default: Any, *option: Any) -> Any:
 class Settings:
     """The one table of settings: each with its default, its flag, its configuration key, its kind and its help."""
 
-    backends: Sequence[str] = _setting(
-        (), "--backend", "backends", options.BACKENDS, "add :OPTION, or @PYTHON for another environment", "backend"
-    )
+    backends: Sequence[str] = _setting((), "--backend", "backends", options.BACKENDS, _BACKEND_HELP, "backend")
     specs: Sequence[Path] = _setting(
         (), "--spec", "specs", options.several(options.path("FILE.py")), "defines ops of your own", "common"
     )

@@ -21,7 +21,7 @@ from opconform.oracle import Shape
 from opconform.reports.results.verification import Repair, Verification
 from opconform.reports.text import listed
 
-_ENGINES = {".onnx": ("onnxruntime", "openvino", "onnx-reference"), ".tflite": ("litert",)}
+_ENGINES = {".onnx": ("onnxruntime", "openvino", "onnx-reference", "onnx"), ".tflite": ("litert",)}
 _MOST_REPAIRS = 6  # passes, each of which mends all that the last one found
 
 
@@ -38,11 +38,10 @@ class Options:
 
 def verify_export(source: Any, path: Path, options: Options) -> Verification:
     backend, fix = options.backend, options.fix
-    if backend:
-        backend_named(backend)
+    python = backend_named(backend).python if backend else ""
     if options.max_error is not None and not 0 < options.max_error < math.inf:
         raise UsageError(f"--max-error is a positive number, such as 0.05, and not {options.max_error}")
-    runs_models = backend.partition(":")[0] in _ENGINES.get(path.suffix.lower(), ()) and "@" not in backend
+    runs_models = backend.partition(":")[0] in _ENGINES.get(path.suffix.lower(), ()) and not python
     engine, kernels = (backend, "") if runs_models else ("", backend)
     export = open_export(path, engine, options.signature)
     label = os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
