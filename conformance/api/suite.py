@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import sys
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import Any
 import pytest
 
 from opconform.conformance.api import pytest_plugin
+from opconform.conformance.api.sending import added_folders
 from opconform.conformance.backends.capabilities import Capabilities
 from opconform.conformance.backends.reference import ONNX_ENGINE, BackendRef, backend_named
 from opconform.conformance.backends.under_test import BackendUnderTest
@@ -55,7 +55,7 @@ def suite(
     if not isinstance(backend, str | os.PathLike):
         raise UsageError(
             f"suite takes a backend's name, or the path of its file, and not a {type(backend).__name__}: "
-            "kernels run in a worker process, which has to import them"
+            "for a module or for functions, call opconform.run in a test"
         )
     caller = inspect.stack(0)[1]
     root = pytest_plugin.rootdirs[-1] if pytest_plugin.rootdirs else Path.cwd()
@@ -63,9 +63,7 @@ def suite(
     kind = ONNX_ENGINE if os.fspath(backend).startswith(ONNX_ENGINE) else ""
     beside = Path(caller.filename).parent / os.fspath(backend).removeprefix(kind)
     ref = backend_named(f"{kind}{beside}" if beside.is_file() else os.fspath(backend))
-    # What pytest has added to the path, such as its `pythonpath`, is for the backend too.
-    added = [folder for folder in sys.path if folder and not folder.startswith((sys.prefix, sys.base_prefix))]
-    ref = replace(ref, label=Path(ref.label).name, search_path=tuple(added))
+    ref = replace(ref, label=Path(ref.label).name, search_path=added_folders())
     asked = [ops] if isinstance(ops, str) else ops
     if ops:
         settings = replace(settings, asked_ops=asked, ops=ops_matching(asked))

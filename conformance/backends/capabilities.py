@@ -8,10 +8,12 @@ from itertools import islice
 from typing import Any
 
 from opconform.conformance.core.case import Case
-from opconform.conformance.core.conditions import Condition, about_values, parse_condition, passes, unmet
+from opconform.conformance.core.conditions import EITHER, Condition, about_values, parse_condition, passes, unmet
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.facts import is_fact, is_operand
 from opconform.conformance.core.names import ops_matching
+from opconform.conformance.generate.family import cases_of
+from opconform.conformance.generate.pinned import exact_shape
 from opconform.conformance.generate.specs import examples
 from opconform.conformance.judge.verdict import Standard
 from opconform.oracle import DType, Op, Precision
@@ -155,9 +157,39 @@ def parse_domain(table: Any) -> Domain:
         raise UsageError(f"a domain must be a table, got {table!r:.60}")
     globs = [key for key in table if not is_fact(key) and not is_operand(key) and _names_ops(key, table[key])]
     ops_matching(globs)
-    general = parse_condition({key: test for key, test in table.items() if key not in globs})
-    specific = [(glob, parse_condition(table[glob])) for glob in globs]
-    return [("*", general), *specific] if general else specific
+    general = {key: test for key, test in table.items() if key not in globs}
+    tables = [("*", general)] * bool(general) + [(glob, table[glob]) for glob in globs]
+    domain: list[tuple[str, Condition]] = []
+    for glob, own in tables:
+        if "shape" in repr(own):  # whether a list is one shape depends on the op
+            domain += [(op.name, parse_condition(_with_exact_shapes(own, op))) for op in ops_matching([glob])]
+        else:
+            domain.append((glob, parse_condition(own)))
+    return domain
+
+
+def _with_exact_shapes(table: Any, op: Op) -> Any:
+    """Spells out each test of a shape that is one whole shape, or a list of them, as tests of its entries."""
+    if not isinstance(table, Mapping):
+        return table
+    plain: dict[Any, Any] = {}
+    for name, test in table.items():
+        nested = is_operand(name) and isinstance(test, Mapping)
+        plain |= {f"{name}.{about}": each for about, each in test.items()} if nested else {name: test}
+    if isinstance(plain.get(EITHER), list | tuple):
+        plain[EITHER] = [_with_exact_shapes(each, op) for each in plain[EITHER]]
+    for name, test in list(plain.items()):
+        operand, _, about = str(name).rpartition(".")
+        if about != "shape" or not isinstance(test, list | tuple) or not test:
+            continue
+        if all(isinstance(each, list | tuple) for each in test):
+            del plain[name]
+            rest = {EITHER: plain[EITHER]} if EITHER in plain else {}
+            plain[EITHER] = [exact_shape(each, operand) | rest for each in test]
+        elif operand or len(test) in cases_of(op).ranks():
+            del plain[name]
+            plain |= exact_shape(test, operand)
+    return plain
 
 
 def _names_ops(key: Any, value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import pickle
 import platform
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,6 +25,10 @@ from opconform.oracle import OPS, DType, Op
 from opconform.oracle.parameters import REQUIRED
 
 DEFAULT_TIMEOUT = 5.0
+DECLARATIONS = (
+    *("ARRAYS", "DEVICE", "DTYPES", "DOMAIN", "OPS", "RESULTS", "ACCUMULATE", "PRECISION", "ROUTES", "WRAPPER"),
+    *("TIMEOUT", "BUDGET", "SHAPES", "VERSIONS", "NOTE", "UNSUPPORTED", "UNSUPPORTED_ERRORS"),
+)
 
 
 class _OtherSignature(UsageError):
@@ -84,7 +89,13 @@ def load(ref: BackendRef) -> Backend:
 def import_backend(ref: BackendRef) -> ModuleType:
     """Imports the file or the module, and gives it its option."""
     search_path = [] if ref.built_in else [str(ref.folder), *ref.search_path]
-    module = import_user_code(Path(ref.path) if ref.path else ref.module, search_path)
+    if ref.path or ref.module:
+        module = import_user_code(Path(ref.path) if ref.path else ref.module, search_path)
+    else:
+        sys.path[:0] = search_path
+        module = ModuleType(ref.label)
+    if ref.pickled:
+        vars(module).update(pickle.loads(ref.pickled))
     if hasattr(module, "configure") and (ref.built_in or ref.option):
         module.configure(ref.option)
     elif ref.option:

@@ -47,6 +47,8 @@ class BackendRef:
     relative: str = ""  # where a repro looks for the file first, from its working directory
     search_path: tuple[str, ...] = ()  # more folders to import from
     is_onnx_engine: bool = False  # the file or the module runs ONNX models, and has no function for each op
+    pickled: bytes = field(default=b"", repr=False)  # names from the caller's process, which replace the module's own
+    expressions: tuple[tuple[str, str], ...] = ()  # for each of those, if there is no module, how a repro finds it
     specs: tuple[SpecFile, ...] = field(default_factory=spec_files, repr=False)  # of the user's own ops
 
     @property
@@ -119,10 +121,10 @@ def _file(label: str, path: Path, python: str) -> BackendRef:
         raise UsageError(f"{path}: {error.strerror}") from None
     whole = path.resolve()
     relative = whole.relative_to(Path.cwd() if whole.is_relative_to(Path.cwd()) else whole.parent)
-    return BackendRef(label, path.name, "", str(whole), "", python, _worth_preloading(source), relative=str(relative))
+    return BackendRef(label, path.name, "", str(whole), "", python, worth_preloading(source), relative=str(relative))
 
 
-def _worth_preloading(source: bytes) -> tuple[str, ...]:
+def worth_preloading(source: bytes) -> tuple[str, ...]:
     """Returns what to import before the workers fork. Torch saves seconds, unless the file sets its environment."""
     torch = re.search(rb"^(import|from) torch\b", source, re.MULTILINE) and b"environ" not in source
     narrow = re.search(rb"bf(loat)?16|f(p|loat)8|ml_dtypes|import (jax|cupy|tensorflow)", source)

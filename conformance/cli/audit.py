@@ -2,11 +2,12 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from opconform.conformance.cli.options import settings_from, shape_from
+from opconform.conformance.cli.options import settings_from
 from opconform.conformance.core.errors import UsageError, first_line
 from opconform.conformance.core.names import dtype_named
 from opconform.conformance.formats import limits
 from opconform.conformance.formats.cases import refuse_to_replace_cases
+from opconform.conformance.run.options import shape_from
 from opconform.conformance.verify.audit.running import record_file, record_pytorch
 from opconform.reports.audit import audit_report
 from opconform.reports.verdict import Exit

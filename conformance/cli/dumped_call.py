@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from opconform.conformance.cli.options import shape_from
 from opconform.conformance.core.arrays import as_indices, raw, with_int64_indices, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.errors import UnstatedDType, UsageError, unknown
 from opconform.conformance.core.names import dtype_named
 from opconform.conformance.formats import limits
 from opconform.conformance.formats.dumps import Hints, read_beside, read_dump
+from opconform.conformance.run.options import shape_from
 from opconform.conformance.tools.vectors import within_planes
 from opconform.oracle import Op, Params, Shape, Tensor
 from opconform.oracle.signature import Operand

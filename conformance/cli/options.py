@@ -19,8 +19,10 @@ def settings_from(arguments: Namespace, *, selects: bool = True) -> Settings:
     settings = load_config(given.get("config"))
     if "profile" in given:
         given.setdefault("examples", None)
+    if {"case_files", "pinned_shapes"} <= given.keys():
+        raise UsageError("give --cases or --shape, and not both")
     if "case_files" in given or not selects:
-        given = {"asked_ops": (), "dtypes": (), **given}
+        given = {"asked_ops": (), "dtypes": (), "pinned_shapes": (), **given}
     if not selects:
         given |= {"dtypes": (), "replay": False}
     settings = replace(settings, **{"known_files": (), **given})
@@ -31,10 +33,3 @@ def settings_from(arguments: Namespace, *, selects: bool = True) -> Settings:
         known=[*settings.known, *(entry for path in settings.known_files for entry in read_divergences(path))],
         command=settings.as_command(),
     )
-
-
-def shape_from(text: str, flag: str) -> tuple[int, ...]:
-    sizes = text.strip("[]() ").lower().replace("x", " ").replace(",", " ").split()
-    if not sizes or not all(size.isdecimal() and len(size) < 20 for size in sizes):
-        raise UsageError(f"{flag} must be sizes such as 1,3,224,224; got {text!r}")
-    return tuple(map(int, sizes))

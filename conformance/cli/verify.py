@@ -4,8 +4,9 @@ import os
 import sys
 from argparse import Namespace
 
-from opconform.conformance.cli.options import settings_from, shape_from
+from opconform.conformance.cli.options import settings_from
 from opconform.conformance.core.errors import UsageError
+from opconform.conformance.run.options import shape_from
 from opconform.conformance.verify.load.samples import read_samples
 from opconform.conformance.verify.verification import Options, verify_export
 from opconform.reports.verdict import Exit

@@ -43,10 +43,10 @@ def draw_spec(draw: Draw, op: Op, dtype: DType, focus: SizeClass) -> CaseSpec:
         # The other operands mostly lie as the first does. Indices are never broadcast, which would change them.
         own = kind if name == op.tensors[0] or draw.chance(0.6) else draw.choice(_LAYOUTS)
         if own != "contiguous" and (op.roles[name], own) != ("index", "broadcast"):
-            layouts[name] = _layout(draw, own, len(case.inputs[name].shape))
+            layouts[name] = drawn_layout(draw, own, len(case.inputs[name].shape))
     if draw.chance(0.2) and not dtype.quantized:
         own = draw.choice(_LAYOUTS)
-        layouts["out"] = _layout(draw, "sliced" if own == "broadcast" else own, len(case.result_shape))
+        layouts["out"] = drawn_layout(draw, "sliced" if own == "broadcast" else own, len(case.result_shape))
     extra = draw.integer(0, 19) if case.size < 3000 else 9
     before = (case,) if extra == 0 else _neighbour(draw, case) if extra == 1 else ()
     placed = case.with_layouts(layouts, before, repeat=extra in (2, 3))
@@ -104,7 +104,7 @@ def _neighbour(draw: Draw, case: Case) -> tuple[Case, ...]:
     return (other,) if other.size < 6000 and not case.dtype.quantized else ()
 
 
-def _layout(draw: Draw, kind: str, rank: int) -> Layout:
+def drawn_layout(draw: Draw, kind: str, rank: int) -> Layout:
     if kind in ("contiguous", "channels_last") or not rank:
         return Layout.of_kind(kind, rank)
     dense = Layout.of_kind("channels_last" if draw.chance(0.15) else "contiguous", rank)

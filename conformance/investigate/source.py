@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from types import ModuleType
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from opconform.conformance.backends.reference import BackendRef
@@ -66,6 +67,13 @@ def _loading(ref: BackendRef) -> tuple[list[str], list[str]]:
             'with open(path, "rb") as file:',
             '    exec(compile(file.read(), path, "exec"), vars(backend))',
         ]
+    elif not ref.module:
+        imports = ["import importlib", "import sys", "import types"]
+        lines = [
+            "# Run this where the functions are defined, with exec() or %run -i. `kernels` stands for your dict.",
+            f"sys.path += {list(ref.search_path)!a}",
+            f"backend = types.SimpleNamespace({', '.join(map('='.join, ref.expressions))})",
+        ]
     else:
         imports = ["import importlib", "import os", "import sys"]
         lines = [
@@ -78,7 +86,8 @@ def _loading(ref: BackendRef) -> tuple[list[str], list[str]]:
 
 
 def users_source(ref: BackendRef, case: Case, wrapped: bool) -> Source:
-    imports, lines = _loading(ref)
+    used = (case.op.name, "WRAPPER" if wrapped else "", "ROUTES" if case.route else "")
+    imports, lines = _loading(replace(ref, expressions=tuple(each for each in ref.expressions if each[0] in used)))
     function = f"backend.{case.op.name}"
     if case.route:
         imports.append("import fnmatch")

@@ -18,18 +18,18 @@ from opconform.reports.text import first_unused
 
 def load_backends(scheduler: Scheduler, settings: Settings) -> tuple[list[BackendUnderTest], dict[str, str]]:
     """Returns the backends, and why each absent default cannot run. One that was asked for has to run."""
-    backends, absent = try_backends(scheduler, settings, settings.backends or DEFAULTS)
+    backends, absent = try_backends(scheduler, settings, settings.refs or settings.backends or DEFAULTS)
     if settings.backends and absent:
         raise UsageError("backend {} cannot run: {}".format(*next(iter(absent.items()))))
     return backends, absent
 
 
 def try_backends(
-    scheduler: Scheduler, settings: Settings, names: Sequence[str]
+    scheduler: Scheduler, settings: Settings, names: Sequence[str | BackendRef]
 ) -> tuple[list[BackendUnderTest], dict[str, str]]:
     """Returns the backends that can run, and why each other one cannot."""
     refs: list[BackendRef] = []
-    for ref in dict.fromkeys(map(backend_named, names)):
+    for ref in dict.fromkeys(backend_named(each) if isinstance(each, str) else each for each in names):
         label = first_unused(ref.label, " #", [each.label for each in refs])
         refs.append(scheduler.reachable(replace(ref, label=label)))
     # With cores to spare, a backend's other workers start now too.

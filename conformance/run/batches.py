@@ -10,18 +10,23 @@ from typing import NamedTuple
 
 from opconform.conformance.backends.capabilities import MOST_SHAPES, Capabilities, Support
 from opconform.conformance.core.case import Case
+from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.edges import edges
 from opconform.conformance.generate.giants import POWERS, has_giants, has_long_axes
 from opconform.conformance.generate.invalid import constraint_cycle
 from opconform.conformance.generate.paths import LONG_AXES, axis_products, usual_count
 from opconform.conformance.generate.per_shape import VALUES_PER_SHAPE, best_shapes, with_values_of_turn
+from opconform.conformance.generate.pinned import Pin, at_a_bearable_cost, pinned_spec, spec_in_layout, turns_to_cover
 from opconform.conformance.generate.specs import CaseSpec
 from opconform.conformance.generate.streams import Index, Stream, dtype_at, spec_at
 from opconform.conformance.generate.sweeps import sweep_size
+from opconform.conformance.run.pins import pins_for
 from opconform.conformance.run.settings import PROFILES, Settings
 from opconform.oracle import DTYPES, DType, Op
 
 GIVEN, REPLAYED, PER_SHAPE = -1, -2, -3  # streams that list their cases, or their shapes
+PINNED, PINNED_PER_SHAPE = -4, -5  # streams that are aimed at some sizes
+_ELEMENTS_PER_EXAMPLE = 40_000  # pinned cases that are larger than this come in smaller numbers
 _CHUNK, _SHAPES_PER_CHUNK = 1000, 15
 _CANDIDATES_PER_SHAPE, _LEAST_CANDIDATES = 12, 320
 _LEAST_FOR_CONSTRUCTED = 200  # examples, from which some of them are made by construction
@@ -44,6 +49,8 @@ class Batch:
     cases: tuple[Case, ...] = ()
     shapes: tuple[Index, ...] = ()  # the specs whose shapes a per-shape plan has chosen
     alone: bool = False  # an invalid case comes after the plain example, and not after a shape of its own
+    pin: Pin | None = None
+    dtype: DType | None = None  # of pinned cases
 
     @property
     def key(self) -> str:
@@ -56,7 +63,7 @@ class Batch:
 
     def scan(self, support: Support, cursor: Cursor, left_out: Counter[str]) -> Iterator[tuple[Cursor, CaseSpec]]:
         """Yields this shard's specs from `cursor` on, each with the cursor that points at it."""
-        fixed = self.stream < 0 or self.stream >= Stream.EDGES
+        fixed = (self.stream < 0 and self.stream != PINNED) or self.stream >= Stream.EDGES
         end = self.count if fixed else (self.count + 9) * _MOST_PASSED_OVER * (4 if self.stream else 20)
         taken, drawn = cursor.taken, 0
         for number in range(cursor.number, end):
@@ -68,7 +75,8 @@ class Batch:
             spec, drawn = self._spec(index, support), drawn + 1
             if spec is None:
                 continue
-            turn = number // VALUES_PER_SHAPE if self.stream == PER_SHAPE else number if self.stream < 0 else taken
+            per_shape = self.stream in (PER_SHAPE, PINNED_PER_SHAPE)
+            turn = number // VALUES_PER_SHAPE if per_shape else number if fixed and self.stream < 0 else taken
             ours = in_shard(self.op, turn, self.shard)
             reason = support.excludes(spec.case, values=False)
             if not reason and support.looks_at_values:
@@ -91,12 +99,23 @@ class Batch:
             assert shape is not None  # it was chosen among the specs
             fitted = shape._replace(case=support.fitted(shape.case))
             spec: CaseSpec | None = with_values_of_turn(fitted, index.number % VALUES_PER_SHAPE)
+        elif self.pin:
+            spec = self._pinned_spec(index.number)
         else:
             spec = CaseSpec(self.cases[index.number]) if self.stream < 0 else spec_at(self.seed, self.op, index)
         if spec is None:
             return None
         case = support.with_sibling(support.fitted(spec.case.with_layouts({}, ()) if self.alone else spec.case))
         return spec if case is spec.case else spec._replace(case=case)
+
+    def _pinned_spec(self, number: int) -> CaseSpec | None:
+        assert self.pin is not None and self.dtype is not None
+        call, turn = divmod(number, VALUES_PER_SHAPE) if self.stream == PINNED_PER_SHAPE else (number, None)
+        draw = Seeded(f"{self.seed}/{self.op.name}/{self.pin.name or self.chunk}/{self.dtype}/{call}")
+        if turn is None:
+            return pinned_spec(draw, self.op, self.dtype, self.pin, call)
+        spec = spec_in_layout(draw, self.op, self.dtype, self.pin, call)
+        return spec and at_a_bearable_cost(with_values_of_turn(spec, turn))
 
 
 def in_shard(op: Op, turn: int, shard: tuple[int, int]) -> bool:
@@ -120,8 +139,13 @@ def batches_for(op: Op, capabilities: Capabilities, settings: Settings) -> Itera
     dtypes = [dtype for dtype in op.dtypes if support.has(dtype)]
     if not dtypes:
         return
+    pinned = list(_pinned_batches(op, capabilities, settings, dtypes))
+    yield from pinned
+    if settings.pinned_shapes:
+        return
     if shapes := shapes_for(capabilities, settings):
-        yield from _per_shape_batches(op, support, settings, shapes)
+        if left := max(shapes - sum(each.count for each in pinned) // VALUES_PER_SHAPE, 0):
+            yield from _per_shape_batches(op, support, settings, left)
         return
     first, counts = op.dtypes.index(dtypes[0]), _counts(op, capabilities, settings, len(dtypes))
     at_edges = list(_edge_batches(op, support, settings, dtypes))
@@ -141,6 +165,22 @@ def batches_for(op: Op, capabilities: Capabilities, settings: Settings) -> Itera
         dtype = next((each for each in narrow if each in dtypes), dtypes[0])
         if has_giants(op):
             yield batch(Stream.GIANT, op.dtypes.index(dtype), len(POWERS))
+
+
+def _pinned_batches(op: Op, capabilities: Capabilities, settings: Settings, dtypes: Sequence[DType]) -> Iterator[Batch]:
+    """Yields a batch for each pin and dtype. Without `examples`, each meets every kind of value and layout."""
+    pins = list(pins_for(op, capabilities.ops[op], dtypes[0], settings.pinned_shapes))
+    parts, shapes = len(pins) * len(dtypes), shapes_for(capabilities, settings)
+    for chunk, ((pin, example), dtype) in enumerate(product(pins, dtypes)):
+        if shapes:
+            stream, count = PINNED_PER_SHAPE, max(shapes // parts, 1) * VALUES_PER_SHAPE
+        elif settings.examples:
+            stream, count = PINNED, max(len(range(chunk, settings.examples, parts)), 1)
+        else:
+            total = PROFILES[settings.profile].examples * capabilities.budget / len(dtypes)
+            affordable = int(total / max(example.size / _ELEMENTS_PER_EXAMPLE, 1))
+            stream, count = PINNED, max(affordable, turns_to_cover(op, dtype, pin))
+        yield Batch(op, stream, chunk, count, settings.seed, settings.shard, pin=pin, dtype=dtype)
 
 
 def _counts(op: Op, capabilities: Capabilities, settings: Settings, dtypes: int) -> dict[Stream, int]:

@@ -79,9 +79,29 @@ def _configurations(given: Path | None, start: Path) -> Iterator[tuple[Path, Any
             return
 
 
+def with_keys(settings: Settings, keys: Mapping[str, Any]) -> Settings:
+    """Overrides settings by keys of the configuration, as flags do. Domains and known divergences are added."""
+    source = validate(dict(keys), _SCHEMA)
+    given = _given_in(source, Path())
+    if "profile" in given:
+        given.setdefault("examples", None)
+    for spec in given.get("specs", ()):
+        load_spec(spec)
+    domains = dict(settings.domains)
+    for name, domain in _domains(source).items():
+        domains[name] = [*domains.get(name, ()), *domain]
+    known = [*settings.known, *(entry for path in given.get("known_files", ()) for entry in read_divergences(path))]
+    settings = replace(settings, **given, domains=domains, known=known)
+    return replace(settings, ops=ops_matching(settings.asked_ops or ["*"]))
+
+
+def _given_in(source: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    return {name: each.kind.read(source[each.key], folder) for name, each in OPTIONS.items() if each.key in source}
+
+
 def _settings_from(document: Any, folder: Path) -> Settings:
     source = validate({key.replace("-", "_"): value for key, value in validate(document, TABLE).items()}, _SCHEMA)
-    given = {name: each.kind.read(source[each.key], folder) for name, each in OPTIONS.items() if each.key in source}
+    given = _given_in(source, folder)
     settings = Settings(**{"out": folder / Settings.out, **given}, folder=folder, domains=_domains(source))
     for spec in settings.specs:
         load_spec(spec)

@@ -163,7 +163,7 @@ class _Run:
     def _batches(self, backend: BackendUnderTest) -> Iterator[Batch]:
         settings = self.settings
         ops = [op for op in settings.ops if op in backend.capabilities.ops]
-        if settings.replays and settings.cases is None:
+        if settings.replays and settings.cases is None and not settings.pinned_shapes:
             for op in ops:
                 if cases := replays.recall(settings.replays, backend.ref.label, op):
                     yield Batch(op, REPLAYED, 0, len(cases), settings.seed, settings.shard, cases)
@@ -226,7 +226,7 @@ class _Run:
 
     def _inquiries(self, own: BackendResults) -> Iterator[Inquiry]:
         """Yields the calls that check and illustrate the known divergences, and that measure the conventions."""
-        backend, generated = own.backend, self.settings.cases is None
+        backend, generated = own.backend, self.settings.cases is None and not self.settings.pinned_shapes
         met = {entry for counts in own.counts.values() for _, entry in counts.known}
         for entry in (*backend.known, *backend.void):
             due = entry.id in met or ((generated or entry in backend.void) and any(map(entry.concerns, own.counts)))

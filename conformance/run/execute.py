@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice, starmap
+from itertools import islice, product, starmap
 from typing import NamedTuple
 
 from opconform.conformance.backends.under_test import BackendUnderTest
@@ -130,7 +130,7 @@ def record(
         counts.events[Event.SWEPT] += batch.stream == Stream.SWEEP
         counts.events[Event.UNDECIDED] += trials[0].verdict.undecided
         _note_traits(counts, trials[0].outcome)
-        _note_evidence(counts, backend, trials[0], given=batch.stream == GIVEN)
+        _note_evidence(counts, backend, trials[0], given=batch.stream == GIVEN, pin=batch.pin.name if batch.pin else "")
         if batch.stream == GIVEN:
             counts.given[number] = 1
 
@@ -164,8 +164,11 @@ def _record_route(
     return "crashes" if verdict.kind in FATAL else "differs"
 
 
-def _note_evidence(counts: Counts, backend: BackendUnderTest, trial: Trial, *, given: bool) -> None:
-    """Counts evidence. A given case has to be conclusive, and a generated one also to expose a trivial kernel."""
+def _note_evidence(counts: Counts, backend: BackendUnderTest, trial: Trial, *, given: bool, pin: str) -> None:
+    """Counts evidence. A given case has to be conclusive, and a generated one also to expose a trivial kernel.
+
+    A shape that was asked for needs evidence of its own, as a dtype does.
+    """
     case, outcome, verdict = trial
     dtype, due = case.dtype.name, backend.capabilities.ops[case.op].results_due(case.op)
     if case.violation and given:
@@ -173,7 +176,8 @@ def _note_evidence(counts: Counts, backend: BackendUnderTest, trial: Trial, *, g
     if case.violation or not outcome.results:
         return
     counts.withheld.update(name for name in due if name not in outcome.results)
-    if not given and (case.giant or all((dtype, name) in counts.decided for name in outcome.results)):
+    subjects = [dtype, pin] if pin else [dtype]
+    if not given and (case.giant or all(each in counts.decided for each in product(subjects, outcome.results))):
         return
     # A wrong result is evidence only if a known cause says what its elements hold.
     excuses = excuses_for(backend.known, trial, backend.standard) if verdict.fails else ()
@@ -182,7 +186,8 @@ def _note_evidence(counts: Counts, backend: BackendUnderTest, trial: Trial, *, g
     }
     judged = replace(outcome, results={name: each for name, each in outcome.results.items() if name not in unexplained})
     found = list(evidence_of(trial._replace(outcome=judged), backend.standard.precision_for(case)))
-    counts.decided.update((dtype, each.name) for each in found if each.conclusive and (given or not each.trivial))
+    shown = [each.name for each in found if each.conclusive and (given or not each.trivial)]
+    counts.decided.update(product(subjects, shown))
     counts.events[Event.BLUNT] += given and not all(each.conclusive for each in found)
 
 

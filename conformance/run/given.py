@@ -1,4 +1,4 @@
-"""Which of the cases that a user gave were checked by some backend, and why the others were not."""
+"""Which of the cases and the shapes that a user gave were checked by some backend, and why the others were not."""
 
 import hashlib
 from collections import Counter
@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from opconform.conformance.core.case import Case
 from opconform.conformance.run.backend_results import BackendResults
 from opconform.conformance.run.batches import in_shard
+from opconform.conformance.run.pins import shape_name
 from opconform.conformance.run.settings import Settings
+from opconform.oracle import Op
 
 
 def given_cases(settings: Settings, per_backend: Sequence[BackendResults]) -> tuple[list[str], dict[str, str]]:
@@ -26,6 +28,27 @@ def given_cases(settings: Settings, per_backend: Sequence[BackendResults]) -> tu
             reasons = dict.fromkeys(_why_not(case, own) for own in per_backend)
             unchecked[_digest(case)] = f"case {place} ({case.op}: {'; '.join(reasons)})"
     return checked, unchecked
+
+
+def given_shapes(settings: Settings, per_backend: Sequence[BackendResults]) -> tuple[list[str], dict[str, str]]:
+    """Does the same for shapes. Each needs evidence from some op, and from each op of a user's file that takes it."""
+    outcomes: dict[str, tuple[bool, str]] = {}
+    for name in map(shape_name, settings.pinned_shapes):
+        takers = {(own, each.op) for own in per_backend for each in own.batches if each.pin and each.pin.name == name}
+        decided = {(own, op): _is_decided(own, op, name) for own, op in takers}
+        why = "no case showed anything" if takers else "no op has a valid call of that shape within its domain"
+        outcomes[name] = any(decided.values()), why
+        for (own, op), shown in decided.items():
+            if len(takers) > 1 and not (own.backend.ref.built_in or own.backend.capabilities.may_decline_ops):
+                outcomes[f"{op} on {own.label} at {name}"] = shown, why
+    keys = {what: f"{what}, with seed {settings.seed}" for what in sorted(outcomes)}
+    checked = [key for what, key in keys.items() if outcomes[what][0]]
+    return checked, {key: f"{what} ({outcomes[what][1]})" for what, key in keys.items() if not outcomes[what][0]}
+
+
+def _is_decided(own: BackendResults, op: Op, shape: str) -> bool:
+    counts, due = own.counts.get(op), own.backend.capabilities.ops[op].results_due(op)
+    return counts is not None and (bool(counts.failures) or all((shape, name) in counts.decided for name in due))
 
 
 def _digest(case: Case) -> str:

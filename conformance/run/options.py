@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.names import dtype_named
 
 _MOST = 10**9
@@ -59,6 +60,24 @@ def _parse_shard(text: str) -> tuple[int, int]:
     return int(number), int(count)
 
 
+def shape_from(text: str, flag: str) -> tuple[int, ...]:
+    sizes = text.strip("[]() ").lower().replace("x", " ").replace(",", " ").split()
+    if not sizes or not all(size.isdecimal() and len(size) < 20 for size in sizes):
+        raise UsageError(f"{flag} must be sizes such as 1,3,224,224; got {text!r}")
+    return tuple(map(int, sizes))
+
+
+def _read_shapes(value: Any, folder: Path) -> list[tuple[int, ...]]:
+    """Takes one shape or a list of them, each as a text or as a list of sizes."""
+    from opconform.conformance.formats.limits import check_shape  # It loads NumPy, which `--help` does without.
+
+    is_one = not isinstance(value, list) or (bool(value) and isinstance(value[0], int))
+    shapes = [shape_from(str(each), "a shape") for each in ([value] if is_one else value)]
+    for shape in shapes:
+        check_shape(shape)
+    return list(dict.fromkeys(shapes))
+
+
 def one_of(choices: Collection[str]) -> Kind:
     return Kind({"enum": list(choices)}, {"choices": list(choices)})
 
@@ -100,6 +119,7 @@ COUNT = Kind({"type": "integer", **_POSITIVE}, {"type": positive, "metavar": "N"
 JOBS = COUNT._replace(argument={"type": _parse_jobs, "metavar": "N"})
 SECONDS = Kind({"type": "number", **_POSITIVE}, {"type": _parse_seconds, "metavar": "TIME"})
 SHARD = Kind({}, {"type": _parse_shard, "metavar": "I/N"})
+SHAPES = Kind({}, {"action": "append", "metavar": "N,C,H,W"}, _read_shapes)
 ON = Kind({"type": "boolean"}, {"action": "store_const", "const": True})
 OFF = Kind({"type": "boolean"}, {"action": "store_const", "const": False})
 BACKENDS = several(text("NAME|FILE.py|MODULE")._replace(read=_resolve_backend))

@@ -24,7 +24,7 @@ from opconform.conformance.investigate.probes import questions
 from opconform.conformance.run.backend_results import BackendResults
 from opconform.conformance.run.batches import shapes_for
 from opconform.conformance.run.counts import MOST_FAILURES, Counts
-from opconform.conformance.run.given import given_cases
+from opconform.conformance.run.given import given_cases, given_shapes
 from opconform.conformance.run.settings import Settings
 from opconform.oracle import OPS, Op
 from opconform.oracle.registry import group_of
@@ -32,7 +32,7 @@ from opconform.reports.results import records
 from opconform.reports.results.events import Event
 from opconform.reports.results.findings import Finding, WriteUp
 from opconform.reports.results.verdict import with_summary
-from opconform.reports.text import plural
+from opconform.reports.text import listed, plural
 
 _SLOW = 0.15  # seconds
 _UNREPORTED = (Event.SWEPT, Event.UNSWEPT, Event.SECONDS)
@@ -68,6 +68,8 @@ def results_of(
     )
     if settings.cases is not None:
         run.cases_checked, run.cases_unchecked = given_cases(settings, per_backend)
+    elif settings.pinned_shapes:
+        run.cases_checked, run.cases_unchecked = given_shapes(settings, per_backend)
     results = records.Results(
         seed=settings.seed,
         runs=[run],
@@ -118,6 +120,9 @@ def _warnings(own: BackendResults, ops: Sequence[Op], settings: Settings) -> Ite
     )
     for what, count in lacking.items():
         yield f"it has no {what}, so {plural(count, 'given case')} did not run on it"
+    pinned = {batch.op for batch in own.batches}
+    if settings.pinned_shapes and (others := [op.name for op in ops if op in capabilities.ops and op not in pinned]):
+        yield f"not checked, for want of a valid call of that shape within the domain: {listed(others)}"
     known = [entry for entry in own.backend.known if any(map(entry.concerns, own.counts))]
     for entry in (entry for entry in known if entry.is_wide):
         yield f"the known divergence {entry.id} may hide other faults; delete it, run again and accept the finding anew"
@@ -134,7 +139,7 @@ def _op(own: BackendResults, op: Op, counts: Counts, settings: Settings) -> reco
     complete = all(batch.key in own.finished for batch in own.batches_of(op))
     swept = counts.events[Event.SWEPT] and not counts.events[Event.UNSWEPT] and complete
     met = {*counts.met, SWEPT} if swept else set(counts.met)
-    classes = classes_of(op) if settings.cases is None else []
+    classes = classes_of(op) if settings.cases is None and not settings.pinned_shapes else []
     unused = [each.name for each in op.parameters if each.name not in support.keywords and each.role != "shape"]
     domain = [f"{name} at its default" for name in unused]
     domain += [f"{name} = {test}" for each in support.conditions for name, test in each.items()]
@@ -161,6 +166,8 @@ def _evidence(own: BackendResults, op: Op, counts: Counts, settings: Settings) -
     selected = bool(support.dtypes) or not settings.dtypes
     if settings.cases is not None:
         selected = bool(counts.given)  # another backend may be there for the cases that this one does not take
+    elif settings.pinned_shapes:
+        selected = bool(own.batches_of(op))
     if own.backend.capabilities.may_decline_ops and counts.cells.total() == counts.total("unsupported"):
         selected = bool(counts.skipped)  # it lacks the op; but one that it answers at all needs evidence
     return records.Evidence(

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import opconform
 from opconform.conformance.run import options
 from opconform.conformance.run.options import Option
-from opconform.oracle import OPS, DType, Op
+from opconform.oracle import OPS, DType, Op, Shape
 
 if TYPE_CHECKING:  # `--help` reads this module, and has to be instant
     from opconform.conformance.backends.capabilities import Domain
+    from opconform.conformance.backends.reference import BackendRef
     from opconform.conformance.core.case import Case
     from opconform.conformance.diagnose.known import Divergence
 
@@ -52,6 +53,9 @@ class Settings:
     case_files: Sequence[Path] = _setting(
         (), "--cases", "", options.several(options.path("FILE")), "just these cases", "selection"
     )
+    pinned_shapes: Sequence[Shape] = _setting(
+        (), "--shape", "shape", options.SHAPES, "only cases whose forward op has an input of this shape"
+    )
     profile: str = _setting("standard", "--profile", "profile", options.one_of(PROFILES))
     examples: int | None = _setting(
         None, "--examples", "examples", options.COUNT, "cases per op and backend", "selection"
@@ -87,6 +91,7 @@ class Settings:
 
     # These follow from those above, and from the project's files.
     ops: Sequence[Op] = field(default_factory=lambda: tuple(OPS.values()))
+    refs: "Sequence[BackendRef]" = ()  # the backends, if they were given from Python and not by name
     cases: "Sequence[Case] | None" = None
     known: "Sequence[Divergence]" = ()  # besides those that ship
     names_known: bool = False  # a strict run still says which known divergences its failures are
@@ -107,6 +112,8 @@ class Settings:
             value = getattr(self, name)
             if name == "shard":
                 value = "{}/{}".format(*value) if value[1] > 1 else None
+            if name == "pinned_shapes":
+                value = [",".join(map(str, shape)) for shape in value]
             if value is not None and not (self.case_files and name in ("profile", "seed")):
                 each = value if isinstance(value, list | tuple) else [value]
                 words += [word for item in each for word in (OPTIONS[name].flag, str(item))]
@@ -126,9 +133,10 @@ class Settings:
             for each in self.known
         ]
         work = (self.backends, self.ops, self.dtypes, self.seed, self.profile, self.examples, self.shapes, cases)
+        pinned = repr(self.pinned_shapes).encode() if self.pinned_shapes else b""
         rules = (self.strict, self.require, known, self.domains, opconform.__version__, GENERATOR)
         definitions = b"".join(each.source for each in spec_files())
-        return hashlib.sha256(repr((work, rules)).encode() + definitions).hexdigest()[:16]
+        return hashlib.sha256(repr((work, rules)).encode() + pinned + definitions).hexdigest()[:16]
 
 
 OPTIONS: Mapping[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings) if each.metadata}

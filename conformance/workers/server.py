@@ -31,6 +31,7 @@ from opconform.oracle import OPS
 _TAIL = 2000  # bytes of a child's output that are kept, for the message if it dies
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_PERTURB = -1, -3, -6
 _mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+is_worker = False  # in this process
 
 
 class Session(NamedTuple):
@@ -80,6 +81,8 @@ def work_alone(channel_descriptor: int, heartbeat_descriptor: int, sink: int) ->
 
 
 def _prepare(preload: Iterable[str]) -> None:
+    global is_worker
+    is_worker = True
     warnings.simplefilter("ignore")
     for module in preload:
         with contextlib.suppress(Exception):  # the child meets the same error, and reports it

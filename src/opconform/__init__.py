@@ -11,13 +11,25 @@ if TYPE_CHECKING:
     from opconform import gpu_impl
     from opconform.conformance.api import spec, strategies
     from opconform.conformance.api.calls import assert_conforms, evaluate
+    from opconform.conformance.api.run import run
     from opconform.conformance.api.suite import suite
     from opconform.conformance.api.verify import verify
     from opconform.conformance.verify.audit.pytorch import record
     from opconform.oracle import InvalidCase
 
 __version__ = "2.0.0"
-__all__ = ["InvalidCase", "assert_conforms", "evaluate", "gpu_impl", "record", "spec", "strategies", "suite", "verify"]
+__all__ = [
+    "InvalidCase",
+    "assert_conforms",
+    "evaluate",
+    "gpu_impl",
+    "record",
+    "run",
+    "spec",
+    "strategies",
+    "suite",
+    "verify",
+]
 
 # ONNX Runtime uploads telemetry unless it finds this when it loads. Every process of ours starts with this import.
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or "1"
@@ -28,6 +40,7 @@ _HOMES = {
     "assert_conforms": "conformance.api.calls",
     "evaluate": "conformance.api.calls",
     "record": "conformance.verify.audit.pytorch",
+    "run": "conformance.api.run",
     "suite": "conformance.api.suite",
     "verify": "conformance.api.verify",
 }

@@ -7,13 +7,11 @@ from importlib import metadata
 from types import ModuleType
 
 from opconform.conformance.backends.frameworks.onnx_engine import on_engine
+from opconform.conformance.backends.loading import DECLARATIONS
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.families import spellings
 
-_DECLARATIONS = (
-    *("DTYPES", "OPS", "RESULTS", "ACCUMULATE", "PRECISION", "TIMEOUT", "BUDGET", "SHAPES"),
-    *("VERSIONS", "NOTE", "UNSUPPORTED_ERRORS"),
-)
+_DECLARATIONS = [name for name in DECLARATIONS if name not in ("ARRAYS", "DEVICE", "DOMAIN", "ROUTES", "WRAPPER")]
 _OPS = spellings("onnx")
 _INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 _DOMAIN = {"invalid": False, "elements": {"max": 2**26}}  # ONNX does not ask an engine to refuse anything
