@@ -187,9 +187,11 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     bench.add_argument("--out", type=Path, default=Path("opconform-bench"), metavar="DIR")
 
     init = command("init", "write a backend file and a configuration to start from")
+    init.add_argument("--op", action="append", metavar="NAME|GLOB", help="a starter with this op's signature")
     starter = init.add_mutually_exclusive_group()
     starter.add_argument("--arrays", choices=("numpy", "torch"), default="numpy", help="(default: numpy)")
-    starter.add_argument("--c", action="store_true", help="an NHWC int8 kernel in C, and a backend that builds it")
+    starter.add_argument("--c", action="store_true", help="kernels in C, and a backend that builds them")
+    starter.add_argument("--triton", action="store_true", help="a Triton kernel and its launcher, for each --op")
     starter.add_argument("--model", action="store_true", help="instead, a PyTorch model and its export, for `verify`")
 
     accept = command("accept", "record a run's findings as known divergences")

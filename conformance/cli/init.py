@@ -3,32 +3,39 @@ from pathlib import Path
 
 import tomlkit
 
+from opconform.conformance.cli.starters import rendered
 from opconform.conformance.core.errors import UsageError
+from opconform.conformance.core.names import ops_matching
 from opconform.conformance.formats.text import read_text
 from opconform.conformance.run.config import config_file_here
 from opconform.reports.folder import write_atomically
 from opconform.reports.verdict import Exit
 
-_TEMPLATES = Path(__file__).with_name("templates")
-
 
 def main(arguments: Namespace) -> Exit:
+    ops = ops_matching(name for each in arguments.op or () for name in each.split(","))
+    language = "c" if arguments.c else "triton" if arguments.triton else arguments.arrays
+    if (arguments.model and ops) or (language == "triton" and not ops):
+        raise UsageError("--model takes no --op" if ops else "--triton needs --op NAME; `opconform ops` lists them")
     if arguments.model:
         return _start_a_model(Path("my_model.py"))
     backend, configured = Path("my_kernels.py"), config_file_here()
-    if backend.exists() and (configured or arguments.c):
+    if backend.exists() and (configured or arguments.c or ops):
         present = f"{backend} and a configuration are" if configured else f"{backend} is"
         raise UsageError(f"{present} here already; nothing was changed")
-    files = {backend: "c_backend", backend.with_suffix(".c"): "c"} if arguments.c else {backend: arguments.arrays}
+    files = {backend: "c_backend", backend.with_suffix(".c"): "c"} if arguments.c else {backend: language}
+    if ops:
+        files = {path: "op_python" if each in ("numpy", "torch") else f"op_{each}" for path, each in files.items()}
     kernels = list(files)[-1]
     if arguments.c and kernels.exists():
         raise UsageError(f"{kernels} is here already; nothing was changed")
     amended = _with_backend(configured, backend) if configured else None
     if not configured:
         files[Path("opconform.toml")] = "config"
-    for path, template in files.items():
+    texts = {path: rendered(template, ops, language) for path, template in files.items()}
+    for path, text in texts.items():
         if not path.exists():
-            write_atomically(path, (_TEMPLATES / f"{template}.txt").read_text())
+            write_atomically(path, text)
             print(f"wrote {path}")
     if configured and amended:
         write_atomically(configured.resolve(), amended)
@@ -55,6 +62,6 @@ def _with_backend(config: Path, backend: Path) -> str | None:
 def _start_a_model(path: Path) -> Exit:
     if path.exists():
         raise UsageError(f"{path} is here already; nothing was changed")
-    write_atomically(path, (_TEMPLATES / "model.txt").read_text())
+    write_atomically(path, rendered("model"))
     print(f"wrote {path}\nExport it with `python {path}`, then run: opconform verify {path}:build model.onnx")
     return Exit.CONFORMS

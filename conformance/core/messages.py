@@ -7,6 +7,7 @@ from opconform.reports.text import visible
 
 _LONGEST = 300
 _FIGURES = re.compile(r"[\[(][^\])]*[\])]|-?\d[\w.+-]*")
+_RUNS = re.compile(r"(?:\b[FIUfiu])?#(?:, ?(?:\b[FIUfiu])?#)*")  # such as a shape with no brackets, and then `F32`
 _PART_OF_A_PATH = r"[^\s'\"`:,;()\[\]/]"
 _SCRATCH = "|".join(map(re.escape, [(os.environ.get("TMPDIR") or "/tmp").rstrip("/"), "/tmp", "/var/tmp", "/dev/shm"]))
 _TEMPORARIES = re.compile(
@@ -27,12 +28,16 @@ _TEMPORARIES = re.compile(
 
 def without_figures(message: str) -> str:
     """Returns the message with `#` for each number, list, address, id and temporary name."""
-    return _plain(_FIGURES.sub("#", _TEMPORARIES.sub("#", message))[:_LONGEST])
+    return _plain(_RUNS.sub("#", _each_figure_left_out(message))[:_LONGEST])
+
+
+def _each_figure_left_out(message: str) -> str:
+    return _FIGURES.sub("#", _TEMPORARIES.sub("#", message))
 
 
 def mentions(message: str, text: str) -> bool:
     """Whether the message holds the text, which may have `#` for its figures, or for all that varies."""
-    forms = (message, _FIGURES.sub("#", message), without_figures(message))
+    forms = (message, _FIGURES.sub("#", message), _each_figure_left_out(message), without_figures(message))
     return not text or any(_plain(text) in _plain(each) for each in forms)
 
 

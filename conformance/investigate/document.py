@@ -9,6 +9,7 @@ from opconform.conformance.diagnose.hint import hint
 from opconform.conformance.diagnose.known import result_digest
 from opconform.conformance.diagnose.phrases import phrases
 from opconform.conformance.diagnose.symptoms import MARKERS, PASSES_ALONE, UNWRITTEN_IF_LARGE, described, fewest
+from opconform.conformance.investigate.baseline import measure_baseline
 from opconform.conformance.investigate.exploration import Explored
 from opconform.conformance.investigate.impulses import AxisWeights, measure_weights
 from opconform.conformance.investigate.investigation import Finding, write_up
@@ -81,9 +82,12 @@ def _narrowest_entry(runner: CaseRunner, finding: Finding, symptoms: list[str]) 
     """Returns what a known divergence would have to say to excuse this fault and no other, if anything would."""
     trial, region, rules = finding.smallest, finding.path or finding.region, finding.cause.rules
     wrong_result = trial.verdict.kind in WRONG_RESULT
-    if wrong_result and finding.cause.id == UNKNOWN and region and not region.condition and region.rate < _MOST:
+    is_everywhere = finding.cause.id == UNKNOWN and region and not region.condition and region.rate < _MOST
+    baseline = measure_baseline(runner, trial.case.op) if wrong_result and is_everywhere else None
+    if baseline == "":
         return {}  # it would excuse the many calls that pass today, whatever went wrong in them later
     entry: dict[str, Any] = {
+        "baseline": baseline,
         "kinds": sorted(finding.kinds | set(WRONG_RESULT if rules else ())),
         "causes": [rule.id for rule in rules],
         "symptoms": symptoms,

@@ -38,7 +38,8 @@ class AxisWeights(NamedTuple):
     def differs(self) -> Array:
         dtype = self.trial.got.dtype
         noise = 2.0 ** (3 - dtype.part.precision) if dtype.inexact else 0.015
-        return ~np.isclose(self.measured, self.right, noise, noise)
+        with np.errstate(all="ignore"):
+            return ~np.isclose(self.measured, self.right, noise, noise)
 
     @property
     def label(self) -> str:

@@ -70,13 +70,14 @@ def prepare_backend(ref: BackendRef, capabilities: Capabilities, settings: Setti
 def entries_to_confirm(backend: BackendUnderTest, settings: Settings) -> list[Divergence]:
     """Returns the entries that apply only once their pinned case has confirmed them.
 
-    Those are the ones that state what it gives, and those that ship and were not measured on this version.
+    Those are the ones that have `gives` or a baseline, and those that ship and were not measured on this version.
     """
     ops = settings.ops if settings.cases is None else {case.op for case in settings.cases}
     return [
         entry
         for entry in backend.known
-        if (entry.gives or not entry.covers(backend.capabilities.version)) and any(map(entry.concerns, ops))
+        if (entry.gives or entry.baseline or not entry.covers(backend.capabilities.version))
+        and any(map(entry.concerns, ops))
     ]
 
 

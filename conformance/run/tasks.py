@@ -14,6 +14,7 @@ from opconform.conformance.core.conditions import may_hold_for
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.diagnose.cause import Cause
 from opconform.conformance.diagnose.known import Divergence, match_known, result_digest
+from opconform.conformance.investigate.baseline import baseline_holds
 from opconform.conformance.investigate.document import diagnosis_of
 from opconform.conformance.investigate.examples import Unseen, example_candidates, example_of, unseen_repro
 from opconform.conformance.investigate.investigation import write_up
@@ -96,7 +97,8 @@ def check_pinned(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> Wr
         failing = [each for each in trials if each.verdict.fails and match_known([entry], each, backend.standard)]
         if failing:
             if any(entry.id == each.id for each in backend.void):
-                return "now gives another wrong result, so the entry excuses nothing"
+                or_baseline = ", or its baseline no longer holds" if entry.baseline else ""
+                return f"now gives another wrong result{or_baseline}, so the entry excuses nothing"
             return write_up(runner, failing[0], Cause(entry.id, entry.reason))
         if entry.intermittent:
             return unseen_repro(runner, entry)
@@ -128,12 +130,15 @@ def find_examples(
 
 
 def pinned_case_holds(pool: Pool, backend: BackendUnderTest, entry: Divergence) -> bool:
-    """Returns whether the pinned case fails here just as the entry says."""
+    """Returns whether the pinned case fails here just as the entry says, and the calls of its baseline do not."""
     if not backend.takes(entry.case):
         return False
     with pool.borrow(backend.ref) as worker:
         worker.end_child()
-        trials = [trial for trial in CaseRunner(backend, worker).on_each_route(entry.case) if trial.verdict.fails]
+        runner = CaseRunner(backend, worker)
+        trials = [trial for trial in runner.on_each_route(entry.case) if trial.verdict.fails]
+        if entry.baseline and not baseline_holds(runner, entry.case.op, entry.baseline):
+            return False
     return any(
         match_known([entry], trial, backend.standard) and entry.gives in ("", result_digest(trial.outcome))
         for trial in trials

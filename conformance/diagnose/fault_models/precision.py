@@ -124,7 +124,7 @@ def _widened(x: Ball) -> Ball:
 
 def _drifting(f: Filter, axis: Axis, x: Ball) -> Ball:
     steps = np.full(axis.length, np.float32(f.step), np.float32)
-    steps[0] = np.float32(0.5) * steps[0] - np.float32(0.5) if f.start else 0
+    steps[:1] = np.float32(0.5) * steps[:1] - np.float32(0.5) if f.start else 0
     return Ball(np.cumsum(steps).astype(x.mid.dtype), 0 * x.radius + 2.0**-23)
 
 

@@ -34,6 +34,7 @@ class Divergence:
     may_be: Sequence[str] = ()  # of SPOILERS, which an entry excuses only if it names them or a cause gives their bits
     also_wrong: Sequence[str] = ()  # later results, which may be wrong along with the one that the entry is about
     gives: str = ""  # a digest of the pinned case's results; with other results, the entry excuses nothing
+    baseline: str = ""  # which of some fixed calls were right; if one of those fails, the entry excuses nothing
     message: str = ""  # must occur in the failure's message, figures aside
     versions: str = ""
     link: str = ""

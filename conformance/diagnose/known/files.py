@@ -1,5 +1,6 @@
 """Files of known divergences: the ones that ship here, and a team's own."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -31,7 +32,7 @@ from opconform.conformance.judge.verdict import KINDS
 from opconform.oracle import BUILT_IN_OPS, OPS, Op
 
 _FILE = closed_object(version=VERSION, divergence=LIST)
-_TEXTS = ("id", "reason", "gives", "message", "versions", "link", "workaround")
+_TEXTS = ("id", "reason", "gives", "baseline", "message", "versions", "link", "workaround")
 _LISTS: dict[str, Schema] = {
     "backends": TEXT,
     "ops": TEXT,
@@ -106,6 +107,8 @@ def divergence_from(document: Any, ops: Mapping[str, Op] = OPS) -> Divergence:
     for symptom in entry.symptoms:
         if not is_symptom(symptom):
             raise UsageError(f"unknown symptom {symptom!r:.60}")
+    if not re.fullmatch(r"(\d+:[\da-f]{1,1000})?", entry.baseline):
+        raise UsageError(f"a baseline is as `accept` writes it, got {entry.baseline!r:.60}")
     try:
         SpecifierSet(entry.versions)
     except InvalidSpecifier:
