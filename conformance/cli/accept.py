@@ -49,9 +49,7 @@ def main(arguments: Namespace) -> Exit:
     for entry in entries:
         print(one_line(f"accepted {entry['id']}: {entry['reason']}"))
         if "baseline" in entry:
-            print(
-                "  Nothing sets it apart, so the entry holds only while a fixed list of calls that pass today still do."
-            )
+            print("  No region fits it well, so the entry holds only while some fixed calls that pass today still do.")
     print(f"{plural(len(entries), 'known divergence')} added to {path}")
     return Exit.CONFORMS
 

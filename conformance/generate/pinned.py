@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from opconform.conformance.core.case import Case, valid_case_without_values
 from opconform.conformance.core.conditions import EITHER, Condition, holds, passes
-from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.facts import entries
 from opconform.conformance.core.geometry import Geometry, channel_axis, spatial_axes
 from opconform.conformance.core.layout import Layout
@@ -18,11 +17,12 @@ from opconform.conformance.generate.operands import NEAR_TILES
 from opconform.conformance.generate.patterns import Pattern, patterns_for, plainest_pattern
 from opconform.conformance.generate.sizes import ParamStyle, SizeClass, shape_for
 from opconform.conformance.generate.specs import CaseSpec, drawn_layout, with_quantization
-from opconform.oracle import DType, InvalidCase, Op, Params
+from opconform.oracle import DType, Op, Params, Shape
 
 _STYLES: Sequence[ParamStyle] = "usual", "usual", "small", "trap"
-_MOST_DRAWS, _MOST_COSTLY = 120, 6
+_MOST_DRAWS, _MOST_COSTLY, _MOST_REFUSALS = 120, 6, 4
 _MOST_GROWTH, _MOST_TAPS = 5, 64  # for each element of the first operand
+_MOST_RANK = 24
 _SMALL = 30_000  # elements
 _SIZES = ("shape", "rank", "batch", "channels", "spatial")
 
@@ -71,13 +71,19 @@ def _subject(fact: str) -> str:
 def pinned_call(draw: Draw, op: Op, dtype: DType, pin: Pin) -> Case | None:
     """Returns a valid case without values that has the pinned sizes, if one turns up. It prefers a cheap one."""
     costly: list[Case] = []
+    refusals = 0
     for _ in range(_MOST_DRAWS):
-        if case := _drawn_call(draw, op, dtype, pin):
+        shape = _drawn_shape(draw, op, pin)
+        try:
+            drawn = cases_of(op).drawn(draw, dtype, shape, draw.choice(_STYLES))
+        except (ValueError, LookupError, ArithmeticError):  # A family expects only the ranks that its op takes.
+            refusals, drawn = refusals + 1, None
+        if drawn and (case := _forced(draw, op, dtype, drawn, shape, pin)):
             most = max(prod(case.shape), _SMALL)
             if case.size <= _MOST_GROWTH * most and (op.multiplies or window_taps(case.base) <= _MOST_TAPS * most):
                 return case
             costly.append(case)
-        if len(costly) == _MOST_COSTLY:
+        if len(costly) == _MOST_COSTLY or refusals == _MOST_REFUSALS:
             break
     return min(costly, key=lambda case: case.size, default=None)
 
@@ -133,24 +139,23 @@ def _movable(case: Case, kind: str) -> list[str]:
     ]
 
 
-def _drawn_call(draw: Draw, op: Op, dtype: DType, pin: Pin) -> Case | None:
-    """Has the op's family draw a call near the pinned sizes, and then forces those on it."""
-    cases, first = cases_of(op), op.forward_op.tensors[0]
-    rank = _allowed(draw, draw.choice(cases.ranks()), pin.tests("rank", f"{first}.rank"))
-    near = shape_for(draw, op, cases.ranks()[0], SizeClass("small"))
-    near = ([1] * rank + near)[len(near) :]
-    shape = tuple(_allowed(draw, near[axis], pin.tests(*_facts_of_axis(op, first, rank, axis))) for axis in range(rank))
-    if op.rank is not None and rank not in cases.ranks():
-        return None
-    try:
-        drawn = cases.drawn(draw, dtype, shape, draw.choice(_STYLES))
-    except (UsageError, InvalidCase, ValueError, IndexError):  # A family expects only the ranks that its op takes.
+def _drawn_shape(draw: Draw, op: Op, pin: Pin) -> Shape:
+    """Returns a shape for the first operand that is small along each axis that is not pinned."""
+    ranks, first = cases_of(op).ranks(), op.forward_op.tensors[0]
+    rank = min(max(_allowed(draw, draw.choice(ranks), pin.tests("rank", f"{first}.rank")), 0), _MOST_RANK)
+    small = shape_for(draw, op, rank if rank in ranks else ranks[0], SizeClass("small"))
+    small = ([1] * rank + small)[len(small) :]
+    return tuple(_allowed(draw, n, pin.tests(*_facts_of_axis(op, first, rank, axis))) for axis, n in enumerate(small))
+
+
+def _forced(draw: Draw, op: Op, dtype: DType, drawn: Geometry, shape: Shape, pin: Pin) -> Case | None:
+    """Forces the pinned sizes and parameters on a call that the op's family has drawn near them."""
+    if len(drawn.shape) != len(shape):
         return None
     forced = _with_pinned_sizes(draw, drawn.with_shape(shape), pin).with_params(_pinned_params(draw, drawn, pin))
     for old in (None, drawn, forced):
-        with suppress(ArithmeticError, LookupError, ValueError):  # Forced sizes need not go together at all.
-            geometry = cases.consistent(old, forced) if old else forced
-            case = valid_case_without_values(op, dtype, geometry)
+        with suppress(ValueError, LookupError, ArithmeticError):  # Forced sizes need not go together at all.
+            case = valid_case_without_values(op, dtype, cases_of(op).consistent(old, forced) if old else forced)
             if case and all(holds(each, case) for each in on_sizes(op, pin.conditions)):
                 return with_quantization(draw, case)
     return None

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from opconform.conformance.core.conditions import holds
 from opconform.conformance.diagnose.cause import INTERMITTENT, STATEFUL, UNKNOWN, WRONG_SHAPE, Cause, unknown_cause
 from opconform.conformance.diagnose.hint import hint
 from opconform.conformance.diagnose.known import result_digest
@@ -82,9 +83,12 @@ def _narrowest_entry(runner: CaseRunner, finding: Finding, symptoms: list[str]) 
     """Returns what a known divergence would have to say to excuse this fault and no other, if anything would."""
     trial, region, rules = finding.smallest, finding.path or finding.region, finding.cause.rules
     wrong_result = trial.verdict.kind in WRONG_RESULT
-    is_everywhere = finding.cause.id == UNKNOWN and region and not region.condition and region.rate < _MOST
-    baseline = measure_baseline(runner, trial.case.op) if wrong_result and is_everywhere else None
-    if baseline == "":
+    # Where most calls of the region pass, or some that fail lie outside it, a baseline does what the region cannot.
+    is_loose = wrong_result and finding.cause.id == UNKNOWN and region is not None and region.rate < _MOST
+    leaks = not rules and region is not None and (bool(region.recounted().outside[0]) or not region.confirmed)
+    is_small = not (trial.case.violation or trial.case.giant or trial.verdict.kind == "hang")
+    baseline = measure_baseline(runner, trial.case.op) if is_small and (is_loose or leaks) else ""
+    if is_loose and not baseline and region and not region.condition:
         return {}  # it would excuse the many calls that pass today, whatever went wrong in them later
     entry: dict[str, Any] = {
         "baseline": baseline,
@@ -98,6 +102,8 @@ def _narrowest_entry(runner: CaseRunner, finding: Finding, symptoms: list[str]) 
     if rules and region and not (region.confirmed and region.rate >= _EXACT and not region.outside[0]):
         # The rule is narrow already, and a path that is only near the kernel's own would fail on another seed.
         entry["when"] = {name: test for name, test in region.condition.items() if name in ("dtype", "route")}
+    if region and (rules or (leaks and baseline)):
+        entry["when"] = _met_by_every_failure(entry["when"], region, plainest=not (rules or region.confirmed))
     messages = {_stable_part(each, trial.verdict.kind) for each in finding.messages}
     if not wrong_result and len(messages) == 1:
         entry["message"] = messages.pop()
@@ -107,6 +113,13 @@ def _narrowest_entry(runner: CaseRunner, finding: Finding, symptoms: list[str]) 
         digest = result_digest(trial.outcome)
         entry["gives"] = digest if result_digest(runner.trial(trial.case, fresh=True).outcome) == digest else ""
     return {key: value for key, value in entry.items() if value}
+
+
+def _met_by_every_failure(condition: dict[str, Any], region: Explored, *, plainest: bool) -> dict[str, Any]:
+    """Drops each clause that some failure breaks. With `plainest`, only those on the dtype and the route may stay."""
+    failures = [case for case, failed in region.samples if failed]
+    clauses = ((name, test) for name, test in condition.items() if not plainest or name in ("dtype", "route"))
+    return {name: test for name, test in clauses if all(holds({name: test}, case) for case in failures)}
 
 
 def _stable_part(message: str, kind: str) -> str:

@@ -52,7 +52,8 @@ def _on_one_line(error: Exception) -> Exception:
     says_it_lacks = re.search(_LACKS, said) and not re.search(_MISTAKES, said)
     if says_it_lacks or isinstance(error, NotImplementedError | unittest.SkipTest):  # ONNX's own error is a SkipTest
         return NotImplementedError(said)
-    return RuntimeError(said if type(error) is RuntimeError else f"{type(error).__name__}: {said}")
+    renamed: Exception = type(type(error).__name__, (RuntimeError,), {})(said)  # Its own type may take other arguments.
+    return renamed
 
 
 def _with_described_outputs(model: Any) -> Any:
