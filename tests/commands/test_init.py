@@ -33,3 +33,11 @@ def test_init_gives_a_green_gate_and_overwrites_nothing(project):
     project.write("my_kernels.py", "# mine")
     project("init", status=2)
     assert (project.path / "my_kernels.py").read_text() == "# mine"
+
+
+def test_a_starter_for_an_op_is_no_pass_and_overwrites_nothing(project):
+    project("init", "--op", "layer_norm")
+    assert "layer_norm is still to be written" in project("run", "--examples", 3, status=5)
+    before = (project.path / "my_kernels.py").read_text()
+    project("init", "--op", "gelu", status=2)
+    assert (project.path / "my_kernels.py").read_text() == before

@@ -29,8 +29,11 @@ def test_tf32_is_named_and_its_declaration_hides_no_lost_tail(project):
     assert finding["cause"] == "the last K % 8 terms of each sum are left out"
 
 
-def test_a_fault_that_nothing_sets_apart_is_not_accepted(project):
+def test_a_fault_that_nothing_sets_apart_is_held_to_a_baseline(project):
     erratic = "input @ weight.T * np.float32(1.5 if hash((*input.shape, len(weight))) % 7 == 0 else 1)"
     (finding,) = _findings(project, erratic)
     assert (finding["cause_id"], finding["when"]) == ("unknown", {})
-    assert "would hide other faults" in project("accept", "out", status=2)
+    assert "fixed calls that pass today" in project("accept", "out")
+    assert _findings(project, erratic, status=0) == []
+    # A second fault of the very same look, which leaves the entry's pinned case as it was.
+    assert _findings(project, erratic.replace("== 0", "== 0 or input.shape[1] > 20"))

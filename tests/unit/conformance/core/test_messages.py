@@ -43,3 +43,9 @@ def test_names_that_tell_faults_apart_are_kept(pair):
 
 def test_an_entry_with_only_its_figures_left_out_still_matches():
     assert mentions("OSError: /opt/v2/lib/k.so: 3 errors", "OSError: /opt/v#/lib/k.so: # errors")
+
+
+def test_a_shape_without_brackets_is_one_figure():
+    messages = ["expected 1,U8 got 1,9,U8", "expected 2,1,7,I8 got I8"]
+    assert set(map(without_figures, messages)) == {"expected # got #"}
+    assert mentions(messages[0], "expected #,U# got #,#,U#")
