@@ -60,7 +60,7 @@ def _pickled(names: Mapping[str, Any]) -> bytes:
     with _by_value(list(names.values())):
         for name, value in names.items():
             try:
-                cloudpickle.dumps(value)
+                cloudpickle.loads(cloudpickle.dumps(value))  # A handle of a C library fails only as it is loaded.
             except Exception as error:
                 advice = "define it in a file of its own, and import it from there"
                 raise UsageError(f"{name} cannot be sent to a worker ({first_line(error)}); {advice}") from None

@@ -66,7 +66,7 @@ class _Starter:
             if (dtype := self._op.dtype_of(name, self.dtype).name) not in _C_TYPES:
                 raise UsageError(f"{self.name} takes {dtype}, for which C has no type")
             pointer = f"{'const ' * (name not in self.results)}{_C_TYPES[dtype]}* {name}"
-            yield f"{pointer}, const int64_t* {name}_shape, int {name}_rank", f"*_tensor({name})"
+            yield f"{pointer}, const int64_t* {name}_dims, int {name}_rank", f"*_tensor({name})"
 
 
 def _c_parameter(parameter: Parameter) -> tuple[str, str]:
@@ -75,10 +75,12 @@ def _c_parameter(parameter: Parameter) -> tuple[str, str]:
         return f"int {name}", name
     if parameter.kind == "choice":
         return f"const char* {name}", f"str({name}).encode()"
+    if parameter.kind == "number":  # A double would round a large integer twice on its way to a float.
+        return f"long double {name}", f"ctypes.c_longdouble.from_buffer_copy(np.longdouble({name}))"
     c_type, dtype, ctype = (
         ("int64_t", "int64", "int64") if parameter.holds_integers else ("double", "float64", "double")
     )
-    if parameter.kind in ("integer", "number", "real") and parameter.default is not None:
+    if parameter.kind in ("integer", "real") and parameter.default is not None:
         return f"{c_type} {name}", f"ctypes.c_{ctype}({name})"
     return f"const {c_type}* {name}, int {name}_count", f"*_list({name}, np.{dtype})"
 

@@ -70,7 +70,7 @@ def _loading(ref: BackendRef) -> tuple[list[str], list[str]]:
     elif not ref.module:
         imports = ["import importlib", "import sys", "import types"]
         lines = [
-            "# Run this where the functions are defined, with exec() or %run -i. `kernels` stands for your dict.",
+            "# Run this where the functions are defined, as exec(script, {}). `kernels` stands for your dict.",
             f"sys.path += {list(ref.search_path)!a}",
             f"backend = types.SimpleNamespace({', '.join(map('='.join, ref.expressions))})",
         ]

@@ -20,7 +20,7 @@ from opconform.conformance.verify.locate import NodeSearch
 from opconform.conformance.verify.outputs.judge import (
     Outcome,
     OutputJudge,
-    offset_notes,
+    lost_variation,
     output_binding_notes,
     vacuous_outputs,
 )
@@ -44,6 +44,7 @@ class Examination:
         self, reference: Reference, export: Export, max_error: float | None, kernels: str, settings: Settings
     ) -> None:
         self.reference, self.export, self.kernels, self.settings = reference, export, kernels, settings
+        self.max_error = max_error
         self.arithmetic = arithmetic_of(export, reference.recorded(reference.trials[0].sample))
         self.budget = BUDGETS[self.arithmetic.precision] if max_error is None else float(max_error)
         self.judge = OutputJudge(reference, export, self.budget)
@@ -197,7 +198,9 @@ class Examination:
         """Looks for a fault of the runtime or of the whole file, once no node has been blamed."""
         search, refusal = self.search, self.searched.refusal
         if search.blocked and refusal:
-            self.doubts.append("nothing differs in what could be run, but part of it could not be")
+            lacking = listed(f"{step.name} ({step.op})" for step in search.unsupported)
+            why = f": {self.export.backend} does not support {lacking}" if lacking else ""
+            self.doubts.append(f"nothing differs in what could be run, but part of it could not be{why}")
             return []
         if off and search.export is not self.export:
             search = self._search_nodes(self.export)
@@ -226,7 +229,12 @@ class Examination:
         self.notes += binding_notes(export, reference.trials[0].sample.inputs)
         self.notes += output_binding_notes(bindings, reference.labels, export.output_labels)
         self.notes += dict.fromkeys(note for each in self.outcomes for note in each.notes)
-        self.notes += [*reference.notes, *offset_notes(self.outcomes, self.budget)]
+        self.notes += reference.notes
+        for said in lost_variation(self.outcomes, self.budget):
+            if self.max_error is None:
+                self.doubts.append(f"{said}, so the default budget says nothing: give --max-error")
+            else:
+                self.notes.append(f"Warning: {said}. If its variation matters, give a smaller --max-error.")
         if sum(not each.sample.resized for each in reference.trials) == 1:
             self.notes.append("One sample is thin evidence. Give several, as a folder of .npz files.")
 

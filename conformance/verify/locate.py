@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from opconform.conformance.backends.reference import ONNX_ENGINE
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.run.settings import Settings
 from opconform.conformance.verify.align.matching import distance, unmasked_rms
@@ -40,8 +41,17 @@ class NodeSearch:
 
     @property
     def blocked(self) -> bool:
-        """Says whether control flow or a custom op could not be run."""
-        return any(step.opaque for step in self.alignment.failed)
+        """Says whether control flow, a custom op or an op that the engine lacks could not be run."""
+        return any(map(self._blocks, self.alignment.failed))
+
+    @property
+    def unsupported(self) -> list[Step]:
+        """The nodes that a user's engine says it lacks."""
+        failed = self.alignment.failed if self.export.backend.startswith(ONNX_ENGINE) else {}
+        return [step for step, said in failed.items() if said.startswith(NotImplementedError.__name__)]
+
+    def _blocks(self, step: Step) -> bool:
+        return step in self.alignment.failed and (bool(step.opaque) or step in self.unsupported)
 
     @property
     def measured(self) -> set[Step]:
@@ -107,7 +117,7 @@ class NodeSearch:
     def _fault_of(self, name: str) -> Fault | None:
         """Explains the stretch that ends in a value: by its meaning, by its kernels, or by what mends it."""
         alignment, measure = self.alignment, self.alignment.measure_of(name)
-        if any(step.opaque and step in alignment.failed for step in measure.steps):
+        if any(map(self._blocks, measure.steps)):
             return None
         fault = next(filter(None, meaning_faults(alignment, name)), None)
         if not alignment.pairs[name].fails:

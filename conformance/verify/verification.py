@@ -113,7 +113,7 @@ def _repair(examined: Examination, path: Path, engine: str) -> Repair:
             problem = f"ONNX cannot convert it to a later opset: {first_line(error)}"
             break
         written, repaired = True, open_export(path, engine)
-        examined = Examination(examined.reference, repaired, examined.budget, examined.kernels, examined.settings)
+        examined = Examination(examined.reference, repaired, examined.max_error, examined.kernels, examined.settings)
     if not written:
         nothing = "no attribute mends it" if examined.faults else "there is nothing to mend"
         return Repair("", problem or nothing)

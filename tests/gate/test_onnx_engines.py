@@ -113,4 +113,4 @@ def test_verify_runs_the_export_on_the_engine(project, monkeypatch, fault, verdi
     onnx.save(parsed("(float[2, 30] x) => (float[2, 30] y) { s = Sin(x) y = Tanh(s) }"), "model.onnx")
     result = opconform.verify("model.onnx", "model.onnx", backend=_engine(project, fault))
     assert result["runtime"] == "onnx:engine.py"
-    assert (result["first"] or {}).get("kind", "inconclusive" if result["inconclusive"] else "passed") == verdict
+    assert result.get("first", {}).get("kind", "inconclusive" if result["inconclusive"] else "passed") == verdict

@@ -22,7 +22,7 @@ def pad(input, *, padding):
 result = opconform.run({"replication_pad1d": pad}, arrays="numpy", dtypes=[np.float32], shape=(2, 7), examples=2)
 (finding,) = result.findings
 LIMIT = 99
-exec(finding.script)
+exec(finding.script, {})
 print(json.dumps([result.passed, finding.kind, finding["smallest"]["inputs"]["input"]["shape"][-1], repr(result)]))
 """
 

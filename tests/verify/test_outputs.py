@@ -251,10 +251,12 @@ def test_ties_in_a_top_k_decide_nothing_and_excuse_nothing(verify):
     assert verdict(verify(Saturated(), parsed(text, top=0.5, k=[12]), [x])) == "failed"
 
 
-def test_an_output_far_from_zero_gets_a_warning(verify):
+def test_an_output_far_from_zero_passes_only_on_a_budget_that_was_chosen(verify):
     text = ONE + "{ y = Add(x, k) }"
-    result = verify(parsed(text, k=4000.0), halved(parsed(text, k=4000.0), keep_io_types=False))
-    assert any("y lies far from zero" in each for each in result["notes"])
+    models = parsed(text, k=4000.0), halved(parsed(text, k=4000.0), keep_io_types=False)
+    assert "y lies far from zero" in verify(*models)["inconclusive"][0]
+    chosen = verify(*models, max_error=0.01)
+    assert chosen["conforms"] and any("y lies far from zero" in each for each in chosen["notes"])
 
 
 def test_an_input_that_the_exporter_dropped(verify):

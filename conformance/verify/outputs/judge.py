@@ -114,7 +114,7 @@ class OutputJudge:
         return OutputResult(binding.label, reported_error(error), self.budget, where, sample, _top_1(binding, ran))
 
 
-def offset_notes(outcomes: Sequence[Outcome], budget: float) -> Iterator[str]:
+def lost_variation(outcomes: Sequence[Outcome], budget: float) -> Iterator[str]:
     """Names the outputs that are within the budget only because they lie far from zero."""
     shares: dict[str, float] = {}
     for outcome in outcomes:
@@ -127,10 +127,7 @@ def offset_notes(outcomes: Sequence[Outcome], budget: float) -> Iterator[str]:
                     shares[binding.label] = max(shares.get(binding.label, 0), share)
     for label, share in shares.items():
         if share >= max(_MUCH_OF_THE_SPREAD, budget):
-            yield (
-                f"Warning: {label} lies far from zero, and its error is {share:.2g} times its standard deviation."
-                " If its variation matters, give a smaller --max-error."
-            )
+            yield f"{label} lies far from zero, and its error is {share:.2g} times its standard deviation"
 
 
 def vacuous_outputs(bindings: Sequence[Binding], trials: Sequence[Trial]) -> list[str]:

@@ -44,8 +44,8 @@ def test_each_op_is_called_and_declines_until_it_is_written(tmp_path, monkeypatc
 
 def test_a_kernel_in_c_gets_its_shapes_and_parameters(tmp_path):
     body = """
-      int64_t width = input_shape[input_rank - 1], length = output_shape[output_rank - 1], rows = 1;
-      for (int k = 0; k < input_rank - 1; ++k) rows *= input_shape[k];
+      int64_t width = input_dims[input_rank - 1], length = output_dims[output_rank - 1], rows = 1;
+      for (int k = 0; k < input_rank - 1; ++k) rows *= input_dims[k];
       if (pad_count != 2 || !input_rank) return 1;
       for (int64_t k = 0; k < rows * length; ++k) {
         int64_t x = k % length - pad[0];

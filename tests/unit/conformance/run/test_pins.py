@@ -7,6 +7,7 @@ import pytest
 from opconform.conformance.backends.capabilities import Capabilities, Support, parse_domain
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.layout import KINDS, layout_kinds
+from opconform.conformance.generate.family import cases_of
 from opconform.conformance.generate.patterns import patterns_for
 from opconform.conformance.run.batches import Cursor, batches_for
 from opconform.conformance.run.config import with_keys
@@ -32,11 +33,10 @@ def test_a_large_shape_meets_every_kind_of_value_and_layout():
 
 
 def test_every_op_gets_valid_cases_of_some_shape():
-    shapes = [[4, 12], [4, 12, 12], [4, 12, 12, 12], [2, 4, 6, 6, 6]]
-    for name in OPS:
-        cases = [each.case for each in _specs(name, shape=shapes, examples=1)]
-        assert cases, name
-        assert all(list(each.shape) in shapes and not each.violation for each in cases), name
+    for op in OPS.values():
+        shape = (4, 12, 12, 12, 6)[: cases_of(op).ranks()[0]]
+        (spec,) = _specs(op.name, shape=list(shape), examples=1)
+        assert (spec.case.shape, spec.case.violation) == (shape, None), op
 
 
 @pytest.mark.parametrize(
