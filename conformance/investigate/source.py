@@ -4,12 +4,12 @@ import ast
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from types import ModuleType
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-from opconform.conformance.backends.reference import BackendRef
+from opconform.conformance.backends.reference import ADAPTERS, BackendRef
 from opconform.conformance.core.case import Case
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.workers.server import Session
@@ -88,6 +88,9 @@ def _loading(ref: BackendRef) -> tuple[list[str], list[str]]:
 def users_source(ref: BackendRef, case: Case, wrapped: bool) -> Source:
     used = (case.op.name, "WRAPPER" if wrapped else "", "ROUTES" if case.route else "")
     imports, lines = _loading(replace(ref, expressions=tuple(each for each in ref.expressions if each[0] in used)))
+    if ref.is_onnx_engine:  # No worker is at hand to copy the adapter.
+        imports.append(f"from {ADAPTERS}.onnx_engine import backend_of_engine")
+        lines.append("backend = backend_of_engine(backend)")
     function = f"backend.{case.op.name}"
     if case.route:
         imports.append("import fnmatch")
