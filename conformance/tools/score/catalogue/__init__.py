@@ -12,6 +12,9 @@ from .dialect_kernels import DialectSteps, run_dialect
 from .entries import CATALOGUE, Entry
 from .kernels import run
 from .products import ProductSteps, run_product
+
+# isort: split
+from .formulas import FormulaSteps, run_formula
 from .steps import Array, Step, Steps
 from .weighted_kernels import WeightedSteps, run_weighted
 
@@ -19,7 +22,7 @@ __all__ = ["CATALOGUE", "DTYPES", "Entry", "backend"]
 
 DTYPES = ["float32", "float16", "bfloat16", "float64", "complex64", "bool", "int8", "uint8", "int32", "int64"]
 _KERNELS: dict[type[Steps], Step] = {Steps: run, WeightedSteps: run_weighted, DialectSteps: run_dialect}
-_KERNELS[ProductSteps] = run_product
+_KERNELS |= {ProductSteps: run_product, FormulaSteps: run_formula}
 
 
 def backend(name: str, *, fixed: bool = False) -> dict[str, Any]:
