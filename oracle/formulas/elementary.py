@@ -28,6 +28,8 @@ ACCURACY = {
     "tanh": Accuracy(4, 4),
     "sigmoid": Accuracy(8, 2),
     "erf": Accuracy(4, 6),
+    "sin": Accuracy(0, 6),  # besides the rounding of the angle
+    "cos": Accuracy(0, 6),
 }
 
 
@@ -37,6 +39,19 @@ def sigmoid(x: Decimal) -> Decimal:
 
 def tanh(x: Decimal) -> Decimal:
     return x if abs(x) < Decimal("1e-20") else 2 * sigmoid(2 * x) - 1  # the first is off by less than `x**3 / 3`
+
+
+def sin(x: Decimal) -> Decimal:
+    """Adds up the Taylor series, within half a turn of 0. Each whole digit of `x` costs one of the result."""
+    term = total = x = x.remainder_near(2 * PI)
+    for n in range(2, 80, 2):  # pi ** 81 / 81! is less than 1e-80
+        term *= -x * x / (n * (n + 1))
+        total += term
+    return total
+
+
+def cos(x: Decimal) -> Decimal:
+    return sin(x + PI / 2)
 
 
 def erf(x: Decimal) -> Decimal:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from decimal import Decimal, localcontext
+from decimal import ROUND_FLOOR, Decimal, localcontext
 from fractions import Fraction
 from itertools import accumulate
 from math import prod
@@ -52,6 +52,20 @@ def _softmax(row: Values) -> Values:
     return [x.exp() for x in _log_softmax(row)]
 
 
+def _in_sorted_order(row: Values) -> Values:
+    return [*sorted(x for x in row if not x.is_nan()), *(x for x in row if x.is_nan())]
+
+
+def _argmax(row: Values) -> Values:
+    greatest = _greatest(*row)
+    return [Decimal(next(k for k, x in enumerate(row) if x.is_nan() or x == greatest))]
+
+
+def _share_of_max(row: Values) -> Values:
+    greatest = _greatest(*row)
+    return [Decimal(x == greatest) / sum(each == greatest for each in row) for x in row]
+
+
 _ELEMENTWISE: dict[str, Callable[..., Decimal]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -72,6 +86,14 @@ _ELEMENTWISE: dict[str, Callable[..., Decimal]] = {
     "where": lambda truth, x, y: x if truth else y,
     "stored": lambda x: x,
     "either": lambda x, other: x,
+    "power": lambda x, y: x**y if y and x != 1 else Decimal(1),
+    "sin": elementary.sin,
+    "cos": elementary.cos,
+    "floor": lambda x: x.to_integral_value(ROUND_FLOOR),
+    "whole": lambda x: x,
+    "detached": lambda x: x,
+    "pivot": lambda x: x if x.is_finite() else _ZERO,
+    "less_equal": lambda x, y: Decimal(x <= y),
 }
 _BY_ROWS: dict[str, Callable[[Values], Values]] = {
     "sum": lambda row: [sum(row, _ZERO)],
@@ -82,7 +104,12 @@ _BY_ROWS: dict[str, Callable[[Values], Values]] = {
     "softmax": _softmax,
     "masked_softmax": lambda row: [_ZERO] * len(row) if _greatest(*row) == _LOWEST else _softmax(row),
     "log_softmax": _log_softmax,
+    "cumprod": lambda row: list(accumulate(row, operator.mul)),
+    "sort": _in_sorted_order,
+    "argmax": _argmax,
+    "share_of_max": _share_of_max,
 }
+ELEMENTWISE, BY_ROWS = frozenset(_ELEMENTWISE), frozenset(_BY_ROWS)
 
 
 def _values_of(node: Node, args: Sequence[Values], operands: Mapping[str, Tensor]) -> Values:
@@ -111,7 +138,40 @@ def _values_of(node: Node, args: Sequence[Values], operands: Mapping[str, Tensor
             (axis, picked), along = node.setting, _offsets_along(node.args[0].shape)
             along[axis] = [along[axis][position] for position in picked]
             return [args[0][at] for at in _crossed(along)]
+        case "literal":
+            return list(map(Decimal, node.setting))
+        case "product":
+            places = map(node.setting.places, range(prod(node.shape)))
+            return [sum((args[0][i] * args[1][j] for i, j in each), _ZERO) for each in places]
+        case "concatenate":
+            return _row_by_row(node, args, node.setting, lambda *rows: [x for row in rows for x in row])
+        case "gather":
+            return _row_by_row(node, args, node.setting[0], _gathered)
+        case "scatter":
+            axis, targets = node.setting
+            return _row_by_row(node, args, axis, lambda row: _scattered(row, targets, node.shape[axis]))
     raise NotImplementedError(node.primitive)
+
+
+def _gathered(row: Values, index: Values) -> Values:
+    return [row[min(max(int(at), 0), len(row) - 1) if at.is_finite() else 0] for at in index]
+
+
+def _scattered(row: Values, targets: Sequence[int], size: int) -> Values:
+    sums = [_ZERO] * size
+    for at, x in zip(targets, row, strict=True):
+        sums[at] += x
+    return sums
+
+
+def _row_by_row(node: Node, args: Sequence[Values], axis: int, combine: Callable[..., Values]) -> Values:
+    """Makes each row of the result along an axis from the same row of every argument."""
+    result = [_ZERO] * prod(node.shape)
+    for target, *sources in zip(*(_rows(each.shape, (axis,)) for each in (node, *node.args)), strict=True):
+        rows = [[values[k] for k in source] for values, source in zip(args, sources, strict=True)]
+        for at, value in zip(target, combine(*rows), strict=True):
+            result[at] = value
+    return result
 
 
 def _by_rows(node: Node, values: Values) -> Values:

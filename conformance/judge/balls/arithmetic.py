@@ -25,6 +25,7 @@ class Balls:
     mid: Array
     radius: Array  # of the same shape
     floor: float = -np.inf  # no legal value is lower, as no variance is below 0
+    additions: float = 0  # of a sum of products behind it, each of which may round a bias that the sum starts from
 
     @classmethod
     def exact(cls, mid: Array, floor: float = -np.inf) -> "Balls":
@@ -96,6 +97,7 @@ def least_normal(dtype: DType) -> float:
 class Arithmetic:
     storage: DType
     precision: Precision = DEFAULT_PRECISION
+    is_usual: bool = False  # the roundings of a long sum do not conspire; such balls are sharper, but prove no fault
 
     @cached_property
     def real(self) -> type[np.floating[Any]]:
@@ -144,7 +146,12 @@ class Arithmetic:
 
         No term of a higher order is needed, as Jeannerod and Rump have shown.
         """
-        return np.maximum(additions, 0) * self.addition + 2 * self.narrow_step
+        return self.counted(additions) * self.addition + 2 * self.narrow_step
+
+    def counted(self, roundings: Any) -> Any:
+        """Returns how many of a run of roundings may all err the same way."""
+        roundings = np.maximum(roundings, 0)
+        return np.minimum(roundings, 64 + 4 * np.sqrt(roundings)) if self.is_usual else roundings
 
     def loaded(self, values: Array) -> Balls:
         mid = values.astype(self.real)

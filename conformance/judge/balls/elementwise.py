@@ -32,7 +32,8 @@ def absolute(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
 def add(arithmetic: Arithmetic, node: Node, a: Balls, b: Balls) -> Balls:
     """The error goes by the sizes of both terms, since a kernel may reassociate them or multiply them out."""
     floor = (a.floor + b.floor) * (1 - arithmetic.step) if a.floor + b.floor >= 0 else -np.inf
-    error = 2 * arithmetic.step * a.size + 2 * arithmetic.step * b.size
+    shares = [2 * arithmetic.step + arithmetic.counted(each.additions) * arithmetic.addition for each in (b, a)]
+    error = shares[0] * a.size + shares[1] * b.size
     return arithmetic.rounded(a.mid + b.mid, a.radius + b.radius, error, floor)
 
 

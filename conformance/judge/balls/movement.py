@@ -24,6 +24,8 @@ def permute(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
 
 def take(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
     axis, picked = node.setting
+    if isinstance(picked, range) and picked.step > 0:
+        return x.moved(lambda values: values[(*(slice(None),) * axis, slice(picked.start, picked.stop, picked.step))])
     return x.moved(lambda values: values.take(np.asarray(picked, np.int64), axis))
 
 

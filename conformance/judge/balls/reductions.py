@@ -1,6 +1,7 @@
 """The rules of the primitives that combine many elements. Each holds for any order, and for the usual rewritings."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,13 +13,14 @@ from opconform.conformance.judge.balls.elementwise import narrowed
 from opconform.oracle.formulas.nodes import Node
 
 _WELFORD_STEPS = 8  # roundings that a running mean has besides those of a sum
+_LONG_ROW = 2**14  # in a shorter one, the bound for a row of mostly zeros is never the sharper
 
 
 def _along(node: Node, reduction: Callable[..., Any] = np.sum, **options: Any) -> Callable[[Array], Array]:
     return lambda values: np.asarray(reduction(values, axis=node.setting, keepdims=True, **options))
 
 
-def _added(arithmetic: Arithmetic, x: Balls, add: Callable[[Array], Array]) -> Balls:
+def added(arithmetic: Arithmetic, x: Balls, add: Callable[[Array], Array]) -> Balls:
     """Zeros add no error. Nor do integers, so long as the accumulator holds every partial sum."""
     reach = add(x.size)
     error = arithmetic.growth(add(x.size > 0) - 1) * reach
@@ -28,11 +30,11 @@ def _added(arithmetic: Arithmetic, x: Balls, add: Callable[[Array], Array]) -> B
 
 
 def total(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
-    return _added(arithmetic, x, _along(node))
+    return added(arithmetic, x, _along(node))
 
 
 def cumsum(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
-    return _added(arithmetic, x, partial(np.cumsum, axis=node.setting[0]))
+    return added(arithmetic, x, partial(np.cumsum, axis=node.setting[0]))
 
 
 def mean(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
@@ -56,6 +58,12 @@ def squared_deviations(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
     growth = arithmetic.growth(n + _WELFORD_STEPS) + 3 * arithmetic.step
     mean_error = centre.radius - add(x.radius) / max(n, 1)
     error = 2 * growth * np.sqrt(own * plain) + n * mean_error**2 + n * arithmetic.underflow * (plain > 0)
+    if n > _LONG_ROW:
+        # Over a run of zeros the running mean dies away, so the terms soon fall below a rounding of the sum.
+        nonzero = add(x.size > 0)
+        steps = arithmetic.growth((nonzero + _WELFORD_STEPS) * (3 + np.log(n))) + 3 * arithmetic.step
+        share = 2 * steps + 2 * np.sqrt(nonzero * arithmetic.addition) + nonzero / n
+        error = np.minimum(error, share * plain + n * mean_error**2 + n * arithmetic.underflow * (plain > 0))
     if arithmetic.precision.variance == "one-pass":
         return arithmetic.rounded(mid, carried, error + 3 * growth * plain, reach=n * plain)
     # A merge of two parts multiplies the square of the gap between their means by both of their counts.
@@ -91,8 +99,11 @@ def _logarithms(arithmetic: Arithmetic, node: Node, x: Balls) -> _Logarithms:
     slack = x.radius + 2 * roundoff(arithmetic.wide) * (x.size + top_size) + 3 * arithmetic.step * gaps
     log_of_sum = np.log(add(np.exp(shifted)))
     least, most = np.log(add(np.exp(shifted - slack))), np.log(add(np.exp(shifted + slack)))
-    rescalings = n * (arithmetic.addition + arithmetic.relative_error("exp") - arithmetic.narrow_step)
-    rounding = np.log1p(arithmetic.growth(n)) + rescalings + 2 * arithmetic.relative_error("exp")
+    # The terms that are left out here add up to less than one rounding of the sum.
+    counted = np.minimum(add(shifted + slack - least > np.log(arithmetic.addition / max(n, 1))) + 2, n)
+    rescaling = arithmetic.addition + arithmetic.relative_error("exp") - arithmetic.narrow_step
+    rescalings = arithmetic.counted(counted) * rescaling
+    rounding = np.log1p(arithmetic.growth(counted)) + rescalings + 2 * arithmetic.relative_error("exp")
     rounding += arithmetic.relative_error("divide") + n * arithmetic.underflow
     rounding += arithmetic.relative_error("log") * np.log(max(n, 1)) + arithmetic.absolute_error("log")
     is_open = _along(node, np.any)(x.is_open) | (top_size > arithmetic.wide.largest / 2)
@@ -143,6 +154,7 @@ def bilinear(arithmetic: Arithmetic, a: Balls, b: Balls, product: Callable[[Arra
     flushed = least_normal(arithmetic.wide) * (1 + x.size.max(initial=0) + y.size.max(initial=0))
     error = arithmetic.growth(2 * counts + 1) * reach + counts * (arithmetic.underflow + flushed) * (reach > 0)
     result = arithmetic.rounded(mid, carried, error, 0 if min(a.floor, b.floor) >= 0 else -np.inf, reach)
+    result = replace(result, additions=float(np.max(counts, initial=0)))
     if a.is_finite and b.is_finite and not has_open:
         return result
 
@@ -155,7 +167,7 @@ def bilinear(arithmetic: Arithmetic, a: Balls, b: Balls, product: Callable[[Arra
     touched = meets(wild_a, np.ones_like(wild_b)) | meets(np.ones_like(wild_a), wild_b)
     is_nan = meets(nan_a, counts_b) | meets(counts_a, nan_b)
     radius = np.where(is_nan, 0, np.where(touched, np.inf, result.radius))
-    return Balls(np.where(is_nan, np.nan, mid), radius, result.floor)
+    return Balls(np.where(is_nan, np.nan, mid), radius, result.floor, result.additions)
 
 
 def _tame(x: Balls) -> Balls:

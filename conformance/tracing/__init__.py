@@ -1,0 +1,1 @@
+"""Reads a PyTorch function as a formula of the oracle's primitives."""
