@@ -136,6 +136,16 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     add("--json", action="store_true", help="print one JSON object")
     add("--out", type=Path, metavar="DIR", help="write a page with the error along the graph, and any repro")
 
+    check = command("check", "judge a generated kernel against its reference; both files are run")
+    add = check.add_argument
+    add("reference", type=Path, metavar="REFERENCE.py", help="has Model, get_inputs() and get_init_inputs()")
+    add("candidate", type=Path, metavar="CANDIDATE.py", help="has ModelNew")
+    add("--device", default="", help="(default: the GPU if there is one)")
+    add("--precision", default="{}", metavar="JSON", help='what the candidate declares, as in {"operands": "tf32"}')
+    add("--timeout", type=float, default=60, metavar="SECONDS", help="after which a small call has hung (default: 60)")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--out", type=Path, metavar="DIR", help="for the result and any repro (default: opconform-check, on a failure)")
+
     audit = command("audit", "check the calls that a real model makes")
     audit.add_argument("model", metavar="MODULE:FACTORY|FILE.py:FACTORY|FILE.onnx|FILE.tflite")
     audit.add_argument("--input-shape", action="append", metavar="N,C,H,W", help="one for each of the model's inputs")

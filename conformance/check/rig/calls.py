@@ -1,0 +1,97 @@
+"""Calls a model, and looks at what it did."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from opconform.conformance.check.rig.reference import seed_everything
+from opconform.conformance.check.trials import Outcome
+
+_CHUNK = 2**24  # elements that are compared at once
+_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_SWITCHES = ("cuda.matmul", "cudnn.conv", "mkldnn.matmul", "mkldnn.conv")
+
+
+def arithmetic_switches() -> dict[tuple[str, str], Any]:
+    """Reads the settings by which a process lets PyTorch multiply in TF32. Older versions have other names."""
+    if hasattr(torch.backends, "fp32_precision"):
+        keys = [(owner, "fp32_precision") for owner in _SWITCHES]
+    else:
+        keys = [(owner, "allow_tf32") for owner in ("cuda.matmul", "cudnn")]
+    return {key: attrgetter(".".join(key))(torch.backends) for key in keys}
+
+
+@contextmanager
+def switched(settings: Mapping[tuple[str, str], Any]) -> Iterator[None]:
+    """Keeps a candidate that turns TF32 on from making the reference less precise, and so excusing itself."""
+    before = arithmetic_switches()
+    changed = [key for key in settings if settings[key] != before[key]]
+    for owner, name in changed:
+        setattr(attrgetter(owner)(torch.backends), name, settings[owner, name])
+    try:
+        yield
+    finally:
+        for owner, name in changed:
+            setattr(attrgetter(owner)(torch.backends), name, before[owner, name])
+
+
+@contextmanager
+def fresh_memory_marked(is_marked: bool) -> Iterator[None]:
+    """Has `torch.empty` and its like give NaN, on any device. PyTorch ties that to its deterministic mode."""
+    before = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
+    torch._C._set_deterministic_algorithms(is_marked, warn_only=True)
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_algorithms(before[0], warn_only=before[1])
+
+
+def results_of(model: Any, arguments: Sequence[Any], seed: int, device: Any) -> list[Any]:
+    seed_everything(seed)
+    with torch.no_grad():
+        returned = model(*arguments)
+    if device.type != "cpu":
+        torch.get_device_module(device).synchronize(device)
+    return [each for each in tree_leaves(returned) if each is not None]
+
+
+def has_same_bits(a: Any, b: Any) -> bool:
+    if (a.shape, a.dtype) != (b.shape, b.dtype):
+        return False
+    return bool(torch.equal(a.view(_BITS[a.itemsize]), b.view(_BITS[b.itemsize])))
+
+
+def fingerprint(results: Sequence[Any]) -> list[bytes]:
+    """Returns a sample of each result, by which to tell whether a later call gives the same."""
+    samples = [x.flatten()[:: max(x.numel() // 4096, 1) | 1] for x in results]
+    return [each.double().cpu().numpy().tobytes() for each in samples]
+
+
+def misshapen(got: Sequence[Any], due: Sequence[Any]) -> Outcome | None:
+    if odd := [each for each in got if not isinstance(each, torch.Tensor)]:
+        return Outcome("wrong results", f"it returned {type(odd[0]).__name__}, and not a tensor")
+    if len(got) != len(due):
+        return Outcome("wrong results", f"it returned {len(got)} tensors, where the reference returns {len(due)}")
+    for ours, theirs in zip(due, got, strict=True):
+        if ours.shape != theirs.shape:
+            return Outcome("wrong shape", f"it returned the shape {list(theirs.shape)}, and not {list(ours.shape)}")
+        if ours.dtype != theirs.dtype:
+            return Outcome("wrong dtype", f"it returned {theirs.dtype}, and not {ours.dtype}")
+    return None
+
+
+def furthest_apart(got: Any, due: Any) -> int:
+    """Returns the row-major position at which two results differ most, for their size there."""
+    worst, position = -1.0, 0
+    for k, (theirs, ours) in enumerate(zip(got.flatten().split(_CHUNK), due.flatten().split(_CHUNK), strict=True)):
+        theirs, ours = (x if x.dtype == torch.float64 else x.float() for x in (theirs, ours))
+        sizes = ours.abs().nan_to_num_(0, 0, 0)
+        gaps = (theirs - ours).abs_().div_(sizes.add_(sizes.mean() + 1e-30)).nan_to_num_(1e30, 1e30)
+        gaps.masked_fill_((theirs == ours) | (theirs.isnan() & ours.isnan()), 0)
+        if (gap := float(gaps.max())) > worst:
+            worst, position = gap, k * _CHUNK + int(gaps.argmax())
+    return position
