@@ -15,7 +15,7 @@ from opconform.conformance.diagnose.formulas.constants import constant_edits
 from opconform.conformance.diagnose.formulas.counting import MISCOUNTS
 from opconform.conformance.diagnose.formulas.edits import Edit, logic_edits, parse_edit, rounding_edits
 from opconform.conformance.diagnose.observation import Observation
-from opconform.conformance.diagnose.registry import CAUSES
+from opconform.conformance.diagnose.registry import CAUSES, FAULT_MODELS
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.formulas import Enclosed
@@ -86,7 +86,7 @@ def _fitted(model: FaultModel, failures: Sequence[Observation]) -> _Fitted | Non
             misses = failure.misses_of(predicted) if isinstance(predicted, dict) else None
             if not isinstance(predicted, dict) or misses is None or (misses & failure.wrong).any():
                 break
-            sharp = int(np.count_nonzero(_is_sharp(predicted, failure, model.vague) & failure.wrong))
+            sharp = int(np.count_nonzero(_is_sharp(predicted, failure, model) & failure.wrong))
             whole, telling, elements = whole + (not misses.any()), telling + (sharp > 0), elements + sharp
         else:
             is_whole = whole == len(failures)
@@ -96,8 +96,11 @@ def _fitted(model: FaultModel, failures: Sequence[Observation]) -> _Fitted | Non
     return None
 
 
-def _is_sharp(predicted: ExpectedResults, failure: Observation, is_bound: bool) -> Array:
-    """Marks the elements whose prediction is far narrower than the error, or for a bound than the value."""
+def _is_sharp(predicted: ExpectedResults, failure: Observation, model: FaultModel) -> Array:
+    """Marks the elements whose prediction is far narrower than the error, or for a bound than the value.
+
+    Many an edit gives 0 or NaN in a degenerate call, so those count only for a listed model.
+    """
     marks = []
     for name, got in failure.results.items():
         answer, right = predicted[name], expected(failure.case)[name]
@@ -106,8 +109,9 @@ def _is_sharp(predicted: ExpectedResults, failure: Observation, is_bound: bool) 
             continue
         values, due = (real_parts(each, got.dtype) for each in (raw(got), right.typical()))
         with np.errstate(all="ignore"):
-            size = np.abs(due) if is_bound else np.abs(values - due) / 4
-        marks.append(answer.balls(failure.precision).radius < np.where(np.isfinite(size), size, np.inf))
+            size = np.abs(due) if model.vague else np.abs(values - due) / 4
+        is_narrow = answer.balls(failure.precision).radius < np.where(np.isfinite(size), size, np.inf)
+        marks.append(is_narrow if model.id in FAULT_MODELS else is_narrow & np.isfinite(values) & (values != 0))
     return np.concatenate(marks)
 
 

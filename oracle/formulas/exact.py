@@ -94,6 +94,7 @@ _ELEMENTWISE: dict[str, Callable[..., Decimal]] = {
     "detached": lambda x: x,
     "pivot": lambda x: x if x.is_finite() else _ZERO,
     "less_equal": lambda x, y: Decimal(x <= y),
+    "unless_overflow": lambda x, step: x,
 }
 _BY_ROWS: dict[str, Callable[[Values], Values]] = {
     "sum": lambda row: [sum(row, _ZERO)],

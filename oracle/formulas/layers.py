@@ -24,6 +24,7 @@ from opconform.oracle.formulas.nodes import (
     square,
     stored,
     tanh,
+    unless_overflow,
     where,
 )
 from opconform.oracle.tensor import Shape
@@ -72,8 +73,9 @@ def normalization(
     x: Node, axes: Axes, eps: float, weight: Node | None, bias: Node | None, affine: Shape, *, centered: bool = True
 ) -> Layer:
     """Scales each row to a mean square of 1, once it is `centered`. Any weight and bias have the shape `affine`."""
+    centre = x.mean(axes).named("mean")
     if centered:
-        deviation = (x - x.mean(axes).named("mean")).named("deviation")
+        deviation = (x - centre).named("deviation")
         spread = (x.squared_deviations(axes) / constant(x.count(axes)).named("n")).named("variance")
     else:
         deviation, spread = x, square(x).mean(axes).named("mean_square")
@@ -84,10 +86,14 @@ def normalization(
     shared = tuple(axis for axis, size in enumerate(padded) if size == 1)
 
     def backward(g: Node) -> tuple[Node, ...]:
-        xhat = stored(normalized)  # a kernel may recover it from the stored output
         h = (g * weight).named("h") if weight else g.also_called("h")
+        moment = (h * x).mean(axes)
+        xhat = unless_overflow(stored(normalized), moment)  # a kernel may recover it from the stored output
         across = h - h.mean(axes) if centered else h
         grad_input = rstd * (across - xhat * (h * xhat).mean(axes))
+        # Multiplied out, it leaves the range of the arithmetic in other places.
+        slope = (moment - centre * h.mean(axes) if centered else moment) * (square(rstd) * rstd)
+        grad_input = either(grad_input, rstd * across - slope * deviation)
         grad_weight, grad_bias = ((each.sum(shared).reshape(affine)) for each in (g * xhat, g))
         return (grad_input, grad_weight, grad_bias) if centered else (grad_input, grad_weight)
 

@@ -171,6 +171,11 @@ def either(value: Value, other: Value, declared: tuple[str, str] | None = None) 
     return elementwise("either", value, other, setting=declared)
 
 
+def unless_overflow(value: Node, step: Node) -> Node:
+    """Returns `value`, to which a kernel may come by way of `step`. Where that overflows, any result is legal."""
+    return elementwise("unless_overflow", value, step)
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """Raises ValueError if they do not broadcast."""
     sizes = [set(each) - {1} for each in zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)]

@@ -23,6 +23,8 @@ DOMAIN: dict[str, Any] = {
     "adaptive_max*_backward": {"constraint": ["", "C1", "C2"]},  # it is not told the output size
     # A number that wraps round in 32 bits passes the checks, and the kernel then hangs or reads outside its tensors.
     "conv*": {name: {"max": 2**31 - 1} for name in ("groups", "padding", "output_padding")},
+    # The fused kernels take a key and a value of unequal lengths, and their backward then writes past a gradient.
+    "scaled_dot_product_attention_backward": {"constraint": {"not": "C3"}},
 }
 _SUMS, _WEIGHTS, _PARTS = {"accumulate": "storage"}, {"weights": "storage"}, {"intermediates": "storage"}
 # A product may be stored before its bias is added, and a broadcast operand's gradient before the batch is summed.

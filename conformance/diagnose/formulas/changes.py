@@ -18,7 +18,7 @@ from opconform.oracle.formulas.plan import Formula
 from opconform.oracle.precision import DEFAULT_PRECISION
 
 Change = Callable[[Node], Node | None]  # gives None for a node that stays as it is
-_OF_ANY_SHAPE = ("add", "subtract", "multiply", "divide", "square", "sqrt", "rsqrt", "stored")
+_OF_ANY_SHAPE = ("add", "subtract", "multiply", "divide", "square", "sqrt", "rsqrt", "stored", "unless_overflow")
 
 
 def results_of(case: Case) -> dict[str, Node]:
@@ -29,7 +29,12 @@ def results_of(case: Case) -> dict[str, Node]:
 
 
 def nodes_of(case: Case) -> list[Node]:
-    return in_order(results_of(case).values())
+    """Lists the nodes that give the results their values, without those of other legal forms."""
+    every, needed = in_order(results_of(case).values()), set(results_of(case).values())
+    for node in reversed(every):
+        if node in needed:
+            needed.update(node.args[:1] if node.primitive in ("either", "unless_overflow") else node.args)
+    return [node for node in every if node in needed]
 
 
 def with_changes(case: Case, changes: Mapping[Node, Change]) -> ExpectedResults | None:
@@ -37,6 +42,8 @@ def with_changes(case: Case, changes: Mapping[Node, Change]) -> ExpectedResults 
     right, new = results_of(case), dict[Node, Node]()
     for node in in_order(right.values()):
         rebuilt = _with_args(node, tuple(new[each] for each in node.args))
+        if rebuilt is not node and _is_one_of_two_forms(node):
+            rebuilt = rebuilt.args[0]
         changed = changes[node](rebuilt) if node in changes else None
         new[node] = changed.broadcast_to(broadcast_shapes(changed.shape, node.shape)) if changed else rebuilt
     if all(new[each] is each for each in right.values()):
@@ -44,6 +51,11 @@ def with_changes(case: Case, changes: Mapping[Node, Change]) -> ExpectedResults 
     evaluation = Evaluation({name: new[each] for name, each in right.items()}, case.inputs, case.dtype)
     evaluation.balls(DEFAULT_PRECISION)  # so that a change which does not fit raises its error here
     return evaluation.answers()
+
+
+def _is_one_of_two_forms(node: Node) -> bool:
+    """A change to one form says nothing of the other, so a changed formula has only its first."""
+    return node.primitive == "unless_overflow" or (node.primitive == "either" and node.setting is None)
 
 
 def _with_args(node: Node, args: tuple[Node, ...]) -> Node:
@@ -73,12 +85,12 @@ def assuming(**precision: str) -> Predictor:
     return lambda case: Evaluation(results_of(case), case.inputs, case.dtype, precision).answers()
 
 
-def rounded(node: Node, dtype: DType) -> Node:
+def rounded(node: Node, dtype: DType, whole: Callable[[Array], Array] = np.rint) -> Node:
     """Unlike `stored`, this always rounds, so it predicts the very bits unless the ball holds a boundary."""
 
     def nearest(values: Array) -> Array:
         step = spacing(dtype, np.abs(values))
-        near = np.rint(values / step) * step
+        near = whole(values / step) * step
         return np.where(np.abs(near) > dtype.largest, np.sign(near) * np.inf, np.where(values == values, near, values))
 
     def rule(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:

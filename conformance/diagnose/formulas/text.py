@@ -2,7 +2,7 @@
 
 from opconform.oracle.formulas.nodes import Node
 
-SILENT = ("reshape", "broadcast", "stored", "either")
+SILENT = ("reshape", "broadcast", "stored", "either", "unless_overflow")
 _OPERATORS = {"add": ("+", 1), "subtract": ("-", 1), "multiply": ("*", 2), "divide": ("/", 2), "matmul": ("@", 2)}
 _FUNCTIONS = {"masked_softmax": "softmax", "absolute": "abs", "negate": "-", "take": "flip"}
 _ATOM = 3

@@ -27,10 +27,7 @@ def _row_count(case: Case) -> int | None:
 
 def _is_row_innermost(case: Case) -> bool | None:
     node = first_reduction(case)
-    if node is None:
-        return None
-    later = range(min(node.setting, default=0), len(node.shape))
-    return all(axis in node.setting or node.args[0].shape[axis] == 1 for axis in later)
+    return node.setting == tuple(range(len(node.shape)))[-len(node.setting) :] if node else None
 
 
 def _heads_per_key(case: Case) -> int | None:

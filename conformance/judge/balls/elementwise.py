@@ -129,6 +129,10 @@ def either(arithmetic: Arithmetic, node: Node, own: Balls, other: Balls) -> Ball
     return hull(own, other) if is_legal else own
 
 
+def unless_overflow(arithmetic: Arithmetic, node: Node, x: Balls, step: Balls) -> Balls:
+    return x.moved(lambda values: np.broadcast_to(values, node.shape)).opened(step.is_open)
+
+
 def stored(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
     dtype = arithmetic.storage if node.setting == STORAGE else DTYPES[node.setting]
     return narrowed(x, dtype, truncates=arithmetic.precision.store == "truncate")
@@ -143,7 +147,7 @@ def narrowed(x: Balls, dtype: DType, truncates: bool = False) -> Balls:
 
 RULES: dict[str, Rule] = {
     **{rule.__name__: rule for rule in (constant, negate, absolute, add, subtract, multiply, square, divide)},
-    **{rule.__name__: rule for rule in (maximum, less, where, either, stored)},
+    **{rule.__name__: rule for rule in (maximum, less, where, either, unless_overflow, stored)},
     "sqrt": _monotone("sqrt", np.sqrt, 0),
     "rsqrt": _monotone("rsqrt", lambda x: 1 / np.sqrt(x), 0),
     "exp": _monotone("exp", np.exp, 0, exponential=True),

@@ -118,7 +118,9 @@ def _logarithms(arithmetic: Arithmetic, node: Node, x: Balls) -> _Logarithms:
 def softmax(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
     logs = _logarithms(arithmetic, node, x)
     mid = np.exp(logs.mid)
-    highest = np.minimum(np.exp(logs.mid + logs.above), 2)  # however far off a logit is, a share stays near 1 or less
+    highest = np.exp(logs.mid + logs.above)
+    if node.primitive == "softmax":  # attention may work a logit out twice, and then its share is not held near 1
+        highest = np.minimum(highest, 2)
     radius = np.maximum(highest - mid, mid - np.exp(logs.mid - logs.below)) + arithmetic.underflow
     if arithmetic.precision.softmax == "unshifted":  # an exponential underflows before it is divided
         radius += arithmetic.step

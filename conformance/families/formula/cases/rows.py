@@ -97,7 +97,9 @@ class AxisCases(RowCases):
         return self._along(shape, [axis]) if axis in (0, len(shape) - 1) else None
 
     def consistent(self, old: Geometry, new: Geometry) -> Geometry:
-        """Renumbers the axes where one has been dropped."""
+        """Renumbers the axes where one has been dropped. An empty list means something else, so one axis stays."""
+        if new.params[self.axis.name] == []:
+            return new.with_params({self.axis.name: old.params[self.axis.name]})
         rank = len(old.shape)
         lost = [k for k in range(rank) if old.shape[:k] + old.shape[k + 1 :] == new.shape]
         axes = [axis % max(rank, 1) for axis in entries(old.params[self.axis.name])]

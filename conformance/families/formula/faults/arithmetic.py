@@ -1,13 +1,24 @@
 """Faults of a formula's arithmetic: overflows, approximations, and precisions that are too narrow."""
 
 from collections.abc import Callable
+from functools import partial
 from math import inf
 from math import log as logarithm
+
+import numpy as np
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import Predictor, defined_by
 from opconform.conformance.diagnose.fault_models.table import Table
-from opconform.conformance.diagnose.formulas.changes import assuming, changing, even_by_zero, overflowing_exp, rounded
+from opconform.conformance.diagnose.formulas.changes import (
+    assuming,
+    changing,
+    even_by_zero,
+    overflowing_exp,
+    results_of,
+    rounded,
+    with_changes,
+)
 from opconform.conformance.diagnose.formulas.counting import BLOCKS, SOFTMAXES, with_share
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.oracle import DType
@@ -97,6 +108,12 @@ def _gate_by_sigmoid(case: Case) -> ExpectedResults | None:
     return changing(gate=lambda *_: gate, slope=lambda *_: 1.702 * gate * (1 - gate))(case)
 
 
+def _truncated(case: Case) -> ExpectedResults | None:
+    return with_changes(
+        case, dict.fromkeys(results_of(case).values(), partial(rounded, dtype=case.dtype, whole=np.trunc))
+    )
+
+
 def _if(holds: Callable[[DType], bool], predict: Predictor) -> Predictor:
     return lambda case: predict(case) if holds(case.dtype) else None
 
@@ -161,6 +178,13 @@ add(
     _gate_by_sigmoid,
     applies=defined_by(gelu),
 )
+add(
+    "store-truncates",
+    "each result is truncated to {dtype}, not rounded",
+    _in_half(_truncated),
+    declaration={"store": "truncate"},
+    entire=True,
+)
 add = FAULT_MODELS.adder(lambda op: op.is_formula, declaration={"intermediates": STORAGE})
 add(
     "exponentials-in-storage",
@@ -178,11 +202,14 @@ add("squares-in-storage", "the squares are rounded to {dtype}", _in_half(changin
 _BOUNDS: dict[str, tuple[str, dict[str, str]]] = {
     "subnormal-values-flushed": ("flushing subnormals to zero", {"subnormals": "flush"}),
     "one-pass-variance": ("a variance in one pass, as mean(x * x) - mean(x) ** 2,", {"variance": "one-pass"}),
-    "store-truncates": ("truncating the result to {dtype}", {"store": "truncate"}),
     "steps-in-float32": ("arithmetic in float32", {"accumulate": "float32"}),
     "factors-in-tf32": ("rounding the factors of products to TF32", {"operands": "tf32"}),
     "steps-in-storage": ("rounding each step to {dtype}", {"intermediates": STORAGE}),
     "additions-in-storage": ("keeping sums in {dtype}", {"accumulate": STORAGE}),
+    "one-pass-in-storage": (
+        "a variance in one pass, and sums in {dtype},",
+        {"variance": "one-pass", "accumulate": STORAGE},
+    ),
 }
 for _id, (_words, _declared) in _BOUNDS.items():
     add(

@@ -63,6 +63,10 @@ def _nan_if_any_masked(y: Node, case: Case) -> Node:
     return where(less((-y.args[0]).max(y.setting), inf), y, nan)
 
 
+def _zeros_for_nan(p: Node, case: Case) -> Node:
+    return where(less(p.args[0].max(p.setting), inf), p, 0)
+
+
 def _scaled_by(of: Callable[[Node, Case], Node], unless_given: bool = True) -> Predictor:
     return changing(scale=lambda node, case: None if unless_given and case.params["scale"] else of(node, case))
 
@@ -182,6 +186,12 @@ add(
     *_of_keys_or_values(lambda h, heads: h % heads),
 )
 add("heads-all-first", "every query head reads the first key head", *_of_keys_or_values(lambda h, heads: 0))
+add(
+    "nan-row-gives-zeros",
+    "a row whose scores hold NaN or +inf is taken to be masked, and gives zeros",
+    changing(p=_zeros_for_nan),
+    per_element=True,
+)
 FAULT_MODELS.add(
     "masked-logit-gives-nan",
     "a row with some logits of -inf gives NaN, as when an online softmax subtracts -inf from -inf",
