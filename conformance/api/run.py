@@ -99,7 +99,7 @@ def run(
     """
     if server.is_worker:
         raise UsageError('a worker imports this file, so it may call run only under `if __name__ == "__main__"`')
-    given = list(backend) if isinstance(backend, list | tuple) else [backend]
+    given: list[Any] = list(backend) if isinstance(backend, list | tuple) else [backend]
     keys = {key: _plain(value) for key, value in {"ops": ops, **keys}.items() if value is not None}
     if (arrays or device) and not any(isinstance(each, Mapping) for each in given):
         raise UsageError("arrays and device are for a dict of functions; any other backend declares its own")

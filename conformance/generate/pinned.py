@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from opconform.conformance.core.case import Case, valid_case_without_values
 from opconform.conformance.core.conditions import EITHER, Condition, holds, passes
 from opconform.conformance.core.facts import entries
-from opconform.conformance.core.geometry import Geometry, channel_axis, spatial_axes
+from opconform.conformance.core.geometry import Dimension, Geometry, channel_axis, spatial_axes
 from opconform.conformance.core.layout import Layout
 from opconform.conformance.core.vectorized import window_taps
 from opconform.conformance.generate.draw import Draw
@@ -163,7 +163,7 @@ def _forced(draw: Draw, op: Op, dtype: DType, drawn: Geometry, shape: Shape, pin
 
 def _with_pinned_sizes(draw: Draw, geometry: Geometry, pin: Pin) -> Geometry:
     """Sizes the later operands. A product's output gets a real width, which a family denies to a large call."""
-    op, sizes = geometry.op, {}
+    op, sizes = geometry.op, dict[Dimension, int]()
     own = geometry.axes(op.tensors[0])
     for name, shape in geometry.shapes.items():
         for axis, dimension in enumerate(geometry.axes(name)):
