@@ -168,7 +168,7 @@ def _evidence(own: BackendResults, op: Op, counts: Counts, settings: Settings) -
         selected = bool(counts.given)  # another backend may be there for the cases that this one does not take
     elif settings.pinned_shapes:
         selected = bool(own.batches_of(op))
-    if own.backend.capabilities.may_decline_ops and counts.cells.total() == counts.total("unsupported"):
+    if own.backend.capabilities.may_decline_ops and _never_answered(own, counts):
         selected = bool(counts.skipped)  # it lacks the op; but one that it answers at all needs evidence
     return records.Evidence(
         needed=selected and not own.backend.ref.built_in,
@@ -177,6 +177,13 @@ def _evidence(own: BackendResults, op: Op, counts: Counts, settings: Settings) -
         withheld=dict(+counts.withheld),
         undeclared=[name for name in op.results if support.results and name not in due],
     )
+
+
+def _never_answered(own: BackendResults, counts: Counts) -> bool:
+    """Whether each case was unsupported, or refused in a way that has been accepted."""
+    refusals = {entry.id for entry in own.backend.known if set(entry.kinds) == {"refused"}}
+    only_refusals = all(id in refusals for _, id in +counts.known)
+    return only_refusals and counts.cells.total() == counts.total("unsupported", "known")
 
 
 def _cells(own: BackendResults, ops: Sequence[Op]) -> Iterator[records.Cell]:

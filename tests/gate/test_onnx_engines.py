@@ -36,7 +36,7 @@ def prepare(model, device):
     return Prepared(model)
 import onnx.backend.test.runner
 """
-OPS = "onnx_depth_to_space,onnx_global_average_pool"
+SOME_OPS = "onnx_[dg][el][po]*"  # DepthToSpace and the global pools
 LACKS = 'raise RuntimeError("cannot load\\n  Unsupported operator")'
 SINH_FOR_TANH = """other = type(model).FromString(model.SerializeToString().replace(b"Tanh", b"Sinh"))
     results = ReferenceEvaluator(other).run(None, inputs)"""
@@ -57,7 +57,7 @@ def test_the_standard_interface_is_given_models_that_onnx_accepts(project):
     ("fault", "declarations", "status"),
     [
         (f'if "DepthToSpace" in kinds: {LACKS}', "", 0),
-        (f'if "DepthToSpace" in kinds: {LACKS}', f"OPS = {OPS.split(',')}", 5),
+        (f'if "DepthToSpace" in kinds: {LACKS}', f"OPS = {SOME_OPS!r}", 5),
         (LACKS, "", 5),
         (f'if "DepthToSpace" in kinds and results[0].shape != x.shape: {LACKS}', "", 5),
     ],
@@ -67,11 +67,22 @@ def test_an_op_that_it_lacks_is_unsupported_but_raising_earns_no_pass(project, f
         "--backend",
         _engine(project, fault, declarations),
         "--op",
-        "onnx_[dg][el][po]*",
+        SOME_OPS,
         "--examples",
         20,
         status=status,
     )
+
+
+def test_an_op_that_is_always_refused_is_a_finding_until_it_is_accepted(project):
+    engine = _engine(project, 'if "DepthToSpace" in kinds: raise KeyError("parse error")')
+    arguments = "--backend", engine, "--op", SOME_OPS, "--examples", 10
+    (finding,) = project.run(*arguments, status=1)["findings"]
+    assert finding["kind"] == "refused" and "opconform" not in finding["script"]
+    repro = subprocess.run([sys.executable, project.path / "out" / finding["repro"]], capture_output=True, text=True)
+    assert "KeyError: 'parse error'" in repro.stderr
+    project("accept", "out")
+    assert "onnx_depth_to_space: a wrong result would have passed" in project("run", *arguments)
 
 
 @pytest.mark.parametrize(
@@ -92,16 +103,6 @@ def test_only_an_error_that_says_so_is_taken_for_a_lack(error, lacks):
     with pytest.raises(RuntimeError) as raised:
         engine_results(Engine, parsed("(float[1] x) => (float[1] y) { y = Relu(x) }"), {"x": normal(1)})
     assert isinstance(raised.value, NotImplementedError) == lacks
-
-
-def test_a_finding_has_a_repro_that_calls_the_engine(project):
-    engine = _engine(project, "if x.shape[0] == 2: raise IndexError('oops')", 'DOMAIN["elements"] = {"max": 30}')
-    (finding,) = project.run("--backend", engine, "--op", "onnx_global_average_pool", "--examples", 9, status=1)[
-        "findings"
-    ]
-    assert finding["kind"] == "refused" and "opconform" not in finding["script"]
-    repro = [sys.executable, project.path / "out" / finding["repro"]]
-    assert "oops" in subprocess.run(repro, capture_output=True, text=True).stderr
 
 
 @pytest.mark.parametrize(
