@@ -63,11 +63,12 @@ def score_report(score: Mapping[str, Any]) -> str:
         by_seed = [sum(map(bool, seed)) for seed in zip(*counts, strict=True)] or [0]
         caught = " to ".join(map(str, sorted({min(by_seed), max(by_seed)})))
         firsts = [count for each in counts for count in each if count]
-        alarms = sum(any(each["catches"][suite]) for each in correct)
+        alarmed = [each for each in correct if any(each["catches"][suite])]
+        declared = sum(each["declares"] for each in alarmed)
+        alarms = f"{len(alarmed)} ({declared} on declared precisions)" if declared else len(alarmed)
         share = f"{min(by_seed) / max(len(faulty), 1):.0%}"
         first_catch = f"{median(firsts):g}" if firsts else ""
-        title = _BASELINE_TITLES.get(suite, f"opconform {suite}")
-        rows.append([title, len(by_seed), caught, share, first_catch, alarms])
+        rows.append([_title(suite), len(by_seed), caught, share, first_catch, alarms])
         missed = [name for name, each in faulty.items() if not all(each["catches"][suite])]
         if missed and suite not in _BASELINE_TITLES:
             misses.append(f"{suite} missed, on some seed: {listed(missed, 8)}")
@@ -76,7 +77,24 @@ def score_report(score: Mapping[str, Any]) -> str:
     headers = ["suite", "seeds", "caught", "least share", "median cases to first catch", "false alarms"]
     table = tabulate(rows, headers, "github", disable_numparse=True)
     absent = [f"{name} did not run: {why}" for name, why in score["not_run"].items()]
-    return "\n\n".join(filter(None, [head, table, "\n".join([*misses, *absent]), "\n".join(_explanations(faulty))]))
+    groups = _caught_by_group(list(faulty.values()), score["suites"])
+    parts = [head, table, groups, "\n".join([*misses, *absent]), "\n".join(_explanations(faulty))]
+    return "\n\n".join(filter(None, parts))
+
+
+def _title(suite: str) -> str:
+    return _BASELINE_TITLES.get(suite, f"opconform {suite}")
+
+
+def _caught_by_group(faulty: Sequence[Mapping[str, Any]], suites: Sequence[str]) -> str:
+    """Returns a table of the faults that are caught on every seed: by family, or by op if they are of one family."""
+    heading = "family" if len({each["family"] for each in faulty}) > 1 else "op"
+    rows = []
+    for group in dict.fromkeys(each[heading] for each in faulty):
+        own = [each for each in faulty if each[heading] == group]
+        rows.append([group, len(own), *(sum(all(each["catches"][suite]) for each in own) for suite in suites)])
+    headers = [f"caught on every seed, by {heading}", "faults", *map(_title, suites)]
+    return tabulate(rows, headers, "github") if len(rows) > 1 else ""
 
 
 def _explanations(faulty: Mapping[str, Any]) -> Iterator[str]:

@@ -55,6 +55,12 @@ def test_a_baseline_misses_what_its_values_never_show(project):
     assert [bool(each["catches"]["randn"][0]) for each in kernels.values()] == [False, True]
 
 
+def test_assert_close_catches_a_plain_fault_in_a_formula_and_misses_one_in_long_rows(project):
+    names = ["formula.layer-norm-backward-mean-twice", "formula.layer-norm-backward-last-block"]
+    kernels = _score(project, "assert_close", names)
+    assert [bool(kernels[name]["catches"]["assert_close"][0]) for name in names] == [True, False]
+
+
 def test_assert_close_misses_a_layout_s_fault_and_fails_a_kernel_that_declares_tf32(project):
     names = ["product.transposed-input-misread", "product.tf32-truncated", "product.correct.declared-truncated-tf32"]
     kernels = _score(project, "assert_close", names)

@@ -23,7 +23,7 @@ def test_the_oracle_keeps_to_the_standard_library():
 
 # What is about particular ops by its nature. Everything else in these two packages is the engine.
 ABOUT_OPS = ("families", "fault_models", "adapters", "catalogue", "baselines.py", "conventions.py", "onnx_nodes.py")
-ABOUT_OPS += ("mutants", "product_samples.py")
+ABOUT_OPS += ("mutants", "product_samples.py", "formula_samples.py")
 ABOUT_OPS += ("pytorch.py", "init.py", "respelling.py", "readings.py", "verify", "equivalents.py", "distribution.py")
 ORDINARY_WORDS = {"value", "input", "output", "pad", "stride", "dilation", "scales", "mode", "indices", "padding"}
 ORDINARY_WORDS |= {"size", "strides", "output_shape", "clamp", "groups"}  # also the names of roles, facts and keys

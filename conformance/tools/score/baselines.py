@@ -19,6 +19,7 @@ from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import drawn_case
 from opconform.conformance.generate.variations import retyped
+from opconform.conformance.tools.score.formula_samples import opinfo_formula_cases
 from opconform.conformance.tools.score.product_samples import opinfo_product_cases
 from opconform.oracle import OPS, DType, Op
 from opconform.oracle.dtypes import FLOAT32, FLOATS
@@ -51,9 +52,14 @@ def opinfo_samples(thinning: Mapping[str, int]) -> Iterator[tuple[Any, Any]]:
                     yield from ((info, sample), (info, sample.noncontiguous()))
 
 
+def _has_several_operands(op: Op) -> bool:
+    """Returns whether the op is of a kind whose tensors all need values and a dtype, and not only the first."""
+    return op.multiplies or op.is_formula
+
+
 def _opinfo_cases(ops: Sequence[Op]) -> list[Case]:
-    others = [op for op in ops if not op.multiplies]
-    return opinfo_product_cases(ops) + (_recorded_opinfo_cases(others) if others else [])
+    others = [op for op in ops if not _has_several_operands(op)]
+    return opinfo_product_cases(ops) + opinfo_formula_cases(ops) + (_recorded_opinfo_cases(others) if others else [])
 
 
 def _recorded_opinfo_cases(ops: Sequence[Op]) -> list[Case]:
@@ -107,8 +113,8 @@ def _randn_cases(ops: Sequence[Op]) -> list[Case]:
     """Returns small contiguous cases in float32, with normal values and random parameters."""
     random, cases = np.random.default_rng(0), []
     for op, number in itertools.product(ops, range(_RANDN_CASES)):
-        if op.multiplies:
-            cases += [_random_product(random, op, FLOAT32, number)] if FLOAT32 in op.dtypes else []
+        if _has_several_operands(op):
+            cases += [_random_operands(random, op, FLOAT32, number)] if FLOAT32 in op.dtypes else []
             continue
         shapes = drawn_case(Seeded(f"randn/{op}/{number}"), op, FLOAT32, SizeClass("small"))
         case = with_values(shapes, Pattern.ORDINARY, number)
@@ -118,8 +124,8 @@ def _randn_cases(ops: Sequence[Op]) -> list[Case]:
     return cases
 
 
-def _random_product(random: np.random.Generator, op: Op, dtype: DType, number: int) -> Case:
-    """Returns a small contiguous case. Its floating operands are normal, and its bytes are uniform."""
+def _random_operands(random: np.random.Generator, op: Op, dtype: DType, number: int) -> Case:
+    """Returns a small contiguous case. Its floating operands are normal, and its bytes and bools are uniform."""
     shapes = drawn_case(Seeded(f"randn/{op}/{number}"), op, dtype, SizeClass("small"))
     inputs = {}
     for name, each in shapes.inputs.items():
@@ -130,11 +136,14 @@ def _random_product(random: np.random.Generator, op: Op, dtype: DType, number: i
 
 
 def _assert_close_cases(ops: Sequence[Op]) -> list[Case]:
-    """Returns the cases of `_randn_cases`, in each of the four floating dtypes in turn. A product takes all its own."""
+    """Returns the cases of `_randn_cases`, in each of the four floating dtypes in turn, or in each of the op's own."""
     dtypes, random = itertools.cycle(FLOATS), np.random.default_rng(0)
-    cases = [retyped(case, next(dtypes)) or case for case in _randn_cases([op for op in ops if not op.multiplies])]
-    for op, number in itertools.product((op for op in ops if op.multiplies), range(_RANDN_CASES)):
-        cases.append(_random_product(random, op, op.dtypes[number % len(op.dtypes)], number))
+    cases = [
+        retyped(case, next(dtypes)) or case
+        for case in _randn_cases([op for op in ops if not _has_several_operands(op)])
+    ]
+    for op, number in itertools.product(filter(_has_several_operands, ops), range(_RANDN_CASES)):
+        cases.append(_random_operands(random, op, op.dtypes[number % len(op.dtypes)], number))
     return cases
 
 

@@ -22,6 +22,7 @@ from opconform.conformance.tools.score.catalogue import CATALOGUE, Entry
 from opconform.conformance.tools.score.statements import hides, measure_findings
 from opconform.conformance.workers.pool import Pool
 from opconform.oracle import OPS
+from opconform.oracle.registry import FAMILIES, family_of
 from opconform.reports.folder import OutputFolder
 
 SUITES = {name: Settings(profile=name) for name in PROFILES} | {"per-shape": Settings(shapes=60)}
@@ -155,6 +156,9 @@ def _score_one(
     pool.close(target)
     return {
         "causes": list(entry.causes),
+        "family": FAMILIES[family_of(OPS[entry.ops[0]])].title,
+        "op": OPS[entry.ops[0]].forward_op.name,
+        "declares": bool(entry.declares.get("PRECISION")),
         "summary": entry.summary,
         "report": entry.report,
         "one_path": entry.path is not None,
