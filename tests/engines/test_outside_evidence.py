@@ -8,8 +8,17 @@ import pytest
 
 import opconform
 from opconform.conformance.core.arrays import to_numpy
-from opconform.conformance.tools.score.baselines import onnx_node_tests, opinfo_samples
+from opconform.conformance.tools.score.baselines import BASELINES, onnx_node_tests, opinfo_samples
 from opconform.oracle import OPS
+
+
+def test_the_opinfo_baseline_has_valid_cases_of_every_formula_in_both_layouts():
+    pytest.importorskip("torch")
+    ops = [op for op in OPS.values() if op.is_formula]
+    cases = BASELINES["opinfo"].cases(ops)
+    assert not any(case.violation for case in cases)
+    assert {case.op for case in cases if case.layouts} == {case.op for case in cases if not case.layouts} == set(ops)
+    assert {case.params["correction"] for case in cases if case.op.name == "reduce_var"} >= {0, 1, 1.3, 2}
 
 
 def test_pytorch_s_opinfo_samples():

@@ -1,13 +1,12 @@
 """Steps that are legal only with a declaration, each beside that declaration."""
 
+from ..collection import Narrowing
 from ..mistakes import forcing
-from ..products.arithmetic import Narrowing
 from .algorithms import one_pass_moments
 from .arithmetic import no_maximum, running_sum_in_storage, storing, sum_in_storage
 
 _INTERMEDIATES = ("exponentials", "squares", "rstd", "normalized", "gate", "scores", "probabilities")
 
-PLAIN = Narrowing({}, {})
 ONE_PASS = Narrowing({"moments": one_pass_moments}, {"variance": "one-pass"})
 UNSHIFTED = Narrowing({"maximum": no_maximum}, {"softmax": "unshifted"})
 TANH_GELU = Narrowing({"params": forcing(approximate="tanh")}, {"gelu": "either"})

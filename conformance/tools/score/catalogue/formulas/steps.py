@@ -101,7 +101,7 @@ class FormulaSteps(Steps):
     weight_terms: Step = lambda gradient, normalized, rows: gradient * normalized
     channel_sum: Step = lambda steps, terms, name: steps.sum(terms)  # (steps, [channels, terms], the result's name)
     # Activations.
-    erf: Step = lambda x: _erf_of_each(x).astype(x.dtype)
+    erf: Step = lambda x: np.asarray(_erf_of_each(x), x.dtype)
     tanh: Step = np.tanh
     sigmoid: Step = lambda x: 1 / (1 + np.exp(-x))
     cubic: float = 0.044715  # the coefficient in GELU's tanh

@@ -1,11 +1,11 @@
 """Other arithmetic than the default. Some of it is legal, and the rest has to be declared."""
 
-from collections.abc import Mapping
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from ..collection import Narrowing
 from ..steps import F32, Array, Step
 from .algorithms import fft, winograd
 from .steps import bias_last, fixed_point, multiplier_of, scaled_in_float32
@@ -77,13 +77,6 @@ def added_in_the_output(parts: list[Array], bias: Array | None, dtype: Any) -> A
 def rescale_once(total: Array, *scales: Any) -> Array:
     bits, shift = fixed_point(multiplier_of(*scales))
     return (((total * bits) >> (30 - shift)) + 1) >> 1
-
-
-class Narrowing(NamedTuple):
-    """Steps that are legal only with a declaration, and that declaration."""
-
-    steps: Mapping[str, Any]
-    precision: Mapping[str, str]
 
 
 TF32 = Narrowing({"operand": keeping_bits(10)}, {"operands": "tf32"})
