@@ -20,12 +20,13 @@ from kernelbench_mutants import mutants_of, output_of
 
 from opconform.conformance.check.attempts import Runner
 from opconform.conformance.check.checking import judge_at
-from opconform.conformance.check.judging import terms_of
+from opconform.conformance.check.rig.reference import seed_everything
 from opconform.conformance.check.rig.rig import Rig
 from opconform.conformance.check.sizes import reduced
 from opconform.conformance.check.trials import Refused
 from opconform.conformance.core.errors import UsageError
 from opconform.oracle import Precision
+from opconform.oracle.formulas.extras import terms_of
 from opconform.oracle.formulas.nodes import in_order
 
 SHRUNK = 2**15  # elements
@@ -74,11 +75,11 @@ def caught_by_allclose(module, candidate):
     """Is KernelBench's own check: five draws of the inputs, with the initial weights."""
     models = []
     for kind in (module.Model, candidate):
-        torch.manual_seed(42)
+        seed_everything(42)
         models.append(kind(*module.get_init_inputs()))
     outputs = []
     for seed in range(5):
-        torch.manual_seed(seed)
+        seed_everything(seed)
         inputs = module.get_inputs()
         outputs.append([output_of(model, inputs) for model in models])
     return [not all(torch.allclose(*pair, atol=each, rtol=each) for pair in outputs) for each in TOLERANCES]

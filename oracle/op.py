@@ -175,7 +175,7 @@ class Op:
     @cached_property
     def is_on_images(self) -> bool:
         """Whether the forward's first operand has channels, and so spatial axes."""
-        return "C" in self.dimensions
+        return "C" in self.dimensions and not (self.is_formula and self.spec_file)  # a user's names mean nothing
 
     @cached_property
     def rank(self) -> int | None:

@@ -9,9 +9,10 @@ import numpy as np
 
 from opconform.conformance.check.attempts import Attempt, Runner
 from opconform.conformance.check.boxes import cost_of
-from opconform.conformance.check.judging import Sample, decisiveness, other_arithmetics, terms_of
+from opconform.conformance.check.judging import Sample, decisiveness, other_arithmetics
 from opconform.conformance.check.process import Died
 from opconform.oracle import Precision
+from opconform.oracle.formulas.extras import terms_of
 from opconform.oracle.formulas.nodes import Node, constant, in_order, less, positions, rewritten, where
 
 _BUDGET = 2**26  # the cost of all the changes that are tried

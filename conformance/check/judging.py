@@ -14,6 +14,7 @@ from opconform.conformance.judge.balls import enclose
 from opconform.conformance.judge.balls.arithmetic import Arithmetic, Balls, distance
 from opconform.conformance.judge.formulas import is_outside
 from opconform.oracle import DType, Precision
+from opconform.oracle.formulas.extras import terms_of
 from opconform.oracle.formulas.nodes import Node, absolute, either, in_order, less, rewritten, where
 
 _SHARP = 1 / 8  # of an element, or of the result's typical size: the widest radius that is decisive
@@ -94,15 +95,6 @@ def judge(sample: Sample, precision: Precision) -> Judgement:
 
 def _has_long_sums(formula: Node) -> bool:
     return any(terms_of(node) > 128 for node in in_order([formula]))
-
-
-def terms_of(node: Node) -> int:
-    """Returns how many terms a primitive adds up for one element."""
-    if node.primitive == "matmul":
-        return node.args[0].shape[-1]
-    if node.primitive == "product":
-        return int(node.setting.terms_per_element)
-    return node.args[0].count(node.setting) if node.primitive.endswith((*_SUMS, "softmax")) else 1
 
 
 def _widened_to_reference(sample: Sample, balls: Balls, precision: Precision) -> tuple[Balls, bool]:

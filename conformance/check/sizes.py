@@ -44,6 +44,8 @@ def reduced(runner: Runner, stated: Mapping[str, int], work: int) -> Sizes:
         if runner.problem(_as_sizes(values, stated)).work <= work:
             break
         options = {name: [cap, 2 * cap] for name, value in values.items() if value > cap}
+        if cap <= 16:  # the first size is usually the batch
+            options |= {name: [3, 4] for name in list(values)[:1] if values[name] > 4}
         values = _changed(runner, stated, values, options)
     return _as_sizes(values, stated)
 

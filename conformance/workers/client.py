@@ -146,7 +146,8 @@ class Worker:
                 start_new_session=True,  # Ctrl-C is for the run to handle
             )
         self._local_ref = self._unpack_files()
-        self._control.send((self._forks, (*self._preload, *self.ref.preload)))
+        for_specs = [module for each in self.ref.specs for module in each.preload]
+        self._control.send((self._forks, (*self._preload, *self.ref.preload, *for_specs)))
 
     def _unpack_files(self) -> BackendRef:
         """Returns the ref that the child loads. On a cluster, this first writes out the files that came with it."""

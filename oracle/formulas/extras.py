@@ -106,3 +106,12 @@ def is_nan(x: Node) -> Node:
 def kink(x: Node, at: Value, below: Value, above: Value) -> Node:
     """Joins two pieces that meet where `x` is `at`. There a backward may take the slope of either."""
     return elementwise("where", elementwise("less", at, x), above, below, setting="kink")
+
+
+def terms_of(node: Node) -> int:
+    """Returns how many terms a primitive adds up for one element."""
+    if node.primitive == "matmul":
+        return node.args[0].shape[-1]
+    if node.primitive == "product":
+        return int(node.setting.terms_per_element)
+    return node.args[0].count(node.setting) if node.primitive.endswith(("sum", "mean", "deviations", "softmax")) else 1

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from opconform.conformance.check.judging import terms_of
+from opconform.oracle.formulas.extras import terms_of
 from opconform.oracle.formulas.nodes import Node, in_order
 
 _FEW = 4  # elements that are not zero, in the longest sum of a sparse tensor

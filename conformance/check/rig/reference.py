@@ -29,8 +29,16 @@ _LEAST_WIDTH = 12  # a smaller number that changes only the weights is a kernel'
 _MOST_TRACED = 2**28  # bytes of real operands, where fake ones fail
 
 
+@cache
+def _has_accelerator() -> bool:
+    return any(each.is_available() for each in (torch.cuda, torch.xpu, torch.backends.mps))
+
+
 def seed_everything(seed: int) -> None:
-    torch.manual_seed(seed)
+    if _has_accelerator():
+        torch.manual_seed(seed)
+    else:  # the general way spends milliseconds on the devices that are absent
+        torch.default_generator.manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed)
 

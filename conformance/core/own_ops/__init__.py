@@ -24,6 +24,11 @@ class SpecFile:
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}") from None
 
+    @property
+    def preload(self) -> tuple[str, ...]:
+        """What a worker imports before it forks. A formula needs PyTorch, whatever the backend uses."""
+        return ("opconform.conformance.tracing.definitions",) if b"formula" in self.source else ()
+
     def __call__(self) -> None:
         """Registers its ops, unless this process has them."""
         if any(op.spec_file == self for op in OPS.values()):
@@ -50,7 +55,7 @@ def load_spec(path: Path) -> None:
     before = len(OPS)
     (file := SpecFile.read(path))()
     if len(OPS) == before and all(op.spec_file != file for op in OPS.values()):
-        raise UsageError(f"{path} defines no op; mark a function with @spec.moves or @spec.weights")
+        raise UsageError(f"{path} defines no op; mark a function with @spec.formula, @spec.moves or @spec.weights")
 
 
 def spec_files() -> tuple[SpecFile, ...]:

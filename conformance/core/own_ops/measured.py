@@ -36,6 +36,14 @@ _MOST_MERGED = 128  # terms
 _KEEP_THE_DTYPE = "It is given float64: make its arrays with `input.dtype`, and do not convert them"
 
 
+def require_in_range(parameter: Parameter, value: Any) -> None:
+    if parameter.kind == "real":
+        inside = min(parameter.values) <= value <= max(parameter.values)
+    else:
+        inside = all(entry in parameter.options for entry in entries(value))
+    require(inside, "range", f"{parameter.name}={value}")
+
+
 @dataclass(frozen=True, eq=False)
 class Planner:
     function: Callable[..., Any]
@@ -47,8 +55,7 @@ class Planner:
     def __call__(self, input: Tensor, **params: Any) -> Plan:
         require(len(input.shape) == self.rank, "rank", f"{input.shape}, not {self.rank} axes")
         for each in self.parameters:
-            inside = all(entry in each.options for entry in entries(params[each.name]))
-            require(inside, "range", f"{each.name}={params[each.name]}")
+            require_in_range(each, params[each.name])
         if (key := repr((input.shape, params))) not in self._plans:
             if len(self._plans) == _MOST_KEPT:
                 self._plans.clear()

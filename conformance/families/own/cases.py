@@ -6,13 +6,13 @@ from math import prod
 from opconform.conformance.core.case import case_without_values
 from opconform.conformance.core.facts import entries
 from opconform.conformance.core.geometry import Geometry
-from opconform.conformance.core.own_ops import DefinitionError, measured
+from opconform.conformance.core.own_ops import DefinitionError, formulas, measured
 from opconform.conformance.core.own_ops.measured import Planner
+from opconform.conformance.families.own.formula_cases import OwnFormulaCases, any_value
 from opconform.conformance.generate.cases import Cases, Sweep
 from opconform.conformance.generate.draw import Draw, Seeded
 from opconform.conformance.generate.sizes import ParamStyle
 from opconform.oracle import DType, Params, Shape
-from opconform.oracle.parameters import Parameter
 
 _MOST_DRAWS, _USUAL = 2000, 6
 _MOST_WEIGHED = 4200  # elements, since each weight has to be measured
@@ -27,7 +27,7 @@ class OwnCases(Cases):
         while self.op.weighs and prod(shape) > _MOST_WEIGHED:
             shape[shape.index(max(shape))] //= 2
         for turn in range(_MOST_DRAWS):
-            drawn = {each.name: _any_value(draw, each) for each in self.op.parameters}
+            drawn = {each.name: any_value(draw, each) for each in self.op.parameters}
             sizes = _nudged(draw, shape, drawn, turn) if turn else shape
             if not (refusal := case_without_values(self.op, dtype, self.call(sizes, drawn)).violation):
                 shape[:] = sizes
@@ -50,11 +50,6 @@ class OwnCases(Cases):
         return Sweep([range(1, most + 1)] * rank, swept)
 
 
-def _any_value(draw: Draw, parameter: Parameter) -> object:
-    drawn = [draw.choice(parameter.options) for _ in range(parameter.length or 1)]
-    return drawn if parameter.length else drawn[0]
-
-
 def _nudged(draw: Draw, shape: Sequence[int], drawn: Params, turn: int) -> list[int]:
     """Makes some axes a multiple of something, a small number, or as long as the last. Later turns start small."""
     amounts = [abs(n) for value in drawn.values() for n in entries(value) if type(n) is int and 1 < abs(n) < 300]
@@ -67,4 +62,4 @@ def _nudged(draw: Draw, shape: Sequence[int], drawn: Params, turn: int) -> list[
     return sizes if prod(sizes) <= max(2 * prod(shape), _MOST_WEIGHED) else list(shape)
 
 
-GENERATORS = {measured: OwnCases}
+GENERATORS = {measured: OwnCases, formulas: OwnFormulaCases}
