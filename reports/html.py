@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -56,15 +56,25 @@ def html_report(results: Results) -> str:
     return render_page("report.html", _SCRIPTS, data=_page_data(results, state), state=state, verdict=line)
 
 
+@cache
+def _templates() -> Environment:
+    environment = Environment(loader=FileSystemLoader(_PAGE), autoescape=True, trim_blocks=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment
+
+
 def render_page(name: str, scripts: tuple[str, ...], **texts: Any) -> str:
     script = "\n".join((_PAGE / f"{each}.js").read_text(encoding="utf-8") for each in scripts)
-    template = Environment(loader=FileSystemLoader(_PAGE), autoescape=True, trim_blocks=True).get_template(name)
-    template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return template.render(
-        script=script,
-        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        style=(_PAGE / "report.css").read_text(encoding="utf-8"),
-        **map_strings(texts, visible),
+    return (
+        _templates()
+        .get_template(name)
+        .render(
+            script=script,
+            equivalents=lambda: EQUIVALENTS.read_text(encoding="utf-8").replace("<", r"\u003c"),
+            digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            style=(_PAGE / "report.css").read_text(encoding="utf-8"),
+            **map_strings(texts, visible),
+        )
     )
 
 
@@ -90,7 +100,6 @@ def _page_data(results: Results, state: State) -> dict[str, Any]:
         "statuses": STATUSES,
         "warnings": list(warnings(results)),
         "steps": list(next_steps(results, state)),
-        "equivalents": json.loads(EQUIVALENTS.read_bytes()),
     }
     return _with_string_pool(data)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -28,7 +29,7 @@ def without_machine_paths(results: Results) -> Results:
             text = text.replace(label, short)
         return without_paths(text)
 
-    public: Results = map_strings(results, cleaned)
+    public: Results = map_strings(results, cache(cleaned))
     return public
 
 
@@ -43,10 +44,12 @@ def _short_labels(names: list[str]) -> dict[str, str]:
 
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     """Returns a record or a document with each of its strings changed, the keys of tables included."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list | tuple):
+        return [map_strings(each, change) for each in value]
     if isinstance(value, Struct):
         return type(value)(**{name: map_strings(each, change) for name, each in asdict(value).items()})
     if isinstance(value, Mapping):
         return {change(key): map_strings(each, change) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [map_strings(each, change) for each in value]
-    return change(value) if isinstance(value, str) else value
+    return value

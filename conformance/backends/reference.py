@@ -14,7 +14,7 @@ from opconform.conformance.core.own_ops import SpecFile, spec_files
 
 ADAPTERS = "opconform.conformance.backends.adapters"
 _TORCH = ("torch", "torch.fx.experimental.symbolic_shapes")  # autograd imports the second on first use
-_NARROW_FLOATS = ("ml_dtypes",)  # takes over a second, which each child would otherwise pay
+_NARROW_FLOATS = ("ml_dtypes",)  # its release 0.7.0 takes a second, which each child would otherwise pay
 # Each has its adapter, the adapter's option, and the libraries that are safe to import before a fork.
 BUILT_IN = {
     "oracle": ("oracle", "", _NARROW_FLOATS),

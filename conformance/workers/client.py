@@ -115,6 +115,17 @@ class Worker:
         channel.close()
         return ending
 
+    def can_serve(self, ref: BackendRef) -> bool:
+        """Returns whether its server is the one that another backend would start."""
+        return (ref.python, ref.preload, ref.files) == (self.ref.python, self.ref.preload, ()) and not self.ref.files
+
+    def reassign(self, ref: BackendRef) -> None:
+        """Turns to a backend that it can serve. The server stays, since only a child ever loads a backend."""
+        self.end_child()
+        self.ref = self._local_ref = ref
+        self.timeout_factor, self.has_hung = 1.0, False
+        self._starts_quickly = self._tainted = False
+
     def close(self) -> None:
         self.end_child()
         self._close_server()

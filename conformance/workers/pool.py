@@ -20,13 +20,14 @@ class Pool:
         self.stop, self._preload = threading.Event(), preload
         self._lock = threading.Lock()
         self._idle: defaultdict[BackendRef, list[Worker]] = defaultdict(list)
+        self._spare: list[Worker] = []
         self._started: defaultdict[BackendRef, Iterator[int]] = defaultdict(itertools.count)
 
     @contextmanager
     def borrow(self, ref: BackendRef) -> Iterator[Worker]:
         with self._lock:
             idle = self._idle[ref]
-            worker = idle.pop() if idle else Worker(ref, _gpu_for(next(self._started[ref])), self.stop, self._preload)
+            worker = idle.pop() if idle else self._new_worker(ref)
         try:
             yield worker
         except BaseException:
@@ -35,10 +36,24 @@ class Pool:
         with self._lock:
             self._idle[ref].append(worker)
 
+    def _new_worker(self, ref: BackendRef) -> Worker:
+        if worker := next((each for each in self._spare if each.can_serve(ref)), None):
+            self._spare.remove(worker)
+            worker.reassign(ref)
+            return worker
+        return Worker(ref, _gpu_for(next(self._started[ref])), self.stop, self._preload)
+
+    def release(self, ref: BackendRef) -> None:
+        """Is done with a backend, but keeps its idle workers' servers for later ones, which then start at once."""
+        with self._lock:
+            for worker in self._idle.pop(ref, []):
+                worker.end_child()
+                self._spare.append(worker)
+
     def close(self, ref: BackendRef | None = None, keep: int = 0) -> None:
         """Closes idle workers: those of one backend, or of all."""
         with self._lock:
-            lists = [self._idle[ref]] if ref else list(self._idle.values())
+            lists = [self._idle[ref]] if ref else [*self._idle.values(), self._spare]
             workers = [idle.pop() for idle in lists for _ in range(len(idle) - keep)]
         for worker in workers:
             worker.close()

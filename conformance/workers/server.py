@@ -52,6 +52,7 @@ def serve(control_descriptor: int, heartbeat_descriptor: int) -> None:
         forks, preload = control.recv()
         if forks:
             _prepare(preload)
+        gc.enable()
         while passed := socket.recv_fds(passing, 1, 1)[1]:
             (channel,) = passed
             output, sink = os.pipe()
@@ -94,6 +95,7 @@ def _prepare(preload: Iterable[str]) -> None:
         _mallopt(_M_TRIM_THRESHOLD, 2**28)
     gc.freeze()  # or each forked child's first collection would copy every page
     gc.set_threshold(20_000)
+    gc.enable()
 
 
 def _supervise(control: Connection, child: int, output: int) -> None:

@@ -4,7 +4,7 @@ const opsOf = (spelling) => nonEmpty(spelling.steps.map((step) => step.op));
 const opsOfRow = (row) => [row.op, ...Object.values(row.in).flatMap(({ same, differs }) => nonEmpty([same, differs]).flatMap(opsOf))];
 
 // An op of the user's own may have a built-in one's name, without its meaning.
-const TRANSLATIONS = data.equivalents.filter((row) => opsOfRow(row).every((op) => data.groups?.[op] !== "Your own"));
+const TRANSLATIONS = JSON.parse($("#equivalents").textContent).filter((row) => opsOfRow(row).every((op) => data.groups?.[op] !== "Your own"));
 const translationsOf = groupBy(TRANSLATIONS, (row) => row.op);
 const WORST_FIRST = ["fails", "bug", "convention", "inconclusive", "conforms"];
 

@@ -27,6 +27,8 @@ SMALL_PART = {
     "opconform run --config": "--backend onnxruntime --backend litert --op onnx_pad,tf_pad --examples 40 --jobs 1",
     "opconform score --suite": "--fault onnx.depth-to-space-as-mode-dcr --no-explain --jobs 1",
 }
+# This would repeat an explanation that the tests of the command already wait for.
+SHORTER = {"opconform score --suite standard --suite randn --fault nan-ignored": " --no-explain --jobs 1"}
 
 
 def _blocks(page):
@@ -44,6 +46,7 @@ def _follow(page, folder, environment=os.environ):
         command, _, comment = line.partition("  # ")
         if comment.startswith("takes"):
             command += " " + SMALL_PART[" ".join(command.split()[:3])]
+        command += SHORTER.get(command, "")
         done = subprocess.run(command, shell=True, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == int(comment.partition("exit ")[2] or 0), line + done.stdout + done.stderr
         return done.stdout

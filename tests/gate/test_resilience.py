@@ -101,13 +101,13 @@ def _essence(results):
     return results["cells"], [(each["id"], each["count"], each["smallest"]) for each in results["findings"]]
 
 
-def _started(project, *arguments):
+def _started(project, *arguments, **options):
     """A run that has finished its first batch."""
 
     def hear_interrupts():  # which a shell's background job inherits as ignored
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    process = project.start("run", "--out", "out", "--no-replay", *arguments, preexec_fn=hear_interrupts)
+    process = project.start("run", "--out", "out", "--no-replay", *arguments, preexec_fn=hear_interrupts, **options)
     journal = project.path / "out" / "journal.jsonl"
     while not journal.exists() or journal.read_text().count("\n") < 2:
         assert process.poll() is None, process.communicate()
@@ -115,6 +115,7 @@ def _started(project, *arguments):
     return process, psutil.Process(process.pid).children(recursive=True)
 
 
+IMPATIENT = "from opconform.conformance.run import cluster; assert cluster._GRACE; cluster._GRACE = 4"
 RARELY = f"if n == 9: {SWAPPED}"
 LONG = ("--examples", 4000, "--jobs", 1)
 
@@ -194,7 +195,8 @@ def test_a_cluster_that_is_lost_leaves_a_report(project, victim):
             assert cluster["scheduler"].poll() is None
             time.sleep(0.05)
         scheduler = json.loads(address.read_text())["address"]
-        process, _ = _started(project, "--backend", kernel, "--examples", 10**6, "--scheduler", scheduler)
+        arguments = ("--backend", kernel, "--examples", 10**6, "--scheduler", scheduler)
+        process, _ = _started(project, *arguments, prelude=IMPATIENT)
         cluster[victim].kill()
         out, err = process.communicate(timeout=90)
     finally:

@@ -43,8 +43,10 @@ class Project:
         source = PAD_BACKEND.format(fault=textwrap.indent(fault, "    "), declarations=declarations)
         return self.write(name, source)
 
-    def start(self, *arguments, **options):
-        command = [sys.executable, "-m", "opconform", *map(str, arguments)]
+    def start(self, *arguments, prelude="", **options):
+        """`prelude` is code to run in the command's process first."""
+        entry = ["-c", f"{prelude}; import opconform.__main__"] if prelude else ["-m", "opconform"]
+        command = [sys.executable, *entry, *map(str, arguments)]
         return subprocess.Popen(
             command, cwd=self.path, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
         )

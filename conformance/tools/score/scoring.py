@@ -124,7 +124,7 @@ def _ref_of(path: Path) -> BackendRef:
 
 def _hides(pool: Pool, entries: Sequence[dict[str, Any]], other: Path) -> bool:
     hidden = hides(pool, entries, _ref_of(other), Settings())
-    pool.close(_ref_of(other))
+    pool.release(_ref_of(other))
     return hidden
 
 
@@ -153,7 +153,7 @@ def _score_one(
         catches[suite] = [caught[0] + 1 if caught else None]
     wanted = explain and entry.causes and profiles and not entry.giant
     explained = measure_findings(pool, backend, Settings(), path.parent.with_name("mended")) if wanted else None
-    pool.close(target)
+    pool.release(target)
     return {
         "causes": list(entry.causes),
         "family": FAMILIES[family_of(OPS[entry.ops[0]])].title,
