@@ -21,7 +21,7 @@ from kernelbench_mutants import mutants_of, output_of
 from opconform.conformance.check.attempts import Runner
 from opconform.conformance.check.checking import judge_at
 from opconform.conformance.check.rig.reference import seed_everything
-from opconform.conformance.check.rig.rig import Rig
+from opconform.conformance.check.rig.rig import LocalRig
 from opconform.conformance.check.sizes import reduced
 from opconform.conformance.check.trials import Refused
 from opconform.conformance.core.errors import UsageError
@@ -31,19 +31,6 @@ from opconform.oracle.formulas.nodes import in_order
 
 SHRUNK = 2**15  # elements
 TOLERANCES = (1e-4, 1e-2)  # KernelBench's for float32, and for half precision
-
-
-class LocalRig:
-    starts = 1
-
-    def __init__(self, path, device):
-        self.rig = Rig(path, device)
-
-    def ask(self, method, *arguments, seconds=None):
-        return getattr(self.rig, method)(*arguments)
-
-    def close(self):
-        pass
 
 
 def with_real_lengths(runner, stated):
@@ -89,7 +76,7 @@ def measure(path, options):
     rig = LocalRig(path, options.device)
     runner, stated = Runner(rig, None, Precision(), 60), rig.ask("stated_sizes")
     sizes = with_real_lengths(runner, stated) if options.real_lengths else reduced(runner, stated, SHRUNK)
-    problem, module = runner.problem(sizes), rig.rig._reference.module(sizes)
+    problem, module = runner.problem(sizes), rig.rig.reference.module(sizes)
     row = {"sizes": dict(sizes), "work": problem.work, "longest": max(map(terms_of, in_order(problem.results)))}
     if problem.work > options.most_elements:
         return row | {"skipped": True}

@@ -51,9 +51,13 @@ class RigProcess:
         self._child: subprocess.Popen[bytes] | None = None
         self.starts = 0
 
+    @property
+    def is_running(self) -> bool:
+        return self._child is not None
+
     def ask(self, method: str, *arguments: Any, seconds: float = BUILD_SECONDS) -> Any:
-        if self._child is None:
-            self._start()
+        if not self.is_running:
+            self.start()
         with contextlib.suppress(ConnectionError):  # a dead child is noticed below
             self._channel.send((method, arguments))
         self._wait(seconds)
@@ -77,7 +81,7 @@ class RigProcess:
             self._output.close()
         self._child = None
 
-    def _start(self) -> None:
+    def start(self, seconds: float = BUILD_SECONDS) -> None:
         ours, theirs = socket.socketpair()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         root = str(Path(opconform.__file__).parent.parent)
@@ -93,7 +97,7 @@ class RigProcess:
             )
         self._channel = Connection(ours.detach())
         self.starts += 1
-        self.ask("open", *self._opening)
+        self.ask("open", *self._opening, seconds=seconds)
 
     def _wait(self, seconds: float) -> None:
         """The time in which a process that the rig started is busy, as a compiler is, does not count."""

@@ -36,7 +36,7 @@ def device_named(name: str) -> Any:
 class Rig:
     def __init__(self, reference: Path, device: str) -> None:
         self._device = device_named(device)
-        self._reference = Reference(reference, self._device)
+        self.reference = Reference(reference, self._device)
         self._switches = calls.arithmetic_switches()
         self._structures: dict[str, Structure] = {}
         self._domains: dict[str, str] | None = None
@@ -49,10 +49,10 @@ class Rig:
         return str(self._device), torch.cuda.mem_get_info(self._device)[0] if is_cuda else None
 
     def stated_sizes(self) -> dict[str, int]:
-        return self._reference.stated_sizes()
+        return self.reference.stated_sizes()
 
     def problem(self, sizes: Sizes, in_eval: bool = False) -> Problem:
-        return self._reference.traced(sizes, in_eval)[0]
+        return self.reference.traced(sizes, in_eval)[0]
 
     def load_candidate(self, path: Path) -> Outcome:
         self._path = str(path)
@@ -72,7 +72,7 @@ class Rig:
         self._forget_tensors()
 
     def pairing(self, sizes: Sizes) -> Pairing | Outcome:
-        model = self._reference.model(sizes, 0)
+        model = self.reference.model(sizes, 0)
         try:
             partners = self._partners(sizes)
         except (Exception, SystemExit) as error:
@@ -98,7 +98,7 @@ class Rig:
             self._model, self._key = self._reference_model(trial), key
             self._weights = {name: x.detach() for name, x in tensors_of(self._model).items()}
         self._arguments = self._filled(trial)
-        self._inputs, found = self._arguments.tensors, self._reference.traced(trial.sizes, trial.in_eval)[1]
+        self._inputs, found = self._arguments.tensors, self.reference.traced(trial.sizes, trial.in_eval)[1]
         self._changed = found.changed
         # A model that keeps a state in its weights is given them afresh for each call.
         self._weights |= {name: self._weights[name].clone() for name in self._kept_state()}
@@ -111,7 +111,7 @@ class Rig:
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
-            raise Refused(error_with_line(error, str(self._reference.path))) from None
+            raise Refused(error_with_line(error, str(self.reference.path))) from None
         for name in self._kept_state():
             tensors_of(self._model)[name].data.copy_(self._weights[name])
 
@@ -157,7 +157,7 @@ class Rig:
         seed_everything(_seed_of(trial))
         call = {"version": 1, "seed": trial.seed, "model_seed": _seed_of(trial), "in_eval": trial.in_eval}
         try:
-            init_inputs = list(self._reference.module(trial.sizes).get_init_inputs())
+            init_inputs = list(self.reference.module(trial.sizes).get_init_inputs())
             self._candidate = None
             held = self._weights | tensors_of(self._built_candidate())
             inputs = self._arguments.holding({name: x.cpu() for name, x in self._inputs.items()})
@@ -183,10 +183,10 @@ class Rig:
         return Outcome("error", f"it raised {error_with_line(error, self._path)}")
 
     def _pair(self, sizes: Sizes) -> weights.Partners:
-        return weights.pair(self._reference.model(sizes, 0), partial(self._reference.build, self._kind, sizes, 0))
+        return weights.pair(self.reference.model(sizes, 0), partial(self.reference.build, self._kind, sizes, 0))
 
     def _reference_model(self, trial: Trial) -> Any:
-        model, partners = self._reference.model(trial.sizes, _seed_of(trial)), self._partners(trial.sizes)
+        model, partners = self.reference.model(trial.sizes, _seed_of(trial)), self._partners(trial.sizes)
         results, tensors = self.problem(trial.sizes, trial.in_eval).results, tensors_of(model)
         lengths, shifts = sum_lengths(results), weights.shifts_among(results)
         keeps_signs = (self._domains or {}).get(_SELF) == "positive"
@@ -202,7 +202,7 @@ class Rig:
         """It is built anew for each set of weights, so it may keep what it works out from them."""
         trial, partners = self._trial, self._partners(self._trial.sizes)
         if self._candidate is None:
-            build = partial(self._reference.build, self._kind, trial.sizes, _seed_of(trial))
+            build = partial(self.reference.build, self._kind, trial.sizes, _seed_of(trial))
             self._candidate = _placed(
                 weights.candidate_with(self._weights, partners, build), self._device, trial.in_eval
             )
@@ -212,7 +212,7 @@ class Rig:
         return self._candidate
 
     def _filled(self, trial: Trial) -> Arguments:
-        arguments = self._reference.arguments(trial.sizes, trial.seed)
+        arguments = self.reference.arguments(trial.sizes, trial.seed)
         lengths = sum_lengths(self.problem(trial.sizes, trial.in_eval).results)
         generator = torch.Generator(self._device).manual_seed(trial.seed + 1_000_003)
         for name, x in arguments.tensors.items():
@@ -228,9 +228,9 @@ class Rig:
 
     def _find_domains(self, trial: Trial) -> None:
         """Narrows the values of each input, and the signs of the weights, until the reference gives finite results."""
-        first, second = (self._reference.arguments(trial.sizes, seed).tensors for seed in (0, 1))
+        first, second = (self.reference.arguments(trial.sizes, seed).tensors for seed in (0, 1))
         self._structures = {name: Structure.of(x, second[name]) for name, x in first.items()}
-        names, guarded = list(first), self._reference.traced(trial.sizes, trial.in_eval)[1].notes.needs_probabilities
+        names, guarded = list(first), self.reference.traced(trial.sizes, trial.in_eval)[1].notes.needs_probabilities
         in_unit = [name for name, x in first.items() if guarded and bool(((x >= 0) & (x <= 1)).all())]
         del first, second
 
@@ -252,6 +252,21 @@ class Rig:
                 fitting = (x for x in allowed if non_finite(given | widest | {name: x}, "initial") <= usual)
                 widest[name] = next(fitting, "given")
         self._domains, self._key = widest, (None, "", False)
+
+
+class LocalRig:
+    """A rig in the caller's own process, for candidates that are known not to crash or hang."""
+
+    starts = 1
+
+    def __init__(self, reference: Path, device: str) -> None:
+        self.rig = Rig(reference, device)
+
+    def ask(self, method: str, *arguments: Any, seconds: float = 0) -> Any:
+        return getattr(self.rig, method)(*arguments)
+
+    def close(self) -> None:
+        pass
 
 
 def _seed_of(trial: Trial) -> int:

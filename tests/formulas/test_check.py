@@ -1,0 +1,217 @@
+"""`check` on legal and faulty candidates. The rig runs in this process, except where a test is about its death."""
+
+import json
+import subprocess
+import sys
+from textwrap import dedent, indent
+
+import pytest
+from support.paths import ROOT
+
+from opconform.conformance.check import attempts
+from opconform.conformance.check.attempts import Runner
+from opconform.conformance.check.checking import check, judge_at
+from opconform.conformance.check.process import Died, RigProcess
+from opconform.conformance.check.rig.rig import LocalRig
+from opconform.conformance.core.errors import UsageError
+from opconform.oracle import Precision
+
+HEAD = "import os, time, torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
+LINEAR = "self.linear = nn.Linear(n, 24)"
+NORMED = f"{LINEAR}; self.norm = nn.LayerNorm(24)"
+CONV = "self.conv = nn.Conv1d(n, 4, 3); self.bn = nn.BatchNorm1d(4).eval()"
+ROWS = "torch.rand(b, n)"
+
+
+def source(name, forward, init="pass"):
+    *steps, last = dedent(forward).strip().splitlines()
+    body = indent("\n".join([*steps, f"return {last}"]), " " * 8)
+    constructor = f"    def __init__(self, n):\n        super().__init__()\n        {init}\n"
+    return f"{HEAD}class {name}(nn.Module):\n{constructor}    def forward(self, x, y=None):\n{body}\n"
+
+
+@pytest.fixture
+def runner(tmp_path):
+    def make(reference, candidate, init="pass", own_init=None, inputs=ROWS, n=70, b=6, rig=LocalRig, **precision):
+        functions = f"b = {b}\nn = {n}\ndef get_inputs(): return [{inputs}]\ndef get_init_inputs(): return [n]\n"
+        (tmp_path / "reference.py").write_text(source("Model", reference, init) + functions)
+        (tmp_path / "candidate.py").write_text(source("ModelNew", candidate, own_init or init))
+        return Runner(rig(tmp_path / "reference.py", "cpu"), tmp_path / "candidate.py", Precision(**precision), 60)
+
+    return make
+
+
+ONLINE = """
+    top, total = torch.full_like(x[:, :1], -1e38), 0
+    for part in x.split(16, 1):
+        new = torch.maximum(top, part.amax(1, True))
+        top, total = new, total * torch.exp2((top - new) * 1.44269504) + (part - new).exp().sum(1, True)
+    (x - top).exp() * (1 / total)
+"""
+FOLDED = """
+    scale = self.bn.weight * (self.bn.running_var + 1e-5).rsqrt()
+    F.conv1d(x, self.conv.weight * scale[:, None, None], (self.conv.bias - self.bn.running_mean) * scale + self.bn.bias)
+"""
+BY_HAND = "d = x - x.mean(1, True)\nd / (d.pow(2).mean(1, True) + 1e-5).sqrt()"
+LEGAL = {
+    "online softmax": ("e = (x - x.amax(1, True)).exp()\ne / e.sum(1, True)", ONLINE),
+    "a norm by Welford's method": (BY_HAND, "v, m = torch.var_mean(x, 1, False, True)\n(x - m) * (v + 1e-5).rsqrt()"),
+    "a folded batch norm": ("self.bn(self.conv(x))", FOLDED, CONV, None, "torch.rand(b, n, 9)"),
+    "a sum moved into the weights": (
+        "self.linear(x).sum(1) * 0.3",
+        "x @ (0.3 * self.linear.weight.sum(0)) + 0.3 * self.linear.bias.sum()",
+        LINEAR,
+    ),
+    "weights derived by the constructor": (
+        "self.norm(self.linear(x) * 3)",
+        "self.norm(F.linear(x, self.tripled, self.linear.bias * 3))",
+        NORMED,
+        f"{NORMED}; self.tripled = self.linear.weight.detach() * 3",
+    ),
+    "a scale folded in place": (
+        "self.linear(x) * 3",
+        "self.linear(x)",
+        LINEAR,
+        f"{LINEAR}; self.linear.weight.data *= 3; self.linear.bias.data *= 3",
+    ),
+    "weights kept from the first call": (
+        "self.linear(x)",
+        "x @ vars(self).setdefault('kept', self.linear.weight.T.clone()) + self.linear.bias",
+        LINEAR,
+    ),
+    "the same names in another order": (
+        "self.other(self.linear(x))",
+        "self.other(self.linear(x))",
+        f"{LINEAR}; self.other = nn.Linear(24, 3)",
+        f"self.other = nn.Linear(24, 3); {LINEAR}",
+    ),
+    "a triangular input": ("x @ y", "x.triu() @ y", "pass", None, "torch.rand(b, b).triu(), torch.rand(b, n)"),
+    "a logarithm's domain": ("x.log()", "x.abs().log2() * 0.6931471805599453"),
+    "a reference that works in place": ("x.relu_()", "x.clamp_(min=0)"),
+    "its own dropout mask": ("F.dropout(x.tanh(), 0.25)", "x.tanh() * (torch.rand_like(x) > 0.25) / 0.75"),
+    "half precision": ("x.softmax(1) * 3", "(x.float().softmax(1) * 3).to(x.dtype)", "pass", None, f"{ROWS}.half()"),
+    "two results": ("x.max(1)", "x.amax(1), x.argmax(1)"),
+}
+UNWRITTEN = "out = torch.empty_like(x)\nout[:, :64] = x[:, :64].relu()\nout"
+ONE_PASS = "m = x.mean(1, True)\n(x - m) * ((x * x).mean(1, True) - m * m + 1e-5).rsqrt()"
+# Each has the reference, the candidate, and what the report says.
+FAULTY = {
+    "a missing abs": ("x / x.abs().mean(1, True)", "x / x.mean(1, True)", "leaves out an `abs`"),
+    "no maximum": ("x.softmax(1)", "x.exp() / x.exp().sum(1, True)", "subtracts no maximum"),
+    "one pass": ("F.layer_norm(x, x.shape[1:])", ONE_PASS, "one-pass"),
+    "the other GELU": ("F.gelu(x)", "F.gelu(x, approximate='tanh')", "other form of GELU"),
+    "a lost NaN": ("x.relu()", "torch.where(x > 0, x, 0)", "loses a NaN"),
+    "unwritten": ("x.relu()", UNWRITTEN, "never wrote"),
+    "cached": ("x.relu()", "vars(self).setdefault('kept', {}).setdefault(x.data_ptr(), x.relu())", "an earlier call"),
+    "a changed input": ("x.relu()", "x.relu_()", "wrote to its input `x`"),
+    "a wrong dtype": ("x.relu()", "x.relu().double()", "torch.float64"),
+    "an error": ("x.relu()", "x.view(-1, 64)", "it raised RuntimeError"),
+    "no dropout": ("F.dropout(x, 0.25)", "x.clone()", "one result under any seed"),
+    "another share dropped": ("F.dropout(x, 0.25)", "x * (torch.rand_like(x) > 0.75) / 0.75", "another share"),
+    "a dropped weight": (
+        "self.norm(self.linear(x))",
+        "F.layer_norm(self.linear(x), [24])",
+        "norm.weight",
+        NORMED,
+        LINEAR,
+    ),
+    "half operands": ("self.linear(x)", "self.linear(x.half().float())", "tf32", LINEAR),
+}
+
+
+@pytest.mark.parametrize("name", LEGAL)
+def test_a_legal_candidate_passes(runner, name):
+    result, _ = judge_at(runner(*LEGAL[name]))
+    assert result.state == "passed", (result.failure, result.doubts)
+    assert not any("leaves the interval" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_a_faulty_candidate_fails_and_its_fault_is_named(runner, name, monkeypatch):
+    monkeypatch.setattr("opconform.conformance.check.sizes._MOST_ATTEMPTS", 0)
+    reference, candidate, said, *inits = FAULTY[name]
+    result, _ = check(runner(reference, candidate, *inits, n=7 if name == "one pass" else 70))
+    assert result.state == "failed"
+    assert said in json.dumps([result.failure.message, result.failure.cause, result.notes])
+
+
+def test_a_declared_precision_allows_only_what_it_says(runner):
+    states = [
+        judge_at(runner("self.linear(x)", candidate, LINEAR, operands="bfloat16"))[0].state
+        for candidate in ("self.linear(x.bfloat16().float())", "self.linear(x.roll(1, 1))")
+    ]
+    assert states == ["passed", "failed"]
+
+
+def test_a_candidate_may_do_no_worse_than_a_reference_that_leaves_the_interval(runner):
+    """The reference rounds as TF32 does, but not on the fake tensors that it is traced on."""
+    hidden = "self.linear(x if type(x) is not torch.Tensor else x.half().float())"
+    result, _ = judge_at(runner(hidden, "self.linear(x.half().float())", LINEAR))
+    assert result.state == "passed"
+    assert "The reference itself leaves the interval" in result.notes[0]
+    assert judge_at(runner(hidden, "self.linear(x.bfloat16().float())", LINEAR))[0].state == "failed"
+
+
+def test_other_sizes_do_not_count(runner):
+    result, _ = check(runner("x.relu()", "x.view(6, 70).relu()"))
+    assert result.state == "passed"
+    assert [each.state for each in result.other_sizes] == ["failed"] * 3
+
+
+def test_the_smallest_input_is_one_at_which_the_candidate_is_otherwise_right(runner):
+    result, _ = check(runner("x.abs() * x.shape[1]", "x * 70"))
+    assert result.smallest.shapes == {"x": [1, 70]}
+
+
+def test_one_lost_term_of_a_long_sum_is_found(runner):
+    assert judge_at(runner("x.mean(1)", "x[:, :-1].sum(1) / x.shape[1]", n=50_000, b=2))[0].state == "failed"
+
+
+def test_intervals_that_hold_anything_earn_no_pass(runner):
+    cancelling = "(x.tanh() + 1e9) - 1e9"
+    result, _ = judge_at(runner(cancelling, cancelling))
+    assert result.state == "inconclusive"
+    assert "a wrong result would have passed too" in result.doubts[0]
+
+
+def test_weights_that_cannot_be_paired_are_no_fault(runner):
+    other = "torch.rand(1); self.dense = nn.Linear(n, 24)"
+    assert judge_at(runner("self.linear(x)", "self.dense(x)", LINEAR, other))[0].state == "inconclusive"
+
+
+def test_a_large_result_is_judged_where_the_models_differ_most(runner, monkeypatch):
+    monkeypatch.setattr(attempts, "_WHOLE", 100)
+    monkeypatch.setattr(attempts, "_BOX", 50)
+    result, _ = judge_at(runner("x.tanh()", "out = x.tanh()\nout[33, 41] += 1e-4\nout", b=64))
+    assert result.failure.message.startswith("output[33, 41]")
+
+
+def test_sizes_that_do_not_fit_the_machine_are_not_run(runner):
+    result, _ = judge_at(runner("x.relu()", "x.relu()", n=2**24, b=2**24))
+    assert result.state == "inconclusive"
+    assert "GiB" in result.doubts[0]
+
+
+def test_an_op_with_no_rule_is_named(runner):
+    with pytest.raises(UsageError, match=r"uses aten\.lgamma, for which there is no rule"):
+        check(runner("x.lgamma()", "x.lgamma()"))
+
+
+def test_a_hang_ends_the_process(tmp_path):
+    (tmp_path / "reference.py").write_text("import time; time.sleep(1000)")
+    rig = RigProcess(tmp_path / "reference.py", "cpu")
+    with pytest.raises(Died, match="no answer"):
+        rig.start(seconds=0.2)
+    assert not rig.is_running
+
+
+def test_a_crash_is_a_failure_and_its_repro_crashes_too(project):
+    crashing = (
+        (ROOT / "examples/check/faulty.py")
+        .read_text()
+        .replace("h = self", "__import__('os').abort()\n        h = self")
+    )
+    project.write("crashing.py", crashing)
+    said = json.loads(project("check", ROOT / "examples/check/reference.py", "crashing.py", "--json", status=1))
+    assert (said["conforms"], said["failure"]["kind"]) == (False, "crash")
+    assert subprocess.run([sys.executable, project.path / said["repro"]], capture_output=True).returncode == -6
