@@ -40,6 +40,7 @@ class Attempt:
     trial: Trial
     outcome: Outcome = Outcome()  # noqa: RUF009
     refusal: str = ""  # why the trial could not be made
+    lacks_memory: bool = False
     judgements: list[tuple[int, Judgement]] = field(default_factory=list)  # each with its result's number
     sample: Sample | None = None  # the one that holds a wrong element
 
@@ -114,7 +115,7 @@ class Runner:
             return Attempt(trial, refusal=f"the reference refuses it: {refusal}")
         except Died as death:
             if death.kind == "memory":
-                return Attempt(trial, refusal=str(death))
+                return Attempt(trial, refusal=str(death), lacks_memory=True)
             return Attempt(trial, Outcome(death.kind, str(death)))
         if "CUDA" in attempt.outcome.message or "Accelerator" in attempt.outcome.message:
             self.rig.close()  # after such an error, every later call in that process fails

@@ -2,19 +2,21 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import isfinite
 
 from opconform.conformance.check import sizes as resizing
 from opconform.conformance.check.attempts import Attempt, Runner
 from opconform.conformance.check.causes import cause_of
-from opconform.conformance.check.process import Died
-from opconform.conformance.check.trials import FEWEST, OPENING, SPECIAL, TELLING, Problem, Sizes, Trial, trials_for
+from opconform.conformance.check.process import Damaged, Died
+from opconform.conformance.check.trials import FEWEST, OPENING, TELLING, Problem, Sizes, Trial, trials_for
 from opconform.conformance.core.errors import UsageError
 from opconform.reports.check import Checked, Failure, OtherSizes, Tried
 from opconform.reports.text import listed, plural
 
 _SHRINKABLE = ("wrong values", "changed input")
+_DAMAGE = Died, Damaged
 _AT_OTHER_SIZES = 5  # trials
 
 
@@ -26,8 +28,6 @@ def judge_at(runner: Runner, sizes: Sizes = (), most: int | None = None) -> tupl
         result.doubts.append(f"the stated sizes were not judged, since {obstacle}")
         return result, []
     trials = trials_for(problem, sizes)
-    if runner.precision.non_finite == "plane":
-        trials = [each for each in trials if each.inputs not in SPECIAL]
     if most is None and runner.is_heavy(problem):
         result.notes.append(f"At this size only the first {FEWEST} of {len(trials)} trials are made.")
         most = FEWEST
@@ -50,7 +50,11 @@ def _attempts(runner: Runner, trials: Sequence[Trial]) -> list[Attempt]:
         attempts.append(runner.attempt(trial))
         if inherited != runner.inherited:
             attempts = [runner.attempt(each.trial) if each.wrong else each for each in attempts]
-        if attempts[-1].outcome.kind or (len(attempts) >= OPENING and _first_failure(attempts)):
+        if (
+            attempts[-1].outcome.kind
+            or attempts[-1].lacks_memory
+            or (len(attempts) >= OPENING and _first_failure(attempts))
+        ):
             break
     return attempts
 
@@ -108,7 +112,7 @@ def _conclude(result: Checked, runner: Runner, problem: Problem, attempts: Seque
         result.doubts.append(
             f"{names} could not be varied, since no weight of the candidate has the same name or values"
         )
-    if short := next((each for each in attempts if "memory" in each.refusal), None):
+    if short := next((each for each in attempts if each.lacks_memory), None):
         result.doubts.append(f"{short.refusal}, on {short.trial.title}")
     elif attempts and attempts[0].refusal and not attempts[0].trial.sizes:
         raise UsageError(f"the reference fails on its own inputs: {attempts[0].refusal.partition(': ')[2]}")
@@ -161,15 +165,17 @@ def check(runner: Runner) -> tuple[Checked, Attempt | None]:
     failed = _first_failure(attempts) if result.failure else None
     if failed and failed.kind not in _SHRINKABLE:
         return result, failed
-    stated = runner.rig.ask("stated_sizes")
-    if not failed or not result.failure:
-        result.other_sizes = [_at_other_sizes(runner, each) for each in resizing.other_sizes(runner, stated)]
-        return result, None
-    result.failure.cause = cause_of(failed, runner)
-    control = next((each.trial for each in attempts if each.passed), None)
-    smallest = resizing.shrunk(failed, control, stated, runner)
-    result.smallest = replace(_failure(smallest, runner), inputs=_small_inputs(smallest))
-    return result, smallest
+    # The verdict stands from here on. At sizes that it was not written for, a candidate may damage its process.
+    with suppress(*_DAMAGE):
+        stated = runner.rig.ask("stated_sizes")
+        if failed and result.failure:
+            result.failure.cause = cause_of(failed, runner)
+            control = next((each.trial for each in attempts if each.passed), None)
+            failed = resizing.shrunk(failed, control, stated, runner)
+            result.smallest = replace(_failure(failed, runner), inputs=_small_inputs(failed))
+        else:
+            result.other_sizes = [_at_other_sizes(runner, each) for each in resizing.other_sizes(runner, stated)]
+    return result, failed
 
 
 def _small_inputs(attempt: Attempt) -> dict[str, list[float]]:
@@ -181,6 +187,10 @@ def _small_inputs(attempt: Attempt) -> dict[str, list[float]]:
 
 def _at_other_sizes(runner: Runner, sizes: Sizes) -> OtherSizes:
     runner.timeout = min(runner.timeout, 20)
-    result, _ = judge_at(runner, sizes, _AT_OTHER_SIZES)
+    try:
+        result, _ = judge_at(runner, sizes, _AT_OTHER_SIZES)
+    except _DAMAGE as error:
+        runner.rig.close()
+        return OtherSizes(dict(sizes), "inconclusive", f"it could not be tried: {str(error).strip().splitlines()[-1]}")
     said = f"{result.failure.kind}: {result.failure.message}" if result.failure else "; ".join(result.doubts)
     return OtherSizes(dict(sizes), result.state, said)

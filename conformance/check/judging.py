@@ -50,6 +50,8 @@ class Sample:
             with np.errstate(all="ignore"):
                 return np.asarray(np.abs(values - balls.mid) > balls.radius)
         wrong = is_outside(values, balls, self.dtype, precision)
+        if self.pattern in SPECIAL and precision.non_finite == "plane":
+            wrong &= np.isfinite(values)
         return wrong & ~(np.isinf(balls.mid) & np.isnan(values)) if self.pattern == "infinite" else wrong
 
 
@@ -137,14 +139,13 @@ def decisiveness(balls: Balls, dtype: DType) -> tuple[bool, bool]:
 def other_arithmetics(sample: Sample) -> Iterator[dict[str, str]]:
     """Yields the declarations that could matter to a formula, from the mildest."""
     used = {node.primitive for node in in_order([sample.formula])}
-    if "product" in used:
-        yield {"algorithm": "transform"}
     if "squared_deviations" in used:
         yield {"variance": "one-pass"}
-    for name in ("tf32", "bfloat16") if used & {"matmul", "product"} else ():
-        yield {"operands": name}
-        if "product" in used:
-            yield {"operands": name, "algorithm": "transform"}
+    if used & {"matmul", "product"}:
+        yield {"operands": "tf32"}
+        yield {"operands": "bfloat16"}
+    if "product" in used:
+        yield {"algorithm": "transform"}
     if sample.storage.size < 4:
         yield {"intermediates": "storage"}
         yield {"accumulate": "storage"}
@@ -154,15 +155,16 @@ def other_arithmetics(sample: Sample) -> Iterator[dict[str, str]]:
 def arithmetic_of_reference(sample: Sample, precision: Precision) -> dict[str, str]:
     """Returns a declaration under which a reference that often strays does not, if there is one."""
 
-    def share_outside(declared: dict[str, str]) -> float:
-        held = Precision(**precision._asdict() | declared)
-        return float(np.mean(sample.outside(sample.reference, sample.balls(held), held)))
-
     if sample.pattern in SPECIAL:
         return {}
-    is_common = share_outside({}) > _COMMON
-    fitting = (x for x in other_arithmetics(sample) if (is_common or "operands" not in x) and not share_outside(x))
-    return next(fitting, {})
+    if np.mean(sample.outside(sample.reference, sample.balls(precision), precision)) < _COMMON:
+        return {}
+    for declared in other_arithmetics(sample):
+        held = Precision(**precision._asdict() | declared)
+        is_blunt = held.operands and held.algorithm == "transform"  # the two together allow almost anything
+        if not is_blunt and not sample.outside(sample.reference, sample.balls(held), held).any():
+            return declared
+    return {}
 
 
 @np.errstate(all="ignore")

@@ -34,6 +34,10 @@ class Died(Exception):
         self.kind = kind
 
 
+class Damaged(Exception):
+    """The rig's own code raised an error. The message is its traceback."""
+
+
 def available_memory() -> int:
     """Returns the bytes that are free, within a container's limit if there is one."""
     free, group = int(psutil.virtual_memory().available), Path("/sys/fs/cgroup")
@@ -70,7 +74,7 @@ class RigProcess:
         if kind == "memory":
             self.close()
             raise Died(kind, answer)
-        raise {"usage": UsageError, "refused": Refused}.get(kind, RuntimeError)(answer)
+        raise {"usage": UsageError, "refused": Refused}.get(kind, Damaged)(answer)
 
     def close(self) -> None:
         if self._child:

@@ -6,7 +6,7 @@ from pathlib import Path
 from string import Template
 
 from opconform.conformance.check.attempts import Attempt, Runner
-from opconform.conformance.check.process import Died
+from opconform.conformance.check.process import Damaged, Died
 from opconform.conformance.check.trials import Refused
 from opconform.reports.check import CALL, REPRO
 
@@ -26,7 +26,7 @@ def repro_files(failed: Attempt, runner: Runner, candidate: Path) -> dict[str, s
                 "save", Path(folder, CALL), needs_earlier_call, seconds=runner.timeout
             ):
                 return {}
-        except (Died, Refused):
+        except (Damaged, Died, Refused):
             return {}
         tensors = Path(folder, CALL).read_bytes()
     element = "None"

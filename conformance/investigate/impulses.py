@@ -95,6 +95,8 @@ def measure_weights(runner: CaseRunner, trial: Trial) -> AxisWeights | None:
     case, verdict = trial.case, trial.verdict
     if verdict.kind != "value" or verdict.wrong is None or not 0 < case.primary.count <= case.size <= _LARGEST:
         return None
+    if case.op.is_formula and case.op.spec_file:  # it need not be a weighted sum of its first operand
+        return None
     layouts = {name: each for name, each in case.layouts.items() if 0 not in each.step}
     case, shape = case.with_layouts(layouts, (), repeat=False), case.primary.shape
     zero = _responses(runner, trial, case, np.zeros(shape))

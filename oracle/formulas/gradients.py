@@ -28,6 +28,7 @@ with localcontext(CONTEXT):
 _Gradients = Sequence[Node | None]
 _Rule = Callable[..., _Gradients]
 _CONSTANT_IN_PIECES = {"less", "less_equal", "floor", "whole", "pivot", "detached", "argmax", "share_of_max"}
+_FROM_THE_RESULT = {"divide", "sqrt", "rsqrt", "exp", "tanh", "sigmoid"}
 
 
 class NoDerivative(Exception):
@@ -55,7 +56,7 @@ def gradients(
     for node in reversed(nodes):
         if node not in found or node not in varying or not node.args:
             continue
-        inputs, backward = stated.get(node) or _derived(node)
+        inputs, backward = stated.get(node) or _derived(node, formats.get(node))
         for arg, gradient in zip(inputs, backward(found[node]), strict=True):
             if gradient is None or arg not in varying:
                 continue
@@ -70,10 +71,12 @@ def gradients(
     return [found.get(each) or constant(0).broadcast_to(each.shape) for each in operands]
 
 
-def _derived(node: Node) -> Stated:
+def _derived(node: Node, stored_in: str | None) -> Stated:
+    """A backward may start from the stored result, as those of `tanh` and `exp` usually do."""
     if node.primitive not in _RULES:
         raise NoDerivative(node.primitive)
-    return Stated(node.args, lambda g: _RULES[node.primitive](g, node, *node.args))
+    result = stored(node, stored_in) if stored_in and node.primitive in _FROM_THE_RESULT else node
+    return Stated(node.args, lambda g: _RULES[node.primitive](g, result, *node.args))
 
 
 def _step(a: Node, b: Node | float) -> Node:

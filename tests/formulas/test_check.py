@@ -6,6 +6,7 @@ import sys
 from textwrap import dedent, indent
 
 import pytest
+import torch
 from support.paths import ROOT
 
 from opconform.conformance.check import attempts
@@ -73,6 +74,14 @@ LEGAL = {
         "self.linear(x)",
         LINEAR,
         f"{LINEAR}; self.linear.weight.data *= 3; self.linear.bias.data *= 3",
+    ),
+    "a shift derived from constants": (
+        "self.bn(self.conv(x))",
+        "self.conv(x) * self.scale[:, None] + self.shift[:, None] * self.ones[:, None]",
+        CONV,
+        f"{CONV}; self.scale = self.bn.weight / (self.bn.running_var + 1e-5).sqrt(); self.ones = torch.ones(4);"
+        "self.shift = self.bn.bias - self.bn.running_mean * self.scale",
+        "torch.rand(b, n, 9)",
     ),
     "weights kept from the first call": (
         "self.linear(x)",
@@ -150,6 +159,15 @@ def test_a_candidate_may_do_no_worse_than_a_reference_that_leaves_the_interval(r
     assert result.state == "passed"
     assert "The reference itself leaves the interval" in result.notes[0]
     assert judge_at(runner(hidden, "self.linear(x.bfloat16().float())", LINEAR))[0].state == "failed"
+
+
+def test_a_candidate_does_not_change_the_precision_of_the_reference(runner):
+    reference = "x + (torch.get_float32_matmul_precision() != 'highest')"
+    try:
+        result, _ = judge_at(runner(reference, "x + 0", own_init="torch.set_float32_matmul_precision('high')"))
+        assert (result.state, result.notes, torch.get_float32_matmul_precision()) == ("passed", [], "high")
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_other_sizes_do_not_count(runner):

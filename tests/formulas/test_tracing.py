@@ -1,12 +1,15 @@
 """The tracer, the oracle's meaning of each primitive, its ball and its derivative are all held to PyTorch."""
 
+import random
+
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
+from opconform.conformance.check.boxes import part_of
 from opconform.conformance.core.arrays import from_numpy, to_numpy
-from opconform.conformance.judge.balls import RULES, enclose
+from opconform.conformance.judge.balls import enclose, extras
 from opconform.conformance.judge.balls.arithmetic import Arithmetic
 from opconform.conformance.judge.formulas import is_outside
 from opconform.conformance.tracing.rules.table import NoRule
@@ -140,6 +143,28 @@ def test_the_derived_backward_is_autograds_and_the_one_written_by_hand(name, dty
                 np.testing.assert_allclose(to_numpy(exact), gradient.numpy(), rtol=1e-9, atol=1e-11)
 
 
+@pytest.mark.parametrize("name", EVERY)
+def test_a_box_of_a_formula_gives_that_box_of_its_result(name):
+    found, tensors = traced(EVERY[name], torch.float32)
+    (result,), chance = found.results, random.Random(0)
+    due = balls_of([result], tensors)[0].mid.reshape(result.shape)
+    for _ in range(6):
+        box = tuple(range(*sorted(chance.sample(range(size + 1), 2))) for size in result.shape)
+        part = part_of(result, box)
+        pieces = [each.setting for each in in_order([part]) if each.primitive == "operand"]
+        values = {each: tensors[each.name].numpy()[np.ix_(*each.box)] for each in pieces}
+        (balls,) = enclose([part], values, Arithmetic(DTYPES["float32"]))
+        np.testing.assert_allclose(balls.mid, due[np.ix_(*box)], 1e-12, 1e-14)
+
+
+def test_a_box_of_a_convolution_and_a_pool_reads_only_its_windows():
+    tensors = {"x": torch.zeros(4, 3, 40, 40), "w": torch.zeros(8, 3, 3, 3)}
+    (result,) = trace(lambda: F.max_pool2d(F.conv2d(*tensors.values()), 2), tensors).results
+    part = part_of(result, (range(1, 2), range(5, 6), range(2, 3), range(4, 6)))
+    read = {each.setting.name: each.shape for each in in_order([part]) if each.primitive == "operand"}
+    assert read == {"x": (1, 3, 4, 6), "w": (1, 3, 3, 3)}
+
+
 def test_these_functions_use_every_primitive():
     used = set()
     for name, function in EVERY.items():
@@ -147,7 +172,7 @@ def test_these_functions_use_every_primitive():
         operands = [each for each in in_order([result]) if each.primitive == "operand"]
         backward = gradients(result, result, operands) if name in FUNCTIONS else []
         used |= {each.primitive for each in in_order([result, *backward])}
-    assert RULES.keys() - used == {"modelled"}
+    assert extras.RULES.keys() <= used
 
 
 @pytest.mark.parametrize(

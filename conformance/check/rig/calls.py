@@ -1,7 +1,7 @@
 """Calls a model, and looks at what it did."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import Any
 
@@ -13,30 +13,42 @@ from opconform.conformance.check.trials import Outcome
 
 _CHUNK = 2**24  # elements that are compared at once
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_SWITCHES = ("cuda.matmul", "cudnn.conv", "mkldnn.matmul", "mkldnn.conv")
+# The settings by which a process lets PyTorch multiply in TF32. Setting one of the first two sets the others too.
+_SWITCHES = ("matmul", "cudnn.allow_tf32", "cuda.matmul.fp32_precision", "cudnn.conv.fp32_precision")
+_SWITCHES_OF_THE_CPU = ("mkldnn.matmul.fp32_precision", "mkldnn.conv.fp32_precision")
 
 
-def arithmetic_switches() -> dict[tuple[str, str], Any]:
-    """Reads the settings by which a process lets PyTorch multiply in TF32. Older versions have other names."""
-    if hasattr(torch.backends, "fp32_precision"):
-        keys = [(owner, "fp32_precision") for owner in _SWITCHES]
-    else:
-        keys = [(owner, "allow_tf32") for owner in ("cuda.matmul", "cudnn")]
-    return {key: attrgetter(".".join(key))(torch.backends) for key in keys}
+def _switch(name: str) -> Any:
+    """Returns None for one that this version lacks, or refuses to read since the newer ones contradict it."""
+    with suppress(AttributeError, RuntimeError):
+        return torch.get_float32_matmul_precision() if name == "matmul" else attrgetter(name)(torch.backends)
+    return None
+
+
+def arithmetic_switches() -> dict[str, Any]:
+    return {name: _switch(name) for name in (*_SWITCHES, *_SWITCHES_OF_THE_CPU)}
+
+
+def _set_switches(settings: Mapping[str, Any]) -> None:
+    for name, value in settings.items():
+        if value is None or _switch(name) == value:
+            continue
+        if name == "matmul":
+            torch.set_float32_matmul_precision(value)
+        else:
+            owner, _, attribute = name.rpartition(".")
+            setattr(attrgetter(owner)(torch.backends), attribute, value)
 
 
 @contextmanager
-def switched(settings: Mapping[tuple[str, str], Any]) -> Iterator[None]:
+def switched(settings: Mapping[str, Any]) -> Iterator[None]:
     """Keeps a candidate that turns TF32 on from making the reference less precise, and so excusing itself."""
     before = arithmetic_switches()
-    changed = [key for key in settings if settings[key] != before[key]]
-    for owner, name in changed:
-        setattr(attrgetter(owner)(torch.backends), name, settings[owner, name])
+    _set_switches(settings)
     try:
         yield
     finally:
-        for owner, name in changed:
-            setattr(attrgetter(owner)(torch.backends), name, before[owner, name])
+        _set_switches(before)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from opconform.oracle.formulas.extras import terms_of
 from opconform.oracle.formulas.nodes import Node, in_order
 
 _FEW = 4  # elements that are not zero, in the longest sum of a sparse tensor
+_MOST_SPIKES = 2**22
 _SAMPLE = 4096  # elements, from which a tensor's kind of values is told
 
 
@@ -42,7 +43,7 @@ class Filler(NamedTuple):
 
     def spikes(self, x: Any, terms: int, height: float, at_edges: bool) -> Any:
         """Puts a few values in each sum of so many `terms`. None is near 0."""
-        places = self.places(x, max(_FEW * x.numel() // max(terms, 4 * _FEW), 2), at_edges)
+        places = self.places(x, min(max(_FEW * x.numel() // max(terms, 4 * _FEW), 2), _MOST_SPIKES), at_edges)
         values = self.normal(x.new_empty(len(places[0])))
         return x.index_put_(places, (values + values.sign() / 2) * height)
 
@@ -116,16 +117,18 @@ def sum_lengths(results: list[Node]) -> dict[str, tuple[int, int]]:
 class Structure(NamedTuple):
     """What every draw of an input has in common. A candidate may rely on that, so each pattern keeps it."""
 
-    is_discrete: bool  # as a mask or a label is
-    has_fixed_places: bool  # where it is always 0 or infinite, as in a triangular matrix
-    is_symmetric: bool
-    sums_to_one: bool
+    is_discrete: bool = False  # as a mask or a label is
+    has_fixed_places: bool = False  # where it is always 0 or infinite, as in a triangular matrix
+    is_symmetric: bool = False
+    sums_to_one: bool = False
 
     @classmethod
     def of(cls, first: Any, second: Any) -> "Structure":
-        if not first.is_floating_point() or first.numel() < 2 or first.shape != second.shape:
-            return cls(not first.is_floating_point() or not first.numel(), False, False, False)
-        values = first.flatten()[:: max(first.numel() // _SAMPLE, 1) | 1].unique()
+        if not first.is_floating_point() or first.itemsize == 1 or not first.numel():
+            return cls(is_discrete=True)
+        if first.numel() == 1 or first.shape != second.shape:
+            return cls()
+        values = first.flatten()[:: max(first.numel() // _SAMPLE, 1) | 1].double().unique()
         is_discrete = 1 < len(values) <= 3 and (first.numel() >= 8 or bool((values == values.round()).all()))
         fixed = _is_fixed(first)
         has_fixed_places = bool(fixed.any() and not fixed.all()) and torch.equal(fixed, _is_fixed(second))

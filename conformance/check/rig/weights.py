@@ -31,6 +31,7 @@ class Partner(NamedTuple):
 
 @dataclass
 class Partners:
+    kind: type  # of the candidate
     of_candidate: dict[str, Partner] = field(default_factory=dict)
     twins: dict[str, str] = field(default_factory=dict)  # weights that cannot be told apart get the same values
     transformed: set[str] = field(
@@ -64,32 +65,44 @@ def _likeness(ours: str, theirs: str) -> int:
 
 def pair(reference: Any, build: Callable[[], Any]) -> Partners:
     """Pairs by name, or else by equal initial values. `build` makes the candidate under the reference's seed."""
-    ours, candidate, found = tensors_of(reference), build(), Partners()
-    theirs = tensors_of(candidate)
+    ours, candidate = tensors_of(reference), build()
+    theirs, found = tensors_of(candidate), Partners(type(candidate))
     doubtful = []
     for name, tensor in theirs.items():
-        named = [each for each in ours if f".{name}".endswith(f".{each}") and ours[each].numel() == tensor.numel()]
-        named = sorted(named, key=len)[-1:]
-        orders = {each: _order_in_which_equal(ours[each], tensor) for each in named}
-        if not any(order is not None for order in orders.values()) and name not in named:
-            orders = {each: _order_in_which_equal(x, tensor) for each, x in ours.items()}
-        if equal := {each: order for each, order in orders.items() if order is not None}:
-            # A weight that the candidate has under its own name needs no second partner, unless none other fits.
-            rank = {each: (each not in theirs, _likeness(each, name), _is_like(ours[each], tensor)) for each in equal}
-            best = [each for each in equal if rank[each] == max(rank.values())]
-            found.of_candidate[name] = Partner(best[0], equal[best[0]])
-            first = found.twins.get(best[0], best[0])
-            found.twins |= dict.fromkeys(best, first) if len(best) > 1 else {}
-        elif named and ours[named[0]].squeeze().shape == tensor.squeeze().shape:
-            found.of_candidate[name] = Partner(named[0], tuple(range(ours[named[0]].dim())))
+        namesake = max((each for each in ours if f".{name}".endswith(f".{each}")), key=len, default=None)
+        if namesake is None:
+            continue
+        if (order := _order_in_which_equal(ours[namesake], tensor)) is not None:
+            found.of_candidate[name] = Partner(namesake, order)
+        elif ours[namesake].squeeze().shape == tensor.squeeze().shape and not _equals_among(ours, tensor, random=True):
+            found.of_candidate[name] = Partner(namesake, tuple(range(ours[namesake].dim())))
             doubtful.append(name)
-        else:
-            found.has_others |= tensor.is_floating_point() and bool(tensor.isfinite().any() and tensor.any())
+    for are_parameters in (True, False):
+        # A second copy of a constant is no weight. It is a table of ones, say, or was derived from several weights.
+        taken = {name for name, x in ours.items() if is_constant(x) and found.has_partner(name)}
+        for name, tensor in theirs.items():
+            if name not in found.of_candidate and isinstance(tensor, torch.nn.Parameter) == are_parameters:
+                _pair_by_values(found, name, tensor, ours, taken)
     if doubtful:
         found.transformed = _transformed(found, doubtful, ours, build)
     parts = candidate.modules() if isinstance(candidate, torch.nn.Module) else ()
     found.numbers = {float(x) for part in parts for x in vars(part).values() if type(x) in (int, float)}
     return found
+
+
+def _equals_among(ours: Mapping[str, Any], tensor: Any, random: bool = False) -> dict[str, tuple[int, ...]]:
+    orders = {name: _order_in_which_equal(x, tensor) for name, x in ours.items() if not (random and is_constant(x))}
+    return {name: order for name, order in orders.items() if order is not None}
+
+
+def _pair_by_values(found: Partners, name: str, tensor: Any, ours: Mapping[str, Any], taken: set[str]) -> None:
+    equal = _equals_among(ours, tensor)
+    rank = {each: (_is_like(ours[each], tensor), _likeness(each, name)) for each in equal if each not in taken}
+    if best := [each for each in rank if rank[each] == max(rank.values())]:
+        found.of_candidate[name] = Partner(best[0], equal[best[0]])
+        found.twins |= dict.fromkeys(best, found.twins.get(best[0], best[0]))
+    elif not equal:
+        found.has_others |= tensor.is_floating_point() and bool(tensor.isfinite().any() and tensor.any())
 
 
 def _is_like(ours: Any, theirs: Any) -> bool:
@@ -113,7 +126,7 @@ def _written_on_arrival(partners: Partners, values: Mapping[str, Any]) -> Iterat
     """Writes each weight as the candidate's constructor assigns it, so that whatever it derives from it follows."""
 
     def write(owner: Any, name: str, part: Any) -> None:
-        if type(owner).__name__ != "ModelNew" or part is None:
+        if type(owner) is not partners.kind or part is None:
             return
         inner = {f"{name}.{key}": each for key, each in tensors_of(part).items()}
         for key, tensor in ({name: part} if isinstance(part, torch.Tensor) else inner).items():
