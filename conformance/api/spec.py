@@ -116,7 +116,7 @@ def _define_formula(function: Function, declared: Mapping[str, TensorRange | Par
     _require(given.keys().isdisjoint(planner.dimensions), f"{name} has a parameter and an axis of the same name")
     _require(bool(dtypes := planner.dtypes()), f"{name} must return the dtype that it is given")
     signature = Signature(planner.operands, dtypes, is_linear=False)
-    op = Op(name, _definition(planner), signature, parameters, "formula", has_backward=planner.has_backward())
+    op = Op(name, _definition(planner), signature, parameters, "formula")
     return _register(function, op)
 
 

@@ -8,6 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import Any, Protocol
 
+from opconform.conformance.backends.precision import precision_from
 from opconform.conformance.check import boxes
 from opconform.conformance.check.judging import (
     Judgement,
@@ -168,7 +169,7 @@ class Runner:
         judgement = judge(sample, self.precision)
         if judgement.reference_strays and (declared := arithmetic_of_reference(sample, self.precision)):
             self.inherited |= declared
-            self.precision = Precision(**self.precision._asdict() | declared)
+            self.precision = precision_from(declared, self.precision)
             judgement = judge(sample, self.precision)
         attempt.judgements.append((sample.result, judgement))
         attempt.sample = sample if judgement.wrong else None

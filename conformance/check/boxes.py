@@ -36,7 +36,7 @@ def _shape(box: Box) -> Shape:
 def part_of(result: Node, box: Box) -> Node:
     """Returns a formula for a box of the result, which reads only what that needs."""
     wanted: dict[Node, dict[Box, None]] = {result: {box: None}}
-    order, made = in_order([result]), {}
+    order, made = in_order([result]), dict[tuple[Node, Box], Node]()
 
     @cache
     def step(node: Node, box: Box) -> "_Step":
@@ -71,7 +71,7 @@ def _step(node: Node, box: Box) -> _Step:
     primitive, setting, full = node.primitive, node.setting, whole(node.shape)
     if primitive == "operand":
         return _Step((), Piece(setting, box), box)
-    if box != full and prod(_shape(box)):
+    if box != full and all(box):
         if primitive in ELEMENTWISE or primitive == "broadcast":
             return _Step([_broadcast_from(each.shape, box) for each in node.args], setting, box)
         if primitive in BY_ROWS or primitive in ("gather", "concatenate"):
@@ -117,7 +117,7 @@ def _matmul(node: Node, box: Box) -> _Step:
 
 def _reshape(node: Node, box: Box) -> _Step:
     """Within each run of axes that are merged or split together, it reads one stretch that both shapes can hold."""
-    source, read, covered = node.args[0].shape, [], []
+    source, read, covered = node.args[0].shape, list[range](), list[range]()
     i = j = 0
     while i < len(source) or j < len(box):
         end_i, end_j = min(i + 1, len(source)), min(j + 1, len(box))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opconform.conformance.backends.precision import precision_from
 from opconform.conformance.check.attempts import Attempt, Runner
 from opconform.conformance.check.boxes import cost_of
 from opconform.conformance.check.judging import Sample, decisiveness, other_arithmetics
@@ -60,7 +61,7 @@ def cause_of(failed: Attempt, runner: Runner) -> str:
     samples, precision = [failed.sample, fresh.sample], runner.precision
     tries = _BUDGET // (cost_of(failed.sample.formula) + 2**16)
     for declared in [{"gelu": "either"}, {"softmax": "unshifted"}][:tries]:
-        if _all_hold(samples, Precision(**precision._asdict() | declared)):
+        if _all_hold(samples, precision_from(declared, precision)):
             what = "It computes the other form of GELU." if "gelu" in declared else "Its softmax subtracts no maximum."
             return f"{what} If that is meant, give --precision '{json.dumps(declared)}'."
     for change in list(_changes(failed.sample))[:tries]:
@@ -68,7 +69,7 @@ def cause_of(failed: Attempt, runner: Runner) -> str:
             return change.sentence
     narrow = [{"intermediates": "float16"}, {"intermediates": "bfloat16"}] if failed.sample.storage.size > 2 else []
     for declared in [*other_arithmetics(failed.sample), *narrow][:tries]:
-        if _all_hold(samples, Precision(**precision._asdict() | declared), must_be_sharp="variance" not in declared):
+        if _all_hold(samples, precision_from(declared, precision), must_be_sharp="variance" not in declared):
             return f"Its errors are no larger than those of --precision '{json.dumps(declared)}'."
     return ""
 

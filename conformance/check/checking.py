@@ -154,8 +154,8 @@ def _failure(attempt: Attempt, runner: Runner) -> Failure:
     if not message and (wrong := attempt.wrong):
         name = "output" if len(problem.results) == 1 else f"output {wrong.result}"
         within = f" ± {wrong.radius:.2g}" if wrong.radius and isfinite(wrong.due) else ""
-        message = f"{name}{list(wrong.index)} is {wrong.got:.9g}, and should be {wrong.due:.9g}{within}"
-        message += f"; {wrong.count:,} of the {plural(wrong.among, 'element')} judged with it lie outside"
+        message = f"{name}{list(wrong.place)} is {wrong.got:.9g}, and should be {wrong.due:.9g}{within}"
+        message += f"; {wrong.outside:,} of the {plural(wrong.among, 'element')} judged with it lie outside"
     return Failure(attempt.kind, trial.title, message, _shapes(problem), dict(trial.sizes))
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opconform.conformance.backends.precision import precision_from
 from opconform.conformance.check.boxes import Piece
 from opconform.conformance.check.trials import DENSE, SPECIAL, Box
 from opconform.conformance.core.arrays import Array
@@ -66,11 +67,11 @@ def _open_if_infinite(node: Node) -> Node | None:
 
 class WrongElement(NamedTuple):
     result: int
-    index: tuple[int, ...]
+    place: tuple[int, ...]
     got: float
     due: float
     radius: float
-    count: int  # of wrong elements in the sample
+    outside: int  # elements of the sample
     among: int  # that were judged
 
 
@@ -89,14 +90,19 @@ def judge(sample: Sample, precision: Precision) -> Judgement:
     if wrong.any():
         return Judgement(_worst(sample, balls, wrong), reference_strays=strays)
     unusual = 0
-    if sample.pattern in DENSE and _has_long_sums(sample.formula):
+    if _has_long_random_sums(sample):
         balls, _ = _widened_to_reference(sample, sample.balls(precision, is_usual=True), precision)
         unusual = int(np.count_nonzero(sample.outside(sample.got, balls, precision)))
     return Judgement(None, *decisiveness(balls, sample.dtype), unusual, strays)
 
 
-def _has_long_sums(formula: Node) -> bool:
-    return any(terms_of(node) > 128 for node in in_order([formula]))
+def _has_long_random_sums(sample: Sample) -> bool:
+    """Values far from 0 show a one-pass variance. They round at random too, until the sum outgrows their spread."""
+    nodes = in_order([sample.formula])
+    longest = max(map(terms_of, nodes))
+    if sample.pattern == "far offset":
+        return 128 < longest <= 8192 and any(each.primitive == "squared_deviations" for each in nodes)
+    return longest > 128 and sample.pattern in DENSE
 
 
 def _widened_to_reference(sample: Sample, balls: Balls, precision: Precision) -> tuple[Balls, bool]:
@@ -115,8 +121,8 @@ def _worst(sample: Sample, balls: Balls, wrong: Array) -> WrongElement:
     k = int(at[np.argmax(distance(sample.got[at].astype(balls.mid.dtype), balls.mid[at]))])
     within = np.unravel_index(k, tuple(map(len, sample.box)))
     index = tuple(each[int(offset)] for each, offset in zip(sample.box, within, strict=True))
-    values = map(float, (sample.got[k], balls.mid[k], balls.radius[k]))
-    return WrongElement(sample.result, index, *values, len(at), len(wrong))  # type: ignore[call-arg, arg-type]
+    got, due, radius = map(float, (sample.got[k], balls.mid[k], balls.radius[k]))
+    return WrongElement(sample.result, index, got, due, radius, len(at), len(wrong))
 
 
 def decisiveness(balls: Balls, dtype: DType) -> tuple[bool, bool]:
@@ -128,12 +134,12 @@ def decisiveness(balls: Balls, dtype: DType) -> tuple[bool, bool]:
     is_zero = sizes <= balls.radius * 2.0**-20
     counts = ~is_zero | balls.is_open
     if not dtype.inexact:
-        return 2 * np.count_nonzero(balls.radius < 0.5) > len(sizes), False
+        return bool(np.mean(balls.radius < 0.5) > 0.5), False
     if not counts.any():
         return bool(np.all(balls.radius <= _SHARP_ZERO)), True
     typical = np.median(sizes[counts & ~balls.is_open]) if (counts & ~balls.is_open).any() else 0
     is_sharp = balls.radius <= _SHARP * np.maximum(sizes, typical)
-    return 2 * np.count_nonzero(is_sharp & counts) > np.count_nonzero(counts), False
+    return bool(np.mean(is_sharp[counts]) > 0.5), False
 
 
 def other_arithmetics(sample: Sample) -> Iterator[dict[str, str]]:
@@ -160,7 +166,7 @@ def arithmetic_of_reference(sample: Sample, precision: Precision) -> dict[str, s
     if np.mean(sample.outside(sample.reference, sample.balls(precision), precision)) < _COMMON:
         return {}
     for declared in other_arithmetics(sample):
-        held = Precision(**precision._asdict() | declared)
+        held = precision_from(declared, precision)
         is_blunt = held.operands and held.algorithm == "transform"  # the two together allow almost anything
         if not is_blunt and not sample.outside(sample.reference, sample.balls(held), held).any():
             return declared

@@ -35,7 +35,7 @@ def repro_files(failed: Attempt, runner: Runner, candidate: Path) -> dict[str, s
         ends = [wrong.due - wrong.radius, wrong.due + wrong.radius]
         if dtype.inexact and isfinite(wrong.due):
             ends = [dtype.decode(dtype.encode(each)) for each in ends]
-        element = f"{wrong.result}, {wrong.index}, {ends[0]!r}, {ends[1]!r}"
+        element = f"{wrong.result}, {wrong.place}, {ends[0]!r}, {ends[1]!r}"
     script = Template(Path(__file__).with_name("repro.txt").read_text()).substitute(
         candidate=repr(str(candidate.resolve())),
         device=repr(runner.rig.ask("device")[0]),

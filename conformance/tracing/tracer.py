@@ -264,9 +264,18 @@ def _run(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 def _as_stored(node: Node, dtype: DType) -> Node:
     if dtype.kind == "bool":
         return truth(node)
-    if not dtype.inexact:
+    if not dtype.inexact or (dtype.size >= 4 and _keeps_whole_numbers(node)):
         return extras.whole(node)
     return stored(node, dtype.name) if dtype.size < 4 else node
+
+
+def _keeps_whole_numbers(node: Node) -> bool:
+    """Whether a step only adds or multiplies whole numbers, as when it works out an index from a `floor`."""
+
+    def is_whole(x: Node) -> bool:
+        return x.primitive in ("floor", "whole") or (x.primitive == "constant" and float(x.setting).is_integer())
+
+    return node.primitive in ("add", "subtract", "multiply") and all(map(is_whole, node.args))
 
 
 def _literal(tensor: Any) -> Node:

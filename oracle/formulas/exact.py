@@ -52,8 +52,8 @@ def _softmax(row: Values) -> Values:
     return [x.exp() for x in _log_softmax(row)]
 
 
-def _in_sorted_order(row: Values) -> Values:
-    return [*sorted(x for x in row if not x.is_nan()), *(x for x in row if x.is_nan())]
+def _sorted_positions(row: Values) -> list[int]:
+    return sorted(range(len(row)), key=lambda k: (1, _ZERO) if row[k].is_nan() else (0, row[k]))
 
 
 def _argmax(row: Values) -> Values:
@@ -106,7 +106,8 @@ _BY_ROWS: dict[str, Callable[[Values], Values]] = {
     "masked_softmax": lambda row: [_ZERO] * len(row) if _greatest(*row) == _LOWEST else _softmax(row),
     "log_softmax": _log_softmax,
     "cumprod": lambda row: list(accumulate(row, operator.mul)),
-    "sort": _in_sorted_order,
+    "sort": lambda row: [row[k] for k in _sorted_positions(row)],
+    "argsort": lambda row: list(map(Decimal, _sorted_positions(row))),
     "argmax": _argmax,
     "share_of_max": _share_of_max,
 }

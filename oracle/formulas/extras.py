@@ -46,6 +46,11 @@ def sort(x: Node, axis: int) -> Node:
     return Node("sort", (x,), x.shape, (axis,))
 
 
+def argsort(x: Node, axis: int) -> Node:
+    """Returns the positions in the order of `sort`. A kernel may put equal values in any order."""
+    return Node("argsort", (x,), x.shape, (axis,))
+
+
 def argmax(x: Node, axis: int) -> Node:
     """Returns the position of the first NaN, or else of the first of the greatest values."""
     return Node("argmax", (x,), (*x.shape[:axis], 1, *x.shape[axis + 1 :]), (axis,))

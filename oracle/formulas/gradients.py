@@ -27,12 +27,8 @@ with localcontext(CONTEXT):
 # undoes a broadcast. It gives None for an argument that has none.
 _Gradients = Sequence[Node | None]
 _Rule = Callable[..., _Gradients]
-_CONSTANT_IN_PIECES = {"less", "less_equal", "floor", "whole", "pivot", "detached", "argmax", "share_of_max"}
+_CONSTANT_IN_PIECES = {"less", "less_equal", "floor", "whole", "pivot", "detached", "argmax", "argsort", "share_of_max"}
 _FROM_THE_RESULT = {"divide", "sqrt", "rsqrt", "exp", "tanh", "sigmoid"}
-
-
-class NoDerivative(Exception):
-    """Names a primitive whose backward is not known."""
 
 
 class Stated(NamedTuple):
@@ -73,8 +69,6 @@ def gradients(
 
 def _derived(node: Node, stored_in: str | None) -> Stated:
     """A backward may start from the stored result, as those of `tanh` and `exp` usually do."""
-    if node.primitive not in _RULES:
-        raise NoDerivative(node.primitive)
     result = stored(node, stored_in) if stored_in and node.primitive in _FROM_THE_RESULT else node
     return Stated(node.args, lambda g: _RULES[node.primitive](g, result, *node.args))
 
@@ -173,4 +167,6 @@ _RULES: dict[str, _Rule] = {
     "take": lambda g, y, x: (extras.scatter(g, y.setting[0], y.setting[1], x.shape[y.setting[0]]),),
     "concatenate": _concatenate,
     "gather": _gather,
+    "scatter": lambda g, y, x: (g.take(*y.setting),),
+    "sort": lambda g, y, x: _gather(g, y, x, extras.argsort(x, *y.setting))[:1],
 }

@@ -75,13 +75,20 @@ FUNCTIONS = {
     "losses": lambda x, y: F.mse_loss(x, y) + F.smooth_l1_loss(x, y) + F.cross_entropy(x, CLASSES),
     "decomposed": lambda x, y: F.glu(x, 1) + F.cosine_similarity(x, y, 1)[:, None] + torch.stack(y.unbind(1)[:2], 1),
     "indices": lambda x, y: x[:, torch.tensor([3, -1, 0])] + y.repeat(1, 2, 1).unfold(1, 3, 2).sum(-1),
+    "sorted": lambda x, y: x.sort(1).values[:, :2] + y.gather(1, x.topk(2, 1).indices) + x.argmin(1, True),
+    "scattered": lambda x, y: x.scatter_add(1, y.argmax(1, True), y[:, :1]) + y.scatter(2, x.argmax(2, True), 0.5),
+    "unpooled": lambda x, y: F.max_unpool2d(
+        (x * y)[:, :2, :3], F.max_pool2d(x, 2, ceil_mode=True, return_indices=True)[1], 2
+    ),
+    "folded": lambda x, y: F.fold(F.unfold(x, 2, padding=1), (4, 5), 2, padding=1) * y,
+    "sampled": lambda x, y: F.grid_sample(x[None], y.permute(1, 2, 0)[None] / 2, align_corners=False),
     "through views": through_views,
     "into zeros": into_zeros,
     "rotary": rotary,
     "causal": causal,
 }
+# PyTorch's backward of this one has only the precision of float32.
 WITHOUT_BACKWARD = {
-    "sorted": lambda x, y: x.sort(1).values[:, :2] + y.topk(2, 1).values + x.argmin(1, True),
     "hardsigmoid": lambda x, y: F.hardsigmoid(x + y),
 }
 EVERY = FUNCTIONS | WITHOUT_BACKWARD
@@ -114,8 +121,10 @@ def test_the_oracle_and_the_middle_of_the_ball_are_what_pytorch_gives(name):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("name", EVERY)
 def test_the_ball_holds_pytorch_and_is_narrow(name, dtype):
-    # On the CPU, PyTorch keeps these two ops' sums in the storage dtype.
-    precision = Precision(accumulate="storage") if name in ("batch norm", "transposed") else DEFAULT_PRECISION
+    # On the CPU, PyTorch works these out in the storage dtype.
+    precision = (
+        Precision(accumulate="storage") if name in ("batch norm", "transposed", "sampled") else DEFAULT_PRECISION
+    )
     for seed in range(3):
         found, tensors = traced(EVERY[name], dtype, seed)
         assert not count_outside(EVERY[name](**tensors), balls_of(found.results, tensors, precision)[0])
@@ -196,7 +205,6 @@ def test_any_slope_is_legal_at_a_kink_or_a_tie(function, legal, illegal):
     ("function", "said"),
     [
         (lambda x, y: x.lgamma(), "uses aten.lgamma, for which there is no rule"),
-        (lambda x, y: x.sort().indices, "result 2 of aten.sort"),
         (lambda x, y: x if x.sum() > 0 else y, "reads a tensor's values"),
         (lambda x, y: torch.from_numpy(x.numpy()), "reads a tensor's values"),
         (lambda x, y: x[y > 0], "indexing by a mask"),

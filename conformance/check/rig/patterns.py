@@ -36,7 +36,7 @@ class Filler(NamedTuple):
                 at = torch.where(self.integers(2, count) == 0, at, edge.where(self.integers(2, count) == 0, size - 1))
             flat = flat * size + at
         ends = flat.new_tensor([x.numel() - 1] if at_edges else [])
-        flat, places = torch.cat([flat, ends]).unique(), []
+        flat, places = torch.cat([flat, ends]).unique(), list[Any]()
         for size in x.shape[::-1]:
             flat, places = flat // size, [flat % size, *places]
         return tuple(places)

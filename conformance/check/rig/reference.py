@@ -1,6 +1,7 @@
 """The reference's file, which can be run again with other sizes."""
 
 import ast
+import logging
 import random
 import sys
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ from opconform.oracle.formulas.nodes import in_order
 _FUNCTIONS = ("get_inputs", "get_init_inputs")
 _LEAST_WIDTH = 12  # a smaller number that changes only the weights is a kernel's size or the like
 _MOST_TRACED = 2**28  # bytes of real operands, where fake ones fail
+logging.getLogger(FakeTensorMode.__module__).setLevel(logging.CRITICAL)  # it logs each size that a model refuses
 
 
 @cache
@@ -64,7 +66,7 @@ class Arguments:
             raise TypeError(f"get_inputs() must return a list, and not {type(values).__name__}")
         code = getattr(forward, "__code__", None)
         known = code.co_varnames[1 : code.co_argcount] if code else ()
-        names = []
+        names: list[str] = []
         for k, value in enumerate(values):
             name, count = known[k] if k < len(known) else f"input {k}", len(tree_leaves(value))
             names += [name] if count == 1 else [f"{name}[{j}]" for j in range(count)]

@@ -17,6 +17,7 @@ from opconform.conformance.core.errors import UsageError, first_line
 from opconform.conformance.core.user_code import error_with_line, import_user_code
 
 _SELF = "self."  # starts the name of a weight among the operands
+_NO_MODELS = None, "", False
 _DOMAINS = ("any", "positive", "unit", "given")  # from the widest
 
 
@@ -34,6 +35,16 @@ def device_named(name: str) -> Any:
 
 
 class Rig:
+    _key: tuple[Sizes | None, str, bool]  # the sizes, the weights and the mode of the two models
+    _model: Any
+    _candidate: Any
+    _weights: dict[str, Any]  # the reference's
+    _inputs: dict[str, Any]
+    _buffers: dict[str, Any]  # the candidate's own copies of the inputs
+    _got: list[Any]
+    _due: list[Any]
+    _fingerprint: list[bytes]  # of the candidate's last results
+
     def __init__(self, reference: Path, device: str) -> None:
         self._device = device_named(device)
         self.reference = Reference(reference, self._device)
@@ -168,12 +179,8 @@ class Rig:
         return True
 
     def _forget_tensors(self) -> None:
-        self._key: tuple[Sizes | None, str, bool] = (None, "", False)
-        self._model: Any = None
-        self._candidate: Any = None
-        self._weights: dict[str, Any] = {}
-        self._buffers: dict[str, Any] = {}
-        self._fingerprint: list[bytes] = []
+        self._key, self._model, self._candidate = _NO_MODELS, None, None
+        self._weights, self._buffers, self._fingerprint = {}, {}, []
 
     def _kept_state(self) -> list[str]:
         used = self.problem(self._trial.sizes, self._trial.in_eval).named("weight")
@@ -235,7 +242,7 @@ class Rig:
         del first, second
 
         def non_finite(domains: dict[str, str], pattern: str = "varied") -> float:
-            self._domains, self._key = domains, (None, "", False)
+            self._domains, self._key = domains, _NO_MODELS
             try:
                 self.prepare(trial._replace(inputs="moderate", weights=pattern, only="", kept=()))
             except Refused:
@@ -251,7 +258,7 @@ class Rig:
                 allowed = _DOMAINS[2 if name in in_unit else 0 :]
                 fitting = (x for x in allowed if non_finite(given | widest | {name: x}, "initial") <= usual)
                 widest[name] = next(fitting, "given")
-        self._domains, self._key = widest, (None, "", False)
+        self._domains, self._key = widest, _NO_MODELS
 
 
 class LocalRig:

@@ -14,7 +14,7 @@ from opconform.conformance.core.user_code import error_with_line
 from opconform.oracle import DType, InvalidCase, Params, Shape, Tensor
 from opconform.oracle.dtypes import FLOAT32, FLOATS
 from opconform.oracle.formulas.extras import less_equal, literal, terms_of
-from opconform.oracle.formulas.gradients import NoDerivative, Stated, gradients
+from opconform.oracle.formulas.gradients import Stated, gradients
 from opconform.oracle.formulas.nodes import Node, either, in_order, operand, rewritten, where
 from opconform.oracle.formulas.plan import Formula
 from opconform.oracle.op import require
@@ -117,13 +117,6 @@ class FormulaPlanner:
             if traced.dtype is dtype and (dtype.size < 8 or FLOAT32 not in traced.formats):
                 kept.append(dtype)
         return kept
-
-    def has_backward(self) -> bool:
-        sizes, _, traced = self.example
-        try:
-            return bool(self._plan(traced, self.shapes(sizes)).gradients)
-        except NoDerivative:
-            return False
 
     def _small_calls(self) -> Iterator[tuple[Sizes, Params]]:
         chance = random.Random(0)

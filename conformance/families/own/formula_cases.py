@@ -51,7 +51,7 @@ class OwnFormulaCases(RowCases):
         }
         sizes |= self._sizes_of(shape)
         if not sizes:
-            return self._fitted(draw, sizes, "")
+            return self._valid_near(draw, sizes, "")
         aimed = max(sizes, key=sizes.__getitem__)
         other = draw.choice([*self.planner.summed_dimensions * 2, *sizes])
         if style in ("trap", "wide", "vast"):
@@ -60,7 +60,7 @@ class OwnFormulaCases(RowCases):
             aimed, sizes[other] = other, wide_amount(draw, style) if style == "vast" else draw.choice(lengths)
         elif other in self.later and draw.chance(0.5):
             aimed, sizes[other], sizes[aimed] = other, sizes[aimed], sizes[other]
-        return self._fitted(draw, sizes, aimed)
+        return self._valid_near(draw, sizes, aimed)
 
     def on_shape(self, draw: Draw, shape: Shape) -> Geometry:
         return self.drawn(draw, self.op.dtypes[0], shape, "usual")
@@ -73,7 +73,7 @@ class OwnFormulaCases(RowCases):
         counted = [name for name in sorted(names, key=rows.__contains__) if name != row][:1]
         sizes = {name: min(size, 2 + way % 2) for name, size in self.planner.example[0].items()}
         sizes |= dict.fromkeys(counted, count) | ({row: length} if row else {})
-        return self._fitted(Seeded(f"rows/{count}/{length}/{way}"), sizes, row if length > count else "")
+        return self._valid_near(Seeded(f"rows/{count}/{length}/{way}"), sizes, row if length > count else "")
 
     def call_along(self, shape: Shape, axis: int) -> Geometry | None:
         return None
@@ -114,7 +114,7 @@ class OwnFormulaCases(RowCases):
     def _sizes_of(self, shape: Sequence[int]) -> Sizes:
         return {word: size for word, size in zip(self.first, shape, strict=False) if not word.isdigit()}
 
-    def _fitted(self, draw: Draw, sizes: Sizes, aimed: str) -> Geometry:
+    def _valid_near(self, draw: Draw, sizes: Sizes, aimed: str) -> Geometry:
         """Returns a valid call near these sizes that is quick to judge. The `aimed` dimension is the last to shrink."""
         wanted = self.planner.example[0] | {name: max(size, 1) for name, size in sizes.items()}
         for turn in range(_MOST_NUDGES):

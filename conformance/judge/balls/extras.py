@@ -96,7 +96,19 @@ def sort(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
     (axis,) = node.setting
     mid, low, high = (np.sort(each, axis) for each in (x.mid, x.low, x.high))
     radius = np.maximum(distance(low, mid), distance(high, mid))
-    return Balls(mid, radius, x.floor).opened(x.is_open.any(axis, keepdims=True))
+    return Balls(mid, radius, x.floor).opened(np.asarray(x.is_open.any(axis, keepdims=True)))
+
+
+def argsort(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
+    """A position is sure if its ball lies above all that come before it, and below all that come after."""
+    (axis,) = node.setting
+    order = np.argsort(x.mid, axis, kind="stable")
+    low, high = (np.moveaxis(np.take_along_axis(each, order, axis), axis, 0) for each in (x.low, x.high))
+    is_apart = np.maximum.accumulate(high)[:-1] < np.minimum.accumulate(low[::-1])[::-1][1:]
+    ends = np.ones((1, *low.shape[1:]), bool)
+    is_sure = np.concatenate([ends, is_apart]) & np.concatenate([is_apart, ends])
+    radius = np.where(np.moveaxis(is_sure, 0, axis), 0, len(low)).astype(arithmetic.real)
+    return Balls(order.astype(arithmetic.real), radius, 0)
 
 
 def _contenders(node: Node, x: Balls) -> Array:
@@ -112,7 +124,7 @@ def argmax(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
         return Balls.exact(mid, 0)
     places = np.arange(x.mid.shape[axis]).reshape(-1, *(1,) * (x.mid.ndim - axis - 1))
     radius = np.where(_contenders(node, x), np.abs(places - mid), 0).max(axis, keepdims=True)
-    return Balls(mid, radius, 0).opened(x.is_open.any(axis, keepdims=True))
+    return Balls(mid, radius, 0).opened(np.asarray(x.is_open.any(axis, keepdims=True)))
 
 
 def share_of_max(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
@@ -168,7 +180,7 @@ def less_equal(arithmetic: Arithmetic, node: Node, a: Balls, b: Balls) -> Balls:
 
 RULES: dict[str, Rule] = {
     **{rule.__name__: rule for rule in (literal, concatenate, gather, scatter, product, cumprod, sort, argmax)},
-    **{rule.__name__: rule for rule in (share_of_max, power, floor, whole, pivot, less_equal)},
+    **{rule.__name__: rule for rule in (argsort, share_of_max, power, floor, whole, pivot, less_equal)},
     "detached": lambda arithmetic, node, x: x,
     "sin": _periodic("sin", np.sin),
     "cos": _periodic("cos", np.cos),

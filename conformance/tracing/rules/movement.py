@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from math import prod
+from math import inf, prod
 from typing import Any
 
-from opconform.conformance.tracing.rules.table import Call, along, axis_of, rule, unknown, with_an_axis
+from opconform.conformance.tracing.rules.table import Call, along, axis_of, rule, total, unknown, with_an_axis
 from opconform.oracle.formulas import extras
-from opconform.oracle.formulas.nodes import Node, broadcast_shapes, constant, less, positions, where
+from opconform.oracle.formulas.nodes import Node, broadcast_shapes, constant, either, less, positions, where
 from opconform.oracle.tensor import row_major_strides
 
 _RESHAPES = ("view", "_reshape_alias", "squeeze", "unsqueeze", "expand", "alias", "detach", "lift_fresh")
@@ -205,6 +205,35 @@ def gather(x: Node, dim: int, index: Node) -> Node:
         if other != axis and size != x.shape[other]:
             x = x.take(other, range(size))
     return extras.gather(x, axis, index)
+
+
+def spread(values: Node, axis: int, index: Node, size: int) -> tuple[Node, Node]:
+    """Gives each value a new axis of `size` places after `axis`. Returns them, and marks the place that it goes to."""
+    values, index = (each.reshape((*each.shape[: axis + 1], 1, *each.shape[axis + 1 :])) for each in (values, index))
+    return values, extras.equal(index, along(positions(size), axis + 1, len(index.shape)))
+
+
+def placed(x: Node, axis: int, index: Node, values: Node) -> Node:
+    """Writes values along an axis. Where several go to one place, any of them may stay."""
+    values, arrives = spread(values.broadcast_to(index.shape), axis, index, x.shape[axis])
+    most, least = (where(arrives, each, -inf).max((axis,)).reshape(x.shape) for each in (values, -values))
+    return where(arrives.max((axis,)).reshape(x.shape), either(most, -least), x)
+
+
+@rule("scatter", "scatter_add")
+def scatter(
+    x: Node, dim: int, index: Node, call: Call, src: Node | None = None, value: float = 0, reduce: str = ""
+) -> Any:
+    axis, values = axis_of(x, dim), src or call.scalar(value)
+    if reduce or not x.shape or any(index.shape[k] != size for k, size in enumerate(x.shape) if k != axis):
+        return NotImplemented
+    for k, size in enumerate(index.shape if src else ()):
+        values = values.take(k, range(size))
+    if "add" not in call.function.__name__:
+        return placed(x, axis, index, values)
+    values, arrives = spread(values, axis, index, x.shape[axis])
+    terms = [x.reshape((*x.shape[:axis], 1, *x.shape[axis:])), where(arrives, values, 0)]
+    return total(extras.concatenate(terms, axis), (axis,))
 
 
 @rule(kind="exact")

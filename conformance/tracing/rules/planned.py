@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from opconform.conformance.core.vectorized import sources
 from opconform.conformance.core.weights import real_for, taps_of
+from opconform.conformance.tracing.rules.movement import placed
 from opconform.conformance.tracing.rules.table import Call, along, rule, total, unknown
 from opconform.conformance.verify.audit.aten_products import product_call
 from opconform.conformance.verify.load.aten import AtenCall, our_call
@@ -14,8 +16,8 @@ from opconform.oracle import BUILT_IN_OPS, Plan, Tensor
 from opconform.oracle.axes import Axis, Mean, itself
 from opconform.oracle.dtypes import FLOAT32
 from opconform.oracle.formulas import extras
-from opconform.oracle.formulas.nodes import Node, constant, either
-from opconform.oracle.plan import Copy, Max
+from opconform.oracle.formulas.nodes import Node, constant, either, positions
+from opconform.oracle.plan import Copy, Max, Operands
 from opconform.oracle.precision import DEFAULT_PRECISION, roundoffs
 from opconform.oracle.product import Product
 
@@ -54,7 +56,7 @@ def _windows(x: Node, place: int, axis: Axis, fill: Node | None) -> Node:
     taps = max(max(map(len, reads), default=0), 1)
     if fill and any(len(each) < taps for each in reads):
         x = _with_fill(x, place, fill)
-    picked = [each[k] if k < len(each) else axis.size for each in reads for k in range(taps)]
+    picked = [each[k] if k < len(each) else axis.size if fill else each[0] for each in reads for k in range(taps)]
     return x.take(place, picked).reshape((*x.shape[:place], axis.length, taps, *x.shape[place + 1 :]))
 
 
@@ -69,6 +71,21 @@ def _selected(x: Node, plan: Plan, fill: Node) -> Node:
         best = windows.max((place + 1,)) if isinstance(plan, Max) else windows
         x = best.reshape((*x.shape[:place], axis.length, *x.shape[place + 1 :]))
     return x
+
+
+def _winners(x: Node, plan: Max) -> Node:
+    """Returns the index of each window's maximum within its plane. A short window repeats its first tap."""
+    changed = _changed_axes(plan)
+    rank, first = len(x.shape), min((place for place, _ in changed), default=len(x.shape))
+    first = next(axis for axis in range(first, -1, -1) if prod(x.shape[axis:]) >= plan.plane)
+    labels = positions(plan.plane).reshape((*(1,) * first, *x.shape[first:]))
+    for place, axis in changed:
+        x, labels = (_windows(each, place, axis, None) for each in (x, labels))
+    taps = [place + k + 1 for k, (place, _) in enumerate(changed[::-1])]
+    order = [*(axis for axis in range(len(x.shape)) if axis not in taps), *taps]
+    x, labels = (each.permute(order) for each in (x, labels))
+    x, labels = (each.reshape((*each.shape[:rank], prod(each.shape[rank:]))) for each in (x, labels))
+    return extras.gather(labels, rank, extras.argmax(x, rank))
 
 
 def _averaged(x: Node, plan: Plan) -> Node:
@@ -92,7 +109,8 @@ def _resized(x: Node, plan: Plan, call: Call) -> Node:
         mid, radius = np.zeros((2, *shape))
         np.add.at(mid, (inputs, outputs), weight.mid)
         np.add.at(radius, (inputs, outputs), weight.radius + 4 * u.arithmetic)
-        matrix = either(*(extras.literal(each.ravel().tolist(), shape) for each in (mid, mid + radius)))
+        exact, furthest = (extras.literal(each.ravel().tolist(), shape) for each in (mid, mid + radius))
+        matrix = either(exact, furthest)
         order = [*(each for each in range(len(x.shape)) if each != place), place]
         x = call.stored(x.permute(order) @ call.stored(matrix)).permute(np.argsort(order).tolist())
     return x
@@ -100,14 +118,32 @@ def _resized(x: Node, plan: Plan, call: Call) -> Node:
 
 @rule(*_NAMES, *(f"_{name}" for name in _NAMES), *(f"max_pool{rank}d_with_indices" for rank in (1, 2, 3)))
 def planned(x: Node, call: Call) -> Any:
-    """A max pool's indices have no rule."""
     if "scale_factors" in call.given or (read := our_call(call.function, (), call.given)) is None:
         return NotImplemented
     plan = _plan(read)
+    if isinstance(plan, Max) and len(call.shapes) > 1:
+        return [_selected(x, plan, constant(float("-inf"))), _winners(x, plan)]
     if isinstance(plan, Copy | Max):
         return _selected(x, plan, constant(float("-inf")))
     is_mean = all(isinstance(axis.weighting, Mean) for _, axis in _changed_axes(plan))
     return _averaged(x, plan) if is_mean else _resized(x, plan, call)
+
+
+@rule("max_unpool2d", "max_unpool3d", kind="exact")
+def max_unpool(x: Node, indices: Node, output_size: Sequence[int]) -> Node:
+    planes = prod(x.shape[: -len(output_size)])
+    values, index = (each.reshape((planes, prod(x.shape) // planes)) for each in (x, indices))
+    return placed(constant(0).broadcast_to((planes, prod(output_size))), 1, index, values)
+
+
+@rule()
+def col2im(x: Node, call: Call) -> Node:
+    """It is the transpose of `im2col`, which does the same to each channel."""
+    op, image = BUILT_IN_OPS["im2col"], Tensor(FLOAT32, (1, *call.shape[-2:]), b"")
+    plan = op.plan({"input": image}, op.normalize({each.name: call.given[each.name] for each in op.parameters}))
+    targets = np.where((reads := sources(plan, Operands(image))) < 0, image.count, reads)
+    columns = (x * 1).reshape((prod(call.shape[:-2]), len(targets)))
+    return extras.scatter(columns, 1, targets.tolist(), image.count + 1).take(1, range(image.count))
 
 
 @rule(kind="exact")

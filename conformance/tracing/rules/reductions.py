@@ -96,14 +96,17 @@ def every(x: Node, dim: Dims = None) -> Node:
 
 @rule("sort", kind="exact")
 def in_sorted_order(x: Node, dim: int = -1, descending: bool = False) -> list[Node]:
-    """The indices have no rule."""
-    ascending = extras.sort(with_an_axis(x), axis_of(x, dim))
-    return [ascending.flip(axis_of(x, dim)) if descending else ascending]
+    ascending = [each(with_an_axis(x), axis_of(x, dim)) for each in (extras.sort, extras.argsort)]
+    return [each.flip(axis_of(x, dim)) if descending else each for each in ascending]
 
 
 @rule(kind="exact")
 def topk(x: Node, k: int, dim: int, largest: bool, sorted: bool) -> Any:
-    return [in_sorted_order(x, dim, largest)[0].take(axis_of(x, dim), range(k))] if sorted else NotImplemented
+    return (
+        [each.take(axis_of(x, dim), range(k)) for each in in_sorted_order(x, dim, largest)]
+        if sorted
+        else NotImplemented
+    )
 
 
 @rule()
