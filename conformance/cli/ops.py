@@ -22,7 +22,8 @@ TensorFlow and LiteRT (`tf_*`). Tensors are positional and parameters are keywor
 Each op whose name has neither prefix has a backward, named with `_backward`. It takes `grad_output`, any `indices`
 that the forward takes or returns, `input_shape` and the forward's parameters. It is the transpose of the forward: each
 gradient goes to the input elements that its output read, with the same weights. Where several operands have a
-gradient, it takes the operands in place of `input_shape`. It is defined for the floating and complex dtypes among the
+gradient, it takes the operands in place of `input_shape`. So does the backward of a [formula](formulas.md), which is
+its derivative. A backward is defined for the floating and complex dtypes among the
 forward's, under the forward's constraints and these:
 """
 

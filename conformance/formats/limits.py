@@ -22,6 +22,7 @@ GIANT_FROM = 2**26  # a repeating tensor this large stays a formula
 MOST_GIANT_ELEMENTS = 2**35
 MOST_AXIS = 2**26
 MOST_READS = 2**30
+MOST_IN_A_FORMULA = 2**25  # the judge holds about twenty arrays of that size, in float64
 MOST_PRODUCTS = 2**34  # BLAS adds these up
 
 
@@ -49,7 +50,10 @@ def check_case(case: Case) -> None:
             raise UsageError(f"the layout of {name} spans more than {4 * MOST_ELEMENTS:,} elements")
     if case.giant and isinstance(plan, Sampled | Product | Formula):
         raise UsageError(f"{case.op} takes no giants")
-    if isinstance(plan, Product):
+    if isinstance(plan, Formula):
+        if plan.largest_node > MOST_IN_A_FORMULA:
+            raise UsageError(f"a value on the way to its result has more than {MOST_IN_A_FORMULA:,} elements")
+    elif isinstance(plan, Product):
         if prod(plan.loops.values()) > MOST_PRODUCTS:
             raise UsageError(f"it adds up more than {MOST_PRODUCTS:,} products in all")
     elif isinstance(plan, Sampled):

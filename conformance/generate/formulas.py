@@ -11,7 +11,6 @@ from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.rows import along, holding, row_maker
 from opconform.conformance.generate.sizes import ParamStyle
 from opconform.oracle import DType, Op, Shape, Tensor
-from opconform.oracle.formulas.nodes import in_order
 from opconform.oracle.formulas.plan import Formula
 
 _MOST_ELEMENTS = 70_000  # of a drawn case's largest node, unless its input is larger
@@ -46,7 +45,7 @@ class FormulaCases(Cases):
 
     def cost(self, case: Case) -> int:
         assert isinstance(case.base, Formula)
-        return max(prod(node.shape) for node in in_order([case.base.result]))
+        return case.base.largest_node
 
     def is_cheap(self, case: Case, style: ParamStyle) -> bool:
         return self.cost(case) <= max(_MOST_ELEMENTS, 2 * prod(case.shape))

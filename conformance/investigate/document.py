@@ -13,6 +13,7 @@ from opconform.conformance.diagnose.symptoms import MARKERS, PASSES_ALONE, UNWRI
 from opconform.conformance.investigate.baseline import measure_baseline
 from opconform.conformance.investigate.exploration import Explored
 from opconform.conformance.investigate.impulses import AxisWeights, measure_weights
+from opconform.conformance.investigate.influence import miscounted
 from opconform.conformance.investigate.investigation import Finding, write_up
 from opconform.conformance.investigate.runner import CaseRunner
 from opconform.conformance.judge.verdict import WRONG_RESULT
@@ -29,8 +30,8 @@ def diagnosis_of(runner: CaseRunner, finding: Finding) -> Diagnosis:
     passes = [case for case, failed in region.samples if not failed] if region else []
     evidence = RegionEvidence(region.confirmed, list(region.inside), list(region.outside)) if region else NO_REGION
     symptoms = _symptoms(finding)
-    weights = measure_weights(runner, trial)
-    cause = _cause(finding, symptoms, weights)
+    weights = None if trial.case.op.is_formula else measure_weights(runner, trial)
+    cause = _cause(runner, finding, symptoms, weights)
     if runner.cut and cause.id == UNKNOWN:
         cause = Cause(UNKNOWN, f"{trial.verdict.message}; no cause was found in the time allowed")
     written = write_up(runner, trial, cause)
@@ -70,13 +71,17 @@ def _symptoms(finding: Finding) -> list[str]:
     return symptoms if enough else [each for each in symptoms if each.startswith("in(") or each in certain]
 
 
-def _cause(finding: Finding, symptoms: list[str], weights: AxisWeights | None) -> Cause:
+def _cause(runner: CaseRunner, finding: Finding, symptoms: list[str], weights: AxisWeights | None) -> Cause:
     verdict, seen = finding.smallest.verdict, described(symptoms, finding.smallest.case)
     if finding.cause.id != UNKNOWN:
         return finding.cause
     if finding.kinds == {"shape"}:
         return Cause(WRONG_SHAPE, f"{verdict.result} has the wrong shape" + (f": {', '.join(seen)}" if seen else ""))
-    return unknown_cause(verdict, [weights.sentence(), *seen] if weights else seen)
+    if finding.smallest.case.op.is_formula:
+        measured = miscounted(runner, finding.smallest)
+    else:
+        measured = weights.sentence() if weights else ""
+    return unknown_cause(verdict, [measured, *seen] if measured else seen)
 
 
 def _narrowest_entry(runner: CaseRunner, finding: Finding, symptoms: list[str]) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class AxisWeights(NamedTuple):
 
     def sentence(self) -> str:
         name = element_name(self.trial.verdict.result, self.trial.got.shape, self.output)
-        ours, theirs = (_spans(np.compress(each[:, self.output] != 0, self.positions)) for each in self[-2:])
+        ours, theirs = (spans(np.compress(each[:, self.output] != 0, self.positions)) for each in self[-2:])
         if ours != theirs:
             return f"along {self.label}, {name} reads {ours} in place of {theirs}"
         first = self.listed()[0]
@@ -82,7 +82,7 @@ class AxisWeights(NamedTuple):
             text = f"{weights[column, output]:.3g}" if weights[column, output] else "."
             return GridCell(text, "wrong" if differs[column, output] else "")
 
-        across = _spans(np.array(self.positions)[columns])
+        across = spans(np.array(self.positions)[columns])
         titles = f"measured weights of {self.label} = {across}", f"right ones; a row for each output, from {rows[0]}"
         return [
             Grid(title, [[cell(weights, column, output) for column in columns] for output in outputs])
@@ -130,7 +130,7 @@ def _around(centre: int, size: int, most: int) -> range:
     return range(start, min(start + most, size))
 
 
-def _spans(positions: Array) -> str:
+def spans(positions: Array) -> str:
     """Returns positions as in "0, 3 to 5"."""
     runs = np.split(positions, np.flatnonzero(np.diff(positions) > 1) + 1) if len(positions) else []
     return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs) or "nothing"

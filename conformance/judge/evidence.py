@@ -97,7 +97,7 @@ def decisive_elements(answer: Expected, got: Tensor, precision: Precision, noise
 
 def _count_unusual(answer: Expected, got: Tensor, precision: Precision) -> int:
     inner, values = before_fill_or_clamp(answer), real_parts(raw(got), answer.dtype)
-    if not isinstance(inner, Sums) or not len(values):
+    if not isinstance(inner, Sums | Enclosed) or not len(values):
         return 0
     is_ours = values == real_parts(answer.typical(), answer.dtype)
     return int(np.count_nonzero(inner.is_unusual(values, precision) & ~is_ours))

@@ -1,8 +1,9 @@
 """Judges the results of a formula. An element is right if some value in its ball is stored as it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from math import prod
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from opconform.conformance.judge.balls import enclose
 from opconform.conformance.judge.balls.arithmetic import Arithmetic, Balls, least_normal
 from opconform.conformance.judge.sums import rounding_slack
 from opconform.oracle import DType, Op, Precision, Tensor
-from opconform.oracle.formulas.nodes import Node
+from opconform.oracle.formulas.nodes import Node, in_order
 from opconform.oracle.formulas.plan import Formula
 from opconform.oracle.precision import DEFAULT_PRECISION, accumulator_for
 
 _MANY_STEPS = 2.0**30
+_SHORT = 256  # terms, up to which the worst case of a sum is near the usual one
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,16 @@ class Evaluation:
 
     def balls(self, precision: Precision) -> dict[str, Balls]:
         if precision not in self._balls:
-            values = {name: numbers(raw(each), each.dtype) for name, each in self.operands.items()}
-            found = enclose(list(self.results.values()), values, Arithmetic(self.dtype, self.held_to(precision)))
+            found = self.enclosing(list(self.results.values()), Arithmetic(self.dtype, self.held_to(precision)))
             self._balls[precision] = {
                 name: each.moved(np.ravel) for name, each in zip(self.results, found, strict=True)
             }
         return self._balls[precision]
+
+    def enclosing(self, nodes: Sequence[Node], arithmetic: Arithmetic) -> list[Balls]:
+        return enclose(
+            nodes, {name: numbers(raw(each), each.dtype) for name, each in self.operands.items()}, arithmetic
+        )
 
     def middles(self, name: str) -> Array:
         """Returns the true values of a result, which are the same under every precision."""
@@ -79,6 +85,14 @@ class Enclosed(Expected):
         balls, values = self.balls(precision), numbers(raw(got), self.dtype)
         wrong = is_outside(values, balls, self.dtype, self.evaluation.held_to(precision))
         return wrong, int(np.count_nonzero(balls.is_open))
+
+    def is_unusual(self, got: Array, precision: Precision) -> Array:
+        """Marks the elements that only the worst case of a long sum accounts for."""
+        node, precision = self.evaluation.results[self.name], self.evaluation.held_to(precision)
+        if max(prod(each.shape) for each in in_order([node])) <= _SHORT:
+            return np.zeros(len(got), bool)
+        (usual,) = self.evaluation.enclosing([node], Arithmetic(self.dtype, precision, is_usual=True))
+        return is_outside(got, usual.moved(np.ravel), self.dtype, precision)
 
     def allowed(self, k: int, precision: Precision) -> list[Ranges]:
         ball = self.balls(precision).moved(lambda values: values[k : k + 1])

@@ -9,6 +9,7 @@ from opconform.conformance.core.arrays import Array, cast, from_numpy, numbers, 
 from opconform.conformance.core.case import Case
 from opconform.conformance.judge.answers import Expected, Ranges
 from opconform.conformance.judge.finishing import before_fill_or_clamp
+from opconform.conformance.judge.formulas import Enclosed
 from opconform.conformance.judge.sums import Sums
 from opconform.oracle import DType
 from opconform.oracle.precision import DEFAULT_PRECISION
@@ -17,6 +18,8 @@ from opconform.oracle.precision import DEFAULT_PRECISION
 def legal_ends(case: Case, answer: Expected) -> tuple[Array, Array]:
     """Returns both ends as bits. Where the legal values are no single range, the greatest is below the least."""
     count = prod(answer.shape)
+    if isinstance(answer, Enclosed):
+        return _ends_of_balls(answer)
     if not (case.op.multiplies and count):
         return _ends_by_the_oracle(answer, range(count))
     # Asking the oracle for every element would take a step of Python for each term of a product.
@@ -30,6 +33,13 @@ def legal_ends(case: Case, answer: Expected) -> tuple[Array, Array]:
         wild = np.flatnonzero(sums.is_wild())
     low[wild], high[wild] = _ends_by_the_oracle(answer, wild.tolist())
     return low, high
+
+
+def _ends_of_balls(answer: Enclosed) -> tuple[Array, Array]:
+    balls = answer.balls(DEFAULT_PRECISION)
+    with np.errstate(all="ignore"):
+        low, high = np.where(balls.is_open, 1, balls.low), np.where(balls.is_open, 0, balls.high)
+        return _bits(low.astype(float), answer.dtype), _bits(high.astype(float), answer.dtype)
 
 
 def _bits(values: Array, dtype: DType) -> Array:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 
-from opconform.oracle.formulas.nodes import Node, operand
+from opconform.oracle.formulas.nodes import Node, in_order, operand
 from opconform.oracle.op import Op
 from opconform.oracle.plan import IndexMap, Operands, Plan
 
@@ -32,6 +33,11 @@ class Formula(Plan):
     def gradients(self) -> Mapping[str, Node]:
         assert self.backward is not None
         return self.backward(operand("grad_output", self.result.shape))
+
+    @cached_property
+    def largest_node(self) -> int:
+        """The number of elements in the largest value on the way to the result, such as attention's scores."""
+        return max(prod(node.shape) for node in in_order([self.result]))
 
     def reads(self, position: int, operands: Operands) -> list[int]:
         return []

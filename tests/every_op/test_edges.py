@@ -75,7 +75,7 @@ def intervals(op):
                     digest.update(repr((bool(wrong[k]), bool(undecided))).encode())
                     if got and math.isfinite(got):
                         assert wrong[k] == (not any(low <= got <= high for low, high in ranges)), (case, k, got)
-        if op.combines not in ("any", "sampled", "product") and not case.plan.readings:
+        if op.combines not in ("any", "sampled", "product", "formula") and not case.plan.readings:
             sampled = expected(case, [0, results[op.results[0]].count - 1])
             for name, each in sampled.items():
                 assert not each.check(with_raw(results[name], raw(results[name])[[0, -1]]), Precision())[0].any()

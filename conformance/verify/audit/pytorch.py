@@ -9,6 +9,7 @@ import torch
 from opconform.conformance.core.errors import Inexpressible, UsageError
 from opconform.conformance.core.interop import case_of
 from opconform.conformance.core.sampling import check_coordinates
+from opconform.conformance.verify.audit.aten_formulas import formula_call
 from opconform.conformance.verify.audit.aten_products import product_call
 from opconform.conformance.verify.audit.recording import Recording
 from opconform.conformance.verify.load.aten import LOOKALIKE, AtenCall, ModuleTracker, op_name, our_call, watching
@@ -32,7 +33,7 @@ class _Recorder:
         self.products: dict[int, str] = {}  # likewise, by autograd's number for the call
 
     def make(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if call := our_call(function, args, kwargs):
+        if call := our_call(function, args, kwargs) or formula_call(function, args, kwargs):
             self.note(call)
         elif call := product_call(function, args, kwargs):
             self.note(call, self.layer_of_a_product())

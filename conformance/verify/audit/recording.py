@@ -18,6 +18,7 @@ from opconform.conformance.formats.cases import SAVED_PERIOD, cases_text
 from opconform.conformance.formats.respelling import respelt
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.factors import factors_in_pattern
+from opconform.conformance.generate.family import with_values
 from opconform.conformance.generate.patterns import Pattern, patterns_for
 from opconform.conformance.generate.values import periodic
 from opconform.conformance.generate.variations import with_elements
@@ -34,6 +35,7 @@ from opconform.reports.folder import OutputFolder
 # A model's products are large, so they get only the patterns that show most.
 _FOR_PRODUCTS = Pattern.INTEGERS, Pattern.WIDE_INTEGERS, Pattern.SPECIALS
 _FOR_QUANTIZED_PRODUCTS = Pattern.ORDINARY, Pattern.EXTREMES
+_FOR_FORMULAS = Pattern.SPIKES, Pattern.LARGE_MEAN, Pattern.LARGE, Pattern.SPECIALS
 
 
 class _RecordedCall(NamedTuple):
@@ -100,14 +102,17 @@ def _with_hostile_values(case: Case) -> Iterator[tuple[str, Case]]:
             if pattern in (_FOR_PRODUCTS if case.dtype.inexact else _FOR_QUANTIZED_PRODUCTS):
                 factors = factors_in_pattern(case, pattern, Seeded(pattern))
                 yield pattern, case.with_inputs(broadcast_inputs(factors, case.layouts))
+        elif case.op.is_formula:
+            if pattern in _FOR_FORMULAS:
+                yield pattern, with_values(case, pattern, 0).with_layouts(case.layouts, ())
         elif (values := periodic(case.dtype, pattern, SAVED_PERIOD)) is not None:
             yield pattern, with_elements(case, np.resize(values, len(raw(case.primary))))
 
 
 def _with_values_to_save(case: Case) -> Iterator[tuple[str, Case]]:
-    """Each operand of a product repeats its first elements, or the file would be as large as the model."""
+    """Each operand of a product or a formula repeats its first elements, or the file would be as large as the model."""
     for pattern, hostile in _with_hostile_values(case):
-        for name, tensor in hostile.inputs.items() if case.op.multiplies else ():
+        for name, tensor in hostile.inputs.items() if case.op.multiplies or case.op.is_formula else ():
             hostile = with_elements(hostile, np.resize(raw(tensor)[:SAVED_PERIOD], tensor.count), name)
         yield pattern, hostile
 

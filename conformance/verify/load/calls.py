@@ -16,6 +16,7 @@ from opconform.conformance.formats.limits import MOST_PRODUCTS
 from opconform.conformance.verify.load.graph import Graph, Step, Values
 from opconform.oracle import BUILT_IN_OPS, Tensor
 from opconform.oracle.dtypes import FLOAT32
+from opconform.oracle.formulas.plan import Formula
 from opconform.oracle.product import Product
 
 _MOST_ELEMENTS = 2**24
@@ -45,10 +46,11 @@ def valid_call(name: str, tensors: Sequence[Array], params: Mapping[str, Any]) -
 
 
 def check_size(case: Case) -> None:
-    """Raises Inexpressible for a product that would take too long or too much memory to judge."""
-    if case.violation or not isinstance(plan := case.base, Product):
-        return
-    if prod(plan.loops.values()) > MOST_PRODUCTS or case.size > _MOST_ELEMENTS:
+    """Raises Inexpressible for a product or a formula that would take too long or too much memory to judge."""
+    plan = None if case.violation else case.base
+    if isinstance(plan, Formula) and plan.largest_node > _MOST_ELEMENTS:
+        raise Inexpressible(f"it has more than {_MOST_ELEMENTS:,} elements in a tensor")
+    if isinstance(plan, Product) and (prod(plan.loops.values()) > MOST_PRODUCTS or case.size > _MOST_ELEMENTS):
         raise Inexpressible(f"it has more than {MOST_PRODUCTS:,} products, or {_MOST_ELEMENTS:,} elements in a tensor")
 
 

@@ -1,13 +1,6 @@
 """Softmax, reductions, norms, activations and attention. The name of each entry begins with `formula.`."""
 
-from . import (  # noqa: F401 - each adds entries
-    activation_faults,
-    attention_faults,
-    legal,
-    norm_faults,
-    reduction_faults,
-    softmax_faults,
-)
+from . import activation_faults, attention_faults, legal, norm_faults, reduction_faults, softmax_faults  # noqa: F401 - each adds entries
 from .kernels import run_formula
 from .steps import FormulaSteps
 
