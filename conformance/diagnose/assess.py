@@ -12,6 +12,7 @@ from opconform.conformance.core.case import Case, case_without_values
 from opconform.conformance.core.geometry import params_for_shape
 from opconform.conformance.diagnose.cause import Cause, cause_from, evident_cause, unknown_cause
 from opconform.conformance.diagnose.fault_models.model import FaultModel, most_telling
+from opconform.conformance.diagnose.formulas.causes import likeliest_cause
 from opconform.conformance.diagnose.observation import Fit, Observation
 from opconform.conformance.diagnose.provenance import call_text, provenance
 from opconform.conformance.diagnose.registry import CAUSES
@@ -84,6 +85,8 @@ def _likeliest_cause(trial: Trial, precision: Precision) -> Cause:
         if named or not others:
             return named or unknown_cause(verdict)
         return Cause("other-parameters", f"{verdict.message}, which is what {' or '.join(others[:4])} would give")
+    if case.op.is_formula:
+        return likeliest_cause(Observation(case, trial.outcome.results, precision)) or unknown_cause(verdict)
     if case.size <= _SMALL or not _has_planes(case):
         return _best_fit(trial, rules, precision) or unknown_cause(verdict)
     # Rules are sifted on one plane, and only the few that are left are tried on the whole.

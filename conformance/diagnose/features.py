@@ -1,7 +1,7 @@
 """The facts that a region may speak of."""
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations
+from itertools import combinations, permutations
 from math import isfinite
 from typing import Any
 
@@ -35,7 +35,9 @@ def facts_for(cases: Sequence[Case]) -> dict[str, float]:
         found |= dict.fromkeys(["terms", "rows", "taps"], _USUAL)
     if op.is_formula:
         found |= {"row_length": _PLAIN - 0.1, "row_count": _USUAL, "row_innermost": _PLAIN, "heads_per_key": _USUAL}
-        found |= {"equal(L,S)": _USUAL, "L/S": _USUAL, "attn_mask.dtype": _PLAIN} if "key" in op.tensors else {}
+        pairs = combinations(op.forward_op.signature.dimension_names, 2) if not op.is_on_images else ()
+        found |= {f"equal({one},{other})": _USUAL for one, other in pairs}
+        found |= {f"{name}.dtype": _PLAIN for name in op.tensors if op.roles[name] == "mask"}
     for parameter in op.forward_op.parameters:
         found.update(_parameter_facts(parameter, cases))
     return found

@@ -29,9 +29,13 @@ class Observation:
         self.results = {name: with_int64_indices(case.op, name, got) for name, got in results.items()}
 
     @cached_property
+    def right(self) -> ExpectedResults:
+        return expected(self.case)
+
+    @cached_property
     def wrong(self) -> Array:
         """Marks the wrong elements of all the results, one result after another."""
-        wrong = self.misses_of(expected(self.case))
+        wrong = self.misses_of(self.right)
         return np.ones(sum(got.count for got in self.results.values()), bool) if wrong is None else wrong
 
     @cached_property

@@ -30,7 +30,8 @@ class FormulaCases(Cases):
 
     def values_of(self, case: Case, name: str, pattern: Pattern, draw: Seeded) -> Array:
         """The pattern goes to the forward's first operand. A gradient often has it too, and a weight is ordinary."""
-        shape, axes = case.inputs[name].shape, range(len(case.inputs[name].shape))[-1:]
+        shape = case.inputs[name].shape
+        axes: Sequence[int] = range(len(shape))[-1:]
         if name == self.op.tensors[0]:
             shape, axes = self.rows_of(case)
         elif name in case.op.output_shaped:

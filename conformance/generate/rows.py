@@ -49,7 +49,7 @@ class Rows:
         way, edge, other = self.for_each_row((0, 1, 2, 3, 1, 4, 0, 1, 5)), self.block_edges(), self.block_edges()
         between = (self.positions >= np.minimum(edge, other)) & (self.positions <= np.maximum(edge, other))
         ways = [self.positions <= edge, self.positions >= edge, between, ~self.chance(3), self.positions == edge]
-        return np.select([way == k for k in range(len(ways))], ways, False)
+        return np.asarray(np.select([way == k for k in range(len(ways))], ways, False))
 
 
 def _large_mean(rows: Rows) -> Array:
@@ -96,7 +96,7 @@ def _same_sign(rows: Rows) -> Array:
 
 def _ties(rows: Rows) -> Array:
     """A row is constant, or has two values."""
-    return rows.for_each_row((0, 3, -1.5, 0.1)) + rows.for_each_row((0, 0, 1)) * rows.chance(2)
+    return np.asarray(rows.for_each_row((0, 3, -1.5, 0.1)) + rows.for_each_row((0, 0, 1)) * rows.chance(2))
 
 
 def _extremes(rows: Rows) -> Array:

@@ -13,6 +13,7 @@ from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import with_size
 from opconform.conformance.diagnose.cause import MARKED, Cause, cause_from, unknown_cause
 from opconform.conformance.diagnose.fault_models.model import FaultModel
+from opconform.conformance.diagnose.formulas.causes import formula_cause
 from opconform.conformance.diagnose.inference.recipes import recipes_for
 from opconform.conformance.diagnose.observation import Fit, Observation
 from opconform.conformance.diagnose.registry import CAUSES, FAULT_MODELS
@@ -24,7 +25,7 @@ from opconform.conformance.generate.sizes import SizeClass
 from opconform.conformance.generate.specs import drawn_case
 from opconform.conformance.generate.values import counting
 from opconform.conformance.generate.variations import in_layout, reshaped, with_elements
-from opconform.conformance.investigate.formulas import formula_cause
+from opconform.conformance.investigate.challenges import challenges
 from opconform.conformance.investigate.inferring import Inference, Undecidable
 from opconform.conformance.investigate.mutations import resized
 from opconform.conformance.investigate.wandering import wandered
@@ -101,12 +102,11 @@ def confirmed_cause(
 
 def _cause_in_formula(smallest: Trial, others: Sequence[Trial], attempt: Attempt, backend: BackendUnderTest) -> Cause:
     alike = [trial for trial in others if trial.case.dtype is smallest.case.dtype]
-    patterns = dict.fromkeys(patterns_for(smallest.case.op, smallest.case.dtype))
-    refilled = (with_values(smallest.case, pattern, seed) for seed, pattern in enumerate(patterns))
-    largest = max(_LARGEST_VARIED, 3 * smallest.case.size)
-    starts = [trial.case for trial in (smallest, *alike) if trial.case.size <= largest]
-    trials = [smallest, *alike, *filter(None, map(attempt, refilled))]
-    trials += wandered(starts, attempt, _MOST_STEPS // backend.relative_cost, largest)
+    trials = [
+        smallest,
+        *alike,
+        *challenges(smallest.case, [each.case for each in alike], attempt, backend.relative_cost),
+    ]
     failing = [observation_of(trial, backend) for trial in trials if trial.verdict.kind in WRONG_RESULT]
     passing = [observation_of(trial, backend) for trial in trials if trial.verdict.status == "conforms"]
     return formula_cause(failing, passing) or marked_cause(failing) or unknown_cause(smallest.verdict)

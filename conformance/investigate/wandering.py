@@ -30,15 +30,22 @@ def wandered(
 
 
 def _stepped(draw: Draw, old: Case, largest: int) -> Case | None:
-    geometry = cases_of(old.op).consistent(old.geometry, _changed(draw, old.geometry))
-    case = valid_case_without_values(old.op, old.dtype, geometry)
+    case = placed_like(old, _changed(draw, old.geometry))
     if case is None or case.size > largest:
         return None
     patterns = patterns_for(case.op, case.dtype)
     pattern = Pattern.INTEGERS if Pattern.INTEGERS in patterns and draw.chance(0.4) else draw.choice(patterns)
-    layouts = {name: each for name, each in old.layouts.items() if len(each.order) == len(case.shape_of(name))}
-    placed = case.with_layouts(layouts, ()).routed(old.route)
-    return with_values(placed, cases_of(case.op).pattern_for(case, pattern), draw.integer(0, 2**31))
+    return with_values(case, cases_of(case.op).pattern_for(case, pattern), draw.integer(0, 2**31))
+
+
+def placed_like(old: Case, geometry: Geometry) -> Case | None:
+    """Returns a valid call without values, in the dtype, the layouts and the route of another."""
+    case = valid_case_without_values(old.op, old.dtype, cases_of(old.op).consistent(old.geometry, geometry))
+    if case is None:
+        return None
+    kept = {name: each for name, each in old.layouts.items() if name in (*case.inputs, "out")}
+    layouts = {name: each for name, each in kept.items() if len(each.order) == len(case.shape_of(name))}
+    return case.with_layouts(layouts, ()).routed(old.route)
 
 
 def _changed(draw: Draw, geometry: Geometry) -> Geometry:

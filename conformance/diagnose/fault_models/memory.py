@@ -59,6 +59,26 @@ def _unit_step(place: Placement) -> Placement:
     return place._replace(strides=(*place.strides[:-1], min(place.strides[-1], 1))) if place.shape else place
 
 
+def _dense_rows(place: Placement) -> Placement:
+    """Only the step from one row to the next is mistaken."""
+    if len(place.shape) < 2:
+        return place
+    return place._replace(strides=(*place.strides[:-2], place.shape[-1] * place.strides[-1], place.strides[-1]))
+
+
+def _tail_skipped(axis: int | None, block: int) -> Callable[[Case], Array | None]:
+    """The blocks run along one axis, or through the whole result."""
+
+    def origins(case: Case) -> Array | None:
+        shape = case.result_shape if axis else (prod(case.result_shape),)
+        if -(axis or -1) > len(shape) or not (tail := shape[axis or -1] % block):
+            return None
+        positions = np.arange(prod(shape))
+        return np.where(np.unravel_index(positions, shape)[axis or -1] < shape[axis or -1] - tail, positions, -1)
+
+    return origins
+
+
 def _rearranged(origins_of: Callable[[Case], Array | None], filler: int = UNWRITTEN) -> Predictor:
     def predict(case: Case) -> ExpectedResults | None:
         origins = origins_of(case) if prod(case.result_shape) else None
@@ -188,7 +208,7 @@ def _narrow_sizes() -> Iterator[Predictor]:
 _ALL, _OTHERS, _FIRST = slice(None), slice(1, None), slice(1)  # of the operands, or of the results
 FAULT_MODELS = Table()
 add = partial(FAULT_MODELS.add, local=False)
-_densely = [_read_as(_dense, some) for some in (_ALL, _OTHERS, _FIRST, slice(1, 2), slice(2, 3))]
+_densely = [_read_as(_dense, some) for some in (_ALL, _OTHERS, _FIRST, slice(1, 2), slice(2, 3), slice(3, 4))]
 add("strides-ignored", "strides are ignored: a strided tensor is read as if it were contiguous", *_densely)
 add("inner-stride-ignored", "the last axis is taken to have a stride of 1", _read_as(_unit_step, _ALL))
 _from_the_start = [_read_as(lambda place: place._replace(offset=0), some) for some in (_ALL, _OTHERS)]
@@ -204,6 +224,16 @@ add("size-wraps", "a size or a position is held in 8 or 16 bits, and wraps", *_n
 _MISCOUNTED = "the result is allocated with one of the input's leading axes too many, or one too few"
 _miscounted = starmap(_with_leading_axes, product((1, -1), (True, False)))
 add("leading-axes-miscounted", _MISCOUNTED, *_miscounted, applies=lambda op: bool(op.rank) and not op.is_backward)
+add = FAULT_MODELS.adder(lambda op: op.is_formula, entire=True, local=False)  # elsewhere, inference finds these
+_rows_densely = [_read_as(_dense_rows, some) for some in (_ALL, *(slice(k, k + 1) for k in range(4)))]
+add("row-stride-ignored", "the stride between rows is taken to be a row's length", *_rows_densely)
+for _axis, _id, _what in (
+    (None, "elements", "the result's elements"),
+    (-1, "columns", "each row's elements"),
+    (-2, "rows", "the rows"),
+):
+    _skips = [_rearranged(_tail_skipped(_axis, 2**k), filler) for filler in (0, UNWRITTEN) for k in range(1, 13)]
+    add(f"tail-{_id}-skipped", f"{_what} are written in whole blocks, and those after the last block are not", *_skips)
 add = partial(FAULT_MODELS.add, entire=True)
 add(
     "result-left-zero",

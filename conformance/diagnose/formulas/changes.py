@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -49,7 +50,8 @@ def with_changes(case: Case, changes: Mapping[Node, Change]) -> ExpectedResults 
     if all(new[each] is each for each in right.values()):
         return None
     evaluation = Evaluation({name: new[each] for name, each in right.items()}, case.inputs, case.dtype)
-    evaluation.balls(DEFAULT_PRECISION)  # so that a change which does not fit raises its error here
+    if any(each.mid.size != prod(right[name].shape) for name, each in evaluation.balls(DEFAULT_PRECISION).items()):
+        raise ValueError("the change does not fit the shapes of this call")
     return evaluation.answers()
 
 

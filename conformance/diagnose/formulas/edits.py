@@ -8,17 +8,19 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
+from math import inf
 from typing import NamedTuple
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.diagnose.formulas.changes import Change, nodes_of, rounded, with_changes
-from opconform.conformance.diagnose.formulas.counting import MISCOUNTS, row_axes, row_length
+from opconform.conformance.diagnose.formulas.counting import MISCOUNTS, SOFTMAXES, row_axes, row_length
 from opconform.conformance.diagnose.formulas.slips import slips_of
 from opconform.conformance.diagnose.formulas.text import SILENT, expression, mention
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.oracle import DTYPES
-from opconform.oracle.formulas.nodes import Axes, Node, constant, in_order
+from opconform.oracle.formulas.nodes import Axes, Node, constant, in_order, maximum
 from opconform.oracle.precision import STORAGE
 
 _ID = re.compile(r"([a-z-]+) (.+?) @ (.+)")
@@ -41,7 +43,17 @@ _SENTENCES = {
     "constant": "{steps} is taken to be {detail}",
     "along": "{steps} is taken along {detail}",
     "rounded-to": "{steps} is rounded to {detail}",
+    "clamped": "the argument of {steps} is held between -{detail} and {detail}",
+    "clamped-above": "the argument of {steps} is held to at most {detail}",
+    "clamped-below": "the argument of {steps} is held to at least -{detail}",
 }
+_CLAMPS = {
+    "clamped": (1, 1),
+    "clamped-above": (inf, 1),
+    "clamped-below": (1, inf),
+}  # each end, as a multiple of a limit
+_SATURATING = ("exp", "erf", "tanh", "sigmoid", *SOFTMAXES)
+_LIMITS = (1, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9, 10, 12, 15, 16, 20, 30, 40, 50, 60, 64, 80, 87, 88, 100, 1000, 10_000)
 
 
 class Edit(NamedTuple):
@@ -77,6 +89,8 @@ class Edit(NamedTuple):
                 return partial(_along, _OTHER_AXES[self.detail])
             case "rounded-to":
                 return partial(rounded, dtype=case.dtype if self.detail == STORAGE else DTYPES[self.detail])
+        if self.kind in _CLAMPS:
+            return partial(_clamped, _CLAMPS[self.kind], float(self.detail))
         return lambda each: MISCOUNTS[self.kind].change(each, int(self.detail))
 
 
@@ -88,6 +102,7 @@ def parse_edit(text: str) -> Edit | None:
     kind, detail, steps = match.groups()
     details = {"computed-as": r"[^{}]+", "constant": r"-?\d+\.?\d*(e[-+]\d+)?", "along": "|".join(_OTHER_AXES)}
     details |= {"rounded-to": "storage|b?float16|float32"} | dict.fromkeys(MISCOUNTS, r"[1-9]\d{0,6}")
+    details |= dict.fromkeys(_CLAMPS, r"\d+\.?\d*")
     is_valid = kind in details and re.fullmatch(details[kind], detail) and not {*steps} & {*"{}"}
     return Edit(kind, detail, tuple(steps.split(" & "))) if is_valid else None
 
@@ -99,14 +114,22 @@ def steps_of(case: Case) -> list[Node]:
 def logic_edits(case: Case) -> Iterator[Edit]:
     """Yields the edits that change what a case's formula means, the plainest first."""
     steps = [node for node in steps_of(case) if node.args]
-    for node in steps:
-        slips = (mention(each) for each in _slips(case, node))
-        yield from (Edit("computed-as", text, (expression(node),)) for text in slips if text != expression(node))
+    slips = [(mention(each), expression(node)) for node in steps for each in _slips(case, node)]
+    for new, old in sorted(slips, key=lambda slip: slip[0] not in slip[1]):  # what is only left out comes first
+        if new != old:
+            yield Edit("computed-as", new, (old,))
     for group in _groups([node for node in steps if node.primitive in _ALONG_AXES]):
         yield from (Edit("along", words, _texts(group)) for words in _OTHER_AXES)
     for kind, miscount in MISCOUNTS.items():
         for group in _groups([node for node in steps if node.primitive in miscount.primitives]):
             yield from (Edit(kind, str(block), _texts(group)) for block in miscount.blocks)
+
+
+def clamping_edits(case: Case) -> Iterator[Edit]:
+    """Yields the edits that hold a function's argument within a limit, as kernels do against an overflow."""
+    for node in (node for node in steps_of(case) if node.primitive in _SATURATING):
+        for kind, limit in product(_CLAMPS, _LIMITS):
+            yield Edit(kind, f"{limit:g}", (expression(node),))
 
 
 def rounding_edits(case: Case) -> Iterator[Edit]:
@@ -128,12 +151,16 @@ def _slips(case: Case, node: Node) -> Iterator[Node]:
 
 def _groups(reductions: Sequence[Node]) -> Iterator[Sequence[Node]]:
     """Yields the reductions that one loop of a kernel may serve: all along the same axes, two in a row, or one."""
-    for axes in dict.fromkeys(map(row_axes, reductions)):
-        alike = [each for each in reductions if row_axes(each) == axes]
+    for row in dict.fromkeys(map(_row, reductions)):
+        alike = [each for each in reductions if _row(each) == row]
         if len(alike) > 2:
             yield alike
         yield from (alike[k : k + 2] for k in range(len(alike) - 1))
     yield from ([each] for each in reductions)
+
+
+def _row(node: Node) -> tuple[Axes, int]:
+    return row_axes(node), row_length(node)
 
 
 def _texts(nodes: Sequence[Node]) -> tuple[str, ...]:
@@ -148,6 +175,11 @@ def _along(choose: Callable[[Axes, int], Axes], node: Node) -> Node | None:
         return None
     other: Node = getattr(x, node.primitive)(axes[0] if node.primitive == "cumsum" else axes)
     return other * (constant(row_length(node)) / x.count(axes)) if node.primitive == "squared_deviations" else other
+
+
+def _clamped(ends: tuple[float, float], limit: float, node: Node) -> Node:
+    below, above = (end * limit for end in ends)
+    return node.with_args(-maximum(-maximum(node.args[0], -below), -above))
 
 
 def _glossary(case: Case, text: str) -> str:

@@ -104,9 +104,11 @@ class AttentionCases(FormulaCases):
     def edges(self, op: Op, dtype: DType) -> Iterator[tuple[Case, Pattern]]:
         calls: list[tuple[Call, Pattern]] = []
         sharp = cycle((Pattern.SPIKES, Pattern.ORDINARY, Pattern.LATE_PEAK))
-        for lengths, masking in product(_LISTED if dtype.size < 8 else _LISTED[:5], ("", "causal", "bool", "float")):
-            heads = 1 if prod(lengths) > 2000 else 2
-            calls.append((Call((1, heads), *lengths, 8, 8, 1, masking), next(sharp)))
+        for (queries, keys), masking in product(
+            _LISTED if dtype.size < 8 else _LISTED[:5], ("", "causal", "bool", "float")
+        ):
+            heads = 1 if queries * keys > 2000 else 2
+            calls.append((Call((1, heads), queries, keys, 8, 8, 1, masking), next(sharp)))
         for pattern in dict.fromkeys(patterns_for(op, dtype)):
             calls += [(Call((2, 4), 3, 70, 8, 8), pattern), (Call((1, 6), 9, 5, 8, 8, 3, "bool"), pattern)]
         long = [Call((1, 3), 1, keys, 8, 8) for keys in (515, 1031, 4099)]

@@ -52,8 +52,14 @@ def _with_floor(floor: float) -> Predictor:
     return _shifted_by(lambda y, x: maximum(x.max(y.setting), floor))
 
 
-def _maximum_of(span: Callable[[int], range]) -> Predictor:
-    return _shifted_by(lambda y, x: x.take(y.setting[0], span(x.count(y.setting)) or [0]).max(y.setting))
+def _maximum_of(block: int, whole_blocks: bool = False) -> Predictor:
+    """Only a row's first block is searched, or all but its tail."""
+
+    def maximum_of_part(y: Node, x: Node) -> Node:
+        n = x.count(y.setting)
+        return x.take(y.setting[0], range(n - n % block if whole_blocks else min(n, block)) or [0]).max(y.setting)
+
+    return _shifted_by(maximum_of_part)
 
 
 def _log_of_softmax(y: Node, case: Case) -> Node:
@@ -139,8 +145,8 @@ add(
 add(
     "maximum-of-a-part",
     "the maximum is taken over only a part of the row, so a larger logit elsewhere overflows",
-    *(_maximum_of(lambda n, block=block: range(min(n, block))) for block in (1, *BLOCKS)),
-    *(_maximum_of(lambda n, block=block: range(n - n % block)) for block in BLOCKS),
+    *map(_maximum_of, (1, *BLOCKS)),
+    *(_maximum_of(block, whole_blocks=True) for block in BLOCKS),
 )
 add(
     "log-of-softmax",

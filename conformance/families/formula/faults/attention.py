@@ -71,6 +71,10 @@ def _scaled_by(of: Callable[[Node, Case], Node], unless_given: bool = True) -> P
     return changing(scale=lambda node, case: None if unless_given and case.params["scale"] else of(node, case))
 
 
+def _scale_padded_to(block: int) -> Predictor:
+    return _scaled_by(lambda _, case: rsqrt(case.shape[-1] + -case.shape[-1] % block))
+
+
 def _heads_read(read: Callable[[int, int], int], *names: str) -> Predictor:
     """`read` gives the head of the key for one of the query, from that and the number of the key's."""
 
@@ -175,10 +179,7 @@ add(
     "scale-of-padded-size",
     "the default scale goes by the head's size once that has been padded",
     _scaled_by(lambda _, case: rsqrt(1 << max(case.shape[-1] - 1, 0).bit_length())),
-    *(
-        _scaled_by(lambda _, case, block=block: rsqrt(case.shape[-1] + -case.shape[-1] % block))
-        for block in BLOCKS[1:6]
-    ),
+    *map(_scale_padded_to, BLOCKS[1:6]),
 )
 add(
     "heads-by-remainder",

@@ -70,6 +70,10 @@ def _interleaved_groups(case: Case) -> ExpectedResults | None:
     return Evaluation(changed, case.inputs, case.dtype).answers()
 
 
+def _corrected_by(correction: int) -> Predictor:
+    return changing(factor=lambda _, case: 1 / constant(_row(case) - correction))
+
+
 def _divided_by_one_axis(pick: Callable[[tuple[int, ...]], int]) -> Predictor:
     def size(case: Case) -> int:
         return case.shape[pick(tuple(sorted(axis % len(case.shape) for axis in case.params["dim"])))]
@@ -145,9 +149,8 @@ for _id, _words, _read in (
     ]
     add(_id, f"the weight or the bias is indexed by {_words}, and not by the channel", *_variants)
 add = FAULT_MODELS.adder(defined_by(reduce_var))
-for _id, _words, _taken in (("correction-ignored", "n", 0), ("correction-always-1", "n - 1", 1)):
-    _factor = changing(factor=lambda _, case, taken=_taken: 1 / constant(_row(case) - taken))
-    add(_id, f"it divides by {_words}, whatever the correction", _factor)
+add("correction-ignored", "it divides by n, whatever the correction", _corrected_by(0))
+add("correction-always-1", "it divides by n - 1, whatever the correction", _corrected_by(1))
 add = FAULT_MODELS.adder(defined_by(reduce_mean))
 add(
     "mean-over-one-axis",

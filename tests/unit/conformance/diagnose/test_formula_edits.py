@@ -5,9 +5,9 @@ import pytest
 
 from opconform.conformance.core.arrays import from_numpy
 from opconform.conformance.core.interop import case_of
+from opconform.conformance.diagnose.formulas.causes import formula_cause
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.registry import fault_model
-from opconform.conformance.investigate.formulas import formula_cause
 from opconform.oracle import OPS
 
 LENGTHS = (9, 13, 18, 21, 35, 43)
@@ -64,5 +64,5 @@ def test_a_fault_that_no_edit_gives_has_no_cause():
 
 @pytest.mark.parametrize("text", ["tail-left-out 0 @ sum(x)", "along sideways @ sum(x)", "constant {0} @ eps"])
 def test_a_misspelt_edit_is_refused(text):
-    with pytest.raises(ValueError, match="."):
+    with pytest.raises(ValueError, match=r"\S"):
         fault_model(text)

@@ -1,70 +1,92 @@
-"""Names the cause of a formula's wrong result: the change that gives every failure of a walk away from the smallest."""
+"""Names the cause of a formula's wrong results: the plainest change that gives them all."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array, raw, real_parts
+from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.cause import MARKED, Cause, cause_from
-from opconform.conformance.diagnose.fault_models.model import FaultModel, outcome_of
+from opconform.conformance.diagnose.fault_models.model import FaultModel, Predictor, outcome_of
 from opconform.conformance.diagnose.formulas.changes import nodes_of
 from opconform.conformance.diagnose.formulas.constants import constant_edits
 from opconform.conformance.diagnose.formulas.counting import MISCOUNTS
-from opconform.conformance.diagnose.formulas.edits import Edit, logic_edits, parse_edit, rounding_edits
+from opconform.conformance.diagnose.formulas.edits import Edit, clamping_edits, logic_edits, parse_edit, rounding_edits
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.registry import CAUSES, FAULT_MODELS
 from opconform.conformance.judge.answers import ExpectedResults
-from opconform.conformance.judge.expected import expected
 from opconform.conformance.judge.formulas import Enclosed
 
 _LEAST_SUPPORT = 3  # failures
-_LEAST_IN_PART = 24  # wrong elements
-_MOST_FAILURES, _MOST_PASSES = 36, 30
+_LEAST_IN_PART, _LEAST_ALONE = 24, 6  # wrong elements, for a model that gives only those, or only one result
+_LARGEST_EDITED, _LARGEST_LONE = 5000, 300_000  # elements of a lone result that edits, or any models, are tried on
+_MOST_FAILURES, _MOST_PASSES = 60, 30
 _TAME = 1e6  # the largest value of a case on which a fault can be expected to behave as its model does
+
+
+class _Fit(NamedTuple):
+    is_whole: bool  # the model gives the right elements too
+    sharp: int  # wrong elements that it gives sharply
 
 
 class _Fitted(NamedTuple):
     model: FaultModel
-    is_whole: bool  # it gives the right elements too, in most failures
+    is_whole: bool
 
 
 def formula_cause(failures: Sequence[Observation], passes: Sequence[Observation]) -> Cause | None:
-    """The first of the `failures` is the smallest. Models that say what each element holds come before mere bounds."""
-    smallest = failures[0]
-    tame = list(filter(_is_tame, failures))
+    """The first of the `failures` is the smallest. Those with wild values are left out, if enough others are known."""
+    smallest, tame = failures[0], list(filter(_is_tame, failures))
     judged = tame if len(tame) >= _LEAST_SUPPORT and _is_tame(smallest) else list(failures)
-    judged = sorted(judged[:: len(judged) // _MOST_FAILURES + 1], key=_cost_of_refuting)
+    judged = sorted([smallest, *judged[1 :: len(judged) // _MOST_FAILURES + 1]], key=_cost_of_refuting)
     if len(judged) < _LEAST_SUPPORT:
         return None
-    passes = passes[:: len(passes) // _MOST_PASSES + 1]
-    in_part: list[FaultModel] = []
-    for models in _tiers(smallest, judged):
-        fitted = [each for model in models if (each := _fitted(model, judged)) and smallest.explained_by([each.model])]
+    return _cause(_tiers(smallest.case, judged), judged, passes[:: len(passes) // _MOST_PASSES + 1])
+
+
+def likeliest_cause(failure: Observation) -> Cause | None:
+    """Returns the change that gives a lone result, where there is no kernel to ask."""
+    case = failure.case
+    if case.size > _LARGEST_LONE:
+        return None
+    tiers = islice(_tiers(case, [failure]), None if case.size <= _LARGEST_EDITED else 1)
+    cause = _cause(tiers, [failure], [])
+    return cause._replace(confirmations=0) if cause and cause.whole else None
+
+
+def _cause(
+    tiers: Iterable[Iterable[FaultModel]], failures: Sequence[Observation], passes: Sequence[Observation]
+) -> Cause | None:
+    """A model that gives every element comes first, then one that gives the wrong ones, and then a mere bound."""
+    case, in_part = failures[0].case, list[FaultModel]()
+    for models in tiers:
+        fitted = list(filter(None, (_fitted(model, failures) for model in models)))
         if whole := [each.model for each in fitted if each.is_whole]:
-            return cause_from(_best(whole, passes), smallest.case, len(judged))
+            return cause_from(_best(whole, passes), case, len(failures))
         in_part = in_part or [each.model for each in fitted if not each.model.declaration.get("intermediates")]
     if in_part:
-        return cause_from(_best(in_part, passes), smallest.case, len(judged), whole=False)
-    bounds = (model for model in CAUSES if model.vague and model.applies(smallest.case.op))
-    bound = next((model for model in bounds if _fitted(model, judged) and smallest.explained_by([model])), None)
-    return cause_from([bound], smallest.case, len(judged)) if bound else None
+        return cause_from(_best(in_part, passes), case, len(failures), whole=False)
+    bounds = (model for model in CAUSES if model.vague and model.applies(case.op))
+    bound = next((model for model in bounds if _fitted(model, failures)), None)
+    return cause_from([bound], case, len(failures)) if bound else None
 
 
-def _tiers(smallest: Observation, failures: Sequence[Observation]) -> Iterator[Iterable[FaultModel]]:
+def _tiers(smallest: Case, failures: Sequence[Observation]) -> Iterator[Iterable[FaultModel]]:
     """Yields the listed models, and then each kind of edit. The edits are those of the failure with the most steps."""
-    yield (model for model in CAUSES if model.is_exact and model.id not in MARKED and model.applies(smallest.case.op))
+    yield (model for model in CAUSES if model.is_exact and model.id not in MARKED and model.applies(smallest.op))
     richest = max(failures, key=lambda each: len(nodes_of(each.case))).case
 
     def models(edits: Iterable[Edit]) -> Iterator[FaultModel]:
         return (edit.model(richest) for edit in dict.fromkeys(edits))
 
-    yield models(chain(logic_edits(smallest.case), logic_edits(richest)))
+    yield models(chain(logic_edits(smallest), logic_edits(richest)))
     widest = sorted(failures, key=lambda each: (-each.case.dtype.precision, -min(each.wrong.sum(), 50), each.case.size))
     yield models(chain.from_iterable(map(constant_edits, widest[:3])))
     yield models(rounding_edits(richest))
+    yield models(clamping_edits(richest))
 
 
 def _cost_of_refuting(failure: Observation) -> float:
@@ -80,20 +102,31 @@ def _is_tame(failure: Observation) -> bool:
 def _fitted(model: FaultModel, failures: Sequence[Observation]) -> _Fitted | None:
     """Returns the model with the one variant that gives every wrong element, and sharply in several failures."""
     for variant in model.variants:
-        whole = telling = elements = 0
-        for failure in failures:
-            predicted = outcome_of(variant, failure.case)
-            misses = failure.misses_of(predicted) if isinstance(predicted, dict) else None
-            if not isinstance(predicted, dict) or misses is None or (misses & failure.wrong).any():
-                break
-            sharp = int(np.count_nonzero(_is_sharp(predicted, failure, model) & failure.wrong))
-            whole, telling, elements = whole + (not misses.any()), telling + (sharp > 0), elements + sharp
+        fits = _fits(model, variant, failures)
+        if len(fits) < len(failures):
+            continue
+        is_whole, elements = all(each.is_whole for each in fits), sum(each.sharp for each in fits)
+        if len(failures) == 1:
+            is_telling = elements >= _LEAST_ALONE
         else:
-            is_whole = whole == len(failures)
-            is_enough = is_whole or (elements >= _LEAST_IN_PART and not model.entire)
-            if is_enough and telling >= max(_LEAST_SUPPORT, len(failures) // 4):
-                return _Fitted(replace(model, variants=[variant], loose=None), is_whole)
+            is_telling = sum(each.sharp > 0 for each in fits) >= max(_LEAST_SUPPORT, len(failures) // 4)
+        if is_telling and (is_whole or (elements >= _LEAST_IN_PART and not model.entire)):
+            return _Fitted(replace(model, variants=[variant], loose=None), is_whole)
     return None
+
+
+def _fits(model: FaultModel, variant: Predictor, failures: Sequence[Observation]) -> list[_Fit]:
+    """Stops at the first failure that the variant does not give, or once it is plain that an edit says nothing."""
+    fits: list[_Fit] = []
+    for failure in failures:
+        predicted = outcome_of(variant, failure.case)
+        misses = failure.misses_of(predicted) if isinstance(predicted, dict) else None
+        if not isinstance(predicted, dict) or misses is None or (misses & failure.wrong).any():
+            break
+        fits.append(_Fit(not misses.any(), int(np.count_nonzero(_is_sharp(predicted, failure, model) & failure.wrong))))
+        if len(fits) == _LEAST_SUPPORT and model.id not in FAULT_MODELS and not any(each.sharp for each in fits):
+            break
+    return fits
 
 
 def _is_sharp(predicted: ExpectedResults, failure: Observation, model: FaultModel) -> Array:
@@ -103,7 +136,7 @@ def _is_sharp(predicted: ExpectedResults, failure: Observation, model: FaultMode
     """
     marks = []
     for name, got in failure.results.items():
-        answer, right = predicted[name], expected(failure.case)[name]
+        answer, right = predicted[name], failure.right[name]
         if not isinstance(answer, Enclosed) or answer.shape != right.shape:
             marks.append(np.ones(got.count, bool))
             continue
@@ -120,6 +153,7 @@ def _best(models: Sequence[FaultModel], passes: Sequence[Observation]) -> list[F
     models = [each for each in models if each.wholesale] or models
     contradicted = [sum(not each.follows(model) for each in passes) if len(models) > 1 else 0 for model in models]
     best = [model for model, count in zip(models, contradicted, strict=True) if count == min(contradicted)]
+    best.sort(key=lambda model: model.id.count(" & "))  # an edit of fewer steps comes first
     first = parse_edit(best[0].id)
     if first is None:
         return best
