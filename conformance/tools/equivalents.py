@@ -136,16 +136,21 @@ def _example_of_difference(call: Call, tried: Sequence[Tried], spelling: str) ->
     examples = [
         {"at": call_text(each.case), "how": how}
         for each in islice(differing, _MOST_EXAMPLES)
-        if (how := _difference(call, _with_counting_input(each), spelling))
+        if (how := _difference(call, _with_counting_data(each), spelling))
     ]
     return min(examples, key=lambda each: "] is " not in each["how"], default=None)
 
 
-def _with_counting_input(tried: Tried) -> Sample:
-    """Returns the sample with `x` counting up from 1, so that a reader can check an example."""
-    x, case = tried.sample["x"], tried.case
-    counting = np.arange(1, x.size + 1).astype(x.dtype).reshape(case.shape)
-    return tried.sample | {"x": np.moveaxis(counting, -1, 1) if case.op.channels_last else counting}
+def _with_counting_data(tried: Tried) -> Sample:
+    """Returns the sample with each tensor of data counting up from 1, so that a reader can check an example."""
+    sample, op = tried.sample, tried.case.op
+    x = _counting_like(in_layout_of(op, sample["x"]))
+    others = {name: _counting_like(sample[name]) for name in ("weight", "other", "bias") if name in sample}
+    return sample | others | {"x": np.moveaxis(x, -1, 1) if op.channels_last else x}
+
+
+def _counting_like(array: Array) -> Array:
+    return np.arange(1, array.size + 1).astype(array.dtype).reshape(array.shape)
 
 
 def _difference(call: Call, sample: Sample, spelling: str) -> str:

@@ -59,7 +59,7 @@ function otherCall(spelling, same, backend) {
   return el(
     "div", { class: "spelling other" },
     isListed ? p(el("strong", {}, "Outside its condition, ", code(name), padding && [" with ", code(padding)], " differs:")) : [p(el("strong", {}, "Not the same:")), spelt(spelling, backend)],
-    p("In place of ", code(spelling.at), spelling.how.includes("] is ") ? ", with x counting 1, 2, 3…, " : ", ", withCode(spelling.how)),
+    p("In place of ", code(spelling.at), spelling.how.includes("] is ") ? ", with data that counts 1, 2, 3…, " : ", ", withCode(spelling.how)),
   );
 }
 

@@ -167,7 +167,7 @@ def _quantized_products(draw: Draw) -> Iterator[Call]:
     in_onnx = (
         "{x}_scale=x_scale, {w}_scale=w_scale, y_scale=y_scale, {x}_zero_point=x_zero_point, y_zero_point=y_zero_point"
     )
-    samples, scales = drawn(partial(sample, [1, 2, 3, 3], [2, 2, 2, 2]), 16), in_onnx.format(x="x", w="w")
+    samples, scales = drawn(partial(sample, [1, 1, 3, 3], [2, 1, 2, 2]), 16), in_onnx.format(x="x", w="w")
     tf = f"tf_conv2d(weight=weight.transpose{_TO_TF['tf_conv2d']}, padding='VALID', {in_tf})"
     yield Call(f"onnx_qlinear_conv(weight=weight, {scales})", samples, [tf])
     samples, scales = drawn(partial(sample, [3, 2], [2, 3]), 16), in_onnx.format(x="a", w="b")
