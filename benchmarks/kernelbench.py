@@ -27,7 +27,6 @@ from opconform.conformance.check.trials import Refused
 from opconform.conformance.core.errors import UsageError
 from opconform.oracle import Precision
 from opconform.oracle.formulas.extras import terms_of
-from opconform.oracle.formulas.nodes import in_order
 
 SHRUNK = 2**15  # elements
 TOLERANCES = (1e-4, 1e-2)  # KernelBench's for float32, and for half precision
@@ -38,7 +37,7 @@ def with_real_lengths(runner, stated):
 
     def lengths(sizes):
         try:
-            return [terms_of(node) for node in in_order(runner.problem(sizes).results) if terms_of(node) > 1]
+            return [terms_of(node) for node in runner.problem(sizes).nodes if terms_of(node) > 1]
         except Refused:
             return None
 
@@ -77,7 +76,7 @@ def measure(path, options):
     runner, stated = Runner(rig, None, Precision(), 60), rig.ask("stated_sizes")
     sizes = with_real_lengths(runner, stated) if options.real_lengths else reduced(runner, stated, SHRUNK)
     problem, module = runner.problem(sizes), rig.rig.reference.module(sizes)
-    row = {"sizes": dict(sizes), "work": problem.work, "longest": max(map(terms_of, in_order(problem.results)))}
+    row = {"sizes": dict(sizes), "work": problem.work, "longest": max(map(terms_of, problem.nodes))}
     if problem.work > options.most_elements:
         return row | {"skipped": True}
 

@@ -41,6 +41,7 @@ class Operand(NamedTuple):
 class Problem(NamedTuple):
     """The reference at some sizes."""
 
+    nodes: list[Node]  # each after its arguments, so that a deep formula is pickled without deep recursion
     results: list[Node]
     dtypes: list[DType]
     storage: DType  # the dtype whose arithmetic a kernel is held to
@@ -77,8 +78,8 @@ _OPENING = [
     Trial("sparse"),
     Trial("offset"),
 ]
-_FIRST = ["edge", "large", "NaN"]
-_OTHERS = ["given", "negative", "tiny", "huge", "moderate", "far negative", "far offset", "peaked", "rising", "mixed"]
+_FIRST = ["edge", "large", "NaN", "negative", "tiny"]
+_OTHERS = ["given", "huge", "moderate", "far negative", "far offset", "peaked", "rising", "mixed"]
 _OTHERS += ["stepped", "zero", "infinite", "masked"]
 SPECIAL = ("NaN", "infinite", "masked")
 DENSE = ("given", "normal")  # on which roundings do not conspire

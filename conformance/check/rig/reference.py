@@ -175,7 +175,7 @@ class Reference:
         widths = {each.size: each for each in found.formats}
         storage = widths.get(4) or widths.get(8) or next(iter(widths.values()), FLOAT32)
         memory, work = 3 * held + returned + 3 * found.largest, (held + found.largest) // storage.size
-        return Problem(found.results, found.dtypes, storage, operands, memory, work), found
+        return Problem(in_order(found.results), found.results, found.dtypes, storage, operands, memory, work), found
 
     def stated_sizes(self) -> dict[str, int]:
         """Finds the file's numbers that are sizes, by doubling each in turn."""
