@@ -22,7 +22,7 @@ __all__ = ["choice", "flag", "formula", "integer", "integers", "moves", "real", 
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _MOST_RANK, _MOST_VALUES = 8, 2**16
-_RESERVED = ("out", "backend", "result", "output", "grad_output", INPUT_SHAPE.name)
+_RESERVED = ("out", "backend", "result", "output", INPUT_SHAPE.name)
 
 
 def moves(*, rank: int, **parameters: Parameter) -> Callable[[Function], Function]:
@@ -109,7 +109,7 @@ def _define_formula(function: Function, declared: Mapping[str, TensorRange | Par
     _require(len(declared) > len(given), f"{name} needs at least one spec.tensor")
     _require(len(tensors) + len(given) == len(declared), f"{name} must take {[*declared.keys() - given]} first")
     for key in tensors:
-        _require(key not in _RESERVED, f"the name {key} is reserved")
+        _require(key not in _RESERVED and not key.startswith("grad_"), f"the name {key} is reserved")
     _require(bool(tensors[leading[0]].dimensions), f"the first tensor of {name} needs an axis")
     parameters = tuple(_parameters(function, given, leading))
     planner = FormulaPlanner(function, tensors, parameters, trace_definition)

@@ -57,8 +57,8 @@ class Pairing(NamedTuple):
     """What is known of the reference's weights that have no counterpart in the candidate."""
 
     missing: list[str]  # the candidate holds nothing that could stand for these
-    unpaired: list[str]  # it may hold these in another form, so they keep their random initial values
-    unvaried: list[str]  # likewise, but their initial values are constant
+    unpaired: list[str]  # these are random, and the candidate has drawn other numbers for its own
+    unvaried: list[str]  # it may hold these in another form, so they keep their constant initial values
 
 
 class Outcome(NamedTuple):

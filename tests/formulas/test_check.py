@@ -197,6 +197,15 @@ def test_weights_that_cannot_be_paired_are_no_fault(runner):
     assert judge_at(runner("self.linear(x)", "self.dense(x)", LINEAR, other))[0].state == "inconclusive"
 
 
+def test_weights_that_are_joined_into_one_are_judged_at_their_initial_values(runner):
+    two = f"{LINEAR}; self.gate = nn.Linear(n, 24)"
+    joined = "self.both = torch.cat([torch.vstack([x.weight.T, x.bias]) for x in map(nn.Linear, [n, n], [24, 24])], 1)"
+    halves = "a, b = (x @ self.both[:-1] + self.both[-1]).chunk(2, 1)"
+    for candidate, state in {"a * b.tanh()": "passed", "b * a.tanh()": "failed"}.items():
+        result, _ = judge_at(runner("self.linear(x) * self.gate(x).tanh()", f"{halves}\n{candidate}", two, joined))
+        assert result.state == state
+
+
 def test_a_large_result_is_judged_where_the_models_differ_most(runner, monkeypatch):
     monkeypatch.setattr(attempts, "_WHOLE", 100)
     monkeypatch.setattr(attempts, "_BOX", 50)

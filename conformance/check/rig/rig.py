@@ -94,7 +94,8 @@ class Rig:
         held = [name for name in alone if name not in variable and partners.has_others]
         constant = [name for name in held if weights.is_constant(initial[name])]
         unvaried = [name for name in constant if isinstance(initial[name], torch.nn.Parameter)]
-        return Pairing([x for x in alone if x in variable], [x for x in held if x not in constant], unvaried)
+        unpaired = [] if partners.draws_alike else [name for name in held if name not in constant]
+        return Pairing([name for name in alone if name in variable], unpaired, unvaried)
 
     def prepare(self, trial: Trial) -> None:
         """Makes a trial's values, and runs the reference on them. Raises Refused if that raises an error."""
@@ -234,29 +235,29 @@ class Rig:
         return arguments
 
     def _find_domains(self, trial: Trial) -> None:
-        """Narrows the values of each input, and the signs of the weights, until the reference gives finite results."""
+        """Narrows the values of each input, and the signs of the weights, until the reference gives no NaN."""
         first, second = (self.reference.arguments(trial.sizes, seed).tensors for seed in (0, 1))
         self._structures = {name: Structure.of(x, second[name]) for name, x in first.items()}
         names, guarded = list(first), self.reference.traced(trial.sizes, trial.in_eval)[1].notes.needs_probabilities
         in_unit = [name for name, x in first.items() if guarded and bool(((x >= 0) & (x <= 1)).all())]
         del first, second
 
-        def non_finite(domains: dict[str, str], pattern: str = "varied") -> float:
+        def count_nans(domains: dict[str, str], pattern: str = "varied") -> float:
             self._domains, self._key = domains, _NO_MODELS
             try:
-                self.prepare(trial._replace(inputs="moderate", weights=pattern, only="", kept=()))
+                self.prepare(trial._replace(inputs="normal", weights=pattern, only="", kept=()))
             except Refused:
                 return float("inf")
-            return sum(int((x.isnan() | (x == float("inf"))).sum()) for x in self._due)
+            return sum(int(x.isnan().sum()) for x in self._due)
 
         widest = dict.fromkeys(in_unit, "unit")
-        if non_finite(widest):
+        if count_nans(widest):
             given = dict.fromkeys(names, "given")
-            usual = non_finite(given, "initial")
-            widest = {_SELF: "positive"} if non_finite(given) > usual else {}
+            usual = count_nans(given, "initial")
+            widest = {_SELF: "positive"} if count_nans(given) > usual else {}
             for name in names:
                 allowed = _DOMAINS[2 if name in in_unit else 0 :]
-                fitting = (x for x in allowed if non_finite(given | widest | {name: x}, "initial") <= usual)
+                fitting = (x for x in allowed if count_nans(given | widest | {name: x}, "initial") <= usual)
                 widest[name] = next(fitting, "given")
         self._domains, self._key = widest, _NO_MODELS
 

@@ -32,6 +32,7 @@ class Partner(NamedTuple):
 @dataclass
 class Partners:
     kind: type  # of the candidate
+    draws_alike: bool  # both constructors draw as many random numbers, so even unpaired weights have one source
     of_candidate: dict[str, Partner] = field(default_factory=dict)
     twins: dict[str, str] = field(default_factory=dict)  # weights that cannot be told apart get the same values
     transformed: set[str] = field(
@@ -64,9 +65,9 @@ def _likeness(ours: str, theirs: str) -> int:
 
 
 def pair(reference: Any, build: Callable[[], Any]) -> Partners:
-    """Pairs by name, or else by equal initial values. `build` makes the candidate under the reference's seed."""
-    ours, candidate = tensors_of(reference), build()
-    theirs, found = tensors_of(candidate), Partners(type(candidate))
+    """Pairs by name, or else by equal initial values. The reference has just been built, and `build` has its seed."""
+    ours, state_after_ours, candidate = tensors_of(reference), torch.get_rng_state(), build()
+    theirs, found = tensors_of(candidate), Partners(type(candidate), state_after_ours.equal(torch.get_rng_state()))
     doubtful = []
     for name, tensor in theirs.items():
         namesake = max((each for each in ours if f".{name}".endswith(f".{each}")), key=len, default=None)
