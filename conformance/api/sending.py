@@ -87,6 +87,10 @@ def _is_importable(module: ModuleType) -> bool:
     """Whether a fresh process would get this module by its name, and not run this program again in doing so."""
     if module.__name__ == "__main__" or module.__spec__ is None or getattr(module.__spec__, "_initializing", False):
         return False
+    if type(module.__spec__.loader).__module__.startswith(
+        "_pytest"
+    ):  # a file of tests, which may start runs of its own
+        return False
     top = module.__name__.partition(".")[0]
     origin = getattr(getattr(sys.modules.get(top), "__spec__", None), "origin", None)
     finders = [each for each in sys.meta_path if each is PathFinder or "editable" in repr(each).lower()]
