@@ -58,6 +58,12 @@ EXCUSES = {
     "accepted entry with no cause": Excuse(
         "max_pool1d", "x.shape[-1] % 2 and x.size > 30", "y = y * np.float32(1.37) + np.float32(0.11)", accepted=True
     ),
+    "accepted entry with a baseline": Excuse(
+        "replication_pad1d",
+        "x.size > 30 and hash((*x.shape, *params['padding'])) % 4 == 0",
+        "y = y * np.float32(1.37) + np.float32(0.11)",
+        accepted=True,
+    ),
     "accepted refusal": Excuse(
         "replication_pad1d", "x.shape[-1] == 3", 'raise ValueError("three")', accepted=True, excuses=SPOILERS[:4]
     ),

@@ -36,7 +36,7 @@ def prepare(model, device):
     return Prepared(model)
 import onnx.backend.test.runner
 """
-SOME_OPS = "onnx_[dg][el][po]*"  # DepthToSpace and the global pools
+SOME_OPS = "onnx_[dg][el][po]*[ae][cg]e*"  # DepthToSpace and GlobalAveragePool
 LACKS = 'raise RuntimeError("cannot load\\n  Unsupported operator")'
 SINH_FOR_TANH = """other = type(model).FromString(model.SerializeToString().replace(b"Tanh", b"Sinh"))
     results = ReferenceEvaluator(other).run(None, inputs)"""

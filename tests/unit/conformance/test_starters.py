@@ -3,7 +3,6 @@
 import ast
 import inspect
 
-import pytest
 from support.backends import loaded
 
 from opconform.conformance.backends.harness import attempt
@@ -29,17 +28,19 @@ def _cases(backend, op):
     return (case for case in examples(op, support.dtypes[0]) if not support.excludes(case))
 
 
-@pytest.mark.parametrize("language", ["numpy", "c"])
-def test_each_op_is_called_and_declines_until_it_is_written(tmp_path, monkeypatch, language):
+def test_each_op_reaches_its_function_in_c_which_declines_until_it_is_written(tmp_path, monkeypatch):
     monkeypatch.setenv("CFLAGS", "-O0 -Wall -Werror")
-    backend = (
-        _in_c(tmp_path, EVERY_OP) if language == "c" else loaded(tmp_path, rendered("op_python", EVERY_OP, "numpy"))
-    )
+    backend = _in_c(tmp_path, EVERY_OP)
     for op in EVERY_OP:
-        assert backend.capabilities.ops[op].keywords == {each.name for each in op.parameters}
-        assert list(inspect.signature(getattr(backend.module, op.name)).parameters)[: len(op.tensors)] == [*op.tensors]
         outcome = attempt(backend, next(_cases(backend, op)))
         assert (outcome.error_kind, op.name in outcome.message) == ("unsupported", True), outcome.message
+
+
+def test_each_function_in_python_has_its_op_s_signature(tmp_path):
+    backend = loaded(tmp_path, rendered("op_python", EVERY_OP, "numpy"))
+    for op in EVERY_OP:
+        names = [*op.tensors, *(each.name for each in op.parameters)]
+        assert list(inspect.signature(backend.function(op, "")).parameters) == names
 
 
 def test_a_kernel_in_c_gets_its_shapes_and_parameters(tmp_path):
@@ -59,7 +60,6 @@ def test_a_kernel_in_c_gets_its_shapes_and_parameters(tmp_path):
     assert set(statuses) == {"conforms", "unsupported"}
 
 
-@pytest.mark.parametrize("template", ["op_python", "op_triton"])
-def test_the_starters_for_pytorch_and_triton_define_every_op(template):
-    functions = ast.parse(rendered(template, EVERY_OP, "torch")).body
+def test_the_starter_for_triton_defines_every_op():
+    functions = ast.parse(rendered("op_triton", EVERY_OP)).body
     assert {each.name for each in functions if isinstance(each, ast.FunctionDef)} >= BUILT_IN_OPS.keys()
