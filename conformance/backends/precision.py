@@ -96,8 +96,11 @@ def check_precisions(declared: Any) -> None:
 
 
 def _by_op(declared: Any) -> Mapping[str, Any]:
-    nested = isinstance(declared, Mapping) and not any(key in Precision._fields or _is_dtype(key) for key in declared)
-    return declared if nested else {"*": declared}
+    """An op such as `softmax` shares its name with a part of a precision, but only the op's value is a table."""
+    if not isinstance(declared, Mapping):
+        return {"*": declared}
+    has_parts = any(key in Precision._fields and not isinstance(value, Mapping) for key, value in declared.items())
+    return {"*": declared} if has_parts or any(map(_is_dtype, declared)) else declared
 
 
 def _by_dtype(declared: Any) -> Mapping[Any, Any]:
