@@ -6,10 +6,13 @@ from typing import NamedTuple
 import pytest
 from support.project import Project
 
+from opconform.conformance.diagnose.known import Divergence
 from opconform.conformance.diagnose.known.files import read_divergences
+from opconform.conformance.generate.specs import example
 from opconform.conformance.run import tasks
 from opconform.conformance.run.engine import run
 from opconform.conformance.run.settings import Settings
+from opconform.oracle import DTYPES, OPS
 from opconform.reports.results.verdict import run_verdict
 
 # Right, but for `fault`, and for `spoil` on the cases that are `excused`.
@@ -48,12 +51,21 @@ class Excuse(NamedTuple):
     fault: str = "pass"
     declarations: str = ""
     accepted: bool = False
+    known: tuple = ()  # the causes of entries that are written by hand, one each
     excuses: tuple = ()  # the spoilers that are the very thing excused
 
 
 EXCUSES = {
     "known divergence with a cause": Excuse(
         "replication_pad1d", "np.isnan(x).any()", "y[np.isnan(y)] = 0", accepted=True
+    ),
+    "two known divergences in one element": Excuse(
+        "upsample_nearest_exact1d_backward",
+        "(tiny := (x != 0) & (abs(x) < 2.0**-126)).any()",
+        'y = opconform.evaluate("upsample_nearest1d_backward", np.where(tiny, 0, x), **params)',
+        "import opconform",
+        known=("is-nearest", "subnormals-flushed"),
+        excuses=("zeros",),  # which is what flushing makes of subnormals
     ),
     "accepted entry with no cause": Excuse(
         "max_pool1d", "x.shape[-1] % 2 and x.size > 30", "y = y * np.float32(1.37) + np.float32(0.11)", accepted=True
@@ -92,7 +104,11 @@ def excused_kernel(request, tmp_path_factory):
     """The settings under which a kernel passes thanks to an excuse."""
     excuse, project = EXCUSES[request.param], Project(tmp_path_factory.mktemp("excuse"))
     path = project.path / project.write("kernel.py", KERNEL.format(**excuse._asdict()))
-    known = []
+    pinned, when = example(OPS[excuse.op], DTYPES["float32"]), {"subnormal": True}
+    known = [
+        Divergence(cause, ["*"], [excuse.op], ["value"], cause, pinned, when, [cause], intermittent=True)
+        for cause in excuse.known
+    ]
     if excuse.accepted:
         project.run("--backend", "kernel.py", "--examples", 150, status=1)
         project("accept", "out")

@@ -3,6 +3,7 @@ its results."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -43,6 +44,7 @@ class FaultModel:
     about_indices: bool = False  # it changes only how a pool's winners are numbered
     declaration: Mapping[str, str] = field(default_factory=dict)  # the precision that would make it legal
     misreading: Callable[[Case], Params] | None = None  # the parameters that it changes, if that is all it does
+    widening: Callable[[Expected], Expected] | None = None  # adds it to another's answer, where no declaration can
 
     @property
     def is_exact(self) -> bool:
@@ -56,6 +58,14 @@ class FaultModel:
         variants = [self.loose, *self.variants] if loose and self.loose else self.variants
         outcomes = (outcome_of(each, case) for each in variants if self.applies(case.op))
         return (each for each in outcomes if isinstance(each, dict))
+
+    def widened_by(self, widening: Callable[[Expected], Expected]) -> "FaultModel":
+        """Returns the model of a kernel that has both this fault and the one that `widening` adds."""
+
+        def predict(variant: Predictor, case: Case) -> ExpectedResults:
+            return {name: widening(each) for name, each in (variant(case) or {}).items()}
+
+        return replace(self, variants=[partial(predict, each) for each in self.variants], loose=None)
 
     def changes(self, case: Case, precision: Precision = DEFAULT_PRECISION) -> bool:
         """Returns whether a kernel with this fault would fail the case."""

@@ -273,6 +273,7 @@ add(
     *_either_end(flushed, _flushed_to_plus_zero),
     *(_of_sums(_flushed_sums), from_interval(_flushed_interval), _flushed_at_both_ends),
     loose=lambda case: _of_sums(_flushing)(case) or _any_flushing(case),
+    widening=lambda answer: (_flushing(answer) if isinstance(answer, PlainSums) else None) or answer,
     declaration={"subnormals": "flush"},
 )
 add(

@@ -4,17 +4,18 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Any
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.conditions import Condition, holds
 from opconform.conformance.core.messages import mentions
+from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.registry import fault_model
 from opconform.conformance.diagnose.spoilers import spoilers_among, spoilers_of
 from opconform.conformance.diagnose.symptoms import symptoms_of
 from opconform.conformance.judge.verdict import FATAL, WRONG_RESULT, Outcome, Standard, Trial, Verdict, judge, tried
 from opconform.oracle import Op
-from opconform.oracle.precision import STORAGE
 
 # By what the backend documents: the opposite of what it does, just what it does, or neither.
 NATURES = ("bug", "convention", "unspecified")
@@ -171,13 +172,17 @@ def _by_causes(entries: Sequence[Divergence], trial: Trial, standard: Standard) 
     for entry in entries:
         if seen.explained_by(fault_model(cause) for cause in entry.causes):
             return entry
-    if len(entries) == 1:
-        return None
-    # One element may suffer from two causes: the wrong terms, summed in the storage dtype.
-    causes = [cause for each in entries for cause in each.causes]
-    narrow = precision._replace(accumulate=STORAGE) if "sums-in-storage" in causes else precision
-    together = Observation(case, outcome.results, narrow)
-    return entries[0] if together.explained_by(fault_model(cause) for cause in causes) else None
+    models = [fault_model(cause) for entry in entries for cause in entry.causes]
+    return entries[0] if len(entries) > 1 and _are_explained_together(seen, models) else None
+
+
+def _are_explained_together(seen: Observation, models: Sequence[FaultModel]) -> bool:
+    """One element may suffer from two causes: it has the wrong terms, and they are added in too poor an arithmetic."""
+    bounds = [each for each in models if each.vague or each.loose]
+    declared: dict[str, Any] = {part: value for each in bounds for part, value in each.declaration.items()}
+    widened = [each.widened_by(bound.widening) for bound in bounds if bound.widening for each in models]
+    together = Observation(seen.case, seen.results, seen.precision._replace(**declared))
+    return together.explained_by([*models, *widened])
 
 
 def _by_exact_causes(entries: Sequence[Divergence], trial: Trial, standard: Standard) -> Divergence | None:
