@@ -18,14 +18,29 @@ DOMAIN["*_pad?d*"] = {"padding": {"min": 0}}  # as for jnp.pad; a shape that is 
 DOMAIN["upsample_[blt]*"] = {"spatial": {"max": 2048}, "output_size": {"max": 2048}}
 # XLA multiplies by the zeros that it pads with or puts between groups, so its time grows with the square of these.
 DOMAIN["conv*"] = {"max(weight.shape[2:])": {"max": 1024}, "groups": {"max": 1024}}
+DOMAIN |= {glob: {"rank": {"min": 1}} for glob in ("*softmax*", "cumsum*", "reduce_*")}  # A scalar has no axis.
+DOMAIN["layer_norm"] = {"weight.given": False, "bias.given": False}
+# Its attention broadcasts no batch, and its values have as many features as its keys.
+DOMAIN["scaled_dot_*"] = {
+    "equal(key.shape,value.shape)": True,
+    "either": [{"rank": 3}, {"rank": 4, "equal(query.shape[0],key.shape[0])": True}],
+}
 # jax.image.resize multiplies by a dense matrix of weights along each axis.
-PRECISION = {
+PRECISION: dict[str, Any] = {
     "upsample_*": {"weights": "storage", "intermediates": "storage", "subnormals": "flush", "non_finite": "plane"}
 }
 # A product is stored before its bias is added, and XLA flushes subnormals on a CPU.
 PRECISION |= {glob: {"intermediates": "storage", "subnormals": "flush"} for glob in ("conv?d", "conv_*d", "linear")}
 PRECISION |= {glob: {"subnormals": "flush"} for glob in ("conv*", "linear*", "matmul*")}
 PRECISION["conv_transpose*_backward"] = {"non_finite": "plane"}  # The input is dilated and padded with zeros.
+_FORMULAS = "*softmax*", "cumsum*", "reduce_*", "layer_norm", "gelu*", "silu*", "scaled_dot_*"
+PRECISION |= {glob: {"subnormals": "flush"} for glob in _FORMULAS}
+# `jax.nn` composes these of steps in the operands' dtype. A scan adds in that dtype, as does a broadcast's gradient.
+for _glob in ("*softmax*", "layer_norm", "gelu*", "silu*"):
+    PRECISION[_glob]["intermediates"] = "storage"
+PRECISION |= {glob: {"accumulate": "storage", "subnormals": "flush"} for glob in ("*softmax_backward", "cumsum*")}
+PRECISION["layer_norm"]["variance"] = "one-pass"  # as `standardize` documents
+PRECISION["scaled_dot_product_*"] = {"float64": {"accumulate": "float32"}}  # Its softmax is always in float32.
 UNSUPPORTED = {
     "*_to_*": "JAX has no space-to-batch",
     "upsample_nearest?d*": "jax.image.resize samples pixel centres, which is nearest-exact",

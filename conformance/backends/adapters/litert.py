@@ -23,6 +23,8 @@ BUDGET = 0.5
 DOMAIN: dict[str, Any] = {"invalid": False, "elements": {"max": 2**26}}  # it trusts its converter
 # With more output channels than that, the optimized floating kernel never returns.
 DOMAIN["tf_depthwise_conv2d"] = {"either": [{"Co": {"max": 4832}}, {"dtype": "int8"}, {"route": {"not": "optimized"}}]}
+DOMAIN |= {glob: {"rank": {"min": 1}} for glob in ("*softmax", "cumsum", "reduce_*")}  # A scalar has no axis.
+PRECISION = {"softmax": {"subnormals": "flush"}}  # as XNNPACK does
 
 
 def interpreted(function: Callable[..., Call], *arguments: Any, **params: Any) -> Array:
@@ -60,7 +62,8 @@ def _model(call: Call, output_shape: Ints) -> bytes:
         graph.tensors.append(tensor)
         model.buffers.append(buffer)
     code, operator = schema.OperatorCodeT(), schema.OperatorT()
-    code.builtinCode = code.deprecatedBuiltinCode = getattr(schema.BuiltinOperator, call["operator"])
+    code.builtinCode = getattr(schema.BuiltinOperator, call["operator"])
+    code.deprecatedBuiltinCode = min(code.builtinCode, schema.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES)
     operator.inputs = [numbers.get(k, -1) for k in call.get("order", range(len(arrays)))]  # -1 is an absent tensor
     operator.outputs = [numbers[len(arrays)]]
     operator.builtinOptionsType = getattr(schema.BuiltinOptions, call["table"])
@@ -92,7 +95,7 @@ def xnnpack(function: Callable[..., Call], *arrays: Array | None, **params: Any)
 
 WRAPPER = interpreted
 UNSUPPORTED_ERRORS = r"not currently supported|is not supported|data_type == kTfLiteFloat32"
-_SPELLINGS, _NOT_IN_XNNPACK = spellings("litert"), ("tf_resize_nearest", "tf_mirror_pad")
+_SPELLINGS, _NOT_IN_XNNPACK = spellings("litert"), ("tf_resize_nearest", "tf_mirror_pad", "cumsum", "log_softmax")
 for _name in _SPELLINGS.keys() - {"ROUTES"}:
     _routes = [optimized] if _name in _NOT_IN_XNNPACK else [optimized, xnnpack]
     _SPELLINGS["ROUTES"][_name] = {route.__name__: partial(route, _SPELLINGS[_name]) for route in _routes}

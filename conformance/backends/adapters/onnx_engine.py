@@ -12,7 +12,7 @@ from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.families import spellings
 
 _DECLARATIONS = [name for name in DECLARATIONS if name not in ("ARRAYS", "DEVICE", "DOMAIN", "ROUTES", "WRAPPER")]
-_OPS = spellings("onnx")
+_OPS = {name: each for name, each in spellings("onnx").items() if name.startswith(("onnx_", "ROUTES"))}
 _INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 _DOMAIN = {"invalid": False, "elements": {"max": 2**26}}  # ONNX does not ask an engine to refuse anything
 

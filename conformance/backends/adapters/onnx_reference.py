@@ -29,6 +29,11 @@ PRECISION = {
     "onnx_conv_transpose": {"intermediates": "storage", "accumulate": "storage"},
     "onnx_grid_sample": {"float16": _NARROW, "bfloat16": _NARROW, "float64": _IN_FLOAT32},
     "onnx_resize": {"float64": {"coordinates": "float32"}},
+    # NumPy computes in the operands' dtype, but for the first stage of a norm, which ONNX defines in float32.
+    **{glob: {"intermediates": "storage"} for glob in ("gelu", "silu", "scaled_dot_*")},
+    **{glob: {"accumulate": "storage"} for glob in ("softmax", "cumsum", "reduce_*")},
+    "*_norm": {"*": {"intermediates": "storage"}, "float64": {"accumulate": "float32"}},
+    "scaled_dot_product_attention": {"float64": {"intermediates": "float32"}},  # The scale is a float32.
 }
 
 

@@ -28,13 +28,16 @@ DOMAIN = {
     "adaptive_*": {"output_size": 1},
     "pixel_shuffle": {"rank": {"max": 4}},
     "upsample_bicubic2d": {"dtype": {"not": "uint8"}},
-    **{glob: {"invalid": False} for glob in ("avg_*", "col2im", "onnx_*")},
+    **{glob: {"invalid": False} for glob in ("avg_*", "col2im", "onnx_*", "scaled_dot_*")},
 }
 PRECISION = {
     "linear": {"float16": {"intermediates": "storage"}},  # The bias may be added by a second node.
     "upsample_bilinear2d": {"uint8": {"store": "truncate"}},
     "onnx_resize": {each: {"fixed_point": 22, "intermediates": "storage"} for each in ("int8", "uint8")},
     "upsample_*_aa": {"uint8": {"fixed_point": 22, "intermediates": "storage"}},
+    # By ONNX's definitions, `epsilon` and `scale` are float32, and these two round their steps to the operands' dtype.
+    **{glob: {"float64": {"intermediates": "float32"}} for glob in ("*_norm", "scaled_dot_*")},
+    **{name: {"float16": {"intermediates": "storage"}} for name in ("group_norm", "scaled_dot_product_attention")},
 }
 
 

@@ -24,8 +24,10 @@ TARGET = "CPU"
 HAS_STRIDES = False  # so it has no memory format to keep
 BUDGET = 0.2
 TIMEOUT = 30
-DOMAIN = {"invalid": False, "elements": {"max": 2**26}, "*_nd": {"rank": {"min": 2}}}
-PRECISION = {glob: {"subnormals": "flush"} for glob in ("onnx_conv*", "onnx_gemm", "onnx_matmul")}
+DOMAIN: dict[str, Any] = {"invalid": False, "elements": {"max": 2**26}, "*_nd": {"rank": {"min": 2}}}
+DOMAIN["scaled_dot_*"] = {"L": {"min": 1}}  # With no queries, it damages the heap.
+_FORMULAS = "*softmax", "cumsum", "reduce_*", "*_norm", "gelu", "silu", "scaled_dot_*"
+PRECISION = {glob: {"subnormals": "flush"} for glob in ("onnx_conv*", "onnx_gemm", "onnx_matmul", *_FORMULAS)}
 UNSUPPORTED_ERRORS = r"[Uu]nsupported|not supported|only support|must have size .2|Batch size is zero"
 _CORE = openvino.Core()
 

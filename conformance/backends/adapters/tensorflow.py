@@ -20,6 +20,7 @@ UNSUPPORTED = {"replication_pad*": "TensorFlow has no edge mode", "circular_pad*
 UNSUPPORTED_ERRORS = r"Could not find device for node|No registered '\w+' OpKernel|Unimplemented|list of allowed"
 UNSUPPORTED_ERRORS += r"|only supports equal length strides"
 _PRODUCTS = "tf_*conv*", "tf_fully_connected"
+_ALONG_AXES = "*softmax*", "cumsum*", "reduce_*"
 # The constraints of space-to-batch are TensorFlow's own. The others are PyTorch's.
 DOMAIN = {
     "elements": {"max": 2**26},
@@ -27,9 +28,15 @@ DOMAIN = {
     # On integers these two mean what LiteRT computes.
     **{name: {"dtype": [each.name for each in FLOATS]} for name in ("tf_avg_pool", "tf_resize_bilinear")},
     **{glob: {"dtype": "float32"} for glob in _PRODUCTS},
+    **{glob: {"invalid": False, "rank": {"min": 1}} for glob in _ALONG_AXES},  # A scalar has no axis.
+    "reduce_var*": {"correction": 0},
 }
-PRECISION = {"*avg_pool*": {"accumulate": "storage", "subnormals": "flush"}, "*_bi*": {"subnormals": "flush"}}
-PRECISION |= {glob: {"subnormals": "flush"} for glob in _PRODUCTS}
+PRECISION: dict[str, Any] = {"*avg_pool*": {"accumulate": "storage", "subnormals": "flush"}}
+PRECISION |= {glob: {"subnormals": "flush"} for glob in ("*_bi*", *_PRODUCTS)}
+# In half precision, each step gives the operands' dtype, and so does each addition of a sum.
+PRECISION |= {glob: {"intermediates": "storage", "subnormals": "flush"} for glob in (*_ALONG_AXES, "gelu*", "silu*")}
+PRECISION["cumsum*"]["accumulate"] = "storage"
+PRECISION |= {name: {"float16": {"accumulate": "storage"}} for name in ("reduce_sum", "reduce_mean", "reduce_var*")}
 
 
 def _copied(result: Any) -> Array:

@@ -11,11 +11,15 @@ from opconform.conformance.core.arrays import Array
 
 
 def by_tape(forward: Callable[..., Any], grad_output: Array, input_shape: Ints, **params: Any) -> Any:
-    input = tf.constant(np.zeros(input_shape, grad_output.dtype))
+    return gradient_at(forward, grad_output, np.zeros(input_shape, grad_output.dtype), **params)
+
+
+def gradient_at(forward: Callable[..., Any], grad_output: Array, input: Array, **params: Any) -> Any:
+    watched = tf.constant(input)
     with tf.GradientTape() as tape:
-        tape.watch(input)
-        output = forward(input, **params)
-    return tape.gradient(output, input, tf.constant(grad_output))
+        tape.watch(watched)
+        output = forward(watched, **params)
+    return tape.gradient(output, watched, tf.constant(grad_output))
 
 
 def pair_table(pairs: Any) -> Array:

@@ -9,7 +9,7 @@ from opconform.conformance.core.arrays import Array, is_subnormal, numbers, raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import spatial_axes
 from opconform.conformance.diagnose.fault_models.model import FaultModel
-from opconform.conformance.judge.answers import Exact, ExpectedResults
+from opconform.conformance.judge.answers import Exact, Expected, ExpectedResults
 from opconform.conformance.judge.expected import expected
 from opconform.oracle import Op
 
@@ -19,16 +19,23 @@ def _gathers(op: Op) -> bool:
     return by_axes and not (op.is_backward or op.sums or op.index_operand or op.spec_file)
 
 
+def _gathers_or_is_a_formula(op: Op) -> bool:
+    return _gathers(op) or (op.is_formula and not op.is_backward)
+
+
+def marked(right: Expected, free: Array) -> Expected:
+    """Returns an answer whose `free` elements may hold anything."""
+    return Exact(right.dtype, right.shape, right.typical(), free)
+
+
 def marking(
     id: str, description: str, marks: Callable[[Case], Array], applies: Callable[[Op], bool] = _gathers
 ) -> FaultModel:
     def predict(case: Case) -> ExpectedResults:
         """Of a backward's results, only the last is marked."""
         free, right = marks(case), expected(case)
-        marked = case.op.results[-1:] if case.op.is_backward else case.op.results
-        return right | {
-            name: Exact(right[name].dtype, right[name].shape, right[name].typical(), free) for name in marked
-        }
+        names = case.op.results[-1:] if case.op.is_backward else case.op.results
+        return right | {name: marked(right[name], free) for name in names}
 
     return FaultModel(id, description, [predict], applies, nameable=False)
 
@@ -75,7 +82,7 @@ def _starts_past_32_bits(case: Case) -> Array:
 _PAST_32_BITS = "only the outputs differ whose position, times the input's size, is past 32 bits"
 FAULT_MODELS = [
     marking("windows-past-32-bits", _PAST_32_BITS, _starts_past_32_bits),
-    marking("nan-results", "only the elements differ that should be NaN", _gives_nan),
+    marking("nan-results", "only the elements differ that should be NaN", _gives_nan, _gathers_or_is_a_formula),
     marking("negative-taps", "only the elements differ that read a negative one", _reads_a_negative),
     marking("subnormal-taps", "only the elements differ that read a subnormal", _reads_a_subnormal),
     marking("long-windows", "only the windows differ whose taps the dtype cannot count", _has_uncountable_taps),

@@ -1,6 +1,5 @@
 """Products in JAX, at its highest precision."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from opconform.conformance.backends.frameworks import Ints
-from opconform.conformance.backends.frameworks.jax import Array
+from opconform.conformance.backends.frameworks.jax import Array, gradients
 
 
 def matmul(input: Array, other: Array) -> Array:
@@ -16,7 +15,7 @@ def matmul(input: Array, other: Array) -> Array:
 
 
 def matmul_backward(grad_output: Array, input: Array, other: Array) -> Any:
-    return _gradients(matmul, grad_output, input, other)
+    return gradients(matmul, grad_output, input, other)
 
 
 def linear(input: Array, weight: Array, bias: Array | None) -> Array:
@@ -25,7 +24,7 @@ def linear(input: Array, weight: Array, bias: Array | None) -> Array:
 
 
 def linear_backward(grad_output: Array, input: Array, weight: Array) -> Any:
-    return _gradients(linear, grad_output, input, weight, jnp.zeros(weight.shape[0], weight.dtype))
+    return gradients(linear, grad_output, input, weight, jnp.zeros(weight.shape[0], weight.dtype))
 
 
 def conv(
@@ -36,7 +35,7 @@ def conv(
 
 
 def conv_backward(grad_output: Array, input: Array, weight: Array, **window: Any) -> Any:
-    return _gradients(partial(conv, **window), grad_output, input, weight, jnp.zeros(weight.shape[0], weight.dtype))
+    return gradients(partial(conv, **window), grad_output, input, weight, jnp.zeros(weight.shape[0], weight.dtype))
 
 
 def conv_transpose(
@@ -61,7 +60,7 @@ def conv_transpose(
 
 def conv_transpose_backward(grad_output: Array, input: Array, weight: Array, **window: Any) -> Any:
     bias = jnp.zeros(weight.shape[1] * window["groups"], weight.dtype)
-    return _gradients(partial(conv_transpose, **window), grad_output, input, weight, bias)
+    return gradients(partial(conv_transpose, **window), grad_output, input, weight, bias)
 
 
 def _convolved(input: Array, kernel: Array, bias: Array | None, groups: int, **window: Any) -> Array:
@@ -71,7 +70,3 @@ def _convolved(input: Array, kernel: Array, bias: Array | None, groups: int, **w
     if bias is not None:
         output += bias.reshape(-1, *[1] * (kernel.ndim - 2))
     return output if is_batched else output[0]
-
-
-def _gradients(forward: Callable[..., Array], grad_output: Array, *operands: Array) -> Any:
-    return jax.vjp(forward, *operands)[1](grad_output)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from opconform.conformance.core.arrays import Array, is_subnormal, raw, with_raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.contraction import contract
 from opconform.conformance.core.facts import by_role
+from opconform.conformance.diagnose.fault_models.marks import marking
 from opconform.conformance.diagnose.fault_models.model import Predictor, defined_by
 from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.judge.answers import ExpectedResults
@@ -16,7 +18,7 @@ from opconform.conformance.judge.expected import expected, expected_sums
 from opconform.conformance.judge.finishing import with_fill_or_clamp
 from opconform.conformance.judge.quantized import Rescaled, biases, centred_factors
 from opconform.oracle import Op
-from opconform.oracle.ops.onnx.conv import onnx_conv_transpose
+from opconform.oracle.ops.onnx.conv import onnx_conv, onnx_conv_transpose
 from opconform.oracle.precision import Rounding
 from opconform.oracle.product import Product
 from opconform.oracle.quantized import QuantizedProduct
@@ -100,6 +102,13 @@ def _halved_weights(case: Case) -> ExpectedResults | None:
     return with_fill_or_clamp(plan, {case.op.results[0]: _EitherWayNearTies(plan, case.operands, sums)})
 
 
+def _reads_only_padding(case: Case) -> Array:
+    plan = case.plan
+    assert isinstance(plan, Product)
+    ones = [np.ones((1, prod(each.shape))) for each in plan.factors]
+    return np.asarray(contract(plan, ones).ravel() == 0)
+
+
 def _rescales(op: Op) -> bool:
     return op.multiplies and op.parameter("quantum") is not None
 
@@ -130,3 +139,5 @@ add("output-cut-at-the-end", "all that is cut off to reach the output's size is 
 add("spare-outputs-at-both-ends", "the outputs that no window reaches lie at both ends", *_padded_by(_half_of))
 add = FAULT_MODELS.adder(lambda op: op.multiplies, declaration={"subnormals": "flush"})
 add("factors-flushed", "subnormal operands count as zero", _flushed_factors)
+_ONLY_PADDING = "only the outputs differ whose windows lie wholly in the padding"
+FAULT_MODELS.append(marking("windows-in-the-padding", _ONLY_PADDING, _reads_only_padding, defined_by(onnx_conv)))
