@@ -69,6 +69,9 @@ def configure(device: str) -> None:
         torch.backends.cudnn.allow_tf32 = False  # and cuDNN may round float32 operands to TF32
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+        # The fused attention kernels load whole vectors, from wherever a row starts. The device then fails.
+        safe: list[dict[str, Any]] = [{"layout": {"not": {"any": ["misaligned", "sliced"]}}}, {"rank": {"not": 4}}]
+        DOMAIN["scaled_dot_product_attention*"] = {"either": safe}
     else:  # elsewhere, attention has one fused kernel, which it takes wherever it can
         for op in [op for op in ROUTES if "math" in ROUTES[op]]:
             ROUTES[op] = {"math": ROUTES[op]["math"]}

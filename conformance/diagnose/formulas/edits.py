@@ -171,7 +171,7 @@ def _along(choose: Callable[[Axes, int], Axes], node: Node) -> Node | None:
     """A norm's variance is then a mean of other elements, so its sum is scaled to suit the old divisor."""
     x = node.args[0]
     axes = choose(node.setting, len(x.shape)) if node.setting else ()
-    if axes == node.setting or (node.primitive == "cumsum" and len(axes) > 1):
+    if not axes or axes == node.setting or (node.primitive == "cumsum" and len(axes) > 1):
         return None
     other: Node = getattr(x, node.primitive)(axes[0] if node.primitive == "cumsum" else axes)
     return other * (constant(row_length(node)) / x.count(axes)) if node.primitive == "squared_deviations" else other

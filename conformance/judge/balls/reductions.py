@@ -12,6 +12,7 @@ from opconform.conformance.judge.balls.arithmetic import Arithmetic, Balls, Rule
 from opconform.conformance.judge.balls.elementwise import narrowed
 from opconform.oracle.formulas.nodes import Node
 
+_HEADROOM = 64  # a scale may be applied to a product, or to its factors, so it may overflow that much sooner
 _WELFORD_STEPS = 8  # roundings that a running mean has besides those of a sum
 _LONG_ROW = 2**14  # in a shorter one, the bound for a row of mostly zeros is never the sharper
 
@@ -153,9 +154,10 @@ def bilinear(arithmetic: Arithmetic, a: Balls, b: Balls, product: Callable[[Arra
     counts: Any = terms
     if min(np.count_nonzero(each.size) / max(each.size.size, 1) for each in (x, y)) < 0.5:  # zeros add no error
         counts = product((x.size > 0).astype(np.float64), (y.size > 0).astype(np.float64))
+    headroom = 1 if arithmetic.largest < arithmetic.wide.largest / 2 else _HEADROOM
     flushed = least_normal(arithmetic.wide) * (1 + x.size.max(initial=0) + y.size.max(initial=0))
     error = arithmetic.growth(2 * counts + 1) * reach + counts * (arithmetic.underflow + flushed) * (reach > 0)
-    result = arithmetic.rounded(mid, carried, error, 0 if min(a.floor, b.floor) >= 0 else -np.inf, reach)
+    result = arithmetic.rounded(mid, carried, error, 0 if min(a.floor, b.floor) >= 0 else -np.inf, reach * headroom)
     result = replace(result, additions=float(np.max(counts, initial=0)))
     if a.is_finite and b.is_finite and not has_open:
         return result

@@ -46,7 +46,7 @@ def scaled_dot_product_attention(
     batches = [shape[:-2] for shape in shapes]
     if enable_gqa:
         heads = query.shape[-3]
-        require(all(each[-1] == heads or (each[-1] and heads % each[-1] == 0) for each in batches), "C4", shapes)
+        require(all(each[-1] and heads % each[-1] == 0 for each in batches[1:]), "C4", shapes)
         batches = [(*each[:-1], heads) for each in batches]
     require(_broadcast(*batches) is not None, "C4", shapes)
     scores = (*broadcast_shapes(*batches[:2]), query.shape[-2], key.shape[-2])

@@ -69,7 +69,7 @@ class AttentionCases(FormulaCases):
             queries, keys = draw.choice(BESIDE_BLOCKS[:9]), draw.choice(BESIDE_BLOCKS[:13])
         elif style in ("wide", "vast"):
             keys = wide_amount(draw, style)
-        group = draw.choice((2, 2, 3, 4)) if batch and draw.chance(0.25) else 1
+        group = draw.choice((2, 2, 3, 4)) if batch and batch[-1] and draw.chance(0.25) else 1
         if batch and batch[-1] % group:
             batch[-1], group = (batch[-1] * group, group) if style != "small" or prod(shape) < 30 else (batch[-1], 1)
         value_features = features if draw.chance(0.75) else draw.integer(1, 9)
