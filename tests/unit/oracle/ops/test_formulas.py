@@ -87,3 +87,12 @@ def test_a_backward_is_the_derivative_of_its_forward(op):
             if np.isfinite(gradient).all():
                 slope = (given["grad_output"] * (high - low)).sum() / 2
                 assert (gradient * step).sum() == pytest.approx(slope, rel=1e-5, abs=1e-12), (case, name)
+
+
+@pytest.mark.parametrize(("value", "verdict"), [(4e307, "INCONCLUSIVE"), (4e306, "of grad_key wrong")])
+def test_attention_s_backward_may_overflow_in_a_sum_over_its_probabilities(value, verdict):
+    """PyTorch's math kernel gives this result once 6 times the value overflows. Its flash kernel does not."""
+    tensors = [np.array(each, np.float64)[:, None] for each in ([6], [1], [1, 2], [value, 2])]
+    result = {"grad_key": np.array([[np.nan], [-inf]])}
+    with pytest.raises(AssertionError, match=verdict):
+        opconform.assert_conforms("scaled_dot_product_attention_backward", *tensors, result=result)
