@@ -6,6 +6,8 @@ gives a channels-last result. Invalid arguments raise ValueError before anything
 torch.compile, import `opconform.gpu_impl.torch_ops`.
 """
 
+from opconform.gpu_impl.formula import activations, attention, norms, reductions
+from opconform.gpu_impl.formula import softmax as exponentials
 from opconform.gpu_impl.pad import constant_pad, edge_pad
 from opconform.gpu_impl.pool import avg_pool, max_pool, max_pool_backward, max_unpool
 from opconform.gpu_impl.product import conv
@@ -80,5 +82,18 @@ conv3d, conv3d_backward = _with_gradients(conv.forward, conv.backward, _OF_LAYER
 conv_transpose1d, conv_transpose1d_backward = _with_gradients(conv.transposed, conv.transposed_backward, _OF_LAYER, 1)
 conv_transpose2d, conv_transpose2d_backward = _with_gradients(conv.transposed, conv.transposed_backward, _OF_LAYER, 2)
 conv_transpose3d, conv_transpose3d_backward = _with_gradients(conv.transposed, conv.transposed_backward, _OF_LAYER, 3)
+
+softmax, softmax_backward = _functions(exponentials.forward, exponentials.backward, "softmax")
+log_softmax, log_softmax_backward = _functions(exponentials.forward, exponentials.backward, "log_softmax")
+cumsum, cumsum_backward = _functions(reductions.cumsum, reductions.cumsum_backward)
+reduce_sum, reduce_sum_backward = _functions(reductions.total, reductions.total_backward, "sum")
+reduce_mean, reduce_mean_backward = _functions(reductions.total, reductions.total_backward, "mean")
+reduce_var, reduce_var_backward = _functions(reductions.variance, reductions.variance_backward)
+layer_norm, layer_norm_backward = _functions(norms.layer_norm, norms.layer_norm_backward)
+rms_norm, rms_norm_backward = _functions(norms.rms_norm, norms.rms_norm_backward)
+group_norm, group_norm_backward = _functions(norms.group_norm, norms.group_norm_backward)
+gelu, gelu_backward = _functions(activations.gelu, activations.gelu_backward)
+silu, silu_backward = _functions(activations.silu, activations.silu_backward)
+scaled_dot_product_attention, scaled_dot_product_attention_backward = _functions(attention.forward, attention.backward)
 
 __all__ = name_functions(globals())

@@ -20,7 +20,7 @@ from opconform.gpu_impl.runtime.compiling import (
     translation_unit,
 )
 from opconform.gpu_impl.runtime.dispatch import RUNTIMES
-from opconform.gpu_impl.runtime.job import Job, Kernel, Launch, Operand
+from opconform.gpu_impl.runtime.job import BUFFERS, Job, Kernel, Launch, Operand
 from opconform.gpu_impl.runtime.protocol import Launcher, Loaded, strided_operand
 
 # Cases are small, so compiling costs more than running. A misaligned access or a signed overflow, which x86
@@ -68,8 +68,8 @@ class HostRuntime:
         loaded = self.load(launch, device)
 
         def run(addresses: Sequence[int]) -> None:
-            buffers = (ctypes.c_void_p * 5)(*addresses)
-            buffers[4] = loaded.table
+            buffers = (ctypes.c_void_p * (BUFFERS + 1))(*addresses)
+            buffers[BUFFERS] = loaded.table
             # Shared memory starts as NaN, and its end is watched.
             shared = np.full(launch.shared + _GUARD, 0xFF, np.uint8)
             Entry(loaded.function)(buffers, loaded.geometry, shared.ctypes.data)
@@ -92,7 +92,7 @@ def compile_library(source: str, options: Sequence[str] = ()) -> ctypes.CDLL:
     command = [*host_compiler(), *_OPTIONS, *_LEAN, *_TRAPS, *options]
 
     def build(path: Path) -> None:
-        arguments = [*command, f"-I{SOURCE_ROOT}", "-x", "c++", "-", "-o", str(path)]
+        arguments = [*command, f"-I{SOURCE_ROOT}", "-x", "c++", "-", "-lm", "-o", str(path)]
         done = subprocess.run(arguments, input=source, text=True, capture_output=True, check=False)
         if done.returncode:
             raise RuntimeError(f"a kernel does not compile with {' '.join(options)}:\n{done.stderr}")

@@ -7,9 +7,12 @@ from math import prod
 import numpy as np
 
 from opconform.gpu_impl.common.windows import Window, adaptive_windows, pool_windows, pooled_shape
+from opconform.gpu_impl.formula.program import DTYPES, Program
+from opconform.gpu_impl.formula.runs import Tensors
+from opconform.gpu_impl.formula.sweep import TOTAL, Formula, Sweep
 from opconform.gpu_impl.pool.avg_pool_tiles import Averages, average_in_tiles
 from opconform.gpu_impl.runtime.checks import Ints, PerAxis, check, checked_input_shape
-from opconform.gpu_impl.runtime.job import Array, Job, Operand
+from opconform.gpu_impl.runtime.job import TILED_FROM, Array, Job, Operand, Steps
 from opconform.gpu_impl.weighted.taps import Weights
 from opconform.gpu_impl.weighted.weighted_sum import weighted_sum, weighted_sum_backward
 
@@ -53,13 +56,30 @@ def backward(
 
 def adaptive(rank: int, input: Operand, output_size: PerAxis) -> Job:
     windows = adaptive_windows(input.shape, rank, output_size, allow_empty=True)[-rank:]
-    return weighted_sum(input, pooled_shape(input.shape, rank, windows), rank, lambda: _adaptive_weights(windows))
+    job = weighted_sum(input, pooled_shape(input.shape, rank, windows), rank, lambda: _adaptive_weights(windows))
+    return job._replace(launch=lambda: _whole_planes(input, job, windows) or job.launch())
 
 
 def adaptive_backward(rank: int, grad_output: Operand, input_shape: Ints, output_size: PerAxis) -> Job:
     shape = checked_input_shape(grad_output, input_shape, lambda input: adaptive(rank, input, output_size))
     windows = adaptive_windows(shape, rank, output_size, allow_empty=True)[-rank:]
-    return weighted_sum_backward(grad_output, shape, rank, lambda: _adaptive_weights(windows))
+    job = weighted_sum_backward(grad_output, shape, rank, lambda: _adaptive_weights(windows))
+    return job._replace(launch=lambda: _whole_planes(grad_output, job, windows) or job.launch())
+
+
+def _whole_planes(source: Operand, job: Job, windows: Sequence[Window]) -> Steps | None:
+    """Returns a plain mean or its backward, if each plane has one window and the planes are many or large."""
+    area, planes = prod(each.inputs for each in windows), job.shape[: -len(windows)]
+    if any(each.outputs != 1 for each in windows) or area * prod(planes) < TILED_FROM or source.dtype not in DTYPES:
+        return None
+    program = Program([source], [Operand.dense(source.dtype, job.shape, job.order)])
+    shape, axes = (*planes, *(each.inputs for each in windows)), range(len(job.shape))
+    given, output = (each.spread(shape, axes) for each in (*program.inputs, *program.results))
+    if source.shape == shape:
+        Sweep(program, TOTAL._replace(factor=area), Tensors(given, output=output), axes[len(planes) :]).add()
+    else:
+        Sweep(program, Formula("TotalGradient", factor=1 / area), Tensors(weight=given, output=output)).add()
+    return program.steps()
 
 
 def _sliding_averages(windows: Sequence[Window], counts_padding: bool, divisor: int | None) -> Averages | None:

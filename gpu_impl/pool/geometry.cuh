@@ -8,7 +8,7 @@
 template <class Index>
 struct Window {
   Divisor<Index> threads;  // along this axis
-  Divisor<Index> step;
+  Divisor<Index> step, by_inputs, by_outputs;
   Index inputs, outputs, taps, padding, dilation;
   Index stride, index_stride;  // of the values that are read, and of the indices
   Index weight;                // what a step along this axis adds to an index
@@ -18,22 +18,22 @@ struct Window {
   DEVICE Index start(Index o) const { return o * step.value - padding; }
   DEVICE Index clamped(Index i) const { return clamp<Index>(i, 0, inputs - 1); }
   DEVICE Index first_tap(Index o) const {
-    if (adaptive()) return Index(i64(o) * inputs / outputs);
+    if (adaptive()) return by_outputs.quotient(o * inputs);
     const Index i = start(o);
     return i >= 0 ? i : i + (dilation - 1 - i) / dilation * dilation;
   }
   DEVICE Index end_of_taps(Index o) const {
-    if (adaptive()) return Index((i64(o + 1) * inputs - 1) / outputs + 1);
+    if (adaptive()) return by_outputs.quotient((o + 1) * inputs - 1) + 1;
     return lesser<Index>(start(o) + (taps - 1) * dilation + 1, inputs);
   }
 
   // The windows whose span holds input `i`.
   DEVICE Index first_over(Index i) const {
-    if (adaptive()) return Index(i64(i) * outputs / inputs);
+    if (adaptive()) return by_inputs.quotient(i * outputs);
     return step.quotient(greater<Index>(i + padding - (taps - 1) * dilation + step.value - 1, 0));
   }
   DEVICE Index last_over(Index i) const {
-    if (adaptive()) return outputs ? Index((i64(i + 1) * outputs - 1) / inputs) : -1;
+    if (adaptive()) return outputs ? by_inputs.quotient((i + 1) * outputs - 1) : -1;
     return lesser<Index>(step.quotient(i + padding), outputs - 1);
   }
 };

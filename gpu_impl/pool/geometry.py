@@ -51,12 +51,13 @@ def pool_launch(
     fields: list[Field] = [count * prod(threads), Divisor(planes.inner), Divisor(planes.middle)]
     fields += [*values[:3], *indices[:3]]
     for k, window in enumerate(windows):
-        fields += [Divisor(threads[k]), Divisor(window.step), window.inputs, window.outputs, window.taps]
+        fields += map(Divisor, (threads[k], window.step, window.inputs or 1, window.outputs or 1))
+        fields += [window.inputs, window.outputs, window.taps]
         fields += [window.padding, window.dilation, values.spatial[k], indices.spatial[k], weights[k]]
     reach = max(
         reach,
         count * prod(max(window.inputs, window.outputs) for window in windows),
-        *(window.taps * window.dilation for window in windows),
+        *(window.taps * window.dilation or window.inputs * window.outputs for window in windows),
         *(operand.max_offset for operand in operands),
     )
     source = "pool/max_pool.cu" if len(operands) == 1 else "pool/max_pool_backward.cu"

@@ -2,27 +2,10 @@
 // into the four sides of a batched matrix product, result[batch, row, column] += left[batch, row, term] *
 // right[batch, term, column]. No matrix is ever made, since an element's offset is a sum of one part for each side.
 // Every size is an argument, so one kernel serves a dtype.
+#include "common/threads.cuh"
 #include "common/tiles.cuh"
 
 constexpr int SPATIAL = 3;
-
-// A value that each thread keeps across barriers. The host runs a block phase by phase, and so keeps them all.
-template <class T, int THREADS>
-struct PerThread {
-#ifdef __CUDA_ARCH__
-  T own;
-
-  template <class Work>
-  DEVICE void each(Work work) { work(int(threadIdx.x), own); }
-#else
-  T own[THREADS];
-
-  template <class Work>
-  void each(Work work) {
-    for (int thread = 0; thread < THREADS; ++thread) work(thread, own[thread]);
-  }
-#endif
-};
 
 // Offsets into each tensor, and positions along the spatial axes of the left one.
 template <class Index>

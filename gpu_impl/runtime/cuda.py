@@ -13,7 +13,7 @@ import cupy
 from cupy.cuda import driver
 
 from opconform.gpu_impl.runtime import nvrtc
-from opconform.gpu_impl.runtime.job import Job, Kernel, Launch, Operand
+from opconform.gpu_impl.runtime.job import BUFFERS, Job, Kernel, Launch, Operand
 from opconform.gpu_impl.runtime.protocol import Launcher, Loaded, strided_operand
 
 _in_graphs: dict[int, Loaded] = {}  # kernels and tables that a CUDA graph may use at any time, and so are never freed
@@ -104,7 +104,7 @@ def _launcher(launch: Launch, loaded: Loaded, current_stream: Callable[[], int])
 
     def arguments() -> tuple[Any, int]:
         """Returns words that hold Buffers and then the kernel's two parameters, and the address of those two."""
-        buffers = (0, 0, 0, 0, loaded.table)
+        buffers = (*[0] * BUFFERS, loaded.table)
         words = word_array("Q", (*buffers, 0, loaded.geometry))
         words[-2] = words.buffer_info()[0]
         return words, words[-2] + len(buffers) * words.itemsize

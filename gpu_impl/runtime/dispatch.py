@@ -85,16 +85,17 @@ def _find_or_plan(runtime: Runtime, planner: Planner, arrays: Sequence[Any], par
 
 def _run_into(runtime: Runtime, prepared: Prepared, addresses: tuple[int, ...], out: Any) -> Any:
     """Writes straight into an `out` that is laid out like the result, and otherwise copies into it."""
-    paired = prepared.job.indices
-    check(not paired or (isinstance(out, tuple | list) and len(out) == 2), "out must be (output, indices)")
-    outs = tuple(out) if paired else (out,)
+    count = len(prepared.allocators)
+    if count > 1 and not (isinstance(out, tuple | list) and len(out) == count):
+        raise ValueError("out must be (output, indices)" if prepared.job.indices else f"out must be {count} tensors")
+    outs = tuple(out) if count > 1 else (out,)
     targets, copies = [], []
     for slot, array in enumerate(outs):
         address, layout = runtime.identify(array)
         key = prepared, slot, layout
         found = _destinations.get(key)
         if found is None:
-            found = _destinations.add(key, _destination(prepared, prepared.dtypes[slot], array), prepared.cache_weight)
+            found = _destinations.add(key, _destination(prepared, slot, array), prepared.cache_weight)
         like_the_result, (low, high), extents, copy = found
         inputs = zip(addresses, extents, strict=True)
         overlaps = any(address + low < input + end and input + start < address + high for input, (start, end) in inputs)
@@ -107,11 +108,12 @@ def _run_into(runtime: Runtime, prepared: Prepared, addresses: tuple[int, ...], 
     prepared.run((*addresses, *targets))
     for _, run, ends in copies:
         run(ends)
-    return outs if paired else out
+    return outs if count > 1 else out
 
 
-def _destination(prepared: Prepared, dtype: str, array: Any) -> Destination:
-    runtime, job, extents = prepared.runtime, prepared.job, [*map(_extent, prepared.operands)]
+def _destination(prepared: Prepared, slot: int, array: Any) -> Destination:
+    job, dtype = prepared.job.each_result()[slot], prepared.dtypes[slot]
+    runtime, extents = prepared.runtime, [*map(_extent, prepared.operands)]
     out, device = runtime.describe(array)
     if (out.dtype, out.shape, device) != (dtype, job.shape, prepared.device):
         raise ValueError(f"out must be {dtype} with shape {job.shape}, on the input's device")

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import cache, partial, wraps
+from itertools import compress
 from typing import Any
 
 from opconform.gpu_impl.runtime.checks import check
@@ -11,7 +12,7 @@ from opconform.gpu_impl.runtime.job import Job, Operand
 
 Function = Callable[..., Any]
 
-_OPTIONAL = Operand | None  # the last tensor may be, as a bias is
+_OPTIONAL = Operand | None  # the last tensors may be, as a bias is
 _TENSORS = (Operand, _OPTIONAL)
 
 
@@ -19,6 +20,7 @@ def array_function(planner: Planner) -> Function:
     """Returns a function with the planner's parameters and an `out`. If it is given Operands, it returns the Job."""
     parameters = inspect.signature(planner).parameters.values()
     tensors = sum(each.annotation is Operand for each in parameters)
+    optional = sum(each.annotation == _OPTIONAL for each in parameters)
     public = [each.replace(annotation=Any) if each.annotation in _TENSORS else each for each in parameters]
     signature = inspect.Signature([*public, inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)])
 
@@ -28,18 +30,26 @@ def array_function(planner: Planner) -> Function:
             arguments, keywords = bound.args, bound.kwargs
         return call(planner, arguments[:tensors], (arguments[tensors:], keywords), out)
 
-    def plan_without(*arguments: Any, **keywords: Any) -> Job:
-        return planner(*arguments[:tensors], None, *arguments[tensors:], **keywords)
+    @cache
+    def planner_of(present: tuple[bool, ...]) -> Planner:
+        """Returns a planner that takes only the tensors that are present."""
+
+        def plan(*arguments: Any) -> Job:
+            given = iter(arguments)
+            return planner(*[next(given) if each else None for each in present], *given)
+
+        return plan
 
     def function_with_optional(*arguments: Any, out: Any = None, **keywords: Any) -> Any:
         bound = signature.bind(*arguments, **keywords)
         bound.apply_defaults()
-        arrays, params = bound.args[: tensors + 1], (bound.args[tensors + 1 :], dict[str, Any]())
-        if arrays[-1] is None:
-            return call(plan_without, arrays[:-1], params, out)
-        return call(planner, arrays, params, out)
+        arrays, params = bound.args[: tensors + optional], (bound.args[tensors + optional :], dict[str, Any]())
+        if any(isinstance(each, tuple | list | int | float) and type(each) is not Operand for each in arrays):
+            raise TypeError("a parameter stands in the place of a tensor; give it by name")
+        present = tuple(k < tensors or each is not None for k, each in enumerate(arrays))
+        return call(planner_of(present), [*compress(arrays, present)], params, out)
 
-    chosen = function_with_optional if any(each.annotation == _OPTIONAL for each in parameters) else function
+    chosen = function_with_optional if optional else function
     chosen.__signature__ = signature  # type: ignore[attr-defined]
     return chosen
 

@@ -10,6 +10,7 @@ from opconform.gpu_impl.runtime.dtypes import ITEMSIZES
 Array = npt.NDArray[Any]
 
 BLOCK = 128
+BUFFERS = 7  # that one launch can have, as in kernel.cuh
 TUNED_FROM = 2048  # elements; a smaller tensor is not worth compiling a kernel for its window or its layout
 TILED_FROM = 2**14  # nor a smaller one worth cutting into tiles
 
@@ -114,10 +115,16 @@ class Job(NamedTuple):
     order: tuple[int, ...]
     launch: Callable[[], Launch | Steps]
     indices: bool = False  # whether a second result holds the indices of max pooling
+    further: tuple[tuple[int, ...], ...] = ()  # the shapes of more results of the same launches, which are row-major
 
     @property
     def results(self) -> int:
-        return 2 if self.indices else 1
+        return 1 + self.indices + len(self.further)
+
+    def each_result(self) -> list["Job"]:
+        """Returns a Job with the shape and the order of each result."""
+        further = [Job(shape, tuple(range(len(shape))), self.launch) for shape in self.further]
+        return [self, self] if self.indices else [self, *further]
 
     @property
     def strides(self) -> tuple[int, ...]:

@@ -19,7 +19,7 @@ using i32 = int;
 using i64 = long long;
 
 struct Buffers {
-  void* at[4];        // the inputs, then the results
+  void* at[7];        // the inputs, then the results
   const char* table;  // what the launcher worked out beforehand
 };
 

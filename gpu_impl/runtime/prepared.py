@@ -13,22 +13,23 @@ from opconform.gpu_impl.runtime.specialising import shared_calls
 class Prepared:
     def __init__(self, runtime: Runtime, job: Job, operands: Sequence[Operand], device: int) -> None:
         self.runtime, self.job, self.operands, self.device = runtime, job, operands, device
-        self.dtypes = [operands[0].dtype, "int64"] if job.indices else [operands[0].dtype]
-        self.allocators = [runtime.allocator(job, dtype, device) for dtype in self.dtypes]
-        self._work = work_of(job, operands) if prod(job.shape) else Steps([])
+        self.dtypes = [operands[0].dtype, "int64"] if job.indices else [operands[0].dtype] * job.results
+        results = job.each_result()
+        self.allocators = [runtime.allocator(*each, device) for each in zip(results, self.dtypes, strict=True)]
+        self._work = work_of(job, operands) if any(prod(each.shape) for each in results) else Steps([])
         self.cache_weight = self._work.cache_weight
         self._calls, self._shared_calls = 0, shared_calls(job, operands[0])
         self._launch: Launcher | None = None
 
     def results(self, addresses: Sequence[int]) -> Any:
         """Allocates the results, and launches on the inputs at these addresses."""
-        result, target = self.allocators[0]()
-        if not self.job.indices:
+        if len(self.allocators) == 1:
+            result, target = self.allocators[0]()
             self.run((*addresses, target))
             return result
-        indices, index_target = self.allocators[1]()
-        self.run((*addresses, target, index_target))
-        return result, indices
+        results, targets = zip(*[allocate() for allocate in self.allocators], strict=True)
+        self.run((*addresses, *targets))
+        return results
 
     def run(self, addresses: Sequence[int]) -> None:
         if self._calls == self._shared_calls:

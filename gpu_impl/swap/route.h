@@ -79,9 +79,9 @@ class Route {
   int64_t header(int field) const { return rows_[HEADER][field]; }
 
   static int launch(const Driver& driver, const Row& row, at::ArrayRef<at::Tensor> buffers, void* stream) {
-    const void* addresses[5] = {};  // the Buffers of kernel.cuh
+    const void* addresses[8] = {};  // the Buffers of kernel.cuh
     for (size_t k = BUFFERS; k < row.size(); ++k) addresses[k - BUFFERS] = buffers[row[k]].const_data_ptr();
-    addresses[4] = reinterpret_cast<void*>(row[TABLE]);
+    addresses[7] = reinterpret_cast<void*>(row[TABLE]);
     void* parameters[] = {addresses, reinterpret_cast<void*>(row[GEOMETRY])};
     return driver.launch(reinterpret_cast<void*>(row[FUNCTION]), row[BLOCKS], 1, 1, row[BLOCK], 1, 1,
                          row[SHARED_BYTES], stream, parameters, nullptr);

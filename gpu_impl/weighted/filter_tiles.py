@@ -113,4 +113,4 @@ def _tuning(input: Operand, weights: Sequence[Weights], row_major: bool) -> Tuni
     if len(weights) == 3:
         return Tuning(2, abreast, False, 36)
     sums = 4 if taps <= 4 else 1 if taps >= 8 and shrinks else 2
-    return Tuning(sums, abreast, row_bytes < SECTOR and not shrinks, 26, 256)
+    return Tuning(sums, abreast, row_bytes < SECTOR and not shrinks, 44 if taps >= 12 else 26, 256)

@@ -29,13 +29,19 @@ from opconform.oracle.dtypes import PLAIN
 OPS = {name: oracle.OPS[name] for name in oracle.OPS if name in gpu_impl.__all__}
 TUNED_LONGEST = ("max_pool", "replication_pad", "space_to_batch")  # so they have the most paths
 # The other ops differ from these only in their Map or their weights, and take no path of their own.
-SEARCHED = re.compile(r"max_|replication_pad1d|space_to_batch_nd|\w+linear|\w*avg_|im2col|col2im|grid|matmul")
+# test_formulas.py goes through the variants of the formulas' kernels.
+SEARCHED = re.compile(
+    r"max_|replication_pad1d|space_to_batch_nd|\w+linear|\w*avg_|im2col|col2im|grid|matmul"
+    r"|cumsum$|layer_norm_backward|\w+attention$"
+)
 
 
 def launches_of(case):
-    places = [Placement.of(t.dtype, t.shape, case.layouts.get(name)) for name, t in case.inputs.items()]
-    operands = [job.Operand(p.dtype.name, p.shape, p.strides, p.offset * p.dtype.size % 16) for p in places]
-    planned = getattr(gpu_impl, case.op.name)(*operands, **case.params)
+    places = {name: Placement.of(t.dtype, t.shape, case.layouts.get(name)) for name, t in case.inputs.items()}
+    operands = {
+        k: job.Operand(p.dtype.name, p.shape, p.strides, p.offset * p.dtype.size % 16) for k, p in places.items()
+    }
+    planned = getattr(gpu_impl, case.op.name)(**operands, **case.params)
     jobs = [planned] if isinstance(planned, job.Job) else planned
     works = [each.launch() for each in jobs if 0 not in each.shape]
     return [x for w in works for x in ([w] if isinstance(w, job.Launch) else [x for x, _ in w.launches])]
@@ -100,7 +106,7 @@ def _macros(kernel, entry):
 
 
 @contextlib.contextmanager
-def compiled_together(cases):
+def compiled_together(cases, kernels_of=kernels_of):
     """Makes the emulation use one library for the kernels of all these cases."""
     functions, load_alone = {}, emulation._load_kernel
     for source, entries in translation_units(kernel for case in cases for kernel in kernels_of(case)):
@@ -112,7 +118,8 @@ def compiled_together(cases):
 
 def assert_emulation_conforms(case):
     call = _call(case)
-    result = getattr(gpu_impl, call.op)(*map(HostArray, call.tensors), **call.params)
+    tensors = [None if each is None else HostArray(each) for each in call.tensors]
+    result = getattr(gpu_impl, call.op)(*tensors, **call.params)
     arrays = tuple(each.array for each in result) if isinstance(result, tuple) else result.array
     opconform.assert_conforms(call.op, *call.tensors, result=arrays, **call.params)
 

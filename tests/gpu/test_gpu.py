@@ -33,8 +33,10 @@ def registered():
 @pytest.mark.parametrize("name", [name for name in OPS if not name.endswith("_backward")])
 def test_opcheck(registered, name):
     call = _call(example(OPS[name], DTYPES["float32"]))
-    given = [x for x in call.tensors if x is not None]
-    tensors = [torch.tensor(x, device="cuda", requires_grad=x.dtype.kind == "f") for x in given]
+    tensors = [
+        None if x is None else torch.tensor(x, device="cuda", requires_grad=x.dtype.kind == "f" and role != "attn_mask")
+        for role, x in zip(OPS[name].tensors, call.tensors, strict=True)
+    ]
     outcome = torch.library.opcheck(getattr(registered, name).default, tuple(tensors), dict(call.params))
     assert set(outcome.values()) == {"SUCCESS"}
 
@@ -112,13 +114,13 @@ def on_device(case):
     """Returns the results of a case. Each buffer has its exact size."""
     import cupy
 
-    arrays = []
+    arrays = {}
     for name, tensor in case.inputs.items():
         place = Placement.of(tensor.dtype, tensor.shape, case.layouts.get(name))
         memory = cupy.asarray(place.storage(place.holding(tensor)).view("uint8")).data
         start = memory + place.offset * place.dtype.size
-        arrays.append(cupy.ndarray(place.shape, numpy_type(place.dtype), start, place.byte_strides))
-    results = getattr(gpu_impl, case.op.name)(*arrays, **case.params)
+        arrays[name] = cupy.ndarray(place.shape, numpy_type(place.dtype), start, place.byte_strides)
+    results = getattr(gpu_impl, case.op.name)(**arrays, **case.params)
     return results if isinstance(results, tuple) else (results,)
 
 
@@ -159,7 +161,7 @@ SANITIZED = """
 import sys
 sys.path.insert(0, "gpu")
 from itertools import islice
-import cupy, kernel_cases
+import cupy, kernel_cases, test_formulas
 from opconform.conformance.generate.streams import Index, spec_at
 from test_gpu import on_device
 cupy.cuda.set_allocator(None)
@@ -170,6 +172,7 @@ results = [on_device(spec.materialize()) for spec in specs if not spec.case.dtyp
 with kernel_cases.tiny_tiles():
     for name in kernel_cases.TILED:
         results += map(on_device, islice(kernel_cases.tiled_cases(name), 8))
+results += test_formulas.results_on_device()
 cupy.cuda.runtime.deviceSynchronize()
 print(len(results), "cases")
 """

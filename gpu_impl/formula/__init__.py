@@ -1,0 +1,1 @@
+"""Softmax, reductions, norms, activations and attention."""
