@@ -6,8 +6,9 @@ from itertools import count, islice
 
 import numpy as np
 
+from opconform.conformance.core.arrays import is_nan
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.fault_models.model import FaultModel
+from opconform.conformance.diagnose.fault_models.model import FaultModel, outcome_of
 from opconform.conformance.diagnose.inference.rules import Rule
 from opconform.conformance.diagnose.inference.search import Search
 from opconform.conformance.diagnose.inference.simulation import differ, predicts_refusal
@@ -27,6 +28,7 @@ _LEAST_FAILURES, _ENOUGH_FAILURES = 8, 30
 _LARGEST = 1500  # elements
 _MOST_CHECKS = 1200
 _MOST_RIVALS, _MOST_TRIED_FOR_RIVALS, _MOST_TRIED_FOR_UNTOLD = 10, 75, 600
+_MOST_SEARCHED, _MOST_DEGENERATE = 250, 16
 _MOST_REFUSALS, _LEAST_TELLING_REFUSALS = 10, 3
 
 
@@ -87,7 +89,7 @@ class Inference:
             rivals = rules[k + 1 :]
             if self._holds(rule, self.seen, with_passes) and not self._loses_on_refusals(rule, rivals, with_passes):
                 telling, untold = self._try_telling_calls(rule, rivals[:_MOST_RIVALS])
-                if not self._holds(rule, telling, with_passes):
+                if not self._holds(rule, [*telling, *self._try_degenerate_calls(rule)], with_passes):
                     continue
                 if any(all(each.follows(rival.model()) for each in self.failures) for rival in untold):
                     raise Undecidable
@@ -146,6 +148,13 @@ class Inference:
                 untold |= dict.fromkeys(each for each in differing if each in untold or predicts_refusal(each, case))
         return answered, list(untold)
 
+    def _try_degenerate_calls(self, rule: Rule) -> list[Observation]:
+        """Tries calls for which the rule predicts NaN, as for an empty window. A kernel may do anything there."""
+        if not (self.smallest.dtype.inexact and self.smallest.op.weighs):
+            return []
+        drawn = (self._plain(each) for each in islice(self.drawn, _MOST_SEARCHED) if each.size <= _LARGEST)
+        return self._try(islice((case for case in drawn if _predicts_nan(rule, case)), _MOST_DEGENERATE))
+
     def _near_a_failure(self) -> Case | None:
         draw, case = self.draw, self.draw.choice(self.failures).case
         geometry = case.geometry
@@ -175,3 +184,8 @@ class Inference:
             elif seen:
                 self.refused.append(seen.case)
         return self.seen[known:]
+
+
+def _predicts_nan(rule: Rule, case: Case) -> bool:
+    predicted = outcome_of(rule.predict, case)
+    return isinstance(predicted, dict) and any(is_nan(each.typical(), each.dtype).any() for each in predicted.values())

@@ -115,8 +115,7 @@ def _not_rescaled(terms: bool, total: bool) -> Callable[[Node, int], Node | None
         x, axes = node.args[0], row_axes(node)
         if row_length(node) <= block:
             return None
-        is_hidden = less(x, -np.finfo(float).max)
-        stale, fresh = (where(is_hidden, 0, exp(x - top)) for top in (_running_maximum(node, block), x.max(axes)))
+        stale, fresh = (where(less(-inf, x), exp(x - top), 0) for top in (_running_maximum(node, block), x.max(axes)))
         divisor = (stale if total else fresh).sum(axes)
         if node.primitive == "log_softmax":
             return x - x.max(axes) - log(divisor)

@@ -1,7 +1,8 @@
 """Faults of a formula's arithmetic: overflows, approximations, and precisions that are too narrow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from math import inf
 from math import log as logarithm
 
@@ -33,8 +34,11 @@ def _each_softmax(change: Change) -> Predictor:
     return changing(**dict.fromkeys(SOFTMAXES, change))
 
 
-def _shifted_by(shift: Callable[[Node, Node], Node | float]) -> Predictor:
-    """`shift` gives what is subtracted before the exponentials, from the softmax and its logits."""
+def _shifted_by(shift: Callable[[Node, Node], Node | float], is_guarded: bool = False) -> Predictor:
+    """`shift` gives what is subtracted before the exponentials, from the softmax and its logits.
+
+    A kernel that `is_guarded` gives zeros where the sum is 0.
+    """
 
     def change(y: Node, case: Case) -> Node:
         logits = y.args[0] - shift(y, y.args[0])
@@ -43,13 +47,20 @@ def _shifted_by(shift: Callable[[Node, Node], Node | float]) -> Predictor:
         if y.primitive == "log_softmax":
             return logits - even_by_zero(log(total))
         shares = even_by_zero(terms / total)
+        if is_guarded:
+            shares = where(less(0, total), shares, 0)
         return where(less(-inf, y.args[0].max(y.setting)), shares, y)
 
     return _each_softmax(change)
 
 
-def _with_floor(floor: float) -> Predictor:
-    return _shifted_by(lambda y, x: maximum(x.max(y.setting), floor))
+def _with_floor(*floors: float) -> Iterator[Predictor]:
+    for floor, is_guarded in product(floors, (False, True)):
+        yield _shifted_by(partial(_maximum_from, floor), is_guarded)
+
+
+def _maximum_from(floor: float, y: Node, x: Node) -> Node:
+    return maximum(x.max(y.setting), floor)
 
 
 def _maximum_of(block: int, whole_blocks: bool = False) -> Predictor:
@@ -133,14 +144,14 @@ add = FAULT_MODELS.adder(lambda op: op.is_formula)
 add(
     "maximum-not-subtracted",
     "the row's maximum is not subtracted, so the exponentials overflow or underflow",
-    _shifted_by(lambda y, x: 0),
+    *(_shifted_by(lambda y, x: 0, is_guarded) for is_guarded in (False, True)),
     declaration={"softmax": "unshifted"},
 )
-add("maximum-starts-at-zero", "the row's maximum starts at 0, so very negative logits all underflow", _with_floor(0))
+add("maximum-starts-at-zero", "the row's maximum starts at 0, so very negative logits all underflow", *_with_floor(0))
 add(
     "maximum-has-a-floor",
     "the row's maximum starts at a finite number, and not at -inf, so logits far below that all underflow",
-    *map(_with_floor, (-1e3, -1e4, -5e4, -65504, -1e6, -1e9, -1e10, -1e20, -1e30)),
+    *_with_floor(-1e3, -1e4, -5e4, -65504, -1e6, -1e9, -1e10, -1e20, -1e30),
 )
 add(
     "maximum-of-a-part",

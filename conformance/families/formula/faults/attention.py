@@ -1,7 +1,7 @@
 """Faults of attention's mask, its scale and its heads."""
 
 from collections.abc import Callable
-from math import inf, nan
+from math import inf, log, nan
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import Predictor, defined_by
@@ -29,6 +29,11 @@ def _to_end_of_block(block: int) -> Predictor:
         )
 
     return _last_key(last_key)
+
+
+def _first_keys(logits: Node, case: Case) -> Node:
+    queries, keys = _sizes(case)
+    return where(less(positions(keys), queries), logits, -inf)
 
 
 def _given_mask(change: Callable[[Node], Node | None], kind: str = "") -> Predictor:
@@ -110,6 +115,7 @@ add(
     "the causal mask is transposed: query i sees the keys from i on",
     changing(less=lambda node, case: less(*node.args[::-1]) if node.args[0].name == "last_key" else None),
 )
+add("keys-counted-by-queries", "the loop over the keys ends at the number of queries", changing(logits=_first_keys))
 add("mask-ignored", "`attn_mask` is ignored", _given_mask(lambda mask: constant(0)))
 add(
     "mask-inverted",
@@ -133,6 +139,11 @@ add(
     "mask-scaled",
     "a float mask is added before the scores are scaled, and so is scaled too",
     changing(mask=lambda mask, case: mask * (case.params["scale"] or case.shape[-1] ** -0.5)),
+)
+add(
+    "mask-in-base-2",
+    "the scores are scaled by log2(e) for `exp2`, and a float mask is not",
+    _given_mask(lambda mask: mask * log(2), "float"),
 )
 add(
     "masked-row-gives-nan",
