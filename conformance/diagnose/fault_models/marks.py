@@ -9,7 +9,7 @@ from opconform.conformance.core.arrays import Array, is_subnormal, numbers, raw
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import spatial_axes
 from opconform.conformance.diagnose.fault_models.model import FaultModel
-from opconform.conformance.judge.answers import Exact, Expected, ExpectedResults
+from opconform.conformance.judge.answers import Exact, ExpectedResults
 from opconform.conformance.judge.expected import expected
 from opconform.oracle import Op
 
@@ -23,19 +23,16 @@ def _gathers_or_is_a_formula(op: Op) -> bool:
     return _gathers(op) or (op.is_formula and not op.is_backward)
 
 
-def marked(right: Expected, free: Array) -> Expected:
-    """Returns an answer whose `free` elements may hold anything."""
-    return Exact(right.dtype, right.shape, right.typical(), free)
-
-
 def marking(
     id: str, description: str, marks: Callable[[Case], Array], applies: Callable[[Op], bool] = _gathers
 ) -> FaultModel:
     def predict(case: Case) -> ExpectedResults:
         """Of a backward's results, only the last is marked."""
         free, right = marks(case), expected(case)
-        names = case.op.results[-1:] if case.op.is_backward else case.op.results
-        return right | {name: marked(right[name], free) for name in names}
+        marked = case.op.results[-1:] if case.op.is_backward else case.op.results
+        return right | {
+            name: Exact(right[name].dtype, right[name].shape, right[name].typical(), free) for name in marked
+        }
 
     return FaultModel(id, description, [predict], applies, nameable=False)
 

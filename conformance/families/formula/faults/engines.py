@@ -1,80 +1,81 @@
-"""Models that only mark out the elements on which a built-in engine has a known divergence."""
+"""Models that name no cause. They only mark out the errors that a built-in engine's known divergence may excuse."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from opconform.conformance.core.arrays import Array, numbers, raw
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.fault_models.marks import marked, marking
-from opconform.conformance.diagnose.fault_models.model import FaultModel, defined_in
-from opconform.conformance.judge.answers import ExpectedResults
-from opconform.conformance.judge.balls.arithmetic import least_normal
+from opconform.conformance.diagnose.fault_models.marks import marking
+from opconform.conformance.diagnose.fault_models.model import Predictor, defined_in
+from opconform.conformance.diagnose.fault_models.table import Table
+from opconform.conformance.judge.answers import Derived, Expected
 from opconform.conformance.judge.expected import expected
+from opconform.oracle import Precision, Tensor
 from opconform.oracle.ops.torch.reduction import reduce_var
 
-
-def _sizes(case: Case, name: str) -> Array:
-    tensor = case.inputs[name]
-    return np.abs(numbers(raw(tensor), tensor.dtype).astype(np.longdouble)).reshape(tensor.shape)
+Allowance = Callable[[Array, Array], Array]  # of the values that came back, and of those that are due
+_NEAR_UNDERFLOW = 2.0**-116  # 1,024 times the least normal number of float32
 
 
-def _sizes_due(case: Case) -> Array:
-    right = expected(case)[case.op.results[0]]
-    return np.abs(numbers(right.typical(), right.dtype).astype(np.longdouble))
+class _Allowing(Derived):
+    def __init__(self, inner: Expected, allows: Allowance) -> None:
+        super().__init__(inner)
+        self.allows = allows
+
+    def typical(self) -> Array:
+        return self.inner.typical()
+
+    def check(self, got: Tensor, precision: Precision) -> tuple[Array, int]:
+        with np.errstate(all="ignore"):
+            allowed = self.allows(numbers(raw(got), self.dtype), numbers(self.typical(), self.dtype))
+        return self.inner.check(got, precision)[0] & ~allowed, 0
 
 
-def _is_near_underflow(case: Case) -> Array:
-    return np.asarray(_sizes_due(case) < 16 * least_normal(case.dtype))
+def _allowing(allows: Allowance) -> Predictor:
+    return lambda case: {name: _Allowing(right, allows) for name, right in expected(case).items()}
 
 
-def _products_may_overflow(case: Case) -> Array:
-    """The chain rule multiplies the gradient by the input before the factor that is near 0."""
-    return np.ravel(_sizes(case, "grad_output") * _sizes(case, "input") > case.dtype.largest)
+def _sizes(elements: Array, case: Case) -> Array:
+    return np.abs(numbers(elements, case.dtype).astype(np.longdouble)).reshape(case.shape)
 
 
-def _deviations_may_overflow(case: Case) -> Array:
-    sums = _sizes_due(case).reshape(case.shape).sum(tuple(case.params["dim"]) or None, keepdims=True)
+def _product_overflows(case: Case) -> Array:
+    gradient, input = (_sizes(raw(each), case) for each in case.inputs.values())
+    return np.ravel(gradient * input > case.dtype.largest)
+
+
+def _row_s_sum_overflows(case: Case) -> Array:
+    gradients = _sizes(expected(case)["grad_input"].typical(), case)
+    sums = gradients.sum(tuple(case.params["dim"]) or None, keepdims=True)
     return np.broadcast_to(sums > case.dtype.largest, case.shape).ravel()
 
 
-def _keys_beside_an_overflow(case: Case) -> ExpectedResults | None:
-    """Marks the gradient of the keys, if that of a probability can overflow."""
-    sums = _sizes(case, "grad_output").max(initial=0) * _sizes(case, "value").sum(-1)
-    if not (sums > case.dtype.largest).any():
-        return None
-    right = expected(case)
-    return right | {"grad_key": marked(right["grad_key"], np.asarray(True))}
-
-
-FAULT_MODELS = [
-    marking(
-        "shares-near-underflow",
-        "only the shares differ that are less than 16 times the least normal number",
-        _is_near_underflow,
-        defined_in("torch.softmax", backward=False),
-    ),
-    marking(
-        "infinite-gradients",
-        "only the gradients differ that should be infinite",
-        lambda case: np.isinf(_sizes_due(case)),
-        defined_in("torch.softmax", backward=True),
-    ),
+FAULT_MODELS = Table()
+add = partial(FAULT_MODELS.add, applies=lambda op: op.is_formula, nameable=False)
+add(
+    "errors-near-underflow",
+    "no error is more than 1,024 times the least normal number of float32",
+    _allowing(lambda got, due: np.abs(got - due) < _NEAR_UNDERFLOW),
+)
+add("zero-for-nan", "some elements are 0 that should be NaN", _allowing(lambda got, due: (got == 0) & np.isnan(due)))
+add(
+    "nan-for-infinity",
+    "some elements are NaN that should be infinite",
+    _allowing(lambda got, due: np.isnan(got) & np.isinf(due)),
+)
+FAULT_MODELS += [
     marking(
         "chain-rule-overflows",
         "only the elements differ where the gradient times the input overflows",
-        _products_may_overflow,
+        _product_overflows,
         defined_in("torch.activation", backward=True),
     ),
     marking(
         "mean-s-gradient-overflows",
         "only the rows differ whose gradients overflow when they are added up",
-        _deviations_may_overflow,
+        _row_s_sum_overflows,
         lambda op: op.definition is reduce_var and op.is_backward,
-    ),
-    FaultModel(
-        "keys-beside-an-overflow",
-        "only the gradient of the keys differs, in a call where that of a probability can overflow",
-        [_keys_beside_an_overflow],
-        defined_in("torch.attention", backward=True),
-        nameable=False,
     ),
 ]
