@@ -4,14 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 from opconform.gpu_impl.formula.norm_gradients import add_in_one_pass, add_parameter_gradients
-from opconform.gpu_impl.formula.program import (
-    Program,
-    Tensor,
-    check_floats,
-    checked_real,
-    job_of,
-    memory_order,
-)
+from opconform.gpu_impl.formula.program import Program, Tensor, check_floats, checked_real, job_of, memory_order
 from opconform.gpu_impl.formula.runs import Tensors, choose_run
 from opconform.gpu_impl.formula.sweep import TOTAL, Formula, Sweep
 from opconform.gpu_impl.runtime.checks import Ints, check, check_gradient, integers

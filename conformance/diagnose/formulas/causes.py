@@ -44,7 +44,7 @@ def formula_cause(failures: Sequence[Observation], passes: Sequence[Observation]
     judged = sorted([smallest, *judged[1 :: len(judged) // _MOST_FAILURES + 1]], key=_cost_of_refuting)
     if len(judged) < _LEAST_SUPPORT:
         return None
-    return _cause(_tiers(smallest.case, judged), judged, passes[:: len(passes) // _MOST_PASSES + 1])
+    return _cause(_tiers(smallest.case, judged), judged, passes)
 
 
 def likeliest_cause(failure: Observation) -> Cause | None:
@@ -62,8 +62,11 @@ def _cause(
 ) -> Cause | None:
     """A model that gives every element comes first, then one that gives the wrong ones, and then a mere bound."""
     case, in_part = failures[0].case, list[FaultModel]()
+    failing_calls = {each.case.specialization for each in failures}
+    on_the_path = [each for each in passes if each.case.specialization in failing_calls]
+    passes = passes[:: len(passes) // _MOST_PASSES + 1]
     for models in tiers:
-        fitted = list(filter(None, (_fitted(model, failures) for model in models)))
+        fitted = [each for model in models if (each := _fitted(model, failures)) and _holds_on_path(each, on_the_path)]
         if whole := [each.model for each in fitted if each.is_whole]:
             return cause_from(_best(whole, passes), case, len(failures))
         in_part = in_part or [each.model for each in fitted if not each.model.declaration.get("intermediates")]
@@ -113,6 +116,12 @@ def _fitted(model: FaultModel, failures: Sequence[Observation]) -> _Fitted | Non
         if is_telling and (is_whole or (elements >= _LEAST_IN_PART and not model.entire)):
             return _Fitted(replace(model, variants=[variant], loose=None), is_whole)
     return None
+
+
+def _holds_on_path(fitted: _Fitted, passes: Sequence[Observation]) -> bool:
+    """A call that fails, and on other values passes, takes the same path both times. So a cause has to predict both."""
+    contradicted = sum(not each.follows(fitted.model) for each in passes) if fitted.is_whole else 0
+    return contradicted <= max(len(passes) // 3, 1)
 
 
 def _fits(model: FaultModel, variant: Predictor, failures: Sequence[Observation]) -> list[_Fit]:

@@ -41,7 +41,7 @@ def _fitted(failure: Observation, text: str, value: float) -> float | None:
         now = residuals(value)
         at_first = now @ now
         for _ in range(_STEPS):
-            nudge = abs(value) * 1e-4 or 1e-9
+            nudge = max(abs(value) * 1e-4, 1e-9)
             slope = (residuals(value + nudge) - now) / nudge
             step = -float(slope @ now / (slope @ slope)) if slope.shape == now.shape else np.nan
             tries = ((value + step * share) for share in (1, 0.9, 0.5, 0.1) if np.isfinite(step))

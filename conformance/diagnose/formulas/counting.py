@@ -99,6 +99,10 @@ def _divided_by(divisor: Callable[[int, int], int]) -> Callable[[Node, int], Nod
     return change
 
 
+def _divided_by_last_axis(node: Node, block: int) -> Node | None:
+    return _divided_by(lambda n, _: node.args[0].count(row_axes(node)[-1:]))(node, block)
+
+
 def _running_maximum(node: Node, block: int) -> Node:
     """Returns, for each element, the greatest in its own block and those before it."""
     (axis,), n = row_axes(node), row_length(node)
@@ -192,6 +196,9 @@ MISCOUNTS = {
         _STATISTICS,
         _divided_by(lambda n, _: _power_of_two(n)),
         (1,),
+    ),
+    "divisor-of-last-axis": Miscount(
+        "{steps} is divided by the size of only the last of its axes", _STATISTICS, _divided_by_last_axis, (1,)
     ),
     "sum-not-rescaled": Miscount("the sum is not rescaled " + _ONLINE, SOFTMAXES, _not_rescaled(False, True)),
     "terms-not-rescaled": Miscount(

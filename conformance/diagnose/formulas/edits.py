@@ -1,6 +1,6 @@
 """Fault models that are not listed: each is one edit of a case's own formula, and its id is the edit's text.
 
-An id reads `KIND DETAIL @ STEP`, such as `tail-left-out 32 @ mean(input)` or `computed-as h @ h - mean(h)`. An edit of
+An id reads `KIND DETAIL in STEP`, such as `tail-left-out 32 in mean(input)` or `constant 0.1 in eps`. An edit of
 several steps joins them with ` & `. Users store these ids, so the formulas of `layers.py` keep their names and form.
 """
 
@@ -23,7 +23,7 @@ from opconform.oracle import DTYPES
 from opconform.oracle.formulas.nodes import Axes, Node, constant, in_order, maximum
 from opconform.oracle.precision import STORAGE
 
-_ID = re.compile(r"([a-z-]+) (.+?) @ (.+)")
+_ID = re.compile(r"([a-z-]+) (.+?) in (.+)")
 _NO_STEPS = (*SILENT, "permute", "take", "positions", "operand", "less", "where")
 _ALONG_AXES = ("sum", "mean", "squared_deviations", "max", "cumsum", "softmax", "log_softmax", "masked_softmax")
 _OTHER_AXES: dict[str, Callable[[Axes, int], Axes]] = {
@@ -63,7 +63,7 @@ class Edit(NamedTuple):
 
     @property
     def id(self) -> str:
-        return f"{self.kind} {self.detail} @ {' & '.join(self.steps)}"
+        return f"{self.kind} {self.detail} in {' & '.join(self.steps)}"
 
     def model(self, like: Case | None = None) -> FaultModel:
         """Returns the edit as a fault model. Given a case, its sentence says what each name stands for."""

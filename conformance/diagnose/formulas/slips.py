@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from opconform.conformance.diagnose.formulas.text import mention, shown
-from opconform.oracle.formulas.nodes import Node, absolute, elementwise, sqrt, square
+from opconform.oracle.formulas.nodes import Node, absolute, constant, elementwise, sqrt, square
 
 _CONFUSED = {
     "add": ["subtract", "maximum"],
@@ -29,7 +29,9 @@ def slips_of(node: Node, earlier: Sequence[Node]) -> Iterator[Node]:
     """Yields what a kernel may compute in place of a step, the likeliest first. `earlier` are the named values."""
     kind, args = node.primitive, node.args
     if kind in ("add", "subtract", "multiply", "divide", "maximum"):
-        yield from args
+        # A tensor that only a number stands for would mostly do as 0 does, and that is plainer.
+        yield from (each for each in args if kind in ("add", "subtract") or each.shape or not node.shape)
+        yield constant(0)
     elif kind in _MAY_BE_SKIPPED:
         yield args[0]
     for other in _CONFUSED.get(kind, ()):

@@ -160,6 +160,7 @@ add(
     "a key is masked by adding a large finite number, and not -inf",
     *map(_finite_mask, (-1e4, -5e4, -1e5, -1e6, -1e9, -1e30, None)),
 )
+add("scale-zero", "the default scale is 0, so every key counts alike", _scaled_by(lambda *_: constant(0)))
 add("scale-left-out", "the scores are not scaled", _scaled_by(lambda *_: constant(1), unless_given=False))
 add(
     "scale-ignored",

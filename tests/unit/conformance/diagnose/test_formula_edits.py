@@ -29,14 +29,14 @@ def _without_mean_of_h(g, x):
 
 KERNELS = {
     "eps-outside-root": ("layer_norm", lambda x: (x - x.mean(1, keepdims=True)) / (x.std(1, keepdims=True) + 1e-5)),
-    "constant 0.0003 @ eps": ("layer_norm", lambda x: _xhat(x, 3e-4)),
-    "computed-as h @ h - mean(h)": ("layer_norm_backward", _without_mean_of_h),
-    "tail-left-out 8 @ sum(grad_output * y)": (
+    "constant 0.0003 in eps": ("layer_norm", lambda x: _xhat(x, 3e-4)),
+    "computed-as h in h - mean(h)": ("layer_norm_backward", _without_mean_of_h),
+    "tail-left-out 8 in sum(grad_output * y)": (
         "softmax_backward",
         lambda g, x: _softmax(x) * (g - (g * _softmax(x))[:, : x.shape[1] // 8 * 8].sum(1, keepdims=True)),
     ),
-    "along the first axis @ softmax(input)": ("softmax", lambda x: _softmax(x.T).T),
-    "rounded-to float16 @ deviation * rstd": ("layer_norm", lambda x: _xhat(x).astype(np.float16)),
+    "along the first axis in softmax(input)": ("softmax", lambda x: _softmax(x.T).T),
+    "rounded-to float16 in deviation * rstd": ("layer_norm", lambda x: _xhat(x).astype(np.float16)),
 }
 
 
@@ -62,7 +62,7 @@ def test_a_fault_that_no_edit_gives_has_no_cause():
     assert formula_cause(list(_observations("softmax", lambda x: _softmax(x + np.sin(x) / 50))), []) is None
 
 
-@pytest.mark.parametrize("text", ["tail-left-out 0 @ sum(x)", "along sideways @ sum(x)", "constant {0} @ eps"])
+@pytest.mark.parametrize("text", ["tail-left-out 0 in sum(x)", "along sideways in sum(x)", "constant {0} in eps"])
 def test_a_misspelt_edit_is_refused(text):
     with pytest.raises(ValueError, match=r"\S"):
         fault_model(text)
