@@ -93,7 +93,8 @@ def normalization(
         grad_input = rstd * (across - xhat * (h * xhat).mean(axes))
         # Multiplied out, it leaves the range of the arithmetic in other places.
         slope = (moment - centre * h.mean(axes) if centered else moment) * (square(rstd) * rstd)
-        grad_input = either(grad_input, rstd * across - slope * deviation)
+        multiplied_out = rstd * across - unless_overflow(slope, slope * x.count(axes)) * deviation
+        grad_input = either(grad_input, unless_overflow(multiplied_out, (h * rstd).sum(axes)))
         grad_weight, grad_bias = ((each.sum(shared).reshape(affine)) for each in (g * xhat, g))
         return (grad_input, grad_weight, grad_bias) if centered else (grad_input, grad_weight)
 

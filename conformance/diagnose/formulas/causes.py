@@ -24,6 +24,7 @@ _LEAST_SUPPORT = 3  # failures
 _LEAST_IN_PART, _LEAST_ALONE = 24, 6  # wrong elements, for a model that gives only those, or only one result
 _LARGEST_EDITED, _LARGEST_LONE = 5000, 300_000  # elements of a lone result that edits, or any models, are tried on
 _MOST_FAILURES, _MOST_PASSES = 60, 30
+_NEARLY = 0.9
 _TAME = 1e6  # the largest value of a case on which a fault can be expected to behave as its model does
 
 
@@ -35,6 +36,7 @@ class _Fit(NamedTuple):
 class _Fitted(NamedTuple):
     model: FaultModel
     is_whole: bool
+    sharp: int
 
 
 def formula_cause(failures: Sequence[Observation], passes: Sequence[Observation]) -> Cause | None:
@@ -61,15 +63,15 @@ def _cause(
     tiers: Iterable[Iterable[FaultModel]], failures: Sequence[Observation], passes: Sequence[Observation]
 ) -> Cause | None:
     """A model that gives every element comes first, then one that gives the wrong ones, and then a mere bound."""
-    case, in_part = failures[0].case, list[FaultModel]()
+    case, in_part = failures[0].case, list[_Fitted]()
     failing_calls = {each.case.specialization for each in failures}
     on_the_path = [each for each in passes if each.case.specialization in failing_calls]
     passes = passes[:: len(passes) // _MOST_PASSES + 1]
     for models in tiers:
         fitted = [each for model in models if (each := _fitted(model, failures)) and _holds_on_path(each, on_the_path)]
-        if whole := [each.model for each in fitted if each.is_whole]:
+        if whole := [each for each in fitted if each.is_whole]:
             return cause_from(_best(whole, passes), case, len(failures))
-        in_part = in_part or [each.model for each in fitted if not each.model.declaration.get("intermediates")]
+        in_part = in_part or [each for each in fitted if not each.model.declaration.get("intermediates")]
     if in_part:
         return cause_from(_best(in_part, passes), case, len(failures), whole=False)
     bounds = (model for model in CAUSES if model.vague and model.applies(case.op))
@@ -114,7 +116,7 @@ def _fitted(model: FaultModel, failures: Sequence[Observation]) -> _Fitted | Non
         else:
             is_telling = sum(each.sharp > 0 for each in fits) >= max(_LEAST_SUPPORT, len(failures) // 4)
         if is_telling and (is_whole or (elements >= _LEAST_IN_PART and not model.entire)):
-            return _Fitted(replace(model, variants=[variant], loose=None), is_whole)
+            return _Fitted(replace(model, variants=[variant], loose=None), is_whole, elements)
     return None
 
 
@@ -157,8 +159,12 @@ def _is_sharp(predicted: ExpectedResults, failure: Observation, model: FaultMode
     return np.concatenate(marks)
 
 
-def _best(models: Sequence[FaultModel], passes: Sequence[Observation]) -> list[FaultModel]:
-    """Prefers the models that predict the most passes. Of edits that fit alike, it keeps one for each block."""
+def _best(fitted: Sequence[_Fitted], passes: Sequence[Observation]) -> list[FaultModel]:
+    """Prefers the sharpest models, and then those that predict the most passes.
+
+    Of edits that fit alike, it keeps one for each length of a block.
+    """
+    models = [each.model for each in fitted if each.sharp >= _NEARLY * max(other.sharp for other in fitted)]
     models = [each for each in models if each.wholesale] or models
     contradicted = [sum(not each.follows(model) for each in passes) if len(models) > 1 else 0 for model in models]
     best = [model for model, count in zip(models, contradicted, strict=True) if count == min(contradicted)]

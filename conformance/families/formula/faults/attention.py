@@ -8,6 +8,7 @@ from opconform.conformance.diagnose.fault_models.model import Predictor, defined
 from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.diagnose.formulas.changes import changing
 from opconform.conformance.diagnose.formulas.counting import BLOCKS
+from opconform.conformance.judge.balls.arithmetic import Balls
 from opconform.oracle.formulas.nodes import Node, constant, less, operand, positions, rsqrt, sqrt, where
 from opconform.oracle.ops.torch.attention import scaled_dot_product_attention
 
@@ -20,6 +21,15 @@ def _sizes(case: Case) -> tuple[int, int]:
 def _last_key(of: Callable[[Node, int, int], Node]) -> Predictor:
     """`of` gives the last key that each query sees, from the query's place and the two lengths."""
     return changing(last_key=lambda node, case: of(node, *_sizes(case)))
+
+
+def _shifted_by(shift: Callable[[int, int], int]) -> Predictor:
+    """Moves the last key that each query sees. Unlike an addition of a formula, that is exact."""
+
+    def last_key(node: Node, queries: int, keys: int) -> Node:
+        return Node("modelled", (node,), node.shape, lambda _, __, x: Balls.exact(x.mid + shift(queries, keys)))
+
+    return _last_key(last_key)
 
 
 def _to_end_of_block(block: int) -> Predictor:
@@ -98,12 +108,12 @@ def _of_keys_or_values(read: Callable[[int, int], int]) -> list[Predictor]:
 
 FAULT_MODELS = Table()
 add = FAULT_MODELS.adder(defined_by(scaled_dot_product_attention))
-add("causal-sees-next", "the causal mask is shifted: query i also sees key i + 1", _last_key(lambda i, *_: i + 1))
-add("causal-hides-own", "the causal mask is shifted: query i does not see key i", _last_key(lambda i, *_: i - 1))
+add("causal-sees-next", "the causal mask is shifted: query i also sees key i + 1", _shifted_by(lambda *_: 1))
+add("causal-hides-own", "the causal mask is shifted: query i does not see key i", _shifted_by(lambda *_: -1))
 add(
     "causal-from-the-end",
     "the causal mask is aligned to the last key, so query i sees keys up to i + S - L; it should see keys up to i",
-    _last_key(lambda i, queries, keys: i + (keys - queries)),
+    _shifted_by(lambda queries, keys: keys - queries),
 )
 add(
     "causal-by-blocks",
