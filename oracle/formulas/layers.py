@@ -174,7 +174,13 @@ def grouped_attention(query: Node, key: Node, value: Node, mask: Node | None, sc
 
     def summed(gradient: Node, x: Node) -> Node:
         *batch, own, rows, columns = x.shape
-        return gradient.reshape((*batch, own, heads // own, rows, columns)).sum_to(in_groups(x).shape).reshape(x.shape)
+        # Each query head's part may be stored before the parts are added.
+        return (
+            stored(gradient)
+            .reshape((*batch, own, heads // own, rows, columns))
+            .sum_to(in_groups(x).shape)
+            .reshape(x.shape)
+        )
 
     if key.shape[-3] == value.shape[-3] == heads:
         return attention(query, key, value, mask, scale)
