@@ -14,7 +14,7 @@ from opconform.conformance.check.judging import Sample, decisiveness, other_arit
 from opconform.conformance.check.process import Died
 from opconform.oracle import Precision
 from opconform.oracle.formulas.extras import terms_of
-from opconform.oracle.formulas.nodes import Node, constant, in_order, less, positions, rewritten, where
+from opconform.oracle.formulas.nodes import Node, constant, in_order, less, positions, rewritten, sqrt, where
 
 _BUDGET = 2**26  # the cost of all the changes that are tried
 _FRESH = 1000  # added to a trial's seed
@@ -117,6 +117,8 @@ def _changes(sample: Sample) -> Iterator[Change]:
     for place, node in enumerate(nodes):
         if node.name == "eps":
             yield Change("It leaves out a norm's `eps`.", place, lambda _: constant(0))
+        elif node.name == "rstd":
+            yield Change("It adds a norm's `eps` outside the square root.", place, _with_eps_outside)
         elif node.name == "divisor":
             yield Change("It divides a variance by one too few.", place, lambda x: x - 1)
             yield Change("It divides a variance by one too many.", place, lambda x: x + 1)
@@ -133,6 +135,11 @@ def _operand_as(name: str, value: float) -> Callable[[Node], Node | None]:
 
 def _argument(k: int) -> Callable[[Node], Node | None]:
     return lambda node: node.args[k] if k < len(node.args) else None
+
+
+def _with_eps_outside(rstd: Node) -> Node | None:
+    terms = rstd.args[0].args if rstd.args else ()
+    return 1 / (sqrt(terms[0]) + terms[1]) if len(terms) == 2 else None
 
 
 def _without_last_term(node: Node) -> Node | None:

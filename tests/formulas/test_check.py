@@ -103,11 +103,17 @@ LEGAL = {
 }
 UNWRITTEN = "out = torch.empty_like(x)\nout[:, :64] = x[:, :64].relu()\nout"
 ONE_PASS = "m = x.mean(1, True)\n(x - m) * ((x * x).mean(1, True) - m * m + 1e-5).rsqrt()"
+MEAN_SQUARE = "x.pow(2).mean(1, True)"
 # Each has the reference, the candidate, and what the report says.
 FAULTY = {
     "a missing abs": ("x / x.abs().mean(1, True)", "x / x.mean(1, True)", "leaves out an `abs`"),
     "no maximum": ("x.softmax(1)", "x.exp() / x.exp().sum(1, True)", "subtracts no maximum"),
     "one pass": ("F.layer_norm(x, x.shape[1:])", ONE_PASS, "one-pass"),
+    "eps outside": (
+        f"x * ({MEAN_SQUARE} + 1e-5).rsqrt()",
+        f"x / ({MEAN_SQUARE}.sqrt() + 1e-5)",
+        "outside the square root",
+    ),
     "the other GELU": ("F.gelu(x)", "F.gelu(x, approximate='tanh')", "other form of GELU"),
     "a lost NaN": ("x.relu()", "torch.where(x > 0, x, 0)", "loses a NaN"),
     "unwritten": ("x.relu()", UNWRITTEN, "never wrote"),

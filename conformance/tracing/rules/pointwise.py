@@ -11,7 +11,7 @@ from opconform.oracle.formulas.extras import equal, floor, is_nan, kink, less_eq
 from opconform.oracle.formulas.nodes import Node, absolute, constant, exp, less, log, maximum, tanh, where
 
 Operand = Node | float
-_ZERO = constant(0)
+_ZERO, _LARGEST_EPS = constant(0), 1e-3
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
@@ -38,12 +38,19 @@ def log_sigmoid(x: Node) -> Node:
     return -softplus(-x, threshold=40)
 
 
+def _rsqrt(x: Node) -> Node:
+    """A norm that is written by hand gets the names of a built-in one, so that its faults are explained alike."""
+    is_a_norm = x.primitive == "add" and x.args[1].name == "eps"
+    return nodes.rsqrt(x).named("rstd" if is_a_norm else "")
+
+
 def _hardsigmoid(x: Node) -> Node:
     return clamped(x + 3, _ZERO, constant(6)) / 6
 
 
 _ROUNDING: dict[str, Callable[[Node], Node]] = {
-    **{name: getattr(nodes, name) for name in ("exp", "log", "erf", "tanh", "sigmoid", "sqrt", "rsqrt", "square")},
+    **{name: getattr(nodes, name) for name in ("exp", "log", "erf", "tanh", "sigmoid", "sqrt", "square")},
+    "rsqrt": _rsqrt,
     "sin": extras.sin,
     "cos": extras.cos,
     "tan": lambda x: extras.sin(x) / extras.cos(x),
@@ -126,7 +133,8 @@ def _scaled(value: Operand, alpha: float, call: Call) -> Node:
 
 @rule()
 def add(x: Operand, other: Operand, call: Call, alpha: float = 1) -> Node:
-    return call.scalar(x) + _scaled(other, alpha, call)
+    addend, is_eps = _scaled(other, alpha, call), isinstance(other, float) and 0 < other <= _LARGEST_EPS
+    return call.scalar(x) + (addend.named("eps") if is_eps else addend)
 
 
 @rule()
