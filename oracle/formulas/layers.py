@@ -89,6 +89,7 @@ def normalization(
         h = (g * weight).named("h") if weight else g.also_called("h")
         moment = (h * x).mean(axes)
         xhat = unless_overflow(stored(normalized), moment)  # a kernel may recover it from the stored output
+        xhat = unless_overflow(xhat, (g * deviation).mean(axes))  # or sum first, and only then scale and weight
         across = h - h.mean(axes) if centered else h
         grad_input = rstd * (across - xhat * (h * xhat).mean(axes))
         # Multiplied out, it leaves the range of the arithmetic in other places.

@@ -89,10 +89,19 @@ def test_a_backward_is_the_derivative_of_its_forward(op):
                 assert (gradient * step).sum() == pytest.approx(slope, rel=1e-5, abs=1e-12), (case, name)
 
 
-@pytest.mark.parametrize(("value", "verdict"), [(4e307, "INCONCLUSIVE"), (4e306, "of grad_key wrong")])
+@pytest.mark.parametrize(("value", "verdict"), [(4e307, "INCONCLUSIVE"), (4e300, "of grad_key wrong")])
 def test_attention_s_backward_may_overflow_in_a_sum_over_its_probabilities(value, verdict):
     """PyTorch's math kernel gives this result once 6 times the value overflows. Its flash kernel does not."""
     tensors = [np.array(each, np.float64)[:, None] for each in ([6], [1], [1, 2], [value, 2])]
     result = {"grad_key": np.array([[np.nan], [-inf]])}
     with pytest.raises(AssertionError, match=verdict):
         opconform.assert_conforms("scaled_dot_product_attention_backward", *tensors, result=result)
+
+
+@pytest.mark.parametrize(("gradient", "verdict"), [(1e30, "INCONCLUSIVE"), (1e20, "of grad_weight wrong")])
+def test_a_norm_s_backward_may_overflow_before_it_scales_a_sum(gradient, verdict):
+    """PyTorch's group norm gives this result once the gradient times its distance from the mean overflows."""
+    tensors = np.array([[[gradient, 1]]], "float32"), np.array([[[0, 1e12]]], "float32"), np.ones(1, "float32")
+    result = {"grad_weight": np.array([-inf], "float32")}
+    with pytest.raises(AssertionError, match=verdict):
+        opconform.assert_conforms("group_norm_backward", *tensors, result=result, num_groups=1)
