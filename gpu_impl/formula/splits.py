@@ -1,4 +1,4 @@
-"""Deals the runs of a sweep out to teams. The numbers come from timing alternatives on an H100 and an H200."""
+"""Deals the runs of a sweep out to teams. The numbers were chosen by timing on an H100."""
 
 from typing import NamedTuple
 

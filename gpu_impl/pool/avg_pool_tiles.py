@@ -87,7 +87,8 @@ def _suits_tiles(input: Operand, windows: Sequence[Window], pixel: int) -> bool:
         return False
     if prod(input.shape) < TILED_FROM:  # any kernel is as quick as its launch, and this one needs no table
         return windows[-1].taps >= 4 and prod(input.shape) >= TUNED_FROM
-    fewest = 5 if input.itemsize == 4 and len(windows) == 2 else 8
+    is_unpaired = pixel == 1 and windows[-1].inputs % 2  # a filter would then load its narrow taps one by one
+    fewest = 8 if len(windows) == 1 else 5 if input.itemsize == 4 else 7 if is_unpaired else 8
     return windows[-1].taps >= fewest and (pixel >= 8 or windows[0].outputs >= 20)
 
 

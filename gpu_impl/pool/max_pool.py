@@ -116,4 +116,6 @@ def _block_size(h: Window, w: Window, planes: Planes) -> tuple[int, int, int]:
     """Returns a thread's lanes, rows and columns. It takes as many windows as overlap, so that they share taps."""
     columns = min(w.overlap, 2 if planes.channels < 8 else 4)
     rows = min(h.overlap, 32 // columns)
+    if planes.lanes > 1 and w.step >= 3 and w.outputs < 12:  # few such windows share too little to give up wide loads
+        rows, columns = min(rows, 2), min(columns, 2)
     return planes.lanes if rows * columns <= 8 else 1, rows, columns
