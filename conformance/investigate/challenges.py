@@ -11,6 +11,8 @@ from opconform.conformance.investigate.wandering import placed_like, wandered
 from opconform.conformance.judge.verdict import Trial
 
 _MOST_GROWN, _MOST_STEPS = 70, 90  # calls
+# Each is a factor and an addition, for one dimension.
+_GROWTHS = ((2, 1), (1, 3), (1.5, 7), (1, 300), (1, 38), (1.25, 12), (1, 1), (4, 75), (1.75, 21), (2, 0), (1, 1100))
 _LARGEST = 6000  # elements, unless the smallest failure is nearly so large
 
 
@@ -21,6 +23,7 @@ def challenges(
     patterns = list(dict.fromkeys(patterns_for(smallest.op, smallest.dtype)))
     refilled = {each: attempt(with_values(smallest, each, seed)) for seed, each in enumerate(patterns)}
     failing = [each for each, trial in refilled.items() if trial and trial.verdict.fails]
+    failing.sort(key=lambda each: each != Pattern.SAME_SIGN)  # in a long sum, these tell one narrow format from another
     largest = max(_LARGEST, 5 * smallest.size)
     grown = _grown(smallest, failing[:3], largest)
     trials = [
@@ -35,9 +38,9 @@ def _grown(case: Case, patterns: Sequence[Pattern], largest: int) -> Iterator[Ca
     """The sizes leave other tails after blocks of every length. With no pattern that fails, the values repeat."""
     geometry, turns = case.geometry, cycle(enumerate(patterns))
     dimensions = sorted(geometry.dimensions, key=lambda each: -each.size)
-    for factor, more in ((2, 1), (1, 3), (3, 2), (1, 38), (1, 12), (1, 1), (4, 75), (1, 21), (2, 0), (1, 6), (1, 100)):
+    for factor, more in _GROWTHS:
         for dimension in dimensions:
-            resized = geometry.resized(dimension, dimension.size * factor + more)
+            resized = geometry.resized(dimension, int(dimension.size * factor) + more)
             if not patterns:
                 yield from filter(None, [reshaped(case, resized)])
             elif (other := placed_like(case, resized)) and other.size <= largest:

@@ -5,7 +5,7 @@ A user's function is traced to these too, so that the same kernels are legal for
 
 from collections.abc import Callable
 from decimal import Decimal, localcontext
-from math import inf
+from math import inf, nan
 from typing import NamedTuple
 
 from opconform.oracle.formulas.elementary import CONTEXT, PI
@@ -65,7 +65,7 @@ def variance(x: Node, axes: Axes, correction: float) -> Layer:
     factor = (1 / constant(n - correction).named("divisor") if n > correction else constant(inf)).named("factor")
     squares = x.squared_deviations(axes)
     if not n or 1 == n <= correction:  # no legal kernel finds a deviation here, so this is surely 0 / 0
-        squares = constant(float("nan")).broadcast_to(squares.shape)
+        squares = where(0, squares, nan)
     return Layer(squares * factor, lambda g: (2 * factor * g * (x - x.mean(axes).named("mean")),))
 
 

@@ -72,6 +72,8 @@ def configure(device: str) -> None:
         # The fused attention kernels load whole vectors, from wherever a row starts. The device then fails.
         safe: list[dict[str, Any]] = [{"layout": {"not": {"any": ["misaligned", "sliced"]}}}, {"rank": {"not": 4}}]
         DOMAIN["scaled_dot_product_attention*"] = {"either": safe}
+        # A kernel that is forced has skipped the checks which would have sent an invalid call elsewhere.
+        DOMAIN["scaled_dot*"] = {"either": [{"invalid": False}, {"route": ["", "math"]}]}
     else:  # elsewhere, attention has one fused kernel, which it takes wherever it can
         for op in [op for op in ROUTES if "math" in ROUTES[op]]:
             ROUTES[op] = {"math": ROUTES[op]["math"]}

@@ -149,7 +149,7 @@ def _is_sharp(predicted: ExpectedResults, failure: Observation, model: FaultMode
     for name, got in failure.results.items():
         answer, right = predicted[name], failure.right[name]
         if not isinstance(answer, Enclosed) or answer.shape != right.shape:
-            marks.append(np.ones(got.count, bool))
+            marks.append(np.full(got.count, failure.case.primary.count > 0))
             continue
         values, due = (real_parts(each, got.dtype) for each in (raw(got), right.typical()))
         with np.errstate(all="ignore"):

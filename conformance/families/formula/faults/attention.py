@@ -217,7 +217,7 @@ add(
 )
 FAULT_MODELS.add(
     "masked-logit-gives-nan",
-    "a row with some logits of -inf gives NaN, as when an online softmax subtracts -inf from -inf",
+    "a row with some logits of -inf gives NaN, as when the maximum of a block, being -inf, is subtracted from them",
     changing(p=_nan_if_any_masked, y=_nan_if_any_masked),
     applies=lambda op: op.is_formula,
     per_element=True,
