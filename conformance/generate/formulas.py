@@ -15,6 +15,8 @@ from opconform.oracle.formulas.plan import Formula
 
 _MOST_ELEMENTS = 70_000  # of a drawn case's largest node, unless its input is larger
 _OF_GRADIENTS = (Pattern.ORDINARY,) * 4 + (Pattern.SPIKES, Pattern.SAME_SIGN, Pattern.INTEGERS)
+# With such a gradient, each way to multiply a backward out overflows in other places.
+_NEAR_OVERFLOW = (Pattern.EXTREMES, Pattern.VERY_NEGATIVE)
 
 
 class FormulaCases(Cases):
@@ -35,7 +37,8 @@ class FormulaCases(Cases):
         if name == self.op.tensors[0]:
             shape, axes = self.rows_of(case)
         elif name in case.op.output_shaped:
-            pattern = pattern if pattern in _OF_GRADIENTS or draw.chance(0.2) else draw.choice(_OF_GRADIENTS)
+            is_shared = pattern in _OF_GRADIENTS or (pattern not in _NEAR_OVERFLOW and draw.chance(0.2))
+            pattern = pattern if is_shared else draw.choice(_OF_GRADIENTS)
             if shape == case.shape:
                 shape, axes = self.rows_of(case)
             if draw.chance(0.3):  # a weight's gradient is a sum over the rows

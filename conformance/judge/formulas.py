@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property, lru_cache
 from math import prod
 
@@ -13,6 +14,7 @@ from opconform.conformance.judge.balls import enclose
 from opconform.conformance.judge.balls.arithmetic import Arithmetic, Balls, least_normal
 from opconform.conformance.judge.sums import rounding_slack
 from opconform.oracle import DType, Op, Precision, Tensor
+from opconform.oracle.bounds import stored_range
 from opconform.oracle.formulas.nodes import Node, in_order
 from opconform.oracle.formulas.plan import Formula
 from opconform.oracle.precision import DEFAULT_PRECISION, accumulator_for
@@ -95,11 +97,15 @@ class Enclosed(Expected):
         return is_outside(got, usual.moved(np.ravel), self.dtype, precision)
 
     def allowed(self, k: int, precision: Precision) -> list[Ranges]:
-        ball = self.balls(precision).moved(lambda values: values[k : k + 1])
-        if ball.is_open[0]:
+        balls, precision = self.balls(precision), self.evaluation.held_to(precision)
+        mid, radius = balls.mid[k], balls.radius[k]
+        if radius == np.inf:
             return [[(-np.inf, np.inf), (np.nan, np.nan)]]
-        low, high = numbers(_stored(np.concatenate([ball.low, ball.high]), self.dtype), self.dtype).tolist()
-        return [[(low, high)]]
+        if not np.isfinite(mid):
+            return [[(float(mid), float(mid))]]
+        low, high = (Fraction(*end.as_integer_ratio()) for end in (mid - radius, mid + radius))
+        is_flushed = precision.subnormals == "flush" and abs(mid) - radius < least_normal(self.dtype)
+        return [[stored_range(self.dtype, low, high, precision), *([(0.0, 0.0)] if is_flushed else [])]]
 
 
 @lru_cache(maxsize=4)  # a trial's verdict, its evidence and its diagnosis all ask
