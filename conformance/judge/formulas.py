@@ -121,7 +121,10 @@ def is_outside(got: Array, balls: Balls, dtype: DType, precision: Precision) -> 
         wrong = ~(np.abs(got - balls.mid) <= balls.radius) & ~balls.is_open
         doubtful = np.flatnonzero(wrong)
         got, mid, radius = got[doubtful], balls.mid[doubtful], balls.radius[doubtful]
-        right = np.abs(got - mid) <= radius + rounding_slack(dtype, got, mid, precision)
+        error, reach = np.abs(got - mid), radius + rounding_slack(dtype, got, mid, precision)
+        right = error < reach
+        ties = np.flatnonzero(error == reach)
+        right[ties] = got[ties] == numbers(_stored(mid[ties] + np.sign(got - mid)[ties] * radius[ties], dtype), dtype)
         right &= np.isfinite(got) & np.isfinite(mid)
         right |= (got == mid) | (np.isnan(got) & np.isnan(mid))
         outward = mid * np.sign(got) + radius
