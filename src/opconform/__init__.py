@@ -1,4 +1,4 @@
-"""A conformance harness for spatial tensor operators.
+"""A conformance harness for tensor operators.
 
 The names in `__all__` are the public API. Each loads on first use, so that importing the package is free.
 """

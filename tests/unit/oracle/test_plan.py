@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,8 +19,10 @@ from opconform.oracle import evaluate as oracle
 from opconform.oracle.axes import Window, windows
 from opconform.oracle.plan import Copy, Operands
 
+LINEAR = [name for name, op in OPS.items() if op.is_backward and not op.is_formula]
 
-@given(opconform.strategies.calls("*_backward", dtypes=["float64"]), st.integers(0, 99))
+
+@given(st.sampled_from(LINEAR).flatmap(partial(opconform.strategies.calls, dtypes=["float64"])), st.integers(0, 99))
 def test_backward_is_the_transpose(call, seed):
     op, params, random = OPS[call.op], dict(call.params), np.random.default_rng(seed)
     saved = dict(zip(op.tensors, call.tensors, strict=True))
@@ -35,7 +38,7 @@ def test_backward_is_the_transpose(call, seed):
     assert ours == (pytest.approx(theirs, abs=1e-6) if op.weighs else theirs)
 
 
-@given(_cases("*", None).filter(lambda case: not case.op.weighs))
+@given(_cases("*", None).filter(lambda case: not (case.op.weighs or case.op.is_formula)))
 def test_the_three_evaluators_agree(case):
     sources = oracle.sources(case.base, case.operands)
     assert case.sources.tolist() == sources
