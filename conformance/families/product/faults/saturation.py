@@ -17,21 +17,25 @@ from opconform.oracle.quantized import QuantizedProduct
 _LIMIT = 2**15
 
 
-def _saturating(case: Case, taps_first: bool, shift: int = 0) -> ExpectedResults | None:
-    """`shift` is added to the input, to make a signed one unsigned."""
+def _saturating(case: Case, taps_first: bool, shift: int, by_tap: bool = False) -> ExpectedResults | None:
+    """`shift` is added to the input, to make a signed one unsigned. With `by_tap`, no pair spans two taps."""
     plan = case.plan
     if not isinstance(plan, QuantizedProduct) or not all(plan.loops.values()) or (shift and not case.dtype.lowest):
         return None
     summed = sorted(plan.summed_loops, key=lambda loop: (loop in plan.slides) != taps_first)
-    losses = _losses(plan, case, summed, shift)
+    runs = prod(plan.loops[loop] for loop in summed if loop in plan.slides) if by_tap else 1
+    losses = _losses(plan, case, summed, shift, runs)
     if not losses.any():
         return None
     sums = Rescaled(plan, case.operands).sums + losses
     return with_fill_or_clamp(plan, {case.op.results[0]: Rescaled(plan, case.operands, sums)})
 
 
-def _losses(plan: QuantizedProduct, case: Case, summed: list[str], shift: int) -> Array:
-    """Returns what each sum loses. Few pairs of weights are large enough to saturate, and only those are tried."""
+def _losses(plan: QuantizedProduct, case: Case, summed: list[str], shift: int, runs: int) -> Array:
+    """Returns what each sum loses, if its terms are paired within each of some equal runs.
+
+    Few pairs of weights are large enough to saturate, and only those are tried.
+    """
     first, second = ({*each.loops} - {*summed} for each in plan.factors)
     batch, rows, columns = (sorted(each) for each in (first & second, first - second, second - first))
     # The padding holds the input's zero point.
@@ -41,8 +45,9 @@ def _losses(plan: QuantizedProduct, case: Case, summed: list[str], shift: int) -
     def pairs(k: int, own: list[str], offset: int) -> Array:
         values = gather(plan.factors[k], stored[k][None].astype(np.int16), plan.loops, plan.loops)
         sizes = [prod(plan.loops[loop] for loop in group) for group in (batch, summed, own)]
-        matrices = values.in_order([*batch, *summed, *own]).reshape(sizes) + np.int16(offset)
-        return np.pad(matrices, [(0, 0), (0, sizes[1] % 2), (0, 0)]).reshape(sizes[0], -1, 2, sizes[2])
+        matrices = values.in_order([*batch, *summed, *own]).reshape(sizes[0] * runs, -1, sizes[2])
+        even = np.pad(matrices + np.int16(offset), [(0, 0), (0, matrices.shape[1] % 2), (0, 0)])
+        return even.reshape(sizes[0], -1, 2, sizes[2])
 
     inputs, weights = pairs(0, rows, of_input + shift), pairs(1, columns, 0).astype(np.int32)
     losses = np.zeros((len(inputs), weights.shape[3], inputs.shape[3]), np.int64)
@@ -61,5 +66,6 @@ FAULT_MODELS.add(
     "pair-sums-saturate",
     "neighbouring products are added in pairs, which saturate in 16 bits",
     *(partial(_saturating, taps_first=each, shift=shift) for shift in (0, 128) for each in (False, True)),
+    *(partial(_saturating, taps_first=True, shift=shift, by_tap=True) for shift in (0, 128)),
     applies=lambda op: op.multiplies and op.dialect != "torch",
 )

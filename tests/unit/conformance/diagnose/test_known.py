@@ -81,3 +81,12 @@ def test_a_mark_on_a_formula_excuses_no_other_element(backend, op, operands, par
     case = case_of(OPS[op], list(map(np.float32, operands)), params).routed("xnnpack" * (backend == "litert"))
     assert _is_excused(backend, case, np.float32(excused))
     assert not _is_excused(backend, case, np.float32(spoiled))
+
+
+def test_pairs_of_products_may_saturate_within_each_tap():
+    """Of three channels, the second tap's first two are a pair only if each tap starts a new one."""
+    weight = np.int8([[[0, 127], [0, 127], [0, 0]]])
+    grids = {"x_scale": 1, "w_scale": [1], "y_scale": 512, "y_zero_point": 0}
+    case = case_of(OPS["onnx_qlinear_conv"], [np.full((1, 3, 2), 255, np.uint8), weight], grids)
+    assert _is_excused("openvino", case, np.uint8([[[64]]]))
+    assert not _is_excused("openvino", case, np.uint8([[[65]]]))
