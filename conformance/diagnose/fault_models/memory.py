@@ -207,7 +207,7 @@ def _narrow_sizes() -> Iterator[Predictor]:
 
 _ALL, _OTHERS, _FIRST = slice(None), slice(1, None), slice(1)  # of the operands, or of the results
 FAULT_MODELS = Table()
-add = partial(FAULT_MODELS.add, local=False)
+add: Callable[..., None] = partial(FAULT_MODELS.add, local=False)
 _densely = [_read_as(_dense, some) for some in (_ALL, _OTHERS, _FIRST, slice(1, 2), slice(2, 3), slice(3, 4))]
 add("strides-ignored", "strides are ignored: a strided tensor is read as if it were contiguous", *_densely)
 add("inner-stride-ignored", "the last axis is taken to have a stride of 1", _read_as(_unit_step, _ALL))
