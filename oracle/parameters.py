@@ -88,7 +88,7 @@ class Parameter:
                 each = value if isinstance(value, list | tuple) else [value]
                 return self._list([*each] * (self.length or 1) if len(each) == 1 else each, self._integer)
             case "integers":
-                lone = self.role in ("shift", "axis", "zero_point") and isinstance(value, numbers.Integral)
+                lone = self.role in ("shift", "axis", "zero_point", "restated") and isinstance(value, numbers.Integral)
                 return self._list([value] if lone else value, self._integer)
             case "pairs":
                 return self._list(value, self._pair)

@@ -49,6 +49,8 @@ def cause_of(failed: Attempt, runner: Runner) -> str:
         return ""
     if failed.outcome.repeats and _repeats_again(failed, runner):
         return "It returns the result of an earlier call, whatever the input."
+    if failed.outcome.repeats and failed.trial.kept:
+        return "It returns the result of the call before, whose inputs only began the same."
     if _depends_on_fresh_memory(failed, runner):
         return "It returns memory that it never wrote."
     if missing := runner.pairing(failed.trial.sizes).missing:
@@ -60,16 +62,29 @@ def cause_of(failed: Attempt, runner: Runner) -> str:
         return "It loses a NaN that the reference passes on."
     samples, precision = [failed.sample, fresh.sample], runner.precision
     tries = _BUDGET // (cost_of(failed.sample.formula) + 2**16)
-    for declared in [{"gelu": "either"}, {"softmax": "unshifted"}][:tries]:
+    # Where a softmax may overflow, any result is legal. So only the marks of an overflow show that one did.
+    overflows = all(not np.isfinite(each.got) or each.got == 0 for each in (wrong, fresh.wrong))
+    for declared in [{"gelu": "either"}, *([{"softmax": "unshifted"}] if overflows else [])][:tries]:
         if _all_hold(samples, precision_from(declared, precision)):
             what = "It computes the other form of GELU." if "gelu" in declared else "Its softmax subtracts no maximum."
             return f"{what} If that is meant, give --precision '{json.dumps(declared)}'."
     for change in list(_changes(failed.sample))[:tries]:
         if _all_hold([change.made_in(each) for each in samples], precision, must_be_sharp=True):
             return change.sentence
+    return ""
+
+
+def bound_on(failed: Attempt, smallest: Attempt, runner: Runner) -> str:
+    """Names a narrower arithmetic that holds the errors, even of the smallest failure, where it is sharpest."""
+    if not (failed.sample and failed.wrong and smallest.sample and smallest.wrong):
+        return ""
+    fresh = runner.attempt(failed.trial._replace(seed=failed.trial.seed + _FRESH))
+    if not fresh.sample or not fresh.wrong:
+        return ""
+    samples, tries = [smallest.sample, failed.sample, fresh.sample], _BUDGET // (cost_of(failed.sample.formula) + 2**16)
     narrow = [{"intermediates": "float16"}, {"intermediates": "bfloat16"}] if failed.sample.storage.size > 2 else []
     for declared in [*other_arithmetics(failed.sample), *narrow][:tries]:
-        if _all_hold(samples, precision_from(declared, precision), must_be_sharp="variance" not in declared):
+        if _all_hold(samples, precision_from(declared, runner.precision), must_be_sharp="variance" not in declared):
             return f"Its errors are no larger than those of --precision '{json.dumps(declared)}'."
     return ""
 

@@ -8,7 +8,7 @@ from math import isfinite
 
 from opconform.conformance.check import sizes as resizing
 from opconform.conformance.check.attempts import Attempt, Runner
-from opconform.conformance.check.causes import cause_of
+from opconform.conformance.check.causes import bound_on, cause_of
 from opconform.conformance.check.process import Damaged, Died
 from opconform.conformance.check.trials import FEWEST, OPENING, TELLING, Problem, Sizes, Trial, trials_for
 from opconform.conformance.core.errors import UsageError
@@ -171,8 +171,9 @@ def check(runner: Runner) -> tuple[Checked, Attempt | None]:
         if failed and result.failure:
             result.failure.cause = cause_of(failed, runner)
             control = next((each.trial for each in attempts if each.passed), None)
-            failed = resizing.shrunk(failed, control, stated, runner)
+            first, failed = failed, resizing.shrunk(failed, control, stated, runner)
             result.smallest = replace(_failure(failed, runner), inputs=_small_inputs(failed))
+            result.failure.cause = result.failure.cause or bound_on(first, failed, runner)
         else:
             result.other_sizes = [_at_other_sizes(runner, each) for each in resizing.other_sizes(runner, stated)]
     return result, failed

@@ -84,7 +84,7 @@ _OTHERS += ["stepped", "zero", "infinite", "masked"]
 SPECIAL = ("NaN", "infinite", "masked")
 DENSE = ("given", "normal")  # on which roundings do not conspire
 TELLING = (*DENSE, "moderate", "sparse", "edge", "peaked")  # on which a right result is evidence
-OPENING, FEWEST = len(_OPENING), len(_OPENING) + len(_FIRST) + 1
+OPENING, FEWEST = len(_OPENING), len(_OPENING) + len(_FIRST) + 2
 
 
 def trials_for(problem: Problem, sizes: Sizes) -> list[Trial]:
@@ -93,11 +93,14 @@ def trials_for(problem: Problem, sizes: Sizes) -> list[Trial]:
     apart = [Trial(pattern, only=name) for name in floats[:4] for pattern in ("sparse", "edge")]
     trials = [*_OPENING, *map(Trial, _FIRST), *(apart if len(floats) > 1 else [Trial("edge")])]
     if problem.named("weight"):
-        trials.insert(FEWEST - 1, Trial("edge", "unshifted"))
+        trials.insert(FEWEST - 2, Trial("edge", "unshifted"))
     trials += map(Trial, _OTHERS)
     if problem.named("weight"):
         trials += [Trial("tiny", "unshifted"), Trial("sparse", "unshifted"), Trial("normal", "sparse")]
         trials += [Trial("normal", "peaked"), Trial("normal", "large")]
     else:
         trials = [each._replace(weights="") for each in trials]
-    return [each._replace(seed=seed, sizes=sizes) for seed, each in enumerate(trials)]
+    trials = [each._replace(seed=seed, sizes=sizes) for seed, each in enumerate(trials)]
+    # The inputs of this one begin as those of the trial before it do, which fools a cache that looks only there.
+    starts = tuple((name, range(problem.operands[name].size // 2)) for name in floats)
+    return [*trials[:OPENING], trials[OPENING - 1]._replace(kept=starts), *trials[OPENING:]]

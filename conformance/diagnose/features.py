@@ -33,7 +33,8 @@ def facts_for(cases: Sequence[Case]) -> dict[str, float]:
     found.update(_operand_facts(op))
     if op.multiplies:
         found |= dict.fromkeys(["terms", "rows", "taps"], _USUAL)
-    if op.is_formula:
+    if op.is_formula:  # a shrunk case often holds a subnormal or -0 by accident
+        found = {name: cost for name, cost in found.items() if name not in ("subnormal", "negative_zero")}
         found |= {"row_length": _PLAIN - 0.1, "row_count": _USUAL, "row_innermost": _PLAIN, "heads_per_key": _USUAL}
         pairs = combinations(op.forward_op.signature.dimension_names, 2) if not op.is_on_images else ()
         found |= {f"equal({one},{other})": _USUAL for one, other in pairs}

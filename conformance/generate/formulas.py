@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from math import prod
 
+import numpy as np
+
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.case import Case
 from opconform.conformance.generate.cases import Cases
 from opconform.conformance.generate.draw import Seeded
 from opconform.conformance.generate.patterns import Pattern
-from opconform.conformance.generate.rows import along, holding, row_maker
+from opconform.conformance.generate.rows import Rows, along, holding, row_maker
 from opconform.conformance.generate.sizes import ParamStyle
 from opconform.oracle import DType, Op, Shape, Tensor
 from opconform.oracle.formulas.plan import Formula
@@ -36,6 +38,8 @@ class FormulaCases(Cases):
         axes: Sequence[int] = range(len(shape))[-1:]
         if name == self.op.tensors[0]:
             shape, axes = self.rows_of(case)
+            if pattern == Pattern.SAME_SIGN and case.op.is_backward:
+                return along(shape, axes, _alike_rows, draw, case.dtype)
         elif name in case.op.output_shaped:
             is_shared = pattern in _OF_GRADIENTS or (pattern not in _NEAR_OVERFLOW and draw.chance(0.2))
             pattern = pattern if is_shared else draw.choice(_OF_GRADIENTS)
@@ -56,3 +60,8 @@ class FormulaCases(Cases):
 
     def usual_patterns(self, op: Op, dtype: DType) -> Sequence[Pattern]:
         return Pattern.ORDINARY, Pattern.SPIKES, Pattern.LARGE_MEAN, Pattern.LATE_PEAK, Pattern.TINY_SPREAD
+
+
+def _alike_rows(rows: Rows) -> Array:
+    """Each column keeps its side of the mean, so that the terms of a weight's gradient have one sign too."""
+    return np.asarray(1 + 2 * (rows.positions % 2) + rows.plain() / 8)

@@ -32,9 +32,9 @@ def miscounted(runner: CaseRunner, trial: Trial) -> str:
     element = element_name(verdict.result, trial.got.shape, position)
     for name, axis, ignored, heeded in _measurements(runner, plain, verdict.result, position):
         if len(ignored):
-            return f"along axis {axis} of {name}, {element} does not depend on {spans(ignored)}, as it should"
+            return f"{element} wrongly ignores position {spans(ignored)} along axis {axis} of {name}"
         if len(heeded):
-            return f"along axis {axis} of {name}, {element} depends on {spans(heeded)}, as it should not"
+            return f"{element} wrongly depends on position {spans(heeded)} along axis {axis} of {name}"
     return ""
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +20,12 @@ from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.registry import CAUSES, FAULT_MODELS
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.conformance.judge.formulas import Enclosed
+from opconform.oracle.precision import STORAGE
 
 _LEAST_SUPPORT = 3  # failures
 _LEAST_IN_PART, _LEAST_ALONE = 24, 6  # wrong elements, for a model that gives only those, or only one result
-_LARGEST_EDITED, _LARGEST_LONE = 5000, 300_000  # elements of a lone result that edits, or any models, are tried on
-_MOST_FAILURES, _MOST_PASSES = 60, 30
+_LARGEST_EDITED, _LARGEST_LONE = 5000, 70_000  # elements of a lone result that edits, or any models, are tried on
+_MOST_ALIKE, _MOST_PASSES = 10, 30  # failures of a call that has one already, and passes
 _NEARLY = 0.9
 _TAME = 1e6  # the largest value of a case on which a fault can be expected to behave as its model does
 
@@ -43,7 +45,9 @@ def formula_cause(failures: Sequence[Observation], passes: Sequence[Observation]
     """The first of the `failures` is the smallest. Those with wild values are left out, if enough others are known."""
     smallest, tame = failures[0], list(filter(_is_tame, failures))
     judged = tame if len(tame) >= _LEAST_SUPPORT and _is_tame(smallest) else list(failures)
-    judged = sorted([smallest, *judged[1 :: len(judged) // _MOST_FAILURES + 1]], key=_cost_of_refuting)
+    each_call = {each.case.specialization: each for each in sorted(judged, key=lambda each: each.wrong.sum())}
+    others = [each for each in judged if each not in each_call.values()][:_MOST_ALIKE]
+    judged = sorted(dict.fromkeys([smallest, *each_call.values(), *others]), key=_cost_of_refuting)
     if len(judged) < _LEAST_SUPPORT:
         return None
     return _cause(_tiers(smallest.case, judged), judged, passes)
@@ -51,12 +55,13 @@ def formula_cause(failures: Sequence[Observation], passes: Sequence[Observation]
 
 def likeliest_cause(failure: Observation) -> Cause | None:
     """Returns the change that gives a lone result, where there is no kernel to ask."""
-    case = failure.case
-    if case.size > _LARGEST_LONE:
+    size = max(prod(node.shape) for node in nodes_of(failure.case))
+    if size > _LARGEST_LONE:
         return None
-    tiers = islice(_tiers(case, [failure]), None if case.size <= _LARGEST_EDITED else 1)
-    cause = _cause(tiers, [failure], [])
-    return cause._replace(confirmations=0) if cause and cause.whole else None
+    cause = _cause(islice(_tiers(failure.case, [failure]), None if size <= _LARGEST_EDITED else 1), [failure], [])
+    # On one result, half precision's bounds hold many a fault of logic too.
+    is_loose = cause and cause.rules[0].vague and STORAGE in cause.rules[0].declaration.values()
+    return cause._replace(confirmations=0) if cause and cause.whole and not is_loose else None
 
 
 def _cause(

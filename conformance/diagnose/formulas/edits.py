@@ -146,6 +146,7 @@ def rounding_edits(case: Case) -> Iterator[Edit]:
 def _slips(case: Case, node: Node) -> Iterator[Node]:
     nodes = nodes_of(case)
     named = [each for each in nodes if each.name and node not in in_order([each]) and each.primitive != "constant"]
+    named = [each for each in named if each.name != "mask"]  # it is mostly 0 or -inf, so it would stand for those
     return slips_of(replace(node, name=""), named)
 
 

@@ -112,6 +112,8 @@ def _logarithms(arithmetic: Arithmetic, node: Node, x: Balls) -> _Logarithms:
         highest = np.log(arithmetic.largest / max(n, 1))
         is_open |= (top > highest - 1) | (top < np.log(arithmetic.underflow / arithmetic.step * max(n, 1)))
         rounding += arithmetic.step
+    if not x.is_finite:  # one NaN that surely counts settles its row
+        is_open &= ~_along(node, np.any)(np.isnan(x.mid) & ~x.is_open)
     below, above = slack + (most - log_of_sum) + rounding, slack + (log_of_sum - least) + rounding
     return _Logarithms(shifted - log_of_sum, below, above, is_open, top == -np.inf)
 

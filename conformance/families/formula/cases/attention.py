@@ -113,6 +113,8 @@ class AttentionCases(FormulaCases):
             calls += [(Call((2, 4), 3, 70, 8, 8), pattern), (Call((1, 6), 9, 5, 8, 8, 3, "bool"), pattern)]
         long = [Call((1, 3), 1, keys, 8, 8) for keys in (515, 1031, 4099)]
         calls += product(long, (Pattern.SPIKES, Pattern.LATE_PEAK, Pattern.SAME_SIGN))
+        if dtype.size == 2:  # an output that is kept in half precision drifts over so many blocks
+            calls += [(Call((1, 1), 1, 16_500, 1, 8), Pattern.SAME_SIGN)] * 3
         calls += [(Call((1, 2), 3, 5, size, size), Pattern.ORDINARY) for size in (1, 40, 64, 80, 128, 160, 256)]
         calls.append((Call((2, 4), 3, 5, 8, 16, 2, "float", 0.3), Pattern.ORDINARY))
         return ((case_without_values(op, dtype, self.geometry(call)), pattern) for call, pattern in calls)

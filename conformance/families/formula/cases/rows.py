@@ -57,6 +57,11 @@ class RowCases(FormulaCases):
         for number, length in enumerate(lengths):
             calls += [(3, length, 2 * number, Pattern.SPIKES), (3, length, 2 * number + 1, Pattern.SPIKES)]
             calls.append((2, length, 2 * number, next(turns)))
+        calls += (
+            [(16_500, 2, 0, Pattern.SAME_SIGN)] * 2
+            if op.is_backward and len(op.results) > 1 and dtype.size == 2
+            else []
+        )
         calls += [(1, 4100, way, Pattern.SAME_SIGN) for way in (0, 1)]
         calls += [(count, 4, 0, each) for count in (131, 4100) for each in (Pattern.SAME_SIGN, Pattern.ORDINARY)]
         calls += [(2, length, 0, Pattern.SPIKES) for length in (_LONGEST if dtype is op.dtypes[0] else _LONGEST[:1])]

@@ -9,7 +9,7 @@ from math import log as logarithm
 import numpy as np
 
 from opconform.conformance.core.case import Case
-from opconform.conformance.diagnose.fault_models.model import Predictor, defined_by
+from opconform.conformance.diagnose.fault_models.model import Predictor
 from opconform.conformance.diagnose.fault_models.table import Table
 from opconform.conformance.diagnose.formulas.changes import (
     assuming,
@@ -23,8 +23,7 @@ from opconform.conformance.diagnose.formulas.changes import (
 from opconform.conformance.diagnose.formulas.counting import BLOCKS, SOFTMAXES, with_share
 from opconform.conformance.judge.answers import ExpectedResults
 from opconform.oracle import DType
-from opconform.oracle.formulas.nodes import Node, exp, less, log, maximum, operand, sigmoid, square, where
-from opconform.oracle.ops.torch.activation import gelu
+from opconform.oracle.formulas.nodes import Node, exp, in_order, less, log, maximum, sigmoid, square, where
 from opconform.oracle.precision import STORAGE, accumulator_for
 
 Change = Callable[[Node, Case], Node | None]
@@ -120,9 +119,12 @@ def _other_gelu(asked: str) -> Predictor:
     return lambda case: change(case) if case.params.get("approximate", asked) == asked else None
 
 
-def _gate_by_sigmoid(case: Case) -> ExpectedResults | None:
-    gate = sigmoid(1.702 * operand("input", case.shape))
-    return changing(gate=lambda *_: gate, slope=lambda *_: 1.702 * gate * (1 - gate))(case)
+def _by_sigmoid(node: Node, case: Case) -> Node:
+    """Serves for a GELU's gate and for its slope. The last square or `erf` in either is of the GELU's input."""
+    inner = next(each for each in reversed(in_order([node])) if each.primitive in ("square", "erf"))
+    x = inner.args[0] if inner.primitive == "square" else inner.args[0].args[0]
+    gate = sigmoid(1.702 * x)
+    return gate if node.name == "gate" else 1.702 * gate * (1 - gate)
 
 
 def _truncated(case: Case) -> ExpectedResults | None:
@@ -192,8 +194,7 @@ for _id, _asked, _words in (
 add(
     "gelu-by-sigmoid",
     "the GELU is the approximation x * sigmoid(1.702 * x)",
-    _gate_by_sigmoid,
-    applies=defined_by(gelu),
+    changing(gate=_by_sigmoid, slope=_by_sigmoid),
 )
 add(
     "store-truncates",
