@@ -43,5 +43,6 @@ def repro_files(failed: Attempt, runner: Runner, candidate: Path) -> dict[str, s
         results=repr([(each.shape, dtype.name) for each, dtype in zip(problem.results, problem.dtypes, strict=True)]),
         element=element,
         checks_inputs=failed.kind == "changed input",
+        keeps_the_start=failed.outcome.repeats and bool(failed.trial.kept),
     )
     return {CALL: tensors, REPRO: script}

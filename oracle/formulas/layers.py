@@ -153,7 +153,10 @@ def attention(query: Node, key: Node, value: Node, mask: Node | None, scale: Val
         grad_p, across = g @ value.transposed, (len(g.shape) - 1,)
         # A kernel that stores its probabilities sums over those, and so overflows elsewhere than a blockwise one.
         delta = either((g * stored(output)).sum(across), (p * grad_p).sum(across)).named("delta")
-        grad_scores = stored(stored(p * (grad_p - delta)) * factor).named("grad_scores")
+        grad_logits = p * (grad_p - delta)
+        if mask:
+            grad_logits = either(grad_logits, where(less(-inf, mask), grad_logits, 0))
+        grad_scores = stored(stored(grad_logits) * factor).named("grad_scores")
         gradients = grad_scores @ key, grad_scores.transposed @ query, p.transposed @ g
         return tuple(each.sum_to(of.shape) for each, of in zip(gradients, (query, key, value), strict=True))
 

@@ -116,6 +116,11 @@ FAULTY = {
     ),
     "the other GELU": ("F.gelu(x)", "F.gelu(x, approximate='tanh')", "other form of GELU"),
     "a lost NaN": ("x.relu()", "torch.where(x > 0, x, 0)", "loses a NaN"),
+    "cached by its first elements": (
+        "x.relu()",
+        "vars(self).setdefault('kept', {}).setdefault(str(x[0, :4].tolist()), x.relu()).clone()",
+        "only began the same",
+    ),
     "unwritten": ("x.relu()", UNWRITTEN, "never wrote"),
     "cached": ("x.relu()", "vars(self).setdefault('kept', {}).setdefault(x.data_ptr(), x.relu())", "an earlier call"),
     "a changed input": ("x.relu()", "x.relu_()", "wrote to its input `x`"),
@@ -248,3 +253,14 @@ def test_a_crash_is_a_failure_and_its_repro_crashes_too(project):
     said = json.loads(project("check", ROOT / "examples/check/reference.py", "crashing.py", "--json", status=1))
     assert (said["conforms"], said["failure"]["kind"]) == (False, "crash")
     assert subprocess.run([sys.executable, project.path / said["repro"]], capture_output=True).returncode == -6
+
+
+def test_a_fault_of_logic_is_not_put_down_to_arithmetic(runner):
+    hidden = "x.masked_fill(torch.arange(x.shape[1]) % 2 == 1, {}).softmax(1)"
+    finite_mask, _ = check(runner(hidden.format("-torch.inf"), hidden.format(-1e3)))
+    corrected = "(h - h.mean(0)) / (h.var(0, correction={}) + 1e-5).sqrt()"
+    forward = f"h = self.linear(x)\n{corrected}"
+    too_few, _ = check(runner(forward.format(0), forward.format(1), LINEAR, b=600, n=3))
+    for result in (finite_mask, too_few):
+        assert result.state == "failed"
+        assert "--precision" not in result.failure.cause

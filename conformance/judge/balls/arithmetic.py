@@ -13,6 +13,8 @@ from opconform.oracle import DType, Precision
 from opconform.oracle.formulas.elementary import ACCURACY
 from opconform.oracle.precision import DEFAULT_PRECISION, accumulator_for
 
+_FLUSHED_STEPS = 4  # within one elementary function
+
 
 @dataclass(frozen=True)
 class Balls:
@@ -132,7 +134,9 @@ class Arithmetic:
     @cached_property
     def underflow(self) -> float:
         """The absolute error of one step. The wide format may flush subnormals, as a GPU's fast functions do."""
-        return max(least_normal(self.wide), *(2.0**each.least_exponent for each in self.formats))
+        flushes = self.precision.subnormals == "flush"
+        declared = (least_normal(each) if flushes else 2.0**each.least_exponent for each in self.formats)
+        return max(_FLUSHED_STEPS * least_normal(self.wide), *declared)
 
     def relative_error(self, function: str) -> float:
         return 2 * ACCURACY[function].of_result * roundoff(self.wide) + self.narrow_step

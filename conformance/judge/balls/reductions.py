@@ -131,6 +131,8 @@ def softmax(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
         radius = np.where(np.isfinite(logs.mid), radius, 0)
         if node.primitive == "masked_softmax":
             mid = np.where(logs.is_masked, 0, mid)
+            # In a row of NaN, a kernel that skips a masked key gives it 0.
+            radius = np.where(np.isnan(mid) & (x.is_open | (x.mid == -np.inf)), np.inf, radius)
     return Balls(mid, radius, 0).opened(logs.is_open | np.isnan(radius))
 
 

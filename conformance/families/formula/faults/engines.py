@@ -16,7 +16,6 @@ from opconform.oracle import Precision, Tensor
 from opconform.oracle.ops.torch.reduction import reduce_var
 
 Allowance = Callable[[Array, Array], Array]  # of the values that came back, and of those that are due
-_NEAR_UNDERFLOW = 2.0**-116  # 1,024 times the least normal number of float32
 
 
 class _Allowing(Derived):
@@ -54,12 +53,6 @@ def _row_s_sum_overflows(case: Case) -> Array:
 
 FAULT_MODELS = Table()
 add = partial(FAULT_MODELS.add, applies=lambda op: op.is_formula, nameable=False)
-add(
-    "errors-near-underflow",
-    "no error is more than 1,024 times the least normal number of float32",
-    _allowing(lambda got, due: np.abs(got - due) < _NEAR_UNDERFLOW),
-)
-add("zero-for-nan", "some elements are 0 that should be NaN", _allowing(lambda got, due: (got == 0) & np.isnan(due)))
 add(
     "nan-for-infinity",
     "some elements are NaN that should be infinite",
