@@ -62,8 +62,8 @@ def cause_of(failed: Attempt, runner: Runner) -> str:
         return "It loses a NaN that the reference passes on."
     samples, precision = [failed.sample, fresh.sample], runner.precision
     tries = _BUDGET // (cost_of(failed.sample.formula) + 2**16)
-    # Where a softmax may overflow, any result is legal. So only the marks of an overflow show that one did.
-    overflows = all(not np.isfinite(each.got) or each.got == 0 for each in (wrong, fresh.wrong))
+    # Where a softmax may overflow, any result is legal. So only an infinity or NaN shows that one did.
+    overflows = all(not np.isfinite(each.got) for each in (wrong, fresh.wrong))
     for declared in [{"gelu": "either"}, *([{"softmax": "unshifted"}] if overflows else [])][:tries]:
         if _all_hold(samples, precision_from(declared, precision)):
             what = "It computes the other form of GELU." if "gelu" in declared else "Its softmax subtracts no maximum."

@@ -15,7 +15,7 @@ def test_audit_finds_the_layers_at_risk_and_saves_them(project):
         if call["backends"]["torch-cpu"]["risks"]
     }
     assert (len(audit["calls"]), risky) == (
-        10,
+        11,
         {("0", "replication_pad3d_backward"), ("3", "replication_pad3d_backward")},
     )
     project.run("--backend", "cuda-emulated", "--cases", "calls.json")

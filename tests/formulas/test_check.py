@@ -256,7 +256,7 @@ def test_a_crash_is_a_failure_and_its_repro_crashes_too(project):
 
 
 def test_a_fault_of_logic_is_not_put_down_to_arithmetic(runner):
-    hidden = "x.masked_fill(torch.arange(x.shape[1]) % 2 == 1, {}).softmax(1)"
+    hidden = "x.masked_fill(torch.arange(x.shape[1]) > 0, {}).softmax(1)"
     finite_mask, _ = check(runner(hidden.format("-torch.inf"), hidden.format(-1e3)))
     corrected = "(h - h.mean(0)) / (h.var(0, correction={}) + 1e-5).sqrt()"
     forward = f"h = self.linear(x)\n{corrected}"
