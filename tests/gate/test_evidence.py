@@ -62,7 +62,7 @@ def test_pytest_fails_an_op_with_no_evidence_and_skips_a_dtype(project):
 @pytest.mark.parametrize(
     ("declarations", "reason"),
     [
-        ('DOMAIN["shape[-1]"] = {"min": 223_000}', "its domain left out every case, by shape[-1]"),
+        ('DOMAIN["rank"] = 9', "its domain left out every case, by rank"),
         ('DTYPES = ["quint8"]', "dtypes"),
     ],
 )
