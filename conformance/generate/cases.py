@@ -38,6 +38,7 @@ class Cases:
     """Serves any op whose operands all have their shapes from the first. A family overrides what it knows better."""
 
     RANKS: Sequence[int] = 4, 4, 3, 5  # drawn from where the signature fixes none; a repeat makes one likelier
+    BASES_TO_BREAK = 2  # the valid calls on which `params_breaking` is tried
     SAME_SIGN_IF_WIDE = 0.5  # the share of long sums whose terms all have one sign, so that rounding errors pile up
 
     def __init__(self, op: Op) -> None:

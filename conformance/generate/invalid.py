@@ -65,7 +65,7 @@ def _attempts(draw: Draw, op: Op, dtype: DType, constraint: str, turn: int) -> I
         yield from ((base, _misshapen(draw, base, names, turn)) for base in bases for _ in range(_TRIES))
         return
     if type(cases_of(op)).params_breaking is not Cases.params_breaking:
-        for base in islice(bases, 2):
+        for base in islice(bases, cases_of(op).BASES_TO_BREAK):
             yield base, with_geometry(base, base.geometry.with_params(cases_of(op).params_breaking(base, constraint)))
     if by_dtype and not op.parameter("fill"):  # nothing below would break it
         return

@@ -40,6 +40,7 @@ class Call(NamedTuple):
 
 class AttentionCases(FormulaCases):
     RANKS = 4, 4, 4, 4, 4, 3, 2, 5
+    BASES_TO_BREAK = 12  # since only a call with a mask can be given two
 
     def geometry(self, call: Call) -> Geometry:
         shared = (*call.batch[:-1], call.batch[-1] // call.group) if call.batch else ()
