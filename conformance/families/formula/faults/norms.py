@@ -70,8 +70,13 @@ def _interleaved_groups(case: Case) -> ExpectedResults | None:
     return Evaluation(changed, case.inputs, case.dtype).answers()
 
 
-def _corrected_by(correction: int) -> Predictor:
-    return changing(factor=lambda _, case: 1 / constant(_row(case) - correction))
+def _variance_over(divisor: Callable[[int, float], float]) -> Predictor:
+    """`divisor` is of the count and the correction. The `where` is that which gives NaN for too few elements."""
+
+    def factor(node: Node, case: Case) -> Node:
+        return 1 / constant(divisor(_row(case), case.params["correction"]))
+
+    return changing(factor=factor, where=lambda node, _: node.args[1])
 
 
 def _divided_by_one_axis(pick: Callable[[tuple[int, ...]], int]) -> Predictor:
@@ -149,8 +154,13 @@ for _id, _words, _read in (
     ]
     add(_id, f"the weight or the bias is indexed by {_words}, and not by the channel", *_variants)
 add = FAULT_MODELS.adder(defined_by(reduce_var))
-add("correction-ignored", "it divides by n, whatever the correction", _corrected_by(0))
-add("correction-always-1", "it divides by n - 1, whatever the correction", _corrected_by(1))
+add("correction-ignored", "it divides by n, whatever the correction", _variance_over(lambda n, _: n))
+add("correction-always-1", "it divides by n - 1, whatever the correction", _variance_over(lambda n, _: n - 1))
+add(
+    "divisor-at-least-1",
+    "it divides by at least 1, so too few elements give a number, and not NaN or an infinity",
+    _variance_over(lambda n, correction: max(n - correction, 1)),
+)
 add = FAULT_MODELS.adder(defined_by(reduce_mean))
 add(
     "mean-over-one-axis",

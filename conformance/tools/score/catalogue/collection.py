@@ -32,7 +32,7 @@ class Collection(NamedTuple):
         summary: str,
         report: str = "",
         *,
-        causes: str = "",
+        causes: str | list[str] = "",
         declared: Narrowing = _PLAIN,
         **steps: Any,
     ) -> None:
@@ -47,7 +47,7 @@ class Collection(NamedTuple):
                 [op],
                 self.steps(**{**declared.steps, **steps}),
                 _constants(declared),
-                (causes or name).split(),
+                causes if isinstance(causes, list) else (causes or name).split(),
                 self.path(op, paths.split()) if paths else None,
                 mended=self.steps(**declared.steps),
                 summary=summary,

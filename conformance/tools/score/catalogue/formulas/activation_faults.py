@@ -25,6 +25,7 @@ fault(
     "exact",
     "The form by tanh is used where the exact one is asked for.",
     "AlexanderLutsenko/nobuco/pull/9",
+    causes="gelu-by-tanh",
     params=forcing(approximate="tanh"),
 )
 fault(
@@ -32,6 +33,7 @@ fault(
     "gelu",
     "tanh float32",
     "The exact form is used where the one by tanh is asked for.",
+    causes="gelu-by-erf",
     params=forcing(approximate="none"),
 )
 fault(
@@ -47,6 +49,7 @@ fault(
     "tanh",
     "The tanh is `(exp(2u) - 1) / (exp(2u) + 1)`, which is NaN once the exponential overflows.",
     "pytorch/pytorch/pull/186286",
+    causes="tanh-overflows",
     tanh=_tanh_as_quotient,
 )
 fault(
@@ -58,13 +61,19 @@ fault(
     gate=lambda gate, x: np.where(x < -2.5, 0, gate),
 )
 fault(
-    "gelu-coefficient-mistyped", "gelu", "tanh", "The cubic's coefficient is 0.04715, and not 0.044715.", cubic=0.04715
+    "gelu-coefficient-mistyped",
+    "gelu",
+    "tanh",
+    "The cubic's coefficient is 0.04715, and not 0.044715.",
+    causes=["constant 0.04715 in 0.044715"],
+    cubic=0.04715,
 )
 fault(
     "gelu-polynomial-for-double",
     "gelu",
     "exact float64",
     "A polynomial that is within 1.5e-7 of erf is used for float64 too.",
+    causes="steps-in-float32",
     erf=polynomial_erf,
 )
 fault(
@@ -72,6 +81,7 @@ fault(
     "gelu_backward",
     "tanh",
     "The backward is that of the exact form, whichever is asked for.",
+    causes="gelu-by-erf",
     params=forcing(approximate="none"),
 )
 fault(
@@ -87,6 +97,7 @@ fault(
     "gelu_backward",
     "tanh",
     "The derivative of the cubic term lacks its factor of 3.",
+    causes=["computed-as square(input) in 3 * square(input)"],
     cubic_slope=lambda x, cubic: 1 + cubic * x * x,
 )
 fault(
@@ -95,6 +106,7 @@ fault(
     "strided-x",
     "The input is read as if it were contiguous.",
     "huggingface/kernels-community/issues/106",
+    causes="strides-ignored",
     load=m.only("x", m.as_contiguous),
 )
 
@@ -105,6 +117,7 @@ fault(
     "",
     "The sigmoid is `exp(x) / (1 + exp(x))`, which is NaN once the exponential overflows.",
     "clab/dynet/issues/1525",
+    causes="sigmoid-overflows",
     sigmoid=_sigmoid_as_quotient,
 )
 fault(
@@ -112,6 +125,7 @@ fault(
     "silu",
     "half over-1024",
     "The elements after the last whole vector of 8 are left as zeros.",
+    causes="tail-elements-skipped",
     written=m.zeros_past_whole_blocks(8, 0),
 )
 fault(
@@ -119,6 +133,7 @@ fault(
     "silu",
     "float32",
     "The sigmoid's argument is clamped to 10 either way.",
+    causes=["clamped 10 in sigmoid(input)"],
     sigmoid=lambda x: 1 / (1 + np.exp(-np.clip(x, -10, 10))),
 )
 fault(
@@ -134,6 +149,7 @@ fault(
     "silu_backward",
     "bfloat16",
     "The derivative is the sigmoid alone.",
+    causes=["computed-as 1 in 1 + input * (1 - sigmoid(input))"],
     slope=lambda gate, gate_slope, x: gate,
 )
 fault(
@@ -141,6 +157,7 @@ fault(
     "silu_backward",
     "strided-gradient",
     "The output's gradient is read as if it were contiguous.",
+    causes="strides-ignored",
     load=m.only("gradient", m.as_contiguous),
 )
 fault(

@@ -66,6 +66,7 @@ fault(
     "causal unequal-lengths",
     "The causal mask aligns the last query with the last key.",
     "pytorch/executorch/issues/22426",
+    causes="causal-from-the-end",
     causal=_from_bottom_right,
 )
 fault(
@@ -73,6 +74,7 @@ fault(
     ATTENTION,
     "causal half",
     "A query does not see the key at its own position.",
+    causes="causal-hides-own",
     causal=lambda queries, keys: np.tri(queries, keys, -1, dtype=bool),
 )
 fault(
@@ -80,6 +82,7 @@ fault(
     ATTENTION,
     "causal over-64",
     "After the first 64 queries, a query sees all of the block of 64 keys that holds its own position.",
+    causes="causal-by-blocks",
     causal=_causal_by_blocks,
 )
 fault(
@@ -88,6 +91,7 @@ fault(
     "bool-mask",
     "A bool mask is added to the scores as 0 and 1.",
     "huggingface/diffusers/issues/14342",
+    causes="mask-added-as-number",
     mask_bias=lambda mask, dtype: mask.astype(F32),
 )
 fault(
@@ -96,6 +100,7 @@ fault(
     "bool-mask",
     "False adds the dtype's lowest number, so a wholly masked row averages the values and is not zeros.",
     "huggingface/diffusers/pull/14349",
+    causes="masked-row-gives-mean mask-is-finite",
     mask_bias=_lowest_for_false,
 )
 fault(
@@ -104,6 +109,7 @@ fault(
     "bool-mask",
     "A row whose keys are all masked gives NaN.",
     "pytorch/pytorch/issues/103963",
+    causes="masked-row-gives-nan",
     shift=same,
 )
 fault(
@@ -112,6 +118,7 @@ fault(
     "additive-mask over-32",
     "A blockwise kernel subtracts -inf from -inf where a row's first 32 keys are all masked, and gives NaN.",
     "pytorch/pytorch/issues/109517",
+    causes="masked-logit-gives-nan",
     attend=blockwise(block=32),
     shift=same,
 )
@@ -121,6 +128,7 @@ fault(
     "additive-mask",
     "The scores are scaled by `log2(e)` for `exp2` and the mask is not, so it counts `log(2)` times.",
     "meta-pytorch/segment-anything-fast/pull/71",
+    causes="mask-in-base-2",
     mask_bias=lambda mask, dtype: mask * math.log(2),
 )
 fault(
@@ -142,6 +150,7 @@ fault(
     ATTENTION,
     "strided-mask",
     "The mask is read as if it were contiguous.",
+    causes="strides-ignored",
     load=m.only("mask", m.as_contiguous),
 )
 fault(
@@ -150,6 +159,7 @@ fault(
     "causal keys-by-32",
     "The causal mask is left out when the keys fill whole tiles of 32.",
     "bledden/triton-msl/pull/7",
+    causes="as-is-causal-false",
     params=forcing(is_causal=False),
 )
 fault(
@@ -158,6 +168,7 @@ fault(
     "additive-mask",
     "A row whose keys are all masked divides 0 by 0.",
     "ml-explore/mlx/pull/2608",
+    causes="masked-row-gives-nan",
     denominator=same,
 )
 
@@ -168,6 +179,7 @@ fault(
     "unmasked over-64",
     "Keys of zeros that pad the last block of 64 are not masked, and take a share of the softmax.",
     "NVIDIA/TensorRT-LLM/pull/18111",
+    causes=["padding-counted 64 in softmax(logits)"],
     attend=_attending_to_padding,
 )
 fault(
@@ -175,6 +187,7 @@ fault(
     ATTENTION,
     "over-128",
     "The keys after the last whole block of 32 are left out.",
+    causes=["tail-hidden 32 in softmax(logits)"],
     attend=_attending_to_first(lambda queries, keys: keys // 32 * 32),
 )
 fault(
@@ -190,6 +203,7 @@ fault(
     ATTENTION,
     "rows-over-32",
     "The queries after the last whole block of 16 are left as zeros.",
+    causes="tail-rows-skipped",
     written=m.zeros_past_whole_blocks(16, -2),
 )
 fault(
@@ -198,6 +212,7 @@ fault(
     "grouped",
     "Query head `h` reads head `h % key heads`.",
     "ekzhang/jax-js/pull/180",
+    causes="heads-by-remainder",
     head_of=lambda heads, own: np.arange(heads) % own,
 )
 fault(
@@ -220,6 +235,7 @@ fault(
     ATTENTION,
     "features-over-32",
     "The scores leave out the features after the last whole block of 32.",
+    causes=["tail-left-out 32 in query @ key.T"],
     scores=lambda q, k, scale: m.whole_blocks(q, 32) @ m.whole_blocks(k, 32).swapaxes(-1, -2) * scale,
 )
 fault(
@@ -228,6 +244,7 @@ fault(
     "features-over-32",
     "The scores read only the first 64 features.",
     "triton-lang/triton/issues/621",
+    causes=["first-block-only 64 in query @ key.T"],
     scores=lambda q, k, scale: q[..., :64] @ k[..., :64].swapaxes(-1, -2) * scale,
 )
 
@@ -245,15 +262,24 @@ fault(
     ATTENTION,
     "unequal-features",
     "The default scale comes from the value's features, and not from the query's.",
+    causes="scale-of-values",
     default_scale=lambda query, value: 1 / math.sqrt(max(value.shape[-1], 1)),
 )
-fault("attention-unshifted", ATTENTION, "float32", "No maximum is subtracted from the scores.", maximum=no_maximum)
+fault(
+    "attention-unshifted",
+    ATTENTION,
+    "float32",
+    "No maximum is subtracted from the scores.",
+    causes="maximum-not-subtracted",
+    maximum=no_maximum,
+)
 fault(
     "scores-stored",
     ATTENTION,
     "half",
     "The scaled scores are rounded to the tensor's own 16 bits before the softmax.",
     "mlc-ai/mlc-llm/pull/1638",
+    causes=["rounded-to storage in query @ key.T * scale"],
     keep=storing("scores"),
 )
 fault(
@@ -261,6 +287,7 @@ fault(
     ATTENTION,
     "over-64",
     "A blockwise kernel rescales its sum when the maximum grows, but not its output. Blocks have 64 keys.",
+    causes=["terms-not-rescaled 64 in softmax(logits)"],
     attend=blockwise(rescale=same),
 )
 fault(
@@ -283,6 +310,7 @@ fault(
     ATTENTION,
     "",
     "A score that is NaN counts as masked, so a query that holds NaN gives zeros.",
+    causes="nan-row-gives-zeros",
     attend=_nan_as_masked,
 )
 fault(
@@ -291,6 +319,7 @@ fault(
     "float16",
     "The product of the query and the key is rounded to float16, where it can overflow, before it is scaled.",
     "philipturner/metal-flash-attention/issues/8",
+    causes=["rounded-to storage in query @ key.T"],
     scores=lambda q, k, scale: stored(q @ k.swapaxes(-1, -2), np.float16) * scale,
 )
 fault(
@@ -299,6 +328,7 @@ fault(
     "",
     "The default scale is 0, so each row averages the values that it sees.",
     "SKaiNET-developers/SKaiNET/issues/860",
+    causes="scale-zero",
     default_scale=lambda query, value: 0,
 )
 
@@ -309,6 +339,7 @@ fault(
     "grouped",
     "The gradients of a key and a value come from the last query head that shares them, and are not summed.",
     "marin-community/levanter/pull/449",
+    causes=["last-block-only 1 in sum(grad_scores.T @ query) & sum(p.T @ grad_output)"],
     over_heads=lambda gradients: gradients[..., -1:, :, :].sum(-3),
 )
 fault(
@@ -324,6 +355,7 @@ fault(
     _BACKWARD,
     "own-scale",
     "The key's gradient is not multiplied by the scale.",
+    causes=["computed-as p * (grad_output @ value.T - delta) in p * (grad_output @ value.T - delta) * scale"],
     gradient_scales=lambda scale: (scale, 1),
 )
 fault(
@@ -331,6 +363,7 @@ fault(
     _BACKWARD,
     "causal",
     "The scores' gradient is `p * dp`, with no `sum(p * dp)` subtracted.",
+    causes=["computed-as grad_output @ value.T in grad_output @ value.T - delta"],
     row_dot=lambda steps, terms: 0,
 )
 fault(
@@ -338,6 +371,7 @@ fault(
     _BACKWARD,
     "additive-mask",
     "The probabilities are worked out again without the mask.",
+    causes="mask-ignored",
     load=m.only("mask", np.zeros_like),
 )
 fault(
@@ -345,6 +379,7 @@ fault(
     _BACKWARD,
     "causal",
     "The backward lets each query see one key more than the forward does.",
+    causes="causal-sees-next",
     causal=_one_key_ahead,
 )
 fault(
@@ -352,6 +387,7 @@ fault(
     _BACKWARD,
     "rows-over-32",
     "The gradients of the key and the value leave out the queries after the last whole block of 32.",
+    causes=["tail-left-out 32 in grad_scores.T @ query & p.T @ grad_output"],
     over_queries=lambda left, right: (
         m.whole_blocks(left.swapaxes(-1, -2), 32) @ right[..., : right.shape[-2] // 32 * 32, :]
     ),
@@ -362,6 +398,7 @@ fault(
     "bool-mask",
     "A row whose keys are all masked gives NaN probabilities, which reach the gradients.",
     "pytorch/pytorch/issues/103749",
+    causes="masked-row-gives-nan",
     shift=same,
 )
 fault(
@@ -369,6 +406,7 @@ fault(
     _BACKWARD,
     "half",
     "The log-sum-exp is stored in the tensor's own 16 bits.",
+    causes="steps-in-storage",
     recompute=from_stored_output,
     keep=storing("log-sum-exp"),
 )
@@ -378,6 +416,7 @@ fault(
     "strided-gradient",
     "The output's gradient is read as if it were contiguous.",
     "Dao-AILab/flash-attention/issues/355",
+    causes="strides-ignored",
     load=m.only("gradient", m.as_contiguous),
 )
 
@@ -387,6 +426,7 @@ fault(
     ATTENTION,
     "causal half",
     "A kernel with scores in 16 bits lets each query see one key too many.",
+    causes="causal-sees-next",
     declared=declarations.STORED_INTERMEDIATES,
     causal=_one_key_ahead,
 )

@@ -57,6 +57,7 @@ fault(
     "float32",
     "The variance is `mean(x * x) - mean(x) ** 2`, or 0 if that is negative.",
     "tracel-ai/burn/issues/5607",
+    causes="one-pass-variance",
     moments=one_pass_moments,
 )
 fault(
@@ -65,6 +66,7 @@ fault(
     "channels-last",
     "The variance is `mean(x * x) - mean(x) ** 2`, which can be negative.",
     "tenstorrent/tt-metal/issues/45968",
+    causes="one-pass-variance",
     moments=partial(one_pass_moments, least=-np.inf),
 )
 fault(
@@ -73,6 +75,7 @@ fault(
     "float16",
     "Each square is rounded to float16, where it can overflow.",
     "pytorch/pytorch/pull/134106",
+    causes=["rounded-to storage in square(input)"],
     keep=storing("squares"),
 )
 fault(
@@ -81,6 +84,7 @@ fault(
     "float16",
     "The running sum of squares is kept in float16.",
     "nntrainer/nntrainer/issues/3935",
+    causes="additions-in-storage",
     total=sum_in_storage,
 )
 fault(
@@ -89,6 +93,7 @@ fault(
     "bfloat16",
     "The reciprocal root is rounded to bfloat16 before it scales the row.",
     "amd/IRON/pull/139",
+    causes=["rounded-to storage in rsqrt(mean_square + eps)"],
     keep=storing("rstd"),
 )
 fault(
@@ -96,6 +101,7 @@ fault(
     "layer_norm",
     "half",
     "The mean is rounded to the tensor's own 16 bits before it is subtracted.",
+    causes="steps-in-storage",
     keep=storing("mean"),
 )
 fault(
@@ -104,6 +110,7 @@ fault(
     "",
     "The variance divides by `n - 1`.",
     "LBANN/lbann/pull/2024",
+    causes="variance-over-n-minus-1",
     count=lambda sizes: prod(sizes) - 1,
 )
 fault(
@@ -112,6 +119,7 @@ fault(
     "over-64",
     "The zeros that pad a row to a multiple of 64 have the mean subtracted, and enter the variance.",
     "triton-lang/triton/issues/9838",
+    causes=["padding-counted 64 in squared_deviations(input)"],
     moments=_padding_centred,
 )
 fault(
@@ -119,6 +127,7 @@ fault(
     "rms_norm",
     "over-1024",
     "The sum of squares leaves out the elements after the last whole vector of 8.",
+    causes=["tail-left-out 8 in mean(square(input))"],
     total=m.sum_without_tail(8),
 )
 fault(
@@ -126,6 +135,7 @@ fault(
     "rms_norm",
     "several-axes",
     "The sum of squares is divided by the size of the last axis alone.",
+    causes=["divisor-of-last-axis 1 in mean(square(input))"],
     count=lambda sizes: sizes[-1],
 )
 fault(
@@ -133,6 +143,7 @@ fault(
     "rms_norm",
     "no-weight",
     "The root is that of the variance, and not of the mean square.",
+    causes="variance-for-mean-square",
     mean_square=lambda steps, rows, count: two_pass_moments(steps, rows)[1] / count,
 )
 fault(
@@ -141,6 +152,7 @@ fault(
     "float16",
     "Each squared distance from the mean is rounded to float16, where it can overflow.",
     "xlite-dev/LeetCUDA/pull/335",
+    causes="squares-in-storage",
     keep=storing("squares"),
 )
 fault(
@@ -149,6 +161,7 @@ fault(
     "several-groups",
     "The statistics are those of the whole sample, and not of each group.",
     "brainpy/BrainPy/issues/765",
+    causes=["along every axis but the first in mean(input) & squared_deviations(input)"],
     params=forcing(num_groups=1),
 )
 
@@ -159,6 +172,7 @@ fault(
     "",
     "`eps` is added after the root.",
     "codertimo/BERT-pytorch/issues/30",
+    causes="eps-outside-root",
     rstd=_eps_outside,
 )
 fault(
@@ -166,10 +180,17 @@ fault(
     "layer_norm",
     "float64",
     "The variance is raised to at least `eps`, which is not added.",
+    causes=["computed-as maximum(variance, eps) in variance + eps"],
     rstd=lambda variance, eps: 1 / np.sqrt(np.maximum(variance, eps)),
 )
 fault(
-    "rms-norm-eps-fixed", "rms_norm", "", "`eps` is always 1e-6.", "NVIDIA/cutlass/pull/1112", params=forcing(eps=1e-6)
+    "rms-norm-eps-fixed",
+    "rms_norm",
+    "",
+    "`eps` is always 1e-6.",
+    "NVIDIA/cutlass/pull/1112",
+    causes=["constant 1e-06 in eps"],
+    params=forcing(eps=1e-6),
 )
 fault(
     "group-norm-eps-fixed",
@@ -177,6 +198,7 @@ fault(
     "float32",
     "`eps` is always 1e-6.",
     "ggml-org/llama.cpp/pull/8818",
+    causes=["constant 1e-06 in eps"],
     params=forcing(eps=1e-6),
 )
 fault(
@@ -185,6 +207,7 @@ fault(
     "float16",
     "`eps` is raised to at least 1e-4, so that it survives in float16.",
     "nntrainer/nntrainer/pull/4318",
+    causes=["constant 0.0001 in eps"],
     rstd=lambda variance, eps: 1 / np.sqrt(variance + max(eps, 1e-4)),
 )
 fault(
@@ -202,6 +225,7 @@ fault(
     "half no-eps",
     "The default `eps` is that of the tensor's own dtype, and not of float32.",
     "pytorch/pytorch/pull/173039",
+    causes="eps-of-the-dtype",
     default_eps=lambda dtype: float(finfo(dtype).eps),
 )
 
@@ -211,6 +235,7 @@ fault(
     "rms_norm",
     "bfloat16",
     "The row is scaled by `1 + weight`.",
+    causes="weight-plus-one",
     load=m.only("weight", lambda weight: weight.astype(np.float32) + 1),
 )
 fault(
@@ -218,6 +243,7 @@ fault(
     "layer_norm",
     "several-axes",
     "The bias is added before the weight multiplies.",
+    causes="bias-before-weight",
     affine=lambda steps, rows, mean, rstd, weight, bias: ((rows - mean) * rstd + bias) * weight,
 )
 fault(
@@ -225,6 +251,7 @@ fault(
     "layer_norm",
     "no-weight",
     "The bias is left out when there is no weight.",
+    causes="bias-ignored",
     load=m.only("bias", np.zeros_like),
 )
 fault(
@@ -232,6 +259,7 @@ fault(
     "layer_norm",
     "strided-weight",
     "The weight is read as if it were contiguous.",
+    causes="strides-ignored",
     load=m.only("weight", m.as_contiguous),
 )
 fault(
@@ -240,6 +268,7 @@ fault(
     "several-groups",
     "The weight and the bias are indexed by the group, and not by the channel.",
     "onnx/onnx/issues/5466",
+    causes="affine-by-group",
     per_element=_weight_of_group,
 )
 fault(
@@ -247,6 +276,7 @@ fault(
     "group_norm",
     "channels-last",
     "A channels-last input is read as if it were contiguous.",
+    causes="strides-ignored",
     load=m.only("x", m.as_contiguous),
 )
 fault(
@@ -263,6 +293,7 @@ fault(
     "strided-x",
     "The stride along the input's last axis is taken to be 1.",
     "ModelTC/LightLLM/issues/1467",
+    causes="inner-stride-ignored",
     load=m.only("x", m.with_unit_last_stride),
 )
 
@@ -281,6 +312,7 @@ fault(
     "over-1024",
     "Only the last block of 1,024 enters the mean of `g * weight * xhat`.",
     "tenstorrent/tt-metal/pull/53215",
+    causes=["last-block-only 1024 in mean(h * xhat)"],
     row_dot=_last_block_only,
 )
 fault(
@@ -297,6 +329,7 @@ fault(
     "bfloat16",
     "The running sum for the bias's gradient is kept in bfloat16.",
     "karpathy/llm.c/pull/476",
+    causes="additions-in-storage",
     channel_sum=_summing("bias", sum_in_storage),
 )
 fault(
@@ -304,6 +337,7 @@ fault(
     "layer_norm_backward",
     "several-axes",
     "The weight's gradient sums `g * x`, and not `g * xhat`.",
+    causes=["computed-as grad_output * input in grad_output * xhat"],
     weight_terms=lambda gradient, normalized, rows: gradient * rows,
 )
 fault(
@@ -311,6 +345,7 @@ fault(
     "rms_norm_backward",
     "rows-over-128",
     "The weight's gradient leaves out the rows after the last whole block of 16 rows.",
+    causes=["tail-left-out 16 in sum(grad_output * xhat)"],
     channel_sum=_summing("weight", m.sum_without_tail(16)),
 )
 fault(
@@ -318,6 +353,7 @@ fault(
     "rms_norm_backward",
     "half",
     "The root counts as a constant, so the input's gradient lacks its second term.",
+    causes=["computed-as h in h - xhat * mean(h * xhat)"],
     projection=same,
 )
 fault(
@@ -325,6 +361,7 @@ fault(
     "rms_norm_backward",
     "",
     "The backward works out the root again without `eps`.",
+    causes="eps-ignored",
     params=forcing(eps=0.0),
 )
 fault(
@@ -341,6 +378,7 @@ fault(
     "several-groups",
     "The mean of `g * weight * xhat` is taken over the whole sample, and not over each group.",
     "state-spaces/mamba/pull/547",
+    causes=["along every axis but the first in mean(h * xhat)"],
     row_dot=lambda steps, terms: steps.sum(terms).mean(1, keepdims=True),
 )
 fault(
@@ -348,6 +386,7 @@ fault(
     "group_norm_backward",
     "channels-last",
     "The input's gradient is worked out as if the weight were all ones.",
+    causes="weight-ignored",
     weighted=same,
 )
 fault(
@@ -356,6 +395,7 @@ fault(
     "strided-gradient",
     "The output's gradient is read as if it were contiguous.",
     "pytorch/pytorch/issues/92166",
+    causes="strides-ignored",
     load=m.only("gradient", m.as_contiguous),
 )
 fault(
@@ -364,6 +404,7 @@ fault(
     "bfloat16",
     "The running sum for the weight's gradient is kept in bfloat16.",
     "linkedin/Liger-Kernel/pull/950",
+    causes="additions-in-storage",
     channel_sum=_summing("weight", sum_in_storage),
 )
 fault(
@@ -372,6 +413,7 @@ fault(
     "half",
     "The mean and the reciprocal root are saved in the tensor's own 16 bits.",
     "flagos-ai/FlagGems/pull/221",
+    causes="steps-in-storage",
     keep=storing("mean", "rstd"),
 )
 
@@ -381,6 +423,7 @@ fault(
     "group_norm",
     "",
     "A norm with a one-pass variance adds `eps` after the root.",
+    causes="eps-outside-root",
     declared=declarations.ONE_PASS,
     rstd=_eps_outside,
 )
@@ -389,6 +432,7 @@ fault(
     "rms_norm",
     "half",
     "A norm with intermediates in 16 bits divides its sum of squares by `n - 1`.",
+    causes="variance-over-n-minus-1",
     declared=declarations.STORED_INTERMEDIATES,
     count=lambda sizes: prod(sizes) - 1,
 )
@@ -398,6 +442,7 @@ fault(
     "float16",
     "A norm that declares only a one-pass variance keeps its running sums in float16 too.",
     "microsoft/onnxruntime/pull/29043",
+    causes="additions-in-storage steps-in-storage",
     declared=declarations.ONE_PASS,
     total=sum_in_storage,
 )

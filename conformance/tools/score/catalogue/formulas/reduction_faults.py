@@ -39,6 +39,7 @@ fault(
     "float16 outer-axis",
     "The running sum is kept in float16.",
     "pytorch/pytorch/issues/2391",
+    causes="additions-in-storage",
     total=sum_in_storage,
 )
 fault(
@@ -47,6 +48,7 @@ fault(
     "half all-axes",
     "The running sum is kept in the tensor's own 16 bits.",
     "cactus-compute/cactus/pull/344",
+    causes="additions-in-storage",
     total=sum_in_storage,
 )
 fault(
@@ -54,6 +56,7 @@ fault(
     "reduce_sum",
     "bfloat16 over-256",
     "The sum of each block of 256 is stored in bfloat16 before the blocks are added.",
+    causes="steps-in-storage",
     total=_stored_parts,
 )
 fault(
@@ -61,6 +64,7 @@ fault(
     "reduce_sum",
     "last-axis over-32",
     "The elements after the last whole vector of 4 are left out.",
+    causes=["tail-left-out 4 in sum(input)"],
     total=m.sum_without_tail(4),
 )
 fault(
@@ -82,6 +86,7 @@ fault(
     "reduce_sum",
     "float64 all-axes",
     "The accumulator of a float64 sum is float32.",
+    causes="steps-in-float32",
     accumulator=lambda dtype: np.dtype(F32),
 )
 fault(
@@ -99,6 +104,7 @@ fault(
     "float16",
     "The sum is rounded to float16, where it can overflow, before it is divided.",
     "pytorch/pytorch/issues/91597",
+    causes="steps-in-storage",
     keep=storing("sum"),
 )
 fault(
@@ -106,6 +112,7 @@ fault(
     "reduce_mean",
     "last-axis over-128",
     "The divisor is the row's length, rounded up to a multiple of 32.",
+    causes=["padded-divisor 32 in mean(input)"],
     count=lambda sizes: m.rounded_up(prod(sizes), 32),
 )
 fault(
@@ -120,6 +127,7 @@ fault(
     "reduce_mean_backward",
     "several-axes",
     "The divisor is the size of the last reduced axis alone.",
+    causes="mean-over-one-axis",
     count=lambda sizes: sizes[-1],
 )
 fault(
@@ -128,6 +136,7 @@ fault(
     "strided-gradient",
     "The output's gradient is read as if it were contiguous.",
     "torch/nn/pull/345",
+    causes="strides-ignored",
     load=m.only("gradient", m.as_contiguous),
 )
 
@@ -138,6 +147,7 @@ fault(
     "float32",
     "The variance is `mean(x * x) - mean(x) ** 2`, which can be negative.",
     "gnuradio/volk/issues/290",
+    causes="one-pass-variance",
     moments=partial(one_pass_moments, least=-np.inf),
 )
 fault(
@@ -146,6 +156,7 @@ fault(
     "",
     "The divisor is `n`, whatever `correction` is.",
     "cupy/cupy/pull/693",
+    causes="correction-ignored",
     params=forcing(correction=0),
 )
 fault(
@@ -153,6 +164,7 @@ fault(
     "reduce_var",
     "",
     "Any correction but 0 counts as 1.",
+    causes="correction-always-1",
     degrees=lambda count, correction: max(count - bool(correction), 0),
 )
 fault(
@@ -160,6 +172,7 @@ fault(
     "reduce_var",
     "",
     "The divisor is `max(n - correction, 1)`, so one element gives 0 and not NaN.",
+    causes="divisor-at-least-1",
     degrees=lambda count, correction: max(count - correction, 1),
 )
 fault(
@@ -174,6 +187,7 @@ fault(
     "reduce_var_backward",
     "several-axes",
     "The backward divides by `n`, whatever `correction` is.",
+    causes="correction-ignored",
     params=forcing(correction=0),
 )
 
@@ -184,6 +198,7 @@ fault(
     "half",
     "The running sum is read back from the output, in 16 bits, at each step.",
     "ml-explore/mlx/pull/3907",
+    causes="additions-in-storage",
     running_sum=running_sum_in_storage,
 )
 fault(
@@ -192,6 +207,7 @@ fault(
     "last-axis over-256",
     "Each block of 256 starts again from zero.",
     "openfheorg/openfhe-numpy/issues/85",
+    causes=["carry-lost 256 in cumsum(input)"],
     running_sum=partial(blocked_scan, block=256, carries=lambda totals, axis: 0),
 )
 fault(
@@ -199,16 +215,23 @@ fault(
     "cumsum",
     "over-1024",
     "A block of 512 gets the total of the block before it, and not of all the blocks before it.",
+    causes=["carry-of-one-block 512 in cumsum(input)"],
     running_sum=partial(blocked_scan, block=512, carries=same),
 )
 fault(
-    "cumsum-exclusive", "cumsum", "outer-axis", "Each output leaves out its own element.", running_sum=_exclusive_scan
+    "cumsum-exclusive",
+    "cumsum",
+    "outer-axis",
+    "Each output leaves out its own element.",
+    causes=["computed-as cumsum(input) - input in cumsum(input)"],
+    running_sum=_exclusive_scan,
 )
 fault(
     "cumsum-backward-not-reversed",
     "cumsum_backward",
     "outer-axis",
     "The gradient is added up from the start, as in the forward.",
+    causes=["computed-as flip(cumsum(flip(flip(grad_output)))) in cumsum(flip(grad_output))"],
     suffix_sum=lambda steps, rows: rows.cumsum(-1),
 )
 fault(
@@ -225,6 +248,7 @@ fault(
     "reduce_sum",
     "half over-8",
     "A sum that is kept in 16 bits leaves out the elements after the last whole vector of 8.",
+    causes=["tail-left-out 8 in sum(input)"],
     declared=declarations.STORED_SUMS,
     total=m.sum_without_tail(8, sum_in_storage),
 )
@@ -233,6 +257,7 @@ fault(
     "reduce_var",
     "outer-axis",
     "A one-pass variance divides by `n`, whatever `correction` is.",
+    causes="correction-ignored",
     declared=declarations.ONE_PASS,
     params=forcing(correction=0),
 )

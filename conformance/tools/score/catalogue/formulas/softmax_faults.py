@@ -47,6 +47,7 @@ fault(
     "",
     "No maximum is subtracted before the exponentials.",
     "dotnet/machinelearning/issues/3648",
+    causes="maximum-not-subtracted",
     maximum=no_maximum,
 )
 fault(
@@ -55,6 +56,7 @@ fault(
     "outer-axis",
     "The running maximum starts at 0, so a row of very negative logits underflows.",
     "FluxML/NNlib.jl/pull/43",
+    causes="maximum-starts-at-zero",
     maximum=lambda rows: np.maximum(row_maximum(rows), 0),
 )
 fault(
@@ -63,6 +65,7 @@ fault(
     "float32",
     "The running maximum starts at the least positive normal number, not at the lowest number.",
     "mit-han-lab/tinyengine/issues/107",
+    causes="maximum-starts-at-zero",
     maximum=lambda rows: np.maximum(row_maximum(rows), np.finfo(F32).tiny),
 )
 fault(
@@ -70,6 +73,7 @@ fault(
     "softmax",
     "over-256",
     "The maximum is taken over the first 256 logits only, so a much larger one after them overflows.",
+    causes="masked-logit-gives-nan maximum-of-a-part",
     maximum=lambda rows: row_maximum(rows[:, :256]),
 )
 fault(
@@ -86,6 +90,7 @@ fault(
     "over-128",
     "An online softmax subtracts -inf from -inf where the first 128 logits are all masked, and gives NaN.",
     "flagos-ai/FlagGems/pull/330",
+    causes="masked-logit-gives-nan",
     normalizer=partial(online_normalizer, shift_of=same),
 )
 fault(
@@ -93,6 +98,7 @@ fault(
     "log_softmax",
     "over-512",
     "An online softmax in blocks of 512 does not rescale its sum when the maximum grows.",
+    causes=["sum-not-rescaled 512 in log_softmax(input)"],
     normalizer=partial(online_normalizer, block=512, rescale=same),
 )
 fault(
@@ -109,6 +115,7 @@ fault(
     "last-axis over-64",
     "Each slice of 32 is shifted by its own maximum, so one that is all -inf makes its row NaN.",
     "flashinfer-ai/flashinfer/pull/1178",
+    causes="masked-logit-gives-nan",
     normalizer=_slices_apart,
 )
 
@@ -119,6 +126,7 @@ fault(
     "last-axis over-32",
     "A row is padded to a multiple of 32 with logits of 0, which enter the maximum and the sum.",
     "tenstorrent/tt-metal/issues/4599",
+    causes=["padding-counted 32 in softmax(input)"],
     normalizer=lambda steps, rows: maximum_and_sum(steps, padded(rows, 32)),
 )
 fault(
@@ -126,6 +134,7 @@ fault(
     "softmax",
     "over-1024",
     "The sum leaves out the logits after the last whole block of 256.",
+    causes=["tail-left-out 256 in softmax(input)"],
     total=m.sum_without_tail(256),
 )
 fault(
@@ -133,6 +142,7 @@ fault(
     "softmax",
     "half",
     "The running sum of exponentials is kept in the tensor's own 16 bits.",
+    causes="additions-in-storage",
     total=sum_in_storage,
 )
 fault(
@@ -140,6 +150,7 @@ fault(
     "softmax",
     "float64",
     "1e-9 is added to the sum of exponentials.",
+    causes="sum-plus-epsilon",
     divide=lambda exponentials, total: exponentials / (total + 1e-9),
 )
 
@@ -163,6 +174,7 @@ fault(
     "softmax",
     "float64",
     "The exponentials are worked out in float32.",
+    causes="steps-in-float32",
     exp=m.through_float32(np.exp),
 )
 fault(
@@ -179,6 +191,7 @@ fault(
     "last-axis",
     "The probabilities are returned, and not their logarithms.",
     "huggingface/candle/pull/3975",
+    causes=["computed-as softmax(input) in log_softmax(input)"],
     log_weights=lambda rows, maximum, total: np.exp(rows - maximum) / total,
 )
 
@@ -189,6 +202,7 @@ fault(
     "rank-over-3 outer-axis",
     "The last axis is used, whatever `dim` is.",
     "webonnx/wonnx/pull/82",
+    causes=["along the last axis in softmax(input)"],
     params=forcing(dim=-1),
 )
 fault(
@@ -197,6 +211,7 @@ fault(
     "outer-axis",
     "A row is all the axes from `dim` on, as in ONNX before opset 13.",
     "onnx/onnx/pull/2879",
+    causes=["along its axis and all later ones in log_softmax(input)"],
     axes=lambda axes, rank: list(range(axes[0], rank)),
 )
 fault(
@@ -214,6 +229,7 @@ fault(
     "rows-over-32",
     "The rows after the last whole tile of 32 rows are left as zeros.",
     "tenstorrent/tt-metal/pull/53218",
+    causes="tail-columns-skipped",
     written=m.zeros_past_whole_blocks(32, 0),
 )
 fault(
@@ -221,6 +237,7 @@ fault(
     "softmax_backward",
     "over-1024",
     "The sum of `g * y` covers only a row's first 1,024 elements.",
+    causes=["first-block-only 1024 in sum(grad_output * y)"],
     row_dot=lambda steps, terms: steps.sum(terms[:, :1024]),
 )
 fault(
@@ -228,6 +245,7 @@ fault(
     "softmax_backward",
     "strided-gradient",
     "The output's gradient is read as if it were contiguous.",
+    causes="strides-ignored",
     load=m.only("gradient", m.as_contiguous),
 )
 fault(
@@ -235,6 +253,7 @@ fault(
     "log_softmax_backward",
     "outer-axis",
     "The output takes the place of its exponential in `g - exp(y) * sum(g)`.",
+    causes=["computed-as y in exp(y)"],
     from_logs=same,
 )
 fault(
@@ -242,6 +261,7 @@ fault(
     "log_softmax_backward",
     "bfloat16",
     "The running sum of the output's gradient is kept in bfloat16.",
+    causes="additions-in-storage steps-in-storage",
     row_dot=lambda steps, terms: sum_in_storage(terms, steps.storage),
 )
 fault(
@@ -250,6 +270,7 @@ fault(
     "strided-gradient",
     "The output's gradient is read as if it were contiguous.",
     "torch/nn/issues/832",
+    causes="strides-ignored",
     load=m.only("gradient", m.as_contiguous),
 )
 fault(
@@ -258,6 +279,7 @@ fault(
     "strided-x",
     "The tensor that was saved by the forward is read as if it were contiguous.",
     "pytorch/pytorch/pull/139740",
+    causes="strides-ignored",
     load=m.only("x", m.as_contiguous),
 )
 
@@ -267,6 +289,7 @@ fault(
     "softmax",
     "over-64",
     "An unshifted softmax leaves the logits after the last whole vector of 8 out of its sum.",
+    causes=["tail-left-out 8 in softmax(input)"],
     declared=declarations.UNSHIFTED,
     total=m.sum_without_tail(8),
 )
