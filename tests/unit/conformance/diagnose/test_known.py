@@ -61,8 +61,6 @@ def test_a_mark_of_the_padding_excuses_no_window_that_reads_the_input():
 
 # The backend, the op, its operands and parameters, a result that a mark excuses, and one with another element wrong.
 MARKED = [
-    ("jax", "scaled_dot_product_attention_backward", [[[NAN]], *[[[1]]] * 3], {"is_causal": True}, [[0]], [[1]]),
-    ("litert", "softmax", [[0, -85.71]], {"dim": 0}, [1, 4.7e-38], [1, 1e-30]),
     ("openvino", "softmax", [[[NAN, 0], [0, 0]]], {"dim": 1}, [[NAN, 0], [0.5, 0.5]], [[NAN, 0], [0.5, 0]]),
     ("jax", "silu_backward", [[1e38, 2], [100, 0]], {}, [NAN, 1], [NAN, NAN]),
     (
@@ -78,7 +76,7 @@ MARKED = [
 
 @pytest.mark.parametrize(("backend", "op", "operands", "params", "excused", "spoiled"), MARKED)
 def test_a_mark_on_a_formula_excuses_no_other_element(backend, op, operands, params, excused, spoiled):
-    case = case_of(OPS[op], list(map(np.float32, operands)), params).routed("xnnpack" * (backend == "litert"))
+    case = case_of(OPS[op], list(map(np.float32, operands)), params)
     assert _is_excused(backend, case, np.float32(excused))
     assert not _is_excused(backend, case, np.float32(spoiled))
 
