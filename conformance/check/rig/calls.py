@@ -1,11 +1,12 @@
 """Calls a model, and looks at what it did."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from operator import attrgetter
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from opconform.conformance.check.rig.reference import seed_everything
@@ -51,13 +52,23 @@ def switched(settings: Mapping[str, Any]) -> Iterator[None]:
         _set_switches(before)
 
 
+class _ZeroingFreshMemory(TorchDispatchMode):  # type: ignore[misc]
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        return result.zero_() if "empty" in function.overloadpacket.__name__.split("_") else result
+
+
 @contextmanager
 def fresh_memory_marked(is_marked: bool) -> Iterator[None]:
-    """Has `torch.empty` and its like give NaN, on any device. PyTorch ties that to its deterministic mode."""
+    """Has `torch.empty` and its like give NaN, on any device. PyTorch ties that to its deterministic mode.
+
+    Otherwise they give zeros, since memory that is left as it is may hold the NaN of an earlier call.
+    """
     before = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
     torch._C._set_deterministic_algorithms(is_marked, warn_only=True)
     try:
-        yield
+        with nullcontext() if is_marked else _ZeroingFreshMemory():
+            yield
     finally:
         torch._C._set_deterministic_algorithms(before[0], warn_only=before[1])
 
