@@ -84,7 +84,7 @@ def configure(device: str) -> None:
         DOMAIN["col2im*"] = {"padding": {"max": 2**31 - 1}}
         # For a strided 1x1 window, oneDNN's gradient of the weight copies channels-last pixels in whole vectors. With
         # fewer channels than a vector has, it writes past its buffer.
-        for glob, channels in {"conv[23]d_backward": "Cg", "conv_transpose[23]d_backward": "Cog"}.items():
+        for glob, channels in {"conv?d_backward": "Cg", "conv_transpose?d_backward": "Cog"}.items():
             safe = [
                 {"layout": "contiguous"},
                 {"stride": 1},
