@@ -7,7 +7,7 @@ walked to the end of what is valid. The oracle says which of them are valid.
 import math
 from collections.abc import Iterator
 from functools import cache
-from itertools import chain, product
+from itertools import chain, islice, product
 from typing import NamedTuple
 
 from opconform.conformance.core.arrays import raw_element
@@ -38,7 +38,7 @@ class Edge(NamedTuple):
 
 def edges(op: Op, dtype: DType, *, valid: bool, of_geometry: bool = True) -> Iterator[Edge]:
     """Yields the valid or the invalid edges. Those of geometry come last, since one dtype is enough for them."""
-    by_dtype = [_fill_edges, _largest_sums, _family_edges]
+    by_dtype = [_fill_edges, _largest_sums, _family_edges, _empty_results]
     for listed in [*by_dtype, _geometry_edges] if of_geometry else by_dtype:
         yield from (each for each in listed(op, dtype) if (each.case.violation is None) == valid)
 
@@ -78,6 +78,17 @@ def _largest_sums(op: Op, dtype: DType) -> list[Edge]:
 @cache
 def _family_edges(op: Op, dtype: DType) -> list[Edge]:
     return [Edge(case, case, pattern) for case, pattern in cases_of(op).edges(op, dtype)]
+
+
+@cache
+def _empty_results(op: Op, dtype: DType) -> list[Edge]:
+    """Returns a call with an empty result. Engines return early there, and may forget the dtype."""
+    if dtype.quantized or dtype is op.dtypes[0]:  # the first has them among its edges of geometry
+        return []
+    listed = (each.case for each in _geometry_edges(op, op.dtypes[0]))
+    empty = (each.geometry for each in listed if not each.violation and 0 in each.output_shape)
+    cases = (valid_case_without_values(op, dtype, geometry) for geometry in islice(empty, 1))
+    return [Edge(case, case) for case in cases if case]
 
 
 @cache
