@@ -203,6 +203,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     starter.add_argument("--c", action="store_true", help="kernels in C, and a backend that builds them")
     starter.add_argument("--triton", action="store_true", help="a Triton kernel and its launcher, for each --op")
     starter.add_argument("--model", action="store_true", help="instead, a PyTorch model and its export, for `verify`")
+    starter.add_argument("--check", action="store_true", help="instead, a reference and a candidate, for `check`")
 
     accept = command("accept", "record a run's findings as known divergences")
     accept.add_argument("results", nargs="?", type=Path, metavar="RESULTS.json", help="(default: the last run's)")

@@ -11,14 +11,28 @@ from opconform.conformance.run.config import config_file_here
 from opconform.reports.folder import write_atomically
 from opconform.reports.verdict import Exit
 
+# For each flag, the template of each file and what to do with them.
+_EXAMPLES = {
+    "model": (
+        {Path("my_model.py"): "model"},
+        "Export it with `python my_model.py`, then run: opconform verify my_model.py:build model.onnx",
+    ),
+    "check": (
+        {Path("reference.py"): "reference", Path("candidate.py"): "candidate"},
+        "Put your models in them, then run: opconform check reference.py candidate.py",
+    ),
+}
+
 
 def main(arguments: Namespace) -> Exit:
     ops = ops_matching(name for each in arguments.op or () for name in each.split(","))
     language = "c" if arguments.c else "triton" if arguments.triton else arguments.arrays
-    if (arguments.model and ops) or (language == "triton" and not ops):
-        raise UsageError("--model takes no --op" if ops else "--triton needs --op NAME; `opconform ops` lists them")
-    if arguments.model:
-        return _start_a_model(Path("my_model.py"))
+    if example := "model" if arguments.model else "check" if arguments.check else None:
+        if ops:
+            raise UsageError(f"--{example} takes no --op")
+        return _write_example(*_EXAMPLES[example])
+    if language == "triton" and not ops:
+        raise UsageError("--triton needs --op NAME; `opconform ops` lists them")
     backend, configured = Path("my_kernels.py"), config_file_here()
     if backend.exists() and (configured or arguments.c or ops):
         present = f"{backend} and a configuration are" if configured else f"{backend} is"
@@ -59,9 +73,11 @@ def _with_backend(config: Path, backend: Path) -> str | None:
     return document.as_string()
 
 
-def _start_a_model(path: Path) -> Exit:
-    if path.exists():
-        raise UsageError(f"{path} is here already; nothing was changed")
-    write_atomically(path, rendered("model"))
-    print(f"wrote {path}\nExport it with `python {path}`, then run: opconform verify {path}:build model.onnx")
+def _write_example(files: dict[Path, str], next_step: str) -> Exit:
+    if present := next((path for path in files if path.exists()), None):
+        raise UsageError(f"{present} is here already; nothing was changed")
+    for path, template in files.items():
+        write_atomically(path, rendered(template))
+        print(f"wrote {path}")
+    print(next_step)
     return Exit.CONFORMS

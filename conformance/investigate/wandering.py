@@ -53,7 +53,7 @@ def _changed(draw: Draw, geometry: Geometry) -> Geometry:
     if modes and draw.chance(0.15):
         mode = draw.choice(modes)
         return geometry.with_params({mode.name: draw.choice(mode.options)})
-    restated = [each.name for each in geometry.op.parameters if each.role == "restated" and geometry.op.is_formula]
+    restated = [each.name for each in geometry.op.parameters if each.role == "restated"]
     counted = [(path, n) for path, n in geometry.integers() if len(path) < 2 or path[1] < 6]
     counted = [(path, n) for path, n in counted if path[0] not in restated]
     if counted and (draw.chance(0.4) or not geometry.dimensions):

@@ -1,4 +1,4 @@
-"""A candidate whose ReLU and layer norm are one Triton kernel. It needs a GPU."""
+"""A candidate for the reference of `opconform init --check`, with one Triton kernel. It needs a GPU."""
 
 import torch
 import triton

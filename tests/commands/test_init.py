@@ -41,3 +41,10 @@ def test_a_starter_for_an_op_is_no_pass_and_overwrites_nothing(project):
     before = (project.path / "my_kernels.py").read_text()
     project("init", "--op", "gelu", status=2)
     assert (project.path / "my_kernels.py").read_text() == before
+
+
+def test_an_example_pair_is_not_written_beside_half_of_one(project):
+    project.write("candidate.py", "# mine")
+    assert "candidate.py is here already" in project("init", "--check", status=2)
+    assert (project.path / "candidate.py").read_text() == "# mine"
+    assert not (project.path / "reference.py").exists()

@@ -7,7 +7,6 @@ from textwrap import dedent, indent
 
 import pytest
 import torch
-from support.paths import ROOT
 
 from opconform.conformance.check import attempts
 from opconform.conformance.check.attempts import Runner
@@ -244,13 +243,10 @@ def test_a_hang_ends_the_process(tmp_path):
 
 
 def test_a_crash_is_a_failure_and_its_repro_crashes_too(project):
-    crashing = (
-        (ROOT / "examples/check/faulty.py")
-        .read_text()
-        .replace("h = self", "__import__('os').abort()\n        h = self")
-    )
-    project.write("crashing.py", crashing)
-    said = json.loads(project("check", ROOT / "examples/check/reference.py", "crashing.py", "--json", status=1))
+    project("init", "--check")
+    crashing = (project.path / "candidate.py").read_text().replace("h = self", "__import__('os').abort(); h = self")
+    project.write("candidate.py", crashing)
+    said = json.loads(project("check", "reference.py", "candidate.py", "--json", status=1))
     assert (said["conforms"], said["failure"]["kind"]) == (False, "crash")
     assert subprocess.run([sys.executable, project.path / said["repro"]], capture_output=True).returncode == -6
 

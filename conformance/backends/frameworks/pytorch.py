@@ -1,5 +1,6 @@
 """The ways to a backward in PyTorch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,7 +18,11 @@ def input_for(gradient: Tensor, shape: Ints) -> Tensor:
     return gradient.new_empty(shape)
 
 
-def by_autograd(forward: Any, grad_output: Tensor, *others: Tensor, input_shape: Ints, **params: Any) -> Tensor:
-    input = input_for(grad_output, input_shape).requires_grad_()
+def gradients(forward: Callable[..., Tensor], grad_output: Tensor, *operands: Tensor) -> Any:
+    leaves = [each.detach().requires_grad_() for each in operands]
     # Autograd may hand back the gradient itself, which is no fault of the op.
-    return torch.autograd.grad(forward(input, *others, **params), input, grad_output)[0].clone()
+    return tuple(each.clone() for each in torch.autograd.grad(forward(*leaves), leaves, grad_output))
+
+
+def by_autograd(forward: Any, grad_output: Tensor, *others: Tensor, input_shape: Ints, **params: Any) -> Tensor:
+    return gradients(lambda x: forward(x, *others, **params), grad_output, input_for(grad_output, input_shape))[0]

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from opconform.conformance.backends.frameworks import Ints
-from opconform.conformance.backends.frameworks.pytorch import Tensor
+from opconform.conformance.backends.frameworks.pytorch import Tensor, gradients
 
 
 def softmax(input: Tensor, dim: int) -> Tensor:
@@ -17,7 +17,7 @@ def softmax(input: Tensor, dim: int) -> Tensor:
 
 
 def softmax_backward(grad_output: Tensor, input: Tensor, dim: int) -> Any:
-    return _gradients(partial(softmax, dim=dim), grad_output, input)
+    return gradients(partial(softmax, dim=dim), grad_output, input)
 
 
 def log_softmax(input: Tensor, dim: int) -> Tensor:
@@ -25,7 +25,7 @@ def log_softmax(input: Tensor, dim: int) -> Tensor:
 
 
 def log_softmax_backward(grad_output: Tensor, input: Tensor, dim: int) -> Any:
-    return _gradients(partial(log_softmax, dim=dim), grad_output, input)
+    return gradients(partial(log_softmax, dim=dim), grad_output, input)
 
 
 def cumsum(input: Tensor, dim: int) -> Tensor:
@@ -33,7 +33,7 @@ def cumsum(input: Tensor, dim: int) -> Tensor:
 
 
 def cumsum_backward(grad_output: Tensor, input: Tensor, dim: int) -> Any:
-    return _gradients(partial(cumsum, dim=dim), grad_output, input)
+    return gradients(partial(cumsum, dim=dim), grad_output, input)
 
 
 def reduce_sum(input: Tensor, dim: Ints, keepdim: bool) -> Tensor:
@@ -41,7 +41,7 @@ def reduce_sum(input: Tensor, dim: Ints, keepdim: bool) -> Tensor:
 
 
 def reduce_sum_backward(grad_output: Tensor, input: Tensor, **axes: Any) -> Any:
-    return _gradients(partial(reduce_sum, **axes), grad_output, input)
+    return gradients(partial(reduce_sum, **axes), grad_output, input)
 
 
 def reduce_mean(input: Tensor, dim: Ints, keepdim: bool) -> Tensor:
@@ -49,7 +49,7 @@ def reduce_mean(input: Tensor, dim: Ints, keepdim: bool) -> Tensor:
 
 
 def reduce_mean_backward(grad_output: Tensor, input: Tensor, **axes: Any) -> Any:
-    return _gradients(partial(reduce_mean, **axes), grad_output, input)
+    return gradients(partial(reduce_mean, **axes), grad_output, input)
 
 
 def reduce_var(input: Tensor, dim: Ints, keepdim: bool, correction: float) -> Tensor:
@@ -57,7 +57,7 @@ def reduce_var(input: Tensor, dim: Ints, keepdim: bool, correction: float) -> Te
 
 
 def reduce_var_backward(grad_output: Tensor, input: Tensor, **params: Any) -> Any:
-    return _gradients(partial(reduce_var, **params), grad_output, input)
+    return gradients(partial(reduce_var, **params), grad_output, input)
 
 
 def layer_norm(input: Tensor, weight: Tensor | None, bias: Tensor | None, normalized_shape: Ints, eps: float) -> Tensor:
@@ -66,7 +66,7 @@ def layer_norm(input: Tensor, weight: Tensor | None, bias: Tensor | None, normal
 
 def layer_norm_backward(grad_output: Tensor, input: Tensor, weight: Tensor | None, **params: Any) -> Any:
     weight = input.new_ones(params["normalized_shape"]) if weight is None else weight
-    return _gradients(partial(layer_norm, **params), grad_output, input, weight, weight.new_zeros(weight.shape))
+    return gradients(partial(layer_norm, **params), grad_output, input, weight, weight.new_zeros(weight.shape))
 
 
 def rms_norm(input: Tensor, weight: Tensor | None, normalized_shape: Ints, eps: float | None) -> Tensor:
@@ -75,7 +75,7 @@ def rms_norm(input: Tensor, weight: Tensor | None, normalized_shape: Ints, eps: 
 
 def rms_norm_backward(grad_output: Tensor, input: Tensor, weight: Tensor | None, **params: Any) -> Any:
     weight = input.new_ones(params["normalized_shape"]) if weight is None else weight
-    return _gradients(partial(rms_norm, **params), grad_output, input, weight)
+    return gradients(partial(rms_norm, **params), grad_output, input, weight)
 
 
 def group_norm(input: Tensor, weight: Tensor | None, bias: Tensor | None, num_groups: int, eps: float) -> Tensor:
@@ -84,7 +84,7 @@ def group_norm(input: Tensor, weight: Tensor | None, bias: Tensor | None, num_gr
 
 def group_norm_backward(grad_output: Tensor, input: Tensor, weight: Tensor | None, **params: Any) -> Any:
     weight = input.new_ones(input.shape[1:2]) if weight is None else weight
-    return _gradients(partial(group_norm, **params), grad_output, input, weight, weight.new_zeros(weight.shape))
+    return gradients(partial(group_norm, **params), grad_output, input, weight, weight.new_zeros(weight.shape))
 
 
 def gelu(input: Tensor, approximate: str) -> Tensor:
@@ -92,7 +92,7 @@ def gelu(input: Tensor, approximate: str) -> Tensor:
 
 
 def gelu_backward(grad_output: Tensor, input: Tensor, approximate: str) -> Any:
-    return _gradients(partial(gelu, approximate=approximate), grad_output, input)
+    return gradients(partial(gelu, approximate=approximate), grad_output, input)
 
 
 def silu(input: Tensor) -> Tensor:
@@ -100,7 +100,7 @@ def silu(input: Tensor) -> Tensor:
 
 
 def silu_backward(grad_output: Tensor, input: Tensor) -> Any:
-    return _gradients(silu, grad_output, input)
+    return gradients(silu, grad_output, input)
 
 
 def scaled_dot_product_attention(
@@ -113,7 +113,7 @@ def scaled_dot_product_attention_backward(
     grad_output: Tensor, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None, **params: Any
 ) -> Any:
     forward = partial(scaled_dot_product_attention, attn_mask=attn_mask, **params)
-    return _gradients(forward, grad_output, query, key, value)
+    return gradients(forward, grad_output, query, key, value)
 
 
 def by_math(attention: Callable[..., Any], *tensors: Tensor | None, **params: Any) -> Any:
@@ -134,12 +134,6 @@ def by_efficient(attention: Callable[..., Any], *tensors: Tensor | None, **param
 def by_cudnn(attention: Callable[..., Any], *tensors: Tensor | None, **params: Any) -> Any:
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
         return attention(*tensors, **params)
-
-
-def _gradients(forward: Callable[..., Tensor], grad_output: Tensor, *operands: Tensor) -> Any:
-    leaves = [each.detach().requires_grad_() for each in operands]
-    # Autograd may hand back the gradient itself, which is no fault of the op.
-    return tuple(each.clone() for each in torch.autograd.grad(forward(*leaves), leaves, grad_output))
 
 
 _KERNELS = {"math": by_math, "flash": by_flash, "efficient": by_efficient, "cudnn": by_cudnn}

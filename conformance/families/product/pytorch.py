@@ -1,13 +1,12 @@
 """Products in PyTorch."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 
-from opconform.conformance.backends.frameworks.pytorch import Tensor
+from opconform.conformance.backends.frameworks.pytorch import Tensor, gradients
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
@@ -15,7 +14,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 
 
 def matmul_backward(grad_output: Tensor, input: Tensor, other: Tensor) -> Any:
-    return _gradients(matmul, grad_output, input, other)
+    return gradients(matmul, grad_output, input, other)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -23,7 +22,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def linear_backward(grad_output: Tensor, input: Tensor, weight: Tensor) -> Any:
-    return _gradients(linear, grad_output, input, weight, weight.new_zeros(weight.shape[:1]))
+    return gradients(linear, grad_output, input, weight, weight.new_zeros(weight.shape[:1]))
 
 
 def conv(input: Tensor, weight: Tensor, bias: Tensor | None, **window: Any) -> Tensor:
@@ -31,7 +30,7 @@ def conv(input: Tensor, weight: Tensor, bias: Tensor | None, **window: Any) -> T
 
 
 def conv_backward(grad_output: Tensor, input: Tensor, weight: Tensor, **window: Any) -> Any:
-    return _gradients(partial(conv, **window), grad_output, input, weight, weight.new_zeros(weight.shape[:1]))
+    return gradients(partial(conv, **window), grad_output, input, weight, weight.new_zeros(weight.shape[:1]))
 
 
 def conv_transpose(input: Tensor, weight: Tensor, bias: Tensor | None, **window: Any) -> Tensor:
@@ -40,10 +39,4 @@ def conv_transpose(input: Tensor, weight: Tensor, bias: Tensor | None, **window:
 
 def conv_transpose_backward(grad_output: Tensor, input: Tensor, weight: Tensor, **window: Any) -> Any:
     bias = weight.new_zeros(weight.shape[1] * window["groups"])
-    return _gradients(partial(conv_transpose, **window), grad_output, input, weight, bias)
-
-
-def _gradients(forward: Callable[..., Tensor], grad_output: Tensor, *operands: Tensor) -> Any:
-    leaves = [each.detach().requires_grad_() for each in operands]
-    # Autograd may hand back the gradient itself, which is no fault of the op.
-    return tuple(each.clone() for each in torch.autograd.grad(forward(*leaves), leaves, grad_output))
+    return gradients(partial(conv_transpose, **window), grad_output, input, weight, bias)

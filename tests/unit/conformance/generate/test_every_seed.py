@@ -43,6 +43,12 @@ def test_an_edge_is_among_the_cases_that_every_seed_has(op, is_the_edge):
     assert any(map(is_the_edge, one))
 
 
+@pytest.mark.parametrize("op", ["onnx_resize", "onnx_depth_to_space", "matmul", "softmax_backward"])
+def test_each_dtype_meets_an_empty_result(op):
+    met = {case.dtype for case in _cases(OPS[op], 1, [Stream.EDGES]) if 0 in case.output_shape}
+    assert met == {dtype for dtype in OPS[op].dtypes if not dtype.quantized}
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_each_fast_path_meets_a_channel_tail_at_an_odd_width(seed):
     op = OPS["max_pool2d"]

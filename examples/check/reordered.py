@@ -1,4 +1,4 @@
-"""A right candidate, with its own names for the weights and its own order of arithmetic."""
+"""A right candidate for the reference of `opconform init --check`, with its own names and order of arithmetic."""
 
 import torch
 from torch import nn
