@@ -3,7 +3,6 @@
 A model may see a new shape at every step, so a plan takes a few dozen estimates and no search.
 """
 
-from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from math import ceil, inf, prod
@@ -39,7 +38,8 @@ class TileAxis(NamedTuple):
     last: Callable[[Array], Array] = np.asarray
 
     def estimated_box(self, extent: int) -> int:
-        return self.inputs if extent == self.outputs else min(ceil((extent - 1) * self.step) + self.span, self.inputs)
+        inputs, outputs, step, span, _, _ = self
+        return inputs if extent == outputs else min(ceil((extent - 1) * step) + span, inputs)
 
 
 class Cut(NamedTuple):
@@ -130,8 +130,11 @@ class Tiling(NamedTuple):
 
 def radix_fields(*values: int) -> list[Field]:
     """Returns the fields of a Radix for each value. A Radix divides the number of an item by its value."""
-    shifts = [15 + (value - 1).bit_length() for value in values]
-    return [n for value, shift in zip(values, shifts, strict=True) for n in (value, ceil_div(2**shift, value), shift)]
+    fields: list[Field] = []
+    for value in values:
+        shift = 15 + (value - 1).bit_length()
+        fields += value, ceil_div(1 << shift, value), shift
+    return fields
 
 
 def dense_strides(sizes: Ints) -> list[int]:
@@ -175,24 +178,26 @@ def choose_tiling(
     def boxes(extents: Ints) -> list[int]:
         return list(map(TileAxis.estimated_box, axes, extents))
 
-    def longest(axis: int, extents: list[int], unit: int = 1) -> list[int] | None:
-        def with_units(count: int) -> list[int]:
-            return [*extents[:axis], count * unit, *extents[axis + 1 :]]
+    def longest(axis: int, given: list[int], unit: int = 1) -> list[int] | None:
+        extents, box = given.copy(), boxes(given)
 
         def room_with(count: int) -> int:
-            return room(with_units(count), boxes(with_units(count)))
+            extents[axis], box[axis] = count * unit, axes[axis].estimated_box(count * unit)
+            return room(extents, box)
 
-        counts = range(1, min(axes[axis].outputs // unit, kib * 1024) + 1)
-        fitting = bisect(counts, kib * 1024, key=room_with)
-        return with_units(even_share(ceil_div(axes[axis].outputs, unit), fitting)) if fitting else None
+        fitting = most_within(kib * 1024, room_with, min(outputs[axis] // unit, kib * 1024))
+        if not fitting:
+            return None
+        extents[axis] = even_share(ceil_div(outputs[axis], unit), fitting) * unit
+        return extents
 
     def traffic(extents: Ints | None) -> float:
         if extents is None:
             return inf
-        tiles = prod(ceil_div(axis.outputs, extent) for axis, extent in zip(axes, extents, strict=True))
         box = boxes(extents)
         lines = prod(box[_line_axis(inputs, box) + 1 :]) + prod(extents[_line_axis(outputs, extents) + 1 :])
-        return tiles * ((prod(box) + prod(extents)) * itemsize + lines * _LINE_COST + work(extents, box))
+        moved = (prod(box) + prod(extents)) * itemsize + lines * _LINE_COST
+        return prod(map(ceil_div, outputs, extents)) * (moved + work(extents, box))
 
     def best_height(width: int) -> list[int] | None:
         if depth == 1:
@@ -211,9 +216,29 @@ def choose_tiling(
     return None if best is None else Tiling(list(map(Cut.of, axes, best)), itemsize)
 
 
+def most_within(limit: int, size_of: Callable[[int], int], most: int) -> int:
+    """Returns the largest count, up to `most`, whose size is within the limit, or 0 if there is none.
+
+    Sizes must not decrease. They are nearly linear, so interpolation needs about half the steps of bisection.
+    """
+    if most == 0 or (high_size := size_of(most)) <= limit:
+        return most
+    low, high, low_size = 0, most, 0
+    while high - low > 1:
+        count = max(low + (high - low) * (limit - low_size) // (high_size - low_size), low + 1)
+        if (size := size_of(count)) <= limit:
+            low, low_size = count, size
+        else:
+            high, high_size = count, size
+    return low
+
+
 def _line_axis(sizes: Ints, extents: Ints) -> int:
     """Returns the innermost axis that is cut. Up to it, a box is contiguous in its tensor."""
-    return next((a for a in range(4) if extents[a] < sizes[a]), 4)
+    for axis in range(4):
+        if extents[axis] < sizes[axis]:
+            return axis
+    return 4
 
 
 def _even_extents(length: int) -> Iterator[int]:

@@ -1,7 +1,6 @@
 """Average pooling, as weights along each axis."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -13,7 +12,7 @@ from opconform.gpu_impl.formula.sweep import TOTAL, Formula, Sweep
 from opconform.gpu_impl.pool.avg_pool_tiles import Averages, average_in_tiles
 from opconform.gpu_impl.runtime.checks import Ints, PerAxis, check, checked_input_shape
 from opconform.gpu_impl.runtime.job import TILED_FROM, Array, Job, Operand, Steps
-from opconform.gpu_impl.weighted.taps import Weights
+from opconform.gpu_impl.weighted.taps import Weights, kept_for_reuse
 from opconform.gpu_impl.weighted.weighted_sum import weighted_sum, weighted_sum_backward
 
 
@@ -93,28 +92,32 @@ def _sliding_if_possible(job: Job, input: Operand, averages: Averages | None) ->
 
 
 def _weights(windows: Sequence[Window], counts_padding: bool, divisor: int | None) -> list[Weights]:
-    weights = []
-    for axis, window in enumerate(windows, 1):
-        starts = window.first_input(np.arange(window.outputs))
-        ends = np.minimum(starts + window.taps, window.inputs + window.padding)
-        first, end = np.maximum(starts, 0), np.minimum(ends, window.inputs)
-        counts: Array | int = ends - starts if counts_padding else end - first
-        if divisor:  # the last axis takes all of it
-            counts = divisor if axis == len(windows) else 1
-        weights.append(_means(window.inputs, first, end, counts, window.step))
-    return weights
+    # The last axis takes all of a divisor.
+    divisors = [1 if divisor else None] * (len(windows) - 1) + [divisor]
+    return [_pool_weights(window, bool(counts_padding), each) for window, each in zip(windows, divisors, strict=True)]
+
+
+@kept_for_reuse
+def _pool_weights(window: Window, counts_padding: bool, divisor: int | None) -> Weights:
+    starts = window.first_input(np.arange(window.outputs))
+    ends = np.minimum(starts + window.taps, window.inputs + window.padding)
+    first, end = np.maximum(starts, 0), np.minimum(ends, window.inputs)
+    counts = divisor or (ends - starts if counts_padding else end - first)
+    return Weights.of(window.inputs, *_means(first, end, counts), window.step)
 
 
 def _adaptive_weights(windows: Sequence[Window]) -> list[Weights]:
-    weights = []
-    for window in windows:
-        edges = np.arange(window.outputs + 1) * window.inputs
-        first, end = edges[:-1] // window.outputs, -(-edges[1:] // window.outputs)
-        means = _means(window.inputs, first, end, end - first, window.inputs / window.outputs)
-        weights.append(replace(means, adaptive=True))
-    return weights
+    return [_adaptive_axis_weights(each.inputs, each.outputs) for each in windows]
 
 
-def _means(inputs: int, first: Array, end: Array, divisors: Array | int, step: float) -> Weights:
+@kept_for_reuse
+def _adaptive_axis_weights(inputs: int, outputs: int) -> Weights:
+    edges = np.arange(outputs + 1) * inputs
+    first, end = edges[:-1] // outputs, -(-edges[1:] // outputs)
+    return Weights.of(inputs, *_means(first, end, end - first), inputs / outputs, adaptive=True)
+
+
+def _means(first: Array, end: Array, divisors: Array | int) -> tuple[Array, Array]:
+    """Returns the positions and the weights of each output's taps."""
     positions = first[:, None] + np.arange((end - first).max())
-    return Weights.of(inputs, positions, (positions < end[:, None]) / np.reshape(divisors, (-1, 1)), step)
+    return positions, (positions < end[:, None]) / np.reshape(divisors, (-1, 1))

@@ -6,7 +6,7 @@ import numpy as np
 
 from opconform.gpu_impl.runtime.checks import Ints, PerAxis, Scales, checked_input_shape, resized_shape
 from opconform.gpu_impl.runtime.job import Array, Job, Operand
-from opconform.gpu_impl.weighted.taps import Weights
+from opconform.gpu_impl.weighted.taps import Weights, kept_for_reuse
 from opconform.gpu_impl.weighted.weighted_sum import weighted_sum, weighted_sum_backward
 
 
@@ -41,19 +41,22 @@ def _weights(mode: str, input_shape: Ints, output_shape: Ints, corners: bool, sc
             step = (n - 1) / (size - 1) if size > 1 else 0
         else:
             step = 1 / scales[axis] if scales else n / size
-        samples = np.arange(size) * step + (0 if corners and not antialias else (step - 1) / 2)
-        weights.append((_antialiased_weights if antialias else _plain_weights)(n, samples, step, cubic))
+        start = 0 if corners and not antialias else (step - 1) / 2
+        weights.append((_antialiased_weights if antialias else _plain_weights)(n, size, start, step, cubic))
     return weights
 
 
-def _plain_weights(n: int, samples: Array, step: float, cubic: bool) -> Weights:
+@kept_for_reuse
+def _plain_weights(n: int, size: int, start: float, step: float, cubic: bool) -> Weights:
+    samples = np.arange(size) * step + start
     samples = (samples if cubic else np.minimum(np.maximum(samples, 0), n - 1))[:, None]
     positions = np.floor(samples) + (np.arange(-1, 3) if cubic else np.arange(2))
     return Weights.of(n, positions, _cubic(samples - positions, -0.75) if cubic else _tent(samples - positions), step)
 
 
-def _antialiased_weights(n: int, samples: Array, step: float, cubic: bool) -> Weights:
-    stretch = max(step, 1)
+@kept_for_reuse
+def _antialiased_weights(n: int, size: int, start: float, step: float, cubic: bool) -> Weights:
+    samples, stretch = np.arange(size) * step + start, max(step, 1)
     reach = stretch * (2 if cubic else 1)
     positions = np.maximum(np.floor(samples - reach) + 1, 0)[:, None] + np.arange(min(ceil(2 * reach), n))
     distances = (samples[:, None] - positions) / stretch

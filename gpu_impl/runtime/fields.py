@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,29 +39,39 @@ def make_launch(
 
     `reach` bounds the offsets that the kernel works out from those fields.
     """
-    numbers = [abs(field) for field in fields if type(field) is int]
-    largest = max(reach, *numbers, *[field.value for field in fields if type(field) is Divisor])
+    width, (geometry, largest) = 32, _pack_fields(fields, 32)
+    largest = max(largest, reach)
     if largest >= 2**61:
         raise ValueError(f"a size or parameter of {largest} is too large")
-    width = 32 if largest < NARROW_LIMIT else 64
-    geometry = _pack_fields(fields, width)
+    if largest >= NARROW_LIMIT:
+        width, (geometry, _) = 64, _pack_fields(fields, 64)
     expression = f"{template}<{','.join(map(str, [f'i{width}', *arguments]))}>"
     assert isinstance(fields[0], int)
     return Launch(Kernel(source, expression, len(geometry), registers), fields[0], geometry)
 
 
-def _pack_fields(fields: Sequence[Field], width: int) -> bytes:
+def _pack_fields(fields: Sequence[Field], width: int) -> tuple[bytes, int]:
+    """Returns the fields in words of this width, and the largest size among them, which may not have fitted."""
     code, mask = "I" if width == 32 else "Q", 2**width - 1
     words: list[int] = []
+    largest = 0
     for field in fields:
         if isinstance(field, int):
             words.append(field & mask)
+            size = abs(field)
         elif isinstance(field, Divisor):
-            shift = (field.value - 1).bit_length()
-            multiplier = ((2**shift - field.value) << width) // field.value + 1
-            words += field.value, multiplier & mask, shift
-        elif isinstance(field, Bits):
-            words.append(field.value)
+            size = field.value
+            words += _divisor_words(size, width)
         else:
-            words += array(code, field)
-    return array(code, words).tobytes()
+            words += [field.value] if isinstance(field, Bits) else array(code, field)
+            continue
+        if size > largest:
+            largest = size
+    return array(code, words).tobytes(), largest
+
+
+@lru_cache(4096)
+def _divisor_words(value: int, width: int) -> tuple[int, int, int]:
+    shift, mask = (value - 1).bit_length(), 2**width - 1
+    multiplier = ((2**shift - value) << width) // value + 1
+    return value & mask, multiplier & mask, shift

@@ -4,6 +4,7 @@ Its rules differ from op to op and from release to release, and a program may de
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 from operator import mul
 from typing import Any
 
@@ -56,12 +57,18 @@ def _kind_of(value: Any) -> Hashable:
     """Returns what PyTorch's rules look at: dtypes, signs, sizes of 1, and how the axes nest in memory."""
     if isinstance(value, list):
         return _size_classes(value)
+    if isinstance(value, int):
+        return 2 if value > 1 else max(value, -1)
     if isinstance(value, torch.Tensor):
-        shape, strides = value.shape, value.stride()
-        spans = list(map(mul, shape, strides))
-        nesting = tuple([(stride > span) - (stride < span) for stride in strides for span in spans])
-        return value.dtype, _size_classes((*shape, *strides)), nesting
-    return _size_classes([value]) if isinstance(value, int) else type(value).__name__
+        return value.dtype, _layout_kind(value.shape, value.stride())
+    return type(value).__name__
+
+
+@lru_cache(256)  # a backward has the shapes of its forward
+def _layout_kind(shape: tuple[int, ...], strides: tuple[int, ...]) -> Hashable:
+    spans = list(map(mul, shape, strides))
+    nesting = [(stride > span) - (stride < span) for stride in strides for span in spans]
+    return *_size_classes((*shape, *strides)), *nesting
 
 
 def _size_classes(numbers: Sequence[int]) -> tuple[int, ...]:
