@@ -113,6 +113,7 @@ struct Filter {
 template <class Index, class In, class Out, int LANES>
 struct FilterAxis {
   using R = Real<In>;
+  using Element = Pack<In, LANES>;
   static constexpr int TOGETHER = LANES > 2 ? 8 : 16;
 
   struct Geometry {
@@ -123,6 +124,20 @@ struct FilterAxis {
       Index stride;
     } axes[5];  // innermost first
   };
+
+  // Adds up to N taps, whose loads are all in flight at once.
+  template <int N>
+  static DEVICE void add_taps(Sums<R, LANES>& total, const Element* input, Index stride, const R* weights, Index taps) {
+    Element stored[N];
+#pragma unroll
+    for (int k = 0; k < N; ++k) stored[k] = load(input, lesser<Index>(k, taps - 1) * stride);
+#pragma unroll
+    for (int k = 0; k < N; ++k) {
+      Sums<R, LANES> terms;
+      widen_into(terms.lane, stored[k]);
+      total.add_unless_zero(k < taps ? weights[k] : 0, terms);
+    }
+  }
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
     Index rest = thread, offset = 0, o = 0;
@@ -136,22 +151,15 @@ struct FilterAxis {
     const R* row = reinterpret_cast<const R*>(buffers.table) + i64(o) * g.row_words;
     offset += *reinterpret_cast<const i32*>(row) * stride;
 
+    const auto* const input = element(static_cast<const Element*>(buffers.at[0]), offset);
     Sums<R, LANES> total;
+    Index done = 0;
 #pragma unroll 1
-    for (Index first = 0; first < g.taps; first += TOGETHER) {
-      Pack<In, LANES> stored[TOGETHER];
-#pragma unroll
-      for (int k = 0; k < TOGETHER; ++k)
-        stored[k] = load(static_cast<const Pack<In, LANES>*>(buffers.at[0]),
-                         offset + lesser<Index>(first + k, g.taps - 1) * stride);
-#pragma unroll
-      for (int k = 0; k < TOGETHER; ++k) {
-        Sums<R, LANES> terms;
-#pragma unroll
-        for (int l = 0; l < LANES; ++l) terms.lane[l] = widen(stored[k].lane[l]);
-        total.add_unless_zero(first + k < g.taps ? row[1 + first + k] : 0, terms);
-      }
-    }
+    for (; done + TOGETHER <= g.taps; done += TOGETHER)
+      add_taps<TOGETHER>(total, element(input, done * stride), stride, row + 1 + done, TOGETHER);
+#pragma unroll 1
+    for (; done < g.taps; done += 4)
+      add_taps<4>(total, element(input, done * stride), stride, row + 1 + done, g.taps - done);
     static_cast<Pack<Out, LANES>*>(buffers.at[1])[thread] = narrowed<Out, LANES>(total.lane);
   }
 };
