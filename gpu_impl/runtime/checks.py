@@ -32,6 +32,8 @@ def _integer(value: Any) -> Any:
 
 def per_axis(name: str, value: int | Ints, rank: int) -> tuple[int, ...]:
     """Returns a value for each axis. A single one, in a sequence or not, serves them all."""
+    if type(value) is list and list(map(type, value)) == [int] * rank:  # as PyTorch's dispatcher gives them
+        return tuple(value)
     values = value if isinstance(value, Sequence) else [value]
     return integers(name, [*values] * rank if len(values) == 1 else values, rank)
 

@@ -21,9 +21,8 @@ _in_graphs: dict[int, Loaded] = {}  # kernels and tables that a CUDA graph may u
 
 class _OnGpu:
     def load(self, launch: Launch, device: int) -> Loaded:
-        with cupy.cuda.Device(device), _allocation_allowed_in_capture():
-            function, context = _load_kernel(launch.kernel, device)
-            table = _upload(launch.table, device) if launch.table else None
+        function, context = _load_kernel(launch.kernel, device)
+        table = _upload(launch.table, device) if launch.table else None
         geometry = word_array("B", launch.geometry + launch.read_ahead)
         kept = function, table, geometry
         return Loaded(function.ptr, context, geometry.buffer_info()[0], table.ptr if table else 0, kept)
@@ -149,10 +148,11 @@ def driver_library() -> ctypes.CDLL:
 
 def _upload(table: bytes, device: int) -> Any:
     """Returns memory whose release waits for the kernels that read it. The copy waits for none of the caller's."""
-    memory, source, stream = cupy.cuda.Memory(len(table)), word_array("B", table), _upload_stream(device)
     runtime = cupy.cuda.runtime
-    runtime.memcpyAsync(memory.ptr, source.buffer_info()[0], len(table), runtime.memcpyHostToDevice, stream.ptr)
-    stream.synchronize()
+    with cupy.cuda.Device(device), _allocation_allowed_in_capture():
+        memory, source, stream = cupy.cuda.Memory(len(table)), word_array("B", table), _upload_stream(device)
+        runtime.memcpyAsync(memory.ptr, source.buffer_info()[0], len(table), runtime.memcpyHostToDevice, stream.ptr)
+        stream.synchronize()
     return memory
 
 
@@ -164,6 +164,7 @@ def _upload_stream(device: int) -> Any:
 @lru_cache(1024)
 def _load_kernel(kernel: Kernel, device: int) -> tuple[Any, int]:
     # A kernel is unloaded once neither this cache, a prepared call nor a CUDA graph holds it.
-    module = cupy.cuda.function.Module()
-    module.load_file(str(nvrtc.cubin(kernel, cupy.cuda.Device(device).compute_capability)))
-    return module.get_function(kernel.entry), driver.ctxGetCurrent()
+    with cupy.cuda.Device(device), _allocation_allowed_in_capture():
+        module = cupy.cuda.function.Module()
+        module.load_file(str(nvrtc.cubin(kernel, cupy.cuda.Device(device).compute_capability)))
+        return module.get_function(kernel.entry), driver.ctxGetCurrent()

@@ -131,9 +131,9 @@ def _extent(operand: Operand) -> Extent:
 
 def runtime_of(array: Any) -> Runtime:
     """Returns the runtime of an array of CuPy or of torch."""
-    from opconform.gpu_impl.runtime.cuda import CupyRuntime, TorchRuntime
-
     if type(array) not in RUNTIMES:
+        from opconform.gpu_impl.runtime.cuda import CupyRuntime, TorchRuntime
+
         RUNTIMES[type(array)] = TorchRuntime() if "torch" in _libraries_of(array) else CupyRuntime()
     return RUNTIMES[type(array)]
 

@@ -1,6 +1,7 @@
 """What a planner is given, and what it returns. Planners see sizes and strides, never memory."""
 
 from collections.abc import Callable, Sequence
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy.typing as npt
@@ -31,21 +32,33 @@ class Operand(NamedTuple):
 
     def is_dense(self, order: Sequence[int]) -> bool:
         strides = _dense_strides(self.shape, order)
-        steps = zip(self.shape, self.strides, strides, strict=True)
-        return self.strides == strides or all(got == dense or n == 1 for n, got, dense in steps)
+        if self.strides == strides:
+            return True
+        return all(got == dense or n == 1 for n, got, dense in zip(self.shape, self.strides, strides, strict=True))
 
     @property
     def max_offset(self) -> int:
-        return sum(max(n - 1, 0) * abs(stride) for n, stride in zip(self.shape, self.strides, strict=True))
+        if 0 in self.shape:
+            return sum(max(n - 1, 0) * abs(stride) for n, stride in zip(self.shape, self.strides, strict=True))
+        steps = list(map(abs, self.strides))
+        return sum(map(mul, self.shape, steps)) - sum(steps)
 
     def order(self, spatial: int | None = None) -> tuple[int, ...]:
         """Returns a result's axes, outermost first: channels-last if this tensor is, and otherwise row-major."""
         rank = len(self.shape)
-        if rank >= 3 and spatial in (None, rank - 2) and self.shape[1] > 1:
-            steps = [stride for n, stride in zip(self.shape[2:], self.strides[2:], strict=True) if n > 1]
-            if 0 < self.strides[1] < min(steps or self.strides[-1:]):
-                return (0, *range(2, rank), 1)
-        return tuple(range(rank))
+        return order_of(rank, rank >= 3 and spatial in (None, rank - 2) and self._has_channels_innermost())
+
+    def _has_channels_innermost(self) -> bool:
+        _, shape, strides, _ = self
+        if not (shape[1] > 1 and strides[1] > 0):
+            return False
+        is_one_pixel = True
+        for axis in range(2, len(shape)):
+            if shape[axis] > 1:
+                if strides[axis] <= strides[1]:
+                    return False
+                is_one_pixel = False
+        return not is_one_pixel or bool(strides[1] < strides[-1])
 
 
 class Kernel(NamedTuple):
@@ -129,6 +142,10 @@ class Job(NamedTuple):
     @property
     def strides(self) -> tuple[int, ...]:
         return _dense_strides(self.shape, self.order)
+
+
+def order_of(rank: int, channels_last: bool) -> tuple[int, ...]:
+    return (0, *range(2, rank), 1) if channels_last and rank > 2 else tuple(range(rank))
 
 
 def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:

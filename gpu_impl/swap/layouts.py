@@ -11,14 +11,10 @@ from typing import Any
 import torch
 
 from opconform.gpu_impl.runtime.bounded_cache import BoundedCache
-from opconform.gpu_impl.runtime.job import Job
+from opconform.gpu_impl.runtime.job import Job, order_of
 from opconform.gpu_impl.swap.aten import AtenOp, Declined
 
 _channels_last: BoundedCache[Hashable, bool | None] = BoundedCache(4096)
-
-
-def order_of(rank: int, channels_last: bool) -> tuple[int, ...]:
-    return (0, *range(2, rank), 1) if channels_last and rank > 2 else tuple(range(rank))
 
 
 def gives_channels_last(op: AtenOp, arguments: Sequence[Any], job: Job, pytorch: Callable[[], Any]) -> bool:

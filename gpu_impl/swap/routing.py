@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import torch
 
 from opconform.gpu_impl.runtime.dispatch import runtime_of
-from opconform.gpu_impl.runtime.job import Job, Launch, Operand, Steps
+from opconform.gpu_impl.runtime.job import Job, Launch, Operand, Steps, order_of
 from opconform.gpu_impl.runtime.protocol import Loaded
 from opconform.gpu_impl.runtime.read_ahead import work_of
 from opconform.gpu_impl.runtime.specialising import shared_calls
 from opconform.gpu_impl.swap.aten import Arguments, AtenOp, Declined
-from opconform.gpu_impl.swap.layouts import gives_channels_last, order_of
+from opconform.gpu_impl.swap.layouts import gives_channels_last
 
 WINS_FROM = 2**18  # elements; with fewer, either kernel takes less time than its launch
 _LONGEST_TABLE = 2**14  # rows; working out more weights for each new size would take longer than they save
@@ -68,11 +68,13 @@ def route_of(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], spec
 
 
 def _our_route(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], specialised: bool) -> Route:
-    first, tensors = arguments[0], [each for each in arguments if isinstance(each, torch.Tensor)]
+    first = arguments[0]
     if first.dtype not in _DTYPES:
         raise Declined("not a float of 16 bits or more")
-    if any(each.device != first.device or each.is_neg() or any(getattr(each, "names", ())) for each in tensors):
-        raise Declined("unusual arguments")
+    device = first.device
+    for each in arguments:
+        if isinstance(each, torch.Tensor) and _is_unusual(each, device):
+            raise Declined("unusual arguments")
     runtime = runtime_of(first)
     read = (first, arguments[-1]) if op.reads_indices else (first,)
     operands, params = [runtime.describe(each)[0] for each in read], op.translate(*arguments)[len(read) :]
@@ -84,7 +86,8 @@ def _our_route(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], sp
         raise Declined("too long to plan quickly")
 
     last = gives_channels_last(op, arguments, job, lambda: pytorch(*arguments))
-    order, rearranged = order_of(len(job.shape), last), tuple[int, ...]()
+    order = order_of(len(job.shape), last)
+    rearranged: Sequence[int] = ()
     if not _has_order(job, order):
         operands[0] = Operand.dense(operands[0].dtype, operands[0].shape, order_of(first.dim(), last))
         job, rearranged = _plan(op, operands, params), operands[0].strides
@@ -101,7 +104,11 @@ def _our_route(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], sp
     steps = Steps([(work, tuple(range(len(read) + job.results)))]) if isinstance(work, Launch) else work
     launches = [(each, runtime.load(each, first.get_device()), buffers) for each, buffers in steps.launches]
     call = Call(op.name, "opconform")
-    return Route(call, job._replace(order=order), op.reads_indices, rearranged, steps.scratch, launches, calls)
+    return Route(call, job if job.order == order else job._replace(order=order), op.reads_indices, rearranged, steps.scratch, launches, calls)
+
+
+def _is_unusual(tensor: Any, device: Any) -> bool:
+    return bool(tensor.device != device or tensor.is_neg() or any(getattr(tensor, "names", ())))
 
 
 def _plan(op: AtenOp, operands: Sequence[Operand], params: Arguments) -> Job:
