@@ -71,13 +71,18 @@ def _whole_planes(source: Operand, job: Job, windows: Sequence[Window]) -> Steps
     area, planes = prod(each.inputs for each in windows), job.shape[: -len(windows)]
     if any(each.outputs != 1 for each in windows) or area * prod(planes) < TILED_FROM or source.dtype not in DTYPES:
         return None
+    is_backward = source.shape[len(planes) :] != tuple(each.inputs for each in windows)
+    if (
+        is_backward and job.order[-1] != len(job.shape) - 1 and job.shape[1] * source.itemsize % 16
+    ):  # a sweep would store lane by lane
+        return None
     program = Program([source], [Operand.dense(source.dtype, job.shape, job.order)])
     shape, axes = (*planes, *(each.inputs for each in windows)), range(len(job.shape))
     given, output = (each.spread(shape, axes) for each in (*program.inputs, *program.results))
-    if source.shape == shape:
-        Sweep(program, TOTAL._replace(factor=area), Tensors(given, output=output), axes[len(planes) :]).add()
-    else:
+    if is_backward:
         Sweep(program, Formula("TotalGradient", factor=1 / area), Tensors(weight=given, output=output)).add()
+    else:
+        Sweep(program, TOTAL._replace(factor=area), Tensors(given, output=output), axes[len(planes) :]).add()
     return program.steps()
 
 

@@ -77,7 +77,7 @@ def average_in_tiles(input: Operand, averages: Averages) -> Launch | None:
     height, width = max(h.inputs, h.outputs), max(w.inputs, w.outputs)
     reach = pixel * ((planes * height + h.taps + tuning.down) * width + w.taps + tuning.across)
     launch = make_launch("pool/avg_pool_tiles.cu", "AverageTiles", constants, fields, reach, 128)
-    threads = block_size_for(stack * box * channels // lanes, tuning.threads)
+    threads = max(block_size_for(stack * box * channels // lanes, tuning.threads), 128)
     return launch.in_tiles(MOST_THREADS, stack * band_bytes, threads)
 
 
@@ -87,8 +87,9 @@ def _suits_tiles(input: Operand, windows: Sequence[Window], pixel: int) -> bool:
         return False
     if prod(input.shape) < TILED_FROM:  # any kernel is as quick as its launch, and this one needs no table
         return windows[-1].taps >= 4 and prod(input.shape) >= TUNED_FROM
-    is_unpaired = pixel == 1 and windows[-1].inputs % 2  # a filter would then load its narrow taps one by one
-    fewest = 8 if len(windows) == 1 else 5 if input.itemsize == 4 else 7 if is_unpaired else 8
+    if len(windows) == 1:
+        return windows[0].taps >= 8 and (pixel >= 8 or windows[0].outputs >= (20 if pixel > 1 else 256))
+    fewest = 5 if input.itemsize == 4 else 7 if pixel == 1 else 8
     return windows[-1].taps >= fewest and (pixel >= 8 or windows[0].outputs >= 20)
 
 
@@ -100,4 +101,8 @@ def _tuning(windows: Sequence[Window], pixel: int) -> Tuning:
         return Tuning(14, 13, 27, 256) if taps < 9 else Tuning(14, taps | 1, 36, 256)
     if taps < 7:
         return Tuning(7, 7, 27, 256)
-    return Tuning(max(windows[0].taps, 7), 9 if taps == 9 else 7, 45, 128)
+    if taps == 9:
+        return Tuning(10, 9, 36, 128)
+    if taps > 9 and pixel % 4:
+        return Tuning(8, 13, 45, 128)
+    return Tuning(max(windows[0].taps, 7), 7, 45, 128)

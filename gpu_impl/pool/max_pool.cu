@@ -4,26 +4,40 @@
 #include "pool/geometry.cuh"
 #include "pool/slide.cuh"
 
-template <class Index, class T, int LANES, bool INDICES>
+// A thread owns one output in each of PLANES planes, which share the work of finding its window.
+template <class Index, class T, int LANES, bool INDICES, int PLANES>
 struct Pool {
-  using Geometry = PoolGeometry<Index>;
   using Running = Best<Index, T, LANES>;
+
+  struct Geometry : PoolGeometry<Index> {
+    Index last_group, period;  // the first plane of the last thread, and the outputs of a plane
+  };
 
   static DEVICE void run(Index thread, const Buffers& buffers, const Geometry& g) {
     const Site<Index> site(thread, g);
+    // The last group of planes overlaps the one before, and stores the same results again.
+    const Index first = PLANES > 1 ? lesser<Index>(site.plane * PLANES, g.last_group) : site.plane;
     const auto* plane =
-        static_cast<const Pack<T, LANES>*>(buffers.at[0]) + g.planes.offset(g.middle, site.plane, site.channel);
-    const auto tap = [&](Index z, Index y, Index x) {
-      return Running::of(plane[z * g.d.stride + y * g.h.stride + x * g.w.stride], z * g.d.weight + y * g.h.weight + x);
+        static_cast<const Pack<T, LANES>*>(buffers.at[0]) + g.planes.offset(g.middle, first, site.channel);
+    const auto tap = [&](int p, Index z, Index y, Index x) {
+      const Index offset = p * g.planes.outer + z * g.d.stride + y * g.h.stride + x * g.w.stride;
+      return Running::of(plane[offset], z * g.d.weight + y * g.h.weight + x);
     };
     const Index z0 = g.d.first_tap(site.z), y0 = g.h.first_tap(site.y), x0 = g.w.first_tap(site.x);
-    Running best = tap(z0, y0, x0);
+    Running best[PLANES];
+#pragma unroll
+    for (int p = 0; p < PLANES; ++p) best[p] = tap(p, z0, y0, x0);
     const Index z1 = g.d.end_of_taps(site.z), y1 = g.h.end_of_taps(site.y), x1 = g.w.end_of_taps(site.x);
+    constexpr int UNROLLED = PLANES > 1 ? 1 : 8;
     for (Index z = z0; z < z1; z += g.d.dilation)
       for (Index y = y0; y < y1; y += g.h.dilation)
-#pragma unroll 8
-        for (Index x = x0; x < x1; x += g.w.dilation) best.consider(tap(z, y, x));
-    best.template store<INDICES>(buffers, thread);
+#pragma unroll UNROLLED
+        for (Index x = x0; x < x1; x += g.w.dilation)
+#pragma unroll
+          for (int p = 0; p < PLANES; ++p) best[p].consider(tap(p, z, y, x));
+#pragma unroll
+    for (int p = 0; p < PLANES; ++p)
+      best[p].template store<INDICES>(buffers, thread + (first + p - site.plane) * g.period);
   }
 };
 

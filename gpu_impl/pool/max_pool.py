@@ -5,12 +5,13 @@ from math import prod
 
 from opconform.gpu_impl.common.planes import Planes
 from opconform.gpu_impl.common.windows import Window, adaptive_windows, pool_windows, pooled_shape
-from opconform.gpu_impl.pool.geometry import most_lanes, pool_launch, pooling_of
+from opconform.gpu_impl.pool.geometry import Pooling, most_lanes, pool_launch, pooling_of
 from opconform.gpu_impl.pool.max_pool_tiles import pool_in_tiles
 from opconform.gpu_impl.runtime.checks import PerAxis, check
 from opconform.gpu_impl.runtime.job import TUNED_FROM, Job, Launch, Operand, Steps, ceil_div
 
 _HUGE_WINDOW = 144  # inputs for each output, from which a thread for each output leaves the GPU idle
+_MANY_OUTPUTS = 2**17  # with a thread for each of so many, it is busy all the same
 
 
 def forward(
@@ -59,9 +60,24 @@ def _choose_kernel(input: Operand, rank: int, windows: Sequence[Window], indices
         registers = 128 if columns <= 2 else 168
         return pool_launch("PoolBlock", constants, pooling_of([input], rank, windows, lanes), threads, registers)
     huge = rank == 2 and undilated and h.inputs * w.inputs >= _HUGE_WINDOW * h.outputs * w.outputs
-    if huge and input.is_dense(input.order(2)):
+    per_plane = planes.channels * d.outputs * h.outputs * w.outputs
+    if huge and input.is_dense(input.order(2)) and (planes.channels < 8 or planes.outer * per_plane < _MANY_OUTPUTS):
         return _pool_columns_first(input, planes, h, w, indices)
-    return pool_launch("Pool", [planes.lanes, indices], pooling, [d.outputs, h.outputs, w.outputs])
+    return _pool_any_window(pooling, indices, _planes_per_thread(planes, per_plane))
+
+
+def _pool_any_window(pooling: Pooling, indices: int, together: int = 1) -> Launch:
+    planes, threads = pooling.planes, [each.outputs for each in pooling.windows]
+    grouped = pooling._replace(planes=planes._replace(outer=ceil_div(planes.outer, together)))
+    more = [planes.outer - together, planes.inner * prod(threads)]
+    reach = planes.outer * planes.middle * more[1]
+    return pool_launch("Pool", [planes.lanes, indices, together], grouped, threads, more=more, reach=reach)
+
+
+def _planes_per_thread(planes: Planes, per_plane: int) -> int:
+    # Many outputs come from small windows, which cost less than finding them does. A warp should stay in its planes.
+    has_many = planes.outer * per_plane >= 8 * _MANY_OUTPUTS and planes.outer >= 16 and per_plane >= 32
+    return 4 if has_many and planes.lanes == planes.middle == 1 else 1
 
 
 def _pool_columns_first(input: Operand, planes: Planes, h: Window, w: Window, indices: int) -> Steps:
@@ -69,8 +85,7 @@ def _pool_columns_first(input: Operand, planes: Planes, h: Window, w: Window, in
     batch, channels = prod(input.shape[:-2]) // planes.channels, planes.channels
     rows = Operand.dense(input.dtype, (batch, w.inputs * channels, h.inputs), (0, 2, 1))
     rows = rows._replace(misalignment=input.misalignment)
-    pooling = pooling_of([rows], 1, [Window(), Window(), h], most_lanes(rows))
-    first = pool_launch("Pool", [pooling.planes.lanes, 1], pooling, [each.outputs for each in pooling.windows])
+    first = _pool_any_window(pooling_of([rows], 1, [Window(), Window(), h], most_lanes(rows)), 1)
     maxima = Operand.dense(input.dtype, (batch, channels, h.outputs, w.inputs), (0, 2, 3, 1))
     pooling = pooling_of([maxima], 2, [Window(), Window(h.outputs, h.outputs), w], 1)
     second = pool_launch("PoolColumns", [indices], pooling, [1, h.outputs, w.outputs], reach=h.inputs * w.inputs)
@@ -89,8 +104,15 @@ def _suits_tiles(input: Operand, windows: Sequence[Window], planes: Planes) -> b
     if len(windows) == 3:
         return planes.channels < 8 and input.itemsize <= 4 and taps > 1
     if planes.channels == 1:
+        if len(windows) == 2 and taps == 5 and step == 1 and windows[0].outputs <= 7:  # one strip covers a column
+            return False
         return taps >= 5 and (len(windows) == 1 or input.itemsize < 4 or taps > 5 or step > 1)
-    return len(windows) == 2 and (taps >= 5 if planes.channels < 24 else taps >= 7 and step == 1)
+    if len(windows) == 1:
+        return False
+    if planes.channels < 24:
+        return taps >= 5
+    # Tiles of a few channels overlap much, unless they hold whole planes.
+    return step == 1 and (taps > 9 or (taps >= 7 and windows[0].inputs * windows[1].inputs <= 1600))
 
 
 def _suits_strips(d: Window, h: Window, w: Window, planes: Planes) -> bool:

@@ -83,4 +83,8 @@ def _tuning(windows: Sequence[Window], rounds: int) -> Tuning:
         return Tuning(together, 64, 8) if rounds <= 4 else Tuning(together, 128, 18)
     if len(windows) == 3 and rounds > 1:
         return Tuning(together, 128, 40)
-    return Tuning(together, 256, 46) if rounds > 9 else Tuning(together, 128, 18 if rounds <= 4 else 26)
+    return (
+        Tuning(together, 256, 46)
+        if rounds > 9
+        else Tuning(together, 128, 18 if rounds <= 4 and windows[-1].taps else 26)
+    )

@@ -104,7 +104,15 @@ def _our_route(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], sp
     steps = Steps([(work, tuple(range(len(read) + job.results)))]) if isinstance(work, Launch) else work
     launches = [(each, runtime.load(each, first.get_device()), buffers) for each, buffers in steps.launches]
     call = Call(op.name, "opconform")
-    return Route(call, job if job.order == order else job._replace(order=order), op.reads_indices, rearranged, steps.scratch, launches, calls)
+    return Route(
+        call,
+        job if job.order == order else job._replace(order=order),
+        op.reads_indices,
+        rearranged,
+        steps.scratch,
+        launches,
+        calls,
+    )
 
 
 def _is_unusual(tensor: Any, device: Any) -> bool:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
-from opconform.gpu_impl.common.planes import planes_of
+from opconform.gpu_impl.common.planes import Planes, planes_of
 from opconform.gpu_impl.runtime.dtypes import number_type
 from opconform.gpu_impl.runtime.fields import Divisor, Field, make_launch
 from opconform.gpu_impl.runtime.job import TILED_FROM, TUNED_FROM, Launch, Operand, Steps, ceil_div, even_share
 from opconform.gpu_impl.weighted.taps import Table, identity_table, sum_dtype
 
 SOURCE = "weighted/filter.cu"
+_ENOUGH_THREADS = 2**17  # to keep a large GPU busy
 
 
 class Tuning(NamedTuple):
@@ -23,24 +24,32 @@ class Tuning(NamedTuple):
     ahead: int = 0  # how many rows ahead it prefetches, if it slides
 
 
-def _tuning(d: Table, h: Table, itemsize: int, vectors: bool) -> Tuning:
+def _tuning(d: Table, h: Table, itemsize: int, planes: Planes, results: int) -> Tuning:
     # Larger windows leave registers for fewer sums. Sliding pays where it saves loads, on rows that fill a warp.
+    vectors = planes.lanes >= 4
     if vectors:
         slides = h.taps > 4 or h.outputs * h.taps > 1.75 * h.inputs
-        sums = 8 if slides and h.taps <= 6 and itemsize < 4 else 4
+        sums = 8 if slides and h.taps <= 4 and itemsize < 4 else 4
     else:
         slides = h.taps > 1
         sums = 8 if h.taps * d.taps <= 3 else 4 if h.taps <= 5 else 2
     if not slides or h.outputs * h.taps * (2 if h.taps > 4 else 1) <= h.inputs:
         return Tuning(sums, 1, 1 if vectors else 4 if h.taps == 1 else 2, 128 if h.taps > 2 else 64)
-    strip, ahead = even_share(h.outputs, _longest_strip(h, itemsize)), 2 if vectors else 0
-    return Tuning(sums, strip, 1, 96 if h.taps * sums <= 32 else 128 if h.taps <= 9 else 168, ahead)
+    if not vectors and planes.channels > 1:
+        sums = min(sums, 4)
+    longest = _longest_strip(h, itemsize, vectors)
+    if h.taps <= 10:  # a taller window makes short strips cost more than idle multiprocessors do
+        longest = min(longest, max(results // sums // _ENOUGH_THREADS, 4))
+    registers = 96 if h.taps * sums <= 32 else 128 if h.taps <= 9 else 168
+    return Tuning(sums, even_share(h.outputs, longest), 1, registers, 2 if vectors else 0)
 
 
-def _longest_strip(h: Table, itemsize: int) -> int:
-    # A strip sums the rows that it shares with the one above again, but long strips leave too few threads.
+def _longest_strip(h: Table, itemsize: int, vectors: bool) -> int:
+    # A strip sums the rows that it shares with the one above again, but long strips read far apart.
     if h.taps <= 2:
         return 8 if itemsize < 4 else 4
+    if not vectors and itemsize < 4:
+        return 32
     if h.taps > 8 or h.outputs <= 20:
         return 24
     return 8 if h.taps == 3 or h.inputs >= 3 * h.outputs else 12
@@ -50,8 +59,11 @@ def filter_all_axes(input: Operand, tables: Sequence[Table]) -> Launch:
     rank = len(tables)
     d, h, w = [identity_table(sum_dtype(input.dtype))] * (3 - rank) + list(tables)
     most_lanes = 16 // input.itemsize
-    tuning = _tuning(d, h, input.itemsize, planes_of([input], rank, most_lanes).lanes >= 4)
-    planes = planes_of([input], rank, min(most_lanes, tuning.sums))
+    planes = planes_of([input], rank, most_lanes)
+    results = prod(input.shape[:-rank]) * d.outputs * h.outputs * w.outputs
+    tuning = _tuning(d, h, input.itemsize, planes, results)
+    if planes.lanes > tuning.sums:
+        planes = planes_of([input], rank, tuning.sums)
     together = max(tuning.sums // planes.lanes, 1)
     if planes.outer < together:  # only a large tensor is worth a kernel for its batch size
         together = planes.outer if prod(input.shape) >= 16 * TILED_FROM else 1

@@ -31,7 +31,7 @@ class Tuning(NamedTuple):
     abreast: int  # the taps that one load takes, where the rows allow it
     staged: bool  # whether results go through shared memory
     kib: int
-    threads: int = 128  # strips are shortened until there is work for so many
+    threads: int = 256  # strips are shortened until there is work for so many
 
 
 def filter_in_tiles(input: Operand, weights: Sequence[Weights], real: str) -> Launch | None:
@@ -96,21 +96,30 @@ def _tile_axis(table: Table, step: float) -> TileAxis:
 
 
 def _tuning(input: Operand, weights: Sequence[Weights], row_major: bool) -> Tuning:
-    # Results are staged where storing them is most of the work, unless their rows are long or whole sectors.
     taps, step = most_taps(weights), weights[-1].step
-    grows, shrinks = step < 0.95, step > 1.2
     if len(weights) == 1:
-        abreast = 1 if taps <= 2 else 2 if taps < 8 else 4
-        return Tuning(2 if grows else 8 if taps <= 3 else 4, abreast, grows, 12 if shrinks else 26)
-    abreast = 2 if taps > 4 or (taps > 2 and shrinks) else 1
+        return _tuning_of_signals(taps, step)
+    abreast = 2 if taps > 4 or (taps > 2 and step > 1.2) else 1
+    # Results are staged where storing them is much of the work, and their rows would fill only parts of sectors.
     row_bytes = weights[-1].outputs * input.itemsize * (1 if row_major else input.shape[1])
-    if grows:
-        staged = row_bytes % SECTOR > 0 and (taps < 4 or row_bytes < 16 * SECTOR)
-        return Tuning(4 if taps <= 4 else 2, abreast, staged, 26 if staged or step > 0.6 else 18)
-    if taps <= 2:
-        staged = input.itemsize > 2 or row_bytes < SECTOR
-        return Tuning(4, abreast, staged, 26 if staged else 18)
+    is_ragged, is_short = row_bytes % SECTOR > 0, row_bytes < 2 * SECTOR
+    if step < 0.95:
+        staged = is_ragged and (input.itemsize < 4 or taps < 4 or row_bytes < 16 * SECTOR)
+        return Tuning(4 if taps <= 4 else 2, abreast, staged, 36 if is_ragged else 18)
+    if taps <= 2 or (step <= 1.45 and is_short):
+        return Tuning(4, abreast, is_ragged and is_short, 36 if is_short else 26, 256 if taps <= 2 else 128)
     if len(weights) == 3:
-        return Tuning(2, abreast, False, 36)
-    sums = 4 if taps <= 4 else 1 if taps >= 8 and shrinks else 2
-    return Tuning(sums, abreast, row_bytes < SECTOR and not shrinks, 44 if taps >= 12 else 26, 256)
+        return Tuning(2, abreast, False, 18 if step > 1.2 else 44)
+    # The more an image shrinks, the fewer results a tile has to share out among its threads.
+    if step <= 1.45:
+        return Tuning(4 if taps <= 4 else 2, abreast, False, 44 if taps >= 12 else 26)
+    if taps > 10:
+        return Tuning(1, abreast, False, 36, 128)
+    return Tuning(2 if taps <= (7 if step <= 2.5 else 4) else 1, abreast, False, 26)
+
+
+def _tuning_of_signals(taps: int, step: float) -> Tuning:
+    abreast = 1 if taps <= 2 else 2 if taps < 8 else 4
+    if step < 0.95 or (step <= 1.2 and taps <= 4):
+        return Tuning(2, abreast, True, 36) if taps > 1 else Tuning(2, abreast, True, 26, 128)
+    return Tuning(4, abreast, False, 18 if taps <= 4 else 26)

@@ -12,7 +12,7 @@ from opconform.gpu_impl.weighted.taps import Weights, sum_dtype, tabulate, tabul
 
 _DTYPES = ("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2", "uint8")
 _MOST_TAPS = 16
-_MOST_TILED_TAPS = 18  # the backward of a bicubic resize by 4, or of a bilinear one by 8, can have more than 16
+_MOST_RESIZING_TAPS = 18  # the backward of a bicubic resize by 4, or of a bilinear one by 8, can have more than 16
 
 
 AxisWeights = Callable[[], Sequence[Weights]]  # deferred, since tracing needs the shape alone
@@ -33,11 +33,11 @@ def _choose_kernel(input: Operand, shape: tuple[int, ...], axis_weights: AxisWei
     weights, real = axis_weights(), sum_dtype(input.dtype)
     rank, taps = len(weights), [each.taps for each in weights]
     small_windows = max(taps) <= _MOST_TAPS and (rank < 3 or taps[0] * taps[2] <= 4 * _MOST_TAPS)
-    fits = small_windows or (rank < 3 and max(taps) <= _MOST_TILED_TAPS and not weights[0].adaptive)
+    fits = small_windows or (rank < 3 and max(taps) <= _MOST_RESIZING_TAPS and not weights[0].adaptive)
     if fits and _suits_tiles(input, shape, weights) and (launch := filter_in_tiles(input, weights, real)):
         return launch
     large = min(prod(input.shape), prod(shape) * 16) >= TUNED_FROM or prod(shape) >= TILED_FROM
-    if small_windows and large and min(max(taps), weights[-1].step) <= 8:
+    if fits and large and min(max(taps), weights[-1].step) <= 8:
         return filter_all_axes(input, tabulate_alike(weights, real))
     return filter_axis_by_axis(input, [tabulate(each, real) for each in weights])
 
@@ -48,4 +48,7 @@ def _suits_tiles(input: Operand, shape: Ints, weights: Sequence[Weights]) -> boo
         return False
     if all(each.inputs == 1 or each.taps == each.step == 2 for each in weights):  # there is nothing to share
         return False
-    return input.order(len(weights))[-1] != 1 or input.shape[1] < 8
+    if input.order(len(weights))[-1] != 1:
+        return True
+    channels = input.shape[1]
+    return channels < 8 or (channels < 32 and channels % 2 == 1 and weights[-1].taps > 5 and weights[-1].step > 1.2)
