@@ -17,7 +17,7 @@ from opconform.gpu_impl.runtime.dtypes import number_type
 from opconform.gpu_impl.runtime.fields import Bits, Divisor, Field, make_launch
 from opconform.gpu_impl.runtime.job import TILED_FROM, TUNED_FROM, Launch, Operand, ceil_div, even_share
 
-_CHANNELS = 16  # of a tile, if a pixel's channels divide into those
+_CHANNELS = 32  # of a tile, if a pixel's channels divide into those
 _MOST_CHANNELS = 24
 
 

@@ -111,8 +111,11 @@ def _suits_tiles(input: Operand, windows: Sequence[Window], planes: Planes) -> b
         return False
     if planes.channels < 24:
         return taps >= 5
-    # Tiles of a few channels overlap much, unless they hold whole planes.
-    return step == 1 and (taps > 9 or (taps >= 7 and windows[0].inputs * windows[1].inputs <= 1600))
+    # Tiles of many channels overlap much, unless they hold whole planes.
+    area = windows[0].inputs * windows[1].inputs
+    if step > 1:
+        return taps >= 5 and area <= 64
+    return taps > 9 or (taps >= 7 and area <= 1600)
 
 
 def _suits_strips(d: Window, h: Window, w: Window, planes: Planes) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import sys
+import threading
 from array import array as word_array
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, lru_cache
@@ -13,19 +14,21 @@ import cupy
 from cupy.cuda import driver
 
 from opconform.gpu_impl.runtime import nvrtc
-from opconform.gpu_impl.runtime.job import BUFFERS, Job, Kernel, Launch, Operand
+from opconform.gpu_impl.runtime.job import BUFFERS, Job, Kernel, Launch, Operand, ceil_div
 from opconform.gpu_impl.runtime.protocol import Launcher, Loaded, strided_operand
 
+_PAGE = 2**16  # bytes, as many as a launch counts for in a cache
+_CACHE_LINE = 256
 _in_graphs: dict[int, Loaded] = {}  # kernels and tables that a CUDA graph may use at any time, and so are never freed
 
 
 class _OnGpu:
     def load(self, launch: Launch, device: int) -> Loaded:
         function, context = _load_kernel(launch.kernel, device)
-        table = _upload(launch.table, device) if launch.table else None
+        memory, table = _tables(device).upload(launch.table) if launch.table else (None, 0)
         geometry = word_array("B", launch.geometry + launch.read_ahead)
-        kept = function, table, geometry
-        return Loaded(function.ptr, context, geometry.buffer_info()[0], table.ptr if table else 0, kept)
+        kept = function, memory, geometry
+        return Loaded(function.ptr, context, geometry.buffer_info()[0], table, kept)
 
 
 class CupyRuntime(_OnGpu):
@@ -146,19 +149,44 @@ def driver_library() -> ctypes.CDLL:
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
-def _upload(table: bytes, device: int) -> Any:
-    """Returns memory whose release waits for the kernels that read it. The copy waits for none of the caller's."""
-    runtime = cupy.cuda.runtime
-    with cupy.cuda.Device(device), _allocation_allowed_in_capture():
-        memory, source, stream = cupy.cuda.Memory(len(table)), word_array("B", table), _upload_stream(device)
-        runtime.memcpyAsync(memory.ptr, source.buffer_info()[0], len(table), runtime.memcpyHostToDevice, stream.ptr)
-        stream.synchronize()
-    return memory
+class _Tables:
+    """Puts tables on one device. Small ones share a page, since allocating takes longer than copying one does."""
+
+    def __init__(self, device: int) -> None:
+        self._device, self._lock = device, threading.Lock()
+        self._page: Any = None
+        self._used = _PAGE
+        with cupy.cuda.Device(device), _allocation_allowed_in_capture():
+            self._stream = cupy.cuda.Stream(non_blocking=True)
+
+    def upload(self, table: bytes) -> tuple[Any, int]:
+        """Returns memory whose release waits for the kernels that read it, and the table's address in it.
+
+        The copy waits for none of the caller's kernels.
+        """
+        source, runtime = word_array("B", table), cupy.cuda.runtime
+        with cupy.cuda.Device(self._device), _allocation_allowed_in_capture():
+            memory, address = self._room(len(table))
+            start = source.buffer_info()[0]
+            runtime.memcpyAsync(address, start, len(table), runtime.memcpyHostToDevice, self._stream.ptr)
+            self._stream.synchronize()
+        return memory, address
+
+    def _room(self, size: int) -> tuple[Any, int]:
+        if size > _PAGE // 2:
+            memory = cupy.cuda.Memory(size)
+            return memory, memory.ptr
+        with self._lock:
+            if self._used + size > _PAGE:
+                self._page, self._used = cupy.cuda.Memory(_PAGE), 0
+            address = self._page.ptr + self._used
+            self._used += ceil_div(size, _CACHE_LINE) * _CACHE_LINE  # a running kernel may have cached the line before
+            return self._page, address
 
 
 @cache
-def _upload_stream(device: int) -> Any:
-    return cupy.cuda.Stream(non_blocking=True)
+def _tables(device: int) -> _Tables:
+    return _Tables(device)
 
 
 @lru_cache(1024)

@@ -12,6 +12,7 @@ from opconform.gpu_impl.weighted.taps import Table, identity_table, sum_dtype
 
 SOURCE = "weighted/filter.cu"
 _ENOUGH_THREADS = 2**17  # to keep a large GPU busy
+_FEW_THREADS = 3 * 2**14  # that it runs at once, if each needs many registers
 
 
 class Tuning(NamedTuple):
@@ -36,10 +37,11 @@ def _tuning(d: Table, h: Table, itemsize: int, planes: Planes, results: int) -> 
     if not slides or h.outputs * h.taps * (2 if h.taps > 4 else 1) <= h.inputs:
         return Tuning(sums, 1, 1 if vectors else 4 if h.taps == 1 else 2, 128 if h.taps > 2 else 64)
     if not vectors and planes.channels > 1:
-        sums = min(sums, 4)
-    longest = _longest_strip(h, itemsize, vectors)
-    if h.taps <= 10:  # a taller window makes short strips cost more than idle multiprocessors do
-        longest = min(longest, max(results // sums // _ENOUGH_THREADS, 4))
+        sums = min(sums, 2 if h.taps > 2 and h.inputs >= h.outputs else 4)
+    longest = min(_longest_strip(h, itemsize, vectors), max(results // sums // _ENOUGH_THREADS, 4))
+    if h.taps > 10:  # short strips would sum most rows twice, so there are only as many as can run at once
+        longest = ceil_div(h.outputs, max(_FEW_THREADS * sums * h.outputs // results, 1))
+        longest = min(max(longest, 8), 64)
     registers = 96 if h.taps * sums <= 32 else 128 if h.taps <= 9 else 168
     return Tuning(sums, even_share(h.outputs, longest), 1, registers, 2 if vectors else 0)
 

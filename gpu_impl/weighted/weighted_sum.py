@@ -37,7 +37,8 @@ def _choose_kernel(input: Operand, shape: tuple[int, ...], axis_weights: AxisWei
     if fits and _suits_tiles(input, shape, weights) and (launch := filter_in_tiles(input, weights, real)):
         return launch
     large = min(prod(input.shape), prod(shape) * 16) >= TUNED_FROM or prod(shape) >= TILED_FROM
-    if fits and large and min(max(taps), weights[-1].step) <= 8:
+    has_long_pixels = input.order(rank)[-1] == 1 and input.shape[1] >= 32
+    if (small_windows or (fits and has_long_pixels)) and large and min(max(taps), weights[-1].step) <= 8:
         return filter_all_axes(input, tabulate_alike(weights, real))
     return filter_axis_by_axis(input, [tabulate(each, real) for each in weights])
 

@@ -14,7 +14,9 @@ from opconform.conformance.generate.family import with_values
 from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.tools.bench.distribution import random_workloads
 from opconform.gpu_impl.emulation import HostArray
-from opconform.gpu_impl.runtime import job
+from opconform.gpu_impl.pool import max_pool
+from opconform.gpu_impl.runtime import dispatch, job
+from opconform.gpu_impl.runtime.bounded_cache import BoundedCache
 from opconform.oracle import DTYPES
 
 
@@ -112,3 +114,14 @@ def test_a_large_call_has_tiles_for_every_multiprocessor():
             )
         )
     assert min(each.blocks for case in cases for each in launches_of(case) if each.kernel.tiled) >= 1000
+
+
+def test_a_thread_pools_several_planes_as_it_pools_one(monkeypatch):
+    """Seventeen planes leave a last group that overlaps the one before."""
+    monkeypatch.setattr(max_pool, "_MANY_OUTPUTS", 1)
+    monkeypatch.setattr(dispatch, "_plans", BoundedCache(100))
+    op = OPS["adaptive_max_pool2d"]
+    case = case_without_values(op, DTYPES["float16"], Geometry.of(op, (1, 17, 10, 13), {"output_size": [7, 6]}))
+    assert [kernel.expression for kernel in kernels_of(case)] == ["Pool<i32,f16,1,1,4>"]
+    for pattern in (Pattern.TIES, Pattern.SPECIALS):
+        assert_emulation_conforms(with_values(case, pattern, 0))

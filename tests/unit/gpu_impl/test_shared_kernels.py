@@ -1,6 +1,8 @@
 """Shapes share kernels until a specialised one pays, and no cache grows without end."""
 
 import os
+from functools import partial
+from itertools import product
 from random import Random
 
 import numpy as np
@@ -12,6 +14,7 @@ from opconform.gpu_impl.runtime import compiling, dispatch, specialising
 from opconform.gpu_impl.runtime.bounded_cache import BoundedCache
 from opconform.gpu_impl.runtime.job import Launch, Operand, ceil_div
 from opconform.gpu_impl.runtime.prepared import Prepared
+from opconform.gpu_impl.weighted import taps
 
 
 def layers(height, width):
@@ -106,3 +109,23 @@ def test_a_full_cache_of_plans_forgets_the_oldest(monkeypatch):
     for shift in [*range(20), 0]:
         assert np.array_equal(gpu_impl.roll(HostArray(x), [shift], [0]).array, np.roll(x, shift))
         assert 0 < len(plans) <= 8
+
+
+def test_the_weights_of_short_axes_are_kept_and_change_no_plan(monkeypatch):
+    def plans():
+        x, options = Operand.dense("float32", (2, 3, 40, 40), range(4)), (False, True)
+        for corners, name in product(options, ["upsample_bilinear2d", "upsample_bicubic2d", "upsample_bicubic2d_aa"]):
+            yield partial(getattr(gpu_impl, name), x, [40, 57], corners)
+            yield partial(getattr(gpu_impl, f"{name}_backward"), x, [2, 3, 40, 57], [40, 40], corners)
+        for counts_padding, divisor in product(options, (None, 1, 5)):
+            yield partial(gpu_impl.avg_pool2d, x, 3, 2, 1, False, counts_padding, divisor)
+
+    afresh, kept = [], BoundedCache(taps._KEPT_ENTRIES)
+    monkeypatch.setattr(taps, "_kept", kept)
+    for plan in plans():
+        afresh.append(plan().launch())
+        kept.clear()
+    assert [plan().launch() for plan in plans()] == afresh
+    count = len(kept)
+    gpu_impl.upsample_linear1d(Operand.dense("float32", (1, 1, 9), range(3)), [2**15], False).launch()
+    assert len(kept) == count > 0
