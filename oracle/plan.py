@@ -6,7 +6,7 @@ to say where a value came from.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from math import prod
 from typing import Any, Literal, NamedTuple, Self
@@ -248,7 +248,7 @@ class Linear(Plan):
 
     def reader_weights(self, position: int, operands: Operands, u: Roundoffs) -> Weights:
         """Returns the output elements that read an input element, each with its weight."""
-        along = [(dst, _reader_taps(axis, u).get(src.position(position), ())) for axis, src, dst in self.placed_axes()]
+        along = [(dst, _reader_taps(axis, src.position(position), u)) for axis, src, dst in self.placed_axes()]
         return _crossed(along)
 
     def terms(self, position: int, operands: Operands, u: Roundoffs) -> list[Term]:
@@ -304,13 +304,24 @@ def _taps(axis: Axis, position: int, u: Roundoffs) -> Weights:
     return axis.weighting.taps(axis, position, u) if axis.weighting else [(i, ONE) for i in axis.reads(position)]
 
 
-@lru_cache(maxsize=64)
-def _reader_taps(axis: Axis, u: Roundoffs) -> dict[int, list[tuple[int, Ball]]]:
-    table: dict[int, list[tuple[int, Ball]]] = {}
-    for o in range(axis.length):
-        for i, weight in _taps(axis, o, u):
-            table.setdefault(i, []).append((o, weight))
+@lru_cache(maxsize=4096)
+def _reader_taps(axis: Axis, position: int, u: Roundoffs) -> Weights:
+    readers = _legal_readers(axis, u).get(position, ())
+    return [(o, weight) for o in readers for weight in _taps_by_input(axis, o, u)[position]]
+
+
+@lru_cache(maxsize=4096)
+def _taps_by_input(axis: Axis, position: int, u: Roundoffs) -> dict[int, list[Ball]]:
+    table: dict[int, list[Ball]] = {}
+    for i, weight in _taps(axis, position, u):
+        table.setdefault(i, []).append(weight)
     return table
+
+
+@lru_cache(maxsize=64)
+def _legal_readers(axis: Axis, u: Roundoffs) -> dict[int, list[int]]:
+    """Lists who may read each input. It works out no weights, which on a long axis would take a minute."""
+    return _readers(axis._replace(reads=partial(axis.weighting.inputs, axis, u=u)) if axis.weighting else axis)
 
 
 def _crossed(along: Sequence[tuple[AxisStride, Weights]]) -> Weights:

@@ -91,7 +91,7 @@ def check_report(result: Checked) -> str:
     elif result.state == "passed":
         made = sum(each.state != "not made" for each in result.trials)
         decisive = sum(each.state == "decisive" for each in result.trials)
-        lines = [f"PASS: {plural(made, 'trial')}, {decisive} of them decisive, {where}"]
+        lines = [f"PASS: {plural(made, 'trial')}, {decisive} of them sharp enough to show a wrong value, {where}"]
     else:
         lines = [f"INCONCLUSIVE: {'; '.join(result.doubts)}", f"  That is {where}."]
     if smallest := result.smallest:
@@ -102,7 +102,7 @@ def check_report(result: Checked) -> str:
     if result.notes:
         lines += ["", *result.notes]
     if result.other_sizes:
-        lines += ["", "At other sizes, which do not count toward the verdict:"]
+        lines += ["", "At other sizes, for which the candidate need not be written:"]
         for each in result.other_sizes:
             lines.append(f"  {_sizes(each.sizes)}: {each.reason or 'right'}")
     if result.repro:

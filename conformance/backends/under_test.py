@@ -1,13 +1,15 @@
 """A backend under test, with what it is held to."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from opconform.conformance.backends.capabilities import Capabilities
 from opconform.conformance.backends.reference import BackendRef, start_method
 from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.known import Divergence, excuses_for, match_known
 from opconform.conformance.formats.respelling import respelt
-from opconform.conformance.judge.verdict import Outcome, Standard, Trial, Verdict, tried
+from opconform.conformance.judge.verdict import FATAL, Outcome, Standard, Trial, Verdict, tried
+from opconform.oracle import Op
 from opconform.oracle.registry import DIALECTS
 
 _GIANT_SECONDS = 600
@@ -21,6 +23,16 @@ class BackendUnderTest:
     known: tuple[Divergence, ...] = ()
     void: tuple[Divergence, ...] = ()  # entries that excuse nothing, since their pinned case now does otherwise
     noted: tuple[Divergence, ...] = ()  # entries that are counted, though a strict run lets them excuse nothing
+
+    def for_op(self, op: Op) -> "BackendUnderTest":
+        """Returns what the cases of one op need, which is far less to send to a worker."""
+
+        def relevant(entries: Iterable[Divergence]) -> tuple[Divergence, ...]:
+            # A crash may be that of an earlier call, of another op.
+            return tuple(each for each in entries if each.concerns(op) or any(kind in FATAL for kind in each.kinds))
+
+        capabilities = replace(self.capabilities, ops={op: self.capabilities.ops[op]})
+        return replace(self, capabilities=capabilities, known=relevant(self.known), noted=relevant(self.noted), void=())
 
     def match_known(self, case: Case, outcome: Outcome, verdict: Verdict) -> Divergence | None:
         return match_known(self.known, Trial(case, outcome, verdict), self.standard)

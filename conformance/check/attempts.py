@@ -43,7 +43,7 @@ class Attempt:
     refusal: str = ""  # why the trial could not be made
     lacks_memory: bool = False
     judgements: list[tuple[int, Judgement]] = field(default_factory=list)  # each with its result's number
-    sample: Sample | None = None  # the one that holds a wrong element
+    sample: Sample | None = None  # the one that holds a wrong element, or the last if that was asked for
 
     @property
     def wrong(self) -> WrongElement | None:
@@ -101,7 +101,7 @@ class Runner:
     def pairing(self, sizes: Sizes) -> Pairing:
         return self._pairings.get(sizes) or Pairing([], [], [])
 
-    def attempt(self, trial: Trial) -> Attempt:
+    def attempt(self, trial: Trial, keeps_sample: bool = False) -> Attempt:
         problem, attempt = self.problem(trial.sizes, trial.in_eval), Attempt(trial)
         try:
             if fault := self.prepare(trial):
@@ -110,6 +110,7 @@ class Runner:
             attempt.outcome = self.rig.ask("call", seconds=self.timeout * slowness)
             for sample in self._samples(problem, trial) if not attempt.outcome.kind else ():
                 self._judge(sample, attempt)
+                attempt.sample = attempt.sample or (sample if keeps_sample else None)
                 if attempt.kind:
                     break
         except Refused as refusal:

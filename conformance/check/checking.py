@@ -8,7 +8,7 @@ from math import isfinite
 
 from opconform.conformance.check import sizes as resizing
 from opconform.conformance.check.attempts import Attempt, Runner
-from opconform.conformance.check.causes import bound_on, cause_of
+from opconform.conformance.check.causes import bound_on, cause_of, hidden_cause
 from opconform.conformance.check.process import Damaged, Died
 from opconform.conformance.check.trials import FEWEST, OPENING, TELLING, Problem, Sizes, Trial, trials_for
 from opconform.conformance.core.errors import UsageError
@@ -155,7 +155,7 @@ def _failure(attempt: Attempt, runner: Runner) -> Failure:
         name = "output" if len(problem.results) == 1 else f"output {wrong.result}"
         within = f" ± {wrong.radius:.2g}" if wrong.radius and isfinite(wrong.due) else ""
         message = f"{name}{list(wrong.place)} is {wrong.got:.9g}, and should be {wrong.due:.9g}{within}"
-        message += f"; {wrong.outside:,} of the {plural(wrong.among, 'element')} judged with it lie outside"
+        message += f"; wrong in {wrong.outside:,} of the {plural(wrong.among, 'element')} judged"
     return Failure(attempt.kind, trial.title, message, _shapes(problem), dict(trial.sizes))
 
 
@@ -175,8 +175,21 @@ def check(runner: Runner) -> tuple[Checked, Attempt | None]:
             result.smallest = replace(_failure(failed, runner), inputs=_small_inputs(failed))
             result.failure.cause = result.failure.cause or bound_on(first, failed, runner)
         else:
-            result.other_sizes = [_at_other_sizes(runner, each) for each in resizing.other_sizes(runner, stated)]
+            _try_other_sizes(result, runner, resizing.other_sizes(runner, stated))
     return result, failed
+
+
+def _try_other_sizes(result: Checked, runner: Runner, other_sizes: Sequence[Sizes]) -> None:
+    """A failure there counts only if its cause shows at the stated sizes too."""
+    tried = [_at_other_sizes(runner, each) for each in other_sizes]
+    result.other_sizes = [each for each, _ in tried]
+    normal = next(each for each in trials_for(runner.problem(()), ()) if each.inputs == "normal")
+    trial = next((failed.trial for _, failed in tried if failed), normal)
+    if result.state == "passed" and (cause := hidden_cause(trial, runner)):
+        result.doubts.append(
+            "at small sizes it has the following fault, and at the stated ones its results are nearer to that than to "
+            f"the reference's, though the intervals hold both. {cause}"
+        )
 
 
 def _small_inputs(attempt: Attempt) -> dict[str, list[float]]:
@@ -186,12 +199,14 @@ def _small_inputs(attempt: Attempt) -> dict[str, list[float]]:
     return inputs if sum(map(len, inputs.values())) <= 16 else {}
 
 
-def _at_other_sizes(runner: Runner, sizes: Sizes) -> OtherSizes:
+def _at_other_sizes(runner: Runner, sizes: Sizes) -> tuple[OtherSizes, Attempt | None]:
+    """Returns the verdict there, and an attempt that gave wrong values."""
     runner.timeout = min(runner.timeout, 20)
     try:
-        result, _ = judge_at(runner, sizes, _AT_OTHER_SIZES)
+        result, attempts = judge_at(runner, sizes, _AT_OTHER_SIZES)
     except _DAMAGE as error:
         runner.rig.close()
-        return OtherSizes(dict(sizes), "inconclusive", f"it could not be tried: {str(error).strip().splitlines()[-1]}")
+        said = f"it could not be tried: {str(error).strip().splitlines()[-1]}"
+        return OtherSizes(dict(sizes), "inconclusive", said), None
     said = f"{result.failure.kind}: {result.failure.message}" if result.failure else "; ".join(result.doubts)
-    return OtherSizes(dict(sizes), result.state, said)
+    return OtherSizes(dict(sizes), result.state, said), _first_failure(attempts, "wrong values")

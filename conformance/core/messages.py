@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 from opconform.reports.text import visible
 
@@ -31,6 +32,7 @@ def without_figures(message: str) -> str:
     return _plain(_RUNS.sub("#", _each_figure_left_out(message))[:_LONGEST])
 
 
+@lru_cache(maxsize=256)  # each known divergence asks about the same message
 def _each_figure_left_out(message: str) -> str:
     return _FIGURES.sub("#", _TEMPORARIES.sub("#", message))
 

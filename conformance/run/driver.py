@@ -46,7 +46,7 @@ def _drive(worker: Worker, backend: BackendUnderTest, batch: Batch, counts: Coun
     done: set[int] = set()
     worker.capabilities()
     deadline = time.monotonic() + (seconds or float("inf"))
-    slow_case, damage = None, None
+    of_op, slow_case, damage = backend.for_op(batch.op), None, None
     while cursor is not None:
         is_late = time.monotonic() > deadline
         if is_late or _dies_too_often(counts):
@@ -58,7 +58,7 @@ def _drive(worker: Worker, backend: BackendUnderTest, batch: Batch, counts: Coun
             steps = _execute_here(CaseRunner(backend, worker), batch, cursor, done, damage)
         else:
             decided = Counter(set(counts.decided))
-            steps = worker.stream(execute, backend, batch, cursor, done, worker.timeout_factor, decided)
+            steps = worker.stream(execute, of_op, batch, cursor, done, worker.timeout_factor, decided)
         try:
             for progress in steps:
                 counts.add(progress.counts)

@@ -102,6 +102,7 @@ LEGAL = {
 }
 UNWRITTEN = "out = torch.empty_like(x)\nout[:, :64] = x[:, :64].relu()\nout"
 ONE_PASS = "m = x.mean(1, True)\n(x - m) * ((x * x).mean(1, True) - m * m + 1e-5).rsqrt()"
+UNBIASED = "(x - x.mean(1, True)) * (x.var(1, keepdim=True) + 1e-5).rsqrt()"
 MEAN_SQUARE = "x.pow(2).mean(1, True)"
 # Each has the reference, the candidate, and what the report says.
 FAULTY = {
@@ -114,6 +115,8 @@ FAULTY = {
         "outside the square root",
     ),
     "the other GELU": ("F.gelu(x)", "F.gelu(x, approximate='tanh')", "other form of GELU"),
+    "another eps": ("F.layer_norm(x, x.shape[1:])", "F.layer_norm(x, x.shape[1:], eps=1e-6)", "about 1e-06"),
+    "n - 1 in a norm": ("F.layer_norm(x, x.shape[1:])", UNBIASED, "by n - 1"),
     "a lost NaN": ("x.relu()", "torch.where(x > 0, x, 0)", "loses a NaN"),
     "cached by its first elements": (
         "x.relu()",
@@ -184,6 +187,16 @@ def test_other_sizes_do_not_count(runner):
     result, _ = check(runner("x.relu()", "x.view(6, 70).relu()"))
     assert result.state == "passed"
     assert [each.state for each in result.other_sizes] == ["failed"] * 3
+
+
+@pytest.mark.parametrize(
+    ("norm", "state"),
+    [(UNBIASED, "inconclusive"), (f"F.layer_norm(x, [768]) if x.shape[1] == 768 else {UNBIASED}", "passed")],
+)
+def test_a_fault_that_a_declaration_hides_at_the_stated_size_is_no_pass(runner, norm, state):
+    reference = "self.linear(F.layer_norm(x, x.shape[1:]))"
+    result, _ = check(runner(reference, f"self.linear({norm})", LINEAR, n=768, operands="bfloat16"))
+    assert (result.state, "by n - 1" in "".join(result.doubts)) == (state, state != "passed")
 
 
 def test_the_smallest_input_is_one_at_which_the_candidate_is_otherwise_right(runner):
