@@ -1,15 +1,18 @@
 """Draws the calls of pools and unpools."""
 
+from collections.abc import Iterator
+from itertools import product
 from math import inf, prod
 
-from opconform.conformance.core.case import Case
+from opconform.conformance.core.case import Case, valid_case_without_values
 from opconform.conformance.core.geometry import Geometry, spatial_axes
 from opconform.conformance.families.pool.indices import PoolCases
 from opconform.conformance.families.pool.windows import USUAL_WINDOWS, drawn_windows, onnx_params
 from opconform.conformance.generate.cases import Cases, Sweep
 from opconform.conformance.generate.draw import Draw
+from opconform.conformance.generate.patterns import Pattern
 from opconform.conformance.generate.sizes import ParamStyle, at_least, empty_only_in_batch, leaves_alone, wide_amount
-from opconform.oracle import DType, Params, Shape
+from opconform.oracle import DType, Op, Params, Shape
 from opconform.oracle.axes import Window
 from opconform.oracle.ops.onnx import global_pool
 from opconform.oracle.ops.onnx import max_unpool as onnx_max_unpool
@@ -112,6 +115,14 @@ class OnnxPoolCases(Cases):
     def call_along(self, shape: Shape, axis: int) -> Geometry | None:
         windows = [Window(2, 1, 0, 1) if k == axis else Window(1, 1, 0, 0) for k in range(2, len(shape))]
         return self.call(shape, onnx_params(self.op, windows)) if axis >= 2 else None
+
+    def edges(self, op: Op, dtype: DType) -> Iterator[tuple[Case, Pattern]]:
+        """Yields each mode with each setting of the flags, on axes that the windows do not fill."""
+        modes = {each.name: each.options for each in self.parameters if each.kind in ("flag", "choice")}
+        for chosen, rank in product(product(*modes.values()), (1, 2)) if dtype is op.dtypes[0] else ():
+            params = onnx_params(op, [Window(3, 2, 0, 0)] * rank, **dict(zip(modes, chosen, strict=True)))
+            if case := valid_case_without_values(op, dtype, self.call((1, 2, 6, 8)[: rank + 2], params)):
+                yield case, Pattern.ORDINARY
 
     def sweep(self) -> Sweep:
         lists = _SWEPT_ONNX_WINDOW | {"dilations": [range(1, 3)]}

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from opconform.conformance.core.case import Case, valid_case_without_values
 from opconform.conformance.core.geometry import Geometry, channel_axis, spatial_axes
-from opconform.conformance.families.product.cases.finishing import finished, for_channels
+from opconform.conformance.families.product.cases.finishing import finished, for_channels, with_ties
 from opconform.conformance.families.product.cases.paths import in_each_layout, in_patterns
 from opconform.conformance.generate.cases import MOST_DRAWS, Sweep
 from opconform.conformance.generate.draw import Draw, Seeded
@@ -188,6 +188,8 @@ class ConvolutionCases(OperandCases, ABC):
             others = calls(_LAYERS, (2,), 8, 7, bias=False) + calls(paths, (0,), 4, 5)
             others += calls(_LAYERS, (), 4, 6) if op.dimensions[0] == "N?" else []
             yield from in_patterns(op, dtype, others, [Pattern.INTEGERS])
+        if not dtype.inexact:
+            yield from in_patterns(op, dtype, with_ties(calls(paths, (2,), 4, 5, bias=False)), [Pattern.TIES])
 
     def _parts_of(self, shape: Sequence[int]) -> tuple[Shape, int, list[int]]:
         """Returns an input's batch, its channels and its spatial sizes. Only the batch may be empty."""

@@ -1,5 +1,6 @@
 """Draws what a product's sums are finished with: zero points, scales and a fused activation."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from math import copysign, floor, inf, isfinite, log2, sqrt
 
@@ -37,6 +38,16 @@ def finished(draw: Draw, geometry: Geometry, dtype: DType, channels: int, terms:
         ends = draw.choice(_ACTIVATIONS)
         changes[clamp.name] = list(ends) if dtype.inexact else [_stored(end / scale, zero_point, dtype) for end in ends]
     return geometry.with_params(changes)
+
+
+def with_ties(calls: Iterable[Geometry]) -> Iterator[Geometry]:
+    """Yields each quantized call as one that halves its sums, with symmetric operands and an odd output zero point."""
+    for call in calls:
+        scales, zeros = ([each for each in call.op.parameters if each.role == role] for role in _ROLES[::-1])
+        if scales:
+            changes: Params = {each.name: [0] if each.kind == "integers" else 0 for each in zeros}
+            changes |= dict(zip((each.name for each in scales), (1.0, [0.5], 1.0), strict=True))
+            yield call.with_params(changes | {zeros[-1].name: 1})
 
 
 def for_channels(geometry: Geometry, channels: int) -> Geometry:

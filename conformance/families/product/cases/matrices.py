@@ -5,7 +5,13 @@ from itertools import product
 
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import Geometry
-from opconform.conformance.families.product.cases.finishing import breaking_finish, finished, for_channels, plain_finish
+from opconform.conformance.families.product.cases.finishing import (
+    breaking_finish,
+    finished,
+    for_channels,
+    plain_finish,
+    with_ties,
+)
 from opconform.conformance.families.product.cases.paths import in_each_layout, in_patterns
 from opconform.conformance.generate.cases import Sweep
 from opconform.conformance.generate.draw import Draw, Seeded
@@ -85,6 +91,8 @@ class MatrixCases(OperandCases):
         if dtype is op.dtypes[0] or not dtype.inexact:
             yield from in_each_layout(op, dtype, calls((5, 7, 3), (34, 34, 34), *_VECTORS[:2]))
             yield from in_patterns(op, dtype, self._broadcasts(*calls((2, 3, 4))), [Pattern.INTEGERS])
+        if not dtype.inexact:
+            yield from in_patterns(op, dtype, with_ties(calls((5, 7, 3), (9, 37, 18))), [Pattern.TIES])
 
     def _broadcasts(self, call: Geometry) -> Iterator[Geometry]:
         """Yields each way in which the operands may lack one or two batch axes, or have them at size 1."""
