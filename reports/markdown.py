@@ -50,7 +50,7 @@ def _sections(results: Results) -> Iterator[str]:
         rows = [[topic, *(each.get(topic, "") for each in measured)] for topic in topics]
         yield from ("### Conventions", _table(["", *names], rows))
     if rows := [_known_row(entry) for entry in results.known if entry.count or entry.stale or entry.example]:
-        headers = ["backend", "id", "nature", "cases", "reason", "workaround", "link"]
+        headers = ["backend", "id", "nature", "cases", "reason", "example", "workaround", "link"]
         yield from ("### Known divergences", _table(headers, rows))
     lines = [*(f"$ {run.command}" for run in results.runs), "", *remarks(results, with_known=False)]
     yield from ("### Runs", _code_block("\n".join(map(one_line, lines))))
@@ -58,7 +58,8 @@ def _sections(results: Results) -> Iterator[str]:
 
 def _known_row(entry: KnownDivergence) -> list[str]:
     nature = "stale" if entry.stale else entry.nature
-    return [entry.backend, entry.id, nature, f"{entry.count:,}", entry.reason, entry.workaround, entry.link]
+    said = entry.reason, entry.example_call, entry.workaround, entry.link
+    return [entry.backend, entry.id, nature, f"{entry.count:,}", *said]
 
 
 def _findings(results: Results) -> Iterator[str]:

@@ -10,23 +10,26 @@ from opconform.reports.results.verdict import ops_without_evidence, unchecked_re
 from opconform.reports.text import listed, plural
 
 LEGEND = "✓ conforms  ≈ known divergence  ✗ differs  ‼ crashes  ? inconclusive  ∅ unsupported  · not run"
-_MOST_UNCHECKED = 12
+_MOST_UNCHECKED, _MOST_KNOWN = 12, 4
 
 
 def matrix(results: Results) -> list[list[str]]:
     """Returns a row for each op that some backend has."""
     tallies, backends = results.tallies(), results.backends
     ops = [op for op in results.ops if any(op in backend.ops for backend in backends)]
-    return [[op, *(_cell(tallies[backend.name, op], backend, op) for backend in backends)] for op in ops]
+    shown = {(entry.backend, op) for entry in results.known if not entry.stale for op in entry.ops_with_examples}
+    return [[op, *(_cell(tallies[x.name, op], x, op, (x.name, op) in shown) for x in backends)] for op in ops]
 
 
-def _cell(tally: Tally, backend: Backend, op: str) -> str:
+def _cell(tally: Tally, backend: Backend, op: str, has_example: bool) -> str:
     if tally.failed:
         return f"{'‼' if tally.crashes else '✗'} {tally.failed:,} of {tally.judged:,}"
     if tally.known:
         return f"≈ {tally.known:,} of {tally.judged:,}"
-    if tally.conforms:
-        return f"{'?' if lack_of_evidence(backend.ops[op], tally) else '✓'} {tally.judged:,}"
+    if tally.conforms and lack_of_evidence(backend.ops[op], tally):
+        return f"? {tally.judged:,}"
+    if tally.conforms:  # A recorded call may differ, though none of the run's did.
+        return f"≈ 0 of {tally.judged:,}" if has_example else f"✓ {tally.judged:,}"
     return "∅" if tally.unsupported else "·"  # What a backend's file leaves out, its engine may still have.
 
 
@@ -42,7 +45,10 @@ def summaries(results: Results) -> Iterator[str]:
         name = f"{backend.name} ({backend.main_version})" if backend.versions else backend.name
         yield f"{name}: {plural(tally.judged, 'case')} of {plural(len(judged_ops), 'op')}{counts}"
         yield from (f"  {line}" for line in _note_and_readings(backend))
-        yield from (f"  {_stale_line(entry)}" for entry in results.known_of(backend.name) if entry.stale)
+        known = list(results.known_of(backend.name))
+        if len(met := [entry for entry in known if entry.count]) <= _MOST_KNOWN:
+            yield from (f"  {_known_line(entry)}" for entry in met)
+        yield from (f"  {_stale_line(entry)}" for entry in known if entry.stale)
     yield from (f"{name} did not run: {why}" for name, why in results.not_run.items())
 
 
@@ -56,7 +62,7 @@ def remarks(results: Results, *, with_known: bool = True) -> Iterator[str]:
             if entry.stale:
                 yield f"  {_stale_line(entry)}"
             elif entry.count and with_known:
-                yield f"  known divergence {entry.id}: {plural(entry.count, 'case')}"
+                yield f"  {_known_line(entry)}"
 
 
 def warnings(results: Results) -> Iterator[str]:
@@ -97,6 +103,11 @@ def _broken_traits(backend: Backend) -> dict[str, str]:
         if ops := [name for name, op in backend.ops.items() if op.events.get(broken)]:
             found[topic] = f"{text.format(events[broken], events[kept] + events[broken])}: {listed(ops)}"
     return found
+
+
+def _known_line(entry: KnownDivergence) -> str:
+    such_as = f", such as {entry.example_call}" if entry.example_call else ""
+    return f"known divergence {entry.id}: {plural(entry.count, 'case')}{such_as}"
 
 
 def _stale_line(entry: KnownDivergence) -> str:

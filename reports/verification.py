@@ -27,10 +27,10 @@ _EVIDENCE: dict[FaultKind, str] = {
     "kernel": "The node was judged by its specification, on its own recorded input.",
     "measured": "There is no oracle for this op, so this is a measurement and not a proof.",
     "runtime": "This is a measurement, of the same nodes on the same values in two runtimes.",
-    "output": "This is a measurement, of the untouched file's outputs.",
+    "output": "This is a measurement, of the whole export's outputs.",
     "precision": "This is a measurement: the export was run again with its nodes in float32.",
     "random": "This follows from the node itself.",
-    "optimizer": "This is a measurement, of the untouched file against its nodes one by one.",
+    "optimizer": "This is a measurement, of the whole export against its nodes one by one.",
 }
 _WIDTH = 108
 _KEEPING_ADVICE = {
@@ -86,7 +86,7 @@ def _remarks(output: OutputResult, result: Verification) -> str:
 
 
 def _output_lines(result: Verification) -> Iterator[str]:
-    yield f"Outputs of the untouched file, in {result.precision}, on {plural(len(result.samples), 'sample')}:"
+    yield f"Outputs of the whole export, in {result.precision}, on {plural(len(result.samples), 'sample')}:"
     width = max(len(one_line(each.name)) for each in result.outputs)
     for each in result.outputs:
         error = "not comparable" if each.error is None else f"error {each.error:.3g}"

@@ -192,7 +192,7 @@ def _note_evidence(counts: Counts, backend: BackendUnderTest, trial: Trial, *, g
 
 
 def _short_reason(message: str) -> str:
-    return without_figures(message)[:160] if len(message) > 100 else message
+    return without_figures(message).lstrip("#: ")[:160] if len(message) > 100 else message
 
 
 def _note_traits(counts: Counts, outcome: Outcome) -> None:

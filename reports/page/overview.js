@@ -48,9 +48,10 @@ function matrixCell(cell) {
   if (rewriteOf(cell)) return rewrittenCell(cell, rewriteOf(cell));
   const { symbol, word } = STATES[cell.state];
   const affected = cell.state === "fails" ? cell.n.crashes + cell.n.differs : cell.n.known;
-  const count = affected ? `${number(affected)} of ${number(cell.judged)}` : cell.state === "conforms" ? number(cell.judged) : "";
-  const label = `${cell.op} on ${cell.backend.name}: ${word}${count && `, ${count} cases`}`;
-  return cellLink(cell, cell.state, label, `${symbol} ${count || (cell.seen.length ? "example" : "")}`);
+  const differs = affected || (cell.judged && cell.seen.length);
+  const count = differs ? `${number(affected)} of ${number(cell.judged)}` : cell.state === "conforms" ? number(cell.judged) : "";
+  const label = `${cell.op} on ${cell.backend.name}: ${word}${count && `, ${count} cases${differs ? " differ" : ""}`}`;
+  return cellLink(cell, cell.state, label, `${symbol} ${count}`);
 }
 
 function matrix({ dtype, backend, state, q }) {
@@ -67,7 +68,7 @@ function matrix({ dtype, backend, state, q }) {
   ));
   const whole = el("table", { id: "matrix", onkeydown: moveInMatrix }, el("thead", {}, el("tr", {}, el("th", { scope: "col" }, "op"), head)), bodies);
   whole.querySelector("a").tabIndex = 0;
-  const said = `${plural(shown.length, "op")}. A cell gives the calls that differ, out of those tried. Ops named onnx_… are ONNX's, tf_… are TensorFlow's and LiteRT's, and …_backward are gradients. Arrow keys move between cells.`;
+  const said = `${plural(shown.length, "op")}. A cell gives the calls that differ, out of the random ones tried. If that is 0, a recorded call differs. Ops named onnx_… are ONNX's, tf_… are TensorFlow's and LiteRT's, and …_backward are gradients. Arrow keys move between cells.`;
   return [el("p", { class: "quiet", role: "status" }, said), el("div", { class: "scroll tall" }, whole)];
 }
 

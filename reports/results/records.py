@@ -195,6 +195,18 @@ class KnownDivergence(Record, kw_only=True):
     script: Annotated[str, doc("The repro of its pinned case, if that fails only at times and did not here.")] = ""
     applies: Annotated[dict[str, Applicability], doc("How it applies to each op of the run that it concerns.")] = {}
 
+    @property
+    def ops_with_examples(self) -> set[str]:
+        """The ops of which some call has shown it in this run."""
+        ops = {op for op, each in self.applies.items() if each.examples}
+        return ops | {self.example.op} if self.example else ops
+
+    @property
+    def example_call(self) -> str:
+        """A call that shows it, of one of the run's ops if there is one."""
+        calls = (example.call for each in self.applies.values() for example in each.examples.values())
+        return next(calls, self.example.call if self.example else "")
+
 
 class Timing(TypedDict, total=False):
     seconds: float
