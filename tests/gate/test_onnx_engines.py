@@ -115,3 +115,9 @@ def test_verify_runs_the_export_on_the_engine(project, monkeypatch, fault, verdi
     result = opconform.verify("model.onnx", "model.onnx", backend=_engine(project, fault))
     assert result["runtime"] == "onnx:engine.py"
     assert result.get("first", {}).get("kind", "inconclusive" if result["inconclusive"] else "passed") == verdict
+
+
+def test_verify_survives_an_engine_that_aborts(project):
+    onnx.save(parsed("(float[2, 30] x) => (float[2, 30] y) { s = Sin(x) y = Tanh(s) }"), project.path / "model.onnx")
+    engine = _engine(project, 'if "Tanh" in kinds: __import__("os").abort()')
+    assert "SIGABRT" in project("verify", "model.onnx", "model.onnx", "--backend", engine, status=1)

@@ -6,7 +6,7 @@ from functools import partial
 from importlib import metadata
 from types import ModuleType
 
-from opconform.conformance.backends.frameworks.onnx_engine import on_engine
+from opconform.conformance.backends.frameworks.onnx_engine import engine_results, on_engine
 from opconform.conformance.backends.loading import DECLARATIONS
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.families import spellings
@@ -17,14 +17,14 @@ _INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32,
 _DOMAIN = {"invalid": False, "elements": {"max": 2**26}}  # ONNX does not ask an engine to refuse anything
 
 
-def check_engine(engine: ModuleType) -> None:
+def _check_engine(engine: ModuleType) -> None:
     if not callable(getattr(engine, "prepare" if hasattr(engine, "prepare") else "run", None)):
         raise UsageError("an ONNX engine needs a function prepare(model, device), or run(model, inputs)")
 
 
 def backend_of_engine(engine: ModuleType) -> ModuleType:
     """Returns a backend with each `onnx_*` op, and with whatever the engine's module declares."""
-    check_engine(engine)
+    _check_engine(engine)
     domain = getattr(engine, "DOMAIN", {})
     backend = ModuleType(engine.__name__)
     vars(backend).update(
@@ -37,6 +37,7 @@ def backend_of_engine(engine: ModuleType) -> ModuleType:
         HAS_STRIDES=False,
         VERSIONS=dict(_versions(engine)),
         WRAPPER=partial(on_engine, engine),
+        RUN_MODEL=partial(engine_results, engine),
     )
     vars(backend).update({name: getattr(engine, name) for name in _DECLARATIONS if hasattr(engine, name)})
     return backend

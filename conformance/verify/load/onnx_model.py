@@ -5,19 +5,13 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import onnx
 
-from opconform.conformance.backends.adapters.onnx_engine import check_engine
-from opconform.conformance.backends.frameworks.onnx_engine import engine_results
-from opconform.conformance.backends.loading import import_backend
-from opconform.conformance.backends.reference import backend_named
 from opconform.conformance.core.arrays import Array
 from opconform.conformance.core.errors import UsageError, unknown
-from opconform.conformance.core.user_code import error_with_line
 from opconform.conformance.formats.onnx_nodes import attributes_of, case_from_node, is_ours, opset_of
 from opconform.conformance.verify.load.exported import Export, InputSpec
 from opconform.conformance.verify.load.graph import Graph, QuantGrid, Step, Values, first_names
@@ -30,6 +24,7 @@ from opconform.conformance.verify.load.onnx_file import (
     subgraphs,
     value_infos,
 )
+from opconform.conformance.verify.load.users_engine import UsersEngine
 
 _COMPUTED = "/computed"  # ends the name of a value that is computed, though its readers are given another
 _OWN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
@@ -159,7 +154,7 @@ def _default_attributes(node: Any, opset: int) -> dict[str, Any]:
 def engine_named(backend: str) -> Engine:
     name, _, option = backend.partition(":")
     if name == "onnx":
-        return partial(_users_session, _users_engine(backend))
+        return partial(_users_session, UsersEngine(backend))
     if name == "onnx-reference":
         from onnx.reference import ReferenceEvaluator
 
@@ -176,20 +171,9 @@ def engine_named(backend: str) -> Engine:
     return partial(_onnxruntime_session, option or "CPUExecutionProvider")
 
 
-def _users_engine(backend: str) -> ModuleType:
-    ref = backend_named(backend)
-    try:
-        check_engine(engine := import_backend(ref))
-    except (Exception, SystemExit) as error:
-        why = error if isinstance(error, UsageError) else error_with_line(error, ref.path)
-        raise UsageError(f"backend {backend} cannot run: {why}") from None
-    return engine
-
-
-def _users_session(engine: ModuleType, model: Any, fused: bool) -> Session:
-    """Whether such an engine optimizes is its own affair. It gets copies, since it may write to its inputs."""
-    loaded = onnx.load(model) if isinstance(model, str) else model
-    return lambda feeds: engine_results(engine, loaded, {name: np.array(each) for name, each in feeds.items()})
+def _users_session(engine: UsersEngine, model: Any, fused: bool) -> Session:
+    """Whether such an engine optimizes is its own affair."""
+    return partial(engine.run, onnx.load(model) if isinstance(model, str) else model)
 
 
 def _onnxruntime_session(provider: str, model: Any, fused: bool) -> Session:
