@@ -55,3 +55,16 @@ def test_a_project_of_release_1_0_runs_as_it_did_after_its_upgrade_step(project)
     }
     assert "nothing broke" in project("diff", "report", "report").lower()
     assert " 0 failed" in project("compare", "vectors", "--output", "vectors/npz")
+
+
+def test_a_project_of_release_2_0_runs_as_it_did(project):
+    """Its entries hold causes in a product and in a formula, an inferred rule, and a fault of unknown cause."""
+    shutil.copytree(V1 / "release-2.0" / "project", project.path, dirs_exist_ok=True)
+    project("run", "--out", "out")
+    entries = read_divergences(project.path / "opconform-known.toml")
+    assert {entry["id"] for entry in project.results()["known"] if entry["count"]} == {entry.id for entry in entries}
+    assert [each.cause_id for each in read_results(project.path / "report").findings if each.cause_id != "unknown"] == [
+        cause for entry in entries for cause in entry.causes
+    ]
+    assert len([case for path in (project.path / "report" / "cases").iterdir() for case in read_cases(path)]) == 4
+    assert " 0 failed" in project("compare", "vectors", "--output", "vectors/npz")
