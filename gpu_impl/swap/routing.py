@@ -82,7 +82,7 @@ def _our_route(op: AtenOp, arguments: Arguments, pytorch: Callable[..., Any], sp
     sizes = prod(job.shape), first.numel()
     if min(sizes) == 0 or (max(sizes) < WINS_FROM and not op.atomic):
         raise Declined("too small to gain")
-    if max(job.shape[-1], first.shape[-1]) > _LONGEST_TABLE and op.needs_weights and not op.atomic:
+    if op.needs_weights and not op.atomic and max(job.shape[-1], first.shape[-1]) > _LONGEST_TABLE:
         raise Declined("too long to plan quickly")
 
     last = gives_channels_last(op, arguments, job, lambda: pytorch(*arguments))

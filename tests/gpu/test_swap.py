@@ -339,6 +339,10 @@ def test_a_transformer_keeps_its_fused_path(whole):
         assert torch.equal(swap_kernels(model)(x, src_key_padding_mask=mask), before)
 
 
+def test_a_tensor_of_no_axes():
+    assert agrees(lambda x: torch.roll(x, 1), torch.tensor(3.0, device=DEVICE)) == {"roll": 1}
+
+
 def test_compilation():
     """A compiler takes over the calls of a swapped model. If the compiled model is swapped, we get what it leaves."""
     backend, x = "inductor" if DEVICE == "cuda" else "aot_eager", image()
