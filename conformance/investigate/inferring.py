@@ -58,7 +58,7 @@ class Inference:
         if self.failures and smallest.size <= _LARGEST:
             self._try(islice(self.drawn, _DRAWN // relative_cost))
         for turn in range(3):
-            if self.failures and (turn == 0 or len(self.failures) < _ENOUGH_FAILURES):
+            if self.failures and (turn == 0 or not self._has_enough_failures()):
                 self._try(self._near_a_failure() for _ in range(_VARIED // relative_cost))
 
     @property
@@ -82,6 +82,16 @@ class Inference:
             if rule:
                 return search.model_of(rule)
         return search.model_of(on_a_path) if on_a_path else None
+
+    def _failures_by_params(self) -> list[list[Case]]:
+        groups: dict[str, list[Case]] = {}
+        for each in self.failures:
+            groups.setdefault(repr(each.case.params), []).append(each.case)
+        return list(groups.values())
+
+    def _has_enough_failures(self) -> bool:
+        """Many rules agree on one window or one stride, so the failures have to differ in their parameters."""
+        return len(self.failures) >= _ENOUGH_FAILURES and len(self._failures_by_params()) >= _LEAST_FAILURES
 
     def _first_confirmed(self, rules: Sequence[Rule], with_passes: bool) -> Rule | None:
         """Returns the first rule that holds, also on calls that tell it from the later ones, which are its rivals."""
@@ -156,17 +166,17 @@ class Inference:
         return self._try(islice((case for case in drawn if _predicts_nan(rule, case)), _MOST_DEGENERATE))
 
     def _near_a_failure(self) -> Case | None:
-        draw, case = self.draw, self.draw.choice(self.failures).case
+        draw = self.draw
+        case = draw.choice(draw.choice(self._failures_by_params()))
         geometry = case.geometry
-        for _ in range(draw.integer(1, 2)):
+        for _ in range(draw.integer(1, 3)):
             integers, dimension = list(geometry.integers()), draw.choice(geometry.dimensions or [None])
             if integers and draw.chance(0.5):
                 path, old = draw.choice(integers)
                 geometry = geometry.with_integer(path, old + draw.integer(-2, 3 + abs(old) // 2))
             elif dimension:
-                geometry = geometry.resized(
-                    dimension, max(dimension.size + draw.integer(-2, 3 + dimension.size // 2), 1)
-                )
+                size = dimension.size + draw.integer(-2, 3 + dimension.size // 2)
+                geometry = geometry.resized(dimension, max(size, 1))
         return reshaped(case, geometry)
 
     def _plain(self, case: Case) -> Case:

@@ -1,13 +1,19 @@
 """Spells a drawn convolution as each dialect does."""
 
+from collections.abc import Iterator
+from itertools import product
+
 from opconform.conformance.core.case import Case
 from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.families.product.cases.convolutions import Channels, Convolution, ConvolutionCases
 from opconform.conformance.families.product.cases.finishing import breaking_finish, plain_finish
 from opconform.conformance.families.product.cases.matrices import MatrixCases
+from opconform.conformance.families.product.cases.paths import in_patterns
 from opconform.conformance.generate.cases import Cases
 from opconform.conformance.generate.draw import Draw
-from opconform.oracle import Op, Params, Shape
+from opconform.conformance.generate.patterns import Pattern
+from opconform.oracle import DType, Op, Params, Shape
+from opconform.oracle.axes import Window
 from opconform.oracle.contractions import transposed_length
 
 
@@ -53,6 +59,18 @@ class OnnxConvolutions(_ChannelsFirst):
         elif any(before + after):
             params["pads"] = before + after
         return self._call(convolution, params)
+
+    def edges(self, op: Op, dtype: DType) -> Iterator[tuple[Case, Pattern]]:
+        """A transposed convolution also meets each way to state its size, with padding that is odd and even."""
+        yield from super().edges(op, dtype)
+        if not self.transposed or dtype is not op.dtypes[0]:
+            return
+        ways = [{"auto_pad": each} for each in ("SAME_UPPER", "SAME_LOWER", "VALID")]
+        for rank, extra in product((1, 2), (0, 1, 2)):
+            windows = [Window(4, 3, 0, 0)] * rank
+            call = self.spelled(Convolution((1,), Channels(1, 2, 2), [3] * rank, windows, [extra] * rank))
+            sizes = [{"output_shape": [length + extra] * rank} for length in (7, 8, 9, 10)]
+            yield from in_patterns(op, dtype, map(call.with_params, [*ways, *sizes]), [Pattern.INTEGERS])
 
     def restated(self, geometry: Geometry) -> Geometry:
         return geometry.with_params(

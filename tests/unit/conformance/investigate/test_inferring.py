@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from opconform.conformance.core.arrays import from_numpy, to_numpy
+from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.generate.specs import example
 from opconform.conformance.investigate.inferring import Inference
+from opconform.conformance.judge.expected import as_tensor, expected
 from opconform.oracle import OPS
 from opconform.oracle.dtypes import FLOAT32
 
@@ -71,3 +73,18 @@ def test_a_rule_is_stated_only_if_one_predicts_the_kernel(op, kernel, sentence):
     inference = Inference(example(OPS[op], FLOAT32), observe, relative_cost=2)
     model = inference.rule(plain_only=False)
     assert (len(inference.failures) > 20, model and model.description) == (True, sentence)
+
+
+def test_a_rare_fault_is_met_with_many_windows_before_it_gets_a_rule():
+    """With a window and a stride of 2, a span that is one short gives the same results."""
+
+    def observe(case):
+        params = dict(case.params)
+        if params["auto_pad"] == "VALID" and params["ceil_mode"]:
+            params |= {"auto_pad": "NOTSET", "count_include_pad": False}
+        return Observation(case, {"output": as_tensor(expected(Case(case.op, params, case.inputs))["output"])})
+
+    op, input = OPS["onnx_average_pool"], {"input": from_numpy(np.ones((1, 1, 3), np.float32))}
+    params = op.normalize({"kernel_shape": [2], "strides": [2], "auto_pad": "VALID", "ceil_mode": True})
+    model = Inference(Case(op, params, input), observe, relative_cost=1).rule(plain_only=False)
+    assert model.id == "fitting = ceil((in - span) / stride) + 1"
