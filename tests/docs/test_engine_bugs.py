@@ -23,8 +23,15 @@ DISTRIBUTIONS = {
     "jax": ["jax"],
     "opencv": ["opencv-python-headless", "onnx"],
     "tract": ["tract", "onnx"],
+    "tinygrad": ["tinygrad", "onnx"],
 }
-KNOWN_FILES = {"pytorch": ["torch", "torch-compile"], "pytorch-cuda": ["torch"], "opencv": [], "tract": []}
+KNOWN_FILES = {
+    "pytorch": ["torch", "torch-compile"],
+    "pytorch-cuda": ["torch"],
+    "opencv": [],
+    "tract": [],
+    "tinygrad": [],
+}
 
 
 def _skip_unless_installed(name, title):
