@@ -31,7 +31,8 @@ def lack_of_evidence(about: OpResults, tally: Tally) -> str:
             return f"every case was skipped ({listed(about.skipped, 1)})"
         facts = [fact for fact, _ in Counter(about.left_out).most_common()]
         return f"its domain left out every case, by {listed(facts)}" if facts else "it was given no case"
-    reason = f"a wrong result would have passed each of its {plural(tally.judged, 'case')} too"
+    cases = "its one case" if tally.judged == 1 else f"each of its {tally.judged:,} cases"
+    reason = f"a wrong result would have passed {cases} too"
     if tally.known:
         reason += f"; {tally.known:,} were known divergences"
     if tally.unsupported:
