@@ -25,7 +25,7 @@ _FILES = {
 _EVIDENCE: dict[FaultKind, str] = {
     "meaning": "The two ops' plans were compared, so this holds for any input of this shape.",
     "kernel": "The node was judged by its specification, on its own recorded input.",
-    "measured": "There is no oracle for this op, so this is a measurement and not a proof.",
+    "measured": "No specification gives the source's weights and layers, so this is a measurement, not a proof.",
     "runtime": "This is a measurement, of the same nodes on the same values in two runtimes.",
     "output": "This is a measurement, of the whole export's outputs.",
     "precision": "This is a measurement: the export was run again with its nodes in float32.",
@@ -67,7 +67,8 @@ def _verdict_line(result: Verification) -> str:
         return f"FAILED: {export} {said}"
     if first:
         where = f", first at {first.node}" if first.node else ""
-        return f"FAILED: {export} differs from its source in {plural(len(result.faults), 'place')}{where}"
+        on = f"on {result.runtime}, " if first.kind in ("kernel", "runtime", "optimizer") else ""
+        return f"FAILED: {on}{export} differs from its source in {plural(len(result.faults), 'place')}{where}"
     if result.conforms:
         samples = plural(len(result.samples), "sample")
         return f"PASSED: on {samples}, each output of {export} is within its budget, in {result.runtime}"

@@ -38,10 +38,13 @@ class Observation:
         wrong = self.misses_of(self.right)
         return np.ones(sum(got.count for got in self.results.values()), bool) if wrong is None else wrong
 
+    @property
+    def is_misshapen(self) -> bool:
+        return any(got.shape != self.case.shape_of(name) for name, got in self.results.items())
+
     @cached_property
     def fails(self) -> bool:
-        misshapen = any(got.shape != self.case.shape_of(name) for name, got in self.results.items())
-        return misshapen or bool(self.wrong.any())
+        return self.is_misshapen or bool(self.wrong.any())
 
     def follows(self, model: FaultModel) -> bool:
         """Returns whether the results, right or wrong, are just what the model's first variant says."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from opconform.conformance.core.case import Case
 from opconform.conformance.diagnose.fault_models.model import FaultModel
 from opconform.conformance.diagnose.observation import Observation
 from opconform.conformance.diagnose.registry import CAUSES
@@ -28,9 +29,24 @@ def is_one_of_two_faults(rule: FaultModel, misfits: Sequence[Observation], failu
 def _exceeds(rule: FaultModel, others: list[FaultModel], misfits: Sequence[Observation], allowed: int) -> bool:
     """The model that has helped last is tried first."""
     for each in misfits:
-        second = next((other for other in others if each.explained_by([rule, other])), None)
+        second = next((other for other in others if _given_by_both(each, rule, other)), None)
         if second:
             others.sort(key=lambda other: other is not second)
         elif (allowed := allowed - 1) < 0:
             return True
+    return False
+
+
+def _given_by_both(failure: Observation, one: FaultModel, other: FaultModel) -> bool:
+    """A kernel that misreads a parameter makes another call, in which its second fault shows."""
+    if failure.explained_by([one, other]):
+        return True
+    case = failure.case
+    for first, second in ((one, other), (other, one)):
+        if first.misreading and first.applies(case.op):
+            misread = Case(case.op, case.params | first.misreading(case), case.inputs)
+            if not misread.violation and Observation(misread, failure.results, failure.precision).explained_by(
+                [second]
+            ):
+                return True
     return False

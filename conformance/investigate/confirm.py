@@ -168,8 +168,7 @@ def _listed_cause(smallest: Trial, others: Sequence[Trial], attempt: Attempt, ba
 
 def _invalid(failure: Observation, rule: FaultModel) -> bool:
     """Whether a misshapen result is from a call that the fault makes invalid. It is then no evidence either way."""
-    case = failure.case
-    return any(got.shape != case.shape_of(name) for name, got in failure.results.items()) and rule.refuses(case)
+    return failure.is_misshapen and rule.refuses(failure.case)
 
 
 def _as_followed(rule: FaultModel, failing: Sequence[Observation]) -> FaultModel | None:

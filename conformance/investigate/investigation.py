@@ -133,6 +133,8 @@ def investigate(runner: CaseRunner, failure: Trial, found: Sequence[Finding]) ->
     """Looks for a cause other than those already `found`."""
     backend = runner.backend
     hangs = failure.verdict.kind == "hang"
+    # Where another fault gives wrong shapes, those say nothing about these wrong values.
+    values_only = failure.verdict.kind != "shape" and any(each.cause.rules and "shape" in each.kinds for each in found)
     stateful = False
     if failure.verdict.kind == "crash":
         failure = _where_it_died(runner, failure)
@@ -148,7 +150,7 @@ def investigate(runner: CaseRunner, failure: Trial, found: Sequence[Finding]) ->
 
     def counts(trial: Trial) -> bool:
         excused = trial.verdict.fails and (backend.match_known(*trial) or explained(trial, found, backend))
-        return trial.verdict.judged and not excused
+        return trial.verdict.judged and not excused and not (values_only and trial.verdict.kind == "shape")
 
     def is_alike(trial: Trial) -> bool:
         return trial.verdict.fails and trial.verdict.signature == failure.verdict.signature

@@ -32,7 +32,9 @@ PROFILES = {
     "standard": Profile(900, 1, usual=120),
     "deep": Profile(5000, 4, usual=1000, exhaustive=True),
 }
-_BACKEND_HELP = "put onnx: before any ONNX engine; add :OPTION, or @PYTHON for another environment"
+_BACKEND_HELP = (
+    "put onnx: before an ONNX engine, which has run(model, inputs); add :OPTION, or @PYTHON for another environment"
+)
 TRAITS = ("deterministic", "memory-format")
 
 

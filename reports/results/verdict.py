@@ -59,7 +59,7 @@ def run_verdict(results: Results) -> RunVerdict:
     elif state == "inconclusive":
         why = listed(doubts, 2, "; ")
         if not summary.cases:
-            line = f"NOTHING WAS CHECKED, so the run is INCONCLUSIVE: {why or 'no case was judged'}"
+            line = f"NOTHING WAS CHECKED, so the run is INCONCLUSIVE: {why or _why_no_case(results)}"
         elif missing:
             line = f"NOT CHECKED: {listed(missing)}; {cases} judged{known}. The run is INCONCLUSIVE"
             line += f": {why}" if why else ""
@@ -117,6 +117,13 @@ def _requests(results: Results, pairs: list[tuple[str, str]]) -> dict[str, list[
     by_backend = {f"backend {name}": [pair for pair in pairs if pair[0] == name] for name in backends}
     by_op = {f"op {pattern}": [pair for pair in pairs if pair[1] in ops] for pattern, ops in patterns.items()}
     return by_backend | by_op
+
+
+def _why_no_case(results: Results) -> str:
+    if not results.backends or any(each.ops for each in results.backends):
+        return "no case was judged"
+    of_onnx = any(each.name.startswith("onnx:") for each in results.backends)
+    return "no backend has any of the ops that were asked for" + "; an ONNX engine has those named 'onnx_*'" * of_onnx
 
 
 def _is_lone_shard(results: Results) -> bool:

@@ -139,3 +139,20 @@ def test_faults_from_public_bug_reports(project, name, said):
         pytest.skip("the re-created bugs are not beside the checkout")
     (finding,) = project.run("--backend", SHARED / f"{name}.py", status=1)["findings"]
     assert set(finding["where"]) >= said
+
+
+NO_PAD_COUNTED = """
+import onnxruntime
+def run(model, inputs):
+    for each in model.graph.node[0].attribute:
+        if each.name == "count_include_pad":
+            each.i = 0
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+"""
+
+
+def test_a_misread_parameter_is_named_though_another_fault_shows_in_the_same_calls(project):
+    """The other is ONNX Runtime's own: with SAME, it ignores the dilation."""
+    engine = "onnx:" + project.write("engine.py", NO_PAD_COUNTED)
+    results = project.run("--backend", engine, "--op", "onnx_average_pool", "--profile", "quick", status=1)
+    assert "as-count-include-pad-false" in [each["cause_id"] for each in results["findings"]]

@@ -218,7 +218,7 @@ def _numbers(tree: ast.Module) -> Iterator[tuple[str, int, ast.AST]]:
         elif isinstance(statement, ast.FunctionDef) and statement.name in _FUNCTIONS:
             for node in ast.walk(statement):
                 if isinstance(node, ast.Constant) and type(node.value) is int:
-                    yield f"each {node.value}", node.value, node
+                    yield f"each literal {node.value}", node.value, node
 
 
 class _Resizer(ast.NodeTransformer):

@@ -13,7 +13,7 @@ from opconform.conformance.verify.align.noise import SINGLE
 from opconform.conformance.verify.explain.fault import Fault
 from opconform.conformance.verify.load.graph import WEIGHTED, Step, Values
 
-SAME_CHECKPOINT = "export again from the same weights, with the model in eval mode"
+SAME_CHECKPOINT = "have the source load the weights that were exported, or export it again, in eval mode"
 
 
 class Stretch:

@@ -206,7 +206,7 @@ for _name in ("tf32x3", "bfloat16x3"):
     add(f"operands-in-{_name}", _said, _bounded_by(operands=_name), declaration={"operands": _name})
 add(
     "transform",
-    "an output's error goes with the largest values of its plane, as with a Winograd or FFT transform",
+    "the errors are no larger than a Winograd or FFT transform would make, which go by a plane's largest values",
     _bounded_by(algorithm="transform"),
     applies=lambda op: op.multiplies and op.is_on_images,
     declaration={"algorithm": "transform"},
