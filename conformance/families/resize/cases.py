@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from opconform.conformance.core.case import Case, case_without_values
+from opconform.conformance.core.case import Case, case_without_values, valid_case_without_values
 from opconform.conformance.core.geometry import Geometry
 from opconform.conformance.generate.cases import Cases, Sweep
 from opconform.conformance.generate.draw import Draw
@@ -175,13 +175,16 @@ class OnnxResizeCases(Cases):
         ]
 
     def edges(self, op: Op, dtype: DType) -> Iterator[tuple[Case, Pattern]]:
-        """Yields a lone output along an axis, which several of the transformations treat as a case of its own."""
+        """Yields each usual call with each axis empty, and a lone output, which some transformations treat apart."""
         modes, extents = ("nearest", "linear", "cubic"), ([1, 2, 1, 3], [1, 2, 4, 1])
         for transformation, mode, sizes in (
             product(TRANSFORMATIONS[:-1], modes, extents) if dtype is op.dtypes[0] else ()
         ):
             params = op.normalize({"sizes": sizes, "mode": mode, "coordinate_transformation_mode": transformation})
             yield case_without_values(op, dtype, self.call((1, 2, 5, 6), params)), Pattern.ORDINARY
+        for call in self.usual_calls((1, 2, 5, 6)):
+            emptied = (valid_case_without_values(op, dtype, call.resized(each, 0)) for each in call.dimensions)
+            yield from ((case, Pattern.ORDINARY) for case in emptied if case)
 
     def call_along(self, shape: Shape, axis: int) -> Geometry | None:
         call = cases_named("upsample_nearest2d").call_along(shape, axis)

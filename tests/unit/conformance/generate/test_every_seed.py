@@ -35,6 +35,7 @@ def _is_scaled_to_its_own_size(case):
         ("onnx_qlinear_matmul", lambda case: (case.params["b_scale"], case.params["y_zero_point"]) == ([0.5], 1)),
         ("tf_conv2d", lambda case: case.dtype.name == "int8" and case.params["output_zero_point"] == 1),
         ("onnx_conv_transpose", lambda case: case.params["output_shape"] and case.params["output_padding"] == [2, 2]),
+        ("onnx_resize", lambda case: not case.violation and case.params["scales"] and case.shape[-1] == 0),
         ("col2im", lambda case: max(case.params["dilation"]) > 2**31),
         ("reflection_pad3d_backward", lambda case: max(case.params["padding"]) == 2**63 - 1),
         ("reflection_pad1d", lambda case: case.shape and case.params["padding"][1] == case.shape[-1] > 0),
