@@ -45,6 +45,7 @@ def spoilers_of(trial: Trial, *, in_part: bool = False) -> set[str]:
     return _spoilers(got[wrong], right[wrong], input, case.dtype) or ({"negated"} if negated else set())
 
 
+@np.errstate(all="ignore")
 def _is_negated(got: Array, right: Array, least_values: int) -> bool:
     """A few values may all have the other sign by chance, so those have to be of the right size too."""
     if len(np.unique(right)) >= least_values:
