@@ -1,7 +1,7 @@
 """One axis of an op: which input positions each output position reads, and with what weights. No dialect is here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -24,9 +24,9 @@ class Weighting(ABC):
     def taps(self, axis: "Axis", position: int, u: Roundoffs) -> Sequence[tuple[int, Ball]]:
         """Returns the input positions that a legal kernel may read for an output position, each with its weight."""
 
-    def inputs(self, axis: "Axis", position: int, u: Roundoffs) -> Iterable[int]:
+    def legal_reads(self, axis: "Axis", position: int, u: Roundoffs) -> Sequence[int]:
         """Returns the positions of `taps` alone."""
-        return (i for i, _ in self.taps(axis, position, u))
+        return [i for i, _ in self.taps(axis, position, u)]
 
 
 class Margins(NamedTuple):

@@ -103,9 +103,9 @@ class Filter(Weighting):
             weights = [self.normalized(each, sums, u) for each in weights]
         return [(clamp(i, 0, axis.size - 1), weight) for i, weight in zip(inputs, weights, strict=True)]
 
-    def inputs(self, axis: Axis, position: int, u: Roundoffs) -> Iterable[int]:
+    def legal_reads(self, axis: Axis, position: int, u: Roundoffs) -> Sequence[int]:
         first, last = self.span(axis, self.sample(axis, position, u), u)
-        return (clamp(i, 0, axis.size - 1) for i in range(int(first), int(last) + 1))
+        return [clamp(i, 0, axis.size - 1) for i in range(int(first), int(last) + 1)]
 
     def inexact(self, u: Roundoffs) -> bool:
         return not (self.dyadic and u.coordinates <= 2.0**-24)

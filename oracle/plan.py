@@ -321,7 +321,7 @@ def _taps_by_input(axis: Axis, position: int, u: Roundoffs) -> dict[int, list[Ba
 @lru_cache(maxsize=64)
 def _legal_readers(axis: Axis, u: Roundoffs) -> dict[int, list[int]]:
     """Lists who may read each input. It works out no weights, which on a long axis would take a minute."""
-    return _readers(axis._replace(reads=partial(axis.weighting.inputs, axis, u=u)) if axis.weighting else axis)
+    return _readers(axis._replace(reads=partial(axis.weighting.legal_reads, axis, u=u)) if axis.weighting else axis)
 
 
 def _crossed(along: Sequence[tuple[AxisStride, Weights]]) -> Weights:

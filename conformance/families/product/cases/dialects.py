@@ -65,7 +65,7 @@ class OnnxConvolutions(_ChannelsFirst):
         yield from super().edges(op, dtype)
         if not self.transposed or dtype is not op.dtypes[0]:
             return
-        ways = [{"auto_pad": each} for each in ("SAME_UPPER", "SAME_LOWER", "VALID")]
+        ways: list[Params] = [{"auto_pad": each} for each in ("SAME_UPPER", "SAME_LOWER", "VALID")]
         for rank, extra in product((1, 2), (0, 1, 2)):
             windows = [Window(4, 3, 0, 0)] * rank
             call = self.spelled(Convolution((1,), Channels(1, 2, 2), [3] * rank, windows, [extra] * rank))
