@@ -33,7 +33,7 @@ _MOST_REFUSALS, _LEAST_TELLING_REFUSALS = 10, 3
 
 
 class Undecidable(Exception):
-    """Two different rules give all that the kernel returns, and no call tells them apart."""
+    """Several rules give what the kernel returns, and no call tells them apart, or they are too many to try."""
 
 
 def drawn_like(case: Case, draw: Draw) -> Iterator[Case]:
@@ -81,7 +81,13 @@ class Inference:
                 rule = on_a_path and self._first_confirmed(search.with_conditions(on_a_path), with_passes=True)
             if rule:
                 return search.model_of(rule)
+        if self._is_exhausted and not (on_a_path or plain_only):
+            raise Undecidable
         return search.model_of(on_a_path) if on_a_path else None
+
+    @property
+    def _is_exhausted(self) -> bool:
+        return self.checks > _MOST_CHECKS + len(self.seen)
 
     def _failures_by_params(self) -> list[list[Case]]:
         groups: dict[str, list[Case]] = {}
@@ -126,7 +132,7 @@ class Inference:
         model = rule.model()
         for each in observations:
             self.checks += with_passes or each.fails
-            if self.checks > _MOST_CHECKS + len(self.seen):
+            if self._is_exhausted:
                 return False
             if (with_passes or each.fails) and not each.follows(model):
                 self.seen.insert(0, self.seen.pop(self.seen.index(each)))

@@ -77,7 +77,7 @@ class Batch:
                 continue
             per_shape = self.stream in (PER_SHAPE, PINNED_PER_SHAPE)
             turn = number // VALUES_PER_SHAPE if per_shape else number if fixed and self.stream < 0 else taken
-            ours = in_shard(self.op, turn, self.shard)
+            ours = in_shard(self.op, turn + self.chunk, self.shard)  # so that small batches do not all go to one
             reason = support.excludes(spec.case, values=False)
             if not reason and support.looks_at_values:
                 reason = support.excludes(spec.materialize())
