@@ -1,7 +1,7 @@
 """Makes one trial on the rig, and judges it."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from math import prod
@@ -19,7 +19,7 @@ from opconform.conformance.check.judging import (
     with_own_mask,
 )
 from opconform.conformance.check.process import BUILD_SECONDS, Died, available_memory
-from opconform.conformance.check.trials import Outcome, Pairing, Problem, Refused, Sizes, Trial
+from opconform.conformance.check.trials import DENSE, Outcome, Pairing, Problem, Refused, Sizes, Trial
 from opconform.conformance.core.errors import UsageError
 from opconform.oracle import Precision, Shape
 from opconform.oracle.formulas.nodes import Node, in_order
@@ -108,7 +108,8 @@ class Runner:
                 return Attempt(trial, fault)
             slowness = 1 + problem.work / 2**24
             attempt.outcome = self.rig.ask("call", seconds=self.timeout * slowness)
-            for sample in self._samples(problem, trial) if not attempt.outcome.kind else ():
+            updated = dict(attempt.outcome.updated) if trial.inputs in DENSE and not keeps_sample else {}
+            for sample in self._samples(problem, trial, updated) if not attempt.outcome.kind else ():
                 self._judge(sample, attempt)
                 attempt.sample = attempt.sample or (sample if keeps_sample else None)
                 if attempt.kind:
@@ -145,9 +146,11 @@ class Runner:
             raise
         return None
 
-    def _samples(self, problem: Problem, trial: Trial) -> Iterator[Sample]:
+    def _samples(self, problem: Problem, trial: Trial, updated: Container[str]) -> Iterator[Sample]:
         """Of a large result, it yields the box in which the models differ most, and then one more."""
-        for k, (result, dtype) in enumerate(zip(problem.results, problem.dtypes, strict=True)):
+        judged = dict(enumerate(zip(problem.results, problem.dtypes, strict=True)))
+        judged |= {k: (x.formula, x.dtype) for k, x in enumerate(problem.updates, len(judged)) if x.name in updated}
+        for k, (result, dtype) in judged.items():
             size, count = self.box_shape(result), prod(result.shape)
             chosen = [boxes.whole(result.shape)] if count else []
             if size != result.shape:

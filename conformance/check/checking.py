@@ -107,6 +107,7 @@ def _conclude(result: Checked, runner: Runner, problem: Problem, attempts: Seque
         else:
             result.failure = _failure(failed, runner)
         return
+    _weigh_updates(result, problem, attempts)
     if pairing.unvaried:
         names = listed(f"`{name}`" for name in pairing.unvaried)
         result.doubts.append(
@@ -127,6 +128,23 @@ def _conclude(result: Checked, runner: Runner, problem: Problem, attempts: Seque
     if attempts and not result.evidence:
         result.doubts.append(
             "the intervals are so wide, even on aimed inputs, that a wrong result would have passed too"
+        )
+
+
+def _weigh_updates(result: Checked, problem: Problem, attempts: Sequence[Attempt]) -> None:
+    """Says which of the reference's updates the candidate was not seen to make. A later result may depend on one."""
+    judged = {k for attempt in attempts for k, _ in attempt.judgements}
+    unseen = [x.name for k, x in enumerate(problem.updates, len(problem.results)) if judged and k not in judged]
+    if read := [f"`{name}`" for name in unseen if name in problem.operands]:
+        result.doubts.append(
+            f"the next call reads what the reference leaves in {listed(read)}, "
+            "and no tensor of the candidate has that name"
+        )
+    elif unseen:
+        names = listed(f"`{name}`" for name in unseen)
+        result.notes.append(
+            f"The candidate was not seen to update {names}, as the reference does. "
+            "Only its results are judged, which suits inference but not training."
         )
 
 
@@ -153,6 +171,8 @@ def _failure(attempt: Attempt, runner: Runner) -> Failure:
     problem = runner.problem(trial.sizes, trial.in_eval)
     if not message and (wrong := attempt.wrong):
         name = "output" if len(problem.results) == 1 else f"output {wrong.result}"
+        if update := problem.update_numbered(wrong.result):
+            name = f"after the call, {update.name}"
         within = f" ± {wrong.radius:.2g}" if wrong.radius and isfinite(wrong.due) else ""
         message = f"{name}{list(wrong.place)} is {wrong.got:.9g}, and should be {wrong.due:.9g}{within}"
         message += f"; wrong in {wrong.outside:,} of the {plural(wrong.among, 'element')} judged"

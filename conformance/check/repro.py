@@ -19,7 +19,9 @@ def repro_files(failed: Attempt, runner: Runner, candidate: Path) -> dict[str, s
     problem = runner.problem(trial.sizes, trial.in_eval)
     if sum(each.size for each in problem.operands.values()) > _MOST_SAVED:
         return {}
-    needs_earlier_call = bool(failed.wrong) and not problem.named("draw")  # since it may have kept a state
+    update = problem.update_numbered(failed.wrong.result) if failed.wrong else None
+    is_repeatable = not (update or problem.named("draw") or any(x.name in problem.operands for x in problem.updates))
+    needs_earlier_call = bool(failed.wrong) and is_repeatable  # since it may have kept an earlier answer
     with tempfile.TemporaryDirectory(prefix="opconform-") as folder:
         try:
             if runner.prepare(trial) or not runner.rig.ask(
@@ -31,11 +33,12 @@ def repro_files(failed: Attempt, runner: Runner, candidate: Path) -> dict[str, s
         tensors = Path(folder, CALL).read_bytes()
     element = "None"
     if wrong := failed.wrong:
-        dtype = problem.dtypes[wrong.result]
+        dtype = update.dtype if update else problem.dtypes[wrong.result]
         ends = [wrong.due - wrong.radius, wrong.due + wrong.radius]
         if dtype.inexact and isfinite(wrong.due):
             ends = [dtype.decode(dtype.encode(each)) for each in ends]
-        element = f"{wrong.result}, {wrong.place}, {ends[0]!r}, {ends[1]!r}"
+        holder = dict(failed.outcome.updated)[update.name] if update else wrong.result
+        element = f"{holder!r}, {wrong.place}, {ends[0]!r}, {ends[1]!r}"
     script = Template(Path(__file__).with_name("repro.txt").read_text()).substitute(
         candidate=repr(str(candidate.resolve())),
         device=repr(runner.rig.ask("device")[0]),

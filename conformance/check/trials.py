@@ -38,12 +38,21 @@ class Operand(NamedTuple):
         return prod(self.shape)
 
 
+class Update(NamedTuple):
+    """What a call leaves in one of the model's own tensors, such as a running mean."""
+
+    name: str
+    formula: Node
+    dtype: DType
+
+
 class Problem(NamedTuple):
     """The reference at some sizes."""
 
     nodes: list[Node]  # each after its arguments, so that a deep formula is pickled without deep recursion
     results: list[Node]
     dtypes: list[DType]
+    updates: list[Update]  # they are numbered on from the results
     storage: DType  # the dtype whose arithmetic a kernel is held to
     operands: Mapping[str, Operand]  # those that the results need
     memory: int  # the bytes that both models need, about
@@ -51,6 +60,9 @@ class Problem(NamedTuple):
 
     def named(self, role: str) -> list[str]:
         return [name for name, each in self.operands.items() if each.role == role]
+
+    def update_numbered(self, number: int) -> Update | None:
+        return self.updates[number - len(self.results)] if number >= len(self.results) else None
 
 
 class Pairing(NamedTuple):
@@ -65,6 +77,7 @@ class Outcome(NamedTuple):
     kind: str = ""  # of a fault that shows without the formula
     message: str = ""
     repeats: bool = False  # the results are those of the call before
+    updated: tuple[tuple[str, str], ...] = ()  # the updates that can be judged, each with its name in the candidate
 
 
 class Refused(Exception):

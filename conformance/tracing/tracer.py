@@ -34,7 +34,7 @@ class Trace(NamedTuple):
     results: list[Node]
     dtypes: list[DType]  # of the results
     formats: set[DType]  # the floating dtypes in which the function holds values that depend on its operands
-    changed: list[str]  # the operands that it writes to
+    changed: dict[str, Node]  # the operands that it writes to, with what it leaves in them
     notes: Notes
     largest: int  # the bytes of the largest tensor that it makes
 
@@ -50,7 +50,7 @@ def trace(function: Callable[[], Any], operands: Mapping[str, Any]) -> Trace:
     results = list(map(tracer.read, tensors))
     if missing := [each.setting for each in in_order(results) if each.primitive == "unknown"]:
         raise NoRule(f"uses {' and '.join(dict.fromkeys(missing))}, for which there is no rule")
-    changed = [name for name, each in operands.items() if tracer.views[id(each)].memory.is_written]
+    changed = {name: tracer.read(each) for name, each in operands.items() if tracer.views[id(each)].memory.is_written}
     made = [each.tensor for each in tracer.views.values() if each.is_whole and each.memory.node.args]
     largest = max((each.numel() * each.itemsize for each in made), default=0)
     return Trace(results, list(map(dtype_of, tensors)), tracer.formats, changed, tracer.notes, largest)
@@ -198,7 +198,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         unordered = arguments_of(function, args, kwargs)
         given = {each.name: unordered[each.name] for each in function._schema.arguments}
         tensors = list(result) if isinstance(result, tuple | list) else [result]
-        call = Call(function, given, [tuple(each.shape) for each in tensors], dtype_of(tensors[0]), self.notes)
+        call = Call(function, given, [tuple(each.shape) for each in tensors], dtype_of(tensors[0]), self.notes, {})
         views = {id(each): self._view(each) for each in tree_leaves(given) if isinstance(each, torch.Tensor)}
 
         def nodes() -> Any:
@@ -228,6 +228,8 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
             ):
                 node = _as_stored(node, dtype_of(tensor))
             self._store(tensor, _fitted(node, shape), varies)
+        for name, node in call.writes.items():
+            self._store(given[name], _as_stored(node, dtype_of(given[name])), varies)
         return True
 
     def _store(self, tensor: Any, node: Node, varies: bool) -> None:

@@ -1,6 +1,7 @@
 """`check` on legal and faulty candidates. The rig runs in this process, except where a test is about its death."""
 
 import json
+import runpy
 import subprocess
 import sys
 from textwrap import dedent, indent
@@ -12,9 +13,11 @@ from opconform.conformance.check import attempts
 from opconform.conformance.check.attempts import Runner
 from opconform.conformance.check.checking import check, judge_at
 from opconform.conformance.check.process import Died, RigProcess
+from opconform.conformance.check.repro import repro_files
 from opconform.conformance.check.rig.rig import LocalRig
 from opconform.conformance.core.errors import UsageError
 from opconform.oracle import Precision
+from opconform.reports.check import REPRO
 
 HEAD = "import os, time, torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
 LINEAR = "self.linear = nn.Linear(n, 24)"
@@ -273,3 +276,62 @@ def test_a_fault_of_logic_is_not_put_down_to_arithmetic(runner):
     for result in (finite_mask, too_few):
         assert result.state == "failed"
         assert "--precision" not in result.failure.cause
+
+
+BATCH_NORM = "self.bn = nn.BatchNorm1d(n)"
+WITH_STATISTICS = """
+    v, m = torch.var_mean(x, 0, correction=0)
+    {}
+    (x - m) * (v + 1e-5).rsqrt() * self.bn.weight + self.bn.bias
+"""
+UPDATES = "self.bn.running_mean.lerp_(m, {}); self.bn.running_var = 0.9 * self.bn.running_var + 0.1 * {}"
+
+
+@pytest.mark.parametrize(
+    ("update", "state", "said"),
+    [
+        (UPDATES.format(0.1, "x.var(0)"), "passed", "[]"),
+        ("pass", "passed", "not seen to update `self.bn.running_mean`, `self.bn.running_var`"),
+        (UPDATES.format(0.9, "x.var(0)"), "failed", "after the call, self.bn.running_mean["),
+        (UPDATES.format(0.1, "v"), "failed", "divides a variance by one too many"),
+    ],
+)
+def test_running_statistics_are_judged_if_the_candidate_keeps_them(runner, monkeypatch, update, state, said):
+    monkeypatch.setattr("opconform.conformance.check.sizes._MOST_ATTEMPTS", 0)
+    own = runner("self.bn(x)", WITH_STATISTICS.format(update), BATCH_NORM)
+    result, _ = (check if state == "failed" else judge_at)(own)
+    assert result.state == state
+    assert said in str(result.failure or result.notes)
+
+
+def test_an_instance_norm_keeps_the_mean_of_its_statistics(runner):
+    init = "self.norm = nn.InstanceNorm1d(n, momentum=0.3, track_running_stats=True)"
+    result, _ = judge_at(runner("self.norm(x)", "self.norm(x)", init, inputs="torch.rand(b, n, 9)", n=3))
+    assert (result.state, result.notes) == ("passed", [])
+
+
+@pytest.mark.parametrize(
+    ("name", "candidate", "state"),
+    [
+        ("total", "self.total.add_(x.mean(0)).clone()", "passed"),
+        ("total", "self.total + x.mean(0)", "failed"),
+        ("kept", "self.kept + x.mean(0)", "inconclusive"),
+    ],
+)
+def test_a_state_that_the_next_call_reads_has_to_be_kept(runner, name, candidate, state):
+    init = "self.register_buffer('{}', torch.zeros(n))"
+    reference = "self.total.add_(x.mean(0)).clone()"
+    assert judge_at(runner(reference, candidate, init.format("total"), init.format(name)))[0].state == state
+
+
+def test_the_repro_of_a_wrong_update_passes_once_that_is_mended(runner, tmp_path, monkeypatch):
+    monkeypatch.setattr("opconform.conformance.check.sizes._MOST_ATTEMPTS", 0)
+    own = runner("self.bn(x)", WITH_STATISTICS.format(UPDATES.format(0.1, "v")), BATCH_NORM)
+    for name, content in repro_files(check(own)[1], own, tmp_path / "candidate.py").items():
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    monkeypatch.setattr(sys, "argv", [REPRO])
+    monkeypatch.setattr(torch, "use_deterministic_algorithms", lambda *_, **__: None)
+    with pytest.raises(AssertionError, match=r"is \S+, not"):
+        runpy.run_path(str(tmp_path / REPRO))
+    (tmp_path / "candidate.py").write_text(source("ModelNew", "self.bn(x)", BATCH_NORM))
+    runpy.run_path(str(tmp_path / REPRO))

@@ -17,7 +17,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map
 
-from opconform.conformance.check.trials import Operand, Problem, Refused, Sizes
+from opconform.conformance.check.trials import Operand, Problem, Refused, Sizes, Update
 from opconform.conformance.core.errors import UsageError
 from opconform.conformance.core.user_code import error_with_line
 from opconform.conformance.tracing.rules.table import NoRule
@@ -170,12 +170,19 @@ class Reference:
                 name = node.setting
                 role = "weight" if name in weights else "input" if name in tensors else "draw"
                 operands[name] = Operand(node.shape, dtype_of(tensors[name]) if name in tensors else FLOAT32, role)
+            updates = [
+                Update(name, node, dtype_of(weights[name]))
+                for name, node in found.changed.items()
+                if name in weights and all(each.primitive != "unknown" for each in in_order([node]))
+                if weights[name].is_floating_point() or name in operands
+            ]
         held = sum(each.numel() * each.itemsize for each in tensors.values())
         returned = sum(prod(node.shape) * dtype.size for node, dtype in zip(found.results, found.dtypes, strict=True))
         widths = {each.size: each for each in found.formats}
         storage = widths.get(4) or widths.get(8) or next(iter(widths.values()), FLOAT32)
         memory, work = 3 * held + returned + 3 * found.largest, (held + found.largest) // storage.size
-        return Problem(in_order(found.results), found.results, found.dtypes, storage, operands, memory, work), found
+        nodes = in_order([*found.results, *(each.formula for each in updates)])
+        return Problem(nodes, found.results, found.dtypes, updates, storage, operands, memory, work), found
 
     def stated_sizes(self) -> dict[str, int]:
         """Finds the file's numbers that are sizes, by doubling each in turn."""

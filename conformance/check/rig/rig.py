@@ -43,6 +43,8 @@ class Rig:
     _buffers: dict[str, Any]  # the candidate's own copies of the inputs
     _got: list[Any]
     _due: list[Any]
+    _got_state: dict[str, Any]  # what the last call left in the candidate's own tensors, by the reference's names
+    _due_state: dict[str, Any]
     _fingerprint: list[bytes]  # of the candidate's last results
 
     def __init__(self, reference: Path, device: str) -> None:
@@ -124,8 +126,10 @@ class Rig:
             raise
         except Exception as error:
             raise Refused(error_with_line(error, str(self.reference.path))) from None
+        state, updates = tensors_of(self._model), self.problem(trial.sizes, trial.in_eval).updates
+        self._due_state = {each.name: state[each.name.removeprefix(_SELF)].detach().clone() for each in updates}
         for name in self._kept_state():
-            tensors_of(self._model)[name].data.copy_(self._weights[name])
+            state[name].data.copy_(self._weights[name])
 
     def call(self, marks_memory: bool = True, seed: int | None = None) -> Outcome:
         """Runs the candidate. Its inputs lie where they did in the call before, as they would in a loop."""
@@ -150,14 +154,14 @@ class Rig:
         for name, x in self._inputs.items():
             if name not in self._changed and not calls.has_same_bits(x, self._buffers[name]):
                 return Outcome("changed input", f"it wrote to its input `{name}`, which the reference leaves alone")
-        return Outcome(repeats=before == self._fingerprint)
+        return Outcome(repeats=before == self._fingerprint, updated=self._read_state())
 
     def furthest_apart(self, result: int) -> int:
-        return calls.furthest_apart(self._got[result], self._due[result])
+        return calls.furthest_apart(*self._both(result))
 
     def results(self, result: int, box: Box) -> list[Array]:
         """Returns a box of the candidate's result, and the same of the reference's."""
-        return [_array(each[result], box) for each in (self._got, self._due)]
+        return [_array(each, box) for each in self._both(result)]
 
     def pieces(self, pieces: Sequence[Piece]) -> dict[Piece, Array]:
         operands = self._inputs | self._draws | {_SELF + name: x for name, x in self._weights.items()}
@@ -183,9 +187,28 @@ class Rig:
         self._key, self._model, self._candidate = _NO_MODELS, None, None
         self._weights, self._buffers, self._fingerprint = {}, {}, []
 
+    def _both(self, result: int) -> tuple[Any, Any]:
+        if update := self.problem(self._trial.sizes, self._trial.in_eval).update_numbered(result):
+            return self._got_state[update.name], self._due_state[update.name]
+        return self._got[result], self._due[result]
+
+    def _read_state(self) -> tuple[tuple[str, str], ...]:
+        """A candidate may leave a tensor alone if no result reads it, as one that is written for inference does."""
+        problem, partners = self.problem(self._trial.sizes, self._trial.in_eval), self._partners(self._trial.sizes)
+        held, names, self._got_state = tensors_of(self._candidate) if problem.updates else {}, [], {}
+        for name, due in self._due_state.items():
+            own = partners.namesake_of(name.removeprefix(_SELF))
+            if own in held and (held[own].shape, held[own].dtype) == (due.shape, due.dtype):
+                got = held[own].detach().to(self._device)
+                if name in problem.operands or not got.equal(self._weights[name.removeprefix(_SELF)]):
+                    self._got_state[name] = got
+                    names.append((name, own))
+        return tuple(names)
+
     def _kept_state(self) -> list[str]:
-        used = self.problem(self._trial.sizes, self._trial.in_eval).named("weight")
-        return [name.removeprefix(_SELF) for name in used if name in self._changed]
+        problem = self.problem(self._trial.sizes, self._trial.in_eval)
+        names = dict.fromkeys([*problem.named("weight"), *(each.name for each in problem.updates)])
+        return [name.removeprefix(_SELF) for name in names if name in self._changed]
 
     def _raised(self, error: BaseException) -> Outcome:
         return Outcome("error", f"it raised {error_with_line(error, self._path)}")

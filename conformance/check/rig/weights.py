@@ -44,6 +44,12 @@ class Partners:
     def has_partner(self, name: str) -> bool:
         return any(self.twins.get(name, name) == self.twins.get(x.name, x.name) for x in self.of_candidate.values())
 
+    def namesake_of(self, name: str) -> str | None:
+        """Returns the candidate's one tensor that has a weight's last name and its values, and stands for no other."""
+        own = [each for each, partner in self.of_candidate.items() if partner.name == name and _likeness(each, name)]
+        has_twin = sum(first == self.twins.get(name) for first in self.twins.values()) > 1
+        return own[0] if len(own) == 1 and not has_twin and own[0] not in self.transformed else None
+
 
 def is_constant(x: Any) -> bool:
     return not x.numel() or bool(x.min() == x.max())

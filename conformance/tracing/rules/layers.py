@@ -67,6 +67,12 @@ def group_norm(x: Node, num_groups: int, weight: Node | None, bias: Node | None,
     return _normalized(x.reshape((x.shape[0], *channels, prod(x.shape[2:]))), (2, 3), eps, scale, shift, call)
 
 
+def _moving_average(running: Node, statistic: Node, momentum: float) -> Node:
+    """An instance norm has a statistic for each image, and takes their mean."""
+    latest = statistic.mean((0,)) if statistic.shape[0] > 1 else statistic
+    return running * (1.0 - momentum) + latest.reshape(running.shape) * float(momentum)
+
+
 @rule("batch_norm", "instance_norm")
 def batch_norm(
     x: Node,
@@ -74,6 +80,7 @@ def batch_norm(
     bias: Node | None,
     running_mean: Node | None,
     running_var: Node | None,
+    momentum: float,
     eps: float,
     call: Call,
     training: bool = False,
@@ -82,7 +89,12 @@ def batch_norm(
     rank = len(x.shape)
     scale, shift = (along(each, 1, rank) if each else None for each in (weight, bias))
     if training or use_input_stats:
-        return _normalized(x, (*([0] if training else []), *range(2, rank)), eps, scale, shift, call)
+        axes = (*([0] if training else []), *range(2, rank))
+        if running_mean and running_var:
+            variance = layers.variance(x, axes, correction=1).output
+            call.writes["running_mean"] = _moving_average(running_mean, x.mean(axes), momentum)
+            call.writes["running_var"] = _moving_average(running_var, variance, momentum)
+        return _normalized(x, axes, eps, scale, shift, call)
     assert running_mean is not None
     assert running_var is not None
     result = (x - along(running_mean, 1, rank)) * rsqrt(along(running_var, 1, rank) + constant(eps).named("eps"))

@@ -39,6 +39,7 @@ class Call(NamedTuple):
     shapes: Sequence[Shape]  # of the results
     dtype: DType  # of the first result
     notes: Notes
+    writes: dict[str, Node]  # the rule enters here what the op leaves in an argument that it does not return
 
     @property
     def shape(self) -> Shape:
