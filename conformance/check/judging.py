@@ -42,7 +42,7 @@ class Sample:
     def balls(self, precision: Precision, is_usual: bool = False) -> Balls:
         """An element is open where the formula is not defined, as a root of a negative number is not."""
         formula = rewritten([self.formula], _open_if_infinite)[0] if self.pattern in SPECIAL else self.formula
-        (balls,) = enclose([formula], self.operands, Arithmetic(self.storage, precision, is_usual))
+        (balls,) = enclose([formula], self.operands, Arithmetic(self.storage, precision, is_usual, is_forward=True))
         balls = balls.moved(np.ravel)
         return balls if self.pattern == "NaN" else balls.opened(np.isnan(balls.mid))
 

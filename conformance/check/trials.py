@@ -93,7 +93,7 @@ _OPENING = [
 ]
 _FIRST = ["edge", "large", "NaN", "negative", "tiny"]
 _OTHERS = ["given", "huge", "moderate", "far negative", "far offset", "peaked", "rising", "mixed"]
-_OTHERS += ["stepped", "zero", "infinite", "masked"]
+_OTHERS += ["stepped", "zero", "infinite", "masked", "very large"]
 SPECIAL = ("NaN", "infinite", "masked")
 DENSE = ("given", "normal")  # on which roundings do not conspire
 TELLING = (*DENSE, "moderate", "sparse", "edge", "peaked")  # on which a right result is evidence

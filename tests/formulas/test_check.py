@@ -335,3 +335,23 @@ def test_the_repro_of_a_wrong_update_passes_once_that_is_mended(runner, tmp_path
         runpy.run_path(str(tmp_path / REPRO))
     (tmp_path / "candidate.py").write_text(source("ModelNew", "self.bn(x)", BATCH_NORM))
     runpy.run_path(str(tmp_path / REPRO))
+
+
+PROJECTIONS = "self.qkv = nn.Linear(n, 3 * n); self.out = nn.Linear(n, n)"
+PROJECTED = """
+    q, k, v = self.qkv(x).chunk(3, -1)
+    scores, later = q @ k.mT / q.shape[-1] ** 0.5, torch.ones(x.shape[1], x.shape[1]).triu(1) > 0
+    self.out({})
+"""
+MASKED = "scores.masked_fill(later, {}).softmax(-1) @ v"
+FUSED = "F.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=True)[0]"
+IN_FLOAT64 = "F.scaled_dot_product_attention(q.double(), k.double(), v.double(), ~later).float()"
+
+
+@pytest.mark.parametrize("reference", [MASKED.format("-torch.inf"), FUSED])
+@pytest.mark.parametrize(
+    ("candidate", "state"), [(MASKED.format(-1e4), "failed"), (FUSED, "passed"), (IN_FLOAT64, "passed")]
+)
+def test_a_finite_mask_shows_between_projections(runner, reference, candidate, state):
+    models = (PROJECTED.format(each) for each in (reference, candidate))
+    assert judge_at(runner(*models, PROJECTIONS, inputs="torch.rand(b, 40, n)", n=32, b=2))[0].state == state

@@ -82,6 +82,7 @@ PATTERNS: dict[str, Callable[[Filler, Any], Any]] = {
     "normal": lambda fill, x: fill.normal(x),
     "moderate": lambda fill, x: fill.normal(x, 6),
     "large": lambda fill, x: fill.normal(x, 60),
+    "very large": lambda fill, x: fill.normal(x, 400),  # on which a product of two layers passes a finite mask
     "huge": lambda fill, x: fill.normal(x, 5000),
     "tiny": lambda fill, x: fill.normal(x, 0.002),
     "negative": lambda fill, x: fill.normal(x, 2).abs_().add_(0.5).neg_(),

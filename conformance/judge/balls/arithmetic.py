@@ -100,6 +100,7 @@ class Arithmetic:
     storage: DType
     precision: Precision = DEFAULT_PRECISION
     is_usual: bool = False  # the roundings of a long sum do not conspire; such balls are sharper, but prove no fault
+    is_forward: bool = False  # no backward works a value out anew, with other errors
 
     @cached_property
     def real(self) -> type[np.floating[Any]]:

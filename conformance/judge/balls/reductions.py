@@ -115,7 +115,24 @@ def _logarithms(arithmetic: Arithmetic, node: Node, x: Balls) -> _Logarithms:
     if not x.is_finite:  # one NaN that surely counts settles its row
         is_open &= ~_along(node, np.any)(np.isnan(x.mid) & ~x.is_open)
     below, above = slack + (most - log_of_sum) + rounding, slack + (log_of_sum - least) + rounding
+    if arithmetic.is_forward and not x.is_exact:
+        common = np.maximum(x.radius - 2 * roundoff(arithmetic.storage) * x.size, 0)
+        is_top = (shifted == 0) & (add(shifted == 0) == 1)
+        least, most = (_log_of_sum_beside(is_top, shifted, sign * slack, sign * common, add) for sign in (-1, 1))
+        below = np.where(is_top, np.fmin(below, slack - common + (most - log_of_sum) + rounding), below)
+        above = np.where(is_top, np.fmin(above, slack - common + (log_of_sum - least) + rounding), above)
     return _Logarithms(shifted - log_of_sum, below, above, is_open, top == -np.inf)
+
+
+def _log_of_sum_beside(
+    is_top: Array, shifted: Array, error: Array, common: Array, add: Callable[[Array], Array]
+) -> Array:
+    """Returns the logarithm of a softmax's sum, as the greatest logit's share sees it.
+
+    Part of that logit's error is `common` to the numerator and the sum, so it only moves the other terms.
+    """
+    moved = np.where(is_top, error - common, error + add(np.where(is_top, common, 0)))
+    return np.asarray(np.log(add(np.exp(shifted + moved))))
 
 
 def softmax(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
