@@ -47,6 +47,7 @@ class AxisWeights(NamedTuple):
         has_labels = len(case.primary.shape) == len(case.shape)
         return axis_labels(case.op, len(case.shape))[self.axis] if has_labels else f"axis {self.axis}"
 
+    @np.errstate(all="ignore")
     def misplaced_share(self) -> float:
         """Returns how much of the first wrong element's weight lies elsewhere along this axis, whatever its total."""
         ours, theirs = (each[:, self.output] for each in (self.measured, self.right))

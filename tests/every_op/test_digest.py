@@ -43,7 +43,8 @@ def _verdicts(case):
             for name, each in right.items()
         }
         verdict = judge(case, Outcome(results), Standard())
-        yield verdict.status, verdict.kind, verdict.message, verdict.undecided
+        # The last bit of NumPy's `exp` depends on the processor, and with it the count of a formula's wrong elements.
+        yield verdict.status, verdict.kind, verdict.result if case.op.is_formula else verdict.message, verdict.undecided
 
 
 @patch.multiple(weights, _MOST_DENSE=0, _MOST_CACHED=0, _matrix=weights._matrix.__wrapped__)

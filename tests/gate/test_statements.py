@@ -118,12 +118,17 @@ def test_kinds_of_fault(project, fault, cause):
     assert [each["cause_id"] for each in findings] == [cause]
 
 
+CEIL_MODE_IGNORED = "ceil_mode = 0; count = max(count, 1)"  # the same fault as a rule, which covers empty windows too
+
+
 @pytest.mark.parametrize("fault", ["onnx.pad-reads-pairs", "onnx.ceil-mode-ignored", "extra-ceil-window"])
 def test_a_fault_that_makes_some_calls_invalid_is_named(project, fault):
     (kernel,) = write_kernels(project.path / "faulty", [CATALOGUE[fault]]).values()
     findings = project.run("--backend", kernel, "--examples", 60, status=1)["findings"]
     causes = [each["cause_id"] for each in findings]
-    assert (CATALOGUE[fault].causes[0] in causes, "refuses-valid" in causes) == (True, False)
+    right = {CATALOGUE[fault].causes[0], *([CEIL_MODE_IGNORED] if "ceil-mode" in fault else [])}
+    assert right & set(causes)
+    assert "refuses-valid" not in causes
 
 
 @pytest.mark.parametrize(

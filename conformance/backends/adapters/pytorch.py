@@ -78,7 +78,7 @@ def configure(device: str) -> None:
         for op in [op for op in ROUTES if "math" in ROUTES[op]]:
             ROUTES[op] = {"math": ROUTES[op]["math"]}
     if device == "cpu":
-        BUDGET = 0.45  # so that the default gate, emulation included, takes two cores about a minute
+        BUDGET = 0.45  # so that the default gate, emulation included, takes two cores a few minutes
         DOMAIN["*[13]d*"] = {"elements": {"max": 2**26}}  # a giant takes ten seconds or so, so one rank has to do
         # A padding that wraps round in 32 bits passes the shape check, and the kernel then walks billions of windows.
         DOMAIN["col2im*"] = {"padding": {"max": 2**31 - 1}}
@@ -92,6 +92,12 @@ def configure(device: str) -> None:
                 {channels: {"min": 16}},
             ]
             DOMAIN[glob] = {"either": [*safe, {"dtype": "float64"}, {"invalid": True}]}
+        # With AVX-512, a bfloat16 convolution stalls on a vast stride, and takes gigabytes for a vast window. It
+        # damages the heap where it strides down one long column in channels-last.
+        others = [{"dtype": {"not": "bfloat16"}}, {"invalid": True}]
+        DOMAIN["conv*d*"] = {"either": [*others, {"stride[-1]": {"max": 65535}, "KW": {"max": 65535}}]}
+        safe = [{"layout": "contiguous"}, {"stride[-2]": 1}, {"W": {"not": 1}}, {"H": {"max": 2047}}]
+        DOMAIN["conv[23]d*"] = {"either": [*others, *safe]}
         # In half precision a sample may lie past an axis whose last position the dtype rounds up, and its offset may
         # wrap round in 16 bits. The backward writes there. On a very long axis, the forward reads far enough to crash.
         DOMAIN["grid_sample2d"] = _in_half_up_to({"bfloat16": 2048, "float16": 16384})

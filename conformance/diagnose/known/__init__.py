@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -105,7 +105,16 @@ def excuses_for(
         entry = earlier if earlier and _extends_to(earlier, alone) else _excuse(entries, alone, standard)
         if check.kind in WRONG_RESULT:
             earlier = earlier or entry
-        yield check, entry
+        yield check, entry or _excuse_of_one_gradient(entries, alone, standard)
+
+
+def _excuse_of_one_gradient(entries: Sequence[Divergence], trial: Trial, standard: Standard) -> Divergence | None:
+    """Each gradient of a product has a kernel of its own, so each may have another fault."""
+    case, outcome, verdict = trial
+    if not case.op.multiplies or len(outcome.results) < 2 or verdict.kind not in WRONG_RESULT:
+        return None
+    own = replace(outcome, results={verdict.result: outcome.results[verdict.result]})
+    return _excuse(entries, Trial(case, own, verdict), standard)
 
 
 def _extends_to(entry: Divergence, trial: Trial) -> bool:

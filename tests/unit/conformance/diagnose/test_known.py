@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import opconform
-from opconform.conformance.core.arrays import from_numpy
+from opconform.conformance.core.arrays import cast, from_numpy
+from opconform.conformance.core.case import Case
 from opconform.conformance.core.interop import case_of
 from opconform.conformance.diagnose.known import match_known
 from opconform.conformance.diagnose.known.files import shipped
 from opconform.conformance.judge.verdict import Outcome, Standard, tried
-from opconform.oracle import OPS
+from opconform.oracle import DTYPES, OPS
 
 NAN = float("nan")
 
@@ -88,3 +89,23 @@ def test_pairs_of_products_may_saturate_within_each_tap():
     case = case_of(OPS["onnx_qlinear_conv"], [np.full((1, 3, 2), 255, np.uint8), weight], grids)
     assert _is_excused("openvino", case, np.uint8([[[64]]]))
     assert not _is_excused("openvino", case, np.uint8([[[65]]]))
+
+
+@pytest.mark.parametrize(
+    ("stride", "grad_input", "grad_bias", "is_excused"),
+    [(2, [NAN, NAN], 3, True), (2, [7, NAN], 3, False), (2, [NAN, NAN], 4, False), (1, [NAN, NAN], 3, False)],
+)
+def test_each_gradient_of_a_product_needs_its_own_excuse(stride, grad_input, grad_bias, is_excused):
+    """With AVX-512, PyTorch leaks a NaN into one gradient, and at a stride of 2 leaves part of another unwritten."""
+    gradient, input, weight = [[[3]]], [[[1], [2]]], [[[1, 1, 1], [1, NAN, 1]]]
+    results = {"grad_input": np.reshape(grad_input, (1, 2, 1)), "grad_weight": [[[9, 3, 0], [0, 6, 0]]]}
+    results["grad_bias"] = [grad_bias]
+
+    def tensor(values):
+        return cast(from_numpy(np.float32(values)), DTYPES["bfloat16"])
+
+    op = OPS["conv1d_backward"]
+    operands = dict(zip(op.tensors, map(tensor, (gradient, input, weight)), strict=True))
+    case = Case(op, op.normalize({"stride": stride, "padding": 1}), operands)
+    trial = tried(case, Outcome({name: tensor(each) for name, each in results.items()}), Standard())
+    assert bool(match_known(shipped("torch-cpu"), trial, Standard())) == is_excused
