@@ -51,8 +51,11 @@ def repro(backend: BackendUnderTest, trial: Trial, source: Source, cause: str) -
     ]
     libraries = {*capabilities.versions, *(name.removeprefix("package:") for name in capabilities.code)}
     heading += [line for name, lines in _WITHOUT_TELEMETRY.items() if name in libraries for line in lines]
-    imports = sorted({*script.literals.imports, *source.imports}, key=lambda line: (line.startswith("from"), line))
     setup += ['jax.config.update("jax_enable_x64", True)'] if capabilities.arrays == "jax" else []
+    if (capabilities.arrays, capabilities.device) == ("torch", "cpu") and not trial.case.giant:
+        setup.append("torch.set_num_threads(1)  # as in the run, since the threads decide how the work is divided")
+        script.literals.imports.add("import torch")
+    imports = sorted({*script.literals.imports, *source.imports}, key=lambda line: (line.startswith("from"), line))
     return (
         "\n\n".join(["\n".join(heading + imports), *setup, *dict.fromkeys(source.definitions), "\n".join(body)]) + "\n"
     )

@@ -125,3 +125,12 @@ def test_strict_finds_pytorch_s_antialiasing_fault_at_a_width_of_one(project):
     )
     (finding,) = results["findings"]
     assert (finding["cause_id"], finding["smallest"]["params"]["output_size"][1]) == ("first-sample-for-all", 1)
+
+
+def test_a_repro_has_as_many_threads_as_the_run(project):
+    kernel = "import torch\nDTYPES, DOMAIN = ['float32'], {'invalid': False}\nARRAYS = 'torch'\n"
+    kernel += "def silu(input):\n    return torch.nn.functional.silu(input) + (torch.get_num_threads() == 1)\n"
+    finding = project.run("--backend", project.write("kernel.py", kernel), "--examples", 5, status=1)["findings"][0]
+    command, environment = [sys.executable, project.path / "out" / finding["repro"]], {"OMP_NUM_THREADS": "2"}
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert "AssertionError: output is" in done.stderr

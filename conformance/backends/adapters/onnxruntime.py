@@ -38,6 +38,7 @@ PRECISION = {
     # By ONNX's definitions, `epsilon` and `scale` are float32, and these two round their steps to the operands' dtype.
     **{glob: {"float64": {"intermediates": "float32"}} for glob in ("*_norm", "scaled_dot_*")},
     **{name: {"float16": {"intermediates": "storage"}} for name in ("group_norm", "scaled_dot_product_attention")},
+    "group_*": {"float64": {"accumulate": "float32"}},  # Its function casts the input to float32 for the means.
 }
 
 

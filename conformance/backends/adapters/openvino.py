@@ -29,6 +29,8 @@ DOMAIN["scaled_dot_*"] = {"L": {"min": 1}}  # With no queries, it damages the he
 _FORMULAS = "*softmax", "cumsum", "reduce_*", "*_norm", "gelu", "silu", "scaled_dot_*"
 PRECISION = {glob: {"subnormals": "flush"} for glob in ("onnx_conv*", "onnx_gemm", "onnx_matmul", *_FORMULAS)}
 UNSUPPORTED_ERRORS = r"[Uu]nsupported|not supported|only support|must have size .2|Batch size is zero"
+# By default, a processor with VNNI quantizes the activations that meet integer weights, in groups of 32.
+_ON_THE_CPU = {"INFERENCE_NUM_THREADS": "1", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
 _CORE = openvino.Core()
 
 
@@ -43,7 +45,7 @@ def results_of(model: Any, feeds: dict[str, Array]) -> list[Array]:
     """Runs a model of OpenVINO's, an ONNX model or the path of one."""
     try:
         model = model if isinstance(model, openvino.Model | str) else _CORE.read_model(model.SerializeToString())
-        settings = {"INFERENCE_PRECISION_HINT": "f32"} | ({"INFERENCE_NUM_THREADS": "1"} if TARGET == "CPU" else {})
+        settings = {"INFERENCE_PRECISION_HINT": "f32"} | (_ON_THE_CPU if TARGET == "CPU" else {})
         return list(_CORE.compile_model(model, TARGET, settings)(list(feeds.values())).to_tuple())
     except Exception as error:  # its first lines say only where in its source the error was raised
         lines = [line.strip(" -") for line in str(error).splitlines() if line.strip(" -=") and " src/" not in line]

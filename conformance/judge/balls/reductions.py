@@ -145,7 +145,9 @@ def softmax(arithmetic: Arithmetic, node: Node, x: Balls) -> Balls:
     if arithmetic.precision.softmax == "unshifted":  # an exponential underflows before it is divided
         radius += arithmetic.step
     if not x.is_finite:
-        radius = np.where(np.isfinite(logs.mid), radius, 0)
+        # Where a share may overflow, the row's sum may also be 0, and a masked key's share is then 0 / 0.
+        may_overflow = _along(node, np.any)(highest > arithmetic.wide.largest)
+        radius = np.where(np.isfinite(logs.mid), radius, np.where(may_overflow & (x.mid == -np.inf), np.inf, 0))
         if node.primitive == "masked_softmax":
             mid = np.where(logs.is_masked, 0, mid)
             # In a row of NaN, a kernel that skips a masked key gives it 0.

@@ -102,3 +102,10 @@ def test_a_masked_key_counts_for_nothing(hidden):
     mask = np.float32([[0, hidden]])
     assert verdict_on(ATTENTION, query, key, value, mask, result=value[:1]) == "passed"
     assert verdict_on(ATTENTION, query, key, value, mask, result=value[:1] + value[1:] / 1000) == "failed"
+
+
+@pytest.mark.parametrize(("first_key", "verdict"), [(-1e31, "inconclusive"), (-1, "failed")])
+def test_a_masked_key_has_no_gradient_unless_its_row_may_overflow(first_key, verdict):
+    query, key, value = np.float32([[1, 2]]), np.float32([[first_key, 2], [3, 4]]), _normal(2, 2)
+    result = {"grad_value": np.float32([[1, 2], [nan, nan]])}
+    assert verdict_on(f"{ATTENTION}_backward", query, query, key, value, result=result, is_causal=True) == verdict
