@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from opconform.conformance.check.judging import Sample, decisiveness, other_arit
 from opconform.conformance.check.process import Died
 from opconform.conformance.check.sizes import reduced
 from opconform.conformance.check.trials import Trial
+from opconform.conformance.judge.balls.arithmetic import distance
 from opconform.oracle import Precision
 from opconform.oracle.formulas.extras import terms_of
 from opconform.oracle.formulas.nodes import Node, constant, in_order, less, positions, rewritten, sqrt, where
@@ -121,14 +122,32 @@ def _change_at_small_sizes(trial: Trial, runner: Runner) -> _Found | None:
 
 
 def _first_that_holds(changes: Iterable[Change], samples: list[Sample], trial: Trial, runner: Runner) -> Change | None:
-    """A change has to hold on tiny values too, which tell one `eps` from another."""
-    tiny = cache(partial(runner.attempt, trial._replace(inputs="tiny", kept=()), keeps_sample=True))
+    """A change has to hold on tiny values too, which tell one `eps` from another, and on weights that are varied."""
+
+    @cache
+    def further() -> list[Sample]:
+        attempts = [runner.attempt(trial._replace(inputs="tiny", kept=()), keeps_sample=True)]
+        attempts += [runner.attempt(trial._replace(weights="varied"))] if trial.weights == "initial" else []
+        return [each.sample for each in attempts if each.sample and each.sample.result == samples[0].result]
+
     for change in islice(changes, max(_tries(samples[0]), 1)):
-        if _all_hold([change.made_in(each) for each in samples], runner.precision, must_be_sharp=True):
-            further = [each for each in [tiny().sample] if each and each.result == samples[0].result]
-            if _all_hold([change.made_in(each) for each in further], runner.precision):
-                return change
+        changed = [change.made_in(each) for each in samples]
+        if (
+            _all_hold(changed, runner.precision, must_be_sharp=True)
+            and _is_nearer(changed[0], samples[0], runner)
+            and _all_hold([change.made_in(each) for each in further()], runner.precision)
+        ):
+            return change
     return None
+
+
+@np.errstate(all="ignore")
+def _is_nearer(changed: Sample, sample: Sample, runner: Runner) -> bool:
+    """A change that only widens the intervals may hold the wrong elements too, but does not explain them."""
+    right = sample.balls(runner.precision)
+    wrong = sample.outside(sample.got, right, runner.precision)
+    before, after = (distance(sample.got, each.mid)[wrong] for each in (right, changed.balls(runner.precision)))
+    return bool(np.mean(after < before / 2) > 0.5)
 
 
 def _tries(sample: Sample) -> int:

@@ -10,7 +10,7 @@ from opconform.conformance.check import sizes as resizing
 from opconform.conformance.check.attempts import Attempt, Runner
 from opconform.conformance.check.causes import bound_on, cause_of, hidden_cause
 from opconform.conformance.check.process import Damaged, Died
-from opconform.conformance.check.trials import FEWEST, OPENING, TELLING, Problem, Sizes, Trial, trials_for
+from opconform.conformance.check.trials import DENSE, FEWEST, OPENING, TELLING, Problem, Sizes, Trial, trials_for
 from opconform.conformance.core.errors import UsageError
 from opconform.reports.check import Checked, Failure, OtherSizes, Tried
 from opconform.reports.text import listed, plural
@@ -108,6 +108,8 @@ def _conclude(result: Checked, runner: Runner, problem: Problem, attempts: Seque
             result.failure = _failure(failed, runner)
         return
     _weigh_updates(result, problem, attempts)
+    if far := next((x for x in attempts if x.trial.inputs in DENSE and _reference_is_far_off(x)), None):
+        result.doubts.append(f"on {far.trial.title}, the reference is too far from its own formula to judge by")
     if pairing.unvaried:
         names = listed(f"`{name}`" for name in pairing.unvaried)
         result.doubts.append(
@@ -131,10 +133,17 @@ def _conclude(result: Checked, runner: Runner, problem: Problem, attempts: Seque
         )
 
 
+def _reference_is_far_off(attempt: Attempt) -> bool:
+    return any(each.reference_strays and not each.is_decisive for _, each in attempt.judgements)
+
+
 def _weigh_updates(result: Checked, problem: Problem, attempts: Sequence[Attempt]) -> None:
     """Says which of the reference's updates the candidate was not seen to make. A later result may depend on one."""
     judged = {k for attempt in attempts for k, _ in attempt.judgements}
     unseen = [x.name for k, x in enumerate(problem.updates, len(problem.results)) if judged and k not in judged]
+    if problem.untraced:
+        names = listed(f"`{name}`" for name in problem.untraced)
+        result.doubts.append(f"each call of the reference changes {names}, and only a first call can be judged")
     if read := [f"`{name}`" for name in unseen if name in problem.operands]:
         result.doubts.append(
             f"the next call reads what the reference leaves in {listed(read)}, "

@@ -20,7 +20,7 @@ def repro_files(failed: Attempt, runner: Runner, candidate: Path) -> dict[str, s
     if sum(each.size for each in problem.operands.values()) > _MOST_SAVED:
         return {}
     update = problem.update_numbered(failed.wrong.result) if failed.wrong else None
-    is_repeatable = not (update or problem.named("draw") or any(x.name in problem.operands for x in problem.updates))
+    is_repeatable = not (update or problem.named("draw") or problem.remembers)
     needs_earlier_call = bool(failed.wrong) and is_repeatable  # since it may have kept an earlier answer
     with tempfile.TemporaryDirectory(prefix="opconform-") as folder:
         try:

@@ -53,6 +53,7 @@ class Problem(NamedTuple):
     results: list[Node]
     dtypes: list[DType]
     updates: list[Update]  # they are numbered on from the results
+    untraced: list[str]  # other state that a call changes, such as a Python number or a cache that grows
     storage: DType  # the dtype whose arithmetic a kernel is held to
     operands: Mapping[str, Operand]  # those that the results need
     memory: int  # the bytes that both models need, about
@@ -60,6 +61,11 @@ class Problem(NamedTuple):
 
     def named(self, role: str) -> list[str]:
         return [name for name, each in self.operands.items() if each.role == role]
+
+    @property
+    def remembers(self) -> bool:
+        """Whether a result may depend on the calls before it."""
+        return bool(self.untraced) or any(each.name in self.operands for each in self.updates)
 
     def update_numbered(self, number: int) -> Update | None:
         return self.updates[number - len(self.results)] if number >= len(self.results) else None

@@ -35,12 +35,18 @@ class Trace(NamedTuple):
     dtypes: list[DType]  # of the results
     formats: set[DType]  # the floating dtypes in which the function holds values that depend on its operands
     changed: dict[str, Node]  # the operands that it writes to, with what it leaves in them
+    stored: dict[str, Node]  # the tensors that it newly holds afterwards
     notes: Notes
     largest: int  # the bytes of the largest tensor that it makes
 
 
-def trace(function: Callable[[], Any], operands: Mapping[str, Any]) -> Trace:
-    """Traces a function that reads the `operands`, which are tensors. Raises NoRule if no formula states it."""
+def trace(
+    function: Callable[[], Any], operands: Mapping[str, Any], held: Callable[[], Mapping[str, Any]] = dict
+) -> Trace:
+    """Traces a function that reads the `operands`, which are tensors. Raises NoRule if no formula states it.
+
+    `held` returns the tensors that the function keeps from call to call.
+    """
     tracer = _Tracer(operands)
     with torch.inference_mode(), _Watcher(tracer), tracer:
         returned = function()
@@ -51,9 +57,11 @@ def trace(function: Callable[[], Any], operands: Mapping[str, Any]) -> Trace:
     if missing := [each.setting for each in in_order(results) if each.primitive == "unknown"]:
         raise NoRule(f"uses {' and '.join(dict.fromkeys(missing))}, for which there is no rule")
     changed = {name: tracer.read(each) for name, each in operands.items() if tracer.views[id(each)].memory.is_written}
+    new = {name: each for name, each in held().items() if each is not operands.get(name)}
+    stored = {name: tracer.read(each) for name, each in new.items()}
     made = [each.tensor for each in tracer.views.values() if each.is_whole and each.memory.node.args]
     largest = max((each.numel() * each.itemsize for each in made), default=0)
-    return Trace(results, list(map(dtype_of, tensors)), tracer.formats, changed, tracer.notes, largest)
+    return Trace(results, list(map(dtype_of, tensors)), tracer.formats, changed, stored, tracer.notes, largest)
 
 
 def dtype_of(tensor: Any) -> DType:

@@ -355,3 +355,53 @@ IN_FLOAT64 = "F.scaled_dot_product_attention(q.double(), k.double(), v.double(),
 def test_a_finite_mask_shows_between_projections(runner, reference, candidate, state):
     models = (PROJECTED.format(each) for each in (reference, candidate))
     assert judge_at(runner(*models, PROJECTIONS, inputs="torch.rand(b, 40, n)", n=32, b=2))[0].state == state
+
+
+STATE = "self.register_buffer('ema', torch.zeros(n)); self.register_buffer('t', torch.tensor(0)); self.step = 0"
+REPLACED = "self.ema = 0.9 * self.ema + 0.1 * x.mean(0)\nx - self.ema"
+COUNTED = "self.t += 1\nx / self.t"
+WARMED = "self.step += 1\nx * min(self.step / 10, 1)"
+CACHED = "before, self.last = getattr(self, 'last', 0), x\nx + before"
+LOGGED = "self.last = x * 2\nself.last + 1"
+GLOBAL = "os.steps = getattr(os, 'steps', 0) + 1\nx * os.steps"
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate", "state"),
+    [
+        (REPLACED, REPLACED, "passed"),
+        (REPLACED, "x - self.ema.lerp_(x.mean(0), 0.1)", "passed"),
+        (REPLACED, "x - self.ema.lerp(x.mean(0), 0.1)", "failed"),
+        ("self.ema.add_(x.mean(0))", "self.ema.add_(x.mean(0))", "passed"),
+        (COUNTED, COUNTED, "passed"),
+        (COUNTED, "x / self.t.fill_(1)", "failed"),
+        (WARMED, WARMED, "inconclusive"),
+        (WARMED, "x * 0.1", "inconclusive"),
+        (WARMED, "x * 0.2", "failed"),
+        (CACHED, "x + 0", "inconclusive"),
+        (LOGGED, "x * 2 + 1", "passed"),
+        (GLOBAL, "x * 1", "inconclusive"),
+    ],
+)
+def test_no_kind_of_state_hides_a_fault(runner, monkeypatch, reference, candidate, state):
+    monkeypatch.setattr("os.steps", 0, raising=False)
+    assert judge_at(runner(reference, candidate, STATE))[0].state == state
+
+
+def test_a_change_that_only_widens_the_intervals_is_no_cause(runner, monkeypatch):
+    monkeypatch.setattr("opconform.conformance.check.sizes._MOST_ATTEMPTS", 0)
+    init = "self.conv = nn.Conv1d(n, 4, 27); self.bn = nn.BatchNorm1d(4)"
+    biased = """
+        y = self.conv(x)
+        self.bn.running_var.lerp_(y.var((0, 2), False), 0.1)
+        F.batch_norm(y, None, None, self.bn.weight, self.bn.bias, True)
+    """
+    result, _ = check(runner("self.bn(self.conv(x))", biased, init, inputs="torch.randn(b, n, 538)", n=3, b=4))
+    assert result.state == "failed"
+    assert "ignores" not in result.failure.cause
+
+
+def test_a_cause_that_holds_only_for_the_initial_weights_is_not_stated(runner, monkeypatch):
+    monkeypatch.setattr("opconform.conformance.check.sizes._MOST_ATTEMPTS", 0)
+    result, _ = check(runner(REPLACED, "x - self.ema.lerp(x.mean(0), 0.1)", STATE))
+    assert (result.state, result.failure.cause) == ("failed", "")

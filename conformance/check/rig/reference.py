@@ -4,9 +4,9 @@ import ast
 import logging
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from math import prod
 from pathlib import Path
 from types import ModuleType
@@ -23,7 +23,7 @@ from opconform.conformance.core.user_code import error_with_line
 from opconform.conformance.tracing.rules.table import NoRule
 from opconform.conformance.tracing.tracer import Trace, dtype_of, trace
 from opconform.oracle.dtypes import FLOAT32
-from opconform.oracle.formulas.nodes import in_order
+from opconform.oracle.formulas.nodes import Node, in_order
 
 _FUNCTIONS = ("get_inputs", "get_init_inputs")
 _LEAST_WIDTH = 12  # a smaller number that changes only the weights is a kernel's size or the like
@@ -58,6 +58,25 @@ def tensors_of(model: Any) -> dict[str, Any]:
     return dict(found.values())
 
 
+def _weights_of(model: Any) -> dict[str, Any]:
+    return {f"self.{name}": each for name, each in tensors_of(model).items()}
+
+
+def _numbers_of(model: Any) -> dict[str, str]:
+    """Returns the text of the Python numbers in each attribute."""
+    return {
+        ".".join(filter(None, ["self", prefix, name])): repr(numbers)
+        for prefix, module in (model.named_modules() if isinstance(model, torch.nn.Module) else ())
+        for name, value in vars(module).items()
+        if (numbers := [each for each in tree_leaves(value) if isinstance(each, int | float)])
+    }
+
+
+def _is_like(model: Any, name: str, before: Any) -> bool:
+    now = _weights_of(model)[name]
+    return before is not None and (now.shape, now.dtype) == (before.shape, before.dtype)
+
+
 class Arguments:
     """What `get_inputs` returned, with a name for each tensor."""
 
@@ -77,6 +96,19 @@ class Arguments:
     def holding(self, tensors: dict[str, Any]) -> list[Any]:
         """Returns the arguments, with these in place of their tensors."""
         return list(self._structure.unflatten(list((self._leaves | tensors).values())))
+
+
+def _read_by_the_next_call(model: Any, arguments: Arguments, first: Trace, stored: Iterable[str]) -> list[str]:
+    """Of the tensors that the first call stored, finds those that depend on its inputs and that the second reads."""
+
+    def operands(nodes: list[Node]) -> set[str]:
+        return {each.setting for each in in_order(nodes) if each.primitive == "operand"}
+
+    kept = {name for name in stored if operands([first.stored[name]]) & arguments.tensors.keys()}
+    if not kept:
+        return []
+    second = trace(lambda: model(*arguments.holding({})), arguments.tensors | _weights_of(model))
+    return sorted(kept & operands(second.results))
 
 
 class Reference:
@@ -162,9 +194,13 @@ class Reference:
     def _trace_of(self, model: Any, arguments: Arguments, sizes: Sizes, in_eval: bool) -> tuple[Problem, Trace]:
         with self._blamed(sizes):
             model = model.eval() if in_eval else model
-            weights = {f"self.{name}": each for name, each in tensors_of(model).items()}
+            weights, numbers = _weights_of(model), _numbers_of(model)
             tensors = arguments.tensors | weights
-            found = trace(lambda: model(*arguments.holding({})), tensors)
+            found = trace(lambda: model(*arguments.holding({})), tensors, partial(_weights_of, model))
+            untraced = [name for name, each in _numbers_of(model).items() if numbers.get(name, each) != each]
+            replaced = {name: node for name, node in found.stored.items() if _is_like(model, name, weights.get(name))}
+            untraced += _read_by_the_next_call(model, arguments, found, found.stored.keys() - replaced.keys())
+            found.changed.update(replaced)
             operands = {}
             for node in (each for each in in_order(found.results) if each.primitive == "operand"):
                 name = node.setting
@@ -182,7 +218,7 @@ class Reference:
         storage = widths.get(4) or widths.get(8) or next(iter(widths.values()), FLOAT32)
         memory, work = 3 * held + returned + 3 * found.largest, (held + found.largest) // storage.size
         nodes = in_order([*found.results, *(each.formula for each in updates)])
-        return Problem(nodes, found.results, found.dtypes, updates, storage, operands, memory, work), found
+        return Problem(nodes, found.results, found.dtypes, updates, untraced, storage, operands, memory, work), found
 
     def stated_sizes(self) -> dict[str, int]:
         """Finds the file's numbers that are sizes, by doubling each in turn."""

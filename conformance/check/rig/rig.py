@@ -34,6 +34,12 @@ def device_named(name: str) -> Any:
     return device
 
 
+def _counters(problem: Problem) -> list[str]:
+    """Lists the integers and the single numbers that a call both reads and updates."""
+    read = (each for each in problem.updates if each.name in problem.operands and each.dtype.kind != "bool")
+    return [x.name.removeprefix(_SELF) for x in read if not x.dtype.inexact or problem.operands[x.name].size == 1]
+
+
 class Rig:
     _key: tuple[Sizes | None, str, bool]  # the sizes, the weights and the mode of the two models
     _model: Any
@@ -105,7 +111,8 @@ class Rig:
             self._find_domains(trial)
         self._trial, self._got, self._due, self._inputs = trial, [], [], {}
         key = trial.sizes, trial.weights, trial.in_eval
-        if key != self._key:
+        problem = self.problem(trial.sizes, trial.in_eval)
+        if key != self._key or self._needs_new_models:
             if trial.sizes != self._key[0]:
                 self._forget_tensors()
             self._model = self._candidate = None
@@ -126,9 +133,9 @@ class Rig:
             raise
         except Exception as error:
             raise Refused(error_with_line(error, str(self.reference.path))) from None
-        state, updates = tensors_of(self._model), self.problem(trial.sizes, trial.in_eval).updates
-        self._due_state = {each.name: state[each.name.removeprefix(_SELF)].detach().clone() for each in updates}
-        for name in self._kept_state():
+        state = tensors_of(self._model)
+        self._due_state = {each.name: state[each.name.removeprefix(_SELF)].detach().clone() for each in problem.updates}
+        for name in self._kept_state() if not self._needs_new_models else ():
             state[name].data.copy_(self._weights[name])
 
     def call(self, marks_memory: bool = True, seed: int | None = None) -> Outcome:
@@ -187,6 +194,12 @@ class Rig:
         self._key, self._model, self._candidate = _NO_MODELS, None, None
         self._weights, self._buffers, self._fingerprint = {}, {}, []
 
+    @property
+    def _needs_new_models(self) -> bool:
+        """Whether a call changes more than statistics that can be put back."""
+        problem, found = self.reference.traced(self._trial.sizes, self._trial.in_eval)
+        return problem.remembers or any(each.name in found.stored for each in problem.updates)
+
     def _both(self, result: int) -> tuple[Any, Any]:
         if update := self.problem(self._trial.sizes, self._trial.in_eval).update_numbered(result):
             return self._got_state[update.name], self._due_state[update.name]
@@ -227,12 +240,15 @@ class Rig:
             is_positive = any("var" in each for each in twins) or (keeps_signs and bool((x > 0).all()))
             longest, is_shift = lengths.get(_SELF + first, (1, 1))[1], _SELF + first in shifts
             x.data.copy_(weights.varied(first, x, trial.weights, longest, is_shift, is_positive).reshape(x.shape))
+        for name in _counters(self.problem(trial.sizes, trial.in_eval)) if trial.weights != "initial" else ():
+            if partners.namesake_of(name):
+                tensors[name].data += 1
         return _placed(model, self._device, trial.in_eval)
 
     def _built_candidate(self) -> Any:
         """It is built anew for each set of weights, so it may keep what it works out from them."""
         trial, partners = self._trial, self._partners(self._trial.sizes)
-        if self._candidate is None:
+        if self._candidate is None or self._needs_new_models:
             build = partial(self.reference.build, self._kind, trial.sizes, _seed_of(trial))
             self._candidate = _placed(
                 weights.candidate_with(self._weights, partners, build), self._device, trial.in_eval
