@@ -20,7 +20,7 @@ from opconform.conformance.generate.pinned import Pin, at_a_bearable_cost, pinne
 from opconform.conformance.generate.specs import CaseSpec
 from opconform.conformance.generate.streams import Index, Stream, dtype_at, spec_at
 from opconform.conformance.generate.sweeps import sweep_size
-from opconform.conformance.run.pins import pins_for
+from opconform.conformance.run.pins import aim_of, pins_for
 from opconform.conformance.run.settings import PROFILES, Settings
 from opconform.oracle import DTYPES, DType, Op
 
@@ -171,13 +171,14 @@ def _pinned_batches(op: Op, capabilities: Capabilities, settings: Settings, dtyp
     """Yields a batch for each pin and dtype. Without `examples`, each meets every kind of value and layout."""
     pins = list(pins_for(op, capabilities.ops[op], dtypes[0], settings.pinned_shapes))
     parts, shapes = len(pins) * len(dtypes), shapes_for(capabilities, settings)
+    aims = Counter(aim_of(op, pin) for pin, _ in pins)
     for chunk, ((pin, example), dtype) in enumerate(product(pins, dtypes)):
         if shapes:
             stream, count = PINNED_PER_SHAPE, max(shapes // parts, 1) * VALUES_PER_SHAPE
         elif settings.examples:
             stream, count = PINNED, max(len(range(chunk, settings.examples, parts)), 1)
         else:
-            total = PROFILES[settings.profile].examples * capabilities.budget / len(dtypes)
+            total = PROFILES[settings.profile].examples * capabilities.budget / len(dtypes) / aims[aim_of(op, pin)]
             affordable = int(total / max(example.size / _ELEMENTS_PER_EXAMPLE, 1))
             stream, count = PINNED, max(affordable, turns_to_cover(op, dtype, pin))
         yield Batch(op, stream, chunk, count, settings.seed, settings.shard, pin=pin, dtype=dtype)

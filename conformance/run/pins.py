@@ -38,6 +38,12 @@ def pins_for(op: Op, support: Support, dtype: DType, shapes: Sequence[Shape]) ->
                 yield each, case
 
 
+def aim_of(op: Op, pin: Pin) -> str:
+    """Names the rare sizes that a pin aims at. Several `either`s in one domain give many pins with the same aim."""
+    sizes = on_sizes(op, pin.conditions)
+    return pin.name or repr([each for each in sizes if _is_rarely_drawn(op, [each])] or sizes)
+
+
 def _allows_strides(support: Support, kind: str) -> bool:
     strides = {"permuted": "strided", "sliced": "strided", "misaligned": "contiguous"}.get(kind, kind)
     return support.allows("strides", strides) and support.allows("aligned", kind != "misaligned")

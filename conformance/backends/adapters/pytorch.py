@@ -92,12 +92,13 @@ def configure(device: str) -> None:
                 {channels: {"min": 16}},
             ]
             DOMAIN[glob] = {"either": [*safe, {"dtype": "float64"}, {"invalid": True}]}
-        # With AVX-512, a bfloat16 convolution stalls on a vast stride, and takes gigabytes for a vast window. It
-        # damages the heap where it strides down one long column in channels-last.
+        # With AVX-512, a bfloat16 convolution stalls on a vast stride, and takes gigabytes for a vast window.
         others = [{"dtype": {"not": "bfloat16"}}, {"invalid": True}]
         DOMAIN["conv*d*"] = {"either": [*others, {"stride[-1]": {"max": 65535}, "KW": {"max": 65535}}]}
-        safe = [{"layout": "contiguous"}, {"stride[-2]": 1}, {"W": {"not": 1}}, {"H": {"max": 2047}}]
-        DOMAIN["conv[23]d*"] = {"either": [*others, *safe]}
+        # It also damages the heap where it strides down one long column in channels-last.
+        for glob, image in {"conv[23]d*": "spatial", "conv_transpose[23]d*": "output_spatial"}.items():
+            safe = [{"layout": "contiguous"}, {"stride[-2]": 1}, {f"{image}[-1]": {"not": 1}}]
+            DOMAIN[glob] = {"either": [*safe, {f"{image}[-2]": {"max": 2047}}, {"invalid": True}]}
         # In half precision a sample may lie past an axis whose last position the dtype rounds up, and its offset may
         # wrap round in 16 bits. The backward writes there. On a very long axis, the forward reads far enough to crash.
         DOMAIN["grid_sample2d"] = _in_half_up_to({"bfloat16": 2048, "float16": 16384})

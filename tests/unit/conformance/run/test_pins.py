@@ -79,3 +79,10 @@ def test_shards_share_out_the_cases():
 def test_a_bad_shape_is_refused(shape):
     with pytest.raises(UsageError, match="shape"):
         with_keys(Settings(), {"shape": shape})
+
+
+def test_alternatives_with_the_same_rare_sizes_share_their_cases():
+    rare = {"channels": 77}
+    ways = {"either": [{"stride": 1}, {"padding": 0}, {"dilation": 1}, {"ceil_mode": False}]}
+    one, four = (len(_specs("max_pool1d", domain)) for domain in (rare, rare | ways))
+    assert one <= four + 4 < 1.2 * one
