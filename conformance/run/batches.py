@@ -171,14 +171,14 @@ def _pinned_batches(op: Op, capabilities: Capabilities, settings: Settings, dtyp
     """Yields a batch for each pin and dtype. Without `examples`, each meets every kind of value and layout."""
     pins = list(pins_for(op, capabilities.ops[op], dtypes[0], settings.pinned_shapes))
     parts, shapes = len(pins) * len(dtypes), shapes_for(capabilities, settings)
-    aims = Counter(aim_of(op, pin) for pin, _ in pins)
-    for chunk, ((pin, example), dtype) in enumerate(product(pins, dtypes)):
+    aims = [aim_of(op, pin) for pin, _ in pins]
+    for chunk, (((pin, example), aim), dtype) in enumerate(product(zip(pins, aims, strict=True), dtypes)):
         if shapes:
             stream, count = PINNED_PER_SHAPE, max(shapes // parts, 1) * VALUES_PER_SHAPE
         elif settings.examples:
             stream, count = PINNED, max(len(range(chunk, settings.examples, parts)), 1)
         else:
-            total = PROFILES[settings.profile].examples * capabilities.budget / len(dtypes) / aims[aim_of(op, pin)]
+            total = PROFILES[settings.profile].examples * capabilities.budget / len(dtypes) / aims.count(aim)
             affordable = int(total / max(example.size / _ELEMENTS_PER_EXAMPLE, 1))
             stream, count = PINNED, max(affordable, turns_to_cover(op, dtype, pin))
         yield Batch(op, stream, chunk, count, settings.seed, settings.shard, pin=pin, dtype=dtype)

@@ -57,8 +57,7 @@ def trace(
     if missing := [each.setting for each in in_order(results) if each.primitive == "unknown"]:
         raise NoRule(f"uses {' and '.join(dict.fromkeys(missing))}, for which there is no rule")
     changed = {name: tracer.read(each) for name, each in operands.items() if tracer.views[id(each)].memory.is_written}
-    new = {name: each for name, each in held().items() if each is not operands.get(name)}
-    stored = {name: tracer.read(each) for name, each in new.items()}
+    stored = {name: tracer.read(each) for name, each in held().items() if each is not operands.get(name)}
     made = [each.tensor for each in tracer.views.values() if each.is_whole and each.memory.node.args]
     largest = max((each.numel() * each.itemsize for each in made), default=0)
     return Trace(results, list(map(dtype_of, tensors)), tracer.formats, changed, stored, tracer.notes, largest)

@@ -72,9 +72,12 @@ def _numbers_of(model: Any) -> dict[str, str]:
     }
 
 
-def _is_like(model: Any, name: str, before: Any) -> bool:
-    now = _weights_of(model)[name]
+def _is_like(now: Any, before: Any) -> bool:
     return before is not None and (now.shape, now.dtype) == (before.shape, before.dtype)
+
+
+def _operands_of(nodes: list[Node]) -> dict[str, Node]:
+    return {each.setting: each for each in in_order(nodes) if each.primitive == "operand"}
 
 
 class Arguments:
@@ -100,15 +103,11 @@ class Arguments:
 
 def _read_by_the_next_call(model: Any, arguments: Arguments, first: Trace, stored: Iterable[str]) -> list[str]:
     """Of the tensors that the first call stored, finds those that depend on its inputs and that the second reads."""
-
-    def operands(nodes: list[Node]) -> set[str]:
-        return {each.setting for each in in_order(nodes) if each.primitive == "operand"}
-
-    kept = {name for name in stored if operands([first.stored[name]]) & arguments.tensors.keys()}
+    kept = {name for name in stored if _operands_of([first.stored[name]]).keys() & arguments.tensors.keys()}
     if not kept:
         return []
     second = trace(lambda: model(*arguments.holding({})), arguments.tensors | _weights_of(model))
-    return sorted(kept & operands(second.results))
+    return sorted(kept & _operands_of(second.results).keys())
 
 
 class Reference:
@@ -198,12 +197,12 @@ class Reference:
             tensors = arguments.tensors | weights
             found = trace(lambda: model(*arguments.holding({})), tensors, partial(_weights_of, model))
             untraced = [name for name, each in _numbers_of(model).items() if numbers.get(name, each) != each]
-            replaced = {name: node for name, node in found.stored.items() if _is_like(model, name, weights.get(name))}
+            after = _weights_of(model)
+            replaced = {name: node for name, node in found.stored.items() if _is_like(after[name], weights.get(name))}
             untraced += _read_by_the_next_call(model, arguments, found, found.stored.keys() - replaced.keys())
             found.changed.update(replaced)
             operands = {}
-            for node in (each for each in in_order(found.results) if each.primitive == "operand"):
-                name = node.setting
+            for name, node in _operands_of(found.results).items():
                 role = "weight" if name in weights else "input" if name in tensors else "draw"
                 operands[name] = Operand(node.shape, dtype_of(tensors[name]) if name in tensors else FLOAT32, role)
             updates = [

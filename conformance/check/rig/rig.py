@@ -208,7 +208,8 @@ class Rig:
     def _read_state(self) -> tuple[tuple[str, str], ...]:
         """A candidate may leave a tensor alone if no result reads it, as one that is written for inference does."""
         problem, partners = self.problem(self._trial.sizes, self._trial.in_eval), self._partners(self._trial.sizes)
-        held, names, self._got_state = tensors_of(self._candidate) if problem.updates else {}, [], {}
+        held = tensors_of(self._candidate) if problem.updates else {}
+        names, self._got_state = [], {}
         for name, due in self._due_state.items():
             own = partners.namesake_of(name.removeprefix(_SELF))
             if own in held and (held[own].shape, held[own].dtype) == (due.shape, due.dtype):
@@ -231,8 +232,8 @@ class Rig:
 
     def _reference_model(self, trial: Trial) -> Any:
         model, partners = self.reference.model(trial.sizes, _seed_of(trial)), self._partners(trial.sizes)
-        results, tensors = self.problem(trial.sizes, trial.in_eval).results, tensors_of(model)
-        lengths, shifts = sum_lengths(results), weights.shifts_among(results)
+        problem, tensors = self.problem(trial.sizes, trial.in_eval), tensors_of(model)
+        lengths, shifts = sum_lengths(problem.results), weights.shifts_among(problem.results)
         keeps_signs = (self._domains or {}).get(_SELF) == "positive"
         for name in weights.variable_weights(model, partners) if trial.weights != "initial" else ():
             x, first = tensors[name], partners.twins.get(name, name)
@@ -240,7 +241,7 @@ class Rig:
             is_positive = any("var" in each for each in twins) or (keeps_signs and bool((x > 0).all()))
             longest, is_shift = lengths.get(_SELF + first, (1, 1))[1], _SELF + first in shifts
             x.data.copy_(weights.varied(first, x, trial.weights, longest, is_shift, is_positive).reshape(x.shape))
-        for name in _counters(self.problem(trial.sizes, trial.in_eval)) if trial.weights != "initial" else ():
+        for name in _counters(problem) if trial.weights != "initial" else ():
             if partners.namesake_of(name):
                 tensors[name].data += 1
         return _placed(model, self._device, trial.in_eval)
